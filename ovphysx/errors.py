@@ -1,0 +1,33 @@
+"""Errors and warnings. Each error is a `PhysXError` and also the built-in that fits."""
+
+
+class PhysXError(RuntimeError):
+    """Base of every error that ovphysx raises. The failed call has changed nothing."""
+
+
+class PhysXValueError(PhysXError, ValueError):
+    """An argument or an authored value is wrong."""
+
+
+class PhysXTypeError(PhysXValueError, TypeError):
+    """An argument is of the wrong kind."""
+
+
+class PhysXIndexError(PhysXValueError, IndexError):
+    """An index is out of range."""
+
+
+class PhysXFileNotFoundError(PhysXError, FileNotFoundError):
+    """A file does not exist."""
+
+
+class PhysXBufferError(PhysXError, BufferError):
+    """A tensor cannot be shared without a copy."""
+
+
+class PhysXTimeoutError(PhysXError, TimeoutError):
+    """Queued work did not finish in time."""
+
+
+class PhysXWarning(UserWarning):
+    """Something in a file is not simulated as authored, or a world was flagged."""

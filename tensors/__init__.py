@@ -1,0 +1,1 @@
+"""The field table, its storage, and the tensor bindings that expose it."""
