@@ -1,0 +1,177 @@
+"""The one table of physics attributes. It drives reading, warnings and the support table in docs/usd.md."""
+
+import functools
+import math
+import re
+from enum import Enum, Flag, auto
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+
+class Status(Enum):
+    HONOURED = "honoured"
+    NO_MEANING = "no meaning here"
+    NOT_YET = "not yet"
+
+
+class Role(Flag):
+    """What a prim is to the simulation, and so which attributes are read from it."""
+
+    NONE = 0
+    SCENE = auto()
+    BODY = auto()
+    MASS = auto()  # a body, one of its colliders, or a prim between them
+    COLLIDER = auto()
+    MATERIAL = auto()
+    GROUP = auto()
+    ANY = auto()
+
+
+class Attribute(NamedTuple):
+    name: str  # may be a pattern with `*`
+    status: Status
+    role: Role
+    default: Any  # gives the type too. If NOT_YET, the value that equals what we do anyway; None if there is none
+    least: float = -math.inf
+    greatest: float = math.inf
+    per_meter: bool = False  # the default holds a length, in metres
+
+
+TABLE: list[Attribute] = []
+
+_PHYSICS_NAME = re.compile(r"(physics|physx\w*|newton|mjc|omniphysics):")
+_ZERO = (0.0, 0.0, 0.0)
+_UNSET = -math.inf  # the schemas' way to say "choose for me"
+
+
+def _add(status: Status, role: Role, name: str, default: Any = None, **limits: Any) -> Attribute:
+    TABLE.append(Attribute(name, status, role, default, **limits))
+    return TABLE[-1]
+
+
+_scene = functools.partial(_add, Status.HONOURED, Role.SCENE)
+GRAVITY_DIRECTION = _scene("physics:gravityDirection", _ZERO)
+GRAVITY_MAGNITUDE = _scene("physics:gravityMagnitude", _UNSET)
+GRAVITY_ENABLED = _scene("newton:gravityEnabled", True)
+PHYSX_STEP_RATE = _scene("physxScene:timeStepsPerSecond", _UNSET, least=1)
+NEWTON_STEP_RATE = _scene("newton:timeStepsPerSecond", _UNSET, least=1)
+
+_body = functools.partial(_add, Status.HONOURED, Role.BODY)
+BODY_ENABLED = _body("physics:rigidBodyEnabled", True)
+KINEMATIC = _body("physics:kinematicEnabled", False)
+VELOCITY = _body("physics:velocity", _ZERO)
+ANGULAR_VELOCITY = _body("physics:angularVelocity", _ZERO)
+LINEAR_DAMPING = _body("physxRigidBody:linearDamping", 0.0, least=0)
+ANGULAR_DAMPING = _body("physxRigidBody:angularDamping", 0.05, least=0)
+MAX_LINEAR_SPEED = _body("physxRigidBody:maxLinearVelocity", math.inf, least=0)
+MAX_ANGULAR_SPEED = _body("physxRigidBody:maxAngularVelocity", math.degrees(100), least=0)
+DISABLE_GRAVITY = _body("physxRigidBody:disableGravity", False)
+GYROSCOPIC = _body("physxRigidBody:enableGyroscopicForces", True)
+
+_mass = functools.partial(_add, Status.HONOURED, Role.MASS)
+MASS = _mass("physics:mass", 0.0, least=0)
+CENTER_OF_MASS = _mass("physics:centerOfMass", (_UNSET, _UNSET, _UNSET))
+DIAGONAL_INERTIA = _mass("physics:diagonalInertia", _ZERO, least=0)
+PRINCIPAL_AXES = _mass("physics:principalAxes", (0.0, 0.0, 0.0, 0.0))
+
+_collider = functools.partial(_add, Status.HONOURED, Role.COLLIDER)
+COLLISION_ENABLED = _collider("physics:collisionEnabled", True)
+APPROXIMATION = _collider("physics:approximation", "none")
+CONTACT_OFFSET = _collider("physxCollision:contactOffset", _UNSET, least=0)
+REST_OFFSET = _collider("physxCollision:restOffset", 0.0)
+
+_material = functools.partial(_add, Status.HONOURED, Role.MATERIAL)
+STATIC_FRICTION = _material("physics:staticFriction", 0.0, least=0)
+DYNAMIC_FRICTION = _material("physics:dynamicFriction", 0.0, least=0)
+RESTITUTION = _material("physics:restitution", 0.0, least=0, greatest=1)
+FRICTION_MODE = _material("physxMaterial:frictionCombineMode", "average")
+RESTITUTION_MODE = _material("physxMaterial:restitutionCombineMode", "average")
+
+_group = functools.partial(_add, Status.HONOURED, Role.GROUP)
+FILTERED_GROUPS = _group("physics:filteredGroups", [])
+INVERT_FILTERED_GROUPS = _group("physics:invertFilteredGroups", False)
+MERGE_GROUP = _group("physics:mergeGroup", "")
+
+_anywhere = functools.partial(_add, Status.HONOURED, Role.ANY)
+DENSITY = _anywhere("physics:density", 0.0, least=0)
+FILTERED_PAIRS = _anywhere("physics:filteredPairs", [])
+
+_not_yet = functools.partial(_add, Status.NOT_YET, Role.ANY)
+_not_yet("physics:startsAsleep", False)
+_not_yet("physics:linearVelocity", _ZERO)  # in no schema, but some exporters write it
+_not_yet("physxScene:enableCCD", False)
+_not_yet("physxScene:bounceThreshold", 0.0)
+_not_yet("physxScene:invertCollisionGroupFilter", False)
+_not_yet("physxScene:minPositionIterationCount", 1)
+_not_yet("physxScene:maxPositionIterationCount", 255)
+_not_yet("physxScene:minVelocityIterationCount", 0)
+_not_yet("physxScene:maxVelocityIterationCount", 255)
+_not_yet("physxRigidBody:enableCCD", False)
+_not_yet("physxRigidBody:enableSpeculativeCCD", False)
+_not_yet("physxRigidBody:lockedPosAxis", 0)
+_not_yet("physxRigidBody:lockedRotAxis", 0)
+_not_yet("physxRigidBody:maxContactImpulse", math.inf)
+_not_yet("physxRigidBody:maxDepenetrationVelocity", 3.0, per_meter=True)
+_not_yet("physxRigidBody:retainAccelerations", False)
+_not_yet("physxRigidBody:sleepThreshold", 0.0)
+_not_yet("physxRigidBody:solveContact", True)
+_not_yet("physxCollision:torsionalPatchRadius", 0.0)
+_not_yet("physxCollision:minTorsionalPatchRadius", 0.0)
+_not_yet("physxConvexHullCollision:hullVertexLimit")
+_not_yet("physxMaterial:compliantContactStiffness", 0.0)
+_not_yet("physxMaterial:compliantContactDamping", 0.0)
+_not_yet("physxForce:force", _ZERO)
+_not_yet("physxForce:torque", _ZERO)
+_not_yet("physxSurfaceVelocity:surfaceVelocity", _ZERO)
+_not_yet("physxSurfaceVelocity:surfaceAngularVelocity", _ZERO)
+_not_yet("physxSplinesSurfaceVelocity:surfaceVelocityMagnitude", 0.0)
+_not_yet("physxArticulation:sleepThreshold", 0.0)
+_not_yet("newton:contactGap", 0.0)
+_not_yet("newton:contactMargin", 0.0)
+_not_yet("newton:maxHullVertices", -1)
+_not_yet("newton:maxSolverIterations", -1)
+_not_yet("newton:rollingFriction", 0.0)
+_not_yet("newton:torsionalFriction", 0.0)
+
+_no_meaning = functools.partial(_add, Status.NO_MEANING, Role.ANY)
+# These tune another engine's insides, or say what it should report or display.
+_no_meaning("physics:simulationOwner")
+_no_meaning("physxScene:gpu*")
+_no_meaning("physxScene:enableGPUDynamics")
+_no_meaning("physxScene:broadphaseType")
+_no_meaning("physxScene:collisionSystem")
+_no_meaning("physxScene:solverType")
+_no_meaning("physxScene:friction*")
+_no_meaning("physxScene:enableEnhancedDeterminism")
+_no_meaning("physxScene:enableExternalForcesEveryIteration")
+_no_meaning("physxScene:enableSceneQuerySupport")
+_no_meaning("physxScene:enableStabilization")
+_no_meaning("physxScene:report*")
+_no_meaning("physxScene:updateType")
+_no_meaning("physx*:stabilizationThreshold")
+_no_meaning("physx*:solver*IterationCount")
+_no_meaning("physxContactReport:*")
+_no_meaning("physxCookedData:*")
+_no_meaning("physxConvexHullCollision:minThickness")
+_no_meaning("mjc:compiler:*")
+_no_meaning("mjc:group")
+# These only qualify something else, which is warned about if it is in use.
+_no_meaning("physxConvexDecompositionCollision:*")
+_no_meaning("physxSDFMeshCollision:*")
+_no_meaning("physxTriangleMesh*Collision:*")
+_no_meaning("physxMaterial:compliantContactAccelerationSpring")
+_no_meaning("physxMaterial:dampingCombineMode")
+_no_meaning("physxForce:*")
+_no_meaning("physxSurfaceVelocity:*")
+_no_meaning("physxSplinesSurfaceVelocity:*")
+
+# Everything else in a physics namespace.
+_not_yet("*")
+
+
+@functools.cache
+def find(name: str) -> Attribute | None:
+    """The first row that matches a property, or None if the property has nothing to do with physics."""
+    if not _PHYSICS_NAME.match(name):
+        return None
+    return next(attribute for attribute in TABLE if fnmatchcase(name, attribute.name))

@@ -1,0 +1,35 @@
+"""Keeps USD's own diagnostics off stderr, and turns its errors into ours."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pxr import Tf, Usd
+
+from ovphysx.errors import PhysXValueError
+
+_LONGEST_MESSAGE = 400  # a parse error quotes the whole line, which can be megabytes of points
+
+
+@contextmanager
+def usd_errors(subject: str) -> Iterator[None]:
+    """Raises an error inside USD as one line that starts with `subject`, and drops USD's warnings."""
+    with Tf.DiagnosticTrap() as trap:
+        try:
+            yield
+        except Tf.ErrorException as error:
+            raise PhysXValueError(f"{subject}: {one_line(error.args[0].commentary)}") from None
+        finally:
+            trap.Clear()
+
+
+def one_line(message: str) -> str:
+    """A message of USD's, without line breaks and without the arguments that mark our private layers."""
+    line = " ".join(re.sub(r":SDF_FORMAT_ARGS:ovphysx=(\w+|\[\w+\])", "", message).split())
+    half = _LONGEST_MESSAGE // 2
+    return line if len(line) <= _LONGEST_MESSAGE else f"{line[:half]} ... {line[-half:]}"
+
+
+def stage_name(stage: Usd.Stage) -> str:
+    layer = stage.GetRootLayer()
+    return str(layer.realPath or layer.identifier)

@@ -1,0 +1,54 @@
+"""The stages of loading, in order."""
+
+from pxr import Usd
+
+from ovphysx.description import SceneDescription
+from ovphysx.usd.bodies import body_table
+from ovphysx.usd.colliders import collider_table, find_shapes, read_colliders
+from ovphysx.usd.diagnostics import stage_name, usd_errors
+from ovphysx.usd.filtering import Filters
+from ovphysx.usd.frames import Frames
+from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_units
+from ovphysx.usd.tree import Tree
+from ovphysx.usd.unsupported import is_articulation_root, is_joint, report_prims, report_transforms
+
+
+def describe(stage: Usd.Stage) -> SceneDescription:
+    """The physics of a stage at its start time. The stage is only read, and warnings are returned, not issued."""
+    with usd_errors(stage_name(stage)):
+        units = read_units(stage)
+        tree = Tree(stage)
+        scene = find_scene(tree)
+        bodies = [node for node in tree.nodes if node.body is node]
+        shapes = find_shapes(tree)
+        frames = Frames(tree, [tree.nodes[0], *bodies, *shapes])
+        poses = frames.poses()
+
+        colliders = read_colliders(tree, shapes, frames, scene, units)
+        body_rows = body_table(tree, bodies, colliders, frames, poses, units)
+        collider_rows, hulls = collider_table(colliders, bodies, frames)
+
+        filters = Filters(tree, [collider.node for collider in colliders])
+        collider_rows["group"], groups_collide = filters.groups()
+        filtered_pairs = filters.pairs()
+
+        report_transforms(tree, [*bodies, *shapes], frames)
+        report_prims(tree, units)
+
+    return SceneDescription(
+        bodies=body_rows,
+        colliders=collider_rows,
+        hulls=hulls,
+        groups_collide=groups_collide,
+        filtered_pairs=filtered_pairs,
+        frames=poses,
+        gravity=read_gravity(scene, units),
+        has_physics_scene=scene is not None,
+        meters_per_unit=units.meters_per_unit,
+        kilograms_per_unit=units.kilograms_per_unit,
+        up_axis=units.up_axis,
+        steps_per_second=read_step_rate(scene),
+        joint_count=sum(map(is_joint, tree.nodes)),
+        articulation_count=sum(map(is_articulation_root, tree.nodes)),
+        warnings=tree.warnings(),
+    )

@@ -1,0 +1,71 @@
+"""What holds for the whole stage: its units, and the settings of its physics scene."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from pxr import Usd, UsdGeom, UsdPhysics
+
+from ovphysx.description import Floats
+from ovphysx.errors import PhysXValueError
+from ovphysx.usd import attributes
+from ovphysx.usd.diagnostics import stage_name
+from ovphysx.usd.tree import Node, Tree
+
+_EARTH_GRAVITY = 9.81  # m/s²
+
+
+class Units(NamedTuple):
+    meters_per_unit: float
+    kilograms_per_unit: float
+    up_axis: str
+
+    def length(self, meters: float) -> float:
+        return meters / self.meters_per_unit
+
+    def mass(self, kilograms: float) -> float:
+        return kilograms / self.kilograms_per_unit
+
+    def density(self, kilograms_per_cubic_meter: float) -> float:
+        return self.mass(kilograms_per_cubic_meter) * self.meters_per_unit**3
+
+
+def read_units(stage: Usd.Stage) -> Units:
+    units = Units(
+        UsdGeom.GetStageMetersPerUnit(stage),
+        UsdPhysics.GetStageKilogramsPerUnit(stage),
+        UsdGeom.GetStageUpAxis(stage).upper(),
+    )
+    for name, value in (("metersPerUnit", units.meters_per_unit), ("kilogramsPerUnit", units.kilograms_per_unit)):
+        if not 0 < value < math.inf:
+            raise PhysXValueError(f"{stage_name(stage)}: {name} must be positive and finite, not {value:g}")
+    if units.up_axis not in ("X", "Y", "Z"):
+        raise PhysXValueError(f"{stage_name(stage)}: upAxis must be X, Y or Z, not {units.up_axis!r}")
+    return units
+
+
+def find_scene(tree: Tree) -> Node | None:
+    scenes = tree.of_type("PhysicsScene")
+    for scene in scenes:
+        scene.roles |= attributes.Role.SCENE
+    for scene in scenes[1:]:
+        tree.warn(scene, f"only the first physics scene is used: all bodies belong to {scenes[0].path}")
+    return scenes[0] if scenes else None
+
+
+def read_gravity(scene: Node | None, units: Units) -> Floats:
+    direction = np.where([axis == units.up_axis for axis in "XYZ"], -1.0, 0.0)
+    magnitude = units.length(_EARTH_GRAVITY)
+    if scene:
+        if not scene[attributes.GRAVITY_ENABLED]:
+            return np.zeros(3)
+        if any(authored := scene[attributes.GRAVITY_DIRECTION]):
+            direction = np.array(authored) / math.hypot(*authored)
+        if scene[attributes.GRAVITY_MAGNITUDE] >= 0:  # the schema reads any negative value as the Earth's
+            magnitude = scene[attributes.GRAVITY_MAGNITUDE]
+    return direction * magnitude
+
+
+def read_step_rate(scene: Node | None) -> float | None:
+    rates = (scene[attributes.PHYSX_STEP_RATE], scene[attributes.NEWTON_STEP_RATE]) if scene else ()
+    return next((rate for rate in rates if rate > 0), None)

@@ -1,0 +1,59 @@
+"""Checks an authored value against its row of the attribute table, and converts it to plain Python."""
+
+import math
+from typing import Any
+
+from pxr import Gf
+
+from ovphysx.errors import PhysXTypeError, PhysXValueError
+from ovphysx.usd.attributes import Attribute
+
+FLOAT32_MAX = 3.4028235e38
+
+_VECTORS = (Gf.Vec3f, Gf.Vec3d, Gf.Vec3h, Gf.Vec3i)
+_QUATERNIONS = (Gf.Quatf, Gf.Quatd, Gf.Quath)
+_TYPE_NAMES = {bool: "a bool", float: "a number", str: "a token", list: "a relationship"}
+
+
+def plain(value: Any) -> Any:
+    """Vectors and quaternions as tuples, the latter xyzw; anything else as it is."""
+    if isinstance(value, _VECTORS):
+        return value[0], value[1], value[2]  # ten times quicker than iterating
+    if isinstance(value, _QUATERNIONS):
+        return *plain(value.imaginary), value.real
+    return value
+
+
+def checked(path: str, attribute: Attribute, value: Any) -> Any:
+    """A plain `value` in the type of the attribute's default, which also stands in for an unset one."""
+    default = attribute.default
+    kind = type(default)
+    if kind is float and isinstance(value, int | float):
+        if value == -math.inf:
+            return default
+        _check_range(path, attribute, value)
+        return float(value)
+    if kind is tuple and isinstance(value, tuple) and len(value) == len(default):
+        if value != default:
+            for component in value:
+                _check_range(path, attribute, component)
+        return value
+    if kind is bool and isinstance(value, int):
+        return bool(value)
+    if kind in (str, list) and isinstance(value, kind):
+        return value
+    expected = _TYPE_NAMES.get(kind) or ("a vector" if len(default) == 3 else "a quaternion")
+    raise PhysXTypeError(f"{path}: {attribute.name} must be {expected}, not {type(value).__name__}")
+
+
+def _check_range(path: str, attribute: Attribute, number: float) -> None:
+    if attribute.least <= number <= attribute.greatest:
+        # Infinity lifts a limit, and means nothing anywhere else.
+        if abs(number) <= FLOAT32_MAX or ":max" in attribute.name:
+            return
+        rule = "finite"
+    elif math.isnan(number):
+        rule = "a number"
+    else:
+        rule = f"at least {attribute.least:g}" if number < attribute.least else f"at most {attribute.greatest:g}"
+    raise PhysXValueError(f"{path}: {attribute.name} must be {rule}, not {number:g}")
