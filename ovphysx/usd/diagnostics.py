@@ -8,6 +8,8 @@ from pxr import Tf, Usd
 
 from ovphysx.errors import PhysXValueError
 
+# The arguments that mark our private layers, and the C++ names of the parser's rules.
+_NOISE = re.compile(r":SDF_FORMAT_ARGS:ovphysx=(\w+|\[\w+\])| matching \S*pxrInternal.*?(?= at )")
 _LONGEST_MESSAGE = 400  # a parse error quotes the whole line, which can be megabytes of points
 
 
@@ -24,8 +26,7 @@ def usd_errors(subject: str) -> Iterator[None]:
 
 
 def one_line(message: str) -> str:
-    """A message of USD's, without line breaks and without the arguments that mark our private layers."""
-    line = " ".join(re.sub(r":SDF_FORMAT_ARGS:ovphysx=(\w+|\[\w+\])", "", message).split())
+    line = " ".join(_NOISE.sub("", message).split())
     half = _LONGEST_MESSAGE // 2
     return line if len(line) <= _LONGEST_MESSAGE else f"{line[:half]} ... {line[-half:]}"
 

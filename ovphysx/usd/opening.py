@@ -25,9 +25,9 @@ def open_stage(source: str | os.PathLike[str] | Usd.Stage) -> Usd.Stage:
     else:
         raise PhysXTypeError(f"source must be the path of a USD file or a Usd.Stage, not {type(source).__name__}")
 
-    if errors := stage.GetCompositionErrors():
+    if errors := _composition_errors(stage):
         more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
-        raise PhysXValueError(f"{name}: does not compose: {one_line(str(errors[0]))}{more}")
+        raise PhysXValueError(f"{name}: does not compose: {one_line(errors[0])}{more}")
     return stage
 
 
@@ -44,11 +44,16 @@ def _open_file(name: str) -> Usd.Stage:
     with usd_errors(f"{name}: cannot be read as USD"):
         stage = Usd.Stage.Open(layers.open(path), Usd.Stage.LoadAll)
     # USD only says that it could not open a layer; we may know why. One in an unselected variant does no harm.
-    for error in stage.GetCompositionErrors():
+    for error in _composition_errors(stage):
         for asset, reason in layers.failures.items():
-            if f"{os.path.basename(asset)}@" in str(error):
+            if f"{os.path.basename(asset)}@" in error:
                 raise PhysXValueError(f"{name}: does not compose: {reason}")
     return stage
+
+
+def _composition_errors(stage: Usd.Stage) -> list[str]:
+    """All but those of MaterialX shaders, which usd-core cannot open and physics does not need."""
+    return [error for error in map(str, stage.GetCompositionErrors()) if ".mtlx@" not in error]
 
 
 class _PrivateLayers:
@@ -96,7 +101,7 @@ class _PrivateLayers:
 
 
 def _repaired_text(path: str) -> str | None:
-    """The content of a text file that USD would refuse for its encoding or its name; None if USD can read it."""
+    """The content of a text file that USD would refuse for its encoding, line ends or name; else None."""
     try:
         with open(path, "rb") as file:
             head = file.read(_HEAD_SIZE)
@@ -106,7 +111,8 @@ def _repaired_text(path: str) -> str | None:
     suffix = Path(path).suffix.lower()
     if head.startswith(b"PK") and not zipfile.is_zipfile(path):
         raise PhysXValueError(f"{path}: the archive is truncated or damaged")
-    if head.startswith((b"PXR-USDC", b"PK")) or (head.startswith(b"#usda") and suffix in (".usda", ".usd")):
+    is_plain_text = head.startswith(b"#usda") and b"\n" in head and suffix in (".usda", ".usd")
+    if is_plain_text or head.startswith((b"PXR-USDC", b"PK")):
         return None
 
     encoding = _encoding(head)

@@ -1,0 +1,86 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ovphysx.usd import attributes, describe, open_stage
+from tests.usd.authoring import BODY, BOTH, COLLIDER, load, prim, warned
+
+ROOT = Path(__file__).parents[2]
+SCENES = Path(__file__).parents[3] / "shared" / "scenes"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "harmless", "ignored"),
+    [
+        ("bool physxRigidBody:enableCCD", "0", "1"),
+        ("float physxRigidBody:sleepThreshold", "0", "0.1"),
+        ("int physxRigidBody:lockedPosAxis", "0", "3"),
+        ("float physxRigidBody:maxDepenetrationVelocity", "300", "3"),
+        ("vector3f physxForce:force", "(0, 0, 0)", "(0, 0, 1)"),
+        ("vector3f physxSurfaceVelocity:surfaceVelocity", "(0, 0, 0)", "(1, 0, 0)"),
+        ("float newton:contactGap", "-inf", "0.1"),
+        ("float[] physxNew:unheardOf", "None", "[1, 2]"),
+        ("float physics:staticFriction", "0", "1"),
+    ],
+)
+def test_only_values_that_would_change_something_are_warned_about(declaration, harmless, ignored):
+    prims = [prim("Cube", name, BOTH, f"{declaration} = {value}") for name, value in (("a", harmless), ("b", ignored))]
+    (warning,) = load(*prims, header="metersPerUnit = 0.01").warnings
+    assert warning.startswith("/b: ") and declaration.split()[1] in warning
+
+
+def test_attributes_without_meaning_here_are_silent():
+    scene = prim("PhysicsScene", "scene", "", "uint physxScene:gpuMaxRigidContactCount = 9")
+    assert load(scene, prim("Cube", "a", BOTH, "float physxContactReport:threshold = 9")).warnings == ()
+
+
+def test_physics_on_a_prim_without_its_api_is_warned_about():
+    scene = load(prim("Cube", "a", COLLIDER, "vector3f physics:velocity = (1, 0, 0)"), prim("Scope", "b", BODY))
+    assert (len(scene.bodies), warned(scene)) == (0, ["/a", "/b"])
+
+
+def test_joints_and_articulations_are_counted_and_named():
+    joints = prim("PhysicsRevoluteJoint", "j", "", 'token physics:axis = "X"'), prim("PhysxPhysicsGearJoint", "k")
+    scene = load(prim("Xform", "robot", "NewtonArticulationRootAPI", *joints))
+    assert (scene.joint_count, scene.articulation_count) == (2, 1)
+    assert warned(scene) == ["/robot", "/robot/j", "/robot/k"]
+
+
+def test_prototypes_of_point_instancers_are_not_simulated():
+    scene = load(
+        prim("Cube", "outside", BOTH),
+        prim("PointInstancer", "a", "", "rel prototypes = </outside>"),
+        prim("PointInstancer", "b", "", "rel prototypes = </b/inside>", prim("Cube", "inside", BOTH)),
+        prim("PointInstancer", "grass", "", "rel prototypes = </grass/blade>", prim("Cube", "blade")),
+    )
+    assert (len(scene.bodies), len(scene.colliders), warned(scene)) == (0, 0, ["/a", "/b"])
+
+
+def test_the_manual_lists_the_attribute_table():
+    lines = (ROOT / "docs" / "usd.md").read_text("utf-8").partition("## Attributes")[2].splitlines()
+    rows = [[cell.strip(" `") for cell in line.split("|")[1:4]] for line in lines if line.startswith("| `")]
+    assert rows == [[row.name, row.status.value, shown(row.default)] for row in attributes.TABLE]
+
+
+def shown(default):
+    if isinstance(default, tuple):
+        return f"({', '.join(map(shown, default))})"
+    if isinstance(default, float):
+        return f"{default:g}"
+    return "" if default in (None, []) else str(default).lower()
+
+
+@pytest.mark.skipif(not SCENES.is_dir(), reason="the third-party scenes are not here")
+def test_third_party_scenes_hold_at_least_what_usds_parser_finds(capfd):
+    entries = json.loads((SCENES / "index.json").read_text())
+    assert len(entries) >= 25
+    for name, counts in entries.items():
+        scene = describe(open_stage(SCENES / name))
+        found = len(scene.bodies), scene.joint_count, scene.articulation_count
+        assert found == (counts["bodies"], counts["joints"], counts["articulations"]), name
+        assert len(scene.colliders) >= counts["colliders"], name
+        assert np.isfinite(scene.colliders["pose"]).all() and (scene.bodies["principal_inertia"] > 0).all(), name
+        assert all(line.startswith("/") and "\n" not in line for line in scene.warnings), name
+    assert capfd.readouterr().err == ""
