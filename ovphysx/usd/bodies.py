@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ovphysx.description import BODY, Floats, Table
-from ovphysx.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.colliders import Collider
 from ovphysx.usd.frames import Frames

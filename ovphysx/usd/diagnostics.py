@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pxr import Tf, Usd
 
-from ovphysx.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 
 # The arguments that mark our private layers, and the C++ names of the parser's rules.
 _NOISE = re.compile(r":SDF_FORMAT_ARGS:ovphysx=(\w+|\[\w+\])| matching \S*pxrInternal.*?(?= at )")

@@ -9,7 +9,7 @@ from pxr import Tf, UsdGeom
 from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Floats
-from ovphysx.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.diagnostics import one_line
 from ovphysx.usd.tree import Node, Tree
 from ovphysx.usd.values import FLOAT32_MAX

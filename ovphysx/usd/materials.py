@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pxr import Usd, UsdShade
 
 from ovphysx.description import CombineMode
-from ovphysx.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.tree import Node, Tree

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pxr import Sdf, Usd
 
-from ovphysx.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
 from ovphysx.usd.diagnostics import one_line, stage_name, usd_errors
 
 _SUFFIXES = (".usda", ".usdc", ".usd", ".usdz")

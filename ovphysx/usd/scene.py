@@ -7,7 +7,7 @@ import numpy as np
 from pxr import Usd, UsdGeom, UsdPhysics
 
 from ovphysx.description import Floats
-from ovphysx.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.diagnostics import stage_name
 from ovphysx.usd.tree import Node, Tree

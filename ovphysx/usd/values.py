@@ -5,7 +5,7 @@ from typing import Any
 
 from pxr import Gf
 
-from ovphysx.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.usd.attributes import Attribute
 
 FLOAT32_MAX = 3.4028235e38

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from ovphysx.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from tests.usd.authoring import BODY, BOTH, COLLIDER, METERS, TETRAHEDRON, close, load, mesh, prim, warned, xform
 
 

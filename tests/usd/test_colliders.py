@@ -8,7 +8,7 @@ from scipy.spatial import distance_matrix
 from scipy.spatial.transform import Rotation
 
 from ovphysx.description import CombineMode, ShapeKind
-from ovphysx.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe
 from tests.usd.authoring import (
     BODY,

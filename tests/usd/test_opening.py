@@ -3,7 +3,7 @@ import zipfile
 import pytest
 from pxr import Sdf, Usd
 
-from ovphysx.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
 from ovphysx.usd import describe, open_stage
 from tests.usd.authoring import BOTH, prim, stage, text
 

@@ -4,6 +4,8 @@
 class PhysXError(RuntimeError):
     """Base of every error that ovphysx raises. The failed call has changed nothing."""
 
+    __module__ = "ovphysx"
+
 
 class PhysXValueError(PhysXError, ValueError):
     """An argument or an authored value is wrong."""
@@ -31,3 +33,5 @@ class PhysXTimeoutError(PhysXError, TimeoutError):
 
 class PhysXWarning(UserWarning):
     """Something in a file is not simulated as authored, or a world was flagged."""
+
+    __module__ = "ovphysx"

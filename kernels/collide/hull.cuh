@@ -1,0 +1,116 @@
+// A convex hull against anything: find the normal, then clip the two faces that meet, as seen along it.
+#pragma once
+#include "collide/epa.cuh"
+
+using ScalarTouch = TouchT<float, int>;
+
+// Corners in the contact frame, whose z is the normal.
+struct Outline {
+  static constexpr int MAX_CORNERS = 2 * Polygon::MAX_CORNERS + 1;
+  Candidate<float> corners[MAX_CORNERS];
+  int count = 0;
+
+  DEVICE void add(Float3 point, float gap) {
+    if (count < MAX_CORNERS) corners[count++] = {point, gap};
+  }
+};
+
+// Keeps what lies to the left of the line from `start` to `end`.
+DEVICE void clip_to_left(const Outline& outline, Float3 start, Float3 end, float slack, Outline& clipped) {
+  const Float3 inwards = normalized(Float3{start.y - end.y, end.x - start.x, 0.0f});
+  clipped.count = 0;
+  for (int i = 0, before = outline.count - 1; i < outline.count; before = i++) {
+    const Float3 p = outline.corners[before].point, q = outline.corners[i].point;
+    const float depth_p = dot(p - start, inwards) + slack, depth_q = dot(q - start, inwards) + slack;
+    if ((depth_p < 0.0f) != (depth_q < 0.0f)) clipped.add(p + (depth_p / (depth_p - depth_q)) * (q - p), 0.0f);
+    if (depth_q >= 0.0f) clipped.add(q, 0.0f);
+  }
+}
+
+// The overlap of two faces, with each corner on a's and its gap to b's.
+DEVICE Outline& overlap_of(const Polygon& a, const Polygon& b, const BasisT<float>& frame, float slack, Outline (&work)[2]) {
+  const bool on_a = -dot(a.normal, frame.z) > dot(b.normal, frame.z);
+  const Polygon &reference = on_a ? a : b, &incident = on_a ? b : a;
+  const Float3 normal = frame.to_local(reference.normal), anchor = frame.to_local(reference.corners[0]);
+  if (magnitude(normal.z) < EDGE_ON_COSINE) return work[0];
+  for (int i = 0; i < incident.count; ++i) work[0].add(frame.to_local(incident.corners[i]), 0.0f);
+  for (int i = 0; i < reference.count; ++i) {
+    const Float3 p = frame.to_local(reference.corners[i]), q = frame.to_local(reference.corners[(i + 1) % reference.count]);
+    clip_to_left(work[i % 2], on_a ? q : p, on_a ? p : q, slack, work[1 - i % 2]);  // a's face is seen from behind
+  }
+  Outline& overlap = work[reference.count % 2];
+  for (int i = 0; i < overlap.count; ++i) {
+    Candidate<float>& corner = overlap.corners[i];
+    const float height = dot(corner.point - anchor, normal) / normal.z;
+    corner.gap = on_a ? -height : height;
+    if (on_a) corner.point.z -= height;
+  }
+  return overlap;
+}
+
+DEVICE ScalarTouch touch_of_outline(Outline& outline, const BasisT<float>& frame, float distance, const ShapePairT<float, int>& pair) {
+  const float radii = pair.a.radius + pair.b.radius;
+  for (int i = 0; i < outline.count; ++i) {
+    const float gap = max_of(outline.corners[i].gap, distance) - radii;
+    outline.corners[i].gap = gap < pair.margin ? gap : INFINITE;
+  }
+  Candidate<float> kept[4];
+  keep_four(outline.corners, outline.count, pair.size, kept);
+  ScalarTouch touch{frame.z, distance - radii, {}, {}};
+  for (int i = 0; i < 4; ++i) {
+    touch.points[i] = pair.a.position + (frame.to_world(kept[i].point) - pair.a.radius * frame.z);
+    touch.gaps[i] = kept[i].gap;
+  }
+  return touch;
+}
+
+SLOW_PATH ScalarTouch collide_convex(const Fields& f, const ShapePairT<float, int>& pair) {
+  const Convex a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
+  Polygon face_a, face_b;
+  Outline work[2];
+  if (b.kind == ShapeKind::PLANE) {
+    const BasisT<float> frame = basis_around(b.half);
+    a.support_face(-frame.z, face_a);
+    for (int i = 0; i < face_a.count; ++i) {
+      work[0].add(frame.to_local(face_a.corners[i]), dot(face_a.corners[i] - b.position, frame.z));
+    }
+    return touch_of_outline(work[0], frame, work[0].corners[0].gap, pair);
+  }
+
+  const float precision = CONVEX_PRECISION * pair.size, radii = pair.a.radius + pair.b.radius;
+  Simplex simplex;
+  const Approach approach = closest_approach(a, b, precision, simplex);
+  Separation best{normalized(approach.apart), length(approach.apart)};
+  if (best.distance <= precision) best = shallowest_overlap(a, b, simplex, precision);
+  if (!(best.distance - radii < pair.margin)) return touch_at_point<int>(best.normal, pair.a.position, best.distance - radii);
+
+  // A face's own normal is exact, and steady from step to step. Take one that is nearly as good as the best.
+  a.support_face(-best.normal, face_a);
+  b.support_face(best.normal, face_b);
+  const float preference = (radii > 0.0f ? CONVEX_PRECISION : FACE_PREFERENCE) * pair.size;
+  for (int side = 0; side < 2; ++side) {
+    if ((side ? face_a : face_b).count < 3) continue;
+    const Separation along_face = separation_along(a, b, side ? -face_a.normal : face_b.normal);
+    if (along_face.distance < best.distance - preference) continue;
+    best = along_face;
+    side ? b.support_face(best.normal, face_b) : a.support_face(-best.normal, face_a);
+    break;
+  }
+
+  const BasisT<float> frame = basis_around(best.normal);
+  Outline& overlap = overlap_of(face_a, face_b, frame, CLIP_SLACK * pair.size, work);
+  float deepest = INFINITE;
+  for (int i = 0; i < overlap.count; ++i) deepest = min_of(deepest, overlap.corners[i].gap);
+  // Corners and rims can meet where no faces overlap.
+  if (deepest > best.distance + 2.0f * FACE_PREFERENCE * pair.size) {
+    overlap.count = min_of(overlap.count, Outline::MAX_CORNERS - 1);
+    overlap.add(frame.to_local(approach.on_a), best.distance);
+  }
+  return touch_of_outline(overlap, frame, best.distance, pair);
+}
+
+DEVICE Touch collide_hull(const Fields& f, const ShapePair& pair, Mask wanted) {
+  Touch touch = touch_at_point<Int>(zero3(), zero3(), Real(INFINITE));
+  for_each_lane(wanted, lane_numbers(), [&](int i) { set_lane(touch, i, collide_convex(f, lane(pair, i))); });
+  return touch;
+}

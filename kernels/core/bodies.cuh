@@ -1,0 +1,65 @@
+// Reading and publishing a body's state, for the stages that share the need.
+#pragma once
+#include "core/tile.cuh"
+
+DEVICE PoseLanes public_pose(const BodyStateLanes& state, Vec3 origin) {
+  const auto position = exact_sum(origin, state.position);
+  return {position.sum + (position.error + state.residual), state.rotation};
+}
+
+DEVICE void store_and_publish(const Fields& f, Int body, Mask mask, const BodyStateLanes& state, Vec3 origin) {
+  scatter(f.state, body, mask, state);
+  scatter(f.pose, body, mask, public_pose(state, origin));
+  scatter(f.velocity, body, mask, TwistLanes{state.linear, state.angular});
+}
+
+// The state that a step starts from. A kinematic body starts where it was, at the velocity that reaches its target.
+DEVICE BodyStateLanes state_at_start(const Fields& f, const Tile& tile, Int body, Int flags, Vec3 center) {
+  const BodyStateLanes state = gather(f.state, body);
+  const Mask kinematic = has(flags, BodyFlag::KINEMATIC);
+  if (!any(kinematic)) return state;
+  const BodyStateLanes start = gather(f.kinematic_start, body);
+  const Vec3 shift = (state.position - start.position) + (state.residual - start.residual) +
+                     (rotate(state.rotation, center) - rotate(start.rotation, center));
+  // The turn is 1 + (q1 - q0) q0*, which is exactly no turn for equal rotations.
+  const Quat change = Quat{state.rotation.v - start.rotation.v, state.rotation.w - start.rotation.w};
+  const Quat turn = change * inverse(start.rotation);
+  const Real rate = 1.0f / tile.launch.dt;
+  return {select(kinematic, start.position, state.position), select(kinematic, start.residual, state.residual),
+          select(kinematic, start.rotation, state.rotation), select(kinematic, rate * shift, state.linear),
+          select(kinematic, rate * rotation_vector(Quat{turn.v, turn.w + 1.0f}), state.angular)};
+}
+
+struct ExternalLoad {
+  Vec3 acceleration, torque;
+};
+
+// Gravity and the written forces, about the centre of mass.
+DEVICE ExternalLoad external_load(const Fields& f, const Tile& tile, Int index, const BodyLanes& body, Int flags,
+                                  Vec3 center) {
+  const WorldLanes world = gather(f.world, body.world);
+  Vec3 force = zero3(), torque = zero3();
+  if (tile.watches(Watch::FORCE)) force = gather(f.force, index).force;
+  if (tile.watches(Watch::WRENCH)) {
+    const WrenchLanes wrench = gather(f.wrench, index);
+    force += wrench.force;
+    torque = wrench.torque + cross((wrench.point - world.origin) - center, wrench.force);
+  }
+  return {select(has(flags, BodyFlag::NO_GRAVITY), zero3(), world.gravity) + (1.0f / body.mass) * force, torque};
+}
+
+DEVICE void clear_forces(const Fields& f, const Tile& tile, Int body, Mask mask) {
+  if (tile.watches(Watch::FORCE)) scatter(f.force, body, mask, ForceLanes{zero3()});
+  if (tile.watches(Watch::WRENCH)) scatter(f.wrench, body, mask, WrenchLanes{zero3(), zero3(), zero3()});
+}
+
+DEVICE void flag_world(const Fields& f, int world, int status) {
+  atomic_or(&f.status[world], status);
+  f.events[Event::STATUS_CHANGED] = 1;
+}
+
+DEVICE void unflag_world(const Fields& f, int world, int status) {
+  if (!has(f.status[world], status)) return;
+  f.status[world] &= ~status;
+  f.events[Event::STATUS_CHANGED] = 1;
+}

@@ -1,0 +1,20 @@
+// Operations on single values. Every target has them: they are a GPU's lanes, and what irregular stages use on a CPU.
+#pragma once
+
+using byte = unsigned char;
+using uint64 = unsigned long long;
+
+constexpr float INFINITE = 3.0e38f;  // finite, so that multiplying it by zero is harmless
+constexpr float TINY = 1.0e-30f;     // guards a division
+
+// Spelt out because the library versions differ between targets on NaN and on signed zero.
+DEVICE float select(bool mask, float a, float b) { return mask ? a : b; }
+DEVICE int select(bool mask, int a, int b) { return mask ? a : b; }
+DEVICE float min_of(float a, float b) { return a < b ? a : b; }
+DEVICE float max_of(float a, float b) { return a > b ? a : b; }
+DEVICE int min_of(int a, int b) { return a < b ? a : b; }
+DEVICE int max_of(int a, int b) { return a > b ? a : b; }
+DEVICE float magnitude(float a) { return fabsf(a); }
+DEVICE float root(float a) { return sqrtf(a); }
+DEVICE float to_real(int a) { return float(a); }
+DEVICE bool any(bool mask) { return mask; }

@@ -1,0 +1,74 @@
+// A tile is a run of whole worlds that one team of threads carries through a program. No result depends on the tiling.
+//
+// A stage takes one item (an int) or a Batch of lanes. It may skip work with any(mask) only if the lanes outside the
+// mask would have come out the same: that is what keeps the bits equal for every SIMD width.
+#pragma once
+#include "core/math.cuh"
+#include "generated/fields.cuh"
+#include "core/tolerances.cuh"
+
+struct ShapeKind {
+  enum : int { SPHERE, CAPSULE, BOX, HULL, PLANE };
+};
+
+struct Range {
+  int begin, end;
+};
+
+struct Batch {
+  int first;    // a multiple of LANES
+  Int index;    // always inside the range, so that idle lanes can read
+  Mask active;  // the lanes that may write
+};
+
+DEVICE Batch batch_at(int first, Range range) {
+  const Int index = lane_numbers() + first;
+  return {first, min_of(max_of(index, Int(range.begin)), Int(range.end - 1)), index >= range.begin && index < range.end};
+}
+
+struct Tile : TileSpan {
+  int index;
+  bool concurrent;  // several threads work on it
+  int first_shared_shape;
+  Launch launch;
+  // The rounds of the program's loops:
+  int sort_pass, tree_level, color_round, substep, color;
+
+  DEVICE bool watches(int buffers) const { return launch.watch & buffers; }
+  // Where bodies, shapes and contacts keep their scratch. Shared shapes keep theirs in front of every tile's.
+  template <class I> DEVICE I node_of(I body) const { return body + (first_node - first_body); }
+  template <class I> DEVICE I body_of(I node) const { return node - (first_node - first_body); }
+  template <class I> DEVICE I placed_of(I shape) const {
+    return select(shape >= first_shared_shape, shape - first_shared_shape, shape + (first_placed - first_shape));
+  }
+  template <class I> DEVICE I pair_of(I contact) const { return contact + (first_pair - first_contact); }
+  template <class I> DEVICE I contact_of(I pair) const { return pair - (first_pair - first_contact); }
+};
+
+DEVICE Tile open_tile(const Fields& f, int index, bool concurrent) {
+  return {f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, *f.launch, 0, 0, 0, 0, 0};
+}
+
+DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }
+DEVICE bool is_shared_tile(const Fields& f, const Tile& tile) { return tile.first_world == f.scene->shared_world; }
+
+// The struct of Columns that holds a batch's items.
+template <class Struct, int WORDS> DEVICE Struct& lane_major(float* storage, int first) {
+  static_assert(sizeof(Struct) <= 4 * WORDS * COLUMN_STRIDE, "the field table gives this struct too few words");
+  const uint64 block = first / COLUMN_STRIDE;
+  return *reinterpret_cast<Struct*>(storage + block * (sizeof(Struct) / 4) + first % COLUMN_STRIDE);
+}
+
+template <class I> DEVICE auto has(I set, int members) { return (set & members) != 0; }
+
+template <class Action> DEVICE void for_each_lane(Mask mask, Int values, Action action) {
+  for (unsigned left = bits(mask); left; left &= left - 1) action(lane(values, lowest_bit(left)));
+}
+
+namespace over {
+DEVICE Range once(const Fields&, const Tile&) { return {0, 1}; }
+DEVICE Range worlds(const Fields&, const Tile& tile) { return {tile.first_world, tile.end_world}; }
+DEVICE Range bodies(const Fields&, const Tile& tile) { return {tile.first_body, tile.end_body}; }
+DEVICE Range shapes(const Fields&, const Tile& tile) { return {tile.first_shape, tile.end_shape}; }
+DEVICE Range nodes(const Fields&, const Tile& tile) { return {tile.first_node, tile.node_of(tile.end_body)}; }
+}  // namespace over

@@ -1,0 +1,47 @@
+// Every tuned number. Lengths are in metres, to be multiplied by the scene's `meter`, or fractions of a shape's size.
+#pragma once
+
+// Substeps. docs/architecture.md gives the reasoning.
+constexpr float MIN_SUBSTEP_RATE = 360.0f;   // Hz
+constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
+constexpr int MAX_SUBSTEPS = 256;
+constexpr float SUBSTEP_ROUNDING = 1.0e-3f;  // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
+constexpr float ALLOWED_SAG = 0.003f;        // of the smaller shape's size
+constexpr float RATE_DECAY_TIME = 0.25f;     // s; keeps the count from flickering
+
+// Contact softness, per substep. Stable at any mass ratio while CONTACT_BIAS < 2 CONTACT_LEAK.
+constexpr float CONTACT_BIAS = 0.2f;             // share of an overlap that is pushed out
+constexpr float CONTACT_LEAK = 0.2f;             // share of an impulse that is forgotten
+constexpr float MAX_DEPENETRATION_SPEED = 3.0f;  // m/s
+constexpr float BOUNCE_THRESHOLD = 0.2f;         // m/s; slower impacts do not bounce
+constexpr float SLIDING_SPEED = 0.002f;          // m/s; from here on, dynamic friction replaces static
+constexpr float FLAT_PATCH = 1.0e-4f;            // squared width over length at which a patch counts as a line
+constexpr float STIFF_PATTERN = 1.0e-6f;  // of a point's mobility: pressing that moves less than this moves nothing
+
+// Free rotation.
+constexpr int GYROSCOPIC_ITERATIONS = 3;
+constexpr float MAX_GYROSCOPIC_TURN = 0.5f;  // rad a substep; a faster spin precesses too slowly, but stays stable
+
+// Collision.
+constexpr float MAX_ANTICIPATED_SPEED = 10.0f;  // m/s; contacts are found no further ahead than this carries a body
+constexpr float FACE_PREFERENCE = 0.005f;       // of the size: what an edge, or b's face, must gain over a's face
+constexpr float GRAZE = 0.005f;                 // of the size: a sideways overlap this thin is a seam, not a wall
+constexpr float SAME_POINT = 0.01f;             // of the size
+constexpr float DEEPEST_POINT_SLOPE = 0.002f;   // rad; below this tilt a patch's first point does not flicker
+constexpr float PARALLEL_SINE_SQUARED = 1.0e-6f;
+constexpr float SIDE_BY_SIDE_SINE_SQUARED = 0.01f;  // capsules within about 6 degrees touch along a line
+constexpr float CONVEX_PRECISION = 1.0e-4f;         // of the size: where GJK and EPA stop
+constexpr float CLIP_SLACK = 1.0e-3f;  // of the size: faces that match exactly still clip to their corners
+constexpr float EDGE_ON_COSINE = 0.1f;  // a face this steep to the normal is no use for clipping
+constexpr float ROUND_SIDESTEP = 0.01f;  // of the size: sideways travel before a hit that makes its normal stale
+constexpr float FLAT_SIDESTEP = 0.1f;  // the same between flat-sided shapes
+constexpr int MAX_LOOK_AHEADS = 3;
+constexpr int MAX_CONVEX_ITERATIONS = 48;
+
+// Broad phase. These affect speed only.
+constexpr int TREE_FANOUT_BITS = 4;
+constexpr int STEPS_BETWEEN_SORTS = 16;
+
+// Writes.
+constexpr float UNIT_QUATERNION_ERROR = 1.0e-6f;  // of the squared length; a worse one is normalised
+constexpr float ASYMMETRY = 1.0e-4f;              // of an inertia tensor's trace

@@ -1,0 +1,72 @@
+// The Python module `ovphysx._native`: picks the kernels for this processor, and runs them without the GIL.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+#include <cstdint>
+#include <stdexcept>
+#include <vector>
+
+#include "cpu/variant.h"
+#include "generated/digest.h"
+
+namespace nb = nanobind;
+using namespace ovphysx;
+
+namespace {
+
+struct Variant {
+  int lanes;
+  int (*run)(const Schedule&, const Call&);
+};
+
+// Widest last.
+std::vector<Variant> supported_variants() {
+  std::vector<Variant> variants{{4, lanes4::run}};
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) variants.push_back({8, lanes8::run});
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    variants.push_back({16, lanes16::run});
+  }
+#endif
+  return variants;
+}
+
+class Runner {
+ public:
+  using Triple = std::array<int, 3>;
+
+  Runner(int lanes, std::vector<std::uintptr_t> addresses, std::array<Triple, 3> groups, int threads, Triple per_worker)
+      : addresses_(std::move(addresses)) {
+    for (const Variant& variant : supported_variants()) {
+      if (variant.lanes == lanes) run_ = variant.run;
+    }
+    if (!run_) throw std::invalid_argument("this processor has no kernels of that SIMD width");
+    const auto group = [&](int i) { return TileGroup{groups[i][0], groups[i][1], groups[i][2] != 0}; };
+    schedule_ = {addresses_.data(), group(0), group(1), group(2), threads, per_worker[0], per_worker[1], per_worker[2]};
+  }
+
+  int run(int shared_program, int program, float dt, int watch, int watch_after_first, int attempt, int repeats) const {
+    return run_(schedule_, {shared_program, program, dt, watch, watch_after_first, attempt, repeats});
+  }
+
+ private:
+  std::vector<std::uintptr_t> addresses_;  // laid out as the kernels' struct of fields
+  int (*run_)(const Schedule&, const Call&) = nullptr;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  module.attr("LAYOUT_DIGEST") = LAYOUT_DIGEST;
+  module.def("supported_lanes", [] {
+    std::vector<int> lanes;
+    for (const Variant& variant : supported_variants()) lanes.push_back(variant.lanes);
+    return lanes;
+  });
+  nb::class_<Runner>(module, "Runner")
+      .def(nb::init<int, std::vector<std::uintptr_t>, std::array<Runner::Triple, 3>, int, Runner::Triple>())
+      .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>());
+}

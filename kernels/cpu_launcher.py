@@ -1,0 +1,102 @@
+"""Runs programs as threaded SIMD code, from the library that was built at install time."""
+
+import importlib
+import math
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..tensors.errors import PhysXError, PhysXValueError
+from ..tensors.storage import Storage, aligned_bytes
+from .codegen import layout_digest
+from .launcher import Call
+from .program import Program
+from .tiling import Policy, Tiling
+
+_HOW_TO_BUILD = "run `make setup` in the checkout, or `pip install .`"
+_NO_CONTEXT = nullcontext()
+_TILE_SIZES = (64, 512)  # below, a thread is not worth waking; above, the rows outgrow a core's cache
+
+try:
+    _native = importlib.import_module(".._native", __package__)
+except ModuleNotFoundError as error:
+    raise ImportError(f"the kernels of ovphysx are not built: {_HOW_TO_BUILD}") from error
+
+
+def supported_lanes() -> list[int]:
+    """The SIMD widths that this processor runs, widest last."""
+    return list(_native.supported_lanes())
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):  # no such file, or a quota of "max"
+        return cores
+
+
+def _chosen_lanes() -> int:
+    supported, wanted = supported_lanes(), os.environ.get("OVPHYSX_LANES")
+    if not wanted:
+        return supported[-1]
+    if wanted not in map(str, supported):
+        raise PhysXValueError(f"OVPHYSX_LANES is {wanted!r}, but this processor runs only {supported}")
+    return int(wanted)
+
+
+class CpuLauncher:
+    name = "cpu"
+    xp: Any = np
+    asynchronous = False
+
+    def __init__(self, programs: Mapping[str, Program], threads: int | None) -> None:
+        if layout_digest(programs) != _native.LAYOUT_DIGEST:
+            raise PhysXError(f"the kernels were built from other sources: {_HOW_TO_BUILD}")
+        self.threads, self.lanes = threads or usable_cores(), _chosen_lanes()
+        self._programs = {None: -1} | {name: index for index, name in enumerate(programs)}
+
+    def allocate(self, size: int) -> NDArray[np.uint8]:
+        return aligned_bytes(size)
+
+    allocate_mapped = allocate
+
+    def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    def address(self, array: NDArray[Any]) -> int:
+        return array.ctypes.data
+
+    def active(self) -> AbstractContextManager[None]:
+        return _NO_CONTEXT
+
+    def policy(self, total_size: int) -> Policy:
+        least, most = _TILE_SIZES
+        share = total_size // (2 * self.threads)
+        return Policy(min(max(share, least), most), max(share, most), self.threads)
+
+    def bind(self, storage: Storage, tiling: Tiling) -> "CpuRunner":
+        groups = [[int(value) for value in group] for group in (tiling.shared, tiling.narrow, tiling.wide)]
+        return CpuRunner(_native.Runner(self.lanes, storage.addresses(), groups, self.threads, tiling.per_worker), self._programs)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return True  # every call is complete on return
+
+
+class CpuRunner:
+    def __init__(self, native: Any, programs: Mapping[str | None, int]) -> None:
+        self._run, self._programs = native.run, programs
+
+    def run(self, call: Call) -> int:
+        done: int = self._run(self._programs[call[0]], self._programs[call[1]], *call[2:])
+        return done
+
+    def prepare(self) -> None:
+        """The kernels were compiled at install time."""

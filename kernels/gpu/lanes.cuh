@@ -1,0 +1,54 @@
+// The lane types of a GPU: each thread is one lane.
+#pragma once
+#include "core/scalar.cuh"
+
+constexpr int LANES = 1;
+constexpr int COLUMN_STRIDE = 32;  // a warp reads one word of 32 neighbouring items in one transaction
+
+using Real = float;
+using Int = int;
+using Mask = bool;
+
+DEVICE Int lane_numbers() { return 0; }
+DEVICE unsigned bits(Mask mask) { return mask; }
+DEVICE int lowest_bit(unsigned set) { return __ffs(set) - 1; }
+DEVICE int lane(Int value, int) { return value; }
+template <template <class, class> class Record> DEVICE Record<float, int> lane(const Record<Real, Int>& value, int) { return value; }
+template <class T> DEVICE void set_lane(T& lanes, int, const T& value) { lanes = value; }
+DEVICE Real load_lanes(const float* first) { return *first; }
+DEVICE void store_lanes(float* first, Mask mask, Real value) {
+  if (mask) *first = value;
+}
+
+template <class T> DEVICE T gather(const T* items, Int index) { return items[index]; }
+template <class T> DEVICE void scatter(T* items, Int index, Mask mask, const T& value) {
+  if (mask) items[index] = value;
+}
+
+// One member of a lane-major struct. The struct's address already includes the thread's place in its warp.
+template <class T> class Column {
+ public:
+  DEVICE T get() const {
+    T value;
+    UNROLL for (int i = 0; i < WORDS; ++i) memcpy(reinterpret_cast<char*>(&value) + 4 * i, &words_[i][0], 4);
+    return value;
+  }
+  DEVICE void set(const T& value) {
+    UNROLL for (int i = 0; i < WORDS; ++i) memcpy(&words_[i][0], reinterpret_cast<const char*>(&value) + 4 * i, 4);
+  }
+  DEVICE void set(Mask mask, const T& value) {
+    if (mask) set(value);
+  }
+
+ private:
+  static constexpr int WORDS = sizeof(T) / 4;
+  float words_[WORDS][COLUMN_STRIDE];
+};
+
+// Integer atomics only: their outcome does not depend on the order of the threads.
+DEVICE int atomic_add(int* counter, int amount, bool) { return atomicAdd(counter, amount); }
+DEVICE void atomic_or(int* set, int members) { atomicOr(set, members); }
+DEVICE int contended_add(int* counter, int amount) { return atomicAdd(counter, amount); }
+DEVICE void contended_or(int* set, int members) { atomicOr(set, members); }
+DEVICE void contended_max(int* most, int value) { atomicMax(most, value); }
+DEVICE void contended_min(uint64* least, uint64 value) { atomicMin(least, value); }

@@ -1,0 +1,39 @@
+"""What the engine needs of a processor."""
+
+from typing import NamedTuple, Protocol
+
+from ..tensors.storage import Memory, Storage
+from .tiling import Policy, Tiling
+
+
+class Call(NamedTuple):
+    """Run `shared_program` on the shared shapes and then `program` on every tile, `repeats` times."""
+
+    shared_program: str | None
+    program: str
+    dt: float = 0.0
+    watch: int = 0
+    watch_after_first: int = 0
+    attempt: int = 0
+    repeats: int = 1
+
+
+class Runner(Protocol):
+    """Programs bound to one scene's buffers."""
+
+    def run(self, call: Call) -> int:
+        """Returns how many repeats were started, which is fewer if a world's contacts did not fit."""
+
+    def prepare(self) -> None:
+        """Do now whatever the first step would have to do once."""
+
+
+class Launcher(Memory, Protocol):
+    asynchronous: bool
+
+    def policy(self, total_size: int) -> Policy: ...
+
+    def bind(self, storage: Storage, tiling: Tiling) -> Runner: ...
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait for all queued work. False if `timeout` seconds passed first."""

@@ -1,0 +1,20 @@
+// Every stage, and the programs that Python declares over them. A launcher includes this after its own lane types.
+#pragma once
+#include "solver/commit.cuh"
+#include "solver/prepare_rows.cuh"
+#include "solver/solve_rows.cuh"
+#include "stages/accept_properties.cuh"
+#include "stages/narrow_phase.cuh"
+#include "generated/programs.cuh"
+
+// A team runs a stage through one of these, according to what the stage takes.
+DEVICE int unit_count(void (*)(const Fields&, const Tile&, int), Range range) { return range.end - range.begin; }
+DEVICE int unit_count(void (*)(const Fields&, const Tile&, Batch), Range range) {
+  return range.end > range.begin ? (range.end - 1) / LANES - range.begin / LANES + 1 : 0;
+}
+template <void (*stage)(const Fields&, const Tile&, int)> DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
+  stage(f, tile, range.begin + unit);
+}
+template <void (*stage)(const Fields&, const Tile&, Batch)> DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
+  stage(f, tile, batch_at((range.begin / LANES + unit) * LANES, range));
+}

@@ -1,0 +1,136 @@
+// Colours the touching pairs so that no two of a colour share a node, and gives each a row, in order of colour.
+//
+// Pairs with something immovable have colours of their own, solved last, and their rows skip that side. A pair keeps its
+// colour while it touches. New pairs bid for their nodes, and one that wins both takes the lowest free colour. Bids
+// are made of numbers within the world, so its colours are the same in any batch and any order of threads.
+#pragma once
+#include "stages/worlds.cuh"
+
+constexpr int KEPT_COLORS = 32;  // a node with more contacts hands out further colours afresh in every step
+constexpr uint64 NO_BID = ~uint64(0);
+
+// A node has one palette and one bid for its pairs with other nodes, and one for those with immovable things.
+DEVICE int palette_a(const Pair& pair) { return 2 * pair.node_a + (pair.node_b < 0); }
+DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.node_b; }
+
+DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
+DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
+
+// Within a colour, rows of one point come apart from the others, since a batch of those alone is much cheaper.
+DEVICE int bin_of(const Fields& f, const Tile& tile, int index) {
+  const Pair& pair = f.pair[index];
+  const int color = pair.color + (pair.node_b < 0 ? counts_of(f, tile).dynamic_colors : 0);
+  return 2 * color + ((f.manifold[index].count == 1) ^ (color & 1));
+}
+
+namespace over {
+DEVICE Range pairs(const Fields& f, const Tile& tile) { return {tile.first_pair, tile.first_pair + counts_of(f, tile).pairs}; }
+DEVICE Range touching_pairs(const Fields& f, const Tile& tile) { return {tile.first_pair, tile.first_pair + counts_of(f, tile).touching}; }
+DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) { return {tile.first_pair, tile.first_pair + counts_of(f, tile).uncolored}; }
+DEVICE Range bins(const Fields& f, const Tile& tile) { return {0, 2 * color_count(counts_of(f, tile))}; }
+DEVICE Range rows(const Fields& f, const Tile& tile) { return touching_pairs(f, tile); }
+DEVICE Range rows_of_color(const Fields& f, const Tile& tile) {
+  const int* ends = bins_of(f, tile) + 2 * tile.color;
+  return {tile.color ? ends[-1] : tile.first_pair, ends[1]};
+}
+}  // namespace over
+
+namespace more {
+DEVICE bool color_round(const Fields& f, const Tile& tile) { return counts_of(f, tile).colored < counts_of(f, tile).uncolored; }
+DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color_count(counts_of(f, tile)); }
+}  // namespace more
+
+STAGE void clear_palette(const Fields& f, const Tile& tile, int body) {
+  const int node = tile.node_of(body);
+  f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS};
+  f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
+}
+
+DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {
+  TileCounts& counts = counts_of(f, tile);
+  pair.color = color;
+  contended_max(pair.node_b < 0 ? &counts.fixed_colors : &counts.dynamic_colors, color + 1);
+  if (color < KEPT_COLORS) {
+    contended_or(&f.palette[palette_a(pair)].taken, int(1u << color));
+    contended_or(&f.palette[palette_b(pair)].taken, int(1u << color));
+  } else {
+    f.palette[palette_a(pair)].next_spare = f.palette[palette_b(pair)].next_spare = color + 1;
+  }
+}
+
+// A world takes as many substeps as its most demanding contact asked for.
+DEVICE void demand_substeps(const Fields& f, const Tile& tile, const Pair& pair, float rate) {
+  if (rate <= MIN_SUBSTEP_RATE || f.scene->fixed_substeps) return;
+  const int substeps = substeps_at_rate(rate, tile.launch.dt);
+  contended_max(&f.world_step[f.shape[pair.shape_a].world].substeps, substeps);
+  contended_max(&counts_of(f, tile).substeps, substeps);
+}
+
+STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
+  const int index = f.pair_list[item];
+  if (!f.manifold[index].count) return;
+  TileCounts& counts = counts_of(f, tile);
+  Pair& pair = f.pair[index];
+  f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
+  if (pair.previous >= 0) {
+    const Contact& previous = f.contact[pair.previous];
+    demand_substeps(f, tile, pair, previous.substep_rate);
+    if (previous.color < KEPT_COLORS) return take_color(f, tile, pair, previous.color);
+  }
+  f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
+}
+
+// No two pairs at a node have the same bid.
+DEVICE uint64 bid_of(const Fields& f, const Tile& tile, const Pair& pair) {
+  const Shape& shape = f.shape[pair.shape_a];
+  const int first = f.world[shape.world].first_shape;
+  if (pair.node_b < 0) {
+    // Stage order ranks an obstacle alike whether it is shared or belongs to the world; copies of one differ in place.
+    const int place = pair.shape_b < tile.first_shared_shape ? pair.shape_b - first : 0;
+    return uint64(pair.shape_a - f.body_shapes[shape.body].first) << 48 | uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
+  }
+  // Scrambled, so that a chain of pairs is not decided one link a round.
+  constexpr uint64 GOLDEN_RATIO = 0x9e3779b97f4a7c15ull;
+  return (uint64(pair.shape_a - first) << 32 | unsigned(pair.shape_b - first)) * GOLDEN_RATIO;
+}
+
+STAGE void bid_for_color(const Fields& f, const Tile& tile, int item) {
+  const Pair& pair = f.pair[f.uncolored_list[item]];
+  if (pair.color >= 0) return;
+  const uint64 bid = bid_of(f, tile, pair);
+  contended_min(&f.bid[palette_a(pair)], bid);
+  contended_min(&f.bid[palette_b(pair)], bid);
+}
+
+// Only winners withdraw their bids: a loser would make the same bid again.
+STAGE void claim_color(const Fields& f, const Tile& tile, int item) {
+  Pair& pair = f.pair[f.uncolored_list[item]];
+  if (pair.color >= 0) return;
+  const uint64 bid = bid_of(f, tile, pair);
+  if (f.bid[palette_a(pair)] != bid || f.bid[palette_b(pair)] != bid) return;
+  const Palette a = f.palette[palette_a(pair)], b = f.palette[palette_b(pair)];
+  const unsigned free = ~unsigned(a.taken | b.taken);
+  take_color(f, tile, pair, free ? lowest_bit(free) : max_of(a.next_spare, b.next_spare));
+  f.bid[palette_a(pair)] = f.bid[palette_b(pair)] = NO_BID;
+  contended_add(&counts_of(f, tile).colored, 1);
+}
+
+STAGE void clear_bin(const Fields& f, const Tile& tile, int bin) { bins_of(f, tile)[bin] = 0; }
+
+STAGE void count_row(const Fields& f, const Tile& tile, int item) {
+  contended_add(&bins_of(f, tile)[bin_of(f, tile, f.touching_list[item])], 1);
+}
+
+// Turns each bin's count into its first row. Assigning the rows then leaves its end there.
+STAGE void sum_bins(const Fields& f, const Tile& tile, int) {
+  int* bins = bins_of(f, tile);
+  for (int bin = 0, row = tile.first_pair; bin < over::bins(f, tile).end; ++bin) {
+    const int count = bins[bin];
+    bins[bin] = row, row += count;
+  }
+}
+
+STAGE void assign_row(const Fields& f, const Tile& tile, int item) {
+  const int index = f.touching_list[item];
+  f.row_pair[contended_add(&bins_of(f, tile)[bin_of(f, tile, index)], 1)] = index;
+}

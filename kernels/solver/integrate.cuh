@@ -1,0 +1,132 @@
+// What free bodies do in a substep, before and after the contacts have had their say.
+#pragma once
+#include "core/bodies.cuh"
+#include "solver/endpoint.cuh"
+
+struct Motion {
+  Column<Int> substeps;  // 0 for a body that does not move in this step
+  Column<Real> h;
+  Column<TwistLanes> push;  // what external forces add in a substep
+  Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
+  Column<Real> lag_share;  // 1/2 if nothing touches the body, else 0
+  Column<Quat> principal_axes;  // at the start of the step
+  Column<Vec3> euler;           // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
+  Column<TwistLanes> lag;       // the velocity at the end of the substep, less the one to move by
+  Column<Vec3> shift;           // since the start of the step
+  Column<Quat> turn;
+};
+
+DEVICE Motion& motion_at(const Fields& f, Batch nodes) { return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first); }
+
+namespace more {
+DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < counts_of(f, tile).substeps; }
+}  // namespace more
+DEVICE bool is_first_substep(const Fields&, const Tile& tile) { return tile.substep == 0; }
+
+// exp(-x), by a form that stays positive however strong the damping.
+DEVICE Real decay(Real x) { return 1.0f / (1.0f + x * (1.0f + 0.5f * x)); }
+
+// The rotation by `angle` is the Cayley transform of this vector: 2 tan(angle / 2) along the same axis.
+DEVICE Vec3 cayley_vector(Vec3 angle) {
+  const Real squared = length_squared(angle);
+  return (1.0f + squared * (1.0f / 12.0f + squared * (1.0f / 120.0f))) * angle;
+}
+
+STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+  const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
+  const BodyLanes body = gather(f.body, index);
+  const BodyStateLanes state = gather(f.state, index);
+  const WorldStepLanes world = gather(f.world_step, body.world);
+  const Vec3 center = state.position + rotate(state.rotation, body.center), moments = body.moments;
+  const ExternalLoad load = external_load(f, tile, index, body, flags, center);
+  const Quat axes = state.rotation * body.axes;
+  const Vec3 inverse_moments{1.0f / moments.x, 1.0f / moments.y, 1.0f / moments.z};
+  const Sym3 inverse_inertia = from_principal(basis_of(axes), inverse_moments);
+  const TwistLanes velocity{state.linear, state.angular};
+  scatter(f.node_frame, nodes.index, nodes.active, NodeFrameLanes{center, load.acceleration});
+  scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{1.0f / body.mass, inverse_inertia});
+  scatter(f.node_velocity, nodes.index, nodes.active, velocity);
+
+  const Mask moves = nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED);
+  const Int colors = gather(f.palette, nodes.index * 2).taken | gather(f.palette, nodes.index * 2 + 1).taken;
+  const Real h = tile.launch.dt / to_real(world.substeps);
+  // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
+  const Vec3 euler = clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
+  Motion& motion = motion_at(f, nodes);
+  motion.substeps.set(select(moves, world.substeps, Int(0)));
+  motion.h.set(h);
+  motion.push.set(h * TwistLanes{load.acceleration, inverse_inertia * load.torque});
+  motion.linear_keep.set(decay(h * body.linear_damping));
+  motion.angular_keep.set(decay(h * body.angular_damping));
+  motion.max_linear_speed.set(body.max_linear_speed);
+  motion.max_angular_speed.set(body.max_angular_speed);
+  motion.lag_share.set(select(colors == 0, 0.5f, 0.0f));
+  motion.principal_axes.set(axes);
+  motion.euler.set(select(has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
+  motion.shift.set(zero3());
+  motion.turn.set({zero3(), 1.0f});
+}
+
+struct FreeSpin {
+  Vec3 middle, end;
+};
+
+// Euler's equations by the implicit midpoint rule, w' = w + h euler (m_y m_z, m_z m_x, m_x m_y) with m = (w + w') / 2.
+// With a Cayley rotation by m it keeps both the energy and the angular momentum; explicit terms would gain energy.
+DEVICE FreeSpin spin_freely(Quat axes, Vec3 euler, Vec3 spin, Real h) {
+  const Basis basis = basis_of(axes);
+  const Vec3 start = basis.to_local(spin);
+  const Real span = min_of(h, MAX_GYROSCOPIC_TURN / length(spin));
+  const Real squared = length_squared(span * spin), stretched = span * (1.0f + squared * (1.0f / 12.0f));
+  const Vec3 gain = (0.5f * stretched) * euler;
+  Vec3 half_change = zero3();
+  UNROLL for (int i = 0; i < GYROSCOPIC_ITERATIONS; ++i) {
+    const Vec3 middle = start + half_change;
+    half_change = gain * next_axis(middle) * next_axis(next_axis(middle));
+  }
+  const Vec3 change = basis.to_world(half_change), middle = spin + change, end = middle + change;
+  const Vec3 turn = stretched * middle, swept = cross(turn, end);
+  return {middle, end + (1.0f / (1.0f + 0.25f * length_squared(turn))) * (swept + 0.5f * cross(turn, swept))};
+}
+
+DEVICE TwistLanes limit_speeds(const Motion& motion, const TwistLanes& velocity) {
+  return {limit_length(velocity.linear, motion.max_linear_speed.get()),
+          limit_length(velocity.angular, motion.max_angular_speed.get())};
+}
+
+STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) {
+  Motion& motion = motion_at(f, nodes);
+  const Mask moving = motion.substeps.get() > tile.substep;
+  if (!any(moving)) return;
+  const TwistLanes solved = gather(f.node_velocity, nodes.index), start = limit_speeds(motion, solved);
+  FreeSpin spin{start.angular, start.angular};
+  const Vec3 euler = motion.euler.get();
+  const Mask wobbles = length_squared(euler) > 0.0f;
+  if (any(wobbles)) {
+    const FreeSpin free = spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular, motion.h.get());
+    spin = {select(wobbles, free.middle, spin.middle), select(wobbles, free.end, spin.end)};
+  }
+  const TwistLanes coasting{start.linear, spin.end}, push = motion.push.get();
+  const TwistLanes end = limit_speeds(motion, {motion.linear_keep.get() * coasting.linear + push.linear,
+                                               motion.angular_keep.get() * coasting.angular + push.angular});
+  // A body in flight moves by its mean velocity, which makes a throw an exact parabola. One in contact must move by
+  // the velocity that the contacts leave it.
+  const TwistLanes lag = motion.lag_share.get() * (end - coasting);
+  motion.lag.set({lag.linear, lag.angular + (spin.end - spin.middle)});
+
+  // Within a step, repeating the last substep's contact impulses just repeats their change of velocity. So warm
+  // starting needs no pass over the contacts after the first.
+  const TwistLanes warm = tile.substep ? end + (solved - gather(f.node_unconstrained, nodes.index)) : end;
+  scatter(f.node_unconstrained, nodes.index, moving, end);
+  scatter(f.node_velocity, nodes.index, moving, warm);
+}
+
+STAGE void integrate_poses(const Fields& f, const Tile& tile, Batch nodes) {
+  Motion& motion = motion_at(f, nodes);
+  const Mask moving = motion.substeps.get() > tile.substep;
+  if (!any(moving)) return;
+  const TwistLanes travel = motion.h.get() * (gather(f.node_velocity, nodes.index) - motion.lag.get());
+  motion.shift.set(moving, motion.shift.get() + travel.linear);
+  motion.turn.set(moving, normalized(Quat{0.5f * cayley_vector(travel.angular), 1.0f} * motion.turn.get()));
+  scatter(f.node_travel, nodes.index, moving, travel);
+}

@@ -1,0 +1,88 @@
+// A contact as the solver keeps it through a step. Everything is in the contact's frame, whose z is the normal from b
+// to a, and about the middle of its points. Velocities are a's relative to b's, and impulses act on a.
+#pragma once
+#include "solver/coloring.cuh"
+#include "solver/endpoint.cuh"
+
+constexpr int POINTS = 4;
+DEVICE int symmetric(int i, int j) { return Mobility::place(i, j); }
+
+// Three numbers in the plane of contact: along x, along y, and about z.
+using Planar = Vec3;
+
+struct Row {
+  Column<Int> count, substeps;
+  Column<Real> rate;  // of substeps
+  Column<Basis> frame;
+  Column<Endpoint> a, b;
+  Column<TwistLanes> carried;  // the twist of an immovable b
+
+  // A point's velocity along the normal is v_z + y w_x - x w_y.
+  Column<Real> x[POINTS], y[POINTS], gap[POINTS], impulse[POINTS];
+  Column<Real> coupling[10];         // K: what an impulse at one point does to the velocity of another
+  Column<Real> pseudo_inverse[10];   // of K
+  Column<Real> point_mass[POINTS];   // 1 / K_ii; zero for an empty slot
+  Column<Planar> drag[3];            // what the normal impulse and its two moments do to the planar velocity
+
+  Column<Sym3> planar_mobility;
+  Column<Real> friction_coefficient;
+  Column<Planar> friction;
+  Column<Planar> slip;  // of the surfaces since they stuck, at the centre of pressure
+  Column<Real> curve_x, curve_y;  // the slip in a substep that velocities miss because turning points move in arcs
+  Column<Int> slipping;
+
+  Column<Real> restitution, closing_acceleration, rebound[POINTS];
+  Column<Real> last_load, last_rate;  // see demanded_rate
+};
+
+DEVICE Row& row_at(const Fields& f, Batch rows) { return lane_major<Row, ROW_WIDTH>(f.row, rows.first); }
+
+// Batches of single points are common, and skip the other slots. Empty slots must therefore change nothing.
+DEVICE bool has_patches(const Row& row, Mask lanes) { return any(lanes && row.count.get() > 1); }
+
+template <int N> DEVICE Real along_normal(const Row& row, int i, const TwistLanes& twist) {
+  if (N == 1) return twist.linear.z;
+  return twist.linear.z + (row.y[i].get() * twist.angular.x - row.x[i].get() * twist.angular.y);
+}
+
+// The sum of impulses at the points, and their moments about x and y.
+template <int N> DEVICE Vec3 resultant(const Row& row, const Real (&impulses)[N]) {
+  Vec3 sum{impulses[0], 0.0f, 0.0f};
+  if (N == 1) return sum;
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (i) sum.x += impulses[i];
+    sum.y += row.y[i].get() * impulses[i], sum.z -= row.x[i].get() * impulses[i];
+  }
+  return sum;
+}
+
+template <int N> DEVICE Real coupled(const Column<Real> (&matrix)[10], int i, const Real (&values)[N]) {
+  Real sum = matrix[symmetric(i, 0)].get() * values[0];
+  UNROLL for (int j = 1; j < N; ++j) sum += matrix[symmetric(i, j)].get() * values[j];
+  return sum;
+}
+
+DEVICE Impulse impulse_of(Vec3 normal, Planar friction) {
+  return {{friction.x, friction.y, normal.x}, {normal.y, normal.z, friction.z}};
+}
+
+// Where the normal impulses press, and how widely. Friction acts there.
+struct Pressure {
+  Real total, x, y, radius;
+
+  DEVICE Real moment_of(Planar friction) const { return x * friction.y - y * friction.x; }
+  DEVICE Planar motion_here(Planar motion) const { return {motion.x - y * motion.z, motion.y + x * motion.z, motion.z}; }
+};
+
+template <int N> DEVICE Pressure pressure_of(const Row& row, const Real (&impulses)[N]) {
+  if (N == 1) return {impulses[0], 0.0f, 0.0f, 0.0f};
+  const Vec3 sum = resultant(row, impulses);
+  const Real scale = 1.0f / max_of(sum.x, Real(TINY)), x = -sum.z * scale, y = sum.y * scale;
+  Real spread = 0.0f;
+  UNROLL for (int i = 0; i < N; ++i) spread += impulses[i] * (square(row.x[i].get() - x) + square(row.y[i].get() - y));
+  return {sum.x, x, y, root(spread * scale)};
+}
+
+template <int N> DEVICE void load_impulses(const Row& row, Real (&impulses)[N]) {
+  UNROLL for (int i = 0; i < N; ++i) impulses[i] = row.impulse[i].get();
+}

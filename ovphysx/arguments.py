@@ -1,0 +1,84 @@
+"""Checks of the public API's arguments. Each returns the value in the form that the layers below take."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ovphysx.description import Floats
+from ovphysx.model.table import Column
+from ovphysx.tensors import foreign
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.storage import Memory
+from ovphysx.tensors.types import SPECS, TensorType
+
+MAX_WORLDS = 2**24
+_STEP_RANGE = (1e-9, 1e3)  # s
+
+
+def number(value: Any, name: str) -> float:
+    if type(value) is not float:
+        if isinstance(value, bool | np.bool_) or not hasattr(value, "__float__"):
+            raise PhysXTypeError(f"{name} must be a number, not {value!r}")
+        try:
+            value = float(value)
+        except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+            raise PhysXTypeError(f"{name} must be one number: {error}") from error
+    if not math.isfinite(value):
+        raise PhysXValueError(f"{name} must be finite, not {value}")
+    return float(value)
+
+
+def step_size(dt: Any) -> float:
+    seconds = number(dt, "the step size dt")
+    if seconds and not _STEP_RANGE[0] <= seconds <= _STEP_RANGE[1]:
+        raise PhysXValueError(f"the step size dt must be 0, or {_STEP_RANGE[0]:g} to {_STEP_RANGE[1]:g} seconds, not {dt}")
+    return seconds
+
+
+def count(value: Any, name: str, limit: float = 2**31) -> int:
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
+        raise PhysXTypeError(f"{name} must be an integer, not {value!r}")
+    if not 0 <= int(value) < limit:
+        raise PhysXValueError(f"{name} must be at least 0 and below {limit}, not {value}")
+    return int(value)
+
+
+def tensor_type(value: Any) -> TensorType:
+    try:
+        kind = TensorType(value)
+    except ValueError as error:
+        raise PhysXValueError(f"tensor_type must be a TensorType, not {value!r}") from error
+    if kind not in SPECS:
+        raise PhysXValueError(f"tensor_type {kind.name} is not available: articulations are not simulated yet")
+    return kind
+
+
+def placements(transforms: Any, targets: int, memory: Memory) -> Floats:
+    places = _on_host(transforms, memory, "parent_transforms").astype(float)
+    if places.shape != (targets, 7) and (targets or places.size):
+        raise PhysXValueError(f"parent_transforms has shape {places.shape}, but {targets} targets need ({targets}, 7)")
+    places = places.reshape(targets, 7)
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(places[:, 3:], axis=1, keepdims=True)
+        broken = ~np.isfinite(places.astype(np.float32)).all(axis=1) | (lengths[:, 0] == 0)
+    if broken.any():
+        row = broken.argmax()
+        raise PhysXValueError(f"parent_transforms[{row}] is not a position and a quaternion: {places[row].tolist()}")
+    places[:, 3:] /= lengths
+    return places
+
+
+def world_ids(env_ids: Any, targets: int, memory: Memory) -> Column:
+    ids = _on_host(env_ids, memory, "env_ids")
+    if ids.shape != (targets,) or (targets and ids.dtype.kind not in "iu"):
+        raise PhysXValueError(f"env_ids must be {targets} integers, one for each target, not {ids.dtype} {ids.shape}")
+    if (outside := (ids < 0) | (ids >= MAX_WORLDS)).any():
+        raise PhysXValueError(f"env_ids holds {ids[outside][0]}, which is outside 0 to {MAX_WORLDS - 1}")
+    return ids.astype(np.int64)
+
+
+def _on_host(tensor: Any, memory: Memory, name: str) -> Column:
+    with memory.active():
+        return memory.to_host(foreign.as_input(tensor, memory, name))

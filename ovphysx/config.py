@@ -1,0 +1,28 @@
+"""Settings of a simulation."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from ovphysx.tensors.errors import PhysXValueError
+
+_GREATEST = {"num_threads": 1024, "substeps": 256, "contacts_per_world": 2**28}
+
+
+@dataclass(frozen=True)
+class PhysXConfig:
+    """The defaults suit nearly every scene."""
+
+    num_threads: int | None = None
+    """CPU threads. None uses every core that the process may."""
+    substeps: int | None = None
+    """Solver substeps in each step. None lets every world choose from its own loads."""
+    strict: bool = False
+    """Makes an error of every load warning."""
+    contacts_per_world: int | None = None
+    """The contact storage to start with. It grows as needed, and never changes a result."""
+
+    def __post_init__(self) -> None:
+        for name, greatest in _GREATEST.items():
+            value = getattr(self, name)
+            if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= greatest):
+                raise PhysXValueError(f"{name} must be None or an integer from 1 to {greatest}, not {value!r}")

@@ -1,0 +1,163 @@
+"""One model, in buffers on one device: runs the programs on it, and looks after contact storage and flags."""
+
+import warnings
+
+import numpy as np
+
+from ovphysx.config import PhysXConfig
+from ovphysx.kernels.launcher import Call, Launcher
+from ovphysx.kernels.tiling import Tiling, plan_tiles
+from ovphysx.model.buffers import lasting_contacts, model_buffers, other_domains, with_state_of
+from ovphysx.model.layout import Layout
+from ovphysx.model.model import Model
+from ovphysx.model.table import Column, starts
+from ovphysx.tensors.errors import PhysXWarning
+from ovphysx.tensors.flags import Attempt, Event, Watch, WorldEdit, WorldStatus
+from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage
+from ovphysx.tensors.types import LOADS, STATE
+
+_PAIRS_PER_SHAPE = 4  # to start with
+_HEADROOM = 1.5
+_LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
+_NAMED_WORLDS = 8
+_CONSEQUENCES = {
+    WorldStatus.NON_FINITE: "turned non-finite: frozen until finite state is written or reset_worlds is called",
+    WorldStatus.OVERFLOW: "missed a step for want of contact storage: use step_sync, or a greater contacts_per_world",
+    WorldStatus.BAD_INPUT: "got an impossible value or index, which was skipped",
+}
+
+
+class Engine:
+    def __init__(self, model: Model, launcher: Launcher, config: PhysXConfig) -> None:
+        self.retired = ""
+        self.layout = Layout(model)
+        self._model, self._launcher = model, launcher
+        self._reported = model.status.copy()
+        self._has_frozen_worlds = bool((model.status & WorldStatus.NON_FINITE).any())
+        # Buffers that the kernels look at in every step, and those written since they last looked.
+        self._watched = sum(int(Watch[name.upper()]) for name in ("force", "wrench") if model.bodies[name].tobytes().strip(b"\0"))
+        self._written = 0
+        self._has_shared_bodies = bool(self.layout.shared.any())
+        self._shared_shapes_are_placed = False
+
+        wanted = config.contacts_per_world or _PAIRS_PER_SHAPE * self.layout.dynamic_shapes
+        carried = np.bincount(lasting_contacts(model.contacts, self.layout)["world"], minlength=model.world_count)
+        self._capacities = np.maximum(np.minimum(wanted, self.layout.most_pairs()), carried)
+        tiling = self._tiling(self._capacities)
+        buffers = model_buffers(model, self.layout, self._capacities, config.substeps or 0) | {"tile": tiling.tiles}
+        sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
+        with launcher.active():
+            self.storage = Storage(launcher, sizes | other_domains(self.layout) | tiling.domains)
+            while buffers:
+                self.storage.upload(*buffers.popitem())
+            self._events = self.storage["events"]
+            self._runner = launcher.bind(self.storage, tiling)
+            self._runner.run(Call(None, "publish"))
+
+    def current_model(self) -> Model:
+        with self._launcher.active():
+            self.accept_writes()
+            return with_state_of(self.storage, self._model, self.layout)
+
+    def note_write(self, watch: int) -> None:
+        if watch & _LOADS:
+            self._watched |= watch
+            return
+        self._written |= watch
+        if not watch & _STATE:  # inertia and principal axes depend on each other, so the order of writes matters
+            self.accept_writes()
+
+    def note_export(self, watch: int) -> None:
+        self._watched |= watch
+
+    def may_have_frozen_worlds(self) -> bool:
+        return self._has_frozen_worlds or self._launcher.asynchronous
+
+    def accept_writes(self) -> None:
+        """Like the other methods that bindings call, this expects the launcher to be active."""
+        if watch := (self._watched | self._written) & ~_LOADS:
+            self._runner.run(Call(None, "accept", watch=watch))
+            self._written = 0
+            self.handle_events()
+
+    def warm_up(self) -> None:
+        with self._launcher.active():
+            self._runner.prepare()
+
+    def step(self, dt: float, count: int, wait: bool) -> None:
+        launcher = self._launcher
+        wait = wait or not launcher.asynchronous
+        with launcher.active():
+            if launcher.asynchronous:
+                if wait:
+                    launcher.wait()  # an overflow of an earlier step must not be taken for this one's
+                self.handle_events()
+            watch, loads = self._watched | self._written, self._watched & _LOADS
+            self._written = 0
+            while count:
+                shared = "step_shared" if self._has_shared_bodies or not self._shared_shapes_are_placed else None
+                count -= self._runner.run(Call(shared, "step", dt, watch, loads, Attempt.FIRST if wait else Attempt.ONLY, count))
+                self._shared_shapes_are_placed, watch = True, loads
+                if wait:
+                    launcher.wait()
+                    while self._events[_OVERFLOWED]:
+                        self._grow()
+                        self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
+                        launcher.wait()
+            self.handle_events()
+
+    def reset(self, chosen: Array, stray_index: Array | None) -> None:
+        """Shared kinematic bodies go back only when every world does."""
+        self.accept_writes()
+        xp, edits = self._launcher.xp, self.storage["world_edits"]
+        chosen = xp.asarray(chosen)
+        edits[...] = xp.concatenate([chosen, chosen.all()[None]]) * np.int32(WorldEdit.RESET)
+        self._runner.run(Call("reset", "reset", watch=self._watched & _LOADS))
+        if stray_index is not None:  # it names no world, so world 0 takes the flag
+            edits[:1] = stray_index * np.int32(WorldEdit.BAD_INDEX)
+            self._written |= _STATE
+        self.handle_events()
+
+    def handle_events(self) -> None:
+        """Costs nothing, and waits for nothing, unless a kernel has asked for attention."""
+        if self._events[_OVERFLOWED]:
+            self._grow()
+        if self._events[_STATUS_CHANGED]:
+            self._report_flags()
+
+    def _tiling(self, capacities: Column) -> Tiling:
+        worlds = self.layout.tiled_worlds(capacities)
+        return plan_tiles(worlds, self._launcher.policy(int(worlds.sizes().sum())))
+
+    def _grow(self) -> None:
+        """Worlds of one size grow together: clones would otherwise overflow one by one."""
+        self._launcher.wait()
+        storage, xp, old = self.storage, self._launcher.xp, self._capacities
+        needed = storage.download("world_step")["pair_count"][:-1]
+        _, alike = np.unique(self.layout.dynamic_shapes, return_inverse=True)
+        wanted = np.zeros(alike.max() + 1, np.int64)
+        np.maximum.at(wanted, alike, np.where(needed > old, np.ceil(_HEADROOM * needed), 0).astype(np.int64))
+        capacities = np.maximum(old, np.minimum(wanted[alike], self.layout.most_pairs()))
+
+        tiling, contacts, world = self._tiling(capacities), storage["contact"], storage.download("world")
+        places = xp.asarray(np.arange(old.sum()) + np.repeat(starts(capacities - old)[:-1], old))
+        storage.resize({"contact": int(capacities.sum()), "pair": tiling.domains["pair"]})
+        storage["contact"][places] = contacts
+        world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
+        storage.upload("world", world)
+        storage.upload("tile", tiling.tiles)
+        self._capacities, self._runner = capacities, self._launcher.bind(storage, tiling)
+        self._events[_OVERFLOWED] = 0
+
+    def _report_flags(self) -> None:
+        self._launcher.wait()
+        self._events[_STATUS_CHANGED] = 0
+        status = self.storage.download("status")[:-1]
+        fresh, self._reported = status & ~self._reported, status
+        self._has_frozen_worlds = bool((status & WorldStatus.NON_FINITE).any())
+        for flag, consequence in _CONSEQUENCES.items():
+            if len(worlds := np.flatnonzero(fresh & flag)):
+                names = ", ".join(map(str, worlds[:_NAMED_WORLDS]))
+                more = f" and {len(worlds) - _NAMED_WORLDS} more" if len(worlds) > _NAMED_WORLDS else ""
+                message = f"world{'s' * (len(worlds) > 1)} {names}{more} {consequence}"
+                warnings.warn(message, PhysXWarning, stacklevel=5)

@@ -1,0 +1,155 @@
+"""From the model to the buffers of the field table, and back."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ovphysx.description import Hull, ShapeKind
+from ovphysx.model import poses
+from ovphysx.model.layout import Layout
+from ovphysx.model.model import BODY_STATE_FIELDS, Model, states_at
+from ovphysx.model.table import Column, Table, starts
+from ovphysx.tensors.flags import BodyFlag, Event
+from ovphysx.tensors.storage import Storage, host_rows
+
+_AXIS_NOISE = 1e-7  # what a quaternion leaves in the normal of a plane that lies along the axes
+_CELLS_PER_SHAPE = 2  # how finely the broad phase's tree tells positions apart
+
+
+def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: int) -> dict[str, Column]:
+    """Host arrays for the fields that do not start as zeros."""
+    buffers = _bodies(model, layout) | _shapes(model, layout) | _filters(model, layout) | _hulls(model.hulls)
+    buffers |= _public_surfaces(layout, buffers["surface"], buffers["body_shapes"])
+    buffers |= contact_buffers(model.contacts, layout, capacities)
+
+    world = buffers["world"] = host_rows("world", model.world_count + 1)
+    world["origin"], world["gravity"] = model.origins, model.gravity
+    world["first_shape"], world["shape_count"] = layout.first_shape[:-1], np.diff(layout.first_shape)
+    world["first_tree_node"] = np.where(layout.has_tree, layout.first_tree_node[:-1], -1)
+    world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
+    for index in np.flatnonzero(layout.has_tree):
+        sizes = buffers["surface"]["size"][layout.first_shape[index] : layout.first_shape[index + 1]]
+        world["tree_cell"][index] = 2 * np.median(sizes) / _CELLS_PER_SHAPE
+    buffers["status"] = np.append(model.status, 0)
+
+    scene = buffers["scene"] = host_rows("scene", 1)
+    scene["meter"], scene["fixed_substeps"] = 1 / model.units.meters_per_unit, substeps
+    scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
+    scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
+    return buffers
+
+
+def other_domains(layout: Layout) -> dict[str, int]:
+    """The sizes that neither the model's buffers nor the tiling give."""
+    return {"shape_slot": int(layout.shape_counts.max(initial=0)), "bound": int(layout.first_tree_node[-1]), "event": len(Event)}
+
+
+def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
+    """The model with the state that the buffers have reached."""
+    bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}
+    return replace(
+        model,
+        bodies=model.bodies.having(**bodies),
+        shapes=model.shapes.having(surface=storage.download("surface")[layout.shape_rows[:-1]]),
+        contacts=contacts_of(storage, layout),
+        status=storage.download("status")[:-1],
+    )
+
+
+def contacts_of(storage: Storage, layout: Layout) -> Table:
+    """Follows every shape's list at once."""
+    stored, first = storage.download("contact"), storage.download("world")["first_contact"][layout.shape_worlds]
+    owner, at = np.arange(len(first)), storage.download("first_contact")
+    owners, slots = [owner[:0]], [owner[:0]]
+    while len(owner := owner[at >= 0]):
+        owners.append(owner)
+        slots.append(first[owner] + at[at >= 0])
+        at = stored["next"][slots[-1]]
+    contact = stored[np.concatenate(slots)]
+    pairs = np.stack([np.concatenate(owners), contact["partner"]], axis=1)
+    return Table(shapes=layout.shape_order[pairs], contact=contact)
+
+
+def lasting_contacts(contacts: Table, layout: Layout) -> Table:
+    """Those whose shapes can still meet, by owner, with the shapes' rows."""
+    pairs = layout.shape_rows[contacts["shapes"]]
+    own, other = layout.shape_worlds[pairs].T
+    rows = np.flatnonzero((own == other) | (other == len(layout.dynamic_shapes)))
+    return contacts.having(shapes=pairs, world=own).take(rows[np.argsort(pairs[rows, 0], kind="stable")])
+
+
+def contact_buffers(contacts: Table, layout: Layout, capacities: Column) -> dict[str, Column]:
+    lasting = lasting_contacts(contacts, layout)
+    (owner, partner), world, contact = lasting["shapes"].T, lasting["world"], lasting["contact"]
+    place = np.arange(len(world)) - np.searchsorted(world, world)
+    contact["partner"], contact["next"] = partner, np.where(np.diff(owner, append=-1) == 0, place + 1, -1)
+    stored, first = host_rows("contact", int(capacities.sum())), np.full(len(layout.shape_order), -1)
+    stored[starts(capacities)[world] + place] = contact
+    first[owner[::-1]] = place[::-1]
+    return {"contact": stored, "first_contact": first}
+
+
+def _bodies(model: Model, layout: Layout) -> dict[str, Column]:
+    bodies = model.bodies.take(layout.body_order)
+    buffers = {name: bodies[name] for name in BODY_STATE_FIELDS}
+    buffers["body"]["world"] = layout.worlds
+    buffers["body_flags"] = bodies["body_flags"] & ~int(BodyFlag.SHARED) | layout.shared * int(BodyFlag.SHARED)
+    buffers["loaded_state"] = states_at(bodies["loaded_pose"], bodies["loaded_velocity"])
+    spans = buffers["body_shapes"] = host_rows("body_shapes", len(bodies))
+    attached = np.flatnonzero(layout.shape_bodies >= 0)[::-1]
+    spans["first"][layout.shape_bodies[attached]], spans["count"] = attached, layout.shape_counts
+    return buffers
+
+
+def _shapes(model: Model, layout: Layout) -> dict[str, Column]:
+    shapes = model.shapes.take(layout.shape_order)
+    shape = host_rows("shape", len(shapes))
+    shape["position"], shape["rotation"] = shapes["pose"][:, :3], shapes["pose"][:, 3:]
+    shape["body"], shape["world"] = layout.shape_bodies, layout.shape_worlds
+    for name in ("half_extents", "radius", "kind", "hull", "stage_order"):
+        shape[name] = shapes[name]
+    planes = shapes["kind"] == ShapeKind.PLANE
+    normals = poses.rotate(shapes["pose"][planes, 3:], np.array([0.0, 0.0, 1.0]))
+    shape["half_extents"][planes] = np.where(np.abs(normals) < _AXIS_NOISE, 0, normals)
+    return {"shape": shape, "surface": shapes["surface"]}
+
+
+def _public_surfaces(layout: Layout, surface: Column, spans: Column) -> dict[str, Column]:
+    attached = np.flatnonzero(layout.shape_bodies >= 0)
+    body = layout.shape_bodies[attached]
+    places, size = (body, attached - spans["first"][body]), (len(spans), layout.shape_counts.max(initial=0))
+    buffers = {name: np.zeros(size, np.float32) for name in ("contact_offset", "rest_offset")}
+    for name, buffer in buffers.items():
+        buffer[places] = surface[name][attached]
+    material = np.zeros(size, host_rows("material", 0).dtype)
+    for name in material.dtype.names or ():
+        material[name][places] = surface[name][attached]
+    return buffers | {"material": material}
+
+
+def _filters(model: Model, layout: Layout) -> dict[str, Column]:
+    pairs = np.sort(layout.shape_rows[model.exclusions], axis=1)  # the earlier shape is the one that looks
+    own, other = layout.shape_worlds[pairs].T
+    pairs = pairs[(own == other) | (other == model.world_count)]
+    counts = np.bincount(pairs[:, 0], minlength=len(model.shapes))
+    filters = host_rows("filter", len(model.shapes))
+    filters["group"] = model.shapes["group"][layout.shape_order]
+    filters["first_excluded"], filters["excluded_count"] = starts(counts)[:-1], counts
+    padded = np.pad(model.groups_collide, ((0, 0), (0, -len(model.groups_collide) % 32)))
+    return {
+        "filter": filters,
+        "excluded": pairs[np.argsort(pairs[:, 0]), 1],
+        "groups_collide": np.packbits(padded, axis=1, bitorder="little").view(np.int32).ravel(),
+    }
+
+
+def _hulls(hulls: tuple[Hull, ...]) -> dict[str, Column]:
+    faces = [face for hull in hulls for face in hull.faces]
+    spans, face = host_rows("hull", len(hulls)), host_rows("hull_face", len(faces))
+    spans["vertex_count"], spans["face_count"] = [len(h.vertices) for h in hulls], [len(h.faces) for h in hulls]
+    spans["first_vertex"], spans["first_face"] = starts(spans["vertex_count"])[:-1], starts(spans["face_count"])[:-1]
+    face["normal"], face["corner_count"] = np.concatenate([np.zeros((0, 3)), *(h.normals for h in hulls)]), [*map(len, faces)]
+    face["first_corner"] = starts(face["corner_count"])[:-1]
+    vertex = host_rows("hull_vertex", int(spans["vertex_count"].sum()))
+    vertex["position"] = np.concatenate([np.zeros((0, 3)), *(hull.vertices for hull in hulls)])
+    return {"hull": spans, "hull_face": face, "hull_vertex": vertex, "hull_corner": np.concatenate([np.zeros(0, int), *faces])}

@@ -1,0 +1,107 @@
+"""Copying a subtree into other worlds, as whole arrays."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ovphysx.description import Floats
+from ovphysx.model import paths, poses
+from ovphysx.model.model import SHARED, Model
+from ovphysx.model.table import Column, Table, renumbering
+from ovphysx.model.worlds import moved_bodies, moved_poses, regrouped, root_poses
+from ovphysx.tensors.errors import PhysXValueError
+
+_SAME_ROTATION = 2e-7  # between quaternions' components: float32 cannot tell them apart
+
+
+def with_clones(model: Model, source: str, targets: list[str], places: Floats | None, worlds: Column | None) -> Model:
+    """Copies take the source's present state and properties, but not its pending forces or contacts."""
+    root = root_poses(model, [source])[0]
+    _check_targets(model, source, targets)
+    if not targets:
+        return model
+    model, source_world = _with_source_in_a_world(model, source, root)
+    worlds = model.world_count + np.arange(len(targets)) if worlds is None else worlds
+    source_origin = model.origins[source_world].astype(float)
+    places = np.tile(root, (len(targets), 1)) if places is None else places
+    turns = _turns(root[3:], places[:, 3:])
+
+    # A new world's origin is its first target's, so that a plain copy has the very numbers of the source.
+    is_new = ~np.isin(worlds, [0, *model.roots.values()])
+    model = model.with_world_count(max(model.world_count, int(worlds.max()) + 1))
+    origins, pivot = model.origins.copy(), root[:3] - source_origin
+    origins[worlds[is_new][::-1]] = (places[is_new, :3] - pivot)[::-1]
+    shifts = places[:, :3].astype(np.float32).astype(float) - origins[worlds]
+    shifts -= pivot if turns is None else poses.rotate(turns, pivot)
+
+    def copies(table: Table, rows: Column) -> tuple[Table, Column, Floats, Floats | None]:
+        """The rows once for each target, and each copy's target, shift and turn."""
+        target = np.repeat(np.arange(len(targets)), len(rows))
+        copied = table.take(np.tile(rows, len(targets))).having(path=paths.moved(table["path"][rows], source, targets))
+        return copied, target, shifts[target], None if turns is None else turns[target]
+
+    body_rows = np.flatnonzero(paths.within(model.bodies["path"], source))
+    bodies, target, shift, turn = copies(model.bodies, body_rows)
+    pending = {name: np.zeros_like(bodies[name]) for name in ("force", "wrench")}
+    bodies = moved_bodies(bodies, shift, turn).having(world=worlds[target], **pending)
+
+    shape_rows = np.flatnonzero(paths.within(model.shapes["path"], source))
+    shapes, target, shift, turn = copies(model.shapes, shape_rows)
+    static = shapes["body"] < 0
+    body = renumbering(body_rows, len(model.bodies))[shapes["body"]] + len(model.bodies) + target * len(body_rows)
+    pose = shapes["pose"]
+    pose[static] = moved_poses(pose[static], shift[static], None if turn is None else turn[static])
+    shapes = shapes.having(body=np.where(static, -1, body), world=np.where(static, worlds[target], SHARED))
+
+    frames, target, shift, turn = copies(model.frames, np.flatnonzero(paths.within(model.frames["path"], source)))
+    local = moved_poses(frames["pose"], -source_origin, None)
+    frames = frames.having(pose=moved_poses(local, shift + origins[worlds[target]], turn))
+    return replace(
+        model,
+        bodies=model.bodies + bodies,
+        shapes=model.shapes + shapes,
+        frames=model.frames + frames,
+        exclusions=np.concatenate([model.exclusions, _copied_exclusions(model, shape_rows, len(targets))]),
+        roots=model.roots | dict(zip(targets, worlds.tolist(), strict=True)),
+        origins=origins,
+    )
+
+
+def _check_targets(model: Model, source: str, targets: list[str]) -> None:
+    numbers = {target: number for number, target in enumerate(targets)}
+    occupied = paths.owners(np.concatenate([model.bodies["path"], model.frames["path"]]), numbers)
+    if (occupied >= 0).any():
+        raise PhysXValueError(f"target path {targets[occupied[occupied >= 0].min()]} is already in use")
+    if source != "/" and (inside := paths.within(np.array(targets, object), source)).any():
+        raise PhysXValueError(f"target path {targets[inside.argmax()]} is inside the source {source}")
+
+
+def _with_source_in_a_world(model: Model, source: str, root: Floats) -> tuple[Model, int]:
+    """A source that is in no world yet joins world 0, and the first to do so gives that world its origin."""
+    world = paths.nearest(source, model.roots)
+    names = np.array(list(model.roots), object)
+    for inner in names[paths.within(names, source)]:
+        if model.roots[inner] != max(world, 0):
+            raise PhysXValueError(f"source path {source} spans several worlds: {inner} is world {model.roots[inner]}")
+    if world >= 0:
+        return model, world
+    origins = model.origins.copy()
+    if 0 not in model.roots.values():
+        origins[0] = root[:3]
+    return regrouped(model, model.roots | {source: 0}, origins), 0
+
+
+def _turns(source: Floats, targets: Floats) -> Floats | None:
+    """From the source's rotation to each target's. None if there is no turning, which spares all rounding."""
+    turns = poses.multiply(targets, poses.conjugate(source))
+    unturned = np.abs(turns[:, :3]).max(axis=1) < _SAME_ROTATION
+    turns[unturned] = poses.IDENTITY[3:]
+    return None if unturned.all() else turns
+
+
+def _copied_exclusions(model: Model, shape_rows: Column, copies: int) -> Column:
+    """A copy is kept from the copies of what its source is kept from, and from the same shapes outside."""
+    numbers = renumbering(shape_rows, len(model.shapes))[model.exclusions]
+    involved = (numbers >= 0).any(axis=1)
+    first = len(model.shapes) + len(shape_rows) * np.arange(copies)[:, None, None]
+    return np.where(numbers[involved] >= 0, first + numbers[involved], model.exclusions[involved]).reshape(-1, 2)

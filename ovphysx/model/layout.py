@@ -1,0 +1,57 @@
+"""The order that bodies and shapes have in the buffers."""
+
+import numpy as np
+
+from ovphysx.kernels.tiling import Worlds
+from ovphysx.model.model import SHARED, Model
+from ovphysx.model.table import Column, renumbering, starts
+
+_LEAST_TREE_SHAPES = 96  # fewer are tested faster one after another
+_TREE_FANOUT = 16
+
+
+class Layout:
+    """Bodies come by world, in stage order. So do shapes, grouped by body and those of dynamic bodies first."""
+
+    def __init__(self, model: Model) -> None:
+        count, bodies, shapes = model.world_count, model.bodies, model.shapes
+        self.body_order = np.argsort(bodies["world"], kind="stable")
+        self.body_rows = renumbering(self.body_order, len(bodies))
+        self.paths: Column = bodies["path"][self.body_order]
+        self.worlds = bodies["world"][self.body_order].astype(np.int32)
+        self.kinematic: Column = model.kinematic()[self.body_order]
+        self.shared: Column = model.shared_bodies()[self.body_order]
+
+        world, body = model.shape_worlds(), self.body_rows[shapes["body"]]
+        world = np.where(world == SHARED, count, world)
+        immovable = np.append(self.kinematic, True)[body]
+        self.shape_order = np.lexsort((body, immovable, world))
+        self.shape_rows = renumbering(self.shape_order, len(shapes))
+        self.shape_worlds: Column = world[self.shape_order]
+        self.shape_bodies: Column = body[self.shape_order]
+        self.shape_counts = np.bincount(body[body >= 0], minlength=len(bodies)).astype(np.int32)
+
+        self.first_body = starts(np.bincount(self.worlds, minlength=count))
+        self.first_shape = starts(np.bincount(world, minlength=count + 1))
+        self.dynamic_shapes: Column = np.bincount(world[~immovable], minlength=count)
+        leaves = np.diff(self.first_shape)
+        self.has_tree: Column = leaves >= _LEAST_TREE_SHAPES
+        self.first_tree_node = len(shapes) + starts(_tree_nodes(leaves) * self.has_tree)
+
+    def tiled_worlds(self, capacities: Column) -> Worlds:
+        shared = np.flatnonzero(self.shared)
+        span = (int(shared[0]), int(shared[-1]) + 1) if len(shared) else (0, 0)
+        return Worlds(self.first_body, self.first_shape, starts(capacities), self.has_tree, span)
+
+    def most_pairs(self) -> Column:
+        """For each world, if all of its shapes touched."""
+        leaves, dynamic = np.diff(self.first_shape), self.dynamic_shapes
+        return np.asarray(dynamic * (dynamic - 1) // 2 + dynamic * (leaves[:-1] - dynamic + leaves[-1]))
+
+
+def _tree_nodes(leaves: Column) -> Column:
+    total = level = leaves
+    while level.max() > _TREE_FANOUT:
+        level = -(-level // _TREE_FANOUT)
+        total = total + level
+    return total

@@ -1,0 +1,96 @@
+"""Adding a described stage to the model, and taking it out again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ovphysx.description import SceneDescription
+from ovphysx.model import paths
+from ovphysx.model.model import Model, Units, body_table, frame_table, shape_table
+from ovphysx.model.table import Column, Table, renumbering
+from ovphysx.model.worlds import regrouped
+from ovphysx.tensors.errors import PhysXValueError
+
+
+def conflicts(model: Model, description: SceneDescription) -> list[str]:
+    """A line for each scene-wide setting of a further stage that differs from the one in force."""
+    lines, units = [], _units_of(description)
+    if model.handles and units != model.units:
+        lines.append(f"/: has {units}, but its numbers are used as they are beside {model.units}")
+    if model.gravity_is_authored and description.has_physics_scene and not np.allclose(description.gravity, model.gravity):
+        lines.append(f"/: has gravity {description.gravity.tolist()}, but {model.gravity.tolist()} stays in force")
+    return lines
+
+
+def with_source(model: Model, description: SceneDescription, prefix: str, handle: int) -> Model:
+    if not model.handles:
+        model = replace(model, units=_units_of(description), gravity=description.gravity)
+    if description.has_physics_scene and not model.gravity_is_authored:
+        model = replace(model, gravity=description.gravity, gravity_is_authored=True)
+
+    def prefixed(table: Table) -> Table:
+        return table.having(path=paths.moved(table["path"], "/", [prefix])) if prefix else table
+
+    bodies, frames = prefixed(body_table(description.bodies, handle)), prefixed(frame_table(description, handle))
+    shapes = prefixed(shape_table(description.colliders, handle, 1 / model.units.meters_per_unit))
+    if taken := {*bodies["path"], *shapes["path"]}.intersection([*model.bodies["path"], *model.shapes["path"]]):
+        raise PhysXValueError(f"{min(taken)} is already loaded: give add_usd another path_prefix")
+
+    def shifted(column: str, first: int, offset: int) -> Column:
+        return np.where(shapes[column] >= first, shapes[column] + offset, shapes[column])
+
+    shapes = shapes.having(
+        body=shifted("body", 0, len(model.bodies)),
+        hull=shifted("hull", 0, len(model.hulls)),
+        group=shifted("group", 1, len(model.groups_collide) - 1),
+        stage_order=shapes["stage_order"] + model.shapes["stage_order"].max(initial=-1) + 1,
+    )
+    # Authored poses are in the frame of no world; `regrouped` takes them from there.
+    bodies = bodies.having(world=np.full(len(bodies), -1))
+    joined = replace(
+        model,
+        bodies=model.bodies + bodies,
+        shapes=model.shapes + shapes,
+        frames=model.frames + frames,
+        exclusions=np.concatenate([model.exclusions, description.filtered_pairs + len(model.shapes)]),
+        hulls=model.hulls + description.hulls,
+        groups_collide=_joined_groups(model.groups_collide, description.groups_collide),
+        handles=model.handles | {handle},
+    )
+    return regrouped(joined, model.roots, model.origins)
+
+
+def without_source(model: Model, handle: int) -> Model:
+    """Clones of the source go with it, and so do the last worlds if that leaves them empty."""
+    if model.handles == {handle}:
+        return Model()
+    model = model.keeping(model.bodies["handle"] != handle, model.shapes["handle"] != handle)
+    names = list(model.roots)
+    numbers = {name: number for number, name in enumerate(names)}
+    in_use = np.unique(paths.owners(np.concatenate([model.bodies["path"], model.shapes["path"]]), numbers))
+    roots = {names[number]: model.roots[names[number]] for number in in_use if number >= 0}
+    hulls = np.setdiff1d(model.shapes["hull"], [-1])
+    groups = np.union1d(model.shapes["group"], [0])
+    shapes = model.shapes.having(
+        hull=renumbering(hulls, len(model.hulls))[model.shapes["hull"]],
+        group=renumbering(groups, len(model.groups_collide))[model.shapes["group"]],
+    )
+    return replace(
+        model.with_world_count(max(roots.values(), default=0) + 1),
+        shapes=shapes,
+        frames=model.frames.take(model.frames["handle"] != handle),
+        hulls=tuple(model.hulls[hull] for hull in hulls),
+        groups_collide=model.groups_collide[np.ix_(groups, groups)],
+        roots=roots,
+        handles=model.handles - {handle},
+    )
+
+
+def _units_of(description: SceneDescription) -> Units:
+    return Units(description.meters_per_unit, description.kilograms_per_unit, description.up_axis)
+
+
+def _joined_groups(old: Column, new: Column) -> Column:
+    """To a group of one stage, the other stage's colliders are in no group."""
+    across = old[:, :1] & new[:1, 1:]
+    return np.block([[old, across], [across.T, new[1:, 1:]]])

@@ -1,0 +1,232 @@
+"""The field table: every buffer, declared once. Allocation, kernel-side structs and bindings derive from it.
+
+Positions are relative to the world's origin, except in the public buffers. Shapes come by world, those of dynamic
+bodies first; shapes that every world sees come last, as one more world whose origin is zero.
+"""
+
+from .schema import Field, Role, record
+
+POSE = record("Pose", position="Vec3", rotation="Quat")
+TWIST = record("Twist", linear="Vec3", angular="Vec3")
+FORCE = record("Force", force="Vec3")
+WRENCH = record("Wrench", force="Vec3", torque="Vec3", point="Vec3")
+MATERIAL = record("Material", static_friction="float", dynamic_friction="float", restitution="float")
+
+SCENE = record(
+    "Scene",
+    meter="float",  # one metre, in the stage's units
+    fixed_substeps="int",  # 0 lets each world choose
+    shared_world="int",
+    shape_slots="int",  # columns of the per-shape tensors
+    bounds_stride="int",
+    group_words="int",
+)
+LAUNCH = record("Launch", dt="float", watch="int", attempt="int")
+WORLD = record(
+    "World",
+    origin="Vec3",
+    gravity="Vec3",
+    tree_cell="float",
+    first_tree_node="int",  # -1 if it has too few shapes to need a tree
+    first_shape="int",
+    shape_count="int",
+    first_contact="int",
+    contact_capacity="int",
+)
+WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int")
+BODY = record(
+    "Body",
+    center="Vec3",  # of mass, in the prim frame
+    mass="float",
+    axes="Quat",  # principal axes, in the prim frame
+    moments="Vec3",
+    world="int",
+    linear_damping="float",
+    angular_damping="float",
+    max_linear_speed="float",
+    max_angular_speed="float",
+)
+# `residual` is what rounding took from `position`: slow bodies far from the origin still move at their speed.
+BODY_STATE = record("BodyState", position="Vec3", residual="Vec3", rotation="Quat", linear="Vec3", angular="Vec3")
+SPAN = record("Span", first="int", count="int")
+SHAPE = record(
+    "Shape",
+    position="Vec3",  # in its body's frame
+    body="int",  # -1 if static
+    rotation="Quat",
+    half_extents="Vec3",  # of a plane: its normal, which a quaternion would round
+    radius="float",
+    kind="int",
+    world="int",
+    hull="int",
+    stage_order="int",
+)
+SURFACE = record(
+    "Surface",
+    static_friction="float",
+    dynamic_friction="float",
+    restitution="float",
+    size="float",  # the length that tolerances scale with
+    friction_mode="int",
+    restitution_mode="int",
+    contact_offset="float",
+    rest_offset="float",
+)
+FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int")
+HULL = record("Hull", first_vertex="int", vertex_count="int", first_face="int", face_count="int")
+HULL_VERTEX = record("HullVertex", position="Vec3")
+HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
+# What a touching pair remembers. It holds forces, not impulses, so that the step size may change.
+CONTACT = record(
+    "Contact",
+    partner="int",  # the other shape
+    next="int",  # the owning shape's next contact, counted from its world's first; -1 ends the list
+    color="int",
+    slipping="int",
+    points="Vec3[4]",  # from the owning body's centre of mass
+    normal_forces="float[4]",
+    friction="Vec3",
+    twist="float",
+    slip="Vec3",
+    twist_slip="float",
+    last_load="float",
+    substep_rate="float",
+)
+TILE_SPAN = record(
+    "TileSpan",
+    first_world="int",
+    end_world="int",
+    first_body="int",
+    end_body="int",
+    first_shape="int",
+    end_shape="int",
+    first_contact="int",
+    contact_capacity="int",
+    tree_leaves="int",  # of its largest tree
+    # Where its scratch starts:
+    slot="int",
+    first_node="int",
+    first_placed="int",
+    first_pair="int",
+)
+TILE_COUNTS = record(
+    "TileCounts",
+    pairs="int",
+    touching="int",
+    uncolored="int",
+    colored="int",
+    dynamic_colors="int",
+    fixed_colors="int",
+    substeps="int",
+    bouncy="int",
+    pairs_of_kind="int[7]",
+)
+PLACED = record(
+    "Placed",
+    position="Vec3",
+    radius="float",
+    rotation="Quat",
+    half_extents="Vec3",
+    rest_offset="float",
+    travel="Vec3",  # expected in this step
+    reach="float",  # contact offset, and what turning adds to the travel
+)
+CARRIER = record("Carrier", pivot="Vec3", linear="Vec3", angular="Vec3")
+PAIR = record(
+    "Pair",
+    shape_a="int",  # on a dynamic body; owns the pair
+    shape_b="int",
+    node_a="int",
+    node_b="int",  # -1 if nothing can move shape_b
+    next="int",
+    previous="int",  # its contact of the last step, or -1
+    color="int",
+    kind="int",
+    swapped="int",  # whether the narrow phase takes shape_b first
+)
+MANIFOLD = record(
+    "Manifold",
+    normal="Vec3",  # from b to a
+    count="int",  # slots from here on are empty
+    points="Vec3[4]",  # on a's surface
+    gaps="float[4]",  # negative where the shapes overlap; infinite for an empty slot
+    across="Vec3",  # from the nearest point on a to where it will meet b
+)
+RESPONSE = record("Response", inverse_mass="float", inverse_inertia="Sym3")
+NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3")
+PALETTE = record("Palette", taken="int", next_spare="int")
+
+MOTION_WORDS, ROW_WORDS, PAIR_KINDS = 40, 120, 7
+STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
+
+FIELDS = (
+    # Public, in the layout of their bindings.
+    Field("pose", "body", POSE, STATE),
+    Field("velocity", "body", TWIST, STATE),
+    Field("acceleration", "body", TWIST, STATE),
+    Field("force", "body", FORCE, STATE),
+    Field("wrench", "body", WRENCH, STATE),
+    Field("mass", "body", "float", STATE),
+    Field("inertia", "body", "float", STATE, 9),
+    Field("com_pose", "body", POSE, STATE),
+    Field("disable_simulation", "body", "byte", STATE),
+    Field("disable_gravity", "body", "byte", STATE),
+    Field("material", "body", MATERIAL, STRUCTURE, "shape_slot"),
+    Field("contact_offset", "body", "float", STRUCTURE, "shape_slot"),
+    Field("rest_offset", "body", "float", STRUCTURE, "shape_slot"),
+    Field("status", "world", "int", STATE),
+    # What the kernels have accepted of the above, and the rest of the model.
+    Field("scene", "one", SCENE, STRUCTURE),
+    Field("world", "world", WORLD, STRUCTURE),
+    Field("body", "body", BODY, STATE),
+    Field("body_flags", "body", "int", STATE),
+    Field("body_shapes", "body", SPAN, STRUCTURE),
+    Field("accepted_inertia", "body", "float", STATE, 9),
+    Field("state", "body", BODY_STATE, STATE),  # of a kinematic body: its target
+    Field("kinematic_start", "body", BODY_STATE, STATE),
+    Field("loaded_state", "body", BODY_STATE, STRUCTURE),
+    Field("shape", "shape", SHAPE, STRUCTURE),
+    Field("surface", "shape", SURFACE, STATE),
+    Field("filter", "shape", FILTER, STRUCTURE),
+    Field("excluded", "exclusion", "int", STRUCTURE),
+    Field("groups_collide", "group_word", "int", STRUCTURE),
+    Field("hull", "hull", HULL, STRUCTURE),
+    Field("hull_vertex", "hull_vertex", HULL_VERTEX, STRUCTURE),
+    Field("hull_face", "hull_face", HULL_FACE, STRUCTURE),
+    Field("hull_corner", "hull_corner", "int", STRUCTURE),
+    Field("first_contact", "shape", "int", STATE),
+    Field("contact", "contact", CONTACT, STATE),
+    # Scheduling.
+    Field("launch", "one", LAUNCH, SCRATCH),
+    Field("events", "event", "int", SCRATCH),
+    Field("barrier", "one", "int", SCRATCH, 2),
+    Field("tile", "tile", TILE_SPAN, STRUCTURE),
+    Field("tile_age", "tile", "int", SCRATCH),
+    Field("counts", "slot", TILE_COUNTS, SCRATCH),
+    Field("world_edits", "world", "int", SCRATCH),
+    Field("world_step", "world", WORLD_STEP, SCRATCH),
+    # Collision.
+    Field("bounds", "bound", "float", SCRATCH, 6),  # six planes of `bounds_stride`: shapes, then tree nodes
+    Field("leaf_key", "shape", "uint64", SCRATCH),
+    Field("placed", "placed", PLACED, SCRATCH),
+    Field("carrier", "placed", CARRIER, SCRATCH),
+    Field("first_pair", "placed", "int", SCRATCH),
+    Field("pair", "pair", PAIR, SCRATCH),
+    Field("manifold", "pair", MANIFOLD, SCRATCH),
+    Field("pair_list", "pair", "int", SCRATCH),
+    Field("pairs_by_kind", "pair", "int", SCRATCH, PAIR_KINDS),
+    # The solver.
+    Field("touching_list", "pair", "int", SCRATCH),
+    Field("uncolored_list", "pair", "int", SCRATCH),
+    Field("palette", "node", PALETTE, SCRATCH, 2),
+    Field("bid", "node", "uint64", SCRATCH, 2),
+    Field("bin_end", "pair", "int", SCRATCH, 6),
+    Field("row_pair", "pair", "int", SCRATCH),
+    Field("row", "pair", "float", SCRATCH, ROW_WORDS),  # lane-major
+    Field("motion", "node", "float", SCRATCH, MOTION_WORDS),  # lane-major
+    Field("node_frame", "node", NODE_FRAME, SCRATCH),
+    Field("node_response", "node", RESPONSE, SCRATCH),
+    Field("node_velocity", "node", TWIST, SCRATCH),
+    Field("node_unconstrained", "node", TWIST, SCRATCH),
+    Field("node_travel", "node", TWIST, SCRATCH),
+)

@@ -1,0 +1,99 @@
+"""Other libraries' tensors, taken over DLPack as NumPy arrays or as arrays of the simulation's device."""
+
+from typing import Any
+
+import numpy as np
+
+from .errors import PhysXBufferError, PhysXIndexError, PhysXTypeError, PhysXValueError
+from .storage import Array, Memory
+
+_HOST_DEVICE_TYPES = (1, 3)  # DLPack's CPU and pinned host memory
+_REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)  # each library has its own way to say no
+
+
+def on_host(array: Array) -> bool:
+    return isinstance(array, np.ndarray)
+
+
+def as_input(tensor: Any, memory: Memory, name: str) -> Array:
+    """The tensor's values. They stay on the device if they are there already."""
+    if type(tensor) is np.ndarray:
+        array = tensor
+    elif on_host(tensor) or not hasattr(tensor, "__dlpack__"):
+        try:
+            array = np.asarray(tensor)
+        except _REFUSALS as error:
+            raise PhysXTypeError(f"{name} is not a tensor: {error}") from error
+    else:
+        array = _import(tensor, memory, name)
+    if array.dtype.kind not in "biuf":
+        if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # such as ml_dtypes' bfloat16
+            return array.astype(np.float32)
+        raise PhysXTypeError(f"{name} must hold real or integer numbers, not {array.dtype} ({type(tensor).__name__})")
+    return array
+
+
+def as_output(tensor: Any, memory: Memory) -> Array:
+    """An array that shares the tensor's memory."""
+    array = tensor
+    if not on_host(tensor):
+        if not hasattr(tensor, "__dlpack__"):
+            raise PhysXTypeError(f"read() fills a DLPack tensor, not a {type(tensor).__name__}")
+        if type(tensor).__module__.startswith("jax"):
+            raise PhysXBufferError("a JAX array cannot be filled: use jnp.from_dlpack(binding.read())")
+        try:
+            array = _module_for(tensor, memory).from_dlpack(_detached(tensor), copy=False)
+        except _REFUSALS as error:
+            raise PhysXBufferError(f"read() on {memory.name} cannot fill this tensor: {error}") from error
+    if on_host(array) and not array.flags.writeable:
+        raise PhysXBufferError("read() cannot fill a read-only tensor")
+    return array
+
+
+def row_mask(mask: Any, count: int, memory: Memory, name: str) -> Array:
+    array = as_input(mask, memory, name)
+    if array.shape != (count,):
+        raise PhysXValueError(f"{name} has shape {tuple(array.shape)}, but must have shape ({count},)")
+    return array != 0
+
+
+def mask_of_indices(indices: Any, count: int, memory: Memory, name: str) -> tuple[Array, Array | None]:
+    """A mask of the rows named, and for indices on a GPU, which cannot be refused, whether any was out of range."""
+    array = as_input(indices, memory, name)
+    if array.ndim != 1:
+        raise PhysXValueError(f"{name} must have one dimension, but has shape {tuple(array.shape)}")
+    if array.dtype.kind not in "iu" and array.size:
+        raise PhysXTypeError(f"{name} must be integers, not {array.dtype}")
+    xp = np if on_host(array) else memory.xp
+    wide = array.astype(np.int64)
+    outside = (wide < 0) | (wide >= count)
+    if on_host(array) and outside.any():
+        raise PhysXIndexError(f"{name} holds {array[outside][0]}, which is outside 0 to {count - 1}")
+    mask = xp.zeros(count + 1, bool)
+    mask[xp.where(outside, count, wide)] = True
+    return mask[:count], None if on_host(array) else mask[count]
+
+
+def _detached(tensor: Any) -> Any:
+    return tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
+
+
+def _module_for(tensor: Any, memory: Memory) -> Any:
+    return np if tensor.__dlpack_device__()[0] in _HOST_DEVICE_TYPES else memory.xp
+
+
+def _import(tensor: Any, memory: Memory, name: str) -> Array:
+    tensor = _detached(tensor)
+    if hasattr(tensor, "resolve_neg"):  # PyTorch may negate lazily, which DLPack cannot say
+        tensor = tensor.resolve_neg()
+    if any(kind in str(getattr(tensor, "dtype", "")) for kind in ("bfloat16", "float8")):  # NumPy has neither
+        tensor = tensor.float() if hasattr(tensor, "float") else tensor.astype("float32")
+    try:
+        device_type, device_id = tensor.__dlpack_device__()
+        if device_type in _HOST_DEVICE_TYPES:
+            return np.from_dlpack(tensor)
+        if memory.name == f"cuda:{device_id}":
+            return memory.xp.from_dlpack(tensor)  # has the producer order its work before our stream
+        return np.from_dlpack(tensor, device="cpu")
+    except _REFUSALS as error:
+        raise PhysXTypeError(f"{name} cannot be read over DLPack: {error}") from error

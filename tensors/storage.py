@@ -1,0 +1,120 @@
+"""The buffers of the field table, on one device."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .fields import FIELDS
+from .schema import Field, Record
+
+Array = Any  # a NumPy or a CuPy array
+ALIGNMENT = 64  # JAX copies a buffer that is less aligned
+_OVER_READ = 256  # a SIMD load may reach past the last item, and idle lanes read item 0 of an empty field
+_SCALARS = {"float": np.float32, "int": np.int32, "byte": np.uint8, "uint64": np.uint64}
+_WORDS = {"Vec3": (3,), "Quat": (4,), "Sym3": (6,)}
+FIELD_BY_NAME = {field.name: field for field in FIELDS}
+
+
+class Memory(Protocol):
+    """What storage and bindings need of a device."""
+
+    name: str
+    xp: Any  # the array module
+
+    def allocate(self, size: int) -> Array:
+        """Zeroed, aligned bytes."""
+
+    def allocate_mapped(self, size: int) -> NDArray[np.uint8]:
+        """Zeroed host bytes that kernels can write."""
+
+    def to_host(self, array: Array) -> NDArray[Any]: ...
+
+    def address(self, array: Array) -> int: ...
+
+    def active(self) -> AbstractContextManager[Any]:
+        """Within this, array operations run on the device, in order with the kernels."""
+
+
+def aligned_bytes(size: int) -> NDArray[np.uint8]:
+    block = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % ALIGNMENT
+    return block[start : start + size]
+
+
+@cache
+def dtype_of(element: Record | str) -> np.dtype[Any]:
+    if isinstance(element, str):
+        return np.dtype(_SCALARS[element])
+    return np.dtype(
+        [
+            (name, _SCALARS.get(kind, np.float32), ((length,) if length else ()) + _WORDS.get(kind, ()))
+            for name, kind, length in element.members
+        ]
+    )
+
+
+def host_rows(name: str, count: int) -> NDArray[Any]:
+    """Zeroed host rows for a field, with the members of its record by name."""
+    field = FIELD_BY_NAME[name]
+    shape = (count, field.width) if isinstance(field.width, int) and field.width > 1 else count
+    return np.zeros(shape, dtype_of(field.element))
+
+
+class Storage:
+    """`storage[name]` is a device array with a row for each item. Records show as float32 words."""
+
+    def __init__(self, memory: Memory, sizes: Mapping[str, int]) -> None:
+        self.memory = memory
+        self.sizes = dict(sizes)
+        self._arrays: dict[str, Array] = {}
+        self._addresses: dict[str, int] = {}
+        self.resize(sizes)
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def resize(self, sizes: Mapping[str, int]) -> None:
+        """Give these domains new, zeroed buffers. If memory runs out, nothing changes."""
+        merged = self.sizes | dict(sizes)
+        fresh = {field.name: self._allocate(field, merged) for field in FIELDS if field.domain in sizes}
+        self.sizes = merged
+        for name, (array, address) in fresh.items():
+            self._arrays[name], self._addresses[name] = array, address
+
+    def addresses(self) -> list[int]:
+        """The kernels' struct of fields."""
+        return [self._addresses[field.name] for field in FIELDS]
+
+    def upload(self, name: str, rows: NDArray[Any]) -> None:
+        target = self._arrays[name]
+        if target.size:
+            words = np.ascontiguousarray(rows, dtype_of(FIELD_BY_NAME[name].element)).view(target.dtype)
+            target[...] = self.memory.xp.asarray(words.reshape(target.shape))
+
+    def download(self, name: str) -> NDArray[Any]:
+        """A host copy, shaped as `host_rows` would be."""
+        field = FIELD_BY_NAME[name]
+        rows = np.array(self.memory.to_host(self._arrays[name]))
+        if isinstance(field.element, str):
+            return rows
+        records: NDArray[Any] = rows.view(dtype_of(field.element))
+        return records[..., 0]
+
+    def _allocate(self, field: Field, sizes: Mapping[str, int]) -> tuple[Array, int]:
+        shape = [sizes[field.domain]]
+        if field.width != 1:
+            shape.append(sizes[field.width] if isinstance(field.width, str) else field.width)
+        dtype = dtype_of(field.element)
+        if isinstance(field.element, Record):
+            shape.append(dtype.itemsize // 4)
+            dtype = np.dtype(np.float32)
+        size = int(np.prod(shape)) * dtype.itemsize
+        if field.domain == "event":
+            mapped = self.memory.allocate_mapped(size)
+            return mapped.view(dtype), mapped.ctypes.data
+        block = self.memory.allocate(size + _OVER_READ)
+        return block[:size].view(dtype).reshape(shape), self.memory.address(block)

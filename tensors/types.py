@@ -1,0 +1,102 @@
+"""The tensor types, and the one table that says what each is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from . import derived, validity
+from .flags import Watch
+from .storage import Array
+from .validity import Rule
+
+
+class TensorType(IntEnum):
+    """What a binding exposes. docs/tensors.md gives the shapes, frames and units."""
+
+    RIGID_BODY_POSE = 1
+    RIGID_BODY_VELOCITY = 2
+    RIGID_BODY_MASS = 3
+    RIGID_BODY_INERTIA = 4
+    RIGID_BODY_COM_POSE = 5
+    RIGID_BODY_ACCELERATION = 6
+    RIGID_BODY_INV_MASS = 7
+    RIGID_BODY_INV_INERTIA = 8
+    RIGID_BODY_DISABLE_SIMULATION = 9
+    RIGID_BODY_FORCE = 50
+    RIGID_BODY_WRENCH = 51
+    RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION = 100
+    RIGID_BODY_CONTACT_OFFSET = 101
+    RIGID_BODY_REST_OFFSET = 102
+    RIGID_BODY_DISABLE_GRAVITY = 103
+
+    ARTICULATION_ROOT_POSE = 10
+    ARTICULATION_ROOT_VELOCITY = 11
+    ARTICULATION_MASS_CENTER_WORLD = 12
+    ARTICULATION_MASS_CENTER_LOCAL = 13
+    ARTICULATION_LINK_POSE = 20
+    ARTICULATION_LINK_VELOCITY = 21
+    ARTICULATION_LINK_ACCELERATION = 22
+    ARTICULATION_DOF_POSITION = 30
+    ARTICULATION_DOF_VELOCITY = 31
+    ARTICULATION_DOF_POSITION_TARGET = 32
+    ARTICULATION_DOF_VELOCITY_TARGET = 33
+    ARTICULATION_DOF_ACTUATION_FORCE = 34
+    ARTICULATION_DOF_STIFFNESS = 35
+    ARTICULATION_DOF_DAMPING = 36
+    ARTICULATION_DOF_LIMIT = 37
+    ARTICULATION_DOF_MAX_VELOCITY = 38
+    ARTICULATION_DOF_MAX_FORCE = 39
+    ARTICULATION_DOF_ARMATURE = 40
+    ARTICULATION_DOF_FRICTION_PROPERTIES = 41
+    ARTICULATION_LINK_WRENCH = 52
+    ARTICULATION_BODY_MASS = 60
+    ARTICULATION_BODY_COM_POSE = 61
+    ARTICULATION_BODY_INERTIA = 62
+    ARTICULATION_BODY_INV_MASS = 63
+    ARTICULATION_BODY_INV_INERTIA = 64
+    ARTICULATION_BODY_DISABLE_GRAVITY = 65
+    ARTICULATION_JACOBIAN = 70
+    ARTICULATION_MASS_MATRIX = 71
+    ARTICULATION_CORIOLIS_AND_CENTRIFUGAL_FORCE = 72
+    ARTICULATION_GRAVITY_FORCE = 73
+    ARTICULATION_LINK_INCOMING_JOINT_FORCE = 74
+    ARTICULATION_DOF_PROJECTED_JOINT_FORCE = 75
+    ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION = 110
+    ARTICULATION_CONTACT_OFFSET = 111
+    ARTICULATION_REST_OFFSET = 112
+    ARTICULATION_DOF_DRIVE_FORCE = 1000
+
+
+STATE = Watch.POSE | Watch.VELOCITY
+LOADS = Watch.FORCE | Watch.WRENCH
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    field: str
+    watch: Watch | None = None  # what the kernels must look at after a write; None if it is read-only
+    rules: tuple[Rule, ...] = ()  # what a write from the host must satisfy
+    derive: Callable[[Any, Array], Array] | None = None  # makes the tensor from the field's rows
+
+
+_T = TensorType
+SPECS = {
+    _T.RIGID_BODY_POSE: TensorSpec("pose", Watch.POSE, (validity.ROTATION,)),
+    _T.RIGID_BODY_VELOCITY: TensorSpec("velocity", Watch.VELOCITY),
+    _T.RIGID_BODY_ACCELERATION: TensorSpec("acceleration"),
+    _T.RIGID_BODY_MASS: TensorSpec("mass", Watch.MASS, (validity.FINITE, validity.POSITIVE)),
+    _T.RIGID_BODY_INV_MASS: TensorSpec("mass", derive=derived.reciprocal),
+    _T.RIGID_BODY_INERTIA: TensorSpec("inertia", Watch.MASS, (validity.FINITE, validity.INERTIA)),
+    _T.RIGID_BODY_INV_INERTIA: TensorSpec("inertia", derive=derived.inverse_3x3),
+    _T.RIGID_BODY_COM_POSE: TensorSpec("com_pose", Watch.MASS, (validity.FINITE, validity.ROTATION)),
+    _T.RIGID_BODY_DISABLE_SIMULATION: TensorSpec("disable_simulation", Watch.SWITCHES),
+    _T.RIGID_BODY_DISABLE_GRAVITY: TensorSpec("disable_gravity", Watch.SWITCHES),
+    _T.RIGID_BODY_FORCE: TensorSpec("force", Watch.FORCE),
+    _T.RIGID_BODY_WRENCH: TensorSpec("wrench", Watch.WRENCH),
+    _T.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION: TensorSpec(
+        "material", Watch.SURFACE, (validity.FINITE, validity.NOT_NEGATIVE, validity.RESTITUTION)
+    ),
+    _T.RIGID_BODY_CONTACT_OFFSET: TensorSpec("contact_offset", Watch.SURFACE, (validity.FINITE, validity.NOT_NEGATIVE)),
+    _T.RIGID_BODY_REST_OFFSET: TensorSpec("rest_offset", Watch.SURFACE, (validity.FINITE,)),
+}

@@ -1,0 +1,33 @@
+"""What a written value must satisfy. The kernels apply the same rules to values that the host never sees."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_TINY = 1e-30
+_ASYMMETRY = 1e-4  # of the trace
+
+
+class Rule(NamedTuple):
+    demand: str
+    holds: Callable[[NDArray[np.float32]], NDArray[np.bool_]]  # keeps the leading axes
+
+
+def _is_inertia(rows: NDArray[np.float32]) -> NDArray[np.bool_]:
+    matrix = rows.astype(np.float64).reshape(-1, 3, 3)
+    asymmetry = np.abs(matrix - matrix.transpose(0, 2, 1)).sum(axis=(1, 2)) / 2
+    symmetric = asymmetry <= _ASYMMETRY * np.trace(matrix, axis1=1, axis2=2)
+    return np.asarray(symmetric & (np.linalg.eigvalsh(matrix)[:, 0] > _TINY))
+
+
+FINITE = Rule("must be finite", np.isfinite)
+POSITIVE = Rule("must be greater than 0", lambda values: values > _TINY)
+NOT_NEGATIVE = Rule("must not be negative", lambda values: values >= 0)
+RESTITUTION = Rule("must have a restitution of at most 1", lambda values: values[..., 2] <= 1)
+INERTIA = Rule("must be symmetric and positive definite", _is_inertia)
+ROTATION = Rule(
+    "must have a quaternion (xyzw) that is not zero",
+    lambda poses: ~(np.einsum("ij,ij->i", poses[:, 3:], poses[:, 3:]) < _TINY),
+)
