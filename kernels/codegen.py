@@ -22,7 +22,10 @@ def kernels_of(programs: Mapping[str, Program]) -> list[Kernel]:
 
 def generated_headers(programs: Mapping[str, Program]) -> dict[str, str]:
     """The text of each header that the kernel sources include from `generated/`."""
-    return {"generated/fields.cuh": _join(_fields_header()), "generated/programs.cuh": _join(_programs_header(programs))}
+    return {
+        "generated/fields.cuh": _join(_fields_header()),
+        "generated/programs.cuh": _join(_programs_header(programs)),
+    }
 
 
 def flattened(entry: str, programs: Mapping[str, Program]) -> str:

@@ -84,7 +84,9 @@ class CpuLauncher:
 
     def bind(self, storage: Storage, tiling: Tiling) -> "CpuRunner":
         groups = [[int(value) for value in group] for group in (tiling.shared, tiling.narrow, tiling.wide)]
-        return CpuRunner(_native.Runner(self.lanes, storage.addresses(), groups, self.threads, tiling.per_worker), self._programs)
+        return CpuRunner(
+            _native.Runner(self.lanes, storage.addresses(), groups, self.threads, tiling.per_worker), self._programs
+        )
 
     def wait(self, timeout: float | None = None) -> bool:
         return True  # every call is complete on return

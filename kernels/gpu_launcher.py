@@ -183,4 +183,6 @@ class GpuRunner:
             launches = [(group.tiles, group.first)] if group.tiles else []
         for blocks, first_tile in launches:
             for kernel in launcher.programs[program]:
-                kernels[kernel.name]((blocks,), (BLOCK_SIZE,), (self._fields, np.int32(first_tile), np.int32(group.wide)))
+                kernels[kernel.name](
+                    (blocks,), (BLOCK_SIZE,), (self._fields, np.int32(first_tile), np.int32(group.wide))
+                )

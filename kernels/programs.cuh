@@ -12,9 +12,11 @@ DEVICE int unit_count(void (*)(const Fields&, const Tile&, int), Range range) { 
 DEVICE int unit_count(void (*)(const Fields&, const Tile&, Batch), Range range) {
   return range.end > range.begin ? (range.end - 1) / LANES - range.begin / LANES + 1 : 0;
 }
-template <void (*stage)(const Fields&, const Tile&, int)> DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
+template <void (*stage)(const Fields&, const Tile&, int)>
+DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
   stage(f, tile, range.begin + unit);
 }
-template <void (*stage)(const Fields&, const Tile&, Batch)> DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
+template <void (*stage)(const Fields&, const Tile&, Batch)>
+DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
   stage(f, tile, batch_at((range.begin / LANES + unit) * LANES, range));
 }

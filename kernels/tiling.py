@@ -80,7 +80,9 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
         base = int(_padded(np.array(shared_shapes))) if domain == "placed" else 0
         stride = int(padded[:narrow_count].max(initial=0))
         own[f"first_{domain}"] = base + (0 if policy.workers else np.cumsum(padded) - padded)
-        domains[domain] = base + int(max((policy.workers if narrow_count > 1 else 1) * stride, padded.max()) if policy.workers else padded.sum())
+        domains[domain] = base + int(
+            max((policy.workers if narrow_count > 1 else 1) * stride, padded.max()) if policy.workers else padded.sum()
+        )
         per_worker.append(stride)
     tiles["slot"] = 0 if policy.workers else np.arange(len(tiles))
     return Tiling(

@@ -33,7 +33,9 @@ def number(value: Any, name: str) -> float:
 def step_size(dt: Any) -> float:
     seconds = number(dt, "the step size dt")
     if seconds and not _STEP_RANGE[0] <= seconds <= _STEP_RANGE[1]:
-        raise PhysXValueError(f"the step size dt must be 0, or {_STEP_RANGE[0]:g} to {_STEP_RANGE[1]:g} seconds, not {dt}")
+        raise PhysXValueError(
+            f"the step size dt must be 0, or {_STEP_RANGE[0]:g} to {_STEP_RANGE[1]:g} seconds, not {dt}"
+        )
     return seconds
 
 

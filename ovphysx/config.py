@@ -24,5 +24,7 @@ class PhysXConfig:
     def __post_init__(self) -> None:
         for name, greatest in _GREATEST.items():
             value = getattr(self, name)
-            if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= greatest):
+            if value is not None and (
+                isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= greatest
+            ):
                 raise PhysXValueError(f"{name} must be None or an integer from 1 to {greatest}, not {value!r}")

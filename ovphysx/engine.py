@@ -35,7 +35,9 @@ class Engine:
         self._reported = model.status.copy()
         self._has_frozen_worlds = bool((model.status & WorldStatus.NON_FINITE).any())
         # Buffers that the kernels look at in every step, and those written since they last looked.
-        self._watched = sum(int(Watch[name.upper()]) for name in ("force", "wrench") if model.bodies[name].tobytes().strip(b"\0"))
+        self._watched = sum(
+            int(Watch[name.upper()]) for name in ("force", "wrench") if model.bodies[name].tobytes().strip(b"\0")
+        )
         self._written = 0
         self._has_shared_bodies = bool(self.layout.shared.any())
         self._shared_shapes_are_placed = False
@@ -96,7 +98,9 @@ class Engine:
             self._written = 0
             while count:
                 shared = "step_shared" if self._has_shared_bodies or not self._shared_shapes_are_placed else None
-                count -= self._runner.run(Call(shared, "step", dt, watch, loads, Attempt.FIRST if wait else Attempt.ONLY, count))
+                count -= self._runner.run(
+                    Call(shared, "step", dt, watch, loads, Attempt.FIRST if wait else Attempt.ONLY, count)
+                )
                 self._shared_shapes_are_placed, watch = True, loads
                 if wait:
                     launcher.wait()

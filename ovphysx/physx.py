@@ -106,7 +106,9 @@ class PhysX:
         is. `env_ids` names each target's world, new or existing, instead of the next unused one.
         """
         source, targets = checked_path(source_path, "source_path"), checked_roots(target_paths, "target_paths")
-        places = None if parent_transforms is None else arguments.placements(parent_transforms, len(targets), self._launcher)
+        places = (
+            None if parent_transforms is None else arguments.placements(parent_transforms, len(targets), self._launcher)
+        )
         worlds = None if env_ids is None else arguments.world_ids(env_ids, len(targets), self._launcher)
         return self._restructure("clone", lambda model: with_clones(model, source, targets, places, worlds))
 
@@ -197,7 +199,9 @@ class PhysX:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         self.release()
 
     def _structure(self) -> Model:

@@ -75,7 +75,9 @@ COMMIT = Kernel(
     Each("nodes", "commit_bodies"),
 )
 
-RESET = Kernel("reset", Each("bodies", "reset_bodies"), Each("shapes", "forget_contacts"), Each("worlds", "clear_flags"))
+RESET = Kernel(
+    "reset", Each("bodies", "reset_bodies"), Each("shapes", "forget_contacts"), Each("worlds", "clear_flags")
+)
 
 PROGRAMS: dict[str, Program] = {
     "step": (ACCEPT_WRITES, BOUND_SHAPES, FIND_PAIRS, COLLIDE_PRIMITIVES, COLLIDE_HULLS, COLOR, PREPARE, SOLVE, COMMIT),

@@ -139,7 +139,9 @@ class TensorBinding:
         source = self._live_source()
         if self._spec.derive or self._view is None:
             reason = "is computed" if self._spec.derive else "has rows that are not evenly spaced"
-            raise PhysXBufferError(f"this {self._type.name} binding {reason}, so it has no view: use read() and write()")
+            raise PhysXBufferError(
+                f"this {self._type.name} binding {reason}, so it has no view: use read() and write()"
+            )
         with self._memory.active():
             source.accept_writes()
         source.note_export(self._watch)
@@ -165,7 +167,9 @@ class TensorBinding:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         self.destroy()
 
     def __repr__(self) -> str:
@@ -184,7 +188,9 @@ class TensorBinding:
 
     def _check_shape(self, shape: Sequence[int]) -> None:
         if shape != self._shape:
-            raise PhysXValueError(f"tensor has shape {tuple(shape)}, but this {self._type.name} binding has {self._shape}")
+            raise PhysXValueError(
+                f"tensor has shape {tuple(shape)}, but this {self._type.name} binding has {self._shape}"
+            )
 
     def _checked_output(self, tensor: Any) -> Array:
         target = foreign.as_output(tensor, self._memory)
@@ -209,7 +215,9 @@ class TensorBinding:
             if indices is not None:
                 warnings.warn("write() got both indices and a mask: the mask is used", PhysXWarning, stacklevel=3)
             return picked, None
-        return (None, None) if indices is None else foreign.mask_of_indices(indices, self.count, self._memory, "indices")
+        return (
+            (None, None) if indices is None else foreign.mask_of_indices(indices, self.count, self._memory, "indices")
+        )
 
     def _refuse_impossible(self, values: NDArray[Any], picked: Array | None) -> None:
         if picked is not None and not foreign.on_host(picked):
@@ -224,7 +232,9 @@ class TensorBinding:
                 broken[self._padding[checked]] = False
             if broken.any():
                 row = checked[np.argwhere(broken)[0, 0]]
-                raise PhysXValueError(f"{self._type.name} of {self._paths[row]} (row {row}) {rule.demand}: got {values[row].tolist()}")
+                raise PhysXValueError(
+                    f"{self._type.name} of {self._paths[row]} (row {row}) {rule.demand}: got {values[row].tolist()}"
+                )
 
     def _store(self, values: Array, picked: Array | None) -> None:
         xp = self._memory.xp

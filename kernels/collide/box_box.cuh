@@ -18,7 +18,8 @@ DEVICE Axis best_edge_axis(const Basis& a, Vec3 half_a, Vec3 half_b, Vec3 offset
                         halves[(i + 2) % 3] * magnitudes(edges[(i + 1) % 3]);
     const auto challenge = [&](Vec3 axis, Real squared, Real distance, Real radius) {
       const Real scale = 1.0f / root(squared);
-      best.challenge(squared > PARALLEL_SINE_SQUARED, (sign_of(distance) * scale) * axis, (magnitude(distance) - radius) * scale);
+      best.challenge(squared > PARALLEL_SINE_SQUARED, (sign_of(distance) * scale) * axis,
+                     (magnitude(distance) - radius) * scale);
     };
     challenge({0.0f, -e.z, e.y}, sine_squared.x, along.x, extent.x);
     challenge({e.z, 0.0f, -e.x}, sine_squared.y, along.y, extent.y);
@@ -29,7 +30,9 @@ DEVICE Axis best_edge_axis(const Basis& a, Vec3 half_a, Vec3 half_b, Vec3 offset
 
 // The corners of the overlap of a face with the rectangle |x| <= half_x, |y| <= half_y, each with its z as its gap.
 DEVICE void clip_to_rectangle(const BoxFace& face, Real half_x, Real half_y, Candidate<Real> (&corners)[12]) {
-  const auto corner = [](Mask valid, Vec3 point) { return Candidate<Real>{point, select(valid, point.z, Real(INFINITE))}; };
+  const auto corner = [](Mask valid, Vec3 point) {
+    return Candidate<Real>{point, select(valid, point.z, Real(INFINITE))};
+  };
   UNROLL for (int i = 0; i < 2; ++i) {
     const Vec3 along = i ? face.v : face.u, aside = i ? face.u : face.v, rate = safe_reciprocals(along);
     const Real reach_x = half_x * magnitude(rate.x), reach_y = half_y * magnitude(rate.y);
@@ -44,9 +47,11 @@ DEVICE void clip_to_rectangle(const BoxFace& face, Real half_x, Real half_y, Can
   }
   const Real scale = 1.0f / (face.u.x * face.v.y - face.u.y * face.v.x);
   UNROLL for (int i = 0; i < 4; ++i) {
-    const Real x = i & 1 ? half_x : -half_x, y = i & 2 ? half_y : -half_y, dx = x - face.center.x, dy = y - face.center.y;
+    const Real x = i & 1 ? half_x : -half_x, y = i & 2 ? half_y : -half_y, dx = x - face.center.x,
+               dy = y - face.center.y;
     const Real u = (dx * face.v.y - dy * face.v.x) * scale, v = (dy * face.u.x - dx * face.u.y) * scale;
-    corners[8 + i] = corner(magnitude(u) <= 1.0f && magnitude(v) <= 1.0f, {x, y, face.center.z + u * face.u.z + v * face.v.z});
+    corners[8 + i] =
+        corner(magnitude(u) <= 1.0f && magnitude(v) <= 1.0f, {x, y, face.center.z + u * face.u.z + v * face.v.z});
   }
 }
 
@@ -73,8 +78,8 @@ DEVICE Touch collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) 
 
   // The reference face is the one that lies flattest to the axis. An edge contact is then one corner of the overlap.
   const Vec3 normal_in_a = a.to_local(axis.direction);
-  const Mask on_a = (a_wins && !edge_wins) ||
-                    (edge_wins && greatest(magnitudes(normal_in_a)) > greatest(magnitudes(axis.direction)));
+  const Mask on_a =
+      (a_wins && !edge_wins) || (edge_wins && greatest(magnitudes(normal_in_a)) > greatest(magnitudes(axis.direction)));
   const auto pick = [&](Mask first, const Basis& one, const Basis& other) {
     return Basis{select(first, one.x, other.x), select(first, one.y, other.y), select(first, one.z, other.z)};
   };
@@ -83,7 +88,8 @@ DEVICE Touch collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) 
   const Vec3 z = dominant_axis(outwards), x = next_axis(z), y = next_axis(x);
   const Basis frame{reference.to_world(x), reference.to_world(y), reference.to_world(signs(outwards) * z)};
   const Vec3 origin = select(on_a, offset, zero3()) + dot(z, half) * frame.z;
-  const BoxFace incident = face_towards(pick(on_a, b, a), select(on_a, half_b, half_a), select(on_a, axis.direction, -axis.direction));
+  const BoxFace incident =
+      face_towards(pick(on_a, b, a), select(on_a, half_b, half_a), select(on_a, axis.direction, -axis.direction));
   const Vec3 incident_center = select(on_a, zero3(), offset) + incident.center - origin;
 
   Candidate<Real> corners[12], kept[4];

@@ -18,8 +18,12 @@ struct Convex {
   BasisT<float> axes;
 
   DEVICE Convex(const Fields& fields, int shape, const Placed& placed, Float3 origin)
-      : f(fields), kind(f.shape[shape].kind), hull(kind == ShapeKind::HULL ? f.hull[f.shape[shape].hull] : Hull{}),
-        position(placed.position - origin), half(placed.half_extents), axes(basis_of(placed.rotation)) {}
+      : f(fields),
+        kind(f.shape[shape].kind),
+        hull(kind == ShapeKind::HULL ? f.hull[f.shape[shape].hull] : Hull{}),
+        position(placed.position - origin),
+        half(placed.half_extents),
+        axes(basis_of(placed.rotation)) {}
 
   DEVICE Float3 to_world(Float3 local) const { return position + axes.to_world(local); }
   DEVICE Float3 vertex(int index) const { return f.hull_vertex[hull.first_vertex + index].position; }

@@ -33,7 +33,8 @@ SLOW_PATH Nearest nearest_on_triangle(const Simplex& simplex, int i, int j, int 
   const Float3 normal = normalized(cross(b - a, c - a));
   const float wa = dot(cross(b, c - b), normal), wb = dot(cross(c, a - c), normal), wc = dot(cross(a, b - a), normal);
   if (!(wa > 0.0f && wb > 0.0f && wc > 0.0f)) {
-    return nearer(nearer(nearest_on_edge(simplex, i, j), nearest_on_edge(simplex, j, k)), nearest_on_edge(simplex, k, i));
+    return nearer(nearer(nearest_on_edge(simplex, i, j), nearest_on_edge(simplex, j, k)),
+                  nearest_on_edge(simplex, k, i));
   }
   Nearest nearest{dot(a, normal) * normal, {}};
   const float scale = 1.0f / (wa + wb + wc);

@@ -28,14 +28,16 @@ DEVICE void clip_to_left(const Outline& outline, Float3 start, Float3 end, float
 }
 
 // The overlap of two faces, with each corner on a's and its gap to b's.
-DEVICE Outline& overlap_of(const Polygon& a, const Polygon& b, const BasisT<float>& frame, float slack, Outline (&work)[2]) {
+DEVICE Outline& overlap_of(const Polygon& a, const Polygon& b, const BasisT<float>& frame, float slack,
+                           Outline (&work)[2]) {
   const bool on_a = -dot(a.normal, frame.z) > dot(b.normal, frame.z);
   const Polygon &reference = on_a ? a : b, &incident = on_a ? b : a;
   const Float3 normal = frame.to_local(reference.normal), anchor = frame.to_local(reference.corners[0]);
   if (magnitude(normal.z) < EDGE_ON_COSINE) return work[0];
   for (int i = 0; i < incident.count; ++i) work[0].add(frame.to_local(incident.corners[i]), 0.0f);
   for (int i = 0; i < reference.count; ++i) {
-    const Float3 p = frame.to_local(reference.corners[i]), q = frame.to_local(reference.corners[(i + 1) % reference.count]);
+    const Float3 p = frame.to_local(reference.corners[i]),
+                 q = frame.to_local(reference.corners[(i + 1) % reference.count]);
     clip_to_left(work[i % 2], on_a ? q : p, on_a ? p : q, slack, work[1 - i % 2]);  // a's face is seen from behind
   }
   Outline& overlap = work[reference.count % 2];
@@ -48,7 +50,8 @@ DEVICE Outline& overlap_of(const Polygon& a, const Polygon& b, const BasisT<floa
   return overlap;
 }
 
-DEVICE ScalarTouch touch_of_outline(Outline& outline, const BasisT<float>& frame, float distance, const ShapePairT<float, int>& pair) {
+DEVICE ScalarTouch touch_of_outline(Outline& outline, const BasisT<float>& frame, float distance,
+                                    const ShapePairT<float, int>& pair) {
   const float radii = pair.a.radius + pair.b.radius;
   for (int i = 0; i < outline.count; ++i) {
     const float gap = max_of(outline.corners[i].gap, distance) - radii;
@@ -82,7 +85,8 @@ SLOW_PATH ScalarTouch collide_convex(const Fields& f, const ShapePairT<float, in
   const Approach approach = closest_approach(a, b, precision, simplex);
   Separation best{normalized(approach.apart), length(approach.apart)};
   if (best.distance <= precision) best = shallowest_overlap(a, b, simplex, precision);
-  if (!(best.distance - radii < pair.margin)) return touch_at_point<int>(best.normal, pair.a.position, best.distance - radii);
+  if (!(best.distance - radii < pair.margin))
+    return touch_at_point<int>(best.normal, pair.a.position, best.distance - radii);
 
   // A face's own normal is exact, and steady from step to step. Take one that is nearly as good as the best.
   a.support_face(-best.normal, face_a);

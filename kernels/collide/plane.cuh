@@ -2,7 +2,9 @@
 #pragma once
 #include "collide/touch.cuh"
 
-DEVICE Real height_above(const PlacedLanes& plane, Vec3 point) { return dot(point - plane.position, plane.half_extents); }
+DEVICE Real height_above(const PlacedLanes& plane, Vec3 point) {
+  return dot(point - plane.position, plane.half_extents);
+}
 
 DEVICE Touch collide_round_plane(const Fields&, const ShapePair& pair, Mask) {
   const Vec3 normal = pair.b.half_extents, axis = pair.a.half_extents.x * basis_of(pair.a.rotation).x;

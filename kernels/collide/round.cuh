@@ -3,12 +3,14 @@
 #include "collide/touch.cuh"
 
 // Two ends of a line of contact, and the nearest point in case it lies between them. The deepest comes first.
-DEVICE Touch touch_along_line(Vec3 normal, Candidate<Real> nearest, Candidate<Real> start, Candidate<Real> end, Real size) {
+DEVICE Touch touch_along_line(Vec3 normal, Candidate<Real> nearest, Candidate<Real> start, Candidate<Real> end,
+                              Real size) {
   const Mask reversed = end.gap < start.gap;
   const Candidate<Real> low{select(reversed, end.point, start.point), min_of(start.gap, end.gap)};
   const Candidate<Real> high{select(reversed, start.point, end.point), max_of(start.gap, end.gap)};
   const Mask between = nearest.gap < low.gap - CLIP_SLACK * size;
-  Touch touch = touch_at_point<Int>(normal, select(between, nearest.point, low.point), select(between, nearest.gap, low.gap));
+  Touch touch =
+      touch_at_point<Int>(normal, select(between, nearest.point, low.point), select(between, nearest.gap, low.gap));
   const auto unless_same = [&](Candidate<Real> other) {
     return select(length_squared(other.point - touch.points[0]) > square(SAME_POINT * size), other.gap, Real(INFINITE));
   };
@@ -54,7 +56,8 @@ DEVICE Touch collide_sphere_box(const Fields&, const ShapePair& pair, Mask) {
   const Vec3 nearest_face = signs(center) * dominant_axis(heights - splat(least(heights)));
   const Mask inside = distance <= 0.0f;
   const Vec3 normal = axes.to_world(select(inside, nearest_face, (1.0f / distance) * outside));
-  return touch_at_point<Int>(normal, pair.a.position - pair.a.radius * normal, select(inside, height, distance) - pair.a.radius);
+  return touch_at_point<Int>(normal, pair.a.position - pair.a.radius * normal,
+                             select(inside, height, distance) - pair.a.radius);
 }
 
 DEVICE Vec3 safe_reciprocals(Vec3 a) {

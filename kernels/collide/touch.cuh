@@ -55,10 +55,13 @@ template <class T> DEVICE void keep_four(const Candidate<T>* candidates, int cou
   kept[1] = best_candidate(candidates, count, apart * apart, spread);
   const Vec3T<T> b = kept[1].point;
   const T sliver = select(kept[1].gap < INFINITE, apart * root(spread(kept[1])), T(INFINITE));
-  kept[2] = best_candidate(candidates, count, sliver, [&](const Candidate<T>& c) { return magnitude(area(a, b, c.point)); });
+  kept[2] =
+      best_candidate(candidates, count, sliver, [&](const Candidate<T>& c) { return magnitude(area(a, b, c.point)); });
   const Vec3T<T> c = kept[2].point;
   const T outwards = -sign_of(area(a, b, c));
-  kept[3] = best_candidate(candidates, count, select(kept[2].gap < INFINITE, sliver, T(INFINITE)), [&](const Candidate<T>& d) {
-    return max_of(max_of(outwards * area(a, b, d.point), outwards * area(b, c, d.point)), outwards * area(c, a, d.point));
-  });
+  kept[3] = best_candidate(candidates, count, select(kept[2].gap < INFINITE, sliver, T(INFINITE)),
+                           [&](const Candidate<T>& d) {
+                             return max_of(max_of(outwards * area(a, b, d.point), outwards * area(b, c, d.point)),
+                                           outwards * area(c, a, d.point));
+                           });
 }

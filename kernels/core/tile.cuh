@@ -23,7 +23,8 @@ struct Batch {
 
 DEVICE Batch batch_at(int first, Range range) {
   const Int index = lane_numbers() + first;
-  return {first, min_of(max_of(index, Int(range.begin)), Int(range.end - 1)), index >= range.begin && index < range.end};
+  return {first, min_of(max_of(index, Int(range.begin)), Int(range.end - 1)),
+          index >= range.begin && index < range.end};
 }
 
 struct Tile : TileSpan {

@@ -31,10 +31,10 @@ constexpr float DEEPEST_POINT_SLOPE = 0.002f;   // rad; below this tilt a patch'
 constexpr float PARALLEL_SINE_SQUARED = 1.0e-6f;
 constexpr float SIDE_BY_SIDE_SINE_SQUARED = 0.01f;  // capsules within about 6 degrees touch along a line
 constexpr float CONVEX_PRECISION = 1.0e-4f;         // of the size: where GJK and EPA stop
-constexpr float CLIP_SLACK = 1.0e-3f;  // of the size: faces that match exactly still clip to their corners
-constexpr float EDGE_ON_COSINE = 0.1f;  // a face this steep to the normal is no use for clipping
+constexpr float CLIP_SLACK = 1.0e-3f;               // of the size: faces that match exactly still clip to their corners
+constexpr float EDGE_ON_COSINE = 0.1f;              // a face this steep to the normal is no use for clipping
 constexpr float ROUND_SIDESTEP = 0.01f;  // of the size: sideways travel before a hit that makes its normal stale
-constexpr float FLAT_SIDESTEP = 0.1f;  // the same between flat-sided shapes
+constexpr float FLAT_SIDESTEP = 0.1f;    // the same between flat-sided shapes
 constexpr int MAX_LOOK_AHEADS = 3;
 constexpr int MAX_CONVEX_ITERATIONS = 48;
 

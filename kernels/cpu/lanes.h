@@ -64,14 +64,18 @@ DEVICE bool any(Mask mask) { return bits(mask) != 0; }
 DEVICE int lowest_bit(unsigned set) { return __builtin_ctz(set); }
 DEVICE int lane(const Int& value, int index) { return value.v[index]; }
 
-template <template <class, class> class Record> DEVICE Record<float, int> lane(const Record<Real, Int>& lanes, int index) {
+template <template <class, class> class Record>
+DEVICE Record<float, int> lane(const Record<Real, Int>& lanes, int index) {
   Record<float, int> value;
-  for (unsigned i = 0; i < sizeof value / 4; ++i) reinterpret_cast<float*>(&value)[i] = reinterpret_cast<const float*>(&lanes)[i * LANES + index];
+  for (unsigned i = 0; i < sizeof value / 4; ++i)
+    reinterpret_cast<float*>(&value)[i] = reinterpret_cast<const float*>(&lanes)[i * LANES + index];
   return value;
 }
 
-template <template <class, class> class Record> DEVICE void set_lane(Record<Real, Int>& lanes, int index, const Record<float, int>& value) {
-  for (unsigned i = 0; i < sizeof value / 4; ++i) reinterpret_cast<float*>(&lanes)[i * LANES + index] = reinterpret_cast<const float*>(&value)[i];
+template <template <class, class> class Record>
+DEVICE void set_lane(Record<Real, Int>& lanes, int index, const Record<float, int>& value) {
+  for (unsigned i = 0; i < sizeof value / 4; ++i)
+    reinterpret_cast<float*>(&lanes)[i * LANES + index] = reinterpret_cast<const float*>(&value)[i];
 }
 
 DEVICE Int lane_numbers() {

@@ -42,8 +42,8 @@ template <class Done> bool spin_until(Done done) {
 
 struct alignas(64) Job {
   std::atomic<bool> taken{false};
-  std::atomic<int> seats{0};    // for helpers; each seat's number is a `worker`
-  std::atomic<int> inside{0};   // helpers that may be reading the members below
+  std::atomic<int> seats{0};   // for helpers; each seat's number is a `worker`
+  std::atomic<int> inside{0};  // helpers that may be reading the members below
   std::atomic<int> front{0}, back{0}, left{0};
   void (*work)(void*, int, int) = nullptr;
   void* context = nullptr;

@@ -57,7 +57,9 @@ DEVICE FloatVector blend(MaskVector mask, FloatVector a, FloatVector b) {
   return FloatVector((mask & IntVector(a)) | (~mask & IntVector(b)));
 }
 DEVICE unsigned mask_bits(MaskVector mask) { return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8); }
-DEVICE FloatVector vector_root(FloatVector a) { return FloatVector{sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])}; }
+DEVICE FloatVector vector_root(FloatVector a) {
+  return FloatVector{sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])};
+}
 DEVICE FloatVector zip_low(FloatVector a, FloatVector b) { return FloatVector{a[0], b[0], a[1], b[1]}; }
 DEVICE FloatVector zip_high(FloatVector a, FloatVector b) { return FloatVector{a[2], b[2], a[3], b[3]}; }
 DEVICE FloatVector join_quads(const float* const* rows, int word) {

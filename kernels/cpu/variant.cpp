@@ -1,5 +1,5 @@
-// The kernels for one SIMD width, and the two ways that a CPU schedules them. Everything but `run` stays private to this
-// file, or the linker could hand one width's instructions to a processor that only has another's.
+// The kernels for one SIMD width, and the two ways that a CPU schedules them. Everything but `run` stays private to
+// this file, or the linker could hand one width's instructions to a processor that only has another's.
 #include "cpu/variant.h"
 
 #include <math.h>
@@ -23,12 +23,15 @@ namespace {
 #include "cpu/lanes.h"
 #include "programs.cuh"
 
-template <auto stage> __attribute__((noinline, flatten)) void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
+template <auto stage>
+__attribute__((noinline, flatten)) void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
   for (int unit = begin; unit < end; ++unit) run_unit<stage>(f, tile, range, unit);
 }
 
 template <class Work> void parallel(int chunks, int threads, Work work) {
-  parallel_for(chunks, threads, [](void* context, int chunk, int worker) { (*static_cast<Work*>(context))(chunk, worker); }, &work);
+  parallel_for(
+      chunks, threads, [](void* context, int chunk, int worker) { (*static_cast<Work*>(context))(chunk, worker); },
+      &work);
 }
 
 // One thread for a tile of small worlds, which then stays in that core's cache; all threads for a large world.
@@ -40,7 +43,8 @@ struct Team {
   template <auto stage, bool contended> void each(const Fields& f, const Tile& tile, Range range) const {
     constexpr int LEAST_ITEMS = 256, CHUNKS_PER_THREAD = 4;
     const int units = unit_count(stage, range);
-    const int chunks = contended || threads == 1 ? 1 : min_of((range.end - range.begin) / LEAST_ITEMS, CHUNKS_PER_THREAD * threads);
+    const int chunks =
+        contended || threads == 1 ? 1 : min_of((range.end - range.begin) / LEAST_ITEMS, CHUNKS_PER_THREAD * threads);
     if (chunks <= 1) return units > 0 ? run_units<stage>(f, tile, range, 0, units) : void();
     parallel(chunks, threads, [&](int chunk, int) {
       run_units<stage>(f, tile, range, int(long(units) * chunk / chunks), int(long(units) * (chunk + 1) / chunks));
@@ -62,7 +66,8 @@ void run_group(const Schedule& schedule, int program, TileGroup group) {
   if (group.wide) {
     for (int i = 0; i < group.count; ++i) run_tile(schedule, program, group.first + i, schedule.threads, 0);
   } else {
-    parallel(group.count, schedule.threads, [&](int i, int worker) { run_tile(schedule, program, group.first + i, 1, worker); });
+    parallel(group.count, schedule.threads,
+             [&](int i, int worker) { run_tile(schedule, program, group.first + i, 1, worker); });
   }
 }
 

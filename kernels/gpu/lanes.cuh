@@ -13,7 +13,9 @@ DEVICE Int lane_numbers() { return 0; }
 DEVICE unsigned bits(Mask mask) { return mask; }
 DEVICE int lowest_bit(unsigned set) { return __ffs(set) - 1; }
 DEVICE int lane(Int value, int) { return value; }
-template <template <class, class> class Record> DEVICE Record<float, int> lane(const Record<Real, Int>& value, int) { return value; }
+template <template <class, class> class Record> DEVICE Record<float, int> lane(const Record<Real, Int>& value, int) {
+  return value;
+}
 template <class T> DEVICE void set_lane(T& lanes, int, const T& value) { lanes = value; }
 DEVICE Real load_lanes(const float* first) { return *first; }
 DEVICE void store_lanes(float* first, Mask mask, Real value) {

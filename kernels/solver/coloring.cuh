@@ -1,7 +1,7 @@
 // Colours the touching pairs so that no two of a colour share a node, and gives each a row, in order of colour.
 //
-// Pairs with something immovable have colours of their own, solved last, and their rows skip that side. A pair keeps its
-// colour while it touches. New pairs bid for their nodes, and one that wins both takes the lowest free colour. Bids
+// Pairs with something immovable have colours of their own, solved last, and their rows skip that side. A pair keeps
+// its colour while it touches. New pairs bid for their nodes, and one that wins both takes the lowest free colour. Bids
 // are made of numbers within the world, so its colours are the same in any batch and any order of threads.
 #pragma once
 #include "stages/worlds.cuh"
@@ -24,9 +24,15 @@ DEVICE int bin_of(const Fields& f, const Tile& tile, int index) {
 }
 
 namespace over {
-DEVICE Range pairs(const Fields& f, const Tile& tile) { return {tile.first_pair, tile.first_pair + counts_of(f, tile).pairs}; }
-DEVICE Range touching_pairs(const Fields& f, const Tile& tile) { return {tile.first_pair, tile.first_pair + counts_of(f, tile).touching}; }
-DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) { return {tile.first_pair, tile.first_pair + counts_of(f, tile).uncolored}; }
+DEVICE Range pairs(const Fields& f, const Tile& tile) {
+  return {tile.first_pair, tile.first_pair + counts_of(f, tile).pairs};
+}
+DEVICE Range touching_pairs(const Fields& f, const Tile& tile) {
+  return {tile.first_pair, tile.first_pair + counts_of(f, tile).touching};
+}
+DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) {
+  return {tile.first_pair, tile.first_pair + counts_of(f, tile).uncolored};
+}
 DEVICE Range bins(const Fields& f, const Tile& tile) { return {0, 2 * color_count(counts_of(f, tile))}; }
 DEVICE Range rows(const Fields& f, const Tile& tile) { return touching_pairs(f, tile); }
 DEVICE Range rows_of_color(const Fields& f, const Tile& tile) {
@@ -36,7 +42,9 @@ DEVICE Range rows_of_color(const Fields& f, const Tile& tile) {
 }  // namespace over
 
 namespace more {
-DEVICE bool color_round(const Fields& f, const Tile& tile) { return counts_of(f, tile).colored < counts_of(f, tile).uncolored; }
+DEVICE bool color_round(const Fields& f, const Tile& tile) {
+  return counts_of(f, tile).colored < counts_of(f, tile).uncolored;
+}
 DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color_count(counts_of(f, tile)); }
 }  // namespace more
 
@@ -87,7 +95,8 @@ DEVICE uint64 bid_of(const Fields& f, const Tile& tile, const Pair& pair) {
   if (pair.node_b < 0) {
     // Stage order ranks an obstacle alike whether it is shared or belongs to the world; copies of one differ in place.
     const int place = pair.shape_b < tile.first_shared_shape ? pair.shape_b - first : 0;
-    return uint64(pair.shape_a - f.body_shapes[shape.body].first) << 48 | uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
+    return uint64(pair.shape_a - f.body_shapes[shape.body].first) << 48 |
+           uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
   }
   // Scrambled, so that a chain of pairs is not decided one link a round.
   constexpr uint64 GOLDEN_RATIO = 0x9e3779b97f4a7c15ull;

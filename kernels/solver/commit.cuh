@@ -13,8 +13,10 @@ DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateL
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
   const TwistLanes velocity = limit_speeds(motion, gather(f.node_velocity, nodes.index));
   // Skipped work may leave a zero of either sign, depending on the other lanes.
-  return {without_negative_zero(position.sum), without_negative_zero(position.error),
-          {without_negative_zero(rotation.v), rotation.w + 0.0f}, without_negative_zero(velocity.linear),
+  return {without_negative_zero(position.sum),
+          without_negative_zero(position.error),
+          {without_negative_zero(rotation.v), rotation.w + 0.0f},
+          without_negative_zero(velocity.linear),
           without_negative_zero(velocity.angular)};
 }
 
@@ -22,7 +24,8 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
   const TwistLanes velocity = gather(f.node_velocity, nodes.index);
   const Vec3 center = gather(f.node_frame, nodes.index).center + motion.shift.get();
-  const Real sum = length_squared(velocity.linear) + length_squared(velocity.angular) + length_squared(motion.turn.get());
+  const Real sum =
+      length_squared(velocity.linear) + length_squared(velocity.angular) + length_squared(motion.turn.get());
   const Mask failed = motion.substeps.get() > 0 && !(is_finite(sum) && is_finite(center));
   for_each_lane(failed, tile.body_of(nodes.index), [&](int body) {
     f.world_step[f.body[body].world].active = 0;
@@ -59,7 +62,8 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   contact.twist = rate * (friction.z - pressure_of(row, impulses).moment_of(friction));
   contact.slip = slip.x * frame.x + slip.y * frame.y, contact.twist_slip = slip.z;
   const Real size = min_of(gather(f.surface, pair.shape_a).size, gather(f.surface, pair.shape_b).size);
-  contact.substep_rate = demanded_rate(contact.last_load, row.last_load.get(), row.last_rate.get(), size, tile.launch.dt);
+  contact.substep_rate =
+      demanded_rate(contact.last_load, row.last_load.get(), row.last_rate.get(), size, tile.launch.dt);
   const Mask stepped = gather(f.world_step, gather(f.shape, pair.shape_a).world).active != 0;
   scatter(f.contact, tile.contact_of(index), rows.active && stepped, contact);
 }
@@ -84,13 +88,16 @@ DEVICE void commit_state(const Fields& f, const Tile& tile, Int body, Mask mask,
                          const BodyStateLanes& after, Int world) {
   store_and_publish(f, body, mask, after, gather(f.world, world).origin);
   const Real rate = 1.0f / tile.launch.dt;
-  scatter(f.acceleration, body, mask, TwistLanes{rate * (after.linear - before.linear), rate * (after.angular - before.angular)});
+  scatter(f.acceleration, body, mask,
+          TwistLanes{rate * (after.linear - before.linear), rate * (after.angular - before.angular)});
 }
 
 // A kinematic body arrives at its target, and reports the velocity that took it there.
-DEVICE void commit_kinematic(const Fields& f, const Tile& tile, Int index, Mask mask, const BodyLanes& body, Int flags) {
+DEVICE void commit_kinematic(const Fields& f, const Tile& tile, Int index, Mask mask, const BodyLanes& body,
+                             Int flags) {
   if (!any(mask)) return;
-  const BodyStateLanes before = gather(f.kinematic_start, index), way = state_at_start(f, tile, index, flags, body.center);
+  const BodyStateLanes before = gather(f.kinematic_start, index),
+                       way = state_at_start(f, tile, index, flags, body.center);
   BodyStateLanes after = gather(f.state, index);
   after.linear = without_negative_zero(way.linear), after.angular = without_negative_zero(way.angular);
   commit_state(f, tile, index, mask, before, after, body.world);
@@ -104,7 +111,9 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
   const Mask stepped = nodes.active && world.active != 0, moved = stepped && motion_at(f, nodes).substeps.get() > 0;
   const BodyStateLanes before = gather(f.state, index);
   commit_state(f, tile, index, moved, before, moved_state(f, nodes, before, body.center), body.world);
-  commit_kinematic(f, tile, index, stepped && (flags & (BodyFlag::KINEMATIC | BodyFlag::SHARED)) == int(BodyFlag::KINEMATIC), body, flags);
+  commit_kinematic(f, tile, index,
+                   stepped && (flags & (BodyFlag::KINEMATIC | BodyFlag::SHARED)) == int(BodyFlag::KINEMATIC), body,
+                   flags);
   const Mask disabled = stepped && has(flags, BodyFlag::DISABLED);
   if (any(disabled)) scatter(f.acceleration, index, disabled, TwistLanes{zero3(), zero3()});
   scatter(f.body_flags, index, stepped && has(flags, BodyFlag::EDITED), flags & ~BodyFlag::EDITED);
@@ -114,5 +123,6 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
 
 STAGE void commit_shared_bodies(const Fields& f, const Tile& tile, Batch bodies) {
   const Int flags = gather(f.body_flags, bodies.index);
-  commit_kinematic(f, tile, bodies.index, bodies.active && has(flags, BodyFlag::SHARED), gather(f.body, bodies.index), flags);
+  commit_kinematic(f, tile, bodies.index, bodies.active && has(flags, BodyFlag::SHARED), gather(f.body, bodies.index),
+                   flags);
 }

@@ -3,20 +3,28 @@
 #pragma once
 #include "core/tile.cuh"
 
-DEVICE TwistLanes operator+(const TwistLanes& a, const TwistLanes& b) { return {a.linear + b.linear, a.angular + b.angular}; }
-DEVICE TwistLanes operator-(const TwistLanes& a, const TwistLanes& b) { return {a.linear - b.linear, a.angular - b.angular}; }
+DEVICE TwistLanes operator+(const TwistLanes& a, const TwistLanes& b) {
+  return {a.linear + b.linear, a.angular + b.angular};
+}
+DEVICE TwistLanes operator-(const TwistLanes& a, const TwistLanes& b) {
+  return {a.linear - b.linear, a.angular - b.angular};
+}
 DEVICE TwistLanes operator*(Real s, const TwistLanes& a) { return {s * a.linear, s * a.angular}; }
 DEVICE TwistLanes select(Mask mask, const TwistLanes& a, const TwistLanes& b) {
   return {select(mask, a.linear, b.linear), select(mask, a.angular, b.angular)};
 }
-DEVICE TwistLanes to_local(const Basis& frame, const TwistLanes& a) { return {frame.to_local(a.linear), frame.to_local(a.angular)}; }
+DEVICE TwistLanes to_local(const Basis& frame, const TwistLanes& a) {
+  return {frame.to_local(a.linear), frame.to_local(a.angular)};
+}
 
 // A linear and an angular impulse about the contact.
 struct Impulse {
   Vec3 linear, angular;
   friend DEVICE Impulse operator-(const Impulse& a) { return {-a.linear, -a.angular}; }
 };
-DEVICE Impulse to_world(const Basis& frame, const Impulse& a) { return {frame.to_world(a.linear), frame.to_world(a.angular)}; }
+DEVICE Impulse to_world(const Basis& frame, const Impulse& a) {
+  return {frame.to_world(a.linear), frame.to_world(a.angular)};
+}
 
 // The symmetric matrix W in (change of twist) = W (impulse), in the contact's frame: linear x, y, z, then angular.
 struct Mobility {
@@ -31,7 +39,9 @@ struct Endpoint {
   Vec3 arm;  // from the centre of mass to the contact
   ResponseLanes response;
 
-  DEVICE TwistLanes at_contact(const TwistLanes& twist) const { return {twist.linear + cross(twist.angular, arm), twist.angular}; }
+  DEVICE TwistLanes at_contact(const TwistLanes& twist) const {
+    return {twist.linear + cross(twist.angular, arm), twist.angular};
+  }
 
   // W = J M^-1 J^T, where the row of J for a direction e is (e, arm x e), or (0, e) for a turn about it.
   DEVICE Mobility mobility(const Basis& frame) const {

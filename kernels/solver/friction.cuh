@@ -19,7 +19,8 @@ template <int N> DEVICE PlanarMobility mobility_at(const Pressure& at, const Sym
 }
 
 // `velocity` and the result are about the row's origin. With SOFT, slip is pulled back; without, it is only stopped.
-template <int N, bool SOFT> DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar velocity, Planar slip) {
+template <int N, bool SOFT>
+DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar velocity, Planar slip) {
   const PlanarMobility w = mobility_at<N>(at, row.planar_mobility.get());
   const Real limit = row.friction_coefficient.get() * at.total, rate = row.rate.get();
   Planar old = row.friction.get();
@@ -33,7 +34,8 @@ template <int N, bool SOFT> DEVICE Planar solve_friction(Row& row, Mask lanes, c
   const Planar error = SOFT ? velocity + (CONTACT_BIAS * rate) * slip : velocity;
   const Planar kept = SOFT ? (1.0f - CONTACT_LEAK) * old : old;
   const Real scale = 1.0f / (w.xx * w.yy - w.xy * w.xy);
-  Planar next{kept.x - (w.yy * error.x - w.xy * error.y) * scale, kept.y - (w.xx * error.y - w.xy * error.x) * scale, 0.0f};
+  Planar next{kept.x - (w.yy * error.x - w.xy * error.y) * scale, kept.y - (w.xx * error.y - w.xy * error.x) * scale,
+              0.0f};
   const Real spare = limit * limit - (next.x * next.x + next.y * next.y);
   const Mask slides = spare < 0.0f;
   Mask spins = slides;

@@ -8,7 +8,7 @@ struct Motion {
   Column<Real> h;
   Column<TwistLanes> push;  // what external forces add in a substep
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
-  Column<Real> lag_share;  // 1/2 if nothing touches the body, else 0
+  Column<Real> lag_share;       // 1/2 if nothing touches the body, else 0
   Column<Quat> principal_axes;  // at the start of the step
   Column<Vec3> euler;           // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
   Column<TwistLanes> lag;       // the velocity at the end of the substep, less the one to move by
@@ -16,7 +16,9 @@ struct Motion {
   Column<Quat> turn;
 };
 
-DEVICE Motion& motion_at(const Fields& f, Batch nodes) { return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first); }
+DEVICE Motion& motion_at(const Fields& f, Batch nodes) {
+  return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first);
+}
 
 namespace more {
 DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < counts_of(f, tile).substeps; }
@@ -51,7 +53,8 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Int colors = gather(f.palette, nodes.index * 2).taken | gather(f.palette, nodes.index * 2 + 1).taken;
   const Real h = tile.launch.dt / to_real(world.substeps);
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
-  const Vec3 euler = clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
+  const Vec3 euler =
+      clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
   Motion& motion = motion_at(f, nodes);
   motion.substeps.set(select(moves, world.substeps, Int(0)));
   motion.h.set(h);
@@ -103,7 +106,8 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) 
   const Vec3 euler = motion.euler.get();
   const Mask wobbles = length_squared(euler) > 0.0f;
   if (any(wobbles)) {
-    const FreeSpin free = spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular, motion.h.get());
+    const FreeSpin free =
+        spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular, motion.h.get());
     spin = {select(wobbles, free.middle, spin.middle), select(wobbles, free.end, spin.end)};
   }
   const TwistLanes coasting{start.linear, spin.end}, push = motion.push.get();

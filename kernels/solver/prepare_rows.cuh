@@ -26,8 +26,8 @@ DEVICE void invert_coupling(Row& row, const Mask (&used)[POINTS]) {
     }
     UNROLL for (int i = 0; i < POINTS; ++i) responses[p][i] = coupled(row.coupling, i, patterns[p]);
     const Real mobility = inner(patterns[p], responses[p]), extent = inner(patterns[p], patterns[p]);
-    const Mask independent = (p ? extent > FLAT_PATCH * spread : extent > 0.0f) &&
-                             mobility > STIFF_PATTERN * extent * row.coupling[0].get();
+    const Mask independent =
+        (p ? extent > FLAT_PATCH * spread : extent > 0.0f) && mobility > STIFF_PATTERN * extent * row.coupling[0].get();
     masses[p] = select(independent, 1.0f / mobility, Real(0.0f));
     UNROLL for (int j = 0; j < POINTS; ++j) {
       const Real scaled = masses[p] * patterns[p][j];
@@ -51,8 +51,8 @@ template <int N> DEVICE void set_mobility(Row& row, const Mobility& w, const Mas
 }
 
 // Each point of the last step hands its force to the nearest point of this one, which needs no names for features.
-template <int N>
-DEVICE void inherit(Row& row, const ContactLanes& last, Mask known, const Vec3 (&points)[N], const Mask (&used)[N], Real h) {
+template <int N> DEVICE void inherit(Row& row, const ContactLanes& last, Mask known, const Vec3 (&points)[N],
+                                     const Mask (&used)[N], Real h) {
   Real impulses[N] = {};
   UNROLL for (int old = 0; old < POINTS; ++old) {
     Real nearest = INFINITE;
@@ -62,7 +62,8 @@ DEVICE void inherit(Row& row, const ContactLanes& last, Mask known, const Vec3 (
       const Mask nearer = used[i] && distance < nearest;
       nearest = select(nearer, distance, nearest), heir = select(nearer, Int(i), heir);
     }
-    UNROLL for (int i = 0; i < N; ++i) impulses[i] += select(known && heir == i, h * last.normal_forces[old], Real(0.0f));
+    UNROLL for (int i = 0; i < N; ++i) impulses[i] +=
+        select(known && heir == i, h * last.normal_forces[old], Real(0.0f));
   }
   UNROLL for (int i = 0; i < N; ++i) row.impulse[i].set(impulses[i]);
 
@@ -103,7 +104,8 @@ DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& 
   return b;
 }
 
-template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, const ManifoldLanes& manifold) {
+template <int N>
+DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, const ManifoldLanes& manifold) {
   const PairLanes pair = gather(f.pair, index);
   const Mask fixed = pair.node_b < 0;
   const Int world = gather(f.shape, pair.shape_a).world, substeps = gather(f.world_step, world).substeps;
@@ -159,8 +161,10 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   const auto friction = [&](const SurfaceLanes& s) {
     return select(sliding, s.dynamic_friction, max_of(s.static_friction, s.dynamic_friction));
   };
-  row.friction_coefficient.set(combine(friction(surface_a), friction(surface_b), surface_a.friction_mode, surface_b.friction_mode));
-  const Real restitution = combine(surface_a.restitution, surface_b.restitution, surface_a.restitution_mode, surface_b.restitution_mode);
+  row.friction_coefficient.set(
+      combine(friction(surface_a), friction(surface_b), surface_a.friction_mode, surface_b.friction_mode));
+  const Real restitution =
+      combine(surface_a.restitution, surface_b.restitution, surface_a.restitution_mode, surface_b.restitution_mode);
   row.restitution.set(restitution);
   row.closing_acceleration.set(dot(b.acceleration - node_a.acceleration, frame.z));
   if (any(restitution > 0.0f)) atomic_or(&counts_of(f, tile).bouncy, 1);
@@ -171,5 +175,6 @@ STAGE void prepare_rows(const Fields& f, const Tile& tile, Batch rows) {
   const ManifoldLanes manifold = gather(f.manifold, index);
   Row& row = row_at(f, rows);
   row.count.set(manifold.count);
-  has_patches(row, rows.active) ? prepare_row<POINTS>(f, tile, row, index, manifold) : prepare_row<1>(f, tile, row, index, manifold);
+  has_patches(row, rows.active) ? prepare_row<POINTS>(f, tile, row, index, manifold)
+                                : prepare_row<1>(f, tile, row, index, manifold);
 }

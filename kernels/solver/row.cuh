@@ -19,15 +19,15 @@ struct Row {
 
   // A point's velocity along the normal is v_z + y w_x - x w_y.
   Column<Real> x[POINTS], y[POINTS], gap[POINTS], impulse[POINTS];
-  Column<Real> coupling[10];         // K: what an impulse at one point does to the velocity of another
-  Column<Real> pseudo_inverse[10];   // of K
-  Column<Real> point_mass[POINTS];   // 1 / K_ii; zero for an empty slot
-  Column<Planar> drag[3];            // what the normal impulse and its two moments do to the planar velocity
+  Column<Real> coupling[10];        // K: what an impulse at one point does to the velocity of another
+  Column<Real> pseudo_inverse[10];  // of K
+  Column<Real> point_mass[POINTS];  // 1 / K_ii; zero for an empty slot
+  Column<Planar> drag[3];           // what the normal impulse and its two moments do to the planar velocity
 
   Column<Sym3> planar_mobility;
   Column<Real> friction_coefficient;
   Column<Planar> friction;
-  Column<Planar> slip;  // of the surfaces since they stuck, at the centre of pressure
+  Column<Planar> slip;            // of the surfaces since they stuck, at the centre of pressure
   Column<Real> curve_x, curve_y;  // the slip in a substep that velocities miss because turning points move in arcs
   Column<Int> slipping;
 
@@ -71,7 +71,9 @@ struct Pressure {
   Real total, x, y, radius;
 
   DEVICE Real moment_of(Planar friction) const { return x * friction.y - y * friction.x; }
-  DEVICE Planar motion_here(Planar motion) const { return {motion.x - y * motion.z, motion.y + x * motion.z, motion.z}; }
+  DEVICE Planar motion_here(Planar motion) const {
+    return {motion.x - y * motion.z, motion.y + x * motion.z, motion.z};
+  }
 };
 
 template <int N> DEVICE Pressure pressure_of(const Row& row, const Real (&impulses)[N]) {

@@ -17,7 +17,9 @@ struct Sides {
   bool both;
 
   DEVICE Sides(const Fields& f, const Tile& tile, const Row& row_, Batch rows)
-      : row(row_), lanes(rows.active && row.substeps.get() > tile.substep), both(tile.color < counts_of(f, tile).dynamic_colors) {}
+      : row(row_),
+        lanes(rows.active && row.substeps.get() > tile.substep),
+        both(tile.color < counts_of(f, tile).dynamic_colors) {}
 
   struct Twists {
     TwistLanes a, b;
@@ -60,7 +62,8 @@ STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
   const Real restitution = row.restitution.get();
   if (!any(restitution > 0.0f)) return;
   Sides sides(f, tile, row, rows);
-  const int first_fixed = counts_of(f, tile).dynamic_colors ? bins_of(f, tile)[2 * counts_of(f, tile).dynamic_colors - 1] : tile.first_pair;
+  const int first_fixed =
+      counts_of(f, tile).dynamic_colors ? bins_of(f, tile)[2 * counts_of(f, tile).dynamic_colors - 1] : tile.first_pair;
   const Mask fixed = rows.index >= first_fixed;
   TwistLanes velocity{};
   UNROLL for (int both = 0; both < 2; ++both) {
@@ -139,7 +142,8 @@ template <bool SOFT> DEVICE void solve_rows(const Fields& f, const Tile& tile, B
   Row& row = row_at(f, rows);
   const Sides sides(f, tile, row, rows);
   if (!any(sides.lanes)) return;
-  has_patches(row, sides.lanes) ? solve_row<POINTS, SOFT>(f, tile, row, sides) : solve_row<1, SOFT>(f, tile, row, sides);
+  has_patches(row, sides.lanes) ? solve_row<POINTS, SOFT>(f, tile, row, sides)
+                                : solve_row<1, SOFT>(f, tile, row, sides);
 }
 
 STAGE void push_apart(const Fields& f, const Tile& tile, Batch rows) { solve_rows<true>(f, tile, rows); }

@@ -67,8 +67,8 @@ DEVICE void accept_mass(const Fields& f, int index, Verdict& verdict) {
     QuatT<float> axes;
     Float3 moments;
     diagonalize({inertia[0], inertia[4], inertia[8], inertia[1], inertia[2], inertia[5]}, axes, moments);
-    const float asymmetry = magnitude(inertia[1] - inertia[3]) + magnitude(inertia[2] - inertia[6]) +
-                            magnitude(inertia[5] - inertia[7]);
+    const float asymmetry =
+        magnitude(inertia[1] - inertia[3]) + magnitude(inertia[2] - inertia[6]) + magnitude(inertia[5] - inertia[7]);
     const bool symmetric = asymmetry <= ASYMMETRY * (inertia[0] + inertia[4] + inertia[8]);
     if (verdict.takes(true, symmetric && is_finite(moments) && least(moments) > TINY)) {
       body.axes = axes, body.moments = moments;

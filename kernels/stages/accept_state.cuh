@@ -38,9 +38,9 @@ STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
   const PoseLanes published = public_pose(state, origin), pose = gather(f.pose, bodies.index);
   const TwistLanes velocity = gather(f.velocity, bodies.index);
   const Mask turned = differs(pose.rotation, published.rotation);
-  const Mask written = bodies.active && (turned || differs(pose.position, published.position) ||
-                                         differs(velocity.linear, state.linear) ||
-                                         differs(velocity.angular, state.angular));
+  const Mask written =
+      bodies.active && (turned || differs(pose.position, published.position) ||
+                        differs(velocity.linear, state.linear) || differs(velocity.angular, state.angular));
   if (!any(written)) return;
 
   const Int flags = gather(f.body_flags, bodies.index);
@@ -59,7 +59,8 @@ STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
   scatter(f.body_flags, bodies.index, accepted && !kinematic, flags | int(BodyFlag::EDITED));
 
   for_each_lane(refused, world, [&](int w) { flag_world(f, w, WorldStatus::BAD_INPUT); });
-  for_each_lane(accepted && finite && !kinematic, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::FINITE); });
+  for_each_lane(accepted && finite && !kinematic, world,
+                [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::FINITE); });
   for_each_lane(accepted && !finite, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::NON_FINITE); });
 }
 

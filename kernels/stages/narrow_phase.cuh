@@ -11,7 +11,11 @@
 DEVICE ShapePair shapes_of(const Fields& f, const Tile& tile, const PairLanes& pair) {
   const Mask swapped = pair.swapped != 0, shared = pair.shape_b >= tile.first_shared_shape;
   const Int a = select(swapped, pair.shape_b, pair.shape_a), b = select(swapped, pair.shape_a, pair.shape_b);
-  ShapePair shapes{gather(f.placed, tile.placed_of(a)), gather(f.placed, tile.placed_of(b)), a, b, 0.0f,
+  ShapePair shapes{gather(f.placed, tile.placed_of(a)),
+                   gather(f.placed, tile.placed_of(b)),
+                   a,
+                   b,
+                   0.0f,
                    min_of(gather(f.surface, a).size, gather(f.surface, b).size)};
   if (any(shared)) {
     const Vec3 origin = gather(f.world, gather(f.shape, pair.shape_a).world).origin;
@@ -56,8 +60,8 @@ DEVICE void touch_pairs(const Fields& f, const Tile& tile, Batch batch, int kind
   }
 
   const Real closing = -dot(travel, touch.normal);
-  const Real margin = (shapes.a.reach + shapes.b.reach) + (magnitude(dot(shapes.a.travel, touch.normal)) +
-                                                           magnitude(dot(shapes.b.travel, touch.normal)));
+  const Real margin = (shapes.a.reach + shapes.b.reach) +
+                      (magnitude(dot(shapes.a.travel, touch.normal)) + magnitude(dot(shapes.b.travel, touch.normal)));
   const Mask swapped = pair.swapped != 0, missed = time > 0.0f && closing <= 0.0f;
   const Vec3 across = time * travel - touch.distance * touch.normal;
   ManifoldLanes manifold{select(swapped, -touch.normal, touch.normal), 0, {}, {}, select(swapped, -across, across)};
@@ -72,14 +76,14 @@ DEVICE void touch_pairs(const Fields& f, const Tile& tile, Batch batch, int kind
   scatter(f.manifold, index, batch.active, manifold);
 }
 
-#define NARROW_PHASE(name, KIND, sidestep)                                    \
-  namespace over {                                                            \
-  DEVICE Range name##_pairs(const Fields& f, const Tile& tile) {              \
-    return {0, counts_of(f, tile).pairs_of_kind[PairKind::KIND]};             \
-  }                                                                           \
-  }                                                                           \
-  STAGE void touch_##name(const Fields& f, const Tile& tile, Batch batch) {   \
-    touch_pairs<collide_##name>(f, tile, batch, PairKind::KIND, sidestep);    \
+#define NARROW_PHASE(name, KIND, sidestep)                                  \
+  namespace over {                                                          \
+  DEVICE Range name##_pairs(const Fields& f, const Tile& tile) {            \
+    return {0, counts_of(f, tile).pairs_of_kind[PairKind::KIND]};           \
+  }                                                                         \
+  }                                                                         \
+  STAGE void touch_##name(const Fields& f, const Tile& tile, Batch batch) { \
+    touch_pairs<collide_##name>(f, tile, batch, PairKind::KIND, sidestep);  \
   }
 
 NARROW_PHASE(round_plane, ROUND_PLANE, INFINITE)

@@ -129,7 +129,8 @@ STAGE void find_pairs(const Fields& f, const Tile& tile, int a) {
   if (shape.body < 0 || has(f.body_flags[shape.body], BodyFlag::KINEMATIC) || !f.world_step[shape.world].active) return;
   BoundsQuery query;
   UNROLL for (int axis = 0; axis < 3; ++axis) {
-    query.low[axis] = bounds_plane(f, axis)[a], query.high[axis] = bounds_plane(f, axis + 3)[a], query.shift[axis] = 0.0f;
+    query.low[axis] = bounds_plane(f, axis)[a], query.high[axis] = bounds_plane(f, axis + 3)[a],
+    query.shift[axis] = 0.0f;
   }
   if (query.low[0] > query.high[0]) return;
 

@@ -14,9 +14,11 @@ DEVICE Box half_space_bounds(Vec3 point, Vec3 normal, Vec3 margin) {
   const auto limit = [](Real along, Real across, Real value) {
     return select(along > 0.0f && across == 0.0f, value, Real(INFINITE));
   };
-  const Vec3 n = magnitudes(normal), across{n.y + n.z, n.x + n.z, n.x + n.y}, up = point + margin, down = margin - point;
-  return {-Vec3{limit(-normal.x, across.x, down.x), limit(-normal.y, across.y, down.y), limit(-normal.z, across.z, down.z)},
-          {limit(normal.x, across.x, up.x), limit(normal.y, across.y, up.y), limit(normal.z, across.z, up.z)}};
+  const Vec3 n = magnitudes(normal), across{n.y + n.z, n.x + n.z, n.x + n.y}, up = point + margin,
+             down = margin - point;
+  return {
+      -Vec3{limit(-normal.x, across.x, down.x), limit(-normal.y, across.y, down.y), limit(-normal.z, across.z, down.z)},
+      {limit(normal.x, across.x, up.x), limit(normal.y, across.y, up.y), limit(normal.z, across.z, up.z)}};
 }
 
 DEVICE Box swept_bounds(const PlacedLanes& placed, Mask is_plane) {
@@ -56,7 +58,8 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
     placed.position = select(attached, state.position + rotate(state.rotation, shape.position), placed.position);
     placed.rotation = select(attached, state.rotation * shape.rotation, placed.rotation);
     if (any(is_plane)) {
-      placed.half_extents = select(attached && is_plane, rotate(state.rotation, shape.half_extents), shape.half_extents);
+      placed.half_extents =
+          select(attached && is_plane, rotate(state.rotation, shape.half_extents), shape.half_extents);
     }
     placed.travel = select(attached, limit_length(dt * velocity, farthest), placed.travel);
     placed.reach = select(attached, placed.reach + min_of(swing, farthest), placed.reach);

@@ -34,7 +34,8 @@ STAGE void check_capacity(const Fields& f, const Tile& tile, int world) {
 STAGE void reset_bodies(const Fields& f, const Tile& tile, Batch bodies) {
   const Int world = gather(f.body, bodies.index).world;
   // Shared bodies are listed in world 0, but resetting that world must not disturb the others.
-  const Int owner = select(has(gather(f.body_flags, bodies.index), BodyFlag::SHARED), Int(f.scene->shared_world), world);
+  const Int owner =
+      select(has(gather(f.body_flags, bodies.index), BodyFlag::SHARED), Int(f.scene->shared_world), world);
   const Mask chosen = bodies.active && has(gather(f.world_edits, owner), WorldEdit::RESET);
   if (!any(chosen)) return;
   const BodyStateLanes state = gather(f.loaded_state, bodies.index);

@@ -41,7 +41,11 @@ def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: in
 
 def other_domains(layout: Layout) -> dict[str, int]:
     """The sizes that neither the model's buffers nor the tiling give."""
-    return {"shape_slot": int(layout.shape_counts.max(initial=0)), "bound": int(layout.first_tree_node[-1]), "event": len(Event)}
+    return {
+        "shape_slot": int(layout.shape_counts.max(initial=0)),
+        "bound": int(layout.first_tree_node[-1]),
+        "event": len(Event),
+    }
 
 
 def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
@@ -148,8 +152,16 @@ def _hulls(hulls: tuple[Hull, ...]) -> dict[str, Column]:
     spans, face = host_rows("hull", len(hulls)), host_rows("hull_face", len(faces))
     spans["vertex_count"], spans["face_count"] = [len(h.vertices) for h in hulls], [len(h.faces) for h in hulls]
     spans["first_vertex"], spans["first_face"] = starts(spans["vertex_count"])[:-1], starts(spans["face_count"])[:-1]
-    face["normal"], face["corner_count"] = np.concatenate([np.zeros((0, 3)), *(h.normals for h in hulls)]), [*map(len, faces)]
+    face["normal"], face["corner_count"] = (
+        np.concatenate([np.zeros((0, 3)), *(h.normals for h in hulls)]),
+        [*map(len, faces)],
+    )
     face["first_corner"] = starts(face["corner_count"])[:-1]
     vertex = host_rows("hull_vertex", int(spans["vertex_count"].sum()))
     vertex["position"] = np.concatenate([np.zeros((0, 3)), *(hull.vertices for hull in hulls)])
-    return {"hull": spans, "hull_face": face, "hull_vertex": vertex, "hull_corner": np.concatenate([np.zeros(0, int), *faces])}
+    return {
+        "hull": spans,
+        "hull_face": face,
+        "hull_vertex": vertex,
+        "hull_corner": np.concatenate([np.zeros(0, int), *faces]),
+    }

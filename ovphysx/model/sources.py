@@ -17,7 +17,11 @@ def conflicts(model: Model, description: SceneDescription) -> list[str]:
     lines, units = [], _units_of(description)
     if model.handles and units != model.units:
         lines.append(f"/: has {units}, but its numbers are used as they are beside {model.units}")
-    if model.gravity_is_authored and description.has_physics_scene and not np.allclose(description.gravity, model.gravity):
+    if (
+        model.gravity_is_authored
+        and description.has_physics_scene
+        and not np.allclose(description.gravity, model.gravity)
+    ):
         lines.append(f"/: has gravity {description.gravity.tolist()}, but {model.gravity.tolist()} stays in force")
     return lines
 

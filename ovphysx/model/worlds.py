@@ -87,7 +87,10 @@ def moved_bodies(bodies: Table, shift: Floats, turn: Floats | None = None) -> Ta
             state["position"], state["rotation"] = pose[:, :3], pose[:, 3:]
             state["residual"] = np.where(unmoved.all(axis=1, keepdims=True), 0, pose[:, :3] - state["position"])
             if turn is not None:
-                state["linear"], state["angular"] = poses.rotate(turn, state["linear"]), poses.rotate(turn, state["angular"])
+                state["linear"], state["angular"] = (
+                    poses.rotate(turn, state["linear"]),
+                    poses.rotate(turn, state["angular"]),
+                )
         states[name] = state
     return bodies.having(loaded_pose=loaded, loaded_velocity=velocity, **states)
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.description import Floats, ShapeKind
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import Solid, box_solid, hull_solid, plane_solid, round_solid
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.usd.attributes import Attribute, Role, Status
 from ovphysx.usd.scene import Units
 from ovphysx.usd.tree import Node, Tree
