@@ -1,0 +1,69 @@
+"""`ovphysx inspect`"""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ovphysx.cli import options, output
+from ovphysx.cli.batch import Scene
+from ovphysx.description import SceneDescription, ShapeKind
+
+
+def inspect(scene_file: options.SceneFile, as_json: options.Json = False) -> None:
+    """Show the physics in a scene, and all that would not be simulated as authored."""
+    summary = {"scene": scene_file} | _summary(Scene(scene_file).description)
+    (output.print_json if as_json else _print)(summary)
+
+
+def _summary(description: SceneDescription) -> dict[str, Any]:
+    bodies, colliders = description.bodies, description.colliders
+    static, *owned = np.bincount(colliders["body"] + 1, minlength=len(bodies) + 1).tolist()
+    return {
+        "bodies": len(bodies),
+        "colliders": len(colliders),
+        "joints": description.joint_count,
+        "articulations": description.articulation_count,
+        "kinematic_bodies": int(bodies["kinematic"].sum()),
+        "static_colliders": static,
+        "shapes": Counter(ShapeKind(kind).name.lower() for kind in colliders["kind"]),
+        "up_axis": description.up_axis,
+        "meters_per_unit": description.meters_per_unit,
+        "kilograms_per_unit": description.kilograms_per_unit,
+        "gravity": description.gravity.tolist(),
+        "steps_per_second": description.steps_per_second,
+        "rigid_bodies": [
+            {
+                "path": body["path"],
+                "kinematic": bool(body["kinematic"]),
+                "mass": float(body["mass"]),
+                "colliders": count,
+            }
+            for body, count in zip(bodies, owned, strict=True)
+        ],
+        "warnings": description.warnings,
+    }
+
+
+def _print(summary: dict[str, Any]) -> None:
+    shapes = "".join(f"; {count:,} {kind}" for kind, count in summary["shapes"].items())
+    rate = summary["steps_per_second"]
+    facts = {
+        "Scene": summary["scene"],
+        "Units": f"{summary['meters_per_unit']:g} m, {summary['kilograms_per_unit']:g} kg, {summary['up_axis']} up",
+        "Gravity": ", ".join(f"{component:zg}" for component in summary["gravity"]),
+        "Step rate": f"{rate:g} Hz" if rate else "not authored",
+        "Bodies": f"{summary['bodies']:,} ({summary['kinematic_bodies']:,} kinematic)",
+        "Colliders": f"{summary['colliders']:,} ({summary['static_colliders']:,} static){shapes}",
+        "Joints": f"{summary['joints']:,}",
+        "Articulations": f"{summary['articulations']:,}",
+        "Warnings": f"{len(summary['warnings']):,}",
+    }
+    output.print_facts(facts.items())
+    rows = [
+        (body["path"], "kinematic" if body["kinematic"] else f"{body['mass']:.4g}", str(body["colliders"]))
+        for body in summary["rigid_bodies"]
+    ]
+    output.print_bodies(("Body", "Mass", "Colliders"), rows)
+    for warning in summary["warnings"]:
+        output.say(f"warning: {warning}")

@@ -1,0 +1,32 @@
+"""The arguments and options that several subcommands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ovphysx import PhysXError, arguments
+
+
+def _step_size(dt: float | None) -> float | None:
+    if dt is None:
+        return None
+    if dt <= 0:
+        raise typer.BadParameter(f"the step size must be positive, not {dt:g}")
+    try:
+        return arguments.step_size(dt)
+    except PhysXError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+SceneFile = Annotated[str, typer.Argument(metavar="SCENE", help="A .usda, .usdc, .usd or .usdz file.")]
+StepSize = Annotated[
+    float | None,
+    typer.Option(metavar="S", callback=_step_size, help="Seconds a step.", show_default="the scene's rate, else 1/60"),
+]
+Worlds = Annotated[
+    int, typer.Option(metavar="N", min=1, max=arguments.MAX_WORLDS, help="Worlds, each a copy of the whole scene.")
+]
+Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, gpu or cuda:N.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Record world 0 as time-sampled USD.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]

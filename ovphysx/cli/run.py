@@ -1,0 +1,85 @@
+"""`ovphysx run`"""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+from ovphysx import TensorType
+from ovphysx.cli import options, output
+from ovphysx.cli.batch import Batch, Scene
+from ovphysx.cli.output import counted
+
+_DEFAULT_SECONDS = 5
+
+Steps = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, max=2**31 - 1, help="Steps to take.", show_default=f"{_DEFAULT_SECONDS} s worth"),
+]
+
+
+def run(
+    scene_file: options.SceneFile,
+    steps: Steps = None,
+    dt: options.StepSize = None,
+    envs: options.Worlds = 1,
+    device: options.Device = "auto",
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Simulate a scene, and report where its bodies ended."""
+    scene = Scene(scene_file)
+    dt = dt or scene.default_dt
+    steps = max(1, round(_DEFAULT_SECONDS / dt)) if steps is None else steps
+    recording = scene.recording(out, dt)
+
+    with Batch(scene, envs, device) as batch:
+        seconds = batch.advance(steps, dt, recording)
+        result = {
+            "scene": scene_file,
+            "device": batch.physx.device,
+            "envs": envs,
+            "steps": steps,
+            "dt": dt,
+            "simulated_seconds": steps * dt,
+            "wall_seconds": seconds,
+            "world_steps_per_second": envs * steps / seconds if seconds else 0.0,
+            "flagged_worlds": batch.flagged_worlds(),
+            "out": out and str(out),
+            "warnings": scene.description.warnings,
+            "bodies": _body_states(scene, batch),
+        }
+    if recording:
+        recording.save()
+    (output.print_json if as_json else _print)(result)
+
+
+def _body_states(scene: Scene, batch: Batch) -> list[dict[str, Any]]:
+    poses = batch.first_world(TensorType.RIGID_BODY_POSE).tolist()
+    velocities = batch.first_world(TensorType.RIGID_BODY_VELOCITY).tolist()
+    return [
+        {
+            "path": path,
+            "position": pose[:3],
+            "orientation": pose[3:],
+            "linear_velocity": velocity[:3],
+            "angular_velocity": velocity[3:],
+        }
+        for path, pose, velocity in zip(scene.body_paths, poses, velocities, strict=True)
+    ]
+
+
+def _print(result: dict[str, Any]) -> None:
+    output.say(
+        f"Simulated {result['simulated_seconds']:g} s ({counted(result['steps'], 'step')}) "
+        f"of {counted(result['envs'], 'world')} with {counted(len(result['bodies']), 'body', 'bodies')} "
+        f"on {result['device']} in {result['wall_seconds']:.3g} s: "
+        f"{result['world_steps_per_second']:,.0f} world steps a second."
+    )
+    rows = [
+        (body["path"], *(f"{value:z.3f}" for value in (*body["position"], math.hypot(*body["linear_velocity"]))))
+        for body in result["bodies"]
+    ]
+    output.print_bodies(("Body in world 0", "x", "y", "z", "Speed"), rows)
+    if result["out"]:
+        output.say(f"Recorded world 0 in {result['out']}")
