@@ -3,9 +3,10 @@
 import ctypes
 import importlib
 import time
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +21,9 @@ from .tiling import Group, Policy, Tiling
 BLOCK_SIZE = 128
 # As on the CPU: no fused multiply-adds, and exact division and square roots. CuPy adds -ftz=true itself.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", f"-DBLOCK_SIZE={BLOCK_SIZE}")
-_WIDE_SIZE = 2048
+WIDE_SIZE = 2048  # in bodies or shapes: a smaller world always stays on one block
 _POLL_SECONDS = 5e-5
+_LEGACY_STREAM = 1  # CUDA's other handle for stream 0
 
 
 def gpu_source(programs: Mapping[str, Program]) -> str:
@@ -46,8 +48,32 @@ def why_no_gpu(index: int = 0) -> str | None:
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        return f"CUDA finds no GPU ({str(error).splitlines()[0]})"
+        return f"CUDA finds no GPU ({_first_line(error)})"
     return None if index < count else f"there is no cuda:{index}: CUDA finds {count} GPUs"
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+class _ForeignStream(NamedTuple):
+    """A stream as CuPy adopts it, which also keeps its owner alive."""
+
+    handle: int
+    owner: object
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+def _handle_of(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    else:
+        handle = 0 if stream is None else getattr(stream, "cuda_stream", stream)
+    if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0:
+        raise PhysXTypeError(f"stream must be a CUDA stream, its handle or None, not {stream!r}")
+    return handle
 
 
 class GpuLauncher:
@@ -60,23 +86,20 @@ class GpuLauncher:
         self.xp: Any = importlib.import_module("cupy")
         self._device = self.xp.cuda.Device(index)
         self._stream = self.xp.cuda.Stream.null
-        self._stream_owner: object = None
         try:
             with self._device:
                 self.multiprocessors: int = self._device.attributes["MultiProcessorCount"]
                 self.capture_stream = self.xp.cuda.Stream(non_blocking=True)
-                self._compile()
+                self.kernels = self._compiled()
         except Exception as error:  # CuPy's compiler and driver errors share no closer base
-            raise PhysXError(f"cannot use {self.name}: {str(error).strip().splitlines()[0]}") from error
+            raise PhysXError(f"cannot use {self.name}: {_first_line(error)}") from error
 
-    def _compile(self) -> None:
+    def _compiled(self) -> dict[str, Any]:
+        """Loads every function now, so that none is loaded while a graph is captured."""
         module = self.xp.RawModule(code=gpu_source(self.programs), options=COMPILE_OPTIONS)
-        names = [kernel.name for kernel in kernels_of(self.programs)]
-        self.kernels = {name: module.get_function(f"ovphysx_{name}") for name in (*names, "set_launch")}
-        # Launching cooperatively is a property of the function object, so large worlds need a second set.
-        self.cooperative_kernels = {name: module.get_function(f"ovphysx_{name}") for name in names}
-        for kernel in self.cooperative_kernels.values():
-            kernel.enable_cooperative_groups = True
+        names = ["set_launch", *(kernel.name for kernel in kernels_of(self.programs))]
+        # A RawKernel is cooperative in every launch or in none. The function inside it takes the choice with each.
+        return {name: module.get_function(f"ovphysx_{name}").kernel for name in names}
 
     def gpu_name(self) -> str:
         name: bytes = self.xp.cuda.runtime.getDeviceProperties(self._device.id)["name"]
@@ -88,18 +111,25 @@ class GpuLauncher:
 
     def use_stream(self, stream: Any) -> None:
         """Takes a CuPy or PyTorch stream, a raw handle, or None for the legacy default stream."""
-        handle = 0 if stream is None else getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-        if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0:
-            raise PhysXTypeError(f"stream must be a CUDA stream, its handle or None, not {stream!r}")
+        handle, streams = _handle_of(stream), self.xp.cuda.Stream
         with self._device:
-            chosen = self.xp.cuda.ExternalStream(handle, self._device.id) if handle > 1 else self.xp.cuda.Stream.null
+            chosen = streams.from_external(_ForeignStream(handle, stream)) if handle > _LEGACY_STREAM else streams.null
             chosen.wait_event(self._stream.record())
-        self._stream, self._stream_owner = chosen, stream
+        self._stream = chosen
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with self._device, self._stream:
-            yield
+        """A CuPy array has no stream but the current one, which this hides: so order ours with the caller's here."""
+        with self._device:
+            ours, callers = self._stream, self.xp.cuda.get_current_stream()
+            # The default stream is current in every program that does not use CuPy itself, so it says nothing.
+            ordered = callers.ptr not in (0, ours.ptr)
+            if ordered:
+                ours.wait_event(callers.record())
+            with ours:
+                yield
+            if ordered:
+                callers.wait_event(ours.record())
 
     def allocate(self, size: int) -> Array:
         return self.xp.zeros(size, np.uint8)
@@ -108,6 +138,8 @@ class GpuLauncher:
         # With unified addressing, kernels reach pinned memory at its host address.
         mapped = np.frombuffer(self.xp.cuda.alloc_pinned_memory(size), np.uint8, size)
         mapped[:] = 0
+        # A simulation may be dropped with steps still queued, and CuPy would hand this memory out again at once.
+        weakref.finalize(mapped, self.wait).atexit = False
         return mapped
 
     def to_host(self, array: Array) -> NDArray[Any]:
@@ -118,7 +150,7 @@ class GpuLauncher:
         return int(array.data.ptr)
 
     def policy(self, total_size: int) -> Policy:
-        return Policy(BLOCK_SIZE, max(_WIDE_SIZE, total_size // self.multiprocessors), 0)
+        return Policy(BLOCK_SIZE, max(WIDE_SIZE, total_size // self.multiprocessors), 0)
 
     def bind(self, storage: Storage, tiling: Tiling) -> "GpuRunner":
         return GpuRunner(self, storage, tiling)
@@ -176,13 +208,11 @@ class GpuRunner:
 
     def _launch(self, program: str, group: Group) -> None:
         launcher = self._launcher
-        kernels = launcher.cooperative_kernels if group.wide else launcher.kernels
         if group.wide:  # one block on each multiprocessor is sure to be resident
             launches = [(launcher.multiprocessors, group.first + i) for i in range(group.tiles)]
         else:
             launches = [(group.tiles, group.first)] if group.tiles else []
         for blocks, first_tile in launches:
+            arguments = self._fields, np.int32(first_tile), np.int32(group.wide)
             for kernel in launcher.programs[program]:
-                kernels[kernel.name](
-                    (blocks,), (BLOCK_SIZE,), (self._fields, np.int32(first_tile), np.int32(group.wide))
-                )
+                launcher.kernels[kernel.name]((blocks,), (BLOCK_SIZE,), arguments, enable_cooperative_groups=group.wide)

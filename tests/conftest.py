@@ -1,0 +1,16 @@
+import sys
+import zlib
+
+import pytest
+
+from tests.gpu.emulator import cupy
+from tests.gpu.emulator.machine import machine
+
+
+@pytest.fixture
+def emulated_gpu(request, monkeypatch):
+    """Makes `device="gpu"` run the GPU's source and launcher on the host. Gives the stand-in for `cupy`."""
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    machine.reset(seed=zlib.crc32(request.node.name.encode()))
+    yield cupy
+    machine.finish()

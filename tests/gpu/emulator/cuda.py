@@ -1,0 +1,101 @@
+"""Stands in for `cupy.cuda`: one device, streams, events and graphs."""
+
+import itertools
+from types import SimpleNamespace
+
+from .machine import LEGACY_STREAM, MULTIPROCESSORS, PER_THREAD_STREAM, machine
+
+_handles = itertools.count(0x1000)
+runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDeviceProperties=lambda device: {"name": b"Emulated GPU"})
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = device or 0
+
+    @property
+    def attributes(self):
+        return {"MultiProcessorCount": MULTIPROCESSORS}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *args):
+        pass
+
+
+class Graph:
+    def __init__(self):
+        self._nodes = []
+
+    def launch(self, stream=None):
+        for node in self._nodes:
+            (stream or get_current_stream())._submit(node)
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False, ptds=False):
+        if not (null or non_blocking or ptds):
+            raise NotImplementedError("streams that wait for the default stream are not emulated")
+        self.ptr = 0 if null else PER_THREAD_STREAM if ptds else next(_handles)
+        self._capture = None
+
+    @classmethod
+    def from_external(cls, obj):
+        stream = cls(null=True)
+        _, stream.ptr = obj.__cuda_stream__()
+        return stream
+
+    def __cuda_stream__(self):
+        return 0, self.ptr
+
+    def __enter__(self):
+        machine.streams.append(self)
+        return self
+
+    def __exit__(self, *args):
+        machine.streams.pop()
+
+    @property
+    def done(self):
+        return machine.queue(self.ptr).idle
+
+    def synchronize(self):
+        machine.wait(self.ptr)
+
+    def record(self):
+        queue = machine.queue(self.ptr)
+        return queue, queue.length
+
+    def wait_event(self, event):
+        queue, length = event
+        self._submit(lambda: queue.run(until=length))
+
+    def launch_host_func(self, callback, arg):
+        self._submit(lambda: callback(arg))
+
+    def begin_capture(self):
+        if self.ptr in (0, LEGACY_STREAM):
+            raise RuntimeError("cannot capture on the default (legacy) stream")
+        self._capture = Graph()
+
+    def end_capture(self):
+        graph, self._capture = self._capture, None
+        return graph
+
+    def _submit(self, work):
+        if self._capture:
+            self._capture._nodes.append(work)
+        else:
+            machine.queue(self.ptr).add(work)
+
+
+Stream.null, Stream.ptds = Stream(null=True), Stream(ptds=True)
+
+
+def get_current_stream():
+    return machine.streams[-1] if machine.streams else Stream.null
+
+
+def alloc_pinned_memory(size):
+    return bytearray(b"\xa5" * size)  # it comes from a pool, and holds anything

@@ -1,0 +1,18 @@
+"""Stands in for the module `cupy`. It has only what the simulator uses: a test holds each name against the real one."""
+
+import numpy as np
+
+from . import cuda
+from .arrays import asarray, asnumpy, from_dlpack, ndarray, on_device, zeros
+from .raw import RawKernel, RawModule
+
+__all__ = ["RawKernel", "RawModule", "asarray", "asnumpy", "cuda", "from_dlpack", "ndarray", "zeros"]
+
+float32, float64 = np.float32, np.float64
+
+# Before adding a function, make sure that CuPy's does not wait for the device, as its `nonzero` and `unique` do.
+concatenate = on_device(np.concatenate)
+cross = on_device(np.cross)
+reciprocal = on_device(np.reciprocal)
+roll = on_device(np.roll)
+where = on_device(np.where)

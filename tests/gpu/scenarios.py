@@ -1,0 +1,130 @@
+"""Runs of the simulator that must give the same bits on every device.
+
+Each takes the device and its array module, so that its inputs are already there, and yields what it observes.
+"""
+
+import numpy as np
+
+from ovphysx import TensorType
+from ovphysx.kernels.gpu_launcher import WIDE_SIZE
+from ovphysx.tensors.types import LOADS, SPECS
+from tests.scenes import DT, ENV, Scene, bind, box, jumble, read, sphere, state, trajectory
+
+SCENARIOS = []
+
+
+def scenario(function):
+    SCENARIOS.append(function)
+    return function
+
+
+def on_a_grid(count, spacing, columns):
+    return [[spacing * (i % columns), spacing * (i // columns), 0, 0, 0, 0, 1] for i in range(1, count)]
+
+
+def crowd(physx, copies):
+    """Copies ENV into world 0, close enough for the copies to touch."""
+    paths = [f"/World/crowd_{i}" for i in range(1, copies)]
+    physx.clone(ENV, paths, on_a_grid(copies, 0.25, columns=16), env_ids=[0] * len(paths))
+
+
+@scenario
+def small_worlds(device, xp):
+    physx = jumble(12, restitution=0.3).simulate(25, on_a_grid(25, 1000.0, columns=5), device)
+    velocity = bind(physx, "VELOCITY")
+    velocity.write(xp.asarray(np.random.default_rng(0).uniform(-1, 1, velocity.shape)))
+    yield trajectory(physx, 60)
+
+
+@scenario
+def a_world_for_the_whole_grid_beside_small_ones(device, xp):
+    physx = jumble(8).simulate(3, device=device)
+    crowd(physx, WIDE_SIZE // 8 + 3)
+    yield trajectory(physx, 20, 2 * DT)  # long enough for the tree to be sorted again
+
+
+@scenario
+def worlds_with_trees_on_a_floor_of_shared_tiles(device, xp):
+    scene = jumble(100, columns=5)
+    for i in range(WIDE_SIZE + 3):
+        scene.collider(f"/World/tile_{i}", box(0.02), (0.05 * (i % 50), 0.05 * (i // 50), 0.01))
+    yield trajectory(scene.simulate(2, device=device), 18, 2 * DT)
+
+
+@scenario
+def a_body_with_more_contacts_than_kept_colors(device, xp):
+    scene = Scene()
+    scene.body("tray", box(0.5, 0.5, 0.02), (0, 0, 0.02))
+    for i in range(49):
+        scene.body(f"ball_{i}", sphere(0.05), (0.12 * (i % 7 - 3), 0.12 * (i // 7 - 3), 0.09))
+    yield trajectory(scene.simulate(device=device), 5)
+
+
+@scenario
+def kinematic_bodies_shared_and_own(device, xp):
+    scene = jumble(4)
+    scene.body("/World/lift", box(1, 1, 0.02), (0, 0, 0.02), kinematic=True)
+    scene.body("pusher", box(0.05, 0.3, 0.1), (-0.12, 0.1, 0.15), kinematic=True)
+    physx = scene.simulate(40, device=device)
+    lift, pushers = bind(physx, "POSE", "/World/lift").view(), bind(physx, "POSE", "/World/envs/*/pusher")
+    for _ in range(30):
+        lift[:, 2] += 0.002
+        pushers.write(pushers.read() + xp.asarray([0.004, 0, 0, 0, 0, 0, 0]))
+        physx.step_sync(DT)
+        yield state(physx)
+
+
+@scenario
+def forces_and_changing_step_sizes(device, xp):
+    rng, physx = np.random.default_rng(1), jumble(6).simulate(4, device=device, contacts_per_world=64)
+    force, wrench = bind(physx, "FORCE"), bind(physx, "WRENCH")
+    for dt in rng.choice([DT, DT / 3, 2.5 * DT], 12):
+        force.write(xp.asarray(rng.normal(0, 20, force.shape)), mask=xp.asarray(rng.random(force.count) < 0.5))
+        physx.step(dt)
+        wrench.write(xp.asarray(rng.normal(0, 0.1, wrench.shape)), indices=xp.asarray(rng.choice(wrench.count, 5)))
+        physx.step_n_sync(2, dt)
+        yield state(physx)
+
+
+@scenario
+def writes_of_every_property(device, xp):
+    rng, physx = np.random.default_rng(2), jumble(8).simulate(3, device=device)
+    paths = list(rng.permutation(bind(physx, "POSE").prim_paths)[:10])
+    readable = [kind for kind, spec in SPECS.items() if not (spec.watch or 0) & LOADS]
+    for kind in readable:
+        if SPECS[kind].watch:
+            binding = physx.create_tensor_binding(prim_paths=paths, tensor_type=kind)
+            values = binding.read()
+            binding.write(values == 0 if binding.dtype == np.uint8 else values * 1.0625, indices=xp.asarray([1, 4, 7]))
+        yield trajectory(physx, 3)
+    for kind in readable:
+        if kind is not TensorType.RIGID_BODY_INV_INERTIA:  # the array module computes it, and may fuse operations
+            yield read(physx, kind.name.removeprefix("RIGID_BODY_"))
+
+
+@scenario
+def resets_and_changes_of_structure(device, xp):
+    physx = jumble(8).simulate(20, device=device)
+    for worlds in (xp.asarray([3, 17]), xp.asarray(np.arange(20) % 2 == 0), [5]):
+        physx.step_n_sync(10, DT)
+        physx.reset_worlds(worlds)
+        yield state(physx)
+    physx.clone("/World/envs/env_1", ["/World/envs/late"])
+    yield trajectory(physx, 5)
+
+
+@scenario
+def contact_storage_that_grows_in_synchronous_steps(device, xp):
+    physx = jumble(12).simulate(12, device=device, contacts_per_world=1 if device == "gpu" else 100)
+    force = bind(physx, "FORCE")
+    for _ in range(15):
+        force.write(xp.asarray(np.full(force.shape, [0, 0, -30])))
+        physx.step_n_sync(3, DT)
+        yield state(physx)
+
+
+@scenario
+def an_empty_scene(device, xp):
+    physx = Scene(ground=False).simulate(device=device)
+    physx.warmup()
+    yield trajectory(physx, 2)
