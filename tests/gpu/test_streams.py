@@ -75,6 +75,20 @@ def test_a_write_waits_for_the_stream_of_another_librarys_tensor(cupy, physx, si
         assert_pushed_by(3.0 * count, read(physx, "VELOCITY"))
 
 
+def test_a_read_waits_for_the_stream_of_the_tensor_that_it_fills(cupy, physx, side):
+    force, velocity = bind(physx, "FORCE"), bind(physx, "VELOCITY")
+    for count in range(1, 4):
+        force.write(np.full(force.shape, 3.0))
+        physx.step(DT)
+        with side:
+            target = cupy.zeros(velocity.shape, np.float32)
+            fill_slowly(cupy, target, -1.0)
+        velocity.read(OtherLibrarysTensor(target, side))
+        side.wait_event(physx.stream.record())
+        with side:
+            assert_pushed_by(3.0 * count, target.get())
+
+
 def test_calls_are_ordered_with_cupys_current_stream(cupy, physx, side):
     force, velocity = bind(physx, "FORCE"), bind(physx, "VELOCITY")
     live = velocity.view()

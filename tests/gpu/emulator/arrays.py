@@ -48,6 +48,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     shape = property(lambda self: self._memory.shape)
     ndim = property(lambda self: self._memory.ndim)
+    strides = property(lambda self: self._memory.strides)
     size = property(lambda self: self._memory.size)
     dtype = property(lambda self: self._memory.dtype)
     data = property(lambda self: SimpleNamespace(ptr=self._memory.ctypes.data))
