@@ -90,6 +90,8 @@ def _files_of(stage: Usd.Stage) -> set[str]:
 def _export(layer: Sdf.Layer, path: Path) -> bool:
     if path.suffix != ".usdz":
         return bool(layer.Export(str(path)))
+    # Packing would fail on a texture or shader that is missing, as a renderer's built-in ones always are.
+    UsdUtils.ModifyAssetPaths(layer, lambda asset: asset if Ar.GetResolver().Resolve(asset) else "")
     content = str(path.with_suffix(".usdc"))
     return bool(layer.Export(content) and UsdUtils.CreateNewUsdzPackage(content, str(path)))
 

@@ -1,0 +1,36 @@
+"""The time from a file, or from one world, to a batch that is ready to step."""
+
+import pytest
+
+from ovphysx import PhysX
+from tests.scenes import bind, jumble
+
+pytestmark = pytest.mark.benchmark(group="loading")
+
+ROUNDS = 3
+
+
+@pytest.mark.parametrize("suffix", [".usda", ".usdc"])
+def test_loading_1000_bodies(benchmark, bench_device, tmp_path, suffix):
+    path = str(tmp_path / f"scene{suffix}")
+    jumble(1000, columns=10).stage.Export(path)
+
+    def load():
+        physx = PhysX(device=bench_device)
+        physx.add_usd(path)
+        physx.warmup()
+        return physx
+
+    assert bind(benchmark.pedantic(load, rounds=ROUNDS, warmup_rounds=1), "POSE").count == 1000
+
+
+@pytest.mark.parametrize("worlds", [4096, 40960])
+def test_cloning_eight_bodies(benchmark, bench_device, worlds):
+    scene = jumble(8)
+
+    def clone():
+        physx = scene.simulate(worlds, device=bench_device)
+        physx.warmup()
+        return physx
+
+    assert benchmark.pedantic(clone, rounds=ROUNDS, warmup_rounds=1).world_count == worlds

@@ -1,0 +1,225 @@
+"""The `ovphysx` command, as a shell user meets it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from ovphysx.cli import doctor, main
+from ovphysx.cli.batch import Batch
+from tests.scenes import ENV, G, Scene, author, box, sphere
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd):
+    def call(*arguments):
+        return main(arguments), *capfd.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def cli_json(cli):
+    def call(*arguments):
+        status, out, _ = cli(*arguments, "--json")
+        assert status == 0
+        return json.loads(out)
+
+    return call
+
+
+def saved(scene, name="scene.usda"):
+    scene.stage.Export(name)
+    return name
+
+
+def falling_ball():
+    scene = Scene()
+    scene.body("ball", sphere(0.1), (1, 2, 3))
+    return scene
+
+
+def with_a_joint():
+    scene = falling_ball()
+    scene.stage.DefinePrim("/World/hinge", "PhysicsRevoluteJoint")
+    return scene
+
+
+def test_run_reports_where_bodies_ended(cli):
+    status, out, err = cli("run", saved(falling_ball()))
+    assert (status, err) == (0, "")
+    assert f"{ENV}/ball 1.000 2.000 0.100 0.000" in " ".join(out.split())
+
+
+def test_run_takes_the_given_steps_in_the_given_worlds(cli_json):
+    result = cli_json("run", saved(falling_ball()), "--steps", "25", "--dt", "0.02", "--envs", "7", "--device", "cpu")
+    assert [result[key] for key in ("steps", "dt", "envs", "device", "flagged_worlds")] == [25, 0.02, 7, "cpu", 0]
+    (ball,) = result["bodies"]
+    assert ball["linear_velocity"] == pytest.approx([0, 0, -G * 0.5], abs=1e-4)
+    assert ball["position"] == pytest.approx([1, 2, 3 - G * 0.5**2 / 2], abs=0.01)
+
+
+def test_the_step_size_is_the_scenes_own_or_else_a_sixtieth(cli_json):
+    scene = falling_ball()
+    assert cli_json("run", saved(scene), "--steps", "0")["dt"] == 1 / 60
+    author(scene.physics, {"physxScene:timeStepsPerSecond": 200})
+    result = cli_json("run", saved(scene))
+    assert (result["dt"], result["steps"]) == (1 / 200, 1000)
+
+
+def test_copies_leave_world_0_as_it_is_whatever_its_prims_are_called(cli_json):
+    scene = falling_ball()
+    scene.body("/copies/world_1", box(0.1), (1, 2.05, 4))
+    alone, copied = (cli_json("run", saved(scene), "--envs", envs)["bodies"] for envs in ("1", "5"))
+    assert alone == copied
+
+
+def test_a_scene_without_bodies_runs_and_records(cli_json):
+    assert cli_json("run", saved(Scene(ground=False)), "--envs", "3", "--out", "out.usda")["bodies"] == []
+    assert os.path.getsize("out.usda")
+
+
+def test_warnings_are_lines_on_stderr_and_leave_the_json_alone(cli):
+    status, out, err = cli("run", saved(with_a_joint()), "--steps", "1", "--json")
+    (warning,) = json.loads(out)["warnings"]
+    assert warning.startswith("/World/hinge: ")
+    assert (status, err) == (0, f"warning: {warning}\n")
+
+
+def test_a_terminal_gets_a_progress_bar_on_stderr(cli, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    _, out, err = cli("run", saved(falling_ball()), "--envs", "2", "--json")
+    assert "Stepping 2 worlds" in err
+    assert json.loads(out)["envs"] == 2
+
+
+def test_inspect_counts_what_the_scene_holds(cli, cli_json):
+    scene = with_a_joint()
+    scene.body("table", box(1), kinematic=True)
+    scene.collider("table/leg", box(0.1))
+    summary = cli_json("inspect", saved(scene))
+    assert [summary[key] for key in ("bodies", "colliders", "joints", "articulations")] == [2, 4, 1, 0]
+    assert summary["shapes"] == {"plane": 1, "sphere": 1, "box": 2}
+    assert [(body["kinematic"], body["colliders"]) for body in summary["rigid_bodies"]] == [(False, 1), (True, 2)]
+    assert summary["warnings"][0] in cli("inspect", "scene.usda")[1]
+
+
+def test_names_are_never_read_as_markup(cli):
+    name = saved(falling_ball(), "[bold]a:smile:.usda")
+    assert name in cli("inspect", name)[1]
+    assert "[red]b.usda" in cli("run", name, "--steps", "1", "--out", "[red]b.usda")[1]
+    assert "[/red].usda" in cli("run", "[/red].usda")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["run"], "SCENE"),
+        (["fly"], "fly"),
+        (["run", "scene.usda", "--fast"], "--fast"),
+        (["run", "missing " * 20 + ".usda"], "missing " * 20 + ".usda: no such file"),
+        (["run", "two\nlines.usda"], "no such file"),
+        (["run", "."], "directory"),
+        (["run", "broken.usda"], "broken.usda"),
+        (["inspect", "broken.usda", "--json"], "broken.usda"),
+        (["run", "scene.usda", "--steps", "-1"], "--steps"),
+        (["run", "scene.usda", "--steps", "many"], "--steps"),
+        (["run", "scene.usda", "--envs", "0"], "--envs"),
+        *((["run", "scene.usda", "--dt", dt], "--dt") for dt in ("0", "-1", "nan", "inf", "1e-30")),
+        (["run", "scene.usda", "--device", "tpu"], "tpu"),
+        (["run", "scene.usda", "--device", "cuda:99"], "GPU"),
+        (["run", "scene.usda", "--out", "out.mp4"], "out.mp4"),
+        (["run", "scene.usda", "--out", "nowhere/out.usda"], "nowhere/out.usda"),
+        (["run", "scene.usda", "--out", "./scene.usda"], "overwrite"),
+        (["demo", "--device", "tpu"], "tpu"),
+        (["bench", "--envs", "1,x"], "--envs"),
+        (["bench", "--envs", "0"], "--envs"),
+        (["bench", "--steps", "0"], "--steps"),
+    ],
+)
+def test_bad_input_is_one_line_on_stderr_before_any_step(cli, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.delattr(Batch, "advance")
+    saved(with_a_joint())
+    (tmp_path / "broken.usda").write_text("#usda 1.0\ndef Cube {")
+    status, out, err = cli(*arguments)
+    assert status != 0
+    assert out == ""
+    (line,) = err.splitlines()
+    assert line.startswith("error: ")
+    assert cause in line
+
+
+def test_an_interrupted_run_keeps_the_older_recording(cli, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Batch, "advance", interrupt)
+    (tmp_path / "out.usda").write_text("older")
+    assert cli("run", saved(falling_ball()), "--out", "out.usda") == (130, "", "")
+    assert (tmp_path / "out.usda").read_text() == "older"
+
+
+def test_in_the_demo_only_a_fast_ball_knocks_blocks_down(cli):
+    status, out, err = cli("demo", "--envs", "24", "--out", "demo.usdc")
+    assert (status, err) == (0, "")
+    fallen = [float(line.split()[-1]) for line in out.splitlines() if " to " in line]
+    assert fallen[0] == 0
+    assert fallen[-1] >= 3
+    assert os.path.getsize("demo.usdc")
+
+
+def test_bench_measures_each_number_of_worlds(cli, cli_json):
+    document = cli_json("bench", "--envs", "1,8", "--steps", "3")
+    assert [result["envs"] for result in document["results"]] == [1, 8]
+    last = document["results"][-1]
+    assert last["body_steps_per_second"] * last["seconds_per_step"] == pytest.approx(8 * document["bodies_per_world"])
+
+    status, out, err = cli("bench", saved(with_a_joint()), "--envs", "2,1000", "--steps", "1")
+    assert (status, len(err.splitlines())) == (0, 1)
+    assert {"2", "1,000"} <= set(out.split())
+
+
+def test_doctor_finds_a_working_installation(cli_json):
+    findings = {finding["topic"]: finding["text"] for finding in cli_json("doctor")}
+    assert "SIMD lanes" in findings["CPU"]
+    assert "steps on cpu" in findings["CPU test"]
+
+
+@pytest.mark.parametrize(
+    ("cuda", "advice"), [((11, 8), "update the driver"), ((12, 4), "[cuda12]"), ((13, 0), "[cuda13]")]
+)
+def test_doctor_names_the_extra_that_fits_the_driver(cli, monkeypatch, cuda, advice):
+    monkeypatch.setattr(doctor, "_driver_cuda_version", lambda: cuda)
+    monkeypatch.setattr(doctor, "_CUPY_BUILDS", ())
+    assert advice in " ".join(cli("doctor")[1].split())
+
+
+def test_doctor_fails_beside_another_distribution_of_our_import_name(cli, tmp_path, monkeypatch):
+    record = tmp_path / "ovphysx-0.4.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text("Name: ovphysx\nVersion: 0.4\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    status, _, err = cli("doctor")
+    assert status == 1
+    assert "NVIDIA's ovphysx 0.4" in err
+
+
+def test_the_module_runs_as_a_program_even_on_an_ascii_terminal():
+    def program(*arguments):
+        environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+        return subprocess.run([sys.executable, "-m", "ovphysx", *arguments], capture_output=True, env=environment)
+
+    scene = Scene()
+    scene.body("würfel", box(0.1))
+    done = program("run", saved(scene), "--steps", "1")
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert rb"w\xfcrfel" in done.stdout
+    assert program("run", "missing.usda").returncode == 1

@@ -1,0 +1,37 @@
+"""Each tutorial runs as its reader would run it, and prints the outcome that it promises."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.scenes import G
+
+TUTORIALS = Path(__file__).parents[1] / "tutorials"
+
+
+def box_falls_and_rests(heights):
+    assert heights[:4] == pytest.approx([1 - G * t**2 / 2 for t in (0.1, 0.2, 0.3, 0.4)], abs=0.005)
+    assert heights[-1] == pytest.approx(0.1, abs=0.001)
+
+
+def every_world_starts_far_from_its_goal_and_reaches_it(misses):
+    assert misses[0] > 0.5
+    assert misses[-1] < 0.002
+
+
+OUTCOMES = {
+    "01_first_scene.py": box_falls_and_rests,
+    "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
+    "03_jax.py": every_world_starts_far_from_its_goal_and_reaches_it,
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in TUTORIALS.glob("*.py")))
+def test_tutorial(name, tmp_path):
+    done = subprocess.run([sys.executable, TUTORIALS / name], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "PhysXWarning" not in done.stderr
+    OUTCOMES[name]([float(metres) for metres in re.findall(r"= (\S+) m$", done.stdout, re.MULTILINE)])
