@@ -9,6 +9,7 @@ pytestmark = pytest.mark.benchmark(group="stepping")
 
 SETTLING_STEPS = 120
 ROUNDS = 120  # a fixed number, so that every run times the same moments of its scene
+LOWEST_ORIGIN = -0.09  # of a body on the ground: that of a random hull may lie this far outside it
 
 
 def time_steps(benchmark, physx):
@@ -21,13 +22,13 @@ def time_steps(benchmark, physx):
 def test_small_worlds_of_eight_bodies(benchmark, bench_device, worlds):
     with jumble(8).simulate(worlds, device=bench_device) as physx:
         time_steps(benchmark, physx)
-        assert read(physx, "POSE")[:, 2].min() > 0
+        assert read(physx, "POSE")[:, 2].min() > LOWEST_ORIGIN
 
 
 def test_one_large_world_of_4096_bodies(benchmark, bench_device):
     with jumble(4096, columns=16).simulate(device=bench_device) as physx:
         time_steps(benchmark, physx)
-        assert read(physx, "POSE")[:, 2].min() > 0
+        assert read(physx, "POSE")[:, 2].min() > LOWEST_ORIGIN
 
 
 def test_free_flight_of_100000_bodies(benchmark, bench_device):
