@@ -1,13 +1,12 @@
 """From the name of a device to its launcher."""
 
 import re
-import warnings
 
 from ovphysx.kernels.cpu_launcher import CpuLauncher
 from ovphysx.kernels.gpu_launcher import GpuLauncher, has_driver, why_no_gpu
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.step import PROGRAMS
-from ovphysx.tensors.errors import PhysXError, PhysXValueError, PhysXWarning
+from ovphysx.tensors.errors import PhysXError, PhysXValueError, warn
 
 
 def open_device(device: str, threads: int | None) -> Launcher:
@@ -20,5 +19,5 @@ def open_device(device: str, threads: int | None) -> Launcher:
         try:
             return GpuLauncher(PROGRAMS, 0)
         except PhysXError as error:
-            warnings.warn(f"{error}; using the CPU", PhysXWarning, stacklevel=3)
+            warn(f"{error}; using the CPU")
     return CpuLauncher(PROGRAMS, threads)

@@ -1,7 +1,5 @@
 """One model, in buffers on one device: runs the programs on it, and looks after contact storage and flags."""
 
-import warnings
-
 import numpy as np
 
 from ovphysx.config import PhysXConfig
@@ -11,7 +9,7 @@ from ovphysx.model.buffers import lasting_contacts, model_buffers, other_domains
 from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, starts
-from ovphysx.tensors.errors import PhysXWarning
+from ovphysx.tensors.errors import warn
 from ovphysx.tensors.flags import Attempt, Event, Watch, WorldEdit, WorldStatus
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage
 from ovphysx.tensors.types import LOADS, STATE
@@ -19,6 +17,7 @@ from ovphysx.tensors.types import LOADS, STATE
 _PAIRS_PER_SHAPE = 4  # to start with
 _HEADROOM = 1.5
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
+_MASS = int(Watch.MASS)
 _NAMED_WORLDS = 8
 _CONSEQUENCES = {
     WorldStatus.NON_FINITE: "turned non-finite: frozen until finite state is written or reset_worlds is called",
@@ -61,6 +60,11 @@ class Engine:
             self.accept_writes()
             return with_state_of(self.storage, self._model, self.layout)
 
+    def prepare_write(self, watch: int) -> None:
+        """Inertia and principal axes depend on each other, so what a view holds of them must be taken first."""
+        if watch & self._watched & _MASS:
+            self.accept_writes()
+
     def note_write(self, watch: int) -> None:
         if watch & _LOADS:
             self._watched |= watch
@@ -95,13 +99,12 @@ class Engine:
                     launcher.wait()  # an overflow of an earlier step must not be taken for this one's
                 self.handle_events()
             watch, loads = self._watched | self._written, self._watched & _LOADS
-            self._written = 0
             while count:
                 shared = "step_shared" if self._has_shared_bodies or not self._shared_shapes_are_placed else None
                 count -= self._runner.run(
                     Call(shared, "step", dt, watch, loads, Attempt.FIRST if wait else Attempt.ONLY, count)
                 )
-                self._shared_shapes_are_placed, watch = True, loads
+                self._shared_shapes_are_placed, self._written, watch = True, 0, loads
                 if wait:
                     launcher.wait()
                     while self._events[_OVERFLOWED]:
@@ -163,5 +166,4 @@ class Engine:
             if len(worlds := np.flatnonzero(fresh & flag)):
                 names = ", ".join(map(str, worlds[:_NAMED_WORLDS]))
                 more = f" and {len(worlds) - _NAMED_WORLDS} more" if len(worlds) > _NAMED_WORLDS else ""
-                message = f"world{'s' * (len(worlds) > 1)} {names}{more} {consequence}"
-                warnings.warn(message, PhysXWarning, stacklevel=5)
+                warn(f"world{'s' * (len(worlds) > 1)} {names}{more} {consequence}")

@@ -1,7 +1,6 @@
 """The simulation, as its users see it."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
@@ -22,7 +21,7 @@ from ovphysx.model.sources import conflicts, with_source, without_source
 from ovphysx.model.worlds import with_assigned_worlds
 from ovphysx.tensors import foreign
 from ovphysx.tensors.binding import TensorBinding
-from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXTypeError, PhysXValueError, PhysXWarning
+from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.patterns import compile_pattern
 from ovphysx.tensors.types import TensorType
 from ovphysx.usd import describe, open_stage
@@ -80,7 +79,7 @@ class PhysX:
         if messages and self._config.strict:
             raise PhysXValueError("strict loading refuses this stage: " + "; ".join(messages))
         for message in messages:
-            warnings.warn(message, PhysXWarning, stacklevel=2)
+            warn(message)
         handle = self._last_handle + 1
         op = self._restructure("add_usd", lambda model: with_source(model, description, prefix, handle))
         self._last_handle = handle
@@ -88,7 +87,7 @@ class PhysX:
 
     def remove_usd(self, handle: int) -> int:
         """Take out what `add_usd` loaded, and its clones."""
-        if arguments.count(handle, "handle") not in self._structure().handles:
+        if arguments.count(handle, "handle") not in self._structure().stages:
             raise PhysXValueError(f"handle {handle} is not that of a loaded stage")
         return self._restructure("remove_usd", lambda model: without_source(model, handle))
 

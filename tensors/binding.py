@@ -1,6 +1,5 @@
 """A tensor binding: chosen rows of one field, to read, write or share."""
 
-import warnings
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, Protocol, Self
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import foreign
-from .errors import PhysXBufferError, PhysXError, PhysXTypeError, PhysXValueError, PhysXWarning
+from .errors import PhysXBufferError, PhysXError, PhysXTypeError, PhysXValueError, warn
 from .flags import WorldEdit
 from .storage import FIELD_BY_NAME, Array, Storage
 from .types import LOADS, SPECS, STATE, TensorType
@@ -25,6 +24,8 @@ class Source(Protocol):
     def storage(self) -> Storage: ...
 
     def accept_writes(self) -> None: ...
+
+    def prepare_write(self, watch: int) -> None: ...
 
     def note_write(self, watch: int) -> None: ...
 
@@ -73,6 +74,7 @@ class TensorBinding:
         with self._memory.active():
             self._device_rows = self._memory.xp.asarray(rows)
             self._device_worlds = self._memory.xp.asarray(self._worlds)
+            self._device_dynamic = self._memory.xp.asarray(~self._kinematic)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,6 +132,7 @@ class TensorBinding:
             picked, stray_index = self._picked_rows(indices, mask)
             if foreign.on_host(values) and (self._spec.rules or self._is_state):
                 self._refuse_impossible(values, picked)
+            source.prepare_write(self._watch)
             self._store(values, picked)
             self._mark_worlds(source, picked, stray_index)
             source.note_write(self._watch)
@@ -213,7 +216,7 @@ class TensorBinding:
         if mask is not None:
             picked = foreign.row_mask(mask, self.count, self._memory, "mask")
             if indices is not None:
-                warnings.warn("write() got both indices and a mask: the mask is used", PhysXWarning, stacklevel=3)
+                warn("write() got both indices and a mask: the mask is used")
             return picked, None
         return (
             (None, None) if indices is None else foreign.mask_of_indices(indices, self.count, self._memory, "indices")
@@ -248,15 +251,15 @@ class TensorBinding:
             self._view[...] = values
 
     def _mark_worlds(self, source: Source, picked: Array | None, stray_index: Array | None) -> None:
-        """Tell the kernels what they cannot see in the values. Rows of one world all store the same, so none is lost."""
+        """Tell the kernels what they cannot see in the values. A world's rows all store the same, so none is lost."""
         xp, edits = self._memory.xp, source.storage["world_edits"]
         if stray_index is not None:
             edits[self._device_worlds] |= stray_index.astype(np.int32) * np.int32(WorldEdit.BAD_INDEX)
         # A frozen world still holds its last finite state, and writing that very state must revive it too.
         if self._is_state and source.may_have_frozen_worlds():
+            reviving = self._device_dynamic if picked is None else self._device_dynamic & xp.asarray(picked)
             spare = len(edits) - 1
-            worlds = self._device_worlds if picked is None else xp.where(xp.asarray(picked), self._device_worlds, spare)
-            edits[worlds] |= np.int32(WorldEdit.FINITE)
+            edits[xp.where(reviving, self._device_worlds, spare)] |= np.int32(WorldEdit.FINITE)
 
 
 def _even_spacing(rows: NDArray[np.intp]) -> slice | None:

@@ -1,5 +1,8 @@
 """Errors and warnings. Each error is a `PhysXError` and also the built-in that fits."""
 
+import sys
+import warnings
+
 
 class PhysXError(RuntimeError):
     """Base of every error that ovphysx raises. The failed call has changed nothing."""
@@ -35,3 +38,11 @@ class PhysXWarning(UserWarning):
     """Something in a file is not simulated as authored, or a world was flagged."""
 
     __module__ = "ovphysx"
+
+
+def warn(message: str) -> None:
+    """Issue a `PhysXWarning` from the user's line, however deep below it the cause was found."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ovphysx."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PhysXWarning, stacklevel=level)

@@ -41,12 +41,16 @@ def as_output(tensor: Any, memory: Memory) -> Array:
             raise PhysXTypeError(f"read() fills a DLPack tensor, not a {type(tensor).__name__}")
         if type(tensor).__module__.startswith("jax"):
             raise PhysXBufferError("a JAX array cannot be filled: use jnp.from_dlpack(binding.read())")
+        if hasattr(tensor, "is_neg") and tensor.is_neg():
+            raise PhysXBufferError("read() cannot fill a tensor that PyTorch has lazily negated")
         try:
             array = _module_for(tensor, memory).from_dlpack(_detached(tensor), copy=False)
         except _REFUSALS as error:
             raise PhysXBufferError(f"read() on {memory.name} cannot fill this tensor: {error}") from error
     if on_host(array) and not array.flags.writeable:
         raise PhysXBufferError("read() cannot fill a read-only tensor")
+    if 0 in array.strides and array.size and _repeats_elements(array):
+        raise PhysXBufferError("read() cannot fill a broadcast tensor, whose elements share memory")
     return array
 
 
@@ -72,6 +76,10 @@ def mask_of_indices(indices: Any, count: int, memory: Memory, name: str) -> tupl
     mask = xp.zeros(count + 1, bool)
     mask[xp.where(outside, count, wide)] = True
     return mask[:count], None if on_host(array) else mask[count]
+
+
+def _repeats_elements(array: Array) -> bool:
+    return any(length > 1 and stride == 0 for length, stride in zip(array.shape, array.strides, strict=True))
 
 
 def _detached(tensor: Any) -> Any:

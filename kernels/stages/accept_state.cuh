@@ -31,6 +31,11 @@ DEVICE void accept_position(BodyStateLanes& state, Mask allowed, Vec3 written, V
   state.residual = merge(local.error, state.residual);
 }
 
+DEVICE Mask is_finite(const PoseLanes& pose) {
+  return is_finite(pose.position) && is_finite(length_squared(pose.rotation));
+}
+DEVICE Mask is_finite(const TwistLanes& velocity) { return is_finite(velocity.linear) && is_finite(velocity.angular); }
+
 STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
   BodyStateLanes state = gather(f.state, bodies.index);
   const Int world = gather(f.body, bodies.index).world;
@@ -38,38 +43,42 @@ STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
   const PoseLanes published = public_pose(state, origin), pose = gather(f.pose, bodies.index);
   const TwistLanes velocity = gather(f.velocity, bodies.index);
   const Mask turned = differs(pose.rotation, published.rotation);
-  const Mask written =
-      bodies.active && (turned || differs(pose.position, published.position) ||
-                        differs(velocity.linear, state.linear) || differs(velocity.angular, state.angular));
-  if (!any(written)) return;
+  const Mask placed = bodies.active && (turned || differs(pose.position, published.position));
+  const Mask pushed =
+      bodies.active && (differs(velocity.linear, state.linear) || differs(velocity.angular, state.angular));
+  const Mask frozen = bodies.active && has(gather(f.status, world), WorldStatus::NON_FINITE);
+  if (!any(placed || pushed || frozen)) return;
 
   const Int flags = gather(f.body_flags, bodies.index);
-  const Mask kinematic = has(flags, BodyFlag::KINEMATIC);
-  const Real norm = length_squared(pose.rotation);
-  const Mask finite =
-      is_finite(pose.position) && is_finite(norm) && is_finite(velocity.linear) && is_finite(velocity.angular);
   // A kinematic body may be seen by every world, so it must never carry a NaN.
-  const Mask refused = written && (norm < TINY || (kinematic && !finite));
-  const Mask accepted = written && !refused;
-  accept_position(state, accepted, pose.position, published.position, origin);
-  state.rotation = select(accepted && turned, as_unit(pose.rotation), state.rotation);
-  state.linear = select(accepted, velocity.linear, state.linear);
-  state.angular = select(accepted, velocity.angular, state.angular);
-  store_and_publish(f, bodies.index, written, state, origin);
-  scatter(f.body_flags, bodies.index, accepted && !kinematic, flags | int(BodyFlag::EDITED));
+  const Mask dynamic = !has(flags, BodyFlag::KINEMATIC);
+  const Mask takes_pose = placed && !(length_squared(pose.rotation) < TINY) && (dynamic || is_finite(pose));
+  const Mask takes_velocity = pushed && (dynamic || is_finite(velocity));
+  accept_position(state, takes_pose, pose.position, published.position, origin);
+  state.rotation = select(takes_pose && turned, as_unit(pose.rotation), state.rotation);
+  state.linear = select(takes_velocity, velocity.linear, state.linear);
+  state.angular = select(takes_velocity, velocity.angular, state.angular);
+  store_and_publish(f, bodies.index, placed || pushed, state, origin);
+  const Mask edited = dynamic && (takes_pose || takes_velocity);
+  scatter(f.body_flags, bodies.index, edited, flags | int(BodyFlag::EDITED));
 
+  const Mask refused = (placed && !takes_pose) || (pushed && !takes_velocity);
+  const Mask finite = is_finite(state.position) && length_squared(state.rotation) > TINY &&
+                      is_finite(TwistLanes{state.linear, state.angular});
   for_each_lane(refused, world, [&](int w) { flag_world(f, w, WorldStatus::BAD_INPUT); });
-  for_each_lane(accepted && finite && !kinematic, world,
-                [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::FINITE); });
-  for_each_lane(accepted && !finite, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::NON_FINITE); });
+  for_each_lane(edited && frozen, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::FINITE); });
+  for_each_lane(bodies.active && !finite, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::NON_FINITE); });
 }
 
-// Finite state revives a frozen world. If some of its NaNs are left, the next step freezes it again.
+// Written state revives a frozen world, once none of its bodies holds a NaN any more.
 STAGE void judge_edits(const Fields& f, const Tile&, int world) {
   const int edits = f.world_edits[world];
   if (!edits) return;
-  if (edits & WorldEdit::FINITE) unflag_world(f, world, WorldStatus::NON_FINITE);
-  if (edits & WorldEdit::NON_FINITE) flag_world(f, world, WorldStatus::NON_FINITE);
+  if (edits & WorldEdit::NON_FINITE) {
+    if (!has(f.status[world], WorldStatus::NON_FINITE)) flag_world(f, world, WorldStatus::NON_FINITE);
+  } else if (edits & WorldEdit::FINITE) {
+    unflag_world(f, world, WorldStatus::NON_FINITE);
+  }
   if (edits & WorldEdit::BAD_INDEX) flag_world(f, world, WorldStatus::BAD_INPUT);
   f.world_edits[world] = 0;
 }

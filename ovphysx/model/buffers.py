@@ -23,7 +23,7 @@ def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: in
     buffers |= contact_buffers(model.contacts, layout, capacities)
 
     world = buffers["world"] = host_rows("world", model.world_count + 1)
-    world["origin"], world["gravity"] = model.origins, model.gravity
+    world["origin"], world["gravity"] = model.origins, model.settings.gravity
     world["first_shape"], world["shape_count"] = layout.first_shape[:-1], np.diff(layout.first_shape)
     world["first_tree_node"] = np.where(layout.has_tree, layout.first_tree_node[:-1], -1)
     world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
@@ -33,7 +33,7 @@ def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: in
     buffers["status"] = np.append(model.status, 0)
 
     scene = buffers["scene"] = host_rows("scene", 1)
-    scene["meter"], scene["fixed_substeps"] = 1 / model.units.meters_per_unit, substeps
+    scene["meter"], scene["fixed_substeps"] = 1 / model.settings.units.meters_per_unit, substeps
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
     scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
     return buffers

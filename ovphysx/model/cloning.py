@@ -7,8 +7,8 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.model import paths, poses
 from ovphysx.model.model import SHARED, Model
-from ovphysx.model.table import Column, Table, renumbering
-from ovphysx.model.worlds import moved_bodies, moved_poses, regrouped, root_poses
+from ovphysx.model.table import Column, Table, renumbering, starts
+from ovphysx.model.worlds import moved_bodies, moved_poses, moved_states, regrouped, root_poses
 from ovphysx.tensors.errors import PhysXValueError
 
 _SAME_ROTATION = 2e-7  # between quaternions' components: float32 cannot tell them apart
@@ -23,6 +23,9 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
     model, source_world = _with_source_in_a_world(model, source, root)
     worlds = model.world_count + np.arange(len(targets)) if worlds is None else worlds
     source_origin = model.origins[source_world].astype(float)
+    body_rows = np.flatnonzero(paths.within(model.bodies["path"], source))
+    originals = model.bodies.take(body_rows)
+    originals = originals if places is None else _with_root_as_loaded(originals, source)
     places = np.tile(root, (len(targets), 1)) if places is None else places
     turns = _turns(root[3:], places[:, 3:])
 
@@ -34,26 +37,25 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
     shifts = places[:, :3].astype(np.float32).astype(float) - origins[worlds]
     shifts -= pivot if turns is None else poses.rotate(turns, pivot)
 
-    def copies(table: Table, rows: Column) -> tuple[Table, Column, Floats, Floats | None]:
+    def copies(table: Table) -> tuple[Table, Column, Floats, Floats | None]:
         """The rows once for each target, and each copy's target, shift and turn."""
-        target = np.repeat(np.arange(len(targets)), len(rows))
-        copied = table.take(np.tile(rows, len(targets))).having(path=paths.moved(table["path"][rows], source, targets))
+        target, row = np.indices((len(targets), len(table))).reshape(2, -1)
+        copied = table.take(row).having(path=paths.moved(table["path"], source, targets))
         return copied, target, shifts[target], None if turns is None else turns[target]
 
-    body_rows = np.flatnonzero(paths.within(model.bodies["path"], source))
-    bodies, target, shift, turn = copies(model.bodies, body_rows)
+    bodies, target, shift, turn = copies(originals)
     pending = {name: np.zeros_like(bodies[name]) for name in ("force", "wrench")}
     bodies = moved_bodies(bodies, shift, turn).having(world=worlds[target], **pending)
 
     shape_rows = np.flatnonzero(paths.within(model.shapes["path"], source))
-    shapes, target, shift, turn = copies(model.shapes, shape_rows)
+    shapes, target, shift, turn = copies(model.shapes.take(shape_rows))
     static = shapes["body"] < 0
     body = renumbering(body_rows, len(model.bodies))[shapes["body"]] + len(model.bodies) + target * len(body_rows)
     pose = shapes["pose"]
     pose[static] = moved_poses(pose[static], shift[static], None if turn is None else turn[static])
     shapes = shapes.having(body=np.where(static, -1, body), world=np.where(static, worlds[target], SHARED))
 
-    frames, target, shift, turn = copies(model.frames, np.flatnonzero(paths.within(model.frames["path"], source)))
+    frames, target, shift, turn = copies(model.frames.take(paths.within(model.frames["path"], source)))
     local = moved_poses(frames["pose"], -source_origin, None)
     frames = frames.having(pose=moved_poses(local, shift + origins[worlds[target]], turn))
     return replace(
@@ -61,7 +63,7 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
         bodies=model.bodies + bodies,
         shapes=model.shapes + shapes,
         frames=model.frames + frames,
-        exclusions=np.concatenate([model.exclusions, _copied_exclusions(model, shape_rows, len(targets))]),
+        exclusions=np.concatenate([model.exclusions, _copied_exclusions(model, shape_rows, source_world, worlds)]),
         roots=model.roots | dict(zip(targets, worlds.tolist(), strict=True)),
         origins=origins,
     )
@@ -69,7 +71,9 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
 
 def _check_targets(model: Model, source: str, targets: list[str]) -> None:
     numbers = {target: number for number, target in enumerate(targets)}
-    occupied = paths.owners(np.concatenate([model.bodies["path"], model.frames["path"]]), numbers)
+    occupied = paths.owners(
+        np.concatenate([table["path"] for table in (model.bodies, model.shapes, model.frames)]), numbers
+    )
     if (occupied >= 0).any():
         raise PhysXValueError(f"target path {targets[occupied[occupied >= 0].min()]} is already in use")
     if source != "/" and (inside := paths.within(np.array(targets, object), source)).any():
@@ -99,9 +103,38 @@ def _turns(source: Floats, targets: Floats) -> Floats | None:
     return None if unturned.all() else turns
 
 
-def _copied_exclusions(model: Model, shape_rows: Column, copies: int) -> Column:
-    """A copy is kept from the copies of what its source is kept from, and from the same shapes outside."""
+def _with_root_as_loaded(bodies: Table, source: str) -> Table:
+    """If the source is itself a body, its state is carried back to where it was loaded, and its subtree's with it."""
+    for row in np.flatnonzero(bodies["path"] == source):
+        state, loaded = bodies["state"][row], bodies["loaded_pose"][row]
+        present = np.concatenate([state["position"], state["rotation"]])
+        if np.isfinite(present).all() and (present != loaded.astype(np.float32)).any():
+            turn = poses.multiply(loaded[3:], poses.conjugate(present[3:]))
+            shift = loaded[:3] - poses.rotate(turn, present[:3].astype(float) + state["residual"])
+            return moved_states(bodies, shift, turn)
+    return bodies
+
+
+def _copied_exclusions(model: Model, shape_rows: Column, source_world: int, worlds: Column) -> Column:
+    """A copy is kept from the copies of what its source is kept from, and from the same shapes outside.
+
+    An outsider in another world is remembered too, for the day that it is cloned into the copy's. But an outsider
+    that is itself such a clone matters only to its own world: pairing it with all would take a square of worlds.
+    """
     numbers = renumbering(shape_rows, len(model.shapes))[model.exclusions]
     involved = (numbers >= 0).any(axis=1)
-    first = len(model.shapes) + len(shape_rows) * np.arange(copies)[:, None, None]
-    return np.where(numbers[involved] >= 0, first + numbers[involved], model.exclusions[involved]).reshape(-1, 2)
+    pairs, numbers = model.exclusions[involved], numbers[involved]
+    if not len(pairs):
+        return pairs
+    other = np.where(numbers[:, 0] < 0, pairs[:, 0], pairs[:, 1])
+    other_world = model.shape_worlds()[other]
+    _, originals = np.unique(model.shapes["stage_order"], return_index=True)
+    everywhere = (other_world == source_world) | np.isin(other, originals)
+
+    order = np.argsort(worlds, kind="stable")
+    low, high = (np.searchsorted(worlds[order], other_world, side) for side in ("left", "right"))
+    low, counts = np.where(everywhere, 0, low), np.where(everywhere, len(worlds), high - low)
+    pair = np.repeat(np.arange(len(pairs)), counts)
+    target = order[np.arange(len(pair)) + (low - starts(counts)[:-1])[pair]]
+    first = len(model.shapes) + len(shape_rows) * target[:, None]
+    return np.where(numbers[pair] >= 0, first + numbers[pair], pairs[pair])

@@ -1,7 +1,6 @@
 """The model: everything that is loaded, as host tables in the order it was added."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -101,26 +100,43 @@ class Units:
     up_axis: str = "Z"
 
 
-def _default(make: Any) -> Any:
-    return field(default_factory=make)
+@dataclass(frozen=True)
+class Settings:
+    """What a stage says about the whole scene."""
+
+    units: Units = field(default_factory=Units)
+    gravity: Floats = field(default_factory=lambda: np.zeros(3))
+    gravity_is_authored: bool = False
+
+
+def _no_frames() -> Table:
+    return Table(path=np.zeros(0, object), handle=np.zeros(0, int), pose=np.zeros((0, 7)))
+
+
+def _no_contacts() -> Table:
+    return Table(shapes=np.zeros((0, 2), int), contact=host_rows("contact", 0))
 
 
 @dataclass(frozen=True)
 class Model:
-    bodies: Table = _default(lambda: body_table(np.zeros(0, BODY), 0))
-    shapes: Table = _default(lambda: shape_table(np.zeros(0, COLLIDER), 0, 1.0))
-    frames: Table = _default(lambda: Table(path=np.zeros(0, object), handle=np.zeros(0, int), pose=np.zeros((0, 7))))
-    contacts: Table = _default(lambda: Table(shapes=np.zeros((0, 2), int), contact=host_rows("contact", 0)))
-    exclusions: Column = _default(lambda: np.zeros((0, 2), int))  # pairs of shapes that never touch
+    bodies: Table = field(default_factory=lambda: body_table(np.zeros(0, BODY), 0))
+    shapes: Table = field(default_factory=lambda: shape_table(np.zeros(0, COLLIDER), 0, 1.0))
+    frames: Table = field(default_factory=_no_frames)
+    contacts: Table = field(default_factory=_no_contacts)
+    exclusions: Column = field(default_factory=lambda: np.zeros((0, 2), int))  # pairs of shapes that never touch
     hulls: tuple[Hull, ...] = ()
-    groups_collide: Column = _default(lambda: np.ones((1, 1), bool))
-    roots: dict[str, int] = _default(dict)  # the subtrees that make up the worlds
-    origins: Column = _default(lambda: np.zeros((2, 3), np.float32))  # and a last one, for SHARED
-    status: Column = _default(lambda: np.zeros(1, np.int32))
-    gravity: Floats = _default(lambda: np.zeros(3))
-    gravity_is_authored: bool = False
-    units: Units = Units()
-    handles: frozenset[int] = frozenset()
+    groups_collide: Column = field(default_factory=lambda: np.ones((1, 1), bool))
+    roots: dict[str, int] = field(default_factory=dict)  # the subtrees that make up the worlds
+    origins: Column = field(default_factory=lambda: np.zeros((2, 3), np.float32))  # and a last one, for SHARED
+    status: Column = field(default_factory=lambda: np.zeros(1, np.int32))
+    stages: dict[int, Settings] = field(default_factory=dict)  # by handle, oldest first
+
+    @property
+    def settings(self) -> Settings:
+        """Those in force: the units of the oldest stage, and the gravity of the oldest that has a physics scene."""
+        first = next(iter(self.stages.values()), Settings())
+        authored = next((stage for stage in self.stages.values() if stage.gravity_is_authored), first)
+        return replace(authored, units=first.units)
 
     @property
     def world_count(self) -> int:
@@ -151,5 +167,5 @@ class Model:
             bodies=self.bodies.take(bodies),
             shapes=self.shapes.having(body=body_numbers[self.shapes["body"]]).take(shapes),
             exclusions=exclusions[(exclusions >= 0).all(axis=1)],
-            contacts=self.contacts.having(shapes=touching).take((touching >= 0).all(axis=1)),
+            contacts=self.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),
         )

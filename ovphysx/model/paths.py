@@ -64,4 +64,4 @@ def within(paths: Column, root: str) -> Column:
 def moved(paths: Column, source: str, targets: list[str]) -> Column:
     """Every path below `source`, as it would be below each target in turn."""
     tails = np.array([path.removeprefix(source.rstrip("/")).rstrip("/") for path in paths], object)
-    return np.add.outer(np.array(targets, object), tails).ravel()
+    return np.ravel(np.array(targets, object)[:, None] + tails)

@@ -6,37 +6,30 @@ import numpy as np
 
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
-from ovphysx.model.model import Model, Units, body_table, frame_table, shape_table
+from ovphysx.model.model import Model, Settings, Units, body_table, frame_table, shape_table
 from ovphysx.model.table import Column, Table, renumbering
-from ovphysx.model.worlds import regrouped
+from ovphysx.model.worlds import flags_by_world, regrouped
 from ovphysx.tensors.errors import PhysXValueError
 
 
 def conflicts(model: Model, description: SceneDescription) -> list[str]:
     """A line for each scene-wide setting of a further stage that differs from the one in force."""
-    lines, units = [], _units_of(description)
-    if model.handles and units != model.units:
-        lines.append(f"/: has {units}, but its numbers are used as they are beside {model.units}")
-    if (
-        model.gravity_is_authored
-        and description.has_physics_scene
-        and not np.allclose(description.gravity, model.gravity)
-    ):
-        lines.append(f"/: has gravity {description.gravity.tolist()}, but {model.gravity.tolist()} stays in force")
+    lines, new, old = [], _settings_of(description), model.settings
+    if model.stages and new.units != old.units:
+        lines.append(f"/: has {new.units}, but its numbers are used as they are beside {old.units}")
+    if new.gravity_is_authored and old.gravity_is_authored and not np.allclose(new.gravity, old.gravity):
+        lines.append(f"/: has gravity {new.gravity.tolist()}, but {old.gravity.tolist()} stays in force")
     return lines
 
 
 def with_source(model: Model, description: SceneDescription, prefix: str, handle: int) -> Model:
-    if not model.handles:
-        model = replace(model, units=_units_of(description), gravity=description.gravity)
-    if description.has_physics_scene and not model.gravity_is_authored:
-        model = replace(model, gravity=description.gravity, gravity_is_authored=True)
+    model = replace(model, stages=model.stages | {handle: _settings_of(description)})
 
     def prefixed(table: Table) -> Table:
         return table.having(path=paths.moved(table["path"], "/", [prefix])) if prefix else table
 
     bodies, frames = prefixed(body_table(description.bodies, handle)), prefixed(frame_table(description, handle))
-    shapes = prefixed(shape_table(description.colliders, handle, 1 / model.units.meters_per_unit))
+    shapes = prefixed(shape_table(description.colliders, handle, 1 / model.settings.units.meters_per_unit))
     if taken := {*bodies["path"], *shapes["path"]}.intersection([*model.bodies["path"], *model.shapes["path"]]):
         raise PhysXValueError(f"{min(taken)} is already loaded: give add_usd another path_prefix")
 
@@ -59,16 +52,16 @@ def with_source(model: Model, description: SceneDescription, prefix: str, handle
         exclusions=np.concatenate([model.exclusions, description.filtered_pairs + len(model.shapes)]),
         hulls=model.hulls + description.hulls,
         groups_collide=_joined_groups(model.groups_collide, description.groups_collide),
-        handles=model.handles | {handle},
     )
     return regrouped(joined, model.roots, model.origins)
 
 
 def without_source(model: Model, handle: int) -> Model:
     """Clones of the source go with it, and so do the last worlds if that leaves them empty."""
-    if model.handles == {handle}:
+    if model.stages.keys() == {handle}:
         return Model()
     model = model.keeping(model.bodies["handle"] != handle, model.shapes["handle"] != handle)
+    model = replace(model, status=flags_by_world(model, model.bodies["world"]))
     names = list(model.roots)
     numbers = {name: number for number, name in enumerate(names)}
     in_use = np.unique(paths.owners(np.concatenate([model.bodies["path"], model.shapes["path"]]), numbers))
@@ -86,12 +79,13 @@ def without_source(model: Model, handle: int) -> Model:
         hulls=tuple(model.hulls[hull] for hull in hulls),
         groups_collide=model.groups_collide[np.ix_(groups, groups)],
         roots=roots,
-        handles=model.handles - {handle},
+        stages={other: settings for other, settings in model.stages.items() if other != handle},
     )
 
 
-def _units_of(description: SceneDescription) -> Units:
-    return Units(description.meters_per_unit, description.kilograms_per_unit, description.up_axis)
+def _settings_of(description: SceneDescription) -> Settings:
+    units = Units(description.meters_per_unit, description.kilograms_per_unit, description.up_axis)
+    return Settings(units, description.gravity, description.has_physics_scene)
 
 
 def _joined_groups(old: Column, new: Column) -> Column:

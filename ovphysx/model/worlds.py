@@ -58,7 +58,15 @@ def regrouped(model: Model, roots: dict[str, int], origins: Column) -> Model:
         shapes=model.shapes.having(world=shape_world, pose=pose),
         roots=roots,
         origins=origins,
+        status=flags_by_world(model, world),
     )
+
+
+def flags_by_world(model: Model, worlds: Column) -> Column:
+    """The status once the bodies are in these worlds. Flags follow the bodies, since their state is the cause."""
+    flags, status = np.append(model.status, 0)[model.bodies["world"]], np.zeros_like(model.status)
+    np.bitwise_or.at(status, worlds[flags != 0], flags[flags != 0])
+    return status
 
 
 def moved_poses(pose: Floats, shift: Floats, turn: Floats | None) -> Floats:
@@ -69,30 +77,44 @@ def moved_poses(pose: Floats, shift: Floats, turn: Floats | None) -> Floats:
 
 
 def moved_bodies(bodies: Table, shift: Floats, turn: Floats | None = None) -> Table:
+    """Both as they are and as they were loaded."""
     if turn is None and not shift.any():
         return bodies
-    loaded, velocity = moved_poses(bodies["loaded_pose"], shift, turn), bodies["loaded_velocity"]
-    if turn is not None:
-        velocity = poses.rotate(turn[:, None], velocity.reshape(-1, 2, 3)).reshape(-1, 6)
-    states = {}
-    for name in ("state", "kinematic_start"):
-        state = bodies[name].copy()
-        # A body that has not moved takes the exact loaded position along, so that it is rounded only once.
-        unmoved = (state["position"] == bodies["loaded_pose"][:, :3].astype(np.float32)) & (state["residual"] == 0)
-        exact = np.where(unmoved, bodies["loaded_pose"][:, :3], state["position"].astype(float) + state["residual"])
-        unturned = (state["rotation"] == bodies["loaded_pose"][:, 3:].astype(np.float32)).all(axis=1, keepdims=True)
-        rotation = np.where(unturned, bodies["loaded_pose"][:, 3:], state["rotation"])
-        with np.errstate(invalid="ignore"):  # a frozen world may hold infinities
+    return moved_states(bodies, shift, turn).having(
+        loaded_pose=moved_poses(bodies["loaded_pose"], shift, turn),
+        loaded_velocity=_turned_twists(bodies["loaded_velocity"], turn),
+    )
+
+
+def moved_states(bodies: Table, shift: Floats, turn: Floats | None) -> Table:
+    """Only as they are: a reset undoes this."""
+    loaded, columns = bodies["loaded_pose"], {}
+    rounded = loaded.astype(np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):  # a frozen world may hold infinities
+        for name in ("state", "kinematic_start"):
+            state = columns[name] = bodies[name].copy()
+            # A body that has not moved takes the exact loaded pose along, so that it is rounded only once.
+            unmoved = (state["position"] == rounded[:, :3]) & (state["residual"] == 0)
+            exact = np.where(unmoved, loaded[:, :3], state["position"].astype(float) + state["residual"])
+            unturned = (state["rotation"] == rounded[:, 3:]).all(axis=1, keepdims=True)
+            rotation = np.where(unturned, loaded[:, 3:], state["rotation"])
             pose = moved_poses(np.concatenate([exact, rotation], axis=1), shift, turn)
             state["position"], state["rotation"] = pose[:, :3], pose[:, 3:]
             state["residual"] = np.where(unmoved.all(axis=1, keepdims=True), 0, pose[:, :3] - state["position"])
-            if turn is not None:
-                state["linear"], state["angular"] = (
-                    poses.rotate(turn, state["linear"]),
-                    poses.rotate(turn, state["angular"]),
-                )
-        states[name] = state
-    return bodies.having(loaded_pose=loaded, loaded_velocity=velocity, **states)
+            _turn_in_place(state, turn)
+        columns["acceleration"] = bodies["acceleration"].copy()
+        _turn_in_place(columns["acceleration"], turn)
+    return bodies.having(**columns)
+
+
+def _turn_in_place(twists: Column, turn: Floats | None) -> None:
+    if turn is not None:
+        for part in ("linear", "angular"):
+            twists[part] = poses.rotate(turn, twists[part])
+
+
+def _turned_twists(twists: Floats, turn: Floats | None) -> Floats:
+    return twists if turn is None else poses.rotate(turn[..., None, :], twists.reshape(-1, 2, 3)).reshape(-1, 6)
 
 
 def _inside_body(model: Model, path: str) -> bool:
