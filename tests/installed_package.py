@@ -11,3 +11,8 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 
 sys.path.sort(key=lambda entry: Path(entry).resolve() == _CHECKOUT)
 importlib.import_module("ovphysx")
+
+
+def pytest_configure(config):
+    # Not in pyproject.toml: pytest would import the package for it before this plugin has run.
+    config.addinivalue_line("filterwarnings", "error::ovphysx.PhysXWarning")
