@@ -63,7 +63,7 @@ SOLVE = Kernel(
         When("is_first_substep", Repeat("color", Each("rows_of_color", "warm_start"))),
         Repeat("color", Each("rows_of_color", "push_apart")),
         Each("nodes", "integrate_poses"),
-        Repeat("color", Each("rows_of_color", "relax")),
+        Repeat("color", Each("rows_of_mirrored_color", "relax")),
     ),
 )
 

@@ -91,6 +91,7 @@ CONTACT = record(
     twist_slip="float",
     last_load="float",
     substep_rate="float",
+    stiffness="float",
 )
 TILE_SPAN = record(
     "TileSpan",
@@ -131,7 +132,9 @@ PLACED = record(
     travel="Vec3",  # expected in this step
     reach="float",  # contact offset, and what turning adds to the travel
 )
-CARRIER = record("Carrier", pivot="Vec3", linear="Vec3", angular="Vec3")
+CARRIER = record(
+    "Carrier", pivot="Vec3", linear="Vec3", angular="Vec3", linear_acceleration="Vec3", angular_acceleration="Vec3"
+)
 PAIR = record(
     "Pair",
     shape_a="int",  # on a dynamic body; owns the pair
@@ -156,7 +159,7 @@ RESPONSE = record("Response", inverse_mass="float", inverse_inertia="Sym3")
 NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3")
 PALETTE = record("Palette", taken="int", next_spare="int")
 
-MOTION_WORDS, ROW_WORDS, PAIR_KINDS = 40, 120, 7
+MOTION_WORDS, ROW_WORDS, PAIR_KINDS = 40, 124, 7
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
 
 FIELDS = (

@@ -7,11 +7,13 @@ constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
 constexpr int MAX_SUBSTEPS = 256;
 constexpr float SUBSTEP_ROUNDING = 1.0e-3f;  // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
 constexpr float ALLOWED_SAG = 0.003f;        // of the smaller shape's size
-constexpr float RATE_DECAY_TIME = 0.25f;     // s; keeps the count from flickering
+constexpr float GREAT_MASS_RATIO = 20.0f;
+constexpr float RATE_DECAY_TIME = 0.25f;  // s; keeps the count from flickering
 
-// Contact softness, per substep. Stable at any mass ratio while CONTACT_BIAS < 2 CONTACT_LEAK.
-constexpr float CONTACT_BIAS = 0.2f;             // share of an overlap that is pushed out
-constexpr float CONTACT_LEAK = 0.2f;             // share of an impulse that is forgotten
+// Contacts.
+constexpr float CONTACT_LEAK = 0.1f;     // share of an impulse that a substep forgets; it makes the contact a spring
+constexpr float MOST_STIFFNESS = 1.1f;   // of the substep rate; from the square root of 2 on, heavy loads are unstable
+constexpr float STIFFENING_TIME = 0.1f;  // s
 constexpr float MAX_DEPENETRATION_SPEED = 3.0f;  // m/s
 constexpr float BOUNCE_THRESHOLD = 0.2f;         // m/s; slower impacts do not bounce
 constexpr float SLIDING_SPEED = 0.002f;          // m/s; from here on, dynamic friction replaces static

@@ -13,8 +13,18 @@ constexpr uint64 NO_BID = ~uint64(0);
 DEVICE int palette_a(const Pair& pair) { return 2 * pair.node_a + (pair.node_b < 0); }
 DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.node_b; }
 
+DEVICE Mask is_touched(const Fields& f, Int node) {
+  const PaletteLanes dynamic = gather(f.palette, node * 2), fixed = gather(f.palette, node * 2 + 1);
+  return (dynamic.taken | fixed.taken) != 0 || dynamic.next_spare > KEPT_COLORS;
+}
+
 DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
+
+DEVICE int first_fixed_row(const Fields& f, const Tile& tile) {
+  const int colors = counts_of(f, tile).dynamic_colors;
+  return colors ? bins_of(f, tile)[2 * colors - 1] : tile.first_pair;
+}
 
 // Within a colour, rows of one point come apart from the others, since a batch of those alone is much cheaper.
 DEVICE int bin_of(const Fields& f, const Tile& tile, int index) {
@@ -35,9 +45,15 @@ DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) {
 }
 DEVICE Range bins(const Fields& f, const Tile& tile) { return {0, 2 * color_count(counts_of(f, tile))}; }
 DEVICE Range rows(const Fields& f, const Tile& tile) { return touching_pairs(f, tile); }
-DEVICE Range rows_of_color(const Fields& f, const Tile& tile) {
-  const int* ends = bins_of(f, tile) + 2 * tile.color;
-  return {tile.color ? ends[-1] : tile.first_pair, ends[1]};
+DEVICE Range rows_with(const Fields& f, const Tile& tile, int color) {
+  const int* ends = bins_of(f, tile) + 2 * color;
+  return {color ? ends[-1] : tile.first_pair, ends[1]};
+}
+DEVICE Range rows_of_color(const Fields& f, const Tile& tile) { return rows_with(f, tile, tile.color); }
+// Going back the way it came keeps a sweep from favouring the first bodies on a crowded tray. The immovable stay last.
+DEVICE Range rows_of_mirrored_color(const Fields& f, const Tile& tile) {
+  const int dynamic = counts_of(f, tile).dynamic_colors;
+  return rows_with(f, tile, tile.color < dynamic ? dynamic - 1 - tile.color : tile.color);
 }
 }  // namespace over
 
@@ -66,6 +82,11 @@ DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color)
   }
 }
 
+// A contact under an acceleration `load` sags by load / stiffness^2, and is at most as stiff as the rate of substeps.
+template <class T> DEVICE T rate_for_load(T load, T size) {
+  return min_of(root(load / (ALLOWED_SAG * size)), T(MAX_SUBSTEP_RATE));
+}
+
 // A world takes as many substeps as its most demanding contact asked for.
 DEVICE void demand_substeps(const Fields& f, const Tile& tile, const Pair& pair, float rate) {
   if (rate <= MIN_SUBSTEP_RATE || f.scene->fixed_substeps) return;
@@ -84,6 +105,14 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
     const Contact& previous = f.contact[pair.previous];
     demand_substeps(f, tile, pair, previous.substep_rate);
     if (previous.color < KEPT_COLORS) return take_color(f, tile, pair, previous.color);
+  } else if (pair.node_b >= 0) {
+    // The heavier body may be resting on the lighter, and would sink in before its load was felt.
+    const float a = f.body[tile.body_of(pair.node_a)].mass, b = f.body[tile.body_of(pair.node_b)].mass;
+    const float ratio = max_of(a, b) / min_of(a, b),
+                size = min_of(f.surface[pair.shape_a].size, f.surface[pair.shape_b].size);
+    if (ratio > GREAT_MASS_RATIO) {
+      demand_substeps(f, tile, pair, rate_for_load(ratio * length(f.world[f.shape[pair.shape_a].world].gravity), size));
+    }
   }
   f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
 }

@@ -33,11 +33,10 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
   });
 }
 
-// A contact under an acceleration `load` sags by (LEAK / BIAS) load / rate^2. It asks for the rate of substeps that
-// keeps this small beside its shapes, but only for a load that has lasted two steps: an impact is no reason.
-DEVICE Real demanded_rate(Real load, Real last_load, Real last_rate, Real size, float dt) {
-  const Real needed = root(min_of(load, last_load) * (CONTACT_LEAK / CONTACT_BIAS / ALLOWED_SAG) / size);
-  return min_of(max_of(needed, last_rate * (1.0f / (1.0f + dt / RATE_DECAY_TIME))), Real(MAX_SUBSTEP_RATE));
+// Only a load that has lasted two steps asks for more substeps: an impact is over before they could help.
+DEVICE Real demanded_rate(const Row& row, Real load, Real size, float dt) {
+  return max_of(rate_for_load(min_of(load, row.last_load.get()), size),
+                row.last_rate.get() * (1.0f / (1.0f + dt / RATE_DECAY_TIME)));
 }
 
 template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch rows) {
@@ -62,8 +61,8 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   contact.twist = rate * (friction.z - pressure_of(row, impulses).moment_of(friction));
   contact.slip = slip.x * frame.x + slip.y * frame.y, contact.twist_slip = slip.z;
   const Real size = min_of(gather(f.surface, pair.shape_a).size, gather(f.surface, pair.shape_b).size);
-  contact.substep_rate =
-      demanded_rate(contact.last_load, row.last_load.get(), row.last_rate.get(), size, tile.launch.dt);
+  contact.substep_rate = demanded_rate(row, contact.last_load, size, tile.launch.dt);
+  contact.stiffness = row.stiffness.get();
   const Mask stepped = gather(f.world_step, gather(f.shape, pair.shape_a).world).active != 0;
   scatter(f.contact, tile.contact_of(index), rows.active && stepped, contact);
 }

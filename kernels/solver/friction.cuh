@@ -20,9 +20,9 @@ template <int N> DEVICE PlanarMobility mobility_at(const Pressure& at, const Sym
 
 // `velocity` and the result are about the row's origin. With SOFT, slip is pulled back; without, it is only stopped.
 template <int N, bool SOFT>
-DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar velocity, Planar slip) {
+DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar velocity, Planar slip, float meter) {
   const PlanarMobility w = mobility_at<N>(at, row.planar_mobility.get());
-  const Real limit = row.friction_coefficient.get() * at.total, rate = row.rate.get();
+  const Real limit = row.friction_coefficient.get() * at.total, bias = row.bias.get();
   Planar old = row.friction.get();
   if (N > 1) {
     // The centre has moved since the last pass: keep the moment about the origin.
@@ -31,19 +31,20 @@ DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar ve
   }
 
   // The impulse that would make it stick.
-  const Planar error = SOFT ? velocity + (CONTACT_BIAS * rate) * slip : velocity;
+  const Planar error = SOFT ? velocity + bias * slip : velocity;
   const Planar kept = SOFT ? (1.0f - CONTACT_LEAK) * old : old;
   const Real scale = 1.0f / (w.xx * w.yy - w.xy * w.xy);
   Planar next{kept.x - (w.yy * error.x - w.xy * error.y) * scale, kept.y - (w.xx * error.y - w.xy * error.x) * scale,
               0.0f};
   const Real spare = limit * limit - (next.x * next.x + next.y * next.y);
-  const Mask slides = spare < 0.0f;
-  Mask spins = slides;
+  Mask slides = spare < 0.0f, spins = slides;
   if (N > 1) {
     const Real most = at.radius * root(max_of(spare, Real(0.0f)));
     const Real twist = kept.z - (error.z + w.xz * (next.x - old.x) + w.yz * (next.y - old.y)) / w.zz;
     next.z = clamp(twist, -most, most);
     spins = spins || magnitude(twist) >= most;
+    // A patch that really spins has no sticking left in any direction. One that pivots on a corner has.
+    slides = slides || (spins && at.radius * magnitude(velocity.z) > SLIDING_SPEED * meter);
   }
 
   // Sliding takes a step against the velocity with one gain for all directions, then returns to the cone. Scaling the
@@ -60,11 +61,11 @@ DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar ve
   }
 
   // Sliding drags the anchor along, and leaves the spring stretched to the present force.
-  const Real stretch = (-CONTACT_LEAK / CONTACT_BIAS) / rate;
+  const Real stretch = -CONTACT_LEAK / bias;
   row.slip.set(lanes, {select(slides, stretch * (w.xx * next.x + w.xy * next.y), slip.x),
                        select(slides, stretch * (w.xy * next.x + w.yy * next.y), slip.y),
                        N == 1 ? Real(0.0f) : select(spins, stretch * w.zz * next.z, slip.z)});
-  if (!SOFT) row.slipping.set(lanes, select(slides || (spins && at.radius > 0.0f), 1, 0));
+  if (!SOFT) row.slipping.set(lanes, select(slides, 1, 0));
   if (N > 1) next.z += at.moment_of(next);
   return next;
 }

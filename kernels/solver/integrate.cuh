@@ -1,6 +1,7 @@
 // What free bodies do in a substep, before and after the contacts have had their say.
 #pragma once
 #include "core/bodies.cuh"
+#include "solver/coloring.cuh"
 #include "solver/endpoint.cuh"
 
 struct Motion {
@@ -28,10 +29,10 @@ DEVICE bool is_first_substep(const Fields&, const Tile& tile) { return tile.subs
 // exp(-x), by a form that stays positive however strong the damping.
 DEVICE Real decay(Real x) { return 1.0f / (1.0f + x * (1.0f + 0.5f * x)); }
 
-// The rotation by `angle` is the Cayley transform of this vector: 2 tan(angle / 2) along the same axis.
-DEVICE Vec3 cayley_vector(Vec3 angle) {
+// The rotation by `angle` is the Cayley transform of this multiple of it, which has length 2 tan(angle / 2).
+DEVICE Real cayley_scale(Vec3 angle) {
   const Real squared = length_squared(angle);
-  return (1.0f + squared * (1.0f / 12.0f + squared * (1.0f / 120.0f))) * angle;
+  return 1.0f + squared * (1.0f / 12.0f + squared * (1.0f / 120.0f));
 }
 
 STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
@@ -50,7 +51,6 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   scatter(f.node_velocity, nodes.index, nodes.active, velocity);
 
   const Mask moves = nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED);
-  const Int colors = gather(f.palette, nodes.index * 2).taken | gather(f.palette, nodes.index * 2 + 1).taken;
   const Real h = tile.launch.dt / to_real(world.substeps);
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
   const Vec3 euler =
@@ -63,7 +63,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.angular_keep.set(decay(h * body.angular_damping));
   motion.max_linear_speed.set(body.max_linear_speed);
   motion.max_angular_speed.set(body.max_angular_speed);
-  motion.lag_share.set(select(colors == 0, 0.5f, 0.0f));
+  motion.lag_share.set(select(is_touched(f, nodes.index), 0.0f, 0.5f));
   motion.principal_axes.set(axes);
   motion.euler.set(select(has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
   motion.shift.set(zero3());
@@ -80,13 +80,11 @@ DEVICE FreeSpin spin_freely(Quat axes, Vec3 euler, Vec3 spin, Real h) {
   const Basis basis = basis_of(axes);
   const Vec3 start = basis.to_local(spin);
   const Real span = min_of(h, MAX_GYROSCOPIC_TURN / length(spin));
-  const Real squared = length_squared(span * spin), stretched = span * (1.0f + squared * (1.0f / 12.0f));
-  const Vec3 gain = (0.5f * stretched) * euler;
-  Vec3 half_change = zero3();
-  UNROLL for (int i = 0; i < GYROSCOPIC_ITERATIONS; ++i) {
-    const Vec3 middle = start + half_change;
-    half_change = gain * next_axis(middle) * next_axis(next_axis(middle));
-  }
+  const auto euler_step = [&](Vec3 middle) { return euler * next_axis(middle) * next_axis(next_axis(middle)); };
+  Vec3 half_change = (0.5f * span) * euler_step(start);
+  const Real stretched = span * cayley_scale(span * (start + half_change));
+  UNROLL for (int i = 0; i < GYROSCOPIC_ITERATIONS; ++i) half_change =
+      (0.5f * stretched) * euler_step(start + half_change);
   const Vec3 change = basis.to_world(half_change), middle = spin + change, end = middle + change;
   const Vec3 turn = stretched * middle, swept = cross(turn, end);
   return {middle, end + (1.0f / (1.0f + 0.25f * length_squared(turn))) * (swept + 0.5f * cross(turn, swept))};
@@ -131,6 +129,7 @@ STAGE void integrate_poses(const Fields& f, const Tile& tile, Batch nodes) {
   if (!any(moving)) return;
   const TwistLanes travel = motion.h.get() * (gather(f.node_velocity, nodes.index) - motion.lag.get());
   motion.shift.set(moving, motion.shift.get() + travel.linear);
-  motion.turn.set(moving, normalized(Quat{0.5f * cayley_vector(travel.angular), 1.0f} * motion.turn.get()));
+  motion.turn.set(moving,
+                  normalized(Quat{(0.5f * cayley_scale(travel.angular)) * travel.angular, 1.0f} * motion.turn.get()));
   scatter(f.node_travel, nodes.index, moving, travel);
 }

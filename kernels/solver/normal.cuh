@@ -3,28 +3,35 @@
 #pragma once
 #include "solver/row.cuh"
 
-template <int N> DEVICE void solve_normals(const Row& row, Mask lanes, const Real (&excess)[N], Real (&impulses)[N]) {
-  // If every point stays pressed, one product gives the answer, and it favours no point: a box that lands flat does not
-  // start to turn.
-  Real direct[N];
+// `done` marks the lanes to leave alone.
+template <int N> DEVICE void sweep(const Row& row, Mask done, const Real (&excess)[N], Real (&impulses)[N]) {
+  Real change[N];
+  UNROLL for (int i = 0; i < N; ++i) {
+    Real residual = excess[i];
+    UNROLL for (int j = 0; j < i; ++j) residual += row.coupling[symmetric(i, j)].get() * change[j];
+    const Real impulse = max_of(impulses[i] - row.point_mass[i].get() * residual, Real(0.0f));
+    change[i] = impulse - impulses[i], impulses[i] = N == 1 ? impulse : select(done, impulses[i], impulse);
+  }
+}
+
+// If every point stays pressed, one product gives the answer, and it favours no point: a box that lands flat does not
+// start to turn. Otherwise go that way until a point lets go, and leave the rest to a sweep of Gauss-Seidel.
+template <int N> DEVICE void solve_normals(const Row& row, Mask lanes, Real (&excess)[N], Real (&impulses)[N]) {
   Mask pressed = row.count.get() > 1;
   if (N > 1) {
+    Real step[N], share = select(pressed, 1.0f, 0.0f);
     UNROLL for (int i = 0; i < N; ++i) {
-      direct[i] = impulses[i] - coupled(row.pseudo_inverse, i, excess);
-      pressed = pressed && direct[i] >= 0.0f;
+      step[i] = coupled(row.pseudo_inverse, i, excess);
+      pressed = pressed && step[i] <= impulses[i];
     }
-  }
-  // Otherwise, a sweep of Gauss-Seidel.
-  if (N == 1 || any(lanes && !pressed)) {
-    Real change[N];
-    UNROLL for (int i = 0; i < N; ++i) {
-      Real residual = excess[i];
-      UNROLL for (int j = 0; j < i; ++j) residual += row.coupling[symmetric(i, j)].get() * change[j];
-      const Real impulse = max_of(impulses[i] - row.point_mass[i].get() * residual, Real(0.0f));
-      change[i] = impulse - impulses[i], impulses[i] = impulse;
+    if (!any(lanes && !pressed)) {
+      UNROLL for (int i = 0; i < N; ++i) impulses[i] -= step[i];
+      return;
     }
+    UNROLL for (int i = 0; i < N; ++i) share =
+        select(step[i] > impulses[i], min_of(share, impulses[i] / step[i]), share);
+    UNROLL for (int i = 0; i < N; ++i) step[i] = share * step[i], impulses[i] -= step[i];
+    UNROLL for (int i = 0; i < N; ++i) excess[i] -= coupled(row.coupling, i, step);
   }
-  if (N > 1) {
-    UNROLL for (int i = 0; i < N; ++i) impulses[i] = select(pressed, direct[i], impulses[i]);
-  }
+  sweep(row, pressed, excess, impulses);
 }

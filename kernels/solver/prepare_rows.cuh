@@ -74,20 +74,38 @@ template <int N> DEVICE void inherit(Row& row, const ContactLanes& last, Mask kn
   const Real twist = select(twists, h * last.twist, Real(0.0f));
   row.friction.set({friction.x, friction.y, twist + pressure_of(row, impulses).moment_of(friction)});
   row.slip.set({slip.x, slip.y, select(twists, last.twist_slip, Real(0.0f))});
-  row.last_load.set(select(known, last.last_load, Real(0.0f)));
+  // A load that appears where many substeps are already needed is believed at once, or they would be given up again.
+  row.last_load.set(select(known, last.last_load, select(row.rate.get() > 2.0f * MIN_SUBSTEP_RATE, INFINITE, 0.0f)));
   row.last_rate.set(select(known, last.substep_rate, Real(0.0f)));
+}
+
+// A contact is a spring of angular frequency `stiffness`, which may be as high as the rate of substeps. It follows that
+// rate slowly: a spring that is stiffened while it is compressed throws its load off.
+DEVICE void stiffen(Row& row, const ContactLanes& last, Mask known, Real dt) {
+  const Real rate = row.rate.get(), followed = last.stiffness + (rate - last.stiffness) * (dt / (dt + STIFFENING_TIME));
+  const Real stiffness = select(known, min_of(followed, MOST_STIFFNESS * rate), rate);
+  row.stiffness.set(stiffness);
+  row.bias.set(CONTACT_LEAK * stiffness * stiffness / rate);
+}
+
+// Lever arms are fixed for a step, but bodies that turn together swing theirs round. Without this a load would creep
+// off a turntable. The slower spin is taken as the common one, since a rolling contact's arm does not follow its body.
+DEVICE Vec3 sideways_acceleration(const TwistLanes& a, const TwistLanes& b) {
+  const Mask a_is_slower = length_squared(a.angular) < length_squared(b.angular);
+  return cross(select(a_is_slower, a.angular, b.angular), b.linear - a.linear);
 }
 
 // Side b of a contact, which is a node or is moved from outside.
 struct OtherSide {
   Endpoint endpoint;
   TwistLanes velocity;
-  Vec3 acceleration;
+  Vec3 acceleration;          // of a node, from external forces
+  Vec3 carrier_acceleration;  // of a kinematic body, at the contact
 };
 
 DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& pair, Int world, Vec3 point) {
   const Mask fixed = pair.node_b < 0;
-  OtherSide b{{select(fixed, pair.node_a, pair.node_b), zero3(), {}}, {zero3(), zero3()}, zero3()};
+  OtherSide b{{select(fixed, pair.node_a, pair.node_b), zero3(), {}}, {zero3(), zero3()}, zero3(), zero3()};
   if (any(!fixed)) {
     const NodeFrameLanes frame = gather(f.node_frame, b.endpoint.node);
     b.endpoint.arm = point - frame.center;
@@ -100,6 +118,8 @@ DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& 
     const Vec3 origin = select(pair.shape_b >= tile.first_shared_shape, gather(f.world, world).origin, zero3());
     b.endpoint.arm = select(fixed, point - (carrier.pivot - origin), b.endpoint.arm);
     b.velocity = select(fixed, TwistLanes{carrier.linear, carrier.angular}, b.velocity);
+    b.carrier_acceleration =
+        select(fixed, carrier.linear_acceleration + cross(carrier.angular_acceleration, b.endpoint.arm), zero3());
   }
   return b;
 }
@@ -144,14 +164,21 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
   set_mobility(row, w, used);
 
   const TwistLanes velocity_a = gather(f.node_velocity, pair.node_a), twist_b = b.endpoint.at_contact(b.velocity);
-  const auto inward = [](Vec3 spin, Vec3 lever) { return cross(spin, cross(spin, lever)); };
-  const Vec3 curve = (0.5f * dt * h) * (inward(velocity_a.angular, arm) - inward(b.velocity.angular, b.endpoint.arm));
-  if (any(fixed)) row.carried.set(to_local(frame, twist_b));
-  row.curve_x.set(dot(curve, frame.x)), row.curve_y.set(dot(curve, frame.y));
+  const Vec3 drift = h * (sideways_acceleration(velocity_a, b.velocity) - b.carrier_acceleration);
+  row.drift_x.set(dot(drift, frame.x)), row.drift_y.set(dot(drift, frame.y));
+  if (any(fixed)) {
+    // A kinematic body's velocity is its mean over the step. Friction sees it change gradually about that mean: what
+    // it carries would slip a little at every jump.
+    TwistLanes carried = to_local(frame, twist_b);
+    carried.linear -=
+        (0.5f * dt) * Vec3{dot(b.carrier_acceleration, frame.x), dot(b.carrier_acceleration, frame.y), 0.0f};
+    row.carried.set(carried);
+  }
 
   const Mask known = pair.previous >= 0;
   const ContactLanes last = gather(f.contact, select(known, pair.previous, tile.contact_of(index)));
   inherit(row, last, known, points, used, h);
+  stiffen(row, last, known, dt);
 
   const SurfaceLanes surface_a = gather(f.surface, pair.shape_a), surface_b = gather(f.surface, pair.shape_b);
   const TwistLanes relative = to_local(frame, a.at_contact(velocity_a) - twist_b);

@@ -12,7 +12,8 @@ using Planar = Vec3;
 
 struct Row {
   Column<Int> count, substeps;
-  Column<Real> rate;  // of substeps
+  Column<Real> rate;             // of substeps
+  Column<Real> stiffness, bias;  // see stiffen
   Column<Basis> frame;
   Column<Endpoint> a, b;
   Column<TwistLanes> carried;  // the twist of an immovable b
@@ -28,7 +29,7 @@ struct Row {
   Column<Real> friction_coefficient;
   Column<Planar> friction;
   Column<Planar> slip;            // of the surfaces since they stuck, at the centre of pressure
-  Column<Real> curve_x, curve_y;  // the slip in a substep that velocities miss because turning points move in arcs
+  Column<Real> drift_x, drift_y;  // what each substep adds to the planar velocity: see sideways_acceleration
   Column<Int> slipping;
 
   Column<Real> restitution, closing_acceleration, rebound[POINTS];

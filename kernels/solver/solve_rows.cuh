@@ -2,7 +2,7 @@
 // its impulse, each pass requires
 //
 //   v + s / h >= 0                     while the point is apart: it may close the gap, and no more;
-//   v + BIAS s / h + LEAK K p >= 0     in push_apart, once it overlaps: a stiff, damped spring;
+//   v + bias s + LEAK K p >= 0         in push_apart, once it overlaps: a stiff, damped spring;
 //   v >= 0, or the rebound speed       in relax, which takes the pushing back out of the velocities.
 #pragma once
 #include "solver/friction.cuh"
@@ -19,7 +19,7 @@ struct Sides {
   DEVICE Sides(const Fields& f, const Tile& tile, const Row& row_, Batch rows)
       : row(row_),
         lanes(rows.active && row.substeps.get() > tile.substep),
-        both(tile.color < counts_of(f, tile).dynamic_colors) {}
+        both(any(rows.active && rows.index < first_fixed_row(f, tile))) {}
 
   struct Twists {
     TwistLanes a, b;
@@ -62,9 +62,7 @@ STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
   const Real restitution = row.restitution.get();
   if (!any(restitution > 0.0f)) return;
   Sides sides(f, tile, row, rows);
-  const int first_fixed =
-      counts_of(f, tile).dynamic_colors ? bins_of(f, tile)[2 * counts_of(f, tile).dynamic_colors - 1] : tile.first_pair;
-  const Mask fixed = rows.index >= first_fixed;
+  const Mask fixed = rows.index >= first_fixed_row(f, tile);
   TwistLanes velocity{};
   UNROLL for (int both = 0; both < 2; ++both) {
     const Mask lanes = both ? !fixed : fixed;
@@ -81,70 +79,102 @@ STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
   }
 }
 
-template <int N, bool SOFT> DEVICE void solve_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
-  const Sides::Twists twists = sides.read(f.node_velocity);
-  const TwistLanes velocity = sides.relative(twists, 1.0f);
-  const Real rate = row.rate.get();
-  const bool may_bounce = !SOFT && has_bounce(f, tile);
-  TwistLanes travel{};
-  if (!SOFT) travel = sides.relative(sides.read(f.node_travel), 1.0f / rate);
+DEVICE Planar planar_part(const TwistLanes& twist) { return {twist.linear.x, twist.linear.y, twist.angular.z}; }
 
-  Real before[N], impulses[N], excess[N];
-  load_impulses(row, before);
+DEVICE Planar drift_now(const Tile& tile, const Row& row) {
+  const Real elapsed = float(tile.substep) + 0.5f;
+  return {elapsed * row.drift_x.get(), elapsed * row.drift_y.get(), 0.0f};
+}
+
+// Solves for the normal impulses and stores them. Returns the resultant of their change.
+template <int N> DEVICE Vec3 press(Row& row, Mask lanes, Real (&excess)[N], Real (&impulses)[N]) {
+  Real change[N];
+  UNROLL for (int i = 0; i < N; ++i) {
+    excess[i] = select(row.point_mass[i].get() > 0.0f, excess[i], Real(0.0f)), change[i] = impulses[i];
+  }
+  solve_normals(row, lanes, excess, impulses);
+  UNROLL for (int i = 0; i < N; ++i) change[i] = impulses[i] - change[i], row.impulse[i].set(lanes, impulses[i]);
+  return resultant(row, change);
+}
+
+// Solves for friction and stores it. Returns its change.
+template <int N, bool SOFT>
+DEVICE Planar rub(const Fields& f, Row& row, Mask lanes, const Pressure& pressure, Planar velocity, Planar slip) {
+  const Planar before = row.friction.get();
+  const Planar friction = solve_friction<N, SOFT>(row, lanes, pressure, velocity, slip, f.scene->meter);
+  row.friction.set(lanes, friction);
+  return friction - before;
+}
+
+template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
+  const Sides::Twists twists = sides.read(f.node_velocity);
+  TwistLanes velocity = sides.relative(twists, 1.0f);
+  Real impulses[N], excess[N];
+  load_impulses(row, impulses);
+
+  const Planar friction = rub<N, true>(f, row, sides.lanes, pressure_of(row, impulses),
+                                       planar_part(velocity) + drift_now(tile, row), row.slip.get());
+  velocity.linear.z += dot(friction, row.drag[0].get());
+  if (N > 1)
+    velocity.angular.x += dot(friction, row.drag[1].get()), velocity.angular.y += dot(friction, row.drag[2].get());
+
+  UNROLL for (int i = 0; i < N; ++i) {
+    const Real gap = row.gap[i].get();
+    const Real spring = max_of(row.bias.get() * gap, Real(-MAX_DEPENETRATION_SPEED * f.scene->meter)) +
+                        CONTACT_LEAK * coupled(row.coupling, i, impulses);
+    excess[i] = along_normal<N>(row, i, velocity) + select(gap > 0.0f, gap * row.rate.get(), spring);
+  }
+  sides.apply(f.node_velocity, twists, sides.lanes, impulse_of(press(row, sides.lanes, excess, impulses), friction));
+}
+
+template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
+  const Real rate = row.rate.get(), h = 1.0f / rate;
+  const Sides::Twists twists = sides.read(f.node_velocity);
+  const TwistLanes velocity = sides.relative(twists, 1.0f), travel = sides.relative(sides.read(f.node_travel), h);
+  const bool may_bounce = has_bounce(f, tile);
+  Real impulses[N], excess[N];
+  load_impulses(row, impulses);
+
   Mask bounced = rate < 0.0f;
   UNROLL for (int i = 0; i < N; ++i) {
-    Real gap = row.gap[i].get(), overlapping = 0.0f;
-    const Mask used = row.point_mass[i].get() > 0.0f;
-    if (SOFT) {
-      overlapping = max_of(CONTACT_BIAS * rate * gap, Real(-MAX_DEPENETRATION_SPEED * f.scene->meter)) +
-                    CONTACT_LEAK * coupled(row.coupling, i, before);
-    } else {
-      gap += along_normal<N>(row, i, travel);
-      row.gap[i].set(sides.lanes, gap);
-    }
-    Real allowance = select(gap > 0.0f, gap * rate, overlapping);
-    if (may_bounce) {
-      const Mask hit = before[i] > 0.0f && row.rebound[i].get() > 0.0f;
-      allowance = select(hit, -row.rebound[i].get(), allowance), bounced = bounced || hit;
-    }
-    excess[i] = select(used, along_normal<N>(row, i, velocity) + allowance, Real(0.0f));
+    const Real gap = row.gap[i].get() + along_normal<N>(row, i, travel), speed = along_normal<N>(row, i, velocity);
+    row.gap[i].set(sides.lanes, gap);
+    excess[i] = speed + max_of(gap * rate, Real(0.0f));
     // Braking a point for the next substep is left to that substep, which must first see how fast it comes.
-    if (!SOFT) excess[i] = select(gap > 0.0f && before[i] <= 0.0f, max_of(excess[i], Real(0.0f)), excess[i]);
-    impulses[i] = before[i];
+    excess[i] = select(gap > 0.0f && impulses[i] <= 0.0f, max_of(excess[i], Real(0.0f)), excess[i]);
+    if (may_bounce) {
+      const Mask hit = sides.lanes && impulses[i] > 0.0f && row.rebound[i].get() > 0.0f;
+      excess[i] = select(hit, speed - row.rebound[i].get(), excess[i]), bounced = bounced || hit;
+    }
   }
-  solve_normals(row, sides.lanes, excess, impulses);
+  const Vec3 normal = press(row, sides.lanes, excess, impulses);
 
-  Real change[N];
-  UNROLL for (int i = 0; i < N; ++i) change[i] = impulses[i] - before[i], row.impulse[i].set(sides.lanes, impulses[i]);
-  const Vec3 normal = resultant(row, change);
-  Planar planar = Planar{velocity.linear.x, velocity.linear.y, velocity.angular.z} + normal.x * row.drag[0].get();
-  if (N > 1) planar += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
   const Pressure pressure = pressure_of(row, impulses);
-  Planar slip = row.slip.get();
-  if (!SOFT) {
-    const Planar moved{travel.linear.x + row.curve_x.get(), travel.linear.y + row.curve_y.get(), travel.angular.z};
-    slip += N == 1 ? moved : pressure.motion_here(moved);
-  }
-  const Planar friction = solve_friction<N, SOFT>(row, sides.lanes, pressure, planar, slip);
-  sides.apply(f.node_velocity, twists, sides.lanes, impulse_of(normal, friction - row.friction.get()));
-  row.friction.set(sides.lanes, friction);
+  const Planar drift = drift_now(tile, row), moved = planar_part(travel) + h * drift;
+  Planar planar = planar_part(velocity) + drift + normal.x * row.drag[0].get();
+  if (N > 1) planar += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
+  const Planar slip = row.slip.get() + (N == 1 ? moved : pressure.motion_here(moved));
+  sides.apply(f.node_velocity, twists, sides.lanes,
+              impulse_of(normal, rub<N, false>(f, row, sides.lanes, pressure, planar, slip)));
 
   // A bounce is over, and must not be repeated by warm starting: count it among the unconstrained changes.
-  bounced = bounced && sides.lanes;
-  if (may_bounce && any(bounced)) {
+  if (any(bounced)) {
     sides.apply(f.node_unconstrained, sides.read(f.node_unconstrained), bounced, total_impulse<N>(row));
     UNROLL for (int i = 0; i < N; ++i) row.impulse[i].set(bounced, 0.0f);
     row.friction.set(bounced, zero3()), row.slip.set(bounced, zero3());
   }
 }
 
-template <bool SOFT> DEVICE void solve_rows(const Fields& f, const Tile& tile, Batch rows) {
+STAGE void push_apart(const Fields& f, const Tile& tile, Batch rows) {
   Row& row = row_at(f, rows);
   const Sides sides(f, tile, row, rows);
-  if (!any(sides.lanes)) return;
-  has_patches(row, sides.lanes) ? solve_row<POINTS, SOFT>(f, tile, row, sides)
-                                : solve_row<1, SOFT>(f, tile, row, sides);
+  if (any(sides.lanes))
+    has_patches(row, sides.lanes) ? push_row<POINTS>(f, tile, row, sides) : push_row<1>(f, tile, row, sides);
 }
 
-STAGE void push_apart(const Fields& f, const Tile& tile, Batch rows) { solve_rows<true>(f, tile, rows); }
-STAGE void relax(const Fields& f, const Tile& tile, Batch rows) { solve_rows<false>(f, tile, rows); }
+STAGE void relax(const Fields& f, const Tile& tile, Batch rows) {
+  Row& row = row_at(f, rows);
+  const Sides sides(f, tile, row, rows);
+  if (any(sides.lanes))
+    has_patches(row, sides.lanes) ? relax_row<POINTS>(f, tile, row, sides) : relax_row<1>(f, tile, row, sides);
+}

@@ -38,7 +38,7 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const Mask attached = shape.body >= 0, is_plane = shape.kind == int(ShapeKind::PLANE);
   PlacedLanes placed{shape.position,      shape.radius, shape.rotation,        shape.half_extents,
                      surface.rest_offset, zero3(),      surface.contact_offset};
-  CarrierLanes carrier{shape.position, zero3(), zero3()};
+  CarrierLanes carrier{shape.position, zero3(), zero3(), zero3(), zero3()};
   Int flags = 0;
 
   if (any(attached)) {
@@ -63,8 +63,14 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
     }
     placed.travel = select(attached, limit_length(dt * velocity, farthest), placed.travel);
     placed.reach = select(attached, placed.reach + min_of(swing, farthest), placed.reach);
-    carrier = {select(attached, center, carrier.pivot), select(attached, state.linear, zero3()),
-               select(attached, state.angular, zero3())};
+    if (const Mask kinematic = has(flags, BodyFlag::KINEMATIC); any(kinematic)) {
+      const BodyStateLanes last = gather(f.kinematic_start, index);
+      const Real rate = 1.0f / dt;
+      carrier = {select(kinematic, center, carrier.pivot), select(kinematic, state.linear, zero3()),
+                 select(kinematic, state.angular, zero3()),
+                 select(kinematic, rate * (state.linear - last.linear), zero3()),
+                 select(kinematic, rate * (state.angular - last.angular), zero3())};
+    }
   }
 
   const Int slot = tile.placed_of(shapes.index);

@@ -1,0 +1,98 @@
+"""Bodies at rest on each other."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from tests.scenes import Scene, box, box_hull, capsule, hull, jumble, sphere, state, trajectory
+
+
+def settled(scene, seconds, **config):
+    """How far each body has gone, and its final speed."""
+    physx = scene.simulate(**config)
+    start = state(physx)
+    physx.step_n_sync(int(120 * seconds), 1 / 120)
+    end = state(physx)
+    return np.linalg.norm(end[:, :3] - start[:, :3], axis=1), np.abs(end[:, 7:]).max()
+
+
+@pytest.mark.parametrize("shape", [box(0.05), box_hull(0.05, 0.05, 0.05)], ids=["box", "hull"])
+@pytest.mark.parametrize("untidy", [False, True])
+def test_a_tower_of_twenty_stands(shape, untidy):
+    rng, scene = np.random.default_rng(0), Scene()
+    for level in range(20):
+        turn = Rotation.from_rotvec([0, 0, untidy * rng.uniform(-0.3, 0.3)]).as_quat()
+        scene.body(f"cube_{level}", shape, (*untidy * rng.uniform(-0.002, 0.002, 2), 0.05 + 0.1 * level), turn)
+    moved, speed = settled(scene, 10)
+    assert moved.max() < 0.005
+    assert speed < 0.01
+
+
+def test_a_pyramid_stands():
+    scene = Scene()
+    for level in range(10):
+        for index in range(10 - level):
+            scene.body(f"cube_{level}_{index}", box(0.05), (0.105 * (index + level / 2), 0, 0.05 + 0.1 * level))
+    moved, speed = settled(scene, 5)
+    assert moved.max() < 0.002
+    assert speed < 0.001
+
+
+@pytest.mark.parametrize(("ratio", "limit"), [(100, 0.001), (1000, 0.005)])
+@pytest.mark.parametrize("aside", [0.0, 0.01])
+def test_a_light_cube_carries_a_heavy_one(ratio, limit, aside):
+    scene = Scene()
+    scene.body("light", box(0.05), (0, 0, 0.05))
+    scene.body("heavy", box(0.05), (aside, 0, 0.15), mass=ratio)
+    assert settled(scene, 5)[0].max() < limit
+
+
+def test_a_tray_carries_more_bodies_than_there_are_kept_colours():
+    scene = Scene()
+    scene.body("tray", box(0.6, 0.6, 0.02), (0, 0, 0.02), mass=5)
+    for index in range(81):
+        scene.body(f"cube_{index}", box(0.04), (*(0.12 * np.array(divmod(index, 9)) - 0.48), 0.08), mass=0.2)
+    moved, speed = settled(scene, 2)
+    assert moved.max() < 0.001
+    assert speed < 0.001
+
+
+def test_a_compound_table_stands_on_its_legs():
+    scene = Scene()
+    scene.body("table", box(0.5, 0.3, 0.02), (0, 0, 0.72), mass=10)
+    for index, (x, y) in enumerate([(-0.4, -0.2), (-0.4, 0.2), (0.4, -0.2), (0.4, 0.2)]):
+        scene.collider(f"table/leg_{index}", capsule(0.02, 0.33), (x, y, -0.37), (0, 0.5**0.5, 0, 0.5**0.5))
+    scene.body("ball", sphere(0.05), (0.1, 0.1, 0.79))
+    moved, speed = settled(scene, 1)
+    assert moved.max() < 0.001
+    assert speed < 0.01
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("shape", [sphere(0.05), capsule(0.05, 0.1), box(0.05), box_hull(0.05, 0.05, 0.05)])
+def test_a_flat_hull_is_solid_from_both_sides(shape, side):
+    scene = Scene(gravity=(0, 0, -9.81 * side), ground=False)
+    scene.collider("/World/quad", hull([(-50, -50, 0), (50, -50, 0), (50, 50, 0), (-50, 50, 0)]))
+    scene.body("body", shape, (3, 1, side))
+    assert trajectory(scene.simulate(), 120)[-1, 0, :3] == pytest.approx([3, 1, 0.05 * side], abs=3e-4)
+
+
+def test_a_heap_in_a_bin_comes_to_rest():
+    scene = jumble(144, columns=3)
+    for index, (x, y) in enumerate([(-0.2, 0.16), (0.52, 0.16), (0.16, -0.2), (0.16, 0.52)]):
+        scene.collider(f"/World/wall_{index}", box(*((0.1, 0.5) if index < 2 else (0.5, 0.1)), 2), (x, y, 2))
+    physx = scene.simulate()
+    physx.step_n_sync(600, 1 / 120)
+    end = state(physx)
+    assert (np.abs(end[:, :2] - 0.16) < 0.26).all()
+    assert end[:, 2].min() > 0.01
+    assert np.median(np.linalg.norm(end[:, 7:10], axis=1)) < 0.001
+
+
+def test_rest_offsets_keep_shapes_apart():
+    scene = Scene()
+    scene.body("box", None, (0, 0, 0.2))
+    scene.collider(
+        "box/shape", box(0.05), attributes={"physxCollision:restOffset": 0.01, "physxCollision:contactOffset": 0.02}
+    )
+    assert trajectory(scene.simulate(), 120)[-1, 0, 2] == pytest.approx(0.06, abs=2e-4)
