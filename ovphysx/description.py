@@ -21,7 +21,10 @@ class ShapeKind(IntEnum):
     CAPSULE = 1  # along X; half extents (half the distance between the caps' centres, 0, 0)
     BOX = 2  # radius 0
     HULL = 3  # radius 0
-    PLANE = 4  # the solid below z = 0; never on a dynamic body
+    CYLINDER = 4  # along X; radius 0, and half extents (half the height, one radius, the other)
+    CONE = 5  # likewise, with its tip at +X
+    PLANE = 6  # the solid below z = 0; never on a dynamic body
+    MESH = 7  # triangles, solid from both sides; radius 0; never on a dynamic body
 
 
 class CombineMode(IntEnum):
@@ -48,6 +51,18 @@ BODY = np.dtype(
         ("max_angular_speed", float),
         ("disable_gravity", bool),
         ("gyroscopic", bool),
+        ("sweep_ccd", bool),  # only if the scene allows it too, and never on a kinematic body
+        ("speculative_ccd", bool),
+        ("retain_forces", bool),
+        ("locked_axes", np.int32),  # of the world: bits 0-2 forbid moving along x, y and z, bits 3-5 turning
+        ("max_depenetration_speed", float),
+        ("sleep_threshold", float),  # kinetic energy over mass; 0 never sleeps
+        ("starts_asleep", bool),
+        ("surface_velocity", float, 6),  # in the prim frame, about its origin
+        ("belt", np.int64),  # an index into the belts, or -1
+        ("belt_speed", float),
+        ("animation", np.int64),  # an index into the animations, or -1; kinematic bodies only
+        ("forces", np.int64),  # an index into the forces, or -1
     ]
 )
 
@@ -59,17 +74,49 @@ COLLIDER = np.dtype(
         ("pose", float, 7),  # in the body's prim frame, or in the world if static
         ("half_extents", float, 3),
         ("radius", float),
+        ("stretch", float, 3),  # of a sphere or capsule that is scaled unevenly, applied after the radius; else 1
+        ("axis", np.int32),  # the shape's x, y and z lie along the prim's axes `axis`, `axis + 1` and `axis + 2`
+        ("center", float, 3),  # from the prim's origin to the shape's, in the shape's axes
         ("hull", np.int64),  # an index into the hulls, or -1
+        ("mesh", np.int64),  # an index into the meshes, or -1
         ("static_friction", float),
         ("dynamic_friction", float),
         ("restitution", float),
         ("friction_mode", np.int32),
         ("restitution_mode", np.int32),
+        ("stiffness", float),  # of a compliant contact; 0 is rigid
+        ("damping", float),
+        ("damping_mode", np.int32),
+        ("acceleration_spring", bool),
+        ("torsional_friction", float),  # a length: the greatest torque over the normal force
+        ("rolling_friction", float),  # likewise
         ("contact_offset", float),  # NaN: chosen from the shape's size
         ("rest_offset", float),
         ("group", np.int64),  # a row of `groups_collide`; 0 for a collider in no group
     ]
 )
+
+# A force that acts in every step.
+FORCE = np.dtype(
+    [
+        ("force", float, 3),
+        ("torque", float, 3),
+        ("point", float, 3),  # in the body's prim frame; NaN for its centre of mass
+        ("in_world_frame", bool),  # else `force` and `torque` are in the body's prim frame
+        ("is_acceleration", bool),  # to be multiplied by the body's mass and inertia
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Triangles, centred on their bounding box, in an order that keeps each run of 16, 256, ... close together."""
+
+    vertices: NDArray[np.float32]  # [v, 3]
+    triangles: NDArray[np.int32]  # [t, 3]; none without area
+    # [t, 3]: for the edge from corner i to corner i + 1, the far vertex of the triangle on its other side, or -1 at a
+    # rim. That triangle may belong to another material's part of the same mesh.
+    wings: NDArray[np.int32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +135,10 @@ class SceneDescription:
     bodies: Table
     colliders: Table
     hulls: tuple[Hull, ...]
+    meshes: tuple[Mesh, ...]
+    belts: tuple[Floats, ...]  # [n, 3] polylines in the prim frame, which a surface moves along
+    animations: tuple[Floats, ...]  # [n, 8]: seconds from the start, then a pose relative to the loaded one
+    forces: tuple[Table, ...]  # each holds the FORCE rows of one body
     groups_collide: NDArray[np.bool_]  # [g, g], symmetric
     filtered_pairs: NDArray[np.int64]  # [n, 2] rows of the colliders that never touch
     frames: dict[str, Floats]  # the world pose of every body and collider and of all their ancestors, "/" too
@@ -97,6 +148,8 @@ class SceneDescription:
     kilograms_per_unit: float
     up_axis: str
     steps_per_second: float | None  # as authored on the physics scene
+    substep_range: tuple[int, int]  # the least and most substeps that the physics scene allows; 0 for no bound
+    bounce_threshold: float  # slower impacts do not bounce
     joint_count: int
     articulation_count: int
     warnings: tuple[str, ...]  # one line each, starting with a prim path
