@@ -23,6 +23,10 @@ _FIELDS = {
     "max_angular_speed": attributes.MAX_ANGULAR_SPEED,
     "disable_gravity": attributes.DISABLE_GRAVITY,
     "gyroscopic": attributes.GYROSCOPIC,
+    "sweep_ccd": attributes.SWEEP_CCD,
+    "speculative_ccd": attributes.SPECULATIVE_CCD,
+    "retain_forces": attributes.RETAIN_FORCES,
+    "starts_asleep": attributes.STARTS_ASLEEP,
 }
 
 
@@ -32,6 +36,7 @@ def body_table(
     colliders: Sequence[Collider],
     frames: Frames,
     poses: dict[str, Floats],
+    scene: Node | None,
     units: Units,
 ) -> Table:
     table = np.zeros(len(bodies), BODY)
@@ -42,12 +47,24 @@ def body_table(
     for field, attribute in _FIELDS.items():
         table[field] = [body[attribute] for body in bodies]
     table["max_angular_speed"] = np.radians(table["max_angular_speed"])
+    table["max_depenetration_speed"] = [units.read(body, attributes.MAX_DEPENETRATION_SPEED) for body in bodies]
+    table["sleep_threshold"] = [units.read(body, attributes.SLEEP_THRESHOLD) for body in bodies]
+    table["locked_axes"] = [body[attributes.LOCKED_POSITION] | body[attributes.LOCKED_ROTATION] << 3 for body in bodies]
+    table["belt"] = table["animation"] = table["forces"] = -1
     table["velocity"][:, :3] = [body[attributes.VELOCITY] for body in bodies]
     table["velocity"][:, 3:] = np.radians([body[attributes.ANGULAR_VELOCITY] for body in bodies])
 
     for body in itertools.compress(bodies, table["kinematic"] & table["velocity"].any(axis=1)):
         tree.warn(body, "a kinematic body moves only by its pose; its authored velocity is ignored")
     table["velocity"][table["kinematic"]] = 0.0
+
+    for body in itertools.compress(bodies, table["sweep_ccd"] & table["kinematic"]):
+        tree.warn(body, f"a kinematic body is not swept; use {attributes.SPECULATIVE_CCD.name}")
+    table["sweep_ccd"] &= ~table["kinematic"]
+    if not (scene and scene[attributes.SCENE_CCD]):
+        for body in itertools.compress(bodies, table["sweep_ccd"]):
+            tree.warn(body, f"is not swept, because no physics scene sets {attributes.SCENE_CCD.name}")
+        table["sweep_ccd"] = False
 
     fill_masses(table, tree, bodies, colliders, frames, units)
     _check_masses(table)

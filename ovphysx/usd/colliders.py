@@ -75,17 +75,29 @@ def collider_table(
     table["hull"] = [hull_rows.get(solid.hull, -1) for solid in solids]
     for field in ("kind", "half_extents", "radius"):
         table[field] = [getattr(solid, field) for solid in solids]
-    for field in ("static_friction", "dynamic_friction", "restitution", "friction_mode", "restitution_mode"):
+    for field in set(Material._fields) - {"density"}:
         table[field] = [getattr(material, field) for material in materials]
-    offsets = (_setting(node, attributes.CONTACT_OFFSET) for node in nodes)
-    table["contact_offset"] = [offset if offset >= 0 else math.nan for offset in offsets]
-    table["rest_offset"] = [_setting(node, attributes.REST_OFFSET) for node in nodes]
+    table["rest_offset"], table["contact_offset"] = zip(*map(_offsets, nodes), strict=True)
+    table["stretch"], table["mesh"] = 1.0, -1
+    table["axis"] = [solid.rotation[2] != 0 or 2 * (solid.rotation[1] != 0) if solid.kind is ShapeKind.CAPSULE else 0 for solid in solids]
+    table["center"] = [solid.position for solid in solids]
 
     position, rotation = frames.relative_to_bodies(nodes)
     table["pose"][:, :3] = position + rotate(rotation, np.array([solid.position for solid in solids]))
     turns = Rotation.from_quat(quaternions(rotation)) * Rotation.from_quat([solid.rotation for solid in solids])
     table["pose"][:, 3:] = turns.as_quat(canonical=True)
     return table, hulls
+
+
+def _offsets(node: Node) -> tuple[float, float]:
+    """The rest and the contact offset. Both start at the shape's surface, while Newton's gap starts at its margin."""
+    rest, contact = _setting(node, attributes.REST_OFFSET), _setting(node, attributes.CONTACT_OFFSET)
+    if rest == -math.inf:
+        rest = _setting(node, attributes.CONTACT_MARGIN)
+    if contact == -math.inf:
+        gap = _setting(node, attributes.CONTACT_GAP)
+        contact = math.nan if gap == -math.inf else max(rest + gap, 0.0)
+    return rest, contact
 
 
 def _setting(node: Node, attribute: Attribute) -> Any:

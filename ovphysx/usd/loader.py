@@ -3,12 +3,13 @@
 from pxr import Usd
 
 from ovphysx.description import SceneDescription
+from ovphysx.usd import attributes
 from ovphysx.usd.bodies import body_table
 from ovphysx.usd.colliders import collider_table, find_shapes, read_colliders
 from ovphysx.usd.diagnostics import stage_name, usd_errors
 from ovphysx.usd.filtering import Filters
 from ovphysx.usd.frames import Frames
-from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_units
+from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
 from ovphysx.usd.tree import Tree
 from ovphysx.usd.unsupported import is_articulation_root, is_joint, report_prims, report_transforms
 
@@ -25,7 +26,7 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         poses = frames.poses()
 
         colliders = read_colliders(tree, shapes, frames, scene, units)
-        body_rows = body_table(tree, bodies, colliders, frames, poses, units)
+        body_rows = body_table(tree, bodies, colliders, frames, poses, scene, units)
         collider_rows, hulls = collider_table(colliders, bodies, frames)
 
         filters = Filters(tree, [collider.node for collider in colliders])
@@ -39,6 +40,10 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         bodies=body_rows,
         colliders=collider_rows,
         hulls=hulls,
+        meshes=(),
+        belts=(),
+        animations=(),
+        forces=(),
         groups_collide=groups_collide,
         filtered_pairs=filtered_pairs,
         frames=poses,
@@ -48,6 +53,8 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         kilograms_per_unit=units.kilograms_per_unit,
         up_axis=units.up_axis,
         steps_per_second=read_step_rate(scene),
+        substep_range=read_substep_range(tree, scene),
+        bounce_threshold=units.read(scene, attributes.BOUNCE_THRESHOLD),
         joint_count=sum(map(is_joint, tree.nodes)),
         articulation_count=sum(map(is_articulation_root, tree.nodes)),
         warnings=tree.warnings(),

@@ -21,6 +21,12 @@ class Material(NamedTuple):
     restitution: float = 0.0
     friction_mode: CombineMode = CombineMode.AVERAGE
     restitution_mode: CombineMode = CombineMode.AVERAGE
+    stiffness: float = 0.0
+    damping: float = 0.0
+    damping_mode: CombineMode = CombineMode.AVERAGE
+    acceleration_spring: bool = False
+    torsional_friction: float = 0.0
+    rolling_friction: float = 0.0
     density: float = 0.0  # 0 if it gives none
 
 
@@ -59,6 +65,12 @@ def _read(tree: Tree, prim: Usd.Prim) -> Material | None:
         node[attributes.RESTITUTION],
         _mode(node, attributes.FRICTION_MODE),
         _mode(node, attributes.RESTITUTION_MODE),
+        node[attributes.STIFFNESS],
+        node[attributes.DAMPING],
+        _mode(node, attributes.DAMPING_MODE),
+        node[attributes.ACCELERATION_SPRING],
+        node[attributes.TORSIONAL_FRICTION],
+        node[attributes.ROLLING_FRICTION],
         node[attributes.DENSITY],
     )
 

@@ -9,6 +9,7 @@ from pxr import Usd, UsdGeom, UsdPhysics
 from ovphysx.description import Floats
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
+from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.diagnostics import stage_name
 from ovphysx.usd.tree import Node, Tree
 
@@ -28,6 +29,13 @@ class Units(NamedTuple):
 
     def density(self, kilograms_per_cubic_meter: float) -> float:
         return self.mass(kilograms_per_cubic_meter) * self.meters_per_unit**3
+
+    def default(self, attribute: Attribute) -> float:
+        return float(attribute.default / self.meters_per_unit**attribute.length_power)
+
+    def read(self, node: Node | None, attribute: Attribute) -> float:
+        """For an attribute whose default is in metres."""
+        return float(node[attribute]) if node and node.has(attribute) else self.default(attribute)
 
 
 def read_units(stage: Usd.Stage) -> Units:
@@ -69,3 +77,18 @@ def read_gravity(scene: Node | None, units: Units) -> Floats:
 def read_step_rate(scene: Node | None) -> float | None:
     rates = (scene[attributes.PHYSX_STEP_RATE], scene[attributes.NEWTON_STEP_RATE]) if scene else ()
     return next((rate for rate in rates if rate > 0), None)
+
+
+def read_substep_range(tree: Tree, scene: Node | None) -> tuple[int, int]:
+    """Each of PhysX's position iterations is a substep. The schemas' defaults stand for no bound, which is 0."""
+    if scene is None:
+        return 0, 0
+    least, most, newtons_most = (
+        0 if scene[attribute] == attribute.default else scene[attribute]
+        for attribute in (attributes.MIN_ITERATIONS, attributes.MAX_ITERATIONS, attributes.NEWTON_MAX_ITERATIONS)
+    )
+    most = most or newtons_most
+    if 0 < most < least:
+        tree.warn(scene, f"asks for at least {least} iterations and at most {most}; {most} are used")
+        least = most
+    return least, most

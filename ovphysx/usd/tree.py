@@ -1,5 +1,6 @@
 """One pass over the stage, which leaves a node for each prim with the physics that is authored on it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,6 +43,9 @@ class Node:
         """The checked value of an attribute, with or without its API applied, or else its default."""
         value = self.authored.get(attribute.name)
         return attribute.default if value is None else checked(self.path, attribute, value)
+
+    def has(self, attribute: Attribute) -> bool:
+        return bool(self.authored.get(attribute.name, -math.inf) != -math.inf)
 
     def lineage(self) -> Iterator["Node"]:
         """This node, then its ancestors up to the root."""

@@ -90,7 +90,7 @@ def _report_properties(tree: Tree, node: Node, units: Units) -> None:
 
 
 def _changes_nothing(attribute: Attribute, value: Any, units: Units) -> bool:
-    default = units.length(attribute.default) if attribute.per_meter else attribute.default
+    default = units.default(attribute) if attribute.length_power else attribute.default
     if isinstance(value, float):
         return value == -math.inf or (isinstance(default, int | float) and math.isclose(value, default, rel_tol=_SAME))
     return isinstance(value, int | str | tuple | list) and (value == default or value == [])

@@ -12,7 +12,7 @@ FLOAT32_MAX = 3.4028235e38
 
 _VECTORS = (Gf.Vec3f, Gf.Vec3d, Gf.Vec3h, Gf.Vec3i)
 _QUATERNIONS = (Gf.Quatf, Gf.Quatd, Gf.Quath)
-_TYPE_NAMES = {bool: "a bool", float: "a number", str: "a token", list: "a relationship"}
+_TYPE_NAMES = {bool: "a bool", int: "an integer", float: "a number", str: "a token", list: "a relationship"}
 
 
 def plain(value: Any) -> Any:
@@ -33,6 +33,9 @@ def checked(path: str, attribute: Attribute, value: Any) -> Any:
             return default
         _check_range(path, attribute, value)
         return float(value)
+    if kind is int and isinstance(value, int):
+        _check_range(path, attribute, value)
+        return int(value)
     if kind is tuple and isinstance(value, tuple) and len(value) == len(default):
         if value != default:
             for component in value:
