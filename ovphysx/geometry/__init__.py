@@ -1,1 +1,1 @@
-"""Geometry that needs no USD: convex hulls, the shapes made from them, and mass properties."""
+"""Geometry that needs no USD: hulls, triangle meshes, curves, the shapes made from them, and mass properties."""

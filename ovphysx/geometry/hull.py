@@ -1,12 +1,10 @@
 """Cooks points into a convex polyhedron whose faces are whole polygons."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import ConvexHull, QhullError
 
 from ovphysx.description import Floats, Hull
-
-Indices = NDArray[np.intp]
+from ovphysx.geometry.arrays import Indices, box_centre, starts_of
 
 # Points are stored in float32 and often printed with six digits, so a flat face is only flat to about this much.
 _SIZE_TOLERANCE = 2e-6  # of the greatest half extent
@@ -16,27 +14,17 @@ _THINNEST = 4.0  # in tolerances: anything thinner has lost that dimension
 
 def cook_hull(points: Floats) -> tuple[Hull, Floats] | None:
     """The hull of `points` and the position of its centre, or None if they all lie on one line."""
-    if len(points) < 3:
+    unit, axes, tolerance = _span(points)
+    if axes.shape[1] < 2:
         return None
-    low, high = points.min(axis=0), points.max(axis=0)
-    centre, size = (low + high) / 2, (high - low).max() / 2
-    if size == 0:
-        return None
-    unit = (points - centre) / size
-    tolerance = _SIZE_TOLERANCE + _POSITION_TOLERANCE * np.abs(centre).max() / size
-
-    axes = np.linalg.eigh(np.cov(unit.T))[1]
-    thickness, width, _ = np.ptp(unit @ axes, axis=0)
-    if width < _THINNEST * tolerance:
-        return None
-    if thickness < _THINNEST * tolerance:
-        outline = ConvexHull(unit @ axes[:, 1:], qhull_options=f"C{tolerance:.12f}").vertices
+    if axes.shape[1] == 2:
+        outline = ConvexHull(unit @ axes, qhull_options=f"C{tolerance:.12f}").vertices
         corners, counts = np.concatenate([outline, outline[::-1]]), np.full(2, len(outline))
     else:
         corners, counts = _polygons(unit, tolerance)
 
     used, corners = np.unique(corners, return_inverse=True)
-    centre = (points[used].min(axis=0) + points[used].max(axis=0)) / 2
+    centre = box_centre(points[used])
     vertices = points[used] - centre
     faces = np.split(corners.astype(np.int32), np.cumsum(counts)[:-1])
     return Hull(vertices, _normals(vertices, corners, counts), tuple(faces)), centre
@@ -45,6 +33,22 @@ def cook_hull(points: Floats) -> tuple[Hull, Floats] | None:
 def fan_triangles(hull: Hull) -> Floats:
     """The surface as [n, 3, 3] triangles that face outwards. Two in each face have no area."""
     return _fans(hull.vertices, np.concatenate(hull.faces), np.array([len(face) for face in hull.faces]))
+
+
+def dimensions(points: Floats) -> int:
+    """3 for points around a volume, 2 for flat ones, and fewer for those without area."""
+    return len(_span(points)[1].T)
+
+
+def _span(points: Floats) -> tuple[Floats, Floats, float]:
+    """The points scaled into a unit box, the directions that they spread in as columns, and their rounding."""
+    if len(points) < 3 or not (size := np.ptp(points, axis=0).max() / 2):
+        return points, np.empty((3, 0)), 0.0
+    centre = box_centre(points)
+    unit = (points - centre) / size
+    tolerance = _SIZE_TOLERANCE + _POSITION_TOLERANCE * np.abs(centre).max() / size
+    axes = np.linalg.eigh(np.cov(unit.T))[1]
+    return unit, axes[:, np.ptp(unit @ axes, axis=0) >= _THINNEST * tolerance], tolerance
 
 
 def _polygons(points: Floats, tolerance: float) -> tuple[Indices, Indices]:
@@ -65,7 +69,7 @@ def _ordered_corners(hull: ConvexHull) -> tuple[Indices, Indices]:
     planes, face_of_triangle = np.unique(hull.equations, axis=0, return_inverse=True)
     face, corner = np.divmod(np.unique(face_of_triangle[:, None] * hull.npoints + hull.simplices), hull.npoints)
     counts = np.bincount(face)
-    starts = np.cumsum(counts) - counts
+    starts = starts_of(counts)
 
     spokes = hull.points[corner] - (np.add.reduceat(hull.points[corner], starts) / counts[:, None])[face]
     first = spokes[starts]
@@ -90,13 +94,13 @@ def _is_closed(corners: Indices, counts: Indices) -> bool:
 
 
 def _fans(vertices: Floats, corners: Indices, counts: Indices) -> Floats:
-    hubs = np.repeat(corners[np.cumsum(counts) - counts], counts)
+    hubs = np.repeat(corners[starts_of(counts)], counts)
     return np.stack([vertices[hubs], vertices[corners], vertices[_following(corners, counts)]], axis=1)
 
 
 def _normals(vertices: Floats, corners: Indices, counts: Indices) -> Floats:
     """Area-weighted over each face: Qhull's own plane fits only the first of the facets that it merged."""
     a, b, c = _fans(vertices, corners, counts).swapaxes(0, 1)
-    areas = np.add.reduceat(np.cross(b - a, c - a), np.cumsum(counts) - counts)
+    areas = np.add.reduceat(np.cross(b - a, c - a), starts_of(counts))
     normals: Floats = areas / np.linalg.norm(areas, axis=1, keepdims=True)
     return normals

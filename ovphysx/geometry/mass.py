@@ -4,15 +4,19 @@ A distribution is kept as its covariance C = ∫ r rᵀ dm / m about its centre 
 I = m (tr C - C). Any linear map A, uneven or not, just turns C into A C Aᵀ, and a new mass leaves C as it is.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ovphysx.description import Floats, Hull
+from ovphysx.geometry.arrays import Indices, dots
 from ovphysx.geometry.hull import fan_triangles
+from ovphysx.geometry.surface import Surface
 
 _ROUNDING = 1e-9  # a product of inertia below this share of the trace is noise
+_HOLLOW = 1e-6  # a closed surface with less than this share of its box inside is a sheet with two sides
+_ZERO = np.zeros(3)
 
 
 class Bulk(NamedTuple):
@@ -21,10 +25,17 @@ class Bulk(NamedTuple):
     volume: float
     centre: Floats
     covariance: Floats
+    normal: Floats = _ZERO  # of a sheet, whose thickness no scale changes
+
+    def moved(self, offset: Floats) -> "Bulk":
+        return self._replace(centre=self.centre + offset)
 
     def transformed(self, linear: Floats) -> "Bulk":
         volume = self.volume * abs(float(np.linalg.det(linear)))
         return Bulk(volume, linear @ self.centre, linear @ self.covariance @ linear.T)
+
+
+NO_BULK = Bulk(0.0, _ZERO, np.zeros((3, 3)))
 
 
 class Parts(NamedTuple):
@@ -43,22 +54,43 @@ def hull_bulk(hull: Hull, sheet_thickness: float) -> Bulk:
     """A flat hull has no volume of its own, so it weighs as a sheet of the given thickness."""
     inside = hull.vertices.mean(axis=0)
     triangles = fan_triangles(hull) - inside
+    if len(hull.faces) > 2:
+        return _simplices(triangles, _cone_volumes(triangles), 4).moved(inside)
     a, b, c = triangles.swapaxes(0, 1)
-    areas = np.cross(b - a, c - a) / 2
-    if len(hull.faces) == 2:
-        corner_count, volumes = 3, np.linalg.norm(areas, axis=1) * sheet_thickness / 2  # each side holds half
-    else:
-        corner_count, volumes = 4, (areas * a).sum(axis=1) / 3  # tetrahedra with their fourth corner at `inside`
-
-    # Over a simplex with k corners p and their sum s, the mean of r rᵀ is (Σ p pᵀ + s sᵀ) / (k (k + 1)).
-    shares, sums = volumes / volumes.sum(), a + b + c
-    centre = shares @ sums / corner_count
-    moment = np.einsum("n,nki,nkj->ij", shares, triangles, triangles) + np.einsum("n,ni,nj->ij", shares, sums, sums)
-    covariance = moment / (corner_count * (corner_count + 1)) - np.outer(centre, centre)
-    return Bulk(float(volumes.sum()), inside + centre, covariance)
+    volumes = np.linalg.norm(np.cross(b - a, c - a), axis=1) * sheet_thickness / 4  # each side holds half
+    return _simplices(triangles, volumes, 3).moved(inside)._replace(normal=hull.normals[0])
 
 
-def combine(parts: Parts, owners: NDArray[np.intp], count: int) -> Parts:
+def surface_bulk(surface: Surface) -> Bulk | None:
+    """What a surface encloses, whichever way it is wound. None if it is open, or encloses nothing."""
+    if not (len(surface.triangles) and surface.is_closed()):
+        return None
+    inside = surface.vertices.mean(axis=0)
+    triangles = (surface.vertices - inside)[surface.triangles]
+    volumes = _cone_volumes(triangles)
+    if abs(volumes.sum()) <= _HOLLOW * np.ptp(surface.vertices, axis=0).prod():
+        return None
+    bulk = _simplices(triangles, volumes * np.sign(volumes.sum()), 4).moved(inside)
+    # Shells that are wound in opposite ways subtract from each other, and can leave what no body could be.
+    return bulk if np.linalg.eigvalsh(bulk.covariance)[0] > 0 else None
+
+
+def total_bulk(bulks: Sequence[Bulk]) -> Bulk:
+    parts = scaled_parts(bulks, np.arange(len(bulks)), np.ones((len(bulks), 3)))
+    total = combine(parts, np.zeros(len(bulks), np.intp), 1)
+    return Bulk(float(total.mass[0]), total.centre[0], total.covariance[0])
+
+
+def scaled_parts(bulks: Sequence[Bulk], which: Indices, scales: Floats) -> Parts:
+    """`bulks[which]` at unit density, each under its positive scale."""
+    volume = np.array([bulk.volume for bulk in bulks])[which] * scales.prod(axis=1)
+    centre = np.reshape([bulk.centre for bulk in bulks], (-1, 3))[which] * scales
+    covariance = np.reshape([bulk.covariance for bulk in bulks], (-1, 3, 3))[which]
+    thinning = np.linalg.norm(np.reshape([bulk.normal for bulk in bulks], (-1, 3))[which] / scales, axis=1)
+    return Parts(volume * np.where(thinning, thinning, 1), centre, scales[:, :, None] * covariance * scales[:, None])
+
+
+def combine(parts: Parts, owners: Indices, count: int) -> Parts:
     """Adds each part to the row that `owners` gives it. A row that gets no mass is all zero."""
     total = Parts(np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3, 3)))
     np.add.at(total.mass, owners, parts.mass)
@@ -80,3 +112,17 @@ def principal_inertia(parts: Parts) -> tuple[Floats, Floats]:
     aligned = products <= _ROUNDING * diagonal.sum(axis=1)
     spreads[aligned], axes[aligned] = diagonal[aligned], np.eye(3)
     return parts.mass[:, None] * (spreads[:, [1, 2, 0]] + spreads[:, [2, 0, 1]]), axes
+
+
+def _cone_volumes(triangles: Floats) -> Floats:
+    """Of the tetrahedra that have their fourth corner at the origin."""
+    return dots(triangles[:, 0], np.cross(triangles[:, 1], triangles[:, 2])) / 6
+
+
+def _simplices(triangles: Floats, volumes: Floats, corner_count: int) -> Bulk:
+    # Over a simplex with k corners p and their sum s, the mean of r rᵀ is (Σ p pᵀ + s sᵀ) / (k (k + 1)).
+    shares, sums = volumes / volumes.sum(), triangles.sum(axis=1)
+    centre = shares @ sums / corner_count
+    moment = np.einsum("n,nki,nkj->ij", shares, triangles, triangles) + np.einsum("n,ni,nj->ij", shares, sums, sums)
+    covariance = moment / (corner_count * (corner_count + 1)) - np.outer(centre, centre)
+    return Bulk(float(volumes.sum()), centre, covariance)

@@ -1,86 +1,131 @@
-"""Turns a shape and the stretch of its frame into one of the kinds that the kernels collide.
+"""Turns a primitive and the stretch of its frame into one of the kinds that the kernels collide.
 
 A stretch is the 3x3 matrix that is left of a transform without its rotation: scale, mirroring and shear.
-Each function returns None for a shape that has no area.
 """
 
 import itertools
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from ovphysx.description import Floats, Hull, ShapeKind
+from ovphysx.description import Floats, Hull, Mesh, ShapeKind
 from ovphysx.geometry.hull import cook_hull
-from ovphysx.geometry.mass import Bulk, box_bulk, hull_bulk
+from ovphysx.geometry.mass import NO_BULK, Bulk, box_bulk, hull_bulk
 from ovphysx.geometry.round import Round
 
-_EVEN = 1e-5  # scales that differ by less than this share are equal
-_ZERO = np.zeros(3)
-_HALF = math.sqrt(0.5)
-_X_ONTO_AXIS = ((0.0, 0.0, 0.0, 1.0), (0.0, 0.0, _HALF, _HALF), (0.0, -_HALF, 0.0, _HALF))
-_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_ZERO, _ONE = np.zeros(3), np.ones(3)
+# For each axis, the turn that takes x, y and z to it and the two after it; and the same after half a turn about z.
+_ONTO_AXIS = ((0.0, 0.0, 0.0, 1.0), (0.5, 0.5, 0.5, 0.5), (-0.5, -0.5, -0.5, 0.5))
+_AGAINST_AXIS = ((0.0, 0.0, 1.0, 0.0), (0.5, -0.5, 0.5, -0.5), (-0.5, 0.5, 0.5, 0.5))
 
 
 class Solid(NamedTuple):
-    """A collision shape, placed in the unscaled frame of its prim."""
+    """One row of the colliders, placed in the unscaled frame of its prim."""
 
     kind: ShapeKind
-    bulk: Bulk
     half_extents: Floats = _ZERO
     radius: float = 0.0
-    hull: Hull | None = None
+    stretch: Floats = _ONE  # along its own axes
+    axis: int = 0
     position: Floats = _ZERO
-    rotation: tuple[float, ...] = _X_ONTO_AXIS[0]
+    rotation: tuple[float, ...] = _ONTO_AXIS[0]
+    hull: Hull | None = None
+    mesh: Mesh | None = None
+    part: int = 0  # which of its prim's materials it has
 
 
-def hull_solid(points: Floats, stretch: Floats, sheet_thickness: float) -> Solid | None:
-    cooked = cook_hull(points @ stretch.T)
-    if cooked is None:
-        return None
+class Shape(NamedTuple):
+    """All that one prim collides as."""
+
+    solids: tuple[Solid, ...]
+    weigh: Callable[[], Bulk]  # not called for a static shape, which may be a million triangles
+    caveat: str = ""  # how it differs from what was authored
+
+
+NOTHING = Shape((), lambda: NO_BULK, "has no area, and is left out")
+
+
+def hull_solid(hull: Hull, centre: Floats) -> Solid:
+    return Solid(ShapeKind.HULL, np.abs(hull.vertices).max(axis=0), hull=hull, position=centre)
+
+
+def hull_shape(points: Floats, sheet_thickness: float) -> Shape:
+    if (cooked := cook_hull(points)) is None:
+        return NOTHING
     hull, centre = cooked
-    bulk = hull_bulk(hull, sheet_thickness)
-    half_extents = np.abs(hull.vertices).max(axis=0)
-    return Solid(ShapeKind.HULL, bulk._replace(centre=bulk.centre + centre), half_extents, hull=hull, position=centre)
+    return Shape((hull_solid(hull, centre),), lambda: hull_bulk(hull, sheet_thickness).moved(centre))
 
 
-def box_solid(size: float, stretch: Floats, sheet_thickness: float) -> Solid | None:
+def box_shape(size: float, stretch: Floats, sheet_thickness: float) -> Shape:
     half_extents = np.abs(stretch.diagonal()) * (size / 2)
-    if _is_scale(stretch) and half_extents.all():
-        return Solid(ShapeKind.BOX, box_bulk(half_extents), half_extents)
-    return hull_solid(_CORNERS * (size / 2), stretch, sheet_thickness)
+    if _is_scale(stretch) and size:
+        return Shape((Solid(ShapeKind.BOX, half_extents),), lambda: box_bulk(half_extents))
+    return hull_shape(CORNERS * (size / 2) @ stretch.T, sheet_thickness)
 
 
-def round_solid(shape: Round, axis: int, stretch: Floats, sheet_thickness: float) -> Solid | None:
-    """A sphere or a capsule where that is exact, else a hull of surface points with the mass of the true shape."""
+def round_shape(shape: Round, axis: int, stretch: Floats, sheet_thickness: float) -> Shape:
+    """The shape itself where the kernels have it, else a hull of surface points with the mass of the true shape."""
     linear = stretch[:, [axis, (axis + 1) % 3, (axis + 2) % 3]]
-    scales = np.abs(stretch.diagonal()).tolist()
-    scale = max(scales)
-    even = _is_scale(stretch) and min(scales) > scale * (1 - _EVEN)
-    if even and shape.capped and shape.bottom_radius == shape.top_radius > 0:
-        radius, half_height = shape.top_radius * scale, shape.half_height * scale
-        bulk = shape.bulk().transformed(linear)._replace(centre=_ZERO)
-        if half_height == 0:
-            return Solid(ShapeKind.SPHERE, bulk, radius=radius)
-        return Solid(ShapeKind.CAPSULE, bulk, np.array([half_height, 0.0, 0.0]), radius, rotation=_X_ONTO_AXIS[axis])
 
-    solid = hull_solid(shape.surface_points(), linear, sheet_thickness)
-    if solid and solid.hull and len(solid.hull.faces) > 2:
-        return solid._replace(bulk=shape.bulk().transformed(linear))
-    return solid
+    def weigh() -> Bulk:
+        return shape.bulk().transformed(linear)
+
+    if solid := _exact_solid(shape, axis, stretch):
+        return Shape((solid,), weigh)
+    sampled = hull_shape(shape.surface_points() @ linear.T, sheet_thickness)
+    if sampled is NOTHING:
+        return NOTHING
+    is_flat = any(solid.hull and len(solid.hull.faces) == 2 for solid in sampled.solids)
+    caveat = "is tapered, sheared or flat, so it collides as a convex hull of points on its surface"
+    return Shape(sampled.solids, sampled.weigh if is_flat else weigh, caveat)
 
 
-def plane_solid(axis: int, stretch: Floats) -> Solid | None:
+def plane_shape(axis: int, stretch: Floats) -> Shape:
     normal = np.cross(stretch[:, (axis + 1) % 3], stretch[:, (axis + 2) % 3])
     if not normal.any():
-        return None
+        return NOTHING
     normal /= np.linalg.norm(normal)
     x, y, z = -normal if normal @ stretch[:, axis] < 0 else normal
     # The shortest turn from Z to the normal. Without trigonometry, a quarter turn has two equal components.
     turn = np.array([-y, x, 0.0, 1 + z] if x or y or z > 0 else [1.0, 0.0, 0.0, 0.0])
     rotation = tuple(np.copysign(np.sqrt(turn**2 / (turn @ turn)), turn))
-    return Solid(ShapeKind.PLANE, Bulk(0.0, _ZERO, np.zeros((3, 3))), rotation=rotation)
+    return Shape((Solid(ShapeKind.PLANE, axis=(axis + 1) % 3, rotation=rotation),), lambda: NO_BULK)
+
+
+def quaternion(axes: Floats) -> tuple[float, ...]:
+    return tuple(Rotation.from_matrix(axes).as_quat(canonical=True))
+
+
+def _exact_solid(shape: Round, axis: int, stretch: Floats) -> Solid | None:
+    half_height, bottom, top, capped = shape
+    radius = max(bottom, top)
+    is_sphere = capped and half_height == 0 and radius > 0
+    if not _is_scale(stretch):
+        if not is_sphere or np.linalg.matrix_rank(stretch) < 3:
+            return None
+        axes, scales, _ = np.linalg.svd(stretch)  # a sheared sphere is still an ellipsoid
+        return Solid(ShapeKind.SPHERE, _ZERO, radius, scales, rotation=quaternion(axes * np.linalg.det(axes)))
+    if is_sphere:
+        return Solid(ShapeKind.SPHERE, _ZERO, radius, np.abs(stretch.diagonal()))
+    if not (radius and half_height):
+        return None
+
+    scales = np.abs(stretch.diagonal())[[axis, (axis + 1) % 3, (axis + 2) % 3]]
+    solid = Solid(
+        ShapeKind.CYLINDER, np.array([half_height, radius, radius]), 0.0, scales, axis, _ZERO, _ONTO_AXIS[axis]
+    )
+    if bottom == top and capped:
+        return solid._replace(kind=ShapeKind.CAPSULE, half_extents=np.array([half_height, 0.0, 0.0]), radius=radius)
+    if bottom == top:
+        return solid
+    if capped or (bottom and top):
+        return None
+    points_along_axis = (top == 0) == (stretch[axis, axis] > 0)
+    return solid._replace(kind=ShapeKind.CONE, rotation=(_ONTO_AXIS if points_along_axis else _AGAINST_AXIS)[axis])
 
 
 def _is_scale(stretch: Floats) -> bool:
-    return bool(np.count_nonzero(stretch) == np.count_nonzero(stretch.diagonal()))
+    return bool(np.count_nonzero(stretch) == np.count_nonzero(stretch.diagonal()) == 3)

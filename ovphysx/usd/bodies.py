@@ -1,19 +1,16 @@
-"""Fills the table of rigid bodies."""
+"""Fills the table of rigid bodies with their poses, velocities and settings."""
 
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from ovphysx.description import BODY, Floats, Table
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.description import BODY, Table
 from ovphysx.usd import attributes
-from ovphysx.usd.colliders import Collider
 from ovphysx.usd.frames import Frames
-from ovphysx.usd.masses import fill_masses
 from ovphysx.usd.scene import Units
+from ovphysx.usd.transforms import quaternions
 from ovphysx.usd.tree import Node, Tree
-from ovphysx.usd.values import FLOAT32_MAX
 
 _FIELDS = {
     "kinematic": attributes.KINEMATIC,
@@ -30,54 +27,43 @@ _FIELDS = {
 }
 
 
-def body_table(
-    tree: Tree,
-    bodies: Sequence[Node],
-    colliders: Sequence[Collider],
-    frames: Frames,
-    poses: dict[str, Floats],
-    scene: Node | None,
-    units: Units,
-) -> Table:
-    table = np.zeros(len(bodies), BODY)
+def body_table(tree: Tree, bodies: Sequence[Node], frames: Frames, scene: Node | None, units: Units) -> Table:
+    """A row for each frame of each body, so one for each instance of a prototype."""
     if not bodies:
-        return table
-    table["path"] = [body.path for body in bodies]
-    table["pose"] = [poses[body.path] for body in bodies]
+        return np.zeros(0, BODY)
+    settings = _settings(bodies, units)
+    _limit_sweeps(settings, tree, bodies, scene)
+
+    frame, which = frames.of(bodies)
+    table = settings[which]
+    table["path"] = frames.path[frame]
+    table["pose"] = np.hstack([frames.position[frame], quaternions(frames.rotation[frame])])
+    table["velocity"] = np.where(np.isnan(frames.velocity[frame]), table["velocity"], frames.velocity[frame])
+
+    for row in np.unique(which[table["kinematic"] & table["velocity"].any(axis=1)]).tolist():
+        tree.warn(bodies[row], "a kinematic body moves only by its pose; its authored velocity is ignored")
+    table["velocity"][table["kinematic"]] = 0.0
+    return table
+
+
+def _settings(bodies: Sequence[Node], units: Units) -> Table:
+    table = np.zeros(len(bodies), BODY)
     for field, attribute in _FIELDS.items():
         table[field] = [body[attribute] for body in bodies]
     table["max_angular_speed"] = np.radians(table["max_angular_speed"])
     table["max_depenetration_speed"] = [units.read(body, attributes.MAX_DEPENETRATION_SPEED) for body in bodies]
     table["sleep_threshold"] = [units.read(body, attributes.SLEEP_THRESHOLD) for body in bodies]
     table["locked_axes"] = [body[attributes.LOCKED_POSITION] | body[attributes.LOCKED_ROTATION] << 3 for body in bodies]
-    table["belt"] = table["animation"] = table["forces"] = -1
     table["velocity"][:, :3] = [body[attributes.VELOCITY] for body in bodies]
     table["velocity"][:, 3:] = np.radians([body[attributes.ANGULAR_VELOCITY] for body in bodies])
-
-    for body in itertools.compress(bodies, table["kinematic"] & table["velocity"].any(axis=1)):
-        tree.warn(body, "a kinematic body moves only by its pose; its authored velocity is ignored")
-    table["velocity"][table["kinematic"]] = 0.0
-
-    for body in itertools.compress(bodies, table["sweep_ccd"] & table["kinematic"]):
-        tree.warn(body, f"a kinematic body is not swept; use {attributes.SPECULATIVE_CCD.name}")
-    table["sweep_ccd"] &= ~table["kinematic"]
-    if not (scene and scene[attributes.SCENE_CCD]):
-        for body in itertools.compress(bodies, table["sweep_ccd"]):
-            tree.warn(body, f"is not swept, because no physics scene sets {attributes.SCENE_CCD.name}")
-        table["sweep_ccd"] = False
-
-    fill_masses(table, tree, bodies, colliders, frames, units)
-    _check_masses(table)
     return table
 
 
-def _check_masses(table: Table) -> None:
-    """The kernels need each mass and moment, and its inverse, in float32."""
-    values = np.column_stack([table["mass"], table["principal_inertia"]])
-    usable = ((values >= 1 / FLOAT32_MAX) & (values <= FLOAT32_MAX)).all(axis=1)
-    if not usable.all():
-        row = usable.argmin()
-        mass, *moments = (f"{value:g}" for value in values[row])
-        raise PhysXValueError(
-            f"{table['path'][row]}: a mass of {mass} with an inertia of ({', '.join(moments)}) cannot be simulated"
-        )
+def _limit_sweeps(settings: Table, tree: Tree, bodies: Sequence[Node], scene: Node | None) -> None:
+    for body in itertools.compress(bodies, settings["sweep_ccd"] & settings["kinematic"]):
+        tree.warn(body, f"a kinematic body is not swept; use {attributes.SPECULATIVE_CCD.name}")
+    settings["sweep_ccd"] &= ~settings["kinematic"]
+    if not (scene and scene[attributes.SCENE_CCD]):
+        for body in itertools.compress(bodies, settings["sweep_ccd"]):
+            tree.warn(body, f"is not swept, because no physics scene sets {attributes.SCENE_CCD.name}")
+        settings["sweep_ccd"] = False

@@ -2,37 +2,55 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from pxr import UsdGeom
 from scipy.spatial.transform import Rotation
 
-from ovphysx.description import COLLIDER, Hull, ShapeKind, Table
+from ovphysx.description import COLLIDER, Floats, Hull, Mesh, ShapeKind, Table
+from ovphysx.geometry.arrays import Indices, runs, starts_of
 from ovphysx.geometry.solids import Solid
 from ovphysx.usd import attributes
-from ovphysx.usd.attributes import Attribute
-from ovphysx.usd.frames import Frames, quaternions, rotate
-from ovphysx.usd.materials import Material, read_materials
+from ovphysx.usd.cooking import Cooked, cook, is_even
+from ovphysx.usd.frames import Frames
+from ovphysx.usd.materials import Material, Materials
+from ovphysx.usd.meshes import Meshes
+from ovphysx.usd.primitives import primitive_recipe
 from ovphysx.usd.scene import Units
-from ovphysx.usd.shapes import Shapes
+from ovphysx.usd.transforms import quaternions, rotate
 from ovphysx.usd.tree import SHAPE_TYPES, Node, Tree
 
+_SHEET_THICKNESS = 1e-3  # metres; only for the mass of a flat collider
+_SIZED_ALONG_EACH_AXIS = (ShapeKind.BOX, ShapeKind.CYLINDER, ShapeKind.CONE, ShapeKind.PLANE)
+_Shared = TypeVar("_Shared", Hull, Mesh)
 
-class Collider(NamedTuple):
-    node: Node
-    solid: Solid
-    material: Material
+
+class Colliders(NamedTuple):
+    """The prims that collide, and the shape that each has in each of its frames."""
+
+    nodes: Sequence[Node]
+    materials: Sequence[Materials]  # of each node
+    frame: Indices  # [n], in stage order
+    which: Indices  # [n]: an index into `nodes`
+    cooked: Cooked  # [n]
+
+
+class ColliderTable(NamedTuple):
+    rows: Table  # all in group 0
+    owner: Indices  # for each row, the one of the n colliders that it is a piece of
+    hulls: tuple[Hull, ...]
+    meshes: tuple[Mesh, ...]
 
 
 def find_shapes(tree: Tree) -> list[Node]:
     """The prims that collide, each once however many prims above it have a CollisionAPI."""
     shapes = []
     for node in tree.nodes:
-        if not node.collision or not _setting(node, attributes.COLLISION_ENABLED):
+        if not node.collision or not node.setting(attributes.COLLISION_ENABLED):
             continue
         if node.type in SHAPE_TYPES:
-            if node.type == "Plane" and is_dynamic(node):
+            if node.type == "Plane" and node.is_dynamic():
                 tree.warn(node, "a plane cannot be on a dynamic body, and is left out")
             else:
                 shapes.append(node)
@@ -43,63 +61,91 @@ def find_shapes(tree: Tree) -> list[Node]:
     return shapes
 
 
-def is_dynamic(node: Node) -> bool:
-    return node.body is not None and not node.body[attributes.KINEMATIC]
-
-
 def read_colliders(
-    tree: Tree, nodes: Sequence[Node], frames: Frames, scene: Node | None, units: Units
-) -> list[Collider]:
-    shapes = Shapes(tree, units)
-    colliders = []
-    for node, material in zip(nodes, read_materials(tree, nodes, scene), strict=True):
-        if solid := shapes.read(node, frames.stretch[node.row], _setting(node, attributes.APPROXIMATION)):
-            colliders.append(Collider(node, solid, material))
-    return colliders
+    tree: Tree, nodes: Sequence[Node], materials: Sequence[Materials], frames: Frames, units: Units
+) -> Colliders:
+    thickness = units.length(_SHEET_THICKNESS)
+    meshes = Meshes(tree, thickness)
+    recipes = [
+        meshes.recipe(node, list(parts)[1:]) if node.type == "Mesh" else primitive_recipe(node, thickness)
+        for node, parts in zip(nodes, materials, strict=True)
+    ]
+    frame, which = frames.of(nodes)
+    return Colliders(nodes, materials, frame, which, cook(tree, nodes, recipes, which, frames.stretch[frame]))
 
 
-def collider_table(
-    colliders: Sequence[Collider], bodies: Sequence[Node], frames: Frames
-) -> tuple[Table, tuple[Hull, ...]]:
-    """The table, with every collider in group 0, and the hulls that it indexes."""
-    table = np.zeros(len(colliders), COLLIDER)
-    if not colliders:
-        return table, ()
-    nodes, solids, materials = zip(*colliders, strict=True)
-    body_rows = {body: row for row, body in enumerate(bodies)}
-    hulls = tuple(dict.fromkeys(solid.hull for solid in solids if solid.kind is ShapeKind.HULL))
-    hull_rows = {hull: row for row, hull in enumerate(hulls)}
+def collider_table(colliders: Colliders, bodies: Sequence[Node], frames: Frames) -> ColliderTable:
+    shapes, shape, scale = colliders.cooked
+    solids = [solid for shape in shapes for solid in shape.solids]
+    counts = np.array([len(shape.solids) for shape in shapes], int)
+    owner, piece = runs(counts[shape])
+    if not solids:
+        return ColliderTable(np.zeros(0, COLLIDER), owner, (), ())
+    solid, frame, which = starts_of(counts)[shape[owner]] + piece, colliders.frame[owner], colliders.which[owner]
 
-    table["path"] = [node.path for node in nodes]
-    table["body"] = [body_rows.get(node.body, -1) for node in nodes]
-    table["hull"] = [hull_rows.get(solid.hull, -1) for solid in solids]
-    for field in ("kind", "half_extents", "radius"):
-        table[field] = [getattr(solid, field) for solid in solids]
+    unscaled, hulls, meshes = _solid_table(solids)
+    table = unscaled[solid]
+    _scale(table, scale[owner])
+    _place(table, frames, frame)
+    body_rows = np.full(len(frames.node), -1)
+    body_frames = frames.of(bodies)[0]
+    body_rows[body_frames] = np.arange(len(body_frames))
+    table["body"] = body_rows[frames.body[frame]]
+    table["rest_offset"], table["contact_offset"] = np.array([_offsets(node) for node in colliders.nodes])[which].T
+
+    parts = [part for materials in colliders.materials for part in materials.items()]
+    part = starts_of(np.array([len(materials) for materials in colliders.materials]))[which]
+    part += np.array([solid.part for solid in solids])[solid]
+    table["path"] = frames.path[frames.matching(frame, np.array([node.row for node, _ in parts])[part])]
     for field in set(Material._fields) - {"density"}:
-        table[field] = [getattr(material, field) for material in materials]
-    table["rest_offset"], table["contact_offset"] = zip(*map(_offsets, nodes), strict=True)
-    table["stretch"], table["mesh"] = 1.0, -1
-    table["axis"] = [solid.rotation[2] != 0 or 2 * (solid.rotation[1] != 0) if solid.kind is ShapeKind.CAPSULE else 0 for solid in solids]
-    table["center"] = [solid.position for solid in solids]
+        table[field] = np.array([getattr(material, field) for _, material in parts])[part]
+    return ColliderTable(table, owner, hulls, meshes)
 
-    position, rotation = frames.relative_to_bodies(nodes)
-    table["pose"][:, :3] = position + rotate(rotation, np.array([solid.position for solid in solids]))
-    turns = Rotation.from_quat(quaternions(rotation)) * Rotation.from_quat([solid.rotation for solid in solids])
-    table["pose"][:, 3:] = turns.as_quat(canonical=True)
-    return table, hulls
+
+def _solid_table(solids: Sequence[Solid]) -> tuple[Table, tuple[Hull, ...], tuple[Mesh, ...]]:
+    """Each pose is in the frame of the solid's prim."""
+    table = np.zeros(len(solids), COLLIDER)
+    for field in ("kind", "half_extents", "radius", "stretch", "axis"):
+        table[field] = [getattr(solid, field) for solid in solids]
+    table["pose"] = [(*solid.position, *solid.rotation) for solid in solids]
+    table["hull"], hulls = _numbered([solid.hull for solid in solids])
+    table["mesh"], meshes = _numbered([solid.mesh for solid in solids])
+    return table, hulls, meshes
+
+
+def _numbered(items: Sequence[_Shared | None]) -> tuple[list[int], tuple[_Shared, ...]]:
+    numbers: dict[_Shared, int] = {}
+    return [numbers.setdefault(item, len(numbers)) if item else -1 for item in items], tuple(numbers)
+
+
+def _scale(table: Table, scale: Floats) -> None:
+    """Into the sizes where they can say it. What is left is the stretch."""
+    table["pose"][:, :3] *= scale
+    stretch = table["stretch"] * np.take_along_axis(scale, (table["axis"][:, None] + np.arange(3)) % 3, axis=1)
+    stays_round = (table["radius"] > 0) & is_even(stretch)
+    stretch[stays_round] = stretch[stays_round].max(axis=1, keepdims=True)
+    sized = stays_round | np.isin(table["kind"], _SIZED_ALONG_EACH_AXIS)
+    table["half_extents"][sized] *= stretch[sized]
+    table["radius"][sized] *= stretch[sized, 0]
+    table["stretch"] = np.where(sized[:, None], 1.0, stretch)
+
+
+def _place(table: Table, frames: Frames, frame: Indices) -> None:
+    """From the frame of each row's prim into that of its body."""
+    position, rotation = frames.relative_to_bodies(frame)
+    turns = Rotation.from_quat(table["pose"][:, 3:]).as_matrix()
+    table["center"] = rotate(turns.swapaxes(1, 2), table["pose"][:, :3])
+    table["pose"][:, :3] = position + rotate(rotation, table["pose"][:, :3])
+    turned = (rotation != np.eye(3)).any(axis=(1, 2))  # the others stay free of rounding
+    table["pose"][turned, 3:] = quaternions(rotation[turned] @ turns[turned])
 
 
 def _offsets(node: Node) -> tuple[float, float]:
     """The rest and the contact offset. Both start at the shape's surface, while Newton's gap starts at its margin."""
-    rest, contact = _setting(node, attributes.REST_OFFSET), _setting(node, attributes.CONTACT_OFFSET)
+    rest, contact = node.setting(attributes.REST_OFFSET), node.setting(attributes.CONTACT_OFFSET)
     if rest == -math.inf:
-        rest = _setting(node, attributes.CONTACT_MARGIN)
+        rest = node.setting(attributes.CONTACT_MARGIN)
     if contact == -math.inf:
-        gap = _setting(node, attributes.CONTACT_GAP)
+        gap = node.setting(attributes.CONTACT_GAP)
         contact = math.nan if gap == -math.inf else max(rest + gap, 0.0)
     return rest, contact
-
-
-def _setting(node: Node, attribute: Attribute) -> Any:
-    """A shape's own value, or else that of the prim whose CollisionAPI reaches it."""
-    return (node if attribute.name in node.authored else node.collision or node)[attribute]

@@ -1,42 +1,58 @@
 """Collision groups and filtered pairs."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from pxr import Usd, UsdPhysics
 
+from ovphysx.geometry.arrays import Indices, Mask, runs, starts_of
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
+from ovphysx.usd.frames import Frames
 from ovphysx.usd.tree import Node, Tree
-
-Mask = NDArray[np.bool_]
-Rows = NDArray[np.int64]
 
 
 class Filters:
-    """Says which of some colliders, given in stage order, may not touch."""
+    """Says which rows of the collider table may not touch. Row i is of the prim `shapes[which[i]]` in `frame[i]`."""
 
-    def __init__(self, tree: Tree, colliders: Sequence[Node]) -> None:
-        self._tree = tree
-        self._colliders = colliders
-        self._bodies = np.array([collider.body.row if collider.body else 0 for collider in colliders], int)
-        self._holders = np.array([(collider.collision or collider).row for collider in colliders], int)
-        # Stage order puts the colliders below a prim side by side; this maps a node's row to the first of them.
-        self._first = np.searchsorted([collider.row for collider in colliders], np.arange(len(tree.nodes) + 1))
+    def __init__(self, tree: Tree, frames: Frames, shapes: Sequence[Node], which: Indices, frame: Indices) -> None:
+        self._tree, self._frames, self._shapes, self._which, self._frame = tree, frames, shapes, which, frame
+        self._bodies = np.array([shape.body.row if shape.body else 0 for shape in shapes], int)
+        self._holders = np.array([(shape.collision or shape).row for shape in shapes], int)
+        self._is_instanced = np.array([shape.prototype is not None for shape in shapes], bool)
+        # Stage order puts the shapes below a prim side by side; this maps a node's row to the first of them.
+        self._first = np.searchsorted([shape.row for shape in shapes], np.arange(len(tree.nodes) + 1))
+        self._by_shape, self._counts = np.argsort(which, kind="stable"), np.bincount(which, minlength=len(shapes))
+        self._starts = starts_of(self._counts)
 
-    def groups(self) -> tuple[Rows, Mask]:
-        """Each collider's set of memberships, as a row of the matrix that says which sets collide."""
+        # Each filtered pair, as the shapes at its two ends. Between instances it becomes two groups, because their
+        # pairs would be too many to list; but between two prims of one prototype it holds within each instance.
+        self._listed: list[tuple[Indices, Indices, Node]] = []
+        self._grouped: list[tuple[Indices, Indices]] = []
+        for node in tree.nodes:
+            for target in self._targets(node, attributes.FILTERED_PAIRS):
+                ends = self._meant_by(node), self._meant_by(target)
+                if node.prototype and node.prototype is target.prototype and node is not target:
+                    self._listed.append((*ends, node.prototype))
+                elif all(self._is_instanced[end].any() for end in ends):
+                    self._grouped.append(ends)
+                else:
+                    self._listed.append((*ends, tree.nodes[0]))
+
+    def groups(self) -> tuple[Indices, Mask]:
+        """Each row's set of memberships, as a row of the matrix that says which sets collide."""
         prims = self._tree.of_type("PhysicsCollisionGroup")
-        if not prims:
-            return np.zeros(len(self._colliders), np.int64), np.ones((1, 1), bool)
+        if not (prims or self._grouped):
+            return np.zeros(len(self._which), np.intp), np.ones((1, 1), bool)
         merged: dict[str | Node, int] = {}
         rows = {prim: merged.setdefault(prim[attributes.MERGE_GROUP] or prim, len(merged)) for prim in prims}
+        count = len(merged) + 2 * len(self._grouped)
 
-        # An extra collider, in no group, comes first: that makes the empty set row 0.
-        members = np.zeros((1 + len(self._colliders), len(merged)), bool)
-        avoids, allows = np.zeros((2, len(merged), len(merged)), bool)
-        inverted = np.zeros(len(merged), bool)
+        # An extra shape, in no group, comes first: that makes the empty set row 0.
+        members = np.zeros((1 + len(self._shapes), count), bool)
+        avoids, allows = np.zeros((2, count, count), bool)
+        inverted = np.zeros(count, bool)
         for prim, row in rows.items():
             prim.roles |= attributes.Role.GROUP
             members[1:, row] |= self._members(prim)
@@ -47,44 +63,57 @@ class Filters:
                     (allows if inverts else avoids)[row, rows[target]] = True
                 else:
                     self._tree.warn(prim, f"filters {target.path}, which is not a collision group")
+        for row, (one, other) in zip(range(len(merged), count, 2), self._grouped, strict=True):
+            members[1 + one, row] = members[1 + other, row + 1] = avoids[row, row + 1] = True
 
         distinct: dict[bytes, int] = {}
         set_rows = np.array([distinct.setdefault(bits.tobytes(), len(distinct)) for bits in members])
         sets = members[np.unique(set_rows, return_index=True)[1]]
         refuses = _any_product(avoids, sets.T) | (inverted[:, None] & ~_any_product(allows, sets.T))  # [group, set]
         blocked = _any_product(sets, refuses)
-        return set_rows[1:], ~(blocked | blocked.T)
+        return set_rows[1:][self._which], ~(blocked | blocked.T)
 
-    def pairs(self) -> Rows:
-        """Distinct pairs of colliders on different bodies, the lower row first."""
-        found = [np.empty((0, 2), np.int64)]
-        for node in self._tree.nodes:
-            for target in self._targets(node, attributes.FILTERED_PAIRS):
-                found.append(np.stack(np.meshgrid(self._meant_by(node), self._meant_by(target)), -1).reshape(-1, 2))
+    def pairs(self) -> Indices:
+        """Distinct pairs of rows on different bodies, the lower one first."""
+        found = [np.empty((0, 2), np.intp), *(self._pairs_within(*listed) for listed in self._listed)]
         pairs = np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
-        apart: Mask = self._bodies[pairs[:, 0]] != self._bodies[pairs[:, 1]]
+        bodies = self._frames.body[self._frame[pairs]]
+        apart: Mask = bodies[:, 0] != bodies[:, 1]
         return pairs[apart]
+
+    def _pairs_within(self, one: Indices, other: Indices, scope: Node) -> Indices:
+        """Each row of some shapes with each row of the others that is in the same instance of `scope`."""
+        left, right = self._rows_of(one), self._rows_of(other)
+        left_scopes, right_scopes = (self._frames.matching(self._frame[rows], scope.row) for rows in (left, right))
+        order = np.argsort(right_scopes)
+        first, end = np.searchsorted(right_scopes[order], [left_scopes, left_scopes + 1])
+        pair, place = runs(end - first)
+        return np.column_stack([left[pair], right[order[first[pair] + place]]])
+
+    def _rows_of(self, shapes: Indices) -> Indices:
+        shape, place = runs(self._counts[shapes])
+        rows: Indices = self._by_shape[self._starts[shapes[shape]] + place]
+        return rows
 
     def _below(self, node: Node) -> slice:
         return slice(self._first[node.row], self._first[node.end])
 
-    def _meant_by(self, node: Node) -> Rows:
-        """The colliders that one end of a filtered pair stands for. A body's do not include nested bodies'."""
+    def _meant_by(self, node: Node) -> Indices:
+        """The shapes that one end of a filtered pair stands for. A body's do not include nested bodies'."""
         below = self._below(node)
-        rows = np.arange(below.start, below.stop)
-        if node.body:
-            rows = rows[self._bodies[below] == node.body.row]
-        elif not len(rows) and attributes.Role.COLLIDER not in node.roles:
+        shapes = np.arange(below.start, below.stop)
+        if node.body and node.type != "PointInstancer":
+            shapes = shapes[self._bodies[below] == node.body.row]
+        elif not len(shapes) and attributes.Role.COLLIDER not in node.roles:
             self._tree.warn(node, "is in a filtered pair, but has no collider below it")
-        return rows
+        return shapes
 
     def _targets(self, node: Node, relationship: Attribute) -> list[Node]:
         targets = []
         for path in node[relationship]:
-            if target := self._tree.by_path.get(path):
-                targets.append(target)
-            else:
+            if not (named := self._tree.named(path)):
                 self._tree.warn(node, f"{relationship.name} names {path}, which is not in the scene")
+            targets += [target for target in named if target.prototype is node.prototype] or named
         return targets
 
     def _members(self, group: Node) -> Mask:
@@ -92,18 +121,23 @@ class Filters:
         if not query.UsesPathExpansionRuleMap():
             included = Usd.CollectionAPI.ComputeIncludedPaths(query, self._tree.stage, Usd.TraverseInstanceProxies())
             paths = {path.pathString for path in included}
-            return np.array([any(node.path in paths for node in shape.lineage()) for shape in self._colliders], bool)
+            return np.array([any(node.path in paths for node in shape.lineage()) for shape in self._shapes], bool)
 
-        # Asking the query about each collider would be quadratic. Its rules apply from the top down instead.
-        members = np.zeros(len(self._colliders), bool)
-        for path, rule in sorted((path.pathString, rule) for path, rule in query.GetAsPathExpansionRuleMap().items()):
-            if node := self._tree.by_path.get(path):
-                below = self._below(node)
-                if rule == Usd.Tokens.explicitOnly:
-                    members[below] |= self._holders[below] == node.row
-                    members[below.start : self._first[node.row + 1]] = True
-                else:
-                    members[below] = rule != Usd.Tokens.exclude
+        # Asking the query about each shape would be quadratic. Its rules apply from the top down instead.
+        members = np.zeros(len(self._shapes), bool)
+        # A prototype may be kept anywhere, so a rule above it need not be above its instancer.
+        members[self._is_instanced] = [
+            query.IsPathIncluded(shape.path) for shape in itertools.compress(self._shapes, self._is_instanced)
+        ]
+        rules = query.GetAsPathExpansionRuleMap().items()
+        named = [(node, rule) for path, rule in rules for node in self._tree.named(path.pathString)]
+        for node, rule in sorted(named, key=lambda pair: pair[0].row):
+            below = self._below(node)
+            if rule == Usd.Tokens.explicitOnly and node.type != "PointInstancer":
+                members[below] |= self._holders[below] == node.row
+                members[below.start : self._first[node.row + 1]] = True
+            else:
+                members[below] = rule != Usd.Tokens.exclude
         return members
 
 

@@ -4,14 +4,19 @@ from pxr import Usd
 
 from ovphysx.description import SceneDescription
 from ovphysx.usd import attributes
+from ovphysx.usd.animations import read_animations
 from ovphysx.usd.bodies import body_table
 from ovphysx.usd.colliders import collider_table, find_shapes, read_colliders
+from ovphysx.usd.conveyors import fill_belts, fill_surface_velocities
 from ovphysx.usd.diagnostics import stage_name, usd_errors
 from ovphysx.usd.filtering import Filters
+from ovphysx.usd.forces import find_forces, read_forces
 from ovphysx.usd.frames import Frames
+from ovphysx.usd.masses import fill_masses
+from ovphysx.usd.materials import read_materials
 from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
 from ovphysx.usd.tree import Tree
-from ovphysx.usd.unsupported import is_articulation_root, is_joint, report_prims, report_transforms
+from ovphysx.usd.unsupported import is_articulation_root, is_joint, report_prims, report_shear
 
 
 def describe(stage: Usd.Stage) -> SceneDescription:
@@ -22,31 +27,41 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         scene = find_scene(tree)
         bodies = [node for node in tree.nodes if node.body is node]
         shapes = find_shapes(tree)
-        frames = Frames(tree, [tree.nodes[0], *bodies, *shapes])
-        poses = frames.poses()
+        pushers = find_forces(tree)
+        materials = read_materials(tree, shapes, scene)
+        placed = [tree.nodes[0], *bodies, *(part for parts in materials for part in parts)]
+        frames = Frames(tree, [*placed, *pushers])
 
-        colliders = read_colliders(tree, shapes, frames, scene, units)
-        body_rows = body_table(tree, bodies, colliders, frames, poses, scene, units)
-        collider_rows, hulls = collider_table(colliders, bodies, frames)
+        colliders = read_colliders(tree, shapes, materials, frames, units)
+        body_rows = body_table(tree, bodies, frames, scene, units)
+        fill_masses(body_rows, tree, bodies, colliders, frames, units)
+        collider_rows, owner, hulls, meshes = collider_table(colliders, bodies, frames)
 
-        filters = Filters(tree, [collider.node for collider in colliders])
+        body_frames = frames.of(bodies)[0]
+        force_numbers, forces = read_forces(pushers, frames)
+        animation_numbers, animations = read_animations(tree, bodies, shapes, frames, units)
+        body_rows["forces"], body_rows["animation"] = force_numbers[body_frames], animation_numbers[body_frames]
+        fill_surface_velocities(body_rows, tree, bodies, frames)
+        belts = fill_belts(body_rows, tree, bodies, frames)
+
+        filters = Filters(tree, frames, shapes, colliders.which[owner], colliders.frame[owner])
         collider_rows["group"], groups_collide = filters.groups()
         filtered_pairs = filters.pairs()
 
-        report_transforms(tree, [*bodies, *shapes], frames)
+        report_shear(tree, [*bodies, *shapes], frames)
         report_prims(tree, units)
 
     return SceneDescription(
         bodies=body_rows,
         colliders=collider_rows,
         hulls=hulls,
-        meshes=(),
-        belts=(),
-        animations=(),
-        forces=(),
+        meshes=meshes,
+        belts=belts,
+        animations=animations,
+        forces=forces,
         groups_collide=groups_collide,
         filtered_pairs=filtered_pairs,
-        frames=poses,
+        frames=frames.poses(placed),
         gravity=read_gravity(scene, units),
         has_physics_scene=scene is not None,
         meters_per_unit=units.meters_per_unit,

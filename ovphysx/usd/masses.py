@@ -4,16 +4,19 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from ovphysx.description import Floats, Table
-from ovphysx.geometry.mass import Parts, combine, principal_inertia
+from ovphysx.description import Table
+from ovphysx.geometry.arrays import Indices, Mask
+from ovphysx.geometry.mass import Parts, combine, principal_inertia, scaled_parts
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
-from ovphysx.usd.colliders import Collider
-from ovphysx.usd.frames import Frames, quaternions, rotate
+from ovphysx.usd.colliders import Colliders
+from ovphysx.usd.frames import Frames
 from ovphysx.usd.scene import Units
+from ovphysx.usd.transforms import quaternions, rotate
 from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.values import FLOAT32_MAX
 
 _DEFAULT_DENSITY = 1000.0  # kg/m³
 _DEFAULT_MASS = 1.0  # kg, of a body without colliders
@@ -22,23 +25,31 @@ _MASS_NAMES = {attribute.name for attribute in attributes.TABLE if attribute.rol
 
 
 def fill_masses(
-    table: Table, tree: Tree, bodies: Sequence[Node], colliders: Sequence[Collider], frames: Frames, units: Units
+    table: Table, tree: Tree, bodies: Sequence[Node], colliders: Colliders, frames: Frames, units: Units
 ) -> None:
     """Sums mass from the colliders up to their bodies, a level at a time. What a prim authors replaces its sum."""
-    colliders = [collider for collider in colliders if collider.node.body and collider.solid.bulk.volume]
-    rows = {body: row for row, body in enumerate(bodies)}
-    chains = [[rows.setdefault(node, len(rows)) for node in _holders(collider.node)] for collider in colliders]
-    levels, parents = np.zeros(len(rows), int), np.arange(len(rows))
-    for chain in chains:
-        for level in range(1, len(chain)):
-            levels[chain[level]], parents[chain[level]] = level, chain[level - 1]
+    if not len(table):
+        return
+    parts, frame, which = _collider_parts(colliders, frames, units)
+    chains = {row: _holders(colliders.nodes[row]) for row in np.unique(which).tolist()}
+    # Each prim that holds mass: how many holders are above it, and the row of the one that it adds to.
+    links = {body: (0, body.row) for body in bodies}
+    nearest = np.zeros(len(colliders.nodes), int)
+    for row, chain in chains.items():
+        links.update({chain[level]: (level, chain[level - 1].row) for level in range(1, len(chain))})
+        nearest[row] = chain[-1].row
 
-    authored = _Authored(tree, list(rows), frames)
-    owners = np.array([chain[-1] for chain in chains], int)
-    sums = combine(_collider_parts(colliders, frames, units), owners, len(rows))
+    authored = _Authored(tree, list(links), frames)
+    levels, above = np.array(list(links.values()))[authored.which].T
+    count = len(levels)
+    rows = np.zeros(len(frames.node), int)
+    rows[authored.frame] = np.arange(count)
+    parents = rows[frames.matching(authored.frame, above)]
+
+    sums = combine(parts, rows[frames.matching(frame, nearest[which])], count)
     for level in range(levels.max(), 0, -1):
         authored.override(sums, levels == level)
-        sums = combine(sums, np.where(levels == level, parents, np.arange(len(rows))), len(rows))
+        sums = combine(sums, np.where(levels == level, parents, np.arange(count)), count)
 
     bare = (levels == 0) & (sums.mass == 0)
     sums.mass[bare] = units.mass(_DEFAULT_MASS)
@@ -50,33 +61,35 @@ def fill_masses(
     moments, axes = principal_inertia(sums)
     given = authored.moments.all(axis=1)
     moments[given], axes[given] = authored.moments[given], authored.axes[given]
-    table["mass"] = sums.mass[: len(bodies)]
-    table["principal_inertia"] = moments[: len(bodies)]
-    table["com_pose"] = np.hstack([sums.centre, quaternions(axes)])[: len(bodies)]
+    table["mass"] = sums.mass[levels == 0]
+    table["principal_inertia"] = moments[levels == 0]
+    table["com_pose"] = np.hstack([sums.centre, quaternions(axes)])[levels == 0]
+    _check_masses(table)
 
 
 class _Authored:
     """The mass properties that some prims author, each in the frame of its body. Zero or NaN where there are none."""
 
     def __init__(self, tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
-        position, rotation = frames.relative_to_bodies(nodes)
-        stretch = frames.stretch[[node.row for node in nodes]]
-        centres = np.array([node[attributes.CENTER_OF_MASS] for node in nodes], float)
+        self.frame, self.which = frames.of(nodes)
+        position, rotation = frames.relative_to_bodies(self.frame)
+        stretch = frames.stretch[self.frame]
+        centres = np.array([node[attributes.CENTER_OF_MASS] for node in nodes], float)[self.which]
         centres[np.isinf(centres)] = math.nan
-        self.mass = np.array([node[attributes.MASS] for node in nodes])
+        self.mass = np.array([node[attributes.MASS] for node in nodes])[self.which]
         self.centre = position + rotate(rotation @ stretch, centres)
-        self.moments = np.array([node[attributes.DIAGONAL_INERTIA] for node in nodes], float)
+        self.moments = np.array([node[attributes.DIAGONAL_INERTIA] for node in nodes], float)[self.which]
 
-        turns = np.array([node[attributes.PRINCIPAL_AXES] for node in nodes], float)
+        turns = np.array([node[attributes.PRINCIPAL_AXES] for node in nodes], float)[self.which]
         turns[~turns.any(axis=1), 3] = 1.0
         mirror = np.where(np.diagonal(stretch, axis1=1, axis2=2) < 0, -1.0, 1.0)
         self.axes = rotation @ (mirror[:, :, None] * Rotation.from_quat(turns).as_matrix() * mirror[:, None, :])
 
         incomplete = ~self.moments.all(axis=1) & (self.moments.any(axis=1) | turns[:, :3].any(axis=1))
-        for row in np.flatnonzero(incomplete).tolist():
+        for row in np.unique(self.which[incomplete]).tolist():
             tree.warn(nodes[row], "the authored inertia lacks three positive moments; it is computed instead")
 
-    def override(self, sums: Parts, rows: NDArray[np.bool_]) -> None:
+    def override(self, sums: Parts, rows: Mask) -> None:
         weighed = rows & (self.mass > 0)
         sums.mass[weighed] = self.mass[weighed]
 
@@ -104,13 +117,27 @@ def _holders(collider: Node) -> list[Node]:
     return holders[::-1]
 
 
-def _collider_parts(colliders: Sequence[Collider], frames: Frames, units: Units) -> Parts:
-    position, rotation = frames.relative_to_bodies([collider.node for collider in colliders])
+def _collider_parts(colliders: Colliders, frames: Frames, units: Units) -> tuple[Parts, Indices, Indices]:
+    """The colliders that give a body any mass: that mass in the body's frame, their own frames, and their nodes."""
+    shapes, shape, scale = colliders.cooked
+    carried = frames.body[colliders.frame] > 0
+    weighed, bulk = np.unique(shape[carried], return_inverse=True)
+    parts = scaled_parts([shapes[row].weigh() for row in weighed.tolist()], bulk, scale[carried])
+    volume, centre, covariance = (column[parts.mass > 0] for column in parts)
+    frame, which = colliders.frame[carried][parts.mass > 0], colliders.which[carried][parts.mass > 0]
+
     default = units.density(_DEFAULT_DENSITY)
-    mass = [solid.bulk.volume * (_density(node) or material.density or default) for node, solid, material in colliders]
-    centre: Floats = np.reshape([collider.solid.bulk.centre for collider in colliders], (-1, 3))
-    covariance: Floats = np.reshape([collider.solid.bulk.covariance for collider in colliders], (-1, 3, 3))
-    return Parts(np.array(mass), position + rotate(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2))
+    densities = [
+        _density(node) or materials[node].density or default
+        for node, materials in zip(colliders.nodes, colliders.materials, strict=True)
+    ]
+    position, rotation = frames.relative_to_bodies(frame)
+    mass = volume * np.array(densities)[which]
+    return (
+        Parts(mass, position + rotate(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2)),
+        frame,
+        which,
+    )
 
 
 def _density(collider: Node) -> float:
@@ -121,3 +148,15 @@ def _density(collider: Node) -> float:
         if density := node[attributes.DENSITY]:
             return float(density)
     return 0.0
+
+
+def _check_masses(table: Table) -> None:
+    """The kernels need each mass and moment, and its inverse, in float32."""
+    values = np.column_stack([table["mass"], table["principal_inertia"]])
+    usable = ((values >= 1 / FLOAT32_MAX) & (values <= FLOAT32_MAX)).all(axis=1)
+    if not usable.all():
+        row = usable.argmin()
+        mass, *moments = (f"{value:g}" for value in values[row])
+        raise PhysXValueError(
+            f"{table['path'][row]}: a mass of {mass} with an inertia of ({', '.join(moments)}) cannot be simulated"
+        )

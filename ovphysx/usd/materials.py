@@ -6,7 +6,6 @@ from typing import NamedTuple
 from pxr import Usd, UsdShade
 
 from ovphysx.description import CombineMode
-from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.tree import Node, Tree
@@ -30,12 +29,27 @@ class Material(NamedTuple):
     density: float = 0.0  # 0 if it gives none
 
 
-def read_materials(tree: Tree, colliders: Sequence[Node], scene: Node | None) -> list[Material]:
+Materials = dict[Node, Material]  # of one collider: its own first, then those of the subsets that have another
+
+
+def read_materials(tree: Tree, colliders: Sequence[Node], scene: Node | None) -> list[Materials]:
     """For each collider its bound material, or else the scene's, or else the default."""
     for node in tree.of_type("Material"):
         node.roles |= attributes.Role.MATERIAL
     fallback = (scene and _bound_materials(tree, [scene])[0]) or Material()
-    return [material or fallback for material in _bound_materials(tree, colliders)]
+    meshes = {node for node in colliders if node.type == "Mesh"}
+    subsets = [node for node in tree.of_type("GeomSubset") if node.parent in meshes]
+    nodes = [*colliders, *subsets]
+    bound = dict(zip(nodes, _bound_materials(tree, nodes), strict=True))
+
+    materials = {node: {node: bound[node] or fallback} for node in colliders}
+    for subset in subsets:
+        if subset.parent and (material := bound[subset]) and material is not bound[subset.parent]:
+            if subset.value("elementType") == "face":
+                materials[subset.parent][subset] = material
+            else:
+                tree.warn(subset, "only a subset of faces can have a physics material; this one's is ignored")
+    return list(materials.values())
 
 
 def _bound_materials(tree: Tree, nodes: Sequence[Node]) -> list[Material | None]:
@@ -76,7 +90,4 @@ def _read(tree: Tree, prim: Usd.Prim) -> Material | None:
 
 
 def _mode(node: Node, attribute: Attribute) -> CombineMode:
-    name = node[attribute]
-    if name not in _MODES:
-        raise PhysXValueError(f"{node.path}: {attribute.name} must be one of {', '.join(_MODES)}, not {name!r}")
-    return _MODES[name]
+    return _MODES[node.choice(attribute, tuple(_MODES))]

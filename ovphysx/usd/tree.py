@@ -1,14 +1,16 @@
 """One pass over the stage, which leaves a node for each prim with the physics that is authored on it."""
 
-import math
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
 
 from pxr import Usd, UsdGeom
 
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
-from ovphysx.usd.attributes import Attribute, Role, Status
-from ovphysx.usd.values import checked, plain
+from ovphysx.usd.attributes import Role
+from ovphysx.usd.node import Node
+
+__all__ = ["SHAPE_TYPES", "Node", "Tree", "prototypes_of"]
 
 SHAPE_TYPES = {"Sphere", "Cube", "Capsule", "Capsule_1", "Cylinder", "Cylinder_1", "Cone", "Plane", "Mesh"}
 
@@ -16,73 +18,22 @@ SHAPE_TYPES = {"Sphere", "Cube", "Capsule", "Capsule_1", "Cylinder", "Cylinder_1
 _COLLISION_APIS = {"PhysicsCollisionAPI", "NewtonCollisionAPI", "NewtonMeshCollisionAPI"}
 
 
-class Node:
-    """A prim, and its place in the simulation."""
-
-    def __init__(self, prim: Usd.Prim, parent: "Node | None", row: int, time: Usd.TimeCode) -> None:
-        self.prim = prim
-        self.path: str = prim.GetPath().pathString
-        self.type: str = prim.GetTypeName()
-        # Unlike `GetAppliedSchemas`, this lists the schemas that are not registered too.
-        self.schemas: list[str] = prim.GetPrimTypeInfo().GetAppliedAPISchemas()
-        self.parent = parent
-        self.row = row
-        self.end = row + 1  # the rows from `row` up to here are this prim and all below it
-        self.roles = Role.ANY
-        self.body: Node | None = None  # the enabled body that moves this prim
-        self.collision: Node | None = None  # the prim whose CollisionAPI reaches this one
-
-        self.authored: dict[str, Any] = {}
-        self.animated: list[str] = []
-        for name in prim.GetAuthoredPropertyNames():
-            attribute = attributes.find(name)
-            if attribute and attribute.status is not Status.NO_MEANING:
-                self._read(name, time)
-
-    def __getitem__(self, attribute: Attribute) -> Any:
-        """The checked value of an attribute, with or without its API applied, or else its default."""
-        value = self.authored.get(attribute.name)
-        return attribute.default if value is None else checked(self.path, attribute, value)
-
-    def has(self, attribute: Attribute) -> bool:
-        return bool(self.authored.get(attribute.name, -math.inf) != -math.inf)
-
-    def lineage(self) -> Iterator["Node"]:
-        """This node, then its ancestors up to the root."""
-        node: Node | None = self
-        while node:
-            yield node
-            node = node.parent
-
-    def _read(self, name: str, time: Usd.TimeCode) -> None:
-        source = self.prim.GetProperty(name)
-        if isinstance(source, Usd.Relationship):
-            self.authored[name] = [target.pathString for target in source.GetForwardedTargets()]
-        elif (value := source.Get(time)) is not None:
-            self.authored[name] = plain(value)
-            if source.ValueMightBeTimeVarying():
-                self.animated.append(name)
-
-
 class Tree:
-    """The prims of a stage in stage order, instance proxies included and point instancers' prototypes left out."""
+    """The prims of a stage in stage order, with instance proxies. A point instancer's children are its prototypes."""
 
     def __init__(self, stage: Usd.Stage) -> None:
         self.stage = stage
         self.time = Usd.TimeCode(stage.GetStartTimeCode())
         self.nodes = [Node(stage.GetPseudoRoot(), None, 0, self.time)]
-        self.by_path = {"/": self.nodes[0]}
-        self._warnings: dict[tuple[int, str], None] = {}  # an ordered set
+        self.by_path = {"/": self.nodes[0]}  # those outside prototypes
+        self._in_prototypes: dict[str, list[Node]] = defaultdict(list)  # several instancers may share one
+        self._warnings: dict[str, int] = {}
 
         prims = list(stage.Traverse(Usd.TraverseInstanceProxies()))
-        prototypes = {path for prim in prims if prim.GetTypeName() == "PointInstancer" for path in prototypes_of(prim)}
-        for prim in prims:
-            path = prim.GetPath().pathString
-            parent = self.by_path.get(path.rpartition("/")[0] or "/")
-            if parent and parent.type != "PointInstancer" and path not in prototypes:
-                node = self.by_path[path] = Node(prim, parent, len(self.nodes), self.time)
-                self.nodes.append(node)
-                self._place(node, parent)
+        self._prototypes = {
+            path for prim in prims if prim.GetTypeName() == "PointInstancer" for path in prototypes_of(prim)
+        }
+        self._walk(prims, self.by_path)
         for node in reversed(self.nodes):
             if node.parent:
                 node.parent.end = max(node.parent.end, node.end)
@@ -90,11 +41,47 @@ class Tree:
     def of_type(self, type_name: str) -> list[Node]:
         return [node for node in self.nodes if node.type == type_name]
 
+    def named(self, path: str) -> list[Node]:
+        return [self.by_path[path]] if path in self.by_path else self._in_prototypes.get(path, [])
+
     def warn(self, node: Node, message: str) -> None:
-        self._warnings[node.row, f"{node.path}: {message}"] = None
+        self._warnings.setdefault(f"{node.path}: {message}", node.row)
 
     def warnings(self) -> tuple[str, ...]:
-        return tuple(line for _, line in sorted(self._warnings, key=lambda warning: warning[0]))
+        return tuple(sorted(self._warnings, key=self._warnings.__getitem__))
+
+    def _walk(self, prims: Iterable[Usd.Prim], found: dict[str, Node]) -> None:
+        """Adds the prims that hang from those in `found`, to it as well."""
+        for prim in prims:
+            path = prim.GetPath().pathString
+            parent = found.get(path.rpartition("/")[0] or "/")
+            if parent and parent.type != "PointInstancer" and path not in self._prototypes:
+                found[path] = self._add(prim, parent)
+
+    def _add(self, prim: Usd.Prim, parent: Node) -> Node:
+        node = Node(prim, parent, len(self.nodes), self.time)
+        self.nodes.append(node)
+        self._place(node, parent)
+        if parent.type == "PointInstancer":
+            node.prototype = node
+        if node.prototype:
+            self._in_prototypes[node.path].append(node)
+        if node.type == "PointInstancer":
+            node.prototypes = [self._add_prototype(path, node) for path in prototypes_of(prim)]
+        return node
+
+    def _add_prototype(self, path: str, instancer: Node) -> Node | None:
+        prim = self.stage.GetPrimAtPath(path)
+        if not (prim and prim.IsActive()):
+            self.warn(instancer, f"its prototype {path} is not in the scene, so those instances are left out")
+            return None
+        if any(above.path == path for above in instancer.lineage()):
+            raise PhysXValueError(f"{instancer.path}: is inside its own prototype {path}")
+        root = self._add(prim, instancer)
+        # Prototypes are often kept below an `over` or a class, where the usual traversal does not go.
+        prims = Usd.PrimRange(prim, Usd.TraverseInstanceProxies(Usd.PrimIsActive & Usd.PrimHasDefiningSpecifier))
+        self._walk(prims, {path: root})
+        return root
 
     def _place(self, node: Node, parent: Node) -> None:
         node.body = parent.body
@@ -104,6 +91,8 @@ class Tree:
                 node.body = node if node[attributes.BODY_ENABLED] else None
             else:
                 self.warn(node, "has no transform of its own, so it cannot be a rigid body; make it an Xform")
+        if node.body:
+            node.roles |= Role.MOVED
 
         # The API on a shape is for that shape alone; on anything else, it is for every shape below.
         ancestor = parent

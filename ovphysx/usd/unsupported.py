@@ -1,18 +1,16 @@
 """Names everything in a stage that is not simulated as it was authored."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from pxr import Usd, UsdGeom
+import numpy as np
 
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute, Status
-from ovphysx.usd.colliders import is_dynamic
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.scene import Units
-from ovphysx.usd.tree import Node, Tree, prototypes_of
+from ovphysx.usd.tree import Node, Tree
 
 _ARTICULATION_APIS = {"PhysicsArticulationRootAPI", "NewtonArticulationRootAPI"}
 # APIs that do something by being there, whether or not any of their attributes is authored.
@@ -45,29 +43,13 @@ def report_prims(tree: Tree, units: Units) -> None:
             if node.authored.get("physics:jointEnabled", True):
                 tree.warn(node, "joints are not simulated yet; this one holds nothing")
             continue
-        if node.type == "PointInstancer" and _has_physics(node):
-            tree.warn(node, "point instancers are not simulated yet; its instances and prototypes are left out")
-        if node.type == "GeomSubset" and node.prim.HasRelationship("material:binding:physics"):
-            tree.warn(node, "a physics material on a subset is not supported yet; the mesh's material is used")
         _report_properties(tree, node, units)
 
 
-def report_transforms(tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
-    """For bodies and colliders: shear, and time samples that would have moved them."""
-
-    @functools.cache
-    def is_animated(node: Node) -> bool:
-        xformable = UsdGeom.Xformable(node.prim)
-        if xformable and xformable.TransformMightBeTimeVarying():
-            return True
-        return bool(node.parent and is_animated(node.parent) and not (xformable and xformable.GetResetXformStack()))
-
-    for node in nodes:
-        if frames.sheared[node.row]:
-            tree.warn(node, "its transform is sheared; the shear is frozen into its shape as it is at the start")
-        if not is_dynamic(node) and is_animated(node):
-            owner = node.body if node.body and is_animated(node.body) else node
-            tree.warn(owner, "time samples are not played yet; it stays as it is at the start time")
+def report_shear(tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
+    frame, which = frames.of(nodes)
+    for row in np.unique(which[frames.sheared[frame]]).tolist():
+        tree.warn(nodes[row], "its transform is sheared; the shear is frozen into its shape as it is at the start")
 
 
 def _report_properties(tree: Tree, node: Node, units: Units) -> None:
@@ -94,12 +76,3 @@ def _changes_nothing(attribute: Attribute, value: Any, units: Units) -> bool:
     if isinstance(value, float):
         return value == -math.inf or (isinstance(default, int | float) and math.isclose(value, default, rel_tol=_SAME))
     return isinstance(value, int | str | tuple | list) and (value == default or value == [])
-
-
-def _has_physics(instancer: Node) -> bool:
-    """An instancer of scenery is no concern of ours."""
-    stage = instancer.prim.GetStage()
-    roots = [instancer.prim, *filter(None, map(stage.GetPrimAtPath, prototypes_of(instancer.prim)))]
-    prims = (prim for root in roots for prim in Usd.PrimRange(root, Usd.TraverseInstanceProxies(Usd.PrimIsActive)))
-    schemas = (schema for prim in prims for schema in prim.GetPrimTypeInfo().GetAppliedAPISchemas())
-    return bool(instancer.collision) or any(schema.startswith(("Physics", "Newton")) for schema in schemas)

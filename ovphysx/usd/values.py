@@ -1,8 +1,11 @@
 """Checks an authored value against its row of the attribute table, and converts it to plain Python."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pxr import Gf
 
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
@@ -47,6 +50,26 @@ def checked(path: str, attribute: Attribute, value: Any) -> Any:
         return value
     expected = _TYPE_NAMES.get(kind) or ("a vector" if len(default) == 3 else "a quaternion")
     raise PhysXTypeError(f"{path}: {attribute.name} must be {expected}, not {type(value).__name__}")
+
+
+def checked_array(path: str, name: str, value: Any, width: int | None) -> NDArray[Any]:
+    """Rows of `width` finite numbers, quaternions as xyzw; or integers if there is no width. Empty if unset."""
+    array = np.asarray([] if value is None else value)
+    shape, kinds, items = (
+        ((width,), "f", "vectors" if width == 3 else "quaternions") if width else ((), "iu", "integers")
+    )
+    if array.size and (array.ndim == 0 or array.shape[1:] != shape or array.dtype.kind not in kinds):
+        raise PhysXTypeError(f"{path}: {name} must be an array of {items}, not {type(value).__name__}")
+    array = array.astype(float if width else np.intp).reshape(-1, *shape)
+    if width and not (np.abs(array) <= FLOAT32_MAX).all():
+        raise PhysXValueError(f"{path}: {name} must be finite")
+    return array
+
+
+def checked_token(path: str, name: str, value: Any, allowed: Sequence[str]) -> str:
+    if value not in allowed:
+        raise PhysXValueError(f"{path}: {name} must be one of {', '.join(allowed)}, not {value!r}")
+    return str(value)
 
 
 def _check_range(path: str, attribute: Attribute, number: float) -> None:

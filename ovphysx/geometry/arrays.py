@@ -1,0 +1,43 @@
+"""Index arithmetic that stands in for loops over vertices, triangles and instances."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovphysx.description import Floats
+
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def starts_of(counts: Indices) -> Indices:
+    """Where each of several runs begins, if they are laid end to end."""
+    return np.cumsum(counts) - counts
+
+
+def runs(counts: Indices) -> tuple[Indices, Indices]:
+    """For each item of those runs: its run, and its place in that run."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - starts_of(counts)[owners]
+
+
+def distinct_rows(*columns: NDArray[Any]) -> tuple[Indices, Indices]:
+    """The first row of each kind, and the kind of each row. Integers must fit 32 bits; floats count as float32."""
+    # One sort of integers for each column is several times quicker than `np.unique(axis=0)`.
+    kinds = first = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        if column.dtype.kind == "f":
+            column = (column.astype(np.float32) + np.float32(0)).view(np.uint32)  # adding zero turns -0.0 into 0.0
+        _, first, kinds = np.unique(kinds << 32 | column, return_index=True, return_inverse=True)
+    return first, kinds
+
+
+def box_centre(points: Floats) -> Floats:
+    centre: Floats = (points.min(axis=0) + points.max(axis=0)) / 2
+    return centre
+
+
+def dots(left: Floats, right: Floats) -> Floats:
+    products: Floats = np.einsum("...i,...i->...", left, right)
+    return products

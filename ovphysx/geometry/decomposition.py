@@ -1,0 +1,53 @@
+"""Splits a concave surface into convex pieces, with CoACD."""
+
+from importlib.metadata import version
+
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError
+
+from ovphysx.description import Floats
+from ovphysx.geometry.arrays import box_centre
+from ovphysx.geometry.cache import cached
+from ovphysx.geometry.mass import surface_bulk
+from ovphysx.geometry.surface import Surface
+
+_CONVEX = 0.999  # the share of its hull that a convex shell fills
+# CoACD's own search is 20 nodes, 150 iterations and 3 levels, which takes minutes for little gain.
+_SETTINGS = {
+    "threshold": 0.05,
+    "resolution": 1000,
+    "mcts_nodes": 8,
+    "mcts_iterations": 30,
+    "mcts_max_depth": 2,
+    "seed": 1,
+}
+
+
+def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
+    """The points of each piece. The surface must not be flat."""
+    if most_pieces == 1:
+        return [surface.vertices]
+    shells = surface.shells(most_pieces)
+    if shells and all(map(_is_convex, shells)):
+        return [shell.vertices for shell in shells]
+
+    centre, size = box_centre(surface.vertices), np.ptp(surface.vertices, axis=0).max()
+    vertices = (surface.vertices - centre) / size
+    settings = {**_SETTINGS, "max_convex_hull": most_pieces}
+    content = f"CoACD {version('coacd')} {settings}".encode(), vertices.tobytes(), surface.triangles.tobytes()
+
+    def run() -> list[Floats]:
+        import coacd  # here, as it loads a large library that few scenes need
+
+        coacd.set_log_level("off")
+        return [points for points, _ in coacd.run_coacd(coacd.Mesh(vertices, surface.triangles), **settings)]
+
+    return [points * size + centre for points in cached(content, run)]
+
+
+def _is_convex(shell: Surface) -> bool:
+    try:
+        bulk = surface_bulk(shell)
+        return bulk is not None and bulk.volume > _CONVEX * ConvexHull(shell.vertices).volume
+    except QhullError:
+        return False

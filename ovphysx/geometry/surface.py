@@ -1,0 +1,57 @@
+"""Polygons as one welded surface of triangles, which knows what is joined to what."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from ovphysx.description import Floats
+from ovphysx.geometry.arrays import Indices, distinct_rows
+from ovphysx.geometry.polygons import triangulate
+
+ROUNDING = 3e-7  # of the greatest coordinate: a distance that float32 points cannot be trusted to have
+
+
+class Surface(NamedTuple):
+    vertices: Floats  # [v, 3]
+    triangles: Indices  # [t, 3]; three different vertices each, though they may lie on one line
+    faces: Indices  # [t]: the polygon that each triangle came from
+
+    def is_closed(self) -> bool:
+        """Whether each edge is walked as often in one direction as in the other."""
+        starts, ends, base = self.triangles.ravel(), np.roll(self.triangles, -1, axis=1).ravel(), len(self.vertices)
+        return np.array_equal(np.sort(starts * base + ends), np.sort(ends * base + starts))
+
+    def shells(self, most: int) -> list["Surface"] | None:
+        """The pieces that hang together, or None if there are more than `most`."""
+        edges = np.concatenate([self.triangles[:, :2], self.triangles[:, 1:]])
+        labels = _components(len(self.vertices), edges)[self.triangles[:, 0]]
+        if len(found := np.unique(labels)) > most:
+            return None
+        return [_compact(self.vertices, self.triangles[labels == n], self.faces[labels == n]) for n in found]
+
+
+def weld(points: Floats, counts: Indices, corners: Indices) -> Surface:
+    """Exporters repeat a vertex wherever its normal or texture changes, not always to the last bit."""
+    triangles, faces = triangulate(points, counts, corners)
+    first, kinds = distinct_rows(*points.T)
+    points = points[first]
+    near = KDTree(points, balanced_tree=False).query_pairs(
+        ROUNDING * np.abs(points).max(initial=0), output_type="ndarray"
+    )
+    _, first, clusters = np.unique(_components(len(points), near), return_index=True, return_inverse=True)
+    triangles = clusters[kinds][triangles]
+    kept = (triangles != np.roll(triangles, 1, axis=1)).all(axis=1)
+    return _compact(points[first], triangles[kept], faces[kept])
+
+
+def _components(count: int, links: Indices) -> Indices:
+    graph = coo_array((np.ones(len(links), bool), (links[:, 0], links[:, 1])), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.intp)
+
+
+def _compact(vertices: Floats, triangles: Indices, faces: Indices) -> Surface:
+    used = np.bincount(triangles.ravel(), minlength=len(vertices)) > 0
+    return Surface(vertices[used], (np.cumsum(used) - 1)[triangles], faces)

@@ -1,0 +1,50 @@
+"""Shows that cooking is under way, but only to someone at a terminal who has begun to wait."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+_PATIENCE = 1.0  # seconds
+
+
+@contextmanager
+def cooking_progress(paths: Sequence[str]) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the number of each shape, before cooking it."""
+    if not (paths and sys.stderr and sys.stderr.isatty()):
+        yield lambda number: None
+        return
+    current, finished = 0, threading.Event()
+
+    def begin(number: int) -> None:
+        nonlocal current
+        current = number
+
+    # On a thread of its own, because a single decomposition can take longer than all the rest.
+    thread = threading.Thread(target=_show, args=(paths, lambda: current, finished), daemon=True)
+    thread.start()
+    try:
+        yield begin
+    finally:
+        finished.set()
+        thread.join()
+
+
+def _show(paths: Sequence[str], current: Callable[[], int], finished: threading.Event) -> None:
+    if finished.wait(_PATIENCE):
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("Cooking {task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as display:
+        task = display.add_task(paths[current()], total=len(paths), completed=current())
+        while not finished.wait(0.1):
+            display.update(task, description=paths[current()], completed=current())
