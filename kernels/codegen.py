@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, IntFlag
 from pathlib import Path
 
-from ..tensors.fields import FIELDS
+from ..tensors.fields import FIELDS, MESH_PARTS
 from ..tensors.flags import ENUMS
 from ..tensors.schema import Record
 from .program import Each, Kernel, Node, Program, Repeat
@@ -52,6 +52,7 @@ def _join(lines: Iterable[str]) -> str:
 
 
 def _fields_header() -> Iterator[str]:
+    yield f"constexpr int MESH_PARTS = {MESH_PARTS};"
     for enum in ENUMS:
         yield _enum(enum)
     for record in dict.fromkeys(field.element for field in FIELDS if isinstance(field.element, Record)):

@@ -2,9 +2,11 @@
 #pragma once
 #include "solver/commit.cuh"
 #include "solver/prepare_rows.cuh"
-#include "solver/solve_rows.cuh"
+#include "solver/resistance.cuh"
+#include "solver/sweep.cuh"
 #include "stages/accept_properties.cuh"
 #include "stages/narrow_phase.cuh"
+#include "stages/sleep.cuh"
 #include "generated/programs.cuh"
 
 // A team runs a stage through one of these, according to what the stage takes.

@@ -5,7 +5,8 @@ from numbers import Integral
 
 from ovphysx.tensors.errors import PhysXValueError
 
-_GREATEST = {"num_threads": 1024, "substeps": 256, "contacts_per_world": 2**28}
+MAX_SUBSTEPS = 256
+_GREATEST = {"num_threads": 1024, "substeps": MAX_SUBSTEPS, "contacts_per_world": 2**28}
 
 
 @dataclass(frozen=True)

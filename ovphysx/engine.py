@@ -53,7 +53,7 @@ class Engine:
                 self.storage.upload(*buffers.popitem())
             self._events = self.storage["events"]
             self._runner = launcher.bind(self.storage, tiling)
-            self._runner.run(Call(None, "publish"))
+            self._runner.run(Call("start", "start"))
 
     def current_model(self) -> Model:
         with self._launcher.active():

@@ -1,6 +1,26 @@
 """What a step does, in order. Every program runs on one tile of worlds at a time, on either processor."""
 
-from .kernels.program import Each, Kernel, Program, Repeat, When
+from .kernels.program import Each, Kernel, Node, Program, Repeat, When
+
+
+def _unless_idle(name: str, *body: Node) -> Kernel:
+    """A tile whose worlds are all asleep or frozen skips these."""
+    return Kernel(name, When("is_busy", *body))
+
+
+def _substeps(*after_moving: Node) -> Repeat:
+    return Repeat(
+        "substep",
+        When("has_bounce", Each("rows", "note_approach")),
+        Each("nodes", "integrate_velocities"),
+        When("is_first_substep", Repeat("color", Each("rows_of_color", "warm_start"))),
+        When("has_resistance", Repeat("color", Each("rows_of_color", "resist"))),
+        Repeat("color", Each("rows_of_color", "push_apart")),
+        Each("nodes", "integrate_poses"),
+        *after_moving,
+        Repeat("color", Each("rows_of_mirrored_color", "relax")),
+    )
+
 
 ACCEPT_WRITES = Kernel(
     "accept_writes",
@@ -9,17 +29,27 @@ ACCEPT_WRITES = Kernel(
     Each("worlds", "judge_edits"),
 )
 
-BOUND_SHAPES = Kernel(
-    "bound_shapes",
+BEGIN = Kernel(
+    "begin",
     Each("once", "begin_tile"),
     Each("worlds", "begin_world"),
+    Each("animated_bodies", "aim_animation"),
+    Each("forced_bodies", "sum_authored_forces"),
+    Each("bodies_that_may_sleep", "stir_body"),
+    Each("worlds", "excuse_world"),
+)
+
+BOUND_SHAPES = _unless_idle(
+    "bound_shapes",
     Each("shapes", "place_shapes"),
     When("tree_is_stale", Each("shapes", "key_leaf"), Repeat("sort_pass", Each("shapes", "order_leaves"))),
     Repeat("tree_level", Each("shapes", "fit_tree_node")),
+    Each("once", "age_tree"),
 )
 
-FIND_PAIRS = Kernel(
+FIND_PAIRS = _unless_idle(
     "broad_phase",
+    Repeat("waking", Each("shapes", "spread_waking")),
     Each("shapes", "find_pairs"),
     Each("worlds", "check_capacity"),
     Each("shapes", "list_pairs", contended=True),
@@ -35,9 +65,9 @@ COLLIDE_PRIMITIVES = Kernel(
     Each("box_box_pairs", "touch_box_box"),
 )
 
-COLLIDE_HULLS = Kernel("collide_hulls", Each("hull_pairs", "touch_hull"))
+COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_pairs", "touch_convex"), Each("mesh_pairs", "touch_mesh"))
 
-COLOR = Kernel(
+COLOR = _unless_idle(
     "color_contacts",
     Each("bodies", "clear_palette"),
     Each("pairs", "keep_color", contended=True),
@@ -52,27 +82,31 @@ COLOR = Kernel(
     Each("touching_pairs", "assign_row", contended=True),
 )
 
-PREPARE = Kernel("prepare", Each("nodes", "prepare_nodes"), Each("rows", "prepare_rows"))
+PREPARE = _unless_idle("prepare", Each("nodes", "prepare_nodes"), Each("rows", "prepare_rows"))
 
-SOLVE = Kernel(
-    "solve",
-    Repeat(
-        "substep",
-        When("has_bounce", Each("rows", "note_approach")),
-        Each("nodes", "integrate_velocities"),
-        When("is_first_substep", Repeat("color", Each("rows_of_color", "warm_start"))),
-        Repeat("color", Each("rows_of_color", "push_apart")),
-        Each("nodes", "integrate_poses"),
-        Repeat("color", Each("rows_of_mirrored_color", "relax")),
-    ),
+# Two kernels, so that on a GPU only the tiles that sweep pay for its registers.
+SOLVE = _unless_idle("solve", When("has_no_sweeps", _substeps()))
+SOLVE_AND_SWEEP = Kernel(
+    "solve_and_sweep", When("has_sweeps", _substeps(Each("nodes", "note_paths"), Each("nodes", "sweep_nodes")))
 )
 
 COMMIT = Kernel(
     "commit",
-    Each("nodes", "check_finite"),
-    Each("rows", "remember_contacts"),
-    Each("shapes", "link_contacts"),
-    Each("nodes", "commit_bodies"),
+    When(
+        "is_busy",
+        Each("nodes", "check_finite"),
+        Each("nodes_that_may_sleep", "time_rest"),
+        Repeat("unrest", Each("pairs", "spread_unrest", contended=True)),
+        Each("rows", "remember_contacts"),
+        Each("shapes", "link_contacts"),
+        Each("nodes", "commit_bodies"),
+        Each("animated_bodies", "advance_clock"),
+    ),
+    Each("bodies_with_forces", "use_up_forces"),
+)
+
+COMMIT_SHARED = Kernel(
+    "commit_shared", Each("bodies", "commit_shared_bodies"), Each("animated_bodies", "advance_clock")
 )
 
 RESET = Kernel(
@@ -80,10 +114,13 @@ RESET = Kernel(
 )
 
 PROGRAMS: dict[str, Program] = {
-    "step": (ACCEPT_WRITES, BOUND_SHAPES, FIND_PAIRS, COLLIDE_PRIMITIVES, COLLIDE_HULLS, COLOR, PREPARE, SOLVE, COMMIT),
-    # Runs first, on the shapes that every world sees.
-    "step_shared": (ACCEPT_WRITES, BOUND_SHAPES, Kernel("move_shared", Each("bodies", "commit_shared_bodies"))),
+    "step": (
+        *(ACCEPT_WRITES, BEGIN),
+        *(BOUND_SHAPES, FIND_PAIRS, COLLIDE_PRIMITIVES, COLLIDE_HULLS),
+        *(COLOR, PREPARE, SOLVE, SOLVE_AND_SWEEP, COMMIT),
+    ),
+    "step_shared": (ACCEPT_WRITES, BEGIN, BOUND_SHAPES, COMMIT_SHARED),  # runs first, on what every world sees
     "accept": (ACCEPT_WRITES,),
     "reset": (RESET,),
-    "publish": (Kernel("publish", Each("bodies", "publish_bodies")),),
+    "start": (Kernel("start", Each("shapes", "size_shapes"), Each("bodies", "publish_bodies")),),
 }

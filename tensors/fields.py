@@ -6,6 +6,9 @@ bodies first; shapes that every world sees come last, as one more world whose or
 
 from .schema import Field, Role, record
 
+PAIR_KINDS = 8
+MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
+
 POSE = record("Pose", position="Vec3", rotation="Quat")
 TWIST = record("Twist", linear="Vec3", angular="Vec3")
 FORCE = record("Force", force="Vec3")
@@ -15,10 +18,14 @@ MATERIAL = record("Material", static_friction="float", dynamic_friction="float",
 SCENE = record(
     "Scene",
     meter="float",  # one metre, in the stage's units
-    fixed_substeps="int",  # 0 lets each world choose
+    bounce_threshold="float",
+    least_substeps="int",
+    most_substeps="int",
+    features="int",
     shared_world="int",
     shape_slots="int",  # columns of the per-shape tensors
     bounds_stride="int",
+    mesh_bounds_stride="int",
     group_words="int",
 )
 LAUNCH = record("Launch", dt="float", watch="int", attempt="int")
@@ -33,7 +40,7 @@ WORLD = record(
     first_contact="int",
     contact_capacity="int",
 )
-WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int")
+WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int")
 BODY = record(
     "Body",
     center="Vec3",  # of mass, in the prim frame
@@ -48,6 +55,29 @@ BODY = record(
 )
 # `residual` is what rounding took from `position`: slow bodies far from the origin still move at their speed.
 BODY_STATE = record("BodyState", position="Vec3", residual="Vec3", rotation="Quat", linear="Vec3", angular="Vec3")
+# What few bodies have: each run of rows is empty for the others.
+BODY_EXTRAS = record(
+    "BodyExtras",
+    first_force="int",
+    force_count="int",
+    first_keyframe="int",
+    keyframe_count="int",
+    first_belt_point="int",
+    belt_point_count="int",
+    belt_speed="float",
+)
+REST = record("Rest", threshold="float", time="float")  # kinetic energy over mass, and how long it has been below
+CLOCK = record("Clock", time="float", residual="float")
+AUTHORED_FORCE = record(
+    "AuthoredForce",
+    force="Vec3",
+    torque="Vec3",
+    point="Vec3",
+    at_center="int",
+    in_world_frame="int",
+    is_acceleration="int",
+)
+KEYFRAME = record("Keyframe", time="float", position="Vec3", rotation="Quat")  # relative to the loaded pose
 SPAN = record("Span", first="int", count="int")
 SHAPE = record(
     "Shape",
@@ -58,8 +88,22 @@ SHAPE = record(
     radius="float",
     kind="int",
     world="int",
-    hull="int",
+    asset="int",  # its hull or mesh
     stage_order="int",
+)
+# A shape as it was loaded, from which the kernels size it.
+SIZING = record(
+    "Sizing",
+    position="Vec3",
+    center="Vec3",
+    half_extents="Vec3",
+    radius="float",
+    size="float",
+    kind="int",
+    axis="int",
+    loaded_stretch="Vec3",
+    factor="Vec3",  # as written, in the prim's axes
+    stretch="Vec3",  # both together, in the shape's axes
 )
 SURFACE = record(
     "Surface",
@@ -71,15 +115,28 @@ SURFACE = record(
     restitution_mode="int",
     contact_offset="float",
     rest_offset="float",
+    max_depenetration_speed="float",
+)
+SOFTNESS = record(
+    "Softness",
+    stiffness="float",
+    damping="float",
+    damping_mode="int",
+    acceleration_spring="int",
+    torsional_friction="float",
+    rolling_friction="float",
 )
 FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int")
 HULL = record("Hull", first_vertex="int", vertex_count="int", first_face="int", face_count="int")
-HULL_VERTEX = record("HullVertex", position="Vec3")
+VERTEX = record("Vertex", position="Vec3")
+MESH = record("Mesh", first_vertex="int", first_triangle="int", triangle_count="int", first_node="int")
+TRIANGLE = record("Triangle", corners="int[3]", wings="int[3]")
 HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
 # What a touching pair remembers. It holds forces, not impulses, so that the step size may change.
 CONTACT = record(
     "Contact",
     partner="int",  # the other shape
+    part="int",
     next="int",  # the owning shape's next contact, counted from its world's first; -1 ends the list
     color="int",
     slipping="int",
@@ -92,6 +149,8 @@ CONTACT = record(
     last_load="float",
     substep_rate="float",
     stiffness="float",
+    normal="Vec3",
+    resistance="Vec3",  # the torque against rolling and spinning
 )
 TILE_SPAN = record(
     "TileSpan",
@@ -120,7 +179,13 @@ TILE_COUNTS = record(
     fixed_colors="int",
     substeps="int",
     bouncy="int",
-    pairs_of_kind="int[7]",
+    sweeps="int",
+    busy="int",
+    sleepers="int",
+    drowsy="int",
+    last_waking="int",  # the round after the latest that changed anything
+    last_unrest="int",
+    pairs_of_kind=f"int[{PAIR_KINDS}]",
 )
 PLACED = record(
     "Placed",
@@ -146,6 +211,9 @@ PAIR = record(
     color="int",
     kind="int",
     swapped="int",  # whether the narrow phase takes shape_b first
+    flags="int",  # of both bodies
+    part="int",
+    lead="float",  # how far into the step, in seconds, the narrow phase looks at it
 )
 MANIFOLD = record(
     "Manifold",
@@ -155,11 +223,12 @@ MANIFOLD = record(
     gaps="float[4]",  # negative where the shapes overlap; infinite for an empty slot
     across="Vec3",  # from the nearest point on a to where it will meet b
 )
-RESPONSE = record("Response", inverse_mass="float", inverse_inertia="Sym3")
+RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
 NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3")
+NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
 PALETTE = record("Palette", taken="int", next_spare="int")
 
-MOTION_WORDS, ROW_WORDS, PAIR_KINDS = 40, 124, 7
+MOTION_WORDS, ROW_WORDS = 40, 152
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
 
 FIELDS = (
@@ -177,6 +246,8 @@ FIELDS = (
     Field("material", "body", MATERIAL, STRUCTURE, "shape_slot"),
     Field("contact_offset", "body", "float", STRUCTURE, "shape_slot"),
     Field("rest_offset", "body", "float", STRUCTURE, "shape_slot"),
+    Field("shape_scale", "body", VERTEX, STRUCTURE, "shape_slot"),
+    Field("surface_velocity", "body", TWIST, STATE),
     Field("status", "world", "int", STATE),
     # What the kernels have accepted of the above, and the rest of the model.
     Field("scene", "one", SCENE, STRUCTURE),
@@ -185,18 +256,31 @@ FIELDS = (
     Field("body_flags", "body", "int", STATE),
     Field("body_shapes", "body", SPAN, STRUCTURE),
     Field("accepted_inertia", "body", "float", STATE, 9),
+    Field("accepted_surface_velocity", "body", TWIST, STATE),
+    Field("rest", "body", REST, STATE),
+    Field("clock", "body", CLOCK, STATE),
+    Field("extras", "body", BODY_EXTRAS, STRUCTURE),
+    Field("authored_force", "authored_force", AUTHORED_FORCE, STRUCTURE),
+    Field("keyframe", "keyframe", KEYFRAME, STRUCTURE),
+    Field("belt_point", "belt_point", VERTEX, STRUCTURE),
     Field("state", "body", BODY_STATE, STATE),  # of a kinematic body: its target
     Field("kinematic_start", "body", BODY_STATE, STATE),
     Field("loaded_state", "body", BODY_STATE, STRUCTURE),
     Field("shape", "shape", SHAPE, STRUCTURE),
     Field("surface", "shape", SURFACE, STATE),
+    Field("sizing", "shape", SIZING, STATE),
+    Field("softness", "shape", SOFTNESS, STRUCTURE),
     Field("filter", "shape", FILTER, STRUCTURE),
     Field("excluded", "exclusion", "int", STRUCTURE),
     Field("groups_collide", "group_word", "int", STRUCTURE),
     Field("hull", "hull", HULL, STRUCTURE),
-    Field("hull_vertex", "hull_vertex", HULL_VERTEX, STRUCTURE),
+    Field("hull_vertex", "hull_vertex", VERTEX, STRUCTURE),
     Field("hull_face", "hull_face", HULL_FACE, STRUCTURE),
     Field("hull_corner", "hull_corner", "int", STRUCTURE),
+    Field("mesh", "mesh", MESH, STRUCTURE),
+    Field("mesh_vertex", "mesh_vertex", VERTEX, STRUCTURE),
+    Field("triangle", "triangle", TRIANGLE, STRUCTURE),
+    Field("mesh_bounds", "mesh_bound", "float", STRUCTURE, 6),  # six planes of `mesh_bounds_stride`
     Field("first_contact", "shape", "int", STATE),
     Field("contact", "contact", CONTACT, STATE),
     # Scheduling.
@@ -216,6 +300,7 @@ FIELDS = (
     Field("first_pair", "placed", "int", SCRATCH),
     Field("pair", "pair", PAIR, SCRATCH),
     Field("manifold", "pair", MANIFOLD, SCRATCH),
+    Field("kept_contact", "pair", CONTACT, SCRATCH),  # a sleeping shape's, on its way to a new slot
     Field("pair_list", "pair", "int", SCRATCH),
     Field("pairs_by_kind", "pair", "int", SCRATCH, PAIR_KINDS),
     # The solver.
@@ -227,6 +312,9 @@ FIELDS = (
     Field("row_pair", "pair", "int", SCRATCH),
     Field("row", "pair", "float", SCRATCH, ROW_WORDS),  # lane-major
     Field("motion", "node", "float", SCRATCH, MOTION_WORDS),  # lane-major
+    Field("authored_load", "body", WRENCH, SCRATCH),
+    Field("node_restless", "node", "int", SCRATCH),
+    Field("node_path", "node", NODE_PATH, SCRATCH),
     Field("node_frame", "node", NODE_FRAME, SCRATCH),
     Field("node_response", "node", RESPONSE, SCRATCH),
     Field("node_velocity", "node", TWIST, SCRATCH),

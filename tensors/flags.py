@@ -21,6 +21,29 @@ class BodyFlag(IntFlag):
     NO_GRAVITY = auto()
     DISABLED = auto()
     EDITED = auto()  # written since the last step, so its contacts start afresh
+    SWEPT = auto()
+    SPECULATIVE = auto()
+    RETAINS_FORCES = auto()
+    BELT = auto()  # its surface moves
+    ASLEEP = auto()
+    STARTS_ASLEEP = auto()
+    STIRRED = auto()  # kinematic, and disturbing what it touches in this step
+    LOCKED_X = auto()
+    LOCKED_Y = auto()
+    LOCKED_Z = auto()
+    LOCKED_ABOUT_X = auto()
+    LOCKED_ABOUT_Y = auto()
+    LOCKED_ABOUT_Z = auto()
+
+
+class Feature(IntFlag):
+    """What a scene uses anywhere. A scene without a feature skips its work, with the same result."""
+
+    COMPLIANCE = auto()
+    RESISTANCE = auto()  # to rolling and spinning
+    FORCES = auto()
+    ANIMATION = auto()
+    SLEEP = auto()
 
 
 class Watch(IntFlag):
@@ -57,4 +80,4 @@ class Event(IntEnum):
     STATUS_CHANGED = 1
 
 
-ENUMS = (WorldStatus, BodyFlag, Watch, WorldEdit, Attempt, Event)
+ENUMS = (WorldStatus, BodyFlag, Feature, Watch, WorldEdit, Attempt, Event)

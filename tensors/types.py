@@ -29,6 +29,8 @@ class TensorType(IntEnum):
     RIGID_BODY_CONTACT_OFFSET = 101
     RIGID_BODY_REST_OFFSET = 102
     RIGID_BODY_DISABLE_GRAVITY = 103
+    RIGID_BODY_SHAPE_SCALE = 1001
+    RIGID_BODY_SURFACE_VELOCITY = 1002
 
     ARTICULATION_ROOT_POSE = 10
     ARTICULATION_ROOT_VELOCITY = 11
@@ -99,4 +101,6 @@ SPECS = {
     ),
     _T.RIGID_BODY_CONTACT_OFFSET: TensorSpec("contact_offset", Watch.SURFACE, (validity.FINITE, validity.NOT_NEGATIVE)),
     _T.RIGID_BODY_REST_OFFSET: TensorSpec("rest_offset", Watch.SURFACE, (validity.FINITE,)),
+    _T.RIGID_BODY_SHAPE_SCALE: TensorSpec("shape_scale", Watch.SURFACE, (validity.FINITE, validity.POSITIVE)),
+    _T.RIGID_BODY_SURFACE_VELOCITY: TensorSpec("surface_velocity", Watch.SURFACE, (validity.FINITE,)),
 }

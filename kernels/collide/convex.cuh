@@ -1,5 +1,5 @@
-// Any convex shape, as the general algorithms see it: a core, which is a polyhedron, a segment or a point, grown by a
-// radius. These work on one pair at a time.
+// Any convex shape, as the general algorithms see it: a core, which may be as little as a segment or a point, grown by
+// a radius. These work on one pair at a time.
 #pragma once
 #include "collide/touch.cuh"
 
@@ -12,47 +12,130 @@ struct Polygon {
 
 struct Convex {
   const Fields& f;
-  int kind;
-  Hull hull;
-  Float3 position, half;
-  BasisT<float> axes;
+  int kind, shape;
+  Float3 position, half, stretch;
+  BasisT<float> axes;  // of a triangle: its corners
 
-  DEVICE Convex(const Fields& fields, int shape, const Placed& placed, Float3 origin)
+  DEVICE Convex(const Fields& fields, int index, const Placed& placed, Float3 origin)
       : f(fields),
-        kind(f.shape[shape].kind),
-        hull(kind == ShapeKind::HULL ? f.hull[f.shape[shape].hull] : Hull{}),
+        kind(f.shape[index].kind),
+        shape(index),
         position(placed.position - origin),
         half(placed.half_extents),
+        stretch(f.sizing[index].stretch),
         axes(basis_of(placed.rotation)) {}
 
+  DEVICE Convex(const Fields& fields, Float3 a, Float3 b, Float3 c)
+      : f(fields),
+        kind(ShapeKind::TRIANGLE),
+        shape(-1),
+        position((1.0f / 3.0f) * (a + b + c)),
+        half(),
+        stretch(),
+        axes{a, b, c} {}
+
   DEVICE Float3 to_world(Float3 local) const { return position + axes.to_world(local); }
-  DEVICE Float3 vertex(int index) const { return f.hull_vertex[hull.first_vertex + index].position; }
+  DEVICE Float3 triangle_normal() const { return normalized(cross(axes.y - axes.x, axes.z - axes.x)); }
+  // Some direction that belongs to the shape; for a flat one, its normal if that is known.
+  DEVICE Float3 own_direction() const { return kind == ShapeKind::TRIANGLE ? triangle_normal() : axes.z; }
+
+  // The core's farthest point in a direction.
+  SLOW_PATH Float3 support(Float3 direction) const {
+    const Float3 local = axes.to_local(direction);
+    switch (kind) {
+      case ShapeKind::TRIANGLE:
+        return local.x >= local.y && local.x >= local.z ? axes.x : local.y >= local.z ? axes.y : axes.z;
+      case ShapeKind::HULL:
+        return to_world(stretch * vertex(farthest_vertex(stretch * local)));
+      case ShapeKind::CYLINDER:
+        return to_world(on_rim(sign_of(local.x), rim_direction(local)));
+      case ShapeKind::CONE: {
+        const Float3 rim = on_rim(-1.0f, rim_direction(local));
+        return to_world(dot(rim, local) > half.x * local.x ? rim : Float3{half.x, 0.0f, 0.0f});
+      }
+      case ShapeKind::OVAL:
+        return to_world(on_oval(sign_of(local.x), local));
+      default:
+        return to_world(signs(local) * half);
+    }
+  }
+
+  // The face, line or point that holds that point and lies flattest to the direction.
+  SLOW_PATH void support_face(Float3 direction, Polygon& face) const {
+    const Float3 local = axes.to_local(direction);
+    const auto line = [&](Float3 start, Float3 end) {
+      face.normal = splat(0.0f), face.count = start.x == end.x ? 1 : 2;
+      face.corners[0] = to_world(start), face.corners[1] = to_world(end);
+    };
+    const bool faces_cap = square(local.x) > square(local.y) + square(local.z);
+    switch (kind) {
+      case ShapeKind::TRIANGLE:
+        return triangle_face(direction, face);
+      case ShapeKind::BOX:
+        return box_face(local, face);
+      case ShapeKind::HULL:
+        return hull_face(local, face);
+      case ShapeKind::CYLINDER:
+        return faces_cap ? cap(local, face)
+                         : line(on_rim(1.0f, rim_direction(local)), on_rim(-1.0f, rim_direction(local)));
+      case ShapeKind::CONE:
+        return faces_cap && local.x < 0.0f ? cap(local, face)
+                                           : line({half.x, 0.0f, 0.0f}, on_rim(-1.0f, rim_direction(local)));
+      case ShapeKind::OVAL:
+        return line(on_oval(1.0f, local), on_oval(-1.0f, local));
+      default:
+        return line(half, -half);
+    }
+  }
+
+ private:
+  DEVICE const Hull& hull() const { return f.hull[f.shape[shape].asset]; }
+  DEVICE Float3 vertex(int index) const { return f.hull_vertex[hull().first_vertex + index].position; }
 
   DEVICE int farthest_vertex(Float3 local) const {
+    const Vertex* vertices = f.hull_vertex + hull().first_vertex;
     int best = 0;
     float farthest = -INFINITE;
-    for (int i = 0; i < hull.vertex_count; ++i) {
-      const float along = dot(vertex(i), local);
+    for (int i = 0, count = hull().vertex_count; i < count; ++i) {
+      const float along = dot(vertices[i].position, local);
       if (along > farthest) best = i, farthest = along;
     }
     return best;
   }
 
-  // The core's farthest point in a direction.
-  DEVICE Float3 support(Float3 direction) const {
-    const Float3 local = axes.to_local(direction);
-    return to_world(kind == ShapeKind::HULL ? vertex(farthest_vertex(local)) : signs(local) * half);
+  // Where on a rim, as a point of the unit circle in y and z.
+  DEVICE Float3 rim_direction(Float3 local) const {
+    const Float3 across{0.0f, half.y * local.y, half.z * local.z};
+    return length_squared(across) > TINY ? normalized(across) : Float3{0.0f, 1.0f, 0.0f};
+  }
+  DEVICE Float3 on_rim(float end, Float3 around) const { return half * Float3{end, around.y, around.z}; }
+
+  DEVICE Float3 on_oval(float end, Float3 local) const {
+    const Sizing& sizing = f.sizing[shape];
+    return stretch * (end * sizing.half_extents + sizing.radius * normalized(stretch * local));
   }
 
-  // The face that holds that point and lies flattest to the direction.
-  DEVICE void support_face(Float3 direction, Polygon& face) const {
-    const Float3 local = axes.to_local(direction);
-    if (kind == ShapeKind::HULL) return hull_face(local, face);
-    if (kind != ShapeKind::BOX) {
-      face.normal = splat(0.0f), face.count = kind == ShapeKind::CAPSULE ? 2 : 1;
-      face.corners[0] = to_world(half), face.corners[1] = to_world(-half);
-      return;
+  // An octagon with a corner at the rim's farthest point.
+  DEVICE void cap(Float3 local, Polygon& face) const {
+    constexpr float HALF_ROOT_2 = 0.70710678f;
+    const float end = sign_of(local.x);
+    const bool flat = square(local.y) + square(local.z) < square(FLAT_CAP_SINE * local.x);
+    Float3 around = rim_direction(flat ? splat(0.0f) : local);
+    face.normal = end * axes.x, face.count = 8;
+    for (int i = 0; i < 8; ++i) {
+      face.corners[i] = to_world(on_rim(end, around));
+      around = HALF_ROOT_2 * Float3{0.0f, around.y - end * around.z, around.z + end * around.y};
     }
+  }
+
+  DEVICE void triangle_face(Float3 direction, Polygon& face) const {
+    const Float3 normal = triangle_normal();
+    const bool front = dot(normal, direction) >= 0.0f;
+    face.normal = front ? normal : -normal, face.count = 3;
+    face.corners[0] = axes.x, face.corners[1] = front ? axes.y : axes.z, face.corners[2] = front ? axes.z : axes.y;
+  }
+
+  DEVICE void box_face(Float3 local, Polygon& face) const {
     const Float3 axis = dominant_axis(local), outwards = signs(local) * axis, center = outwards * half;
     const Float3 u = next_axis(outwards) * half, v = next_axis(next_axis(axis)) * half;
     face.normal = axes.to_world(outwards), face.count = 4;
@@ -60,23 +143,25 @@ struct Convex {
     face.corners[2] = to_world(center - u - v), face.corners[3] = to_world(center + u - v);
   }
 
- private:
   DEVICE void hull_face(Float3 local, Polygon& face) const {
-    const int tip = farthest_vertex(local);
-    const HullFace* best = f.hull_face + hull.first_face;
+    const int tip = farthest_vertex(stretch * local);
+    const Float3 tilt = reciprocals(stretch);
+    const bool even = least(stretch) == greatest(stretch);
+    const HullFace* best = f.hull_face + hull().first_face;
     float flattest = -INFINITE;
     int start = 0;
-    for (int i = 0; i < hull.face_count; ++i) {
-      const HullFace& other = f.hull_face[hull.first_face + i];
-      const float alignment = dot(other.normal, local);
+    for (int i = 0; i < hull().face_count; ++i) {
+      const HullFace& other = f.hull_face[hull().first_face + i];
+      const float alignment = dot(even ? other.normal : normalized(tilt * other.normal), local);
       for (int k = 0; alignment > flattest && k < other.corner_count; ++k) {
         if (f.hull_corner[other.first_corner + k] == tip) best = &other, flattest = alignment, start = k;
       }
     }
-    face.normal = axes.to_world(best->normal), face.count = min_of(best->corner_count, Polygon::MAX_CORNERS);
+    face.normal = axes.to_world(normalized(tilt * best->normal));
+    face.count = min_of(best->corner_count, Polygon::MAX_CORNERS);
     for (int i = 0; i < face.count; ++i) {
       const int corner = (start + i * best->corner_count / face.count) % best->corner_count;
-      face.corners[i] = to_world(vertex(f.hull_corner[best->first_corner + corner]));
+      face.corners[i] = to_world(stretch * vertex(f.hull_corner[best->first_corner + corner]));
     }
   }
 };

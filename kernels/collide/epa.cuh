@@ -69,7 +69,7 @@ SLOW_PATH Separation shallowest_overlap(const Convex& a, const Convex& b, const 
   for (int i = 0; i < simplex.count; ++i) v[i] = simplex.vertices[i];
   // Cores that only just touch leave less than a tetrahedron. Complete it, unless the difference itself is flat.
   for (int count = simplex.count; count < 4; ++count) {
-    const Float3 direction = count <= 1   ? b.axes.z
+    const Float3 direction = count <= 1   ? b.own_direction()
                              : count == 2 ? perpendicular(normalized(v[1] - v[0]))
                                           : normalized(cross(v[1] - v[0], v[2] - v[0]));
     const Float3 up = difference_support(a, b, direction), down = difference_support(a, b, -direction);
@@ -83,7 +83,7 @@ SLOW_PATH Separation shallowest_overlap(const Convex& a, const Convex& b, const 
   polytope.add_face(second, 3, third), polytope.add_face(third, 3, 0);
 
   // Every face that is tried gives a true separation along its normal, so stopping early still has a sound answer.
-  Separation best{b.axes.z, -INFINITE};
+  Separation best{b.own_direction(), -INFINITE};
   for (;;) {
     const Polytope::Face& face = polytope.nearest_face();
     if (!(face.distance < INFINITE)) break;

@@ -45,12 +45,22 @@ DEVICE ExternalLoad external_load(const Fields& f, const Tile& tile, Int index, 
     force += wrench.force;
     torque = wrench.torque + cross((wrench.point - world.origin) - center, wrench.force);
   }
+  if (uses(f, Feature::FORCES)) {
+    const WrenchLanes authored = gather(f.authored_load, index);
+    force += authored.force, torque += authored.torque;
+  }
   return {select(has(flags, BodyFlag::NO_GRAVITY), zero3(), world.gravity) + (1.0f / body.mass) * force, torque};
 }
 
 DEVICE void clear_forces(const Fields& f, const Tile& tile, Int body, Mask mask) {
   if (tile.watches(Watch::FORCE)) scatter(f.force, body, mask, ForceLanes{zero3()});
   if (tile.watches(Watch::WRENCH)) scatter(f.wrench, body, mask, WrenchLanes{zero3(), zero3(), zero3()});
+}
+
+// Shared kinematic bodies are listed in world 0, but move with the tile of the shared shapes.
+DEVICE bool takes_part(const Fields& f, const Tile& tile, int body) {
+  const bool shared = has(f.body_flags[body], BodyFlag::SHARED);
+  return shared == is_shared_tile(f, tile) && (shared || f.world_step[f.body[body].world].active);
 }
 
 DEVICE void flag_world(const Fields& f, int world, int status) {

@@ -35,6 +35,7 @@ template <class T> DEVICE T length(Vec3T<T> a) { return root(dot(a, a)); }
 template <class T> DEVICE Vec3T<T> normalized(Vec3T<T> a) { return (1.0f / root(max_of(dot(a, a), T(TINY)))) * a; }
 template <class T> DEVICE Vec3T<T> magnitudes(Vec3T<T> a) { return {magnitude(a.x), magnitude(a.y), magnitude(a.z)}; }
 template <class T> DEVICE Vec3T<T> signs(Vec3T<T> a) { return {sign_of(a.x), sign_of(a.y), sign_of(a.z)}; }
+template <class T> DEVICE Vec3T<T> reciprocals(Vec3T<T> a) { return {1.0f / a.x, 1.0f / a.y, 1.0f / a.z}; }
 template <class T> DEVICE T least(Vec3T<T> a) { return min_of(min_of(a.x, a.y), a.z); }
 template <class T> DEVICE T greatest(Vec3T<T> a) { return max_of(max_of(a.x, a.y), a.z); }
 template <class T> DEVICE auto is_finite(Vec3T<T> a) { return is_finite(a.x) && is_finite(a.y) && is_finite(a.z); }
@@ -99,10 +100,21 @@ template <class T> DEVICE Vec3T<T> rotation_vector(QuatT<T> q) {
   return (32.0f * (1.0f - t2 * (1.0f / 3.0f - t2 * 0.2f))) * tangent;
 }
 
+// The rotation by this axis times angle, good to a thousandth up to half a turn: a quarter of it, four times.
+template <class T> DEVICE QuatT<T> from_rotation_vector(Vec3T<T> angle) {
+  QuatT<T> q = normalized(QuatT<T>{(0.125f + length_squared(angle) * (1.0f / 1536.0f)) * angle, 1.0f});
+  q = q * q;
+  return q * q;
+}
+
 // Three orthonormal axes.
 template <class T> struct BasisT {
   Vec3T<T> x, y, z;
   DEVICE Vec3T<T> to_world(Vec3T<T> a) const { return a.x * x + a.y * y + a.z * z; }
+  // Half the size of the box along the world's axes that holds a box along these.
+  DEVICE Vec3T<T> extent_of(Vec3T<T> half) const {
+    return half.x * magnitudes(x) + half.y * magnitudes(y) + half.z * magnitudes(z);
+  }
   DEVICE Vec3T<T> to_local(Vec3T<T> a) const { return {dot(a, x), dot(a, y), dot(a, z)}; }
 };
 using Basis = BasisT<Real>;

@@ -8,7 +8,18 @@
 #include "core/tolerances.cuh"
 
 struct ShapeKind {
-  enum : int { SPHERE, CAPSULE, BOX, HULL, PLANE };
+  enum : int {
+    SPHERE,
+    CAPSULE,
+    BOX,
+    HULL,
+    CYLINDER,
+    CONE,
+    PLANE,
+    MESH,
+    OVAL,
+    TRIANGLE
+  };  // an oval is a stretched sphere or capsule
 };
 
 struct Range {
@@ -33,7 +44,7 @@ struct Tile : TileSpan {
   int first_shared_shape;
   Launch launch;
   // The rounds of the program's loops:
-  int sort_pass, tree_level, color_round, substep, color;
+  int sort_pass, tree_level, color_round, substep, color, waking, unrest;
 
   DEVICE bool watches(int buffers) const { return launch.watch & buffers; }
   // Where bodies, shapes and contacts keep their scratch. Shared shapes keep theirs in front of every tile's.
@@ -47,11 +58,13 @@ struct Tile : TileSpan {
 };
 
 DEVICE Tile open_tile(const Fields& f, int index, bool concurrent) {
-  return {f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, *f.launch, 0, 0, 0, 0, 0};
+  return {f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, *f.launch, 0, 0, 0, 0, 0, 0, 0};
 }
 
 DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }
 DEVICE bool is_shared_tile(const Fields& f, const Tile& tile) { return tile.first_world == f.scene->shared_world; }
+
+DEVICE bool uses(const Fields& f, int feature) { return f.scene->features & feature; }
 
 // The struct of Columns that holds a batch's items.
 template <class Struct, int WORDS> DEVICE Struct& lane_major(float* storage, int first) {

@@ -4,21 +4,24 @@
 // Substeps. docs/architecture.md gives the reasoning.
 constexpr float MIN_SUBSTEP_RATE = 360.0f;   // Hz
 constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
-constexpr int MAX_SUBSTEPS = 256;
 constexpr float SUBSTEP_ROUNDING = 1.0e-3f;  // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
 constexpr float ALLOWED_SAG = 0.003f;        // of the smaller shape's size
 constexpr float GREAT_MASS_RATIO = 20.0f;
 constexpr float RATE_DECAY_TIME = 0.25f;  // s; keeps the count from flickering
 
 // Contacts.
-constexpr float CONTACT_LEAK = 0.1f;     // share of an impulse that a substep forgets; it makes the contact a spring
-constexpr float MOST_STIFFNESS = 1.1f;   // of the substep rate; from the square root of 2 on, heavy loads are unstable
-constexpr float STIFFENING_TIME = 0.1f;  // s
-constexpr float MAX_DEPENETRATION_SPEED = 3.0f;  // m/s
-constexpr float BOUNCE_THRESHOLD = 0.2f;         // m/s; slower impacts do not bounce
-constexpr float SLIDING_SPEED = 0.002f;          // m/s; from here on, dynamic friction replaces static
-constexpr float FLAT_PATCH = 1.0e-4f;            // squared width over length at which a patch counts as a line
+constexpr float CONTACT_LEAK = 0.1f;      // share of an impulse that a substep forgets; it makes the contact a spring
+constexpr float MOST_STIFFNESS = 1.1f;    // of the substep rate; from the square root of 2 on, heavy loads are unstable
+constexpr float STIFFENING_TIME = 0.1f;   // s
+constexpr float SLIDING_SPEED = 0.002f;   // m/s; from here on, dynamic friction replaces static
+constexpr float FLAT_PATCH = 1.0e-4f;     // squared width over length at which a patch counts as a line
 constexpr float STIFF_PATTERN = 1.0e-6f;  // of a point's mobility: pressing that moves less than this moves nothing
+constexpr float IMMOBILE = 1.0e-5f;       // of a contact's mobility: a direction that has less is locked
+constexpr float LEAST_MOBILITY = 1.0e-15f;     // keeps a contact between locked bodies finite
+constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's spring
+
+// Sleep.
+constexpr float TIME_TO_SLEEP = 0.4f;  // s
 
 // Free rotation.
 constexpr int GYROSCOPIC_ITERATIONS = 3;
@@ -37,8 +40,22 @@ constexpr float CLIP_SLACK = 1.0e-3f;               // of the size: faces that m
 constexpr float EDGE_ON_COSINE = 0.1f;              // a face this steep to the normal is no use for clipping
 constexpr float ROUND_SIDESTEP = 0.01f;  // of the size: sideways travel before a hit that makes its normal stale
 constexpr float FLAT_SIDESTEP = 0.1f;    // the same between flat-sided shapes
+constexpr float LEAD_SWING = 0.25f;      // of the size: how far a pressed pair may turn before it is looked at
 constexpr int MAX_LOOK_AHEADS = 3;
 constexpr int MAX_CONVEX_ITERATIONS = 48;
+constexpr float FLAT_CAP_SINE = 0.01f;       // a cap that tilts less keeps the same points, whichever way it leans
+constexpr float SAME_PATCH_COSINE = 0.999f;  // triangles whose normals are this close make one contact
+constexpr float NEAR_PATCH_COSINE = 0.9f;    // and these, if there is no part left for them
+constexpr float WING_SLOPE = 1.0e-3f;        // rad that the next triangle may rise over a contact's plane
+constexpr float INNER_EDGE_DEPTH = 0.05f;    // of the size: how much deeper a face's own normal may find a shape
+
+// Continuous collision.
+constexpr int MAX_CCD_LOOK_AHEADS = 24;
+constexpr float TURNING_REACH = 0.1f;  // of the size: a turning shape is followed until it is this near
+constexpr float SWEEP_FROM = 0.25f;    // of the size: a body that moves less in a step is not swept
+constexpr float SWEEP_DEPTH = 0.05f;   // of the size: a sweep leaves shallower overlaps to the solver
+constexpr int MAX_SWEEP_ITERATIONS = 12;
+constexpr int MAX_SWEEP_HITS = 8;  // in a substep; then the body waits for the next
 
 // Broad phase. These affect speed only.
 constexpr int TREE_FANOUT_BITS = 4;

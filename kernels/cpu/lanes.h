@@ -182,6 +182,7 @@ DEVICE int atomic_add(int* counter, int amount, bool concurrent) {
 DEVICE void atomic_or(int* set, int members) {
   if (~__atomic_load_n(set, __ATOMIC_RELAXED) & members) __atomic_fetch_or(set, members, __ATOMIC_RELAXED);
 }
+DEVICE void atomic_clear(int* set, int members) { __atomic_fetch_and(set, ~members, __ATOMIC_RELAXED); }
 
 // For stages that are declared contended, which a CPU gives to one thread.
 DEVICE int contended_add(int* counter, int amount) { return (*counter += amount) - amount; }

@@ -50,6 +50,7 @@ template <class T> class Column {
 // Integer atomics only: their outcome does not depend on the order of the threads.
 DEVICE int atomic_add(int* counter, int amount, bool) { return atomicAdd(counter, amount); }
 DEVICE void atomic_or(int* set, int members) { atomicOr(set, members); }
+DEVICE void atomic_clear(int* set, int members) { atomicAnd(set, ~members); }
 DEVICE int contended_add(int* counter, int amount) { return atomicAdd(counter, amount); }
 DEVICE void contended_or(int* set, int members) { atomicOr(set, members); }
 DEVICE void contended_max(int* most, int value) { atomicMax(most, value); }

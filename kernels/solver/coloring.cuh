@@ -89,8 +89,8 @@ template <class T> DEVICE T rate_for_load(T load, T size) {
 
 // A world takes as many substeps as its most demanding contact asked for.
 DEVICE void demand_substeps(const Fields& f, const Tile& tile, const Pair& pair, float rate) {
-  if (rate <= MIN_SUBSTEP_RATE || f.scene->fixed_substeps) return;
-  const int substeps = substeps_at_rate(rate, tile.launch.dt);
+  if (rate <= MIN_SUBSTEP_RATE) return;
+  const int substeps = substeps_at_rate(f, tile, rate);
   contended_max(&f.world_step[f.shape[pair.shape_a].world].substeps, substeps);
   contended_max(&counts_of(f, tile).substeps, substeps);
 }
@@ -124,8 +124,8 @@ DEVICE uint64 bid_of(const Fields& f, const Tile& tile, const Pair& pair) {
   if (pair.node_b < 0) {
     // Stage order ranks an obstacle alike whether it is shared or belongs to the world; copies of one differ in place.
     const int place = pair.shape_b < tile.first_shared_shape ? pair.shape_b - first : 0;
-    return uint64(pair.shape_a - f.body_shapes[shape.body].first) << 48 |
-           uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
+    const uint64 own = (pair.shape_a - f.body_shapes[shape.body].first) * MESH_PARTS + pair.part;
+    return own << 48 | uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
   }
   // Scrambled, so that a chain of pairs is not decided one link a round.
   constexpr uint64 GOLDEN_RATIO = 0x9e3779b97f4a7c15ull;

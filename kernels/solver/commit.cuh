@@ -2,6 +2,7 @@
 #pragma once
 #include "solver/integrate.cuh"
 #include "solver/row.cuh"
+#include "stages/pairs.cuh"
 
 DEVICE Vec3 without_negative_zero(Vec3 a) { return a + zero3(); }
 
@@ -50,13 +51,17 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   load_impulses(row, impulses);
 
   ContactLanes contact{};
-  contact.partner = pair.shape_b, contact.color = pair.color, contact.slipping = row.slipping.get();
+  contact.partner = pair.shape_b, contact.part = pair.part, contact.normal = frame.z, contact.color = pair.color,
+  contact.slipping = row.slipping.get();
   UNROLL for (int i = 0; i < N; ++i) {
     const Mask used = row.point_mass[i].get() > 0.0f;
     contact.points[i] = row.a.get().arm + (row.x[i].get() * frame.x + row.y[i].get() * frame.y);
     contact.normal_forces[i] = rate * impulses[i];
     contact.last_load = max_of(contact.last_load, select(used, rate * coupled(row.coupling, i, impulses), Real(0.0f)));
   }
+  // A compliant contact is meant to sag.
+  if (uses(f, Feature::COMPLIANCE)) contact.last_load = select(row.spring.get() > 0.0f, Real(0.0f), contact.last_load);
+  if (uses(f, Feature::RESISTANCE)) contact.resistance = rate * frame.to_world(row.resistance.get());
   contact.friction = rate * (friction.x * frame.x + friction.y * frame.y);
   contact.twist = rate * (friction.z - pressure_of(row, impulses).moment_of(friction));
   contact.slip = slip.x * frame.x + slip.y * frame.y, contact.twist_slip = slip.z;
@@ -77,6 +82,7 @@ STAGE void link_contacts(const Fields& f, const Tile& tile, int shape) {
   int head = -1;
   for (int pair = f.first_pair[tile.placed_of(shape)]; pair >= 0; pair = f.pair[pair].next) {
     if (f.pair[pair].color < 0) continue;
+    if (f.pair[pair].kind == PairKind::ASLEEP) f.contact[tile.contact_of(pair)] = f.kept_contact[pair];
     f.contact[tile.contact_of(pair)].next = head;
     head = tile.contact_of(pair) - f.world[world].first_contact;
   }
@@ -101,23 +107,49 @@ DEVICE void commit_kinematic(const Fields& f, const Tile& tile, Int index, Mask 
   after.linear = without_negative_zero(way.linear), after.angular = without_negative_zero(way.angular);
   commit_state(f, tile, index, mask, before, after, body.world);
   scatter(f.kinematic_start, index, mask, after);
+  scatter(f.body_flags, index, mask && has(flags, BodyFlag::EDITED), flags & ~BodyFlag::EDITED);
+}
+
+// A wrench that is retained goes along with its body, or its torque would grow as the body left it behind.
+DEVICE void carry_wrench(const Fields& f, Int body, Mask mask, Vec3 shift) {
+  if (!any(mask)) return;
+  WrenchLanes wrench = gather(f.wrench, body);
+  wrench.point += shift;
+  scatter(f.wrench, body, mask, wrench);
 }
 
 STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
   const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
   const BodyLanes body = gather(f.body, index);
-  const WorldStepLanes world = gather(f.world_step, body.world);
-  const Mask stepped = nodes.active && world.active != 0, moved = stepped && motion_at(f, nodes).substeps.get() > 0;
+  const Motion& motion = motion_at(f, nodes);
+  const Mask stepped = nodes.active && gather(f.world_step, body.world).active != 0 && !has(flags, BodyFlag::SHARED);
+  const Mask moved = stepped && motion.substeps.get() > 0, kinematic = has(flags, BodyFlag::KINEMATIC);
+  const Mask sleeps = moved && (uses(f, Feature::SLEEP) ? gather(f.node_restless, nodes.index) : Int(1)) == 0;
   const BodyStateLanes before = gather(f.state, index);
-  commit_state(f, tile, index, moved, before, moved_state(f, nodes, before, body.center), body.world);
-  commit_kinematic(f, tile, index,
-                   stepped && (flags & (BodyFlag::KINEMATIC | BodyFlag::SHARED)) == int(BodyFlag::KINEMATIC), body,
-                   flags);
-  const Mask disabled = stepped && has(flags, BodyFlag::DISABLED);
-  if (any(disabled)) scatter(f.acceleration, index, disabled, TwistLanes{zero3(), zero3()});
-  scatter(f.body_flags, index, stepped && has(flags, BodyFlag::EDITED), flags & ~BodyFlag::EDITED);
-  // A frozen world uses up its forces too: a NaN among them would outlive its cure.
-  clear_forces(f, tile, index, nodes.active && world.overflowed == 0);
+  BodyStateLanes after = moved_state(f, nodes, before, body.center);
+  after.linear = select(sleeps, zero3(), after.linear), after.angular = select(sleeps, zero3(), after.angular);
+  commit_state(f, tile, index, moved, before, after, body.world);
+  commit_kinematic(f, tile, index, stepped && kinematic, body, flags);
+  const Mask still = sleeps || (stepped && has(flags, BodyFlag::DISABLED));
+  if (any(still)) scatter(f.acceleration, index, still, TwistLanes{zero3(), zero3()});
+  scatter(f.body_flags, index, sleeps || (stepped && !kinematic && has(flags, BodyFlag::EDITED)),
+          (flags & ~BodyFlag::EDITED) | select(sleeps, int(BodyFlag::ASLEEP), 0));
+  if (tile.watches(Watch::WRENCH))
+    carry_wrench(f, index, moved && has(flags, BodyFlag::RETAINS_FORCES), motion.shift.get());
+}
+
+namespace over {
+DEVICE Range bodies_with_forces(const Fields& f, const Tile& tile) {
+  return tile.watches(Watch::FORCE | Watch::WRENCH) ? bodies(f, tile) : Range{0, 0};
+}
+}  // namespace over
+
+// A frozen world uses up even retained forces: a NaN among them would outlive its cure.
+STAGE void use_up_forces(const Fields& f, const Tile& tile, Batch bodies) {
+  const Int world = gather(f.body, bodies.index).world;
+  Mask kept = has(gather(f.body_flags, bodies.index), BodyFlag::RETAINS_FORCES);
+  if (any(kept)) kept = kept && !has(gather(f.status, world), WorldStatus::NON_FINITE);
+  clear_forces(f, tile, bodies.index, bodies.active && !kept && gather(f.world_step, world).overflowed == 0);
 }
 
 STAGE void commit_shared_bodies(const Fields& f, const Tile& tile, Batch bodies) {

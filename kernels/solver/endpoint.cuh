@@ -50,7 +50,9 @@ struct Endpoint {
     UNROLL for (int j = 0; j < 6; ++j) {
       const Vec3 turn = response.inverse_inertia * levers[j];
       UNROLL for (int i = 0; i <= j; ++i) w(i, j) = dot(levers[i], turn);
-      if (j < 3) w(j, j) += response.inverse_mass;
+    }
+    UNROLL for (int j = 0; j < 3; ++j) {
+      UNROLL for (int i = 0; i <= j; ++i) w(i, j) += dot(levers[3 + i], response.inverse_mass * levers[3 + j]);
     }
     return w;
   }

@@ -35,6 +35,21 @@ DEVICE Real cayley_scale(Vec3 angle) {
   return 1.0f + squared * (1.0f / 12.0f + squared * (1.0f / 120.0f));
 }
 
+// 1 for each axis that is free, 0 for each that is locked.
+DEVICE Vec3 free_axes(Int flags, int locked_x) {
+  return {select(has(flags, locked_x), 0.0f, 1.0f), select(has(flags, 2 * locked_x), 0.0f, 1.0f),
+          select(has(flags, 4 * locked_x), 0.0f, 1.0f)};
+}
+
+// The inverse inertia of a body that cannot turn about `axis`: whatever would turn it that way is taken up by the lock.
+DEVICE Sym3 lock_turning(const Sym3& m, Vec3 axis, Mask locked) {
+  const Vec3 column = m * axis, share = (1.0f / dot(axis, column)) * column, free = splat<Real>(1.0f) - axis;
+  const auto entry = [&](Real value, Real taken, Real kept) { return select(locked, kept * (value - taken), value); };
+  return {entry(m.xx, share.x * column.x, free.x),          entry(m.yy, share.y * column.y, free.y),
+          entry(m.zz, share.z * column.z, free.z),          entry(m.xy, share.x * column.y, free.x * free.y),
+          entry(m.xz, share.x * column.z, free.x * free.z), entry(m.yz, share.y * column.z, free.y * free.z)};
+}
+
 STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
   const BodyLanes body = gather(f.body, index);
@@ -43,14 +58,21 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Vec3 center = state.position + rotate(state.rotation, body.center), moments = body.moments;
   const ExternalLoad load = external_load(f, tile, index, body, flags, center);
   const Quat axes = state.rotation * body.axes;
-  const Vec3 inverse_moments{1.0f / moments.x, 1.0f / moments.y, 1.0f / moments.z};
-  const Sym3 inverse_inertia = from_principal(basis_of(axes), inverse_moments);
-  const TwistLanes velocity{state.linear, state.angular};
-  scatter(f.node_frame, nodes.index, nodes.active, NodeFrameLanes{center, load.acceleration});
-  scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{1.0f / body.mass, inverse_inertia});
-  scatter(f.node_velocity, nodes.index, nodes.active, velocity);
+  const Vec3 inverse_moments = reciprocals(moments), may_move = free_axes(flags, BodyFlag::LOCKED_X);
+  const Vec3 may_turn = free_axes(flags, BodyFlag::LOCKED_ABOUT_X), acceleration = may_move * load.acceleration;
+  Sym3 inverse_inertia = from_principal(basis_of(axes), inverse_moments);
+  const Mask turns_freely = least(may_turn) > 0.0f;
+  if (any(!turns_freely)) {
+    Vec3 axis{1.0f, 0.0f, 0.0f};
+    for (int i = 0; i < 3; ++i, axis = next_axis(axis))
+      inverse_inertia = lock_turning(inverse_inertia, axis, dot(may_turn, axis) == 0.0f);
+  }
+  scatter(f.node_frame, nodes.index, nodes.active, NodeFrameLanes{center, acceleration});
+  scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
+  scatter(f.node_velocity, nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
 
-  const Mask moves = nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED);
+  const Mask moves =
+      nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP);
   const Real h = tile.launch.dt / to_real(world.substeps);
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
   const Vec3 euler =
@@ -58,14 +80,14 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   Motion& motion = motion_at(f, nodes);
   motion.substeps.set(select(moves, world.substeps, Int(0)));
   motion.h.set(h);
-  motion.push.set(h * TwistLanes{load.acceleration, inverse_inertia * load.torque});
+  motion.push.set(h * TwistLanes{acceleration, inverse_inertia * load.torque});
   motion.linear_keep.set(decay(h * body.linear_damping));
   motion.angular_keep.set(decay(h * body.angular_damping));
   motion.max_linear_speed.set(body.max_linear_speed);
   motion.max_angular_speed.set(body.max_angular_speed);
   motion.lag_share.set(select(is_touched(f, nodes.index), 0.0f, 0.5f));
   motion.principal_axes.set(axes);
-  motion.euler.set(select(has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
+  motion.euler.set(select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
   motion.shift.set(zero3());
   motion.turn.set({zero3(), 1.0f});
 }

@@ -9,6 +9,7 @@ DEVICE int symmetric(int i, int j) { return Mobility::place(i, j); }
 
 // Three numbers in the plane of contact: along x, along y, and about z.
 using Planar = Vec3;
+DEVICE Planar planar_part(const TwistLanes& twist) { return {twist.linear.x, twist.linear.y, twist.angular.z}; }
 
 struct Row {
   Column<Int> count, substeps;
@@ -29,10 +30,14 @@ struct Row {
   Column<Real> friction_coefficient;
   Column<Planar> friction;
   Column<Planar> slip;            // of the surfaces since they stuck, at the centre of pressure
-  Column<Real> drift_x, drift_y;  // what each substep adds to the planar velocity: see sideways_acceleration
+  Column<Planar> glide;           // the surfaces' own velocity at the start of the step
+  Column<Real> drift_x, drift_y;  // what each substep adds to it
   Column<Int> slipping;
 
   Column<Real> restitution, closing_acceleration, rebound[POINTS];
+  Column<Real> max_depenetration_speed;
+  Column<Real> spring, compliance[POINTS];  // see soften
+  Column<Vec3> resistance, resistance_lengths, spin_mass;
   Column<Real> last_load, last_rate;  // see demanded_rate
 };
 

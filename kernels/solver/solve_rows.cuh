@@ -52,7 +52,8 @@ template <int N> DEVICE Impulse total_impulse(const Row& row) {
 STAGE void warm_start(const Fields& f, const Tile& tile, Batch rows) {
   const Row& row = row_at(f, rows);
   const Sides sides(f, tile, row, rows);
-  const Impulse impulse = has_patches(row, sides.lanes) ? total_impulse<POINTS>(row) : total_impulse<1>(row);
+  Impulse impulse = has_patches(row, sides.lanes) ? total_impulse<POINTS>(row) : total_impulse<1>(row);
+  if (uses(f, Feature::RESISTANCE)) impulse.angular += row.resistance.get();
   sides.apply(f.node_velocity, sides.read(f.node_velocity), sides.lanes, impulse);
 }
 
@@ -74,16 +75,15 @@ STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
     if (i && !patches) break;
     const Real speed = -(patches ? along_normal<POINTS>(row, i, velocity) : along_normal<1>(row, i, velocity));
     const Real squared = speed * speed + 2.0f * row.closing_acceleration.get() * row.gap[i].get();
-    const Mask bounces = speed > BOUNCE_THRESHOLD * f.scene->meter && row.gap[i].get() < INFINITE && squared > 0.0f;
+    const Mask bounces = speed > f.scene->bounce_threshold && row.gap[i].get() < INFINITE && squared > 0.0f;
     row.rebound[i].set(select(bounces, restitution * root(squared), Real(0.0f)));
   }
 }
 
-DEVICE Planar planar_part(const TwistLanes& twist) { return {twist.linear.x, twist.linear.y, twist.angular.z}; }
-
 DEVICE Planar drift_now(const Tile& tile, const Row& row) {
   const Real elapsed = float(tile.substep) + 0.5f;
-  return {elapsed * row.drift_x.get(), elapsed * row.drift_y.get(), 0.0f};
+  const Planar glide = row.glide.get();
+  return {glide.x + elapsed * row.drift_x.get(), glide.y + elapsed * row.drift_y.get(), glide.z};
 }
 
 // Solves for the normal impulses and stores them. Returns the resultant of their change.
@@ -120,9 +120,21 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
 
   UNROLL for (int i = 0; i < N; ++i) {
     const Real gap = row.gap[i].get();
-    const Real spring = max_of(row.bias.get() * gap, Real(-MAX_DEPENETRATION_SPEED * f.scene->meter)) +
+    const Real spring = max_of(row.bias.get() * gap, -row.max_depenetration_speed.get()) +
                         CONTACT_LEAK * coupled(row.coupling, i, impulses);
-    excess[i] = along_normal<N>(row, i, velocity) + select(gap > 0.0f, gap * row.rate.get(), spring);
+    const Real closable = gap * row.rate.get();
+    Real allowance = select(gap > 0.0f, closable, spring);
+    if (has_bounce(f, tile)) {
+      // A point that hits within the substep spends the rest of it on its way out.
+      const Real arrival = max_of(closable, Real(0.0f)),
+                 leaving = row.rebound[i].get() - row.restitution.get() * arrival;
+      allowance = select(leaving > 0.0f, arrival - leaving, allowance);
+    }
+    if (uses(f, Feature::COMPLIANCE)) {
+      const Real soft = max_of(row.spring.get() * gap, select(gap > 0.0f, closable, Real(-INFINITE)));
+      allowance = select(row.spring.get() > 0.0f, soft + row.compliance[i].get() * impulses[i], allowance);
+    }
+    excess[i] = along_normal<N>(row, i, velocity) + allowance;
   }
   sides.apply(f.node_velocity, twists, sides.lanes, impulse_of(press(row, sides.lanes, excess, impulses), friction));
 }
@@ -144,8 +156,10 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
     excess[i] = select(gap > 0.0f && impulses[i] <= 0.0f, max_of(excess[i], Real(0.0f)), excess[i]);
     if (may_bounce) {
       const Mask hit = sides.lanes && impulses[i] > 0.0f && row.rebound[i].get() > 0.0f;
-      excess[i] = select(hit, speed - row.rebound[i].get(), excess[i]), bounced = bounced || hit;
+      const Real squared = square(row.rebound[i].get()) - 2.0f * row.closing_acceleration.get() * gap;
+      excess[i] = select(hit, speed - root(max_of(squared, Real(0.0f))), excess[i]), bounced = bounced || hit;
     }
+    if (uses(f, Feature::COMPLIANCE)) excess[i] = select(row.spring.get() > 0.0f, Real(0.0f), excess[i]);
   }
   const Vec3 normal = press(row, sides.lanes, excess, impulses);
 

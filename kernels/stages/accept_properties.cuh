@@ -1,6 +1,7 @@
 // Takes over written masses, switches and surfaces. An impossible value is put back, and flags its world.
 #pragma once
 #include "stages/accept_state.cuh"
+#include "stages/size_shapes.cuh"
 
 namespace over {
 DEVICE Range bodies_with_watched_properties(const Fields& f, const Tile& tile) {
@@ -89,8 +90,10 @@ DEVICE void accept_surfaces(const Fields& f, int body, Verdict& verdict) {
   for (int i = 0; i < f.scene->shape_slots; ++i) {
     const uint64 slot = uint64(body) * f.scene->shape_slots + i;
     Material& material = f.material[slot];
+    Float3& scale = f.shape_scale[slot].position;
     if (i >= shapes.count) {
       material = {0.0f, 0.0f, 0.0f}, f.contact_offset[slot] = f.rest_offset[slot] = 0.0f;
+      scale = splat(0.0f);
       continue;
     }
     Surface& surface = f.surface[shapes.first + i];
@@ -100,7 +103,22 @@ DEVICE void accept_surfaces(const Fields& f, int body, Verdict& verdict) {
                    material.restitution >= 0.0f && material.restitution <= 1.0f);
     verdict.settle(f.contact_offset[slot], surface.contact_offset, f.contact_offset[slot] >= 0.0f);
     verdict.settle(f.rest_offset[slot], surface.rest_offset, true);
+    if (Float3& factor = f.sizing[shapes.first + i].factor; differs(scale, factor)) {
+      if (verdict.takes(true, is_finite(scale) && least(scale) > TINY)) factor = scale;
+      scale = factor;
+      size_shape(f, shapes.first + i);
+    }
   }
+}
+
+DEVICE void accept_surface_velocity(const Fields& f, int body, int& flags, Verdict& verdict) {
+  Twist &written = f.surface_velocity[body], &accepted = f.accepted_surface_velocity[body];
+  if (!differs(written.linear, accepted.linear) && !differs(written.angular, accepted.angular)) return;
+  if (verdict.takes(true, is_finite(written.linear) && is_finite(written.angular))) accepted = written;
+  written = accepted;
+  const bool moves =
+      length_squared(accepted.linear) + length_squared(accepted.angular) + square(f.extras[body].belt_speed) > 0.0f;
+  flags = moves ? flags | BodyFlag::BELT : flags & ~BodyFlag::BELT;
 }
 
 STAGE void accept_properties(const Fields& f, const Tile& tile, int body) {
@@ -112,6 +130,9 @@ STAGE void accept_properties(const Fields& f, const Tile& tile, int body) {
     accept_switch(f.disable_gravity[body], flags, BodyFlag::NO_GRAVITY, verdict);
   }
   if (tile.watches(Watch::SURFACE)) accept_surfaces(f, body, verdict);
-  if (verdict.edited) f.body_flags[body] = has(flags, BodyFlag::KINEMATIC) ? flags : flags | BodyFlag::EDITED;
-  if (verdict.refused) flag_world(f, f.body[body].world, WorldStatus::BAD_INPUT);
+  // A belt that changes speed in every step must not lose its grip on its load, as an edit would make it.
+  Verdict belt;
+  if (tile.watches(Watch::SURFACE)) accept_surface_velocity(f, body, flags, belt);
+  if (verdict.edited || belt.edited) f.body_flags[body] = verdict.edited ? flags | BodyFlag::EDITED : flags;
+  if (verdict.refused || belt.refused) flag_world(f, f.body[body].world, WorldStatus::BAD_INPUT);
 }

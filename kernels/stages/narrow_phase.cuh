@@ -1,14 +1,37 @@
 // The narrow phase: a manifold of up to four points for each pair. It knows geometry only, nothing of the solver.
-//
-// Shapes that are still apart get points too, so that the solver can stop them just as they meet. If they will have
-// moved sideways by then, the normal of today would deflect a near miss and spoil a glancing hit. So the pair is
-// looked at again where it is due to meet, and the gaps are counted back from there.
 #pragma once
 #include "collide/box_box.cuh"
-#include "collide/hull.cuh"
+#include "collide/mesh.cuh"
 #include "stages/pairs.cuh"
 
-DEVICE ShapePair shapes_of(const Fields& f, const Tile& tile, const PairLanes& pair) {
+struct PlacedPair {
+  Int index;
+  Mask swapped;
+  ShapePair shapes;
+  TurningT<Real, Int> turning;
+};
+
+DEVICE void turning_of(const Fields& f, const Tile& tile, Int shape, Mask lanes, Vec3& angle, Vec3& arm) {
+  const Int body = gather(f.shape, shape).body, slot = tile.placed_of(shape);
+  const Mask turns = lanes && body >= 0 && has(gather(f.body_flags, max_of(body, Int(0))), BodyFlag::SPECULATIVE);
+  const CarrierLanes carrier = gather(f.carrier, slot);
+  angle = select(turns, Real(tile.launch.dt) * carrier.angular, zero3());
+  arm = select(turns, gather(f.placed, slot).position - carrier.pivot, zero3());
+}
+
+DEVICE void advance(const Fields& f, Int slot, Real time, PlacedLanes& shape) {
+  const CarrierLanes carrier = gather(f.carrier, slot);
+  const Quat turn = normalized(Quat{(0.5f * time) * carrier.angular, 1.0f});
+  const Mask leads = time > 0.0f;
+  shape.position =
+      select(leads, shape.position + (time * carrier.linear + displacement(turn, shape.position - carrier.pivot)),
+             shape.position);
+  shape.rotation = select(leads, turn * shape.rotation, shape.rotation);
+}
+
+DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, int kind) {
+  const Int index = gather(list_of_kind(f, tile, kind), batch.index);
+  const PairLanes pair = gather(f.pair, index);
   const Mask swapped = pair.swapped != 0, shared = pair.shape_b >= tile.first_shared_shape;
   const Int a = select(swapped, pair.shape_b, pair.shape_a), b = select(swapped, pair.shape_a, pair.shape_b);
   ShapePair shapes{gather(f.placed, tile.placed_of(a)),
@@ -17,6 +40,11 @@ DEVICE ShapePair shapes_of(const Fields& f, const Tile& tile, const PairLanes& p
                    b,
                    0.0f,
                    min_of(gather(f.surface, a).size, gather(f.surface, b).size)};
+  if (any(pair.lead > 0.0f)) {
+    advance(f, tile.placed_of(a), pair.lead, shapes.a);
+    if (kind != PairKind::ROUND_PLANE && kind != PairKind::BOX_PLANE)
+      advance(f, tile.placed_of(b), pair.lead, shapes.b);
+  }
   if (any(shared)) {
     const Vec3 origin = gather(f.world, gather(f.shape, pair.shape_a).world).origin;
     shapes.a.position = select(shared && swapped, shapes.a.position - origin, shapes.a.position);
@@ -24,66 +52,33 @@ DEVICE ShapePair shapes_of(const Fields& f, const Tile& tile, const PairLanes& p
   }
   shapes.margin = (shapes.a.reach + shapes.b.reach) + (shapes.a.rest_offset + shapes.b.rest_offset) +
                   (length(shapes.a.travel) + length(shapes.b.travel));
-  return shapes;
+
+  const Mask continuous = has(pair.flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
+  TurningT<Real, Int> turning{zero3(), zero3(), zero3(), zero3(),
+                              select(continuous, MAX_CCD_LOOK_AHEADS, MAX_LOOK_AHEADS)};
+  // A plane's normal is not turned with it, and nothing passes through a plane.
+  if (const Mask turns = has(pair.flags, BodyFlag::SPECULATIVE); any(turns)) {
+    const Mask bounded = turns && gather(f.shape, b).kind != int(ShapeKind::PLANE);
+    turning_of(f, tile, a, bounded, turning.angle_a, turning.arm_a);
+    turning_of(f, tile, b, bounded, turning.angle_b, turning.arm_b);
+  }
+  return {index, swapped, shapes, turning};
 }
 
-DEVICE Touch select(Mask mask, const Touch& a, const Touch& b) {
-  Touch touch{select(mask, a.normal, b.normal), select(mask, a.distance, b.distance), {}, {}};
-  UNROLL for (int i = 0; i < 4; ++i) {
-    touch.points[i] = select(mask, a.points[i], b.points[i]), touch.gaps[i] = select(mask, a.gaps[i], b.gaps[i]);
-  }
-  return touch;
-}
-
-// `sidestep` is the sideways travel, in sizes, from which a second look is worth its cost; a plane never needs one.
-template <Touch (*collide)(const Fields&, const ShapePair&, Mask)>
-DEVICE void touch_pairs(const Fields& f, const Tile& tile, Batch batch, int kind, float sidestep) {
-  const Int index = gather(list_of_kind(f, tile, kind), batch.index);
-  const PairLanes pair = gather(f.pair, index);
-  ShapePair shapes = shapes_of(f, tile, pair);
-  const Vec3 start = shapes.a.position, travel = shapes.a.travel - shapes.b.travel;
-  const Real rest = shapes.a.rest_offset + shapes.b.rest_offset;
-
-  Touch touch;
-  Real time = 0.0f;  // in steps
-  Mask looking = batch.active;
-  ROLLED for (int look = 0; look <= MAX_LOOK_AHEADS; ++look) {
-    const Touch seen = collide(f, shapes, looking);
-    touch = look ? select(looking, seen, touch) : seen;
-    if (sidestep == INFINITE || look == MAX_LOOK_AHEADS) break;
-    const Real closing = -dot(travel, touch.normal), gap = touch.distance - rest, wait = gap / closing;
-    looking = looking && gap > 0.0f && gap < (1.0f - time) * closing &&
-              wait * wait * (length_squared(travel) - closing * closing) > square(sidestep * shapes.size);
-    if (!any(looking)) break;
-    time = select(looking, time + wait, time);
-    shapes.a.position = start + time * travel;
+#define PAIRS_OF_KIND(name, KIND)                                 \
+  namespace over {                                                \
+  DEVICE Range name##_pairs(const Fields& f, const Tile& tile) {  \
+    return {0, counts_of(f, tile).pairs_of_kind[PairKind::KIND]}; \
+  }                                                               \
   }
 
-  const Real closing = -dot(travel, touch.normal);
-  const Real margin = (shapes.a.reach + shapes.b.reach) +
-                      (magnitude(dot(shapes.a.travel, touch.normal)) + magnitude(dot(shapes.b.travel, touch.normal)));
-  const Mask swapped = pair.swapped != 0, missed = time > 0.0f && closing <= 0.0f;
-  const Vec3 across = time * travel - touch.distance * touch.normal;
-  ManifoldLanes manifold{select(swapped, -touch.normal, touch.normal), 0, {}, {}, select(swapped, -across, across)};
-  UNROLL for (int i = 0; i < 4; ++i) {
-    const Real gap = (touch.gaps[i] - rest) + time * closing;
-    const Mask kept = gap <= margin && !missed;
-    const Vec3 point = touch.points[i] - select(swapped, touch.gaps[i] * touch.normal, time * travel);
-    manifold.points[i] = select(kept, point, zero3());
-    manifold.gaps[i] = select(kept, gap, Real(INFINITE));
-    manifold.count = select(kept, Int(i + 1), manifold.count);
-  }
-  scatter(f.manifold, index, batch.active, manifold);
-}
-
-#define NARROW_PHASE(name, KIND, sidestep)                                  \
-  namespace over {                                                          \
-  DEVICE Range name##_pairs(const Fields& f, const Tile& tile) {            \
-    return {0, counts_of(f, tile).pairs_of_kind[PairKind::KIND]};           \
-  }                                                                         \
-  }                                                                         \
-  STAGE void touch_##name(const Fields& f, const Tile& tile, Batch batch) { \
-    touch_pairs<collide_##name>(f, tile, batch, PairKind::KIND, sidestep);  \
+#define NARROW_PHASE(name, KIND, sidestep)                                                                \
+  PAIRS_OF_KIND(name, KIND)                                                                               \
+  STAGE void touch_##name(const Fields& f, const Tile& tile, Batch batch) {                               \
+    const PlacedPair pair = placed_pairs(f, tile, batch, PairKind::KIND);                                 \
+    const auto collide = [&](const ShapePair& now, Mask lanes) { return collide_##name(f, now, lanes); }; \
+    scatter(f.manifold, pair.index, batch.active,                                                         \
+            meeting(pair.shapes, pair.turning, batch.active, pair.swapped, sidestep, collide));           \
   }
 
 NARROW_PHASE(round_plane, ROUND_PLANE, INFINITE)
@@ -92,4 +87,11 @@ NARROW_PHASE(round_round, ROUND_ROUND, ROUND_SIDESTEP)
 NARROW_PHASE(sphere_box, SPHERE_BOX, ROUND_SIDESTEP)
 NARROW_PHASE(capsule_box, CAPSULE_BOX, FLAT_SIDESTEP)
 NARROW_PHASE(box_box, BOX_BOX, FLAT_SIDESTEP)
-NARROW_PHASE(hull, HULL, FLAT_SIDESTEP)
+NARROW_PHASE(convex, CONVEX, FLAT_SIDESTEP)
+
+PAIRS_OF_KIND(mesh, MESH)
+STAGE void touch_mesh(const Fields& f, const Tile& tile, Batch batch) {
+  const PlacedPair pair = placed_pairs(f, tile, batch, PairKind::MESH);
+  for_each_lane(batch.active, lane_numbers(),
+                [&](int i) { collide_mesh(f, lane(pair.index, i), lane(pair.shapes, i), lane(pair.turning, i)); });
+}

@@ -1,16 +1,28 @@
 // The broad phase: each shape of a dynamic body lists the later shapes of its world, and the shared shapes, that it
 // may touch in this step. Where a pair is stored depends on timing, so nothing may depend on that.
 #pragma once
-#include "stages/tree.cuh"
+#include "stages/search.cuh"
 
 struct PairKind {
-  enum : int { ROUND_PLANE, BOX_PLANE, ROUND_ROUND, SPHERE_BOX, CAPSULE_BOX, BOX_BOX, HULL, COUNT };
+  enum : int {
+    ROUND_PLANE,
+    BOX_PLANE,
+    ROUND_ROUND,
+    SPHERE_BOX,
+    CAPSULE_BOX,
+    BOX_BOX,
+    CONVEX,
+    MESH,
+    COUNT,
+    ASLEEP = COUNT
+  };
 };
 static_assert(PairKind::COUNT == PAIRS_BY_KIND_WIDTH, "the field table must have a list for each kind");
 
 DEVICE int pair_kind(int a, int b) {
   const int first = min_of(a, b), second = max_of(a, b);
-  if (first == ShapeKind::HULL || second == ShapeKind::HULL) return PairKind::HULL;
+  if (b == ShapeKind::MESH) return PairKind::MESH;
+  if (first > ShapeKind::BOX || (second > ShapeKind::BOX && second != ShapeKind::PLANE)) return PairKind::CONVEX;
   if (second == ShapeKind::PLANE) return first == ShapeKind::BOX ? PairKind::BOX_PLANE : PairKind::ROUND_PLANE;
   return second == ShapeKind::BOX ? PairKind::SPHERE_BOX + first : PairKind::ROUND_ROUND;
 }
@@ -19,72 +31,24 @@ DEVICE int* list_of_kind(const Fields& f, const Tile& tile, int kind) {
   return f.pairs_by_kind + uint64(tile.first_pair) * PairKind::COUNT + uint64(kind) * tile.contact_capacity;
 }
 
-struct BoundsQuery {
-  float low[3], high[3];
-  float shift[3];  // from the frame of the searched bounds to that of the query
-
-  // A bit for each of up to 16 neighbouring bounds that overlaps.
-  DEVICE unsigned hits(const Fields& f, int first, int count) const {
-    unsigned found = 0;
-    for (int i = 0; i < count; i += LANES) {
-      const auto overlaps = [&](int axis) {
-        return load_lanes(bounds_plane(f, axis) + first + i) - shift[axis] <= high[axis] &&
-               load_lanes(bounds_plane(f, axis + 3) + first + i) - shift[axis] >= low[axis];
-      };
-      found |= bits(overlaps(0) && overlaps(1) && overlaps(2)) << i;
-    }
-    return found & ((1u << count) - 1);
-  }
-};
-
-// Visits a world's shapes, from `first` on, whose bounds overlap the query.
-template <class Visit>
-DEVICE void search_world(const Fields& f, const World& world, int first, const BoundsQuery& query, Visit visit) {
-  if (world.first_tree_node < 0) {
-    for (const int end = world.first_shape + world.shape_count; first < end; first += TREE_FANOUT) {
-      unsigned hits = query.hits(f, first, min_of(end - first, TREE_FANOUT));
-      for (; hits; hits &= hits - 1) visit(first + lowest_bit(hits));
-    }
-    return;
-  }
-  constexpr int MAX_LEVELS = LEAF_INDEX_BITS / TREE_FANOUT_BITS + 1;
-  unsigned pending[MAX_LEVELS];
-  const int top = top_level(world.shape_count);
-  int level = top, parent = 0, level_start = first_node_on_level(world, top);
-  pending[top] = query.hits(f, level_start, nodes_on_level(world.shape_count, top));
-  while (level <= top) {
-    if (!pending[level]) {
-      level_start += nodes_on_level(world.shape_count, level++), parent >>= TREE_FANOUT_BITS;
-      continue;
-    }
-    const int node = parent * TREE_FANOUT + lowest_bit(pending[level]);
-    pending[level] &= pending[level] - 1;
-    if (level == 0) {
-      const int shape = shape_of_leaf(f, world, node);
-      if (shape >= first) visit(shape);
-    } else {
-      const int count = nodes_on_level(world.shape_count, --level), child = node * TREE_FANOUT;
-      level_start -= count, parent = node;
-      pending[level] = query.hits(f, level_start + child, min_of(count - child, TREE_FANOUT));
-    }
-  }
-}
-
-DEVICE bool is_filtered(const Fields& f, int a, int b) {
-  const Filter& filter = f.filter[a];
-  const int group = f.filter[b].group;
-  if (!(f.groups_collide[filter.group * f.scene->group_words + group / 32] >> group % 32 & 1)) return true;
-  for (int i = 0; i < filter.excluded_count; ++i) {
-    if (f.excluded[filter.first_excluded + i] == b) return true;
-  }
-  return false;
-}
-
-DEVICE int previous_contact(const Fields& f, const World& world, int a, int b) {
+DEVICE int previous_contact(const Fields& f, const World& world, int a, int b, int part) {
   const Contact* contacts = f.contact + world.first_contact;
   int at = f.first_contact[a];
-  while (at >= 0 && contacts[at].partner != b) at = contacts[at].next;
+  while (at >= 0 && (contacts[at].partner != b || contacts[at].part != part)) at = contacts[at].next;
   return at < 0 ? -1 : world.first_contact + at;
+}
+
+// A contact's lever arms and normal are fixed for a step. Taken at its start they would be explicit Euler, and a
+// rocking body would gain energy. So a pair that is already pressed together is looked at in the middle of the step's
+// substeps, unless that would move it far beside its size.
+DEVICE float lead_of(const Fields& f, const Tile& tile, int a, int b, const Contact& last) {
+  const float force = (last.normal_forces[0] + last.normal_forces[1]) + (last.normal_forces[2] + last.normal_forces[3]);
+  if (!(force > 0.0f) || (f.shape[b].kind == ShapeKind::PLANE && f.shape[b].body >= 0)) return 0.0f;
+  const Placed &placed_a = f.placed[tile.placed_of(a)], &placed_b = f.placed[tile.placed_of(b)];
+  const float swing = (placed_a.reach - f.surface[a].contact_offset) + (placed_b.reach - f.surface[b].contact_offset);
+  const float way = greatest(magnitudes(placed_a.travel - placed_b.travel)) + swing / LEAD_SWING;
+  const float dt = tile.launch.dt, size = min_of(f.surface[a].size, f.surface[b].size);
+  return clamp(0.5f * (dt - 1.0f / last.stiffness), 0.0f, dt * size / max_of(way, size));
 }
 
 // Stores one shape's pairs as a linked list. It takes storage a handful at a time, to keep threads off the counter.
@@ -98,10 +62,11 @@ struct PairWriter {
 
   DEVICE PairWriter(const Fields& fields, const Tile& tile_, int shape) : f(fields), tile(tile_), a(shape) {}
 
+  // A mesh takes a slot for each of its parts, side by side.
   DEVICE void add(int b) {
-    partners[waiting] = b;
-    waiting += f.shape[b].body != f.shape[a].body && !is_filtered(f, a, b);
-    if (waiting == HANDFUL) flush();
+    const int parts = f.shape[b].kind == ShapeKind::MESH ? MESH_PARTS : 1;
+    if (waiting + parts > HANDFUL) flush();
+    for (int part = 0; part < parts; ++part) partners[waiting++] = b;
   }
 
   DEVICE void flush() {
@@ -109,39 +74,56 @@ struct PairWriter {
     const World& world = f.world[shape.world];
     const int first = atomic_add(&f.world_step[shape.world].pair_count, waiting, tile.concurrent);
     const int flags_a = f.body_flags[shape.body];
-    for (int i = 0; i < waiting && first + i < world.contact_capacity; ++i) {
+    for (int i = 0, part = 0; i < waiting && first + i < world.contact_capacity; ++i) {
+      part = i && partners[i] == partners[i - 1] ? part + 1 : 0;
       const int b = partners[i], body_b = f.shape[b].body;
       const int flags_b = body_b < 0 ? int(BodyFlag::KINEMATIC) : f.body_flags[body_b];
       const int node_b = has(flags_b, BodyFlag::KINEMATIC) ? -1 : tile.node_of(body_b);
-      const int previous = has(flags_a | flags_b, BodyFlag::EDITED) ? -1 : previous_contact(f, world, a, b);
+      const int previous = has(flags_a | flags_b, BodyFlag::EDITED) ? -1 : previous_contact(f, world, a, b, part);
       const int pair = tile.pair_of(world.first_contact + first + i);
-      const int kind = pair_kind(shape.kind, f.shape[b].kind), swapped = shape.kind > f.shape[b].kind;
-      f.pair[pair] = {a, b, tile.node_of(shape.body), node_b, head, previous, -1, kind, swapped};
+      const int kind = pair_kind(shape.kind, f.shape[b].kind);
+      const int swapped = kind != PairKind::CONVEX && kind != PairKind::MESH && shape.kind > f.shape[b].kind;
+      f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, head, previous, -1,
+                      kind, swapped, flags_a | flags_b,        part,   0.0f};
+      // A mesh's parts are looked at together.
+      float lead = part ? f.pair[pair - 1].lead : 0.0f;
+      if (lead == 0.0f && previous >= 0) lead = lead_of(f, tile, a, b, f.contact[previous]);
+      for (int earlier = 0; earlier <= part; ++earlier) f.pair[pair - earlier].lead = lead;
       head = pair;
     }
     waiting = 0;
   }
 };
 
+// A sleeping shape looks for nothing, but keeps its contacts: they hold its load when it wakes.
+DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
+  const World& world = f.world[f.shape[a].world];
+  int head = -1;
+  for (int at = f.first_contact[a]; at >= 0; at = f.contact[world.first_contact + at].next) {
+    const int slot = atomic_add(&f.world_step[f.shape[a].world].pair_count, 1, tile.concurrent);
+    if (slot >= world.contact_capacity) continue;
+    const int pair = tile.pair_of(world.first_contact + slot);
+    f.kept_contact[pair] = f.contact[world.first_contact + at];
+    f.pair[pair].next = head, f.pair[pair].kind = PairKind::ASLEEP, f.pair[pair].color = 0;
+    head = pair;
+  }
+  return head;
+}
+
 STAGE void find_pairs(const Fields& f, const Tile& tile, int a) {
   const Shape& shape = f.shape[a];
-  f.first_pair[tile.placed_of(a)] = -1;
-  if (shape.body < 0 || has(f.body_flags[shape.body], BodyFlag::KINEMATIC) || !f.world_step[shape.world].active) return;
-  BoundsQuery query;
-  UNROLL for (int axis = 0; axis < 3; ++axis) {
-    query.low[axis] = bounds_plane(f, axis)[a], query.high[axis] = bounds_plane(f, axis + 3)[a],
-    query.shift[axis] = 0.0f;
+  int& head = f.first_pair[tile.placed_of(a)] = -1;
+  if (shape.body < 0 || !f.world_step[shape.world].active) return;
+  const int flags = f.body_flags[shape.body];
+  if (has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED)) return;
+  if (has(flags, BodyFlag::ASLEEP)) {
+    head = keep_contacts(f, tile, a);
+    return;
   }
-  if (query.low[0] > query.high[0]) return;
-
   PairWriter writer(f, tile, a);
-  const auto add = [&](int b) { writer.add(b); };
-  const World& world = f.world[shape.world];
-  search_world(f, world, a + 1, query, add);
-  query.shift[0] = world.origin.x, query.shift[1] = world.origin.y, query.shift[2] = world.origin.z;
-  search_world(f, f.world[f.scene->shared_world], tile.first_shared_shape, query, add);
+  search_neighbours(f, tile, a, a + 1, bounds_of(f, a), [&](int b) { writer.add(b); });
   writer.flush();
-  f.first_pair[tile.placed_of(a)] = writer.head;
+  head = writer.head;
 }
 
 // Lists pairs by their kind of shapes, so that all lanes of the narrow phase do the same thing.
@@ -150,7 +132,8 @@ STAGE void list_pairs(const Fields& f, const Tile& tile, int shape) {
   TileCounts& counts = counts_of(f, tile);
   for (int pair = f.first_pair[tile.placed_of(shape)]; pair >= 0; pair = f.pair[pair].next) {
     const int kind = f.pair[pair].kind;
+    if (kind == PairKind::ASLEEP) return;
     f.pair_list[tile.first_pair + contended_add(&counts.pairs, 1)] = pair;
-    list_of_kind(f, tile, kind)[contended_add(&counts.pairs_of_kind[kind], 1)] = pair;
+    if (f.pair[pair].part == 0) list_of_kind(f, tile, kind)[contended_add(&counts.pairs_of_kind[kind], 1)] = pair;
   }
 }

@@ -25,7 +25,7 @@ DEVICE Box swept_bounds(const PlacedLanes& placed, Mask is_plane) {
   const Basis axes = basis_of(placed.rotation);
   const Vec3 half = placed.half_extents, middle = 0.5f * placed.travel;
   const Vec3 margin = splat(placed.radius + placed.rest_offset + placed.reach) + magnitudes(middle);
-  const Vec3 extent = half.x * magnitudes(axes.x) + half.y * magnitudes(axes.y) + half.z * magnitudes(axes.z) + margin;
+  const Vec3 extent = axes.extent_of(half) + margin;
   const Box box{placed.position + (middle - extent), placed.position + (middle + extent)};
   if (!any(is_plane)) return box;
   const Box plane = half_space_bounds(placed.position + middle, placed.half_extents, margin);
@@ -34,6 +34,7 @@ DEVICE Box swept_bounds(const PlacedLanes& placed, Mask is_plane) {
 
 STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const ShapeLanes shape = gather(f.shape, shapes.index);
+  if (uses(f, Feature::SLEEP) && !any(gather(f.world_step, shape.world).active != 0)) return;
   const SurfaceLanes surface = gather(f.surface, shapes.index);
   const Mask attached = shape.body >= 0, is_plane = shape.kind == int(ShapeKind::PLANE);
   PlacedLanes placed{shape.position,      shape.radius, shape.rotation,        shape.half_extents,
@@ -53,7 +54,9 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
     const Real dt = tile.launch.dt, farthest = (MAX_ANTICIPATED_SPEED * f.scene->meter) * dt;
     const Vec3 velocity = select(has(flags, BodyFlag::KINEMATIC), state.linear, state.linear + dt * acceleration);
     const Real arm = length(shape.position - body.center) + length(shape.half_extents);
-    const Real swing = arm * min_of(dt * length(state.angular), Real(1.0f));
+    const Real swing = arm * min_of(dt * length(state.angular), Real(2.0f));
+    const Mask unbounded = has(flags, BodyFlag::KINEMATIC | BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
+    const Mask speculative = has(flags, BodyFlag::SPECULATIVE);
 
     placed.position = select(attached, state.position + rotate(state.rotation, shape.position), placed.position);
     placed.rotation = select(attached, state.rotation * shape.rotation, placed.rotation);
@@ -61,22 +64,22 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
       placed.half_extents =
           select(attached && is_plane, rotate(state.rotation, shape.half_extents), shape.half_extents);
     }
-    placed.travel = select(attached, limit_length(dt * velocity, farthest), placed.travel);
-    placed.reach = select(attached, placed.reach + min_of(swing, farthest), placed.reach);
+    placed.travel =
+        select(attached, limit_length(dt * velocity, select(unbounded, Real(INFINITE), farthest)), placed.travel);
+    placed.reach = select(attached, placed.reach + select(speculative, swing, min_of(swing, farthest)), placed.reach);
+    carrier = {select(attached, center, carrier.pivot), select(attached, state.linear, zero3()),
+               select(attached, state.angular, zero3()), zero3(), zero3()};
     if (const Mask kinematic = has(flags, BodyFlag::KINEMATIC); any(kinematic)) {
       const BodyStateLanes last = gather(f.kinematic_start, index);
-      const Real rate = 1.0f / dt;
-      carrier = {select(kinematic, center, carrier.pivot), select(kinematic, state.linear, zero3()),
-                 select(kinematic, state.angular, zero3()),
-                 select(kinematic, rate * (state.linear - last.linear), zero3()),
-                 select(kinematic, rate * (state.angular - last.angular), zero3())};
+      carrier.linear_acceleration = select(kinematic, (1.0f / dt) * (state.linear - last.linear), zero3());
+      carrier.angular_acceleration = select(kinematic, (1.0f / dt) * (state.angular - last.angular), zero3());
     }
   }
 
   const Int slot = tile.placed_of(shapes.index);
   scatter(f.placed, slot, shapes.active, placed);
-  const Mask immovable = shapes.active && (!attached || has(flags, BodyFlag::KINEMATIC));
-  if (any(immovable)) scatter(f.carrier, slot, immovable, carrier);
+  scatter(f.carrier, slot, shapes.active, carrier);
+  if (any(has(flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE))) atomic_or(&counts_of(f, tile).sweeps, 1);
 
   const Box box = swept_bounds(placed, is_plane);
   const Real sides[6] = {box.low.x, box.low.y, box.low.z, box.high.x, box.high.y, box.high.z};

@@ -10,10 +10,13 @@ constexpr int LEAF_INDEX_BITS = 25, HILBERT_BITS = 13;
 DEVICE int nodes_on_level(int leaves, int level) { return ((leaves - 1) >> (TREE_FANOUT_BITS * level)) + 1; }
 
 // Level 0 holds the leaves' bounds, and each further level follows the one below it.
+DEVICE int nodes_below_level(int leaves, int level) {
+  int count = 0;
+  for (int below = 0; below < level; ++below) count += nodes_on_level(leaves, below);
+  return count;
+}
 DEVICE int first_node_on_level(const World& world, int level) {
-  int first = world.first_tree_node;
-  for (int below = 0; below < level; ++below) first += nodes_on_level(world.shape_count, below);
-  return first;
+  return world.first_tree_node + nodes_below_level(world.shape_count, level);
 }
 
 DEVICE int top_level(int leaves) {
@@ -36,7 +39,11 @@ DEVICE SortPass sort_pass_of(int count) {
   return at;
 }
 
-DEVICE bool tree_is_stale(const Fields& f, const Tile& tile) { return tile.tree_leaves && f.tile_age[tile.index] == 1; }
+DEVICE bool tree_is_stale(const Fields& f, const Tile& tile) { return tile.tree_leaves && f.tile_age[tile.index] == 0; }
+
+STAGE void age_tree(const Fields& f, const Tile& tile, int) {
+  f.tile_age[tile.index] = (f.tile_age[tile.index] + 1) % STEPS_BETWEEN_SORTS;
+}
 
 namespace more {
 DEVICE bool sort_pass(const Fields&, const Tile& tile) {

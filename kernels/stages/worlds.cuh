@@ -2,25 +2,31 @@
 #pragma once
 #include "core/bodies.cuh"
 
-DEVICE int substeps_at_rate(float rate, float dt) {
-  return int(clamp(ceilf(rate * dt - SUBSTEP_ROUNDING), 1.0f, float(MAX_SUBSTEPS)));
-}
-
-DEVICE int least_substeps(const Fields& f, const Tile& tile) {
-  return f.scene->fixed_substeps ? f.scene->fixed_substeps : substeps_at_rate(MIN_SUBSTEP_RATE, tile.launch.dt);
+DEVICE int substeps_at_rate(const Fields& f, const Tile& tile, float rate) {
+  const float wanted = ceilf(rate * tile.launch.dt - SUBSTEP_ROUNDING);
+  return int(clamp(wanted, float(f.scene->least_substeps), float(f.scene->most_substeps)));
 }
 
 STAGE void begin_tile(const Fields& f, const Tile& tile, int) {
   counts_of(f, tile) = {};
-  counts_of(f, tile).substeps = least_substeps(f, tile);
-  f.tile_age[tile.index] = f.tile_age[tile.index] % STEPS_BETWEEN_SORTS + 1;
+  counts_of(f, tile).substeps = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
 }
 
 STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
   const bool due = tile.launch.attempt != Attempt::RETRY || step.overflowed;
-  step = {due && !has(f.status[world], WorldStatus::NON_FINITE), least_substeps(f, tile), 0, 0};
+  const bool active = due && !has(f.status[world], WorldStatus::NON_FINITE);
+  step = {active, substeps_at_rate(f, tile, MIN_SUBSTEP_RATE), 0, 0, !uses(f, Feature::SLEEP)};
 }
+
+// A world in which everything sleeps sits the step out, unless something that all worlds share is moving.
+STAGE void excuse_world(const Fields& f, const Tile& tile, int world) {
+  WorldStep& step = f.world_step[world];
+  if (!is_shared_tile(f, tile) && !step.lively && !f.world_step[f.scene->shared_world].lively) step.active = 0;
+  if (step.active) atomic_or(&counts_of(f, tile).busy, 1);
+}
+
+DEVICE bool is_busy(const Fields& f, const Tile& tile) { return counts_of(f, tile).busy; }
 
 // A world with more pairs than storage sits the step out, untouched.
 STAGE void check_capacity(const Fields& f, const Tile& tile, int world) {
@@ -43,6 +49,11 @@ STAGE void reset_bodies(const Fields& f, const Tile& tile, Batch bodies) {
   scatter(f.kinematic_start, bodies.index, chosen, state);
   scatter(f.acceleration, bodies.index, chosen, TwistLanes{zero3(), zero3()});
   clear_forces(f, tile, bodies.index, chosen);
+  for_each_lane(chosen, bodies.index, [&](int body) {
+    const int flags = f.body_flags[body] & ~(BodyFlag::ASLEEP | BodyFlag::EDITED);
+    f.body_flags[body] = has(flags, BodyFlag::STARTS_ASLEEP) ? flags | BodyFlag::ASLEEP : flags;
+    f.rest[body].time = 0.0f, f.clock[body] = {0.0f, 0.0f};
+  });
 }
 
 STAGE void forget_contacts(const Fields& f, const Tile&, int shape) {

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovphysx.description import Hull, ShapeKind
+from ovphysx.config import MAX_SUBSTEPS
+from ovphysx.description import ShapeKind
 from ovphysx.model import poses
+from ovphysx.model.assets import body_assets, shape_assets
 from ovphysx.model.layout import Layout
-from ovphysx.model.model import BODY_STATE_FIELDS, Model, states_at
+from ovphysx.model.model import Model
+from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, states_at
 from ovphysx.model.table import Column, Table, starts
-from ovphysx.tensors.flags import BodyFlag, Event
+from ovphysx.tensors.flags import BodyFlag, Event, Feature
 from ovphysx.tensors.storage import Storage, host_rows
 
 _AXIS_NOISE = 1e-7  # what a quaternion leaves in the normal of a plane that lies along the axes
@@ -18,8 +21,8 @@ _CELLS_PER_SHAPE = 2  # how finely the broad phase's tree tells positions apart
 
 def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: int) -> dict[str, Column]:
     """Host arrays for the fields that do not start as zeros."""
-    buffers = _bodies(model, layout) | _shapes(model, layout) | _filters(model, layout) | _hulls(model.hulls)
-    buffers |= _public_surfaces(layout, buffers["surface"], buffers["body_shapes"])
+    buffers = _bodies(model, layout) | _shapes(model, layout) | _filters(model, layout)
+    buffers |= _public_surfaces(layout, buffers["surface"], buffers["sizing"], buffers["body_shapes"])
     buffers |= contact_buffers(model.contacts, layout, capacities)
 
     world = buffers["world"] = host_rows("world", model.world_count + 1)
@@ -33,7 +36,13 @@ def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: in
     buffers["status"] = np.append(model.status, 0)
 
     scene = buffers["scene"] = host_rows("scene", 1)
-    scene["meter"], scene["fixed_substeps"] = 1 / model.settings.units.meters_per_unit, substeps
+    scene["meter"], scene["bounce_threshold"] = (
+        1 / model.settings.units.meters_per_unit,
+        model.settings.bounce_threshold,
+    )
+    least, most = (substeps, substeps) if substeps else model.settings.substep_range
+    scene["least_substeps"], scene["most_substeps"] = max(least, 1), min(most or MAX_SUBSTEPS, MAX_SUBSTEPS)
+    scene["features"], scene["mesh_bounds_stride"] = _features(buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
     scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
     return buffers
@@ -54,7 +63,9 @@ def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
     return replace(
         model,
         bodies=model.bodies.having(**bodies),
-        shapes=model.shapes.having(surface=storage.download("surface")[layout.shape_rows[:-1]]),
+        shapes=model.shapes.having(
+            **{name: storage.download(name)[layout.shape_rows[:-1]] for name in SHAPE_STATE_FIELDS}
+        ),
         contacts=contacts_of(storage, layout),
         status=storage.download("status")[:-1],
     )
@@ -93,6 +104,19 @@ def contact_buffers(contacts: Table, layout: Layout, capacities: Column) -> dict
     return {"contact": stored, "first_contact": first}
 
 
+def _features(buffers: dict[str, Column]) -> int:
+    softness, flags = buffers["softness"], buffers["body_flags"]
+    may_sleep = (buffers["rest"]["threshold"] > 0) & (flags & BodyFlag.KINEMATIC == 0)
+    in_use = {
+        Feature.COMPLIANCE: softness["stiffness"].any(),
+        Feature.RESISTANCE: softness["rolling_friction"].any() or softness["torsional_friction"].any(),
+        Feature.FORCES: len(buffers["authored_force"]),
+        Feature.ANIMATION: len(buffers["keyframe"]),
+        Feature.SLEEP: may_sleep.any() or (flags & BodyFlag.STARTS_ASLEEP).any(),
+    }
+    return sum(feature for feature, used in in_use.items() if used)
+
+
 def _bodies(model: Model, layout: Layout) -> dict[str, Column]:
     bodies = model.bodies.take(layout.body_order)
     buffers = {name: bodies[name] for name in BODY_STATE_FIELDS}
@@ -102,7 +126,7 @@ def _bodies(model: Model, layout: Layout) -> dict[str, Column]:
     spans = buffers["body_shapes"] = host_rows("body_shapes", len(bodies))
     attached = np.flatnonzero(layout.shape_bodies >= 0)[::-1]
     spans["first"][layout.shape_bodies[attached]], spans["count"] = attached, layout.shape_counts
-    return buffers
+    return buffers | body_assets(bodies)
 
 
 def _shapes(model: Model, layout: Layout) -> dict[str, Column]:
@@ -110,15 +134,18 @@ def _shapes(model: Model, layout: Layout) -> dict[str, Column]:
     shape = host_rows("shape", len(shapes))
     shape["position"], shape["rotation"] = shapes["pose"][:, :3], shapes["pose"][:, 3:]
     shape["body"], shape["world"] = layout.shape_bodies, layout.shape_worlds
-    for name in ("half_extents", "radius", "kind", "hull", "stage_order"):
+    for name in ("kind", "stage_order"):
         shape[name] = shapes[name]
     planes = shapes["kind"] == ShapeKind.PLANE
     normals = poses.rotate(shapes["pose"][planes, 3:], np.array([0.0, 0.0, 1.0]))
     shape["half_extents"][planes] = np.where(np.abs(normals) < _AXIS_NOISE, 0, normals)
-    return {"shape": shape, "surface": shapes["surface"]}
+    shape["asset"], assets = shape_assets(shapes)
+    speeds = np.append(model.bodies["max_depenetration_speed"], np.inf)[shapes["body"]]
+    shapes["surface"]["max_depenetration_speed"] = np.minimum(speeds, np.finfo(np.float32).max)
+    return assets | {"shape": shape} | {name: shapes[name] for name in (*SHAPE_STATE_FIELDS, "softness")}
 
 
-def _public_surfaces(layout: Layout, surface: Column, spans: Column) -> dict[str, Column]:
+def _public_surfaces(layout: Layout, surface: Column, sizing: Column, spans: Column) -> dict[str, Column]:
     attached = np.flatnonzero(layout.shape_bodies >= 0)
     body = layout.shape_bodies[attached]
     places, size = (body, attached - spans["first"][body]), (len(spans), layout.shape_counts.max(initial=0))
@@ -128,7 +155,9 @@ def _public_surfaces(layout: Layout, surface: Column, spans: Column) -> dict[str
     material = np.zeros(size, host_rows("material", 0).dtype)
     for name in material.dtype.names or ():
         material[name][places] = surface[name][attached]
-    return buffers | {"material": material}
+    scale = np.zeros(size, host_rows("shape_scale", 0).dtype)
+    scale["position"][places] = sizing["factor"][attached]
+    return buffers | {"material": material, "shape_scale": scale}
 
 
 def _filters(model: Model, layout: Layout) -> dict[str, Column]:
@@ -144,24 +173,4 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
         "filter": filters,
         "excluded": pairs[np.argsort(pairs[:, 0]), 1],
         "groups_collide": np.packbits(padded, axis=1, bitorder="little").view(np.int32).ravel(),
-    }
-
-
-def _hulls(hulls: tuple[Hull, ...]) -> dict[str, Column]:
-    faces = [face for hull in hulls for face in hull.faces]
-    spans, face = host_rows("hull", len(hulls)), host_rows("hull_face", len(faces))
-    spans["vertex_count"], spans["face_count"] = [len(h.vertices) for h in hulls], [len(h.faces) for h in hulls]
-    spans["first_vertex"], spans["first_face"] = starts(spans["vertex_count"])[:-1], starts(spans["face_count"])[:-1]
-    face["normal"], face["corner_count"] = (
-        np.concatenate([np.zeros((0, 3)), *(h.normals for h in hulls)]),
-        [*map(len, faces)],
-    )
-    face["first_corner"] = starts(face["corner_count"])[:-1]
-    vertex = host_rows("hull_vertex", int(spans["vertex_count"].sum()))
-    vertex["position"] = np.concatenate([np.zeros((0, 3)), *(hull.vertices for hull in hulls)])
-    return {
-        "hull": spans,
-        "hull_face": face,
-        "hull_vertex": vertex,
-        "hull_corner": np.concatenate([np.zeros(0, int), *faces]),
     }

@@ -6,7 +6,8 @@ import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.model import paths, poses
-from ovphysx.model.model import SHARED, Model
+from ovphysx.model.model import Model
+from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, Table, renumbering, starts
 from ovphysx.model.worlds import moved_bodies, moved_poses, moved_states, regrouped, root_poses
 from ovphysx.tensors.errors import PhysXValueError

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from ovphysx.description import ShapeKind
 from ovphysx.kernels.tiling import Worlds
-from ovphysx.model.model import SHARED, Model
+from ovphysx.model.model import Model
+from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, renumbering, starts
+from ovphysx.tensors.fields import MESH_PARTS
 
 _LEAST_TREE_SHAPES = 96  # fewer are tested faster one after another
-_TREE_FANOUT = 16
+TREE_FANOUT = 16
 
 
 class Layout:
@@ -34,6 +37,8 @@ class Layout:
         self.first_body = starts(np.bincount(self.worlds, minlength=count))
         self.first_shape = starts(np.bincount(world, minlength=count + 1))
         self.dynamic_shapes: Column = np.bincount(world[~immovable], minlength=count)
+        parts = np.where(shapes["kind"] == ShapeKind.MESH, MESH_PARTS, 1)
+        self._fixed_parts = np.bincount(world[immovable], parts[immovable], count + 1).astype(np.int64)
         leaves = np.diff(self.first_shape)
         self.has_tree: Column = leaves >= _LEAST_TREE_SHAPES
         self.first_tree_node = len(shapes) + starts(_tree_nodes(leaves) * self.has_tree)
@@ -45,13 +50,13 @@ class Layout:
 
     def most_pairs(self) -> Column:
         """For each world, if all of its shapes touched."""
-        leaves, dynamic = np.diff(self.first_shape), self.dynamic_shapes
-        return np.asarray(dynamic * (dynamic - 1) // 2 + dynamic * (leaves[:-1] - dynamic + leaves[-1]))
+        dynamic, fixed = self.dynamic_shapes, self._fixed_parts
+        return np.asarray(dynamic * (dynamic - 1) // 2 + dynamic * (fixed[:-1] + fixed[-1]))
 
 
 def _tree_nodes(leaves: Column) -> Column:
     total = level = leaves
-    while level.max() > _TREE_FANOUT:
-        level = -(-level // _TREE_FANOUT)
+    while level.max() > TREE_FANOUT:
+        level = -(-level // TREE_FANOUT)
         total = total + level
     return total

@@ -6,7 +6,8 @@ import numpy as np
 
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
-from ovphysx.model.model import Model, Settings, Units, body_table, frame_table, shape_table
+from ovphysx.model.model import Model, Settings, Units
+from ovphysx.model.rows import body_table, frame_table, shape_table
 from ovphysx.model.table import Column, Table, renumbering
 from ovphysx.model.worlds import flags_by_world, regrouped
 from ovphysx.tensors.errors import PhysXValueError
@@ -19,17 +20,23 @@ def conflicts(model: Model, description: SceneDescription) -> list[str]:
         lines.append(f"/: has {new.units}, but its numbers are used as they are beside {old.units}")
     if new.gravity_is_authored and old.gravity_is_authored and not np.allclose(new.gravity, old.gravity):
         lines.append(f"/: has gravity {new.gravity.tolist()}, but {old.gravity.tolist()} stays in force")
+    if new.gravity_is_authored and old.gravity_is_authored:
+        for name in ("substep_range", "bounce_threshold"):
+            if not np.allclose(getattr(new, name), getattr(old, name)):
+                lines.append(
+                    f"/: has the {name.replace('_', ' ')} {getattr(new, name)}, but {getattr(old, name)} stays in force"
+                )
     return lines
 
 
 def with_source(model: Model, description: SceneDescription, prefix: str, handle: int) -> Model:
-    model = replace(model, stages=model.stages | {handle: _settings_of(description)})
+    model = replace(model.awakened(), stages=model.stages | {handle: _settings_of(description)})
 
     def prefixed(table: Table) -> Table:
         return table.having(path=paths.moved(table["path"], "/", [prefix])) if prefix else table
 
-    bodies, frames = prefixed(body_table(description.bodies, handle)), prefixed(frame_table(description, handle))
-    shapes = prefixed(shape_table(description.colliders, handle, 1 / model.settings.units.meters_per_unit))
+    bodies, frames = prefixed(body_table(description, handle)), prefixed(frame_table(description, handle))
+    shapes = prefixed(shape_table(description, handle, 1 / model.settings.units.meters_per_unit))
     if taken := {*bodies["path"], *shapes["path"]}.intersection([*model.bodies["path"], *model.shapes["path"]]):
         raise PhysXValueError(f"{min(taken)} is already loaded: give add_usd another path_prefix")
 
@@ -38,7 +45,6 @@ def with_source(model: Model, description: SceneDescription, prefix: str, handle
 
     shapes = shapes.having(
         body=shifted("body", 0, len(model.bodies)),
-        hull=shifted("hull", 0, len(model.hulls)),
         group=shifted("group", 1, len(model.groups_collide) - 1),
         stage_order=shapes["stage_order"] + model.shapes["stage_order"].max(initial=-1) + 1,
     )
@@ -50,7 +56,6 @@ def with_source(model: Model, description: SceneDescription, prefix: str, handle
         shapes=model.shapes + shapes,
         frames=model.frames + frames,
         exclusions=np.concatenate([model.exclusions, description.filtered_pairs + len(model.shapes)]),
-        hulls=model.hulls + description.hulls,
         groups_collide=_joined_groups(model.groups_collide, description.groups_collide),
     )
     return regrouped(joined, model.roots, model.origins)
@@ -60,23 +65,20 @@ def without_source(model: Model, handle: int) -> Model:
     """Clones of the source go with it, and so do the last worlds if that leaves them empty."""
     if model.stages.keys() == {handle}:
         return Model()
-    model = model.keeping(model.bodies["handle"] != handle, model.shapes["handle"] != handle)
+    model = model.keeping(model.bodies["handle"] != handle, model.shapes["handle"] != handle).awakened()
     model = replace(model, status=flags_by_world(model, model.bodies["world"]))
     names = list(model.roots)
     numbers = {name: number for number, name in enumerate(names)}
     in_use = np.unique(paths.owners(np.concatenate([model.bodies["path"], model.shapes["path"]]), numbers))
     roots = {names[number]: model.roots[names[number]] for number in in_use if number >= 0}
-    hulls = np.setdiff1d(model.shapes["hull"], [-1])
     groups = np.union1d(model.shapes["group"], [0])
     shapes = model.shapes.having(
-        hull=renumbering(hulls, len(model.hulls))[model.shapes["hull"]],
         group=renumbering(groups, len(model.groups_collide))[model.shapes["group"]],
     )
     return replace(
         model.with_world_count(max(roots.values(), default=0) + 1),
         shapes=shapes,
         frames=model.frames.take(model.frames["handle"] != handle),
-        hulls=tuple(model.hulls[hull] for hull in hulls),
         groups_collide=model.groups_collide[np.ix_(groups, groups)],
         roots=roots,
         stages={other: settings for other, settings in model.stages.items() if other != handle},
@@ -85,7 +87,13 @@ def without_source(model: Model, handle: int) -> Model:
 
 def _settings_of(description: SceneDescription) -> Settings:
     units = Units(description.meters_per_unit, description.kilograms_per_unit, description.up_axis)
-    return Settings(units, description.gravity, description.has_physics_scene)
+    return Settings(
+        units,
+        description.gravity,
+        description.has_physics_scene,
+        description.substep_range,
+        description.bounce_threshold,
+    )
 
 
 def _joined_groups(old: Column, new: Column) -> Column:

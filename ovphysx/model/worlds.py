@@ -6,7 +6,8 @@ import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.model import paths, poses
-from ovphysx.model.model import SHARED, Model
+from ovphysx.model.model import Model
+from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, Table
 from ovphysx.tensors.errors import PhysXValueError
 

@@ -96,3 +96,14 @@ def test_rest_offsets_keep_shapes_apart():
         "box/shape", box(0.05), attributes={"physxCollision:restOffset": 0.01, "physxCollision:contactOffset": 0.02}
     )
     assert trajectory(scene.simulate(), 120)[-1, 0, 2] == pytest.approx(0.06, abs=2e-4)
+
+
+@pytest.mark.parametrize("dt", [1 / 60, 1 / 240])
+def test_a_weighted_ball_rocks_without_gaining_or_losing_much_energy(dt):
+    scene = Scene(friction=1.0)
+    tilt, weight = Rotation.from_rotvec([0, 0.3, 0]), (0.0, 0.0, -0.05)
+    inertia = {"physics:centerOfMass": weight, "physics:diagonalInertia": (0.004, 0.004, 0.004)}
+    scene.body("ball", sphere(0.1), (0, 0, 0.1), tilt.as_quat(), attributes=inertia)
+    path = trajectory(scene.simulate(), int(10 / dt), dt)[:, 0]
+    swing = Rotation.from_quat(path[-int(1 / dt) :, 3:7]).magnitude().max()
+    assert 0.2 < swing < 0.3

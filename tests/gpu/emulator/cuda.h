@@ -31,6 +31,9 @@ inline int atomicAdd(int* address, int value) {
 inline int atomicOr(int* address, int value) {
   return atomically(address, [=](int old) { return old | value; });
 }
+inline int atomicAnd(int* address, int value) {
+  return atomically(address, [=](int old) { return old & value; });
+}
 inline int atomicExch(int* address, int value) {
   return atomically(address, [=](int) { return value; });
 }

@@ -1,8 +1,9 @@
-// A convex hull against anything: find the normal, then clip the two faces that meet, as seen along it.
+// Any two convex shapes: find the normal, then clip the two faces that meet, as seen along it.
 #pragma once
 #include "collide/epa.cuh"
 
 using ScalarTouch = TouchT<float, int>;
+using ScalarPair = ShapePairT<float, int>;
 
 // Corners in the contact frame, whose z is the normal.
 struct Outline {
@@ -27,9 +28,25 @@ DEVICE void clip_to_left(const Outline& outline, Float3 start, Float3 end, float
   }
 }
 
+// The stretch that two lines share, if they lie side by side.
+DEVICE void overlap_lines(const Polygon& a, const Polygon& b, const BasisT<float>& frame, Outline& overlap) {
+  const Float3 start = frame.to_local(a.corners[0]), along = frame.to_local(a.corners[1]) - start;
+  const Float3 other = frame.to_local(b.corners[0]), other_along = frame.to_local(b.corners[1]) - other;
+  const float squared = length_squared(along), other_squared = length_squared(other_along);
+  if (length_squared(cross(along, other_along)) > SIDE_BY_SIDE_SINE_SQUARED * squared * other_squared) return;
+  for (int end = 0; end < 2; ++end) {
+    const Float3 point =
+        start + clamp(dot(other + float(end) * other_along - start, along) / squared, 0.0f, 1.0f) * along;
+    const Float3 apart =
+        point - (other + clamp(dot(point - other, other_along) / other_squared, 0.0f, 1.0f) * other_along);
+    overlap.add(point, apart.z + (square(apart.x) + square(apart.y)) / root(min_of(squared, other_squared)));
+  }
+}
+
 // The overlap of two faces, with each corner on a's and its gap to b's.
 DEVICE Outline& overlap_of(const Polygon& a, const Polygon& b, const BasisT<float>& frame, float slack,
                            Outline (&work)[2]) {
+  if (a.count == 2 && b.count == 2) overlap_lines(a, b, frame, work[0]);
   const bool on_a = -dot(a.normal, frame.z) > dot(b.normal, frame.z);
   const Polygon &reference = on_a ? a : b, &incident = on_a ? b : a;
   const Float3 normal = frame.to_local(reference.normal), anchor = frame.to_local(reference.corners[0]);
@@ -51,7 +68,7 @@ DEVICE Outline& overlap_of(const Polygon& a, const Polygon& b, const BasisT<floa
 }
 
 DEVICE ScalarTouch touch_of_outline(Outline& outline, const BasisT<float>& frame, float distance,
-                                    const ShapePairT<float, int>& pair) {
+                                    const ScalarPair& pair) {
   const float radii = pair.a.radius + pair.b.radius;
   for (int i = 0; i < outline.count; ++i) {
     const float gap = max_of(outline.corners[i].gap, distance) - radii;
@@ -67,19 +84,47 @@ DEVICE ScalarTouch touch_of_outline(Outline& outline, const BasisT<float>& frame
   return touch;
 }
 
-SLOW_PATH ScalarTouch collide_convex(const Fields& f, const ShapePairT<float, int>& pair) {
-  const Convex a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
+// Where the faces that meet along a normal overlap. Corners and rims can meet where no faces do, so a `witness`, which
+// is a nearest point on a, stands in if the overlap has nothing as deep.
+SLOW_PATH ScalarTouch touch_along(const Convex& a, const Convex& b, Separation along, const Float3* witness,
+                                  const ScalarPair& pair) {
   Polygon face_a, face_b;
   Outline work[2];
+  const BasisT<float> frame = basis_around(along.normal);
+  a.support_face(-along.normal, face_a);
   if (b.kind == ShapeKind::PLANE) {
-    const BasisT<float> frame = basis_around(b.half);
-    a.support_face(-frame.z, face_a);
     for (int i = 0; i < face_a.count; ++i) {
       work[0].add(frame.to_local(face_a.corners[i]), dot(face_a.corners[i] - b.position, frame.z));
     }
-    return touch_of_outline(work[0], frame, work[0].corners[0].gap, pair);
+    return touch_of_outline(work[0], frame, along.distance, pair);
   }
+  b.support_face(along.normal, face_b);
+  Outline& overlap = overlap_of(face_a, face_b, frame, CLIP_SLACK * pair.size, work);
+  float deepest = INFINITE;
+  for (int i = 0; i < overlap.count; ++i) deepest = min_of(deepest, overlap.corners[i].gap);
+  if (witness && deepest > along.distance + 2.0f * FACE_PREFERENCE * pair.size) {
+    overlap.count = min_of(overlap.count, Outline::MAX_CORNERS - 1);
+    overlap.add(frame.to_local(*witness), along.distance);
+  }
+  return touch_of_outline(overlap, frame, along.distance, pair);
+}
 
+// A face's own normal is exact, and steady from step to step. Takes one that is nearly as good as the best.
+SLOW_PATH Separation prefer_face(const Convex& a, const Convex& b, Separation best, float preference) {
+  Polygon face;
+  for (int side = 0; side < 2; ++side) {
+    side ? a.support_face(-best.normal, face) : b.support_face(best.normal, face);
+    if (face.count < 3) continue;
+    const Separation along_face = separation_along(a, b, side ? -face.normal : face.normal);
+    if (along_face.distance >= best.distance - preference) return along_face;
+  }
+  return best;
+}
+
+// The cores are placed relative to the position of the pair's shape a.
+SLOW_PATH ScalarTouch collide_cores(const Convex& a, const Convex& b, const ScalarPair& pair) {
+  if (b.kind == ShapeKind::PLANE)
+    return touch_along(a, b, {b.half, dot(a.support(-b.half) - b.position, b.half)}, nullptr, pair);
   const float precision = CONVEX_PRECISION * pair.size, radii = pair.a.radius + pair.b.radius;
   Simplex simplex;
   const Approach approach = closest_approach(a, b, precision, simplex);
@@ -87,34 +132,17 @@ SLOW_PATH ScalarTouch collide_convex(const Fields& f, const ShapePairT<float, in
   if (best.distance <= precision) best = shallowest_overlap(a, b, simplex, precision);
   if (!(best.distance - radii < pair.margin))
     return touch_at_point<int>(best.normal, pair.a.position, best.distance - radii);
-
-  // A face's own normal is exact, and steady from step to step. Take one that is nearly as good as the best.
-  a.support_face(-best.normal, face_a);
-  b.support_face(best.normal, face_b);
-  const float preference = (radii > 0.0f ? CONVEX_PRECISION : FACE_PREFERENCE) * pair.size;
-  for (int side = 0; side < 2; ++side) {
-    if ((side ? face_a : face_b).count < 3) continue;
-    const Separation along_face = separation_along(a, b, side ? -face_a.normal : face_b.normal);
-    if (along_face.distance < best.distance - preference) continue;
-    best = along_face;
-    side ? b.support_face(best.normal, face_b) : a.support_face(-best.normal, face_a);
-    break;
-  }
-
-  const BasisT<float> frame = basis_around(best.normal);
-  Outline& overlap = overlap_of(face_a, face_b, frame, CLIP_SLACK * pair.size, work);
-  float deepest = INFINITE;
-  for (int i = 0; i < overlap.count; ++i) deepest = min_of(deepest, overlap.corners[i].gap);
-  // Corners and rims can meet where no faces overlap.
-  if (deepest > best.distance + 2.0f * FACE_PREFERENCE * pair.size) {
-    overlap.count = min_of(overlap.count, Outline::MAX_CORNERS - 1);
-    overlap.add(frame.to_local(approach.on_a), best.distance);
-  }
-  return touch_of_outline(overlap, frame, best.distance, pair);
+  best = prefer_face(a, b, best, (radii > 0.0f ? CONVEX_PRECISION : FACE_PREFERENCE) * pair.size);
+  return touch_along(a, b, best, &approach.on_a, pair);
 }
 
-DEVICE Touch collide_hull(const Fields& f, const ShapePair& pair, Mask wanted) {
+DEVICE ScalarTouch collide_one_pair(const Fields& f, const ScalarPair& pair) {
+  return collide_cores(Convex(f, pair.shape_a, pair.a, pair.a.position),
+                       Convex(f, pair.shape_b, pair.b, pair.a.position), pair);
+}
+
+DEVICE Touch collide_convex(const Fields& f, const ShapePair& pair, Mask wanted) {
   Touch touch = touch_at_point<Int>(zero3(), zero3(), Real(INFINITE));
-  for_each_lane(wanted, lane_numbers(), [&](int i) { set_lane(touch, i, collide_convex(f, lane(pair, i))); });
+  for_each_lane(wanted, lane_numbers(), [&](int i) { set_lane(touch, i, collide_one_pair(f, lane(pair, i))); });
   return touch;
 }

@@ -1,0 +1,76 @@
+// A convex shape against one triangle of a mesh, from either side.
+#pragma once
+#include "collide/convex_pair.cuh"
+#include "stages/search.cuh"
+
+// Visits the triangles of the pair's shape b that come within `margin` of shape a while it moves by `travel`.
+template <class Visit>
+DEVICE void search_mesh(const Fields& f, const ScalarPair& pair, Float3 travel, float margin, Visit visit) {
+  const Mesh& mesh = f.mesh[f.shape[pair.shape_b].asset];
+  const QuatT<float> to_mesh = inverse(pair.b.rotation);
+  const Float3 way = 0.5f * rotate(to_mesh, travel), middle = rotate(to_mesh, pair.a.position - pair.b.position) + way;
+  const Float3 extent = basis_of(to_mesh * pair.a.rotation).extent_of(pair.a.half_extents) +
+                        splat(pair.a.radius + margin) + magnitudes(way);
+  const Float3 shrink = reciprocals(f.sizing[pair.shape_b].stretch);
+  search_tree({f.mesh_bounds, uint64(f.scene->mesh_bounds_stride)}, mesh.first_node, mesh.triangle_count,
+              {shrink * (middle - extent), shrink * (middle + extent), splat(0.0f)},
+              [&](int leaf) { visit(mesh.first_triangle + leaf); });
+}
+
+// The mesh's vertices, relative to the position of shape a.
+struct MeshVertices {
+  const Vertex* vertices;
+  Float3 position;
+  BasisT<float> axes;
+
+  DEVICE MeshVertices(const Fields& f, const ScalarPair& pair)
+      : vertices(f.mesh_vertex + f.mesh[f.shape[pair.shape_b].asset].first_vertex),
+        position(pair.b.position - pair.a.position),
+        axes(basis_of(pair.b.rotation)) {
+    const Float3 stretch = f.sizing[pair.shape_b].stretch;
+    axes = {stretch.x * axes.x, stretch.y * axes.y, stretch.z * axes.z};
+  }
+  DEVICE Float3 operator[](int index) const { return position + axes.to_world(vertices[index].position); }
+};
+
+// Whether the mesh could really push this way. At an edge it cannot if the next triangle rises through the plane of
+// contact: that is the bump which a shape would otherwise feel at every inner edge.
+DEVICE bool is_exposed(const MeshVertices& vertices, const Triangle& triangle, const Convex& core, Float3 normal) {
+  const Float3 corners[3] = {core.axes.x, core.axes.y, core.axes.z}, top = core.support(normal);
+  for (int i = 0; i < 3; ++i) {
+    const Float3 start = corners[i], end = corners[(i + 1) % 3];
+    if (triangle.wings[i] < 0 ||
+        max_of(dot(start - top, normal), dot(end - top, normal)) < -WING_SLOPE * length(end - start))
+      continue;
+    const Float3 wing = vertices[triangle.wings[i]] - top;
+    if (dot(wing, normal) > WING_SLOPE * length(wing)) return false;
+  }
+  return true;
+}
+
+// The distance and normal are the triangle's true ones even where it offers no points.
+SLOW_PATH ScalarTouch collide_triangle(const Fields& f, const ScalarPair& pair, int index) {
+  const MeshVertices vertices(f, pair);
+  const Triangle& triangle = f.triangle[index];
+  const Convex a(f, pair.shape_a, pair.a, pair.a.position);
+  const Convex b(f, vertices[triangle.corners[0]], vertices[triangle.corners[1]], vertices[triangle.corners[2]]);
+  Float3 normal = b.triangle_normal();
+  normal = dot(normal, b.axes.x) > 0.0f ? -normal : normal;
+  const Separation face{normal, dot(a.support(-normal) - b.axes.x, normal)};
+  if (!(face.distance - pair.a.radius < pair.margin))
+    return touch_at_point<int>(normal, pair.a.position, face.distance - pair.a.radius);
+
+  ScalarTouch touch = collide_cores(a, b, pair);
+  if (length_squared(touch.normal - normal) < square(WING_SLOPE) || is_exposed(vertices, triangle, b, touch.normal))
+    return touch;
+  // What lies over the face still counts, unless the shape is far below it: then it is beside the mesh, not on it.
+  const float floor = min_of(touch.distance, 0.0f) - INNER_EDGE_DEPTH * pair.size;
+  ScalarTouch over_face = touch_along(a, b, face, nullptr, pair);
+  bool has_points = false;
+  for (int i = 0; i < 4; ++i) {
+    if (over_face.gaps[i] < floor) over_face.gaps[i] = INFINITE;
+    has_points |= over_face.gaps[i] < INFINITE;
+    touch.gaps[i] = INFINITE;
+  }
+  return has_points ? over_face : touch;
+}

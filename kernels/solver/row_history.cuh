@@ -1,0 +1,41 @@
+// What a row takes over from its contact of the last step.
+#pragma once
+#include "solver/row.cuh"
+
+// Each point of the last step hands its force to the nearest point of this one, which needs no names for features.
+template <int N> DEVICE void inherit(Row& row, const ContactLanes& last, Mask known, const Vec3 (&points)[N],
+                                     const Mask (&used)[N], Real h) {
+  Real impulses[N] = {};
+  UNROLL for (int old = 0; old < POINTS; ++old) {
+    Real nearest = INFINITE;
+    Int heir = 0;
+    UNROLL for (int i = 0; N > 1 && i < N; ++i) {
+      const Real distance = length_squared(points[i] - last.points[old]);
+      const Mask nearer = used[i] && distance < nearest;
+      nearest = select(nearer, distance, nearest), heir = select(nearer, Int(i), heir);
+    }
+    UNROLL for (int i = 0; i < N; ++i) impulses[i] +=
+        select(known && used[i] && heir == i, h * last.normal_forces[old], Real(0.0f));
+  }
+  UNROLL for (int i = 0; i < N; ++i) row.impulse[i].set(impulses[i]);
+
+  const Basis frame = row.frame.get();
+  const Mask twists = known && row.count.get() > 1;
+  const Vec3 friction = select(known, h * frame.to_local(last.friction), zero3());
+  const Vec3 slip = select(known, frame.to_local(last.slip), zero3());
+  const Real twist = select(twists, h * last.twist, Real(0.0f));
+  row.friction.set({friction.x, friction.y, twist + pressure_of(row, impulses).moment_of(friction)});
+  row.slip.set({slip.x, slip.y, select(twists, last.twist_slip, Real(0.0f))});
+  // A load that appears where many substeps are already needed is believed at once, or they would be given up again.
+  row.last_load.set(select(known, last.last_load, select(row.rate.get() > 2.0f * MIN_SUBSTEP_RATE, INFINITE, 0.0f)));
+  row.last_rate.set(select(known, last.substep_rate, Real(0.0f)));
+}
+
+// A contact is a spring of angular frequency `stiffness`, which may be as high as the rate of substeps. It follows that
+// rate slowly: a spring that is stiffened while it is compressed throws its load off.
+DEVICE void stiffen(Row& row, const ContactLanes& last, Mask known, Real dt) {
+  const Real rate = row.rate.get(), followed = last.stiffness + (rate - last.stiffness) * (dt / (dt + STIFFENING_TIME));
+  const Real stiffness = select(known, min_of(followed, MOST_STIFFNESS * rate), rate);
+  row.stiffness.set(stiffness);
+  row.bias.set(CONTACT_LEAK * stiffness * stiffness / rate);
+}

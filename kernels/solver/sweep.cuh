@@ -1,0 +1,176 @@
+// Swept CCD. The contacts of a step lie along the way that each body was expected to go, and the solver deals with the
+// first hit there. A fast body then leaves that way, so each substep's travel is checked against the scene. It bounces
+// off what is immovable and goes on with the rest of the substep. At another dynamic body it only stops, with its
+// velocity intact, and the next step's solver shares the impact between them.
+#pragma once
+#include "collide/triangle.cuh"
+#include "solver/integrate.cuh"
+#include "solver/materials.cuh"
+
+DEVICE bool has_sweeps(const Fields& f, const Tile& tile) { return counts_of(f, tile).sweeps; }
+DEVICE bool has_no_sweeps(const Fields& f, const Tile& tile) { return !has_sweeps(f, tile); }
+
+template <class R, class I> struct FlightT {
+  I node;
+  R h;
+  Vec3T<R> shift, travel;  // so far in the step, and still to go in the substep
+  Vec3T<R> linear, angular;
+};
+using Flight = FlightT<float, int>;
+
+struct Hit {
+  float share = INFINITE;  // of the travel
+  int shape_a, shape_b;
+  Float3 normal, point, travel_b;
+};
+
+// Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
+// wall from the edge of the next tile.
+template <class Collide>
+DEVICE void find_hit(ScalarPair pair, Float3 travel, Float3 travel_b, Hit& first, Collide collide) {
+  const Float3 start = pair.a.position, relative = travel - travel_b;
+  const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
+  pair.margin = rest + depth;
+  float share = 0.0f;
+  for (int iteration = 1; share <= first.share; ++iteration) {
+    pair.a.position = start + share * relative;
+    const ScalarTouch touch = collide(pair);
+    const float closing = -dot(relative, touch.normal), gap = touch.distance - rest;
+    if (!(closing > CONVEX_PRECISION * pair.size && gap - (1.0f - share) * closing < -depth)) return;
+    if (gap > -0.25f * depth && iteration < MAX_SWEEP_ITERATIONS) {
+      share += (gap + 0.5f * depth) / closing;
+      continue;
+    }
+    // Shapes are met in no fixed order, so ties go by the order of the stage.
+    if (share == first.share && pair.shape_a == first.shape_a && pair.shape_b >= first.shape_b) return;
+    Float3 sum = splat(0.0f);
+    float count = 0.0f;
+    for (int i = 0; i < 4; ++i) {
+      if (touch.gaps[i] < touch.distance + depth) sum += touch.points[i], count += 1.0f;
+    }
+    const Float3 point = count > 0.0f ? (1.0f / count) * sum : pair.a.position;
+    first = {share, pair.shape_a, pair.shape_b, touch.normal, point + share * travel_b, travel_b};
+    return;
+  }
+}
+
+DEVICE void follow_node(Placed& shape, Float3 center, Float3 shift, QuatT<float> turn) {
+  shape.position += shift + displacement(turn, shape.position - center);
+  shape.rotation = turn * shape.rotation;
+}
+
+DEVICE Float3 origin_for(const Fields& f, const Tile& tile, int a, int b) {
+  return b >= tile.first_shared_shape ? f.world[f.shape[a].world].origin : splat(0.0f);
+}
+
+DEVICE bool is_dynamic(const Fields& f, int shape) {
+  return f.shape[shape].body >= 0 && !has(f.body_flags[f.shape[shape].body], BodyFlag::KINEMATIC);
+}
+
+// `done` is the share of the substep that is over.
+DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight, int a, float done, Hit& first) {
+  ScalarPair pair{f.placed[tile.placed_of(a)], {}, a, 0, 0.0f, 0.0f};
+  follow_node(pair.a, f.node_frame[flight.node].center, flight.shift, f.node_path[flight.node].turn);
+  const Float3 middle = pair.a.position + 0.5f * flight.travel;
+  const Float3 extent = basis_of(pair.a.rotation).extent_of(pair.a.half_extents) +
+                        splat(pair.a.radius + pair.a.rest_offset) + magnitudes(0.5f * flight.travel);
+  search_neighbours(
+      f, tile, a, f.world[f.shape[a].world].first_shape, {middle - extent, middle + extent, splat(0.0f)}, [&](int b) {
+        pair.shape_b = b, pair.b = f.placed[tile.placed_of(b)],
+        pair.size = min_of(f.surface[a].size, f.surface[b].size);
+        Float3 travel_b;
+        if (is_dynamic(f, b)) {
+          const int node = tile.node_of(f.shape[b].body);
+          const NodePath& path = f.node_path[node];
+          follow_node(pair.b, f.node_frame[node].center, path.start + done * path.travel, path.turn);
+          travel_b = (1.0f - done) * path.travel;
+        } else {
+          const Carrier& carrier = f.carrier[tile.placed_of(b)];
+          const float time = (float(tile.substep) + done) * flight.h;
+          follow_node(pair.b, carrier.pivot, time * carrier.linear, from_rotation_vector(time * carrier.angular));
+          pair.b.position -= origin_for(f, tile, a, b);
+          travel_b = ((1.0f - done) * flight.h) * carrier.linear;
+        }
+        if (f.shape[b].kind != ShapeKind::MESH) {
+          return find_hit(pair, flight.travel, travel_b, first,
+                          [&](const ScalarPair& now) { return collide_one_pair(f, now); });
+        }
+        search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset, [&](int triangle) {
+          find_hit(pair, flight.travel, travel_b, first,
+                   [&](const ScalarPair& now) { return collide_triangle(f, now, triangle); });
+        });
+      });
+}
+
+// An impulse at one point: restitution along the normal, then as much friction as stops the sliding or the cone allows.
+DEVICE void rebound(const Fields& f, const Tile& tile, Flight& flight, const Hit& hit) {
+  const Response& response = f.node_response[flight.node];
+  const Carrier& carrier = f.carrier[tile.placed_of(hit.shape_b)];
+  const Surface &a = f.surface[hit.shape_a], &b = f.surface[hit.shape_b];
+  const Float3 arm = hit.point - (f.node_frame[flight.node].center + flight.shift);
+  const Float3 pivot = carrier.pivot - origin_for(f, tile, hit.shape_a, hit.shape_b);
+  const auto velocity = [&] {
+    return flight.linear + cross(flight.angular, arm) - carrier.linear - cross(carrier.angular, hit.point - pivot);
+  };
+  const auto mass_along = [&](Float3 e) {
+    return 1.0f /
+           max_of(dot(e, response.inverse_mass * e) + dot(cross(arm, e), response.inverse_inertia * cross(arm, e)),
+                  LEAST_MOBILITY);
+  };
+  const auto push = [&](Float3 impulse) {
+    flight.linear += response.inverse_mass * impulse, flight.angular += response.inverse_inertia * cross(arm, impulse);
+  };
+  const float speed = -dot(velocity(), hit.normal);
+  if (speed <= 0.0f) return;
+  const float restitution = speed > f.scene->bounce_threshold ? restitution_of(a, b) : 0.0f;
+  const float impulse = (1.0f + restitution) * speed * mass_along(hit.normal);
+  push(impulse * hit.normal);
+  const Float3 sliding = velocity() - dot(velocity(), hit.normal) * hit.normal, along = normalized(sliding);
+  push(-min_of(length(sliding) * mass_along(along), friction_of(a, b, true) * impulse) * along);
+}
+
+SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
+  const Span shapes = f.body_shapes[tile.body_of(flight.node)];
+  float done = 0.0f, size = INFINITE;
+  for (int i = 0; i < shapes.count; ++i) size = min_of(size, f.surface[shapes.first + i].size);
+  const bool fast = length(flight.shift) + length(flight.travel) > SWEEP_FROM * size;
+  for (int hits = 0; hits < MAX_SWEEP_HITS; ++hits) {
+    Hit hit;
+    for (int i = 0; fast && i < shapes.count; ++i) sweep_shape(f, tile, flight, shapes.first + i, done, hit);
+    flight.shift += min_of(hit.share, 1.0f) * flight.travel;
+    if (hit.share >= 1.0f) break;
+    done += hit.share * (1.0f - done);
+    if (!is_dynamic(f, hit.shape_b)) rebound(f, tile, flight, hit);
+    // What still leads inwards, because the hit became spin or is left for later, is not travelled.
+    flight.travel = ((1.0f - done) * flight.h) * flight.linear;
+    flight.travel -= min_of(dot(flight.travel - (1.0f - hit.share) * hit.travel_b, hit.normal), 0.0f) * hit.normal;
+  }
+  return flight;
+}
+
+// Sweeps read each other's paths from here, while they change their own.
+STAGE void note_paths(const Fields& f, const Tile& tile, Batch nodes) {
+  const Motion& motion = motion_at(f, nodes);
+  const Vec3 travel = select(motion.substeps.get() > tile.substep, gather(f.node_travel, nodes.index).linear, zero3());
+  scatter(f.node_path, nodes.index, nodes.active,
+          NodePathLanes{motion.shift.get() - travel, travel, motion.turn.get()});
+}
+
+STAGE void sweep_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+  Motion& motion = motion_at(f, nodes);
+  const Mask swept = motion.substeps.get() > tile.substep &&
+                     has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
+  if (!any(swept)) return;
+  const NodePathLanes path = gather(f.node_path, nodes.index);
+  const TwistLanes before = gather(f.node_velocity, nodes.index);
+  FlightT<Real, Int> flight{nodes.index, motion.h.get(), path.start, path.travel, before.linear, before.angular};
+  for_each_lane(swept, lane_numbers(), [&](int i) { set_lane(flight, i, sweep_body(f, tile, lane(flight, i))); });
+
+  const TwistLanes after{flight.linear, flight.angular};
+  const Mask hit = swept && length_squared(flight.shift - (path.start + path.travel)) > 0.0f;
+  motion.shift.set(hit, flight.shift);
+  scatter(f.node_travel, nodes.index, hit,
+          TwistLanes{flight.shift - path.start, gather(f.node_travel, nodes.index).angular});
+  scatter(f.node_velocity, nodes.index, hit, after);
+  scatter(f.node_unconstrained, nodes.index, hit, gather(f.node_unconstrained, nodes.index) + (after - before));
+}

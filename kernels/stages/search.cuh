@@ -1,0 +1,102 @@
+// Finding what overlaps a box: among a world's shapes, the shared shapes, or a mesh's triangles.
+#pragma once
+#include "stages/tree.cuh"
+
+struct BoundsQuery {
+  Float3 low, high;
+  Float3 shift;  // from the frame of the searched bounds to that of the query
+};
+
+// Six planes of bounds: the low x, y and z, then the high.
+struct BoundsArray {
+  const float* planes;
+  uint64 stride;
+
+  // A bit for each of up to 16 neighbouring bounds that overlaps.
+  DEVICE unsigned hits(const BoundsQuery& query, int first, int count) const {
+    unsigned found = 0;
+    for (int i = 0; i < count; i += LANES) {
+      const auto overlaps = [&](int axis, float low, float high, float shift) {
+        const float* at = planes + axis * stride + first + i;
+        return load_lanes(at) - shift <= high && load_lanes(at + 3 * stride) - shift >= low;
+      };
+      found |= bits(overlaps(0, query.low.x, query.high.x, query.shift.x) &&
+                    overlaps(1, query.low.y, query.high.y, query.shift.y) &&
+                    overlaps(2, query.low.z, query.high.z, query.shift.z))
+               << i;
+    }
+    return found & ((1u << count) - 1);
+  }
+};
+
+// Visits the leaves that overlap, in their order.
+template <class Visit>
+DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const BoundsQuery& query, Visit visit) {
+  constexpr int MAX_LEVELS = 32 / TREE_FANOUT_BITS;
+  unsigned pending[MAX_LEVELS];
+  const int top = top_level(leaves);
+  int level = top, parent = 0, level_start = first_node + nodes_below_level(leaves, top);
+  pending[top] = bounds.hits(query, level_start, nodes_on_level(leaves, top));
+  while (level <= top) {
+    if (!pending[level]) {
+      level_start += nodes_on_level(leaves, level++), parent >>= TREE_FANOUT_BITS;
+      continue;
+    }
+    const int node = parent * TREE_FANOUT + lowest_bit(pending[level]);
+    pending[level] &= pending[level] - 1;
+    if (level == 0) {
+      visit(node);
+    } else {
+      const int count = nodes_on_level(leaves, --level), child = node * TREE_FANOUT;
+      level_start -= count, parent = node;
+      pending[level] = bounds.hits(query, level_start + child, min_of(count - child, TREE_FANOUT));
+    }
+  }
+}
+
+// Visits a world's shapes from `first` on, in no fixed order.
+template <class Visit>
+DEVICE void search_world(const Fields& f, const World& world, int first, const BoundsQuery& query, Visit visit) {
+  const BoundsArray bounds{f.bounds, uint64(f.scene->bounds_stride)};
+  if (world.first_tree_node >= 0) {
+    return search_tree(bounds, world.first_tree_node, world.shape_count, query, [&](int leaf) {
+      if (const int shape = shape_of_leaf(f, world, leaf); shape >= first) visit(shape);
+    });
+  }
+  for (const int end = world.first_shape + world.shape_count; first < end; first += TREE_FANOUT) {
+    unsigned hits = bounds.hits(query, first, min_of(end - first, TREE_FANOUT));
+    for (; hits; hits &= hits - 1) visit(first + lowest_bit(hits));
+  }
+}
+
+DEVICE BoundsQuery bounds_of(const Fields& f, int shape) {
+  const auto corner = [&](int side) {
+    return Float3{bounds_plane(f, side)[shape], bounds_plane(f, side + 1)[shape], bounds_plane(f, side + 2)[shape]};
+  };
+  return {corner(0), corner(3), splat(0.0f)};
+}
+
+// Of two shapes that are kept apart, the earlier lists the later.
+DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
+  const Filter& filter = f.filter[earlier];
+  const int group = f.filter[later].group;
+  if (!(f.groups_collide[filter.group * f.scene->group_words + group / 32] >> group % 32 & 1)) return true;
+  for (int i = 0; i < filter.excluded_count; ++i) {
+    if (f.excluded[filter.first_excluded + i] == later) return true;
+  }
+  return false;
+}
+
+// Visits what shape `a` may collide with inside the query: its world's shapes from `first` on, and the shared ones.
+template <class Visit>
+DEVICE void search_neighbours(const Fields& f, const Tile& tile, int a, int first, BoundsQuery query, Visit visit) {
+  if (!(query.low.x <= query.high.x)) return;
+  const World& own = f.world[f.shape[a].world];
+  ROLLED for (int shared = 0; shared < 2; ++shared) {
+    search_world(f, shared ? f.world[f.scene->shared_world] : own, shared ? tile.first_shared_shape : first, query,
+                 [&](int b) {
+                   if (f.shape[b].body != f.shape[a].body && !is_filtered(f, min_of(a, b), max_of(a, b))) visit(b);
+                 });
+    query.shift = own.origin;
+  }
+}

@@ -1,0 +1,114 @@
+// Sleeping. An island is the bodies whose bounds overlap each other's, and it sleeps and wakes as one. It is never
+// listed: unrest and waking each spread from body to body until nothing changes, which ends the same in any order.
+#pragma once
+#include "solver/integrate.cuh"
+#include "stages/accept_state.cuh"
+#include "stages/scripted.cuh"
+#include "stages/search.cuh"
+
+namespace over {
+DEVICE Range bodies_that_may_sleep(const Fields& f, const Tile& tile) {
+  return uses(f, Feature::SLEEP) ? bodies(f, tile) : Range{0, 0};
+}
+DEVICE Range nodes_that_may_sleep(const Fields& f, const Tile& tile) {
+  return uses(f, Feature::SLEEP) ? nodes(f, tile) : Range{0, 0};
+}
+}  // namespace over
+
+namespace more {
+DEVICE bool waking(const Fields& f, const Tile& tile) {
+  return counts_of(f, tile).sleepers && counts_of(f, tile).last_waking == tile.waking;
+}
+DEVICE bool unrest(const Fields& f, const Tile& tile) {
+  return counts_of(f, tile).drowsy && counts_of(f, tile).last_unrest == tile.unrest;
+}
+}  // namespace more
+
+DEVICE bool is_zero(Float3 a) { return length_squared(a) == 0.0f; }
+
+DEVICE bool is_forced(const Fields& f, const Tile& tile, int body) {
+  if (tile.watches(Watch::FORCE) && !is_zero(f.force[body].force)) return true;
+  if (tile.watches(Watch::WRENCH) && !(is_zero(f.wrench[body].force) && is_zero(f.wrench[body].torque))) return true;
+  return uses(f, Feature::FORCES) && f.extras[body].force_count;
+}
+
+// Coming to a stop counts too, until the body reports neither a velocity nor an acceleration.
+DEVICE bool is_stirring(const Fields& f, const Tile& tile, int body) {
+  const BodyState &start = f.kinematic_start[body], &target = f.state[body];
+  return differs(start.position, target.position) || differs(start.residual, target.residual) ||
+         differs(start.rotation, target.rotation) || !is_zero(target.linear) || !is_zero(target.angular) ||
+         !is_zero(start.linear) || !is_zero(start.angular) || !is_zero(f.acceleration[body].linear) ||
+         !is_zero(f.acceleration[body].angular) || (uses(f, Feature::ANIMATION) && is_playing(f, tile, body));
+}
+
+// Finds what keeps a world from sleeping through this step, and wakes the bodies that were written to.
+STAGE void stir_body(const Fields& f, const Tile& tile, int body) {
+  if (!takes_part(f, tile, body)) return;
+  int flags = f.body_flags[body];
+  const bool disturbed = has(flags, BodyFlag::EDITED | BodyFlag::BELT) || is_forced(f, tile, body);
+  bool lively = disturbed;
+  if (has(flags, BodyFlag::KINEMATIC)) {
+    lively = disturbed || is_stirring(f, tile, body);
+    flags = lively ? flags | BodyFlag::STIRRED : flags & ~BodyFlag::STIRRED;
+  } else if (disturbed) {
+    flags &= ~BodyFlag::ASLEEP, f.rest[body].time = 0.0f;
+  } else if (has(flags, BodyFlag::ASLEEP)) {
+    atomic_or(&counts_of(f, tile).sleepers, 1);
+  } else {
+    lively = !has(flags, BodyFlag::DISABLED);
+  }
+  f.body_flags[body] = flags;
+  if (lively) atomic_or(&f.world_step[is_shared_tile(f, tile) ? tile.first_world : f.body[body].world].lively, 1);
+}
+
+DEVICE void wake(const Fields& f, const Tile& tile, int body) {
+  if (body < 0 || !has(f.body_flags[body], BodyFlag::ASLEEP)) return;
+  atomic_clear(&f.body_flags[body], BodyFlag::ASLEEP);
+  f.rest[body].time = 0.0f;
+  counts_of(f, tile).last_waking = tile.waking + 1;
+}
+
+STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
+  const Shape& shape = f.shape[a];
+  if (shape.body < 0 || !f.world_step[shape.world].active) return;
+  const World& world = f.world[shape.world];
+  const auto flags_of = [&](int other) {
+    return f.shape[other].body < 0 ? int(BodyFlag::KINEMATIC) : f.body_flags[f.shape[other].body];
+  };
+  // A support that was teleported, shrunk or switched off overlaps nothing any more, but its contacts remember it.
+  for (int at = f.first_contact[a]; tile.waking == 0 && at >= 0; at = f.contact[world.first_contact + at].next) {
+    const int b = f.contact[world.first_contact + at].partner;
+    if (has(flags_of(a) | flags_of(b), BodyFlag::EDITED | BodyFlag::STIRRED))
+      wake(f, tile, shape.body), wake(f, tile, f.shape[b].body);
+  }
+  if (!has(flags_of(a), BodyFlag::ASLEEP)) return;
+  search_neighbours(f, tile, a, world.first_shape, bounds_of(f, a), [&](int b) {
+    if (has(flags_of(b), BodyFlag::STIRRED) || !has(flags_of(b), BodyFlag::KINEMATIC | BodyFlag::ASLEEP))
+      wake(f, tile, shape.body);
+  });
+}
+
+STAGE void time_rest(const Fields& f, const Tile& tile, Batch nodes) {
+  const Int index = tile.body_of(nodes.index);
+  const BodyLanes body = gather(f.body, index);
+  const Motion& motion = motion_at(f, nodes);
+  const Mask moved = motion.substeps.get() > 0 && gather(f.world_step, body.world).active != 0;
+  const TwistLanes velocity = gather(f.node_velocity, nodes.index);
+  const Vec3 spin = rotate(inverse(motion.turn.get() * motion.principal_axes.get()), velocity.angular);
+  const Real energy = 0.5f * (length_squared(velocity.linear) + dot(spin, body.moments * spin) / body.mass);
+  RestLanes rest = gather(f.rest, index);
+  rest.time = select(energy < rest.threshold, rest.time + tile.launch.dt, Real(0.0f));
+  scatter(f.rest, index, moved, rest);
+  const Mask drowsy = moved && rest.time >= TIME_TO_SLEEP;
+  scatter(f.node_restless, nodes.index, nodes.active, select(drowsy, 0, 1));
+  if (any(drowsy)) atomic_or(&counts_of(f, tile).drowsy, 1);
+}
+
+STAGE void spread_unrest(const Fields& f, const Tile& tile, int item) {
+  const Pair& pair = f.pair[f.pair_list[item]];
+  const int a = f.node_restless[pair.node_a];
+  const int b = pair.node_b < 0 ? a || has(pair.flags, BodyFlag::STIRRED) : f.node_restless[pair.node_b];
+  if (a == b) return;
+  f.node_restless[a ? pair.node_b : pair.node_a] = 1;
+  counts_of(f, tile).last_unrest = tile.unrest + 1;
+}

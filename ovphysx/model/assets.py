@@ -1,0 +1,95 @@
+"""Hulls, meshes, forces, animations and belts, each stored once however many bodies or shapes use it."""
+
+from typing import Any
+
+import numpy as np
+
+from ovphysx.description import FORCE, Hull, Mesh
+from ovphysx.model.layout import TREE_FANOUT
+from ovphysx.model.table import Column, Table, starts
+from ovphysx.tensors.storage import host_rows
+
+
+def shape_assets(shapes: Table) -> tuple[Column, dict[str, Column]]:
+    """Each shape's index into its kind of asset, and the buffers of those."""
+    (hull, hulls), (mesh, meshes) = _distinct(shapes["hull"]), _distinct(shapes["mesh"])
+    return np.maximum(hull, mesh), _hulls(hulls) | _meshes(meshes)
+
+
+def body_assets(bodies: Table) -> dict[str, Column]:
+    extras = host_rows("extras", len(bodies))
+    extras["belt_speed"] = bodies["belt_speed"]
+
+    def joined(column: str, item: str, empty: Column) -> Column:
+        index, runs = _distinct(bodies[column])
+        counts = np.array([*map(len, runs), 0])
+        extras[f"first_{item}"], extras[f"{item}_count"] = starts(counts)[:-1][index], counts[index]
+        return np.concatenate([empty, *runs])
+
+    authored, samples = joined("forces", "force", np.zeros(0, FORCE)), joined("animation", "keyframe", np.zeros((0, 8)))
+    force, keyframe = host_rows("authored_force", len(authored)), host_rows("keyframe", len(samples))
+    for name in FORCE.names or ():
+        force[name] = authored[name]
+    force["at_center"] = np.isnan(authored["point"]).any(axis=1)
+    keyframe["time"], keyframe["position"], keyframe["rotation"] = samples[:, 0], samples[:, 1:4], samples[:, 4:]
+    belt = _vertices([joined("belt", "belt_point", np.zeros((0, 3)))])
+    return {"extras": extras, "authored_force": force, "keyframe": keyframe, "belt_point": belt}
+
+
+def _distinct(objects: Column) -> tuple[Column, list[Any]]:
+    """For each row its place among the distinct objects, or -1 for None; and those objects."""
+    identities = np.fromiter(map(id, objects), np.int64, len(objects))
+    rows, index = np.flatnonzero(identities != id(None)), np.full(len(objects), -1)
+    _, first, index[rows] = np.unique(identities[rows], return_index=True, return_inverse=True)
+    return index, list(objects[rows[first]])
+
+
+def _vertices(runs: list[Any]) -> Column:
+    positions = np.concatenate([np.zeros((0, 3), np.float32), *runs])
+    rows = host_rows("hull_vertex", len(positions))
+    rows["position"] = positions
+    return rows
+
+
+def _hulls(hulls: list[Hull]) -> dict[str, Column]:
+    faces = [face for hull in hulls for face in hull.faces]
+    spans, face = host_rows("hull", len(hulls)), host_rows("hull_face", len(faces))
+    spans["vertex_count"], spans["face_count"] = [len(h.vertices) for h in hulls], [len(h.faces) for h in hulls]
+    spans["first_vertex"], spans["first_face"] = starts(spans["vertex_count"])[:-1], starts(spans["face_count"])[:-1]
+    face["normal"] = np.concatenate([np.zeros((0, 3)), *(hull.normals for hull in hulls)])
+    face["corner_count"] = [len(corners) for corners in faces]
+    face["first_corner"] = starts(face["corner_count"])[:-1]
+    return {
+        "hull": spans,
+        "hull_face": face,
+        "hull_vertex": _vertices([hull.vertices for hull in hulls]),
+        "hull_corner": np.concatenate([np.zeros(0, int), *faces]),
+    }
+
+
+def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
+    spans, trees = host_rows("mesh", len(meshes)), [_tree_bounds(mesh) for mesh in meshes]
+    spans["triangle_count"] = [len(mesh.triangles) for mesh in meshes]
+    spans["first_triangle"] = starts(spans["triangle_count"])[:-1]
+    spans["first_vertex"] = starts(np.array([len(mesh.vertices) for mesh in meshes]))[:-1]
+    spans["first_node"] = starts(np.array([len(tree) for tree in trees]))[:-1]
+    triangle, none = host_rows("triangle", int(spans["triangle_count"].sum())), np.zeros((0, 3), np.int32)
+    triangle["corners"] = np.concatenate([none, *(mesh.triangles for mesh in meshes)])
+    triangle["wings"] = np.concatenate([none, *(mesh.wings for mesh in meshes)])
+    bounds = np.concatenate([np.zeros((0, 6), np.float32), *trees])
+    return {
+        "mesh": spans,
+        "mesh_vertex": _vertices([mesh.vertices for mesh in meshes]),
+        "triangle": triangle,
+        "mesh_bounds": bounds.T.reshape(-1, 6),  # as six planes
+    }
+
+
+def _tree_bounds(mesh: Mesh) -> Column:
+    """[nodes, 6]: the triangles' bounds, then those of each run of them, level by level."""
+    a, b, c = (mesh.vertices[corner] for corner in mesh.triangles.T)
+    levels = [np.hstack([np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)])]
+    while len(below := levels[-1]) > TREE_FANOUT:
+        runs = np.arange(0, len(below), TREE_FANOUT)
+        levels.append(np.hstack([np.minimum.reduceat(below[:, :3], runs), np.maximum.reduceat(below[:, 3:], runs)]))
+    return np.concatenate(levels)
