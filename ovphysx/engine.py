@@ -1,5 +1,7 @@
 """One model, in buffers on one device: runs the programs on it, and looks after contact storage and flags."""
 
+import weakref
+
 import numpy as np
 
 from ovphysx.config import PhysXConfig
@@ -47,6 +49,8 @@ class Engine:
         tiling = self._tiling(self._capacities)
         buffers = model_buffers(model, self.layout, self._capacities, config.substeps or 0) | {"tile": tiling.tiles}
         sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
+        # Queued kernels hold only addresses, so they must finish before a dropped engine's buffers are freed.
+        weakref.finalize(self, launcher.wait).atexit = False
         with launcher.active():
             self.storage = Storage(launcher, sizes | other_domains(self.layout) | tiling.domains)
             while buffers:

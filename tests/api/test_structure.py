@@ -1,5 +1,7 @@
 """Adding, removing and releasing."""
 
+import gc
+import weakref
 from functools import partial
 
 import numpy as np
@@ -200,3 +202,14 @@ def test_a_body_without_colliders_falls_through_everything(ground):
     material.write(np.zeros((2, 0, 3)))
     physx.step_n_sync(120, DT)
     assert_allclose(state(physx)[:, 2], 1 - G / 2, rtol=1e-5)
+
+
+def test_a_scene_that_is_dropped_with_steps_queued_keeps_its_buffers_until_they_are_done(emulated_gpu):
+    physx = space().simulate(device="gpu")
+    physx.step(DT)
+    stream, was_done = physx.stream, []
+    weakref.finalize(physx._running().storage, lambda: was_done.append(stream.done))
+    assert not stream.done
+    del physx
+    gc.collect()
+    assert was_done == [True]
