@@ -38,20 +38,19 @@ def assert_rests(body, position, tolerance, sideways=None):
 def test_a_thrown_box_rests_on_the_slab_where_it_landed(ends):
     height = 10 + 25 / 2
     flight = (2 + np.sqrt(2**2 + 2 * 981 * (500 - height))) / 981
-    # It lands at 10 m/s on an edge, one degree off level, and the impact may shift it by a centimetre.
+    # It lands on an edge, one degree off level, and tipping flat moves its centre by up to 12.5 sin 1°.
     box = ends("openusd/usdPhysicsBoxOnBox.usda")["BoxActor"]
-    assert_rests(box, (2 * flight, 1 * flight, height), MILLIMETRE_IN_CM, sideways=1.0)
+    assert_rests(box, (2 * flight, 1 * flight, height), MILLIMETRE_IN_CM, sideways=0.22)
 
 
-def test_a_box_with_its_centre_of_mass_beyond_a_corner_hangs_from_that_corner(ends):
-    """The centre of mass swings below the quad like a pendulum's bob, for minutes."""
+def test_a_box_with_its_centre_of_mass_beyond_a_corner_hangs_below_the_quad(ends):
+    """The centre of mass swings like a pendulum's bob, and past 35 degrees it rocks the box onto the next corner."""
     box = ends("openusd/usdPhysicsBoxOnQuad.usda", "--steps", "1200")["BoxActor"]
-    corners = list(itertools.product((-12.5, 12.5), repeat=3))
-    *others, pivot, centre = box["position"] + Rotation.from_quat(box["orientation"]).apply([*corners, (40, 40, 40)])
-    assert pivot[2] == pytest.approx(0, abs=MILLIMETRE_IN_CM)
-    assert min(corner[2] for corner in others) > -MILLIMETRE_IN_CM
-    assert np.abs(pivot[:2]).max() < 750
-    assert centre[2] < -np.linalg.norm(centre - pivot) / 2
+    points = [*itertools.product((-12.5, 12.5), repeat=3), (40, 40, 40)]
+    *corners, centre = box["position"] + Rotation.from_quat(box["orientation"]).apply(points)
+    assert min(corner[2] for corner in corners) == pytest.approx(0, abs=MILLIMETRE_IN_CM)
+    assert np.abs(corners)[:, :2].max() < 750
+    assert centre[2] < -np.linalg.norm(centre - corners[-1]) / 2
 
 
 def test_both_spheres_stop_bouncing_below_their_start(ends):
