@@ -80,7 +80,7 @@ def _smallest_ball(inside: list[Floats], touching: list[Floats]) -> tuple[list[F
 def _box_on(points: Floats, normal: Floats) -> Floats:
     """The axes of the smallest box with a side facing `normal`. Another side lies along an edge of the outline."""
     plane = _plane_axes(normal)
-    outline = ConvexHull(points @ plane, qhull_options="QJ")
+    outline = ConvexHull(points @ plane)
     corners = outline.points[outline.vertices]
     along = corners - np.roll(corners, 1, axis=0)
     along = along[np.argsort(dots(along, along), kind="stable")[-_BOX_EDGES:]]

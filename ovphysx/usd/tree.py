@@ -79,7 +79,7 @@ class Tree:
             raise PhysXValueError(f"{instancer.path}: is inside its own prototype {path}")
         root = self._add(prim, instancer)
         # Prototypes are often kept below an `over` or a class, where the usual traversal does not go.
-        prims = Usd.PrimRange(prim, Usd.TraverseInstanceProxies(Usd.PrimIsActive & Usd.PrimHasDefiningSpecifier))
+        prims = Usd.PrimRange(prim, Usd.TraverseInstanceProxies(Usd.PrimIsActive))
         self._walk(prims, {path: root})
         return root
 

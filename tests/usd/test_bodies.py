@@ -4,7 +4,20 @@ import numpy as np
 import pytest
 
 from ovphysx.tensors.errors import PhysXValueError
-from tests.usd.authoring import BODY, BOTH, COLLIDER, METERS, TETRAHEDRON, close, load, mesh, prim, warned, xform
+from tests.usd.authoring import (
+    BODY,
+    BOTH,
+    COLLIDER,
+    KINEMATIC,
+    METERS,
+    TETRAHEDRON,
+    close,
+    load,
+    mesh,
+    prim,
+    warned,
+    xform,
+)
 
 
 def test_an_empty_stage_is_in_centimetres_with_y_up():
@@ -53,6 +66,45 @@ def test_attributes_are_read_without_their_api_and_in_radians():
     assert scene.warnings == ()
 
 
+def test_default_speeds_and_energies_scale_with_units_and_authored_ones_do_not():
+    lines = "float physxRigidBody:maxDepenetrationVelocity = 3", "float physxRigidBody:sleepThreshold = 0"
+    scene = load(prim("Xform", "a", BODY), prim("Xform", "b", BODY, *lines), header="metersPerUnit = 0.01")
+    assert scene.bodies["max_depenetration_speed"] == close([300, 3])
+    assert (scene.bodies["sleep_threshold"], scene.bounce_threshold) == (close([0.5, 0]), close(20))
+    assert load(prim("PhysicsScene", "s", "", "float physxScene:bounceThreshold = 0")).bounce_threshold == 0
+
+
+@pytest.mark.parametrize(
+    ("least", "most", "newtons", "expected"),
+    [(1, 255, -1, (0, 0)), (4, 255, 9, (4, 9)), (1, 6, 9, (0, 6)), (8, 2, -1, (2, 2))],
+)
+def test_iteration_counts_bound_the_substeps(least, most, newtons, expected):
+    lines = [
+        f"uint physxScene:minPositionIterationCount = {least}",
+        f"uint physxScene:maxPositionIterationCount = {most}",
+        f"int newton:maxSolverIterations = {newtons}",
+        "uint physxScene:minVelocityIterationCount = 3",
+    ]
+    scene = load(prim("PhysicsScene", "s", "", *lines))
+    assert (scene.substep_range, warned(scene)) == (expected, ["/s"] * (least > most))
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_sweep_needs_the_scenes_flag_and_a_dynamic_body(allowed):
+    flags = "bool physxRigidBody:enableCCD = 1", "bool physxRigidBody:enableSpeculativeCCD = 1"
+    settings = prim("PhysicsScene", "s", "", f"bool physxScene:enableCCD = {allowed:d}")
+    scene = load(settings, prim("Cube", "a", BOTH, *flags), prim("Cube", "b", BOTH, KINEMATIC, *flags))
+    assert scene.bodies[["sweep_ccd", "speculative_ccd"]].tolist() == [(allowed, True), (False, True)]
+    assert warned(scene) == ["/a", "/b"][allowed:]
+
+
+def test_locks_and_flags():
+    locks = "int physxRigidBody:lockedPosAxis = 5", "int physxRigidBody:lockedRotAxis = 3"
+    flags = "bool physxRigidBody:retainAccelerations = 1", "bool physics:startsAsleep = 1"
+    scene = load(prim("Cube", "a", BOTH, *locks, *flags))
+    assert scene.bodies[["locked_axes", "retain_forces", "starts_asleep"]].tolist() == [(0b011_101, True, True)]
+
+
 def test_a_kinematic_body_loses_its_velocity_with_a_warning():
     scene = load(prim("Cube", "a", BOTH, "bool physics:kinematicEnabled = 1", "vector3f physics:velocity = (1, 0, 0)"))
     assert scene.bodies["kinematic"].all() and not scene.bodies["velocity"].any()
@@ -88,7 +140,7 @@ def test_time_samples_are_read_at_the_start_time():
     scene = load(prim("Xform", "a", "", moving, order, dynamic, kinematic), header=f"{METERS}\nstartTimeCode = 4")
     assert scene.bodies["pose"][:, 0] == close([4, 4])
     assert scene.bodies["velocity"][0, 1] == 7
-    assert warned(scene) == ["/a/kinematic"]
+    assert warned(scene) == ["/a/dynamic"]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +163,11 @@ def test_time_samples_are_read_at_the_start_time():
         ("Mesh", mesh(TETRAHEDRON[0], [(0, 1, -1)]), "faceVertexIndices holds -1"),
         ("Mesh", mesh(*TETRAHEDRON).replace("[3, 3, 3, 3]", "[3, 3]"), "faceVertexCounts"),
         ("Mesh", mesh([(math.nan, 0, 0)] * 4, TETRAHEDRON[1]), "points"),
+        ("Cube", "int physxRigidBody:lockedPosAxis = 8", "lockedPosAxis must be at most 7"),
+        ("Cube", "float physxRigidBody:lockedRotAxis = 1", "lockedRotAxis must be an integer"),
+        ("Cube", "float[] physxForce:force = [1, 2, 3]", "force must be a vector"),
+        ("Cube", 'vector3f physxForce:force = (1, 0, 0)\ntoken physxForce:mode = "impulse"', "mode"),
+        ("Mesh", mesh(*TETRAHEDRON) + "\nint[] holeIndices = [4]", "holeIndices holds 4"),
         ("Mesh", "float[] points = [1, 2, 3]", "points"),
     ],
 )

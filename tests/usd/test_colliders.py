@@ -14,13 +14,16 @@ from tests.usd.authoring import (
     BODY,
     BOTH,
     COLLIDER,
-    SQUARE,
     TETRAHEDRON,
     apply,
+    bind,
     close,
+    inertia,
     load,
+    material,
     mesh,
     prim,
+    reach,
     stage,
     warned,
     xform,
@@ -84,32 +87,65 @@ def test_a_plane_is_left_off_a_dynamic_body_only():
     assert (scene.colliders["path"].tolist(), warned(scene)) == (["/b/plane"], ["/a/plane"])
 
 
+ROUND_REACH = {  # for a radius of 0.5 and a height of 3, from a direction's parts along and across the axis
+    "Sphere": lambda along, across: 0.5 * math.hypot(along, across),
+    "Capsule": lambda along, across: 1.5 * abs(along) + 0.5 * math.hypot(along, across),
+    "Cylinder": lambda along, across: 1.5 * abs(along) + 0.5 * across,
+    "Cone": lambda along, across: max(1.5 * along, 0.5 * across - 1.5 * along),
+}
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("kind", ROUND_REACH)
+def test_round_shapes_are_exact_under_any_scale_and_mirror(kind, axis):
+    rng = np.random.default_rng(axis)
+    lines = "double radius = 0.5", "double height = 3", f'token axis = "{"XYZ"[axis]}"'
+    moves = [xform(rng.normal(size=3), rng.uniform(-99, 99, 3), rng.uniform(0.5, 2, 3) * signs) for signs in CORNERS]
+    source = stage(*(prim(kind, f"s{i}", BOTH, *lines, move) for i, move in enumerate(moves)))
+    scene = describe(source)
+    assert (scene.colliders["kind"].tolist(), scene.warnings) == ([ShapeKind[kind.upper()]] * 8, ())
+    assert (scene.colliders["stretch"] == 1).all() == (kind in ("Cylinder", "Cone"))
+    for collider in scene.colliders:
+        matrix = np.array(UsdGeom.XformCache().GetLocalToWorldTransform(source.GetPrimAtPath(collider["path"])))
+        for direction in rng.normal(size=(6, 3)):
+            along, *across = np.roll(matrix[:3, :3] @ direction, -axis)
+            expected = matrix[3, :3] @ direction + ROUND_REACH[kind](along, math.hypot(*across))
+            assert reach(scene, collider, direction) == close(expected)
+        axes = Rotation.from_quat(collider["pose"][3:]).as_matrix()
+        assert np.abs(axes) == close(np.roll(np.eye(3), -collider["axis"], axis=1))
+
+
+def test_an_elliptical_cone_has_its_closed_form_mass():
+    (body,) = load(prim("Cone", "a", BOTH, xform(scale=(2, 3, -4)))).bodies
+    mass = 1000 * math.pi * 2 * 3 * 8 / 3
+    x, y, z = 3 / 20 * 2**2, 3 / 20 * 3**2, 3 / 80 * 8**2
+    assert (body["mass"], body["com_pose"][:3]) == (close(mass), close([0, 0, 2]))
+    assert inertia(body) == close(mass * np.diag([y + z, x + z, x + y]))
+
+
+def test_a_sheared_sphere_is_an_ellipsoid():
+    scene = load(
+        prim("Xform", "a", "", xform(scale=(1, 2, 3)), prim("Sphere", "b", COLLIDER, xform(rotate=(9, 20, 40))))
+    )
+    assert scene.colliders["kind"].tolist() == [ShapeKind.SPHERE]
+    for direction in np.random.default_rng(0).normal(size=(6, 3)):
+        assert reach(scene, scene.colliders[0], direction) == close(np.linalg.norm(direction * [1, 2, 3]))
+
+
 @pytest.mark.parametrize(
-    ("kind", "line", "half_extents", "volume"),
-    [
-        ("Cylinder", 'double height = 4\ntoken axis = "Y"', (1, 2, 1), 4 * math.pi),
-        ("Cone", "double height = 6", (1, 1, 3), 2 * math.pi),
-        ("Sphere", xform(scale=(1, 2, 3)), (1, 2, 3), 8 * math.pi),
-    ],
+    ("bottom", "top", "kind"), [(1, 1, "CYLINDER"), (1, 0, "CONE"), (0, 1, "CONE"), (1, 2, "HULL")]
 )
-def test_other_round_shapes_are_hulls_with_their_true_mass(kind, line, half_extents, volume):
-    scene = load(prim(kind, "a", BOTH, line))
-    assert (scene.colliders["kind"][0], warned(scene)) == (ShapeKind.HULL, ["/a"])
-    assert scene.colliders["half_extents"][0] == close(half_extents)
-    assert scene.bodies["mass"][0] == close(1000 * volume)
-
-
-@pytest.mark.parametrize("approximation", [None, "none", "convexHull", "sdf", "convexDecomposition"])
-def test_only_a_convex_hull_mesh_is_free_of_warnings(approximation):
-    scene = load(prim("Mesh", "a", COLLIDER, mesh(*SQUARE, approximation)))
-    assert len(scene.hulls[0].faces) == 2
-    assert warned(scene) == ["/a"] * (approximation != "convexHull")
+def test_only_a_cylinder_with_two_different_radii_is_a_hull(bottom, top, kind):
+    scene = load(prim("Cylinder_1", "a", BOTH, f"double radiusBottom = {bottom}", f"double radiusTop = {top}"))
+    assert (scene.colliders["kind"][0], warned(scene)) == (ShapeKind[kind], ["/a"] * (kind == "HULL"))
+    assert reach(scene, scene.colliders[0], np.array([1, 0, 1])) == close(1 + top)
+    assert scene.bodies["mass"][0] == close(2000 * math.pi * (bottom**2 + bottom * top + top**2) / 3)
 
 
 @pytest.mark.parametrize(
     ("kind", "line"),
     [
-        ("Mesh", ""),
+        ("Mesh", 'token physics:approximation = "convexHull"'),
         ("Mesh", mesh([(0, 0, 0), (1, 1, 1), (2, 2, 2)], [(0, 1, 2)])),
         ("Sphere", "double radius = 0"),
         ("Cube", xform(scale=(1, 0, 0))),
@@ -127,11 +163,12 @@ def test_a_flattened_cube_is_a_polygon():
     assert np.abs(hull.vertices) == close([[2, 3, 0]] * 4)
 
 
-def test_equal_meshes_share_a_hull_however_they_are_turned():
+def test_equal_meshes_share_a_hull_however_they_are_turned_and_scaled():
     rng = np.random.default_rng(0)
     turns = [xform(rng.normal(size=3), rng.uniform(-180, 180, 3), [scale] * 3) for scale in (0.1, 0.1, 0.2, 0.1)]
     scene = load(*(prim("Mesh", f"m{i}", BOTH, mesh(*TETRAHEDRON), turn) for i, turn in enumerate(turns)))
-    assert (scene.colliders["hull"].tolist(), len(scene.hulls)) == ([0, 0, 1, 0], 2)
+    assert (scene.colliders["hull"].tolist(), len(scene.hulls)) == ([0, 0, 0, 0], 1)
+    assert scene.colliders["stretch"][:, 0] == close([0.1, 0.1, 0.2, 0.1])
 
 
 def test_collision_on_a_group_reaches_each_shape_once_through_instances():
@@ -148,14 +185,6 @@ def test_collision_on_a_group_reaches_each_shape_once_through_instances():
     assert scene.colliders["rest_offset"].tolist() == [0.25, 0, 0]
     np.testing.assert_equal(scene.colliders["contact_offset"], [math.nan, 0.5, math.nan])
     assert scene.warnings == ()
-
-
-def material(name, friction, *lines):
-    return prim("Material", name, "PhysicsMaterialAPI", f"float physics:dynamicFriction = {friction}", *lines)
-
-
-def bind(name, strength="weakerThanDescendants"):
-    return f'rel material:binding:physics = </{name}> (bindMaterialAs = "{strength}")'
 
 
 @pytest.mark.parametrize(("strength", "own"), [("weakerThanDescendants", 2), ("strongerThanDescendants", 1)])
@@ -193,3 +222,33 @@ def test_material_values_and_modes():
 def test_an_impossible_material_is_named(line):
     with pytest.raises(PhysXValueError, match=r"^/m: "):
         load(material("m", 1, line), prim("Cube", "a", COLLIDER, bind("m")))
+
+
+def test_compliance_and_resistance_to_turning_are_only_what_is_authored():
+    lines = [
+        "float physxMaterial:compliantContactStiffness = 1000",
+        "float physxMaterial:compliantContactDamping = 20",
+        'token physxMaterial:dampingCombineMode = "max"',
+        "bool physxMaterial:compliantContactAccelerationSpring = 1",
+        "float newton:torsionalFriction = 0.25",
+        "float newton:rollingFriction = 0.125",
+    ]
+    shapes = prim("Cube", "a", COLLIDER, bind("soft")), prim("Cube", "b", COLLIDER, bind("bare"))
+    scene = load(material("soft", 1, *lines), prim("Material", "bare", "NewtonMaterialAPI"), *shapes)
+    fields = ["stiffness", "damping", "damping_mode", "acceleration_spring", "torsional_friction", "rolling_friction"]
+    assert scene.colliders[fields].tolist() == [(1000, 20, CombineMode.MAX, True, 0.25, 0.125), (0, 0, 0, False, 0, 0)]
+    assert scene.warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("authored", "rest", "contact"),
+    [
+        ({"newton:contactMargin": 1, "newton:contactGap": "-inf"}, 1, math.nan),
+        ({"newton:contactMargin": 1, "newton:contactGap": 2}, 1, 3),
+        ({"newton:contactMargin": 1, "newton:contactGap": 2, "physxCollision:restOffset": 0}, 0, 2),
+        ({"newton:contactMargin": 1, "newton:contactGap": 2, "physxCollision:contactOffset": 5}, 1, 5),
+    ],
+)
+def test_physx_offsets_win_over_newtons_margin_and_gap(authored, rest, contact):
+    (collider,) = load(prim("Cube", "a", COLLIDER, *(f"float {k} = {v}" for k, v in authored.items()))).colliders
+    np.testing.assert_equal(collider[["rest_offset", "contact_offset"]].item(), (rest, contact))

@@ -8,19 +8,17 @@ from ovphysx.usd import attributes, describe, open_stage
 from tests.usd.authoring import BODY, BOTH, COLLIDER, load, prim, warned
 
 ROOT = Path(__file__).parents[2]
-SCENES = Path(__file__).parents[3] / "shared" / "scenes"
+SCENES = ROOT.parent / "shared" / "scenes"
 
 
 @pytest.mark.parametrize(
     ("declaration", "harmless", "ignored"),
     [
-        ("bool physxRigidBody:enableCCD", "0", "1"),
-        ("float physxRigidBody:sleepThreshold", "0", "0.1"),
-        ("int physxRigidBody:lockedPosAxis", "0", "3"),
-        ("float physxRigidBody:maxDepenetrationVelocity", "300", "3"),
-        ("vector3f physxForce:force", "(0, 0, 0)", "(0, 0, 1)"),
-        ("vector3f physxSurfaceVelocity:surfaceVelocity", "(0, 0, 0)", "(1, 0, 0)"),
-        ("float newton:contactGap", "-inf", "0.1"),
+        ("bool physxRigidBody:solveContact", "1", "0"),
+        ("float physxCollision:torsionalPatchRadius", "0", "0.1"),
+        ("float newton:xpbd:angularDamping", "None", "0"),
+        ("bool newton:kamino:padmm:useAcceleration", "None", "1"),
+        ("float physxScene:bounceThreshold", "20", "0.2"),
         ("float[] physxNew:unheardOf", "None", "[1, 2]"),
         ("float physics:staticFriction", "0", "1"),
     ],
@@ -48,16 +46,6 @@ def test_joints_and_articulations_are_counted_and_named():
     assert warned(scene) == ["/robot", "/robot/j", "/robot/k"]
 
 
-def test_prototypes_of_point_instancers_are_not_simulated():
-    scene = load(
-        prim("Cube", "outside", BOTH),
-        prim("PointInstancer", "a", "", "rel prototypes = </outside>"),
-        prim("PointInstancer", "b", "", "rel prototypes = </b/inside>", prim("Cube", "inside", BOTH)),
-        prim("PointInstancer", "grass", "", "rel prototypes = </grass/blade>", prim("Cube", "blade")),
-    )
-    assert (len(scene.bodies), len(scene.colliders), warned(scene)) == (0, 0, ["/a", "/b"])
-
-
 def test_the_manual_lists_the_attribute_table():
     lines = (ROOT / "docs" / "usd.md").read_text("utf-8").partition("## Attributes")[2].splitlines()
     rows = [[cell.strip(" `") for cell in line.split("|")[1:4]] for line in lines if line.startswith("| `")]
@@ -79,7 +67,9 @@ def test_third_party_scenes_hold_at_least_what_usds_parser_finds(capfd):
     for name, counts in entries.items():
         scene = describe(open_stage(SCENES / name))
         found = len(scene.bodies), scene.joint_count, scene.articulation_count
-        assert found == (counts["bodies"], counts["joints"], counts["articulations"]), name
+        instances = sum(path.endswith("]") for path in scene.bodies["path"])
+        assert instances == 2 * ("instancer" in name), name
+        assert found == (counts["bodies"] + instances, counts["joints"], counts["articulations"]), name
         assert len(scene.colliders) >= counts["colliders"], name
         assert np.isfinite(scene.colliders["pose"]).all() and (scene.bodies["principal_inertia"] > 0).all(), name
         assert all(line.startswith("/") and "\n" not in line for line in scene.warnings), name
