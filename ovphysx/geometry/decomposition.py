@@ -12,7 +12,8 @@ from ovphysx.geometry.mass import surface_bulk
 from ovphysx.geometry.surface import Surface
 
 _CONVEX = 0.999  # the share of its hull that a convex shell fills
-# CoACD's own search is 20 nodes, 150 iterations and 3 levels, which takes minutes for little gain.
+_SKIN = 0.005  # of its size: how far an open surface grows on each side
+# A narrower search than CoACD's own 20 nodes, 150 iterations and 3 levels, to keep cooking to seconds.
 _SETTINGS = {
     "threshold": 0.05,
     "resolution": 1000,
@@ -32,6 +33,8 @@ def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
         return [shell.vertices for shell in shells]
 
     centre, size = box_centre(surface.vertices), np.ptp(surface.vertices, axis=0).max()
+    if not surface.is_closed():  # CoACD would close it with voxels, and then take minutes over all their triangles
+        surface = surface.thickened(_SKIN * size)
     vertices = (surface.vertices - centre) / size
     settings = {**_SETTINGS, "max_convex_hull": most_pieces}
     content = f"CoACD {version('coacd')} {settings}".encode(), vertices.tobytes(), surface.triangles.tobytes()

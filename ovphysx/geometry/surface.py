@@ -24,6 +24,24 @@ class Surface(NamedTuple):
         starts, ends, base = self.triangles.ravel(), np.roll(self.triangles, -1, axis=1).ravel(), len(self.vertices)
         return np.array_equal(np.sort(starts * base + ends), np.sort(ends * base + starts))
 
+    def thickened(self, depth: float) -> "Surface":
+        """A closed skin round an open surface: a copy at `depth` on each side, and a wall along the rim."""
+        a, b, c = self.vertices[self.triangles].swapaxes(0, 1)
+        normals = np.zeros_like(self.vertices)
+        np.add.at(normals, self.triangles, np.cross(b - a, c - a)[:, None])
+        lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+        offsets = depth * np.divide(normals, lengths, out=normals, where=lengths > 0)
+
+        starts, ends, back = self.triangles.ravel(), np.roll(self.triangles, -1, axis=1).ravel(), len(self.vertices)
+        rim = np.flatnonzero(~np.isin(starts * back + ends, ends * back + starts))
+        starts, ends = starts[rim], ends[rim]
+        walls = np.column_stack([ends, starts, starts + back, ends, starts + back, ends + back]).reshape(-1, 3)
+        return Surface(
+            np.vstack([self.vertices + offsets, self.vertices - offsets]),
+            np.vstack([self.triangles, self.triangles[:, ::-1] + back, walls]),
+            np.concatenate([self.faces, self.faces, self.faces[rim // 3].repeat(2)]),
+        )
+
     def shells(self, most: int) -> list["Surface"] | None:
         """The pieces that hang together, or None if there are more than `most`."""
         edges = np.concatenate([self.triangles[:, :2], self.triangles[:, 1:]])

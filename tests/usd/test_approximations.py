@@ -124,6 +124,13 @@ def test_a_decomposition_stays_concave_and_weighs_what_the_mesh_encloses(capfd, 
     assert warned(scene) == ["/a"] * (approximation == "sdf") and capfd.readouterr() == ("", "")
 
 
+def test_an_open_mesh_is_decomposed_as_a_skin():
+    points = [(0, 0, 0), (0, 1, 0), (1, 0, 0), (1, 1, 0), (0, 0, 1), (0, 1, 1)]
+    scene = load(prim("Mesh", "a", BOTH, mesh(points, [(0, 2, 3, 1), (0, 1, 5, 4)], "convexDecomposition")))
+    assert covers(scene, (0.5, 0.5, 0)) and covers(scene, (0, 0.5, 0.5)) and not covers(scene, (0.2, 0.5, 0.2))
+    assert scene.bodies["mass"][0] == pytest.approx(1000 * 2 * 0.01, rel=0.3)
+
+
 def test_a_decomposition_keeps_to_its_limits():
     limits = (
         f"int physxConvexDecompositionCollision:{limit}" for limit in ("maxConvexHulls = 2", "hullVertexLimit = 6")
