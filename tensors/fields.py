@@ -146,6 +146,7 @@ CONTACT = record(
     twist="float",
     slip="Vec3",
     twist_slip="float",
+    gap="float",  # the least, at the end of the step
     last_load="float",
     substep_rate="float",
     stiffness="float",

@@ -48,6 +48,40 @@ def box_hull(x, y, z):
     return hull([(i * x, j * y, k * z) for i in (-1, 1) for j in (-1, 1) for k in (-1, 1)])
 
 
+def mesh(points, faces):
+    faces = np.asarray(faces, np.int32)
+    sizes = {
+        "points": Vt.Vec3fArray.FromNumpy(np.asarray(points, np.float32)),
+        "faceVertexCounts": Vt.IntArray.FromNumpy(np.full(len(faces), faces.shape[1], np.int32)),
+        "faceVertexIndices": Vt.IntArray.FromNumpy(faces.ravel()),
+    }
+    return "TriangleMesh", sizes, None
+
+
+def terrain(half, cells, height=lambda x, y: 0 * x):
+    """A square of quads about the origin."""
+    x, y = np.meshgrid(*2 * [np.linspace(-half, half, cells + 1)], indexing="ij")
+    corner = np.arange(x.size).reshape(x.shape)[:-1, :-1].reshape(-1, 1)
+    return mesh(np.stack([x, y, height(x, y)], -1).reshape(-1, 3), corner + np.array([0, cells + 1, cells + 2, 1]))
+
+
+def box_mesh(x, y, z):
+    points = [(i * x, j * y, k * z) for i in (-1, 1) for j in (-1, 1) for k in (-1, 1)]
+    return mesh(points, [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)])
+
+
+def cylinder(radius, half_height, axis="Z"):
+    return "Cylinder", {"radius": radius, "height": 2 * half_height, "axis": axis}, None
+
+
+def cone(radius, half_height, axis="Z"):
+    return "Cone", {"radius": radius, "height": 2 * half_height, "axis": axis}, None
+
+
+def ellipsoid(x, y, z):
+    return "Sphere", {"radius": 1.0}, (x, y, z)
+
+
 class Scene:
     """Relative prim paths are below ENV, so that `simulate(worlds=n)` clones them."""
 
@@ -79,7 +113,7 @@ class Scene:
     def collider(self, path, shape, position=(0, 0, 0), rotation=(0, 0, 0, 1), material=None, attributes=()):
         """Static, unless the path is below a body."""
         kind, sizes, scale = shape
-        prim = self._define(path, kind, position, rotation)
+        prim = self._define(path, kind.removeprefix("Triangle"), position, rotation)
         for name, value in sizes.items():
             prim.GetAttribute(name).Set(value)
         if scale:

@@ -121,24 +121,37 @@ SLOW_PATH Separation prefer_face(const Convex& a, const Convex& b, Separation be
   return best;
 }
 
+struct Nearness {
+  Separation best;
+  Float3 witness;
+};
+
 // The cores are placed relative to the position of the pair's shape a.
-SLOW_PATH ScalarTouch collide_cores(const Convex& a, const Convex& b, const ScalarPair& pair) {
-  if (b.kind == ShapeKind::PLANE)
-    return touch_along(a, b, {b.half, dot(a.support(-b.half) - b.position, b.half)}, nullptr, pair);
-  const float precision = CONVEX_PRECISION * pair.size, radii = pair.a.radius + pair.b.radius;
+SLOW_PATH Nearness nearness_of(const Convex& a, const Convex& b, const ScalarPair& pair) {
+  const float precision = CONVEX_PRECISION * pair.size;
   Simplex simplex;
   const Approach approach = closest_approach(a, b, precision, simplex);
-  Separation best{normalized(approach.apart), length(approach.apart)};
-  if (best.distance <= precision) best = shallowest_overlap(a, b, simplex, precision);
-  if (!(best.distance - radii < pair.margin))
-    return touch_at_point<int>(best.normal, pair.a.position, best.distance - radii);
-  best = prefer_face(a, b, best, (radii > 0.0f ? CONVEX_PRECISION : FACE_PREFERENCE) * pair.size);
-  return touch_along(a, b, best, &approach.on_a, pair);
+  const Separation apart{normalized(approach.apart), length(approach.apart)};
+  return {apart.distance > precision ? apart : shallowest_overlap(a, b, simplex, precision), approach.on_a};
 }
 
-DEVICE ScalarTouch collide_one_pair(const Fields& f, const ScalarPair& pair) {
-  return collide_cores(Convex(f, pair.shape_a, pair.a, pair.a.position),
-                       Convex(f, pair.shape_b, pair.b, pair.a.position), pair);
+DEVICE ScalarTouch without_points(Separation along, const ScalarPair& pair) {
+  ScalarTouch touch = touch_at_point<int>(along.normal, pair.a.position, INFINITE);
+  touch.distance = along.distance - (pair.a.radius + pair.b.radius);
+  return touch;
+}
+
+DEVICE ScalarTouch touch_near(const Convex& a, const Convex& b, const Nearness& near, const ScalarPair& pair) {
+  const float radii = pair.a.radius + pair.b.radius;
+  if (!(near.best.distance - radii < pair.margin)) return without_points(near.best, pair);
+  const float preference = (a.is_curved() || b.is_curved() ? CONVEX_PRECISION : FACE_PREFERENCE) * pair.size;
+  return touch_along(a, b, prefer_face(a, b, near.best, preference), &near.witness, pair);
+}
+
+SLOW_PATH ScalarTouch collide_one_pair(const Fields& f, const ScalarPair& pair) {
+  const Convex a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
+  if (b.kind != ShapeKind::PLANE) return touch_near(a, b, nearness_of(a, b, pair), pair);
+  return touch_along(a, b, {b.half, dot(a.support(-b.half) - b.position, b.half)}, nullptr, pair);
 }
 
 DEVICE Touch collide_convex(const Fields& f, const ShapePair& pair, Mask wanted) {

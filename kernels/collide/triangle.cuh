@@ -33,19 +33,25 @@ struct MeshVertices {
   DEVICE Float3 operator[](int index) const { return position + axes.to_world(vertices[index].position); }
 };
 
-// Whether the mesh could really push this way. At an edge it cannot if the next triangle rises through the plane of
-// contact: that is the bump which a shape would otherwise feel at every inner edge.
+// Whether the mesh could really push this way. It cannot if the next triangle rises through the plane of contact, nor
+// further from the face's normal than the mesh bends: those are the bumps that a shape would feel at inner edges.
 DEVICE bool is_exposed(const MeshVertices& vertices, const Triangle& triangle, const Convex& core, Float3 normal) {
   const Float3 corners[3] = {core.axes.x, core.axes.y, core.axes.z}, top = core.support(normal);
+  const Float3 front = core.triangle_normal();
+  const float side = sign_of(dot(front, normal));
+  float bend = 0.0f;  // as a distance between unit normals
   for (int i = 0; i < 3; ++i) {
     const Float3 start = corners[i], end = corners[(i + 1) % 3];
-    if (triangle.wings[i] < 0 ||
-        max_of(dot(start - top, normal), dot(end - top, normal)) < -WING_SLOPE * length(end - start))
+    if (max_of(dot(start - top, normal), dot(end - top, normal)) < -WING_SLOPE * length(end - start)) continue;
+    if (triangle.wings[i] < 0) {
+      bend = 2.0f;
       continue;
+    }
     const Float3 wing = vertices[triangle.wings[i]] - top;
     if (dot(wing, normal) > WING_SLOPE * length(wing)) return false;
+    if (side * dot(wing, front) < 0.0f) bend = max_of(bend, length(normalized(cross(wing, end - start)) - front));
   }
-  return true;
+  return length(side * normal - front) <= VERTEX_BEND * bend + WING_SLOPE;
 }
 
 // The distance and normal are the triangle's true ones even where it offers no points.
@@ -57,20 +63,17 @@ SLOW_PATH ScalarTouch collide_triangle(const Fields& f, const ScalarPair& pair, 
   Float3 normal = b.triangle_normal();
   normal = dot(normal, b.axes.x) > 0.0f ? -normal : normal;
   const Separation face{normal, dot(a.support(-normal) - b.axes.x, normal)};
-  if (!(face.distance - pair.a.radius < pair.margin))
-    return touch_at_point<int>(normal, pair.a.position, face.distance - pair.a.radius);
+  if (!(face.distance - pair.a.radius < pair.margin)) return without_points(face, pair);
 
-  ScalarTouch touch = collide_cores(a, b, pair);
-  if (length_squared(touch.normal - normal) < square(WING_SLOPE) || is_exposed(vertices, triangle, b, touch.normal))
-    return touch;
+  const Nearness near = nearness_of(a, b, pair);
+  if (is_exposed(vertices, triangle, b, near.best.normal)) return touch_near(a, b, near, pair);
   // What lies over the face still counts, unless the shape is far below it: then it is beside the mesh, not on it.
-  const float floor = min_of(touch.distance, 0.0f) - INNER_EDGE_DEPTH * pair.size;
+  const float floor = min_of(near.best.distance - pair.a.radius, 0.0f) - INNER_EDGE_DEPTH * pair.size;
   ScalarTouch over_face = touch_along(a, b, face, nullptr, pair);
   bool has_points = false;
-  for (int i = 0; i < 4; ++i) {
-    if (over_face.gaps[i] < floor) over_face.gaps[i] = INFINITE;
-    has_points |= over_face.gaps[i] < INFINITE;
-    touch.gaps[i] = INFINITE;
+  for (float& gap : over_face.gaps) {
+    if (gap < floor) gap = INFINITE;
+    has_points |= gap < INFINITE;
   }
-  return has_points ? over_face : touch;
+  return has_points ? over_face : without_points(near.best, pair);
 }

@@ -40,13 +40,16 @@ constexpr float CLIP_SLACK = 1.0e-3f;               // of the size: faces that m
 constexpr float EDGE_ON_COSINE = 0.1f;              // a face this steep to the normal is no use for clipping
 constexpr float ROUND_SIDESTEP = 0.01f;  // of the size: sideways travel before a hit that makes its normal stale
 constexpr float FLAT_SIDESTEP = 0.1f;    // the same between flat-sided shapes
-constexpr float LEAD_SWING = 0.25f;      // of the size: how far a pressed pair may turn before it is looked at
+constexpr float LEAD_GAP = 0.02f;        // of the size: a pair this near is looked at in mid-step
+constexpr float LEAD_TRAVEL = 0.5f;      // of the size: how far it may move by then
+constexpr float LEAD_SWING = 0.25f;      // and how far its turning may carry a point
 constexpr int MAX_LOOK_AHEADS = 3;
 constexpr int MAX_CONVEX_ITERATIONS = 48;
 constexpr float FLAT_CAP_SINE = 0.01f;       // a cap that tilts less keeps the same points, whichever way it leans
 constexpr float SAME_PATCH_COSINE = 0.999f;  // triangles whose normals are this close make one contact
 constexpr float NEAR_PATCH_COSINE = 0.9f;    // and these, if there is no part left for them
 constexpr float WING_SLOPE = 1.0e-3f;        // rad that the next triangle may rise over a contact's plane
+constexpr float VERTEX_BEND = 1.5f;          // at a vertex, normals lean further than at any one of its edges
 constexpr float INNER_EDGE_DEPTH = 0.05f;    // of the size: how much deeper a face's own normal may find a shape
 
 // Continuous collision.

@@ -51,11 +51,13 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   load_impulses(row, impulses);
 
   ContactLanes contact{};
+  contact.gap = INFINITE;
   contact.partner = pair.shape_b, contact.part = pair.part, contact.normal = frame.z, contact.color = pair.color,
   contact.slipping = row.slipping.get();
   UNROLL for (int i = 0; i < N; ++i) {
     const Mask used = row.point_mass[i].get() > 0.0f;
     contact.points[i] = row.a.get().arm + (row.x[i].get() * frame.x + row.y[i].get() * frame.y);
+    contact.gap = min_of(contact.gap, row.gap[i].get());
     contact.normal_forces[i] = rate * impulses[i];
     contact.last_load = max_of(contact.last_load, select(used, rate * coupled(row.coupling, i, impulses), Real(0.0f)));
   }

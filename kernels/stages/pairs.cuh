@@ -39,15 +39,14 @@ DEVICE int previous_contact(const Fields& f, const World& world, int a, int b, i
 }
 
 // A contact's lever arms and normal are fixed for a step. Taken at its start they would be explicit Euler, and a
-// rocking body would gain energy. So a pair that is already pressed together is looked at in the middle of the step's
+// rocking body would gain energy. So a pair that already touches is looked at in the middle of the step's
 // substeps, unless that would move it far beside its size.
 DEVICE float lead_of(const Fields& f, const Tile& tile, int a, int b, const Contact& last) {
-  const float force = (last.normal_forces[0] + last.normal_forces[1]) + (last.normal_forces[2] + last.normal_forces[3]);
-  if (!(force > 0.0f) || (f.shape[b].kind == ShapeKind::PLANE && f.shape[b].body >= 0)) return 0.0f;
+  const float dt = tile.launch.dt, size = min_of(f.surface[a].size, f.surface[b].size);
+  if (!(last.gap < LEAD_GAP * size) || (f.shape[b].kind == ShapeKind::PLANE && f.shape[b].body >= 0)) return 0.0f;
   const Placed &placed_a = f.placed[tile.placed_of(a)], &placed_b = f.placed[tile.placed_of(b)];
   const float swing = (placed_a.reach - f.surface[a].contact_offset) + (placed_b.reach - f.surface[b].contact_offset);
-  const float way = greatest(magnitudes(placed_a.travel - placed_b.travel)) + swing / LEAD_SWING;
-  const float dt = tile.launch.dt, size = min_of(f.surface[a].size, f.surface[b].size);
+  const float way = greatest(magnitudes(placed_a.travel - placed_b.travel)) / LEAD_TRAVEL + swing / LEAD_SWING;
   return clamp(0.5f * (dt - 1.0f / last.stiffness), 0.0f, dt * size / max_of(way, size));
 }
 

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 from tests import scenes
 from tests.physics.brute_force import Solid, height_above, separation_along, signed_distance
 
-KINDS = ("sphere", "capsule", "box", "hull", "polygon")
-PAIRS = [*combinations_with_replacement(KINDS, 2), *product(KINDS, ["plane"])]
-SAMPLES = 60
+KINDS = ("sphere", "capsule", "box", "hull", "polygon", "cylinder", "cone", "ellipsoid")
+PAIRS = [*combinations_with_replacement(KINDS, 2), *product(KINDS, ["plane", "triangle"])]
+SAMPLES = 30
 SIZE = 0.1
 # The kernels may prefer a face to a slightly better edge by 0.5 % of the size, twice over.
 TOLERANCE = 0.011 * SIZE
@@ -27,6 +27,16 @@ def random_shape(kind, rng):
         return scenes.capsule(x / 2, y), Solid(np.array([(-y, 0, 0), (y, 0, 0)]), x / 2)
     if kind == "box":
         return scenes.box(x, y, z), Solid(CORNERS * (x, y, z))
+    ends, disc = np.array([(0, 0, -z), (0, 0, z)]), np.diag([x, x, 0])
+    if kind == "cylinder":
+        return scenes.cylinder(x, z), Solid(ends, 0, np.array([disc, disc]))
+    if kind == "cone":
+        return scenes.cone(x, z), Solid(ends, 0, np.array([disc, 0 * disc]))
+    if kind == "ellipsoid":
+        return scenes.ellipsoid(x, y, z), Solid(np.zeros((1, 3)), 0, np.diag([x, y, z])[None])
+    if kind == "triangle":
+        points = (np.diag([x, y, z]) - np.array([x, y, z]) / 3).astype(np.float32).astype(float) * 2
+        return scenes.mesh(points, [(0, 1, 2)]), Solid(points)
     points = rng.uniform(-1, 1, (10, 3)) * SIZE if rng.random() < 0.7 else CORNERS * (x, y, z)
     points = (points * (1, 1, kind == "hull")).astype(np.float32).astype(float)
     return scenes.hull(points), Solid(points)
@@ -44,22 +54,22 @@ def place_pair(scene, index, kinds, rng):
     """Two shapes that are a little apart or overlap a little, or now and then deeply."""
     aligned, spot = index % 2, 0.8 * np.array([*divmod(index, 8), 0.0]) - (3, 3, 0)
     (shape_a, a), turn_a = random_shape(kinds[0], rng), random_rotation(rng, aligned)
-    a = a._replace(points=turn_a.apply(a.points))
+    a = a.turned(turn_a)
     wanted = rng.uniform(-0.04, 0.02) * SIZE if index % 5 else rng.uniform(-0.5, -0.1) * SIZE
     if kinds[1] == "plane":
         b = Solid(spot + (CORNERS - (0, 0, 1)))
-        position = spot + (0, 0, a.reach(np.array([0, 0, -1.0])) + wanted)
+        position = spot + np.array([0, 0, a.reach(np.array([0, 0, -1.0])) + wanted])
     else:
         (shape_b, b), turn_b = random_shape(kinds[1], rng), random_rotation(rng, aligned)
-        b = b._replace(points=turn_b.apply(b.points) + spot)
-        scene.body(f"b_{index}", shape_b, spot, turn_b.as_quat())
+        b = b.turned(turn_b).moved(spot)
+        (scene.collider if kinds[1] == "triangle" else scene.body)(f"b_{index}", shape_b, spot, turn_b.as_quat())
         direction = rng.normal(size=3)
         direction, distance = direction / np.linalg.norm(direction), 4 * SIZE
-        for _ in range(6):
-            distance -= signed_distance(a._replace(points=a.points + spot + distance * direction), b) - wanted
+        for _ in range(4):
+            distance -= signed_distance(a.moved(spot + distance * direction), b) - wanted
         position = spot + distance * direction
     scene.body(f"a_{index}", shape_a, position, turn_a.as_quat())
-    return a._replace(points=a.points + position), b
+    return a.moved(position), b
 
 
 def manifolds(scene):
@@ -71,6 +81,7 @@ def manifolds(scene):
     engine = physx._engine
     pairs, found = engine.storage.download("pair"), engine.storage.download("manifold")
     listed = engine.storage.download("pair_list")[: engine.storage.download("counts")["pairs"][0]]
+    listed = listed[pairs["part"][listed] == 0]
     bodies = engine.layout.shape_bodies[pairs["shape_a"][listed]]
     return {engine.layout.paths[body].rpartition("/")[2]: found[i] for i, body in zip(listed, bodies, strict=True)}
 
