@@ -139,18 +139,18 @@ CONTACT = record(
     part="int",
     next="int",  # the owning shape's next contact, counted from its world's first; -1 ends the list
     color="int",
-    slipping="int",
+    substep_rate="float",
+    stiffness="float",
+    gap="float",  # the least, at the end of the step
+    last_load="float",
     points="Vec3[4]",  # from the owning body's centre of mass
     normal_forces="float[4]",
     friction="Vec3",
     twist="float",
     slip="Vec3",
     twist_slip="float",
-    gap="float",  # the least, at the end of the step
-    last_load="float",
-    substep_rate="float",
-    stiffness="float",
     normal="Vec3",
+    slipping="int",
     resistance="Vec3",  # the torque against rolling and spinning
 )
 TILE_SPAN = record(
@@ -214,7 +214,7 @@ PAIR = record(
     swapped="int",  # whether the narrow phase takes shape_b first
     flags="int",  # of both bodies
     part="int",
-    lead="float",  # how far into the step, in seconds, the narrow phase looks at it
+    lopsided="int",  # new, and between very unequal masses
 )
 MANIFOLD = record(
     "Manifold",
@@ -223,6 +223,7 @@ MANIFOLD = record(
     points="Vec3[4]",  # on a's surface
     gaps="float[4]",  # negative where the shapes overlap; infinite for an empty slot
     across="Vec3",  # from the nearest point on a to where it will meet b
+    lead="float",  # how far into the step, in seconds, all this holds
 )
 RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
 NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3")

@@ -44,6 +44,7 @@ class Feature(IntFlag):
     FORCES = auto()
     ANIMATION = auto()
     SLEEP = auto()
+    FILTERS = auto()
 
 
 class Watch(IntFlag):

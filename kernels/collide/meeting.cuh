@@ -66,7 +66,8 @@ DEVICE ManifoldT<R, I> meeting(ShapePairT<R, I> shapes, const TurningT<R, I>& tu
   const R margin =
       (a.reach + b.reach) + (magnitude(dot(a.travel, touch.normal)) + magnitude(dot(b.travel, touch.normal)));
   const Vec3T<R> across = time * travel - touch.distance * touch.normal;
-  ManifoldT<R, I> manifold{select(swapped, -touch.normal, touch.normal), 0, {}, {}, select(swapped, -across, across)};
+  ManifoldT<R, I> manifold{
+      select(swapped, -touch.normal, touch.normal), 0, {}, {}, select(swapped, -across, across), 0.0f};
   UNROLL for (int i = 0; i < 4; ++i) {
     const Vec3T<R> on_a = touch.points[i] - time * travel, on_b = touch.points[i] - touch.gaps[i] * touch.normal;
     R closing = -dot(travel, touch.normal);

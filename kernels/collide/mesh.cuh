@@ -31,7 +31,7 @@ struct Patch {
 
   DEVICE Manifold finish(const ScalarPair& pair) {
     reduce(pair);
-    Manifold manifold{normal, count, {}, {INFINITE, INFINITE, INFINITE, INFINITE}, across};
+    Manifold manifold{normal, count, {}, {INFINITE, INFINITE, INFINITE, INFINITE}, across, 0.0f};
     for (int i = 0; i < count; ++i)
       manifold.points[i] = pair.a.position + points[i].point, manifold.gaps[i] = points[i].gap;
     return manifold;

@@ -6,8 +6,9 @@ constexpr float MIN_SUBSTEP_RATE = 360.0f;   // Hz
 constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
 constexpr float SUBSTEP_ROUNDING = 1.0e-3f;  // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
 constexpr float ALLOWED_SAG = 0.003f;        // of the smaller shape's size
+constexpr float HEAVY_LOAD_RATE = 1500.0f;   // Hz; a load that needs less than this for that sag is allowed more
 constexpr float GREAT_MASS_RATIO = 20.0f;
-constexpr float RATE_DECAY_TIME = 0.25f;  // s; keeps the count from flickering
+constexpr float RATE_DECAY_TIME = 0.15f;  // s; keeps the count from flickering
 
 // Contacts.
 constexpr float CONTACT_LEAK = 0.1f;      // share of an impulse that a substep forgets; it makes the contact a spring

@@ -63,6 +63,7 @@ DEVICE unsigned bits(Mask mask) { return mask_bits(mask.v); }
 DEVICE bool any(Mask mask) { return bits(mask) != 0; }
 DEVICE int lowest_bit(unsigned set) { return __builtin_ctz(set); }
 DEVICE int lane(const Int& value, int index) { return value.v[index]; }
+DEVICE float lane(const Real& value, int index) { return value.v[index]; }
 
 template <template <class, class> class Record>
 DEVICE Record<float, int> lane(const Record<Real, Int>& lanes, int index) {
@@ -175,6 +176,10 @@ template <class T> class Column {
   static constexpr int WORDS = sizeof(T) / sizeof(FloatVector);
   FloatVector words_[WORDS];
 };
+
+DEVICE void prefetch(const void* begin, const void* end) {
+  for (auto at = static_cast<const char*>(begin); at < end; at += 64) __builtin_prefetch(at, 1, 2);
+}
 
 DEVICE int atomic_add(int* counter, int amount, bool concurrent) {
   return concurrent ? __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED) : (*counter += amount) - amount;

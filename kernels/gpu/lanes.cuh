@@ -13,6 +13,8 @@ DEVICE Int lane_numbers() { return 0; }
 DEVICE unsigned bits(Mask mask) { return mask; }
 DEVICE int lowest_bit(unsigned set) { return __ffs(set) - 1; }
 DEVICE int lane(Int value, int) { return value; }
+DEVICE float lane(Real value, int) { return value; }
+DEVICE void prefetch(const void*, const void*) {}  // other warps hide the wait
 template <template <class, class> class Record> DEVICE Record<float, int> lane(const Record<Real, Int>& value, int) {
   return value;
 }

@@ -83,8 +83,10 @@ DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color)
 }
 
 // A contact under an acceleration `load` sags by load / stiffness^2, and is at most as stiff as the rate of substeps.
+// Light loads may sag further: it is under heavy ones that sag adds up, and makes a tower buckle.
 template <class T> DEVICE T rate_for_load(T load, T size) {
-  return min_of(root(load / (ALLOWED_SAG * size)), T(MAX_SUBSTEP_RATE));
+  const T rate = root(load / (ALLOWED_SAG * size));
+  return min_of(rate * root(min_of(rate * (1.0f / HEAVY_LOAD_RATE), T(1.0f))), T(MAX_SUBSTEP_RATE));
 }
 
 // A world takes as many substeps as its most demanding contact asked for.
@@ -111,6 +113,7 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
     const float ratio = max_of(a, b) / min_of(a, b),
                 size = min_of(f.surface[pair.shape_a].size, f.surface[pair.shape_b].size);
     if (ratio > GREAT_MASS_RATIO) {
+      pair.lopsided = 1;
       demand_substeps(f, tile, pair, rate_for_load(ratio * length(f.world[f.shape[pair.shape_a].world].gravity), size));
     }
   }

@@ -24,20 +24,21 @@ DEVICE Vec3 origin_of(const Fields& f, const Tile& tile, const PairLanes& pair, 
   return select(pair.shape_b >= tile.first_shared_shape, gather(f.world, world).origin, zero3());
 }
 
-DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& pair, Int world, Vec3 point) {
+DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& pair, Int world, Vec3 point,
+                            Real lead) {
   const Mask fixed = pair.node_b < 0;
   OtherSide b{{select(fixed, pair.node_a, pair.node_b), zero3(), {}}, {zero3(), zero3()}, zero3(), zero3()};
   if (any(!fixed)) {
     const NodeFrameLanes frame = gather(f.node_frame, b.endpoint.node);
     b.endpoint.response = gather(f.node_response, b.endpoint.node);
     b.velocity = gather(f.node_velocity, b.endpoint.node);
-    b.endpoint.arm = point - (frame.center + pair.lead * b.velocity.linear);
+    b.endpoint.arm = point - (frame.center + lead * b.velocity.linear);
     b.acceleration = select(fixed, zero3(), frame.acceleration);
   }
   if (any(fixed)) {
     const CarrierLanes carrier = gather(f.carrier, tile.placed_of(pair.shape_b));
-    b.endpoint.arm = select(
-        fixed, point - (carrier.pivot + pair.lead * carrier.linear - origin_of(f, tile, pair, world)), b.endpoint.arm);
+    b.endpoint.arm = select(fixed, point - (carrier.pivot + lead * carrier.linear - origin_of(f, tile, pair, world)),
+                            b.endpoint.arm);
     b.velocity = select(fixed, TwistLanes{carrier.linear, carrier.angular}, b.velocity);
     b.carrier_acceleration =
         select(fixed, carrier.linear_acceleration + cross(carrier.angular_acceleration, b.endpoint.arm), zero3());
@@ -69,7 +70,7 @@ DEVICE Vec3 set_points(Row& row, const ManifoldLanes& manifold, Vec3 center, Vec
 
 // Sets what friction sees beyond the nodes' velocities. Returns the surfaces' own velocity.
 DEVICE Planar set_surface_motion(const Fields& f, const Tile& tile, Row& row, const PairLanes& pair, Int world,
-                                 Vec3 point, const TwistLanes& velocity_a, const OtherSide& b, Real h) {
+                                 Vec3 point, const TwistLanes& velocity_a, const OtherSide& b, Real h, Real lead) {
   const Basis frame = row.frame.get();
   TwistLanes belts{zero3(), zero3()};
   if (const Mask belted = has(pair.flags, BodyFlag::BELT); any(belted)) {
@@ -79,7 +80,7 @@ DEVICE Planar set_surface_motion(const Fields& f, const Tile& tile, Row& row, co
   // A kinematic body's velocity is its mean over the step. Friction sees it change gradually about that mean: what it
   // carries would slip a little at every jump.
   const Vec3 sideways = sideways_acceleration(velocity_a, b.velocity), drift = h * (sideways - b.carrier_acceleration);
-  const Vec3 glide = belts.linear + Real(0.5f * tile.launch.dt) * b.carrier_acceleration - pair.lead * sideways;
+  const Vec3 glide = belts.linear + Real(0.5f * tile.launch.dt) * b.carrier_acceleration - lead * sideways;
   row.drift_x.set(dot(drift, frame.x)), row.drift_y.set(dot(drift, frame.y));
   row.glide.set(planar_part(to_local(frame, {glide, belts.angular})));
   return planar_part(to_local(frame, belts));
@@ -101,21 +102,21 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
   const PairLanes pair = gather(f.pair, index);
   const Mask fixed = pair.node_b < 0, known = pair.previous >= 0;
   const Int world = gather(f.shape, pair.shape_a).world, substeps = gather(f.world_step, world).substeps;
-  const Real dt = tile.launch.dt, h = dt / to_real(substeps);
+  const Real dt = tile.launch.dt, h = dt / to_real(substeps), lead = manifold.lead;
   const Basis frame = basis_around(manifold.normal);
   const NodeFrameLanes node_a = gather(f.node_frame, pair.node_a);
   row.substeps.set(substeps), row.rate.set(1.0f / h), row.frame.set(frame);
 
   const TwistLanes velocity_a = gather(f.node_velocity, pair.node_a);
-  const Vec3 center = node_a.center + pair.lead * velocity_a.linear;
+  const Vec3 center = node_a.center + lead * velocity_a.linear;
   Vec3 points[N];
   Mask used[N];
   const Endpoint a{pair.node_a, set_points(row, manifold, center, points, used), gather(f.node_response, pair.node_a)};
-  const OtherSide b = other_side(f, tile, pair, world, center + (a.arm + manifold.across));
+  const OtherSide b = other_side(f, tile, pair, world, center + (a.arm + manifold.across), lead);
   const TwistLanes twist_b = to_local(frame, b.endpoint.at_contact(b.velocity));
   const TwistLanes relative = to_local(frame, a.at_contact(velocity_a)) - twist_b;
   if (any(fixed)) row.carried.set(twist_b);
-  UNROLL for (int i = 0; i < N; ++i) row.gap[i].set(manifold.gaps[i] - pair.lead * along_normal<N>(row, i, relative));
+  UNROLL for (int i = 0; i < N; ++i) row.gap[i].set(manifold.gaps[i] - lead * along_normal<N>(row, i, relative));
   Mobility w = a.mobility(frame);
   if (any(!fixed)) {
     const Mobility w_b = b.endpoint.mobility(frame);
@@ -140,11 +141,11 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
 
   const ContactLanes last = gather(f.contact, select(known, pair.previous, tile.contact_of(index)));
   inherit(row, last, known, points, used, h);
-  stiffen(row, last, known, dt);
+  stiffen(row, last, known, pair.lopsided != 0, dt);
   if (uses(f, Feature::RESISTANCE)) set_resistance(f, row, pair, w, select(known, h * last.resistance, zero3()));
 
   const Planar slide =
-      planar_part(relative) + set_surface_motion(f, tile, row, pair, world, center + a.arm, velocity_a, b, h);
+      planar_part(relative) + set_surface_motion(f, tile, row, pair, world, center + a.arm, velocity_a, b, h, lead);
   const Real rim = square(row.x[0].get()) + square(row.y[0].get());
   const Mask sliding =
       square(slide.x) + square(slide.y) + rim * square(slide.z) > square(SLIDING_SPEED * f.scene->meter);

@@ -38,18 +38,6 @@ DEVICE int previous_contact(const Fields& f, const World& world, int a, int b, i
   return at < 0 ? -1 : world.first_contact + at;
 }
 
-// A contact's lever arms and normal are fixed for a step. Taken at its start they would be explicit Euler, and a
-// rocking body would gain energy. So a pair that already touches is looked at in the middle of the step's
-// substeps, unless that would move it far beside its size.
-DEVICE float lead_of(const Fields& f, const Tile& tile, int a, int b, const Contact& last) {
-  const float dt = tile.launch.dt, size = min_of(f.surface[a].size, f.surface[b].size);
-  if (!(last.gap < LEAD_GAP * size) || (f.shape[b].kind == ShapeKind::PLANE && f.shape[b].body >= 0)) return 0.0f;
-  const Placed &placed_a = f.placed[tile.placed_of(a)], &placed_b = f.placed[tile.placed_of(b)];
-  const float swing = (placed_a.reach - f.surface[a].contact_offset) + (placed_b.reach - f.surface[b].contact_offset);
-  const float way = greatest(magnitudes(placed_a.travel - placed_b.travel)) / LEAD_TRAVEL + swing / LEAD_SWING;
-  return clamp(0.5f * (dt - 1.0f / last.stiffness), 0.0f, dt * size / max_of(way, size));
-}
-
 // Stores one shape's pairs as a linked list. It takes storage a handful at a time, to keep threads off the counter.
 struct PairWriter {
   static constexpr int HANDFUL = 16;
@@ -81,13 +69,9 @@ struct PairWriter {
       const int previous = has(flags_a | flags_b, BodyFlag::EDITED) ? -1 : previous_contact(f, world, a, b, part);
       const int pair = tile.pair_of(world.first_contact + first + i);
       const int kind = pair_kind(shape.kind, f.shape[b].kind);
-      const int swapped = kind != PairKind::CONVEX && kind != PairKind::MESH && shape.kind > f.shape[b].kind;
+      const int swapped = (kind < PairKind::CONVEX) & (shape.kind > f.shape[b].kind);
       f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, head, previous, -1,
-                      kind, swapped, flags_a | flags_b,        part,   0.0f};
-      // A mesh's parts are looked at together.
-      float lead = part ? f.pair[pair - 1].lead : 0.0f;
-      if (lead == 0.0f && previous >= 0) lead = lead_of(f, tile, a, b, f.contact[previous]);
-      for (int earlier = 0; earlier <= part; ++earlier) f.pair[pair - earlier].lead = lead;
+                      kind, swapped, flags_a | flags_b,        part,   0};
       head = pair;
     }
     waiting = 0;

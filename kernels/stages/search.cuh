@@ -78,6 +78,7 @@ DEVICE BoundsQuery bounds_of(const Fields& f, int shape) {
 
 // Of two shapes that are kept apart, the earlier lists the later.
 DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
+  if (!uses(f, Feature::FILTERS)) return false;
   const Filter& filter = f.filter[earlier];
   const int group = f.filter[later].group;
   if (!(f.groups_collide[filter.group * f.scene->group_words + group / 32] >> group % 32 & 1)) return true;

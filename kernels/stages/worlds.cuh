@@ -16,6 +16,9 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
   const bool due = tile.launch.attempt != Attempt::RETRY || step.overflowed;
   const bool active = due && !has(f.status[world], WorldStatus::NON_FINITE);
+  // The broad phase will follow lists through last step's contacts, which no cache can foresee.
+  const Contact* contacts = f.contact + f.world[world].first_contact;
+  if (!tile.concurrent) prefetch(contacts, contacts + min_of(step.pair_count, f.world[world].contact_capacity));
   step = {active, substeps_at_rate(f, tile, MIN_SUBSTEP_RATE), 0, 0, !uses(f, Feature::SLEEP)};
 }
 

@@ -112,6 +112,7 @@ def _features(buffers: dict[str, Column]) -> int:
         Feature.RESISTANCE: softness["rolling_friction"].any() or softness["torsional_friction"].any(),
         Feature.FORCES: len(buffers["authored_force"]),
         Feature.ANIMATION: len(buffers["keyframe"]),
+        Feature.FILTERS: len(buffers["excluded"]) or buffers["filter"]["group"].any(),
         Feature.SLEEP: may_sleep.any() or (flags & BodyFlag.STARTS_ASLEEP).any(),
     }
     return sum(feature for feature, used in in_use.items() if used)

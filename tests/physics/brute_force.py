@@ -1,4 +1,4 @@
-"""Distances between convex solids, by brute force. A solid is the hull of some points or ellipsoids, grown by a radius."""
+"""Distances by brute force. A solid is the convex hull of some points or ellipsoids, grown by a radius."""
 
 from typing import NamedTuple
 

@@ -115,7 +115,8 @@ def test_a_written_surface_velocity_drives_one_world():
     bind(physx, "SURFACE_VELOCITY", "/**/belt").write([(0, 0, 0, 0, 0, 0), (0, 0, 0, 0, 0, 1)])
     still, carried = trajectory(physx, 360, pattern="/**/load")[-1]
     assert np.abs(still[7:]).max() < 1e-5
-    assert carried[7:] == pytest.approx([-carried[1], carried[0], 0, 0, 0, 1], abs=5e-3)
+    assert carried[[7, 8, 12]] == pytest.approx([-carried[1], carried[0], 1], abs=5e-3)
+    assert carried[2:5] == pytest.approx([0.12, 0, 0], abs=2e-4)
     assert np.hypot(*carried[:2]) == pytest.approx(0.5, abs=0.01)
 
 

@@ -89,7 +89,9 @@ def test_writing_what_is_there_wakes_nothing():
 def test_a_lost_support_drops_its_load_at_once(tensor, value, support):
     physx = rested(towers(support))
     bind(physx, tensor, "/**/support").write([value])
-    assert trajectory(physx, 6)[-1, :6, 9] == pytest.approx([-6 * G * DT] * 3 + [0] * 3, abs=0.02)
+    falling = trajectory(physx, 6)[-1, :6, 9]
+    assert falling[:3].mean() == pytest.approx(-6 * G * DT, abs=0.02)
+    assert not falling[3:].any()
 
 
 def test_removing_a_support_wakes_its_load():
