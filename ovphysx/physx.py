@@ -16,7 +16,7 @@ from ovphysx.engine import Engine
 from ovphysx.kernels.gpu_launcher import GpuLauncher
 from ovphysx.model.cloning import with_clones
 from ovphysx.model.model import Model
-from ovphysx.model.paths import checked_list, checked_path, checked_roots
+from ovphysx.model.paths import checked_path, checked_roots, rows_of
 from ovphysx.model.sources import conflicts, with_source, without_source
 from ovphysx.model.worlds import with_assigned_worlds
 from ovphysx.tensors import foreign
@@ -164,7 +164,7 @@ class PhysX:
             raise PhysXValueError("give exactly one of pattern and prim_paths")
         engine = self._running()
         if pattern is None:
-            rows = _rows_of(checked_list(prim_paths, "prim_paths"), engine.layout.paths)
+            rows = rows_of(prim_paths, engine.layout.paths)
         else:
             rows = np.flatnonzero(np.fromiter(map(bool, map(compile_pattern(pattern), engine.layout.paths)), bool))
         if raise_if_empty and not len(rows):
@@ -246,16 +246,3 @@ def _grouped(lines: Iterable[str], prefix: str) -> list[str]:
         + f": {text}"
         for text, names in prims.items()
     ]
-
-
-def _rows_of(prim_paths: list[Any], known: NDArray[np.object_]) -> NDArray[np.intp]:
-    rows = dict(zip(known, range(len(known)), strict=True))
-    found: dict[str, int] = {}
-    for given in prim_paths:
-        path = getattr(given, "pathString", given)
-        if not isinstance(path, str) or path not in rows:
-            raise PhysXValueError(f"prim_paths holds {path!r}, which is not the path of a rigid body")
-        if path in found:
-            raise PhysXValueError(f"prim_paths holds {path} twice")
-        found[path] = rows[path]
-    return np.array(list(found.values()), np.intp)

@@ -7,6 +7,14 @@ from tests.gpu.emulator import cupy
 from tests.gpu.emulator.machine import machine
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cooking_cache(tmp_path_factory):
+    """Keeps the tests out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OVPHYSX_CACHE_DIR", str(tmp_path_factory.mktemp("cooked")))
+        yield
+
+
 @pytest.fixture
 def emulated_gpu(request, monkeypatch):
     """Makes `device="gpu"` run the GPU's source and launcher on the host. Gives the stand-in for `cupy`."""

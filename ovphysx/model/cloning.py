@@ -9,6 +9,7 @@ from ovphysx.model import paths, poses
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, Table, renumbering, starts
+from ovphysx.model.waking import awakened
 from ovphysx.model.worlds import moved_bodies, moved_poses, moved_states, regrouped, root_poses
 from ovphysx.tensors.errors import PhysXValueError
 
@@ -59,7 +60,7 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
     frames, target, shift, turn = copies(model.frames.take(paths.within(model.frames["path"], source)))
     local = moved_poses(frames["pose"], -source_origin, None)
     frames = frames.having(pose=moved_poses(local, shift + origins[worlds[target]], turn))
-    return replace(
+    cloned = replace(
         model,
         bodies=model.bodies + bodies,
         shapes=model.shapes + shapes,
@@ -68,6 +69,7 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
         roots=model.roots | dict(zip(targets, worlds.tolist(), strict=True)),
         origins=origins,
     )
+    return awakened(cloned, worlds)
 
 
 def _check_targets(model: Model, source: str, targets: list[str]) -> None:

@@ -72,10 +72,6 @@ class Model:
         of_bodies = np.append(np.where(self.shared_bodies(), SHARED, self.bodies["world"]), SHARED)
         return np.where(body >= 0, of_bodies[body], self.shapes["world"])
 
-    def awakened(self) -> "Model":
-        """For changes that may take away a sleeping body's support, or put something in its way."""
-        return replace(self, bodies=self.bodies.having(body_flags=self.bodies["body_flags"] & ~int(BodyFlag.ASLEEP)))
-
     def with_world_count(self, count: int) -> "Model":
         origins, status = np.zeros((count + 1, 3), np.float32), np.zeros(count, np.int32)
         kept = min(count, self.world_count)

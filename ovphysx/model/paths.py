@@ -1,9 +1,13 @@
-"""Prim paths as plain strings."""
+"""Prim paths as plain strings. A point instance is `/instancer[i]`, and lies below its instancer."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
@@ -14,6 +18,8 @@ def checked_path(path: Any, argument: str) -> str:
     text = getattr(path, "pathString", path)
     if not isinstance(text, str):
         raise PhysXTypeError(f"{argument} must be a prim path, not {path!r}")
+    if "[" in text:
+        raise PhysXValueError(f"{argument} {text!r} is not an absolute prim path; for instances, name their instancer")
     if text != "/" and not (text.startswith("/") and all(name.isidentifier() for name in text[1:].split("/"))):
         raise PhysXValueError(f"{argument} {text!r} is not an absolute prim path")
     return str(text)
@@ -29,39 +35,79 @@ def checked_roots(paths: Any, argument: str) -> list[str]:
     """Paths of subtrees that are apart from each other."""
     roots = [checked_path(path, f"an entry of {argument}") for path in checked_list(paths, argument)]
     numbers = {root: number for number, root in enumerate(roots)}
-    for number, root in enumerate(roots):
-        if numbers[root] != number:
-            raise PhysXValueError(f"{argument} holds {root} twice")
-        if root != "/" and (outer := nearest(parent_of(root), numbers)) >= 0:
-            raise PhysXValueError(f"{argument} holds {root} and also {roots[outer]}, which contains it")
+    if len(numbers) < len(roots):
+        raise PhysXValueError(f"{argument} holds {Counter(roots).most_common(1)[0][0]} twice")
+    inner = np.array([root for root in roots if root != "/"], object)
+    if ((outer := _owners(_parents(inner), numbers)) >= 0).any():
+        row = (outer >= 0).argmax()
+        raise PhysXValueError(f"{argument} holds {inner[row]} and also {roots[outer[row]]}, which contains it")
     return roots
 
 
-def parent_of(path: str) -> str:
-    return path.rpartition("/")[0] or "/"
+def rows_of(prim_paths: Any, bodies: Column) -> Column:
+    """Where each of these strings or `Sdf.Path`s is among the bodies' paths."""
+    given = checked_list(prim_paths, "prim_paths")
+    texts = np.fromiter(map(getattr, given, repeat("pathString"), given), object, len(given))
+    rows, is_text = np.full(len(texts), -1), _each(isinstance, texts, str, bool)
+    rows[is_text] = _each(dict(zip(bodies, range(len(bodies)), strict=True)).get, texts[is_text], -1, np.intp)
+    if (rows < 0).any():
+        raise PhysXValueError(f"prim_paths holds {texts[rows.argmin()]!r}, which is not the path of a rigid body")
+    if (repeated := np.bincount(rows) > 1).any():
+        raise PhysXValueError(f"prim_paths holds {bodies[repeated.argmax()]} twice")
+    return rows
 
 
 def nearest(path: str, roots: Mapping[str, int]) -> int:
-    """The value of the closest root at or above the path, or -1."""
-    while path:
-        if path in roots:
-            return roots[path]
-        path = path.rpartition("/")[0]
-    return roots.get("/", -1)
+    """The value of the closest root at or above a prim, or -1."""
+    return int(owners(np.array([path], object), roots)[0])
 
 
 def owners(paths: Column, roots: Mapping[str, int]) -> Column:
+    """For each path, the value of the closest root at or above it, or -1."""
     if not roots:
         return np.full(len(paths), -1)
-    return np.fromiter((nearest(path, roots) for path in paths), np.int64, len(paths))
+    return _owners(prims_of(paths), roots)
 
 
 def within(paths: Column, root: str) -> Column:
-    prefix = root.rstrip("/") + "/"
-    return np.fromiter((path == root or path.startswith(prefix) for path in paths), bool, len(paths))
+    prefix = root.rstrip("/")
+    return np.asarray((paths == root) | _each(str.startswith, paths, (f"{prefix}/", f"{prefix}["), bool))
 
 
 def moved(paths: Column, source: str, targets: list[str]) -> Column:
     """Every path below `source`, as it would be below each target in turn."""
-    tails = np.array([path.removeprefix(source.rstrip("/")).rstrip("/") for path in paths], object)
+    tails = np.where(paths == source, "", _each(str.removeprefix, paths, source.rstrip("/"), object))
     return np.ravel(np.array(targets, object)[:, None] + tails)
+
+
+def prims_of(paths: Column) -> Column:
+    """The paths of prims as they are, and for whatever is in a point instancer, that of the instancer."""
+    prims, instanced = paths.copy(), _each(str.__contains__, paths, "[", bool)
+    prims[instanced] = _heads(str.partition, paths[instanced], "[")
+    return prims
+
+
+def _owners(prims: Column, roots: Mapping[str, int]) -> Column:
+    """Climbs a level at a time. Siblings are side by side, so each run of them asks only once about their parent."""
+    starts_run = np.ones(len(prims), bool)
+    starts_run[1:] = prims[1:] != prims[:-1]
+    distinct = prims[starts_run]
+    found = _each(roots.get, distinct, -1, np.int64)
+    found[distinct == ""] = roots.get("/", -1)
+    if (climbing := (found < 0) & (distinct != "")).any():
+        found[climbing] = _owners(_parents(distinct[climbing]), roots)
+    return np.asarray(found[np.cumsum(starts_run) - 1])
+
+
+def _parents(prims: Column) -> Column:
+    """An empty string for the stage's root."""
+    return _heads(str.rpartition, prims, "/")
+
+
+def _heads(split: Callable[[str, str], tuple[str, str, str]], paths: Column, separator: str) -> Column:
+    return np.fromiter(map(itemgetter(0), map(split, paths, repeat(separator))), object, len(paths))
+
+
+def _each(method: Callable[[str, Any], Any], paths: Column, argument: Any, dtype: DTypeLike) -> Column:
+    """Mapping a built-in runs no Python, and spares the two conversions that `np.strings` would need."""
+    return np.fromiter(map(method, paths, repeat(argument)), dtype, len(paths))

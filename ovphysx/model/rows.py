@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import BODY, COLLIDER, Floats, SceneDescription, ShapeKind
-from ovphysx.model import poses
+from ovphysx.model import paths, poses
 from ovphysx.model.table import Column, Table
 from ovphysx.tensors.fields import FIELDS
 from ovphysx.tensors.flags import BodyFlag
@@ -109,8 +109,10 @@ def shape_table(description: SceneDescription | None, handle: int, meter: float)
 
 def frame_table(description: SceneDescription, handle: int) -> Table:
     """The prims above bodies and static shapes, with their world poses: what else a subtree can start at."""
-    bodies = set(description.bodies["path"])
-    attached = description.colliders["path"][description.colliders["body"] >= 0]
+    prims, colliders = paths.prims_of(description.bodies["path"]), description.colliders
+    is_prim = prims == description.bodies["path"]  # an instancer stays outside the bodies that are its instances
+    bodies = set(prims[is_prim])
+    attached = set(paths.prims_of(colliders["path"][np.append(is_prim, False)[colliders["body"]]]))
     outside = {path: pose for path, pose in description.frames.items() if path not in bodies}
     for path in attached:
         while path not in bodies and outside.pop(path, None) is not None:

@@ -9,6 +9,7 @@ from ovphysx.model import paths
 from ovphysx.model.model import Model, Settings, Units
 from ovphysx.model.rows import body_table, frame_table, shape_table
 from ovphysx.model.table import Column, Table, renumbering
+from ovphysx.model.waking import awakened
 from ovphysx.model.worlds import flags_by_world, regrouped
 from ovphysx.tensors.errors import PhysXValueError
 
@@ -20,7 +21,7 @@ def conflicts(model: Model, description: SceneDescription) -> list[str]:
         lines.append(f"/: has {new.units}, but its numbers are used as they are beside {old.units}")
     if new.gravity_is_authored and old.gravity_is_authored and not np.allclose(new.gravity, old.gravity):
         lines.append(f"/: has gravity {new.gravity.tolist()}, but {old.gravity.tolist()} stays in force")
-    if new.gravity_is_authored and old.gravity_is_authored:
+    if new.gravity_is_authored and old.gravity_is_authored and new.units == old.units:
         for name in ("substep_range", "bounce_threshold"):
             if not np.allclose(getattr(new, name), getattr(old, name)):
                 lines.append(
@@ -30,7 +31,7 @@ def conflicts(model: Model, description: SceneDescription) -> list[str]:
 
 
 def with_source(model: Model, description: SceneDescription, prefix: str, handle: int) -> Model:
-    model = replace(model.awakened(), stages=model.stages | {handle: _settings_of(description)})
+    model = replace(model, stages=model.stages | {handle: _settings_of(description)})
 
     def prefixed(table: Table) -> Table:
         return table.having(path=paths.moved(table["path"], "/", [prefix])) if prefix else table
@@ -58,14 +59,16 @@ def with_source(model: Model, description: SceneDescription, prefix: str, handle
         exclusions=np.concatenate([model.exclusions, description.filtered_pairs + len(model.shapes)]),
         groups_collide=_joined_groups(model.groups_collide, description.groups_collide),
     )
-    return regrouped(joined, model.roots, model.origins)
+    joined = regrouped(joined, model.roots, model.origins)
+    return awakened(joined, joined.shape_worlds()[len(model.shapes) :])
 
 
 def without_source(model: Model, handle: int) -> Model:
     """Clones of the source go with it, and so do the last worlds if that leaves them empty."""
     if model.stages.keys() == {handle}:
         return Model()
-    model = model.keeping(model.bodies["handle"] != handle, model.shapes["handle"] != handle).awakened()
+    model = awakened(model, model.shape_worlds()[model.shapes["handle"] == handle], all_sleepers=True)
+    model = model.keeping(model.bodies["handle"] != handle, model.shapes["handle"] != handle)
     model = replace(model, status=flags_by_world(model, model.bodies["world"]))
     names = list(model.roots)
     numbers = {name: number for number, name in enumerate(names)}

@@ -1,6 +1,7 @@
 """Sorting subtrees into worlds, and moving what they hold between the worlds' frames."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ovphysx.model import paths, poses
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, Table
+from ovphysx.model.waking import awakened
 from ovphysx.tensors.errors import PhysXValueError
 
 
@@ -35,11 +37,14 @@ def root_poses(model: Model, roots: list[str]) -> Floats:
 def with_assigned_worlds(model: Model, roots: list[str]) -> Model:
     places = root_poses(model, roots)[:, :3]
     numbers = {root: number for number, root in enumerate(roots)}
-    kept = {root: world for root, world in model.roots.items() if paths.nearest(root, numbers) < 0}
+    kept = dict(compress(model.roots.items(), paths.owners(np.array(list(model.roots), object), numbers) < 0))
     grown = model.with_world_count(max(model.world_count, len(roots)))
     origins = grown.origins.copy()
     origins[: len(roots)] = places
-    return regrouped(grown, kept | numbers, origins).with_world_count(max((kept | numbers).values(), default=0) + 1)
+    assigned = regrouped(grown, kept | numbers, origins)
+    before, after = model.shape_worlds(), assigned.shape_worlds()
+    assigned = awakened(assigned, np.concatenate([before[before != after], after[before != after]]))
+    return assigned.with_world_count(max(assigned.roots.values(), default=0) + 1)
 
 
 def regrouped(model: Model, roots: dict[str, int], origins: Column) -> Model:
