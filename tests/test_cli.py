@@ -10,6 +10,7 @@ import pytest
 from ovphysx.cli import doctor, main
 from ovphysx.cli.batch import Batch
 from tests.scenes import ENV, G, Scene, author, box, sphere
+from tests.showcase import field_of_instances
 
 
 @pytest.fixture(autouse=True)
@@ -110,6 +111,17 @@ def test_inspect_counts_what_the_scene_holds(cli, cli_json):
     assert summary["shapes"] == {"plane": 1, "sphere": 1, "box": 2}
     assert [(body["kinematic"], body["colliders"]) for body in summary["rigid_bodies"]] == [(False, 1), (True, 2)]
     assert summary["warnings"][0] in cli("inspect", "scene.usda")[1]
+
+
+def test_run_and_inspect_list_point_instances_as_bodies(cli, cli_json):
+    name, paths = saved(field_of_instances(25)), [f"{ENV}/field[{index}]" for index in range(25)]
+    bodies = cli_json("run", name, "--envs", "3", "--steps", "30")["bodies"]
+    assert [body["path"] for body in bodies] == paths
+    assert [body["position"][2] for body in bodies] == pytest.approx([0.05] * 25, abs=1e-3)
+    assert [body["path"] for body in cli_json("inspect", name)["rigid_bodies"]] == paths
+    table = cli("inspect", name)[1]
+    assert paths[19] in table
+    assert "5 more" in table
 
 
 def test_names_are_never_read_as_markup(cli):

@@ -7,12 +7,15 @@ import numpy as np
 
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import Scene
+from ovphysx.cli.pitfalls import pitfalls
 from ovphysx.description import SceneDescription, ShapeKind
 
 
 def inspect(scene_file: options.SceneFile, as_json: options.Json = False) -> None:
-    """Show the physics in a scene, and all that would not be simulated as authored."""
-    summary = {"scene": scene_file} | _summary(Scene(scene_file).description)
+    """Show the physics in a scene, all that would not be simulated as authored, and what usually ruins a simulation."""
+    scene = Scene(scene_file)
+    warnings = [*scene.description.warnings, *pitfalls(scene)]
+    summary = {"scene": scene_file} | _summary(scene.description) | {"warnings": warnings}
     (output.print_json if as_json else _print)(summary)
 
 
@@ -26,22 +29,18 @@ def _summary(description: SceneDescription) -> dict[str, Any]:
         "articulations": description.articulation_count,
         "kinematic_bodies": int(bodies["kinematic"].sum()),
         "static_colliders": static,
-        "shapes": Counter(ShapeKind(kind).name.lower() for kind in colliders["kind"]),
+        "shapes": {ShapeKind(kind).name.lower(): count for kind, count in Counter(colliders["kind"].tolist()).items()},
         "up_axis": description.up_axis,
         "meters_per_unit": description.meters_per_unit,
         "kilograms_per_unit": description.kilograms_per_unit,
         "gravity": description.gravity.tolist(),
         "steps_per_second": description.steps_per_second,
         "rigid_bodies": [
-            {
-                "path": body["path"],
-                "kinematic": bool(body["kinematic"]),
-                "mass": float(body["mass"]),
-                "colliders": count,
-            }
-            for body, count in zip(bodies, owned, strict=True)
+            {"path": path, "kinematic": kinematic, "mass": mass, "colliders": count}
+            for (path, kinematic, mass), count in zip(
+                bodies[["path", "kinematic", "mass"]].tolist(), owned, strict=True
+            )
         ],
-        "warnings": description.warnings,
     }
 
 
@@ -60,10 +59,10 @@ def _print(summary: dict[str, Any]) -> None:
         "Warnings": f"{len(summary['warnings']):,}",
     }
     output.print_facts(facts.items())
-    rows = [
-        (body["path"], "kinematic" if body["kinematic"] else f"{body['mass']:.4g}", str(body["colliders"]))
-        for body in summary["rigid_bodies"]
-    ]
-    output.print_bodies(("Body", "Mass", "Colliders"), rows)
+    output.print_bodies(("Body", "Mass", "Colliders"), summary["rigid_bodies"], _row)
     for warning in summary["warnings"]:
         output.say(f"warning: {warning}")
+
+
+def _row(body: dict[str, Any]) -> tuple[str, ...]:
+    return body["path"], "kinematic" if body["kinematic"] else f"{body['mass']:.4g}", str(body["colliders"])

@@ -4,7 +4,7 @@ import io
 import json
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,11 +42,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     _console().print(table)
 
 
-def print_bodies(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    if rows:
-        print_table(headers, rows[:_LISTED_BODIES])
-    if len(rows) > _LISTED_BODIES:
-        say(f"{len(rows) - _LISTED_BODIES:,} more are left out here; --json lists every body.")
+def print_bodies(headers: Sequence[str], bodies: Sequence[Any], row: Callable[[Any], Sequence[str]]) -> None:
+    if bodies:
+        print_table(headers, map(row, bodies[:_LISTED_BODIES]))
+    if len(bodies) > _LISTED_BODIES:
+        say(f"{len(bodies) - _LISTED_BODIES:,} more are left out here; --json lists every body.")
 
 
 def counted(number: int, one: str, many: str = "") -> str:

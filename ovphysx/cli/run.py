@@ -76,10 +76,10 @@ def _print(result: dict[str, Any]) -> None:
         f"on {result['device']} in {result['wall_seconds']:.3g} s: "
         f"{result['world_steps_per_second']:,.0f} world steps a second."
     )
-    rows = [
-        (body["path"], *(f"{value:z.3f}" for value in (*body["position"], math.hypot(*body["linear_velocity"]))))
-        for body in result["bodies"]
-    ]
-    output.print_bodies(("Body in world 0", "x", "y", "z", "Speed"), rows)
+    output.print_bodies(("Body in world 0", "x", "y", "z", "Speed"), result["bodies"], _row)
     if result["out"]:
         output.say(f"Recorded world 0 in {result['out']}")
+
+
+def _row(body: dict[str, Any]) -> tuple[str, ...]:
+    return body["path"], *(f"{value:z.3f}" for value in (*body["position"], math.hypot(*body["linear_velocity"])))

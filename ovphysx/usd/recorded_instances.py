@@ -43,7 +43,9 @@ class Instancer(NamedTuple):
         for time, frame in zip(times, poses, strict=True):
             pose, matrix = frame[self.bodies], _to_world(prim, time)
             turn = Rotation.from_quat(pose[:, 3:])
-            positions[self.instances] = _transformed(np.linalg.pinv(matrix), pose[:, :3] + turn.apply(arms))
+            positions[self.instances] = _transformed(
+                np.linalg.pinv(matrix).astype(float), pose[:, :3] + turn.apply(arms)
+            )
             orientations[self.instances] = (_rotation_of(matrix).inv() * turn * turns).as_quat()
             points.GetPositionsAttr().Set(Vt.Vec3fArray.FromNumpy(positions), time)
             points.GetOrientationsfAttr().Set(Vt.QuatfArray.FromNumpy(orientations), time)

@@ -15,6 +15,7 @@ from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.diagnostics import usd_errors
 from ovphysx.usd.frames import Frames
+from ovphysx.usd.recorded_instances import find_instancers
 from ovphysx.usd.tree import Node, Tree
 
 _SUFFIXES = (".usda", ".usdc", ".usd", ".usdz")
@@ -29,6 +30,8 @@ class Recording:
         self._name, self._path = str(path), Path(os.path.realpath(os.path.expanduser(path)))
         self._poses: list[NDArray[np.float32]] = []
         self._check_destination()
+        self._tree = Tree(stage)
+        self._instancers = find_instancers(self._tree, description.bodies["path"])
 
     def add(self, poses: NDArray[np.float32]) -> None:
         """The next frame: [bodies, 7], in the order of the description. The first is at the stage's start time."""
@@ -73,12 +76,15 @@ class Recording:
         layer.pseudoRoot.SetInfo("upAxis", description.up_axis)
         layer.pseudoRoot.SetInfo("metersPerUnit", description.meters_per_unit)
 
-        tree = Tree(stage)
-        bodies = [tree.by_path[path] for path in description.bodies["path"]]
-        stretches, poses = Frames(tree, bodies).stretch, np.array(self._poses)
-        for row, body in enumerate(bodies):
+        tree, paths, poses = self._tree, description.bodies["path"], np.array(self._poses)
+        bodies = {row: tree.by_path[path] for row, path in enumerate(paths) if path in tree.by_path}
+        stretches = Frames(tree, bodies.values()).stretch
+        for row, body in bodies.items():
             _write_motion(layer, body, times, poses[:, row], stretches[body.row])
         _regroup_colliders(layer, tree, [tree.by_path[path] for path in description.frames])
+        for instancer in self._instancers:  # last, since the bodies above an instancer move it
+            _make_editable(layer, instancer.node)
+            instancer.write_motion(Usd.Stage.Open(layer), times, poses)
         return layer
 
 
@@ -128,6 +134,13 @@ def _regroup_colliders(layer: Sdf.Layer, tree: Tree, nodes: Sequence[Node]) -> N
             _Transform(layer, node, in_world=False).add_op("transform", Sdf.ValueTypeNames.Matrix4d, local)
 
 
+def _make_editable(layer: Sdf.Layer, node: Node) -> None:
+    """USD ignores edits inside a scenegraph instance."""
+    for ancestor in list(node.lineage())[1:]:
+        if ancestor.prim.IsInstance():
+            Sdf.CreatePrimInLayer(layer, ancestor.path).instanceable = False
+
+
 def _has_transform(node: Node) -> bool:
     return node.body is node or bool((xform := UsdGeom.Xformable(node.prim)) and xform.GetOrderedXformOps())
 
@@ -140,9 +153,7 @@ class _Transform:
     """A new transform for a prim, in place of its old one."""
 
     def __init__(self, layer: Sdf.Layer, node: Node, in_world: bool) -> None:
-        for ancestor in list(node.lineage())[1:]:
-            if ancestor.prim.IsInstance():  # USD ignores edits inside an instance
-                Sdf.CreatePrimInLayer(layer, ancestor.path).instanceable = False
+        _make_editable(layer, node)
         self._prim = Sdf.CreatePrimInLayer(layer, node.path)
         for attribute in list(self._prim.attributes):
             if attribute.name.startswith("xformOp"):

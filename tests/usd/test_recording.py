@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pxr import Ar, Gf, Sdf, Usd, UsdGeom, UsdPhysics
+from scipy.spatial.transform import Rotation
 
 from ovphysx.cli import main
 from ovphysx.usd import recording
-from tests.scenes import ENV, Scene, box, sphere
+from tests.scenes import ENV, Scene, box, read, sphere
+from tests.showcase import instancer
 
 SECONDS = 0.5
 VELOCITY = np.array([1.0, -2.0, 0.5])
@@ -118,6 +120,58 @@ def test_a_bodys_own_time_samples_are_replaced():
     translate.Set((0, 0, 0), 0)
     translate.Set((9, 9, 9), 2.9)
     assert_glides(recorded(scene), scene, f"{ENV}/ball", VELOCITY)
+
+
+def instance_matrices(stage, path, seconds=0.0):
+    """To the world, with those of inactive instances."""
+    points, time = UsdGeom.PointInstancer.Get(stage, path), seconds * stage.GetTimeCodesPerSecond()
+    local = points.ComputeInstanceTransformsAtTime(time, time, applyMask=UsdGeom.PointInstancer.IgnoreMask)
+    return np.array(local) @ matrix(stage, path, seconds)
+
+
+@pytest.mark.parametrize("scale", [(2, 2, 2), (-1, 1, 1)], ids=str)
+@pytest.mark.parametrize("carried", [False, True])
+def test_point_instances_are_recorded_in_their_instancers_arrays(scale, carried):
+    """Each brick turns about its own centre, which is off its instance's origin. Posts stay where they are."""
+    scene, spin = weightless(), np.array([1.0, 0.5, -2.0])
+    scene.body("carrier", None, (0, 0, 9), velocity=-VELOCITY * carried, spin=(0, 0, 3 * carried))
+    brick = scene.body("carrier/heap/brick", box(0.1), (0.3, 0, 0), TILT, velocity=VELOCITY, spin=spin)
+    post = scene.body("carrier/heap/post", box(0.1), kinematic=True)
+    positions = [(3 * index, 0, 0) for index in range(5)]
+    points = instancer(scene, "carrier/heap", [brick, post], positions, scales=np.full((5, 3), 1.5))
+    points.CreateOrientationsAttr([Gf.Quath(0.5, 0.5, 0.5, 0.5)] * 5)
+    points.AddRotateYOp().Set(40)
+    points.AddScaleOp().Set(scale)
+    points.DeactivateId(2)
+    path = points.GetPath()
+
+    velocity = read(scene.simulate(), "VELOCITY", "/heap").astype(float)
+    stage, start = recorded(scene), instance_matrices(scene.stage, path)[[0, 1, 3, 4]]
+    for seconds in (0, 0.2, SECONDS):
+        expected = start.copy()
+        expected[:, :3, :3] @= Rotation.from_rotvec(seconds * velocity[:, 3:]).as_matrix().swapaxes(1, 2)
+        expected[:, 3, :3] += seconds * velocity[:, :3]
+        np.testing.assert_allclose(instance_matrices(stage, path, seconds)[[0, 1, 3, 4]], expected, atol=2e-4)
+    assert UsdGeom.PointInstancer.Get(stage, path).GetPositionsAttr().Get(stage.GetEndTimeCode())[2] == positions[2]
+
+
+def test_authored_velocities_do_not_carry_an_instance_on_between_samples():
+    scene = Scene()
+    ball = scene.body("heap/ball", sphere(0.1))
+    points = instancer(scene, "heap", [ball], [(0, 0, 0.1)], velocities=[(0, 0, -0.1)])
+    points.GetVelocitiesAttr().Set([(0, 0, -0.1)], 0)
+    assert instance_matrices(recorded(scene), points.GetPath(), 0.01)[0, 3, 2] == pytest.approx(0.1, abs=1e-4)
+
+
+def test_what_an_instancers_arrays_cannot_hold_is_named(capfd):
+    scene = weightless()
+    for index in range(2):
+        scene.body(f"carts/cart/part_{index}", box(0.1), (index, 0, 0))
+    instancer(scene, "carts", [scene.stage.GetPrimAtPath(f"{ENV}/carts/cart")], [(0, 0, 0)]).AddScaleOp().Set((1, 2, 1))
+    recorded(scene)
+    several, uneven = capfd.readouterr().err.splitlines()
+    assert several.startswith(f"warning: {ENV}/carts: an instance has only one pose")
+    assert uneven.startswith(f"warning: {ENV}/carts: is scaled unevenly")
 
 
 @pytest.fixture
