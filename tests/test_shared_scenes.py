@@ -9,7 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
+from ovphysx import PhysXWarning
 from ovphysx.cli import main
+from ovphysx.usd import describe, open_stage
+from tests.scenes import G, Scene, bind, read, sphere
 
 SCENES = Path(__file__).parents[2] / "shared" / "scenes"
 MILLIMETRE, MILLIMETRE_IN_CM = 0.001, 0.1
@@ -78,3 +81,80 @@ def test_bodies_rest_on_the_ground_and_on_the_kinematic_cube(ends):
     for name, place in places.items():
         assert_allclose(bodies[name]["position"], place, rtol=0, atol=MILLIMETRE)
         assert_allclose(bodies[name]["linear_velocity"], 0, atol=MILLIMETRE)
+
+
+def test_conveyors_carry_their_riders_and_the_plain_platform_does_not(ends):
+    bodies = ends("physx/kinematic_support.usda", "--steps", "120")
+    for name, z, speed in (("Target", 0, 0), ("Conveyor", 8, 1), ("Combined", 16, 1)):
+        assert bodies[f"{name}Platform"]["position"] == [0, 0, z]
+        assert_allclose(bodies[f"{name}Rider"]["position"][1:], (1, z), rtol=0, atol=MILLIMETRE)
+        assert_allclose(bodies[f"{name}Rider"]["linear_velocity"], (speed, 0, 0), atol=MILLIMETRE)
+
+
+def test_a_rider_lags_its_conveyor_by_its_braking_distance(ends):
+    """At friction 1 the cube is on the very point of tipping, but does not."""
+    rider = ends("physx/kinematic_support.usda", "--steps", "120")["ConveyorRider"]
+    assert 2 - rider["position"][0] == pytest.approx(1 / (2 * G), abs=2 * MILLIMETRE)
+
+
+def test_a_mirrored_cube_falls_beside_its_twin_without_pushing_it(ends):
+    """They touch, so they fall by Euler's method at 360 Hz: half a substep's way further than a parabola."""
+    bodies = ends("newton/negative_scale_mesh_pair.usda", "--steps", "60")
+    for name, x in (("PositiveBody", -0.5), ("MirroredBody", 0.5)):
+        body = bodies[name]
+        assert_allclose(body["position"][:2], (x, 0), rtol=0, atol=1e-5)
+        assert -MILLIMETRE < 1 - G / 2 - body["position"][2] < G / 360 / 2 + MILLIMETRE
+        assert_allclose(body["linear_velocity"] + body["angular_velocity"], (0, 0, -G, 0, 0, 0), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "gravity", "starts"),
+    [
+        (
+            "physx/ovstage_output_instancer.usda",
+            G,
+            {"Fixed": (0, 0, 20), "Instances[0]": (10, 0, 20), "Instances[1]": (20, 0, 20)},
+        ),
+        ("newton/test_geom_cone.usda", 9.8067, {"/test_geom_cone/RigidBodies/body_0": (0, 0, 0)}),
+        ("orbit-surgical/needle_sdf.usd", G, {"/Needle": (0, 0, 0)}),
+    ],
+)
+def test_without_a_ground_bodies_fall_straight_and_undisturbed(ends, name, gravity, starts):
+    bodies = ends(name, "--steps", "60")
+    assert list(bodies) == list(starts)
+    for body, start in zip(bodies.values(), starts.values(), strict=True):
+        assert_allclose(body["position"], np.add(start, (0, 0, -gravity / 2)), rtol=0, atol=MILLIMETRE)
+        assert_allclose(body["linear_velocity"] + body["angular_velocity"], (0, 0, -gravity, 0, 0, 0), atol=1e-4)
+
+
+def test_the_tumbling_prism_ends_on_one_of_its_twelve_sides_on_the_crate(ends):
+    prism = ends("newton/cube_cylinder.usda")["Cylinder_dynamic"]
+    assert prism["position"][2] == pytest.approx(-1 + 0.05 * np.cos(np.pi / 12), abs=MILLIMETRE)
+    assert np.abs(prism["position"][:2]).max() < 0.5
+    assert_allclose(prism["linear_velocity"], 0, atol=MILLIMETRE)
+
+
+def test_a_bead_falls_through_the_inside_of_the_needles_arc():
+    stage = open_stage(SCENES / "orbit-surgical/needle_sdf.usd")
+    centre = describe(stage).bodies["com_pose"][0, :3]  # of an arc, it lies in the air
+    scene = Scene(ground=False)
+    scene.stage.RemovePrim("/World/physics")
+    scene.body("bead", sphere(0.002), centre + np.array([0, 0, 0.02]), velocity=(0, 0, -0.2), mass=1e-4)
+    physx = scene.simulate()
+    with pytest.warns(PhysXWarning, match="convex decomposition"):
+        physx.add_usd(stage)
+    bind(physx, "DISABLE_GRAVITY").write([1, 1])
+    physx.step_n_sync(60, 1 / 240)
+    assert_allclose(read(physx, "VELOCITY")[:, :3], [(0, 0, -0.2), (0, 0, 0)], atol=1e-6)
+
+
+# The scenes that really are in odd units, with the number of lines that say so.
+ODD_UNITS = {"omnidrones/dragon_link.usd": 2, "physx/FixedTendonTest.usda": 1}
+
+
+@pytest.mark.parametrize("name", sorted(path.relative_to(SCENES).as_posix() for path in SCENES.glob("*/*.usd*")))
+def test_inspect_raises_no_false_alarm(name, capsys):
+    assert main(["inspect", str(SCENES / name), "--json"]) == 0
+    lines = json.loads(capsys.readouterr().out)["warnings"]
+    pitfalls = lines[len(describe(open_stage(SCENES / name)).warnings) :]
+    assert [line.split(": ")[1] for line in pitfalls] == ["suspicious units"] * ODD_UNITS.get(name, 0)

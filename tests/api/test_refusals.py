@@ -26,6 +26,12 @@ IMPOSSIBLE = [
     ("SHAPE_FRICTION_AND_RESTITUTION", [0.5, 0.5, 1.5]),
     ("CONTACT_OFFSET", -0.01),
     ("REST_OFFSET", NAN),
+    ("SHAPE_SCALE", [2, 0, 2]),
+    ("SHAPE_SCALE", [2, 2, -1]),
+    ("SHAPE_SCALE", [NAN, 2, 2]),
+    ("SHAPE_SCALE", INF),
+    ("SURFACE_VELOCITY", [1, NAN, 0, 0, 0, 0]),
+    ("SURFACE_VELOCITY", [1, 0, 0, 0, 0, INF]),
 ]
 
 

@@ -9,6 +9,7 @@ from ovphysx import TensorType
 from ovphysx.kernels.gpu_launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
 from tests.scenes import DT, ENV, Scene, bind, box, jumble, read, sphere, state, trajectory
+from tests.showcase import rescale, showcase, sleep
 
 SCENARIOS = []
 
@@ -121,6 +122,38 @@ def contact_storage_that_grows_in_synchronous_steps(device, xp):
         force.write(xp.asarray(np.full(force.shape, [0, 0, -30])))
         physx.step_n_sync(3, DT)
         yield state(physx)
+
+
+@scenario
+def every_feature_in_small_worlds(device, xp):
+    physx = rescale(showcase().simulate(3, device=device, contacts_per_world=1 if device == "gpu" else 200))
+    yield trajectory(physx, 25, 2 * DT)
+    physx.reset_worlds(xp.asarray([1]))
+    physx.clone(ENV, ["/World/envs/late"])
+    yield trajectory(physx, 25, 2 * DT)
+
+
+@scenario
+def every_feature_in_a_world_for_the_whole_grid(device, xp):
+    physx = showcase().simulate(device=device)
+    copies = WIDE_SIZE // bind(physx, "POSE").count + 1
+    paths = [f"/World/beside_{i}" for i in range(1, copies)]
+    physx.clone(ENV, paths, on_a_grid(copies, 3.0, columns=1), env_ids=[0] * len(paths))
+    yield trajectory(rescale(physx), 16, 6 * DT)
+
+
+@scenario
+def worlds_that_sleep_and_are_woken_by_writes(device, xp):
+    scene = showcase(sleep)
+    for name in ("hanging", "waker"):
+        scene.stage.RemovePrim(f"{ENV}/{name}")
+    scene.body("/World/shelf", box(0.2, 0.2, 0.01), (18, 1, -0.009), kinematic=True)
+    physx = scene.simulate(40, device=device)
+    for name, pattern in (("FORCE", "/tower_1"), ("SHAPE_SCALE", "/tower_0"), ("SURFACE_VELOCITY", "/shelf")):
+        yield trajectory(physx, 16, 4 * DT)
+        binding = bind(physx, name, pattern)
+        binding.write(xp.asarray(np.full(binding.shape, 0.9)), mask=xp.asarray(np.arange(binding.count) % 7 == 0))
+    yield trajectory(physx, 5)
 
 
 @scenario
