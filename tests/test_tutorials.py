@@ -22,10 +22,27 @@ def every_world_starts_far_from_its_goal_and_reaches_it(misses):
     assert misses[-1] < 0.002
 
 
+def the_balls_rebound_and_sag_and_the_pucks_slide(lengths):
+    slides = [2**2 / (2 * friction * G) for friction in (0.2, 0.4, 0.8)]
+    assert lengths == pytest.approx([0.8**2, G / 500, *slides], rel=0.02)
+
+
+def only_the_shot_without_ccd_gets_through_the_wall(places):
+    # The others meet the wall after 0.99 m, and come back at half the speed for the rest of 0.1 s.
+    assert places == pytest.approx([10, 0.99 - 50 * (0.1 - 0.0099), 0.99 - 50 * (0.1 - 0.0099)], abs=0.005)
+
+
+def each_parcel_lags_its_belt_by_its_braking_distance(places):
+    assert places == pytest.approx([2 * v - v * abs(v) / (2 * 0.5 * G) for v in (0.5, 1, -1)], abs=0.005)
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
     "03_jax.py": every_world_starts_far_from_its_goal_and_reaches_it,
+    "04_materials.py": the_balls_rebound_and_sag_and_the_pucks_slide,
+    "05_ccd.py": only_the_shot_without_ccd_gets_through_the_wall,
+    "06_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
 }
 
 
