@@ -3,7 +3,8 @@
 import pytest
 
 from ovphysx import PhysX
-from tests.scenes import bind, jumble
+from tests.scenes import DT, bind, jumble
+from tests.showcase import field_of_instances, pile_on_a_million_triangles
 
 pytestmark = pytest.mark.benchmark(group="loading")
 
@@ -34,3 +35,26 @@ def test_cloning_eight_bodies(benchmark, bench_device, worlds):
         return physx
 
     assert benchmark.pedantic(clone, rounds=ROUNDS, warmup_rounds=1).world_count == worlds
+
+
+def test_loading_a_million_triangles(benchmark, bench_device):
+    scene = pile_on_a_million_triangles()
+
+    def load():
+        physx = scene.simulate(device=bench_device)
+        physx.warmup()
+        return physx
+
+    assert bind(benchmark.pedantic(load, rounds=ROUNDS, warmup_rounds=1), "POSE").count == 8
+
+
+def test_loading_binding_and_first_stepping_100000_instances(benchmark, bench_device):
+    scene = field_of_instances(100_000)
+
+    def load():
+        physx = scene.simulate(device=bench_device)
+        binding = bind(physx, "POSE", "/**/field")
+        physx.step_sync(DT)
+        return binding
+
+    assert benchmark.pedantic(load, rounds=ROUNDS, warmup_rounds=1).count == 100_000

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.scenes import DT, G, Scene, jumble, read, sphere
+from tests.scenes import DT, G, Scene, author, bind, box, box_mesh, jumble, read, sphere
+from tests.showcase import SLEEPY, SPECULATIVE, SWEPT, field_of_instances, hills, pile_on_a_million_triangles
 
 pytestmark = pytest.mark.benchmark(group="stepping")
 
@@ -37,3 +38,40 @@ def test_free_flight_of_100000_bodies(benchmark, bench_device):
     with scene.simulate(100_000, device=bench_device) as physx:
         time_steps(benchmark, physx)
         np.testing.assert_allclose(read(physx, "VELOCITY")[:, 2], -G * DT * (SETTLING_STEPS + ROUNDS), rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [SWEPT, SWEPT | SPECULATIVE], ids=["swept", "both"])
+def test_4096_shots_that_ricochet_in_rooms(benchmark, bench_device, kind):
+    scene = Scene(ground=False, friction=0.0, restitution=1.0)
+    author(scene.physics, {"physxScene:enableCCD": True})
+    scene.collider("/World/room", box_mesh(1, 1, 1))
+    scene.body("shot", sphere(0.01), attributes=kind)
+    with scene.simulate(4096, device=bench_device) as physx:
+        bind(physx, "VELOCITY").write(np.random.default_rng(0).uniform(-100, 100, (4096, 6)))
+        time_steps(benchmark, physx)
+        assert np.abs(read(physx, "POSE")[:, :3]).max() < 1
+        assert np.median(np.linalg.norm(read(physx, "VELOCITY")[:, :3], axis=1)) > 50
+
+
+def test_1024_worlds_of_eight_bodies_on_a_million_triangles(benchmark, bench_device):
+    places = [(2 * (index % 32) - 31, 2 * (index // 32) - 31, 0, 0, 0, 0, 1) for index in range(1, 1024)]
+    with pile_on_a_million_triangles().simulate(1024, places, device=bench_device) as physx:
+        time_steps(benchmark, physx)
+        x, y, z = read(physx, "POSE")[:, :3].T
+        assert (z - hills(x, y)).min() > LOWEST_ORIGIN
+
+
+@pytest.mark.parametrize("asleep", [False, True], ids=["awake", "asleep"])
+def test_4096_worlds_of_a_resting_tower(benchmark, bench_device, asleep):
+    scene = Scene()
+    for level in range(8):
+        scene.body(f"cube_{level}", box(0.05), (0, 0, 0.05 + 0.1 * level), attributes=SLEEPY if asleep else {})
+    with scene.simulate(4096, device=bench_device) as physx:
+        time_steps(benchmark, physx)
+        assert read(physx, "VELOCITY").any() != asleep
+
+
+def test_one_world_of_100000_instances(benchmark, bench_device):
+    with field_of_instances(100_000).simulate(device=bench_device) as physx:
+        time_steps(benchmark, physx)
+        np.testing.assert_allclose(read(physx, "POSE")[:, 2], 0.05, atol=1e-3)
