@@ -19,7 +19,7 @@ add_custom_command(
 add_custom_target(generated_headers DEPENDS ${GENERATED})
 include_directories(kernels ${PROJECT_BINARY_DIR})
 
-nanobind_add_module(_native NB_STATIC kernels/cpu/module.cpp kernels/cpu/pool.cpp)
+nanobind_add_module(_native NB_STATIC NOMINSIZE kernels/cpu/module.cpp kernels/cpu/pool.cpp)
 add_dependencies(_native generated_headers)
 target_link_libraries(_native PRIVATE Threads::Threads)
 install(TARGETS _native LIBRARY DESTINATION ovphysx)

@@ -226,9 +226,9 @@ MANIFOLD = record(
     lead="float",  # how far into the step, in seconds, all this holds
 )
 RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
-NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3")
+NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float")
 NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
-PALETTE = record("Palette", taken="int", next_spare="int")
+PALETTE = record("Palette", taken="int", next_spare="int", pairs="int")
 
 MOTION_WORDS, ROW_WORDS = 40, 152
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH

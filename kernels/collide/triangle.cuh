@@ -11,10 +11,19 @@ DEVICE void search_mesh(const Fields& f, const ScalarPair& pair, Float3 travel, 
   const Float3 way = 0.5f * rotate(to_mesh, travel), middle = rotate(to_mesh, pair.a.position - pair.b.position) + way;
   const Float3 extent = basis_of(to_mesh * pair.a.rotation).extent_of(pair.a.half_extents) +
                         splat(pair.a.radius + margin) + magnitudes(way);
-  const Float3 shrink = reciprocals(f.sizing[pair.shape_b].stretch);
-  search_tree({f.mesh_bounds, uint64(f.scene->mesh_bounds_stride)}, mesh.first_node, mesh.triangle_count,
-              {shrink * (middle - extent), shrink * (middle + extent), splat(0.0f)},
-              [&](int leaf) { visit(mesh.first_triangle + leaf); });
+  const Float3 stretch = f.sizing[pair.shape_b].stretch, shrink = reciprocals(stretch);
+  const BoundsArray bounds{f.mesh_bounds, uint64(f.scene->mesh_bounds_stride)};
+  const float radius = length(pair.a.half_extents) + pair.a.radius + margin,
+              along_way = 1.0f / max_of(length_squared(way), TINY);
+  search_tree(bounds, mesh.first_node, mesh.triangle_count,
+              {shrink * (middle - extent), shrink * (middle + extent), splat(0.0f)}, [&](int leaf) {
+                // The box round a long, slanting way holds many triangles that the way passes by.
+                const Float3 low = stretch * bounds.corner(0, mesh.first_node + leaf),
+                             high = stretch * bounds.corner(3, mesh.first_node + leaf);
+                const Float3 offset = 0.5f * (low + high) - middle,
+                             aside = offset - clamp(dot(offset, way) * along_way, -1.0f, 1.0f) * way;
+                if (length(aside) <= radius + 0.5f * length(high - low)) visit(mesh.first_triangle + leaf);
+              });
 }
 
 // The mesh's vertices, relative to the position of shape a.

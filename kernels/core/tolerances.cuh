@@ -14,6 +14,7 @@ constexpr float RATE_DECAY_TIME = 0.15f;  // s; keeps the count from flickering
 constexpr float CONTACT_LEAK = 0.1f;      // share of an impulse that a substep forgets; it makes the contact a spring
 constexpr float MOST_STIFFNESS = 1.1f;    // of the substep rate; from the square root of 2 on, heavy loads are unstable
 constexpr float STIFFENING_TIME = 0.1f;   // s
+constexpr float UNCROWDED_PAIRS = 6.0f;   // with other nodes
 constexpr float SLIDING_SPEED = 0.002f;   // m/s; from here on, dynamic friction replaces static
 constexpr float FLAT_PATCH = 1.0e-4f;     // squared width over length at which a patch counts as a line
 constexpr float STIFF_PATTERN = 1.0e-6f;  // of a point's mobility: pressing that moves less than this moves nothing

@@ -13,11 +13,6 @@ constexpr uint64 NO_BID = ~uint64(0);
 DEVICE int palette_a(const Pair& pair) { return 2 * pair.node_a + (pair.node_b < 0); }
 DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.node_b; }
 
-DEVICE Mask is_touched(const Fields& f, Int node) {
-  const PaletteLanes dynamic = gather(f.palette, node * 2), fixed = gather(f.palette, node * 2 + 1);
-  return (dynamic.taken | fixed.taken) != 0 || dynamic.next_spare > KEPT_COLORS;
-}
-
 DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
 
@@ -66,13 +61,15 @@ DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color
 
 STAGE void clear_palette(const Fields& f, const Tile& tile, int body) {
   const int node = tile.node_of(body);
-  f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS};
+  f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
   f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
 }
 
 DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {
   TileCounts& counts = counts_of(f, tile);
   pair.color = color;
+  contended_add(&f.palette[palette_a(pair)].pairs, 1);
+  if (pair.node_b >= 0) contended_add(&f.palette[palette_b(pair)].pairs, 1);
   contended_max(pair.node_b < 0 ? &counts.fixed_colors : &counts.dynamic_colors, color + 1);
   if (color < KEPT_COLORS) {
     contended_or(&f.palette[palette_a(pair)].taken, int(1u << color));

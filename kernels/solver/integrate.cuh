@@ -67,7 +67,12 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
     for (int i = 0; i < 3; ++i, axis = next_axis(axis))
       inverse_inertia = lock_turning(inverse_inertia, axis, dot(may_turn, axis) == 0.0f);
   }
-  scatter(f.node_frame, nodes.index, nodes.active, NodeFrameLanes{center, acceleration});
+  // Each contact of a crowded node counts on only a share of its mass. Otherwise the first in a sweep takes up all the
+  // motion of a light tray, and is thrown off it.
+  const Int neighbours = gather(f.palette, nodes.index * 2).pairs,
+            obstacles = gather(f.palette, nodes.index * 2 + 1).pairs;
+  const Real crowding = max_of(to_real(neighbours) * (1.0f / UNCROWDED_PAIRS), Real(1.0f));
+  scatter(f.node_frame, nodes.index, nodes.active, NodeFrameLanes{center, acceleration, crowding});
   scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
   scatter(f.node_velocity, nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
 
@@ -85,7 +90,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.angular_keep.set(decay(h * body.angular_damping));
   motion.max_linear_speed.set(body.max_linear_speed);
   motion.max_angular_speed.set(body.max_angular_speed);
-  motion.lag_share.set(select(is_touched(f, nodes.index), 0.0f, 0.5f));
+  motion.lag_share.set(select(neighbours + obstacles > 0, 0.0f, 0.5f));
   motion.principal_axes.set(axes);
   motion.euler.set(select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
   motion.shift.set(zero3());

@@ -17,6 +17,7 @@ struct OtherSide {
   TwistLanes velocity;
   Vec3 acceleration;          // of a node, from external forces
   Vec3 carrier_acceleration;  // of a kinematic body, at the contact
+  Real crowding;
 };
 
 // Shared shapes are placed in the frame of no world.
@@ -27,12 +28,13 @@ DEVICE Vec3 origin_of(const Fields& f, const Tile& tile, const PairLanes& pair, 
 DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& pair, Int world, Vec3 point,
                             Real lead) {
   const Mask fixed = pair.node_b < 0;
-  OtherSide b{{select(fixed, pair.node_a, pair.node_b), zero3(), {}}, {zero3(), zero3()}, zero3(), zero3()};
+  OtherSide b{{select(fixed, pair.node_a, pair.node_b), zero3(), {}}, {zero3(), zero3()}, zero3(), zero3(), 1.0f};
   if (any(!fixed)) {
     const NodeFrameLanes frame = gather(f.node_frame, b.endpoint.node);
     b.endpoint.response = gather(f.node_response, b.endpoint.node);
     b.velocity = gather(f.node_velocity, b.endpoint.node);
     b.endpoint.arm = point - (frame.center + lead * b.velocity.linear);
+    b.crowding = frame.crowding;
     b.acceleration = select(fixed, zero3(), frame.acceleration);
   }
   if (any(fixed)) {
@@ -120,7 +122,8 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
   Mobility w = a.mobility(frame);
   if (any(!fixed)) {
     const Mobility w_b = b.endpoint.mobility(frame);
-    UNROLL for (int i = 0; i < 21; ++i) w.upper[i] = select(fixed, w.upper[i], w.upper[i] + w_b.upper[i]);
+    UNROLL for (int i = 0; i < 21; ++i) w.upper[i] =
+        select(fixed, w.upper[i], node_a.crowding * w.upper[i] + b.crowding * w_b.upper[i]);
     row.b.set(b.endpoint);
   }
   row.a.set(a);

@@ -24,10 +24,14 @@ struct Hit {
   Float3 normal, point, travel_b;
 };
 
+DEVICE bool comes_before(const Fields& f, int a, int b) {
+  return f.shape[a].stage_order != f.shape[b].stage_order ? f.shape[a].stage_order < f.shape[b].stage_order : a < b;
+}
+
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
 // wall from the edge of the next tile.
 template <class Collide>
-DEVICE void find_hit(ScalarPair pair, Float3 travel, Float3 travel_b, Hit& first, Collide collide) {
+DEVICE void find_hit(const Fields& f, ScalarPair pair, Float3 travel, Float3 travel_b, Hit& first, Collide collide) {
   const Float3 start = pair.a.position, relative = travel - travel_b;
   const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
   pair.margin = rest + depth;
@@ -42,7 +46,7 @@ DEVICE void find_hit(ScalarPair pair, Float3 travel, Float3 travel_b, Hit& first
       continue;
     }
     // Shapes are met in no fixed order, so ties go by the order of the stage.
-    if (share == first.share && pair.shape_a == first.shape_a && pair.shape_b >= first.shape_b) return;
+    if (share == first.share && pair.shape_a == first.shape_a && !comes_before(f, pair.shape_b, first.shape_b)) return;
     Float3 sum = splat(0.0f);
     float count = 0.0f;
     for (int i = 0; i < 4; ++i) {
@@ -92,11 +96,11 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
           travel_b = ((1.0f - done) * flight.h) * carrier.linear;
         }
         if (f.shape[b].kind != ShapeKind::MESH) {
-          return find_hit(pair, flight.travel, travel_b, first,
+          return find_hit(f, pair, flight.travel, travel_b, first,
                           [&](const ScalarPair& now) { return collide_one_pair(f, now); });
         }
         search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset, [&](int triangle) {
-          find_hit(pair, flight.travel, travel_b, first,
+          find_hit(f, pair, flight.travel, travel_b, first,
                    [&](const ScalarPair& now) { return collide_triangle(f, now, triangle); });
         });
       });

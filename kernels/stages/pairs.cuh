@@ -66,7 +66,8 @@ struct PairWriter {
       const int b = partners[i], body_b = f.shape[b].body;
       const int flags_b = body_b < 0 ? int(BodyFlag::KINEMATIC) : f.body_flags[body_b];
       const int node_b = has(flags_b, BodyFlag::KINEMATIC) ? -1 : tile.node_of(body_b);
-      const int previous = has(flags_a | flags_b, BodyFlag::EDITED) ? -1 : previous_contact(f, world, a, b, part);
+      const bool edited = has(flags_a | (node_b < 0 ? 0 : flags_b), BodyFlag::EDITED);
+      const int previous = edited ? -1 : previous_contact(f, world, a, b, part);
       const int pair = tile.pair_of(world.first_contact + first + i);
       const int kind = pair_kind(shape.kind, f.shape[b].kind);
       const int swapped = (kind < PairKind::CONVEX) & (shape.kind > f.shape[b].kind);

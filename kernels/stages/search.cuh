@@ -12,6 +12,11 @@ struct BoundsArray {
   const float* planes;
   uint64 stride;
 
+  DEVICE Float3 corner(int side, int index) const {
+    const float* at = planes + side * stride + index;
+    return {at[0], at[stride], at[2 * stride]};
+  }
+
   // A bit for each of up to 16 neighbouring bounds that overlaps.
   DEVICE unsigned hits(const BoundsQuery& query, int first, int count) const {
     unsigned found = 0;
@@ -70,10 +75,8 @@ DEVICE void search_world(const Fields& f, const World& world, int first, const B
 }
 
 DEVICE BoundsQuery bounds_of(const Fields& f, int shape) {
-  const auto corner = [&](int side) {
-    return Float3{bounds_plane(f, side)[shape], bounds_plane(f, side + 1)[shape], bounds_plane(f, side + 2)[shape]};
-  };
-  return {corner(0), corner(3), splat(0.0f)};
+  const BoundsArray bounds{f.bounds, uint64(f.scene->bounds_stride)};
+  return {bounds.corner(0, shape), bounds.corner(3, shape), splat(0.0f)};
 }
 
 // Of two shapes that are kept apart, the earlier lists the later.

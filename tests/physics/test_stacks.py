@@ -47,11 +47,12 @@ def test_a_light_cube_carries_a_heavy_one(ratio, limit, aside):
     assert settled(scene, 5)[0].max() < limit
 
 
-def test_a_tray_carries_more_bodies_than_there_are_kept_colours():
+@pytest.mark.parametrize("mass", [0.2, 5.0])
+def test_a_tray_carries_more_bodies_than_there_are_kept_colours(mass):
     scene = Scene()
     scene.body("tray", box(0.6, 0.6, 0.02), (0, 0, 0.02), mass=5)
     for index in range(81):
-        scene.body(f"cube_{index}", box(0.04), (*(0.12 * np.array(divmod(index, 9)) - 0.48), 0.08), mass=0.2)
+        scene.body(f"cube_{index}", box(0.04), (*(0.12 * np.array(divmod(index, 9)) - 0.48), 0.08), mass=mass)
     moved, speed = settled(scene, 2)
     assert moved.max() < 0.001
     assert speed < 0.001
