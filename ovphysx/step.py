@@ -8,7 +8,7 @@ def _unless_idle(name: str, *body: Node) -> Kernel:
     return Kernel(name, When("is_busy", *body))
 
 
-def _substeps(*after_moving: Node) -> Repeat:
+def _substeps(*last: Node) -> Repeat:
     return Repeat(
         "substep",
         When("has_bounce", Each("rows", "note_approach")),
@@ -17,8 +17,8 @@ def _substeps(*after_moving: Node) -> Repeat:
         When("has_resistance", Repeat("color", Each("rows_of_color", "resist"))),
         Repeat("color", Each("rows_of_color", "push_apart")),
         Each("nodes", "integrate_poses"),
-        *after_moving,
         Repeat("color", Each("rows_of_mirrored_color", "relax")),
+        *last,
     )
 
 

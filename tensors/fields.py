@@ -143,14 +143,15 @@ CONTACT = record(
     stiffness="float",
     gap="float",  # the least, at the end of the step
     last_load="float",
+    normal="Vec3",
+    slipping="int",
+    level="float",
     points="Vec3[4]",  # from the owning body's centre of mass
     normal_forces="float[4]",
     friction="Vec3",
     twist="float",
     slip="Vec3",
     twist_slip="float",
-    normal="Vec3",
-    slipping="int",
     resistance="Vec3",  # the torque against rolling and spinning
 )
 TILE_SPAN = record(
@@ -215,6 +216,7 @@ PAIR = record(
     flags="int",  # of both bodies
     part="int",
     lopsided="int",  # new, and between very unequal masses
+    level="float",  # of the contact on a mesh: how far along the normal from the mesh's position
 )
 MANIFOLD = record(
     "Manifold",
@@ -230,7 +232,7 @@ NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="f
 NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
 PALETTE = record("Palette", taken="int", next_spare="int", pairs="int")
 
-MOTION_WORDS, ROW_WORDS = 40, 152
+MOTION_WORDS, ROW_WORDS = 48, 156
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
 
 FIELDS = (

@@ -35,6 +35,7 @@ struct Convex {
         axes{a, b, c} {}
 
   DEVICE Float3 to_world(Float3 local) const { return position + axes.to_world(local); }
+  DEVICE bool is_round() const { return is_curved() || kind == ShapeKind::CYLINDER; }
   DEVICE bool is_curved() const { return kind <= ShapeKind::CAPSULE || kind == ShapeKind::OVAL; }
   DEVICE Float3 triangle_normal() const { return normalized(cross(axes.y - axes.x, axes.z - axes.x)); }
   // Some direction that belongs to the shape; for a flat one, its normal if that is known.

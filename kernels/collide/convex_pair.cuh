@@ -121,6 +121,21 @@ SLOW_PATH Separation prefer_face(const Convex& a, const Convex& b, Separation be
   return best;
 }
 
+// The search stops a little short on a curved side, which would set stacked logs rolling. A cylinder's side meets
+// another round shape along one of these lines.
+DEVICE Separation prefer_axes(const Convex& a, const Convex& b, Separation best, float precision) {
+  const Float3 offset = a.position - b.position;
+  const Float3 lines[3] = {offset - dot(offset, a.axes.x) * a.axes.x, offset - dot(offset, b.axes.x) * b.axes.x,
+                           cross(a.axes.x, b.axes.x)};
+  float least = best.distance - precision;
+  for (const Float3& line : lines) {
+    if (!(length_squared(line) > TINY)) continue;
+    const Separation along = separation_along(a, b, sign_of(dot(line, best.normal)) * normalized(line));
+    if (along.distance > least) best = along, least = along.distance;
+  }
+  return best;
+}
+
 struct Nearness {
   Separation best;
   Float3 witness;
@@ -145,7 +160,9 @@ DEVICE ScalarTouch touch_near(const Convex& a, const Convex& b, const Nearness& 
   const float radii = pair.a.radius + pair.b.radius;
   if (!(near.best.distance - radii < pair.margin)) return without_points(near.best, pair);
   const float preference = (a.is_curved() || b.is_curved() ? CONVEX_PRECISION : FACE_PREFERENCE) * pair.size;
-  return touch_along(a, b, prefer_face(a, b, near.best, preference), &near.witness, pair);
+  const bool rolls = (a.kind == ShapeKind::CYLINDER && b.is_round()) || (b.kind == ShapeKind::CYLINDER && a.is_round());
+  const Separation best = rolls ? prefer_axes(a, b, near.best, CONVEX_PRECISION * pair.size) : near.best;
+  return touch_along(a, b, prefer_face(a, b, best, preference), &near.witness, pair);
 }
 
 SLOW_PATH ScalarTouch collide_one_pair(const Fields& f, const ScalarPair& pair) {

@@ -80,12 +80,24 @@ DEVICE void store_patches(const Fields& f, int first, Patch (&patches)[MESH_PART
 // Fills the manifolds of all the parts, which follow the pair `first`.
 SLOW_PATH void collide_mesh(const Fields& f, int first, const ScalarPair& pair, const TurningT<float, int>& turning) {
   Patch patches[MESH_PARTS];
+  Footing footing{};
+  for (int part = 0; part < MESH_PARTS; ++part) {
+    if (const int previous = f.pair[first + part].previous; previous >= 0) {
+      footing.normals[footing.count] = f.contact[previous].normal,
+      footing.levels[footing.count++] = f.contact[previous].level;
+    }
+  }
   int count = 0;
   const float margin = (pair.a.reach + pair.b.reach) + (pair.a.rest_offset + pair.b.rest_offset);
   search_mesh(f, pair, pair.a.travel - pair.b.travel, margin, [&](int triangle) {
-    const Manifold manifold = meeting(pair, turning, true, false, FLAT_SIDESTEP,
-                                      [&](const ScalarPair& now, bool) { return collide_triangle(f, now, triangle); });
+    const Manifold manifold = meeting(pair, turning, true, false, FLAT_SIDESTEP, [&](const ScalarPair& now, bool) {
+      return collide_triangle(f, now, triangle, footing);
+    });
     if (manifold.count) add_to_patches(patches, count, manifold, pair);
   });
   store_patches(f, first, patches, count, pair);
+  for (int part = first; part < first + MESH_PARTS; ++part) {
+    const Manifold& manifold = f.manifold[part];
+    f.pair[part].level = dot(manifold.normal, manifold.points[0] + manifold.across - pair.b.position);
+  }
 }

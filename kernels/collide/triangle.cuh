@@ -63,21 +63,41 @@ DEVICE bool is_exposed(const MeshVertices& vertices, const Triangle& triangle, c
   return length(side * normal - front) <= VERTEX_BEND * bend + WING_SLOPE;
 }
 
+// The planes on which the shape touched the mesh in the last step.
+struct Footing {
+  Float3 normals[MESH_PARTS];
+  float levels[MESH_PARTS];  // along the normals, from the mesh's position
+  int count;
+
+  // Whether it was on this side of this face. A thin shape that has sunk in past its middle has not changed sides.
+  DEVICE bool was_on(Float3 normal, Float3 corner, const ScalarPair& pair) const {
+    const Float3 foot = dot(corner, normal) * normal + (pair.a.position - pair.b.position);
+    const float tolerance = FOOTING_TOLERANCE * (least(pair.a.half_extents) + pair.a.radius + SAME_POINT * pair.size);
+    for (int i = 0; i < count; ++i) {
+      if (dot(normals[i], normal) > SAME_PATCH_COSINE && magnitude(dot(normals[i], foot) - levels[i]) < tolerance)
+        return true;
+    }
+    return false;
+  }
+};
+
 // The distance and normal are the triangle's true ones even where it offers no points.
-SLOW_PATH ScalarTouch collide_triangle(const Fields& f, const ScalarPair& pair, int index) {
+SLOW_PATH ScalarTouch collide_triangle(const Fields& f, const ScalarPair& pair, int index, const Footing& footing) {
   const MeshVertices vertices(f, pair);
   const Triangle& triangle = f.triangle[index];
   const Convex a(f, pair.shape_a, pair.a, pair.a.position);
   const Convex b(f, vertices[triangle.corners[0]], vertices[triangle.corners[1]], vertices[triangle.corners[2]]);
-  Float3 normal = b.triangle_normal();
-  normal = dot(normal, b.axes.x) > 0.0f ? -normal : normal;
-  const Separation face{normal, dot(a.support(-normal) - b.axes.x, normal)};
+  const auto side = [&](Float3 normal) { return Separation{normal, dot(a.support(-normal) - b.axes.x, normal)}; };
+  const Separation face = side(dot(b.triangle_normal(), b.axes.x) > 0.0f ? -b.triangle_normal() : b.triangle_normal());
   if (!(face.distance - pair.a.radius < pair.margin)) return without_points(face, pair);
+  if (footing.was_on(-face.normal, b.axes.x, pair)) return touch_along(a, b, side(-face.normal), nullptr, pair);
 
   const Nearness near = nearness_of(a, b, pair);
   if (is_exposed(vertices, triangle, b, near.best.normal)) return touch_near(a, b, near, pair);
   // What lies over the face still counts, unless the shape is far below it: then it is beside the mesh, not on it.
-  const float floor = min_of(near.best.distance - pair.a.radius, 0.0f) - INNER_EDGE_DEPTH * pair.size;
+  const float floor = footing.was_on(face.normal, b.axes.x, pair)
+                          ? -INFINITE
+                          : min_of(near.best.distance - pair.a.radius, 0.0f) - INNER_EDGE_DEPTH * pair.size;
   ScalarTouch over_face = touch_along(a, b, face, nullptr, pair);
   bool has_points = false;
   for (float& gap : over_face.gaps) {

@@ -7,25 +7,28 @@ constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
 constexpr float SUBSTEP_ROUNDING = 1.0e-3f;  // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
 constexpr float ALLOWED_SAG = 0.003f;        // of the smaller shape's size
 constexpr float HEAVY_LOAD_RATE = 1500.0f;   // Hz; a load that needs less than this for that sag is allowed more
+constexpr float SUBSTEPS_PER_RADIAN = 5.0f;  // of a compliant contact's oscillation
 constexpr float GREAT_MASS_RATIO = 20.0f;
 constexpr float RATE_DECAY_TIME = 0.15f;  // s; keeps the count from flickering
 
 // Contacts.
-constexpr float CONTACT_LEAK = 0.1f;      // share of an impulse that a substep forgets; it makes the contact a spring
-constexpr float MOST_STIFFNESS = 1.1f;    // of the substep rate; from the square root of 2 on, heavy loads are unstable
-constexpr float STIFFENING_TIME = 0.1f;   // s
-constexpr float UNCROWDED_PAIRS = 6.0f;   // with other nodes
-constexpr float SLIDING_SPEED = 0.002f;   // m/s; from here on, dynamic friction replaces static
-constexpr float FLAT_PATCH = 1.0e-4f;     // squared width over length at which a patch counts as a line
-constexpr float STIFF_PATTERN = 1.0e-6f;  // of a point's mobility: pressing that moves less than this moves nothing
-constexpr float IMMOBILE = 1.0e-5f;       // of a contact's mobility: a direction that has less is locked
-constexpr float LEAST_MOBILITY = 1.0e-15f;     // keeps a contact between locked bodies finite
+constexpr float CONTACT_LEAK = 0.1f;     // share of an impulse that a substep forgets; it makes the contact a spring
+constexpr float MOST_STIFFNESS = 1.1f;   // of the substep rate; from the square root of 2 on, heavy loads are unstable
+constexpr float STIFFENING_TIME = 0.1f;  // s
+constexpr float UNCROWDED_PAIRS = 6.0f;  // with other nodes
+constexpr int BOUNCE_ROUNDS = 6;
+constexpr float SLIDING_SPEED = 0.002f;     // m/s; from here on, dynamic friction replaces static
+constexpr float FLAT_PATCH = 1.0e-4f;       // squared width over length at which a patch counts as a line
+constexpr float STIFF_PATTERN = 1.0e-6f;    // of a point's mobility: pressing that moves less than this moves nothing
+constexpr float IMMOBILE = 1.0e-5f;         // of a contact's mobility: a direction that has less is locked
+constexpr float LEAST_MOBILITY = 1.0e-15f;  // keeps a contact between locked bodies finite
 constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's spring
 
 // Sleep.
 constexpr float TIME_TO_SLEEP = 0.4f;  // s
 
 // Free rotation.
+constexpr float STALE_INERTIA_ANGLE = 0.1f;  // rad
 constexpr int GYROSCOPIC_ITERATIONS = 3;
 constexpr float MAX_GYROSCOPIC_TURN = 0.5f;  // rad a substep; a faster spin precesses too slowly, but stays stable
 
@@ -44,7 +47,7 @@ constexpr float ROUND_SIDESTEP = 0.01f;  // of the size: sideways travel before 
 constexpr float FLAT_SIDESTEP = 0.1f;    // the same between flat-sided shapes
 constexpr float LEAD_GAP = 0.02f;        // of the size: a pair this near is looked at in mid-step
 constexpr float LEAD_TRAVEL = 0.5f;      // of the size: how far it may move by then
-constexpr float LEAD_SWING = 0.25f;      // and how far its turning may carry a point
+constexpr float LEAD_DEPTH = 0.25f;      // of the two half thicknesses: how far it may sink in by then
 constexpr int MAX_LOOK_AHEADS = 3;
 constexpr int MAX_CONVEX_ITERATIONS = 48;
 constexpr float FLAT_CAP_SINE = 0.01f;       // a cap that tilts less keeps the same points, whichever way it leans
@@ -52,14 +55,18 @@ constexpr float SAME_PATCH_COSINE = 0.999f;  // triangles whose normals are this
 constexpr float NEAR_PATCH_COSINE = 0.9f;    // and these, if there is no part left for them
 constexpr float WING_SLOPE = 1.0e-3f;        // rad that the next triangle may rise over a contact's plane
 constexpr float VERTEX_BEND = 1.5f;          // at a vertex, normals lean further than at any one of its edges
+constexpr float FOOTING_TOLERANCE = 1.0f;    // of its half thickness: nearer planes are the same floor
 constexpr float INNER_EDGE_DEPTH = 0.05f;    // of the size: how much deeper a face's own normal may find a shape
 
 // Continuous collision.
 constexpr int MAX_CCD_LOOK_AHEADS = 24;
-constexpr float TURNING_REACH = 0.1f;  // of the size: a turning shape is followed until it is this near
-constexpr float SWEEP_FROM = 0.25f;    // of the size: a body that moves less in a step is not swept
-constexpr float SWEEP_DEPTH = 0.05f;   // of the size: a sweep leaves shallower overlaps to the solver
-constexpr int MAX_SWEEP_ITERATIONS = 12;
+constexpr float TURNING_REACH = 0.1f;       // of the size: a turning shape is followed until it is this near
+constexpr float SWEEP_FROM = 0.25f;         // of the size: a body that moves less in a step is not swept
+constexpr float SWEEP_FROM_ANGLE = 0.02f;   // rad in a substep
+constexpr float MAX_SWEEP_ANGLE = 3.0f;     // rad in a substep
+constexpr float SWEEP_DEPTH = 0.05f;        // of the size: a sweep leaves shallower overlaps to the solver
+constexpr float LEAST_SWEEP_STRIDE = 0.4f;  // of the size
+constexpr int MAX_SWEEP_ITERATIONS = 32;
 constexpr int MAX_SWEEP_HITS = 8;  // in a substep; then the body waits for the next
 
 // Broad phase. These affect speed only.

@@ -94,12 +94,26 @@ DEVICE void demand_substeps(const Fields& f, const Tile& tile, const Pair& pair,
   contended_max(&counts_of(f, tile).substeps, substeps);
 }
 
+// A spring that is too fast for the substeps loses its bounce. One that is well damped has none to lose.
+DEVICE float rate_for_spring(const Fields& f, int shape, float mass) {
+  const Softness& spring = f.softness[shape];
+  if (spring.acceleration_spring) mass = 1.0f;
+  if (square(spring.damping) > spring.stiffness * mass) return 0.0f;
+  return min_of(SUBSTEPS_PER_RADIAN * root(spring.stiffness / mass), MAX_SUBSTEP_RATE);
+}
+
 STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   const int index = f.pair_list[item];
   if (!f.manifold[index].count) return;
   TileCounts& counts = counts_of(f, tile);
   Pair& pair = f.pair[index];
   f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
+  if (uses(f, Feature::COMPLIANCE)) {
+    const float mass = min_of(f.body[tile.body_of(pair.node_a)].mass,
+                              pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
+    demand_substeps(f, tile, pair,
+                    max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
+  }
   if (pair.previous >= 0) {
     const Contact& previous = f.contact[pair.previous];
     demand_substeps(f, tile, pair, previous.substep_rate);

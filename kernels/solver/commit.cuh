@@ -12,7 +12,7 @@ DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateL
   const Vec3 shift = motion.shift.get() - displacement(turn, rotate(start.rotation, center));
   const auto position = exact_sum(start.position, start.residual + shift);
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
-  const TwistLanes velocity = limit_speeds(motion, gather(f.node_velocity, nodes.index));
+  const TwistLanes velocity = limit_speeds(motion, without_false_energy(motion, gather(f.node_velocity, nodes.index)));
   // Skipped work may leave a zero of either sign, depending on the other lanes.
   return {without_negative_zero(position.sum),
           without_negative_zero(position.error),
@@ -51,7 +51,7 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   load_impulses(row, impulses);
 
   ContactLanes contact{};
-  contact.gap = INFINITE;
+  contact.gap = INFINITE, contact.level = pair.level;
   contact.partner = pair.shape_b, contact.part = pair.part, contact.normal = frame.z, contact.color = pair.color,
   contact.slipping = row.slipping.get();
   UNROLL for (int i = 0; i < N; ++i) {

@@ -11,9 +11,11 @@ struct Motion {
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
   Column<Real> lag_share;       // 1/2 if nothing touches the body, else 0
   Column<Quat> principal_axes;  // at the start of the step
-  Column<Vec3> euler;           // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
-  Column<TwistLanes> lag;       // the velocity at the end of the substep, less the one to move by
-  Column<Vec3> shift;           // since the start of the step
+  Column<Vec3> moments;
+  Column<Real> unseen_energy;  // the true spin_energy, less what the contacts take it for
+  Column<Vec3> euler;          // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
+  Column<TwistLanes> lag;      // the velocity at the end of the substep, less the one to move by
+  Column<Vec3> shift;          // since the start of the step
   Column<Quat> turn;
 };
 
@@ -34,6 +36,8 @@ DEVICE Real cayley_scale(Vec3 angle) {
   const Real squared = length_squared(angle);
   return 1.0f + squared * (1.0f / 12.0f + squared * (1.0f / 120.0f));
 }
+
+DEVICE Quat turn_by(Vec3 angle) { return {(0.5f * cayley_scale(angle)) * angle, 1.0f}; }  // not of unit length
 
 // 1 for each axis that is free, 0 for each that is locked.
 DEVICE Vec3 free_axes(Int flags, int locked_x) {
@@ -91,7 +95,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.max_linear_speed.set(body.max_linear_speed);
   motion.max_angular_speed.set(body.max_angular_speed);
   motion.lag_share.set(select(neighbours + obstacles > 0, 0.0f, 0.5f));
-  motion.principal_axes.set(axes);
+  motion.principal_axes.set(axes), motion.moments.set(moments);
   motion.euler.set(select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
   motion.shift.set(zero3());
   motion.turn.set({zero3(), 1.0f});
@@ -122,11 +126,35 @@ DEVICE TwistLanes limit_speeds(const Motion& motion, const TwistLanes& velocity)
           limit_length(velocity.angular, motion.max_angular_speed.get())};
 }
 
+// Twice the energy of a spin, for a body whose principal axes are these.
+DEVICE Real spin_energy(const Motion& motion, Quat axes, Vec3 spin) {
+  const Vec3 local = rotate(inverse(axes), spin);
+  return dot(local, motion.moments.get() * local);
+}
+
+DEVICE Mask has_stale_inertia(const Motion& motion, Real angle_squared) {
+  return angle_squared > square(STALE_INERTIA_ANGLE) && motion.lag_share.get() == 0.0f &&
+         length_squared(motion.euler.get()) > 0.0f;
+}
+
+// Contacts use the inertia of the start of the step, so a body that has turned far since then may not keep more energy
+// from them than they meant to give it.
+DEVICE TwistLanes without_false_energy(const Motion& motion, TwistLanes solved) {
+  const Quat turn = motion.turn.get(), then = motion.principal_axes.get();
+  const Mask stale = has_stale_inertia(motion, 4.0f * length_squared(turn.v));
+  if (!any(stale)) return solved;
+  const Real allowed = max_of(motion.unseen_energy.get() + spin_energy(motion, then, solved.angular), Real(0.0f));
+  const Real held = spin_energy(motion, turn * then, solved.angular);
+  solved.angular = select(stale && held > allowed, root(allowed / held) * solved.angular, solved.angular);
+  return solved;
+}
+
 STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) {
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
-  const TwistLanes solved = gather(f.node_velocity, nodes.index), start = limit_speeds(motion, solved);
+  const TwistLanes solved = gather(f.node_velocity, nodes.index),
+                   start = limit_speeds(motion, without_false_energy(motion, solved));
   FreeSpin spin{start.angular, start.angular};
   const Vec3 euler = motion.euler.get();
   const Mask wobbles = length_squared(euler) > 0.0f;
@@ -135,6 +163,15 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) 
         spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular, motion.h.get());
     spin = {select(wobbles, free.middle, spin.middle), select(wobbles, free.end, spin.end)};
   }
+  const Real angle = 2.0f * length(motion.turn.get().v) + motion.h.get() * length(start.angular);
+  Real unseen = 0.0f;
+  if (const Mask stale = has_stale_inertia(motion, 4.0f * angle * angle); any(stale)) {
+    const Quat then = motion.principal_axes.get();
+    unseen = select(stale,
+                    spin_energy(motion, motion.turn.get() * then, start.angular) - spin_energy(motion, then, spin.end),
+                    unseen);
+  }
+  motion.unseen_energy.set(moving, unseen);
   const TwistLanes coasting{start.linear, spin.end}, push = motion.push.get();
   const TwistLanes end = limit_speeds(motion, {motion.linear_keep.get() * coasting.linear + push.linear,
                                                motion.angular_keep.get() * coasting.angular + push.angular});
@@ -156,7 +193,6 @@ STAGE void integrate_poses(const Fields& f, const Tile& tile, Batch nodes) {
   if (!any(moving)) return;
   const TwistLanes travel = motion.h.get() * (gather(f.node_velocity, nodes.index) - motion.lag.get());
   motion.shift.set(moving, motion.shift.get() + travel.linear);
-  motion.turn.set(moving,
-                  normalized(Quat{(0.5f * cayley_scale(travel.angular)) * travel.angular, 1.0f} * motion.turn.get()));
+  motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
   scatter(f.node_travel, nodes.index, moving, travel);
 }

@@ -4,11 +4,17 @@
 #include "solver/row_history.cuh"
 #include "solver/row_mobility.cuh"
 
-// Lever arms are fixed for a step, but bodies that turn together swing theirs round. Without this a load would creep
-// off a turntable. The slower spin is taken as the common one, since a rolling contact's arm does not follow its body.
-DEVICE Vec3 sideways_acceleration(const TwistLanes& a, const TwistLanes& b) {
-  const Mask a_is_slower = length_squared(a.angular) < length_squared(b.angular);
-  return cross(select(a_is_slower, a.angular, b.angular), b.linear - a.linear);
+DEVICE Mask is_round(Int kind) {
+  return kind < int(ShapeKind::BOX) || kind == int(ShapeKind::CYLINDER) || kind == int(ShapeKind::CONE) ||
+         kind == int(ShapeKind::OVAL);
+}
+
+// The spin that carries the contact itself round. A round shape rolls under its contact; of two alike, the slower.
+DEVICE Vec3 spin_of_contact(const Fields& f, const PairLanes& pair, Vec3 spin_a, Vec3 spin_b) {
+  const Mask round_a = is_round(gather(f.shape, pair.shape_a).kind),
+             round_b = is_round(gather(f.shape, pair.shape_b).kind);
+  const Mask slower = length_squared(spin_a) < length_squared(spin_b);
+  return select((round_b && !round_a) || (slower && (round_b || !round_a)), spin_a, spin_b);
 }
 
 // Side b of a contact, which is a node or is moved from outside.
@@ -70,22 +76,36 @@ DEVICE Vec3 set_points(Row& row, const ManifoldLanes& manifold, Vec3 center, Vec
   return arm;
 }
 
-// Sets what friction sees beyond the nodes' velocities. Returns the surfaces' own velocity.
-DEVICE Planar set_surface_motion(const Fields& f, const Tile& tile, Row& row, const PairLanes& pair, Int world,
-                                 Vec3 point, const TwistLanes& velocity_a, const OtherSide& b, Real h, Real lead) {
+struct SurfaceMotion {
+  Planar belts;
+  Real opening;  // the acceleration of the gap
+};
+
+// Sets how the surfaces move beyond the nodes' twists.
+DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& row, const PairLanes& pair, Int world,
+                                        Vec3 point, const TwistLanes& velocity_a, const OtherSide& b, Vec3 sliding,
+                                        Real h, Real lead) {
   const Basis frame = row.frame.get();
   TwistLanes belts{zero3(), zero3()};
   if (const Mask belted = has(pair.flags, BodyFlag::BELT); any(belted)) {
-    belts = surface_twist(f, tile, pair.shape_a, belted, point) -
-            surface_twist(f, tile, pair.shape_b, belted, point + origin_of(f, tile, pair, world));
+    belts = to_local(frame, surface_twist(f, tile, pair.shape_a, belted, point) -
+                                surface_twist(f, tile, pair.shape_b, belted, point + origin_of(f, tile, pair, world)));
   }
-  // A kinematic body's velocity is its mean over the step. Friction sees it change gradually about that mean: what it
-  // carries would slip a little at every jump.
-  const Vec3 sideways = sideways_acceleration(velocity_a, b.velocity), drift = h * (sideways - b.carrier_acceleration);
-  const Vec3 glide = belts.linear + Real(0.5f * tile.launch.dt) * b.carrier_acceleration - lead * sideways;
-  row.drift_x.set(dot(drift, frame.x)), row.drift_y.set(dot(drift, frame.y));
-  row.glide.set(planar_part(to_local(frame, {glide, belts.angular})));
-  return planar_part(to_local(frame, belts));
+  // Lever arms and the normal are fixed for a step, but on a turning body they swing round. Without this a load would
+  // creep off a turntable, and sink into a paddle.
+  const Vec3 spin = frame.to_local(spin_of_contact(f, pair, velocity_a.angular, b.velocity.angular));
+  Vec3 swing = cross(spin, frame.to_local(b.velocity.linear - velocity_a.linear));
+  swing.z += spin.y * sliding.x - spin.x * sliding.y;
+  // A kinematic body's velocity is its mean over the step. The contact sees it change gradually about that mean, or
+  // what it carries would slip a little at every jump. Along the normal that goes only for rounding a curve: a push
+  // would be faster than the body at the end of its step.
+  Vec3 carrier = frame.to_local(b.carrier_acceleration);
+  const Real curving = dot(cross(b.velocity.angular, b.velocity.linear), frame.z);
+  carrier.z = clamp(carrier.z, min_of(curving, Real(0.0f)), max_of(curving, Real(0.0f)));
+  row.drift.set(h * (swing - carrier));
+  row.glide.set(Vec3{belts.linear.x, belts.linear.y, 0.0f} + Real(0.5f * tile.launch.dt) * carrier - lead * swing);
+  row.glide_spin.set(belts.angular.z);
+  return {planar_part(belts), swing.z};
 }
 
 DEVICE void set_resistance(const Fields& f, Row& row, const PairLanes& pair, const Mobility& w, Vec3 inherited) {
@@ -118,7 +138,6 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
   const TwistLanes twist_b = to_local(frame, b.endpoint.at_contact(b.velocity));
   const TwistLanes relative = to_local(frame, a.at_contact(velocity_a)) - twist_b;
   if (any(fixed)) row.carried.set(twist_b);
-  UNROLL for (int i = 0; i < N; ++i) row.gap[i].set(manifold.gaps[i] - lead * along_normal<N>(row, i, relative));
   Mobility w = a.mobility(frame);
   if (any(!fixed)) {
     const Mobility w_b = b.endpoint.mobility(frame);
@@ -147,8 +166,12 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
   stiffen(row, last, known, pair.lopsided != 0, dt);
   if (uses(f, Feature::RESISTANCE)) set_resistance(f, row, pair, w, select(known, h * last.resistance, zero3()));
 
-  const Planar slide =
-      planar_part(relative) + set_surface_motion(f, tile, row, pair, world, center + a.arm, velocity_a, b, h, lead);
+  const SurfaceMotion motion =
+      set_surface_motion(f, tile, row, pair, world, center + a.arm, velocity_a, b, relative.linear, h, lead);
+  const Planar slide = planar_part(relative) + motion.belts;
+  const Real early = -0.5f * lead * motion.opening;
+  UNROLL for (int i = 0; i < N; ++i) row.gap[i].set(manifold.gaps[i] -
+                                                    lead * (along_normal<N>(row, i, relative) + early));
   const Real rim = square(row.x[0].get()) + square(row.y[0].get());
   const Mask sliding =
       square(slide.x) + square(slide.y) + rim * square(slide.z) > square(SLIDING_SPEED * f.scene->meter);

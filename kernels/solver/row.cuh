@@ -29,9 +29,9 @@ struct Row {
   Column<Sym3> planar_mobility;
   Column<Real> friction_coefficient;
   Column<Planar> friction;
-  Column<Planar> slip;            // of the surfaces since they stuck, at the centre of pressure
-  Column<Planar> glide;           // the surfaces' own velocity at the start of the step
-  Column<Real> drift_x, drift_y;  // what each substep adds to it
+  Column<Planar> slip;        // of the surfaces since they stuck, at the centre of pressure
+  Column<Vec3> glide, drift;  // the surfaces' own velocity at the start of the step, and what each substep adds to it
+  Column<Real> glide_spin;
   Column<Int> slipping;
 
   Column<Real> restitution, closing_acceleration, rebound[POINTS];

@@ -75,25 +75,39 @@ STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
     if (i && !patches) break;
     const Real speed = -(patches ? along_normal<POINTS>(row, i, velocity) : along_normal<1>(row, i, velocity));
     const Real squared = speed * speed + 2.0f * row.closing_acceleration.get() * row.gap[i].get();
-    const Mask bounces = speed > f.scene->bounce_threshold && row.gap[i].get() < INFINITE && squared > 0.0f;
-    row.rebound[i].set(select(bounces, restitution * root(squared), Real(0.0f)));
+    const Mask counts = magnitude(speed) > f.scene->bounce_threshold && row.gap[i].get() < INFINITE;
+    // A point that is leaving may be turned back as fast. Holding it to less would make energy (Moreau's impact law).
+    const Real arrival = select(speed > 0.0f, root(max_of(squared, Real(0.0f))), speed);
+    row.rebound[i].set(select(counts, restitution * arrival, Real(0.0f)));
   }
 }
 
-DEVICE Planar drift_now(const Tile& tile, const Row& row) {
-  const Real elapsed = float(tile.substep) + 0.5f;
-  const Planar glide = row.glide.get();
-  return {glide.x + elapsed * row.drift_x.get(), glide.y + elapsed * row.drift_y.get(), glide.z};
+// What the surfaces do in this substep, beyond the twists of the nodes.
+DEVICE TwistLanes drift_now(const Tile& tile, const Row& row) {
+  return {row.glide.get() + Real(float(tile.substep) + 0.5f) * row.drift.get(), {0.0f, 0.0f, row.glide_spin.get()}};
 }
 
-// Solves for the normal impulses and stores them. Returns the resultant of their change.
-template <int N> DEVICE Vec3 press(Row& row, Mask lanes, Real (&excess)[N], Real (&impulses)[N]) {
-  Real change[N];
-  UNROLL for (int i = 0; i < N; ++i) {
-    excess[i] = select(row.point_mass[i].get() > 0.0f, excess[i], Real(0.0f)), change[i] = impulses[i];
+// Solves for the normal impulses and stores them. Returns the resultant of their change. A bounce has no later substep
+// to correct it, and an overshoot would be energy, so `bouncing` lanes are solved several times over.
+template <int N> DEVICE Vec3 press(Row& row, Mask lanes, Mask bouncing, const Real (&excess)[N], Real (&impulses)[N]) {
+  Real before[N], change[N], left[N];
+  UNROLL for (int i = 0; i < N; ++i) before[i] = impulses[i],
+                                     left[i] = select(row.point_mass[i].get() > 0.0f, excess[i], Real(0.0f));
+  solve_normals(row, left, impulses);
+  UNROLL for (int i = 0; i < N; ++i) change[i] = impulses[i] - before[i];
+  bouncing = bouncing && row.count.get() > 1;
+  const int rounds = N > 1 && any(bouncing) ? BOUNCE_ROUNDS : 0;
+  ROLLED for (int round = 0; round < rounds; ++round) {
+    Real better[N];
+    UNROLL for (int i = 0; i < N; ++i) {
+      better[i] = impulses[i];
+      left[i] = select(row.point_mass[i].get() > 0.0f, excess[i] + coupled(row.coupling, i, change), Real(0.0f));
+    }
+    solve_normals(row, left, better);
+    UNROLL for (int i = 0; i < N; ++i) impulses[i] = select(bouncing, better[i], impulses[i]),
+                                       change[i] = impulses[i] - before[i];
   }
-  solve_normals(row, lanes, excess, impulses);
-  UNROLL for (int i = 0; i < N; ++i) change[i] = impulses[i] - change[i], row.impulse[i].set(lanes, impulses[i]);
+  UNROLL for (int i = 0; i < N; ++i) row.impulse[i].set(lanes, impulses[i]);
   return resultant(row, change);
 }
 
@@ -108,12 +122,12 @@ DEVICE Planar rub(const Fields& f, Row& row, Mask lanes, const Pressure& pressur
 
 template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
   const Sides::Twists twists = sides.read(f.node_velocity);
-  TwistLanes velocity = sides.relative(twists, 1.0f);
+  TwistLanes velocity = sides.relative(twists, 1.0f) + drift_now(tile, row);
   Real impulses[N], excess[N];
   load_impulses(row, impulses);
 
-  const Planar friction = rub<N, true>(f, row, sides.lanes, pressure_of(row, impulses),
-                                       planar_part(velocity) + drift_now(tile, row), row.slip.get());
+  const Planar friction =
+      rub<N, true>(f, row, sides.lanes, pressure_of(row, impulses), planar_part(velocity), row.slip.get());
   velocity.linear.z += dot(friction, row.drag[0].get());
   if (N > 1)
     velocity.angular.x += dot(friction, row.drag[1].get()), velocity.angular.y += dot(friction, row.drag[2].get());
@@ -129,6 +143,7 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
       const Real arrival = max_of(closable, Real(0.0f)),
                  leaving = row.rebound[i].get() - row.restitution.get() * arrival;
       allowance = select(leaving > 0.0f, arrival - leaving, allowance);
+      allowance = select(row.rebound[i].get() < 0.0f, max_of(allowance, -row.rebound[i].get()), allowance);
     }
     if (uses(f, Feature::COMPLIANCE)) {
       const Real soft = max_of(row.spring.get() * gap, select(gap > 0.0f, closable, Real(-INFINITE)));
@@ -136,13 +151,15 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
     }
     excess[i] = along_normal<N>(row, i, velocity) + allowance;
   }
-  sides.apply(f.node_velocity, twists, sides.lanes, impulse_of(press(row, sides.lanes, excess, impulses), friction));
+  sides.apply(f.node_velocity, twists, sides.lanes,
+              impulse_of(press(row, sides.lanes, row.rate.get() < 0.0f, excess, impulses), friction));
 }
 
 template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
   const Real rate = row.rate.get(), h = 1.0f / rate;
   const Sides::Twists twists = sides.read(f.node_velocity);
-  const TwistLanes velocity = sides.relative(twists, 1.0f), travel = sides.relative(sides.read(f.node_travel), h);
+  const TwistLanes drift = drift_now(tile, row), velocity = sides.relative(twists, 1.0f) + drift;
+  const TwistLanes travel = sides.relative(sides.read(f.node_travel), h) + h * drift;
   const bool may_bounce = has_bounce(f, tile);
   Real impulses[N], excess[N];
   load_impulses(row, impulses);
@@ -155,17 +172,18 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
     // Braking a point for the next substep is left to that substep, which must first see how fast it comes.
     excess[i] = select(gap > 0.0f && impulses[i] <= 0.0f, max_of(excess[i], Real(0.0f)), excess[i]);
     if (may_bounce) {
+      excess[i] = select(row.rebound[i].get() < 0.0f, max_of(excess[i], speed - row.rebound[i].get()), excess[i]);
       const Mask hit = sides.lanes && impulses[i] > 0.0f && row.rebound[i].get() > 0.0f;
       const Real squared = square(row.rebound[i].get()) - 2.0f * row.closing_acceleration.get() * gap;
       excess[i] = select(hit, speed - root(max_of(squared, Real(0.0f))), excess[i]), bounced = bounced || hit;
     }
     if (uses(f, Feature::COMPLIANCE)) excess[i] = select(row.spring.get() > 0.0f, Real(0.0f), excess[i]);
   }
-  const Vec3 normal = press(row, sides.lanes, excess, impulses);
+  const Vec3 normal = press(row, sides.lanes, bounced, excess, impulses);
 
   const Pressure pressure = pressure_of(row, impulses);
-  const Planar drift = drift_now(tile, row), moved = planar_part(travel) + h * drift;
-  Planar planar = planar_part(velocity) + drift + normal.x * row.drag[0].get();
+  const Planar moved = planar_part(travel);
+  Planar planar = planar_part(velocity) + normal.x * row.drag[0].get();
   if (N > 1) planar += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
   const Planar slip = row.slip.get() + (N == 1 ? moved : pressure.motion_here(moved));
   sides.apply(f.node_velocity, twists, sides.lanes,

@@ -11,56 +11,68 @@ DEVICE bool has_sweeps(const Fields& f, const Tile& tile) { return counts_of(f, 
 DEVICE bool has_no_sweeps(const Fields& f, const Tile& tile) { return !has_sweeps(f, tile); }
 
 template <class R, class I> struct FlightT {
-  I node;
+  I node, hits;
   R h;
   Vec3T<R> shift, travel;  // so far in the step, and still to go in the substep
+  QuatT<R> turn;
+  Vec3T<R> angle;  // likewise
   Vec3T<R> linear, angular;
+  R max_angular_speed;
 };
 using Flight = FlightT<float, int>;
 
 struct Hit {
   float share = INFINITE;  // of the travel
   int shape_a, shape_b;
-  Float3 normal, point, travel_b;
+  Float3 normal, arm, travel_b;  // the arm leads from the swept body's centre of mass
 };
 
 DEVICE bool comes_before(const Fields& f, int a, int b) {
   return f.shape[a].stage_order != f.shape[b].stage_order ? f.shape[a].stage_order < f.shape[b].stage_order : a < b;
 }
 
+DEVICE void follow_node(Placed& shape, Float3 center, Float3 shift, QuatT<float> turn) {
+  shape.position += shift + displacement(turn, shape.position - center);
+  shape.rotation = turn * shape.rotation;
+}
+
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
 // wall from the edge of the next tile.
-template <class Collide>
-DEVICE void find_hit(const Fields& f, ScalarPair pair, Float3 travel, Float3 travel_b, Hit& first, Collide collide) {
-  const Float3 start = pair.a.position, relative = travel - travel_b;
+template <class Collide> DEVICE void find_hit(const Fields& f, ScalarPair pair, const Flight& flight, Float3 travel_b,
+                                              Hit& first, Collide collide) {
+  const Placed start = pair.a;
+  const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
   const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
+  const float swing = length(flight.angle) * (length(start.position - center) + length(start.half_extents));
   pair.margin = rest + depth;
   float share = 0.0f;
-  for (int iteration = 1; share <= first.share; ++iteration) {
-    pair.a.position = start + share * relative;
+  for (int iteration = 1; share <= min_of(first.share, 1.0f); ++iteration) {
+    pair.a = start;
+    follow_node(pair.a, center, share * relative, from_rotation_vector(share * flight.angle));
     const ScalarTouch touch = collide(pair);
-    const float closing = -dot(relative, touch.normal), gap = touch.distance - rest;
-    if (!(closing > CONVEX_PRECISION * pair.size && gap - (1.0f - share) * closing < -depth)) return;
-    if (gap > -0.25f * depth && iteration < MAX_SWEEP_ITERATIONS) {
-      share += (gap + 0.5f * depth) / closing;
+    const float fastest = swing - dot(relative, touch.normal), gap = touch.distance - rest;
+    if (!(fastest > CONVEX_PRECISION * pair.size && gap - (1.0f - share) * fastest < -depth)) return;
+
+    // A hit is deep, and still coming: at a point, or with the whole body, which must never get through.
+    Float3 sum = splat(0.0f);
+    float count = 0.0f, coming = -dot(relative, touch.normal);
+    for (int i = 0; i < 4; ++i) {
+      if (!(touch.gaps[i] < touch.distance + depth)) continue;
+      const Float3 arm = touch.points[i] - (center + share * relative);
+      sum += arm, count += 1.0f, coming = max_of(coming, -dot(relative + cross(flight.angle, arm), touch.normal));
+    }
+    if (iteration < MAX_SWEEP_ITERATIONS && (gap > -0.25f * depth || coming <= CONVEX_PRECISION * pair.size)) {
+      // Turning makes `fastest` a loose bound, under which a shape that only grazes would never get on.
+      share +=
+          max_of(gap + 0.5f * depth, swing > 0.0f || gap <= -0.25f * depth ? LEAST_SWEEP_STRIDE * pair.size : 0.0f) /
+          fastest;
       continue;
     }
     // Shapes are met in no fixed order, so ties go by the order of the stage.
     if (share == first.share && pair.shape_a == first.shape_a && !comes_before(f, pair.shape_b, first.shape_b)) return;
-    Float3 sum = splat(0.0f);
-    float count = 0.0f;
-    for (int i = 0; i < 4; ++i) {
-      if (touch.gaps[i] < touch.distance + depth) sum += touch.points[i], count += 1.0f;
-    }
-    const Float3 point = count > 0.0f ? (1.0f / count) * sum : pair.a.position;
-    first = {share, pair.shape_a, pair.shape_b, touch.normal, point + share * travel_b, travel_b};
+    first = {share, pair.shape_a, pair.shape_b, touch.normal, (1.0f / max_of(count, 1.0f)) * sum, travel_b};
     return;
   }
-}
-
-DEVICE void follow_node(Placed& shape, Float3 center, Float3 shift, QuatT<float> turn) {
-  shape.position += shift + displacement(turn, shape.position - center);
-  shape.rotation = turn * shape.rotation;
 }
 
 DEVICE Float3 origin_for(const Fields& f, const Tile& tile, int a, int b) {
@@ -74,10 +86,12 @@ DEVICE bool is_dynamic(const Fields& f, int shape) {
 // `done` is the share of the substep that is over.
 DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight, int a, float done, Hit& first) {
   ScalarPair pair{f.placed[tile.placed_of(a)], {}, a, 0, 0.0f, 0.0f};
-  follow_node(pair.a, f.node_frame[flight.node].center, flight.shift, f.node_path[flight.node].turn);
+  follow_node(pair.a, f.node_frame[flight.node].center, flight.shift, flight.turn);
+  const Float3 center = f.node_frame[flight.node].center + flight.shift;
+  const float swing = length(flight.angle) * (length(pair.a.position - center) + length(pair.a.half_extents));
   const Float3 middle = pair.a.position + 0.5f * flight.travel;
   const Float3 extent = basis_of(pair.a.rotation).extent_of(pair.a.half_extents) +
-                        splat(pair.a.radius + pair.a.rest_offset) + magnitudes(0.5f * flight.travel);
+                        splat(pair.a.radius + pair.a.rest_offset + swing) + magnitudes(0.5f * flight.travel);
   search_neighbours(
       f, tile, a, f.world[f.shape[a].world].first_shape, {middle - extent, middle + extent, splat(0.0f)}, [&](int b) {
         pair.shape_b = b, pair.b = f.placed[tile.placed_of(b)],
@@ -93,36 +107,44 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
           const float time = (float(tile.substep) + done) * flight.h;
           follow_node(pair.b, carrier.pivot, time * carrier.linear, from_rotation_vector(time * carrier.angular));
           pair.b.position -= origin_for(f, tile, a, b);
-          travel_b = ((1.0f - done) * flight.h) * carrier.linear;
+          const Float3 arm = pair.a.position - (carrier.pivot - origin_for(f, tile, a, b) + time * carrier.linear);
+          travel_b = ((1.0f - done) * flight.h) * (carrier.linear + cross(carrier.angular, arm));
         }
         if (f.shape[b].kind != ShapeKind::MESH) {
-          return find_hit(f, pair, flight.travel, travel_b, first,
+          return find_hit(f, pair, flight, travel_b, first,
                           [&](const ScalarPair& now) { return collide_one_pair(f, now); });
         }
-        search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset, [&](int triangle) {
-          find_hit(f, pair, flight.travel, travel_b, first,
-                   [&](const ScalarPair& now) { return collide_triangle(f, now, triangle); });
-        });
+        search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing,
+                    [&](int triangle) {
+                      find_hit(f, pair, flight, travel_b, first,
+                               [&](const ScalarPair& now) { return collide_triangle(f, now, triangle, {}); });
+                    });
       });
 }
 
 // An impulse at one point: restitution along the normal, then as much friction as stops the sliding or the cone allows.
 DEVICE void rebound(const Fields& f, const Tile& tile, Flight& flight, const Hit& hit) {
+  // The body has turned since its response was worked out, unless that would turn a locked axis.
   const Response& response = f.node_response[flight.node];
+  const bool locked = has(f.body_flags[tile.body_of(flight.node)],
+                          BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
+  const auto spin_from = [&](Float3 torque) {
+    return locked ? response.inverse_inertia * torque
+                  : rotate(flight.turn, response.inverse_inertia * rotate(inverse(flight.turn), torque));
+  };
   const Carrier& carrier = f.carrier[tile.placed_of(hit.shape_b)];
   const Surface &a = f.surface[hit.shape_a], &b = f.surface[hit.shape_b];
-  const Float3 arm = hit.point - (f.node_frame[flight.node].center + flight.shift);
+  const Float3 arm = hit.arm, point = f.node_frame[flight.node].center + flight.shift + arm;
   const Float3 pivot = carrier.pivot - origin_for(f, tile, hit.shape_a, hit.shape_b);
   const auto velocity = [&] {
-    return flight.linear + cross(flight.angular, arm) - carrier.linear - cross(carrier.angular, hit.point - pivot);
+    return flight.linear + cross(flight.angular, arm) - carrier.linear - cross(carrier.angular, point - pivot);
   };
   const auto mass_along = [&](Float3 e) {
     return 1.0f /
-           max_of(dot(e, response.inverse_mass * e) + dot(cross(arm, e), response.inverse_inertia * cross(arm, e)),
-                  LEAST_MOBILITY);
+           max_of(dot(e, response.inverse_mass * e) + dot(cross(arm, e), spin_from(cross(arm, e))), LEAST_MOBILITY);
   };
   const auto push = [&](Float3 impulse) {
-    flight.linear += response.inverse_mass * impulse, flight.angular += response.inverse_inertia * cross(arm, impulse);
+    flight.linear += response.inverse_mass * impulse, flight.angular += spin_from(cross(arm, impulse));
   };
   const float speed = -dot(velocity(), hit.normal);
   if (speed <= 0.0f) return;
@@ -137,17 +159,23 @@ SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
   const Span shapes = f.body_shapes[tile.body_of(flight.node)];
   float done = 0.0f, size = INFINITE;
   for (int i = 0; i < shapes.count; ++i) size = min_of(size, f.surface[shapes.first + i].size);
-  const bool fast = length(flight.shift) + length(flight.travel) > SWEEP_FROM * size;
+  const bool fast =
+      length(flight.shift) + length(flight.travel) > SWEEP_FROM * size || length(flight.angle) > SWEEP_FROM_ANGLE;
   for (int hits = 0; hits < MAX_SWEEP_HITS; ++hits) {
     Hit hit;
     for (int i = 0; fast && i < shapes.count; ++i) sweep_shape(f, tile, flight, shapes.first + i, done, hit);
     flight.shift += min_of(hit.share, 1.0f) * flight.travel;
+    flight.turn = from_rotation_vector(min_of(hit.share, 1.0f) * flight.angle) * flight.turn;
     if (hit.share >= 1.0f) break;
-    done += hit.share * (1.0f - done);
+    flight.hits = hits + 1, done += hit.share * (1.0f - done);
+    flight.angular = limit_length(flight.angular, flight.max_angular_speed);
     if (!is_dynamic(f, hit.shape_b)) rebound(f, tile, flight, hit);
-    // What still leads inwards, because the hit became spin or is left for later, is not travelled.
-    flight.travel = ((1.0f - done) * flight.h) * flight.linear;
-    flight.travel -= min_of(dot(flight.travel - (1.0f - hit.share) * hit.travel_b, hit.normal), 0.0f) * hit.normal;
+    flight.angular = limit_length(flight.angular, flight.max_angular_speed);
+    flight.travel = ((1.0f - done) * flight.h) * flight.linear,
+    flight.angle = ((1.0f - done) * flight.h) * flight.angular;
+    // What still leads inwards, because the spin is at its limit or the hit is left for later, is not travelled.
+    const float onwards = dot(flight.travel - (1.0f - hit.share) * hit.travel_b, hit.normal);
+    flight.travel -= min_of(onwards + min_of(dot(cross(flight.angle, hit.arm), hit.normal), 0.0f), 0.0f) * hit.normal;
   }
   return flight;
 }
@@ -167,14 +195,18 @@ STAGE void sweep_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   if (!any(swept)) return;
   const NodePathLanes path = gather(f.node_path, nodes.index);
   const TwistLanes before = gather(f.node_velocity, nodes.index);
-  FlightT<Real, Int> flight{nodes.index, motion.h.get(), path.start, path.travel, before.linear, before.angular};
+  // A hit may have spun the body far past its limit for this one substep, which no sweep could follow.
+  const Vec3 solved = gather(f.node_travel, nodes.index).angular;
+  const Vec3 angle =
+      limit_length(solved, min_of(motion.h.get() * motion.max_angular_speed.get(), Real(MAX_SWEEP_ANGLE)));
+  const Quat turned = normalized(inverse(turn_by(solved)) * path.turn);
+  FlightT<Real, Int> flight{nodes.index, 0,     motion.h.get(), path.start,     path.travel,
+                            turned,      angle, before.linear,  before.angular, motion.max_angular_speed.get()};
   for_each_lane(swept, lane_numbers(), [&](int i) { set_lane(flight, i, sweep_body(f, tile, lane(flight, i))); });
 
   const TwistLanes after{flight.linear, flight.angular};
-  const Mask hit = swept && length_squared(flight.shift - (path.start + path.travel)) > 0.0f;
-  motion.shift.set(hit, flight.shift);
-  scatter(f.node_travel, nodes.index, hit,
-          TwistLanes{flight.shift - path.start, gather(f.node_travel, nodes.index).angular});
+  const Mask hit = swept && (flight.hits > 0 || length_squared(angle) < length_squared(solved));
+  motion.shift.set(hit, flight.shift), motion.turn.set(hit, normalized(flight.turn));
   scatter(f.node_velocity, nodes.index, hit, after);
   scatter(f.node_unconstrained, nodes.index, hit, gather(f.node_unconstrained, nodes.index) + (after - before));
 }

@@ -23,27 +23,31 @@ DEVICE void turning_of(const Fields& f, const Tile& tile, Int shape, Mask lanes,
 // A contact's lever arms and normal are fixed for a step. Taken at its start they would be explicit Euler, and a
 // rocking body would gain energy. So a pair that already touches is looked at in the middle of the step's substeps,
 // unless that would move it far beside its size. A mesh's parts are looked at together.
-DEVICE Real lead_of(const Fields& f, const Tile& tile, Int index, int parts, const ShapePair& shapes, Real offsets) {
-  const Real dt = tile.launch.dt, swing = (shapes.a.reach + shapes.b.reach) - offsets;
-  const Real way =
-      greatest(magnitudes(shapes.a.travel - shapes.b.travel)) * (1.0f / LEAD_TRAVEL) + swing * (1.0f / LEAD_SWING);
-  Real stiffness = 0.0f;
+DEVICE Real lead_of(const Fields& f, const Tile& tile, Int index, int parts, const ShapePair& shapes,
+                    const CarrierLanes& a, const CarrierLanes& b, Real thickness) {
+  const Real span_a = length_squared(shapes.a.half_extents), span_b = length_squared(shapes.b.half_extents);
+  const Mask a_is_smaller = span_a < span_b || thickness == INFINITE;
+  const Vec3 at = select(a_is_smaller, shapes.a.position, shapes.b.position);
+  const Vec3 velocity = (a.linear + cross(a.angular, at - a.pivot)) - (b.linear + cross(b.angular, at - b.pivot));
+  const Real swing = root(length_squared(a.angular - b.angular) * select(a_is_smaller, span_a, span_b));
+  Real stiffness = 0.0f, closing = 0.0f;
   for (int part = 0; part < parts; ++part) {
-    const Int previous = gather(f.pair, index + part).previous;
-    const ContactLanes last = gather(f.contact, max_of(previous, Int(tile.first_contact)));
-    stiffness =
-        select(previous >= 0 && last.gap < LEAD_GAP * shapes.size, max_of(stiffness, last.stiffness), stiffness);
+    const PairLanes pair = gather(f.pair, index + part);
+    const ContactLanes last = gather(f.contact, max_of(pair.previous, Int(tile.first_contact)));
+    const Mask touches = pair.previous >= 0 && last.gap < LEAD_GAP * shapes.size;
+    stiffness = select(touches, max_of(stiffness, last.stiffness), stiffness);
+    closing = select(touches, max_of(closing, magnitude(dot(velocity, last.normal))), closing);
   }
-  return clamp(0.5f * (dt - 1.0f / stiffness), 0.0f, dt * shapes.size / max_of(way, shapes.size));
+  const Real longest = min_of(LEAD_TRAVEL * shapes.size / (greatest(magnitudes(velocity)) + swing + TINY),
+                              LEAD_DEPTH * thickness / (closing + swing + TINY));
+  return max_of(min_of(0.5f * (tile.launch.dt - 1.0f / stiffness), longest), Real(0.0f));
 }
 
-DEVICE void advance(const Fields& f, Int slot, Real time, PlacedLanes& shape) {
-  const CarrierLanes carrier = gather(f.carrier, slot);
+DEVICE void advance(const CarrierLanes& carrier, Real time, PlacedLanes& shape) {
   const Quat turn = normalized(Quat{(0.5f * time) * carrier.angular, 1.0f});
   const Mask leads = time > 0.0f;
-  shape.position =
-      select(leads, shape.position + (time * carrier.linear + displacement(turn, shape.position - carrier.pivot)),
-             shape.position);
+  const Vec3 shift = time * carrier.linear + displacement(turn, shape.position - carrier.pivot);
+  shape.position = select(leads, shape.position + shift, shape.position);
   shape.rotation = select(leads, turn * shape.rotation, shape.rotation);
 }
 
@@ -52,24 +56,35 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
   const PairLanes pair = gather(f.pair, index);
   const Mask swapped = pair.swapped != 0, shared = pair.shape_b >= tile.first_shared_shape;
   const Int a = select(swapped, pair.shape_b, pair.shape_a), b = select(swapped, pair.shape_a, pair.shape_b);
-  const SurfaceLanes surface_a = gather(f.surface, a), surface_b = gather(f.surface, b);
-  ShapePair shapes{gather(f.placed, tile.placed_of(a)),   gather(f.placed, tile.placed_of(b)), a, b, 0.0f,
-                   min_of(surface_a.size, surface_b.size)};
-  Real lead = lead_of(f, tile, index, kind == PairKind::MESH ? MESH_PARTS : 1, shapes,
-                      surface_a.contact_offset + surface_b.contact_offset);
-  // A plane's normal is not turned with it, so a moving one gets no lead. Nor does anything turn through a plane.
+  ShapePair shapes{gather(f.placed, tile.placed_of(a)),
+                   gather(f.placed, tile.placed_of(b)),
+                   a,
+                   b,
+                   0.0f,
+                   min_of(gather(f.surface, a).size, gather(f.surface, b).size)};
+  // Shared shapes are placed in the frame of no world.
+  CarrierLanes carrier_a = gather(f.carrier, tile.placed_of(a)), carrier_b = gather(f.carrier, tile.placed_of(b));
+  if (any(shared)) {
+    const Vec3 origin = gather(f.world, gather(f.shape, pair.shape_a).world).origin;
+    const auto localize = [&](Mask mask, Vec3& point) { point = select(mask, point - origin, point); };
+    localize(shared && swapped, shapes.a.position), localize(shared && swapped, carrier_a.pivot);
+    localize(shared && !swapped, shapes.b.position), localize(shared && !swapped, carrier_b.pivot);
+  }
+
   const bool on_planes = kind == PairKind::ROUND_PLANE || kind == PairKind::BOX_PLANE;
   const ShapeLanes shape_b = on_planes || kind == PairKind::CONVEX ? gather(f.shape, b) : ShapeLanes{};
   const Mask is_plane = shape_b.kind == int(ShapeKind::PLANE);
-  lead = select(is_plane && shape_b.body >= 0, Real(0.0f), lead);
-  if (any(lead > 0.0f)) {
-    advance(f, tile.placed_of(a), lead, shapes.a);
-    if (!on_planes) advance(f, tile.placed_of(b), lead, shapes.b);
-  }
-  if (any(shared)) {
-    const Vec3 origin = gather(f.world, gather(f.shape, pair.shape_a).world).origin;
-    shapes.a.position = select(shared && swapped, shapes.a.position - origin, shapes.a.position);
-    shapes.b.position = select(shared && !swapped, shapes.b.position - origin, shapes.b.position);
+  const Real behind = kind == PairKind::MESH ? Real(0.0f) : least(shapes.b.half_extents) + shapes.b.radius;
+  const Real thickness = select(is_plane, Real(INFINITE), least(shapes.a.half_extents) + shapes.a.radius + behind);
+  const Real lead =
+      lead_of(f, tile, index, kind == PairKind::MESH ? MESH_PARTS : 1, shapes, carrier_a, carrier_b, thickness);
+  if (any(lead > 0.0f)) advance(carrier_a, lead, shapes.a);
+  if (const Mask moves = lead > 0.0f && (!is_plane || shape_b.body >= 0); any(moves)) {
+    const Vec3 normal = shapes.b.half_extents;
+    advance(carrier_b, select(moves, lead, Real(0.0f)), shapes.b);
+    if (any(is_plane))
+      shapes.b.half_extents =
+          select(is_plane && moves, rotate(from_rotation_vector(lead * carrier_b.angular), normal), normal);
   }
   shapes.margin = (shapes.a.reach + shapes.b.reach) + (shapes.a.rest_offset + shapes.b.rest_offset) +
                   (length(shapes.a.travel) + length(shapes.b.travel));
@@ -77,6 +92,7 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
   const Mask continuous = has(pair.flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
   TurningT<Real, Int> turning{zero3(), zero3(), zero3(), zero3(),
                               select(continuous, MAX_CCD_LOOK_AHEADS, MAX_LOOK_AHEADS)};
+  // Nothing turns through a plane.
   if (const Mask turns = has(pair.flags, BodyFlag::SPECULATIVE) && !is_plane; any(turns)) {
     turning_of(f, tile, a, turns, turning.angle_a, turning.arm_a);
     turning_of(f, tile, b, turns, turning.angle_b, turning.arm_b);

@@ -72,7 +72,7 @@ struct PairWriter {
       const int kind = pair_kind(shape.kind, f.shape[b].kind);
       const int swapped = (kind < PairKind::CONVEX) & (shape.kind > f.shape[b].kind);
       f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, head, previous, -1,
-                      kind, swapped, flags_a | flags_b,        part,   0};
+                      kind, swapped, flags_a | flags_b,        part,   0,    0.0f};
       head = pair;
     }
     waiting = 0;

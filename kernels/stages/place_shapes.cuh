@@ -71,8 +71,13 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
                select(attached, state.angular, zero3()), zero3(), zero3()};
     if (const Mask kinematic = has(flags, BodyFlag::KINEMATIC); any(kinematic)) {
       const BodyStateLanes last = gather(f.kinematic_start, index);
-      carrier.linear_acceleration = select(kinematic, (1.0f / dt) * (state.linear - last.linear), zero3());
-      carrier.angular_acceleration = select(kinematic, (1.0f / dt) * (state.angular - last.angular), zero3());
+      // Starting and stopping are jumps, not accelerations.
+      const auto moves = [](const BodyStateLanes& s) {
+        return length_squared(s.linear) + length_squared(s.angular) > 0.0f;
+      };
+      const Mask smooth = kinematic && moves(last) && moves(state);
+      carrier.linear_acceleration = select(smooth, (1.0f / dt) * (state.linear - last.linear), zero3());
+      carrier.angular_acceleration = select(smooth, (1.0f / dt) * (state.angular - last.angular), zero3());
     }
   }
 

@@ -153,3 +153,17 @@ def test_of_ten_thousand_shots_none_leaves_a_room_with_thin_walls(walls):
     assert np.abs(path[..., :3]).max() < 1
     assert np.linalg.norm(path[..., 7:10], axis=-1).max() < 301
     assert np.median(np.linalg.norm(path[0, :, 7:10], axis=-1)) > 30
+
+
+@pytest.mark.parametrize("restitution", [0.0, 0.8])
+def test_long_and_compound_shots_stay_in_a_room_though_hits_set_them_spinning(restitution):
+    scene = range_with(restitution=restitution)
+    scene.collider("/World/room", box_mesh(1, 1, 1))
+    scene.body("rod", box(0.15, 0.003, 0.003), mass=0.05, attributes=SWEPT)
+    scene.body("dumbbell", None, mass=0.05, attributes=SWEPT)
+    for name, x in (("left", -0.1), ("right", 0.1)):
+        scene.collider(f"dumbbell/{name}", sphere(0.01), (x, 0, 0))
+    physx, rng = scene.simulate(200), np.random.default_rng(0)
+    bind(physx, "POSE").write(np.hstack([rng.uniform(-0.7, 0.7, (400, 3)), Rotation.random(400, rng=rng).as_quat()]))
+    bind(physx, "VELOCITY").write(np.hstack([rng.uniform(-170, 170, (400, 3)), np.zeros((400, 3))]))
+    assert np.abs(trajectory(physx, 60, DT)[..., :3]).max() < 1

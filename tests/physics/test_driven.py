@@ -175,3 +175,10 @@ def test_the_scene_bounds_the_substeps():
 
     assert sag(**{"newton:maxSolverIterations": 1}) == pytest.approx(G / 120**2, rel=0.02)
     assert sag(**{"physxScene:minPositionIterationCount": 5}) == pytest.approx(G / 600**2, rel=0.02)
+
+
+def test_a_tilted_box_that_cannot_turn_rests_on_its_lowest_edge():
+    scene, tilt = Scene(), Rotation.from_rotvec([0, 0.01, 0])
+    scene.body("box", box(0.2, 0.05, 0.02), (0, 0, 0.2), tilt.as_quat(), attributes={"physxRigidBody:lockedRotAxis": 7})
+    end = trajectory(scene.simulate(), 240)[-1, 0]
+    assert end[[2, 9]] == pytest.approx([0.2 * np.sin(0.01) + 0.02 * np.cos(0.01), 0], abs=2e-4)

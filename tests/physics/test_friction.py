@@ -145,3 +145,22 @@ def test_a_turntable_carries_its_load_round_without_creep():
     load, mover = drive(scene.simulate(), turned, 1200)
     assert Rotation.from_quat(mover[3:7]).inv().apply(load[:3]) == pytest.approx([0.5, 0, 0.07], abs=1e-3)
     assert mover[10:] == pytest.approx([0, 0, 2], abs=1e-3)
+
+
+def test_a_paddle_flings_a_frictionless_ball_outwards_as_a_cosh():
+    scene = Scene(gravity=(0, 0, 0), ground=False, friction=0.0)
+    scene.body("ball", sphere(0.01), (0.1, 0.0125, 0), velocity=(-0.0125 * 3, 0.1 * 3, 0))
+    scene.body("mover", box(5, 0.0025, 0.3), kinematic=True)
+    ball, mover = drive(scene.simulate(), lambda t: (0, 0, 0, *Rotation.from_rotvec([0, 0, 3 * t]).as_quat()), 120)
+    along, across, _ = Rotation.from_quat(mover[3:7]).inv().apply(ball[:3])
+    assert along == pytest.approx(0.1 * np.cosh(3), rel=5e-3)
+    assert across == pytest.approx(0.0125, abs=2e-4)
+
+
+def test_a_cube_stays_put_on_the_wall_of_a_centrifuge():
+    scene = Scene(gravity=(0, 0, 0), ground=False)
+    scene.body("cube", box(0.01), (0.29, 0, 0), velocity=(0, 0.29 * 6, 0), spin=(0, 0, 6))
+    scene.body("mover", None, kinematic=True)
+    scene.collider("mover/wall", box(0.1, 0.3, 0.3), (0.4, 0, 0))
+    cube, mover = drive(scene.simulate(), lambda t: (0, 0, 0, *Rotation.from_rotvec([0, 0, 6 * t]).as_quat()), 360)
+    assert Rotation.from_quat(mover[3:7]).inv().apply(cube[:3]) == pytest.approx([0.29, 0, 0], abs=2e-4)

@@ -89,3 +89,19 @@ def test_bodies_that_start_inside_each_other_part_gently():
     a, b = trajectory(scene.simulate(), 60)[-1]
     assert b[0] - a[0] == pytest.approx(0.2, abs=1e-3)
     assert np.abs([a[7:], b[7:]]).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("half", "restitution"), [((0.05, 0.03, 0.02), 0.8), ((0.1, 0.001, 0.001), 0.5)], ids=["brick", "rod"]
+)
+def test_a_tumbling_body_never_has_more_energy_than_it_was_dropped_with(half, restitution):
+    scene, rng = Scene(restitution=restitution), np.random.default_rng(0)
+    for index, drop in enumerate(drops := rng.uniform(0.3, 1, 100)):
+        scene.body(f"body_{index}", box(*half), (5 * index, 0, drop), Rotation.random(rng=rng).as_quat())
+    path = trajectory(scene.simulate(), 120, 1 / 60).reshape(-1, 13)
+    spin = Rotation.from_quat(path[:, 3:7]).inv().apply(path[:, 10:])
+    energy = (
+        G * path[:, 2]
+        + ((path[:, 7:10] ** 2).sum(axis=1) + spin**2 @ (np.square(half).sum() - np.square(half)) / 3) / 2
+    )
+    assert (energy.reshape(120, -1) / (G * drops)).max() < 1.001

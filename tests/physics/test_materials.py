@@ -99,3 +99,10 @@ def test_an_overlap_is_undone_no_faster_than_the_body_allows():
     scene = Scene(gravity=(0, 0, 0))
     scene.body("box", box(0.5), attributes={"physxRigidBody:maxDepenetrationVelocity": 0.2})
     assert trajectory(scene.simulate(), 120)[-1, 0, 2] == pytest.approx(0.2, rel=0.01)
+
+
+@pytest.mark.parametrize("stiffness", [1e4, 1e5])
+def test_an_undamped_spring_returns_a_dropped_ball(stiffness):
+    scene = Scene()
+    scene.body("ball", sphere(0.1), (0, 0, 1.1), material=springy(scene, stiffness))
+    assert trajectory(scene.simulate(), 140)[70:, 0, 2].max() - 0.1 == pytest.approx(1, abs=0.03)

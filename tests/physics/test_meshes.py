@@ -127,3 +127,12 @@ def test_a_kinematic_mesh_lifts_and_turns_its_load():
         tray.write([(0, 0, 0.1 * time**2, *Rotation.from_rotvec([0, 0, 0.25 * time**2]).as_quat())])
         physx.step(DT)
     assert state(physx)[0, :3] == pytest.approx([0.2 * np.cos(1), 0.2 * np.sin(1), 0.45], abs=5e-4)
+
+
+def test_a_thin_sheet_does_not_fall_through():
+    scene, rng = Scene(ground=False), np.random.default_rng(0)
+    scene.collider("/World/floor", terrain(20, 20))
+    for index in range(100):
+        place = (*(3.0 * np.array(divmod(index, 10)) - 14), rng.uniform(0.3, 1))
+        scene.body(f"sheet_{index}", box(0.15, 0.1, 0.0005), place, Rotation.random(rng=rng).as_quat())
+    assert trajectory(scene.simulate(), 180, 1 / 60)[-1, :, 2].min() > 0
