@@ -64,6 +64,12 @@ DEVICE Tile open_tile(const Fields& f, int index, bool concurrent) {
 DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }
 DEVICE bool is_shared_tile(const Fields& f, const Tile& tile) { return tile.first_world == f.scene->shared_world; }
 
+// Shared shapes are placed in the frame of no world. Taking this away brings a shape into that of `world`.
+template <class I> DEVICE auto origin_of(const Fields& f, const Tile& tile, I shape, I world) {
+  const auto origin = gather(f.world, world).origin;
+  return select(shape >= tile.first_shared_shape, origin, decltype(origin){});
+}
+
 DEVICE bool uses(const Fields& f, int feature) { return f.scene->features & feature; }
 
 // The struct of Columns that holds a batch's items.

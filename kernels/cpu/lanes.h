@@ -146,6 +146,8 @@ DEVICE void scatter(Record<float, int>* items, Int index, Mask mask, const Recor
                                    reinterpret_cast<const FloatVector*>(&value));
 }
 
+template <class T> DEVICE T gather(const T* items, int index) { return items[index]; }
+
 DEVICE Int gather(const int* items, Int index) {
   IntVector value{};
   UNROLL for (int i = 0; i < LANES; ++i) value[i] = items[index.v[i]];

@@ -26,11 +26,6 @@ struct OtherSide {
   Real crowding;
 };
 
-// Shared shapes are placed in the frame of no world.
-DEVICE Vec3 origin_of(const Fields& f, const Tile& tile, const PairLanes& pair, Int world) {
-  return select(pair.shape_b >= tile.first_shared_shape, gather(f.world, world).origin, zero3());
-}
-
 DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& pair, Int world, Vec3 point,
                             Real lead) {
   const Mask fixed = pair.node_b < 0;
@@ -45,8 +40,9 @@ DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& 
   }
   if (any(fixed)) {
     const CarrierLanes carrier = gather(f.carrier, tile.placed_of(pair.shape_b));
-    b.endpoint.arm = select(fixed, point - (carrier.pivot + lead * carrier.linear - origin_of(f, tile, pair, world)),
-                            b.endpoint.arm);
+    b.endpoint.arm =
+        select(fixed, point - (carrier.pivot + lead * carrier.linear - origin_of(f, tile, pair.shape_b, world)),
+               b.endpoint.arm);
     b.velocity = select(fixed, TwistLanes{carrier.linear, carrier.angular}, b.velocity);
     b.carrier_acceleration =
         select(fixed, carrier.linear_acceleration + cross(carrier.angular_acceleration, b.endpoint.arm), zero3());
@@ -88,8 +84,9 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
   const Basis frame = row.frame.get();
   TwistLanes belts{zero3(), zero3()};
   if (const Mask belted = has(pair.flags, BodyFlag::BELT); any(belted)) {
-    belts = to_local(frame, surface_twist(f, tile, pair.shape_a, belted, point) -
-                                surface_twist(f, tile, pair.shape_b, belted, point + origin_of(f, tile, pair, world)));
+    belts = to_local(frame,
+                     surface_twist(f, tile, pair.shape_a, belted, point) -
+                         surface_twist(f, tile, pair.shape_b, belted, point + origin_of(f, tile, pair.shape_b, world)));
   }
   // Lever arms and the normal are fixed for a step, but on a turning body they swing round. Without this a load would
   // creep off a turntable, and sink into a paddle.

@@ -152,7 +152,7 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
     excess[i] = along_normal<N>(row, i, velocity) + allowance;
   }
   sides.apply(f.node_velocity, twists, sides.lanes,
-              impulse_of(press(row, sides.lanes, row.rate.get() < 0.0f, excess, impulses), friction));
+              impulse_of(press(row, sides.lanes, Mask{}, excess, impulses), friction));
 }
 
 template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
@@ -164,7 +164,7 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
   Real impulses[N], excess[N];
   load_impulses(row, impulses);
 
-  Mask bounced = rate < 0.0f;
+  Mask bounced{};
   UNROLL for (int i = 0; i < N; ++i) {
     const Real gap = row.gap[i].get() + along_normal<N>(row, i, travel), speed = along_normal<N>(row, i, velocity);
     row.gap[i].set(sides.lanes, gap);

@@ -36,6 +36,11 @@ DEVICE void follow_node(Placed& shape, Float3 center, Float3 shift, QuatT<float>
   shape.rotation = turn * shape.rotation;
 }
 
+// The farthest that the rest of the flight's turning can carry a point of the shape.
+DEVICE float swing_of(const Flight& flight, const Placed& shape, Float3 center) {
+  return length(flight.angle) * (length(shape.position - center) + length(shape.half_extents));
+}
+
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
 // wall from the edge of the next tile.
 template <class Collide> DEVICE void find_hit(const Fields& f, ScalarPair pair, const Flight& flight, Float3 travel_b,
@@ -43,7 +48,7 @@ template <class Collide> DEVICE void find_hit(const Fields& f, ScalarPair pair, 
   const Placed start = pair.a;
   const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
   const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
-  const float swing = length(flight.angle) * (length(start.position - center) + length(start.half_extents));
+  const float swing = swing_of(flight, start, center);
   pair.margin = rest + depth;
   float share = 0.0f;
   for (int iteration = 1; share <= min_of(first.share, 1.0f); ++iteration) {
@@ -75,10 +80,6 @@ template <class Collide> DEVICE void find_hit(const Fields& f, ScalarPair pair, 
   }
 }
 
-DEVICE Float3 origin_for(const Fields& f, const Tile& tile, int a, int b) {
-  return b >= tile.first_shared_shape ? f.world[f.shape[a].world].origin : splat(0.0f);
-}
-
 DEVICE bool is_dynamic(const Fields& f, int shape) {
   return f.shape[shape].body >= 0 && !has(f.body_flags[f.shape[shape].body], BodyFlag::KINEMATIC);
 }
@@ -87,14 +88,13 @@ DEVICE bool is_dynamic(const Fields& f, int shape) {
 DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight, int a, float done, Hit& first) {
   ScalarPair pair{f.placed[tile.placed_of(a)], {}, a, 0, 0.0f, 0.0f};
   follow_node(pair.a, f.node_frame[flight.node].center, flight.shift, flight.turn);
-  const Float3 center = f.node_frame[flight.node].center + flight.shift;
-  const float swing = length(flight.angle) * (length(pair.a.position - center) + length(pair.a.half_extents));
+  const float swing = swing_of(flight, pair.a, f.node_frame[flight.node].center + flight.shift);
   const Float3 middle = pair.a.position + 0.5f * flight.travel;
   const Float3 extent = basis_of(pair.a.rotation).extent_of(pair.a.half_extents) +
                         splat(pair.a.radius + pair.a.rest_offset + swing) + magnitudes(0.5f * flight.travel);
   search_neighbours(
       f, tile, a, f.world[f.shape[a].world].first_shape, {middle - extent, middle + extent, splat(0.0f)}, [&](int b) {
-        pair.shape_b = b, pair.b = f.placed[tile.placed_of(b)],
+        pair.shape_b = b, pair.b = f.placed[tile.placed_of(b)];
         pair.size = min_of(f.surface[a].size, f.surface[b].size);
         Float3 travel_b;
         if (is_dynamic(f, b)) {
@@ -106,8 +106,9 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
           const Carrier& carrier = f.carrier[tile.placed_of(b)];
           const float time = (float(tile.substep) + done) * flight.h;
           follow_node(pair.b, carrier.pivot, time * carrier.linear, from_rotation_vector(time * carrier.angular));
-          pair.b.position -= origin_for(f, tile, a, b);
-          const Float3 arm = pair.a.position - (carrier.pivot - origin_for(f, tile, a, b) + time * carrier.linear);
+          const Float3 origin = origin_of(f, tile, b, f.shape[a].world);
+          pair.b.position -= origin;
+          const Float3 arm = pair.a.position - (carrier.pivot - origin + time * carrier.linear);
           travel_b = ((1.0f - done) * flight.h) * (carrier.linear + cross(carrier.angular, arm));
         }
         if (f.shape[b].kind != ShapeKind::MESH) {
@@ -135,7 +136,7 @@ DEVICE void rebound(const Fields& f, const Tile& tile, Flight& flight, const Hit
   const Carrier& carrier = f.carrier[tile.placed_of(hit.shape_b)];
   const Surface &a = f.surface[hit.shape_a], &b = f.surface[hit.shape_b];
   const Float3 arm = hit.arm, point = f.node_frame[flight.node].center + flight.shift + arm;
-  const Float3 pivot = carrier.pivot - origin_for(f, tile, hit.shape_a, hit.shape_b);
+  const Float3 pivot = carrier.pivot - origin_of(f, tile, hit.shape_b, f.shape[hit.shape_a].world);
   const auto velocity = [&] {
     return flight.linear + cross(flight.angular, arm) - carrier.linear - cross(carrier.angular, point - pivot);
   };
@@ -171,7 +172,7 @@ SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
     flight.angular = limit_length(flight.angular, flight.max_angular_speed);
     if (!is_dynamic(f, hit.shape_b)) rebound(f, tile, flight, hit);
     flight.angular = limit_length(flight.angular, flight.max_angular_speed);
-    flight.travel = ((1.0f - done) * flight.h) * flight.linear,
+    flight.travel = ((1.0f - done) * flight.h) * flight.linear;
     flight.angle = ((1.0f - done) * flight.h) * flight.angular;
     // What still leads inwards, because the spin is at its limit or the hit is left for later, is not travelled.
     const float onwards = dot(flight.travel - (1.0f - hit.share) * hit.travel_b, hit.normal);
