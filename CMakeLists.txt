@@ -15,7 +15,7 @@ add_custom_command(
   OUTPUT ${GENERATED}
   COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/generate_headers.py ${PROJECT_BINARY_DIR}
   DEPENDS tools/generate_headers.py kernels/codegen.py kernels/program.py ovphysx/step.py
-          tensors/fields.py tensors/flags.py tensors/schema.py)
+          tensors/fields.py tensors/flags.py tensors/joint_records.py tensors/records.py tensors/schema.py)
 add_custom_target(generated_headers DEPENDS ${GENERATED})
 include_directories(kernels ${PROJECT_BINARY_DIR})
 

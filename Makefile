@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 KERNELS := $(shell find kernels -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 GENERATORS := tools/generate_headers.py kernels/codegen.py kernels/program.py ovphysx/step.py \
-              tensors/fields.py tensors/flags.py tensors/schema.py
+              tensors/fields.py tensors/flags.py tensors/joint_records.py tensors/records.py tensors/schema.py
 
 .PHONY: setup demo test lint bench gpu-check
 .DELETE_ON_ERROR:

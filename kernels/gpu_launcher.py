@@ -179,9 +179,9 @@ class GpuRunner:
 
     def run(self, call: Call) -> int:
         """Queues one repeat, since the caller may want to look at its outcome before the next."""
-        settings = call.dt, call.watch, call.attempt
+        settings = call.dt, call.watch, call.mode
         if settings != self._settings:
-            arguments = self._fields, np.float32(call.dt), np.int32(call.watch), np.int32(call.attempt)
+            arguments = self._fields, np.float32(call.dt), np.int32(call.watch), np.int32(call.mode)
             self._launcher.kernels["set_launch"]((1,), (1,), arguments)
             self._settings = settings
         self._graph(call.shared_program, call.program).launch(self._launcher.stream)

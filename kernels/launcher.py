@@ -14,7 +14,7 @@ class Call(NamedTuple):
     dt: float = 0.0
     watch: int = 0
     watch_after_first: int = 0
-    attempt: int = 0
+    mode: int = 0  # an Attempt or a Measure
     repeats: int = 1
 
 

@@ -44,7 +44,7 @@ class Tiling:
     shared: Group
     narrow: Group
     wide: Group
-    per_worker: tuple[int, int, int]  # nodes, placed shapes and pairs
+    per_worker: tuple[int, int, int, int]  # nodes, placed shapes, pairs and robot words
     domains: dict[str, int]
 
 
@@ -90,7 +90,7 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
         Group(0, 1, shared_shapes > policy.wide_size),
         Group(1, narrow_count, False),
         Group(1 + narrow_count, len(own) - narrow_count, True),
-        (per_worker[0], per_worker[1], per_worker[2]),
+        (per_worker[0], per_worker[1], per_worker[2], 0),
         domains,
     )
 

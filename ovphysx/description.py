@@ -108,6 +108,88 @@ FORCE = np.dtype(
 )
 
 
+# One coordinate of a joint, in radians or lengths. A bound that is absent is infinite.
+DOF = np.dtype(
+    [
+        ("position", float),  # within the limits
+        ("velocity", float),
+        ("position_target", float),
+        ("velocity_target", float),
+        ("stiffness", float),  # of the drive
+        ("damping", float),
+        ("max_force", float),
+        ("is_acceleration", bool),  # the drive's gains are to be multiplied by the inertia that it moves
+        ("lower", float),
+        ("upper", float),
+        ("max_velocity", float),
+        ("armature", float),
+        ("static_friction", float),  # an effort, and no less than the dynamic
+        ("dynamic_friction", float),
+        ("viscous_friction", float),
+        ("spring_stiffness", float),  # a passive spring and damper, apart from the drive
+        ("spring_damping", float),
+        ("spring_position", float),
+    ]
+)
+
+# One frame of an articulation's tree. Axis 0 is the base: FIXED, without a parent, and with nothing but `link` and the
+# joint frame set. Every other axis is its parent's frame, moved by `position`, turned by `rotation`, and then turned
+# about or slid along `direction` by its coordinate. A joint is a chain of axes, whose last carries the child link.
+AXIS = np.dtype(
+    [
+        ("parent", np.int32),
+        ("kind", np.int32),  # an AxisKind
+        ("dof", np.int32),  # or -1
+        ("link", np.int32),  # or -1. The link's prim frame has the axis's rotation
+        ("position", float, 3),
+        ("rotation", float, 4),
+        ("direction", float, 3),  # a unit vector in the axis's own frame
+        ("link_position", float, 3),  # of the link's prim frame, in the axis's; zero for the base
+        ("joint_position", float, 3),  # the link's side of the joint that holds it, in its prim frame
+        ("joint_rotation", float, 4),
+    ]
+)
+
+# position[follower] = offset + ratio * position[leader], between two of an articulation's degrees of freedom.
+MIMIC = np.dtype([("follower", np.int32), ("leader", np.int32), ("ratio", float), ("offset", float)])
+
+# A joint that is not in the tree of an articulation. At least one of its bodies is dynamic.
+JOINT = np.dtype(
+    [
+        ("path", object),
+        ("bodies", np.int64, 2),  # rows of the bodies, or -1 for the world
+        ("frames", float, (2, 7)),  # in each body's prim frame, or in the world
+        ("row_count", np.int64),  # its rows follow those of the joints before it
+        ("cone", float, 2),  # half angles of the swing about Y and about Z, for a CONE row
+        ("break_force", float),
+        ("break_torque", float),
+        ("collides", bool),  # whether its two sides may touch while it holds
+        ("anchor_colliders", np.int64, 2),  # the first and the end row of the static colliders on its world side
+        ("color", np.int64),  # joints of one colour share no dynamic body and no articulation
+    ]
+)
+
+# A coordinate that such a joint locks at zero, or else limits, drives or brakes. A joint's locked rows come first.
+JOINT_ROW = np.dtype([("coordinate", np.int32), ("locked", bool), *DOF.descr])
+
+
+@dataclass(frozen=True, eq=False)
+class Articulation:
+    """A tree of links. Links, joints and degrees of freedom come parents first, then in stage order."""
+
+    path: str  # of the prim with the root API
+    links: NDArray[np.int64]  # rows of the bodies; none is kinematic
+    link_names: tuple[str, ...]
+    joint_names: tuple[str, ...]  # without the joint that welds a base to the world
+    dof_names: tuple[str, ...]
+    axes: Table  # depth first, so that each subtree is a run of rows
+    dofs: Table
+    mimics: Table
+    is_fixed_base: bool  # if so, link 0 is either the base, or hangs on it by a joint that moves
+    base_pose: Floats  # in the world: where link 0 is when every coordinate is zero
+    self_collision: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Mesh:
     """Triangles, centred on their bounding box, in an order that keeps each run of 16, 256, ... close together."""
@@ -150,6 +232,8 @@ class SceneDescription:
     steps_per_second: float | None  # as authored on the physics scene
     substep_range: tuple[int, int]  # the least and most substeps that the physics scene allows; 0 for no bound
     bounce_threshold: float  # slower impacts do not bounce
-    joint_count: int
-    articulation_count: int
+    articulations: tuple[Articulation, ...]
+    joints: Table
+    joint_rows: Table
+    joint_count: int  # of the prims, in articulations and outside
     warnings: tuple[str, ...]  # one line each, starting with a prim path

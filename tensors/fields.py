@@ -4,324 +4,141 @@ Positions are relative to the world's origin, except in the public buffers. Shap
 bodies first; shapes that every world sees come last, as one more world whose origin is zero.
 """
 
-from .schema import Field, Role, record
+from . import joint_records as j
+from . import records as r
+from .schema import Field, Role
 
-PAIR_KINDS = 8
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
-
-POSE = record("Pose", position="Vec3", rotation="Quat")
-TWIST = record("Twist", linear="Vec3", angular="Vec3")
-FORCE = record("Force", force="Vec3")
-WRENCH = record("Wrench", force="Vec3", torque="Vec3", point="Vec3")
-MATERIAL = record("Material", static_friction="float", dynamic_friction="float", restitution="float")
-
-SCENE = record(
-    "Scene",
-    meter="float",  # one metre, in the stage's units
-    bounce_threshold="float",
-    least_substeps="int",
-    most_substeps="int",
-    features="int",
-    shared_world="int",
-    shape_slots="int",  # columns of the per-shape tensors
-    bounds_stride="int",
-    mesh_bounds_stride="int",
-    group_words="int",
-)
-LAUNCH = record("Launch", dt="float", watch="int", attempt="int")
-WORLD = record(
-    "World",
-    origin="Vec3",
-    gravity="Vec3",
-    tree_cell="float",
-    first_tree_node="int",  # -1 if it has too few shapes to need a tree
-    first_shape="int",
-    shape_count="int",
-    first_contact="int",
-    contact_capacity="int",
-)
-WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int")
-BODY = record(
-    "Body",
-    center="Vec3",  # of mass, in the prim frame
-    mass="float",
-    axes="Quat",  # principal axes, in the prim frame
-    moments="Vec3",
-    world="int",
-    linear_damping="float",
-    angular_damping="float",
-    max_linear_speed="float",
-    max_angular_speed="float",
-)
-# `residual` is what rounding took from `position`: slow bodies far from the origin still move at their speed.
-BODY_STATE = record("BodyState", position="Vec3", residual="Vec3", rotation="Quat", linear="Vec3", angular="Vec3")
-# What few bodies have: each run of rows is empty for the others.
-BODY_EXTRAS = record(
-    "BodyExtras",
-    first_force="int",
-    force_count="int",
-    first_keyframe="int",
-    keyframe_count="int",
-    first_belt_point="int",
-    belt_point_count="int",
-    belt_speed="float",
-)
-REST = record("Rest", threshold="float", time="float")  # kinetic energy over mass, and how long it has been below
-CLOCK = record("Clock", time="float", residual="float")
-AUTHORED_FORCE = record(
-    "AuthoredForce",
-    force="Vec3",
-    torque="Vec3",
-    point="Vec3",
-    at_center="int",
-    in_world_frame="int",
-    is_acceleration="int",
-)
-KEYFRAME = record("Keyframe", time="float", position="Vec3", rotation="Quat")  # relative to the loaded pose
-SPAN = record("Span", first="int", count="int")
-SHAPE = record(
-    "Shape",
-    position="Vec3",  # in its body's frame
-    body="int",  # -1 if static
-    rotation="Quat",
-    half_extents="Vec3",  # of a plane: its normal, which a quaternion would round
-    radius="float",
-    kind="int",
-    world="int",
-    asset="int",  # its hull or mesh
-    stage_order="int",
-)
-# A shape as it was loaded, from which the kernels size it.
-SIZING = record(
-    "Sizing",
-    position="Vec3",
-    center="Vec3",
-    half_extents="Vec3",
-    radius="float",
-    size="float",
-    kind="int",
-    axis="int",
-    loaded_stretch="Vec3",
-    factor="Vec3",  # as written, in the prim's axes
-    stretch="Vec3",  # both together, in the shape's axes
-)
-SURFACE = record(
-    "Surface",
-    static_friction="float",
-    dynamic_friction="float",
-    restitution="float",
-    size="float",  # the length that tolerances scale with
-    friction_mode="int",
-    restitution_mode="int",
-    contact_offset="float",
-    rest_offset="float",
-    max_depenetration_speed="float",
-)
-SOFTNESS = record(
-    "Softness",
-    stiffness="float",
-    damping="float",
-    damping_mode="int",
-    acceleration_spring="int",
-    torsional_friction="float",
-    rolling_friction="float",
-)
-FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int")
-HULL = record("Hull", first_vertex="int", vertex_count="int", first_face="int", face_count="int")
-VERTEX = record("Vertex", position="Vec3")
-MESH = record("Mesh", first_vertex="int", first_triangle="int", triangle_count="int", first_node="int")
-TRIANGLE = record("Triangle", corners="int[3]", wings="int[3]")
-HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
-# What a touching pair remembers. It holds forces, not impulses, so that the step size may change.
-CONTACT = record(
-    "Contact",
-    partner="int",  # the other shape
-    part="int",
-    next="int",  # the owning shape's next contact, counted from its world's first; -1 ends the list
-    color="int",
-    substep_rate="float",
-    stiffness="float",
-    gap="float",  # the least, at the end of the step
-    last_load="float",
-    normal="Vec3",
-    slipping="int",
-    level="float",
-    points="Vec3[4]",  # from the owning body's centre of mass
-    normal_forces="float[4]",
-    friction="Vec3",
-    twist="float",
-    slip="Vec3",
-    twist_slip="float",
-    resistance="Vec3",  # the torque against rolling and spinning
-)
-TILE_SPAN = record(
-    "TileSpan",
-    first_world="int",
-    end_world="int",
-    first_body="int",
-    end_body="int",
-    first_shape="int",
-    end_shape="int",
-    first_contact="int",
-    contact_capacity="int",
-    tree_leaves="int",  # of its largest tree
-    # Where its scratch starts:
-    slot="int",
-    first_node="int",
-    first_placed="int",
-    first_pair="int",
-)
-TILE_COUNTS = record(
-    "TileCounts",
-    pairs="int",
-    touching="int",
-    uncolored="int",
-    colored="int",
-    dynamic_colors="int",
-    fixed_colors="int",
-    substeps="int",
-    bouncy="int",
-    sweeps="int",
-    busy="int",
-    sleepers="int",
-    drowsy="int",
-    last_waking="int",  # the round after the latest that changed anything
-    last_unrest="int",
-    pairs_of_kind=f"int[{PAIR_KINDS}]",
-)
-PLACED = record(
-    "Placed",
-    position="Vec3",
-    radius="float",
-    rotation="Quat",
-    half_extents="Vec3",
-    rest_offset="float",
-    travel="Vec3",  # expected in this step
-    reach="float",  # contact offset, and what turning adds to the travel
-)
-CARRIER = record(
-    "Carrier", pivot="Vec3", linear="Vec3", angular="Vec3", linear_acceleration="Vec3", angular_acceleration="Vec3"
-)
-PAIR = record(
-    "Pair",
-    shape_a="int",  # on a dynamic body; owns the pair
-    shape_b="int",
-    node_a="int",
-    node_b="int",  # -1 if nothing can move shape_b
-    next="int",
-    previous="int",  # its contact of the last step, or -1
-    color="int",
-    kind="int",
-    swapped="int",  # whether the narrow phase takes shape_b first
-    flags="int",  # of both bodies
-    part="int",
-    lopsided="int",  # new, and between very unequal masses
-    level="float",  # of the contact on a mesh: how far along the normal from the mesh's position
-)
-MANIFOLD = record(
-    "Manifold",
-    normal="Vec3",  # from b to a
-    count="int",  # slots from here on are empty
-    points="Vec3[4]",  # on a's surface
-    gaps="float[4]",  # negative where the shapes overlap; infinite for an empty slot
-    across="Vec3",  # from the nearest point on a to where it will meet b
-    lead="float",  # how far into the step, in seconds, all this holds
-)
-RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
-NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float")
-NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
-PALETTE = record("Palette", taken="int", next_spare="int", pairs="int")
-
-MOTION_WORDS, ROW_WORDS = 48, 156
+MOTION_WORDS, ROW_WORDS = 48, 160
+BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
+# A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
+ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 176, 8
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
 
 FIELDS = (
     # Public, in the layout of their bindings.
-    Field("pose", "body", POSE, STATE),
-    Field("velocity", "body", TWIST, STATE),
-    Field("acceleration", "body", TWIST, STATE),
-    Field("force", "body", FORCE, STATE),
-    Field("wrench", "body", WRENCH, STATE),
+    Field("pose", "body", r.POSE, STATE),
+    Field("velocity", "body", r.TWIST, STATE),
+    Field("acceleration", "body", r.TWIST, STATE),
+    Field("force", "body", r.FORCE, STATE),
+    Field("wrench", "body", r.WRENCH, STATE),
     Field("mass", "body", "float", STATE),
     Field("inertia", "body", "float", STATE, 9),
-    Field("com_pose", "body", POSE, STATE),
+    Field("com_pose", "body", r.POSE, STATE),
     Field("disable_simulation", "body", "byte", STATE),
     Field("disable_gravity", "body", "byte", STATE),
-    Field("material", "body", MATERIAL, STRUCTURE, "shape_slot"),
+    Field("material", "body", r.MATERIAL, STRUCTURE, "shape_slot"),
     Field("contact_offset", "body", "float", STRUCTURE, "shape_slot"),
     Field("rest_offset", "body", "float", STRUCTURE, "shape_slot"),
-    Field("shape_scale", "body", VERTEX, STRUCTURE, "shape_slot"),
-    Field("surface_velocity", "body", TWIST, STATE),
+    Field("shape_scale", "body", r.VERTEX, STRUCTURE, "shape_slot"),
+    Field("surface_velocity", "body", r.TWIST, STATE),
     Field("status", "world", "int", STATE),
+    Field("root_pose", "robot", r.POSE, STRUCTURE),
+    Field("root_velocity", "robot", r.TWIST, STRUCTURE),
+    Field("dof_position", "robot", "float", STRUCTURE, "dof_slot"),
+    Field("dof_velocity", "robot", "float", STRUCTURE, "dof_slot"),
+    Field("dof_position_target", "robot", "float", STATE, "dof_slot"),
+    Field("dof_velocity_target", "robot", "float", STATE, "dof_slot"),
+    Field("dof_actuation", "robot", "float", STATE, "dof_slot"),
+    Field("dof_drive_force", "robot", "float", STATE, "dof_slot"),
+    Field("dof_stiffness", "robot", "float", STRUCTURE, "dof_slot"),
+    Field("dof_damping", "robot", "float", STRUCTURE, "dof_slot"),
+    Field("dof_limit", "robot", j.RANGE, STRUCTURE, "dof_slot"),
+    Field("dof_max_velocity", "robot", "float", STRUCTURE, "dof_slot"),
+    Field("dof_max_force", "robot", "float", STRUCTURE, "dof_slot"),
+    Field("dof_armature", "robot", "float", STRUCTURE, "dof_slot"),
+    Field("dof_friction", "robot", j.DOF_FRICTION, STRUCTURE, "dof_slot"),
+    Field("measured", "measure", "float", SCRATCH),
     # What the kernels have accepted of the above, and the rest of the model.
-    Field("scene", "one", SCENE, STRUCTURE),
-    Field("world", "world", WORLD, STRUCTURE),
-    Field("body", "body", BODY, STATE),
+    Field("scene", "one", r.SCENE, STRUCTURE),
+    Field("world", "world", r.WORLD, STRUCTURE),
+    Field("body", "body", r.BODY, STATE),
     Field("body_flags", "body", "int", STATE),
-    Field("body_shapes", "body", SPAN, STRUCTURE),
+    Field("body_shapes", "body", r.SPAN, STRUCTURE),
     Field("accepted_inertia", "body", "float", STATE, 9),
-    Field("accepted_surface_velocity", "body", TWIST, STATE),
-    Field("rest", "body", REST, STATE),
-    Field("clock", "body", CLOCK, STATE),
-    Field("extras", "body", BODY_EXTRAS, STRUCTURE),
-    Field("authored_force", "authored_force", AUTHORED_FORCE, STRUCTURE),
-    Field("keyframe", "keyframe", KEYFRAME, STRUCTURE),
-    Field("belt_point", "belt_point", VERTEX, STRUCTURE),
-    Field("state", "body", BODY_STATE, STATE),  # of a kinematic body: its target
-    Field("kinematic_start", "body", BODY_STATE, STATE),
-    Field("loaded_state", "body", BODY_STATE, STRUCTURE),
-    Field("shape", "shape", SHAPE, STRUCTURE),
-    Field("surface", "shape", SURFACE, STATE),
-    Field("sizing", "shape", SIZING, STATE),
-    Field("softness", "shape", SOFTNESS, STRUCTURE),
-    Field("filter", "shape", FILTER, STRUCTURE),
+    Field("accepted_surface_velocity", "body", r.TWIST, STATE),
+    Field("rest", "body", r.REST, STATE),
+    Field("clock", "body", r.CLOCK, STATE),
+    Field("extras", "body", r.BODY_EXTRAS, STRUCTURE),
+    Field("authored_force", "authored_force", r.AUTHORED_FORCE, STRUCTURE),
+    Field("keyframe", "keyframe", r.KEYFRAME, STRUCTURE),
+    Field("belt_point", "belt_point", r.VERTEX, STRUCTURE),
+    Field("state", "body", r.BODY_STATE, STATE),  # of a kinematic body: its target
+    Field("kinematic_start", "body", r.BODY_STATE, STATE),  # of a link 0 that is not its robot's base: that base
+    Field("loaded_state", "body", r.BODY_STATE, STRUCTURE),
+    Field("shape", "shape", r.SHAPE, STRUCTURE),
+    Field("surface", "shape", r.SURFACE, STATE),
+    Field("sizing", "shape", r.SIZING, STATE),
+    Field("softness", "shape", r.SOFTNESS, STRUCTURE),
+    Field("filter", "shape", r.FILTER, STRUCTURE),
     Field("excluded", "exclusion", "int", STRUCTURE),
     Field("groups_collide", "group_word", "int", STRUCTURE),
-    Field("hull", "hull", HULL, STRUCTURE),
-    Field("hull_vertex", "hull_vertex", VERTEX, STRUCTURE),
-    Field("hull_face", "hull_face", HULL_FACE, STRUCTURE),
+    Field("hull", "hull", r.HULL, STRUCTURE),
+    Field("hull_vertex", "hull_vertex", r.VERTEX, STRUCTURE),
+    Field("hull_face", "hull_face", r.HULL_FACE, STRUCTURE),
     Field("hull_corner", "hull_corner", "int", STRUCTURE),
-    Field("mesh", "mesh", MESH, STRUCTURE),
-    Field("mesh_vertex", "mesh_vertex", VERTEX, STRUCTURE),
-    Field("triangle", "triangle", TRIANGLE, STRUCTURE),
+    Field("mesh", "mesh", r.MESH, STRUCTURE),
+    Field("mesh_vertex", "mesh_vertex", r.VERTEX, STRUCTURE),
+    Field("triangle", "triangle", r.TRIANGLE, STRUCTURE),
     Field("mesh_bounds", "mesh_bound", "float", STRUCTURE, 6),  # six planes of `mesh_bounds_stride`
     Field("first_contact", "shape", "int", STATE),
-    Field("contact", "contact", CONTACT, STATE),
+    Field("contact", "contact", r.CONTACT, STATE),
+    Field("link", "body", j.LINK, STRUCTURE),
+    Field("link_load", "body", r.TWIST, STATE),  # the last step's mean force and torque, from all but its tree's joints
+    Field("design", "design", j.DESIGN, STRUCTURE),
+    Field("axis", "axis", j.AXIS, STRUCTURE),
+    Field("mimic", "mimic", j.MIMIC, STRUCTURE),
+    Field("robot", "robot", j.ROBOT, STRUCTURE),
+    Field("robot_dt", "robot", "float", STATE),  # of the last step; 0 if there was none
+    Field("dof", "robot", j.DOF, STATE, "dof_slot"),
+    Field("dof_state", "robot", j.DOF_STATE, STATE, "dof_slot"),
+    Field("loaded_dof", "robot", j.LOADED_DOF, STRUCTURE, "dof_slot"),
+    Field("joint", "joint", j.JOINT, STRUCTURE),
+    Field("joint_state", "joint", j.JOINT_STATE, STATE),
+    Field("joint_row", "joint_row", j.JOINT_ROW, STRUCTURE),
+    Field("joint_row_dof", "joint_row", j.DOF, STRUCTURE),
+    Field("joint_row_state", "joint_row", j.JOINT_ROW_STATE, STATE),
+    Field("body_joints", "body", r.SPAN, STRUCTURE),
+    Field("body_joint", "body_joint", "int", STRUCTURE),
     # Scheduling.
-    Field("launch", "one", LAUNCH, SCRATCH),
+    Field("robot_block", "robot_block", j.ROBOT_BLOCK, STRUCTURE),
+    Field("seated_robot", "robot_block", "int", STRUCTURE, BLOCK),  # an empty seat repeats its block's first robot
+    Field("joint_order", "joint", "int", STRUCTURE),  # each tile's joints, by colour
+    Field("launch", "one", r.LAUNCH, SCRATCH),
     Field("events", "event", "int", SCRATCH),
     Field("barrier", "one", "int", SCRATCH, 2),
-    Field("tile", "tile", TILE_SPAN, STRUCTURE),
+    Field("tile", "tile", r.TILE_SPAN, STRUCTURE),
     Field("tile_age", "tile", "int", SCRATCH),
-    Field("counts", "slot", TILE_COUNTS, SCRATCH),
+    Field("counts", "slot", r.TILE_COUNTS, SCRATCH),
     Field("world_edits", "world", "int", SCRATCH),
-    Field("world_step", "world", WORLD_STEP, SCRATCH),
+    Field("world_step", "world", r.WORLD_STEP, SCRATCH),
     # Collision.
     Field("bounds", "bound", "float", SCRATCH, 6),  # six planes of `bounds_stride`: shapes, then tree nodes
     Field("leaf_key", "shape", "uint64", SCRATCH),
-    Field("placed", "placed", PLACED, SCRATCH),
-    Field("carrier", "placed", CARRIER, SCRATCH),
+    Field("placed", "placed", r.PLACED, SCRATCH),
+    Field("carrier", "placed", r.CARRIER, SCRATCH),
     Field("first_pair", "placed", "int", SCRATCH),
-    Field("pair", "pair", PAIR, SCRATCH),
-    Field("manifold", "pair", MANIFOLD, SCRATCH),
-    Field("kept_contact", "pair", CONTACT, SCRATCH),  # a sleeping shape's, on its way to a new slot
+    Field("pair", "pair", r.PAIR, SCRATCH),
+    Field("manifold", "pair", r.MANIFOLD, SCRATCH),
+    Field("kept_contact", "pair", r.CONTACT, SCRATCH),  # a sleeping shape's, on its way to a new slot
     Field("pair_list", "pair", "int", SCRATCH),
-    Field("pairs_by_kind", "pair", "int", SCRATCH, PAIR_KINDS),
+    Field("pairs_by_kind", "pair", "int", SCRATCH, r.PAIR_KINDS),
     # The solver.
     Field("touching_list", "pair", "int", SCRATCH),
     Field("uncolored_list", "pair", "int", SCRATCH),
-    Field("palette", "node", PALETTE, SCRATCH, 2),
+    Field("palette", "node", r.PALETTE, SCRATCH, 2),
     Field("bid", "node", "uint64", SCRATCH, 2),
     Field("bin_end", "pair", "int", SCRATCH, 6),
     Field("row_pair", "pair", "int", SCRATCH),
     Field("row", "pair", "float", SCRATCH, ROW_WORDS),  # lane-major
     Field("motion", "node", "float", SCRATCH, MOTION_WORDS),  # lane-major
-    Field("authored_load", "body", WRENCH, SCRATCH),
+    Field("authored_load", "body", r.WRENCH, SCRATCH),
     Field("node_restless", "node", "int", SCRATCH),
-    Field("node_path", "node", NODE_PATH, SCRATCH),
-    Field("node_frame", "node", NODE_FRAME, SCRATCH),
-    Field("node_response", "node", RESPONSE, SCRATCH),
-    Field("node_velocity", "node", TWIST, SCRATCH),
-    Field("node_unconstrained", "node", TWIST, SCRATCH),
-    Field("node_travel", "node", TWIST, SCRATCH),
+    Field("node_path", "node", r.NODE_PATH, SCRATCH),
+    Field("node_frame", "node", r.NODE_FRAME, SCRATCH),
+    Field("node_response", "node", r.RESPONSE, SCRATCH),
+    Field("node_velocity", "node", r.TWIST, SCRATCH),
+    Field("node_unconstrained", "node", r.TWIST, SCRATCH),
+    Field("node_travel", "node", r.TWIST, SCRATCH),
+    Field("robot_word", "robot_word", "float", SCRATCH, BLOCK),  # lane-major
 )

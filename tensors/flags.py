@@ -34,6 +34,47 @@ class BodyFlag(IntFlag):
     LOCKED_ABOUT_X = auto()
     LOCKED_ABOUT_Y = auto()
     LOCKED_ABOUT_Z = auto()
+    LINK = auto()  # of an articulation
+    FOLLOWER = auto()  # a link whose state follows from joints: every one but a base
+    ANCHORED = auto()  # a link that no degree of freedom moves
+    NO_SELF_COLLISION = auto()
+    JOINTED = auto()  # held by a joint that is in no articulation's tree
+
+
+class AxisKind(IntEnum):
+    """How a frame of an articulation moves in its parent."""
+
+    FIXED = 0
+    SLIDE = 1
+    HINGE = 2
+    BALL = 3  # turns by the rotation vector whose components are its coordinate and those of the next two axes
+    BALL_REST = 4  # those two, whose frames are the same as its own
+
+
+class Coordinate(IntEnum):
+    """Of a joint's second frame in its first. The rotation is a twist about X, and then a swing of that axis."""
+
+    X = 0
+    Y = 1
+    Z = 2
+    TWIST = 3
+    SWING_Y = 4  # components of the swing's rotation vector
+    SWING_Z = 5
+    CONE = 6  # how far the swing is outside an ellipse; negative inside
+    DISTANCE = 7
+
+
+class Measure(IntEnum):
+    """What the program of that name works out for every articulation."""
+
+    MASS_CENTER_WORLD = 0
+    MASS_CENTER_LOCAL = 1
+    JACOBIAN = 2
+    MASS_MATRIX = 3
+    CORIOLIS_FORCE = 4
+    GRAVITY_FORCE = 5
+    JOINT_FORCE = 6
+    PROJECTED_JOINT_FORCE = 7
 
 
 class Feature(IntFlag):
@@ -57,6 +98,9 @@ class Watch(IntFlag):
     MASS = auto()  # with inertia and the centre of mass
     SWITCHES = auto()
     SURFACE = auto()
+    ROOT = auto()  # pose and velocity
+    DOF_STATE = auto()
+    DOF_PROPERTIES = auto()
 
 
 class WorldEdit(IntFlag):
@@ -81,4 +125,4 @@ class Event(IntEnum):
     STATUS_CHANGED = 1
 
 
-ENUMS = (WorldStatus, BodyFlag, Feature, Watch, WorldEdit, Attempt, Event)
+ENUMS = (WorldStatus, BodyFlag, AxisKind, Coordinate, Measure, Feature, Watch, WorldEdit, Attempt, Event)

@@ -5,10 +5,10 @@
 #include "collide/round.cuh"
 
 // The best of the nine axes that lie across an edge of each box.
-DEVICE Axis best_edge_axis(const Basis& a, Vec3 half_a, Vec3 half_b, Vec3 offset) {
+DEVICE SeparatingAxis best_edge_axis(const Basis& a, Vec3 half_a, Vec3 half_b, Vec3 offset) {
   const Vec3 edges[3] = {a.x, a.y, a.z};
   const Real halves[3] = {half_a.x, half_a.y, half_a.z};
-  Axis best{zero3(), -INFINITE};
+  SeparatingAxis best{zero3(), -INFINITE};
   UNROLL for (int i = 0; i < 3; ++i) {
     // Component k of each of these belongs to the axis (b's edge k) x (a's edge i).
     const Vec3 e = edges[i], e1 = next_axis(next_axis(e)), e2 = next_axis(e), along = cross(e, offset);
@@ -65,8 +65,8 @@ DEVICE Touch collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) 
   const Vec3 faces_a = magnitudes(offset_in_a) - half_a - spans.to_local(half_b);
 
   const Real preference = FACE_PREFERENCE * pair.size;
-  Axis axis = best_face_axis(faces_b, offset);
-  const Axis face_a = best_face_axis(faces_a, offset_in_a), edge = best_edge_axis(a, half_a, half_b, offset);
+  SeparatingAxis axis = best_face_axis(faces_b, offset);
+  const SeparatingAxis face_a = best_face_axis(faces_a, offset_in_a), edge = best_edge_axis(a, half_a, half_b, offset);
   const Mask a_wins = face_a.separation > axis.separation + preference;
   axis.challenge(a_wins, a.to_world(face_a.direction), face_a.separation);
   const Mask edge_wins = edge.separation > axis.separation + preference;

@@ -85,7 +85,7 @@ DEVICE Real nearest_to_box(Vec3 center, Vec3 arm, Vec3 half) {
   return select(low_slope >= 0.0f, low, select(high_slope < 0.0f, high, between));
 }
 
-struct Axis {
+struct SeparatingAxis {
   Vec3 direction;
   Real separation;
 
@@ -95,13 +95,13 @@ struct Axis {
   }
 };
 
-DEVICE Axis best_face_axis(Vec3 separations, Vec3 offset) {
+DEVICE SeparatingAxis best_face_axis(Vec3 separations, Vec3 offset) {
   return {signs(offset) * dominant_axis(separations - splat(least(separations))), greatest(separations)};
 }
 
 // The way out for a segment that is inside the box: through a face, or over an edge.
-DEVICE Axis shallowest_exit(Vec3 center, Vec3 arm, Vec3 half) {
-  Axis best = best_face_axis(magnitudes(center) - half - magnitudes(arm), center);
+DEVICE SeparatingAxis shallowest_exit(Vec3 center, Vec3 arm, Vec3 half) {
+  SeparatingAxis best = best_face_axis(magnitudes(center) - half - magnitudes(arm), center);
   Vec3 edge{1.0f, 0.0f, 0.0f};
   UNROLL for (int i = 0; i < 3; ++i, edge = next_axis(edge)) {
     const Vec3 across = cross(arm, edge), axis = normalized(across);
@@ -118,10 +118,10 @@ DEVICE Touch collide_capsule_box(const Fields&, const ShapePair& pair, Mask) {
   const Vec3 center = axes.to_local(pair.a.position - pair.b.position), arm = axes.to_local(world_arm);
   const Real t = nearest_to_box(center, arm, half);
   const Vec3 point = center + t * arm, outside = point - clamp_to_box(point, half);
-  Axis axis{normalized(outside), length(outside)};
+  SeparatingAxis axis{normalized(outside), length(outside)};
   const Mask pierces = axis.separation <= CLIP_SLACK * pair.size;
   if (any(pierces)) {
-    const Axis exit = shallowest_exit(center, arm, half);
+    const SeparatingAxis exit = shallowest_exit(center, arm, half);
     axis = {select(pierces, exit.direction, axis.direction), select(pierces, exit.separation, axis.separation)};
   }
 

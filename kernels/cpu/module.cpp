@@ -36,19 +36,22 @@ std::vector<Variant> supported_variants() {
 class Runner {
  public:
   using Triple = std::array<int, 3>;
+  using PerWorker = std::array<int, 4>;
 
-  Runner(int lanes, std::vector<std::uintptr_t> addresses, std::array<Triple, 3> groups, int threads, Triple per_worker)
+  Runner(int lanes, std::vector<std::uintptr_t> addresses, std::array<Triple, 3> groups, int threads,
+         PerWorker per_worker)
       : addresses_(std::move(addresses)) {
     for (const Variant& variant : supported_variants()) {
       if (variant.lanes == lanes) run_ = variant.run;
     }
     if (!run_) throw std::invalid_argument("this processor has no kernels of that SIMD width");
     const auto group = [&](int i) { return TileGroup{groups[i][0], groups[i][1], groups[i][2] != 0}; };
-    schedule_ = {addresses_.data(), group(0), group(1), group(2), threads, per_worker[0], per_worker[1], per_worker[2]};
+    schedule_ = {addresses_.data(), group(0),      group(1),      group(2),     threads,
+                 per_worker[0],     per_worker[1], per_worker[2], per_worker[3]};
   }
 
-  int run(int shared_program, int program, float dt, int watch, int watch_after_first, int attempt, int repeats) const {
-    return run_(schedule_, {shared_program, program, dt, watch, watch_after_first, attempt, repeats});
+  int run(int shared_program, int program, float dt, int watch, int watch_after_first, int mode, int repeats) const {
+    return run_(schedule_, {shared_program, program, dt, watch, watch_after_first, mode, repeats});
   }
 
  private:
@@ -67,6 +70,6 @@ NB_MODULE(_native, module) {
     return lanes;
   });
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<int, std::vector<std::uintptr_t>, std::array<Runner::Triple, 3>, int, Runner::Triple>())
+      .def(nb::init<int, std::vector<std::uintptr_t>, std::array<Runner::Triple, 3>, int, Runner::PerWorker>())
       .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>());
 }

@@ -57,6 +57,7 @@ void run_tile(const Schedule& schedule, int program, int index, int threads, int
   Tile tile = open_tile(f, index, threads > 1);
   tile.slot += worker, tile.first_node += worker * schedule.nodes_per_worker;
   tile.first_placed += worker * schedule.placed_per_worker, tile.first_pair += worker * schedule.pairs_per_worker;
+  tile.first_robot_word += worker * schedule.robot_words_per_worker;
   Team team{threads};
   run_program(program, team, f, tile);
 }
@@ -78,7 +79,7 @@ int run(const Schedule& schedule, const Call& call) {
   const Fields& f = *static_cast<const Fields*>(schedule.fields);
   int done = 0;
   do {
-    *f.launch = {call.dt, done ? call.watch_after_first : call.watch, call.attempt};
+    *f.launch = {call.dt, done ? call.watch_after_first : call.watch, call.mode};
     run_group(schedule, call.shared_program, schedule.shared);
     run_group(schedule, call.program, schedule.narrow);
     run_group(schedule, call.program, schedule.wide);

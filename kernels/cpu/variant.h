@@ -13,13 +13,14 @@ struct Schedule {
   const void* fields;
   TileGroup shared, narrow, wide;
   int threads;
-  int nodes_per_worker, placed_per_worker, pairs_per_worker;  // narrow tiles reuse their thread's scratch
+  // Narrow tiles reuse their thread's scratch.
+  int nodes_per_worker, placed_per_worker, pairs_per_worker, robot_words_per_worker;
 };
 
 struct Call {
   int shared_program, program;  // -1 for none
   float dt;
-  int watch, watch_after_first, attempt;
+  int watch, watch_after_first, mode;
   int repeats;
 };
 

@@ -59,6 +59,6 @@ struct Team {
 FOR_EACH_KERNEL(ENTRY)
 
 // A graph freezes its arguments, so what changes from step to step lives in memory.
-extern "C" __global__ void ovphysx_set_launch(const __grid_constant__ Fields f, float dt, int watch, int attempt) {
-  *f.launch = {dt, watch, attempt};
+extern "C" __global__ void ovphysx_set_launch(const __grid_constant__ Fields f, float dt, int watch, int mode) {
+  *f.launch = {dt, watch, mode};
 }

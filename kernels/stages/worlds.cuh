@@ -14,7 +14,7 @@ STAGE void begin_tile(const Fields& f, const Tile& tile, int) {
 
 STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
-  const bool due = tile.launch.attempt != Attempt::RETRY || step.overflowed;
+  const bool due = tile.launch.mode != Attempt::RETRY || step.overflowed;
   const bool active = due && !has(f.status[world], WorldStatus::NON_FINITE);
   // The broad phase will follow lists through last step's contacts, which no cache can foresee.
   const Contact* contacts = f.contact + f.world[world].first_contact;
@@ -37,7 +37,7 @@ STAGE void check_capacity(const Fields& f, const Tile& tile, int world) {
   if (step.pair_count <= f.world[world].contact_capacity) return;
   step.active = 0, step.overflowed = 1;
   f.events[Event::OVERFLOWED] = 1;
-  if (tile.launch.attempt == Attempt::ONLY) flag_world(f, world, WorldStatus::OVERFLOW);
+  if (tile.launch.mode == Attempt::ONLY) flag_world(f, world, WorldStatus::OVERFLOW);
 }
 
 STAGE void reset_bodies(const Fields& f, const Tile& tile, Batch bodies) {

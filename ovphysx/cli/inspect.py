@@ -26,7 +26,7 @@ def _summary(description: SceneDescription) -> dict[str, Any]:
         "bodies": len(bodies),
         "colliders": len(colliders),
         "joints": description.joint_count,
-        "articulations": description.articulation_count,
+        "articulations": len(description.articulations),
         "kinematic_bodies": int(bodies["kinematic"].sum()),
         "static_colliders": static,
         "shapes": {ShapeKind(kind).name.lower(): count for kind, count in Counter(colliders["kind"].tolist()).items()},

@@ -54,6 +54,9 @@ def other_domains(layout: Layout) -> dict[str, int]:
         "shape_slot": int(layout.shape_counts.max(initial=0)),
         "bound": int(layout.first_tree_node[-1]),
         "event": len(Event),
+        **dict.fromkeys(
+            "robot dof_slot measure design axis mimic joint joint_row body_joint robot_block robot_word".split(), 0
+        ),
     }
 
 

@@ -1,8 +1,9 @@
 """The stages of loading, in order."""
 
+import numpy as np
 from pxr import Usd
 
-from ovphysx.description import SceneDescription
+from ovphysx.description import JOINT, JOINT_ROW, SceneDescription
 from ovphysx.usd import attributes
 from ovphysx.usd.animations import read_animations
 from ovphysx.usd.bodies import body_table
@@ -16,7 +17,7 @@ from ovphysx.usd.masses import fill_masses
 from ovphysx.usd.materials import read_materials
 from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
 from ovphysx.usd.tree import Tree
-from ovphysx.usd.unsupported import is_articulation_root, is_joint, report_prims, report_shear
+from ovphysx.usd.unsupported import is_joint, report_prims, report_shear
 
 
 def describe(stage: Usd.Stage) -> SceneDescription:
@@ -71,6 +72,8 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         substep_range=read_substep_range(tree, scene),
         bounce_threshold=units.read(scene, attributes.BOUNCE_THRESHOLD),
         joint_count=sum(map(is_joint, tree.nodes)),
-        articulation_count=sum(map(is_articulation_root, tree.nodes)),
+        articulations=(),
+        joints=np.zeros(0, JOINT),
+        joint_rows=np.zeros(0, JOINT_ROW),
         warnings=tree.warnings(),
     )

@@ -1,0 +1,87 @@
+"""The structs of the field table: articulations and joints."""
+
+from .schema import record
+
+# Articulations, which the kernels call robots. Those of one design differ only in their state and properties.
+LINK = record("Link", root="int", axis="int", seat="int")  # the body of link 0; -1 for a body that is no link
+DESIGN = record(
+    "Design",
+    first_axis="int",
+    axis_count="int",
+    dof_count="int",
+    first_mimic="int",
+    mimic_count="int",
+    floating="int",
+)
+AXIS = record(
+    "Axis",
+    parent="int",
+    kind="int",
+    dof="int",
+    link="int",
+    body="int",  # of its link, counted from that of link 0
+    position="Vec3",
+    rotation="Quat",
+    direction="Vec3",
+    link_position="Vec3",
+    joint_position="Vec3",
+    joint_rotation="Quat",
+)
+MIMIC = record("Mimic", follower="int", leader="int", ratio="float", offset="float")  # of two axes
+ROBOT = record("Robot", root="int", design="int", world="int")
+# BLOCK seats for robots of one design in one tile. `first_word` counts BLOCK words at a time, from the tile's first.
+ROBOT_BLOCK = record("RobotBlock", design="int", count="int", first_word="int", words="int")
+RANGE = record("Interval", lower="float", upper="float")
+DOF_FRICTION = record("DofFriction", static_friction="float", dynamic_friction="float", viscous_friction="float")
+DOF = record(
+    "Dof",
+    stiffness="float",
+    damping="float",
+    max_force="float",
+    is_acceleration="int",
+    lower="float",
+    upper="float",
+    max_velocity="float",
+    armature="float",
+    static_friction="float",
+    dynamic_friction="float",
+    viscous_friction="float",
+    spring_stiffness="float",
+    spring_damping="float",
+    spring_position="float",
+)
+# `row_force` is what limits, friction and a `saturated` drive applied in the last substep.
+DOF_STATE = record("DofState", position="float", residual="float", velocity="float", row_force="float", saturated="int")
+LOADED_DOF = record("LoadedDof", position="float", velocity="float", position_target="float", velocity_target="float")
+
+# Joints outside the articulations' trees. A side without a body has its frame relative to the world's origin.
+JOINT = record(
+    "Joint",
+    body_a="int",
+    position_a="Vec3",
+    rotation_a="Quat",
+    body_b="int",
+    position_b="Vec3",
+    rotation_b="Quat",
+    world="int",
+    color="int",
+    first_row="int",
+    row_count="int",
+    cone_y="float",
+    cone_z="float",
+    break_force="float",
+    break_torque="float",
+    collides="int",
+    first_anchor="int",  # the static shapes on its world side, by their `stage_order`
+    end_anchor="int",
+)
+JOINT_STATE = record("JointState", broken="int", substep_rate="float", stiffness="float")
+JOINT_ROW = record(
+    "JointRow",
+    coordinate="int",
+    locked="int",
+    loaded_position="float",
+    position_target="float",
+    velocity_target="float",
+)
+JOINT_ROW_STATE = record("JointRowState", position="float", force="float")

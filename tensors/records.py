@@ -1,0 +1,240 @@
+"""The structs of the field table: worlds, bodies, shapes, contacts and tiles."""
+
+from .schema import record
+
+PAIR_KINDS = 8
+
+POSE = record("Pose", position="Vec3", rotation="Quat")
+TWIST = record("Twist", linear="Vec3", angular="Vec3")
+FORCE = record("Force", force="Vec3")
+WRENCH = record("Wrench", force="Vec3", torque="Vec3", point="Vec3")
+MATERIAL = record("Material", static_friction="float", dynamic_friction="float", restitution="float")
+
+SCENE = record(
+    "Scene",
+    meter="float",  # one metre, in the stage's units
+    bounce_threshold="float",
+    least_substeps="int",
+    most_substeps="int",
+    features="int",
+    shared_world="int",
+    shape_slots="int",  # columns of the per-shape tensors
+    bounds_stride="int",
+    mesh_bounds_stride="int",
+    group_words="int",
+    dof_slots="int",  # columns of the per-DOF tensors
+    measure_rows="int",  # the matrix that each articulation has in `measured`
+    measure_columns="int",
+)
+LAUNCH = record("Launch", dt="float", watch="int", mode="int")  # an Attempt or a Measure
+WORLD = record(
+    "World",
+    origin="Vec3",
+    gravity="Vec3",
+    tree_cell="float",
+    first_tree_node="int",  # -1 if it has too few shapes to need a tree
+    first_shape="int",
+    shape_count="int",
+    first_contact="int",
+    contact_capacity="int",
+)
+WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int")
+BODY = record(
+    "Body",
+    center="Vec3",  # of mass, in the prim frame
+    mass="float",
+    axes="Quat",  # principal axes, in the prim frame
+    moments="Vec3",
+    world="int",
+    linear_damping="float",
+    angular_damping="float",
+    max_linear_speed="float",
+    max_angular_speed="float",
+)
+# `residual` is what rounding took from `position`: slow bodies far from the origin still move at their speed.
+BODY_STATE = record("BodyState", position="Vec3", residual="Vec3", rotation="Quat", linear="Vec3", angular="Vec3")
+# What few bodies have: each run of rows is empty for the others.
+BODY_EXTRAS = record(
+    "BodyExtras",
+    first_force="int",
+    force_count="int",
+    first_keyframe="int",
+    keyframe_count="int",
+    first_belt_point="int",
+    belt_point_count="int",
+    belt_speed="float",
+)
+REST = record("Rest", threshold="float", time="float")  # kinetic energy over mass, and how long it has been below
+CLOCK = record("Clock", time="float", residual="float")
+AUTHORED_FORCE = record(
+    "AuthoredForce",
+    force="Vec3",
+    torque="Vec3",
+    point="Vec3",
+    at_center="int",
+    in_world_frame="int",
+    is_acceleration="int",
+)
+KEYFRAME = record("Keyframe", time="float", position="Vec3", rotation="Quat")  # relative to the loaded pose
+SPAN = record("Span", first="int", count="int")
+SHAPE = record(
+    "Shape",
+    position="Vec3",  # in its body's frame
+    body="int",  # -1 if static
+    rotation="Quat",
+    half_extents="Vec3",  # of a plane: its normal, which a quaternion would round
+    radius="float",
+    kind="int",
+    world="int",
+    asset="int",  # its hull or mesh
+    stage_order="int",
+)
+# A shape as it was loaded, from which the kernels size it.
+SIZING = record(
+    "Sizing",
+    position="Vec3",
+    center="Vec3",
+    half_extents="Vec3",
+    radius="float",
+    size="float",
+    kind="int",
+    axis="int",
+    loaded_stretch="Vec3",
+    factor="Vec3",  # as written, in the prim's axes
+    stretch="Vec3",  # both together, in the shape's axes
+)
+SURFACE = record(
+    "Surface",
+    static_friction="float",
+    dynamic_friction="float",
+    restitution="float",
+    size="float",  # the length that tolerances scale with
+    friction_mode="int",
+    restitution_mode="int",
+    contact_offset="float",
+    rest_offset="float",
+    max_depenetration_speed="float",
+)
+SOFTNESS = record(
+    "Softness",
+    stiffness="float",
+    damping="float",
+    damping_mode="int",
+    acceleration_spring="int",
+    torsional_friction="float",
+    rolling_friction="float",
+)
+FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int")
+HULL = record("Hull", first_vertex="int", vertex_count="int", first_face="int", face_count="int")
+VERTEX = record("Vertex", position="Vec3")
+MESH = record("Mesh", first_vertex="int", first_triangle="int", triangle_count="int", first_node="int")
+TRIANGLE = record("Triangle", corners="int[3]", wings="int[3]")
+HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
+# What a touching pair remembers. It holds forces, not impulses, so that the step size may change.
+CONTACT = record(
+    "Contact",
+    partner="int",  # the other shape
+    part="int",
+    next="int",  # the owning shape's next contact, counted from its world's first; -1 ends the list
+    color="int",
+    substep_rate="float",
+    stiffness="float",
+    gap="float",  # the least, at the end of the step
+    last_load="float",
+    normal="Vec3",
+    slipping="int",
+    level="float",
+    points="Vec3[4]",  # from the owning body's centre of mass
+    normal_forces="float[4]",
+    friction="Vec3",
+    twist="float",
+    slip="Vec3",
+    twist_slip="float",
+    resistance="Vec3",  # the torque against rolling and spinning
+)
+TILE_SPAN = record(
+    "TileSpan",
+    first_world="int",
+    end_world="int",
+    first_body="int",
+    end_body="int",
+    first_shape="int",
+    end_shape="int",
+    first_contact="int",
+    contact_capacity="int",
+    tree_leaves="int",  # of its largest tree
+    free_bodies="int",  # how many of its bodies are not links
+    first_robot="int",
+    end_robot="int",
+    first_block="int",
+    end_block="int",
+    first_joint="int",
+    end_joint="int",
+    joint_colors="int",
+    # Where its scratch starts:
+    slot="int",
+    first_node="int",
+    first_placed="int",
+    first_pair="int",
+    first_robot_word="int",
+)
+TILE_COUNTS = record(
+    "TileCounts",
+    pairs="int",
+    touching="int",
+    uncolored="int",
+    colored="int",
+    dynamic_colors="int",
+    fixed_colors="int",
+    substeps="int",
+    bouncy="int",
+    sweeps="int",
+    busy="int",
+    sleepers="int",
+    drowsy="int",
+    last_waking="int",  # the round after the latest that changed anything
+    last_unrest="int",
+    pairs_of_kind=f"int[{PAIR_KINDS}]",
+)
+PLACED = record(
+    "Placed",
+    position="Vec3",
+    radius="float",
+    rotation="Quat",
+    half_extents="Vec3",
+    rest_offset="float",
+    travel="Vec3",  # expected in this step
+    reach="float",  # contact offset, and what turning adds to the travel
+)
+CARRIER = record(
+    "Carrier", pivot="Vec3", linear="Vec3", angular="Vec3", linear_acceleration="Vec3", angular_acceleration="Vec3"
+)
+PAIR = record(
+    "Pair",
+    shape_a="int",  # on a dynamic body; owns the pair
+    shape_b="int",
+    node_a="int",
+    node_b="int",  # -1 if nothing can move shape_b
+    next="int",
+    previous="int",  # its contact of the last step, or -1
+    color="int",
+    kind="int",
+    swapped="int",  # whether the narrow phase takes shape_b first
+    flags="int",  # of both bodies
+    part="int",
+    lopsided="int",  # new, and between very unequal masses
+    level="float",  # of the contact on a mesh: how far along the normal from the mesh's position
+)
+MANIFOLD = record(
+    "Manifold",
+    normal="Vec3",  # from b to a
+    count="int",  # slots from here on are empty
+    points="Vec3[4]",  # on a's surface
+    gaps="float[4]",  # negative where the shapes overlap; infinite for an empty slot
+    across="Vec3",  # from the nearest point on a to where it will meet b
+    lead="float",  # how far into the step, in seconds, all this holds
+)
+RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
+NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float")
+NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
+PALETTE = record("Palette", taken="int", next_spare="int", pairs="int")
