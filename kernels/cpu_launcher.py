@@ -21,6 +21,7 @@ from .tiling import Policy, Tiling
 _HOW_TO_BUILD = "run `make setup` in the checkout, or `pip install .`"
 _NO_CONTEXT = nullcontext()
 _TILE_SIZES = (64, 512)  # below, a thread is not worth waking; above, the rows outgrow a core's cache
+_ROBOT_LANES = 16  # the widest SIMD
 
 try:
     _native = importlib.import_module(".._native", __package__)
@@ -80,7 +81,7 @@ class CpuLauncher:
     def policy(self, total_size: int) -> Policy:
         least, most = _TILE_SIZES
         share = total_size // (2 * self.threads)
-        return Policy(min(max(share, least), most), max(share, most), self.threads)
+        return Policy(min(max(share, least), most), max(share, most), self.threads, _ROBOT_LANES)
 
     def bind(self, storage: Storage, tiling: Tiling) -> "CpuRunner":
         groups = [[int(value) for value in group] for group in (tiling.shared, tiling.narrow, tiling.wide)]

@@ -22,6 +22,7 @@ BLOCK_SIZE = 128
 # As on the CPU: no fused multiply-adds, and exact division and square roots. CuPy adds -ftz=true itself.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", f"-DBLOCK_SIZE={BLOCK_SIZE}")
 WIDE_SIZE = 2048  # in bodies or shapes: a smaller world always stays on one block
+_WARP_SIZE = 32
 _POLL_SECONDS = 5e-5
 _LEGACY_STREAM = 1  # CUDA's other handle for stream 0
 
@@ -150,7 +151,7 @@ class GpuLauncher:
         return int(array.data.ptr)
 
     def policy(self, total_size: int) -> Policy:
-        return Policy(BLOCK_SIZE, max(WIDE_SIZE, total_size // self.multiprocessors), 0)
+        return Policy(BLOCK_SIZE, max(WIDE_SIZE, total_size // self.multiprocessors), 0, _WARP_SIZE)
 
     def bind(self, storage: Storage, tiling: Tiling) -> "GpuRunner":
         return GpuRunner(self, storage, tiling)

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..tensors.fields import BLOCK
 from ..tensors.storage import host_rows
-
-Ints = NDArray[np.integer[Any]]
-_BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
+from .seating import Ints, Robots, may_start_tile, seat_robots
 
 
 class Policy(NamedTuple):
     tile_size: int  # in shapes or bodies
     wide_size: int  # a larger world is worked on by all threads together
     workers: int  # how many tiles are under way at once; 0 if all of them may be
+    robot_lanes: int  # a tile takes alike robots in multiples of this, even if that makes it larger
 
 
 class Group(NamedTuple):
@@ -31,6 +31,10 @@ class Worlds:
     first_body: Ints
     first_shape: Ints
     first_contact: Ints
+    first_free_body: Ints  # counting only the bodies that are not links
+    first_joint: Ints
+    joint_colors: Ints  # of each joint
+    robots: Robots
     has_tree: NDArray[np.bool_]  # the shared shapes' too
     shared_bodies: tuple[int, int]  # a range of world 0's bodies that holds them all
 
@@ -40,19 +44,22 @@ class Worlds:
 
 @dataclass(frozen=True)
 class Tiling:
-    tiles: NDArray[np.void]
+    buffers: dict[str, NDArray[Any]]  # the fields that hold the schedule
+    seats: Ints  # of each robot
     shared: Group
     narrow: Group
     wide: Group
-    per_worker: tuple[int, int, int, int]  # nodes, placed shapes, pairs and robot words
+    per_worker: tuple[int, ...]  # nodes, placed shapes, pairs and robot words
     domains: dict[str, int]
 
 
 def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
     sizes = worlds.sizes()
     count, is_wide = len(sizes), sizes > policy.wide_size
-    bucket = (np.cumsum(sizes) - sizes) // policy.tile_size
-    starts = np.flatnonzero(np.r_[True, (np.diff(bucket) != 0) | is_wide[1:] | is_wide[:-1]])
+    cuts = np.flatnonzero(may_start_tile(worlds.robots, sizes, policy.robot_lanes))
+    is_start = np.r_[True, is_wide[1:] | is_wide[:-1]]
+    is_start[cuts[1:]] |= np.diff((np.cumsum(sizes) - sizes)[cuts] // policy.tile_size) != 0
+    starts = np.flatnonzero(is_start)
     order = np.argsort(is_wide[starts], kind="stable")
     first, end = np.r_[count, starts[order]], np.r_[count + 1, np.r_[starts[1:], count][order]]
     narrow_count = int((~is_wide[starts]).sum())
@@ -62,39 +69,62 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
     tiles["first_shape"], tiles["end_shape"] = worlds.first_shape[first], worlds.first_shape[end]
     tiles["first_body"][0], tiles["end_body"][0] = worlds.shared_bodies
     own = tiles[1:]
-    own["first_body"], own["end_body"] = worlds.first_body[first[1:]], worlds.first_body[end[1:]]
+    for item, firsts in (("body", worlds.first_body), ("robot", worlds.robots.first), ("joint", worlds.first_joint)):
+        own[f"first_{item}"], own[f"end_{item}"] = firsts[first[1:]], firsts[end[1:]]
+    own["free_bodies"] = worlds.first_free_body[end[1:]] - worlds.first_free_body[first[1:]]
     own["first_contact"] = worlds.first_contact[first[1:]]
     own["contact_capacity"] = worlds.first_contact[end[1:]] - own["first_contact"]
     leaves = np.where(worlds.has_tree, np.diff(worlds.first_shape), 0)
     tiles["tree_leaves"] = np.r_[leaves[-1], np.maximum.reduceat(leaves[:-1], starts)[order]]
 
+    rank = np.cumsum(is_start) - 1  # of each world's tile, before the wide ones were put last
+    place = np.argsort(order)
+    seating = seat_robots(worlds.robots, np.repeat(place[rank], np.diff(worlds.robots.first)), len(own))
+    own["first_block"], own["end_block"] = seating.first_block[:-1], seating.first_block[1:]
+    joint_ranks = np.repeat(rank, np.diff(worlds.first_joint))
+    np.maximum.at(own["joint_colors"], place[joint_ranks], worlds.joint_colors + 1)
+
     shared_shapes = int(worlds.first_shape[-1] - worlds.first_shape[-2])
-    needs = {
-        "node": own["end_body"] - own["first_body"],
-        "placed": own["end_shape"] - own["first_shape"],
-        "pair": own["contact_capacity"],
-    }
-    domains, per_worker = {"tile": len(tiles), "slot": policy.workers or len(tiles)}, []
-    for domain, need in needs.items():
-        padded = _padded(need)
-        base = int(_padded(np.array(shared_shapes))) if domain == "placed" else 0
-        stride = int(padded[:narrow_count].max(initial=0))
-        own[f"first_{domain}"] = base + (0 if policy.workers else np.cumsum(padded) - padded)
-        domains[domain] = base + int(
-            max((policy.workers if narrow_count > 1 else 1) * stride, padded.max()) if policy.workers else padded.sum()
-        )
-        per_worker.append(stride)
-    tiles["slot"] = 0 if policy.workers else np.arange(len(tiles))
+    domains, per_worker = _place_scratch(tiles, narrow_count, shared_shapes, seating.words, policy.workers)
     return Tiling(
-        tiles,
+        {
+            "tile": tiles,
+            "robot_block": seating.blocks,
+            "seated_robot": seating.seated,
+            "joint_order": np.lexsort((worlds.joint_colors, joint_ranks)),
+        },
+        seating.seats,
         Group(0, 1, shared_shapes > policy.wide_size),
         Group(1, narrow_count, False),
         Group(1 + narrow_count, len(own) - narrow_count, True),
-        (per_worker[0], per_worker[1], per_worker[2], 0),
+        per_worker,
         domains,
     )
 
 
+def _place_scratch(
+    tiles: NDArray[np.void], narrow_count: int, shared_shapes: int, robot_words: Ints, workers: int
+) -> tuple[dict[str, int], tuple[int, ...]]:
+    """Fills in where each tile's starts. Returns the sizes of its domains, and the strides between workers."""
+    own = tiles[1:]
+    needs = {
+        "node": _padded(own["end_body"] - own["first_body"]),
+        "placed": _padded(own["end_shape"] - own["first_shape"]),
+        "pair": _padded(own["contact_capacity"]),
+        "robot_word": robot_words,
+    }
+    domains, per_worker = {"slot": workers or len(tiles)}, []
+    for domain, need in needs.items():
+        base = int(_padded(np.array(shared_shapes))) if domain == "placed" else 0
+        stride = int(need[:narrow_count].max(initial=0))
+        own[f"first_{domain}"] = base + (0 if workers else np.cumsum(need) - need)
+        busy = workers if narrow_count > 1 else 1
+        domains[domain] = base + int(max(busy * stride, need.max()) if workers else need.sum())
+        per_worker.append(stride)
+    tiles["slot"] = 0 if workers else np.arange(len(tiles))
+    return domains, tuple(per_worker)
+
+
 def _padded(counts: Ints) -> Ints:
     """With a spare block, which also holds the bins of the colours that a few pairs may have kept."""
-    return (counts.astype(np.int64) + 2 * _BLOCK - 1) // _BLOCK * _BLOCK
+    return (counts.astype(np.int64) + 2 * BLOCK - 1) // BLOCK * BLOCK

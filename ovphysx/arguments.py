@@ -11,7 +11,7 @@ from ovphysx.model.table import Column
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Memory
-from ovphysx.tensors.types import SPECS, TensorType
+from ovphysx.tensors.types import TensorType
 
 MAX_WORLDS = 2**24
 _STEP_RANGE = (1e-9, 1e3)  # s
@@ -49,12 +49,9 @@ def count(value: Any, name: str, limit: float = 2**31) -> int:
 
 def tensor_type(value: Any) -> TensorType:
     try:
-        kind = TensorType(value)
+        return TensorType(value)
     except ValueError as error:
         raise PhysXValueError(f"tensor_type must be a TensorType, not {value!r}") from error
-    if kind not in SPECS:
-        raise PhysXValueError(f"tensor_type {kind.name} is not available: articulations are not simulated yet")
-    return kind
 
 
 def placements(transforms: Any, targets: int, memory: Memory) -> Floats:

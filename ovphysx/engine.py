@@ -12,14 +12,15 @@ from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, starts
 from ovphysx.tensors.errors import warn
-from ovphysx.tensors.flags import Attempt, Event, Watch, WorldEdit, WorldStatus
-from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage
-from ovphysx.tensors.types import LOADS, STATE
+from ovphysx.tensors.flags import Attempt, Event, Measure, Watch, WorldEdit, WorldStatus
+from ovphysx.tensors.selection import Selection
+from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, new_array
+from ovphysx.tensors.types import BODY_STATE, LOADS, ROBOT_STATE, STATE
 
 _PAIRS_PER_SHAPE = 4  # to start with
 _HEADROOM = 1.5
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
-_MASS = int(Watch.MASS)
+_MASS, _BODY_STATE, _ROBOT_STATE = int(Watch.MASS), int(BODY_STATE), int(ROBOT_STATE)
 _NAMED_WORLDS = 8
 _CONSEQUENCES = {
     WorldStatus.NON_FINITE: "turned non-finite: frozen until finite state is written or reset_worlds is called",
@@ -42,12 +43,13 @@ class Engine:
         self._written = 0
         self._has_shared_bodies = bool(self.layout.shared.any())
         self._shared_shapes_are_placed = False
+        self._mirrors: dict[tuple[object, ...], tuple[Selection, Array]] = {}
 
         wanted = config.contacts_per_world or _PAIRS_PER_SHAPE * self.layout.dynamic_shapes
         carried = np.bincount(lasting_contacts(model.contacts, self.layout)["world"], minlength=model.world_count)
         self._capacities = np.maximum(np.minimum(wanted, self.layout.most_pairs()), carried)
-        tiling = self._tiling(self._capacities)
-        buffers = model_buffers(model, self.layout, self._capacities, config.substeps or 0) | {"tile": tiling.tiles}
+        tiling = self._tiling = self._planned_tiles(self._capacities)
+        buffers = model_buffers(model, self.layout, tiling, self._capacities, config.substeps or 0)
         sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
         # Queued kernels hold only addresses, so they must finish before a dropped engine's buffers are freed.
         weakref.finalize(self, launcher.wait).atexit = False
@@ -65,17 +67,21 @@ class Engine:
             return with_state_of(self.storage, self._model, self.layout)
 
     def prepare_write(self, watch: int) -> None:
-        """Inertia and principal axes depend on each other, so what a view holds of them must be taken first."""
-        if watch & self._watched & _MASS:
+        """Takes first what this write could overtake or undo.
+
+        Inertia and principal axes depend on each other, and a robot's base is written both as a root and as a body.
+        """
+        if (watch & _MASS | _rival_state(watch)) & (self._watched | self._written):
             self.accept_writes()
 
     def note_write(self, watch: int) -> None:
         if watch & _LOADS:
             self._watched |= watch
-            return
-        self._written |= watch
-        if not watch & _STATE:  # inertia and principal axes depend on each other, so the order of writes matters
-            self.accept_writes()
+        elif watch:
+            self._written |= watch
+            # State waits for the next step, unless a later write through a view could overtake it.
+            if not watch & _STATE or _rival_state(watch) & self._watched:
+                self.accept_writes()
 
     def note_export(self, watch: int) -> None:
         self._watched |= watch
@@ -88,7 +94,27 @@ class Engine:
         if watch := (self._watched | self._written) & ~_LOADS:
             self._runner.run(Call(None, "accept", watch=watch))
             self._written = 0
-            self.handle_events()
+            self._finish_run()
+
+    def measure(self, kind: Measure, words: int) -> Array:
+        """`words` for each robot, valid until the next call."""
+        size = words * self.storage.sizes["robot"]
+        if size > self.storage.sizes["measure"]:
+            self._launcher.wait()
+            self.storage.resize({"measure": size})
+            self._runner = self._launcher.bind(self.storage, self._tiling)
+        if size:
+            self._runner.run(Call(None, "measure", mode=int(kind)))
+        return self.storage["measured"][:size]
+
+    def mirror(self, field: str, selection: Selection) -> Array:
+        """A copy of the selection that every step, accepted write and reset brings up to date from now on."""
+        key = field, selection.shape, selection.index.tobytes()
+        if key not in self._mirrors:
+            copy = new_array(self._launcher, selection.shape, selection.dtype)
+            copy[...] = selection.gather()
+            self._mirrors[key] = selection, copy
+        return self._mirrors[key][1]
 
     def warm_up(self) -> None:
         with self._launcher.active():
@@ -115,7 +141,7 @@ class Engine:
                         self._grow()
                         self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
                         launcher.wait()
-            self.handle_events()
+            self._finish_run()
 
     def reset(self, chosen: Array, stray_index: Array | None) -> None:
         """Shared kinematic bodies go back only when every world does."""
@@ -127,7 +153,7 @@ class Engine:
         if stray_index is not None:  # it names no world, so world 0 takes the flag
             edits[:1] = stray_index * np.int32(WorldEdit.BAD_INDEX)
             self._written |= _STATE
-        self.handle_events()
+        self._finish_run()
 
     def handle_events(self) -> None:
         """Costs nothing, and waits for nothing, unless a kernel has asked for attention."""
@@ -136,7 +162,12 @@ class Engine:
         if self._events[_STATUS_CHANGED]:
             self._report_flags()
 
-    def _tiling(self, capacities: Column) -> Tiling:
+    def _finish_run(self) -> None:
+        for selection, copy in self._mirrors.values():
+            copy[...] = selection.gather()
+        self.handle_events()
+
+    def _planned_tiles(self, capacities: Column) -> Tiling:
         worlds = self.layout.tiled_worlds(capacities)
         return plan_tiles(worlds, self._launcher.policy(int(worlds.sizes().sum())))
 
@@ -150,14 +181,14 @@ class Engine:
         np.maximum.at(wanted, alike, np.where(needed > old, np.ceil(_HEADROOM * needed), 0).astype(np.int64))
         capacities = np.maximum(old, np.minimum(wanted[alike], self.layout.most_pairs()))
 
-        tiling, contacts, world = self._tiling(capacities), storage["contact"], storage.download("world")
+        tiling, contacts, world = self._planned_tiles(capacities), storage["contact"], storage.download("world")
         places = xp.asarray(np.arange(old.sum()) + np.repeat(starts(capacities - old)[:-1], old))
         storage.resize({"contact": int(capacities.sum()), "pair": tiling.domains["pair"]})
         storage["contact"][places] = contacts
         world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
         storage.upload("world", world)
-        storage.upload("tile", tiling.tiles)
-        self._capacities, self._runner = capacities, self._launcher.bind(storage, tiling)
+        storage.upload("tile", tiling.buffers["tile"])
+        self._capacities, self._tiling, self._runner = capacities, tiling, self._launcher.bind(storage, tiling)
         self._events[_OVERFLOWED] = 0
 
     def _report_flags(self) -> None:
@@ -171,3 +202,8 @@ class Engine:
                 names = ", ".join(map(str, worlds[:_NAMED_WORLDS]))
                 more = f" and {len(worlds) - _NAMED_WORLDS} more" if len(worlds) > _NAMED_WORLDS else ""
                 warn(f"world{'s' * (len(worlds) > 1)} {names}{more} {consequence}")
+
+
+def _rival_state(watch: int) -> int:
+    """The buffers that hold links' state by the other route."""
+    return _ROBOT_STATE if watch & _BODY_STATE else _BODY_STATE if watch & _ROBOT_STATE else 0

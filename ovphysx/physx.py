@@ -15,15 +15,15 @@ from ovphysx.devices import open_device
 from ovphysx.engine import Engine
 from ovphysx.kernels.gpu_launcher import GpuLauncher
 from ovphysx.model.cloning import with_clones
+from ovphysx.model.matching import matching_bodies, matching_robots
 from ovphysx.model.model import Model
-from ovphysx.model.paths import checked_path, checked_roots, rows_of
+from ovphysx.model.paths import checked_path, checked_roots
 from ovphysx.model.sources import conflicts, with_source, without_source
 from ovphysx.model.worlds import with_assigned_worlds
 from ovphysx.tensors import foreign
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXTypeError, PhysXValueError, warn
-from ovphysx.tensors.patterns import compile_pattern
-from ovphysx.tensors.types import TensorType
+from ovphysx.tensors.types import ROBOT_SPECS, TensorType
 from ovphysx.usd import describe, open_stage
 
 _NAMED_PRIMS = 20
@@ -158,18 +158,26 @@ class PhysX:
         *,
         raise_if_empty: bool = False,
     ) -> TensorBinding:
-        """Bind the bodies that `pattern` matches, by world and then in stage order, or `prim_paths` in their order."""
+        """Bind what `pattern` matches, by world and then in stage order, or `prim_paths` in their order.
+
+        The `ARTICULATION_` types bind articulations, which match through their root prim or any link.
+        """
         kind = arguments.tensor_type(tensor_type)
         if (pattern is None) == (prim_paths is None):
             raise PhysXValueError("give exactly one of pattern and prim_paths")
-        engine = self._running()
-        if pattern is None:
-            rows = rows_of(prim_paths, engine.layout.paths)
-        else:
-            rows = np.flatnonzero(np.fromiter(map(bool, map(compile_pattern(pattern), engine.layout.paths)), bool))
+        engine, of_robots = self._running(), kind in ROBOT_SPECS
+        rows = (matching_robots if of_robots else matching_bodies)(engine.layout, pattern, prim_paths)
         if raise_if_empty and not len(rows):
-            raise PhysXValueError(f"no rigid body matches {pattern or prim_paths!r}")
+            raise PhysXValueError(
+                f"no {'articulation' if of_robots else 'rigid body'} matches {pattern or prim_paths!r}"
+            )
         return TensorBinding(engine, engine.layout, rows, kind)
+
+    def update_articulations_kinematic(self) -> None:
+        """Bring live views of links up to date after a write to joints or roots. `read` and `step` do so themselves."""
+        engine = self._running()
+        with self._launcher.active():
+            engine.accept_writes()
 
     def world_status(self) -> Any:
         """[W] int32 on the device: 0 for a healthy world, else its `WorldStatus` flags."""

@@ -1,17 +1,20 @@
 """A tensor binding: chosen rows of one field, to read, write or share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import foreign
+from . import foreign, refusals
+from .addressing import SceneRows, body_rows, robot_rows
 from .errors import PhysXBufferError, PhysXError, PhysXTypeError, PhysXValueError, warn
-from .flags import WorldEdit
-from .storage import FIELD_BY_NAME, Array, Storage
-from .types import LOADS, SPECS, STATE, TensorType
+from .flags import Measure, WorldEdit
+from .measures import Measurement, Outline
+from .selection import Indices, Selection
+from .storage import Array, Storage, new_array
+from .types import LOADS, ROBOT_SPECS, SPECS, STATE, TensorType
 from .validity import FINITE
 
 
@@ -33,48 +36,30 @@ class Source(Protocol):
 
     def may_have_frozen_worlds(self) -> bool: ...
 
+    def measure(self, kind: Measure, words: int) -> Array: ...
 
-class BodyRows(Protocol):
-    """For each row of the body fields."""
-
-    @property
-    def paths(self) -> NDArray[np.object_]: ...
-
-    @property
-    def worlds(self) -> NDArray[np.int32]: ...
-
-    @property
-    def shape_counts(self) -> NDArray[np.int32]: ...
-
-    @property
-    def kinematic(self) -> NDArray[np.bool_]: ...
+    def mirror(self, field: str, selection: Selection) -> Array: ...
 
 
 class TensorBinding:
-    """One tensor type for a fixed list of bodies. Make one with `PhysX.create_tensor_binding`."""
+    """One tensor type for a fixed list of bodies or articulations. Make one with `PhysX.create_tensor_binding`."""
 
-    def __init__(self, source: Source, bodies: BodyRows, rows: NDArray[np.intp], tensor_type: TensorType) -> None:
+    def __init__(self, source: Source, scene: SceneRows, rows: Indices, tensor_type: TensorType) -> None:
         self._source: Source | None = source
-        self._type, self._spec = tensor_type, SPECS[tensor_type]
+        self._type, self._spec = tensor_type, ROBOT_SPECS.get(tensor_type) or SPECS[tensor_type]
         self._watch = int(self._spec.watch or 0)
         self._is_state, self._is_load = bool(self._watch & STATE), bool(self._watch & LOADS)
         self._memory = source.storage.memory
-        self._paths, self._worlds, self._kinematic = bodies.paths[rows], bodies.worlds[rows], bodies.kinematic[rows]
-        buffer = source.storage[self._spec.field]
-        self._padding: NDArray[np.bool_] | None = None
-        if FIELD_BY_NAME[self._spec.field].width == "shape_slot":
-            counts = bodies.shape_counts[rows]
-            buffer = buffer[:, : counts.max(initial=0)]
-            self._padding = np.arange(buffer.shape[1]) >= counts[:, None]
-        self._buffer = buffer
-        self._shape: tuple[int, ...] = (len(rows), *buffer.shape[1:])
-        self._dtype: np.dtype[Any] = buffer.dtype
-        spacing = _even_spacing(rows)
-        self._view = None if spacing is None else buffer[spacing]
         with self._memory.active():
-            self._device_rows = self._memory.xp.asarray(rows)
-            self._device_worlds = self._memory.xp.asarray(self._worlds)
-            self._device_dynamic = self._memory.xp.asarray(~self._kinematic)
+            address = robot_rows if tensor_type in ROBOT_SPECS else body_rows
+            self._rows, values = address(source.storage, scene, rows, tensor_type, self._spec)
+            self._device_worlds = self._memory.xp.asarray(self._rows.worlds)
+            self._device_dynamic = self._memory.xp.asarray(~self._rows.kinematic)
+        self._values: Selection | Measurement | None = values
+        self._shape, self._dtype = values.shape, values.dtype
+        # A dynamic body may be given a NaN, which freezes its world alone.
+        self._guards_kinematic = self._is_state and bool(self._rows.kinematic.any())
+        self._is_checked = bool(self._spec.rules or self._guards_kinematic or self._rows.lock)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,55 +85,92 @@ class TensorBinding:
     @property
     def prim_paths(self) -> list[str]:
         """Each row's prim."""
-        return list(self._paths)
+        return list(self._rows.paths)
 
     @property
     def worlds(self) -> NDArray[np.int32]:
         """Each row's world, on the host."""
-        return self._worlds.copy()
+        return self._rows.worlds.copy()
+
+    @property
+    def dof_count(self) -> int:
+        """The most degrees of freedom that any of the articulations has."""
+        return max((len(outline.dof_names) for outline in self._outlines("dof_count")), default=0)
+
+    @property
+    def body_count(self) -> int:
+        """The most links."""
+        return max((len(outline.link_names) for outline in self._outlines("body_count")), default=0)
+
+    @property
+    def joint_count(self) -> int:
+        """The most joints, not counting one that welds a base to the world."""
+        return max((len(outline.joint_names) for outline in self._outlines("joint_count")), default=0)
+
+    @property
+    def dof_names(self) -> list[str]:
+        """A joint with several degrees of freedom gives `name:0`, `name:1` and so on."""
+        return self._names("dof_names", lambda outline: outline.dof_names)
+
+    @property
+    def body_names(self) -> list[str]:
+        return self._names("body_names", lambda outline: outline.link_names)
+
+    @property
+    def joint_names(self) -> list[str]:
+        return self._names("joint_names", lambda outline: outline.joint_names)
+
+    @property
+    def is_fixed_base(self) -> bool:
+        bases = {outline.is_fixed_base for outline in self._outlines("is_fixed_base")}
+        if len(bases) > 1:
+            raise PhysXValueError("is_fixed_base needs alike articulations, but this binding has both kinds of base")
+        return any(bases)
 
     def read(self, tensor: Any = None) -> Any:
         """Fill and return `tensor`, any writable DLPack tensor of this shape, or return a new array on the device."""
         source = self._live_source()
         if self._is_load:
             raise PhysXValueError(f"{self._type.name} is write-only")
-        memory = self._memory
+        memory, stored = self._memory, self._values
         with memory.active():
-            target = self._new_array() if tensor is None else self._checked_output(tensor)
+            target = new_array(memory, self._shape, self._dtype) if tensor is None else self._checked_output(tensor)
             source.accept_writes()
-            values = self._buffer[self._device_rows] if self._view is None else self._view
-            if self._spec.derive:
-                values = self._spec.derive(memory.xp, values)
+            if isinstance(stored, Selection):
+                values = stored.gather(self._spec.derive)
+            elif stored:
+                values = stored.cut(source.measure(stored.kind, stored.words))
             target[...] = memory.to_host(values) if foreign.on_host(target) else values
         return target if tensor is None else tensor
 
     def write(self, tensor: Any, indices: Any = None, mask: Any = None) -> None:
         """Write the rows that `indices` or `mask` pick, or all. `tensor` has the binding's full shape in every case."""
-        source = self._live_source()
-        if not self._watch:
+        source, stored = self._live_source(), self._values
+        if self._spec.watch is None or not isinstance(stored, Selection):
             raise PhysXValueError(f"{self._type.name} is read-only")
         with self._memory.active():
             values = self._checked_input(tensor)
             picked, stray_index = self._picked_rows(indices, mask)
-            if foreign.on_host(values) and (self._spec.rules or self._is_state):
-                self._refuse_impossible(values, picked)
+            # Looking at values or a mask on a GPU would stall it; the kernels skip and flag instead.
+            if self._is_checked and foreign.on_host(values) and (picked is None or foreign.on_host(picked)):
+                self._refuse_impossible(source, stored, values, picked)
             source.prepare_write(self._watch)
-            self._store(values, picked)
+            self._store(stored, values, picked)
             self._mark_worlds(source, picked, stray_index)
             source.note_write(self._watch)
 
     def view(self) -> Any:
         """The simulator's own memory, as a NumPy or CuPy array. What is written there counts as a `write`."""
-        source = self._live_source()
-        if self._spec.derive or self._view is None:
-            reason = "is computed" if self._spec.derive else "has rows that are not evenly spaced"
-            raise PhysXBufferError(
-                f"this {self._type.name} binding {reason}, so it has no view: use read() and write()"
-            )
+        source, stored = self._live_source(), self._values
+        if self._spec.derive or not isinstance(stored, Selection):
+            raise self._no_view("is computed")
+        if stored.view is None and not self._spec.mirrored:
+            raise self._no_view("has rows that are not evenly spaced")
         with self._memory.active():
             source.accept_writes()
+            view = source.mirror(self._spec.field, stored) if stored.view is None else stored.view
         source.note_export(self._watch)
-        return self._view[...]
+        return view[...]
 
     def __dlpack__(self, **options: Any) -> Any:
         view = self.view()
@@ -159,13 +181,12 @@ class TensorBinding:
                 raise PhysXBufferError(f"cannot export {self._type.name} with {options}: {error}") from error
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        self._live_source()
-        device: tuple[int, int] = self._buffer.__dlpack_device__()
+        device: tuple[int, int] = self._live_source().storage[self._spec.field].__dlpack_device__()
         return device
 
     def destroy(self) -> None:
         """Let go of the simulation. Views made earlier keep working. Safe to call twice."""
-        self._source = self._buffer = self._view = None
+        self._source = self._values = None
 
     def __enter__(self) -> Self:
         return self
@@ -185,9 +206,20 @@ class TensorBinding:
             raise PhysXError(f"this {self._type.name} binding was made before {self._source.retired}: create a new one")
         return self._source
 
-    def _new_array(self) -> Array:
-        size = int(np.prod(self._shape)) * self._dtype.itemsize
-        return self._memory.allocate(size).view(self._dtype).reshape(self._shape)
+    def _no_view(self, reason: str) -> PhysXBufferError:
+        return PhysXBufferError(f"this {self._type.name} binding {reason}, so it has no view: use read() and write()")
+
+    def _outlines(self, attribute: str) -> Sequence[Outline]:
+        if self._rows.outlines is None:
+            raise PhysXTypeError(f"{attribute} is for bindings of articulations, and this is one of {self._type.name}")
+        return self._rows.outlines
+
+    def _names(self, attribute: str, names: Callable[[Outline], tuple[str, ...]]) -> list[str]:
+        """Copies of a robot often differ in the name of their root link, and still share their other names."""
+        kinds = {(names(o), len(o.link_names), len(o.dof_names)) for o in self._outlines(attribute)}
+        if len(kinds) > 1:
+            raise PhysXValueError(f"{attribute} needs alike articulations: bind each of these unlike ones by itself")
+        return list(kinds.pop()[0]) if kinds else []
 
     def _check_shape(self, shape: Sequence[int]) -> None:
         if shape != self._shape:
@@ -222,33 +254,22 @@ class TensorBinding:
             (None, None) if indices is None else foreign.mask_of_indices(indices, self.count, self._memory, "indices")
         )
 
-    def _refuse_impossible(self, values: NDArray[Any], picked: Array | None) -> None:
-        if picked is not None and not foreign.on_host(picked):
-            return  # looking at the mask would stall the GPU; the kernels skip and flag instead
-        rows = np.arange(self.count) if picked is None else np.flatnonzero(picked)
-        checks = [(rule, rows) for rule in self._spec.rules]
-        if self._is_state:  # a dynamic body may be given a NaN, which freezes its world alone
-            checks.append((FINITE, rows[self._kinematic[rows]]))
-        for rule, checked in checks:
-            broken = ~rule.holds(values if len(checked) == self.count else values[checked])
-            if self._padding is not None:
-                broken[self._padding[checked]] = False
-            if broken.any():
-                row = checked[np.argwhere(broken)[0, 0]]
-                raise PhysXValueError(
-                    f"{self._type.name} of {self._paths[row]} (row {row}) {rule.demand}: got {values[row].tolist()}"
-                )
+    def _refuse_impossible(self, source: Source, stored: Selection, values: NDArray[Any], picked: Array | None) -> None:
+        name, rows = self._type.name, self._rows
+        refusals.check_rules(name, rows, stored, self._spec.rules, values, picked)
+        if self._guards_kinematic:
+            kinematic = rows.kinematic if picked is None else rows.kinematic & picked
+            refusals.check_rules(name, rows, stored, (FINITE,), values, kinematic)
+        if rows.lock and (picked is None or (picked & rows.lock.rows).any()):
+            source.accept_writes()
+            refusals.check_lock(name, rows, rows.lock, self._memory.to_host(stored.gather()), values, picked)
 
-    def _store(self, values: Array, picked: Array | None) -> None:
+    def _store(self, stored: Selection, values: Array, picked: Array | None) -> None:
         xp = self._memory.xp
         values = xp.asarray(values)
         if picked is not None:
-            held = self._buffer[self._device_rows] if self._view is None else self._view
-            values = xp.where(xp.asarray(picked).reshape((-1,) + (1,) * (self.ndim - 1)), values, held)
-        if self._view is None:
-            self._buffer[self._device_rows] = values
-        else:
-            self._view[...] = values
+            values = xp.where(xp.asarray(picked).reshape((-1,) + (1,) * (self.ndim - 1)), values, stored.gather())
+        stored.scatter(values)
 
     def _mark_worlds(self, source: Source, picked: Array | None, stray_index: Array | None) -> None:
         """Tell the kernels what they cannot see in the values. A world's rows all store the same, so none is lost."""
@@ -260,10 +281,3 @@ class TensorBinding:
             reviving = self._device_dynamic if picked is None else self._device_dynamic & xp.asarray(picked)
             spare = len(edits) - 1
             edits[xp.where(reviving, self._device_worlds, spare)] |= np.int32(WorldEdit.FINITE)
-
-
-def _even_spacing(rows: NDArray[np.intp]) -> slice | None:
-    if len(rows) == 0:
-        return slice(0, 0)
-    stride = int(rows[1] - rows[0]) if len(rows) > 1 else 1
-    return slice(int(rows[0]), int(rows[-1]) + 1, stride) if stride > 0 and (np.diff(rows) == stride).all() else None

@@ -14,4 +14,4 @@ def inverse_3x3(xp: Any, rows: Array) -> Array:
     matrix = rows.astype(xp.float64).reshape(-1, 3, 3)
     cofactors = xp.cross(xp.roll(matrix, -1, axis=1), xp.roll(matrix, -2, axis=1))
     determinant = (matrix[:, 0] * cofactors[:, 0]).sum(axis=1)
-    return (cofactors.transpose(0, 2, 1).reshape(-1, 9) / determinant[:, None]).astype(xp.float32)
+    return (cofactors.transpose(0, 2, 1) / determinant[:, None, None]).astype(xp.float32).reshape(rows.shape)

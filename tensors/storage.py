@@ -1,5 +1,6 @@
 """The buffers of the field table, on one device."""
 
+import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cache
@@ -43,6 +44,10 @@ def aligned_bytes(size: int) -> NDArray[np.uint8]:
     block = np.zeros(size + ALIGNMENT, np.uint8)
     start = -block.ctypes.data % ALIGNMENT
     return block[start : start + size]
+
+
+def new_array(memory: Memory, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    return memory.allocate(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
 
 
 @cache

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any
 
 from . import derived, validity
-from .flags import Watch
+from .flags import Measure, Watch
 from .storage import Array
 from .validity import Rule
 
@@ -70,7 +70,8 @@ class TensorType(IntEnum):
     ARTICULATION_DOF_DRIVE_FORCE = 1000
 
 
-STATE = Watch.POSE | Watch.VELOCITY
+BODY_STATE, ROBOT_STATE = Watch.POSE | Watch.VELOCITY, Watch.ROOT | Watch.DOF_STATE
+STATE = BODY_STATE | ROBOT_STATE
 LOADS = Watch.FORCE | Watch.WRENCH
 
 
@@ -80,10 +81,15 @@ class TensorSpec:
     watch: Watch | None = None  # what the kernels must look at after a write; None if it is read-only
     rules: tuple[Rule, ...] = ()  # what a write from the host must satisfy
     derive: Callable[[Any, Array], Array] | None = None  # makes the tensor from the field's rows
+    measure: Measure | None = None  # what the kernels must put into the field before a read
+    mirrored: bool = False  # if its rows allow no view, a copy that is kept current stands in
 
 
 _T = TensorType
-SPECS = {
+_DIRECT = Watch(0)  # each step reads the buffer itself
+_AMOUNT = (validity.FINITE, validity.NOT_NEGATIVE)
+
+SPECS = {  # of rigid bodies
     _T.RIGID_BODY_POSE: TensorSpec("pose", Watch.POSE, (validity.ROTATION,)),
     _T.RIGID_BODY_VELOCITY: TensorSpec("velocity", Watch.VELOCITY),
     _T.RIGID_BODY_ACCELERATION: TensorSpec("acceleration"),
@@ -97,10 +103,49 @@ SPECS = {
     _T.RIGID_BODY_FORCE: TensorSpec("force", Watch.FORCE),
     _T.RIGID_BODY_WRENCH: TensorSpec("wrench", Watch.WRENCH),
     _T.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION: TensorSpec(
-        "material", Watch.SURFACE, (validity.FINITE, validity.NOT_NEGATIVE, validity.RESTITUTION)
+        "material", Watch.SURFACE, (*_AMOUNT, validity.RESTITUTION)
     ),
-    _T.RIGID_BODY_CONTACT_OFFSET: TensorSpec("contact_offset", Watch.SURFACE, (validity.FINITE, validity.NOT_NEGATIVE)),
+    _T.RIGID_BODY_CONTACT_OFFSET: TensorSpec("contact_offset", Watch.SURFACE, _AMOUNT),
     _T.RIGID_BODY_REST_OFFSET: TensorSpec("rest_offset", Watch.SURFACE, (validity.FINITE,)),
     _T.RIGID_BODY_SHAPE_SCALE: TensorSpec("shape_scale", Watch.SURFACE, (validity.FINITE, validity.POSITIVE)),
     _T.RIGID_BODY_SURFACE_VELOCITY: TensorSpec("surface_velocity", Watch.SURFACE, (validity.FINITE,)),
+}
+
+ROBOT_SPECS = {
+    _T.ARTICULATION_ROOT_POSE: TensorSpec("root_pose", Watch.ROOT, (validity.ROTATION,)),
+    _T.ARTICULATION_ROOT_VELOCITY: TensorSpec("root_velocity", Watch.ROOT),
+    _T.ARTICULATION_DOF_POSITION: TensorSpec("dof_position", Watch.DOF_STATE),
+    _T.ARTICULATION_DOF_VELOCITY: TensorSpec("dof_velocity", Watch.DOF_STATE),
+    _T.ARTICULATION_DOF_POSITION_TARGET: TensorSpec("dof_position_target", _DIRECT),
+    _T.ARTICULATION_DOF_VELOCITY_TARGET: TensorSpec("dof_velocity_target", _DIRECT),
+    _T.ARTICULATION_DOF_ACTUATION_FORCE: TensorSpec("dof_actuation", _DIRECT),
+    _T.ARTICULATION_DOF_DRIVE_FORCE: TensorSpec("dof_drive_force"),
+    _T.ARTICULATION_DOF_STIFFNESS: TensorSpec("dof_stiffness", Watch.DOF_PROPERTIES, _AMOUNT),
+    _T.ARTICULATION_DOF_DAMPING: TensorSpec("dof_damping", Watch.DOF_PROPERTIES, _AMOUNT),
+    _T.ARTICULATION_DOF_LIMIT: TensorSpec("dof_limit", Watch.DOF_PROPERTIES, (validity.INTERVAL,)),
+    _T.ARTICULATION_DOF_MAX_VELOCITY: TensorSpec("dof_max_velocity", Watch.DOF_PROPERTIES, (validity.BOUND,)),
+    _T.ARTICULATION_DOF_MAX_FORCE: TensorSpec("dof_max_force", Watch.DOF_PROPERTIES, (validity.BOUND,)),
+    _T.ARTICULATION_DOF_ARMATURE: TensorSpec("dof_armature", Watch.DOF_PROPERTIES, _AMOUNT),
+    _T.ARTICULATION_DOF_FRICTION_PROPERTIES: TensorSpec("dof_friction", Watch.DOF_PROPERTIES, _AMOUNT),
+    _T.ARTICULATION_LINK_POSE: TensorSpec("pose", mirrored=True),
+    _T.ARTICULATION_LINK_VELOCITY: TensorSpec("velocity", mirrored=True),
+    _T.ARTICULATION_LINK_ACCELERATION: TensorSpec("acceleration", mirrored=True),
+    _T.ARTICULATION_LINK_WRENCH: SPECS[_T.RIGID_BODY_WRENCH],
+    _T.ARTICULATION_BODY_MASS: SPECS[_T.RIGID_BODY_MASS],
+    _T.ARTICULATION_BODY_INV_MASS: SPECS[_T.RIGID_BODY_INV_MASS],
+    _T.ARTICULATION_BODY_INERTIA: SPECS[_T.RIGID_BODY_INERTIA],
+    _T.ARTICULATION_BODY_INV_INERTIA: SPECS[_T.RIGID_BODY_INV_INERTIA],
+    _T.ARTICULATION_BODY_COM_POSE: SPECS[_T.RIGID_BODY_COM_POSE],
+    _T.ARTICULATION_BODY_DISABLE_GRAVITY: SPECS[_T.RIGID_BODY_DISABLE_GRAVITY],
+    _T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION: SPECS[_T.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION],
+    _T.ARTICULATION_CONTACT_OFFSET: SPECS[_T.RIGID_BODY_CONTACT_OFFSET],
+    _T.ARTICULATION_REST_OFFSET: SPECS[_T.RIGID_BODY_REST_OFFSET],
+    _T.ARTICULATION_MASS_CENTER_WORLD: TensorSpec("measured", measure=Measure.MASS_CENTER_WORLD),
+    _T.ARTICULATION_MASS_CENTER_LOCAL: TensorSpec("measured", measure=Measure.MASS_CENTER_LOCAL),
+    _T.ARTICULATION_JACOBIAN: TensorSpec("measured", measure=Measure.JACOBIAN),
+    _T.ARTICULATION_MASS_MATRIX: TensorSpec("measured", measure=Measure.MASS_MATRIX),
+    _T.ARTICULATION_CORIOLIS_AND_CENTRIFUGAL_FORCE: TensorSpec("measured", measure=Measure.CORIOLIS_FORCE),
+    _T.ARTICULATION_GRAVITY_FORCE: TensorSpec("measured", measure=Measure.GRAVITY_FORCE),
+    _T.ARTICULATION_LINK_INCOMING_JOINT_FORCE: TensorSpec("measured", measure=Measure.JOINT_FORCE),
+    _T.ARTICULATION_DOF_PROJECTED_JOINT_FORCE: TensorSpec("measured", measure=Measure.PROJECTED_JOINT_FORCE),
 }

@@ -12,7 +12,7 @@ _ASYMMETRY = 1e-4  # of the trace
 
 class Rule(NamedTuple):
     demand: str
-    holds: Callable[[NDArray[np.float32]], NDArray[np.bool_]]  # keeps the leading axes
+    holds: Callable[[NDArray[np.float32]], NDArray[np.bool_]]  # of a list of items, and keeps that axis
 
 
 def _is_inertia(rows: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -25,6 +25,11 @@ def _is_inertia(rows: NDArray[np.float32]) -> NDArray[np.bool_]:
 FINITE = Rule("must be finite", np.isfinite)
 POSITIVE = Rule("must be greater than 0", lambda values: values > _TINY)
 NOT_NEGATIVE = Rule("must not be negative", lambda values: values >= 0)
+BOUND = Rule("must not be negative or NaN", lambda values: values >= 0)
+INTERVAL = Rule(
+    "must be a lower limit and an upper one that is no less",
+    lambda limits: (limits[:, 0] <= limits[:, 1]) & (limits[:, 0] < np.inf) & (limits[:, 1] > -np.inf),
+)
 RESTITUTION = Rule("must have a restitution of at most 1", lambda values: values[..., 2] <= 1)
 INERTIA = Rule("must be symmetric and positive definite", _is_inertia)
 ROTATION = Rule(

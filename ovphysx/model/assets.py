@@ -6,13 +6,13 @@ import numpy as np
 
 from ovphysx.description import FORCE, Hull, Mesh
 from ovphysx.model.layout import TREE_FANOUT
-from ovphysx.model.table import Column, Table, starts
+from ovphysx.model.table import Column, Table, distinct, starts
 from ovphysx.tensors.storage import host_rows
 
 
 def shape_assets(shapes: Table) -> tuple[Column, dict[str, Column]]:
     """Each shape's index into its kind of asset, and the buffers of those."""
-    (hull, hulls), (mesh, meshes) = _distinct(shapes["hull"]), _distinct(shapes["mesh"])
+    (hull, hulls), (mesh, meshes) = distinct(shapes["hull"]), distinct(shapes["mesh"])
     return np.maximum(hull, mesh), _hulls(hulls) | _meshes(meshes)
 
 
@@ -21,7 +21,7 @@ def body_assets(bodies: Table) -> dict[str, Column]:
     extras["belt_speed"] = bodies["belt_speed"]
 
     def joined(column: str, item: str, empty: Column) -> Column:
-        index, runs = _distinct(bodies[column])
+        index, runs = distinct(bodies[column])
         counts = np.array([*map(len, runs), 0])
         extras[f"first_{item}"], extras[f"{item}_count"] = starts(counts)[:-1][index], counts[index]
         return np.concatenate([empty, *runs])
@@ -34,14 +34,6 @@ def body_assets(bodies: Table) -> dict[str, Column]:
     keyframe["time"], keyframe["position"], keyframe["rotation"] = samples[:, 0], samples[:, 1:4], samples[:, 4:]
     belt = _vertices([joined("belt", "belt_point", np.zeros((0, 3)))])
     return {"extras": extras, "authored_force": force, "keyframe": keyframe, "belt_point": belt}
-
-
-def _distinct(objects: Column) -> tuple[Column, list[Any]]:
-    """For each row its place among the distinct objects, or -1 for None; and those objects."""
-    identities = np.fromiter(map(id, objects), np.int64, len(objects))
-    rows, index = np.flatnonzero(identities != id(None)), np.full(len(objects), -1)
-    _, first, index[rows] = np.unique(identities[rows], return_index=True, return_inverse=True)
-    return index, list(objects[rows[first]])
 
 
 def _vertices(runs: list[Any]) -> Column:

@@ -6,24 +6,28 @@ import numpy as np
 
 from ovphysx.config import MAX_SUBSTEPS
 from ovphysx.description import ShapeKind
+from ovphysx.kernels.tiling import Tiling
 from ovphysx.model import poses
 from ovphysx.model.assets import body_assets, shape_assets
 from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
+from ovphysx.model.robot_buffers import joint_buffers, robot_buffers, with_joint_state_of
 from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, states_at
 from ovphysx.model.table import Column, Table, starts
 from ovphysx.tensors.flags import BodyFlag, Event, Feature
+from ovphysx.tensors.measures import matrix_size
 from ovphysx.tensors.storage import Storage, host_rows
 
 _AXIS_NOISE = 1e-7  # what a quaternion leaves in the normal of a plane that lies along the axes
 _CELLS_PER_SHAPE = 2  # how finely the broad phase's tree tells positions apart
 
 
-def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: int) -> dict[str, Column]:
+def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Column, substeps: int) -> dict[str, Column]:
     """Host arrays for the fields that do not start as zeros."""
     buffers = _bodies(model, layout) | _shapes(model, layout) | _filters(model, layout)
     buffers |= _public_surfaces(layout, buffers["surface"], buffers["sizing"], buffers["body_shapes"])
     buffers |= contact_buffers(model.contacts, layout, capacities)
+    buffers |= robot_buffers(model, layout, tiling.seats) | joint_buffers(model, layout) | tiling.buffers
 
     world = buffers["world"] = host_rows("world", model.world_count + 1)
     world["origin"], world["gravity"] = model.origins, model.settings.gravity
@@ -45,6 +49,8 @@ def model_buffers(model: Model, layout: Layout, capacities: Column, substeps: in
     scene["features"], scene["mesh_bounds_stride"] = _features(buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
     scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
+    scene["dof_slots"] = layout.robots.dof_counts.max(initial=0)
+    scene["measure_rows"], scene["measure_columns"] = matrix_size(layout.robots.outlines)
     return buffers
 
 
@@ -54,9 +60,8 @@ def other_domains(layout: Layout) -> dict[str, int]:
         "shape_slot": int(layout.shape_counts.max(initial=0)),
         "bound": int(layout.first_tree_node[-1]),
         "event": len(Event),
-        **dict.fromkeys(
-            "robot dof_slot measure design axis mimic joint joint_row body_joint robot_block robot_word".split(), 0
-        ),
+        "dof_slot": int(layout.robots.dof_counts.max(initial=0)),
+        "measure": 0,  # until something is measured
     }
 
 
@@ -64,7 +69,7 @@ def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
     """The model with the state that the buffers have reached."""
     bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}
     return replace(
-        model,
+        with_joint_state_of(storage, model, layout),
         bodies=model.bodies.having(**bodies),
         shapes=model.shapes.having(
             **{name: storage.download(name)[layout.shape_rows[:-1]] for name in SHAPE_STATE_FIELDS}
@@ -125,8 +130,8 @@ def _bodies(model: Model, layout: Layout) -> dict[str, Column]:
     bodies = model.bodies.take(layout.body_order)
     buffers = {name: bodies[name] for name in BODY_STATE_FIELDS}
     buffers["body"]["world"] = layout.worlds
-    buffers["body_flags"] = bodies["body_flags"] & ~int(BodyFlag.SHARED) | layout.shared * int(BodyFlag.SHARED)
-    buffers["loaded_state"] = states_at(bodies["loaded_pose"], bodies["loaded_velocity"])
+    buffers["body_flags"] = layout.flags
+    buffers["loaded_state"] = states_at(bodies["loaded_start"], bodies["loaded_velocity"])
     spans = buffers["body_shapes"] = host_rows("body_shapes", len(bodies))
     attached = np.flatnonzero(layout.shape_bodies >= 0)[::-1]
     spans["first"][layout.shape_bodies[attached]], spans["count"] = attached, layout.shape_counts

@@ -8,16 +8,18 @@ from ovphysx.description import Floats
 from ovphysx.model import paths, poses
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
-from ovphysx.model.table import Column, Table, renumbering, starts
+from ovphysx.model.table import Column, NestedTable, Table, renumbering, starts
 from ovphysx.model.waking import awakened
+from ovphysx.model.wholeness import check_whole
 from ovphysx.model.worlds import moved_bodies, moved_poses, moved_states, regrouped, root_poses
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.flags import BodyFlag
 
 _SAME_ROTATION = 2e-7  # between quaternions' components: float32 cannot tell them apart
 
 
 def with_clones(model: Model, source: str, targets: list[str], places: Floats | None, worlds: Column | None) -> Model:
-    """Copies take the source's present state and properties, but not its pending forces or contacts."""
+    """Copies take the source's present state and properties, but not its pending forces, actuation or contacts."""
     root = root_poses(model, [source])[0]
     _check_targets(model, source, targets)
     if not targets:
@@ -25,9 +27,15 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
     model, source_world = _with_source_in_a_world(model, source, root)
     worlds = model.world_count + np.arange(len(targets)) if worlds is None else worlds
     source_origin = model.origins[source_world].astype(float)
-    body_rows = np.flatnonzero(paths.within(model.bodies["path"], source))
+    inside = paths.within(model.bodies["path"], source)
+    check_whole(model, inside, model.shared_bodies(), f"only one is in the source {source}")
+    body_rows = np.flatnonzero(inside)
+    sides = np.append(inside, False)[model.joints["bodies"]]
+    joints = model.joints.take(np.flatnonzero(sides.any(axis=1)))
     originals = model.bodies.take(body_rows)
-    originals = originals if places is None else _with_root_as_loaded(originals, source)
+    # What hangs on an anchor cannot be moved without it, and anchors are placed as they were loaded.
+    is_anchored = (sides[:, 0] != sides[:, 1]).any()
+    originals = originals if places is None or is_anchored else _with_root_as_loaded(originals, source)
     places = np.tile(root, (len(targets), 1)) if places is None else places
     turns = _turns(root[3:], places[:, 3:])
 
@@ -48,6 +56,9 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
     bodies, target, shift, turn = copies(originals)
     pending = {name: np.zeros_like(bodies[name]) for name in ("force", "wrench")}
     bodies = moved_bodies(bodies, shift, turn).having(world=worlds[target], **pending)
+    robot_rows = np.unique(originals["robot"][originals["robot"] >= 0])
+    robot = renumbering(robot_rows, len(model.robots))[bodies["robot"]]
+    bodies = bodies.having(robot=np.where(robot < 0, -1, len(model.robots) + target * len(robot_rows) + robot))
 
     shape_rows = np.flatnonzero(paths.within(model.shapes["path"], source))
     shapes, target, shift, turn = copies(model.shapes.take(shape_rows))
@@ -64,6 +75,8 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
         model,
         bodies=model.bodies + bodies,
         shapes=model.shapes + shapes,
+        robots=model.robots + _copied_robots(model, robot_rows, source, targets),
+        joints=model.joints + _copied_joints(joints, body_rows, len(model.bodies), len(targets)),
         frames=model.frames + frames,
         exclusions=np.concatenate([model.exclusions, _copied_exclusions(model, shape_rows, source_world, worlds)]),
         roots=model.roots | dict(zip(targets, worlds.tolist(), strict=True)),
@@ -107,15 +120,37 @@ def _turns(source: Floats, targets: Floats) -> Floats | None:
 
 
 def _with_root_as_loaded(bodies: Table, source: str) -> Table:
-    """If the source is itself a body, its state is carried back to where it was loaded, and its subtree's with it."""
+    """If the source is itself a body, its state is carried back to where it was loaded, and its subtree's with it.
+
+    For a link, that is its robot's base: the joints keep their positions.
+    """
     for row in np.flatnonzero(bodies["path"] == source):
-        state, loaded = bodies["state"][row], bodies["loaded_pose"][row]
+        if bodies["robot"][row] >= 0:
+            row = ((bodies["robot"] == bodies["robot"][row]) & (bodies["link"] == 0)).argmax()
+        field = "kinematic_start" if bodies["body_flags"][row] & BodyFlag.FOLLOWER else "state"
+        state, loaded = bodies[field][row], bodies["loaded_start"][row]
         present = np.concatenate([state["position"], state["rotation"]])
         if np.isfinite(present).all() and (present != loaded.astype(np.float32)).any():
             turn = poses.multiply(loaded[3:], poses.conjugate(present[3:]))
             shift = loaded[:3] - poses.rotate(turn, present[:3].astype(float) + state["residual"])
             return moved_states(bodies, shift, turn)
     return bodies
+
+
+def _copied_robots(model: Model, rows: Column, source: str, targets: list[str]) -> NestedTable:
+    """The copy of a robot whose root prim is outside the source goes by its link 0."""
+    roots, first_links = model.robots["path"][rows], model.bodies["path"][model.link_rows()[rows, 0]]
+    names = paths.moved(np.where(paths.within(roots, source), roots, first_links), source, targets)
+    robots = model.robots.take(np.tile(rows, len(targets))).having(path=names)
+    return robots.having_parts(dof_actuation=np.zeros_like(robots.parts["dof_actuation"]))
+
+
+def _copied_joints(joints: NestedTable, body_rows: Column, body_count: int, copies: int) -> NestedTable:
+    """A side outside the source is the world or a shared body, and stays that."""
+    target, row = np.indices((copies, len(joints))).reshape(2, -1)
+    joints = joints.take(row)
+    numbers, first = renumbering(body_rows, body_count)[joints["bodies"]], body_count + len(body_rows) * target
+    return joints.having(bodies=np.where(numbers < 0, joints["bodies"], first[:, None] + numbers))
 
 
 def _copied_exclusions(model: Model, shape_rows: Column, source_world: int, worlds: Column) -> Column:

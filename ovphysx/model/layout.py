@@ -3,11 +3,14 @@
 import numpy as np
 
 from ovphysx.description import ShapeKind
+from ovphysx.kernels.seating import Robots
 from ovphysx.kernels.tiling import Worlds
 from ovphysx.model.model import Model
+from ovphysx.model.robot_layout import JointLayout, RobotLayout
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, renumbering, starts
 from ovphysx.tensors.fields import MESH_PARTS
+from ovphysx.tensors.flags import BodyFlag
 
 _LEAST_TREE_SHAPES = 96  # fewer are tested faster one after another
 TREE_FANOUT = 16
@@ -21,9 +24,13 @@ class Layout:
         self.body_order = np.argsort(bodies["world"], kind="stable")
         self.body_rows = renumbering(self.body_order, len(bodies))
         self.paths: Column = bodies["path"][self.body_order]
-        self.worlds = bodies["world"][self.body_order].astype(np.int32)
+        self.worlds: Column = bodies["world"][self.body_order].astype(np.int32)
         self.kinematic: Column = model.kinematic()[self.body_order]
         self.shared: Column = model.shared_bodies()[self.body_order]
+        self.robots, self.joints = RobotLayout(model, self.body_rows), JointLayout(model, self.body_rows)
+        self.flags: Column = bodies["body_flags"][self.body_order] & ~int(BodyFlag.SHARED | BodyFlag.JOINTED)
+        self.flags[self.shared] |= BodyFlag.SHARED
+        self.flags[self.joints.bodies[self.joints.dynamic]] |= BodyFlag.JOINTED
 
         world, body = model.shape_worlds(), self.body_rows[shapes["body"]]
         world = np.where(world == SHARED, count, world)
@@ -32,7 +39,7 @@ class Layout:
         self.shape_rows = renumbering(self.shape_order, len(shapes))
         self.shape_worlds: Column = world[self.shape_order]
         self.shape_bodies: Column = body[self.shape_order]
-        self.shape_counts = np.bincount(body[body >= 0], minlength=len(bodies)).astype(np.int32)
+        self.shape_counts: Column = np.bincount(body[body >= 0], minlength=len(bodies)).astype(np.int32)
 
         self.first_body = starts(np.bincount(self.worlds, minlength=count))
         self.first_shape = starts(np.bincount(world, minlength=count + 1))
@@ -46,7 +53,17 @@ class Layout:
     def tiled_worlds(self, capacities: Column) -> Worlds:
         shared = np.flatnonzero(self.shared)
         span = (int(shared[0]), int(shared[-1]) + 1) if len(shared) else (0, 0)
-        return Worlds(self.first_body, self.first_shape, starts(capacities), self.has_tree, span)
+        return Worlds(
+            first_body=self.first_body,
+            first_shape=self.first_shape,
+            first_contact=starts(capacities),
+            first_free_body=starts(self.flags & BodyFlag.LINK == 0)[self.first_body],
+            first_joint=self.joints.first,
+            joint_colors=self.joints.colors,
+            robots=Robots(self.robots.first, self.robots.design_index, self.robots.design_words()),
+            has_tree=self.has_tree,
+            shared_bodies=span,
+        )
 
     def most_pairs(self) -> Column:
         """For each world, if all of its shapes touched."""

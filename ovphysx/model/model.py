@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ovphysx.description import Floats
+from ovphysx.model.joints import joint_table
+from ovphysx.model.robots import LINK_FLAGS, robot_table
 from ovphysx.model.rows import SHARED, body_table, shape_table
-from ovphysx.model.table import Column, Table, renumbering
+from ovphysx.model.table import Column, NestedTable, Table, renumbering
 from ovphysx.tensors.flags import BodyFlag
 from ovphysx.tensors.storage import host_rows
 
@@ -41,6 +43,8 @@ def _no_contacts() -> Table:
 class Model:
     bodies: Table = field(default_factory=lambda: body_table(None, 0))
     shapes: Table = field(default_factory=lambda: shape_table(None, 0, 1.0))
+    robots: NestedTable = field(default_factory=lambda: robot_table(()))
+    joints: NestedTable = field(default_factory=lambda: joint_table(None, body_table(None, 0), 0, 0))
     frames: Table = field(default_factory=_no_frames)
     contacts: Table = field(default_factory=_no_contacts)
     exclusions: Column = field(default_factory=lambda: np.zeros((0, 2), int))  # pairs of shapes that never touch
@@ -72,6 +76,13 @@ class Model:
         of_bodies = np.append(np.where(self.shared_bodies(), SHARED, self.bodies["world"]), SHARED)
         return np.where(body >= 0, of_bodies[body], self.shapes["world"])
 
+    def link_rows(self) -> Column:
+        """[robots, links]: their rows among the bodies, padded with -1."""
+        rows = np.flatnonzero(self.bodies["robot"] >= 0)
+        links = np.full((len(self.robots), self.bodies["link"].max(initial=0) + 1), -1)
+        links[self.bodies["robot"][rows], self.bodies["link"][rows]] = rows
+        return links
+
     def with_world_count(self, count: int) -> "Model":
         origins, status = np.zeros((count + 1, 3), np.float32), np.zeros(count, np.int32)
         kept = min(count, self.world_count)
@@ -79,11 +90,18 @@ class Model:
         return replace(self, origins=origins, status=status)
 
     def keeping(self, bodies: Column, shapes: Column) -> "Model":
+        """A robot or a joint goes with any of its bodies. Links that are left over become free bodies."""
         body_numbers, numbers = renumbering(bodies, len(self.bodies)), renumbering(shapes, len(self.shapes))
         exclusions, touching = numbers[self.exclusions], numbers[self.contacts["shapes"]]
+        links, sides = self.link_rows(), self.joints["bodies"]
+        robots, joints = (np.asarray(((rows < 0) | (body_numbers[rows] >= 0)).all(axis=1)) for rows in (links, sides))
+        robot, flags = renumbering(robots, len(self.robots))[self.bodies["robot"]], self.bodies["body_flags"]
+        flags = np.where(robot < 0, flags & ~LINK_FLAGS, flags)
         return replace(
             self,
-            bodies=self.bodies.take(bodies),
+            bodies=self.bodies.having(robot=robot, body_flags=flags).take(bodies),
+            robots=self.robots.take(robots),
+            joints=self.joints.having(bodies=body_numbers[sides]).take(joints),
             shapes=self.shapes.having(body=body_numbers[self.shapes["body"]]).take(shapes),
             exclusions=exclusions[(exclusions >= 0).all(axis=1)],
             contacts=self.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),

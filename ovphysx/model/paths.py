@@ -44,16 +44,16 @@ def checked_roots(paths: Any, argument: str) -> list[str]:
     return roots
 
 
-def rows_of(prim_paths: Any, bodies: Column) -> Column:
-    """Where each of these strings or `Sdf.Path`s is among the bodies' paths."""
+def rows_of(prim_paths: Any, known: Column, kind: str) -> Column:
+    """Where each of these strings or `Sdf.Path`s is among the `known` paths, which are those of `kind`."""
     given = checked_list(prim_paths, "prim_paths")
     texts = np.fromiter(map(getattr, given, repeat("pathString"), given), object, len(given))
     rows, is_text = np.full(len(texts), -1), _each(isinstance, texts, str, bool)
-    rows[is_text] = _each(dict(zip(bodies, range(len(bodies)), strict=True)).get, texts[is_text], -1, np.intp)
+    rows[is_text] = _each(dict(zip(known, range(len(known)), strict=True)).get, texts[is_text], -1, np.intp)
     if (rows < 0).any():
-        raise PhysXValueError(f"prim_paths holds {texts[rows.argmin()]!r}, which is not the path of a rigid body")
+        raise PhysXValueError(f"prim_paths holds {texts[rows.argmin()]!r}, which is not the path of {kind}")
     if (repeated := np.bincount(rows) > 1).any():
-        raise PhysXValueError(f"prim_paths holds {bodies[repeated.argmax()]} twice")
+        raise PhysXValueError(f"prim_paths holds {known[repeated.argmax()]} twice")
     return rows
 
 

@@ -21,6 +21,18 @@ def rotate(q: Floats, vectors: Floats) -> Floats:
     return np.asarray(vectors + q[..., 3:] * twice + np.cross(q[..., :3], twice))
 
 
+def compose(frame: Floats, pose: Floats) -> Floats:
+    """A pose that is given in a frame, in that frame's parent."""
+    position = frame[..., :3] + rotate(frame[..., 3:], pose[..., :3])
+    return np.concatenate([position, multiply(frame[..., 3:], pose[..., 3:])], -1)
+
+
+def relative(frame: Floats, pose: Floats) -> Floats:
+    """The reverse of `compose`."""
+    back = conjugate(frame[..., 3:])
+    return np.concatenate([rotate(back, pose[..., :3] - frame[..., :3]), multiply(back, pose[..., 3:])], -1)
+
+
 def inertia_tensors(axes: Floats, moments: Floats) -> Floats:
     """[n, 9], row-major."""
     directions = rotate(axes[:, None], np.eye(3))

@@ -13,10 +13,18 @@ from ovphysx.tensors.flags import BodyFlag
 from ovphysx.tensors.schema import Role
 from ovphysx.tensors.storage import host_rows
 
+
+def state_fields(domain: str, slots: str | None = None) -> list[str]:
+    """Those with a row for each item of the domain, or else those that have `slots` in each."""
+    fields = [field for field in FIELDS if field.role is Role.STATE and field.domain == domain]
+    return [field.name for field in fields if (field.width if isinstance(field.width, str) else None) == slots]
+
+
 SHAPE_STATE_FIELDS = ("surface", "sizing")
-BODY_STATE_FIELDS = [field.name for field in FIELDS if field.role is Role.STATE and field.domain == "body"]
+BODY_STATE_FIELDS = state_fields("body")
 SHARED = -1  # the world of a static collider that every world sees; it indexes the last, zero, origin
 
+_GREATEST = float(np.finfo(np.float32).max)
 # In metres:
 _SIZE_RANGE = (1e-4, 1e3)
 _MOST_CONTACT_OFFSET = 0.02
@@ -51,7 +59,7 @@ def body_table(description: SceneDescription | None, handle: int) -> Table:
     for name in ("mass", "linear_damping", "angular_damping"):
         body[name] = bodies[name]
     for name in ("max_linear_speed", "max_angular_speed"):
-        body[name] = np.minimum(bodies[name], np.finfo(np.float32).max)
+        body[name] = np.minimum(bodies[name], _GREATEST)
     columns["com_pose"]["position"], columns["com_pose"]["rotation"] = center, axes
     columns["mass"][:], columns["disable_gravity"][:] = bodies["mass"], bodies["disable_gravity"]
     columns["inertia"][:] = columns["accepted_inertia"][:] = poses.inertia_tensors(axes, bodies["principal_inertia"])
@@ -72,7 +80,11 @@ def body_table(description: SceneDescription | None, handle: int) -> Table:
         world=np.zeros(count, np.int64),
         rooted=np.zeros(count, bool),  # inside one of the subtrees that make up the worlds
         loaded_pose=bodies["pose"],
+        loaded_start=bodies["pose"],  # what `kinematic_start` was loaded with: the same, or a link 0's base
         loaded_velocity=bodies["velocity"],
+        robot=np.full(count, -1),
+        link=np.zeros(count, np.int32),
+        link_axis=np.zeros(count, np.int32),
         max_depenetration_speed=bodies["max_depenetration_speed"],
         belt_speed=bodies["belt_speed"],
         belt=_shared_objects(description.belts if description else (), bodies["belt"]),
@@ -86,7 +98,7 @@ def shape_table(description: SceneDescription | None, handle: int, meter: float)
     """`world` matters only for static shapes, whose `pose` is relative to its origin."""
     colliders = description.colliders if description else np.zeros(0, COLLIDER)
     count, attached = len(colliders), colliders["body"] >= 0
-    surface, sizing, softness = (_matching_members(name, colliders) for name in ("surface", "sizing", "softness"))
+    surface, sizing, softness = (matching_members(name, colliders) for name in ("surface", "sizing", "softness"))
     extents = np.sort((colliders["half_extents"] + colliders["radius"][:, None]) * colliders["stretch"], axis=1)
     size = np.where(colliders["kind"] == ShapeKind.PLANE, np.inf, np.maximum(extents[:, 0], _THINNEST * extents[:, 1]))
     surface["size"] = sizing["size"] = size = np.clip(size, *np.multiply(_SIZE_RANGE, meter))
@@ -124,10 +136,12 @@ def frame_table(description: SceneDescription, handle: int) -> Table:
     )
 
 
-def _matching_members(field: str, source: Column) -> Column:
+def matching_members(field: str, source: Column) -> Column:
+    """Rows of a field, filled with the source's members of the same names. Infinities become the greatest float."""
     rows = host_rows(field, len(source))
     for name in set(rows.dtype.names or ()) & set(source.dtype.names or ()):
-        rows[name] = source[name]
+        values = source[name]
+        rows[name] = np.clip(values, -_GREATEST, _GREATEST) if values.dtype.kind == "f" else values
     return rows
 
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
+from ovphysx.model.joints import joint_table
 from ovphysx.model.model import Model, Settings, Units
+from ovphysx.model.robots import robot_table, with_links
 from ovphysx.model.rows import body_table, frame_table, shape_table
 from ovphysx.model.table import Column, Table, renumbering
 from ovphysx.model.waking import awakened
@@ -44,17 +46,21 @@ def with_source(model: Model, description: SceneDescription, prefix: str, handle
     def shifted(column: str, first: int, offset: int) -> Column:
         return np.where(shapes[column] >= first, shapes[column] + offset, shapes[column])
 
+    first_shape = model.shapes["stage_order"].max(initial=-1) + 1
     shapes = shapes.having(
         body=shifted("body", 0, len(model.bodies)),
         group=shifted("group", 1, len(model.groups_collide) - 1),
-        stage_order=shapes["stage_order"] + model.shapes["stage_order"].max(initial=-1) + 1,
+        stage_order=shapes["stage_order"] + first_shape,
     )
+    bodies = with_links(bodies, description.articulations, len(model.robots))
     # Authored poses are in the frame of no world; `regrouped` takes them from there.
     bodies = bodies.having(world=np.full(len(bodies), -1))
     joined = replace(
         model,
         bodies=model.bodies + bodies,
         shapes=model.shapes + shapes,
+        robots=model.robots + prefixed(robot_table(description.articulations)),
+        joints=model.joints + prefixed(joint_table(description, bodies, len(model.bodies), first_shape)),
         frames=model.frames + frames,
         exclusions=np.concatenate([model.exclusions, description.filtered_pairs + len(model.shapes)]),
         groups_collide=_joined_groups(model.groups_collide, description.groups_collide),

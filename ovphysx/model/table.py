@@ -30,6 +30,37 @@ class Table:
         return Table(**(self.columns | columns))
 
 
+class NestedTable(Table):
+    """Each row owns a run of `part_count` rows of `parts`, which go wherever it goes."""
+
+    def __init__(self, parts: Table, **columns: Column) -> None:
+        super().__init__(**columns)
+        self.parts = parts
+
+    def __add__(self, other: Table) -> "NestedTable":
+        assert isinstance(other, NestedTable)
+        return NestedTable(self.parts + other.parts, **super().__add__(other).columns)
+
+    def take(self, rows: Column) -> "NestedTable":
+        first, counts = starts(self["part_count"])[:-1][rows], self["part_count"][rows]
+        parts = np.arange(counts.sum()) + np.repeat(first - starts(counts)[:-1], counts)
+        return NestedTable(self.parts.take(parts), **super().take(rows).columns)
+
+    def having(self, **columns: Column) -> "NestedTable":
+        return NestedTable(self.parts, **(self.columns | columns))
+
+    def having_parts(self, **columns: Column) -> "NestedTable":
+        return NestedTable(self.parts.having(**columns), **self.columns)
+
+
+def distinct(objects: Column) -> tuple[Column, list[Any]]:
+    """For each row its place among the distinct objects, or -1 for None; and those objects."""
+    identities = np.fromiter(map(id, objects), np.int64, len(objects))
+    rows, index = np.flatnonzero(identities != id(None)), np.full(len(objects), -1)
+    _, first, index[rows] = np.unique(identities[rows], return_index=True, return_inverse=True)
+    return index, list(objects[rows[first]])
+
+
 def renumbering(kept: Column, count: int) -> Column:
     """Maps the old numbers of `count` rows to their places among `kept`, or to -1. It also maps -1 to -1."""
     kept = np.flatnonzero(kept) if kept.dtype == bool else kept

@@ -11,6 +11,7 @@ from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, Table
 from ovphysx.model.waking import awakened
+from ovphysx.model.wholeness import check_whole
 from ovphysx.tensors.errors import PhysXValueError
 
 
@@ -58,6 +59,7 @@ def regrouped(model: Model, roots: dict[str, int], origins: Column) -> Model:
     shape_world, pose = np.full(len(model.shapes), SHARED), model.shapes["pose"].copy()
     shape_world[static] = paths.owners(model.shapes["path"][static], roots)
     pose[:, :3] += old_origins[model.shapes["world"]] - origins[shape_world]
+    check_whole(model, world, model.kinematic() & (owner < 0), "each is in a different one")
     return replace(
         model,
         bodies=bodies.having(world=world, rooted=owner >= 0),
@@ -88,16 +90,17 @@ def moved_bodies(bodies: Table, shift: Floats, turn: Floats | None = None) -> Ta
         return bodies
     return moved_states(bodies, shift, turn).having(
         loaded_pose=moved_poses(bodies["loaded_pose"], shift, turn),
+        loaded_start=moved_poses(bodies["loaded_start"], shift, turn),
         loaded_velocity=_turned_twists(bodies["loaded_velocity"], turn),
     )
 
 
 def moved_states(bodies: Table, shift: Floats, turn: Floats | None) -> Table:
     """Only as they are: a reset undoes this."""
-    loaded, columns = bodies["loaded_pose"], {}
-    rounded = loaded.astype(np.float32)
+    columns = {}
     with np.errstate(invalid="ignore", over="ignore"):  # a frozen world may hold infinities
-        for name in ("state", "kinematic_start"):
+        for name, loaded in (("state", bodies["loaded_pose"]), ("kinematic_start", bodies["loaded_start"])):
+            rounded = loaded.astype(np.float32)
             state = columns[name] = bodies[name].copy()
             # A body that has not moved takes the exact loaded pose along, so that it is rounded only once.
             unmoved = (state["position"] == rounded[:, :3]) & (state["residual"] == 0)
@@ -108,8 +111,9 @@ def moved_states(bodies: Table, shift: Floats, turn: Floats | None) -> Table:
             state["position"], state["rotation"] = pose[:, :3], pose[:, 3:]
             state["residual"] = np.where(unmoved.all(axis=1, keepdims=True), 0, pose[:, :3] - state["position"])
             _turn_in_place(state, turn)
-        columns["acceleration"] = bodies["acceleration"].copy()
-        _turn_in_place(columns["acceleration"], turn)
+        for name in ("acceleration", "link_load"):
+            columns[name] = bodies[name].copy()
+            _turn_in_place(columns[name], turn)
     return bodies.having(**columns)
 
 

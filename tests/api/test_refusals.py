@@ -128,7 +128,7 @@ CALLS = [
     ("create_tensor_binding", (None, [f"{ENV}/ball"] * 2), "twice"),
     ("create_tensor_binding", ("/**", None, 85), "85"),
     ("create_tensor_binding", ("/**", None, "POSE"), "POSE"),
-    ("create_tensor_binding", ("/**", None, TensorType.ARTICULATION_ROOT_POSE), "ARTICULATION_ROOT_POSE"),
+    ("create_tensor_binding", (None, [f"{ENV}/ball"], TensorType.ARTICULATION_ROOT_POSE), "/ball.*articulation"),
     ("remove_usd", (7,), "handle 7"),
     ("add_usd", (3,), "3|int"),
     ("add_usd", ("scene.usda", "relative"), "path_prefix"),

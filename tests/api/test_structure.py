@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pxr import UsdGeom, UsdPhysics
 
-from ovphysx import PhysX, PhysXError, PhysXWarning, TensorType
-from ovphysx.tensors.types import SPECS
+from ovphysx import PhysX, PhysXError, PhysXWarning
+from ovphysx.tensors.types import LOADS, ROBOT_SPECS, SPECS
 from tests.api.helpers import PROPERTIES, assert_same_bits, both_routes, env, placed_at, resting_box, space
 from tests.scenes import DT, ENV, G, Scene, bind, box, box_hull, jumble, read, sphere, state, trajectory
 
@@ -185,11 +185,11 @@ def test_a_scene_without_bodies_steps_and_binds(make):
     physx.reset_worlds([0])
     physx.step_n_sync(3, DT)
     assert physx.world_status().tolist() == [0] * physx.world_count
-    for kind in SPECS:
+    for kind, spec in (SPECS | ROBOT_SPECS).items():
         binding = physx.create_tensor_binding("/**", tensor_type=kind)
-        if SPECS[kind].watch:
+        if spec.watch is not None:
             binding.write(np.zeros(binding.shape))
-        if kind not in (TensorType.RIGID_BODY_FORCE, TensorType.RIGID_BODY_WRENCH):
+        if not (spec.watch or 0) & LOADS:
             assert binding.read().size == 0
 
 

@@ -60,6 +60,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     fill = on_device(np.ndarray.fill)
     reshape = on_device(np.ndarray.reshape)
     sum = on_device(np.ndarray.sum)
+    take = on_device(np.ndarray.take)
     transpose = on_device(np.ndarray.transpose)
     view = on_device(np.ndarray.view)
 

@@ -1,5 +1,7 @@
 """Stands in for the module `cupy`. It has only what the simulator uses: a test holds each name against the real one."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from . import cuda
@@ -13,6 +15,7 @@ float32, float64 = np.float32, np.float64
 # Before adding a function, make sure that CuPy's does not wait for the device, as its `nonzero` and `unique` do.
 concatenate = on_device(np.concatenate)
 cross = on_device(np.cross)
+lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=on_device(np.lib.stride_tricks.as_strided)))
 reciprocal = on_device(np.reciprocal)
 roll = on_device(np.roll)
 where = on_device(np.where)

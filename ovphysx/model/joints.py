@@ -1,0 +1,65 @@
+"""Joints outside the articulations' trees, in the model. A joint owns its rows.
+
+The frame on a side that is not dynamic is kept relative to the loaded pose of the side that is, so it follows that body
+into every clone and every world's frame.
+"""
+
+import numpy as np
+
+from ovphysx.description import JOINT, JOINT_ROW, SceneDescription
+from ovphysx.model import poses
+from ovphysx.model.rows import matching_members, state_fields
+from ovphysx.model.table import Column, NestedTable, Table
+from ovphysx.tensors.flags import BodyFlag
+from ovphysx.tensors.storage import host_rows
+
+JOINT_STATE_FIELDS, JOINT_ROW_STATE_FIELDS = state_fields("joint"), state_fields("joint_row")
+
+
+def joint_table(description: SceneDescription | None, bodies: Table, first_body: int, first_shape: int) -> NestedTable:
+    """`bodies` are the stage's own. In the model they start at row `first_body`, and its shapes at that stage order."""
+    joints = description.joints if description else np.zeros(0, JOINT)
+    rows = description.joint_rows if description else np.zeros(0, JOINT_ROW)
+    joint = matching_members("joint", joints)
+    joint["cone_y"], joint["cone_z"] = joints["cone"].T
+    joint["first_anchor"], joint["end_anchor"] = joints["anchor_colliders"].T + first_shape
+
+    parts = {name: matching_members(name, rows) for name in ("joint_row", "joint_row_dof", *JOINT_ROW_STATE_FIELDS)}
+    parts["joint_row"]["loaded_position"] = rows["position"]
+
+    sides, frames = joints["bodies"], joints["frames"].copy()
+    held, own, other = _anchored_sides(sides, bodies)
+    loaded = np.vstack([bodies["loaded_pose"], poses.IDENTITY])
+    frames[held] = poses.relative(loaded[other], poses.compose(loaded[own], frames[held]))
+    return NestedTable(
+        Table(**parts),
+        part_count=joints["row_count"],
+        path=joints["path"],  # a clone keeps that of the prim
+        bodies=np.where(sides >= 0, sides + first_body, -1),
+        frames=frames,
+        joint=joint,
+        **{name: host_rows(name, len(joints)) for name in JOINT_STATE_FIELDS},
+    )
+
+
+def dynamic_sides(sides: Column, bodies: Table) -> Column:
+    return np.asarray(np.append(bodies["body_flags"] & BodyFlag.KINEMATIC == 0, False)[sides])
+
+
+def joint_frames(joints: Table, bodies: Table, origins: Column) -> Column:
+    """[n, 2, 7]: in each side's body, or relative to the world's origin."""
+    frames = joints["frames"].copy()
+    held, own, other = _anchored_sides(joints["bodies"], bodies)
+    anchors, carriers = poses.compose(bodies["loaded_pose"][other], frames[held]), own >= 0
+    # A kinematic body that all worlds share has the origin of world 0.
+    own_origin, other_origin = (origins[bodies["world"][rows[carriers]]].astype(float) for rows in (own, other))
+    anchors[carriers, :3] += other_origin - own_origin
+    anchors[carriers] = poses.relative(bodies["loaded_pose"][own[carriers]], anchors[carriers])
+    frames[held] = anchors
+    return frames
+
+
+def _anchored_sides(sides: Column, bodies: Table) -> tuple[Column, Column, Column]:
+    """A mask of the sides that are not dynamic; for each of them its own body or -1, and the body across the joint."""
+    held = ~dynamic_sides(sides, bodies)
+    return held, sides[held], sides[:, ::-1][held]

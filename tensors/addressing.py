@@ -1,0 +1,122 @@
+"""Which items of which buffer a tensor type has for some bodies or articulations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .flags import BodyFlag
+from .measures import Measurement, Outline
+from .selection import Indices, Mask, Selection
+from .storage import FIELD_BY_NAME, Storage
+from .types import TensorSpec, TensorType
+
+Column = NDArray[Any]
+
+
+class RobotRows(Protocol):
+    """For each row of the robot fields."""
+
+    paths: Column
+    worlds: Column
+    links: Column  # rows of the body fields, padded with -1
+    dof_counts: Column
+    outline_index: Column
+    outlines: list[Outline]
+
+
+class SceneRows(Protocol):
+    """For each row of the body fields."""
+
+    paths: Column
+    worlds: Column
+    shape_counts: Column
+    flags: Column  # of which only those that never change are current
+
+    @property
+    def robots(self) -> RobotRows: ...
+
+
+class Lock(NamedTuple):
+    """Rows that a write must leave as they are."""
+
+    rows: Mask
+    reason: str
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Those of one binding."""
+
+    paths: Column
+    worlds: Column
+    kinematic: Mask
+    lock: Lock | None
+    outlines: Sequence[Outline] | None  # the distinct ones; None for rigid bodies
+
+
+Addressed = tuple[Rows, Selection | Measurement]
+
+_BY_JOINTS = "follows from its articulation's joints: write the ARTICULATION_ROOT_ and ARTICULATION_DOF_ tensors"
+_LOCKS = {
+    TensorType.RIGID_BODY_POSE: (BodyFlag.FOLLOWER, _BY_JOINTS),
+    TensorType.RIGID_BODY_VELOCITY: (BodyFlag.FOLLOWER | BodyFlag.ANCHORED, f"is fixed, or {_BY_JOINTS}"),
+    TensorType.RIGID_BODY_DISABLE_SIMULATION: (BodyFlag.LINK, "must stay 0 for a link of an articulation"),
+}
+
+
+def body_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorType, spec: TensorSpec) -> Addressed:
+    flags = scene.flags[rows]
+    if FIELD_BY_NAME[spec.field].width == "shape_slot":
+        values = _slots(storage, spec.field, rows, scene.shape_counts[rows])
+    else:
+        values = Selection(storage.memory, storage[spec.field], rows)
+    locking, reason = _LOCKS.get(kind, (0, ""))
+    lock = _lock(flags & locking != 0, reason)
+    return Rows(scene.paths[rows], scene.worlds[rows], flags & BodyFlag.KINEMATIC != 0, lock, None), values
+
+
+def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorType, spec: TensorSpec) -> Addressed:
+    robots, field, lock = scene.robots, FIELD_BY_NAME[spec.field], None
+    outlines = list({robots.outlines[index] for index in np.unique(robots.outline_index[rows])})
+    links = robots.links[rows, : max((len(outline.link_names) for outline in outlines), default=0)]
+    values: Selection | Measurement
+    if spec.measure is not None:
+        values = Measurement(storage.memory, spec.measure, rows, outlines, robots.outlines)
+    elif field.width == "dof_slot":
+        values = _slots(storage, spec.field, rows, robots.dof_counts[rows])
+    elif field.width == "shape_slot":
+        values = _shapes_of_links(storage, spec.field, links, np.append(scene.shape_counts, 0)[links])
+    elif field.domain == "body":
+        values = Selection(storage.memory, storage[spec.field], links, links < 0)
+    else:
+        values = Selection(storage.memory, storage[spec.field], rows)
+    if kind is TensorType.ARTICULATION_ROOT_VELOCITY:
+        fixed = np.array([outline.is_fixed_base for outline in robots.outlines], bool)
+        lock = _lock(fixed[robots.outline_index[rows]], "must stay zero, since its base is fixed")
+    return Rows(robots.paths[rows], robots.worlds[rows], np.zeros(len(rows), bool), lock, outlines), values
+
+
+def _lock(rows: Mask, reason: str) -> Lock | None:
+    return Lock(rows, reason) if rows.any() else None
+
+
+def _slots(storage: Storage, field: str, rows: Indices, counts: Indices) -> Selection:
+    """The first `counts` slots of each row."""
+    columns = np.arange(counts.max(initial=0))
+    return _of_slots(storage, field, rows[:, None] * storage[field].shape[1] + columns, columns >= counts[:, None])
+
+
+def _shapes_of_links(storage: Storage, field: str, links: Indices, counts: Indices) -> Selection:
+    totals, slots = counts.sum(axis=1), np.arange(storage[field].shape[1])
+    padding = np.arange(totals.max(initial=0)) >= totals[:, None]
+    index = np.full(padding.shape, -1)
+    index[~padding] = (links[..., None] * len(slots) + slots)[slots < counts[..., None]]
+    return _of_slots(storage, field, index, padding)
+
+
+def _of_slots(storage: Storage, field: str, index: Indices, padding: Mask) -> Selection:
+    rows, slots, *item = storage[field].shape
+    return Selection(storage.memory, storage[field].reshape(rows * slots, *item), index, padding)
