@@ -25,6 +25,9 @@ class Role(Flag):
     MOVED = auto()  # a body, or any prim that it carries
     MATERIAL = auto()
     GROUP = auto()
+    JOINT = auto()  # no prim has this role: what counts on a joint depends on its kind, and so on what was read
+    ARTICULATION = auto()
+    ACTUATOR = auto()
     ANY = auto()
 
 
@@ -36,11 +39,13 @@ class Attribute(NamedTuple):
     least: float = -math.inf
     greatest: float = math.inf
     length_power: int = 0  # the default is in metres to this power
+    is_array: bool = False  # of numbers; a short one is padded with zeros to the length of the default
+    instead: str = ""  # if NOT_YET: what is done in its place
 
 
 TABLE: list[Attribute] = []
 
-_PHYSICS_NAME = re.compile(r"(physics|physx\w*|newton|mjc|omniphysics):")
+_PHYSICS_NAME = re.compile(r"(physics|physx\w*|newton|mjc|omniphysics|(drive|limit|state):\w+:physics):")
 _ZERO = (0.0, 0.0, 0.0)
 _UNSET = -math.inf  # the schemas' way to say "choose for me"
 
@@ -132,6 +137,71 @@ FILTERED_GROUPS = _group("physics:filteredGroups", [])
 INVERT_FILTERED_GROUPS = _group("physics:invertFilteredGroups", False)
 MERGE_GROUP = _group("physics:mergeGroup", "")
 
+_joint = functools.partial(_add, Status.HONOURED, Role.JOINT)
+JOINT_COLLIDES = COLLISION_ENABLED._replace(default=False)
+JOINT_BODIES = [_joint(f"physics:body{side}", []) for side in "01"]
+LOCAL_POSITIONS = [_joint(f"physics:localPos{side}", _ZERO) for side in "01"]
+LOCAL_ROTATIONS = [_joint(f"physics:localRot{side}", (0.0, 0.0, 0.0, 1.0)) for side in "01"]
+JOINT_ENABLED = _joint("physics:jointEnabled", True)
+EXCLUDED = _joint("physics:excludeFromArticulation", False)
+BREAK_FORCE = _joint("physics:breakForce", math.inf, least=0)
+BREAK_TORQUE = _joint("physics:breakTorque", math.inf, least=0)
+JOINT_AXIS = _joint("physics:axis", "X")
+LOWER_LIMIT = _joint("physics:lowerLimit", -math.inf)
+UPPER_LIMIT = _joint("physics:upperLimit", math.inf)
+CONE_ANGLES = [_joint(f"physics:coneAngle{number}Limit", -1.0) for number in "01"]
+MIN_DISTANCE = _joint("physics:minDistance", -1.0)
+MAX_DISTANCE = _joint("physics:maxDistance", -1.0)
+AXIS_LIMITS = _joint("limit:*:physics:low", -math.inf), _joint("limit:*:physics:high", math.inf)
+DRIVE_TYPE = _joint("drive:*:physics:type", "force")
+TARGET_POSITION = _joint("drive:*:physics:targetPosition", 0.0)
+TARGET_VELOCITY = _joint("drive:*:physics:targetVelocity", 0.0)
+DRIVE_STIFFNESS = _joint("drive:*:physics:stiffness", 0.0, least=0)
+DRIVE_DAMPING = _joint("drive:*:physics:damping", 0.0, least=0)
+DRIVE_MAX_FORCE = _joint("drive:*:physics:maxForce", math.inf, least=0)
+STATE_POSITION = _joint("state:*:physics:position", 0.0)
+STATE_VELOCITY = _joint("state:*:physics:velocity", 0.0)
+AXIS_ARMATURE = _joint("physxJointAxis:*:armature", 0.0, least=0)
+AXIS_MAX_SPEED = _joint("physxJointAxis:*:maxJointVelocity", _UNSET, least=0)
+STATIC_EFFORT = _joint("physxJointAxis:*:staticFrictionEffort", 0.0, least=0)
+DYNAMIC_EFFORT = _joint("physxJointAxis:*:dynamicFrictionEffort", 0.0, least=0)
+VISCOUS_FRICTION = _joint("physxJointAxis:*:viscousFrictionCoefficient", 0.0, least=0)
+JOINT_ARMATURE = _joint("physxJoint:armature", 0.0, least=0)
+JOINT_MAX_SPEED = _joint("physxJoint:maxJointVelocity", _UNSET, least=0)
+NEWTON_ARMATURE = _joint("newton:armature", 0.0, least=0)
+NEWTON_DAMPING = _joint("newton:damping", 0.0, least=0)
+NEWTON_FRICTION = _joint("newton:friction", 0.0, least=0)
+NEWTON_MAX_SPEED = _joint("newton:velocityLimit", _UNSET, least=0)
+MJC_ARMATURE = _joint("mjc:armature", 0.0, least=0)
+MJC_DAMPING = _joint("mjc:damping", 0.0, least=0)
+MJC_FRICTION = _joint("mjc:frictionloss", 0.0, least=0)
+MJC_STIFFNESS = _joint("mjc:stiffness", 0.0, least=0)
+MJC_SPRING_POSITION = _joint("mjc:springref", 0.0)
+MJC_ANGLE = _scene("mjc:compiler:angle", "degree")
+JOINT_FORCE_LIMITED = _joint("mjc:actuatorfrclimited", "auto")
+JOINT_FORCE_RANGE = [_joint(f"mjc:actuatorfrcrange:{end}", 0.0) for end in ("min", "max")]
+PHYSX_LEADER = _joint("physxMimicJoint:*:referenceJoint", [])
+PHYSX_LEADER_AXIS = _joint("physxMimicJoint:*:referenceJointAxis", "rotX")
+PHYSX_GEARING = _joint("physxMimicJoint:*:gearing", 1.0)
+PHYSX_OFFSET = _joint("physxMimicJoint:*:offset", 0.0)
+MIMIC_ENABLED = _joint("newton:mimicEnabled", True)
+NEWTON_LEADER = _joint("newton:mimicJoint", [])
+NEWTON_OFFSET = _joint("newton:mimicCoef0", 0.0)
+NEWTON_RATIO = _joint("newton:mimicCoef1", 1.0)
+
+_articulation = functools.partial(_add, Status.HONOURED, Role.ARTICULATION)
+ARTICULATION_ENABLED = _articulation("physxArticulation:articulationEnabled", True)
+PHYSX_SELF_COLLISION = _articulation("physxArticulation:enabledSelfCollisions", True)
+NEWTON_SELF_COLLISION = _articulation("newton:selfCollisionEnabled", True)
+
+_actuator = functools.partial(_add, Status.HONOURED, Role.ACTUATOR)
+ACTUATOR_TARGET = _actuator("mjc:target", [])
+GEAR = _actuator("mjc:gear", (1.0,), is_array=True)
+BIAS_TYPE = _actuator("mjc:biasType", "none")
+BIAS = _actuator("mjc:biasPrm", _ZERO, is_array=True)
+FORCE_LIMITED = _actuator("mjc:forceLimited", "auto")
+FORCE_RANGE = [_actuator(f"mjc:forceRange:{end}", 0.0) for end in ("min", "max")]
+
 _anywhere = functools.partial(_add, Status.HONOURED, Role.ANY)
 DENSITY = _anywhere("physics:density", 0.0, least=0)
 FILTERED_PAIRS = _anywhere("physics:filteredPairs", [])
@@ -145,6 +215,21 @@ _not_yet("physxCollision:torsionalPatchRadius", 0.0)
 _not_yet("physxCollision:minTorsionalPatchRadius", 0.0)
 _not_yet("physxSplinesSurfaceVelocity:surfaceVelocityForceBased", False)
 _not_yet("physxArticulation:sleepThreshold", 0.0)
+_not_yet("physxJoint:jointFriction", 0.0, instead="joint friction is an effort, as in PhysxJointAxisAPI")
+_soft_limit = functools.partial(_not_yet, instead="limits stay hard")
+_soft_limit("physxLimit:*:stiffness", 0.0)
+_soft_limit("physxLimit:*:damping", 0.0)
+_soft_limit("physxLimit:*:restitution", 0.0)
+_soft_limit("physxPhysicsDistanceJoint:spring*", 0.0)
+_soft_limit("newton:limit*")
+_soft_limit("mjc:sol*limit")
+_not_yet("physxMimicJoint:*:naturalFrequency", 0.0, instead="couplings stay rigid")
+_not_yet("physxMimicJoint:*:dampingRatio", 0.0, instead="couplings stay rigid")
+_not_yet("physxTendon:*", instead="tendons are left out")
+_not_yet("newton:jointsAddMobility", True)
+_not_yet("mjc:ref", 0.0)
+_not_yet("mjc:dynType", "none")
+_not_yet("mjc:gainType", "fixed")
 _not_yet("newton:xpbd:*")
 _not_yet("newton:kamino:*")
 
@@ -172,6 +257,18 @@ _no_meaning("physxConvexHullCollision:minThickness")
 _no_meaning("physxConvexDecompositionCollision:*")
 _no_meaning("physxSDFMeshCollision:*")
 _no_meaning("physxTriangleMesh*Collision:*")
+_no_meaning("physxJoint:enableProjection")
+_no_meaning("physxLimit:*:bounceThreshold")
+_no_meaning("physxLimit:*:contactDistance")
+_no_meaning("state:*:physics:appliedForce")
+_no_meaning("physics:JointEquivalentInertia")
+_no_meaning("physics:engine")
+_no_meaning("physics:tensor:*")
+_no_meaning("physics:newton:articulation_index")
+# Tensors are in joint units, so there is no control signal to scale or to clamp.
+_no_meaning("mjc:ctrl*")
+_no_meaning("mjc:gainPrm")
+_no_meaning("mjc:inheritRange")
 _no_meaning("mjc:compiler:*")
 _no_meaning("mjc:group")
 
@@ -185,3 +282,9 @@ def find(name: str) -> Attribute | None:
     if not _PHYSICS_NAME.match(name):
         return None
     return next(attribute for attribute in TABLE if fnmatchcase(name, attribute.name))
+
+
+@functools.cache
+def instance(pattern: str, axis: str) -> Attribute:
+    """The row of a per-axis attribute, named for one axis of a joint."""
+    return next(row for row in TABLE if row.name == pattern)._replace(name=pattern.replace("*", axis))

@@ -15,6 +15,7 @@ from ovphysx.usd import attributes
 from ovphysx.usd.cooking import Cooked, cook, is_even
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.materials import Material, Materials
+from ovphysx.usd.merging import is_merged
 from ovphysx.usd.meshes import Meshes
 from ovphysx.usd.primitives import primitive_recipe
 from ovphysx.usd.scene import Units
@@ -49,7 +50,11 @@ def find_shapes(tree: Tree) -> list[Node]:
     for node in tree.nodes:
         if not node.collision or not node.setting(attributes.COLLISION_ENABLED):
             continue
-        if node.type in SHAPE_TYPES:
+        if is_merged(node):
+            shapes.append(node)
+        elif node.type == "Mesh" and is_merged(node.collision):
+            continue
+        elif node.type in SHAPE_TYPES:
             if node.type == "Plane" and node.is_dynamic():
                 tree.warn(node, "a plane cannot be on a dynamic body, and is left out")
             else:
@@ -67,7 +72,9 @@ def read_colliders(
     thickness = units.length(_SHEET_THICKNESS)
     meshes = Meshes(tree, thickness)
     recipes = [
-        meshes.recipe(node, list(parts)[1:]) if node.type == "Mesh" else primitive_recipe(node, thickness)
+        meshes.recipe(node, list(parts)[1:])
+        if node.type == "Mesh" or is_merged(node)
+        else primitive_recipe(node, thickness)
         for node, parts in zip(nodes, materials, strict=True)
     ]
     frame, which = frames.of(nodes)

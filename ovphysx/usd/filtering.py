@@ -1,7 +1,7 @@
 """Collision groups and filtered pairs."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pxr import Usd, UsdPhysics
@@ -10,13 +10,22 @@ from ovphysx.geometry.arrays import Indices, Mask, runs, starts_of
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.frames import Frames
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.tree import SHAPE_TYPES, Node, Tree
 
 
 class Filters:
     """Says which rows of the collider table may not touch. Row i is of the prim `shapes[which[i]]` in `frame[i]`."""
 
-    def __init__(self, tree: Tree, frames: Frames, shapes: Sequence[Node], which: Indices, frame: Indices) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        frames: Frames,
+        shapes: Sequence[Node],
+        which: Indices,
+        frame: Indices,
+        links: Mapping[Node, Sequence[Node]],  # of each articulation root
+    ) -> None:
+        self._links = links
         self._tree, self._frames, self._shapes, self._which, self._frame = tree, frames, shapes, which, frame
         self._bodies = np.array([shape.body.row if shape.body else 0 for shape in shapes], int)
         self._holders = np.array([(shape.collision or shape).row for shape in shapes], int)
@@ -32,7 +41,7 @@ class Filters:
         self._grouped: list[tuple[Indices, Indices]] = []
         for node in tree.nodes:
             for target in self._targets(node, attributes.FILTERED_PAIRS):
-                ends = self._meant_by(node), self._meant_by(target)
+                ends = self._end(node, target), self._end(target, node)
                 if node.prototype and node.prototype is target.prototype and node is not target:
                     self._listed.append((*ends, node.prototype))
                 elif all(self._is_instanced[end].any() for end in ends):
@@ -73,13 +82,32 @@ class Filters:
         blocked = _any_product(sets, refuses)
         return set_rows[1:][self._which], ~(blocked | blocked.T)
 
-    def pairs(self) -> Indices:
-        """Distinct pairs of rows on different bodies, the lower one first."""
-        found = [np.empty((0, 2), np.intp), *(self._pairs_within(*listed) for listed in self._listed)]
+    def pairs(self, others: Indices) -> Indices:
+        """The authored pairs of rows and some others: distinct, on different bodies, and the lower row first."""
+        found = [others, *(self._pairs_within(*listed) for listed in self._listed)]
         pairs = np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
         bodies = self._frames.body[self._frame[pairs]]
         apart: Mask = bodies[:, 0] != bodies[:, 1]
         return pairs[apart]
+
+    def anchored(self, anchor: Node) -> Indices:
+        """The rows that a joint holds on to when it names a static prim.
+
+        A prim with bodies below it, such as the top of a converted robot, is just a place: the floor may be there too.
+        """
+        owners = (node for node in anchor.lineage() if attributes.Role.BODY in node.roles)
+        holder = next(owners, None) or anchor.collision
+        if not holder and any(node.body for node in self._tree.nodes[anchor.row : anchor.end]):
+            return np.empty(0, np.intp)
+        below = self._below(anchor if anchor.type in SHAPE_TYPES or not holder else holder)
+        return self._rows_of(np.arange(below.start, below.stop)[self._bodies[below] == 0])
+
+    def _end(self, node: Node, other: Node) -> Indices:
+        """An articulation root stands for all its links; but a root link that is paired with another, for itself."""
+        links = self._links.get(node, ())
+        if not links or (node.body is node and other.body in links):
+            return self._meant_by(node)
+        return np.concatenate([self._meant_by(part) for part in (*links, node) if part.body or part.end > part.row + 1])
 
     def _pairs_within(self, one: Indices, other: Indices, scope: Node) -> Indices:
         """Each row of some shapes with each row of the others that is in the same instance of `scope`."""

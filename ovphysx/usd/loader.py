@@ -1,9 +1,8 @@
 """The stages of loading, in order."""
 
-import numpy as np
 from pxr import Usd
 
-from ovphysx.description import JOINT, JOINT_ROW, SceneDescription
+from ovphysx.description import SceneDescription
 from ovphysx.usd import attributes
 from ovphysx.usd.animations import read_animations
 from ovphysx.usd.bodies import body_table
@@ -13,11 +12,14 @@ from ovphysx.usd.diagnostics import stage_name, usd_errors
 from ovphysx.usd.filtering import Filters
 from ovphysx.usd.forces import find_forces, read_forces
 from ovphysx.usd.frames import Frames
-from ovphysx.usd.masses import fill_masses
+from ovphysx.usd.joint_frames import framing_nodes
+from ovphysx.usd.joints import is_joint, read_joints
+from ovphysx.usd.masses import fill_masses, lighten_links
 from ovphysx.usd.materials import read_materials
+from ovphysx.usd.robots import Robots
 from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
 from ovphysx.usd.tree import Tree
-from ovphysx.usd.unsupported import is_joint, report_prims, report_shear
+from ovphysx.usd.unsupported import report_prims, report_shear
 
 
 def describe(stage: Usd.Stage) -> SceneDescription:
@@ -29,13 +31,14 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         bodies = [node for node in tree.nodes if node.body is node]
         shapes = find_shapes(tree)
         pushers = find_forces(tree)
+        joints = read_joints(tree)
         materials = read_materials(tree, shapes, scene)
         placed = [tree.nodes[0], *bodies, *(part for parts in materials for part in parts)]
-        frames = Frames(tree, [*placed, *pushers])
+        frames = Frames(tree, [*placed, *pushers, *framing_nodes(joints)])
 
         colliders = read_colliders(tree, shapes, materials, frames, units)
         body_rows = body_table(tree, bodies, frames, scene, units)
-        fill_masses(body_rows, tree, bodies, colliders, frames, units)
+        guessed = fill_masses(body_rows, tree, bodies, colliders, frames, units)
         collider_rows, owner, hulls, meshes = collider_table(colliders, bodies, frames)
 
         body_frames = frames.of(bodies)[0]
@@ -45,9 +48,12 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         fill_surface_velocities(body_rows, tree, bodies, frames)
         belts = fill_belts(body_rows, tree, bodies, frames)
 
-        filters = Filters(tree, frames, shapes, colliders.which[owner], colliders.frame[owner])
+        robots = Robots(tree, joints, body_rows, frames, units)
+        lighten_links(body_rows, guessed, [articulation.links for articulation in robots.articulations])
+
+        filters = Filters(tree, frames, shapes, colliders.which[owner], colliders.frame[owner], robots.links_of_roots())
         collider_rows["group"], groups_collide = filters.groups()
-        filtered_pairs = filters.pairs()
+        filtered_pairs = filters.pairs(robots.filter(collider_rows, filters))
 
         report_shear(tree, [*bodies, *shapes], frames)
         report_prims(tree, units)
@@ -72,8 +78,8 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         substep_range=read_substep_range(tree, scene),
         bounce_threshold=units.read(scene, attributes.BOUNCE_THRESHOLD),
         joint_count=sum(map(is_joint, tree.nodes)),
-        articulations=(),
-        joints=np.zeros(0, JOINT),
-        joint_rows=np.zeros(0, JOINT_ROW),
+        articulations=robots.articulations,
+        joints=robots.joints,
+        joint_rows=robots.joint_rows,
         warnings=tree.warnings(),
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -21,15 +22,23 @@ from ovphysx.usd.values import FLOAT32_MAX
 _DEFAULT_DENSITY = 1000.0  # kg/m³
 _DEFAULT_MASS = 1.0  # kg, of a body without colliders
 _DEFAULT_RADIUS = 0.1  # m, of the ball whose inertia such a body takes
+_BARE_LINK_SHARE = 0.01  # of the mass of the lightest other link
 _MASS_NAMES = {attribute.name for attribute in attributes.TABLE if attribute.role is attributes.Role.MASS}
+
+
+class Guessed(NamedTuple):
+    """The bodies that have a default, for want of colliders and of an authored value."""
+
+    mass: Mask
+    inertia: Mask
 
 
 def fill_masses(
     table: Table, tree: Tree, bodies: Sequence[Node], colliders: Colliders, frames: Frames, units: Units
-) -> None:
+) -> Guessed:
     """Sums mass from the colliders up to their bodies, a level at a time. What a prim authors replaces its sum."""
     if not len(table):
-        return
+        return Guessed(np.zeros(0, bool), np.zeros(0, bool))
     parts, frame, which = _collider_parts(colliders, frames, units)
     chains = {row: _holders(colliders.nodes[row]) for row in np.unique(which).tolist()}
     # Each prim that holds mass: how many holders are above it, and the row of the one that it adds to.
@@ -65,6 +74,23 @@ def fill_masses(
     table["principal_inertia"] = moments[levels == 0]
     table["com_pose"] = np.hstack([sums.centre, quaternions(axes)])[levels == 0]
     _check_masses(table)
+    return Guessed((bare & ~given & (authored.mass == 0))[levels == 0], (bare & ~given)[levels == 0])
+
+
+def lighten_links(table: Table, guessed: Guessed, robots: Sequence[Indices]) -> None:
+    """The defaults suit a free body, but would outweigh a small robot, whose bare links are mostly mere frames."""
+    mass, inertia = table["mass"], table["principal_inertia"]
+    for links in robots:
+        if not guessed.inertia[links].any():
+            continue
+        bare, shaped = links[guessed.inertia[links]], links[~guessed.inertia[links]]
+        spread = inertia[bare] / mass[bare, None]
+        if len(shaped):
+            spread = np.minimum(spread, np.median(inertia[shaped] / mass[shaped, None]))
+        if len(weighed := links[~guessed.mass[links]]):
+            weightless = links[guessed.mass[links]]
+            mass[weightless] = np.minimum(mass[weightless], _BARE_LINK_SHARE * mass[weighed].min())
+        inertia[bare] = spread * mass[bare, None]
 
 
 class _Authored:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pxr import UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.approximations import ball_shape, compound_shape, convex_shape, crate_shape, triangle_shape
@@ -19,6 +20,7 @@ from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.cooking import Recipe, Scaling
+from ovphysx.usd.merging import is_merged, merged_meshes, relative_matrix
 from ovphysx.usd.tree import Node, Tree
 
 _FEWEST_VERTICES = 4
@@ -45,6 +47,11 @@ class Polygons:
     def stretched(self, stretch: Floats) -> Surface:
         return self.surface._replace(vertices=self.surface.vertices @ stretch.T)
 
+    def moved(self, matrix: Floats, first: int) -> tuple[Floats, Indices, Indices]:
+        """Its arrays under a transform, with points numbered from `first`. A mirror must not turn it inside out."""
+        order = slice(None, None, -1 if np.linalg.det(matrix) < 0 else 1)
+        return self._points @ matrix[:3, :3] + matrix[3, :3], self.counts[order], self._corners[order] + first
+
 
 class Meshes:
     """Makes the recipe of each mesh prim. Prims of equal content get the very same polygons."""
@@ -53,10 +60,13 @@ class Meshes:
         self._tree, self._thickness = tree, sheet_thickness
         self._by_source: dict[str, Polygons] = {}
         self._by_content: dict[tuple[bytes, ...], Polygons] = {}
+        self._by_members: dict[tuple[tuple[Polygons, bytes], ...], Polygons] = {}
+        self._transforms = UsdGeom.XformCache(tree.time)
 
     def recipe(self, node: Node, subsets: Sequence[Node]) -> Recipe:
         """`subsets` have materials of their own, and become the parts from 1 on."""
-        polygons, method, thickness = self._polygons(node), self._method(node), self._thickness
+        polygons = self._merged(node) if is_merged(node) else self._polygons(node)
+        method, thickness = self._method(node), self._thickness
         key = polygons, method
         if method == "triangles":
             parts = self._parts(subsets, len(polygons.counts))
@@ -128,6 +138,18 @@ class Meshes:
                 self._tree.warn(subset, "shares faces with an earlier subset, whose material they keep")
             parts[faces[parts[faces] == 0]] = part
         return parts
+
+    def _merged(self, node: Node) -> Polygons:
+        meshes = merged_meshes(self._tree, node)
+        members = [(self._polygons(mesh), relative_matrix(self._transforms, mesh, node)) for mesh in meshes]
+        key = tuple((polygons, matrix.tobytes()) for polygons, matrix in members)
+        if key not in self._by_members:
+            pieces, first = [(np.zeros((0, 3)), np.zeros(0, np.intp), np.zeros(0, np.intp))], 0
+            for polygons, matrix in members:
+                pieces.append(polygons.moved(matrix, first))
+                first += len(pieces[-1][0])
+            self._by_members[key] = Polygons(*map(np.concatenate, zip(*pieces, strict=True)))
+        return self._by_members[key]
 
     def _polygons(self, node: Node) -> Polygons:
         # A thousand instances of a large mesh are read and hashed once.

@@ -18,6 +18,7 @@ class Node:
     def __init__(self, prim: Usd.Prim, parent: "Node | None", row: int, time: Usd.TimeCode) -> None:
         self.prim = prim
         self.path: str = prim.GetPath().pathString
+        self.name = self.path.rpartition("/")[2]
         self.type: str = prim.GetTypeName()
         # Unlike `GetAppliedSchemas`, this lists the schemas that are not registered too.
         self.schemas: list[str] = prim.GetPrimTypeInfo().GetAppliedAPISchemas()
@@ -32,6 +33,8 @@ class Node:
 
         self._time = time
         self.authored: dict[str, Any] = {}
+        self.used: set[str] = set()  # the authored names that were asked for
+        self.is_left_out = False  # as a whole, so that its attributes need no warnings of their own
         self.animated: list[str] = []
         for name in prim.GetAuthoredPropertyNames():
             attribute = attributes.find(name)
@@ -41,7 +44,15 @@ class Node:
     def __getitem__(self, attribute: Attribute) -> Any:
         """The checked value of an attribute, with or without its API applied, or else its default."""
         value = self.authored.get(attribute.name)
-        return attribute.default if value is None else checked(self.path, attribute, value)
+        if value is None:
+            return attribute.default
+        self.used.add(attribute.name)
+        return checked(self.path, attribute, value)
+
+    def first(self, *alternatives: Attribute) -> float | None:
+        """The value of the first that is authored, among attributes that say the same thing. All are checked."""
+        values = [self[attribute] for attribute in alternatives if self.has(attribute)]
+        return values[0] if values else None
 
     def has(self, attribute: Attribute) -> bool:
         return bool(self.authored.get(attribute.name, -math.inf) != -math.inf)

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from ovphysx.usd import attributes
-from ovphysx.usd.attributes import Attribute, Status
+from ovphysx.usd.attributes import Attribute, Role, Status
 from ovphysx.usd.frames import Frames
+from ovphysx.usd.joints import is_joint
 from ovphysx.usd.scene import Units
 from ovphysx.usd.tree import Node, Tree
 
-_ARTICULATION_APIS = {"PhysicsArticulationRootAPI", "NewtonArticulationRootAPI"}
 # APIs that do something by being there, whether or not any of their attributes is authored.
 _UNSUPPORTED_APIS = (
     "OmniPhysics",
     "PhysxCharacterController",
     "PhysxDeformable",
-    "PhysxMeshMergeCollision",
     "PhysxParticle",
     "PhysxTrigger",
     "PhysxVehicle",
@@ -26,24 +25,11 @@ _UNSUPPORTED_APIS = (
 _SAME = 1e-6  # the relative difference within which a float32 value equals a default
 
 
-def is_joint(node: Node) -> bool:
-    return node.type.endswith("Joint") and node.type.startswith(("Physics", "PhysxPhysics"))
-
-
-def is_articulation_root(node: Node) -> bool:
-    return not _ARTICULATION_APIS.isdisjoint(node.schemas)
-
-
 def report_prims(tree: Tree, units: Units) -> None:
     """Runs after all reading, which is when each node knows its roles."""
     for node in tree.nodes:
-        if is_articulation_root(node):
-            tree.warn(node, "articulations are not simulated yet; the links move as free bodies")
-        if is_joint(node):
-            if node.authored.get("physics:jointEnabled", True):
-                tree.warn(node, "joints are not simulated yet; this one holds nothing")
-            continue
-        _report_properties(tree, node, units)
+        if not node.is_left_out:
+            _report_properties(tree, node, units)
 
 
 def report_shear(tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
@@ -53,22 +39,31 @@ def report_shear(tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
 
 
 def _report_properties(tree: Tree, node: Node, units: Units) -> None:
-    not_yet = [schema for schema in node.schemas if schema.startswith(_UNSUPPORTED_APIS)]
+    not_yet = {"": [schema for schema in node.schemas if schema.startswith(_UNSUPPORTED_APIS)]}
     misplaced = []
     for name, value in node.authored.items():
         attribute = attributes.find(name)
-        if attribute and attribute.status is Status.NOT_YET:
-            if not _changes_nothing(attribute, value, units):
-                not_yet.append(name)
-        elif attribute and attribute.role not in node.roles and not _changes_nothing(attribute, value, units):
+        if not attribute or _is_honoured(node, name, attribute) or _changes_nothing(attribute, value, units):
+            continue
+        if attribute.status is Status.NOT_YET:
+            not_yet.setdefault(attribute.instead, []).append(name)
+        else:
             misplaced.append(name)
 
-    if not_yet:
-        tree.warn(node, f"not supported yet, and ignored: {', '.join(not_yet)}")
+    for instead, names in not_yet.items():
+        if names:
+            tree.warn(node, f"{instead and instead + '; '}not supported yet, and ignored: {', '.join(names)}")
     if misplaced:
-        tree.warn(node, f"without effect on this prim, which may lack an API schema: {', '.join(misplaced)}")
+        where = "joint, which has no such axis or setting" if is_joint(node) else "prim, which may lack an API schema"
+        tree.warn(node, f"without effect on this {where}: {', '.join(misplaced)}")
     if node.animated:
         tree.warn(node, f"only the value at the start time is used: {', '.join(node.animated)}")
+
+
+def _is_honoured(node: Node, name: str, attribute: Attribute) -> bool:
+    if name in node.used and (attribute.role is Role.ARTICULATION or is_joint(node)):
+        return True
+    return attribute.status is Status.HONOURED and attribute.role in node.roles
 
 
 def _changes_nothing(attribute: Attribute, value: Any, units: Units) -> bool:

@@ -1,29 +1,33 @@
 """Checks an authored value against its row of the attribute table, and converts it to plain Python."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pxr import Gf
+from pxr import Gf, Vt
 
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.usd.attributes import Attribute
 
 FLOAT32_MAX = 3.4028235e38
 
+_LIMIT = re.compile(":max|:velocityLimit")
 _VECTORS = (Gf.Vec3f, Gf.Vec3d, Gf.Vec3h, Gf.Vec3i)
 _QUATERNIONS = (Gf.Quatf, Gf.Quatd, Gf.Quath)
 _TYPE_NAMES = {bool: "a bool", int: "an integer", float: "a number", str: "a token", list: "a relationship"}
 
 
 def plain(value: Any) -> Any:
-    """Vectors and quaternions as tuples, the latter xyzw; anything else as it is."""
+    """Vectors, arrays of numbers and quaternions as tuples, the latter xyzw; anything else as it is."""
     if isinstance(value, _VECTORS):
         return value[0], value[1], value[2]  # ten times quicker than iterating
     if isinstance(value, _QUATERNIONS):
         return *plain(value.imaginary), value.real
+    if isinstance(value, Vt.DoubleArray | Vt.FloatArray):
+        return tuple(value)
     return value
 
 
@@ -39,6 +43,8 @@ def checked(path: str, attribute: Attribute, value: Any) -> Any:
     if kind is int and isinstance(value, int):
         _check_range(path, attribute, value)
         return int(value)
+    if attribute.is_array and isinstance(value, tuple):
+        value = (value + (0.0,) * len(default))[: len(default)]
     if kind is tuple and isinstance(value, tuple) and len(value) == len(default):
         if value != default:
             for component in value:
@@ -49,6 +55,7 @@ def checked(path: str, attribute: Attribute, value: Any) -> Any:
     if kind in (str, list) and isinstance(value, kind):
         return value
     expected = _TYPE_NAMES.get(kind) or ("a vector" if len(default) == 3 else "a quaternion")
+    expected = "an array of numbers" if attribute.is_array else expected
     raise PhysXTypeError(f"{path}: {attribute.name} must be {expected}, not {type(value).__name__}")
 
 
@@ -75,7 +82,7 @@ def checked_token(path: str, name: str, value: Any, allowed: Sequence[str]) -> s
 def _check_range(path: str, attribute: Attribute, number: float) -> None:
     if attribute.least <= number <= attribute.greatest:
         # Infinity lifts a limit, and means nothing anywhere else.
-        if abs(number) <= FLOAT32_MAX or ":max" in attribute.name:
+        if abs(number) <= FLOAT32_MAX or attribute.default == math.inf or _LIMIT.search(attribute.name):
             return
         rule = "finite"
     elif math.isnan(number):

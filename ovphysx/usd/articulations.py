@@ -1,0 +1,104 @@
+"""Describes one articulation, and starts its links where its root and its joints' state put them."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ovphysx.description import MIMIC, Articulation
+from ovphysx.geometry.poses import Twist
+from ovphysx.usd import attributes
+from ovphysx.usd.axes import axis_table, edge_pose, lay_out, link_states, rest_pose
+from ovphysx.usd.coordinates import Tolerance
+from ovphysx.usd.dofs import dof_table
+from ovphysx.usd.joints import WORLD, Joint
+from ovphysx.usd.mimics import follow_leaders, read_mimics
+from ovphysx.usd.states import States
+from ovphysx.usd.topology import Edge, Skeleton, parents_first
+from ovphysx.usd.tree import Node, Tree
+
+_SAME_VELOCITY = 1e-2  # as a share of it
+_NAMED = 4  # links in one warning
+
+
+def describe_articulation(
+    tree: Tree, skeleton: Skeleton, rows: Mapping[Node, int], states: States, tolerance: Tolerance
+) -> Articulation:
+    below = {link: [edge.child for edge in edges] for link, edges in skeleton.children.items()}
+    links = parents_first([skeleton.top], below, lambda link: link.row)
+    joints = _public_joints(skeleton)
+    dofs = {dof: number for number, dof in enumerate(dof for joint in joints for dof in joint.dofs.values())}
+    mimics = read_mimics(tree, joints)
+    follow_leaders(tree, joints, mimics)
+    for edge in skeleton.edges():
+        for joint in edge.joints:
+            if min(joint.break_force, joint.break_torque) < math.inf:
+                tree.warn(joint.node, f"a joint in a tree cannot break; set {attributes.EXCLUDED.name} on it")
+
+    top, mount, axes = rows[skeleton.top], skeleton.mount, lay_out(skeleton)
+    base = rest_pose(mount, mount.joints[0]) if mount else states.pose(top)
+    for link, state in link_states(axes, base, Twist() if mount else states.twist(top)).items():
+        states.set(rows[link], *state)
+    astray = [edge.child for edge in skeleton.edges() if not _agrees(edge, rows, states, tolerance)]
+    _report(tree, astray, "pose")
+    _report(tree, [link for link in links if states.lost_velocity(rows[link], _SAME_VELOCITY)], "velocity")
+
+    return Articulation(
+        path=skeleton.path,
+        links=np.array([rows[link] for link in links], np.int64),
+        link_names=tuple(link.name for link in links),
+        joint_names=tuple(joint.node.name for joint in joints),
+        dof_names=tuple(name for joint in joints for name in _dof_names(joint)),
+        axes=axis_table(axes, {link: number for number, link in enumerate(links)}, dofs),
+        dofs=dof_table(dofs),
+        mimics=np.array([(dofs[m.follower], dofs[m.leader], m.ratio, m.offset) for m in mimics], MIMIC),
+        is_fixed_base=mount is not None,
+        base_pose=np.array(base.row()),
+        self_collision=_self_collision(skeleton),
+    )
+
+
+def _public_joints(skeleton: Skeleton) -> list[Joint]:
+    edges = [edge for edge in skeleton.edges() if edge.parent or edge.joints[0].dofs]
+    last = {edge.child: edge.joints[-1] for edge in edges}
+    below: dict[Joint, list[Joint]] = defaultdict(list)
+    tops: list[Joint] = []
+    for edge in edges:
+        (below[last[edge.parent]] if edge.parent in last else tops).append(edge.joints[0])
+        for joint, after in itertools.pairwise(edge.joints):
+            below[joint].append(after)
+    return parents_first(tops, below, lambda joint: joint.node.row)
+
+
+def _dof_names(joint: Joint) -> list[str]:
+    count = len(joint.dofs)
+    return [joint.node.name] if count == 1 else [f"{joint.node.name}:{number}" for number in range(count)]
+
+
+def _self_collision(skeleton: Skeleton) -> bool:
+    flags = [
+        node.first(attributes.PHYSX_SELF_COLLISION, attributes.NEWTON_SELF_COLLISION)
+        for node in (*skeleton.roots, skeleton.top)
+    ]
+    return next((bool(flag) for flag in flags if flag is not None), True)
+
+
+def _agrees(edge: Edge, rows: Mapping[Node, int], states: States, tolerance: Tolerance) -> bool:
+    """Whether a link was authored where zero coordinates would put it, or where the joints' state would."""
+    parent = states.authored_pose(rows[edge.parent] if edge.parent else WORLD)
+    child = states.authored_pose(rows[edge.child])
+    return all(tolerance.coincide(parent @ rest_pose(edge, joint), child) for joint in edge.joints) or any(
+        tolerance.coincide(parent @ edge_pose(edge, value), child)
+        for value in (lambda dof: dof.position, lambda dof: dof.authored_position)
+    )
+
+
+def _report(tree: Tree, links: Sequence[Node], what: str) -> None:
+    """One line for a robot, since a file that is wrong in this way is often wrong in every link."""
+    if links:
+        first, *others = sorted(links, key=lambda link: link.row)
+        names = ", ".join(link.name for link in others[:_NAMED]) + ", ..." * (len(others) > _NAMED)
+        also = f" (so does that of {names})" if others else ""
+        tree.warn(first, f"its authored {what} disagrees with its joints{also}; the joints' is used")
