@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, IntFlag
 from pathlib import Path
 
-from ..tensors.fields import FIELDS, MESH_PARTS
+from ..tensors.fields import CONSTANTS, FIELDS
 from ..tensors.flags import ENUMS
 from ..tensors.schema import Record
 from .program import Each, Kernel, Node, Program, Repeat
@@ -52,7 +52,8 @@ def _join(lines: Iterable[str]) -> str:
 
 
 def _fields_header() -> Iterator[str]:
-    yield f"constexpr int MESH_PARTS = {MESH_PARTS};"
+    for name, value in CONSTANTS.items():
+        yield f"constexpr int {name} = {value};"
     for enum in ENUMS:
         yield _enum(enum)
     for record in dict.fromkeys(field.element for field in FIELDS if isinstance(field.element, Record)):

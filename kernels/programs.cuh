@@ -1,5 +1,9 @@
 // Every stage, and the programs that Python declares over them. A launcher includes this after its own lane types.
 #pragma once
+#include "joints/solve.cuh"
+#include "robots/accept.cuh"
+#include "robots/commit.cuh"
+#include "robots/measure.cuh"
 #include "solver/commit.cuh"
 #include "solver/prepare_rows.cuh"
 #include "solver/resistance.cuh"

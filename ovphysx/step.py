@@ -8,24 +8,45 @@ def _unless_idle(name: str, *body: Node) -> Kernel:
     return Kernel(name, When("is_busy", *body))
 
 
-def _substeps(*last: Node) -> Repeat:
+def _over_joints(stage: str, robots_then: str) -> Repeat:
+    return Repeat("joint_color", Each("joints", stage), Each("seats", robots_then))
+
+
+def _substeps(general: bool) -> Repeat:
+    """The plain version leaves out robots, joints and sweeps."""
+
+    def extra(*body: Node) -> tuple[Node, ...]:
+        return body if general else ()
+
+    def over_contacts(rows: str, stage: str, robots_then: str = "take_impulses") -> Repeat:
+        return Repeat("color", Each(rows, stage), *extra(Each("seats", robots_then)))
+
     return Repeat(
         "substep",
+        *extra(Each("seats", "orient_robots")),
+        *extra(When("has_joints", Each("nodes", "note_places"), Each("joints", "aim_joints"))),
         When("has_bounce", Each("rows", "note_approach")),
         Each("nodes", "integrate_velocities"),
-        When("is_first_substep", Repeat("color", Each("rows_of_color", "warm_start"))),
-        When("has_resistance", Repeat("color", Each("rows_of_color", "resist"))),
-        Repeat("color", Each("rows_of_color", "push_apart")),
+        *extra(_over_joints("warm_start_joints", "collect_impulses")),
+        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_impulses")),
+        *extra(Each("seats", "accelerate_robots"), _over_joints("push_joints", "take_impulses")),
+        When("has_resistance", over_contacts("rows_of_color", "resist")),
+        over_contacts("rows_of_color", "push_apart"),
         Each("nodes", "integrate_poses"),
-        Repeat("color", Each("rows_of_mirrored_color", "relax")),
-        *last,
+        *extra(Each("seats", "move_robots"), _over_joints("relax_joints", "take_impulses")),
+        over_contacts("rows_of_mirrored_color", "relax"),
+        *extra(Each("seats", "relax_robots")),
+        *extra(When("has_sweeps", Each("nodes", "note_paths"), Each("nodes", "sweep_nodes"))),
     )
 
 
 ACCEPT_WRITES = Kernel(
     "accept_writes",
     Each("bodies_with_watched_properties", "accept_properties"),
+    Each("robots_with_watched_roots", "accept_roots"),
+    Each("robots_with_watched_dofs", "accept_dofs"),
     Each("bodies_with_watched_state", "accept_state"),
+    Each("watched_seats", "pose_edited_robots"),
     Each("worlds", "judge_edits"),
 )
 
@@ -70,6 +91,7 @@ COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_pairs", "touch_convex"), Ea
 COLOR = _unless_idle(
     "color_contacts",
     Each("bodies", "clear_palette"),
+    Each("joints", "demand_for_joint", contended=True),
     Each("pairs", "keep_color", contended=True),
     Repeat(
         "color_round",
@@ -82,24 +104,26 @@ COLOR = _unless_idle(
     Each("touching_pairs", "assign_row", contended=True),
 )
 
-PREPARE = _unless_idle("prepare", Each("nodes", "prepare_nodes"), Each("rows", "prepare_rows"))
+PREPARE_NODES = _unless_idle("prepare_nodes", Each("nodes", "prepare_nodes"), Each("seats", "prepare_robots"))
+PREPARE_ROWS = _unless_idle("prepare_rows", Each("rows", "prepare_rows"), Each("joints", "prepare_joints"))
 
-# Two kernels, so that on a GPU only the tiles that sweep pay for its registers.
-SOLVE = _unless_idle("solve", When("has_no_sweeps", _substeps()))
-SOLVE_AND_SWEEP = Kernel(
-    "solve_and_sweep", When("has_sweeps", _substeps(Each("nodes", "note_paths"), Each("nodes", "sweep_nodes")))
-)
+# Two kernels, so that on a GPU the tiles of plain bodies do not pay for the other's registers.
+SOLVE = _unless_idle("solve", When("is_plain", _substeps(general=False)))
+SOLVE_GENERAL = _unless_idle("solve_general", When("is_not_plain", _substeps(general=True)))
 
 COMMIT = Kernel(
     "commit",
     When(
         "is_busy",
         Each("nodes", "check_finite"),
+        Each("seats", "finish_robots"),
         Each("nodes_that_may_sleep", "time_rest"),
         Repeat("unrest", Each("pairs", "spread_unrest", contended=True)),
         Each("rows", "remember_contacts"),
         Each("shapes", "link_contacts"),
         Each("nodes", "commit_bodies"),
+        Each("seats", "commit_robots"),
+        Each("joints", "commit_joint"),
         Each("animated_bodies", "advance_clock"),
     ),
     Each("bodies_with_forces", "use_up_forces"),
@@ -110,17 +134,32 @@ COMMIT_SHARED = Kernel(
 )
 
 RESET = Kernel(
-    "reset", Each("bodies", "reset_bodies"), Each("shapes", "forget_contacts"), Each("worlds", "clear_flags")
+    "reset",
+    Each("bodies", "reset_bodies"),
+    Each("robots", "reset_dofs"),
+    Each("seats", "pose_reset_robots"),
+    Each("joints", "reset_joint"),
+    Each("shapes", "forget_contacts"),
+    Each("worlds", "clear_flags"),
+)
+
+START = Kernel(
+    "start",
+    Each("shapes", "size_shapes"),
+    Each("bodies", "publish_bodies"),
+    Each("robots", "publish_dofs"),
+    Each("seats", "pose_all_robots"),
 )
 
 PROGRAMS: dict[str, Program] = {
     "step": (
         *(ACCEPT_WRITES, BEGIN),
         *(BOUND_SHAPES, FIND_PAIRS, COLLIDE_PRIMITIVES, COLLIDE_HULLS),
-        *(COLOR, PREPARE, SOLVE, SOLVE_AND_SWEEP, COMMIT),
+        *(COLOR, PREPARE_NODES, PREPARE_ROWS, SOLVE, SOLVE_GENERAL, COMMIT),
     ),
     "step_shared": (ACCEPT_WRITES, BEGIN, BOUND_SHAPES, COMMIT_SHARED),  # runs first, on what every world sees
     "accept": (ACCEPT_WRITES,),
     "reset": (RESET,),
-    "start": (Kernel("start", Each("shapes", "size_shapes"), Each("bodies", "publish_bodies")),),
+    "start": (START,),
+    "measure": (Kernel("measure", Each("seats", "measure_robots")),),
 }

@@ -12,7 +12,14 @@ MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a p
 MOTION_WORDS, ROW_WORDS = 48, 160
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
-ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 176, 8
+ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 184, 8
+CONSTANTS = {
+    "MESH_PARTS": MESH_PARTS,
+    "BLOCK": BLOCK,
+    "ROBOT_WORDS": ROBOT_WORDS,
+    "AXIS_WORDS": AXIS_WORDS,
+    "MIMIC_WORDS": MIMIC_WORDS,
+}
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
 
 FIELDS = (
@@ -140,5 +147,15 @@ FIELDS = (
     Field("node_velocity", "node", r.TWIST, SCRATCH),
     Field("node_unconstrained", "node", r.TWIST, SCRATCH),
     Field("node_travel", "node", r.TWIST, SCRATCH),
+    Field("node_touched", "node", "int", SCRATCH),
+    Field("node_mobility", "node", j.LINK_MOBILITY, SCRATCH),
+    Field("node_swerve", "node", r.TWIST, SCRATCH),
+    Field("mail", "node", j.MAIL, SCRATCH, 2),
+    Field("joint_step", "joint", j.JOINT_STEP, SCRATCH),
+    Field("joint_side", "joint", j.JOINT_SIDE, SCRATCH, 2),
+    Field("joint_push", "joint", j.JOINT_PUSH, SCRATCH, 2),
+    Field("joint_mobility", "joint", j.LINK_MOBILITY, SCRATCH),
+    Field("joint_row_step", "joint_row", j.JOINT_ROW_STEP, SCRATCH),
+    Field("joint_row_aim", "joint_row", j.JOINT_ROW_AIM, SCRATCH),
     Field("robot_word", "robot_word", "float", SCRATCH, BLOCK),  # lane-major
 )

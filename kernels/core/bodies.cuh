@@ -13,6 +13,16 @@ DEVICE void store_and_publish(const Fields& f, Int body, Mask mask, const BodySt
   scatter(f.velocity, body, mask, TwistLanes{state.linear, state.angular});
 }
 
+// Skipped work may leave a zero of either sign, depending on the other lanes.
+DEVICE Vec3 without_negative_zero(Vec3 a) { return a + zero3(); }
+DEVICE BodyStateLanes without_negative_zero(const BodyStateLanes& s) {
+  return {s.position + zero3(),
+          s.residual + zero3(),
+          {s.rotation.v + zero3(), s.rotation.w + 0.0f},
+          s.linear + zero3(),
+          s.angular + zero3()};
+}
+
 // The state that a step starts from. A kinematic body starts where it was, at the velocity that reaches its target.
 DEVICE BodyStateLanes state_at_start(const Fields& f, const Tile& tile, Int body, Int flags, Vec3 center) {
   const BodyStateLanes state = gather(f.state, body);
@@ -35,9 +45,8 @@ struct ExternalLoad {
 };
 
 // Gravity and the written forces, about the centre of mass.
-DEVICE ExternalLoad external_load(const Fields& f, const Tile& tile, Int index, const BodyLanes& body, Int flags,
-                                  Vec3 center) {
-  const WorldLanes world = gather(f.world, body.world);
+DEVICE ExternalLoad external_load(const Fields& f, const Tile& tile, Int index, Real mass, Int flags,
+                                  const WorldLanes& world, Vec3 center) {
   Vec3 force = zero3(), torque = zero3();
   if (tile.watches(Watch::FORCE)) force = gather(f.force, index).force;
   if (tile.watches(Watch::WRENCH)) {
@@ -49,7 +58,7 @@ DEVICE ExternalLoad external_load(const Fields& f, const Tile& tile, Int index, 
     const WrenchLanes authored = gather(f.authored_load, index);
     force += authored.force, torque += authored.torque;
   }
-  return {select(has(flags, BodyFlag::NO_GRAVITY), zero3(), world.gravity) + (1.0f / body.mass) * force, torque};
+  return {select(has(flags, BodyFlag::NO_GRAVITY), zero3(), world.gravity) + (1.0f / mass) * force, torque};
 }
 
 DEVICE void clear_forces(const Fields& f, const Tile& tile, Int body, Mask mask) {

@@ -44,7 +44,7 @@ struct Tile : TileSpan {
   int first_shared_shape;
   Launch launch;
   // The rounds of the program's loops:
-  int sort_pass, tree_level, color_round, substep, color, waking, unrest;
+  int sort_pass, tree_level, color_round, substep, color, joint_color, waking, unrest;
 
   DEVICE bool watches(int buffers) const { return launch.watch & buffers; }
   // Where bodies, shapes and contacts keep their scratch. Shared shapes keep theirs in front of every tile's.
@@ -58,7 +58,8 @@ struct Tile : TileSpan {
 };
 
 DEVICE Tile open_tile(const Fields& f, int index, bool concurrent) {
-  return {f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, *f.launch, 0, 0, 0, 0, 0, 0, 0};
+  return {
+      f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, *f.launch, 0, 0, 0, 0, 0, 0, 0, 0};
 }
 
 DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }
@@ -69,6 +70,9 @@ template <class I> DEVICE auto origin_of(const Fields& f, const Tile& tile, I sh
   const auto origin = gather(f.world, world).origin;
   return select(shape >= tile.first_shared_shape, origin, decltype(origin){});
 }
+
+DEVICE bool has_robots(const Fields&, const Tile& tile) { return tile.end_robot > tile.first_robot; }
+DEVICE bool has_joints(const Fields&, const Tile& tile) { return tile.end_joint > tile.first_joint; }
 
 DEVICE bool uses(const Fields& f, int feature) { return f.scene->features & feature; }
 
@@ -90,5 +94,8 @@ DEVICE Range once(const Fields&, const Tile&) { return {0, 1}; }
 DEVICE Range worlds(const Fields&, const Tile& tile) { return {tile.first_world, tile.end_world}; }
 DEVICE Range bodies(const Fields&, const Tile& tile) { return {tile.first_body, tile.end_body}; }
 DEVICE Range shapes(const Fields&, const Tile& tile) { return {tile.first_shape, tile.end_shape}; }
-DEVICE Range nodes(const Fields&, const Tile& tile) { return {tile.first_node, tile.node_of(tile.end_body)}; }
+// A tile that has only links leaves them all to their robots.
+DEVICE Range nodes(const Fields&, const Tile& tile) {
+  return {tile.first_node, tile.free_bodies ? tile.node_of(tile.end_body) : tile.first_node};
+}
 }  // namespace over

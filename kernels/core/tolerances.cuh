@@ -24,6 +24,25 @@ constexpr float IMMOBILE = 1.0e-5f;         // of a contact's mobility: a direct
 constexpr float LEAST_MOBILITY = 1.0e-15f;  // keeps a contact between locked bodies finite
 constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's spring
 
+// Joints.
+constexpr float JOINT_SAG = 4.0e-5f;          // m that a joint outside a tree may open before it asks for substeps
+constexpr float JOINT_BEND = 4.0e-4f;         // rad, likewise
+constexpr float REDUNDANT = 1.0e-6f;          // of a row's mobility: if the others leave it less, they do its work
+constexpr float STUCK_SPEED = 0.002f;         // m/s or rad/s; from here on, dynamic friction replaces static
+constexpr float LIMIT_RECOVERY_SPEED = 3.0f;  // m/s or rad/s
+constexpr float LEAST_SWING = 1.0e-6f;        // rad; a smaller one has no direction
+constexpr float LEAST_CONE = 1.0e-3f;         // rad
+constexpr float LEAST_UNFOLDED = 0.01f;       // keeps a joint that has swung right round finite
+constexpr float UNLIMITED = 1.0e30f;          // an effort limit from here on is none
+
+// Robots.
+constexpr float LEAST_AXIS_INERTIA = 1.0e-6f;  // of its subtree's; keeps a gimbal lock finite
+constexpr float SATURATE_TOGETHER = 0.25f;     // of the worst overload
+constexpr float MIMIC_CORRECTION = 0.5f;       // of the error, in each substep
+constexpr float MIMIC_RECOVERY_SPEED = 20.0f;  // m/s or rad/s
+constexpr float LEAST_DOUBT = 1.0e-4f;         // of a link's mobility
+constexpr float MOST_DOUBT = 0.25f;
+
 // Sleep.
 constexpr float TIME_TO_SLEEP = 0.4f;  // s
 

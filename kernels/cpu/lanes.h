@@ -154,6 +154,14 @@ DEVICE Int gather(const int* items, Int index) {
   return value;
 }
 
+DEVICE Real gather(const float* items, Int index) {
+  return FloatVector(gather(reinterpret_cast<const int*>(items), index).v);
+}
+
+DEVICE void scatter(float* items, Int index, Mask mask, Real value) {
+  for (unsigned left = bits(mask); left; left &= left - 1) items[index.v[lowest_bit(left)]] = value.v[lowest_bit(left)];
+}
+
 DEVICE void scatter(int* items, Int index, Mask mask, Int value) {
   for (unsigned left = bits(mask); left; left &= left - 1) items[index.v[lowest_bit(left)]] = value.v[lowest_bit(left)];
 }

@@ -9,9 +9,10 @@
 constexpr int KEPT_COLORS = 32;  // a node with more contacts hands out further colours afresh in every step
 constexpr uint64 NO_BID = ~uint64(0);
 
-// A node has one palette and one bid for its pairs with other nodes, and one for those with immovable things.
-DEVICE int palette_a(const Pair& pair) { return 2 * pair.node_a + (pair.node_b < 0); }
-DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.node_b; }
+// A body has one palette and one bid for its pairs with others, and one for those with immovable things. A robot's
+// links all use those of its first.
+DEVICE int palette_a(const Pair& pair) { return 2 * pair.owner_a + (pair.node_b < 0); }
+DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.owner_b; }
 
 DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
@@ -63,6 +64,7 @@ STAGE void clear_palette(const Fields& f, const Tile& tile, int body) {
   const int node = tile.node_of(body);
   f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
   f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
+  if (has_robots(f, tile)) f.node_touched[node] = has(f.body_flags[body], BodyFlag::JOINTED);
 }
 
 DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {
@@ -86,11 +88,19 @@ template <class T> DEVICE T rate_for_load(T load, T size) {
   return min_of(rate * root(min_of(rate * (1.0f / HEAVY_LOAD_RATE), T(1.0f))), T(MAX_SUBSTEP_RATE));
 }
 
-// A world takes as many substeps as its most demanding contact asked for.
-DEVICE void demand_substeps(const Fields& f, const Tile& tile, const Pair& pair, float rate) {
+template <class T> DEVICE T decayed_rate(T rate, float dt) { return rate * (1.0f / (1.0f + dt / RATE_DECAY_TIME)); }
+
+// A contact or a joint is a spring of angular frequency `stiffness`, which may be as high as the rate of substeps. It
+// follows that rate slowly: a spring that is stiffened while it is compressed throws its load off.
+DEVICE Real followed_stiffness(Real last, Mask known, Real rate, Real dt) {
+  return select(known, min_of(last + (rate - last) * (dt / (dt + STIFFENING_TIME)), MOST_STIFFNESS * rate), rate);
+}
+
+// A world takes as many substeps as its most demanding contact or joint asked for.
+DEVICE void demand_substeps(const Fields& f, const Tile& tile, int world, float rate) {
   if (rate <= MIN_SUBSTEP_RATE) return;
   const int substeps = substeps_at_rate(f, tile, rate);
-  contended_max(&f.world_step[f.shape[pair.shape_a].world].substeps, substeps);
+  contended_max(&f.world_step[world].substeps, substeps);
   contended_max(&counts_of(f, tile).substeps, substeps);
 }
 
@@ -108,24 +118,28 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   TileCounts& counts = counts_of(f, tile);
   Pair& pair = f.pair[index];
   f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
+  const auto demand = [&](float rate) {
+    if (rate > MIN_SUBSTEP_RATE) demand_substeps(f, tile, f.shape[pair.shape_a].world, rate);
+  };
+  if (has_robots(f, tile))
+    f.node_touched[pair.node_a] = f.node_touched[pair.node_b < 0 ? pair.node_a : pair.node_b] = 1;
   if (uses(f, Feature::COMPLIANCE)) {
     const float mass = min_of(f.body[tile.body_of(pair.node_a)].mass,
                               pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
-    demand_substeps(f, tile, pair,
-                    max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
+    demand(max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
   }
   if (pair.previous >= 0) {
     const Contact& previous = f.contact[pair.previous];
-    demand_substeps(f, tile, pair, previous.substep_rate);
+    demand(previous.substep_rate);
     if (previous.color < KEPT_COLORS) return take_color(f, tile, pair, previous.color);
-  } else if (pair.node_b >= 0) {
+  } else if (pair.node_b >= 0 && pair.owner_a != pair.owner_b) {
     // The heavier body may be resting on the lighter, and would sink in before its load was felt.
     const float a = f.body[tile.body_of(pair.node_a)].mass, b = f.body[tile.body_of(pair.node_b)].mass;
     const float ratio = max_of(a, b) / min_of(a, b),
                 size = min_of(f.surface[pair.shape_a].size, f.surface[pair.shape_b].size);
     if (ratio > GREAT_MASS_RATIO) {
       pair.lopsided = 1;
-      demand_substeps(f, tile, pair, rate_for_load(ratio * length(f.world[f.shape[pair.shape_a].world].gravity), size));
+      demand(rate_for_load(ratio * length(f.world[f.shape[pair.shape_a].world].gravity), size));
     }
   }
   f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
@@ -138,7 +152,9 @@ DEVICE uint64 bid_of(const Fields& f, const Tile& tile, const Pair& pair) {
   if (pair.node_b < 0) {
     // Stage order ranks an obstacle alike whether it is shared or belongs to the world; copies of one differ in place.
     const int place = pair.shape_b < tile.first_shared_shape ? pair.shape_b - first : 0;
-    const uint64 own = (pair.shape_a - f.body_shapes[shape.body].first) * MESH_PARTS + pair.part;
+    const uint64 own =
+        (pair.shape_a - (has(pair.flags, BodyFlag::LINK) ? first : f.body_shapes[shape.body].first)) * MESH_PARTS +
+        pair.part;
     return own << 48 | uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
   }
   // Scrambled, so that a chain of pairs is not decided one link a round.

@@ -4,8 +4,6 @@
 #include "solver/row.cuh"
 #include "stages/pairs.cuh"
 
-DEVICE Vec3 without_negative_zero(Vec3 a) { return a + zero3(); }
-
 DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateLanes& start, Vec3 center) {
   const Motion& motion = motion_at(f, nodes);
   const Quat turn = motion.turn.get();
@@ -13,12 +11,13 @@ DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateL
   const auto position = exact_sum(start.position, start.residual + shift);
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
   const TwistLanes velocity = limit_speeds(motion, without_false_energy(motion, gather(f.node_velocity, nodes.index)));
-  // Skipped work may leave a zero of either sign, depending on the other lanes.
-  return {without_negative_zero(position.sum),
-          without_negative_zero(position.error),
-          {without_negative_zero(rotation.v), rotation.w + 0.0f},
-          without_negative_zero(velocity.linear),
-          without_negative_zero(velocity.angular)};
+  return without_negative_zero(
+      BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
+}
+
+DEVICE void freeze_world(const Fields& f, int world) {
+  f.world_step[world].active = 0;
+  flag_world(f, world, WorldStatus::NON_FINITE);
 }
 
 STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
@@ -28,16 +27,12 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
   const Real sum =
       length_squared(velocity.linear) + length_squared(velocity.angular) + length_squared(motion.turn.get());
   const Mask failed = motion.substeps.get() > 0 && !(is_finite(sum) && is_finite(center));
-  for_each_lane(failed, tile.body_of(nodes.index), [&](int body) {
-    f.world_step[f.body[body].world].active = 0;
-    flag_world(f, f.body[body].world, WorldStatus::NON_FINITE);
-  });
+  for_each_lane(failed, tile.body_of(nodes.index), [&](int body) { freeze_world(f, f.body[body].world); });
 }
 
 // Only a load that has lasted two steps asks for more substeps: an impact is over before they could help.
 DEVICE Real demanded_rate(const Row& row, Real load, Real size, float dt) {
-  return max_of(rate_for_load(min_of(load, row.last_load.get()), size),
-                row.last_rate.get() * (1.0f / (1.0f + dt / RATE_DECAY_TIME)));
+  return max_of(rate_for_load(min_of(load, row.last_load.get()), size), decayed_rate(row.last_rate.get(), dt));
 }
 
 template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch rows) {

@@ -1,49 +1,23 @@
-// One side of a contact. The contact solver knows a node only through these three operations: read its twist at the
-// contact, give its response to a wrench there, and apply one. Here a node is a free body.
+// One side of a contact or a joint. The solver knows it only through three operations: read its twist, give its
+// response to an impulse, and apply one.
+//
+// A free body answers for itself. A link has its twist and response put here by its robot, and sends it impulses by
+// mail. A robot has one row in each colour at most, and reads its mail before the next.
 #pragma once
-#include "core/tile.cuh"
+#include "core/spatial.cuh"
 
-DEVICE TwistLanes operator+(const TwistLanes& a, const TwistLanes& b) {
-  return {a.linear + b.linear, a.angular + b.angular};
-}
-DEVICE TwistLanes operator-(const TwistLanes& a, const TwistLanes& b) {
-  return {a.linear - b.linear, a.angular - b.angular};
-}
-DEVICE TwistLanes operator*(Real s, const TwistLanes& a) { return {s * a.linear, s * a.angular}; }
-DEVICE TwistLanes select(Mask mask, const TwistLanes& a, const TwistLanes& b) {
-  return {select(mask, a.linear, b.linear), select(mask, a.angular, b.angular)};
-}
-DEVICE TwistLanes to_local(const Basis& frame, const TwistLanes& a) {
-  return {frame.to_local(a.linear), frame.to_local(a.angular)};
-}
-
-// A linear and an angular impulse about the contact.
-struct Impulse {
-  Vec3 linear, angular;
-  friend DEVICE Impulse operator-(const Impulse& a) { return {-a.linear, -a.angular}; }
-};
-DEVICE Impulse to_world(const Basis& frame, const Impulse& a) {
-  return {frame.to_world(a.linear), frame.to_world(a.angular)};
-}
-
-// The symmetric matrix W in (change of twist) = W (impulse), in the contact's frame: linear x, y, z, then angular.
-struct Mobility {
-  Real upper[21];
-  DEVICE Real& operator()(int i, int j) { return upper[place(i, j)]; }
-  DEVICE Real operator()(int i, int j) const { return upper[place(i, j)]; }
-  DEVICE static int place(int i, int j) { return i < j ? j * (j + 1) / 2 + i : i * (i + 1) / 2 + j; }
-};
+using Impulse = Spatial;
+using Mobility = Sym6;  // W in (change of twist) = W (impulse)
 
 struct Endpoint {
   Int node;
-  Vec3 arm;  // from the centre of mass to the contact
-  ResponseLanes response;
+  Vec3 arm;                // from the centre of mass to the contact
+  ResponseLanes response;  // of a link: 1, so that `pushed` adds up impulses
 
-  DEVICE TwistLanes at_contact(const TwistLanes& twist) const {
-    return {twist.linear + cross(twist.angular, arm), twist.angular};
-  }
+  DEVICE TwistLanes at_contact(const TwistLanes& twist) const { return twist_at(twist, arm); }
 
-  // W = J M^-1 J^T, where the row of J for a direction e is (e, arm x e), or (0, e) for a turn about it.
+  // Of a free body: W = J M^-1 J^T, where the row of J for a direction e is (e, arm x e), or (0, e) for a turn about
+  // it.
   DEVICE Mobility mobility(const Basis& frame) const {
     const Vec3 levers[6] = {cross(arm, frame.x), cross(arm, frame.y), cross(arm, frame.z), frame.x, frame.y, frame.z};
     Mobility w;
@@ -62,3 +36,21 @@ struct Endpoint {
             twist.angular + response.inverse_inertia * (impulse.angular + cross(arm, impulse.linear))};
   }
 };
+
+// A robot has a mailbox for each side, because both may be its own links.
+struct Address {
+  Int mailbox, axis;  // the axis is -1 for anything but a link
+};
+
+// A negative node has no address.
+DEVICE Address address_of(const Fields& f, const Tile& tile, Int node, int side) {
+  const LinkLanes link = gather(f.link, select(node < 0, Int(tile.first_body), tile.body_of(node)));
+  return {tile.node_of(link.root) * 2 + side, select(node < 0 || link.root < 0, Int(-1), link.axis)};
+}
+
+// `impulse` is about the link's centre of mass. Returns the lanes that are not links.
+DEVICE Mask post(const Fields& f, const Address& address, Mask lanes, const Impulse& impulse) {
+  const Mask is_link = address.axis >= 0, sends = lanes && is_link && !(dot(impulse, impulse) == 0.0f);
+  if (any(sends)) scatter(f.mail, address.mailbox, sends, MailLanes{address.axis, impulse.linear, impulse.angular});
+  return lanes && !is_link;
+}

@@ -60,7 +60,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const BodyStateLanes state = gather(f.state, index);
   const WorldStepLanes world = gather(f.world_step, body.world);
   const Vec3 center = state.position + rotate(state.rotation, body.center), moments = body.moments;
-  const ExternalLoad load = external_load(f, tile, index, body, flags, center);
+  const ExternalLoad load = external_load(f, tile, index, body.mass, flags, gather(f.world, body.world), center);
   const Quat axes = state.rotation * body.axes;
   const Vec3 inverse_moments = reciprocals(moments), may_move = free_axes(flags, BodyFlag::LOCKED_X);
   const Vec3 may_turn = free_axes(flags, BodyFlag::LOCKED_ABOUT_X), acceleration = may_move * load.acceleration;
@@ -80,8 +80,8 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
   scatter(f.node_velocity, nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
 
-  const Mask moves =
-      nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP);
+  const Mask moves = nodes.active && world.active != 0 &&
+                     !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP | BodyFlag::LINK);
   const Real h = tile.launch.dt / to_real(world.substeps);
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
   const Vec3 euler =
@@ -94,7 +94,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.angular_keep.set(decay(h * body.angular_damping));
   motion.max_linear_speed.set(body.max_linear_speed);
   motion.max_angular_speed.set(body.max_angular_speed);
-  motion.lag_share.set(select(neighbours + obstacles > 0, 0.0f, 0.5f));
+  motion.lag_share.set(select(neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED), 0.0f, 0.5f));
   motion.principal_axes.set(axes), motion.moments.set(moments);
   motion.euler.set(select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
   motion.shift.set(zero3());

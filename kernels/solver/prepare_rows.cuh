@@ -1,5 +1,6 @@
 // Turns manifolds, materials and last step's contacts into the solver's rows.
 #pragma once
+#include "robots/link_mobility.cuh"
 #include "solver/belts.cuh"
 #include "solver/row_history.cuh"
 #include "solver/row_mobility.cuh"
@@ -116,8 +117,33 @@ DEVICE void set_resistance(const Fields& f, Row& row, const PairLanes& pair, con
   row.resistance.set(row.frame.get().to_local(inherited));
 }
 
-template <int N>
-DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, const ManifoldLanes& manifold) {
+// Of both sides together, in the contact's frame.
+DEVICE Mobility mobility_of(const Fields& f, const Tile& tile, Row& row, Mask lanes, const PairLanes& pair,
+                            const Endpoint& a, Real crowding_a, const OtherSide& b, Real (&doubt)[2]) {
+  const Basis frame = row.frame.get();
+  const Mask fixed = pair.node_b < 0;
+  Mask link_a{}, link_b{};
+  if (has_robots(f, tile)) {
+    row.to_a.set(address_of(f, tile, pair.node_a, 0)), row.to_b.set(address_of(f, tile, pair.node_b, 1));
+    link_a = row.to_a.get().axis >= 0, link_b = row.to_b.get().axis >= 0;
+  }
+  Mobility w{};
+  if (any(!link_a)) w = select(link_a, w, a.mobility(frame));
+  if (any(!fixed)) {
+    const Mobility w_b = select(link_b, Mobility{}, b.endpoint.mobility(frame));
+    UNROLL for (int i = 0; i < 21; ++i) w.upper[i] =
+        select(fixed, w.upper[i], crowding_a * w.upper[i] + b.crowding * w_b.upper[i]);
+  }
+  if (!any(link_a || link_b)) return w;
+  const Doubted links = mobility_of_links(f, tile, lanes, a, row.to_a.get(), b.endpoint, row.to_b.get());
+  doubt[0] = links.margin(0), doubt[1] = links.margin(3);
+  w += to_local(frame, links.w);
+  UNROLL for (int k = 0; k < 6; ++k) w(k, k) += doubt[k / 3];
+  return w;
+}
+
+template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Mask lanes, Int index,
+                                         const ManifoldLanes& manifold) {
   const PairLanes pair = gather(f.pair, index);
   const Mask fixed = pair.node_b < 0, known = pair.previous >= 0;
   const Int world = gather(f.shape, pair.shape_a).world, substeps = gather(f.world_step, world).substeps;
@@ -135,13 +161,9 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
   const TwistLanes twist_b = to_local(frame, b.endpoint.at_contact(b.velocity));
   const TwistLanes relative = to_local(frame, a.at_contact(velocity_a)) - twist_b;
   if (any(fixed)) row.carried.set(twist_b);
-  Mobility w = a.mobility(frame);
-  if (any(!fixed)) {
-    const Mobility w_b = b.endpoint.mobility(frame);
-    UNROLL for (int i = 0; i < 21; ++i) w.upper[i] =
-        select(fixed, w.upper[i], node_a.crowding * w.upper[i] + b.crowding * w_b.upper[i]);
-    row.b.set(b.endpoint);
-  }
+  Real doubt[2] = {0.0f, 0.0f};
+  const Mobility w = mobility_of(f, tile, row, lanes, pair, a, node_a.crowding, b, doubt);
+  if (any(!fixed)) row.b.set(b.endpoint);
   row.a.set(a);
 
   const SurfaceLanes surface_a = gather(f.surface, pair.shape_a), surface_b = gather(f.surface, pair.shape_b);
@@ -152,7 +174,7 @@ DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Int index, 
                        surface_b.restitution_mode);
     restitution = select(spring.stiffness > 0.0f, Real(0.0f), restitution);
   }
-  set_mobility(row, w, used, uses(f, Feature::COMPLIANCE) ? &spring : nullptr, h);
+  set_mobility(row, w, doubt, used, uses(f, Feature::COMPLIANCE) ? &spring : nullptr, h);
   row.max_depenetration_speed.set(min_of(surface_a.max_depenetration_speed, surface_b.max_depenetration_speed));
   row.restitution.set(restitution);
   row.closing_acceleration.set(dot(b.acceleration - node_a.acceleration, frame.z));
@@ -180,6 +202,6 @@ STAGE void prepare_rows(const Fields& f, const Tile& tile, Batch rows) {
   const ManifoldLanes manifold = gather(f.manifold, index);
   Row& row = row_at(f, rows);
   row.count.set(manifold.count);
-  has_patches(row, rows.active) ? prepare_row<POINTS>(f, tile, row, index, manifold)
-                                : prepare_row<1>(f, tile, row, index, manifold);
+  has_patches(row, rows.active) ? prepare_row<POINTS>(f, tile, row, rows.active, index, manifold)
+                                : prepare_row<1>(f, tile, row, rows.active, index, manifold);
 }

@@ -17,5 +17,5 @@ STAGE void resist(const Fields& f, const Tile& tile, Batch rows) {
   Vec3 after = limit_length(Vec3{wanted.x, wanted.y, 0.0f}, lengths.x * normal);
   after.z = clamp(wanted.z, -lengths.z * normal, lengths.z * normal);
   row.resistance.set(lanes, after);
-  sides.apply(f.node_velocity, twists, lanes, {zero3(), after - before});
+  sides.apply(twists, lanes, {zero3(), after - before});
 }

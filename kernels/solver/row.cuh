@@ -17,6 +17,7 @@ struct Row {
   Column<Real> stiffness, bias;  // see stiffen
   Column<Basis> frame;
   Column<Endpoint> a, b;
+  Column<Address> to_a, to_b;  // set only in a tile with robots
   Column<TwistLanes> carried;  // the twist of an immovable b
 
   // A point's velocity along the normal is v_z + y w_x - x w_y.

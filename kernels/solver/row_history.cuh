@@ -28,11 +28,8 @@ template <int N> DEVICE void inherit(Row& row, const ContactLanes& last, Mask kn
   row.slip.set({slip.x, slip.y, select(twists, last.twist_slip, Real(0.0f))});
 }
 
-// A contact is a spring of angular frequency `stiffness`, which may be as high as the rate of substeps. It follows that
-// rate slowly: a spring that is stiffened while it is compressed throws its load off.
 DEVICE void stiffen(Row& row, const ContactLanes& last, Mask known, Mask lopsided, Real dt) {
-  const Real rate = row.rate.get(), followed = last.stiffness + (rate - last.stiffness) * (dt / (dt + STIFFENING_TIME));
-  const Real stiffness = select(known, min_of(followed, MOST_STIFFNESS * rate), rate);
+  const Real rate = row.rate.get(), stiffness = followed_stiffness(last.stiffness, known, rate, dt);
   row.stiffness.set(stiffness);
   // A heavy body's first load is believed at once, or the substeps that it was given would be taken away again.
   row.last_load.set(select(known, last.last_load, select(lopsided, INFINITE, 0.0f)));

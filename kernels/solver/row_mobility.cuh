@@ -52,15 +52,18 @@ template <int N> DEVICE void soften(Row& row, const Spring& spring, const Mask (
   }
 }
 
-// Points that nothing can move along the normal, because of locked axes, are taken out of `used`.
-template <int N> DEVICE void set_mobility(Row& row, const Mobility& w, Mask (&used)[N], const Spring* spring, Real h) {
+// Points that nothing can move along the normal, because of joints or locked axes, are taken out of `used`. `doubt` is
+// how much of the linear and of the angular diagonal was only added for safety.
+template <int N> DEVICE void set_mobility(Row& row, const Mobility& w, const Real (&doubt)[2], Mask (&used)[N],
+                                          const Spring* spring, Real h) {
   const Real locked = IMMOBILE * (w(0, 0) + w(1, 1) + w(2, 2)) + LEAST_MOBILITY;
   UNROLL for (int j = 0; j < N; ++j) {
     const Real x = row.x[j].get(), y = row.y[j].get();
     const auto response = [&](int k) { return N == 1 ? w(k, 2) : w(k, 2) + (y * w(k, 3) - x * w(k, 4)); };
     const TwistLanes twist{{0.0f, 0.0f, response(2)}, {response(3), response(4), 0.0f}};
     UNROLL for (int i = 0; i <= j; ++i) row.coupling[symmetric(i, j)].set(along_normal<N>(row, i, twist));
-    used[j] = used[j] && row.coupling[symmetric(j, j)].get() > locked;
+    used[j] = used[j] && row.coupling[symmetric(j, j)].get() >
+                             locked + (N == 1 ? doubt[0] : doubt[0] + (x * x + y * y) * doubt[1]);
   }
   if (spring) soften(row, *spring, used, h);
   UNROLL for (int i = 0; i < N; ++i) row.point_mass[i].set(

@@ -12,14 +12,17 @@ DEVICE bool has_bounce(const Fields& f, const Tile& tile) { return counts_of(f, 
 
 // The two sides of a batch of rows of one colour. With an immovable b, only a is read and written.
 struct Sides {
+  const Fields& f;
   const Row& row;
   Mask lanes;
-  bool both;
+  bool both, with_links;
 
-  DEVICE Sides(const Fields& f, const Tile& tile, const Row& row_, Batch rows)
-      : row(row_),
+  DEVICE Sides(const Fields& fields, const Tile& tile, const Row& row_, Batch rows)
+      : f(fields),
+        row(row_),
         lanes(rows.active && row.substeps.get() > tile.substep),
-        both(any(rows.active && rows.index < first_fixed_row(f, tile))) {}
+        both(any(rows.active && rows.index < first_fixed_row(f, tile))),
+        with_links(has_robots(f, tile)) {}
 
   struct Twists {
     TwistLanes a, b;
@@ -36,10 +39,23 @@ struct Sides {
     return to_local(row.frame.get(), a) - time * row.carried.get();
   }
 
-  DEVICE void apply(Twist* nodes, const Twists& twists, Mask mask, const Impulse& local) const {
+  DEVICE void apply(const Twists& twists, Mask mask, const Impulse& local) const {
     const Impulse impulse = to_world(row.frame.get(), local);
-    scatter(nodes, row.a.get().node, mask, row.a.get().pushed(twists.a, impulse));
-    if (both) scatter(nodes, row.b.get().node, mask, row.b.get().pushed(twists.b, -impulse));
+    const auto push = [&](const Endpoint& side, const Column<Address>& address, const TwistLanes& twist,
+                          const Impulse& own) {
+      const Mask is_free = with_links ? post(f, address.get(), mask, wrench_from(own, side.arm)) : mask;
+      if (any(is_free)) scatter(f.node_velocity, side.node, is_free, side.pushed(twist, own));
+    };
+    push(row.a.get(), row.to_a, twists.a, impulse);
+    if (both) push(row.b.get(), row.to_b, twists.b, -impulse);
+  }
+
+  // Keeps an impulse that was applied from being repeated by warm starting.
+  DEVICE void forget(Mask mask, const Impulse& local) const {
+    const Impulse impulse = to_world(row.frame.get(), local);
+    const Twists twists = read(f.node_unconstrained);
+    scatter(f.node_unconstrained, row.a.get().node, mask, row.a.get().pushed(twists.a, impulse));
+    if (both) scatter(f.node_unconstrained, row.b.get().node, mask, row.b.get().pushed(twists.b, -impulse));
   }
 };
 
@@ -54,7 +70,7 @@ STAGE void warm_start(const Fields& f, const Tile& tile, Batch rows) {
   const Sides sides(f, tile, row, rows);
   Impulse impulse = has_patches(row, sides.lanes) ? total_impulse<POINTS>(row) : total_impulse<1>(row);
   if (uses(f, Feature::RESISTANCE)) impulse.angular += row.resistance.get();
-  sides.apply(f.node_velocity, sides.read(f.node_velocity), sides.lanes, impulse);
+  sides.apply(sides.read(f.node_velocity), sides.lanes, impulse);
 }
 
 // The solver slows a point before it arrives, so the speed that it would have hit with is worked out beforehand.
@@ -151,8 +167,7 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
     }
     excess[i] = along_normal<N>(row, i, velocity) + allowance;
   }
-  sides.apply(f.node_velocity, twists, sides.lanes,
-              impulse_of(press(row, sides.lanes, Mask{}, excess, impulses), friction));
+  sides.apply(twists, sides.lanes, impulse_of(press(row, sides.lanes, Mask{}, excess, impulses), friction));
 }
 
 template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
@@ -186,12 +201,10 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
   Planar planar = planar_part(velocity) + normal.x * row.drag[0].get();
   if (N > 1) planar += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
   const Planar slip = row.slip.get() + (N == 1 ? moved : pressure.motion_here(moved));
-  sides.apply(f.node_velocity, twists, sides.lanes,
-              impulse_of(normal, rub<N, false>(f, row, sides.lanes, pressure, planar, slip)));
+  sides.apply(twists, sides.lanes, impulse_of(normal, rub<N, false>(f, row, sides.lanes, pressure, planar, slip)));
 
-  // A bounce is over, and must not be repeated by warm starting: count it among the unconstrained changes.
   if (any(bounced)) {
-    sides.apply(f.node_unconstrained, sides.read(f.node_unconstrained), bounced, total_impulse<N>(row));
+    sides.forget(bounced, total_impulse<N>(row));
     UNROLL for (int i = 0; i < N; ++i) row.impulse[i].set(bounced, 0.0f);
     row.friction.set(bounced, zero3()), row.slip.set(bounced, zero3());
   }

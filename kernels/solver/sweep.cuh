@@ -8,7 +8,10 @@
 #include "solver/materials.cuh"
 
 DEVICE bool has_sweeps(const Fields& f, const Tile& tile) { return counts_of(f, tile).sweeps; }
-DEVICE bool has_no_sweeps(const Fields& f, const Tile& tile) { return !has_sweeps(f, tile); }
+DEVICE bool is_plain(const Fields& f, const Tile& tile) {
+  return !has_sweeps(f, tile) && !has_robots(f, tile) && !has_joints(f, tile);
+}
+DEVICE bool is_not_plain(const Fields& f, const Tile& tile) { return !is_plain(f, tile); }
 
 template <class R, class I> struct FlightT {
   I node, hits;
@@ -185,7 +188,8 @@ SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
 STAGE void note_paths(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Vec3 travel = select(motion.substeps.get() > tile.substep, gather(f.node_travel, nodes.index).linear, zero3());
-  scatter(f.node_path, nodes.index, nodes.active,
+  scatter(f.node_path, nodes.index,
+          nodes.active && !has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::LINK),
           NodePathLanes{motion.shift.get() - travel, travel, motion.turn.get()});
 }
 

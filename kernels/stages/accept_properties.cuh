@@ -80,9 +80,9 @@ DEVICE void accept_mass(const Fields& f, int index, Verdict& verdict) {
   UNROLL for (int i = 0; i < 9; ++i) inertia[i] = accepted[i];
 }
 
-DEVICE void accept_switch(byte& written, int& flags, int flag, Verdict& verdict) {
-  if (written > 1) written = 1;
-  if (verdict.takes(has(flags, flag) != bool(written), true)) flags ^= flag;
+DEVICE void accept_switch(byte& written, int& flags, int flag, bool possible, Verdict& verdict) {
+  if (verdict.takes(has(flags, flag) != bool(written), possible)) flags ^= flag;
+  written = has(flags, flag);
 }
 
 DEVICE void accept_surfaces(const Fields& f, int body, Verdict& verdict) {
@@ -126,8 +126,8 @@ STAGE void accept_properties(const Fields& f, const Tile& tile, int body) {
   int flags = f.body_flags[body];
   if (tile.watches(Watch::MASS)) accept_mass(f, body, verdict);
   if (tile.watches(Watch::SWITCHES)) {
-    accept_switch(f.disable_simulation[body], flags, BodyFlag::DISABLED, verdict);
-    accept_switch(f.disable_gravity[body], flags, BodyFlag::NO_GRAVITY, verdict);
+    accept_switch(f.disable_simulation[body], flags, BodyFlag::DISABLED, !has(flags, BodyFlag::LINK), verdict);
+    accept_switch(f.disable_gravity[body], flags, BodyFlag::NO_GRAVITY, true, verdict);
   }
   if (tile.watches(Watch::SURFACE)) accept_surfaces(f, body, verdict);
   // A belt that changes speed in every step must not lose its grip on its load, as an edit would make it.

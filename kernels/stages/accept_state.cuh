@@ -4,7 +4,7 @@
 
 namespace over {
 DEVICE Range bodies_with_watched_state(const Fields& f, const Tile& tile) {
-  return tile.watches(Watch::POSE | Watch::VELOCITY) ? bodies(f, tile) : Range{0, 0};
+  return tile.watches(Watch::POSE | Watch::VELOCITY | Watch::ROOT | Watch::DOF_STATE) ? bodies(f, tile) : Range{0, 0};
 }
 }  // namespace over
 
@@ -36,38 +36,63 @@ DEVICE Mask is_finite(const PoseLanes& pose) {
 }
 DEVICE Mask is_finite(const TwistLanes& velocity) { return is_finite(velocity.linear) && is_finite(velocity.angular); }
 
+DEVICE Mask is_finite(const BodyStateLanes& state) {
+  return is_finite(state.position) && length_squared(state.rotation) > TINY &&
+         is_finite(TwistLanes{state.linear, state.angular});
+}
+
+// What the public buffers hold, against the state that was published in them.
+struct Writes {
+  Vec3 origin;
+  PoseLanes published, pose;
+  TwistLanes velocity;
+  Mask turned, placed, pushed;
+
+  DEVICE Writes(const BodyStateLanes& state, Vec3 origin_, const PoseLanes& pose_, const TwistLanes& velocity_,
+                Mask lanes)
+      : origin(origin_),
+        published(public_pose(state, origin)),
+        pose(pose_),
+        velocity(velocity_),
+        turned(differs(pose.rotation, published.rotation)),
+        placed(lanes && (turned || differs(pose.position, published.position))),
+        pushed(lanes && (differs(velocity.linear, state.linear) || differs(velocity.angular, state.angular))) {}
+
+  // Flags the worlds whose writes are refused, and returns the lanes whose state has changed.
+  DEVICE Mask take(const Fields& f, BodyStateLanes& state, Int world, Mask may_place, Mask may_push) const {
+    const Mask takes_pose = placed && may_place && !(length_squared(pose.rotation) < TINY),
+               takes_velocity = pushed && may_push;
+    accept_position(state, takes_pose, pose.position, published.position, origin);
+    state.rotation = select(takes_pose && turned, as_unit(pose.rotation), state.rotation);
+    state.linear = select(takes_velocity, velocity.linear, state.linear);
+    state.angular = select(takes_velocity, velocity.angular, state.angular);
+    for_each_lane((placed && !takes_pose) || (pushed && !takes_velocity), world,
+                  [&](int w) { flag_world(f, w, WorldStatus::BAD_INPUT); });
+    return takes_pose || takes_velocity;
+  }
+};
+
+DEVICE void note_edits(const Fields& f, Int world, Mask reviving, Mask broken) {
+  for_each_lane(reviving, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::FINITE); });
+  for_each_lane(broken, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::NON_FINITE); });
+}
+
 STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
   BodyStateLanes state = gather(f.state, bodies.index);
   const Int world = gather(f.body, bodies.index).world;
-  const Vec3 origin = gather(f.world, world).origin;
-  const PoseLanes published = public_pose(state, origin), pose = gather(f.pose, bodies.index);
-  const TwistLanes velocity = gather(f.velocity, bodies.index);
-  const Mask turned = differs(pose.rotation, published.rotation);
-  const Mask placed = bodies.active && (turned || differs(pose.position, published.position));
-  const Mask pushed =
-      bodies.active && (differs(velocity.linear, state.linear) || differs(velocity.angular, state.angular));
+  const Writes writes(state, gather(f.world, world).origin, gather(f.pose, bodies.index),
+                      gather(f.velocity, bodies.index), bodies.active);
   const Mask frozen = bodies.active && has(gather(f.status, world), WorldStatus::NON_FINITE);
-  if (!any(placed || pushed || frozen)) return;
+  if (!any(writes.placed || writes.pushed || frozen)) return;
 
   const Int flags = gather(f.body_flags, bodies.index);
   // A kinematic body may be seen by every world, so it must never carry a NaN.
-  const Mask dynamic = !has(flags, BodyFlag::KINEMATIC);
-  const Mask takes_pose = placed && !(length_squared(pose.rotation) < TINY) && (dynamic || is_finite(pose));
-  const Mask takes_velocity = pushed && (dynamic || is_finite(velocity));
-  accept_position(state, takes_pose, pose.position, published.position, origin);
-  state.rotation = select(takes_pose && turned, as_unit(pose.rotation), state.rotation);
-  state.linear = select(takes_velocity, velocity.linear, state.linear);
-  state.angular = select(takes_velocity, velocity.angular, state.angular);
-  store_and_publish(f, bodies.index, placed || pushed, state, origin);
-  const Mask edited = dynamic && (takes_pose || takes_velocity);
-  scatter(f.body_flags, bodies.index, edited, flags | int(BodyFlag::EDITED));
-
-  const Mask refused = (placed && !takes_pose) || (pushed && !takes_velocity);
-  const Mask finite = is_finite(state.position) && length_squared(state.rotation) > TINY &&
-                      is_finite(TwistLanes{state.linear, state.angular});
-  for_each_lane(refused, world, [&](int w) { flag_world(f, w, WorldStatus::BAD_INPUT); });
-  for_each_lane(edited && frozen, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::FINITE); });
-  for_each_lane(bodies.active && !finite, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::NON_FINITE); });
+  const Mask dynamic = !has(flags, BodyFlag::KINEMATIC), own = !has(flags, BodyFlag::FOLLOWER);
+  const Mask taken = writes.take(f, state, world, own && (dynamic || is_finite(writes.pose)),
+                                 own && !has(flags, BodyFlag::ANCHORED) && (dynamic || is_finite(writes.velocity)));
+  store_and_publish(f, bodies.index, writes.placed || writes.pushed, state, writes.origin);
+  scatter(f.body_flags, bodies.index, dynamic && taken, flags | int(BodyFlag::EDITED));
+  note_edits(f, world, dynamic && taken && frozen, bodies.active && own && !is_finite(state));
 }
 
 // Written state revives a frozen world, once none of its bodies holds a NaN any more.

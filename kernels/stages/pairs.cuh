@@ -61,6 +61,7 @@ struct PairWriter {
     const World& world = f.world[shape.world];
     const int first = atomic_add(&f.world_step[shape.world].pair_count, waiting, tile.concurrent);
     const int flags_a = f.body_flags[shape.body];
+    const int owner_a = tile.node_of(has(flags_a, BodyFlag::LINK) ? f.link[shape.body].root : shape.body);
     for (int i = 0, part = 0; i < waiting && first + i < world.contact_capacity; ++i) {
       part = i && partners[i] == partners[i - 1] ? part + 1 : 0;
       const int b = partners[i], body_b = f.shape[b].body;
@@ -71,8 +72,9 @@ struct PairWriter {
       const int pair = tile.pair_of(world.first_contact + first + i);
       const int kind = pair_kind(shape.kind, f.shape[b].kind);
       const int swapped = (kind < PairKind::CONVEX) & (shape.kind > f.shape[b].kind);
-      f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, head, previous, -1,
-                      kind, swapped, flags_a | flags_b,        part,   0,    0.0f};
+      const int owner_b = has(flags_b, BodyFlag::LINK) ? tile.node_of(f.link[body_b].root) : node_b;
+      f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, owner_a, owner_b, head, previous, -1,
+                      kind, swapped, flags_a | flags_b,        part,   0,       0.0f};
       head = pair;
     }
     waiting = 0;

@@ -50,7 +50,8 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
     // Shared bodies are kept in world 0's frame, and their shapes in that of no world.
     if (is_shared_tile(f, tile)) state.position += gather(f.world, body.world).origin;
     const Vec3 center = state.position + rotate(state.rotation, body.center);
-    const Vec3 acceleration = external_load(f, tile, index, body, flags, center).acceleration;
+    const Vec3 acceleration =
+        external_load(f, tile, index, body.mass, flags, gather(f.world, body.world), center).acceleration;
     const Real dt = tile.launch.dt, farthest = (MAX_ANTICIPATED_SPEED * f.scene->meter) * dt;
     const Vec3 velocity = select(has(flags, BodyFlag::KINEMATIC), state.linear, state.linear + dt * acceleration);
     const Real arm = length(shape.position - body.center) + length(shape.half_extents);
@@ -67,6 +68,9 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
     placed.travel =
         select(attached, limit_length(dt * velocity, select(unbounded, Real(INFINITE), farthest)), placed.travel);
     placed.reach = select(attached, placed.reach + select(speculative, swing, min_of(swing, farthest)), placed.reach);
+    // A link is not swept after a hit, so it looks as far in every direction as it could be thrown.
+    if (const Mask link = speculative && has(flags, BodyFlag::LINK); any(link))
+      placed.reach = select(link, placed.reach + length(placed.travel), placed.reach);
     carrier = {select(attached, center, carrier.pivot), select(attached, state.linear, zero3()),
                select(attached, state.angular, zero3()), zero3(), zero3()};
     if (const Mask kinematic = has(flags, BodyFlag::KINEMATIC); any(kinematic)) {
@@ -84,7 +88,8 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const Int slot = tile.placed_of(shapes.index);
   scatter(f.placed, slot, shapes.active, placed);
   scatter(f.carrier, slot, shapes.active, carrier);
-  if (any(has(flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE))) atomic_or(&counts_of(f, tile).sweeps, 1);
+  if (any(has(flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE) && !has(flags, BodyFlag::LINK)))
+    atomic_or(&counts_of(f, tile).sweeps, 1);
 
   const Box box = swept_bounds(placed, is_plane);
   const Real sides[6] = {box.low.x, box.low.y, box.low.z, box.high.x, box.high.y, box.high.z};

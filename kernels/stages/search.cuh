@@ -91,15 +91,41 @@ DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
   return false;
 }
 
+DEVICE bool are_joined(const Fields& f, int body, const Shape& other) {
+  const Span joints = f.body_joints[body];
+  for (int i = joints.first; i < joints.first + joints.count; ++i) {
+    const Joint& joint = f.joint[f.body_joint[i]];
+    if (joint.collides || f.joint_state[f.body_joint[i]].broken || joint.body_a + joint.body_b - body != other.body)
+      continue;
+    if (other.body >= 0 || (other.stage_order >= joint.first_anchor && other.stage_order < joint.end_anchor))
+      return true;
+  }
+  return false;
+}
+
+// Whether joints keep a dynamic body, which has these flags, from touching a shape.
+DEVICE bool is_held_apart(const Fields& f, int body, int flags, const Shape& other) {
+  if (!has(flags, BodyFlag::LINK | BodyFlag::JOINTED)) return false;
+  if (has(flags, BodyFlag::NO_SELF_COLLISION) && other.body >= 0 && f.link[other.body].root == f.link[body].root)
+    return true;
+  if (has(flags, BodyFlag::ANCHORED) &&
+      (other.body < 0 || has(f.body_flags[other.body], BodyFlag::KINEMATIC | BodyFlag::ANCHORED)))
+    return true;
+  return has(flags, BodyFlag::JOINTED) && are_joined(f, body, other);
+}
+
 // Visits what shape `a` may collide with inside the query: its world's shapes from `first` on, and the shared ones.
 template <class Visit>
 DEVICE void search_neighbours(const Fields& f, const Tile& tile, int a, int first, BoundsQuery query, Visit visit) {
   if (!(query.low.x <= query.high.x)) return;
   const World& own = f.world[f.shape[a].world];
+  const int body = f.shape[a].body, flags = f.body_flags[body];
   ROLLED for (int shared = 0; shared < 2; ++shared) {
     search_world(f, shared ? f.world[f.scene->shared_world] : own, shared ? tile.first_shared_shape : first, query,
                  [&](int b) {
-                   if (f.shape[b].body != f.shape[a].body && !is_filtered(f, min_of(a, b), max_of(a, b))) visit(b);
+                   if (f.shape[b].body != body && !is_held_apart(f, body, flags, f.shape[b]) &&
+                       !is_filtered(f, min_of(a, b), max_of(a, b)))
+                     visit(b);
                  });
     query.shift = own.origin;
   }

@@ -17,7 +17,7 @@ CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # which it 
 # Registers end at 255, and what does not fit is spilled. The driver reserves the greatest stack for every thread that
 # the GPU can hold, about 270 MB for each KB on an H100.
 MOST_STACK_BYTES, MOST_SPILLED_BYTES = 1024, 512
-STACK_EXCEPTIONS = {"collide_hulls": 8192, "solve_and_sweep": 8192}  # the polytope of EPA
+STACK_EXCEPTIONS = {"collide_hulls": 8192, "solve_general": 8192}  # the polytope of EPA
 MOST_REGISTERS = {"solve": 168, "broad_phase": 128, "color_contacts": 128}  # these wait for memory: 3 or 4 blocks fit
 
 

@@ -1,0 +1,144 @@
+// Takes over what was written to the robots' tensors, and brings their links up to date. Resets them too.
+#pragma once
+#include "robots/kinematics.cuh"
+#include "stages/accept_properties.cuh"
+
+namespace over {
+DEVICE Range robots_with_watched_roots(const Fields& f, const Tile& tile) {
+  return tile.watches(Watch::ROOT | Watch::DOF_STATE | Watch::POSE | Watch::VELOCITY) ? robots(f, tile) : Range{0, 0};
+}
+DEVICE Range robots_with_watched_dofs(const Fields& f, const Tile& tile) {
+  return tile.watches(Watch::DOF_PROPERTIES) ? robots(f, tile) : robots_with_watched_roots(f, tile);
+}
+DEVICE Range watched_seats(const Fields& f, const Tile& tile) {
+  return tile.watches(~(Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES)) ? seats(f, tile) : Range{0, 0};
+}
+}  // namespace over
+
+STAGE void accept_roots(const Fields& f, const Tile&, Batch robots) {
+  const RobotLanes robot = gather(f.robot, robots.index);
+  const Int flags = gather(f.body_flags, robot.root);
+  const Mask is_link = !has(flags, BodyFlag::FOLLOWER), floats = !has(flags, BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
+  const BodyStateLanes link = gather(f.state, robot.root), anchor = gather(f.kinematic_start, robot.root);
+  BodyStateLanes base{select(is_link, link.position, anchor.position), select(is_link, link.residual, anchor.residual),
+                      select(is_link, link.rotation, anchor.rotation), select(is_link, link.linear, anchor.linear),
+                      select(is_link, link.angular, anchor.angular)};
+  const Vec3 origin = gather(f.world, robot.world).origin;
+  const Writes writes(base, origin, gather(f.root_pose, robots.index), gather(f.root_velocity, robots.index),
+                      robots.active);
+  const Mask frozen = robots.active && has(gather(f.status, robot.world), WorldStatus::NON_FINITE);
+  if (!any(writes.placed || writes.pushed || frozen)) return;
+
+  const Mask taken = writes.take(f, base, robot.world, robots.active, floats);
+  store_and_publish(f, robot.root, taken && is_link, base, origin);
+  scatter(f.kinematic_start, robot.root, taken && !is_link, base);
+  scatter(f.root_pose, robots.index, robots.active, public_pose(base, origin));
+  scatter(f.root_velocity, robots.index, robots.active, TwistLanes{base.linear, base.angular});
+  scatter(f.body_flags, robot.root, taken, flags | int(BodyFlag::EDITED));
+  // A base that is a link may yet be mended by a write to its body.
+  note_edits(f, robot.world, taken && frozen, robots.active && (taken || !is_link) && !is_finite(base));
+}
+
+DEVICE void publish_properties(const Fields& f, uint64 slot, const Dof& dof) {
+  f.dof_stiffness[slot] = dof.stiffness, f.dof_damping[slot] = dof.damping, f.dof_armature[slot] = dof.armature;
+  f.dof_max_velocity[slot] = dof.max_velocity, f.dof_max_force[slot] = dof.max_force;
+  f.dof_limit[slot] = {dof.lower, dof.upper};
+  f.dof_friction[slot] = {dof.static_friction, dof.dynamic_friction, dof.viscous_friction};
+}
+
+DEVICE void accept_dof_properties(const Fields& f, uint64 slot, Verdict& verdict) {
+  Dof& dof = f.dof[slot];
+  const auto amount = [&](float& written, float& accepted) { verdict.settle(written, accepted, written >= 0.0f); };
+  const auto bound = [&](float written, float& accepted) {
+    if (verdict.takes(differs(written, accepted), written >= 0.0f)) accepted = written;
+  };
+  amount(f.dof_stiffness[slot], dof.stiffness), amount(f.dof_damping[slot], dof.damping);
+  amount(f.dof_armature[slot], dof.armature), amount(f.dof_friction[slot].static_friction, dof.static_friction);
+  amount(f.dof_friction[slot].dynamic_friction, dof.dynamic_friction);
+  amount(f.dof_friction[slot].viscous_friction, dof.viscous_friction);
+  bound(f.dof_max_velocity[slot], dof.max_velocity), bound(f.dof_max_force[slot], dof.max_force);
+  const Interval limit = f.dof_limit[slot];
+  if (verdict.takes(differs(limit.lower, dof.lower) || differs(limit.upper, dof.upper), limit.lower <= limit.upper))
+    dof.lower = limit.lower, dof.upper = limit.upper;
+  publish_properties(f, slot, dof);
+}
+
+STAGE void accept_dofs(const Fields& f, const Tile& tile, int index) {
+  const Robot& robot = f.robot[index];
+  const uint64 first = uint64(index) * f.scene->dof_slots, end = first + f.design[robot.design].dof_count;
+  Verdict verdict;
+  bool edited = false, finite = true;
+  for (uint64 slot = first; slot < end; ++slot) {
+    if (tile.watches(Watch::DOF_PROPERTIES)) accept_dof_properties(f, slot, verdict);
+    DofState& state = f.dof_state[slot];
+    if (differs(f.dof_position[slot], state.position))
+      state.position = f.dof_position[slot], state.residual = 0.0f, edited = true;
+    if (differs(f.dof_velocity[slot], state.velocity)) state.velocity = f.dof_velocity[slot], edited = true;
+    finite &= is_finite(state.position) && is_finite(state.velocity);
+  }
+  for (uint64 slot = end; slot < first + f.scene->dof_slots; ++slot) {
+    f.dof_position[slot] = f.dof_velocity[slot] = 0.0f;
+    if (tile.watches(Watch::DOF_PROPERTIES)) publish_properties(f, slot, {});
+  }
+  if (verdict.refused) flag_world(f, robot.world, WorldStatus::BAD_INPUT);
+  if (edited) f.body_flags[robot.root] |= BodyFlag::EDITED;
+  if (edited && has(f.status[robot.world], WorldStatus::NON_FINITE))
+    atomic_or(&f.world_edits[robot.world], WorldEdit::FINITE);
+  if (!finite) atomic_or(&f.world_edits[robot.world], WorldEdit::NON_FINITE);
+}
+
+DEVICE void pose_links(const Fields& f, const Robots& robots, Mask lanes) {
+  load_robots(f, robots);
+  orient_frames(robots);
+  publish_links(f, robots, lanes);
+}
+
+// A write to a robot's state makes all of its contacts start afresh. A new centre of mass only changes a velocity.
+STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch seats) {
+  const Robots robots = robots_at(f, tile, seats.first);
+  if (!any(robots.seated)) return;
+  seat_robots(f, robots, seats);
+  const Mask edited = robots.seated && has(gather(f.body_flags, robots.head.root.get()), BodyFlag::EDITED);
+  Mask stale = edited;
+  for (int i = 0; i < robots.count && (any(edited) || tile.watches(Watch::MASS)); ++i) {
+    if (robots.axes[i].link < 0) continue;
+    const Int flags = gather(f.body_flags, robots.body(i));
+    stale = stale || (robots.seated && has(flags, BodyFlag::EDITED));
+    scatter(f.body_flags, robots.body(i), edited, flags | int(BodyFlag::EDITED));
+  }
+  if (any(stale)) pose_links(f, robots, stale);
+}
+
+// Those that are being reset, or all of them when the buffers are new.
+template <bool ALL> DEVICE void pose_robots(const Fields& f, const Tile& tile, Batch seats) {
+  const Robots robots = robots_at(f, tile, seats.first);
+  if (!any(robots.seated)) return;
+  seat_robots(f, robots, seats);
+  const Mask lanes =
+      ALL ? robots.seated : robots.seated && has(gather(f.world_edits, robots.head.world.get()), WorldEdit::RESET);
+  if (any(lanes)) pose_links(f, robots, lanes);
+}
+
+STAGE void pose_all_robots(const Fields& f, const Tile& tile, Batch seats) { pose_robots<true>(f, tile, seats); }
+STAGE void pose_reset_robots(const Fields& f, const Tile& tile, Batch seats) { pose_robots<false>(f, tile, seats); }
+
+STAGE void publish_dofs(const Fields& f, const Tile&, int index) {
+  const uint64 first = uint64(index) * f.scene->dof_slots;
+  for (uint64 slot = first; slot < first + f.design[f.robot[index].design].dof_count; ++slot) {
+    f.dof_position[slot] = f.dof_state[slot].position, f.dof_velocity[slot] = f.dof_state[slot].velocity;
+    publish_properties(f, slot, f.dof[slot]);
+  }
+}
+
+STAGE void reset_dofs(const Fields& f, const Tile&, int index) {
+  if (!has(f.world_edits[f.robot[index].world], WorldEdit::RESET)) return;
+  const uint64 first = uint64(index) * f.scene->dof_slots;
+  for (uint64 slot = first; slot < first + f.scene->dof_slots; ++slot) {
+    const LoadedDof& loaded = f.loaded_dof[slot];
+    f.dof_state[slot] = {loaded.position, 0.0f, loaded.velocity, 0.0f, 0};
+    f.dof_position[slot] = loaded.position, f.dof_velocity[slot] = loaded.velocity;
+    f.dof_position_target[slot] = loaded.position_target, f.dof_velocity_target[slot] = loaded.velocity_target;
+    f.dof_actuation[slot] = f.dof_drive_force[slot] = 0.0f;
+  }
+  f.robot_dt[index] = 0.0f;
+}

@@ -1,0 +1,203 @@
+// From a robot's base and joints to its links.
+#pragma once
+#include "core/angles.cuh"
+#include "robots/robot.cuh"
+
+DEVICE void seat_robots(const Fields& f, const Robots& robots, Batch seats) {
+  const Int index = gather(f.seated_robot, seats.index);
+  const RobotLanes robot = gather(f.robot, index);
+  robots.head.robot.set(index), robots.head.root.set(robot.root), robots.head.world.set(robot.world);
+}
+
+// The rotation vector, or the angular velocity, of the ball joint whose first axis this is.
+template <class Get> DEVICE Vec3 ball_vector(const Robots& robots, int first, Get get) {
+  Vec3 sum = zero3();
+  for (int i = first; i < first + 3; ++i) sum += get(robots.frames[i].dof) * in_lanes(robots.axes[i].direction);
+  return sum;
+}
+
+DEVICE Quat ball_turn(const Robots& robots, int first) {
+  return exact_turn(ball_vector(robots, first, [](const FrameDof& dof) { return dof.position.get(); }));
+}
+
+// Finds the frames' poses from the base's rotation and the joints' positions. `moved(axis, center, rotation)` hears
+// of each link while it still holds its last place.
+template <class Moved> DEVICE void place_frames(const Robots& robots, Quat base_rotation, Moved moved) {
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Vec3 origin = zero3();
+    Quat rotation = base_rotation;
+    if (i) {
+      const Frame& parent = robots.frames[axis.parent];
+      const Vec3 position = in_lanes(axis.position), direction = in_lanes(axis.direction);
+      rotation = parent.rotation.get();
+      origin = parent.origin.get() + rotate(rotation, axis.parent ? position : position - robots.head.pivot.get());
+      rotation = rotation * in_lanes(axis.rotation);
+      if (axis.kind == AxisKind::SLIDE) origin += frame.dof.position.get() * rotate(rotation, direction);
+      if (axis.kind == AxisKind::HINGE)
+        rotation = rotation * turn_about(direction, frame.dof.position.get(), frame.dof.residual.get());
+      if (axis.kind == AxisKind::BALL) rotation = rotation * ball_turn(robots, i);
+    }
+    if (axis.link >= 0) {
+      const Vec3 center = origin + rotate(rotation, frame.link.local_center.get());
+      moved(i, center, rotation);
+      frame.link.center.set(center);
+    }
+    frame.origin.set(origin), frame.rotation.set(rotation);
+  }
+}
+
+SLOW_PATH void place_frames(const Robots& robots, Quat base_rotation) {
+  place_frames(robots, base_rotation, [](int, Vec3, Quat) {});
+}
+
+// Reads the state and the masses, and places the frames.
+SLOW_PATH void load_robots(const Fields& f, const Robots& robots) {
+  RobotHead& head = robots.head;
+  head.pivot.set(zero3());
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    if (axis.dof >= 0) {
+      const DofStateLanes state = gather(f.dof_state, robots.dof_slot(f, i));
+      frame.dof.position.set(state.position), frame.dof.residual.set(state.residual);
+      frame.dof.speed.set(state.velocity);
+      frame.dof.row_impulse.set(state.row_force), frame.dof.saturated.set(state.saturated);
+    }
+    if (axis.link < 0) continue;
+    const BodyLanes body = gather(f.body, robots.body(i));
+    FrameLink& link = frame.link;
+    link.flags.set(gather(f.body_flags, robots.body(i)));
+    link.mass.set(body.mass), link.moments.set(body.moments), link.principal_axes.set(body.axes);
+    link.linear_drag.set(body.linear_damping), link.angular_drag.set(body.angular_damping);
+    link.local_center.set(body.center + in_lanes(axis.link_position));
+    if (i == 0 && robots.design.floating) {
+      head.pivot.set(body.center), link.local_center.set(zero3());
+      head.max_linear_speed.set(body.max_linear_speed), head.max_angular_speed.set(body.max_angular_speed);
+    }
+  }
+  const BodyStateLanes base = gather(robots.bases(f), head.root.get());
+  head.base.set(base), head.shift.set(zero3());
+  robots.frames[0].twist.set(robots.design.floating ? Spatial{base.linear, base.angular} : zero6());
+  place_frames(robots, base.rotation);
+}
+
+DEVICE Spatial twist_from_parent(const Robots& robots, int i) {
+  const Axis& axis = robots.axes[i];
+  const Frame& frame = robots.frames[i];
+  const Spatial carried = twist_at(robots.frames[axis.parent].twist.get(), frame.offset.get());
+  return axis.dof < 0 ? carried : Screw(axis, frame).moved(carried, frame.dof.speed.get());
+}
+
+SLOW_PATH void spread_twists(const Robots& robots, Mask lanes) {
+  for (int i = 1; i < robots.count; ++i) robots.frames[i].twist.set(lanes, twist_from_parent(robots, i));
+}
+
+// Takes the frames' present poses as the geometry to solve with, and finds their twists.
+SLOW_PATH void orient_frames(const Robots& robots) {
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    const Quat rotation = frame.rotation.get();
+    if (axis.dof >= 0) frame.direction.set(rotate(rotation, in_lanes(axis.direction)));
+    if (i) {
+      frame.offset.set(frame.origin.get() - robots.frames[axis.parent].origin.get());
+      frame.twist.set(twist_from_parent(robots, i));
+    }
+    if (axis.link < 0) continue;
+    FrameLink& link = frame.link;
+    link.arm.set(link.center.get() - frame.origin.get());
+    link.inertia.set(from_principal(basis_of(rotation * link.principal_axes.get()), link.moments.get()));
+  }
+}
+
+DEVICE Spatial link_velocity(const Frame& frame) { return twist_at(frame.twist.get(), frame.link.arm.get()); }
+
+DEVICE Spatial link_momentum(const Frame& frame, const Spatial& velocity) {
+  return {frame.link.mass.get() * velocity.linear, frame.link.inertia.get() * velocity.angular};
+}
+
+// The force and torque that a link needs, to have this acceleration at this spin.
+DEVICE Spatial inertial_load(const Frame& frame, const Spatial& acceleration, Vec3 spin) {
+  const Spatial load = link_momentum(frame, acceleration);
+  return {load.linear, load.angular + cross(spin, frame.link.inertia.get() * spin)};
+}
+
+// Calls `visit(axis, acceleration)` with how each link's centre of mass swerves while no speed changes.
+template <class Visit> DEVICE void find_swerves(const Robots& robots, Visit visit) {
+  Vec3 carrier = zero3();  // the spin of the joint's parent, which is all that turns the three axes of a ball together
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Spatial swerve = zero6();
+    if (i) {
+      const Frame& parent = robots.frames[axis.parent];
+      if (axis.kind != AxisKind::BALL_REST) carrier = parent.twist.get().angular;
+      if (axis.parent || robots.design.floating)
+        swerve = acceleration_at(parent.change.get(), carrier, frame.offset.get());
+      if (axis.dof >= 0) {
+        const Vec3 turning = frame.dof.speed.get() * cross(carrier, frame.direction.get());
+        axis.kind == AxisKind::SLIDE ? swerve.linear += turning + turning : swerve.angular += turning;
+      }
+    }
+    frame.change.set(swerve);
+    if (axis.link >= 0) visit(i, acceleration_at(swerve, frame.twist.get().angular, frame.link.arm.get()));
+  }
+}
+
+// The robot as if it were rigid.
+struct Whole {
+  Real mass;
+  Vec3 center;       // from the base's origin
+  Spatial momentum;  // this and the inertia are about the centre
+  Sym3 inertia;
+};
+
+DEVICE Sym3 with_point_mass(const Sym3& m, Real mass, Vec3 at) {
+  const Vec3 moment = mass * at, squares = moment * at;
+  return {m.xx + (squares.y + squares.z), m.yy + (squares.x + squares.z), m.zz + (squares.x + squares.y),
+          m.xy - moment.x * at.y,         m.xz - moment.x * at.z,         m.yz - moment.y * at.z};
+}
+
+DEVICE Whole whole_of(const Robots& robots) {
+  Whole whole{0.0f, zero3(), zero6(), {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f}};
+  for (int i = 0; i < robots.count; ++i) {
+    if (robots.axes[i].link < 0) continue;
+    const FrameLink& link = robots.frames[i].link;
+    whole.mass += link.mass.get(), whole.center += link.mass.get() * link.center.get();
+  }
+  whole.center = (1.0f / whole.mass) * whole.center;
+  for (int i = 0; i < robots.count; ++i) {
+    if (robots.axes[i].link < 0) continue;
+    const Frame& frame = robots.frames[i];
+    const Vec3 arm = frame.link.center.get() - whole.center;
+    const Sym3 own = with_point_mass(frame.link.inertia.get(), frame.link.mass.get(), arm), sum = whole.inertia;
+    whole.momentum = whole.momentum + wrench_from(link_momentum(frame, link_velocity(frame)), arm);
+    whole.inertia = {sum.xx + own.xx, sum.yy + own.yy, sum.zz + own.zz,
+                     sum.xy + own.xy, sum.xz + own.xz, sum.yz + own.yz};
+  }
+  return whole;
+}
+
+// Stores the base, and every link as it follows from that.
+SLOW_PATH void publish_links(const Fields& f, const Robots& robots, Mask lanes) {
+  const RobotHead& head = robots.head;
+  const BodyStateLanes base = head.base.get();
+  const Vec3 world_origin = gather(f.world, head.world.get()).origin;
+  const Vec3 start = base.residual + rotate(base.rotation, head.pivot.get());
+  scatter(f.root_pose, head.robot.get(), lanes, public_pose(base, world_origin));
+  scatter(f.root_velocity, head.robot.get(), lanes, TwistLanes{base.linear, base.angular});
+  if (robots.axes[0].link >= 0) store_and_publish(f, head.root.get(), lanes, base, world_origin);
+  for (int i = 1; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    if (axis.link < 0) continue;
+    const Frame& frame = robots.frames[i];
+    const Quat rotation = frame.rotation.get();
+    const auto position =
+        exact_sum(base.position, start + (frame.origin.get() + rotate(rotation, in_lanes(axis.link_position))));
+    const Spatial velocity = link_velocity(frame);
+    const BodyStateLanes state{position.sum, position.error, rotation, velocity.linear, velocity.angular};
+    store_and_publish(f, robots.body(i), lanes, without_negative_zero(state), world_origin);
+  }
+}

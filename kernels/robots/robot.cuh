@@ -1,0 +1,133 @@
+// A batch of robots of one design, as the solver keeps them through a step. Each lane is a robot.
+//
+// A robot is a tree of frames, one for each axis, parents first. All vectors are along the world's axes, so going from
+// frame to frame needs no turning. Each frame's twists and wrenches are about its own origin: about a common one,
+// float32 would lose a fingertip's inertia beside its mass times its distance squared.
+#pragma once
+#include "core/bodies.cuh"
+#include "core/spatial.cuh"
+
+// What a frame's link brings.
+struct FrameLink {
+  Column<Int> flags, touched;
+  Column<Real> mass;
+  Column<Vec3> local_center, moments;
+  Column<Quat> principal_axes;
+  Column<Real> linear_drag, angular_drag;  // the share of its momentum that a substep takes
+  Column<Spatial> push;                    // of gravity and the written forces, in a substep
+  Column<Vec3> first_center, center;       // from the base's origin: at the start of the step, and now
+  Column<Vec3> arm;                        // from the frame's origin to the centre of mass
+  Column<Sym3> inertia;
+  // Impulses about the centre of mass. In this substep:
+  Column<Spatial> applied;   // the push and the drag
+  Column<Spatial> coasting;  // those, less what the link needs to follow its joints at their present speeds
+  Column<Spatial> contacts;  // and joints outside the tree; repeated in the next substep, as a warm start
+  Column<Spatial> received;  // `applied` and `contacts`, in the whole step
+};
+
+// What a frame's degree of freedom brings. See robots/dof_rows.cuh.
+struct FrameDof {
+  Column<DofLanes> law;
+  Column<Real> position_target, velocity_target, actuation;
+  Column<Real> position, residual, speed, start_speed;
+  Column<Real> passive_impulse, passive_drag, drive_impulse, drive_drag, drive_scale, slowest, fastest;
+  Column<Real> row_impulse, row_drive, drive_sum;
+  Column<Int> saturated;
+};
+
+struct Frame {
+  // Where it is now, from the base's origin.
+  Column<Vec3> origin;
+  Column<Quat> rotation;
+  // As it was at the start of the substep.
+  Column<Vec3> offset, direction;  // the offset is from its parent's origin
+  Column<Spatial> twist;
+  // See robots/response.cuh.
+  Column<Spatial> reaction, parent_response, pending, change;
+  Column<Real> inverse_inertia, mobility, kick;
+  Column<Sym6> matrix;
+  FrameDof dof;
+  FrameLink link;
+};
+
+struct RobotHead {
+  Column<Int> robot, root, world, substeps;
+  Column<Int> touched;   // by a contact or a joint outside the tree
+  Column<Int> factored;  // see Factored; the same in every lane
+  Column<Int> limited;   // whether any drive has an effort limit
+  Column<Real> h, max_linear_speed, max_angular_speed;
+  Column<Vec3> pivot;           // the base's origin in its prim frame: its centre of mass if it floats
+  Column<Vec3> shift;           // of that origin, since the start of the step
+  Column<Vec3> lag;             // the velocity at the end of a substep, less the one to move by
+  Column<Spatial> momentum;     // what it should be, about the robot's centre of mass
+  Column<Spatial> start_twist;  // of the base, in this substep
+  Column<BodyStateLanes> base;
+};
+
+struct MimicRow {
+  Column<Real> mass, target;
+  Column<Spatial> base_response;
+  // One Column follows for each axis: the response of its speed.
+  DEVICE Column<Real>& response(int axis) { return reinterpret_cast<Column<Real>*>(this + 1)[axis]; }
+};
+
+static_assert(sizeof(RobotHead) <= ROBOT_WORDS * sizeof(Column<Real>), "the field table gives a robot too few words");
+static_assert(sizeof(Frame) <= AXIS_WORDS * sizeof(Column<Real>), "the field table gives an axis too few words");
+static_assert(sizeof(MimicRow) <= MIMIC_WORDS * sizeof(Column<Real>), "the field table gives a mimic too few words");
+
+struct Robots {
+  const Design& design;
+  const Axis* axes;
+  int count;  // of axes
+  Mask seated;
+  RobotHead& head;
+  Frame* frames;
+
+  DEVICE MimicRow& mimic(int index) const {
+    return *reinterpret_cast<MimicRow*>(reinterpret_cast<Column<Real>*>(frames + count) +
+                                        index * (MIMIC_WORDS + count));
+  }
+  DEVICE Int body(int axis) const { return head.root.get() + axes[axis].body; }
+  DEVICE Int dof_slot(const Fields& f, int axis) const {
+    return head.robot.get() * f.scene->dof_slots + axes[axis].dof;
+  }
+  DEVICE Mask moving(const Tile& tile) const { return seated && head.substeps.get() > tile.substep; }
+  // Where the base keeps its state.
+  DEVICE BodyState* bases(const Fields& f) const { return axes[0].link < 0 ? f.kinematic_start : f.state; }
+};
+
+// `seat` is that of the first lane.
+DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat) {
+  const RobotBlock& block = f.robot_block[seat / BLOCK];
+  const Design& design = f.design[block.design];
+  const int place = seat % BLOCK;
+  float* words = f.robot_word + uint64(tile.first_robot_word + block.first_word) * BLOCK +
+                 (place - place % COLUMN_STRIDE) * block.words + place % COLUMN_STRIDE;
+  RobotHead* head = reinterpret_cast<RobotHead*>(words);
+  return {design, f.axis + design.first_axis,        design.axis_count, lane_numbers() + place < block.count,
+          *head,  reinterpret_cast<Frame*>(head + 1)};
+}
+
+namespace over {
+DEVICE Range robots(const Fields&, const Tile& tile) { return {tile.first_robot, tile.end_robot}; }
+DEVICE Range seats(const Fields&, const Tile& tile) { return {tile.first_block * BLOCK, tile.end_block * BLOCK}; }
+}  // namespace over
+
+DEVICE Vec3 in_lanes(Float3 a) { return {a.x, a.y, a.z}; }
+DEVICE Quat in_lanes(QuatT<float> q) { return {in_lanes(q.v), q.w}; }
+
+// The twist S that an axis gives its frame at unit speed.
+struct Screw {
+  bool slides;
+  Vec3 direction;
+
+  DEVICE Screw(const Axis& axis, const Frame& frame)
+      : slides(axis.kind == AxisKind::SLIDE), direction(frame.direction.get()) {}
+  DEVICE Real effort(const Spatial& wrench) const {
+    return slides ? dot(direction, wrench.linear) : dot(direction, wrench.angular);
+  }
+  DEVICE Spatial moved(const Spatial& twist, Real speed) const {
+    return slides ? Spatial{twist.linear + speed * direction, twist.angular}
+                  : Spatial{twist.linear, twist.angular + speed * direction};
+  }
+};
