@@ -188,6 +188,7 @@ class Articulation:
     is_fixed_base: bool  # if so, link 0 is either the base, or hangs on it by a joint that moves
     base_pose: Floats  # in the world: where link 0 is when every coordinate is zero
     self_collision: bool
+    joint_links: tuple[int, ...] = ()  # for each of `joint_names`, the link that it holds
 
 
 @dataclass(frozen=True, eq=False)

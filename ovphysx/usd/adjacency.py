@@ -17,8 +17,9 @@ from ovphysx.usd.tree import Node
 def anchor_colliders(joint: Joint, filters: Filters) -> tuple[int, int]:
     """The first and the end row of the static colliders that a joint holds on to."""
     anchors = [side.target for side in joint.sides if side.target and not side.body]
-    rows = filters.anchored(anchors[0]) if anchors and not joint.collides else []
-    return (int(min(rows)), int(max(rows)) + 1) if len(rows) else (0, 0)
+    if not anchors or not len(rows := filters.anchored(anchors[0])):
+        return 0, 0
+    return int(rows.min()), int(rows.max()) + 1
 
 
 def neighbour_pairs(
@@ -34,7 +35,7 @@ def neighbour_pairs(
             bodies += [(rows[one], rows[other]) for one, other in _neighbours(skeleton)]
         for joint in skeleton.mount.joints if skeleton.mount else ():
             top, static = rows[skeleton.top], np.arange(*anchor_colliders(joint, filters))
-            if len(static):
+            if len(static) and not joint.collides:
                 ends = static[owners[static] == WORLD], order[starts[top] : starts[top] + counts[top]]
                 found.append(np.dstack(np.meshgrid(*ends)).reshape(-1, 2))
 

@@ -29,6 +29,8 @@ def describe_articulation(
     below = {link: [edge.child for edge in edges] for link, edges in skeleton.children.items()}
     links = parents_first([skeleton.top], below, lambda link: link.row)
     joints = _public_joints(skeleton)
+    numbers = {link: number for number, link in enumerate(links)}
+    held = {joint: numbers[edge.child] for edge in skeleton.edges() for joint in edge.joints}
     dofs = {dof: number for number, dof in enumerate(dof for joint in joints for dof in joint.dofs.values())}
     mimics = read_mimics(tree, joints)
     follow_leaders(tree, joints, mimics)
@@ -51,12 +53,13 @@ def describe_articulation(
         link_names=tuple(link.name for link in links),
         joint_names=tuple(joint.node.name for joint in joints),
         dof_names=tuple(name for joint in joints for name in _dof_names(joint)),
-        axes=axis_table(axes, {link: number for number, link in enumerate(links)}, dofs),
+        axes=axis_table(axes, numbers, dofs),
         dofs=dof_table(dofs),
         mimics=np.array([(dofs[m.follower], dofs[m.leader], m.ratio, m.offset) for m in mimics], MIMIC),
         is_fixed_base=mount is not None,
         base_pose=np.array(base.row()),
         self_collision=_self_collision(skeleton),
+        joint_links=tuple(held[joint] for joint in joints),
     )
 
 

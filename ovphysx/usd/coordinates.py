@@ -51,7 +51,8 @@ class Tolerance:
 def steps(joint: Joint, backwards: bool) -> list[Step]:
     """From the first frame to the second, or back. A coordinate means the same either way."""
     sign = -1.0 if backwards else 1.0
-    slides, turns = [], []
+    slides: list[Step] = []
+    turns: list[Step] = []
     for place, dof in joint.dofs.items():
         if place not in TURNS:
             slides.append(Step(AxisKind.SLIDE, poses.scaled(UNIT_VECTORS[place], sign * joint.slide_sign), dof))

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pxr import Usd, UsdPhysics
-
 from ovphysx.geometry.poses import Pose
 from ovphysx.usd import attributes
 from ovphysx.usd.dofs import DEGREE, Dof, bound, read_dof
@@ -52,32 +50,26 @@ def is_joint(node: Node) -> bool:
     return node.type.endswith("Joint") and node.type.startswith(("Physics", "PhysxPhysics"))
 
 
-def jointed_prims(stage: Usd.Stage) -> set[str]:
-    """The paths of the prims that a joint names as one of its two bodies."""
-    joints = filter(None, map(UsdPhysics.Joint, stage.Traverse(Usd.TraverseInstanceProxies())))
-    sides = (side for joint in joints for side in (joint.GetBody0Rel(), joint.GetBody1Rel()))
-    return {path.pathString for side in sides for path in side.GetForwardedTargets()}
-
-
 def read_joints(tree: Tree) -> list[Joint]:
     """Those that are simulated, in stage order."""
     joints = []
     for node in filter(is_joint, tree.nodes):
-        if node[attributes.JOINT_ENABLED] and (sides := _sides(tree, node)):
-            joints.append(_read(tree, node, sides))
-        else:
+        if not node[attributes.JOINT_ENABLED]:
             node.is_left_out = True
+        elif isinstance(sides := _sides(tree, node), str):
+            tree.warn(node, f"{sides}, so it is left out")
+            node.is_left_out = True
+        else:
+            joints.append(_read(tree, node, sides))
     return joints
 
 
-def _sides(tree: Tree, node: Node) -> tuple[Side, Side] | None:
-    def leave_out(reason: str) -> None:
-        tree.warn(node, f"{reason}, so it is left out")
-
+def _sides(tree: Tree, node: Node) -> tuple[Side, Side] | str:
+    """Or else why the joint cannot be simulated."""
     if node.type not in _TYPES:
-        return leave_out(f"a {node.type} is not supported yet")
+        return f"a {node.type} is not supported yet"
     if node.prototype:
-        return leave_out("a joint in a point instancer's prototype is not supported yet")
+        return "a joint in a point instancer's prototype is not supported yet"
     sides = []
     for relationship in attributes.JOINT_BODIES:
         paths = node[relationship]
@@ -86,12 +78,12 @@ def _sides(tree: Tree, node: Node) -> tuple[Side, Side] | None:
         target = tree.by_path.get(paths[0]) if paths else None
         if paths and not target:
             where = "in a point instancer's prototype" if tree.named(paths[0]) else "not in the scene"
-            return leave_out(f"{relationship.name} names {paths[0]}, which is {where}")
+            return f"{relationship.name} names {paths[0]}, which is {where}"
         sides.append(Side(target, target.body if target else None))
     if not any(side.body and side.body.is_dynamic() for side in sides):
-        return leave_out("neither of its sides is a dynamic body")
+        return "neither of its sides is a dynamic body"
     if sides[0].body is sides[1].body:
-        return leave_out("both of its sides are on one body")
+        return "both of its sides are on one body"
     return sides[0], sides[1]
 
 

@@ -21,13 +21,11 @@ _TYPE_NAMES = {bool: "a bool", int: "an integer", float: "a number", str: "a tok
 
 
 def plain(value: Any) -> Any:
-    """Vectors, arrays of numbers and quaternions as tuples, the latter xyzw; anything else as it is."""
+    """Vectors and quaternions as tuples, the latter xyzw; anything else as it is."""
     if isinstance(value, _VECTORS):
         return value[0], value[1], value[2]  # ten times quicker than iterating
     if isinstance(value, _QUATERNIONS):
         return *plain(value.imaginary), value.real
-    if isinstance(value, Vt.DoubleArray | Vt.FloatArray):
-        return tuple(value)
     return value
 
 
@@ -43,8 +41,8 @@ def checked(path: str, attribute: Attribute, value: Any) -> Any:
     if kind is int and isinstance(value, int):
         _check_range(path, attribute, value)
         return int(value)
-    if attribute.is_array and isinstance(value, tuple):
-        value = (value + (0.0,) * len(default))[: len(default)]
+    if attribute.is_array and isinstance(value, Vt.DoubleArray | Vt.FloatArray):
+        value = (*value, *(0.0,) * len(default))[: len(default)]
     if kind is tuple and isinstance(value, tuple) and len(value) == len(default):
         if value != default:
             for component in value:

@@ -39,13 +39,6 @@ def test_physics_on_a_prim_without_its_api_is_warned_about():
     assert (len(scene.bodies), warned(scene)) == (0, ["/a", "/b"])
 
 
-def test_joints_and_articulations_are_counted_and_named():
-    joints = prim("PhysicsRevoluteJoint", "j", "", 'token physics:axis = "X"'), prim("PhysxPhysicsGearJoint", "k")
-    scene = load(prim("Xform", "robot", "NewtonArticulationRootAPI", *joints))
-    assert (scene.joint_count, scene.articulation_count) == (2, 1)
-    assert warned(scene) == ["/robot", "/robot/j", "/robot/k"]
-
-
 def test_the_manual_lists_the_attribute_table():
     lines = (ROOT / "docs" / "usd.md").read_text("utf-8").partition("## Attributes")[2].splitlines()
     rows = [[cell.strip(" `") for cell in line.split("|")[1:4]] for line in lines if line.startswith("| `")]
@@ -66,7 +59,7 @@ def test_third_party_scenes_hold_at_least_what_usds_parser_finds(capfd):
     assert len(entries) >= 25
     for name, counts in entries.items():
         scene = describe(open_stage(SCENES / name))
-        found = len(scene.bodies), scene.joint_count, scene.articulation_count
+        found = len(scene.bodies), scene.joint_count, len(scene.articulations)
         instances = sum(path.endswith("]") for path in scene.bodies["path"])
         assert instances == 2 * ("instancer" in name), name
         assert found == (counts["bodies"] + instances, counts["joints"], counts["articulations"]), name
