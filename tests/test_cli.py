@@ -1,16 +1,20 @@
 """The `ovphysx` command, as a shell user meets it."""
 
 import json
+import math
 import os
 import subprocess
 import sys
 
 import pytest
+from pxr import Usd, UsdGeom
 
 from ovphysx.cli import doctor, main
-from ovphysx.cli.batch import Batch
+from ovphysx.cli.batch import ROBOT_SCENE, Batch
 from tests.scenes import ENV, G, Scene, author, box, sphere
 from tests.showcase import field_of_instances
+from tests.usd.authoring import text
+from tests.usd.jointing import ROOT, joint, link, state
 
 
 @pytest.fixture(autouse=True)
@@ -113,6 +117,41 @@ def test_inspect_counts_what_the_scene_holds(cli, cli_json):
     assert summary["warnings"][0] in cli("inspect", "scene.usda")[1]
 
 
+def test_inspect_shows_the_tree_of_links(cli, cli_json):
+    (tree,) = cli_json("inspect", str(ROBOT_SCENE))["articulation_trees"]
+    assert (tree["path"], tree["fixed_base"], tree["dof_count"]) == ("/World/robot", False, 8)
+    assert [link["parent"] for link in tree["links"]] == [None, 0, 1, 0, 3, 0, 5, 0, 7]
+    (knee,) = tree["links"][2]["dofs"]
+    assert (knee["index"], knee["name"], knee["kind"], knee["max_force"]) == (1, "knee", "hinge", 20)
+    out = cli("inspect", str(ROBOT_SCENE))[1]
+    assert "\n      shin <- knee (DOF 1: hinge, -2.44 to -0.175, driven)\n" in out
+    assert "warning" not in out
+
+
+def test_a_recording_keeps_nested_links_where_they_were_simulated(cli_json, tmp_path):
+    hinges = (
+        joint("Revolute", "shoulder", None, "/arm", at0=(0, 0, 2), at1=(-1, 0, 0), axis="Y"),
+        joint("Revolute", "elbow", "/arm", "/arm/hand", state("angular", 30), at1=(-1, 0, 0), axis="Y"),
+    )
+    (tmp_path / "arm.usda").write_text(text(link("arm", (1, 0, 2), link("hand", (1, 0, 0)), *hinges, schemas=ROOT)))
+    bodies = cli_json("run", "arm.usda", "--steps", "20", "--envs", "2", "--out", "out.usda")["bodies"]
+    assert math.dist(bodies[0]["position"], (0, 0, 2)) == pytest.approx(1, abs=1e-4)
+    assert math.dist(*(body["position"] for body in bodies)) == pytest.approx(1, abs=1e-4)
+    stage = Usd.Stage.Open("out.usda")
+    for body in bodies:
+        matrix = UsdGeom.Xformable(stage.GetPrimAtPath(body["path"])).ComputeLocalToWorldTransform(
+            stage.GetEndTimeCode()
+        )
+        assert list(matrix.ExtractTranslation()) == pytest.approx(body["position"], abs=1e-5)
+
+
+def test_the_built_in_robot_stands_and_can_be_measured(cli_json):
+    assert 0.3 < cli_json("run", str(ROBOT_SCENE), "--steps", "120")["bodies"][0]["position"][2] < 0.36
+    document = cli_json("bench", "--robot", "--envs", "4", "--steps", "3")
+    assert (document["scene"], document["bodies_per_world"]) == ("quadruped", 9)
+    assert document["results"][0]["flagged_worlds"] == 0
+
+
 def test_run_and_inspect_list_point_instances_as_bodies(cli, cli_json):
     name, paths = saved(field_of_instances(25)), [f"{ENV}/field[{index}]" for index in range(25)]
     bodies = cli_json("run", name, "--envs", "3", "--steps", "30")["bodies"]
@@ -155,6 +194,7 @@ def test_names_are_never_read_as_markup(cli):
         (["bench", "--envs", "1,x"], "--envs"),
         (["bench", "--envs", "0"], "--envs"),
         (["bench", "--steps", "0"], "--steps"),
+        (["bench", "scene.usda", "--robot"], "--robot"),
     ],
 )
 def test_bad_input_is_one_line_on_stderr_before_any_step(cli, tmp_path, monkeypatch, arguments, cause):

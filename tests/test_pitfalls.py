@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from pxr import UsdGeom, UsdPhysics
+from pxr import Sdf, UsdGeom, UsdPhysics
 
 from ovphysx.cli import main
-from tests.scenes import ENV, Scene, box, box_hull, capsule, cylinder, plane, sphere, terrain
+from tests.scenes import ENV, Scene, author, box, box_hull, capsule, cylinder, plane, sphere, terrain
 from tests.showcase import field_of_instances, instancer, showcase
 
 
@@ -91,6 +91,50 @@ def test_bodies_inside_each_other_come_deepest_first_unless_they_cannot_collide_
         "deep_a: starts inside deep_b, overlapping by 0.05",
         "shallow_a: starts inside shallow_b, overlapping by 0.02",
     ]
+
+
+def mechanism(*joints, self_collision=True):
+    """Each joint is its kind, the names of its bodies and its axis; every body is a box at (3, 0, 1)."""
+    scene = Scene()
+    root = scene.stage.GetPrimAtPath(ENV)
+    UsdPhysics.ArticulationRootAPI.Apply(root)
+    author(root, {"physxArticulation:enabledSelfCollisions": self_collision})
+    for kind, parent, child, axis in joints:
+        scene.body(child, box(0.1), (3, 0, 1))
+        joint = UsdPhysics.Joint(scene.stage.DefinePrim(f"{ENV}/to_{child}", f"Physics{kind}Joint"))
+        joint.CreateBody0Rel().SetTargets([f"{ENV}/{parent}"] if parent else [])
+        joint.CreateBody1Rel().AddTarget(f"{ENV}/{child}")
+        joint.CreateLocalPos0Attr((0, 0, 0) if parent else (3, 0, 1))
+        joint.GetPrim().CreateAttribute("physics:axis", Sdf.ValueTypeNames.Token).Set(axis)
+    return scene
+
+
+@pytest.mark.parametrize("self_collision", [False, True])
+def test_links_overlap_freely_unless_they_would_collide(warnings_of, self_collision):
+    joints = ("Fixed", None, "a", "X"), ("Spherical", "a", "b", "X"), ("Spherical", "b", "c", "X")
+    scene = mechanism(*joints, self_collision=self_collision)
+    scene.collider("pedestal", box(0.1), (3, 0, 1))
+    for name in "bc":
+        UsdPhysics.FilteredPairsAPI.Apply(
+            scene.stage.GetPrimAtPath(f"{ENV}/{name}")
+        ).CreateFilteredPairsRel().AddTarget(f"{ENV}/pedestal")
+    assert [line.partition(",")[0] for line in warnings_of(scene)] == ["a: starts inside c"] * self_collision
+
+
+@pytest.mark.parametrize(
+    ("kind", "axis", "found"),
+    [
+        ("Prismatic", "X", "cannot be"),
+        ("Prismatic", "Y", "starts inside"),
+        ("Revolute", "Y", "cannot be"),
+        ("Revolute", "Z", "starts inside"),
+    ],
+)
+def test_a_contact_that_no_joint_can_open_is_named(warnings_of, kind, axis, found):
+    scene = mechanism((kind, None, "cart", axis))
+    scene.collider("rail", box(1, 0.1, 1), (3, 0.18, 1))
+    (line,) = warnings_of(scene)
+    assert found in line and "cart" in line and "rail" in line
 
 
 def test_an_overlap_among_the_last_of_many_instances_is_found(warnings_of):

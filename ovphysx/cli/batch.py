@@ -13,6 +13,7 @@ from ovphysx.usd import describe, open_stage
 from ovphysx.usd.recording import Recording
 
 DEMO_SCENE = Path(__file__).with_name("demo.usda")
+ROBOT_SCENE = Path(__file__).with_name("quadruped.usda")
 _DEFAULT_RATE = 60  # Hz
 
 

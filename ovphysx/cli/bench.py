@@ -7,7 +7,7 @@ import typer
 
 from ovphysx.arguments import MAX_WORLDS
 from ovphysx.cli import options, output
-from ovphysx.cli.batch import DEMO_SCENE, Batch, Scene
+from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch, Scene
 from ovphysx.cli.output import counted
 
 _WARM_UP_STEPS = 5  # they touch fresh memory and start the threads
@@ -15,6 +15,9 @@ _WARM_UP_STEPS = 5  # they touch fresh memory and start the threads
 SceneFile = Annotated[str | None, typer.Argument(metavar="[SCENE]", help="A USD file.", show_default="the demo scene")]
 WorldCounts = Annotated[str, typer.Option(metavar="N,N,...", help="The numbers of worlds to measure.")]
 Steps = Annotated[int, typer.Option(metavar="N", min=1, max=2**31 - 1, help="Timed steps for each number of worlds.")]
+Robot = Annotated[
+    bool, typer.Option("--robot", help="Measure a built-in four-legged robot in place of the demo scene.")
+]
 
 
 def bench(
@@ -23,11 +26,15 @@ def bench(
     steps: Steps = 120,
     dt: options.StepSize = None,
     device: options.Device = "auto",
+    robot: Robot = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure throughput against the number of worlds."""
     counts = _world_counts(envs)
-    scene = Scene(DEMO_SCENE if scene_file is None else scene_file)
+    if robot and scene_file is not None:
+        raise typer.BadParameter("it is a scene of its own, so give no other", param_hint="'--robot'")
+    built_in = ROBOT_SCENE if robot else DEMO_SCENE
+    scene = Scene(built_in if scene_file is None else scene_file)
     dt = dt or scene.default_dt
     results = []
     for worlds in counts:
@@ -47,7 +54,7 @@ def bench(
                 "flagged_worlds": flagged,
             }
         )
-    setting = {"scene": scene_file or "demo", "device": device, "steps": steps, "dt": dt}
+    setting = {"scene": scene_file or built_in.stem, "device": device, "steps": steps, "dt": dt}
     document = setting | {"bodies_per_world": len(scene.body_paths), "results": results}
     (output.print_json if as_json else _print)(document)
 

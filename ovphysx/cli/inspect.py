@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.cli import options, output
+from ovphysx.cli import links, options, output
 from ovphysx.cli.batch import Scene
 from ovphysx.cli.pitfalls import pitfalls
 from ovphysx.description import SceneDescription, ShapeKind
+
+_LISTED_ARTICULATIONS = 5
 
 
 def inspect(scene_file: options.SceneFile, as_json: options.Json = False) -> None:
@@ -41,6 +43,8 @@ def _summary(description: SceneDescription) -> dict[str, Any]:
                 bodies[["path", "kinematic", "mass"]].tolist(), owned, strict=True
             )
         ],
+        "articulation_trees": [links.summarize(robot, description) for robot in description.articulations],
+        "constraint_joints": description.joints["path"].tolist(),
     }
 
 
@@ -60,8 +64,21 @@ def _print(summary: dict[str, Any]) -> None:
     }
     output.print_facts(facts.items())
     output.print_bodies(("Body", "Mass", "Colliders"), summary["rigid_bodies"], _row)
+    _print_trees(summary["articulation_trees"])
     for warning in summary["warnings"]:
         output.say(f"warning: {warning}")
+
+
+def _print_trees(trees: list[dict[str, Any]]) -> None:
+    for tree in trees[:_LISTED_ARTICULATIONS]:
+        output.say(
+            f"{tree['path']}: {'fixed' if tree['fixed_base'] else 'floating'} base, "
+            f"{output.counted(len(tree['links']), 'link')}, {output.counted(tree['dof_count'], 'DOF')}, "
+            f"self-collision {'on' if tree['self_collision'] else 'off'}"
+        )
+        output.say("\n".join(links.tree_lines(tree)) + "\n")
+    if len(trees) > _LISTED_ARTICULATIONS:
+        output.say(f"{len(trees) - _LISTED_ARTICULATIONS:,} more are left out here; --json lists every articulation.")
 
 
 def _row(body: dict[str, Any]) -> tuple[str, ...]:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ovphysx.cli.batch import Scene
+from ovphysx.cli.mechanisms import Mechanisms
 from ovphysx.cli.touching import touching_pairs
 from ovphysx.description import Floats, SceneDescription
-from ovphysx.model import paths, poses
+from ovphysx.model import poses
 from ovphysx.model.table import Column
-from ovphysx.usd.joints import jointed_prims
 
 _LISTED = 20  # of each kind
 
@@ -17,6 +17,7 @@ _TRIANGLE_SLACK = 1.01  # a sheet's moments lie on the bound, and authored ones 
 _GYRATION = (1 / 30, 5.0)  # the radius of gyration over the colliders' reach, which for a real body is below 1
 _TOUCHING_MASS_RATIO, _MASS_RATIO = 500, 10_000
 _OVERLAP = 0.05  # of the smaller collider's size
+_NEAR = 1e-3  # likewise: a gap that is as good as none
 
 # Wide enough for most things on Earth, and too narrow for a mix-up of metres and centimetres.
 _GRAVITY = (0.3, 300.0)  # m/s²
@@ -26,16 +27,17 @@ _DENSITY = (1e-2, 1e8)  # kg/m³
 
 def pitfalls(scene: Scene) -> list[str]:
     description = scene.description
-    reach, touching = _reach(description), touching_pairs(description)
-    overlapping = touching.depths > _OVERLAP * touching.sizes
-    if description.joint_count:
-        overlapping &= ~_on_jointed_bodies(scene)[touching.colliders].all(axis=1)
+    reach, touching, mechanisms = _reach(description), touching_pairs(description), Mechanisms(description)
+    touching = touching.take(mechanisms.may_touch(touching.colliders))
+    stuck = mechanisms.is_stuck(touching.colliders, touching.normals, touching.points)
+    overlapping = ~stuck & (touching.depths > _OVERLAP * touching.sizes)
     return [
         *_suspicious_units(scene, reach),
         *_impossible_inertia(description),
         *_inertia_out_of_scale(description, reach),
-        *_mass_ratios(description, touching.colliders),
+        *_mass_ratios(description, mechanisms, touching.colliders[~stuck]),
         *_overlaps(description, touching.colliders[overlapping], touching.depths[overlapping]),
+        *_stuck_contacts(description, touching.colliders[stuck & (touching.depths > -_NEAR * touching.sizes)]),
     ]
 
 
@@ -91,10 +93,13 @@ def _inertia_out_of_scale(description: SceneDescription, reach: Floats) -> Itera
     )
 
 
-def _mass_ratios(description: SceneDescription, colliders: Column) -> Iterator[str]:
-    """Of the bodies that touch, and of the heaviest and the lightest that could."""
+def _mass_ratios(description: SceneDescription, mechanisms: Mechanisms, colliders: Column) -> Iterator[str]:
+    """Of the bodies that touch, and of the heaviest and the lightest that could.
+
+    Links are left out: what a contact has to move there is not the link's own mass.
+    """
     bodies, owners = description.bodies, description.colliders["body"]
-    mass = np.append(np.where(bodies["kinematic"], np.nan, bodies["mass"]), np.nan)
+    mass = np.where(mechanisms.is_immovable | (mechanisms.robot >= 0), np.nan, np.append(bodies["mass"], np.nan))
     pairs = owners[colliders]
     pairs = np.take_along_axis(pairs, np.argsort(-mass[pairs], axis=1), axis=1)
     pairs = pairs[mass[pairs[:, 0]] > _TOUCHING_MASS_RATIO * mass[pairs[:, 1]]]
@@ -126,10 +131,16 @@ def _overlaps(description: SceneDescription, colliders: Column, depths: Floats) 
     )
 
 
-def _on_jointed_bodies(scene: Scene) -> Column:
-    """For each collider. The links of a mechanism overlap by design."""
-    colliders, jointed = scene.description.colliders, dict.fromkeys(jointed_prims(scene.stage), 0)
-    return np.asarray(paths.owners(colliders["path"], jointed) == 0)
+def _stuck_contacts(description: SceneDescription, colliders: Column) -> Iterator[str]:
+    names = description.colliders["path"][np.unique(colliders, axis=0)]
+    return _lines(
+        np.arange(len(names)),
+        lambda row: (
+            f"{names[row, 0]}: cannot be pushed off {names[row, 1]}: "
+            "no degree of freedom moves it along their normal, so that contact is left out, with its friction"
+        ),
+        "contacts are left out",
+    )
 
 
 def _reach(description: SceneDescription) -> Floats:

@@ -23,14 +23,23 @@ class Touching(NamedTuple):
     colliders: Column  # [n, 2] rows of the description; the first is on a dynamic body, and a mesh may come again
     depths: Floats  # negative if they are only near
     sizes: Floats  # of the smaller collider, about its least half extent
+    normals: Floats
+    points: Floats  # [n, 4, 3], in the world; the deepest stands in for those that a pair lacks
+
+    def take(self, rows: Column) -> "Touching":
+        return Touching(*(column[rows] for column in self))
 
 
 def touching_pairs(description: SceneDescription) -> Touching:
-    """The deepest first. Stops short of the last bodies if the first are already one heap."""
+    """The deepest first. Stops short of the last bodies if the first are already one heap.
+
+    Joints are taken out, so that the pairs that they hide from the solver are found too.
+    """
     bodies = description.bodies.copy()
     bodies["velocity"], bodies["starts_asleep"] = 0, False
     bodies["animation"] = bodies["forces"] = -1
-    model = with_source(Model(), replace(description, bodies=bodies, gravity=np.zeros(3)), "", 1)
+    loose = replace(description, articulations=(), joints=description.joints[:0], joint_rows=description.joint_rows[:0])
+    model = with_source(Model(), replace(loose, bodies=bodies, gravity=np.zeros(3)), "", 1)
 
     count = _FIRST_PART
     while True:
@@ -49,9 +58,11 @@ def _touching(model: Model) -> Touching:
     download = engine.storage.download
     count = download("world_step")["pair_count"][0]
     pair, manifold = download("pair")[:count], download("manifold")[:count]
-    depths = -np.where(np.arange(4) < manifold["count"][:, None], manifold["gaps"], np.inf).min(axis=1)
+    gaps = np.where(np.arange(4) < manifold["count"][:, None], manifold["gaps"], np.inf)
+    depths, slots = -gaps.min(axis=1), np.where(np.isfinite(gaps), np.arange(4), gaps.argmin(axis=1)[:, None])
+    points = np.take_along_axis(manifold["points"], slots[:, :, None], axis=1)
 
     rows = np.argsort(-depths, kind="stable")[: np.isfinite(depths).sum()]
     shapes = np.column_stack([pair["shape_a"], pair["shape_b"]])[rows]
     sizes = download("surface")["size"][shapes].min(axis=1)
-    return Touching(engine.layout.shape_order[shapes], depths[rows], sizes)
+    return Touching(engine.layout.shape_order[shapes], depths[rows], sizes, manifold["normal"][rows], points[rows])

@@ -1,0 +1,95 @@
+"""What joints do to a pair of colliders: keep them from touching, or leave their contact nothing to move."""
+
+import functools
+from collections import defaultdict
+
+import numpy as np
+
+from ovphysx.description import Articulation, Floats, SceneDescription
+from ovphysx.geometry.arrays import Mask
+from ovphysx.geometry.poses import ZERO, Pose, Twist, from_rotation_vector, scaled, turn
+from ovphysx.model.table import Column
+from ovphysx.tensors.flags import AxisKind
+
+_SQUARE = 1e-3  # the cosine between a motion and a normal below which the one does not move the other
+
+
+class Mechanisms:
+    def __init__(self, description: SceneDescription) -> None:
+        self._description = description
+        count = len(description.bodies) + 1  # the last stands for the world
+        self.robot = np.full(count, -1)  # of each body
+        self._link = np.zeros(count, int)
+        self.is_immovable = np.append(description.bodies["kinematic"], True)
+        for number, articulation in enumerate(description.articulations):
+            self.robot[articulation.links], self._link[articulation.links] = number, range(len(articulation.links))
+            if articulation.is_fixed_base:
+                still = [link for link, dofs in _dofs_above(articulation).items() if not dofs]
+                self.is_immovable[articulation.links[still]] = True
+        self._motions = functools.cache(_motions)
+        self._dofs_above = functools.cache(_dofs_above)
+
+    def may_touch(self, colliders: Column) -> Mask:
+        """For [n, 2] rows of the colliders, as far as articulations and the joints outside them have a say."""
+        description = self._description
+        bodies = description.colliders["body"][colliders]
+        robots = self.robot[bodies]
+        self_collides = np.array([*(robot.self_collision for robot in description.articulations), True])
+        allowed: Mask = (robots[:, 0] != robots[:, 1]) | self_collides[robots[:, 0]]
+        allowed &= ~self.is_immovable[bodies].all(axis=1)
+
+        joints = description.joints[~description.joints["collides"]]
+        anchors = defaultdict(list)
+        for sides, anchor in zip(joints["bodies"].tolist(), joints["anchor_colliders"].tolist(), strict=True):
+            anchors[min(sides), max(sides)].append(range(*anchor))
+        for row in np.flatnonzero(np.isin(bodies, joints["bodies"]).all(axis=1)).tolist():
+            (one, other), static = sorted(bodies[row].tolist()), int(colliders[row, bodies[row].argmin()])
+            allowed[row] &= not any(one >= 0 or static in anchor for anchor in anchors.get((one, other), ()))
+        return allowed
+
+    def is_stuck(self, colliders: Column, normals: Floats, points: Floats) -> Mask:
+        """Whether joints move the two against each other, but none along the normal at any of the [n, p] points."""
+        bodies = self._description.colliders["body"][colliders]
+        robots = self.robot[bodies]
+        is_based = np.array([*(robot.is_fixed_base for robot in self._description.articulations), False])[robots]
+        is_inner = (robots[:, 0] == robots[:, 1]) & (robots[:, 0] >= 0)
+        stuck = np.zeros(len(bodies), bool)
+        for row in np.flatnonzero(is_inner | (is_based | self.is_immovable[bodies]).all(axis=1)).tolist():
+            one, other = map(self._movers, bodies[row].tolist())
+            twists = np.array([self._motions(robot)[dof] for robot, dof in one ^ other]).reshape(-1, 2, 1, 3)
+            velocities = twists[:, 0] + np.cross(twists[:, 1], points[row])
+            speeds = np.linalg.norm(velocities, axis=2)
+            stuck[row] = len(twists) and (np.abs(velocities @ normals[row]) <= _SQUARE * speeds).all()
+        return stuck
+
+    def _movers(self, body: int) -> set[tuple[Articulation, int]]:
+        if self.robot[body] < 0:
+            return set()
+        robot = self._description.articulations[self.robot[body]]
+        return {(robot, dof) for dof in self._dofs_above(robot)[self._link[body]]}
+
+
+def _dofs_above(articulation: Articulation) -> dict[int, list[int]]:
+    """Those between the base and each link."""
+    above: list[list[int]] = []
+    for parent, dof in articulation.axes[["parent", "dof"]].tolist():
+        above.append((above[parent] if parent >= 0 else []) + [dof] * (dof >= 0))
+    return {link: dofs for link, dofs in zip(articulation.axes["link"].tolist(), above, strict=True) if link >= 0}
+
+
+def _motions(articulation: Articulation) -> dict[int, Twist]:
+    """What a unit speed of each degree of freedom does at the start, in the world."""
+    axes, frames, motions = articulation.axes, [Pose.of(articulation.base_pose.tolist())], {}
+    moved = np.append(articulation.dofs["position"], 0.0)[axes["dof"], None] * axes["direction"]
+    for row, axis in enumerate(axes[1:], 1):
+        frame = frames[axis["parent"]] @ Pose.of([*axis["position"], *axis["rotation"]])
+        if axis["kind"] == AxisKind.SLIDE:
+            frame = frame @ Pose(scaled(moved[row], 1.0))
+        elif axis["kind"] != AxisKind.BALL_REST:
+            vector = moved[row : row + (3 if axis["kind"] == AxisKind.BALL else 1)].sum(axis=0)
+            frame = frame @ Pose(ZERO, from_rotation_vector(vector))
+        frames.append(frame)
+        along = turn(frame.rotation, axis["direction"])
+        is_slide = axis["kind"] == AxisKind.SLIDE
+        motions[int(axis["dof"])] = Twist(along) if is_slide else Twist.about(frame.position, ZERO, along)
+    return motions
