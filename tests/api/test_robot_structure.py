@@ -109,7 +109,8 @@ def test_a_reset_restores_state_and_targets_clears_actuation_and_keeps_propertie
     physx = workshop().simulate(2)
     names = ["ROOT_POSE", "DOF_POSITION", "DOF_VELOCITY", "DOF_POSITION_TARGET", "DOF_ACTUATION_FORCE", "LINK_POSE"]
     loaded = {name: read_robots(physx, name) for name in names}
-    for name in names[:-1]:
+    bind_robots(physx, "ROOT_POSE").write(loaded["ROOT_POSE"] + np.array([0, 0, 1, 0, 0, 0, 0]))
+    for name in names[1:-1]:
         fill(physx, name, 0.5)
     physx.step_n_sync(STEPS, DT)
     physx.reset_worlds([1])
@@ -141,7 +142,7 @@ def test_assigning_worlds_moves_no_robot_or_anchor():
         scene.stage.DefinePrim(f"{ENV}/cell_{index}", "Xform")
         chain(scene, f"cell_{index}/rod", 2, "Revolute", (0, 3 * index, 1))
         pendulum(scene, f"cell_{index}/bob", (0, 3 * index + 1, 1))
-    apart, together = scene.simulate(), scene.simulate()
+    apart, together = scene.simulate(substeps=6), scene.simulate(substeps=6)
     apart.assign_worlds([f"{ENV}/cell_0/rod", f"{ENV}/cell_0/bob", f"{ENV}/cell_1"])
     assert bind_robots(apart, "ROOT_POSE").worlds.tolist() == [0, 2]
     for physx in (apart, together):

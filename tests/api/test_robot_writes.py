@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ovphysx import PhysXWarning, WorldStatus
 from tests.api.helpers import assert_same_bits, both_routes, by_view, by_write, refused
-from tests.api.mechanisms import SPACING, arm, bind_robots, read_robots, workshop
-from tests.scenes import DT, ENV, bind, read, state
+from tests.api.mechanisms import SPACING, arm, bind_robots, chain, read_robots, workshop
+from tests.scenes import DT, ENV, Scene, bind, read, state
 
 IMPOSSIBLE = [
     ("ROOT_POSE", 0, "quaternion"),
@@ -48,6 +48,17 @@ def test_a_root_write_carries_every_link(base, put):
     physx = arm(base=base).simulate()
     put(bind_robots(physx, "ROOT_POSE"), pose_at(0, 2, 3))
     assert_allclose(read(physx, "POSE")[:, :3], [(SPACING * index, 2, 3) for index in range(3)], atol=1e-6)
+
+
+@pytest.mark.parametrize(("links", "base"), [(1, "Revolute"), (3, "Fixed")])
+def test_robots_put_in_one_place_stay_finite(links, base):
+    scene = Scene(ground=False)
+    for index in range(2):
+        chain(scene, f"arm_{index}", links, base, (0, index, 1))
+    physx = scene.simulate()
+    by_write(bind_robots(physx, "ROOT_POSE"), pose_at(0, 0, 1))
+    physx.step_n_sync(10, DT)
+    assert not physx.world_status().any()
 
 
 @pytest.mark.parametrize("viewed", [False, True])
