@@ -91,6 +91,7 @@ COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_pairs", "touch_convex"), Ea
 COLOR = _unless_idle(
     "color_contacts",
     Each("bodies", "clear_palette"),
+    Each("robots", "demand_for_robot", contended=True),
     Each("joints", "demand_for_joint", contended=True),
     Each("pairs", "keep_color", contended=True),
     Repeat(

@@ -12,7 +12,7 @@ MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a p
 MOTION_WORDS, ROW_WORDS = 48, 160
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
-ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 184, 8
+ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 192, 8
 CONSTANTS = {
     "MESH_PARTS": MESH_PARTS,
     "BLOCK": BLOCK,
@@ -97,6 +97,7 @@ FIELDS = (
     Field("mimic", "mimic", j.MIMIC, STRUCTURE),
     Field("robot", "robot", j.ROBOT, STRUCTURE),
     Field("robot_dt", "robot", "float", STATE),  # of the last step; 0 if there was none
+    Field("robot_rate", "robot", "float", STATE),  # of substeps, that it asks for
     Field("dof", "robot", j.DOF, STATE, "dof_slot"),
     Field("dof_state", "robot", j.DOF_STATE, STATE, "dof_slot"),
     Field("loaded_dof", "robot", j.LOADED_DOF, STRUCTURE, "dof_slot"),

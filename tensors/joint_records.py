@@ -51,7 +51,15 @@ DOF = record(
     spring_position="float",
 )
 # `row_force` is what limits, friction and a `saturated` drive applied in the last substep.
-DOF_STATE = record("DofState", position="float", residual="float", velocity="float", row_force="float", saturated="int")
+DOF_STATE = record(
+    "DofState",
+    position="float",
+    residual="float",
+    velocity="float",
+    acceleration="float",
+    row_force="float",
+    saturated="int",
+)
 LOADED_DOF = record("LoadedDof", position="float", velocity="float", position_target="float", velocity_target="float")
 
 # Joints outside the articulations' trees. A side without a body has its frame relative to the world's origin.

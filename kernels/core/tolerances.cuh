@@ -25,21 +25,24 @@ constexpr float LEAST_MOBILITY = 1.0e-15f;  // keeps a contact between locked bo
 constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's spring
 
 // Joints.
-constexpr float JOINT_SAG = 4.0e-5f;          // m that a joint outside a tree may open before it asks for substeps
-constexpr float JOINT_BEND = 4.0e-4f;         // rad, likewise
-constexpr float REDUNDANT = 1.0e-6f;          // of a row's mobility: if the others leave it less, they do its work
-constexpr float STUCK_SPEED = 0.002f;         // m/s or rad/s; from here on, dynamic friction replaces static
-constexpr float LIMIT_RECOVERY_SPEED = 3.0f;  // m/s or rad/s
-constexpr float LEAST_SWING = 1.0e-6f;        // rad; a smaller one has no direction
-constexpr float LEAST_CONE = 1.0e-3f;         // rad
-constexpr float LEAST_UNFOLDED = 0.01f;       // keeps a joint that has swung right round finite
-constexpr float UNLIMITED = 1.0e30f;          // an effort limit from here on is none
+constexpr float JOINT_SAG = 4.0e-5f;           // m that a joint outside a tree may open before it asks for substeps
+constexpr float JOINT_BEND = 4.0e-4f;          // rad, likewise
+constexpr float JOINT_RATE_DECAY_TIME = 1.5f;  // s; a swing loses energy if the substeps keep changing with it
+constexpr float REDUNDANT = 1.0e-6f;           // of a row's mobility: if the others leave it less, they do its work
+constexpr float STUCK_SPEED = 0.002f;          // m/s or rad/s; from here on, dynamic friction replaces static
+constexpr float LIMIT_RECOVERY_SPEED = 3.0f;   // m/s or rad/s
+constexpr float LEAST_SWING = 1.0e-6f;         // rad; a smaller one has no direction
+constexpr float LEAST_CONE = 1.0e-3f;          // rad
+constexpr float LEAST_UNFOLDED = 0.01f;        // keeps a joint that has swung right round finite
+constexpr float UNLIMITED = 1.0e30f;           // an effort limit from here on is none
 
 // Robots.
 constexpr float LEAST_AXIS_INERTIA = 1.0e-6f;  // of its subtree's; keeps a gimbal lock finite
 constexpr float SATURATE_TOGETHER = 0.25f;     // of the worst overload
 constexpr float MIMIC_CORRECTION = 0.5f;       // of the error, in each substep
 constexpr float MIMIC_RECOVERY_SPEED = 20.0f;  // m/s or rad/s
+constexpr float TURN_PER_SUBSTEP = 0.1f;       // rad
+constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, each substep turns less than that
 constexpr float LEAST_DOUBT = 1.0e-4f;         // of a link's mobility
 constexpr float MOST_DOUBT = 0.25f;
 

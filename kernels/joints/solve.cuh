@@ -71,12 +71,12 @@ DEVICE void solve_free_row(const Fields& f, const JointStepLanes& joint, const J
         select(gap > 0.0f, rate * gap, pushing ? bias * gap + CONTACT_LEAK * w * max_of(stop, Real(0.0f)) : Real(0.0f)),
         law.max_velocity);
   };
+  const Real position = pushing ? step.position : step.position + h * (free + aim.mobility * step.impulse + aim.chord);
   const Real coasting = yield * (free + aim.mobility * passive.impulse);
-  const DofImpulse impulse =
-      solve_dof(coasting, w, drive, h * law.max_force,
-                friction_at(law, aim.start_speed, select(is_angle(row.coordinate), 1.0f, f.scene->meter), h),
-                -approach(step.position - law.lower, step.stop) - aim.chord,
-                approach(law.upper - step.position, -step.stop) - aim.chord);
+  const DofImpulse impulse = solve_dof(
+      coasting, w, drive, h * law.max_force,
+      friction_at(law, aim.start_speed, select(is_angle(row.coordinate), 1.0f, f.scene->meter), h),
+      -approach(position - law.lower, step.stop) - aim.chord, approach(law.upper - position, -step.stop) - aim.chord);
   step.impulse = yield * (impulse.total + (passive.impulse - passive.drag * free)), step.stop = impulse.stop;
 }
 
@@ -130,7 +130,7 @@ STAGE void commit_joint(const Fields& f, const Tile& tile, int index) {
   const float dt = tile.launch.dt;
   const bool broken = length(step.force) > dt * joint.break_force || length(step.torque) > dt * joint.break_torque;
   const float rate = max_of(min_of(step.stiffness * root(step.sag), MAX_SUBSTEP_RATE),
-                            decayed_rate(f.joint_state[index].substep_rate, dt));
+                            decayed_rate(f.joint_state[index].substep_rate, dt, JOINT_RATE_DECAY_TIME));
   f.joint_state[index] = {broken, broken ? 0.0f : rate, step.stiffness};
   for (int row = joint.first_row; row < joint.first_row + joint.row_count; ++row)
     f.joint_row_state[row] = {f.joint_row_step[row].position + 0.0f, f.joint_row_step[row].impulse / step.h + 0.0f};

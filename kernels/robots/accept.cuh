@@ -135,10 +135,10 @@ STAGE void reset_dofs(const Fields& f, const Tile&, int index) {
   const uint64 first = uint64(index) * f.scene->dof_slots;
   for (uint64 slot = first; slot < first + f.scene->dof_slots; ++slot) {
     const LoadedDof& loaded = f.loaded_dof[slot];
-    f.dof_state[slot] = {loaded.position, 0.0f, loaded.velocity, 0.0f, 0};
+    f.dof_state[slot] = {loaded.position, 0.0f, loaded.velocity, 0.0f, 0.0f, 0};
     f.dof_position[slot] = loaded.position, f.dof_velocity[slot] = loaded.velocity;
     f.dof_position_target[slot] = loaded.position_target, f.dof_velocity_target[slot] = loaded.velocity_target;
     f.dof_actuation[slot] = f.dof_drive_force[slot] = 0.0f;
   }
-  f.robot_dt[index] = 0.0f;
+  f.robot_dt[index] = f.robot_rate[index] = 0.0f;
 }

@@ -50,14 +50,20 @@ STAGE void commit_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Mask lanes = robots.seated && gather(f.world_step, head.world.get()).active != 0;
   if (!any(lanes)) return;
   const Real rate = 1.0f / tile.launch.dt, substep_rate = 1.0f / head.h.get();
+  Real fastest = length(robots.frames[0].twist.get().angular);
   for (int i = 0; i < robots.count; ++i) {
     const Frame& frame = robots.frames[i];
     if (robots.axes[i].dof >= 0) {
+      if (robots.axes[i].kind != AxisKind::SLIDE) fastest = max_of(fastest, magnitude(frame.dof.speed.get()));
       const FrameDof& dof = frame.dof;
       const Int slot = robots.dof_slot(f, i);
       const Real most = dof.law.get().max_force;
-      const DofStateLanes state{dof.position.get() + 0.0f, dof.residual.get() + 0.0f, dof.speed.get() + 0.0f,
-                                substep_rate * dof.row_impulse.get() + 0.0f, dof.saturated.get()};
+      const DofStateLanes state{dof.position.get() + 0.0f,
+                                dof.residual.get() + 0.0f,
+                                dof.speed.get() + 0.0f,
+                                2.0f * substep_rate * dof.ahead.get() + 0.0f,
+                                substep_rate * dof.row_impulse.get() + 0.0f,
+                                dof.saturated.get()};
       scatter(f.dof_state, slot, lanes, state);
       scatter(f.dof_position, slot, lanes, state.position), scatter(f.dof_velocity, slot, lanes, state.velocity);
       scatter(f.dof_drive_force, slot, lanes, clamp(rate * dof.drive_sum.get(), -most, most) + 0.0f);
@@ -73,5 +79,11 @@ STAGE void commit_robots(const Fields& f, const Tile& tile, Batch seats) {
                    head.shift.get() + (link.center.get() - link.first_center.get()));
   }
   scatter(f.robot_dt, head.robot.get(), lanes, Real(tile.launch.dt));
+  // Forces that depend on speed are explicit, so a fast robot asks for more substeps.
+  const Real wanted =
+      min_of((1.0f / TURN_PER_SUBSTEP) * fastest * max_of((1.0f / WHIPPING_SPEED) * fastest, Real(1.0f)),
+             Real(MAX_SUBSTEP_RATE));
+  scatter(f.robot_rate, head.robot.get(), lanes,
+          max_of(wanted, decayed_rate(gather(f.robot_rate, head.robot.get()), tile.launch.dt, JOINT_RATE_DECAY_TIME)));
   publish_links(f, robots, lanes);
 }

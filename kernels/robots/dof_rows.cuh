@@ -10,7 +10,6 @@ DEVICE Implicit drive_of(const FrameDof& dof) {
   return {dof.drive_scale.get() * dof.drive_impulse.get(), dof.drive_scale.get() * dof.drive_drag.get()};
 }
 
-DEVICE Real drive_at(const FrameDof& dof, Real speed) { return drive_of(dof).impulse - drive_of(dof).drag * speed; }
 DEVICE Real unit_of(const Fields& f, const Axis& axis) { return axis.kind == AxisKind::SLIDE ? f.scene->meter : 1.0f; }
 
 DEVICE void aim_dofs(const Fields& f, const Robots& robots) {
@@ -48,13 +47,14 @@ SLOW_PATH void solve_robots(const Robots& robots, Mask lanes) {
     const FrameLink& link = frame.link;
     frame.pending.set(axis.link < 0 ? zero6() : wrench_from(link.coasting.get() + link.contacts.get(), link.arm.get()));
     if (axis.dof < 0) continue;
-    const FrameDof& dof = frame.dof;
-    const Real speed = dof.start_speed.get(), drive = drive_at(dof, speed);
-    // Clamping would hide a target that is not finite.
-    frame.kick.set((dof.passive_impulse.get() - dof.passive_drag.get() * speed) + dof.row_impulse.get() +
-                   select(dof.saturated.get() != 0, drive - drive, drive));
+    FrameDof& dof = frame.dof;
+    const Real speed = dof.start_speed.get(), shove = drive_of(dof).impulse - drive_of(dof).drag * speed;
+    const Mask folded = dof.saturated.get() == 0;
+    frame.kick.set((dof.passive_impulse.get() - dof.passive_drag.get() * speed) + dof.row_impulse.get());
+    frame.shove.set(select(folded, shove, shove - shove));  // clamping must not hide a target that is not finite
+    dof.drive.set(lanes && folded, dof.drive_share.get() * shove);
   }
-  speed_up(robots, lanes, pass_up(robots));
+  speed_up<true>(robots, lanes, pass_up<true>(robots));
 }
 
 DEVICE Mask needs_rows(const Robots& robots) {
@@ -98,7 +98,8 @@ DEVICE void solve_dof_rows(const Fields& f, const Robots& robots, Mask lanes) {
                                            friction_at(dof.law.get(), dof.start_speed.get(), unit_of(f, axis), h),
                                            dof.slowest.get(), dof.fastest.get());
       const Real kick = impulse.total - before;
-      dof.row_impulse.set(lanes, impulse.total), dof.row_drive.set(lanes, impulse.drive), frame.kick.set(kick);
+      dof.row_impulse.set(lanes, impulse.total), dof.drive.set(lanes && dof.saturated.get() != 0, impulse.drive),
+          frame.kick.set(kick);
       change = Screw(axis, frame).moved(change - kick * frame.parent_response.get(), carried + w * kick);
     }
     frame.change.set(change), frame.pending.set(zero6());
@@ -112,8 +113,8 @@ DEVICE Mask saturate_drives(const Robots& robots, Mask lanes) {
   const Real h = robots.head.h.get();
   // A drive that leans on a joint limit is judged at the speed which that allows.
   const auto impulse_of = [](const FrameDof& dof) {
-    const Real now = drive_at(dof, dof.speed.get());
-    const Real held = drive_at(dof, clamp(dof.speed.get(), dof.slowest.get(), dof.fastest.get()));
+    const Real now = dof.drive.get(), speed = dof.speed.get();
+    const Real held = now - dof.folded_drag.get() * (clamp(speed, dof.slowest.get(), dof.fastest.get()) - speed);
     return select(magnitude(held) > magnitude(now), held, now);
   };
   const auto overload_of = [&](const FrameDof& dof) {
@@ -131,7 +132,7 @@ DEVICE Mask saturate_drives(const Robots& robots, Mask lanes) {
     FrameDof& dof = robots.frames[i].dof;
     const Mask gives = lanes && overload_of(dof) >= SATURATE_TOGETHER * worst;
     const Real limit = sign_of(impulse_of(dof)) * h * dof.law.get().max_force;
-    dof.saturated.set(gives, 1), dof.row_impulse.set(gives, limit), dof.row_drive.set(gives, limit);
+    dof.saturated.set(gives, 1), dof.row_impulse.set(gives, limit), dof.drive.set(gives, limit);
   }
   return lanes;
 }

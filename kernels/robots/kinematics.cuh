@@ -62,7 +62,7 @@ SLOW_PATH void load_robots(const Fields& f, const Robots& robots) {
     if (axis.dof >= 0) {
       const DofStateLanes state = gather(f.dof_state, robots.dof_slot(f, i));
       frame.dof.position.set(state.position), frame.dof.residual.set(state.residual);
-      frame.dof.speed.set(state.velocity);
+      frame.dof.speed.set(state.velocity), frame.dof.ahead.set(state.acceleration);
       frame.dof.row_impulse.set(state.row_force), frame.dof.saturated.set(state.saturated);
     }
     if (axis.link < 0) continue;
@@ -124,25 +124,33 @@ DEVICE Spatial inertial_load(const Frame& frame, const Spatial& acceleration, Ve
   return {load.linear, load.angular + cross(spin, frame.link.inertia.get() * spin)};
 }
 
-// Calls `visit(axis, acceleration)` with how each link's centre of mass swerves while no speed changes.
+// Calls `visit(axis, acceleration, spin)` with how each link's centre of mass swerves while no speed changes.
+//
+// A substep's speeds are those of its middle, so they lag half a substep behind the pose. `ahead` makes up for that,
+// from the last substep's change. Without it a double pendulum gains or loses energy at first order.
 template <class Visit> DEVICE void find_swerves(const Robots& robots, Visit visit) {
   Vec3 carrier = zero3();  // the spin of the joint's parent, which is all that turns the three axes of a ball together
   for (int i = 0; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
     Spatial swerve = zero6();
+    Vec3 spin = i ? robots.frames[axis.parent].spin.get() : frame.twist.get().angular + robots.head.spin_ahead.get();
     if (i) {
-      const Frame& parent = robots.frames[axis.parent];
-      if (axis.kind != AxisKind::BALL_REST) carrier = parent.twist.get().angular;
+      if (axis.kind != AxisKind::BALL_REST) carrier = spin;
       if (axis.parent || robots.design.floating)
-        swerve = acceleration_at(parent.change.get(), carrier, frame.offset.get());
-      if (axis.dof >= 0) {
-        const Vec3 turning = frame.dof.speed.get() * cross(carrier, frame.direction.get());
-        axis.kind == AxisKind::SLIDE ? swerve.linear += turning + turning : swerve.angular += turning;
+        swerve = acceleration_at(robots.frames[axis.parent].change.get(), carrier, frame.offset.get());
+    }
+    if (axis.dof >= 0) {
+      const Vec3 motion = (frame.dof.speed.get() + frame.dof.ahead.get()) * frame.direction.get(),
+                 turning = cross(carrier, motion);
+      if (axis.kind == AxisKind::SLIDE) {
+        swerve.linear += turning + turning;
+      } else {
+        swerve.angular += turning, spin += motion;
       }
     }
-    frame.change.set(swerve);
-    if (axis.link >= 0) visit(i, acceleration_at(swerve, frame.twist.get().angular, frame.link.arm.get()));
+    frame.change.set(swerve), frame.spin.set(spin);
+    if (axis.link >= 0) visit(i, acceleration_at(swerve, spin, frame.link.arm.get()), spin);
   }
 }
 

@@ -50,21 +50,24 @@ SLOW_PATH LinkMobility mobility_between(const Fields& f, const Tile& tile, int b
 
 struct Doubted {
   Mobility w;
-  Real doubt;  // see show_mobilities
+  Real doubt;      // see show_mobilities
+  Real scales[2];  // of the linear and of the angular half. At a hinge, w alone would hide how mobile the link is.
 
-  // What to add to the diagonal of either half.
-  DEVICE Real margin(int from) const { return doubt * max_of(w.trace(from), Real(0.0f)); }
+  DEVICE Real margin(int half) const { return doubt * scales[half]; }
 };
 
 // Of the sides that are links, about the contact and along the world's axes. Zero where neither is one.
 DEVICE Doubted mobility_of_links(const Fields& f, const Tile& tile, Mask lanes, const Endpoint& a, const Address& to_a,
                                  const Endpoint& b, const Address& to_b) {
-  Doubted sum{{}, 0.0f};
+  Doubted sum{{}, 0.0f, {0.0f, 0.0f}};
   ROLLED for (int side = 0; side < 2; ++side) {
     const Mask is_link = (side ? to_b : to_a).axis >= 0;
     if (!any(is_link)) continue;
     const LinkMobilityLanes shown = gather(f.node_mobility, max_of((side ? b : a).node, Int(0)));
-    sum.w += select(is_link, mobility_at(matrix_of(shown), (side ? b : a).arm), Sym6{});
+    const Sym6 at_center = matrix_of(shown), here = mobility_at(at_center, (side ? b : a).arm);
+    sum.w += select(is_link, here, Sym6{});
+    sum.scales[0] += select(is_link, max_of(here.trace(0), at_center.trace(0)), Real(0.0f));
+    sum.scales[1] += select(is_link, max_of(here.trace(3), Real(0.0f)), Real(0.0f));
     sum.doubt = select(is_link, max_of(sum.doubt, shown.doubt), sum.doubt);
   }
   const Mask within = lanes && to_a.axis >= 0 && to_b.axis >= 0 && to_a.mailbox + 1 == to_b.mailbox;
@@ -75,5 +78,6 @@ DEVICE Doubted mobility_of_links(const Fields& f, const Tile& tile, Mask lanes, 
              mobility_between(f, tile, tile.body_of(lane(a.node, i)), tile.body_of(lane(b.node, i)),
                               lane(VertexLanes{a.arm}, i), lane(VertexLanes{b.arm}, i)));
   });
-  return {select(within, matrix_of(between), sum.w), sum.doubt};
+  sum.w = select(within, matrix_of(between), sum.w);
+  return sum;
 }

@@ -132,9 +132,10 @@ STAGE void measure_robots(const Fields& f, const Tile& tile, Batch seats) {
   } else if (measure <= Measure::MASS_MATRIX) {
     put_matrix(f, robots, sheet, measure == Measure::JACOBIAN);
   } else if (measure == Measure::CORIOLIS_FORCE) {
-    find_swerves(robots, [&](int i, const Spatial& swerve) {
-      Frame& frame = robots.frames[i];
-      frame.link.coasting.set(inertial_load(frame, swerve, frame.twist.get().angular));
+    robots.head.spin_ahead.set(zero3());
+    for (int i = 1; i < robots.count; ++i) robots.frames[i].dof.ahead.set(0.0f);
+    find_swerves(robots, [&](int i, const Spatial& swerve, Vec3 spin) {
+      robots.frames[i].link.coasting.set(inertial_load(robots.frames[i], swerve, spin));
     });
     put_efforts(f, robots, sheet, 0, robots.design.floating, false);
   } else if (measure == Measure::GRAVITY_FORCE) {

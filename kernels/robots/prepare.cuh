@@ -3,6 +3,12 @@
 #include "robots/dof_rows.cuh"
 #include "solver/integrate.cuh"
 
+STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
+  const float rate = f.robot_rate[index];
+  if (rate > MIN_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
+    demand_substeps(f, tile, f.robot[index].world, rate);
+}
+
 // Sweeps look at every link, touched or not.
 DEVICE Mask is_shown(const Fields& f, const Tile& tile, const Frame& frame, Mask lanes) {
   return counts_of(f, tile).sweeps ? lanes : lanes && frame.link.touched.get() != 0;
@@ -33,10 +39,13 @@ DEVICE void load_dofs(const Fields& f, const Robots& robots) {
     dof.position_target.set(gather(f.dof_position_target, slot));
     dof.velocity_target.set(gather(f.dof_velocity_target, slot));
     dof.row_impulse.set(select(edited, Real(0.0f), robots.head.h.get() * dof.row_impulse.get()));
-    dof.saturated.set(edited, 0), dof.drive_sum.set(0.0f);
+    dof.ahead.set(select(edited, Real(0.0f), 0.5f * robots.head.h.get() * dof.ahead.get()));
+    dof.saturated.set(edited, 0), dof.drive.set(0.0f), dof.drive_sum.set(0.0f);
     limited = limited || has_effort_limit(law) || dof.saturated.get() != 0;
   }
   robots.head.limited.set(select(limited, 1, 0));
+  const Vec3 spin_up = robots.design.floating ? gather(f.acceleration, robots.head.root.get()).angular : zero3();
+  robots.head.spin_ahead.set(select(edited, zero3(), (0.5f * robots.head.h.get()) * spin_up));
 }
 
 DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {

@@ -29,13 +29,16 @@ DEVICE Mask has_effort_limit(const DofLanes& law) {
 }
 
 // Turns a frame's `kick` into u, and adds what is left of its `pending` impulse to its parent's. Returns that too.
-DEVICE Spatial pass_one_up(const Robots& robots, int i) {
+//
+// With SHOVED, `shove` is a further impulse on the axis: what its folded drive would give if its speed stayed. That can
+// be a million times what the drive ends up giving, which stays exact only if the two are never subtracted.
+template <bool SHOVED = false> DEVICE Spatial pass_one_up(const Robots& robots, int i) {
   const Axis& axis = robots.axes[i];
   Frame& frame = robots.frames[i];
   Spatial passed = frame.pending.get();
   if (axis.dof >= 0) {
     const Real kick = frame.kick.get() + Screw(axis, frame).effort(passed);
-    frame.kick.set(kick), passed = passed - kick * frame.reaction.get();
+    frame.kick.set(kick), passed = passed - (SHOVED ? kick + frame.shove.get() : kick) * frame.reaction.get();
   }
   passed = wrench_from(passed, frame.offset.get());
   Column<Spatial>& above = robots.frames[axis.parent].pending;
@@ -44,32 +47,40 @@ DEVICE Spatial pass_one_up(const Robots& robots, int i) {
 }
 
 // Returns the impulse that reaches the base.
-DEVICE Spatial pass_up(const Robots& robots) {
-  for (int i = robots.count - 1; i > 0; --i) pass_one_up(robots, i);
+template <bool SHOVED = false> DEVICE Spatial pass_up(const Robots& robots) {
+  for (int i = robots.count - 1; i > 0; --i) pass_one_up<SHOVED>(robots, i);
   return robots.frames[0].pending.get();
 }
 
-// Leaves each frame's change of twist in `change`, and calls `visit(axis, change of speed)` for all but the base.
-template <class Visit> DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
+// Leaves each frame's change of twist in `change`. Calls `visit(axis, change of speed, the same without the shove)`
+// for all but the base.
+template <bool SHOVED = false, class Visit>
+DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
   robots.frames[0].change.set(robots.design.floating ? robots.frames[0].matrix.get() * base_impulse : zero6());
   for (int i = 1; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
     Spatial change = twist_at(robots.frames[axis.parent].change.get(), frame.offset.get());
-    Real speed = 0.0f;
+    Real speed = 0.0f, yielded = 0.0f;
     if (axis.dof >= 0) {
-      speed = frame.kick.get() * frame.inverse_inertia.get() - dot(frame.reaction.get(), change);
+      yielded = frame.kick.get() * frame.inverse_inertia.get() - dot(frame.reaction.get(), change);
+      speed = SHOVED ? yielded + frame.shove.get() * frame.inverse_inertia.get() : yielded;
       change = Screw(axis, frame).moved(change, speed);
     }
     frame.change.set(change);
-    visit(i, speed);
+    visit(i, speed, yielded);
   }
 }
 
-SLOW_PATH void speed_up(const Robots& robots, Mask lanes, const Spatial& base_impulse) {
-  pass_down(robots, base_impulse, [&](int i, Real change) {
+DEVICE void speed_up_dof(FrameDof& dof, Mask lanes, Real change, Real yielded) {
+  dof.speed.set(lanes, dof.speed.get() + change),
+      dof.drive.set(lanes, dof.drive.get() - dof.folded_drag.get() * yielded);
+}
+
+template <bool SHOVED = false> SLOW_PATH void speed_up(const Robots& robots, Mask lanes, const Spatial& base_impulse) {
+  pass_down<SHOVED>(robots, base_impulse, [&](int i, Real change, Real yielded) {
     Frame& frame = robots.frames[i];
-    if (robots.axes[i].dof >= 0) frame.dof.speed.set(lanes, frame.dof.speed.get() + change);
+    if (robots.axes[i].dof >= 0) speed_up_dof(frame.dof, lanes, change, yielded);
     frame.twist.set(lanes, frame.twist.get() + frame.change.get());
   });
   Frame& base = robots.frames[0];
@@ -88,7 +99,7 @@ DEVICE void factor_mimics(const Fields& f, const Robots& robots) {
       robots.frames[i].pending.set(zero6());
       robots.frames[i].kick.set(float(i == mimics[m].follower) - (i == mimics[m].leader ? mimics[m].ratio : 0.0f));
     }
-    pass_down(robots, pass_up(robots), [&](int i, Real speed) { row.response(i).set(speed); });
+    pass_down(robots, pass_up(robots), [&](int i, Real speed, Real) { row.response(i).set(speed); });
     row.base_response.set(robots.frames[0].change.get());
     const Real alone = strain(m, row);
     for (int e = 0; e < m; ++e) {
@@ -111,8 +122,8 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots& robots, Mask lanes) {
         robots.frames[mimic.follower].dof.speed.get() - mimic.ratio * robots.frames[mimic.leader].dof.speed.get();
     const Real impulse = row.mass.get() * (row.target.get() - strain);
     for (int i = 1; i < robots.count; ++i) {
-      Column<Real>& speed = robots.frames[i].dof.speed;
-      if (robots.axes[i].dof >= 0) speed.set(lanes, speed.get() + impulse * row.response(i).get());
+      const Real change = impulse * row.response(i).get();
+      if (robots.axes[i].dof >= 0) speed_up_dof(robots.frames[i].dof, lanes, change, change);
     }
     Column<Spatial>& base = robots.frames[0].twist;
     base.set(lanes, base.get() + impulse * row.base_response.get());
@@ -137,8 +148,9 @@ SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
       const Real own = max_of(screw.effort(momentum), least) + dof.law.get().armature;
       const Real scale = select(dof.law.get().is_acceleration != 0, own, Real(1.0f));
       const Mask apart = cautious ? has_effort_limit(dof.law.get()) : dof.saturated.get() != 0;
-      const Real inverse =
-          1.0f / (own + dof.passive_drag.get() + select(apart, Real(0.0f), scale * dof.drive_drag.get()));
+      const Real rest = own + dof.passive_drag.get(), drag = select(apart, Real(0.0f), scale * dof.drive_drag.get());
+      const Real inverse = 1.0f / (rest + drag);
+      dof.folded_drag.set(drag), dof.drive_share.set(rest * inverse);
       const Spatial reaction = inverse * momentum;
       dof.drive_scale.set(scale), frame.inverse_inertia.set(inverse), frame.reaction.set(reaction);
       UNROLL for (int k = 0; k < 6; ++k) {

@@ -29,9 +29,10 @@ struct FrameLink {
 struct FrameDof {
   Column<DofLanes> law;
   Column<Real> position_target, velocity_target, actuation;
-  Column<Real> position, residual, speed, start_speed;
+  Column<Real> position, residual, speed, start_speed, ahead;  // see find_swerves
   Column<Real> passive_impulse, passive_drag, drive_impulse, drive_drag, drive_scale, slowest, fastest;
-  Column<Real> row_impulse, row_drive, drive_sum;
+  Column<Real> row_impulse, drive, drive_sum;  // `drive` is its impulse so far
+  Column<Real> folded_drag, drive_share;
   Column<Int> saturated;
 };
 
@@ -42,9 +43,10 @@ struct Frame {
   // As it was at the start of the substep.
   Column<Vec3> offset, direction;  // the offset is from its parent's origin
   Column<Spatial> twist;
+  Column<Vec3> spin;  // see find_swerves
   // See robots/response.cuh.
   Column<Spatial> reaction, parent_response, pending, change;
-  Column<Real> inverse_inertia, mobility, kick;
+  Column<Real> inverse_inertia, mobility, kick, shove;
   Column<Sym6> matrix;
   FrameDof dof;
   FrameLink link;
@@ -56,10 +58,11 @@ struct RobotHead {
   Column<Int> factored;  // see Factored; the same in every lane
   Column<Int> limited;   // whether any drive has an effort limit
   Column<Real> h, max_linear_speed, max_angular_speed;
-  Column<Vec3> pivot;           // the base's origin in its prim frame: its centre of mass if it floats
-  Column<Vec3> shift;           // of that origin, since the start of the step
-  Column<Vec3> lag;             // the velocity at the end of a substep, less the one to move by
-  Column<Spatial> momentum;     // what it should be, about the robot's centre of mass
+  Column<Vec3> pivot;        // the base's origin in its prim frame: its centre of mass if it floats
+  Column<Vec3> shift;        // of that origin, since the start of the step
+  Column<Vec3> lag;          // the velocity at the end of a substep, less the one to move by
+  Column<Spatial> momentum;  // what it should be, about the robot's centre of mass
+  Column<Vec3> spin_ahead;
   Column<Spatial> start_twist;  // of the base, in this substep
   Column<BodyStateLanes> base;
 };

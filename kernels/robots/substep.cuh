@@ -16,14 +16,14 @@ STAGE void orient_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (tile.substep || any(robots.head.limited.get() != 0 || robots.head.factored.get() == int(Factored::NO)))
     factor(f, robots, false);
   robots.head.start_twist.set(robots.frames[0].twist.get());
-  find_swerves(robots, [&](int i, const Spatial& swerve) {
+  find_swerves(robots, [&](int i, const Spatial& swerve, Vec3 spin) {
     Frame& frame = robots.frames[i];
     FrameLink& link = frame.link;
-    const Spatial velocity = link_velocity(frame), momentum = link_momentum(frame, velocity);
+    const Spatial momentum = link_momentum(frame, link_velocity(frame));
     const Spatial applied =
         link.push.get() - Spatial{link.linear_drag.get() * momentum.linear, link.angular_drag.get() * momentum.angular};
     link.applied.set(applied);
-    link.coasting.set(applied - robots.head.h.get() * inertial_load(frame, swerve, velocity.angular));
+    link.coasting.set(applied - robots.head.h.get() * inertial_load(frame, swerve, spin));
     if (has_joints(f, tile))
       scatter(f.node_swerve, tile.node_of(robots.body(i)), lanes && link.touched.get() != 0, swerve);
   });
@@ -106,7 +106,8 @@ STAGE void take_impulses(const Fields& f, const Tile& tile, Batch seats) {
 // No limit is ever passed: what the rows have left undone is cut off here, and contacts see the travel that remains.
 DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
   const DofLanes law = dof.law.get();
-  const Real allowed = clamp(position, min_of(law.lower, dof.position.get()), max_of(law.upper, dof.position.get()));
+  const Real allowed =
+      min_of(max_of(law.upper, dof.position.get()), max_of(min_of(law.lower, dof.position.get()), position));
   const Mask stopped = allowed <= law.lower || allowed >= law.upper;
   dof.position.set(lanes, allowed), dof.residual.set(lanes, select(stopped, Real(0.0f), residual));
 }
@@ -166,12 +167,29 @@ STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
   for (int m = 0; m < robots.design.mimic_count; ++m) robots.mimic(m).target.set(0.0f);
 }
 
+// What the rows have left above a speed limit is taken from all joints alike. Taken from one, it could add energy.
+DEVICE void limit_joint_speeds(const Robots& robots, Mask lanes) {
+  Real share = 1.0f;
+  for (int i = 1; i < robots.count; ++i) {
+    if (robots.axes[i].dof < 0) continue;
+    const Real speed = magnitude(robots.frames[i].dof.speed.get()), most = robots.frames[i].dof.law.get().max_velocity;
+    if (const Mask over = speed > most + STUCK_SPEED; any(over))
+      share = select(over, min_of(share, (most + STUCK_SPEED) / speed), share);
+  }
+  for (int i = 1; any(share < 1.0f) && i < robots.count; ++i) {
+    if (Column<Real>& speed = robots.frames[i].dof.speed; robots.axes[i].dof >= 0)
+      speed.set(lanes, share * speed.get());
+  }
+}
+
 DEVICE void count_drives(const Robots& robots, Mask lanes) {
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof < 0) continue;
     FrameDof& dof = robots.frames[i].dof;
     const Mask saturated = lanes && dof.saturated.get() != 0;
-    const Real drive = select(saturated, dof.row_drive.get(), drive_at(dof, dof.speed.get()));
+    const Real drive = dof.drive.get(), speed = dof.speed.get();
+    // A joint that has just been stopped is not about to go back.
+    dof.ahead.set(lanes, clamp(0.5f * (speed - dof.start_speed.get()), -magnitude(speed), magnitude(speed)));
     dof.drive_sum.set(lanes, dof.drive_sum.get() + drive);
     if (!any(saturated)) continue;
     const Mask recovers = saturated && magnitude(drive) < robots.head.h.get() * dof.law.get().max_force;
@@ -215,8 +233,11 @@ STAGE void relax_robots(const Fields& f, const Tile& tile, Batch seats) {
     dof.slowest.set(min_of(dof.slowest.get(), Real(0.0f))), dof.fastest.set(max_of(dof.fastest.get(), Real(0.0f)));
   }
   if (any(lanes && disturbed)) settle_dofs(f, robots, lanes && disturbed, true);
+  limit_joint_speeds(robots, lanes);
   count_drives(robots, lanes);
   count_impulses(f, tile, robots, lanes);
-  if (robots.design.floating)
-    robots.frames[0].twist.set(lanes, limit_base_speeds(robots.head, robots.frames[0].twist.get()));
+  if (!robots.design.floating) return;
+  const Spatial twist = limit_base_speeds(robots.head, robots.frames[0].twist.get());
+  robots.frames[0].twist.set(lanes, twist);
+  robots.head.spin_ahead.set(0.5f * (twist.angular - robots.head.start_twist.get().angular));
 }

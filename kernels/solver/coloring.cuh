@@ -88,7 +88,9 @@ template <class T> DEVICE T rate_for_load(T load, T size) {
   return min_of(rate * root(min_of(rate * (1.0f / HEAVY_LOAD_RATE), T(1.0f))), T(MAX_SUBSTEP_RATE));
 }
 
-template <class T> DEVICE T decayed_rate(T rate, float dt) { return rate * (1.0f / (1.0f + dt / RATE_DECAY_TIME)); }
+template <class T> DEVICE T decayed_rate(T rate, float dt, float time = RATE_DECAY_TIME) {
+  return rate * (1.0f / (1.0f + dt / time));
+}
 
 // A contact or a joint is a spring of angular frequency `stiffness`, which may be as high as the rate of substeps. It
 // follows that rate slowly: a spring that is stiffened while it is compressed throws its load off.

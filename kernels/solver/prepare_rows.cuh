@@ -136,9 +136,9 @@ DEVICE Mobility mobility_of(const Fields& f, const Tile& tile, Row& row, Mask la
   }
   if (!any(link_a || link_b)) return w;
   const Doubted links = mobility_of_links(f, tile, lanes, a, row.to_a.get(), b.endpoint, row.to_b.get());
-  doubt[0] = links.margin(0), doubt[1] = links.margin(3);
+  UNROLL for (int half = 0; half < 2; ++half) doubt[half] = links.margin(half) + IMMOBILE * links.scales[half];
   w += to_local(frame, links.w);
-  UNROLL for (int k = 0; k < 6; ++k) w(k, k) += doubt[k / 3];
+  UNROLL for (int k = 0; k < 6; ++k) w(k, k) += links.margin(k / 3);
   return w;
 }
 

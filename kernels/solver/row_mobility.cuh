@@ -53,7 +53,7 @@ template <int N> DEVICE void soften(Row& row, const Spring& spring, const Mask (
 }
 
 // Points that nothing can move along the normal, because of joints or locked axes, are taken out of `used`. `doubt` is
-// how much of the linear and of the angular diagonal was only added for safety.
+// how much of the linear and of the angular diagonal does not count as mobility.
 template <int N> DEVICE void set_mobility(Row& row, const Mobility& w, const Real (&doubt)[2], Mask (&used)[N],
                                           const Spring* spring, Real h) {
   const Real locked = IMMOBILE * (w(0, 0) + w(1, 1) + w(2, 2)) + LEAST_MOBILITY;

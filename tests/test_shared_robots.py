@@ -1,0 +1,132 @@
+"""Makers' robots and other jointed scenes, from a `shared` folder beside the checkout."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pxr import UsdPhysics
+from scipy.spatial.transform import Rotation
+
+from ovphysx import PhysX, PhysXWarning, TensorType
+from ovphysx.tensors.flags import AxisKind, Coordinate
+from ovphysx.usd import describe, open_stage
+from tests.robots import Rig, Z, get, put, robots
+from tests.scenes import ENV, box, read
+
+SCENES = Path(__file__).parents[2] / "shared" / "scenes"
+FILES = sorted(str(path.relative_to(SCENES)) for path in SCENES.glob("*/*.usd*"))
+DT, WORLDS = 1 / 60, 64
+
+pytestmark = pytest.mark.skipif(not FILES, reason="there is no shared/scenes beside the checkout")
+
+
+def load(source, worlds=1):
+    physx = PhysX(device="cpu")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PhysXWarning)
+        physx.add_usd(source)
+    physx.clone("/", [f"/copy_{index}" for index in range(1, worlds)])
+    return physx
+
+
+def anchors(pose, body, position):
+    """[worlds, 3]: a point of a body, or of the world."""
+    return position if body < 0 else pose[:, body, :3] + Rotation.from_quat(pose[:, body, 3:]).apply(position)
+
+
+def widest_gap(physx, scene):
+    """Between the two sides of any hinge in a tree, or of any other joint that cannot slide."""
+    pose, gaps = read(physx, "POSE").reshape(physx.world_count, -1, 7).astype(float), [0.0]
+    rows = np.split(scene.joint_rows, np.cumsum(scene.joints["row_count"]))
+    ends = [
+        zip(joint["bodies"], joint["frames"][:, :3], strict=True)
+        for joint, own in zip(scene.joints, rows, strict=False)
+        if (own["locked"] & (own["coordinate"] <= Coordinate.Z)).sum() == 3
+    ]
+    for robot in scene.articulations:
+        for axis in robot.axes[(robot.axes["kind"] == AxisKind.HINGE) & (robot.axes["link"] >= 0)]:
+            if (parent := robot.axes[axis["parent"]])["link"] >= 0:
+                above = robot.links[parent["link"]], axis["position"] - parent["link_position"]
+                ends.append([above, (robot.links[axis["link"]], -axis["link_position"])])
+    gaps += [np.linalg.norm(anchors(pose, *a) - anchors(pose, *b), axis=-1).max() for a, b in ends]
+    return max(gaps) * scene.meters_per_unit
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_scene_runs_for_ten_seconds(name):
+    physx = load(SCENES / name)
+    physx.step_n_sync(600, DT)
+    assert not physx.world_status().any()
+    assert np.isfinite(read(physx, "POSE")).all()
+    assert widest_gap(physx, describe(open_stage(SCENES / name))) < 2e-4
+
+
+ROBOTS = [
+    *(f"newton/{name}.usda" for name in ("ant", "humanoid", "cartpole_single_pendulum", "cartpole_mjc")),
+    "newton/pendulum_revolute_vs_d6.usda",
+    "physx/links_chain_sample.usda",
+    "physx/FixedTendonTest.usda",
+    "flexiv/Rizon4_with_Grav.usd",
+    "menagerie/robotiq_2f85.usdz",
+]
+
+
+@pytest.mark.parametrize("action", ["DOF_POSITION_TARGET", "DOF_ACTUATION_FORCE"])
+@pytest.mark.parametrize("name", ROBOTS)
+def test_robots_keep_together_and_within_their_limits_under_random_actions(name, action):
+    scene, physx, rng = describe(open_stage(SCENES / name)), load(SCENES / name, WORLDS), np.random.default_rng(0)
+    command, position = robots(physx, action), robots(physx, "DOF_POSITION")
+    low, high = get(physx, "DOF_LIMIT").T
+    # Efforts that would give each joint 100 rad/s^2, with the others held.
+    effort = 100 * np.diag(get(physx, "MASS_MATRIX"))[-len(low) :]
+    bounds = (np.maximum(low, -3), np.minimum(high, 3)) if action == "DOF_POSITION_TARGET" else (-effort, effort)
+    for _ in range(60):
+        command.write(rng.uniform(*bounds, command.shape))
+        physx.step_n_sync(10, DT)
+        assert ((position.read() >= low) & (position.read() <= high)).all()
+        assert widest_gap(physx, scene) < 1e-3
+    assert not physx.world_status().any()
+
+
+def test_the_robotiq_gripper_keeps_its_grip_through_a_lift_and_a_shaking():
+    rig = Rig()
+    carriage = rig.link("carriage", (0, 0, 0), inertia=0.01)
+    rig.joint("Prismatic", "lift", None, carriage, (0, 0, 0), Z, stiffness=2e4, damping=400)
+    gripper = rig.stage.DefinePrim(f"{ENV}/robot/gripper")
+    gripper.GetReferences().AddReference(str(SCENES / "menagerie/robotiq_2f85.usdz"))
+    weld = UsdPhysics.Joint.Get(rig.stage, f"{gripper.GetPath()}/Geometry/base_mount/PhysicsFixedJoint")
+    weld.GetBody0Rel().SetTargets([carriage.GetPath()])
+    rig.body("box", box(0.02), (0, 0, 0.15), mass=0.1, attributes={"physxRigidBody:disableGravity": True})
+    physx = load(rig.stage)
+    names = robots(physx, "DOF_POSITION").dof_names
+    lift = np.array([name == "lift" for name in names])
+    put(physx, "DOF_ACTUATION_FORCE", [2.5 * name.endswith("driver_joint") for name in names])
+    physx.step_n_sync(60, DT)
+    physx.create_tensor_binding("/**/box", tensor_type=TensorType.RIGID_BODY_DISABLE_GRAVITY).write(np.zeros(1))
+
+    def offset():
+        return read(physx, "POSE", "/**/box")[0, :3] - read(physx, "POSE", "/**/carriage")[0, :3]
+
+    start, slips, heights = offset(), [], []
+    for height in np.r_[np.linspace(0, 0.1, 60), 0.1 + 0.02 * np.sin(2 * np.pi * 3 * DT * np.arange(300))]:
+        put(physx, "DOF_POSITION_TARGET", height * lift)
+        physx.step(DT)
+        slips.append(np.linalg.norm(offset() - start))
+        heights.append(get(physx, "DOF_POSITION")[lift][0])
+    assert max(heights) > 0.118
+    assert max(slips) < 1e-3
+
+
+def test_the_flexiv_arm_holds_a_pose_against_gravity():
+    path = SCENES / "flexiv/Rizon4_with_Grav.usd"
+    assert len(describe(open_stage(path)).colliders) == 11
+    physx = load(path)
+    pose = np.r_[0.3, -0.9, 0.2, 1.2, 0.4, 0.8, -0.5, np.zeros(6)]
+    put(physx, "DOF_POSITION", pose)
+    put(physx, "DOF_POSITION_TARGET", pose)
+    physx.step_n_sync(300, DT)
+    weight, stiffness = get(physx, "GRAVITY_FORCE")[:7], get(physx, "DOF_STIFFNESS")[:7]
+    np.testing.assert_allclose(get(physx, "DOF_POSITION")[:7], pose[:7] - weight / stiffness, atol=1e-5)
+    np.testing.assert_allclose(get(physx, "DOF_DRIVE_FORCE")[:7], weight, atol=0.02)
+    assert np.abs(get(physx, "DOF_VELOCITY")).max() < 1e-3
