@@ -6,6 +6,7 @@
 #include "robots/measure.cuh"
 #include "solver/commit.cuh"
 #include "solver/prepare_rows.cuh"
+#include "solver/redo.cuh"
 #include "solver/resistance.cuh"
 #include "solver/sweep.cuh"
 #include "stages/accept_properties.cuh"

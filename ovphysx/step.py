@@ -18,7 +18,7 @@ def _substeps(general: bool) -> Repeat:
     def extra(*body: Node) -> tuple[Node, ...]:
         return body if general else ()
 
-    def over_contacts(rows: str, stage: str, robots_then: str = "take_impulses") -> Repeat:
+    def over_contacts(rows: str, stage: str, robots_then: str) -> Repeat:
         return Repeat("color", Each(rows, stage), *extra(Each("seats", robots_then)))
 
     return Repeat(
@@ -27,14 +27,14 @@ def _substeps(general: bool) -> Repeat:
         *extra(When("has_joints", Each("nodes", "note_places"), Each("joints", "aim_joints"))),
         When("has_bounce", Each("rows", "note_approach")),
         Each("nodes", "integrate_velocities"),
-        *extra(_over_joints("warm_start_joints", "collect_impulses")),
-        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_impulses")),
-        *extra(Each("seats", "accelerate_robots"), _over_joints("push_joints", "take_impulses")),
-        When("has_resistance", over_contacts("rows_of_color", "resist")),
-        over_contacts("rows_of_color", "push_apart"),
+        *extra(_over_joints("warm_start_joints", "collect_from_joints")),
+        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_from_contacts")),
+        *extra(Each("seats", "accelerate_robots"), _over_joints("push_joints", "answer_joints")),
+        When("has_resistance", over_contacts("rows_of_color", "resist", "answer_resistance")),
+        over_contacts("rows_of_color", "push_apart", "answer_push"),
         Each("nodes", "integrate_poses"),
-        *extra(Each("seats", "move_robots"), _over_joints("relax_joints", "take_impulses")),
-        over_contacts("rows_of_mirrored_color", "relax"),
+        *extra(Each("seats", "move_robots"), _over_joints("relax_joints", "answer_joints")),
+        over_contacts("rows_of_mirrored_color", "relax", "answer_relax"),
         *extra(Each("seats", "relax_robots")),
         *extra(When("has_sweeps", Each("nodes", "note_paths"), Each("nodes", "sweep_nodes"))),
     )
@@ -90,7 +90,7 @@ COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_pairs", "touch_convex"), Ea
 
 COLOR = _unless_idle(
     "color_contacts",
-    Each("bodies", "clear_palette"),
+    Each("bodies_with_palettes", "clear_palette"),
     Each("robots", "demand_for_robot", contended=True),
     Each("joints", "demand_for_joint", contended=True),
     Each("pairs", "keep_color", contended=True),
@@ -103,14 +103,23 @@ COLOR = _unless_idle(
     Each("touching_pairs", "count_row", contended=True),
     Each("once", "sum_bins"),
     Each("touching_pairs", "assign_row", contended=True),
+    Each("reseated_blocks", "reseat_robots"),
 )
 
-PREPARE_NODES = _unless_idle("prepare_nodes", Each("nodes", "prepare_nodes"), Each("seats", "prepare_robots"))
-PREPARE_ROWS = _unless_idle("prepare_rows", Each("rows", "prepare_rows"), Each("joints", "prepare_joints"))
 
-# Two kernels, so that on a GPU the tiles of plain bodies do not pay for the other's registers.
-SOLVE = _unless_idle("solve", When("is_plain", _substeps(general=False)))
-SOLVE_GENERAL = _unless_idle("solve_general", When("is_not_plain", _substeps(general=True)))
+def _unless_solved(name: str, *body: Node) -> Kernel:
+    return Kernel(name, When("is_unsolved", *body))
+
+
+SOLVE = (
+    _unless_solved("prepare_nodes", Each("nodes", "prepare_nodes"), Each("seats", "prepare_robots")),
+    _unless_solved("prepare_rows", Each("rows", "prepare_rows"), Each("joints", "prepare_joints")),
+    # Two kernels, so that on a GPU the tiles of plain bodies do not pay for the other's registers.
+    _unless_solved("solve", When("is_plain", _substeps(general=False))),
+    _unless_solved("solve_general", When("is_not_plain", _substeps(general=True))),
+)
+
+JUDGE = _unless_idle("judge", Each("once", "note_solved"), Each("rows", "find_collapses"))
 
 COMMIT = Kernel(
     "commit",
@@ -156,7 +165,7 @@ PROGRAMS: dict[str, Program] = {
     "step": (
         *(ACCEPT_WRITES, BEGIN),
         *(BOUND_SHAPES, FIND_PAIRS, COLLIDE_PRIMITIVES, COLLIDE_HULLS),
-        *(COLOR, PREPARE_NODES, PREPARE_ROWS, SOLVE, SOLVE_GENERAL, COMMIT),
+        *(COLOR, *SOLVE, JUDGE, *SOLVE, COMMIT),
     ),
     "step_shared": (ACCEPT_WRITES, BEGIN, BOUND_SHAPES, COMMIT_SHARED),  # runs first, on what every world sees
     "accept": (ACCEPT_WRITES,),

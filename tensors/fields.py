@@ -9,10 +9,10 @@ from . import records as r
 from .schema import Field, Role
 
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
-MOTION_WORDS, ROW_WORDS = 48, 160
+MOTION_WORDS, ROW_WORDS = 48, 164
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
-ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 192, 8
+ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 188, 8
 CONSTANTS = {
     "MESH_PARTS": MESH_PARTS,
     "BLOCK": BLOCK,
@@ -98,6 +98,8 @@ FIELDS = (
     Field("robot", "robot", j.ROBOT, STRUCTURE),
     Field("robot_dt", "robot", "float", STATE),  # of the last step; 0 if there was none
     Field("robot_rate", "robot", "float", STATE),  # of substeps, that it asks for
+    Field("robot_is_sprung", "robot", "int", STRUCTURE),  # it has a drive, spring or damper
+    Field("robot_momentum", "robot", r.TWIST, STRUCTURE),  # of a floating one, about its centre of mass
     Field("dof", "robot", j.DOF, STATE, "dof_slot"),
     Field("dof_state", "robot", j.DOF_STATE, STATE, "dof_slot"),
     Field("loaded_dof", "robot", j.LOADED_DOF, STRUCTURE, "dof_slot"),
@@ -111,6 +113,9 @@ FIELDS = (
     # Scheduling.
     Field("robot_block", "robot_block", j.ROBOT_BLOCK, STRUCTURE),
     Field("seated_robot", "robot_block", "int", STRUCTURE, BLOCK),  # an empty seat repeats its block's first robot
+    Field("seating", "robot_block", "int", SCRATCH, BLOCK),  # the same, in this step's order
+    Field("seat_now", "robot_block", "int", SCRATCH, BLOCK),
+    Field("tile_lead", "tile", "int", SCRATCH),  # steps that it has taken beyond the slowest tile
     Field("joint_order", "joint", "int", STRUCTURE),  # each tile's joints, by colour
     Field("launch", "one", r.LAUNCH, SCRATCH),
     Field("events", "event", "int", SCRATCH),
@@ -136,7 +141,7 @@ FIELDS = (
     Field("uncolored_list", "pair", "int", SCRATCH),
     Field("palette", "node", r.PALETTE, SCRATCH, 2),
     Field("bid", "node", "uint64", SCRATCH, 2),
-    Field("bin_end", "pair", "int", SCRATCH, 6),
+    Field("bin_end", "pair", "int", SCRATCH, 12),
     Field("row_pair", "pair", "int", SCRATCH),
     Field("row", "pair", "float", SCRATCH, ROW_WORDS),  # lane-major
     Field("motion", "node", "float", SCRATCH, MOTION_WORDS),  # lane-major
@@ -145,10 +150,11 @@ FIELDS = (
     Field("node_path", "node", r.NODE_PATH, SCRATCH),
     Field("node_frame", "node", r.NODE_FRAME, SCRATCH),
     Field("node_response", "node", r.RESPONSE, SCRATCH),
+    Field("node_turned_response", "node", r.RESPONSE, SCRATCH),
     Field("node_velocity", "node", r.TWIST, SCRATCH),
     Field("node_unconstrained", "node", r.TWIST, SCRATCH),
     Field("node_travel", "node", r.TWIST, SCRATCH),
-    Field("node_touched", "node", "int", SCRATCH),
+    Field("node_touched", "node", "int", SCRATCH),  # a bit for each colour that a link has a row in
     Field("node_mobility", "node", j.LINK_MOBILITY, SCRATCH),
     Field("node_swerve", "node", r.TWIST, SCRATCH),
     Field("mail", "node", j.MAIL, SCRATCH, 2),

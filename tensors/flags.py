@@ -20,7 +20,8 @@ class BodyFlag(IntFlag):
     GYROSCOPIC = auto()
     NO_GRAVITY = auto()
     DISABLED = auto()
-    EDITED = auto()  # written since the last step, so its contacts start afresh
+    EDITED = auto()  # written since the last step
+    DISPLACED = auto()  # and moved or reshaped by that, so its contacts start afresh
     SWEPT = auto()
     SPECULATIVE = auto()
     RETAINS_FORCES = auto()
@@ -101,6 +102,7 @@ class Watch(IntFlag):
     ROOT = auto()  # pose and velocity
     DOF_STATE = auto()
     DOF_PROPERTIES = auto()
+    NOBODY_LOOKS = auto()  # no buffer: another step follows at once, so robots need not publish this one
 
 
 class WorldEdit(IntFlag):

@@ -50,15 +50,15 @@ DOF = record(
     spring_damping="float",
     spring_position="float",
 )
-# `row_force` is what limits, friction and a `saturated` drive applied in the last substep.
+# The last three are of the last substep: see kernels/robots/dof_modes.cuh.
 DOF_STATE = record(
     "DofState",
     position="float",
     residual="float",
     velocity="float",
     acceleration="float",
-    row_force="float",
-    saturated="int",
+    held="int",
+    saturation="float",
 )
 LOADED_DOF = record("LoadedDof", position="float", velocity="float", position_target="float", velocity_target="float")
 

@@ -32,13 +32,14 @@ WORLD = record(
     origin="Vec3",
     gravity="Vec3",
     tree_cell="float",
+    robots_alone="int",  # every dynamic body is a link, and no joint is outside their trees
     first_tree_node="int",  # -1 if it has too few shapes to need a tree
     first_shape="int",
     shape_count="int",
     first_contact="int",
     contact_capacity="int",
 )
-WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int")
+WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int", redone="int")
 BODY = record(
     "Body",
     center="Vec3",  # of mass, in the prim frame
@@ -141,6 +142,7 @@ CONTACT = record(
     stiffness="float",
     gap="float",  # the least, at the end of the step
     last_load="float",
+    preload="float",  # the part of its load that it carries without sagging
     normal="Vec3",
     slipping="int",
     level="float",
@@ -187,9 +189,12 @@ TILE_COUNTS = record(
     dynamic_colors="int",
     fixed_colors="int",
     substeps="int",
+    least_substeps="int[2]",  # by `robots_alone`
+    solving="int",  # whether the solver has yet to run
     bouncy="int",
     sweeps="int",
     busy="int",
+    overflowed="int",
     sleepers="int",
     drowsy="int",
     last_waking="int",  # the round after the latest that changed anything
@@ -217,6 +222,7 @@ PAIR = record(
     node_b="int",  # -1 if nothing can move shape_b
     owner_a="int",  # the same, or for a link the node of its robot's first
     owner_b="int",
+    world="int",
     next="int",
     previous="int",  # its contact of the last step, or -1
     color="int",

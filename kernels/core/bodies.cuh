@@ -7,11 +7,17 @@ DEVICE PoseLanes public_pose(const BodyStateLanes& state, Vec3 origin) {
   return {position.sum + (position.error + state.residual), state.rotation};
 }
 
-DEVICE void store_and_publish(const Fields& f, Int body, Mask mask, const BodyStateLanes& state, Vec3 origin) {
-  scatter(f.state, body, mask, state);
+DEVICE void publish(const Fields& f, Int body, Mask mask, const BodyStateLanes& state, Vec3 origin) {
   scatter(f.pose, body, mask, public_pose(state, origin));
   scatter(f.velocity, body, mask, TwistLanes{state.linear, state.angular});
 }
+
+DEVICE void store_and_publish(const Fields& f, Int body, Mask mask, const BodyStateLanes& state, Vec3 origin) {
+  scatter(f.state, body, mask, state);
+  publish(f, body, mask, state, origin);
+}
+
+constexpr int EDITS = BodyFlag::EDITED | BodyFlag::DISPLACED;
 
 // Skipped work may leave a zero of either sign, depending on the other lanes.
 DEVICE Vec3 without_negative_zero(Vec3 a) { return a + zero3(); }

@@ -57,9 +57,9 @@ struct Tile : TileSpan {
   template <class I> DEVICE I contact_of(I pair) const { return pair - (first_pair - first_contact); }
 };
 
-DEVICE Tile open_tile(const Fields& f, int index, bool concurrent) {
+DEVICE Tile open_tile(const Fields& f, int index, bool concurrent, const Launch& launch) {
   return {
-      f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, *f.launch, 0, 0, 0, 0, 0, 0, 0, 0};
+      f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, launch, 0, 0, 0, 0, 0, 0, 0, 0};
 }
 
 DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }

@@ -62,6 +62,7 @@ DEVICE Real to_real(Int a) { return __builtin_convertvector(a.v, FloatVector); }
 DEVICE unsigned bits(Mask mask) { return mask_bits(mask.v); }
 DEVICE bool any(Mask mask) { return bits(mask) != 0; }
 DEVICE int lowest_bit(unsigned set) { return __builtin_ctz(set); }
+DEVICE int count_bits(unsigned set) { return __builtin_popcount(set); }
 DEVICE int lane(const Int& value, int index) { return value.v[index]; }
 DEVICE float lane(const Real& value, int index) { return value.v[index]; }
 

@@ -52,39 +52,67 @@ struct Team {
   }
 };
 
-void run_tile(const Schedule& schedule, int program, int index, int threads, int worker) {
+// Returns whether one of its worlds overflowed.
+bool run_tile(const Schedule& schedule, int program, const Launch& launch, int index, int threads, int worker) {
   const Fields& f = *static_cast<const Fields*>(schedule.fields);
-  Tile tile = open_tile(f, index, threads > 1);
+  Tile tile = open_tile(f, index, threads > 1, launch);
   tile.slot += worker, tile.first_node += worker * schedule.nodes_per_worker;
   tile.first_placed += worker * schedule.placed_per_worker, tile.first_pair += worker * schedule.pairs_per_worker;
   tile.first_robot_word += worker * schedule.robot_words_per_worker;
   Team team{threads};
+  counts_of(f, tile).overflowed = 0;
   run_program(program, team, f, tile);
+  return counts_of(f, tile).overflowed;
 }
 
-void run_group(const Schedule& schedule, int program, TileGroup group) {
-  if (program < 0) return;
-  if (group.wide) {
-    for (int i = 0; i < group.count; ++i) run_tile(schedule, program, group.first + i, schedule.threads, 0);
-  } else {
-    parallel(group.count, schedule.threads,
-             [&](int i, int worker) { run_tile(schedule, program, group.first + i, 1, worker); });
-  }
+// Calls `run(tile, threads, worker)` for each tile of the group.
+template <class Run> void for_each_tile(const Schedule& schedule, TileGroup group, Run run) {
+  if (!group.wide) return parallel(group.count, schedule.threads, [&](int i, int worker) { run(group.first + i, 1, worker); });
+  for (int i = 0; i < group.count; ++i) run(group.first + i, schedule.threads, 0);
+}
+
+Launch launch_of(const Call& call, int repeat) {
+  const int unseen = repeat + 1 < call.repeats ? Watch::NOBODY_LOOKS : 0;
+  return {call.dt, (repeat ? call.watch_after_first : call.watch) | unseen, call.mode};
+}
+
+int run_in_step(const Schedule& schedule, const Call& call) {
+  const Fields& f = *static_cast<const Fields*>(schedule.fields);
+  int done = 0;
+  do {
+    const auto run_group = [&](int program, TileGroup group) {
+      for_each_tile(schedule, group, [&](int tile, int threads, int worker) {
+        run_tile(schedule, program, launch_of(call, done), tile, threads, worker);
+      });
+    };
+    if (call.shared_program >= 0) run_group(call.shared_program, schedule.shared);
+    run_group(call.program, schedule.narrow), run_group(call.program, schedule.wide);
+  } while (++done < call.repeats && !f.events[Event::OVERFLOWED]);
+  return done;
+}
+
+// With nothing shared that moves, each tile takes all of its steps while it is in the cache. One that overflows stops
+// there, and the others remember how far ahead of it they are.
+int run_tile_by_tile(const Schedule& schedule, const Call& call) {
+  int* lead = static_cast<const Fields*>(schedule.fields)->tile_lead;
+  const auto run = [&](int tile, int threads, int worker) {
+    for (bool overflowed = false; lead[tile] < call.repeats && !overflowed; ++lead[tile])
+      overflowed = run_tile(schedule, call.program, launch_of(call, lead[tile]), tile, threads, worker);
+  };
+  for_each_tile(schedule, schedule.narrow, run), for_each_tile(schedule, schedule.wide, run);
+  const int end = schedule.wide.first + schedule.wide.count;
+  int done = call.repeats;
+  for (int tile = schedule.narrow.first; tile < end; ++tile) done = min_of(done, lead[tile]);
+  for (int tile = schedule.narrow.first; tile < end; ++tile) lead[tile] -= done;
+  return done;
 }
 
 }  // namespace
 
 int run(const Schedule& schedule, const Call& call) {
   const FlushDenormals flush;
-  const Fields& f = *static_cast<const Fields*>(schedule.fields);
-  int done = 0;
-  do {
-    *f.launch = {call.dt, done ? call.watch_after_first : call.watch, call.mode};
-    run_group(schedule, call.shared_program, schedule.shared);
-    run_group(schedule, call.program, schedule.narrow);
-    run_group(schedule, call.program, schedule.wide);
-  } while (++done < call.repeats && !f.events[Event::OVERFLOWED]);
-  return done;
+  const bool steps_alone = call.dt > 0.0f && call.shared_program < 0 && call.mode != Attempt::RETRY;
+  return steps_alone ? run_tile_by_tile(schedule, call) : run_in_step(schedule, call);
 }
 
 }  // namespace ovphysx::OVPHYSX_VARIANT

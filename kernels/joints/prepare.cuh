@@ -42,14 +42,15 @@ STAGE void demand_for_joint(const Fields& f, const Tile& tile, int index) {
     demand_substeps(f, tile, f.joint[index].world, f.joint_state[index].substep_rate);
 }
 
-DEVICE JointSideLanes side_at_start(const Fields& f, const Tile& tile, Int world, Int index, Vec3 position,
+// Centres are taken from a point that is `near`, so that a joint far from its world's origin is as tight as any.
+DEVICE JointSideLanes side_at_start(const Fields& f, const Tile& tile, Int world, Vec3 near, Int index, Vec3 position,
                                     Quat rotation) {
   const Mask attached = index >= 0;
   index = select(attached, index, Int(tile.first_body));
   const BodyLanes body = gather(f.body, index);
   const Int flags = gather(f.body_flags, index);
   BodyStateLanes state = state_at_start(f, tile, index, flags, body.center);
-  Vec3 center = state.position + rotate(state.rotation, body.center);
+  Vec3 center = (state.position - near) + (state.residual + rotate(state.rotation, body.center));
   // A body that all worlds share has already taken this step, in the frame of world 0.
   if (const Mask shared = has(flags, BodyFlag::SHARED); any(shared)) {
     const Spatial way = gather(f.velocity, index);
@@ -61,7 +62,7 @@ DEVICE JointSideLanes side_at_start(const Fields& f, const Tile& tile, Int world
   }
   const Mask moved = attached && !has(flags, BodyFlag::KINEMATIC);
   return {select(moved, tile.node_of(index), Int(-1)),
-          select(attached, center, position),
+          select(attached, center, position - near),
           select(attached, rotate(state.rotation, position - body.center), zero3()),
           select(attached, state.rotation * rotation, rotation),
           select(attached, state.linear, zero3()),
@@ -69,7 +70,7 @@ DEVICE JointSideLanes side_at_start(const Fields& f, const Tile& tile, Int world
 }
 
 DEVICE Endpoint endpoint_of(const Fields& f, const Tile& tile, Int node, Vec3 arm) {
-  return {node, arm, gather(f.node_response, max_of(node, Int(tile.first_node)))};
+  return {node, arm, gather(f.node_turned_response, max_of(node, Int(tile.first_node)))};
 }
 
 STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
@@ -83,14 +84,15 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   };
   const Int flags = flags_of(joint.body_a) | flags_of(joint.body_b);
   joints.lanes = batch.active && world.active != 0 && state.broken == 0 && !has(flags, BodyFlag::DISABLED);
-  const Mask known = !has(flags, BodyFlag::EDITED);
+  const Mask known = !has(flags, BodyFlag::DISPLACED);
   const Real dt = tile.launch.dt, h = dt / to_real(world.substeps);
   const Real stiffness = followed_stiffness(state.stiffness, known && state.stiffness > 0.0f, 1.0f / h, dt);
   scatter(f.joint_step, joints.index, batch.active,
           JointStepLanes{select(joints.lanes, world.substeps, Int(0)), h, stiffness, 0.0f, zero3(), zero3()});
 
-  const JointSideLanes a = side_at_start(f, tile, joint.world, joint.body_a, joint.position_a, joint.rotation_a);
-  const JointSideLanes b = side_at_start(f, tile, joint.world, joint.body_b, joint.position_b, joint.rotation_b);
+  const Vec3 near = gather(f.state, max_of(joint.body_a, joint.body_b)).position;
+  const JointSideLanes a = side_at_start(f, tile, joint.world, near, joint.body_a, joint.position_a, joint.rotation_a);
+  const JointSideLanes b = side_at_start(f, tile, joint.world, near, joint.body_b, joint.position_b, joint.rotation_b);
   // Idle joints too: their lanes read the nodes named here.
   scatter(f.joint_side, joints.index * 2, batch.active, a),
       scatter(f.joint_side, joints.index * 2 + 1, batch.active, b);
@@ -112,10 +114,38 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   scatter(f.joint_mobility, joints.index, joints.lanes, kept);
 }
 
+// A pull on a body's ends is a spring against its turning, which the substeps take explicitly. This is that spring's
+// stiffness about each principal axis, times the substep.
+SLOW_PATH Vertex turning_stiffness(const Fields& f, int body, Pose axes) {
+  Float3 sum = splat(0.0f);
+  for (int i = 0; i < f.body_joints[body].count; ++i) {
+    const int joint = f.body_joint[f.body_joints[body].first + i];
+    if (!f.joint_step[joint].substeps) continue;
+    const JointPush& push = f.joint_push[2 * joint + (f.joint[joint].body_b == body)];
+    const Float3 pull = rotate(inverse(axes.rotation), push.force) * rotate(inverse(axes.rotation), push.arm);
+    sum += next_axis(pull) + next_axis(next_axis(pull));
+  }
+  return {sum};
+}
+
+// Unlike a contact, a joint lasts while its body spins, so it must see the inertia turn too. A light link in a rope that
+// snaps taut also gets as much more inertia as keeps it from shaking faster than the substeps can follow.
 STAGE void note_places(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
-  scatter(f.node_path, nodes.index, motion.substeps.get() > tile.substep,
-          NodePathLanes{motion.shift.get(), zero3(), motion.turn.get()});
+  const Int body = tile.body_of(nodes.index), flags = gather(f.body_flags, body);
+  const Mask lanes = motion.substeps.get() > tile.substep && has(flags, BodyFlag::JOINTED);
+  if (!any(lanes)) return;
+  scatter(f.node_path, nodes.index, lanes, NodePathLanes{motion.shift.get(), zero3(), motion.turn.get()});
+  const PoseLanes axes{zero3(), motion.turn.get() * motion.principal_axes.get()};
+  VertexLanes stiffness{zero3()};
+  for_each_lane(lanes && gather(f.body_joints, body).count > 1, lane_numbers(), [&](int i) { set_lane(stiffness, i, turning_stiffness(f, lane(body, i), lane(axes, i))); });
+  const Vec3 own = motion.moments.get(), least = (TAUT_INERTIA * motion.h.get()) * stiffness.position;
+  const Vec3 moments{max_of(own.x, least.x), max_of(own.y, least.y), max_of(own.z, least.z)};
+  ResponseLanes response = gather(f.node_response, nodes.index);
+  scatter(f.node_turned_response, nodes.index, lanes, response);
+  response.inverse_inertia = from_principal(basis_of(axes.rotation), reciprocals(moments));
+  const Mask locked = has(flags, BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
+  scatter(f.node_turned_response, nodes.index, lanes && !locked, response);
 }
 
 // One side of a joint in this substep.

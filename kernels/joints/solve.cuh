@@ -21,21 +21,22 @@ DEVICE Spatial total_impulse(const Fields& f, const Joints& joints) {
   return sum;
 }
 
-// Makes `total` what the joints have given b in this substep, and taken from a. A substep starts by repeating the
-// last one's impulses about the centres of mass, so only the difference is applied.
-DEVICE void apply_total(const Fields& f, const Tile& tile, const Joints& joints, const Spatial& total) {
+// Makes `total` what the joints have given b in this substep, and taken from a. A link starts a substep with the last
+// one's impulses. A free body would repeat their change of velocity, which is stale once it has turned, so it forgets.
+DEVICE void apply_total(const Fields& f, const Tile& tile, const Joints& joints, const Spatial& total, bool is_first) {
   ROLLED for (int side = 0; side < 2; ++side) {
     const Int slot = joints.index * 2 + side, node = gather(f.joint_side, slot).node;
     const Mask lanes = joints.lanes && node >= 0;
     if (!any(lanes)) continue;
     const JointPushLanes before = gather(f.joint_push, slot);
-    const Spatial after = wrench_from(side ? total : -total, before.arm),
-                  change = after - Spatial{before.force, before.torque};
+    const Spatial after = wrench_from(side ? total : -total, before.arm), change = after - Spatial{before.force, before.torque};
     scatter(f.joint_push, slot, lanes, JointPushLanes{before.arm, after.linear, after.angular});
     const Mask is_free = post(f, address_of(f, tile, node, side), lanes, change);
+    if (!any(is_free)) continue;
     const Int safe = max_of(node, Int(tile.first_node));
-    scatter(f.node_velocity, node, is_free,
-            endpoint_of(f, tile, node, zero3()).pushed(gather(f.node_velocity, safe), change));
+    const Spatial kick = endpoint_of(f, tile, node, zero3()).pushed(zero6(), is_first ? after : change);
+    scatter(f.node_velocity, node, is_free, gather(f.node_velocity, safe) + kick);
+    scatter(f.node_unconstrained, node, is_free, gather(f.node_unconstrained, safe) + kick);
   }
 }
 
@@ -43,7 +44,7 @@ STAGE void warm_start_joints(const Fields& f, const Tile& tile, Batch batch) {
   if (!has_joints_of_color(f, tile, batch)) return;
   Joints joints(f, tile, batch);
   joints.lanes = joints.lanes && joints.joint.color == tile.joint_color;
-  apply_total(f, tile, joints, total_impulse(f, joints));
+  apply_total(f, tile, joints, total_impulse(f, joints), true);
 }
 
 DEVICE Spatial relative_twist(const Fields& f, const Tile& tile, Int joint) {
@@ -63,8 +64,11 @@ DEVICE void solve_free_row(const Fields& f, const JointStepLanes& joint, const J
   passive = {passive.impulse + law.armature * aim.start_speed, passive.drag + law.armature};
   const Real yield = 1.0f / (1.0f + passive.drag * aim.mobility), w = yield * aim.mobility;
   const Real scale = select(law.is_acceleration != 0, 1.0f / aim.mobility + law.armature, Real(1.0f));
+  // A swing comes round again after half a turn.
+  const Mask swings = row.coordinate == int(Coordinate::SWING_Y) || row.coordinate == int(Coordinate::SWING_Z);
+  const Real way = row.position_target - step.position, stretch = select(swings, wrapped(way, 0.0f), way);
   const Implicit drive = implicit_spring(scale * law.stiffness, scale * law.damping,
-                                         row.position_target - step.position, row.velocity_target, h);
+                                         stretch, row.velocity_target, h);
   // The fastest that a bound may be approached. Past it, it is a spring as the locks are.
   const auto approach = [&](Real gap, Real stop) {
     return min_of(
@@ -113,7 +117,7 @@ DEVICE void solve_joints(const Fields& f, const Tile& tile, Batch batch, bool pu
     sag = select(acts, max_of(sag, error / select(is_angle(row.coordinate), JOINT_BEND, JOINT_SAG * f.scene->meter)),
                  sag);
   });
-  apply_total(f, tile, joints, total);
+  apply_total(f, tile, joints, total, false);
   if (pushing) return;
   joint.force += total.linear, joint.torque += total.angular, joint.sag = sag;
   scatter(f.joint_step, joints.index, joints.lanes, joint);

@@ -11,7 +11,7 @@ DEVICE Range robots_with_watched_dofs(const Fields& f, const Tile& tile) {
   return tile.watches(Watch::DOF_PROPERTIES) ? robots(f, tile) : robots_with_watched_roots(f, tile);
 }
 DEVICE Range watched_seats(const Fields& f, const Tile& tile) {
-  return tile.watches(~(Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES)) ? seats(f, tile) : Range{0, 0};
+  return tile.watches(~(Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES | Watch::NOBODY_LOOKS)) ? seats(f, tile) : Range{0, 0};
 }
 }  // namespace over
 
@@ -34,7 +34,7 @@ STAGE void accept_roots(const Fields& f, const Tile&, Batch robots) {
   scatter(f.kinematic_start, robot.root, taken && !is_link, base);
   scatter(f.root_pose, robots.index, robots.active, public_pose(base, origin));
   scatter(f.root_velocity, robots.index, robots.active, TwistLanes{base.linear, base.angular});
-  scatter(f.body_flags, robot.root, taken, flags | int(BodyFlag::EDITED));
+  scatter(f.body_flags, robot.root, taken, flags | writes.edits());
   // A base that is a link may yet be mended by a write to its body.
   note_edits(f, robot.world, taken && frozen, robots.active && (taken || !is_link) && !is_finite(base));
 }
@@ -63,54 +63,64 @@ DEVICE void accept_dof_properties(const Fields& f, uint64 slot, Verdict& verdict
   publish_properties(f, slot, dof);
 }
 
+DEVICE void note_springs(const Fields& f, int robot) {
+  const Dof* dofs = f.dof + uint64(robot) * f.scene->dof_slots;
+  float gains = 0.0f;
+  for (int i = 0; i < f.design[f.robot[robot].design].dof_count; ++i)
+    gains += dofs[i].stiffness + dofs[i].damping + dofs[i].spring_stiffness + dofs[i].spring_damping + dofs[i].viscous_friction;
+  f.robot_is_sprung[robot] = gains > 0.0f;
+}
+
 STAGE void accept_dofs(const Fields& f, const Tile& tile, int index) {
   const Robot& robot = f.robot[index];
   const uint64 first = uint64(index) * f.scene->dof_slots, end = first + f.design[robot.design].dof_count;
   Verdict verdict;
-  bool edited = false, finite = true;
+  int edits = 0;
+  bool finite = true;
   for (uint64 slot = first; slot < end; ++slot) {
     if (tile.watches(Watch::DOF_PROPERTIES)) accept_dof_properties(f, slot, verdict);
     DofState& state = f.dof_state[slot];
     if (differs(f.dof_position[slot], state.position))
-      state.position = f.dof_position[slot], state.residual = 0.0f, edited = true;
-    if (differs(f.dof_velocity[slot], state.velocity)) state.velocity = f.dof_velocity[slot], edited = true;
+      state.position = f.dof_position[slot], state.residual = 0.0f, edits = EDITS;
+    if (differs(f.dof_velocity[slot], state.velocity)) state.velocity = f.dof_velocity[slot], edits |= BodyFlag::EDITED;
     finite &= is_finite(state.position) && is_finite(state.velocity);
   }
   for (uint64 slot = end; slot < first + f.scene->dof_slots; ++slot) {
     f.dof_position[slot] = f.dof_velocity[slot] = 0.0f;
     if (tile.watches(Watch::DOF_PROPERTIES)) publish_properties(f, slot, {});
   }
+  if (verdict.edited) note_springs(f, index);
   if (verdict.refused) flag_world(f, robot.world, WorldStatus::BAD_INPUT);
-  if (edited) f.body_flags[robot.root] |= BodyFlag::EDITED;
-  if (edited && has(f.status[robot.world], WorldStatus::NON_FINITE))
+  if (edits) f.body_flags[robot.root] |= edits;
+  if (edits && has(f.status[robot.world], WorldStatus::NON_FINITE))
     atomic_or(&f.world_edits[robot.world], WorldEdit::FINITE);
   if (!finite) atomic_or(&f.world_edits[robot.world], WorldEdit::NON_FINITE);
 }
 
 DEVICE void pose_links(const Fields& f, const Robots& robots, Mask lanes) {
-  load_robots(f, robots);
-  orient_frames(robots);
-  publish_links(f, robots, lanes);
+  pose_robots(f, robots);
+  publish_links(f, robots, lanes, true);
 }
 
-// A write to a robot's state makes all of its contacts start afresh. A new centre of mass only changes a velocity.
+// A write to a robot's state is one to all of its links. A new centre of mass only changes a velocity.
 STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
   if (!any(robots.seated)) return;
   seat_robots(f, robots, seats);
-  const Mask edited = robots.seated && has(gather(f.body_flags, robots.head.root.get()), BodyFlag::EDITED);
+  const Int edits = gather(f.body_flags, robots.head.root.get()) & EDITS;
+  const Mask edited = robots.seated && edits != 0;
   Mask stale = edited;
   for (int i = 0; i < robots.count && (any(edited) || tile.watches(Watch::MASS)); ++i) {
     if (robots.axes[i].link < 0) continue;
     const Int flags = gather(f.body_flags, robots.body(i));
     stale = stale || (robots.seated && has(flags, BodyFlag::EDITED));
-    scatter(f.body_flags, robots.body(i), edited, flags | int(BodyFlag::EDITED));
+    scatter(f.body_flags, robots.body(i), edited, flags | edits);
   }
   if (any(stale)) pose_links(f, robots, stale);
 }
 
 // Those that are being reset, or all of them when the buffers are new.
-template <bool ALL> DEVICE void pose_robots(const Fields& f, const Tile& tile, Batch seats) {
+template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
   if (!any(robots.seated)) return;
   seat_robots(f, robots, seats);
@@ -119,8 +129,8 @@ template <bool ALL> DEVICE void pose_robots(const Fields& f, const Tile& tile, B
   if (any(lanes)) pose_links(f, robots, lanes);
 }
 
-STAGE void pose_all_robots(const Fields& f, const Tile& tile, Batch seats) { pose_robots<true>(f, tile, seats); }
-STAGE void pose_reset_robots(const Fields& f, const Tile& tile, Batch seats) { pose_robots<false>(f, tile, seats); }
+STAGE void pose_all_robots(const Fields& f, const Tile& tile, Batch seats) { pose_chosen<true>(f, tile, seats); }
+STAGE void pose_reset_robots(const Fields& f, const Tile& tile, Batch seats) { pose_chosen<false>(f, tile, seats); }
 
 STAGE void publish_dofs(const Fields& f, const Tile&, int index) {
   const uint64 first = uint64(index) * f.scene->dof_slots;
@@ -128,6 +138,7 @@ STAGE void publish_dofs(const Fields& f, const Tile&, int index) {
     f.dof_position[slot] = f.dof_state[slot].position, f.dof_velocity[slot] = f.dof_state[slot].velocity;
     publish_properties(f, slot, f.dof[slot]);
   }
+  note_springs(f, index);
 }
 
 STAGE void reset_dofs(const Fields& f, const Tile&, int index) {
@@ -135,7 +146,7 @@ STAGE void reset_dofs(const Fields& f, const Tile&, int index) {
   const uint64 first = uint64(index) * f.scene->dof_slots;
   for (uint64 slot = first; slot < first + f.scene->dof_slots; ++slot) {
     const LoadedDof& loaded = f.loaded_dof[slot];
-    f.dof_state[slot] = {loaded.position, 0.0f, loaded.velocity, 0.0f, 0.0f, 0};
+    f.dof_state[slot] = {loaded.position, 0.0f, loaded.velocity, 0.0f, Held::NO, 0.0f};
     f.dof_position[slot] = loaded.position, f.dof_velocity[slot] = loaded.velocity;
     f.dof_position_target[slot] = loaded.position_target, f.dof_velocity_target[slot] = loaded.velocity_target;
     f.dof_actuation[slot] = f.dof_drive_force[slot] = 0.0f;

@@ -1,10 +1,11 @@
 // Makes the outcome of a step the robots' state.
 #pragma once
+#include "robots/accept.cuh"
 #include "robots/substep.cuh"
 #include "solver/commit.cuh"
 
 // Stepping in joint coordinates lets momentum drift by the integrator's error. A rigid motion puts that right.
-DEVICE void restore_momentum(const Robots& robots, Mask lanes) {
+SLOW_PATH void restore_momentum(const Robots& robots, Mask lanes) {
   const Whole whole = whole_of(robots);
   const Spatial missing = robots.head.momentum.get() - whole.momentum;
   // Scaled to unit trace, so that a tiny robot's determinant does not vanish.
@@ -24,8 +25,11 @@ STAGE void finish_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Mask lanes = robots.seated && head.substeps.get() > 0;
   if (!any(lanes)) return;
   orient_frames(robots);
+  if (robots.design.floating) restore_momentum(robots, lanes);
+  const Mask audited = lanes && head.audited.get() != 0, slowed = any(audited) ? settle_budget(robots, audited) : audited;
+  head.audited.set(select(slowed, 1, 0));
   if (robots.design.floating) {
-    restore_momentum(robots, lanes);
+    if (any(slowed)) restore_momentum(robots, slowed);
     const BodyStateLanes start = head.base.get();
     const Quat rotation = robots.frames[0].rotation.get();
     const Vec3 swing = rotate(rotation, head.pivot.get()) - rotate(start.rotation, head.pivot.get());
@@ -43,47 +47,55 @@ STAGE void finish_robots(const Fields& f, const Tile& tile, Batch seats) {
                 [&](int world) { freeze_world(f, world); });
 }
 
+DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
+  const Real rate = 1.0f / robots.head.h.get();
+  Real fastest = length(robots.frames[0].twist.get().angular);
+  for (int i = 1; i < robots.count; ++i) {
+    if (robots.axes[i].dof < 0) continue;
+    const FrameDof& dof = robots.frames[i].dof;
+    const Int slot = robots.dof_slot(f, i);
+    if (robots.axes[i].kind != AxisKind::SLIDE) fastest = max_of(fastest, magnitude(dof.speed.get()));
+    const DofStateLanes state{dof.position.get() + 0.0f, dof.residual.get() + 0.0f, dof.speed.get() + 0.0f,
+                              2.0f * rate * dof.ahead.get() + 0.0f, dof.held.get(), dof.saturation.get()};
+    scatter(f.dof_state, slot, lanes, state);
+    if (tile.watches(Watch::NOBODY_LOOKS)) continue;
+    const Real most = dof.law.get().max_force;
+    scatter(f.dof_position, slot, lanes, state.position), scatter(f.dof_velocity, slot, lanes, state.velocity);
+    scatter(f.dof_drive_force, slot, lanes, clamp(dof.drive_sum.get() / tile.launch.dt, -most, most) + 0.0f);
+  }
+  const Int robot = robots.head.robot.get();
+  const Real fading = decayed_rate(gather(f.robot_rate, robot), tile.launch.dt, SPIN_RATE_DECAY_TIME);
+  scatter(f.robot_rate, robot, lanes, select(robots.head.audited.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)), max_of(rate_for_spin(fastest), fading)));
+  scatter(f.robot_dt, robot, lanes, Real(tile.launch.dt));
+}
+
+DEVICE void commit_links(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
+  const Real rate = 1.0f / tile.launch.dt;
+  const bool seen = !tile.watches(Watch::NOBODY_LOOKS);
+  for (int i = 0; i < robots.count; ++i) {
+    if (robots.axes[i].link < 0) continue;
+    const FrameLink& link = robots.frames[i].link;
+    const Int body = robots.body(i), flags = link.flags.get();
+    if (seen || (i == 0 && robots.design.floating)) {  // the next step reads a base's
+      const BodyStateLanes before = gather(f.state, body);
+      scatter(f.acceleration, body, lanes, rate * (link_velocity(robots.frames[i]) - Spatial{before.linear, before.angular}) + zero6());
+    }
+    if (seen) scatter(f.link_load, body, lanes, rate * link.received.get() + zero6());
+    scatter(f.body_flags, body, lanes && has(flags, BodyFlag::EDITED), flags & ~EDITS);
+    if (!tile.watches(Watch::WRENCH)) continue;
+    carry_wrench(f, body, lanes && has(flags, BodyFlag::RETAINS_FORCES), robots.head.shift.get() + (link.center.get() - link.first_center.get()));
+  }
+  publish_links(f, robots, lanes, seen);
+}
+
 STAGE void commit_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
-  const RobotHead& head = robots.head;
   if (!any(robots.seated)) return;
-  const Mask lanes = robots.seated && gather(f.world_step, head.world.get()).active != 0;
-  if (!any(lanes)) return;
-  const Real rate = 1.0f / tile.launch.dt, substep_rate = 1.0f / head.h.get();
-  Real fastest = length(robots.frames[0].twist.get().angular);
-  for (int i = 0; i < robots.count; ++i) {
-    const Frame& frame = robots.frames[i];
-    if (robots.axes[i].dof >= 0) {
-      if (robots.axes[i].kind != AxisKind::SLIDE) fastest = max_of(fastest, magnitude(frame.dof.speed.get()));
-      const FrameDof& dof = frame.dof;
-      const Int slot = robots.dof_slot(f, i);
-      const Real most = dof.law.get().max_force;
-      const DofStateLanes state{dof.position.get() + 0.0f,
-                                dof.residual.get() + 0.0f,
-                                dof.speed.get() + 0.0f,
-                                2.0f * substep_rate * dof.ahead.get() + 0.0f,
-                                substep_rate * dof.row_impulse.get() + 0.0f,
-                                dof.saturated.get()};
-      scatter(f.dof_state, slot, lanes, state);
-      scatter(f.dof_position, slot, lanes, state.position), scatter(f.dof_velocity, slot, lanes, state.velocity);
-      scatter(f.dof_drive_force, slot, lanes, clamp(rate * dof.drive_sum.get(), -most, most) + 0.0f);
-    }
-    if (robots.axes[i].link < 0) continue;
-    const FrameLink& link = frame.link;
-    const Int body = robots.body(i), flags = link.flags.get();
-    scatter(f.acceleration, body, lanes, rate * (link_velocity(frame) - gather(f.velocity, body)) + zero6());
-    scatter(f.link_load, body, lanes, rate * link.received.get() + zero6());
-    scatter(f.body_flags, body, lanes && has(flags, BodyFlag::EDITED), flags & ~BodyFlag::EDITED);
-    if (tile.watches(Watch::WRENCH))
-      carry_wrench(f, body, lanes && has(flags, BodyFlag::RETAINS_FORCES),
-                   head.shift.get() + (link.center.get() - link.first_center.get()));
-  }
-  scatter(f.robot_dt, head.robot.get(), lanes, Real(tile.launch.dt));
-  // Forces that depend on speed are explicit, so a fast robot asks for more substeps.
-  const Real wanted =
-      min_of((1.0f / TURN_PER_SUBSTEP) * fastest * max_of((1.0f / WHIPPING_SPEED) * fastest, Real(1.0f)),
-             Real(MAX_SUBSTEP_RATE));
-  scatter(f.robot_rate, head.robot.get(), lanes,
-          max_of(wanted, decayed_rate(gather(f.robot_rate, head.robot.get()), tile.launch.dt, JOINT_RATE_DECAY_TIME)));
-  publish_links(f, robots, lanes);
+  const Mask lanes = robots.seated && gather(f.world_step, robots.head.world.get()).active != 0;
+  if (any(lanes)) commit_dofs(f, tile, robots, lanes), commit_links(f, tile, robots, lanes);
+  // A world that has just frozen keeps the state of the step before, which may never have been published.
+  const Mask frozen = robots.seated && !lanes && robots.head.substeps.get() > 0;
+  if (!any(frozen)) return;
+  pose_links(f, robots, frozen);
+  for_each_lane(frozen, robots.head.robot.get(), [&](int robot) { publish_dofs(f, tile, robot); });
 }

@@ -3,8 +3,8 @@
 #include "core/angles.cuh"
 #include "robots/robot.cuh"
 
-DEVICE void seat_robots(const Fields& f, const Robots& robots, Batch seats) {
-  const Int index = gather(f.seated_robot, seats.index);
+DEVICE void seat_robots(const Fields& f, const Robots& robots, Batch seats, bool reseated = false) {
+  const Int index = gather(reseated ? f.seating : f.seated_robot, seats.index);
   const RobotLanes robot = gather(f.robot, index);
   robots.head.robot.set(index), robots.head.root.set(robot.root), robots.head.world.set(robot.world);
 }
@@ -48,11 +48,11 @@ template <class Moved> DEVICE void place_frames(const Robots& robots, Quat base_
   }
 }
 
-SLOW_PATH void place_frames(const Robots& robots, Quat base_rotation) {
-  place_frames(robots, base_rotation, [](int, Vec3, Quat) {});
+SLOW_PATH void place_frames(const Robots& robots) {
+  place_frames(robots, robots.frames[0].rotation.get(), [](int, Vec3, Quat) {});
 }
 
-// Reads the state and the masses, and places the frames.
+// Reads the state and the masses.
 SLOW_PATH void load_robots(const Fields& f, const Robots& robots) {
   RobotHead& head = robots.head;
   head.pivot.set(zero3());
@@ -63,7 +63,7 @@ SLOW_PATH void load_robots(const Fields& f, const Robots& robots) {
       const DofStateLanes state = gather(f.dof_state, robots.dof_slot(f, i));
       frame.dof.position.set(state.position), frame.dof.residual.set(state.residual);
       frame.dof.speed.set(state.velocity), frame.dof.ahead.set(state.acceleration);
-      frame.dof.row_impulse.set(state.row_force), frame.dof.saturated.set(state.saturated);
+      frame.dof.held.set(state.held), frame.dof.saturation.set(state.saturation);
     }
     if (axis.link < 0) continue;
     const BodyLanes body = gather(f.body, robots.body(i));
@@ -80,7 +80,7 @@ SLOW_PATH void load_robots(const Fields& f, const Robots& robots) {
   const BodyStateLanes base = gather(robots.bases(f), head.root.get());
   head.base.set(base), head.shift.set(zero3());
   robots.frames[0].twist.set(robots.design.floating ? Spatial{base.linear, base.angular} : zero6());
-  place_frames(robots, base.rotation);
+  robots.frames[0].rotation.set(base.rotation);
 }
 
 DEVICE Spatial twist_from_parent(const Robots& robots, int i) {
@@ -188,24 +188,65 @@ DEVICE Whole whole_of(const Robots& robots) {
   return whole;
 }
 
-// Stores the base, and every link as it follows from that.
-SLOW_PATH void publish_links(const Fields& f, const Robots& robots, Mask lanes) {
+// Stores the base, and every link as it follows from that. The public buffers are left alone unless `seen`.
+SLOW_PATH void publish_links(const Fields& f, const Robots& robots, Mask lanes, bool seen) {
   const RobotHead& head = robots.head;
   const BodyStateLanes base = head.base.get();
-  const Vec3 world_origin = gather(f.world, head.world.get()).origin;
+  const Vec3 world_origin = seen ? gather(f.world, head.world.get()).origin : zero3();
   const Vec3 start = base.residual + rotate(base.rotation, head.pivot.get());
-  scatter(f.root_pose, head.robot.get(), lanes, public_pose(base, world_origin));
-  scatter(f.root_velocity, head.robot.get(), lanes, TwistLanes{base.linear, base.angular});
-  if (robots.axes[0].link >= 0) store_and_publish(f, head.root.get(), lanes, base, world_origin);
-  for (int i = 1; i < robots.count; ++i) {
+  if (seen) {
+    scatter(f.root_pose, head.robot.get(), lanes, public_pose(base, world_origin));
+    scatter(f.root_velocity, head.robot.get(), lanes, TwistLanes{base.linear, base.angular});
+  }
+  if (robots.design.floating) scatter(f.robot_momentum, head.robot.get(), lanes, whole_of(robots).momentum + zero6());
+  for (int i = !robots.design.floating; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     if (axis.link < 0) continue;
     const Frame& frame = robots.frames[i];
-    const Quat rotation = frame.rotation.get();
-    const auto position =
-        exact_sum(base.position, start + (frame.origin.get() + rotate(rotation, in_lanes(axis.link_position))));
-    const Spatial velocity = link_velocity(frame);
-    const BodyStateLanes state{position.sum, position.error, rotation, velocity.linear, velocity.angular};
-    store_and_publish(f, robots.body(i), lanes, without_negative_zero(state), world_origin);
+    BodyStateLanes state = base;
+    if (i) {
+      const Quat rotation = frame.rotation.get();
+      const auto position = exact_sum(base.position, start + (frame.origin.get() + rotate(rotation, in_lanes(axis.link_position))));
+      const Spatial velocity = link_velocity(frame);
+      state = without_negative_zero(BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
+    }
+    scatter(f.state, robots.body(i), lanes, state);
+    if (seen) publish(f, robots.body(i), lanes, state, world_origin);
   }
+}
+
+// For the robots as they are stored.
+DEVICE void pose_robots(const Fields& f, const Robots& robots) {
+  load_robots(f, robots);
+  place_frames(robots);
+  orient_frames(robots);
+}
+
+// No limit is ever passed: what the rows have left undone is cut off here, and contacts see the travel that remains.
+DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
+  const DofLanes law = dof.law.get();
+  const Real allowed = min_of(max_of(law.upper, dof.position.get()), max_of(min_of(law.lower, dof.position.get()), position));
+  const Mask stopped = allowed <= law.lower || allowed >= law.upper;
+  dof.position.set(lanes, allowed), dof.residual.set(lanes, select(stopped, Real(0.0f), residual));
+}
+
+// Moves the joints and the base on at their speeds. Returns the base's new rotation, which is not yet stored.
+SLOW_PATH Quat drift(const Robots& robots, Mask lanes, Real time) {
+  for (int i = 1; i < robots.count; ++i) {
+    const int kind = robots.axes[i].kind;
+    if (FrameDof& dof = robots.frames[i].dof; kind == AxisKind::SLIDE || kind == AxisKind::HINGE) {
+      const auto position = exact_sum(dof.position.get(), dof.residual.get() + time * dof.speed.get());
+      move_dof(dof, lanes, position.sum, position.error);
+    } else if (kind == AxisKind::BALL) {
+      const Vec3 spin = ball_vector(robots, i, [](const FrameDof& part) { return part.speed.get(); });
+      const Vec3 angle = rotation_vector(normalized(ball_turn(robots, i) * exact_turn(time * spin)));
+      for (int k = i; k < i + 3; ++k)
+        move_dof(robots.frames[k].dof, lanes && length_squared(spin) > 0.0f, dot(angle, in_lanes(robots.axes[k].direction)), 0.0f);
+    }
+  }
+  const Quat rotation = robots.frames[0].rotation.get();
+  if (!robots.design.floating) return rotation;
+  const Spatial travel = time * robots.frames[0].twist.get();
+  robots.head.shift.set(lanes, robots.head.shift.get() + travel.linear);
+  return select(lanes && length_squared(travel.angular) > 0.0f, normalized(exact_turn(travel.angular) * rotation), rotation);
 }

@@ -1,6 +1,6 @@
 // What links add to the mobility of a contact or a joint.
 #pragma once
-#include "robots/robot.cuh"
+#include "robots/seating.cuh"
 #include "solver/endpoint.cuh"
 
 DEVICE Sym6 matrix_of(const LinkMobilityLanes& shown) {
@@ -13,7 +13,7 @@ DEVICE Sym6 matrix_of(const LinkMobilityLanes& shown) {
 // subtracting whole responses instead would leave little but rounding.
 SLOW_PATH LinkMobility mobility_between(const Fields& f, const Tile& tile, int body_a, int body_b, Vertex arm_a,
                                         Vertex arm_b) {
-  const int seat = f.link[body_a].seat;
+  const int home = f.link[body_a].seat, seat = is_reseated(f, tile) ? f.seat_now[home] : home;
   const Robots robots = robots_at(f, tile, seat - seat % LANES);
   int at[2] = {f.link[body_a].axis, f.link[body_b].axis};
   Spatial impulses[2][6];

@@ -85,9 +85,8 @@ DEVICE void find_joint_loads(const Fields& f, const Robots& robots) {
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof >= 0) robots.frames[i].dof.law.set(gather(f.dof, robots.dof_slot(f, i)));
   }
-  robots.head.h.set(back);
-  move_dofs(robots, robots.seated);
-  place_frames(robots, exact_turn(back * robots.frames[0].twist.get().angular) * robots.frames[0].rotation.get());
+  robots.frames[0].rotation.set(drift(robots, robots.seated, back));
+  place_frames(robots);
   orient_frames(robots);
   for_each_link(robots, [&](int i, Frame& frame) {
     const Spatial acceleration = gather(f.acceleration, robots.body(i));
@@ -114,8 +113,7 @@ STAGE void measure_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (!any(robots.seated)) return;
   const RobotHead& head = robots.head;
   seat_robots(f, robots, seats);
-  load_robots(f, robots);
-  orient_frames(robots);
+  pose_robots(f, robots);
   const int measure = tile.launch.mode;
   const Sheet sheet{f.measured, sheet_size(*f.scene, measure), head.robot.get(), robots.seated};
   for_each_lane(sheet.lanes, sheet.robot, [&](int robot) {

@@ -1,13 +1,8 @@
 // Gets robots ready for a step, and shows their links to the contacts and joints that act on them.
 #pragma once
-#include "robots/dof_rows.cuh"
+#include "robots/audit.cuh"
+#include "robots/seating.cuh"
 #include "solver/integrate.cuh"
-
-STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
-  const float rate = f.robot_rate[index];
-  if (rate > MIN_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
-    demand_substeps(f, tile, f.robot[index].world, rate);
-}
 
 // Sweeps look at every link, touched or not.
 DEVICE Mask is_shown(const Fields& f, const Tile& tile, const Frame& frame, Mask lanes) {
@@ -27,8 +22,9 @@ DEVICE Vec3 base_origin(const RobotHead& head) {
   return head.base.get().position + rotate(head.base.get().rotation, head.pivot.get());
 }
 
-DEVICE void load_dofs(const Fields& f, const Robots& robots) {
-  const Mask edited = has(gather(f.body_flags, robots.head.root.get()), BodyFlag::EDITED);
+// Returns the lanes in which a drive could saturate.
+DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
+  const Mask edited = has(gather(f.body_flags, robots.head.root.get()), BodyFlag::DISPLACED);
   Mask limited{};
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof < 0) continue;
@@ -38,14 +34,26 @@ DEVICE void load_dofs(const Fields& f, const Robots& robots) {
     dof.law.set(law), dof.actuation.set(gather(f.dof_actuation, slot));
     dof.position_target.set(gather(f.dof_position_target, slot));
     dof.velocity_target.set(gather(f.dof_velocity_target, slot));
-    dof.row_impulse.set(select(edited, Real(0.0f), robots.head.h.get() * dof.row_impulse.get()));
     dof.ahead.set(select(edited, Real(0.0f), 0.5f * robots.head.h.get() * dof.ahead.get()));
-    dof.saturated.set(edited, 0), dof.drive.set(0.0f), dof.drive_sum.set(0.0f);
-    limited = limited || has_effort_limit(law) || dof.saturated.get() != 0;
+    dof.held.set(edited, Held::NO), dof.saturation.set(edited || !has_effort_limit(law), 0.0f);
+    dof.most_drive.set(select(has_effort_limit(law), robots.head.h.get() * law.max_force, Real(UNLIMITED)));
+    dof.drive_sum.set(0.0f), limited = limited || has_effort_limit(law);
   }
-  robots.head.limited.set(select(limited, 1, 0));
   const Vec3 spin_up = robots.design.floating ? gather(f.acceleration, robots.head.root.get()).angular : zero3();
   robots.head.spin_ahead.set(select(edited, zero3(), (0.5f * robots.head.h.get()) * spin_up));
+  return limited;
+}
+
+DEVICE void load_colors(const Fields& f, const Tile& tile, const Robots& robots) {
+  const bool may_touch = counts_of(f, tile).touching || has_joints(f, tile);
+  for (int i = 0; i < robots.count; ++i) {
+    const Int touched = may_touch && robots.axes[i].link >= 0 ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
+    robots.frames[i].link.touched.set(touched), robots.frames[i].colors.set(touched);
+  }
+  for (int i = robots.count - 1; may_touch && i > 0; --i) {
+    Column<Int>& above = robots.frames[robots.axes[i].parent].colors;
+    above.set(above.get() | robots.frames[i].colors.get());
+  }
 }
 
 DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
@@ -53,10 +61,6 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
   const Real h = head.h.get();
   const WorldLanes world = gather(f.world, head.world.get());
   const Vec3 origin = base_origin(head);
-  const bool may_touch = counts_of(f, tile).touching || has_joints(f, tile);
-  Mask touched{};
-  Vec3 pull = zero3();
-  Real mass = 0.0f;
   for (int i = 0; i < robots.count; ++i) {
     if (robots.axes[i].link < 0) continue;
     FrameLink& link = robots.frames[i].link;
@@ -67,8 +71,6 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
     link.linear_drag.set(1.0f - decay(h * link.linear_drag.get()));
     link.angular_drag.set(1.0f - decay(h * link.angular_drag.get()));
     link.first_center.set(link.center.get()), link.contacts.set(zero6()), link.received.set(zero6());
-    link.touched.set(may_touch ? gather(f.node_touched, node) : Int(0));
-    touched = touched || link.touched.get() != 0, pull += link.push.get().linear, mass += link.mass.get();
 
     const Mask shown = is_shown(f, tile, robots.frames[i], lanes);
     if (!any(shown)) continue;
@@ -78,9 +80,6 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
     if (has_joints(f, tile)) scatter(f.node_path, node, shown, NodePathLanes{zero3(), zero3(), {zero3(), 1.0f}});
     scatter(f.node_unconstrained, node, shown, zero6());
   }
-  head.touched.set(select(touched, 1, 0));
-  // As for a free body, moving by the mean velocity makes a throw an exact parabola.
-  head.lag.set(select(touched, zero3(), (0.5f / mass) * pull));
 }
 
 // A link's response is taken once, but changes as the frames above it turn: by about the angle squared, as a share of
@@ -106,24 +105,37 @@ DEVICE void show_mobilities(const Fields& f, const Tile& tile, const Robots& rob
   }
 }
 
+// A robot that touches nothing glides: it moves for half a substep before the first and after the last, so that forces
+// are taken in the middle of each. That is second order, and makes a throw an exact parabola. One that touches something
+// must move by the speeds that its contacts leave it.
 STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
-  if (!any(robots.seated)) return;
   RobotHead& head = robots.head;
-  seat_robots(f, robots, seats);
+  if (!any(robots.seated)) return;
+  seat_robots(f, robots, seats, is_reseated(f, tile));
   const WorldStepLanes step = gather(f.world_step, head.world.get());
   const Mask lanes = robots.seated && step.active != 0;
   head.substeps.set(select(lanes, step.substeps, Int(0))), head.h.set(tile.launch.dt / to_real(step.substeps));
   if (!any(lanes)) return;
   load_robots(f, robots);
-  load_dofs(f, robots);
+  const Mask limited = load_dofs(f, robots);
+  load_colors(f, tile, robots);
+  const Mask touched = lanes && robots.touched(), glides = lanes && !touched;
+  const Mask audited = lanes && gather(f.robot_rate, head.robot.get()) > select(touched, MIN_SUBSTEP_RATE, GLIDING_SUBSTEP_RATE);
+  head.audited.set(select(audited, 1, 0));
+  // These need to know where the links are before they glide.
+  const bool looks_first = any(audited) || tile.watches(Watch::WRENCH) || counts_of(f, tile).sweeps;
+  const auto glide = [&] { robots.frames[0].rotation.set(drift(robots, glides, 0.5f * head.h.get())); };
+  if (any(glides) && !looks_first) glide();
+  place_frames(robots);
   load_links(f, tile, robots, lanes);
+  if (any(audited)) orient_frames(robots), head.budget.set(kinetic_energy(robots));
+  if (any(glides) && looks_first) glide(), place_frames(robots);
   orient_frames(robots);
-  if (robots.design.floating) head.momentum.set(whole_of(robots).momentum);
-  aim_dofs(f, robots);
-  head.factored.set(Factored::NO);
+  if (robots.design.floating) head.momentum.set(gather(f.robot_momentum, head.robot.get()));
+  aim_dofs(f, robots, lanes);
+  head.factored.set(any(touched) && !any(lanes && (limited || head.holds.get() != 0))), head.kicked.set(0);
 
-  const Mask touched = lanes && head.touched.get() != 0;
   if (!any(touched)) return;
   for (int side = 0; side < 2; ++side)
     scatter(f.mail, tile.node_of(head.root.get()) * 2 + side, touched, MailLanes{-1, zero3(), zero3()});

@@ -12,10 +12,6 @@
 #pragma once
 #include "robots/kinematics.cuh"
 
-struct Factored {
-  enum : int { NO, INERTIAS, MOBILITIES };  // what the frames' matrices hold
-};
-
 DEVICE Sym6 rigid_inertia(const FrameLink& link) {
   const Real mass = link.mass.get();
   const Vec3 moment = mass * link.arm.get();
@@ -30,7 +26,7 @@ DEVICE Mask has_effort_limit(const DofLanes& law) {
 
 // Turns a frame's `kick` into u, and adds what is left of its `pending` impulse to its parent's. Returns that too.
 //
-// With SHOVED, `shove` is a further impulse on the axis: what its folded drive would give if its speed stayed. That can
+// With SHOVED, `shove` is a further impulse on the axis: what its folded drive or hold would give if its speed stayed. That can
 // be a million times what the drive ends up giving, which stays exact only if the two are never subtracted.
 template <bool SHOVED = false> DEVICE Spatial pass_one_up(const Robots& robots, int i) {
   const Axis& axis = robots.axes[i];
@@ -52,39 +48,47 @@ template <bool SHOVED = false> DEVICE Spatial pass_up(const Robots& robots) {
   return robots.frames[0].pending.get();
 }
 
-// Leaves each frame's change of twist in `change`. Calls `visit(axis, change of speed, the same without the shove)`
-// for all but the base.
-template <bool SHOVED = false, class Visit>
-DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
-  robots.frames[0].change.set(robots.design.floating ? robots.frames[0].matrix.get() * base_impulse : zero6());
+DEVICE Spatial base_change(const Robots& robots, const Spatial& impulse) {
+  return robots.design.floating ? robots.frames[0].matrix.get() * impulse : zero6();
+}
+
+struct Change {
+  Spatial twist;
+  Real speed, yielded;  // the second is without the shove
+};
+
+// From its kick and its parent's `change`.
+template <bool SHOVED = false> DEVICE Change follow_parent(const Robots& robots, int i) {
+  const Axis& axis = robots.axes[i];
+  const Frame& frame = robots.frames[i];
+  const Spatial carried = twist_at(robots.frames[axis.parent].change.get(), frame.offset.get());
+  if (axis.dof < 0) return {carried, 0.0f, 0.0f};
+  const Real yielded = frame.kick.get() * frame.inverse_inertia.get() - dot(frame.reaction.get(), carried);
+  const Real speed = SHOVED ? yielded + frame.shove.get() * frame.inverse_inertia.get() : yielded;
+  return {Screw(axis, frame).moved(carried, speed), speed, yielded};
+}
+
+// Leaves each frame's change of twist in `change`, and calls `visit(axis, change)`.
+template <bool SHOVED = false, class Visit> DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
+  const Spatial base = base_change(robots, base_impulse);
+  robots.frames[0].change.set(base), visit(0, Change{base, 0.0f, 0.0f});
   for (int i = 1; i < robots.count; ++i) {
-    const Axis& axis = robots.axes[i];
-    Frame& frame = robots.frames[i];
-    Spatial change = twist_at(robots.frames[axis.parent].change.get(), frame.offset.get());
-    Real speed = 0.0f, yielded = 0.0f;
-    if (axis.dof >= 0) {
-      yielded = frame.kick.get() * frame.inverse_inertia.get() - dot(frame.reaction.get(), change);
-      speed = SHOVED ? yielded + frame.shove.get() * frame.inverse_inertia.get() : yielded;
-      change = Screw(axis, frame).moved(change, speed);
-    }
-    frame.change.set(change);
-    visit(i, speed, yielded);
+    const Change change = follow_parent<SHOVED>(robots, i);
+    robots.frames[i].change.set(change.twist), visit(i, change);
   }
 }
 
-DEVICE void speed_up_dof(FrameDof& dof, Mask lanes, Real change, Real yielded) {
-  dof.speed.set(lanes, dof.speed.get() + change),
-      dof.drive.set(lanes, dof.drive.get() - dof.folded_drag.get() * yielded);
+DEVICE void speed_up_dof(FrameDof& dof, Real change) {
+  dof.speed.set(dof.speed.get() + change), dof.folded.set(dof.folded.get() - dof.folded_drag.get() * change);
 }
 
-template <bool SHOVED = false> SLOW_PATH void speed_up(const Robots& robots, Mask lanes, const Spatial& base_impulse) {
-  pass_down<SHOVED>(robots, base_impulse, [&](int i, Real change, Real yielded) {
+// Lanes that are to stay as they are must have no kicks.
+SLOW_PATH void speed_up(const Robots& robots, const Spatial& base_impulse) {
+  pass_down(robots, base_impulse, [&](int i, const Change& change) {
     Frame& frame = robots.frames[i];
-    if (robots.axes[i].dof >= 0) speed_up_dof(frame.dof, lanes, change, yielded);
-    frame.twist.set(lanes, frame.twist.get() + frame.change.get());
+    frame.twist.set(frame.twist.get() + change.twist);
+    if (robots.axes[i].dof >= 0) speed_up_dof(frame.dof, change.speed);
   });
-  Frame& base = robots.frames[0];
-  base.twist.set(lanes, base.twist.get() + base.change.get());
 }
 
 // Each mimic's response is made to leave the earlier ones alone. Then one pass over them holds them all exactly.
@@ -99,7 +103,7 @@ DEVICE void factor_mimics(const Fields& f, const Robots& robots) {
       robots.frames[i].pending.set(zero6());
       robots.frames[i].kick.set(float(i == mimics[m].follower) - (i == mimics[m].leader ? mimics[m].ratio : 0.0f));
     }
-    pass_down(robots, pass_up(robots), [&](int i, Real speed, Real) { row.response(i).set(speed); });
+    pass_down(robots, pass_up(robots), [&](int i, const Change& change) { row.response(i).set(change.speed); });
     row.base_response.set(robots.frames[0].change.get());
     const Real alone = strain(m, row);
     for (int e = 0; e < m; ++e) {
@@ -123,7 +127,7 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots& robots, Mask lanes) {
     const Real impulse = row.mass.get() * (row.target.get() - strain);
     for (int i = 1; i < robots.count; ++i) {
       const Real change = impulse * row.response(i).get();
-      if (robots.axes[i].dof >= 0) speed_up_dof(robots.frames[i].dof, lanes, change, change);
+      if (robots.axes[i].dof >= 0) speed_up_dof(robots.frames[i].dof, select(lanes, change, Real(0.0f)));
     }
     Column<Spatial>& base = robots.frames[0].twist;
     base.set(lanes, base.get() + impulse * row.base_response.get());
@@ -131,8 +135,8 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots& robots, Mask lanes) {
   spread_twists(robots, lanes);
 }
 
-// A saturated drive is not folded in. If `cautious`, neither is any that could saturate: that gives the greatest
-// response that the step can see, which is the only one that contacts can safely count on.
+// If `cautious`, no joint is held and no drive that could saturate is folded in. That gives the greatest response that
+// the step can see, which is the only one that contacts can safely count on.
 SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
   for (int i = 0; i < robots.count; ++i)
     robots.frames[i].matrix.set(robots.axes[i].link < 0 ? Sym6{} : rigid_inertia(robots.frames[i].link));
@@ -144,13 +148,15 @@ SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
       FrameDof& dof = frame.dof;
       const Screw screw(axis, frame);
       const Spatial momentum = screw.slides ? inertia.times(screw.direction, 0) : inertia.times(screw.direction, 3);
-      const Real least = LEAST_AXIS_INERTIA * (screw.slides ? inertia.trace(0) : inertia.trace(3));
+      const Real least = (axis.link < 0 && axis.kind == AxisKind::HINGE ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA) * (screw.slides ? inertia.trace(0) : inertia.trace(3));
       const Real own = max_of(screw.effort(momentum), least) + dof.law.get().armature;
       const Real scale = select(dof.law.get().is_acceleration != 0, own, Real(1.0f));
-      const Mask apart = cautious ? has_effort_limit(dof.law.get()) : dof.saturated.get() != 0;
-      const Real rest = own + dof.passive_drag.get(), drag = select(apart, Real(0.0f), scale * dof.drive_drag.get());
+      const Mask apart = cautious ? has_effort_limit(dof.law.get()) : !(dof.saturation.get() == 0.0f);
+      const Real rest = own + dof.passive_drag.get();
+      Real drag = select(apart, Real(0.0f), scale * dof.drive_drag.get());
+      if (!cautious) drag = select(dof.held.get() != int(Held::NO), HOLDING_DRAG * rest, drag);
       const Real inverse = 1.0f / (rest + drag);
-      dof.folded_drag.set(drag), dof.drive_share.set(rest * inverse);
+      dof.folded_drag.set(drag), dof.folded_share.set(rest * inverse);
       const Spatial reaction = inverse * momentum;
       dof.drive_scale.set(scale), frame.inverse_inertia.set(inverse), frame.reaction.set(reaction);
       UNROLL for (int k = 0; k < 6; ++k) {
@@ -163,15 +169,12 @@ SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
     robots.frames[axis.parent].matrix.set(inertia);
   }
   robots.frames[0].matrix.set(robots.design.floating ? inverse(robots.frames[0].matrix.get()) : Sym6{});
-  robots.head.factored.set(Factored::INERTIAS);
   if (robots.design.mimic_count) factor_mimics(f, robots);
 }
 
 // Replaces each `matrix` by its frame's response to an impulse there. With W the parent's and y = W G, an axis has
 // the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
 SLOW_PATH void find_mobilities(const Robots& robots) {
-  if (any(robots.head.factored.get() == int(Factored::MOBILITIES))) return;
-  robots.head.factored.set(Factored::MOBILITIES);
   for (int i = 1; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
@@ -180,7 +183,6 @@ SLOW_PATH void find_mobilities(const Robots& robots) {
       const Screw screw(axis, frame);
       const Spatial y = w * frame.reaction.get();
       const Real mobility = frame.inverse_inertia.get() + max_of(dot(frame.reaction.get(), y), Real(0.0f));
-      frame.parent_response.set(y), frame.mobility.set(mobility);
       const Spatial z = screw.moved(y, -0.5f * mobility);
       const auto lower = [&](int first) {
         UNROLL for (int j = 0; j < 3; ++j) {

@@ -9,7 +9,8 @@
 
 // What a frame's link brings.
 struct FrameLink {
-  Column<Int> flags, touched;
+  Column<Int> flags;
+  Column<Int> touched;  // a bit for each colour that it has a row in; all of them if it has a joint
   Column<Real> mass;
   Column<Vec3> local_center, moments;
   Column<Quat> principal_axes;
@@ -25,15 +26,22 @@ struct FrameLink {
   Column<Spatial> received;  // `applied` and `contacts`, in the whole step
 };
 
-// What a frame's degree of freedom brings. See robots/dof_rows.cuh.
+struct Held {
+  enum : int { NO, SLOWEST, FASTEST, STILL };
+};
+
+// What a frame's degree of freedom brings. See robots/dof_modes.cuh. Efforts are impulses in a substep.
 struct FrameDof {
-  Column<DofLanes> law;
+  Column<Real> speed, folded_drag;
+  Column<Real> folded;  // what that drag has given so far: the drive, or all that holds the joint
+  Column<Real> folded_share;
+  Column<Int> held;
+  Column<Real> saturation, slip;  // signs: of a drive at its limit, else 0; and of the speed that friction opposes
+  Column<Real> slowest, fastest, grip, rub, most_drive;
+  Column<Real> passive_impulse, passive_drag, drive_impulse, drive_drag, drive_scale, drive_sum;
+  Column<Real> position, residual, start_speed, ahead;  // see find_swerves
   Column<Real> position_target, velocity_target, actuation;
-  Column<Real> position, residual, speed, start_speed, ahead;  // see find_swerves
-  Column<Real> passive_impulse, passive_drag, drive_impulse, drive_drag, drive_scale, slowest, fastest;
-  Column<Real> row_impulse, drive, drive_sum;  // `drive` is its impulse so far
-  Column<Real> folded_drag, drive_share;
-  Column<Int> saturated;
+  Column<DofLanes> law;
 };
 
 struct Frame {
@@ -45,23 +53,26 @@ struct Frame {
   Column<Spatial> twist;
   Column<Vec3> spin;  // see find_swerves
   // See robots/response.cuh.
-  Column<Spatial> reaction, parent_response, pending, change;
-  Column<Real> inverse_inertia, mobility, kick, shove;
+  Column<Spatial> reaction, pending, change;
+  Column<Real> inverse_inertia, kick, shove;
   Column<Sym6> matrix;
+  Column<Int> colors;  // its subtree's `touched`
   FrameDof dof;
   FrameLink link;
 };
 
 struct RobotHead {
   Column<Int> robot, root, world, substeps;
-  Column<Int> touched;   // by a contact or a joint outside the tree
-  Column<Int> factored;  // see Factored; the same in every lane
-  Column<Int> limited;   // whether any drive has an effort limit
+  Column<Int> kicked;  // see robots/impulses.cuh
+  Column<Spatial> base_impulse;
+  Column<Int> factored;  // already, for the first substep
+  Column<Int> holds;  // whether a joint starts the substep held
   Column<Real> h, max_linear_speed, max_angular_speed;
   Column<Vec3> pivot;        // the base's origin in its prim frame: its centre of mass if it floats
   Column<Vec3> shift;        // of that origin, since the start of the step
-  Column<Vec3> lag;          // the velocity at the end of a substep, less the one to move by
   Column<Spatial> momentum;  // what it should be, about the robot's centre of mass
+  Column<Int> audited;  // see robots/audit.cuh; after the step, whether it overspent
+  Column<Real> budget;
   Column<Vec3> spin_ahead;
   Column<Spatial> start_twist;  // of the base, in this substep
   Column<BodyStateLanes> base;
@@ -95,6 +106,7 @@ struct Robots {
     return head.robot.get() * f.scene->dof_slots + axes[axis].dof;
   }
   DEVICE Mask moving(const Tile& tile) const { return seated && head.substeps.get() > tile.substep; }
+  DEVICE Mask touched() const { return frames[0].colors.get() != 0; }
   // Where the base keeps its state.
   DEVICE BodyState* bases(const Fields& f) const { return axes[0].link < 0 ? f.kinematic_start : f.state; }
 };

@@ -17,16 +17,32 @@ DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair
 DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
 
+// Within a colour, rows that cost alike come together: those of one point, and those that go on for more substeps.
+constexpr int BINS_PER_COLOR = 4;
+
 DEVICE int first_fixed_row(const Fields& f, const Tile& tile) {
   const int colors = counts_of(f, tile).dynamic_colors;
-  return colors ? bins_of(f, tile)[2 * colors - 1] : tile.first_pair;
+  return colors ? bins_of(f, tile)[BINS_PER_COLOR * colors - 1] : tile.first_pair;
 }
 
-// Within a colour, rows of one point come apart from the others, since a batch of those alone is much cheaper.
+DEVICE int color_bit(int color) { return int(1u << color % 32); }
+
+// The colours that a body no longer uses with immovable things are closed up, which leaves their order as it is.
 DEVICE int bin_of(const Fields& f, const Tile& tile, int index) {
+  const TileCounts& counts = counts_of(f, tile);
   const Pair& pair = f.pair[index];
-  const int color = pair.color + (pair.node_b < 0 ? counts_of(f, tile).dynamic_colors : 0);
-  return 2 * color + ((f.manifold[index].count == 1) ^ (color & 1));
+  int color = pair.color;
+  if (pair.node_b < 0 && color > 0 && color < KEPT_COLORS) color = count_bits(f.palette[palette_a(pair)].taken & ((1u << color) - 1));
+  if (pair.node_b < 0) color += counts.dynamic_colors;
+  const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[0], single = f.manifold[index].count == 1;
+  const int place = 2 * lasts + (single ^ lasts);
+  return BINS_PER_COLOR * color + (color & 1 ? BINS_PER_COLOR - 1 - place : place);
+}
+
+// Going back the way it came keeps a sweep from favouring the first bodies on a crowded tray. The immovable stay last.
+DEVICE int mirrored_color(const Fields& f, const Tile& tile, int color) {
+  const int dynamic = counts_of(f, tile).dynamic_colors;
+  return color < dynamic ? dynamic - 1 - color : color;
 }
 
 namespace over {
@@ -39,18 +55,17 @@ DEVICE Range touching_pairs(const Fields& f, const Tile& tile) {
 DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) {
   return {tile.first_pair, tile.first_pair + counts_of(f, tile).uncolored};
 }
-DEVICE Range bins(const Fields& f, const Tile& tile) { return {0, 2 * color_count(counts_of(f, tile))}; }
+DEVICE Range bodies_with_palettes(const Fields& f, const Tile& tile) {
+  return tile.free_bodies || counts_of(f, tile).pairs || has_joints(f, tile) ? bodies(f, tile) : Range{0, 0};
+}
+DEVICE Range bins(const Fields& f, const Tile& tile) { return {0, BINS_PER_COLOR * color_count(counts_of(f, tile))}; }
 DEVICE Range rows(const Fields& f, const Tile& tile) { return touching_pairs(f, tile); }
 DEVICE Range rows_with(const Fields& f, const Tile& tile, int color) {
-  const int* ends = bins_of(f, tile) + 2 * color;
-  return {color ? ends[-1] : tile.first_pair, ends[1]};
+  const int* ends = bins_of(f, tile) + BINS_PER_COLOR * color;
+  return {color ? ends[-1] : tile.first_pair, ends[BINS_PER_COLOR - 1]};
 }
 DEVICE Range rows_of_color(const Fields& f, const Tile& tile) { return rows_with(f, tile, tile.color); }
-// Going back the way it came keeps a sweep from favouring the first bodies on a crowded tray. The immovable stay last.
-DEVICE Range rows_of_mirrored_color(const Fields& f, const Tile& tile) {
-  const int dynamic = counts_of(f, tile).dynamic_colors;
-  return rows_with(f, tile, tile.color < dynamic ? dynamic - 1 - tile.color : tile.color);
-}
+DEVICE Range rows_of_mirrored_color(const Fields& f, const Tile& tile) { return rows_with(f, tile, mirrored_color(f, tile, tile.color)); }
 }  // namespace over
 
 namespace more {
@@ -64,7 +79,7 @@ STAGE void clear_palette(const Fields& f, const Tile& tile, int body) {
   const int node = tile.node_of(body);
   f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
   f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
-  if (has_robots(f, tile)) f.node_touched[node] = has(f.body_flags[body], BodyFlag::JOINTED);
+  if (has_robots(f, tile)) f.node_touched[node] = has(f.body_flags[body], BodyFlag::JOINTED) ? ~0 : 0;
 }
 
 DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {
@@ -100,7 +115,7 @@ DEVICE Real followed_stiffness(Real last, Mask known, Real rate, Real dt) {
 
 // A world takes as many substeps as its most demanding contact or joint asked for.
 DEVICE void demand_substeps(const Fields& f, const Tile& tile, int world, float rate) {
-  if (rate <= MIN_SUBSTEP_RATE) return;
+  if (rate * tile.launch.dt <= float(f.world_step[world].substeps)) return;
   const int substeps = substeps_at_rate(f, tile, rate);
   contended_max(&f.world_step[world].substeps, substeps);
   contended_max(&counts_of(f, tile).substeps, substeps);
@@ -120,11 +135,9 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   TileCounts& counts = counts_of(f, tile);
   Pair& pair = f.pair[index];
   f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
-  const auto demand = [&](float rate) {
-    if (rate > MIN_SUBSTEP_RATE) demand_substeps(f, tile, f.shape[pair.shape_a].world, rate);
-  };
-  if (has_robots(f, tile))
-    f.node_touched[pair.node_a] = f.node_touched[pair.node_b < 0 ? pair.node_a : pair.node_b] = 1;
+  const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : 0.0f;
+  const auto demand = [&](float rate) { demand_substeps(f, tile, pair.world, max_of(rate, least)); };
+  if (pair.previous < 0) demand(0.0f);
   if (uses(f, Feature::COMPLIANCE)) {
     const float mass = min_of(f.body[tile.body_of(pair.node_a)].mass,
                               pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
@@ -141,7 +154,7 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
                 size = min_of(f.surface[pair.shape_a].size, f.surface[pair.shape_b].size);
     if (ratio > GREAT_MASS_RATIO) {
       pair.lopsided = 1;
-      demand(rate_for_load(ratio * length(f.world[f.shape[pair.shape_a].world].gravity), size));
+      demand(rate_for_load(ratio * length(f.world[pair.world].gravity), size));
     }
   }
   f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
@@ -188,7 +201,8 @@ STAGE void claim_color(const Fields& f, const Tile& tile, int item) {
 STAGE void clear_bin(const Fields& f, const Tile& tile, int bin) { bins_of(f, tile)[bin] = 0; }
 
 STAGE void count_row(const Fields& f, const Tile& tile, int item) {
-  contended_add(&bins_of(f, tile)[bin_of(f, tile, f.touching_list[item])], 1);
+  // The list of uncoloured pairs has done its work, and now keeps the bins.
+  contended_add(&bins_of(f, tile)[f.uncolored_list[item] = bin_of(f, tile, f.touching_list[item])], 1);
 }
 
 // Turns each bin's count into its first row. Assigning the rows then leaves its end there.
@@ -201,6 +215,10 @@ STAGE void sum_bins(const Fields& f, const Tile& tile, int) {
 }
 
 STAGE void assign_row(const Fields& f, const Tile& tile, int item) {
-  const int index = f.touching_list[item];
-  f.row_pair[contended_add(&bins_of(f, tile)[bin_of(f, tile, index)], 1)] = index;
+  const int index = f.touching_list[item], bin = f.uncolored_list[item];
+  f.row_pair[contended_add(&bins_of(f, tile)[bin], 1)] = index;
+  if (!has_robots(f, tile)) return;
+  const Pair& pair = f.pair[index];
+  contended_or(&f.node_touched[pair.node_a], color_bit(bin / BINS_PER_COLOR));
+  if (pair.node_b >= 0) contended_or(&f.node_touched[pair.node_b], color_bit(bin / BINS_PER_COLOR));
 }

@@ -10,7 +10,7 @@ DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateL
   const Vec3 shift = motion.shift.get() - displacement(turn, rotate(start.rotation, center));
   const auto position = exact_sum(start.position, start.residual + shift);
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
-  const TwistLanes velocity = limit_speeds(motion, without_false_energy(motion, gather(f.node_velocity, nodes.index)));
+  const TwistLanes velocity = limit_speeds(motion, without_false_energy(motion, gather(f.node_velocity, nodes.index)), true);
   return without_negative_zero(
       BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
 }
@@ -30,9 +30,23 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
   for_each_lane(failed, tile.body_of(nodes.index), [&](int body) { freeze_world(f, f.body[body].world); });
 }
 
-// Only a load that has lasted two steps asks for more substeps: an impact is over before they could help.
-DEVICE Real demanded_rate(const Row& row, Real load, Real size, float dt) {
-  return max_of(rate_for_load(min_of(load, row.last_load.get()), size), decayed_rate(row.last_rate.get(), dt));
+// Only a load that has lasted two steps asks for more substeps: an impact is over before they could help. A foot on the
+// ground is no tower that could buckle, and may sag further until it has stood for a while.
+DEVICE Real demanded_rate(const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
+  load = min_of(load, row.last_load.get());
+  Real rate = rate_for_load(load, size);
+  if (const Mask foot = pair.node_b < 0 && has(pair.flags, BodyFlag::LINK); any(foot)) {
+    const Real risen = min_of(rate, row.last_rate.get() + FOOTFALL_RISE * dt);
+    rate = select(foot, max_of(rate_for_load(load, FOOTFALL_SAG * size), risen), rate);
+  }
+  return max_of(rate, decayed_rate(row.last_rate.get(), dt));
+}
+
+// A load that even the most substeps would let sink in, as a gripper's on something light, is slowly taken off the
+// spring. Stiffening the spring instead would make it unstable.
+DEVICE Real lasting_preload(Real last, Real load, Real size, float dt) {
+  const Real excess = max_of(load - (ALLOWED_SAG * square(MAX_SUBSTEP_RATE)) * size, Real(0.0f));
+  return min_of(last + (dt / (dt + PRELOAD_TIME)) * (excess - last), load);
 }
 
 template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch rows) {
@@ -63,9 +77,10 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   contact.twist = rate * (friction.z - pressure_of(row, impulses).moment_of(friction));
   contact.slip = slip.x * frame.x + slip.y * frame.y, contact.twist_slip = slip.z;
   const Real size = min_of(gather(f.surface, pair.shape_a).size, gather(f.surface, pair.shape_b).size);
-  contact.substep_rate = demanded_rate(row, contact.last_load, size, tile.launch.dt);
+  contact.substep_rate = demanded_rate(row, pair, contact.last_load, size, tile.launch.dt);
+  contact.preload = lasting_preload(rate * row.preload.get(), contact.last_load, size, tile.launch.dt);
   contact.stiffness = row.stiffness.get();
-  const Mask stepped = gather(f.world_step, gather(f.shape, pair.shape_a).world).active != 0;
+  const Mask stepped = gather(f.world_step, pair.world).active != 0;
   scatter(f.contact, tile.contact_of(index), rows.active && stepped, contact);
 }
 
@@ -104,7 +119,7 @@ DEVICE void commit_kinematic(const Fields& f, const Tile& tile, Int index, Mask 
   after.linear = without_negative_zero(way.linear), after.angular = without_negative_zero(way.angular);
   commit_state(f, tile, index, mask, before, after, body.world);
   scatter(f.kinematic_start, index, mask, after);
-  scatter(f.body_flags, index, mask && has(flags, BodyFlag::EDITED), flags & ~BodyFlag::EDITED);
+  scatter(f.body_flags, index, mask && has(flags, BodyFlag::EDITED), flags & ~EDITS);
 }
 
 // A wrench that is retained goes along with its body, or its torque would grow as the body left it behind.
@@ -130,7 +145,7 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
   const Mask still = sleeps || (stepped && has(flags, BodyFlag::DISABLED));
   if (any(still)) scatter(f.acceleration, index, still, TwistLanes{zero3(), zero3()});
   scatter(f.body_flags, index, sleeps || (stepped && !kinematic && has(flags, BodyFlag::EDITED)),
-          (flags & ~BodyFlag::EDITED) | select(sleeps, int(BodyFlag::ASLEEP), 0));
+          (flags & ~EDITS) | select(sleeps, int(BodyFlag::ASLEEP), 0));
   if (tile.watches(Watch::WRENCH))
     carry_wrench(f, index, moved && has(flags, BodyFlag::RETAINS_FORCES), motion.shift.get());
 }

@@ -10,6 +10,7 @@ struct Motion {
   Column<TwistLanes> push;  // what external forces add in a substep
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
   Column<Real> lag_share;       // 1/2 if nothing touches the body, else 0
+  Column<Int> contacts, jointed;
   Column<Quat> principal_axes;  // at the start of the step
   Column<Vec3> moments;
   Column<Real> unseen_energy;  // the true spin_energy, less what the contacts take it for
@@ -95,6 +96,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.max_linear_speed.set(body.max_linear_speed);
   motion.max_angular_speed.set(body.max_angular_speed);
   motion.lag_share.set(select(neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED), 0.0f, 0.5f));
+  motion.contacts.set(neighbours + obstacles), motion.jointed.set(flags & int(BodyFlag::JOINTED));
   motion.principal_axes.set(axes), motion.moments.set(moments);
   motion.euler.set(select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
   motion.shift.set(zero3());
@@ -121,9 +123,11 @@ DEVICE FreeSpin spin_freely(Quat axes, Vec3 euler, Vec3 spin, Real h) {
   return {middle, end + (1.0f / (1.0f + 0.25f * length_squared(turn))) * (swept + 0.5f * cross(turn, swept))};
 }
 
-DEVICE TwistLanes limit_speeds(const Motion& motion, const TwistLanes& velocity) {
+// A joint would undo the limit on spin in every substep, with ever greater impulses, so it is only applied `at_last`.
+DEVICE TwistLanes limit_speeds(const Motion& motion, const TwistLanes& velocity, bool at_last = false) {
+  const Real most_spin = motion.max_angular_speed.get();
   return {limit_length(velocity.linear, motion.max_linear_speed.get()),
-          limit_length(velocity.angular, motion.max_angular_speed.get())};
+          limit_length(velocity.angular, at_last ? most_spin : select(motion.jointed.get() != 0, Real(INFINITE), most_spin))};
 }
 
 // Twice the energy of a spin, for a body whose principal axes are these.
@@ -133,7 +137,7 @@ DEVICE Real spin_energy(const Motion& motion, Quat axes, Vec3 spin) {
 }
 
 DEVICE Mask has_stale_inertia(const Motion& motion, Real angle_squared) {
-  return angle_squared > square(STALE_INERTIA_ANGLE) && motion.lag_share.get() == 0.0f &&
+  return angle_squared > square(STALE_INERTIA_ANGLE) && motion.contacts.get() > 0 &&
          length_squared(motion.euler.get()) > 0.0f;
 }
 

@@ -146,7 +146,8 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
                                          const ManifoldLanes& manifold) {
   const PairLanes pair = gather(f.pair, index);
   const Mask fixed = pair.node_b < 0, known = pair.previous >= 0;
-  const Int world = gather(f.shape, pair.shape_a).world, substeps = gather(f.world_step, world).substeps;
+  const Int world = pair.world, substeps = gather(f.world_step, world).substeps;
+  const Mask redone = gather(f.world_step, world).redone != 0;
   const Real dt = tile.launch.dt, h = dt / to_real(substeps), lead = manifold.lead;
   const Basis frame = basis_around(manifold.normal);
   const NodeFrameLanes node_a = gather(f.node_frame, pair.node_a);
@@ -182,7 +183,7 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
 
   const ContactLanes last = gather(f.contact, select(known, pair.previous, tile.contact_of(index)));
   inherit(row, last, known, points, used, h);
-  stiffen(row, last, known, pair.lopsided != 0, dt);
+  stiffen(row, last, known && !redone, pair.lopsided != 0 || redone, dt);
   if (uses(f, Feature::RESISTANCE)) set_resistance(f, row, pair, w, select(known, h * last.resistance, zero3()));
 
   const SurfaceMotion motion =
@@ -191,6 +192,10 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   const Real early = -0.5f * lead * motion.opening;
   UNROLL for (int i = 0; i < N; ++i) row.gap[i].set(manifold.gaps[i] -
                                                     lead * (along_normal<N>(row, i, relative) + early));
+  Real lowest = 0.0f;
+  UNROLL for (int i = 0; i < N; ++i) lowest = min_of(lowest, row.gap[i].get());
+  lowest -= COLLAPSE * min_of(surface_a.size, surface_b.size);
+  row.collapse.set(uses(f, Feature::COMPLIANCE) ? select(spring.stiffness > 0.0f, Real(-INFINITE), lowest) : lowest);
   const Real rim = square(row.x[0].get()) + square(row.y[0].get());
   const Mask sliding =
       square(slide.x) + square(slide.y) + rim * square(slide.z) > square(SLIDING_SPEED * f.scene->meter);

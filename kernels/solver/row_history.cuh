@@ -34,5 +34,6 @@ DEVICE void stiffen(Row& row, const ContactLanes& last, Mask known, Mask lopside
   // A heavy body's first load is believed at once, or the substeps that it was given would be taken away again.
   row.last_load.set(select(known, last.last_load, select(lopsided, INFINITE, 0.0f)));
   row.last_rate.set(select(known, last.substep_rate, Real(0.0f)));
+  row.preload.set(select(known, last.preload / rate, Real(0.0f)));
   row.bias.set(CONTACT_LEAK * stiffness * stiffness / rate);
 }

@@ -151,7 +151,7 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
   UNROLL for (int i = 0; i < N; ++i) {
     const Real gap = row.gap[i].get();
     const Real spring = max_of(row.bias.get() * gap, -row.max_depenetration_speed.get()) +
-                        CONTACT_LEAK * coupled(row.coupling, i, impulses);
+                        CONTACT_LEAK * (coupled(row.coupling, i, impulses) - row.preload.get());
     const Real closable = gap * row.rate.get();
     Real allowance = select(gap > 0.0f, closable, spring);
     if (has_bounce(f, tile)) {

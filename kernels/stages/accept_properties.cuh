@@ -10,7 +10,7 @@ DEVICE Range bodies_with_watched_properties(const Fields& f, const Tile& tile) {
 }  // namespace over
 
 struct Verdict {
-  bool edited = false, refused = false;
+  bool edited = false, refused = false, reshaped = false;
 
   // Whether the written value is new and can be taken.
   DEVICE bool takes(bool changed, bool possible) {
@@ -104,7 +104,7 @@ DEVICE void accept_surfaces(const Fields& f, int body, Verdict& verdict) {
     verdict.settle(f.contact_offset[slot], surface.contact_offset, f.contact_offset[slot] >= 0.0f);
     verdict.settle(f.rest_offset[slot], surface.rest_offset, true);
     if (Float3& factor = f.sizing[shapes.first + i].factor; differs(scale, factor)) {
-      if (verdict.takes(true, is_finite(scale) && least(scale) > TINY)) factor = scale;
+      if (verdict.takes(true, is_finite(scale) && least(scale) > TINY)) factor = scale, verdict.reshaped = true;
       scale = factor;
       size_shape(f, shapes.first + i);
     }
@@ -124,15 +124,17 @@ DEVICE void accept_surface_velocity(const Fields& f, int body, int& flags, Verdi
 STAGE void accept_properties(const Fields& f, const Tile& tile, int body) {
   Verdict verdict;
   int flags = f.body_flags[body];
+  const Body before = f.body[body];
   if (tile.watches(Watch::MASS)) accept_mass(f, body, verdict);
   if (tile.watches(Watch::SWITCHES)) {
     accept_switch(f.disable_simulation[body], flags, BodyFlag::DISABLED, !has(flags, BodyFlag::LINK), verdict);
     accept_switch(f.disable_gravity[body], flags, BodyFlag::NO_GRAVITY, true, verdict);
   }
   if (tile.watches(Watch::SURFACE)) accept_surfaces(f, body, verdict);
-  // A belt that changes speed in every step must not lose its grip on its load, as an edit would make it.
-  Verdict belt;
-  if (tile.watches(Watch::SURFACE)) accept_surface_velocity(f, body, flags, belt);
-  if (verdict.edited || belt.edited) f.body_flags[body] = verdict.edited ? flags | BodyFlag::EDITED : flags;
-  if (verdict.refused || belt.refused) flag_world(f, f.body[body].world, WorldStatus::BAD_INPUT);
+  if (tile.watches(Watch::SURFACE)) accept_surface_velocity(f, body, flags, verdict);
+  const Body& after = f.body[body];
+  const bool displaced = verdict.reshaped || differs(before.center, after.center) || has(flags ^ f.body_flags[body], BodyFlag::DISABLED) ||
+                         max_of(before.mass, after.mass) > SIMILAR_MASS * min_of(before.mass, after.mass);
+  if (verdict.edited) f.body_flags[body] = flags | (displaced ? EDITS : int(BodyFlag::EDITED));
+  if (verdict.refused) flag_world(f, f.body[body].world, WorldStatus::BAD_INPUT);
 }

@@ -58,6 +58,8 @@ struct Writes {
         placed(lanes && (turned || differs(pose.position, published.position))),
         pushed(lanes && (differs(velocity.linear, state.linear) || differs(velocity.angular, state.angular))) {}
 
+  DEVICE Int edits() const { return select(placed, EDITS, int(BodyFlag::EDITED)); }
+
   // Flags the worlds whose writes are refused, and returns the lanes whose state has changed.
   DEVICE Mask take(const Fields& f, BodyStateLanes& state, Int world, Mask may_place, Mask may_push) const {
     const Mask takes_pose = placed && may_place && !(length_squared(pose.rotation) < TINY),
@@ -91,7 +93,7 @@ STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
   const Mask taken = writes.take(f, state, world, own && (dynamic || is_finite(writes.pose)),
                                  own && !has(flags, BodyFlag::ANCHORED) && (dynamic || is_finite(writes.velocity)));
   store_and_publish(f, bodies.index, writes.placed || writes.pushed, state, writes.origin);
-  scatter(f.body_flags, bodies.index, dynamic && taken, flags | int(BodyFlag::EDITED));
+  scatter(f.body_flags, bodies.index, dynamic && taken, flags | writes.edits());
   note_edits(f, world, dynamic && taken && frozen, bodies.active && own && !is_finite(state));
 }
 

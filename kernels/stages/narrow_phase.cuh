@@ -65,7 +65,7 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
   // Shared shapes are placed in the frame of no world.
   CarrierLanes carrier_a = gather(f.carrier, tile.placed_of(a)), carrier_b = gather(f.carrier, tile.placed_of(b));
   if (any(shared)) {
-    const Vec3 origin = gather(f.world, gather(f.shape, pair.shape_a).world).origin;
+    const Vec3 origin = gather(f.world, pair.world).origin;
     const auto localize = [&](Mask mask, Vec3& point) { point = select(mask, point - origin, point); };
     localize(shared && swapped, shapes.a.position), localize(shared && swapped, carrier_a.pivot);
     localize(shared && !swapped, shapes.b.position), localize(shared && !swapped, carrier_b.pivot);

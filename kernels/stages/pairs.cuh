@@ -67,13 +67,13 @@ struct PairWriter {
       const int b = partners[i], body_b = f.shape[b].body;
       const int flags_b = body_b < 0 ? int(BodyFlag::KINEMATIC) : f.body_flags[body_b];
       const int node_b = has(flags_b, BodyFlag::KINEMATIC) ? -1 : tile.node_of(body_b);
-      const bool edited = has(flags_a | (node_b < 0 ? 0 : flags_b), BodyFlag::EDITED);
+      const bool edited = has(flags_a | (node_b < 0 ? 0 : flags_b), BodyFlag::DISPLACED);
       const int previous = edited ? -1 : previous_contact(f, world, a, b, part);
       const int pair = tile.pair_of(world.first_contact + first + i);
       const int kind = pair_kind(shape.kind, f.shape[b].kind);
       const int swapped = (kind < PairKind::CONVEX) & (shape.kind > f.shape[b].kind);
       const int owner_b = has(flags_b, BodyFlag::LINK) ? tile.node_of(f.link[body_b].root) : node_b;
-      f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, owner_a, owner_b, head, previous, -1,
+      f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, owner_a, owner_b, shape.world, head, previous, -1,
                       kind, swapped, flags_a | flags_b,        part,   0,       0.0f};
       head = pair;
     }

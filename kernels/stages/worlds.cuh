@@ -9,7 +9,10 @@ DEVICE int substeps_at_rate(const Fields& f, const Tile& tile, float rate) {
 
 STAGE void begin_tile(const Fields& f, const Tile& tile, int) {
   counts_of(f, tile) = {};
-  counts_of(f, tile).substeps = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
+  TileCounts& counts = counts_of(f, tile);
+  counts.least_substeps[0] = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
+  counts.least_substeps[1] = substeps_at_rate(f, tile, GLIDING_SUBSTEP_RATE);
+  counts.substeps = counts.least_substeps[!tile.free_bodies && !has_joints(f, tile)];
 }
 
 STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
@@ -19,16 +22,17 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   // The broad phase will follow lists through last step's contacts, which no cache can foresee.
   const Contact* contacts = f.contact + f.world[world].first_contact;
   if (!tile.concurrent) prefetch(contacts, contacts + min_of(step.pair_count, f.world[world].contact_capacity));
-  step = {active, substeps_at_rate(f, tile, MIN_SUBSTEP_RATE), 0, 0, !uses(f, Feature::SLEEP)};
+  step = {active, counts_of(f, tile).least_substeps[f.world[world].robots_alone], 0, 0, !uses(f, Feature::SLEEP), 0};
 }
 
 // A world in which everything sleeps sits the step out, unless something that all worlds share is moving.
 STAGE void excuse_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
   if (!is_shared_tile(f, tile) && !step.lively && !f.world_step[f.scene->shared_world].lively) step.active = 0;
-  if (step.active) atomic_or(&counts_of(f, tile).busy, 1);
+  if (step.active) atomic_or(&counts_of(f, tile).busy, 1), atomic_or(&counts_of(f, tile).solving, 1);
 }
 
+DEVICE bool is_unsolved(const Fields& f, const Tile& tile) { return counts_of(f, tile).solving; }
 DEVICE bool is_busy(const Fields& f, const Tile& tile) { return counts_of(f, tile).busy; }
 
 // A world with more pairs than storage sits the step out, untouched.
@@ -36,7 +40,7 @@ STAGE void check_capacity(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
   if (step.pair_count <= f.world[world].contact_capacity) return;
   step.active = 0, step.overflowed = 1;
-  f.events[Event::OVERFLOWED] = 1;
+  f.events[Event::OVERFLOWED] = counts_of(f, tile).overflowed = 1;
   if (tile.launch.mode == Attempt::ONLY) flag_world(f, world, WorldStatus::OVERFLOW);
 }
 
@@ -53,7 +57,7 @@ STAGE void reset_bodies(const Fields& f, const Tile& tile, Batch bodies) {
   scatter(f.acceleration, bodies.index, chosen, TwistLanes{zero3(), zero3()});
   clear_forces(f, tile, bodies.index, chosen);
   for_each_lane(chosen, bodies.index, [&](int body) {
-    const int flags = f.body_flags[body] & ~(BodyFlag::ASLEEP | BodyFlag::EDITED);
+    const int flags = f.body_flags[body] & ~(BodyFlag::ASLEEP | EDITS);
     f.body_flags[body] = has(flags, BodyFlag::STARTS_ASLEEP) ? flags | BodyFlag::ASLEEP : flags;
     f.rest[body].time = 0.0f, f.clock[body] = {0.0f, 0.0f};
   });

@@ -32,6 +32,8 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     world = buffers["world"] = host_rows("world", model.world_count + 1)
     world["origin"], world["gravity"] = model.origins, model.settings.gravity
     world["first_shape"], world["shape_count"] = layout.first_shape[:-1], np.diff(layout.first_shape)
+    others = (layout.flags & (BodyFlag.LINK | BodyFlag.KINEMATIC) == 0) | (layout.flags & BodyFlag.JOINTED != 0)
+    world["robots_alone"] = np.bincount(layout.worlds[others], minlength=len(world)) == 0
     world["first_tree_node"] = np.where(layout.has_tree, layout.first_tree_node[:-1], -1)
     world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
     for index in np.flatnonzero(layout.has_tree):

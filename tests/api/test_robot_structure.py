@@ -206,7 +206,7 @@ def test_a_clone_of_a_clone_joins_an_existing_world():
 
 @pytest.mark.parametrize("links", [2, 30])
 def test_tiles_hold_whole_batches_of_robots(links):
-    physx = arm(links=links).simulate(200, num_threads=8)
+    physx = arm(links=links).simulate(400, num_threads=8)
     physx.warmup()
     tiles = physx._engine.storage.download("tile")[1:]
     assert len(tiles) >= 8

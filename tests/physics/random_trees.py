@@ -71,7 +71,8 @@ class RandomTree:
         # A ball's coordinates are about the joint's axes for us, and about the body's for MuJoCo.
         self._joints.append((name, Rotation.align_vectors([axis], [[1, 0, 0]])[0] if kind == "Spherical" else None))
         direction = _words(-axis if flipped else axis)
-        return f'<joint name="{name}" type="{_KINDS[kind]}" pos="{_words(offset)}" axis="{direction}" armature="{armature}"/>'
+        place = f'pos="{_words(offset)}" axis="{direction}"'
+        return f'<joint name="{name}" type="{_KINDS[kind]}" {place} armature="{armature}"/>'
 
     def stir(self, physx, speed=2.0):
         """Gives both engines one random state. Returns our generalised velocity."""

@@ -43,7 +43,7 @@ def test_mass_matrices_and_bias_forces_agree(tree):
         mujoco.mj_mulM(model, data, row, unit)
     assert_close(change.T @ get(physx, "MASS_MATRIX") @ change, mass)
 
-    # MuJoCo's root coordinates are those of the prim's origin: at no acceleration of theirs, the centre of mass swerves.
+    # MuJoCo's root coordinates are the prim's: with no acceleration of theirs, the centre of mass still swerves.
     swerve = np.zeros(model.nv)
     if tree.floating:
         spin, root = tree.jacobian()[0, 3:] @ data.qvel, data.body(tree.bodies[0])
@@ -55,9 +55,9 @@ def test_mass_matrices_and_bias_forces_agree(tree):
     assert_close(change.T @ get(physx, "GRAVITY_FORCE"), data.qfrc_bias)
 
 
-def test_trajectories_converge_at_first_order(tree):
+def test_trajectories_converge_at_second_order(tree):
     errors = []
-    for substeps in (6, 24, 96):
+    for substeps in (1, 6):
         mujoco.mj_resetData(tree.model, tree.data)
         physx = tree.rig.simulate(substeps=substeps)
         tree.stir(physx)
@@ -69,9 +69,8 @@ def test_trajectories_converge_at_first_order(tree):
         mujoco.mj_step(tree.model, tree.data, 500)
         mujoco.mj_forward(tree.model, tree.data)
         errors.append(tree.pose_error(physx))
-    assert errors[0] < 0.05
-    assert errors[1] < errors[0] / 3.5
-    assert errors[2] < errors[1] / 3.5
+    assert errors[1] < 5e-4
+    assert errors[1] < errors[0] / 10  # first order would give 6
 
 
 def test_a_floating_robot_keeps_its_momentum_under_its_own_torques():

@@ -15,6 +15,7 @@
 inline void __syncthreads() { scheduler.synchronize_block(); }
 inline void __threadfence() {}
 inline void __nanosleep(unsigned) { scheduler.sleep(); }
+inline int __popc(unsigned set) { return __builtin_popcount(set); }
 inline int __ffs(unsigned set) { return __builtin_ffs(set); }
 
 // Threads meet at atomics, so that is where another gets its turn in the middle of a stage.

@@ -1,0 +1,41 @@
+// How many substeps robots take, and which of them share a batch.
+#pragma once
+#include "robots/robot.cuh"
+#include "solver/coloring.cuh"
+
+// Forces that depend on speed are explicit, so a fast robot asks for more substeps.
+DEVICE Real rate_for_spin(Real fastest) {
+  return min_of((1.0f / TURN_PER_SUBSTEP) * fastest * max_of((1.0f / WHIPPING_SPEED) * fastest, Real(1.0f)), Real(MAX_SUBSTEP_RATE));
+}
+
+STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
+  const float rate = max_of(f.robot_rate[index], f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
+  if (rate > GLIDING_SUBSTEP_RATE && f.world_step[f.robot[index].world].active) demand_substeps(f, tile, f.robot[index].world, rate);
+}
+
+DEVICE bool is_reseated(const Fields& f, const Tile& tile) { return counts_of(f, tile).touching || counts_of(f, tile).substeps > 1; }
+
+namespace over {
+DEVICE Range reseated_blocks(const Fields& f, const Tile& tile) {
+  return {tile.first_block, is_reseated(f, tile) ? tile.end_block : tile.first_block};
+}
+}  // namespace over
+
+// A batch takes as long as its busiest robot, so in each step a block's robots sit in order of their work.
+STAGE void reseat_robots(const Fields& f, const Tile& tile, int block) {
+  constexpr int MOST_ROWS = 63;
+  const int count = f.robot_block[block].count, first = block * BLOCK;
+  int keys[BLOCK];
+  for (int home = 0; home < BLOCK; ++home) {
+    const Robot& robot = f.robot[f.seated_robot[first + home]];
+    const Palette* palettes = f.palette + 2 * tile.node_of(robot.root);
+    const int rows = counts_of(f, tile).touching ? min_of(palettes[0].pairs + palettes[1].pairs, MOST_ROWS) : 0;
+    keys[home] = home < count ? (f.world_step[robot.world].substeps * (MOST_ROWS + 1) + rows) * BLOCK + home : ~0u >> 1;
+  }
+  for (int home = 0; home < BLOCK; ++home) {
+    int place = 0;
+    for (int other = 0; other < BLOCK; ++other) place += keys[other] < keys[home];
+    if (home >= count) place = home;
+    f.seating[first + place] = f.seated_robot[first + home], f.seat_now[first + home] = first + place;
+  }
+}
