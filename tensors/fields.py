@@ -78,6 +78,9 @@ FIELDS = (
     Field("sizing", "shape", r.SIZING, STATE),
     Field("softness", "shape", r.SOFTNESS, STRUCTURE),
     Field("filter", "shape", r.FILTER, STRUCTURE),
+    Field(
+        "first_partner", "shape", "int", STRUCTURE
+    ),  # the first later shape of its world that it could touch; else -1
     Field("excluded", "exclusion", "int", STRUCTURE),
     Field("groups_collide", "group_word", "int", STRUCTURE),
     Field("hull", "hull", r.HULL, STRUCTURE),

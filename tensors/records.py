@@ -39,7 +39,9 @@ WORLD = record(
     first_contact="int",
     contact_capacity="int",
 )
-WORLD_STEP = record("WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int", redone="int")
+WORLD_STEP = record(
+    "WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int", redone="int"
+)
 BODY = record(
     "Body",
     center="Vec3",  # of mass, in the prim frame

@@ -58,8 +58,7 @@ struct Tile : TileSpan {
 };
 
 DEVICE Tile open_tile(const Fields& f, int index, bool concurrent, const Launch& launch) {
-  return {
-      f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, launch, 0, 0, 0, 0, 0, 0, 0, 0};
+  return {f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, launch, 0, 0, 0, 0, 0, 0, 0, 0};
 }
 
 DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }

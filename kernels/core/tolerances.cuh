@@ -2,18 +2,18 @@
 #pragma once
 
 // Substeps. docs/architecture.md gives the reasoning.
-constexpr float MIN_SUBSTEP_RATE = 360.0f;   // Hz
-constexpr float ROBOT_SUBSTEP_RATE = 200.0f;  // Hz; in its place for a world of robots alone
+constexpr float MIN_SUBSTEP_RATE = 360.0f;      // Hz
+constexpr float ROBOT_SUBSTEP_RATE = 200.0f;    // Hz; in its place for a world of robots alone
 constexpr float GLIDING_SUBSTEP_RATE = 120.0f;  // Hz; if they touch nothing and have no springs or dampers either
-constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
-constexpr float SUBSTEP_ROUNDING = 1.0e-3f;  // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
-constexpr float ALLOWED_SAG = 0.003f;        // of the smaller shape's size
-constexpr float HEAVY_LOAD_RATE = 1500.0f;   // Hz; a load that needs less than this for that sag is allowed more
-constexpr float SUBSTEPS_PER_RADIAN = 5.0f;  // of a compliant contact's oscillation
+constexpr float MAX_SUBSTEP_RATE = 3840.0f;     // Hz
+constexpr float SUBSTEP_ROUNDING = 1.0e-3f;     // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
+constexpr float ALLOWED_SAG = 0.003f;           // of the smaller shape's size
+constexpr float HEAVY_LOAD_RATE = 1500.0f;      // Hz; a load that needs less than this for that sag is allowed more
+constexpr float SUBSTEPS_PER_RADIAN = 5.0f;     // of a compliant contact's oscillation
 constexpr float FOOTFALL_SAG = 8.0f;  // times what is allowed: for a link on something immovable, until its load lasts
 constexpr float FOOTFALL_RISE = 600.0f;  // Hz/s
-constexpr float PRELOAD_TIME = 0.3f;  // s
-constexpr float COLLAPSE = 0.3f;  // of the size: a step in which a contact sinks by this much is taken again
+constexpr float PRELOAD_TIME = 0.3f;     // s
+constexpr float COLLAPSE = 0.3f;         // of the size: a step in which a contact sinks by this much is taken again
 constexpr float GREAT_MASS_RATIO = 20.0f;
 constexpr float RATE_DECAY_TIME = 0.15f;  // s; keeps the count from flickering
 
@@ -22,6 +22,7 @@ constexpr float CONTACT_LEAK = 0.1f;     // share of an impulse that a substep f
 constexpr float MOST_STIFFNESS = 1.1f;   // of the substep rate; from the square root of 2 on, heavy loads are unstable
 constexpr float STIFFENING_TIME = 0.1f;  // s
 constexpr float UNCROWDED_PAIRS = 6.0f;  // with other nodes
+constexpr float SMALL_TURN = 0.5f;       // rad in a step
 constexpr int BOUNCE_ROUNDS = 6;
 constexpr float SLIDING_SPEED = 0.002f;     // m/s; from here on, dynamic friction replaces static
 constexpr float FLAT_PATCH = 1.0e-4f;       // squared width over length at which a patch counts as a line
@@ -34,7 +35,6 @@ constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's sprin
 constexpr float JOINT_SAG = 4.0e-5f;           // m that a joint outside a tree may open before it asks for substeps
 constexpr float JOINT_BEND = 4.0e-4f;          // rad, likewise
 constexpr float JOINT_RATE_DECAY_TIME = 1.5f;  // s; a swing loses energy if the substeps keep changing with it
-constexpr float TAUT_INERTIA = 4.0f;  // times what would let a link shake by a radian of phase in a substep
 constexpr float REDUNDANT = 1.0e-6f;           // of a row's mobility: if the others leave it less, they do its work
 constexpr float STUCK_SPEED = 0.002f;          // m/s or rad/s; from here on, dynamic friction replaces static
 constexpr float LIMIT_RECOVERY_SPEED = 3.0f;   // m/s or rad/s
@@ -44,19 +44,19 @@ constexpr float LEAST_UNFOLDED = 0.01f;        // keeps a joint that has swung r
 constexpr float UNLIMITED = 1.0e30f;           // an effort limit from here on is none
 
 // Robots.
-constexpr float LEAST_AXIS_INERTIA = 1.0e-6f;  // of its subtree's
+constexpr float LEAST_AXIS_INERTIA = 1.0e-6f;    // of its subtree's
 constexpr float LEAST_GIMBAL_INERTIA = 1.0e-3f;  // the same for a hinge that carries only another
-constexpr float HOLDING_DRAG = 1.0e12f;  // times a joint's inertia
-constexpr float HOLD_SLACK = 1.0e-5f;  // m/s or rad/s past a bound that a joint is not held for
-constexpr float EFFORT_SLACK = 1.0e-5f;  // likewise, as a share of an effort limit
+constexpr float HOLDING_DRAG = 1.0e12f;          // times a joint's inertia
+constexpr float HOLD_SLACK = 1.0e-5f;            // m/s or rad/s past a bound that a joint is not held for
+constexpr float EFFORT_SLACK = 1.0e-5f;          // likewise, as a share of an effort limit
 constexpr int BOLD_ROUNDS = 4;
 constexpr int MOST_FREEING_ROUNDS = 24;
 constexpr float MIMIC_CORRECTION = 0.5f;       // of the error, in each substep
 constexpr float MIMIC_RECOVERY_SPEED = 20.0f;  // m/s or rad/s
 constexpr float TURN_PER_SUBSTEP = 0.1f;       // rad
-constexpr float SPIN_RATE_DECAY_TIME = 0.5f;  // s
-constexpr float ENERGY_SLACK = 0.02f;  // of its kinetic energy, that a fast robot may gain in a step
-constexpr float TOUCHED_ENERGY_SLACK = 0.1f;  // the same with contacts, where steps are only first order
+constexpr float SPIN_RATE_DECAY_TIME = 0.5f;   // s
+constexpr float ENERGY_SLACK = 0.02f;          // of its kinetic energy, that a fast robot may gain in a step
+constexpr float TOUCHED_ENERGY_SLACK = 0.1f;   // the same with contacts, where steps are only first order
 constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, each substep turns less than that
 constexpr float LEAST_DOUBT = 1.0e-4f;         // of a link's mobility
 constexpr float MOST_DOUBT = 0.25f;
@@ -112,5 +112,5 @@ constexpr int STEPS_BETWEEN_SORTS = 16;
 
 // Writes.
 constexpr float UNIT_QUATERNION_ERROR = 1.0e-6f;  // of the squared length; a worse one is normalised
-constexpr float SIMILAR_MASS = 2.0f;  // a smaller change of mass keeps the contacts' forces
+constexpr float SIMILAR_MASS = 2.0f;              // a smaller change of mass keeps the contacts' forces
 constexpr float ASYMMETRY = 1.0e-4f;              // of an inertia tensor's trace

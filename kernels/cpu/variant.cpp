@@ -67,7 +67,8 @@ bool run_tile(const Schedule& schedule, int program, const Launch& launch, int i
 
 // Calls `run(tile, threads, worker)` for each tile of the group.
 template <class Run> void for_each_tile(const Schedule& schedule, TileGroup group, Run run) {
-  if (!group.wide) return parallel(group.count, schedule.threads, [&](int i, int worker) { run(group.first + i, 1, worker); });
+  if (!group.wide)
+    return parallel(group.count, schedule.threads, [&](int i, int worker) { run(group.first + i, 1, worker); });
   for (int i = 0; i < group.count; ++i) run(group.first + i, schedule.threads, 0);
 }
 

@@ -48,12 +48,12 @@ struct Team {
   }
 };
 
-#define ENTRY(name)                                                                \
-  extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)                         \
-      ovphysx_##name(const __grid_constant__ Fields f, int first_tile, int wide) { \
-    Tile tile = open_tile(f, wide ? first_tile : first_tile + blockIdx.x, true, *f.launch);   \
-    Team team{wide ? f.barrier : nullptr};                                         \
-    run_##name(team, f, tile);                                                     \
+#define ENTRY(name)                                                                         \
+  extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)                                  \
+      ovphysx_##name(const __grid_constant__ Fields f, int first_tile, int wide) {          \
+    Tile tile = open_tile(f, wide ? first_tile : first_tile + blockIdx.x, true, *f.launch); \
+    Team team{wide ? f.barrier : nullptr};                                                  \
+    run_##name(team, f, tile);                                                              \
   }
 
 FOR_EACH_KERNEL(ENTRY)

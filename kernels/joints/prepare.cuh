@@ -114,38 +114,20 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   scatter(f.joint_mobility, joints.index, joints.lanes, kept);
 }
 
-// A pull on a body's ends is a spring against its turning, which the substeps take explicitly. This is that spring's
-// stiffness about each principal axis, times the substep.
-SLOW_PATH Vertex turning_stiffness(const Fields& f, int body, Pose axes) {
-  Float3 sum = splat(0.0f);
-  for (int i = 0; i < f.body_joints[body].count; ++i) {
-    const int joint = f.body_joint[f.body_joints[body].first + i];
-    if (!f.joint_step[joint].substeps) continue;
-    const JointPush& push = f.joint_push[2 * joint + (f.joint[joint].body_b == body)];
-    const Float3 pull = rotate(inverse(axes.rotation), push.force) * rotate(inverse(axes.rotation), push.arm);
-    sum += next_axis(pull) + next_axis(next_axis(pull));
-  }
-  return {sum};
-}
-
-// Unlike a contact, a joint lasts while its body spins, so it must see the inertia turn too. A light link in a rope that
-// snaps taut also gets as much more inertia as keeps it from shaking faster than the substeps can follow.
+// A joint lasts while its body spins, so it sees the inertia turn too. Contacts do not, and where a body has both they
+// must agree, or each would overshoot in undoing the other.
 STAGE void note_places(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
-  const Int body = tile.body_of(nodes.index), flags = gather(f.body_flags, body);
-  const Mask lanes = motion.substeps.get() > tile.substep && has(flags, BodyFlag::JOINTED);
+  const Mask lanes = motion.substeps.get() > tile.substep && motion.jointed.get() != 0;
   if (!any(lanes)) return;
   scatter(f.node_path, nodes.index, lanes, NodePathLanes{motion.shift.get(), zero3(), motion.turn.get()});
-  const PoseLanes axes{zero3(), motion.turn.get() * motion.principal_axes.get()};
-  VertexLanes stiffness{zero3()};
-  for_each_lane(lanes && gather(f.body_joints, body).count > 1, lane_numbers(), [&](int i) { set_lane(stiffness, i, turning_stiffness(f, lane(body, i), lane(axes, i))); });
-  const Vec3 own = motion.moments.get(), least = (TAUT_INERTIA * motion.h.get()) * stiffness.position;
-  const Vec3 moments{max_of(own.x, least.x), max_of(own.y, least.y), max_of(own.z, least.z)};
   ResponseLanes response = gather(f.node_response, nodes.index);
   scatter(f.node_turned_response, nodes.index, lanes, response);
-  response.inverse_inertia = from_principal(basis_of(axes.rotation), reciprocals(moments));
-  const Mask locked = has(flags, BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
-  scatter(f.node_turned_response, nodes.index, lanes && !locked, response);
+  response.inverse_inertia =
+      from_principal(basis_of(motion.turn.get() * motion.principal_axes.get()), reciprocals(motion.moments.get()));
+  const Mask locked = has(gather(f.body_flags, tile.body_of(nodes.index)),
+                          BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
+  scatter(f.node_turned_response, nodes.index, lanes && !locked && motion.contacts.get() == 0, response);
 }
 
 // One side of a joint in this substep.

@@ -29,7 +29,8 @@ DEVICE void apply_total(const Fields& f, const Tile& tile, const Joints& joints,
     const Mask lanes = joints.lanes && node >= 0;
     if (!any(lanes)) continue;
     const JointPushLanes before = gather(f.joint_push, slot);
-    const Spatial after = wrench_from(side ? total : -total, before.arm), change = after - Spatial{before.force, before.torque};
+    const Spatial after = wrench_from(side ? total : -total, before.arm),
+                  change = after - Spatial{before.force, before.torque};
     scatter(f.joint_push, slot, lanes, JointPushLanes{before.arm, after.linear, after.angular});
     const Mask is_free = post(f, address_of(f, tile, node, side), lanes, change);
     if (!any(is_free)) continue;
@@ -67,8 +68,7 @@ DEVICE void solve_free_row(const Fields& f, const JointStepLanes& joint, const J
   // A swing comes round again after half a turn.
   const Mask swings = row.coordinate == int(Coordinate::SWING_Y) || row.coordinate == int(Coordinate::SWING_Z);
   const Real way = row.position_target - step.position, stretch = select(swings, wrapped(way, 0.0f), way);
-  const Implicit drive = implicit_spring(scale * law.stiffness, scale * law.damping,
-                                         stretch, row.velocity_target, h);
+  const Implicit drive = implicit_spring(scale * law.stiffness, scale * law.damping, stretch, row.velocity_target, h);
   // The fastest that a bound may be approached. Past it, it is a spring as the locks are.
   const auto approach = [&](Real gap, Real stop) {
     return min_of(

@@ -11,7 +11,8 @@ DEVICE Range robots_with_watched_dofs(const Fields& f, const Tile& tile) {
   return tile.watches(Watch::DOF_PROPERTIES) ? robots(f, tile) : robots_with_watched_roots(f, tile);
 }
 DEVICE Range watched_seats(const Fields& f, const Tile& tile) {
-  return tile.watches(~(Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES | Watch::NOBODY_LOOKS)) ? seats(f, tile) : Range{0, 0};
+  return tile.watches(~(Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES | Watch::NOBODY_LOOKS)) ? seats(f, tile)
+                                                                                                     : Range{0, 0};
 }
 }  // namespace over
 
@@ -67,7 +68,8 @@ DEVICE void note_springs(const Fields& f, int robot) {
   const Dof* dofs = f.dof + uint64(robot) * f.scene->dof_slots;
   float gains = 0.0f;
   for (int i = 0; i < f.design[f.robot[robot].design].dof_count; ++i)
-    gains += dofs[i].stiffness + dofs[i].damping + dofs[i].spring_stiffness + dofs[i].spring_damping + dofs[i].viscous_friction;
+    gains += dofs[i].stiffness + dofs[i].damping + dofs[i].spring_stiffness + dofs[i].spring_damping +
+             dofs[i].viscous_friction;
   f.robot_is_sprung[robot] = gains > 0.0f;
 }
 

@@ -21,7 +21,8 @@ SLOW_PATH void audit_links(const Robots& robots, Mask lanes, bool at_end) {
   for (int i = 0; i < robots.count; ++i) {
     if (robots.axes[i].link < 0) continue;
     const FrameLink& link = robots.frames[i].link;
-    work += dot(at_end ? link.applied.get() + 2.0f * link.contacts.get() : link.applied.get(), link_velocity(robots.frames[i]));
+    work += dot(at_end ? link.applied.get() + 2.0f * link.contacts.get() : link.applied.get(),
+                link_velocity(robots.frames[i]));
   }
   robots.head.budget.set(lanes, robots.head.budget.get() + 0.5f * work);
 }
@@ -44,7 +45,8 @@ DEVICE Mask settle_budget(const Robots& robots, Mask lanes) {
   lanes = lanes && energy > (1.0f + select(robots.touched(), TOUCHED_ENERGY_SLACK, ENERGY_SLACK)) * budget;
   if (!any(lanes)) return lanes;
   for (int i = 1; i < robots.count; ++i) {
-    if (FrameDof& dof = robots.frames[i].dof; robots.axes[i].dof >= 0) dof.speed.set(lanes, root(budget / energy) * dof.speed.get()), dof.ahead.set(lanes, 0.0f);
+    if (FrameDof& dof = robots.frames[i].dof; robots.axes[i].dof >= 0)
+      dof.speed.set(lanes, root(budget / energy) * dof.speed.get()), dof.ahead.set(lanes, 0.0f);
   }
   spread_twists(robots, lanes);
   return lanes;

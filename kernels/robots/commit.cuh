@@ -26,7 +26,8 @@ STAGE void finish_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (!any(lanes)) return;
   orient_frames(robots);
   if (robots.design.floating) restore_momentum(robots, lanes);
-  const Mask audited = lanes && head.audited.get() != 0, slowed = any(audited) ? settle_budget(robots, audited) : audited;
+  const Mask audited = lanes && head.audited.get() != 0,
+             slowed = any(audited) ? settle_budget(robots, audited) : audited;
   head.audited.set(select(slowed, 1, 0));
   if (robots.design.floating) {
     if (any(slowed)) restore_momentum(robots, slowed);
@@ -55,8 +56,12 @@ DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots,
     const FrameDof& dof = robots.frames[i].dof;
     const Int slot = robots.dof_slot(f, i);
     if (robots.axes[i].kind != AxisKind::SLIDE) fastest = max_of(fastest, magnitude(dof.speed.get()));
-    const DofStateLanes state{dof.position.get() + 0.0f, dof.residual.get() + 0.0f, dof.speed.get() + 0.0f,
-                              2.0f * rate * dof.ahead.get() + 0.0f, dof.held.get(), dof.saturation.get()};
+    const DofStateLanes state{dof.position.get() + 0.0f,
+                              dof.residual.get() + 0.0f,
+                              dof.speed.get() + 0.0f,
+                              2.0f * rate * dof.ahead.get() + 0.0f,
+                              dof.held.get(),
+                              dof.saturation.get()};
     scatter(f.dof_state, slot, lanes, state);
     if (tile.watches(Watch::NOBODY_LOOKS)) continue;
     const Real most = dof.law.get().max_force;
@@ -65,7 +70,9 @@ DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots,
   }
   const Int robot = robots.head.robot.get();
   const Real fading = decayed_rate(gather(f.robot_rate, robot), tile.launch.dt, SPIN_RATE_DECAY_TIME);
-  scatter(f.robot_rate, robot, lanes, select(robots.head.audited.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)), max_of(rate_for_spin(fastest), fading)));
+  scatter(f.robot_rate, robot, lanes,
+          select(robots.head.audited.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)),
+                 max_of(rate_for_spin(fastest), fading)));
   scatter(f.robot_dt, robot, lanes, Real(tile.launch.dt));
 }
 
@@ -78,12 +85,14 @@ DEVICE void commit_links(const Fields& f, const Tile& tile, const Robots& robots
     const Int body = robots.body(i), flags = link.flags.get();
     if (seen || (i == 0 && robots.design.floating)) {  // the next step reads a base's
       const BodyStateLanes before = gather(f.state, body);
-      scatter(f.acceleration, body, lanes, rate * (link_velocity(robots.frames[i]) - Spatial{before.linear, before.angular}) + zero6());
+      scatter(f.acceleration, body, lanes,
+              rate * (link_velocity(robots.frames[i]) - Spatial{before.linear, before.angular}) + zero6());
     }
     if (seen) scatter(f.link_load, body, lanes, rate * link.received.get() + zero6());
     scatter(f.body_flags, body, lanes && has(flags, BodyFlag::EDITED), flags & ~EDITS);
     if (!tile.watches(Watch::WRENCH)) continue;
-    carry_wrench(f, body, lanes && has(flags, BodyFlag::RETAINS_FORCES), robots.head.shift.get() + (link.center.get() - link.first_center.get()));
+    carry_wrench(f, body, lanes && has(flags, BodyFlag::RETAINS_FORCES),
+                 robots.head.shift.get() + (link.center.get() - link.first_center.get()));
   }
   publish_links(f, robots, lanes, seen);
 }

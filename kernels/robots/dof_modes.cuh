@@ -12,7 +12,8 @@ DEVICE float unit_of(const Fields& f, const Axis& axis) { return axis.kind == Ax
 
 DEVICE Real held_speed(const FrameDof& dof) {
   const Int held = dof.held.get();
-  return select(held == int(Held::SLOWEST), dof.slowest.get(), select(held == int(Held::FASTEST), dof.fastest.get(), Real(0.0f)));
+  return select(held == int(Held::SLOWEST), dof.slowest.get(),
+                select(held == int(Held::FASTEST), dof.fastest.get(), Real(0.0f)));
 }
 
 // Before its effort limit.
@@ -38,7 +39,8 @@ DEVICE void aim_ball(const Robots& robots, int first) {
     FrameDof& dof = robots.frames[i].dof;
     const DofLanes law = dof.law.get();
     const Vec3 direction = in_lanes(robots.axes[i].direction);
-    dof.drive_impulse.set(implicit_spring(law.stiffness, law.damping, dot(to_target, direction), dof.velocity_target.get(), h).impulse);
+    dof.drive_impulse.set(
+        implicit_spring(law.stiffness, law.damping, dot(to_target, direction), dof.velocity_target.get(), h).impulse);
     dof.passive_impulse.set(h * (law.spring_stiffness * dot(to_rest, direction) + dof.actuation.get()));
   }
 }
@@ -55,9 +57,11 @@ DEVICE void aim_mimics(const Fields& f, const Robots& robots) {
       robots.mimic(m).target.set(clamp(-MIMIC_CORRECTION * error / robots.head.h.get(), -most, most));
     }
     if (mimic.ratio != 0.0f) {
-      const Real one = (1.0f / mimic.ratio) * follower.slowest.get(), other = (1.0f / mimic.ratio) * follower.fastest.get();
+      const Real one = (1.0f / mimic.ratio) * follower.slowest.get(),
+                 other = (1.0f / mimic.ratio) * follower.fastest.get();
       const Real slowest = leader.slowest.get(), fastest = leader.fastest.get();
-      leader.slowest.set(clamp(min_of(one, other), slowest, fastest)), leader.fastest.set(clamp(max_of(one, other), slowest, fastest));
+      leader.slowest.set(clamp(min_of(one, other), slowest, fastest)),
+          leader.fastest.set(clamp(max_of(one, other), slowest, fastest));
     }
     leader.grip.set(leader.grip.get() + magnitude(mimic.ratio) * follower.grip.get());
     leader.rub.set(leader.rub.get() + magnitude(mimic.ratio) * follower.rub.get());
@@ -70,9 +74,10 @@ DEVICE Mask guess_hold(FrameDof& dof, Mask lanes, float unit) {
   const Real speed = dof.speed.get(), slack = STUCK_SPEED * unit;
   const Int last = dof.held.get();
   const auto reaches = [&](int bound, Real room, Real gain) { return room < select(last == bound, slack, gain); };
-  const Int held = select(reaches(Held::SLOWEST, speed - dof.slowest.get(), -2.0f * dof.ahead.get()), Int(Held::SLOWEST),
-      select(reaches(Held::FASTEST, dof.fastest.get() - speed, 2.0f * dof.ahead.get()), Int(Held::FASTEST),
-             select(dof.grip.get() > 0.0f && magnitude(speed) < slack, int(Held::STILL), int(Held::NO))));
+  const Int held =
+      select(reaches(Held::SLOWEST, speed - dof.slowest.get(), -2.0f * dof.ahead.get()), Int(Held::SLOWEST),
+             select(reaches(Held::FASTEST, dof.fastest.get() - speed, 2.0f * dof.ahead.get()), Int(Held::FASTEST),
+                    select(dof.grip.get() > 0.0f && magnitude(speed) < slack, int(Held::STILL), int(Held::NO))));
   dof.held.set(lanes, held), dof.slip.set(sign_of(speed));
   return held != int(Held::NO);
 }
@@ -85,7 +90,8 @@ SLOW_PATH void aim_dofs(const Fields& f, const Robots& robots, Mask lanes) {
     const DofLanes law = dof.law.get();
     const auto way_to = [&](Real position) { return (position - dof.position.get()) - dof.residual.get(); };
     const Implicit passive = passive_spring(law, dof.position.get(), h);
-    const Implicit drive = implicit_spring(law.stiffness, law.damping, way_to(dof.position_target.get()), dof.velocity_target.get(), h);
+    const Implicit drive =
+        implicit_spring(law.stiffness, law.damping, way_to(dof.position_target.get()), dof.velocity_target.get(), h);
     const Friction friction = friction_at(law, dof.speed.get(), unit_of(f, robots.axes[i]), h);
     dof.passive_impulse.set(passive.impulse + h * dof.actuation.get()), dof.passive_drag.set(passive.drag);
     dof.drive_impulse.set(drive.impulse), dof.drive_drag.set(drive.drag);
@@ -116,7 +122,8 @@ SLOW_PATH void solve_robots(const Robots& robots, Mask lanes) {
     FrameDof& dof = frame.dof;
     const Real speed = dof.start_speed.get(), drive = drive_at(dof, speed), side = dof.saturation.get();
     const Mask is_held = dof.held.get() != int(Held::NO);
-    const Real shove = select(is_held, dof.folded_drag.get() * (held_speed(dof) - speed), select(side == 0.0f, drive, Real(0.0f)));
+    const Real shove =
+        select(is_held, dof.folded_drag.get() * (held_speed(dof) - speed), select(side == 0.0f, drive, Real(0.0f)));
     const Real steady = select(is_held, Real(0.0f), side * dof.most_drive.get() - dof.slip.get() * dof.rub.get());
     // No limit may hide a target that is not finite.
     frame.kick.set((dof.passive_impulse.get() - dof.passive_drag.get() * speed) + (steady + (drive - drive)));
@@ -135,11 +142,14 @@ SLOW_PATH void solve_robots(const Robots& robots, Mask lanes) {
 // Moves a joint on to the next piece where the answer has left its own. Returns the lanes that it has done so for.
 // What only frees the joint is done if it `may_free`.
 DEVICE Mask review_mode(FrameDof& dof, Mask lanes, bool may_free, float unit) {
-  const Real speed = dof.speed.get(), slack = HOLD_SLACK * unit, most = dof.most_drive.get(), side = dof.saturation.get();
+  const Real speed = dof.speed.get(), slack = HOLD_SLACK * unit, most = dof.most_drive.get(),
+             side = dof.saturation.get();
   const Int held = dof.held.get();
   const Mask is_free = lanes && held == int(Held::NO), is_held = lanes && !is_free;
-  const Mask too_slow = is_free && speed < dof.slowest.get() - slack, too_fast = is_free && speed > dof.fastest.get() + slack;
-  const Mask reversed = is_free && dof.grip.get() > 0.0f && speed * dof.slip.get() < -slack && dof.slowest.get() <= 0.0f && dof.fastest.get() >= 0.0f;
+  const Mask too_slow = is_free && speed < dof.slowest.get() - slack,
+             too_fast = is_free && speed > dof.fastest.get() + slack;
+  const Mask reversed = is_free && dof.grip.get() > 0.0f && speed * dof.slip.get() < -slack &&
+                        dof.slowest.get() <= 0.0f && dof.fastest.get() >= 0.0f;
   const Mask overloaded = is_free && side == 0.0f && magnitude(dof.folded.get()) > (1.0f + EFFORT_SLACK) * most;
   const Mask relieved = may_free ? is_free && !(side == 0.0f) && side * drive_at(dof, speed) < most : Mask{};
   Mask changed = too_slow || too_fast || reversed || overloaded || relieved;
@@ -173,7 +183,9 @@ SLOW_PATH void settle_dofs(const Fields& f, const Robots& robots, Mask lanes) {
     Mask changed{};
     for (int i = 1; i < robots.count; ++i) {
       if (robots.axes[i].dof < 0) continue;
-      changed = review_mode(robots.frames[i].dof, one_at_a_time ? lanes && !changed : lanes, may_free, unit_of(f, robots.axes[i])) || changed;
+      changed = review_mode(robots.frames[i].dof, one_at_a_time ? lanes && !changed : lanes, may_free,
+                            unit_of(f, robots.axes[i])) ||
+                changed;
     }
     if (!any(lanes = changed)) return;
     factor(f, robots, false);

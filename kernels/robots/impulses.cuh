@@ -6,7 +6,8 @@
 #include "robots/prepare.cuh"
 
 // Calls `take(axis, impulse)` for each mailbox that any lane has a letter in. Returns those lanes.
-template <class Take> DEVICE Mask read_mail(const Fields& f, const Tile& tile, const Robots& robots, int color, Take take) {
+template <class Take>
+DEVICE Mask read_mail(const Fields& f, const Tile& tile, const Robots& robots, int color, Take take) {
   const Mask touched = robots.moving(tile) && has(robots.frames[0].colors.get(), color < 0 ? ~0 : color_bit(color));
   const int sides = !any(touched) ? 0 : color < counts_of(f, tile).dynamic_colors ? 2 : 1;
   Mask received{};
@@ -89,7 +90,9 @@ DEVICE void show_kicked_links(const Fields& f, const Tile& tile, const Robots& r
     frame.change.set(change);
     if (robots.axes[i].link < 0) continue;
     const Mask next = kicked && has(frame.link.touched.get(), bit);
-    if (any(next)) scatter(f.node_velocity, tile.node_of(robots.body(i)), next, twist_at(frame.twist.get() + change, frame.link.arm.get()));
+    if (any(next))
+      scatter(f.node_velocity, tile.node_of(robots.body(i)), next,
+              twist_at(frame.twist.get() + change, frame.link.arm.get()));
   }
 }
 
@@ -98,17 +101,22 @@ SLOW_PATH void answer(const Fields& f, const Tile& tile, Batch seats, int color,
   const Robots robots = robots_at(f, tile, seats.first);
   if (!any(robots.moving(tile))) return;
   read_mail(f, tile, robots, color, [&](Int hit, const Spatial& impulse) { kick_axes(robots, hit, impulse); });
-  if (color != JOINT_COLOR && !robots.design.mimic_count) return next < 0 ? void() : show_kicked_links(f, tile, robots, next);
+  if (color != JOINT_COLOR && !robots.design.mimic_count)
+    return next < 0 ? void() : show_kicked_links(f, tile, robots, next);
   const Mask changed = catch_up(robots);
   if (!any(changed)) return;
   if (robots.design.mimic_count) hold_mimics(f, robots, changed);
   show_velocities(f, tile, robots, changed);
 }
 
-DEVICE bool is_last_color(const Fields& f, const Tile& tile) { return tile.color + 1 == color_count(counts_of(f, tile)); }
+DEVICE bool is_last_color(const Fields& f, const Tile& tile) {
+  return tile.color + 1 == color_count(counts_of(f, tile));
+}
 
 STAGE void collect_from_joints(const Fields& f, const Tile& tile, Batch seats) { collect(f, tile, seats, JOINT_COLOR); }
-STAGE void collect_from_contacts(const Fields& f, const Tile& tile, Batch seats) { collect(f, tile, seats, tile.color); }
+STAGE void collect_from_contacts(const Fields& f, const Tile& tile, Batch seats) {
+  collect(f, tile, seats, tile.color);
+}
 STAGE void answer_joints(const Fields& f, const Tile& tile, Batch seats) { answer(f, tile, seats, JOINT_COLOR, -1); }
 STAGE void answer_resistance(const Fields& f, const Tile& tile, Batch seats) {
   answer(f, tile, seats, tile.color, is_last_color(f, tile) ? 0 : tile.color + 1);
@@ -117,5 +125,6 @@ STAGE void answer_push(const Fields& f, const Tile& tile, Batch seats) {
   answer(f, tile, seats, tile.color, is_last_color(f, tile) ? -1 : tile.color + 1);
 }
 STAGE void answer_relax(const Fields& f, const Tile& tile, Batch seats) {
-  answer(f, tile, seats, mirrored_color(f, tile, tile.color), is_last_color(f, tile) ? -1 : mirrored_color(f, tile, tile.color + 1));
+  answer(f, tile, seats, mirrored_color(f, tile, tile.color),
+         is_last_color(f, tile) ? -1 : mirrored_color(f, tile, tile.color + 1));
 }

@@ -206,9 +206,11 @@ SLOW_PATH void publish_links(const Fields& f, const Robots& robots, Mask lanes, 
     BodyStateLanes state = base;
     if (i) {
       const Quat rotation = frame.rotation.get();
-      const auto position = exact_sum(base.position, start + (frame.origin.get() + rotate(rotation, in_lanes(axis.link_position))));
+      const auto position =
+          exact_sum(base.position, start + (frame.origin.get() + rotate(rotation, in_lanes(axis.link_position))));
       const Spatial velocity = link_velocity(frame);
-      state = without_negative_zero(BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
+      state = without_negative_zero(
+          BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
     }
     scatter(f.state, robots.body(i), lanes, state);
     if (seen) publish(f, robots.body(i), lanes, state, world_origin);
@@ -225,7 +227,8 @@ DEVICE void pose_robots(const Fields& f, const Robots& robots) {
 // No limit is ever passed: what the rows have left undone is cut off here, and contacts see the travel that remains.
 DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
   const DofLanes law = dof.law.get();
-  const Real allowed = min_of(max_of(law.upper, dof.position.get()), max_of(min_of(law.lower, dof.position.get()), position));
+  const Real allowed =
+      min_of(max_of(law.upper, dof.position.get()), max_of(min_of(law.lower, dof.position.get()), position));
   const Mask stopped = allowed <= law.lower || allowed >= law.upper;
   dof.position.set(lanes, allowed), dof.residual.set(lanes, select(stopped, Real(0.0f), residual));
 }
@@ -241,12 +244,14 @@ SLOW_PATH Quat drift(const Robots& robots, Mask lanes, Real time) {
       const Vec3 spin = ball_vector(robots, i, [](const FrameDof& part) { return part.speed.get(); });
       const Vec3 angle = rotation_vector(normalized(ball_turn(robots, i) * exact_turn(time * spin)));
       for (int k = i; k < i + 3; ++k)
-        move_dof(robots.frames[k].dof, lanes && length_squared(spin) > 0.0f, dot(angle, in_lanes(robots.axes[k].direction)), 0.0f);
+        move_dof(robots.frames[k].dof, lanes && length_squared(spin) > 0.0f,
+                 dot(angle, in_lanes(robots.axes[k].direction)), 0.0f);
     }
   }
   const Quat rotation = robots.frames[0].rotation.get();
   if (!robots.design.floating) return rotation;
   const Spatial travel = time * robots.frames[0].twist.get();
   robots.head.shift.set(lanes, robots.head.shift.get() + travel.linear);
-  return select(lanes && length_squared(travel.angular) > 0.0f, normalized(exact_turn(travel.angular) * rotation), rotation);
+  return select(lanes && length_squared(travel.angular) > 0.0f, normalized(exact_turn(travel.angular) * rotation),
+                rotation);
 }

@@ -47,7 +47,8 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
 DEVICE void load_colors(const Fields& f, const Tile& tile, const Robots& robots) {
   const bool may_touch = counts_of(f, tile).touching || has_joints(f, tile);
   for (int i = 0; i < robots.count; ++i) {
-    const Int touched = may_touch && robots.axes[i].link >= 0 ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
+    const Int touched =
+        may_touch && robots.axes[i].link >= 0 ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
     robots.frames[i].link.touched.set(touched), robots.frames[i].colors.set(touched);
   }
   for (int i = robots.count - 1; may_touch && i > 0; --i) {
@@ -106,8 +107,8 @@ DEVICE void show_mobilities(const Fields& f, const Tile& tile, const Robots& rob
 }
 
 // A robot that touches nothing glides: it moves for half a substep before the first and after the last, so that forces
-// are taken in the middle of each. That is second order, and makes a throw an exact parabola. One that touches something
-// must move by the speeds that its contacts leave it.
+// are taken in the middle of each. That is second order, and makes a throw an exact parabola. One that touches
+// something must move by the speeds that its contacts leave it.
 STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
   RobotHead& head = robots.head;
@@ -121,7 +122,8 @@ STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Mask limited = load_dofs(f, robots);
   load_colors(f, tile, robots);
   const Mask touched = lanes && robots.touched(), glides = lanes && !touched;
-  const Mask audited = lanes && gather(f.robot_rate, head.robot.get()) > select(touched, MIN_SUBSTEP_RATE, GLIDING_SUBSTEP_RATE);
+  const Mask audited =
+      lanes && gather(f.robot_rate, head.robot.get()) > select(touched, MIN_SUBSTEP_RATE, GLIDING_SUBSTEP_RATE);
   head.audited.set(select(audited, 1, 0));
   // These need to know where the links are before they glide.
   const bool looks_first = any(audited) || tile.watches(Watch::WRENCH) || counts_of(f, tile).sweeps;

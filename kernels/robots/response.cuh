@@ -26,8 +26,8 @@ DEVICE Mask has_effort_limit(const DofLanes& law) {
 
 // Turns a frame's `kick` into u, and adds what is left of its `pending` impulse to its parent's. Returns that too.
 //
-// With SHOVED, `shove` is a further impulse on the axis: what its folded drive or hold would give if its speed stayed. That can
-// be a million times what the drive ends up giving, which stays exact only if the two are never subtracted.
+// With SHOVED, `shove` is a further impulse on the axis: what its folded drive or hold would give if its speed stayed.
+// That can be a million times what the drive ends up giving, which stays exact only if the two are never subtracted.
 template <bool SHOVED = false> DEVICE Spatial pass_one_up(const Robots& robots, int i) {
   const Axis& axis = robots.axes[i];
   Frame& frame = robots.frames[i];
@@ -69,7 +69,8 @@ template <bool SHOVED = false> DEVICE Change follow_parent(const Robots& robots,
 }
 
 // Leaves each frame's change of twist in `change`, and calls `visit(axis, change)`.
-template <bool SHOVED = false, class Visit> DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
+template <bool SHOVED = false, class Visit>
+DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
   const Spatial base = base_change(robots, base_impulse);
   robots.frames[0].change.set(base), visit(0, Change{base, 0.0f, 0.0f});
   for (int i = 1; i < robots.count; ++i) {
@@ -148,7 +149,8 @@ SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
       FrameDof& dof = frame.dof;
       const Screw screw(axis, frame);
       const Spatial momentum = screw.slides ? inertia.times(screw.direction, 0) : inertia.times(screw.direction, 3);
-      const Real least = (axis.link < 0 && axis.kind == AxisKind::HINGE ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA) * (screw.slides ? inertia.trace(0) : inertia.trace(3));
+      const Real least = (axis.link < 0 && axis.kind == AxisKind::HINGE ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA) *
+                         (screw.slides ? inertia.trace(0) : inertia.trace(3));
       const Real own = max_of(screw.effort(momentum), least) + dof.law.get().armature;
       const Real scale = select(dof.law.get().is_acceleration != 0, own, Real(1.0f));
       const Mask apart = cautious ? has_effort_limit(dof.law.get()) : !(dof.saturation.get() == 0.0f);

@@ -66,12 +66,12 @@ struct RobotHead {
   Column<Int> kicked;  // see robots/impulses.cuh
   Column<Spatial> base_impulse;
   Column<Int> factored;  // already, for the first substep
-  Column<Int> holds;  // whether a joint starts the substep held
+  Column<Int> holds;     // whether a joint starts the substep held
   Column<Real> h, max_linear_speed, max_angular_speed;
   Column<Vec3> pivot;        // the base's origin in its prim frame: its centre of mass if it floats
   Column<Vec3> shift;        // of that origin, since the start of the step
   Column<Spatial> momentum;  // what it should be, about the robot's centre of mass
-  Column<Int> audited;  // see robots/audit.cuh; after the step, whether it overspent
+  Column<Int> audited;       // see robots/audit.cuh; after the step, whether it overspent
   Column<Real> budget;
   Column<Vec3> spin_ahead;
   Column<Spatial> start_twist;  // of the base, in this substep

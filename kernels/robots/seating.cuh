@@ -5,15 +5,19 @@
 
 // Forces that depend on speed are explicit, so a fast robot asks for more substeps.
 DEVICE Real rate_for_spin(Real fastest) {
-  return min_of((1.0f / TURN_PER_SUBSTEP) * fastest * max_of((1.0f / WHIPPING_SPEED) * fastest, Real(1.0f)), Real(MAX_SUBSTEP_RATE));
+  return min_of((1.0f / TURN_PER_SUBSTEP) * fastest * max_of((1.0f / WHIPPING_SPEED) * fastest, Real(1.0f)),
+                Real(MAX_SUBSTEP_RATE));
 }
 
 STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
   const float rate = max_of(f.robot_rate[index], f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
-  if (rate > GLIDING_SUBSTEP_RATE && f.world_step[f.robot[index].world].active) demand_substeps(f, tile, f.robot[index].world, rate);
+  if (rate > GLIDING_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
+    demand_substeps(f, tile, f.robot[index].world, rate);
 }
 
-DEVICE bool is_reseated(const Fields& f, const Tile& tile) { return counts_of(f, tile).touching || counts_of(f, tile).substeps > 1; }
+DEVICE bool is_reseated(const Fields& f, const Tile& tile) {
+  return counts_of(f, tile).touching || counts_of(f, tile).substeps > 1;
+}
 
 namespace over {
 DEVICE Range reseated_blocks(const Fields& f, const Tile& tile) {

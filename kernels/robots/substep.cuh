@@ -46,7 +46,8 @@ STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
   RobotHead& head = robots.head;
   catch_up(robots);
   if (any(lanes && robots.touched())) settle_dofs(f, robots, lanes && robots.touched());
-  const Real time = select(!robots.touched() && head.substeps.get() == tile.substep + 1, 0.5f * head.h.get(), head.h.get());
+  const Real time =
+      select(!robots.touched() && head.substeps.get() == tile.substep + 1, 0.5f * head.h.get(), head.h.get());
   const Vec3 shift = head.shift.get(), travel = time * robots.frames[0].twist.get().linear;
   const Quat rotation = drift(robots, lanes, time);
   place_frames(robots, rotation, [&](int i, Vec3 center, Quat now) {

@@ -32,7 +32,8 @@ DEVICE int bin_of(const Fields& f, const Tile& tile, int index) {
   const TileCounts& counts = counts_of(f, tile);
   const Pair& pair = f.pair[index];
   int color = pair.color;
-  if (pair.node_b < 0 && color > 0 && color < KEPT_COLORS) color = count_bits(f.palette[palette_a(pair)].taken & ((1u << color) - 1));
+  if (pair.node_b < 0 && color > 0 && color < KEPT_COLORS)
+    color = count_bits(f.palette[palette_a(pair)].taken & ((1u << color) - 1));
   if (pair.node_b < 0) color += counts.dynamic_colors;
   const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[0], single = f.manifold[index].count == 1;
   const int place = 2 * lasts + (single ^ lasts);
@@ -65,7 +66,9 @@ DEVICE Range rows_with(const Fields& f, const Tile& tile, int color) {
   return {color ? ends[-1] : tile.first_pair, ends[BINS_PER_COLOR - 1]};
 }
 DEVICE Range rows_of_color(const Fields& f, const Tile& tile) { return rows_with(f, tile, tile.color); }
-DEVICE Range rows_of_mirrored_color(const Fields& f, const Tile& tile) { return rows_with(f, tile, mirrored_color(f, tile, tile.color)); }
+DEVICE Range rows_of_mirrored_color(const Fields& f, const Tile& tile) {
+  return rows_with(f, tile, mirrored_color(f, tile, tile.color));
+}
 }  // namespace over
 
 namespace more {

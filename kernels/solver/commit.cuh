@@ -10,7 +10,8 @@ DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateL
   const Vec3 shift = motion.shift.get() - displacement(turn, rotate(start.rotation, center));
   const auto position = exact_sum(start.position, start.residual + shift);
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
-  const TwistLanes velocity = limit_speeds(motion, without_false_energy(motion, gather(f.node_velocity, nodes.index)), true);
+  const TwistLanes velocity =
+      limit_speeds(motion, without_false_energy(motion, gather(f.node_velocity, nodes.index)), true);
   return without_negative_zero(
       BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
 }
@@ -88,7 +89,7 @@ STAGE void remember_contacts(const Fields& f, const Tile& tile, Batch rows) {
   has_patches(row_at(f, rows), rows.active) ? remember<POINTS>(f, tile, rows) : remember<1>(f, tile, rows);
 }
 
-STAGE void link_contacts(const Fields& f, const Tile& tile, int shape) {
+DEVICE void link_contacts_of(const Fields& f, const Tile& tile, int shape) {
   const int world = f.shape[shape].world;
   if (!f.world_step[world].active) return;
   int head = -1;
@@ -99,6 +100,12 @@ STAGE void link_contacts(const Fields& f, const Tile& tile, int shape) {
     head = tile.contact_of(pair) - f.world[world].first_contact;
   }
   f.first_contact[shape] = head;
+}
+
+STAGE void link_contacts(const Fields& f, const Tile& tile, Batch shapes) {
+  const Mask has_any =
+      gather(f.first_pair, tile.placed_of(shapes.index)) >= 0 || gather(f.first_contact, shapes.index) >= 0;
+  for_each_lane(shapes.active && has_any, shapes.index, [&](int shape) { link_contacts_of(f, tile, shape); });
 }
 
 DEVICE void commit_state(const Fields& f, const Tile& tile, Int body, Mask mask, const BodyStateLanes& before,

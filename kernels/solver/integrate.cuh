@@ -9,7 +9,7 @@ struct Motion {
   Column<Real> h;
   Column<TwistLanes> push;  // what external forces add in a substep
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
-  Column<Real> lag_share;       // 1/2 if nothing touches the body, else 0
+  Column<Real> lag_share;  // 1/2 if nothing touches the body, else 0
   Column<Int> contacts, jointed;
   Column<Quat> principal_axes;  // at the start of the step
   Column<Vec3> moments;
@@ -127,7 +127,8 @@ DEVICE FreeSpin spin_freely(Quat axes, Vec3 euler, Vec3 spin, Real h) {
 DEVICE TwistLanes limit_speeds(const Motion& motion, const TwistLanes& velocity, bool at_last = false) {
   const Real most_spin = motion.max_angular_speed.get();
   return {limit_length(velocity.linear, motion.max_linear_speed.get()),
-          limit_length(velocity.angular, at_last ? most_spin : select(motion.jointed.get() != 0, Real(INFINITE), most_spin))};
+          limit_length(velocity.angular,
+                       at_last ? most_spin : select(motion.jointed.get() != 0, Real(INFINITE), most_spin))};
 }
 
 // Twice the energy of a spin, for a body whose principal axes are these.

@@ -94,6 +94,8 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
   const Vec3 spin = frame.to_local(spin_of_contact(f, pair, velocity_a.angular, b.velocity.angular));
   Vec3 swing = cross(spin, frame.to_local(b.velocity.linear - velocity_a.linear));
   swing.z += spin.y * sliding.x - spin.x * sliding.y;
+  // That is a straight line for what is a circle, and would make energy once the turn in a step is not small.
+  swing = (1.0f / (1.0f + square(square(tile.launch.dt / SMALL_TURN) * length_squared(spin)))) * swing;
   // A kinematic body's velocity is its mean over the step. The contact sees it change gradually about that mean, or
   // what it carries would slip a little at every jump. Along the normal that goes only for rounding a curve: a push
   // would be faster than the body at the end of its step.

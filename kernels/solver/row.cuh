@@ -40,8 +40,8 @@ struct Row {
   Column<Real> spring, compliance[POINTS];  // see soften
   Column<Vec3> resistance, resistance_lengths, spin_mass;
   Column<Real> last_load, last_rate;  // see demanded_rate
-  Column<Real> collapse;  // the gap below which it has
-  Column<Real> preload;  // as a change of speed in a substep; see lasting_preload
+  Column<Real> collapse;              // the gap below which it has
+  Column<Real> preload;               // as a change of speed in a substep; see lasting_preload
 };
 
 DEVICE Row& row_at(const Fields& f, Batch rows) { return lane_major<Row, ROW_WIDTH>(f.row, rows.first); }

@@ -133,7 +133,8 @@ STAGE void accept_properties(const Fields& f, const Tile& tile, int body) {
   if (tile.watches(Watch::SURFACE)) accept_surfaces(f, body, verdict);
   if (tile.watches(Watch::SURFACE)) accept_surface_velocity(f, body, flags, verdict);
   const Body& after = f.body[body];
-  const bool displaced = verdict.reshaped || differs(before.center, after.center) || has(flags ^ f.body_flags[body], BodyFlag::DISABLED) ||
+  const bool displaced = verdict.reshaped || differs(before.center, after.center) ||
+                         has(flags ^ f.body_flags[body], BodyFlag::DISABLED) ||
                          max_of(before.mass, after.mass) > SIMILAR_MASS * min_of(before.mass, after.mass);
   if (verdict.edited) f.body_flags[body] = flags | (displaced ? EDITS : int(BodyFlag::EDITED));
   if (verdict.refused) flag_world(f, f.body[body].world, WorldStatus::BAD_INPUT);

@@ -73,8 +73,9 @@ struct PairWriter {
       const int kind = pair_kind(shape.kind, f.shape[b].kind);
       const int swapped = (kind < PairKind::CONVEX) & (shape.kind > f.shape[b].kind);
       const int owner_b = has(flags_b, BodyFlag::LINK) ? tile.node_of(f.link[body_b].root) : node_b;
-      f.pair[pair] = {a,    b,       tile.node_of(shape.body), node_b, owner_a, owner_b, shape.world, head, previous, -1,
-                      kind, swapped, flags_a | flags_b,        part,   0,       0.0f};
+      f.pair[pair] = {
+          a,    b,       tile.node_of(shape.body), node_b, owner_a, owner_b, shape.world, head, previous, -1,
+          kind, swapped, flags_a | flags_b,        part,   0,       0.0f};
       head = pair;
     }
     waiting = 0;
@@ -96,24 +97,45 @@ DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
   return head;
 }
 
-STAGE void find_pairs(const Fields& f, const Tile& tile, int a) {
-  const Shape& shape = f.shape[a];
-  int& head = f.first_pair[tile.placed_of(a)] = -1;
-  if (shape.body < 0 || !f.world_step[shape.world].active) return;
-  const int flags = f.body_flags[shape.body];
-  if (has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED)) return;
-  if (has(flags, BodyFlag::ASLEEP)) {
-    head = keep_contacts(f, tile, a);
-    return;
+// Whether each of these shapes may overlap one that all worlds share. Most of a robot's do not.
+DEVICE Mask may_meet_shared(const Fields& f, Batch shapes, Int world) {
+  constexpr int FEW = 4;
+  const World& shared = f.world[f.scene->shared_world];
+  if (shared.shape_count > FEW) return shapes.active;
+  const Vec3 origin = gather(f.world, world).origin;
+  Mask meets{};
+  for (int other = shared.first_shape; other < shared.first_shape + shared.shape_count; ++other) {
+    const auto overlaps = [&](int axis, Real shift) {
+      const float *low = bounds_plane(f, axis), *high = bounds_plane(f, 3 + axis);
+      return low[other] - shift <= load_lanes(high + shapes.first) &&
+             high[other] - shift >= load_lanes(low + shapes.first);
+    };
+    meets = meets || (overlaps(0, origin.x) && overlaps(1, origin.y) && overlaps(2, origin.z));
   }
-  PairWriter writer(f, tile, a);
-  search_neighbours(f, tile, a, a + 1, bounds_of(f, a), [&](int b) { writer.add(b); });
-  writer.flush();
-  head = writer.head;
+  return meets;
+}
+
+STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
+  const ShapeLanes shape = gather(f.shape, shapes.index);
+  const Int flags = gather(f.body_flags, max_of(shape.body, Int(0)));
+  scatter(f.first_pair, tile.placed_of(shapes.index), shapes.active, Int(-1));
+  const Mask dynamic = shapes.active && shape.body >= 0 && gather(f.world_step, shape.world).active != 0 &&
+                       !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED);
+  const Mask asleep = has(flags, BodyFlag::ASLEEP);
+  for_each_lane(dynamic && asleep, shapes.index,
+                [&](int a) { f.first_pair[tile.placed_of(a)] = keep_contacts(f, tile, a); });
+  Mask seeks = gather(f.first_partner, shapes.index) >= 0;
+  if (any(dynamic && !seeks)) seeks = seeks || may_meet_shared(f, shapes, shape.world);
+  for_each_lane(dynamic && !asleep && seeks, shapes.index, [&](int a) {
+    PairWriter writer(f, tile, a);
+    search_neighbours(f, tile, a, f.first_partner[a], bounds_of(f, a), [&](int b) { writer.add(b); });
+    writer.flush();
+    f.first_pair[tile.placed_of(a)] = writer.head;
+  });
 }
 
 // Lists pairs by their kind of shapes, so that all lanes of the narrow phase do the same thing.
-STAGE void list_pairs(const Fields& f, const Tile& tile, int shape) {
+DEVICE void list_pairs_of(const Fields& f, const Tile& tile, int shape) {
   if (!f.world_step[f.shape[shape].world].active) return;
   TileCounts& counts = counts_of(f, tile);
   for (int pair = f.first_pair[tile.placed_of(shape)]; pair >= 0; pair = f.pair[pair].next) {
@@ -122,4 +144,9 @@ STAGE void list_pairs(const Fields& f, const Tile& tile, int shape) {
     f.pair_list[tile.first_pair + contended_add(&counts.pairs, 1)] = pair;
     if (f.pair[pair].part == 0) list_of_kind(f, tile, kind)[contended_add(&counts.pairs_of_kind[kind], 1)] = pair;
   }
+}
+
+STAGE void list_pairs(const Fields& f, const Tile& tile, Batch shapes) {
+  for_each_lane(shapes.active && gather(f.first_pair, tile.placed_of(shapes.index)) >= 0, shapes.index,
+                [&](int shape) { list_pairs_of(f, tile, shape); });
 }

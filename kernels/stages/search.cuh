@@ -114,19 +114,20 @@ DEVICE bool is_held_apart(const Fields& f, int body, int flags, const Shape& oth
   return has(flags, BodyFlag::JOINTED) && are_joined(f, body, other);
 }
 
-// Visits what shape `a` may collide with inside the query: its world's shapes from `first` on, and the shared ones.
+// Visits what shape `a` may collide with inside the query: its world's shapes from `first` on, unless that is
+// -1, and the shared ones.
 template <class Visit>
 DEVICE void search_neighbours(const Fields& f, const Tile& tile, int a, int first, BoundsQuery query, Visit visit) {
   if (!(query.low.x <= query.high.x)) return;
   const World& own = f.world[f.shape[a].world];
   const int body = f.shape[a].body, flags = f.body_flags[body];
-  ROLLED for (int shared = 0; shared < 2; ++shared) {
+  ROLLED for (int shared = first < 0; shared < 2; ++shared) {
+    if (shared) query.shift = own.origin;
     search_world(f, shared ? f.world[f.scene->shared_world] : own, shared ? tile.first_shared_shape : first, query,
                  [&](int b) {
                    if (f.shape[b].body != body && !is_held_apart(f, body, flags, f.shape[b]) &&
                        !is_filtered(f, min_of(a, b), max_of(a, b)))
                      visit(b);
                  });
-    query.shift = own.origin;
   }
 }

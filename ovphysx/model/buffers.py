@@ -171,6 +171,18 @@ def _public_surfaces(layout: Layout, surface: Column, sizing: Column, spans: Col
     return buffers | {"material": material, "shape_scale": scale}
 
 
+def _first_partners(layout: Layout) -> Column:
+    """A shape skips the rest of its body's, and of its robot's if that never touches itself."""
+    links, count = layout.robots.links, len(layout.shape_bodies)
+    links = links[layout.flags[links[:, 0]] & BodyFlag.NO_SELF_COLLISION != 0]
+    group = np.arange(len(layout.flags) + 1)
+    group[links[links >= 0]] = np.broadcast_to(links[:, :1], links.shape)[links >= 0]
+    groups = group[layout.shape_bodies]
+    starts_of_runs = np.append(np.flatnonzero(np.diff(groups)) + 1, count)
+    after = starts_of_runs[np.searchsorted(starts_of_runs, np.arange(count), "right")]
+    return np.where(after < layout.first_shape[layout.shape_worlds + 1], after, -1)
+
+
 def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     pairs = np.sort(layout.shape_rows[model.exclusions], axis=1)  # the earlier shape is the one that looks
     own, other = layout.shape_worlds[pairs].T
@@ -182,6 +194,7 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     padded = np.pad(model.groups_collide, ((0, 0), (0, -len(model.groups_collide) % 32)))
     return {
         "filter": filters,
+        "first_partner": _first_partners(layout),
         "excluded": pairs[np.argsort(pairs[:, 0]), 1],
         "groups_collide": np.packbits(padded, axis=1, bitorder="little").view(np.int32).ravel(),
     }

@@ -97,7 +97,14 @@ def test_a_ball_joint_that_overshoots_half_a_turn_comes_back(articulated):
 
 def test_a_press_does_not_squash_something_light_nor_lose_it_to_a_write():
     rig = Rig(ground=True)
-    rig.joint("Prismatic", "ram", rig.base((0, 0, 1)), rig.link("plate", (0, 0, 0.05), box(0.05, 0.05, 0.01)), (0, 0, 0), (0, 0, -1))
+    rig.joint(
+        "Prismatic",
+        "ram",
+        rig.base((0, 0, 1)),
+        rig.link("plate", (0, 0, 0.05), box(0.05, 0.05, 0.01)),
+        (0, 0, 0),
+        (0, 0, -1),
+    )
     rig.body("cube", box(0.02), (0, 0, 0.02), mass=0.05)
     physx = rig.simulate()
     put(physx, "DOF_ACTUATION_FORCE", 500)
