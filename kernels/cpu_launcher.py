@@ -20,7 +20,7 @@ from .tiling import Policy, Tiling
 
 _HOW_TO_BUILD = "run `make setup` in the checkout, or `pip install .`"
 _NO_CONTEXT = nullcontext()
-_TILE_SIZES = (64, 512)  # below, a thread is not worth waking; above, the rows outgrow a core's cache
+_TILE_SIZES = (64, 256)  # below, a thread is not worth waking; above, the rows outgrow a core's cache
 _ROBOT_LANES = 32  # several batches, so that robots with alike work can share one
 
 try:

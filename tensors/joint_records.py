@@ -17,6 +17,7 @@ AXIS = record(
     "Axis",
     parent="int",
     kind="int",
+    is_last_child="int",
     dof="int",
     link="int",
     body="int",  # of its link, counted from that of link 0

@@ -24,7 +24,7 @@ STAGE void finish_robots(const Fields& f, const Tile& tile, Batch seats) {
   RobotHead& head = robots.head;
   const Mask lanes = robots.seated && head.substeps.get() > 0;
   if (!any(lanes)) return;
-  orient_frames(robots);
+  orient_frames(robots, robots.design.floating || any(head.audited.get() != 0));
   if (robots.design.floating) restore_momentum(robots, lanes);
   const Mask audited = lanes && head.audited.get() != 0,
              slowed = any(audited) ? settle_budget(robots, audited) : audited;

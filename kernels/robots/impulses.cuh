@@ -80,20 +80,24 @@ DEVICE Mask catch_up(const Robots& robots) {
 DEVICE void show_kicked_links(const Fields& f, const Tile& tile, const Robots& robots, int color) {
   const Mask kicked = robots.moving(tile) && robots.head.kicked.get() != 0;
   const int bit = color_bit(color);
+  if (!any(kicked && has(robots.frames[0].colors.get(), bit))) return;
+  // Most robots have one link in a colour, so the lanes' links are stored together.
+  Mask waiting{};
+  Int body = 0;
+  Spatial twist = zero6();
+  const auto store = [&] { scatter(f.node_velocity, tile.node_of(body + robots.head.root.get()), waiting, twist); };
   for (int i = 0; i < robots.count; ++i) {
     Frame& frame = robots.frames[i];
-    if (!any(kicked && has(frame.colors.get(), bit))) {
-      if (i == 0) return;
-      continue;
-    }
+    if (!any(kicked && has(frame.colors.get(), bit))) continue;
     const Spatial change = i ? follow_parent(robots, i).twist : base_change(robots, robots.head.base_impulse.get());
     frame.change.set(change);
-    if (robots.axes[i].link < 0) continue;
     const Mask next = kicked && has(frame.link.touched.get(), bit);
-    if (any(next))
-      scatter(f.node_velocity, tile.node_of(robots.body(i)), next,
-              twist_at(frame.twist.get() + change, frame.link.arm.get()));
+    if (!any(next)) continue;
+    if (any(next && waiting)) store(), waiting = Mask{};
+    twist = select(next, twist_at(frame.twist.get() + change, frame.link.arm.get()), twist);
+    body = select(next, Int(robots.axes[i].body), body), waiting = waiting || next;
   }
+  store();
 }
 
 // `next` is the colour that follows, or -1.

@@ -95,7 +95,7 @@ SLOW_PATH void spread_twists(const Robots& robots, Mask lanes) {
 }
 
 // Takes the frames' present poses as the geometry to solve with, and finds their twists.
-SLOW_PATH void orient_frames(const Robots& robots) {
+SLOW_PATH void orient_frames(const Robots& robots, bool with_inertias = true) {
   for (int i = 0; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
@@ -108,7 +108,11 @@ SLOW_PATH void orient_frames(const Robots& robots) {
     if (axis.link < 0) continue;
     FrameLink& link = frame.link;
     link.arm.set(link.center.get() - frame.origin.get());
+    if (i == 0 && !robots.design.floating) {
+      link.inertia.set({});  // nothing turns it
+    } else if (with_inertias) {
     link.inertia.set(from_principal(basis_of(rotation * link.principal_axes.get()), link.moments.get()));
+}
   }
 }
 

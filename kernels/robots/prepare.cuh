@@ -69,8 +69,10 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
     const Vec3 center = origin + link.center.get();
     const ExternalLoad load = external_load(f, tile, body, link.mass.get(), link.flags.get(), world, center);
     link.push.set(h * Spatial{link.mass.get() * load.acceleration, load.torque});
-    link.linear_drag.set(1.0f - decay(h * link.linear_drag.get()));
-    link.angular_drag.set(1.0f - decay(h * link.angular_drag.get()));
+    const auto per_substep = [&](Column<Real>& drag) {
+      if (any(drag.get() > 0.0f)) drag.set(1.0f - decay(h * drag.get()));
+    };
+    per_substep(link.linear_drag), per_substep(link.angular_drag);
     link.first_center.set(link.center.get()), link.contacts.set(zero6()), link.received.set(zero6());
 
     const Mask shown = is_shown(f, tile, robots.frames[i], lanes);
@@ -137,6 +139,7 @@ STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (robots.design.floating) head.momentum.set(gather(f.robot_momentum, head.robot.get()));
   aim_dofs(f, robots, lanes);
   head.factored.set(any(touched) && !any(lanes && (limited || head.holds.get() != 0))), head.kicked.set(0);
+  head.limited.set(select(limited, 1, 0));
 
   if (!any(touched)) return;
   for (int side = 0; side < 2; ++side)

@@ -139,12 +139,18 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots& robots, Mask lanes) {
 // If `cautious`, no joint is held and no drive that could saturate is folded in. That gives the greatest response that
 // the step can see, which is the only one that contacts can safely count on.
 SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
-  for (int i = 0; i < robots.count; ++i)
-    robots.frames[i].matrix.set(robots.axes[i].link < 0 ? Sym6{} : rigid_inertia(robots.frames[i].link));
+  // A frame's last child comes first in this order, and gives its `matrix` a value; the others add to that.
+  const auto subtree_inertia = [&](int i) {
+    const bool has_children = i + 1 < robots.count && robots.axes[i + 1].parent == i;
+    if (robots.axes[i].link < 0) return has_children ? robots.frames[i].matrix.get() : Sym6{};
+    Sym6 inertia = rigid_inertia(robots.frames[i].link);
+    if (has_children) inertia += robots.frames[i].matrix.get();
+    return inertia;
+  };
   for (int i = robots.count - 1; i > 0; --i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
-    Sym6 inertia = frame.matrix.get();
+    Sym6 inertia = subtree_inertia(i);
     if (axis.dof >= 0) {
       FrameDof& dof = frame.dof;
       const Screw screw(axis, frame);
@@ -167,10 +173,10 @@ SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
     }
     if (axis.parent == 0 && !robots.design.floating) continue;
     inertia = inertia_from(inertia, frame.offset.get());
-    inertia += robots.frames[axis.parent].matrix.get();
+    if (!axis.is_last_child) inertia += robots.frames[axis.parent].matrix.get();
     robots.frames[axis.parent].matrix.set(inertia);
   }
-  robots.frames[0].matrix.set(robots.design.floating ? inverse(robots.frames[0].matrix.get()) : Sym6{});
+  robots.frames[0].matrix.set(robots.design.floating ? inverse(subtree_inertia(0)) : Sym6{});
   if (robots.design.mimic_count) factor_mimics(f, robots);
 }
 

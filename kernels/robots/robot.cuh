@@ -66,6 +66,7 @@ struct RobotHead {
   Column<Int> kicked;  // see robots/impulses.cuh
   Column<Spatial> base_impulse;
   Column<Int> factored;  // already, for the first substep
+  Column<Int> limited;  // whether a drive could saturate
   Column<Int> holds;     // whether a joint starts the substep held
   Column<Real> h, max_linear_speed, max_angular_speed;
   Column<Vec3> pivot;        // the base's origin in its prim frame: its centre of mass if it floats

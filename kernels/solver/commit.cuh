@@ -31,16 +31,14 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
   for_each_lane(failed, tile.body_of(nodes.index), [&](int body) { freeze_world(f, f.body[body].world); });
 }
 
-// Only a load that has lasted two steps asks for more substeps: an impact is over before they could help. A foot on the
-// ground is no tower that could buckle, and may sag further until it has stood for a while.
+// Only a load that has lasted two steps asks for more substeps: an impact is over before they could help. And until it
+// has lasted for a while it may sag further. A foot on the ground is no tower that could buckle, and is given longest.
 DEVICE Real demanded_rate(const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
   load = min_of(load, row.last_load.get());
-  Real rate = rate_for_load(load, size);
-  if (const Mask foot = pair.node_b < 0 && has(pair.flags, BodyFlag::LINK); any(foot)) {
-    const Real risen = min_of(rate, row.last_rate.get() + FOOTFALL_RISE * dt);
-    rate = select(foot, max_of(rate_for_load(load, FOOTFALL_SAG * size), risen), rate);
-  }
-  return max_of(rate, decayed_rate(row.last_rate.get(), dt));
+  const Mask foot = pair.node_b < 0 && has(pair.flags, BodyFlag::LINK);
+  const Real last = row.last_rate.get(), risen = last + dt * select(foot, FOOTFALL_RISE, RATE_RISE);
+  const Real at_once = rate_for_load(load, select(foot, FOOTFALL_SAG, PASSING_SAG) * size);
+  return max_of(max_of(at_once, min_of(rate_for_load(load, size), risen)), decayed_rate(last, dt));
 }
 
 // A load that even the most substeps would let sink in, as a gripper's on something light, is slowly taken off the

@@ -74,6 +74,7 @@ def _axis_flags(articulation: Articulation) -> Column:
 
 def _tree(articulation: Articulation) -> Tree:
     axes, mimics = matching_members("axis", articulation.axes), matching_members("mimic", articulation.mimics)
+    axes["is_last_child"][len(axes) - 1 - np.unique(axes["parent"][::-1], return_index=True)[1]] = 1
     moving = np.flatnonzero(axes["dof"] >= 0)
     axis_of_dof = moving[np.argsort(axes["dof"][moving])]
     for name in ("follower", "leader"):
