@@ -9,7 +9,7 @@ from . import records as r
 from .schema import Field, Role
 
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
-MOTION_WORDS, ROW_WORDS = 48, 164
+MOTION_WORDS, ROW_WORDS = 52, 164
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
 ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 188, 8

@@ -40,7 +40,14 @@ WORLD = record(
     contact_capacity="int",
 )
 WORLD_STEP = record(
-    "WorldStep", active="int", substeps="int", pair_count="int", overflowed="int", lively="int", redone="int"
+    "WorldStep",
+    active="int",
+    substeps="int",
+    pair_count="int",
+    overflowed="int",
+    lively="int",
+    redone="int",
+    sweeps="int",
 )
 BODY = record(
     "Body",

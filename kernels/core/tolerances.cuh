@@ -10,12 +10,12 @@ constexpr float SUBSTEP_ROUNDING = 1.0e-3f;     // of a substep: 360 Hz at 1/120
 constexpr float ALLOWED_SAG = 0.003f;           // of the smaller shape's size
 constexpr float HEAVY_LOAD_RATE = 1500.0f;      // Hz; a load that needs less than this for that sag is allowed more
 constexpr float SUBSTEPS_PER_RADIAN = 5.0f;     // of a compliant contact's oscillation
-constexpr float PASSING_SAG = 3.0f;  // times what is allowed, until a load has lasted
-constexpr float RATE_RISE = 5000.0f;  // Hz/s
-constexpr float FOOTFALL_SAG = 8.0f;  // the same for a link on something immovable
-constexpr float FOOTFALL_RISE = 600.0f;  // Hz/s
-constexpr float PRELOAD_TIME = 0.3f;     // s
-constexpr float COLLAPSE = 0.3f;         // of the size: a step in which a contact sinks by this much is taken again
+constexpr float PASSING_SAG = 3.0f;             // times what is allowed, until a load has lasted
+constexpr float RATE_RISE = 5000.0f;            // Hz/s
+constexpr float FOOTFALL_SAG = 8.0f;            // the same for a link on something immovable
+constexpr float FOOTFALL_RISE = 600.0f;         // Hz/s
+constexpr float PRELOAD_TIME = 0.3f;            // s
+constexpr float COLLAPSE = 0.3f;  // of the size: a step in which a contact sinks by this much is taken again
 constexpr float GREAT_MASS_RATIO = 20.0f;
 constexpr float RATE_DECAY_TIME = 0.15f;  // s; keeps the count from flickering
 
@@ -59,6 +59,7 @@ constexpr float TURN_PER_SUBSTEP = 0.1f;       // rad
 constexpr float SPIN_RATE_DECAY_TIME = 0.5f;   // s
 constexpr float ENERGY_SLACK = 0.02f;          // of its kinetic energy, that a fast robot may gain in a step
 constexpr float TOUCHED_ENERGY_SLACK = 0.1f;   // the same with contacts, where steps are only first order
+constexpr float SUBSTEPS_PER_TENSION = 3.0f;   // in a radian of one link's swing; a whole chain zigzags faster
 constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, each substep turns less than that
 constexpr float LEAST_DOUBT = 1.0e-4f;         // of a link's mobility
 constexpr float MOST_DOUBT = 0.25f;
@@ -68,6 +69,9 @@ constexpr float TIME_TO_SLEEP = 0.4f;  // s
 
 // Free rotation.
 constexpr float STALE_INERTIA_ANGLE = 0.1f;  // rad
+constexpr float CALM_TURN = 0.03f;           // rad; a body in flight that wobbles less in a step needs no substeps
+constexpr float STEADY_TURN = 0.3f;          // the same for one that spins without a wobble
+constexpr float CALM_DAMPING = 0.005f;       // likewise: the share of its speed that it loses
 constexpr int GYROSCOPIC_ITERATIONS = 3;
 constexpr float MAX_GYROSCOPIC_TURN = 0.5f;  // rad a substep; a faster spin precesses too slowly, but stays stable
 

@@ -72,7 +72,7 @@ DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots,
   const Real fading = decayed_rate(gather(f.robot_rate, robot), tile.launch.dt, SPIN_RATE_DECAY_TIME);
   scatter(f.robot_rate, robot, lanes,
           select(robots.head.audited.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)),
-                 max_of(rate_for_spin(fastest), fading)));
+                 max_of(max_of(rate_for_spin(fastest), rate_for_tension(robots)), fading)));
   scatter(f.robot_dt, robot, lanes, Real(tile.launch.dt));
 }
 

@@ -111,8 +111,8 @@ SLOW_PATH void orient_frames(const Robots& robots, bool with_inertias = true) {
     if (i == 0 && !robots.design.floating) {
       link.inertia.set({});  // nothing turns it
     } else if (with_inertias) {
-    link.inertia.set(from_principal(basis_of(rotation * link.principal_axes.get()), link.moments.get()));
-}
+      link.inertia.set(from_principal(basis_of(rotation * link.principal_axes.get()), link.moments.get()));
+    }
   }
 }
 

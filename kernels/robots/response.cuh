@@ -141,10 +141,9 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots& robots, Mask lanes) {
 SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
   // A frame's last child comes first in this order, and gives its `matrix` a value; the others add to that.
   const auto subtree_inertia = [&](int i) {
-    const bool has_children = i + 1 < robots.count && robots.axes[i + 1].parent == i;
-    if (robots.axes[i].link < 0) return has_children ? robots.frames[i].matrix.get() : Sym6{};
+    if (robots.axes[i].link < 0) return has_children(robots, i) ? robots.frames[i].matrix.get() : Sym6{};
     Sym6 inertia = rigid_inertia(robots.frames[i].link);
-    if (has_children) inertia += robots.frames[i].matrix.get();
+    if (has_children(robots, i)) inertia += robots.frames[i].matrix.get();
     return inertia;
   };
   for (int i = robots.count - 1; i > 0; --i) {

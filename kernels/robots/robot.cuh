@@ -51,7 +51,7 @@ struct Frame {
   // As it was at the start of the substep.
   Column<Vec3> offset, direction;  // the offset is from its parent's origin
   Column<Spatial> twist;
-  Column<Vec3> spin;  // see find_swerves
+  Column<Vec3> spin;  // see find_swerves; free for other use after that
   // See robots/response.cuh.
   Column<Spatial> reaction, pending, change;
   Column<Real> inverse_inertia, kick, shove;
@@ -66,7 +66,7 @@ struct RobotHead {
   Column<Int> kicked;  // see robots/impulses.cuh
   Column<Spatial> base_impulse;
   Column<Int> factored;  // already, for the first substep
-  Column<Int> limited;  // whether a drive could saturate
+  Column<Int> limited;   // whether a drive could saturate
   Column<Int> holds;     // whether a joint starts the substep held
   Column<Real> h, max_linear_speed, max_angular_speed;
   Column<Vec3> pivot;        // the base's origin in its prim frame: its centre of mass if it floats
@@ -123,6 +123,8 @@ DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat) {
   return {design, f.axis + design.first_axis,        design.axis_count, lane_numbers() + place < block.count,
           *head,  reinterpret_cast<Frame*>(head + 1)};
 }
+
+DEVICE bool has_children(const Robots& robots, int i) { return i + 1 < robots.count && robots.axes[i + 1].parent == i; }
 
 namespace over {
 DEVICE Range robots(const Fields&, const Tile& tile) { return {tile.first_robot, tile.end_robot}; }

@@ -9,6 +9,28 @@ DEVICE Real rate_for_spin(Real fastest) {
                 Real(MAX_SUBSTEP_RATE));
 }
 
+// A pull along a link is a spring against its turning, which substeps take explicitly: a light chain under a heavy
+// weight needs many. This uses the pull that the last substep would have had with its speeds unchanged.
+DEVICE Real rate_for_tension(const Robots& robots) {
+  Real stiffest = 0.0f;
+  for (int i = robots.count - 1; i > 1; --i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Vec3 pull = has_children(robots, i) ? frame.spin.get() : zero3();
+    if (axis.link >= 0) pull += frame.link.coasting.get().linear + frame.link.contacts.get().linear;
+    Column<Vec3>& above = robots.frames[axis.parent].spin;
+    if (axis.parent) above.set(axis.is_last_child ? pull : above.get() + pull);
+    const Vec3 offset = frame.offset.get();
+    for (int j = axis.parent; j > 0 && (j == axis.parent || robots.axes[j].link < 0); j = robots.axes[j].parent) {
+      if (robots.axes[j].kind < AxisKind::HINGE) continue;
+      const Vec3 direction = robots.frames[j].direction.get();
+      stiffest = max_of(stiffest, (dot(pull, offset) - dot(pull, direction) * dot(offset, direction)) *
+                                      robots.frames[j].inverse_inertia.get());
+    }
+  }
+  return min_of(SUBSTEPS_PER_TENSION * root(stiffest / robots.head.h.get()), Real(MAX_SUBSTEP_RATE));
+}
+
 STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
   const float rate = max_of(f.robot_rate[index], f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
   if (rate > GLIDING_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)

@@ -121,7 +121,9 @@ STAGE void relax_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (any(recovering)) solve_robots(robots, recovering);
   // The next substep sees to the limits anyway, but could not take back what a drive has given.
   const Mask is_last = robots.head.substeps.get() == tile.substep + 1;
-  const Mask disturbed = robots.design.mimic_count ? lanes : recovering || (lanes && robots.touched() && (is_last || robots.head.limited.get() != 0));
+  const Mask disturbed = robots.design.mimic_count
+                             ? lanes
+                             : recovering || (lanes && robots.touched() && (is_last || robots.head.limited.get() != 0));
   if (any(disturbed)) settle_dofs(f, robots, disturbed);
   if (any(robots.head.audited.get() != 0)) audit_links(robots, lanes, true), audit_dofs(robots, lanes);
   count_drives(robots, lanes);

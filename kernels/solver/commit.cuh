@@ -24,7 +24,7 @@ DEVICE void freeze_world(const Fields& f, int world) {
 STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
   const TwistLanes velocity = gather(f.node_velocity, nodes.index);
-  const Vec3 center = gather(f.node_frame, nodes.index).center + motion.shift.get();
+  const Vec3 center = motion.center.get() + motion.shift.get();
   const Real sum =
       length_squared(velocity.linear) + length_squared(velocity.angular) + length_squared(motion.turn.get());
   const Mask failed = motion.substeps.get() > 0 && !(is_finite(sum) && is_finite(center));

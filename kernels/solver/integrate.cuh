@@ -16,6 +16,7 @@ struct Motion {
   Column<Real> unseen_energy;  // the true spin_energy, less what the contacts take it for
   Column<Vec3> euler;          // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
   Column<TwistLanes> lag;      // the velocity at the end of the substep, less the one to move by
+  Column<Vec3> center;         // at the start of the step
   Column<Vec3> shift;          // since the start of the step
   Column<Quat> turn;
 };
@@ -77,28 +78,39 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Int neighbours = gather(f.palette, nodes.index * 2).pairs,
             obstacles = gather(f.palette, nodes.index * 2 + 1).pairs;
   const Real crowding = max_of(to_real(neighbours) * (1.0f / UNCROWDED_PAIRS), Real(1.0f));
-  scatter(f.node_frame, nodes.index, nodes.active, NodeFrameLanes{center, acceleration, crowding});
-  scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
+  const Mask touched = neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED);
+  if (const Mask shown = nodes.active && (touched || world.sweeps != 0); any(shown)) {
+    scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding});
+    scatter(f.node_response, nodes.index, shown, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
+  }
   scatter(f.node_velocity, nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
 
   const Mask moves = nodes.active && world.active != 0 &&
                      !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP | BodyFlag::LINK);
-  const Real h = tile.launch.dt / to_real(world.substeps);
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
   const Vec3 euler =
       clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
+  const Vec3 wobble = select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3());
+  const Vec3 spin_up = inverse_inertia * load.torque;
+  const Real dt = tile.launch.dt, turn = dt * (length(state.angular) + dt * length(spin_up));
+  const Mask calm = !touched && world.sweeps == 0 &&
+                    dt * max_of(body.linear_damping, body.angular_damping) < CALM_DAMPING &&
+                    turn < select(length_squared(wobble) > 0.0f, CALM_TURN, STEADY_TURN);
+  const Int substeps = select(calm, Int(f.scene->least_substeps), world.substeps);
+  const Real h = dt / to_real(substeps);
   Motion& motion = motion_at(f, nodes);
-  motion.substeps.set(select(moves, world.substeps, Int(0)));
+  motion.substeps.set(select(moves, substeps, Int(0)));
+  motion.center.set(center);
   motion.h.set(h);
-  motion.push.set(h * TwistLanes{acceleration, inverse_inertia * load.torque});
+  motion.push.set(h * TwistLanes{acceleration, spin_up});
   motion.linear_keep.set(decay(h * body.linear_damping));
   motion.angular_keep.set(decay(h * body.angular_damping));
   motion.max_linear_speed.set(body.max_linear_speed);
   motion.max_angular_speed.set(body.max_angular_speed);
-  motion.lag_share.set(select(neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED), 0.0f, 0.5f));
+  motion.lag_share.set(select(touched, 0.0f, 0.5f));
   motion.contacts.set(neighbours + obstacles), motion.jointed.set(flags & int(BodyFlag::JOINTED));
   motion.principal_axes.set(axes), motion.moments.set(moments);
-  motion.euler.set(select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3()));
+  motion.euler.set(wobble);
   motion.shift.set(zero3());
   motion.turn.set({zero3(), 1.0f});
 }
@@ -188,7 +200,7 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) 
   // Within a step, repeating the last substep's contact impulses just repeats their change of velocity. So warm
   // starting needs no pass over the contacts after the first.
   const TwistLanes warm = tile.substep ? end + (solved - gather(f.node_unconstrained, nodes.index)) : end;
-  scatter(f.node_unconstrained, nodes.index, moving, end);
+  if (any(moving && motion.substeps.get() > 1)) scatter(f.node_unconstrained, nodes.index, moving, end);
   scatter(f.node_velocity, nodes.index, moving, warm);
 }
 
@@ -199,5 +211,6 @@ STAGE void integrate_poses(const Fields& f, const Tile& tile, Batch nodes) {
   const TwistLanes travel = motion.h.get() * (gather(f.node_velocity, nodes.index) - motion.lag.get());
   motion.shift.set(moving, motion.shift.get() + travel.linear);
   motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
-  scatter(f.node_travel, nodes.index, moving, travel);
+  if (any(motion.lag_share.get() == 0.0f) || counts_of(f, tile).sweeps)
+    scatter(f.node_travel, nodes.index, moving, travel);
 }

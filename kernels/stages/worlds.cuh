@@ -22,7 +22,7 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   // The broad phase will follow lists through last step's contacts, which no cache can foresee.
   const Contact* contacts = f.contact + f.world[world].first_contact;
   if (!tile.concurrent) prefetch(contacts, contacts + min_of(step.pair_count, f.world[world].contact_capacity));
-  step = {active, counts_of(f, tile).least_substeps[f.world[world].robots_alone], 0, 0, !uses(f, Feature::SLEEP), 0};
+  step = {active, counts_of(f, tile).least_substeps[f.world[world].robots_alone], 0, 0, !uses(f, Feature::SLEEP), 0, 0};
 }
 
 // A world in which everything sleeps sits the step out, unless something that all worlds share is moving.

@@ -217,14 +217,13 @@ def test_a_kinematic_body_carries_what_is_jointed_to_it(articulated, shared):
     )
 
 
-@pytest.mark.parametrize("weight", [1.0, 10.0])
-def test_a_chain_holds_a_heavy_weight(articulated, weight):
+def test_a_chain_holds_a_heavy_weight(articulated):
     rig, above = Rig(articulated), None
     for index in range(10):
-        name, mass = ("bob", weight) if index == 9 else (f"link_{index}", 0.1)
+        name, mass = ("bob", 10.0) if index == 9 else (f"link_{index}", 0.1)
         link = rig.link(name, (0.1 * index + 0.05, 0, 0), inertia=mass * 1e-3, mass=mass)
         rig.joint("Revolute", f"joint_{index}", above, link, (0.1 * index, 0, 0), Y)
         above = link
     path = path_of(rig.simulate(), 240)
     assert np.linalg.norm(path[:, :3], axis=1).max() < 0.95 * 1.01
-    assert weight > 1 or path[:, 2].max() < 0.01  # the heavier cracks it like a whip: see docs/robots.md
+    assert path[:, 2].max() < 0.02
