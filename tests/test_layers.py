@@ -81,8 +81,9 @@ def test_a_library_is_imported_only_in_its_home(library, home):
     assert [module for module, name in IMPORTS if name.split(".")[0] == library and not module.startswith(home)] == []
 
 
-def test_simulating_on_the_cpu_loads_no_optional_library(tmp_path):
-    program = "import sys, ovphysx; ovphysx.PhysX(device='cpu').step(0.01); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True, cwd=tmp_path).split()
+def test_simulating_on_the_cpu_loads_no_library_that_it_does_not_need(tmp_path):
+    program = "import sys, ovphysx; p = ovphysx.PhysX(device='cpu'); p.add_usd(sys.argv[1]); p.step(0.01)"
+    command = [sys.executable, "-c", f"{program}; print(*sys.modules)", ROOT / "ovphysx/cli/quadruped.usda"]
+    loaded = subprocess.check_output(command, text=True, cwd=tmp_path).split()
     assert "ovphysx.physx" in loaded
-    assert {"cupy", "torch", "jax", "typer", "rich"}.isdisjoint(loaded)
+    assert {"cupy", "torch", "jax", "typer", "rich", "coacd", "scipy.spatial", "scipy.sparse"}.isdisjoint(loaded)

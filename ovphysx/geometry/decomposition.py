@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 import numpy as np
-from scipy.spatial import ConvexHull, QhullError
+import scipy  # it imports each of its parts at first use, which spares scenes without meshes
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import box_centre
@@ -51,6 +51,6 @@ def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
 def _is_convex(shell: Surface) -> bool:
     try:
         bulk = surface_bulk(shell)
-        return bulk is not None and bulk.volume > _CONVEX * ConvexHull(shell.vertices).volume
-    except QhullError:
+        return bulk is not None and bulk.volume > _CONVEX * scipy.spatial.ConvexHull(shell.vertices).volume
+    except scipy.spatial.QhullError:
         return False

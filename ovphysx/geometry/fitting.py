@@ -1,7 +1,7 @@
 """Simpler shapes for a convex hull: one with fewer vertices, a ball and a box."""
 
 import numpy as np
-from scipy.spatial import ConvexHull
+import scipy  # it imports each of its parts at first use, which spares scenes without meshes
 
 from ovphysx.description import Floats, Hull
 from ovphysx.geometry.arrays import box_centre, dots
@@ -25,7 +25,7 @@ def fewer_vertices(hull: Hull, limit: int) -> Floats:
     stale = np.ones(len(points), bool)
     while len(chosen) < limit:
         # Each point remembers the plane that it is highest above, and looks again only when that one has gone.
-        equations = ConvexHull(points[chosen], qhull_options="QJ").equations
+        equations = scipy.spatial.ConvexHull(points[chosen], qhull_options="QJ").equations
         above = points[stale] @ equations[:, :-1].T + equations[:, -1]
         planes[stale], heights[stale] = equations[above.argmax(axis=1)], above.max(axis=1)
         heights[chosen] = -np.inf
@@ -80,7 +80,7 @@ def _smallest_ball(inside: list[Floats], touching: list[Floats]) -> tuple[list[F
 def _box_on(points: Floats, normal: Floats) -> Floats:
     """The axes of the smallest box with a side facing `normal`. Another side lies along an edge of the outline."""
     plane = _plane_axes(normal)
-    outline = ConvexHull(points @ plane)
+    outline = scipy.spatial.ConvexHull(points @ plane)
     corners = outline.points[outline.vertices]
     along = corners - np.roll(corners, 1, axis=0)
     along = along[np.argsort(dots(along, along), kind="stable")[-_BOX_EDGES:]]

@@ -1,7 +1,7 @@
 """Cooks points into a convex polyhedron whose faces are whole polygons."""
 
 import numpy as np
-from scipy.spatial import ConvexHull, QhullError
+import scipy  # it imports each of its parts at first use, which spares scenes without meshes
 
 from ovphysx.description import Floats, Hull
 from ovphysx.geometry.arrays import Indices, box_centre, starts_of
@@ -18,7 +18,7 @@ def cook_hull(points: Floats) -> tuple[Hull, Floats] | None:
     if axes.shape[1] < 2:
         return None
     if axes.shape[1] == 2:
-        outline = ConvexHull(unit @ axes, qhull_options=f"C{tolerance:.12f}").vertices
+        outline = scipy.spatial.ConvexHull(unit @ axes, qhull_options=f"C{tolerance:.12f}").vertices
         corners, counts = np.concatenate([outline, outline[::-1]]), np.full(2, len(outline))
     else:
         corners, counts = _polygons(unit, tolerance)
@@ -56,15 +56,15 @@ def _polygons(points: Floats, tolerance: float) -> tuple[Indices, Indices]:
     # Merging nearly flat facets can tangle on noisy points. Each retry merges less, and the last one cannot fail.
     for options in (f"C{tolerance:.12f}", "Qt"):
         try:
-            corners, counts = _ordered_corners(ConvexHull(points, qhull_options=options))
-        except QhullError:
+            corners, counts = _ordered_corners(scipy.spatial.ConvexHull(points, qhull_options=options))
+        except scipy.spatial.QhullError:
             continue
         if _is_closed(corners, counts):
             return corners, counts
-    return _ordered_corners(ConvexHull(points, qhull_options="QJ"))
+    return _ordered_corners(scipy.spatial.ConvexHull(points, qhull_options="QJ"))
 
 
-def _ordered_corners(hull: ConvexHull) -> tuple[Indices, Indices]:
+def _ordered_corners(hull: "scipy.spatial.ConvexHull") -> tuple[Indices, Indices]:
     # SciPy always triangulates, but the triangles of one merged facet keep the very same plane.
     planes, face_of_triangle = np.unique(hull.equations, axis=0, return_inverse=True)
     face, corner = np.divmod(np.unique(face_of_triangle[:, None] * hull.npoints + hull.simplices), hull.npoints)

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Floats, Hull, Mesh, ShapeKind
 from ovphysx.geometry.hull import cook_hull
 from ovphysx.geometry.mass import NO_BULK, Bulk, box_bulk, hull_bulk
+from ovphysx.geometry.rotations import quaternions_of
 from ovphysx.geometry.round import Round
 
 CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -96,7 +96,7 @@ def plane_shape(axis: int, stretch: Floats) -> Shape:
 
 
 def quaternion(axes: Floats) -> tuple[float, ...]:
-    return tuple(Rotation.from_matrix(axes).as_quat(canonical=True))
+    return tuple(quaternions_of(axes[None])[0])
 
 
 def _exact_solid(shape: Round, axis: int, stretch: Floats) -> Solid | None:

@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+import scipy  # it imports each of its parts at first use, which spares scenes without meshes
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, distinct_rows
@@ -56,7 +54,7 @@ def weld(points: Floats, counts: Indices, corners: Indices) -> Surface:
     triangles, faces = triangulate(points, counts, corners)
     first, kinds = distinct_rows(*points.T)
     points = points[first]
-    near = KDTree(points, balanced_tree=False).query_pairs(
+    near = scipy.spatial.KDTree(points, balanced_tree=False).query_pairs(
         ROUNDING * np.abs(points).max(initial=0), output_type="ndarray"
     )
     _, first, clusters = np.unique(_components(len(points), near), return_index=True, return_inverse=True)
@@ -66,8 +64,8 @@ def weld(points: Floats, counts: Indices, corners: Indices) -> Surface:
 
 
 def _components(count: int, links: Indices) -> Indices:
-    graph = coo_array((np.ones(len(links), bool), (links[:, 0], links[:, 1])), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.intp)
+    graph = scipy.sparse.coo_array((np.ones(len(links), bool), (links[:, 0], links[:, 1])), shape=(count, count))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.intp)
 
 
 def _compact(vertices: Floats, triangles: Indices, faces: Indices) -> Surface:

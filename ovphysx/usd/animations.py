@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from pxr import UsdGeom
-from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask, dots
+from ovphysx.geometry.rotations import angles_between, quaternions_of
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.scene import Units
-from ovphysx.usd.transforms import check_finite, factor, quaternions, read_matrix
+from ovphysx.usd.transforms import check_finite, factor, read_matrix
 from ovphysx.usd.tree import Node, Tree
 
 # How far a blend of two poses may stray from what USD has between them:
@@ -66,7 +66,7 @@ def _sample(tree: Tree, body: Node, movers: Sequence[Node], frames: Frames, unit
         if np.abs(stretches * mirror - stretch).max() > _SAME_SCALE * np.abs(stretch).max():
             tree.warn(body, "its scale changes with time; its shapes keep the size that they have at the start")
         moves = (matrices[:, 3, :3] - position) @ rotation
-        return np.column_stack([seconds, moves, quaternions(rotation.T @ rotations)])
+        return np.column_stack([seconds, moves, quaternions_of(rotation.T @ rotations)])
 
     seconds = (np.array([time for mover in movers for time in _key_times(mover)]) - start) / rate
     poses, is_complete = _refine(poses_at(np.union1d(0.0, seconds[seconds > 0])), poses_at, units.length(_DISTANCE))
@@ -104,6 +104,6 @@ def _strays(before: Floats, after: Floats, share: float, poses_at: Callable[[Flo
     after[dots(before[:, 4:], after[:, 4:]) < 0, 4:] *= -1
     blend = before + share * (after - before)
     true = poses_at(blend[:, 0])
-    angles = (Rotation.from_quat(blend[:, 4:]).inv() * Rotation.from_quat(true[:, 4:])).magnitude()
+    angles = angles_between(blend[:, 4:], true[:, 4:])
     strays: Mask = (np.linalg.norm(blend[:, 1:4] - true[:, 1:4], axis=1) > distance) | (angles > _ANGLE)
     return strays

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ovphysx.description import BODY, Table
+from ovphysx.geometry.rotations import quaternions_of
 from ovphysx.usd import attributes
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.scene import Units
-from ovphysx.usd.transforms import quaternions
 from ovphysx.usd.tree import Node, Tree
 
 _FIELDS = {
@@ -37,7 +37,7 @@ def body_table(tree: Tree, bodies: Sequence[Node], frames: Frames, scene: Node |
     frame, which = frames.of(bodies)
     table = settings[which]
     table["path"] = frames.path[frame]
-    table["pose"] = np.hstack([frames.position[frame], quaternions(frames.rotation[frame])])
+    table["pose"] = np.hstack([frames.position[frame], quaternions_of(frames.rotation[frame])])
     table["velocity"] = np.where(np.isnan(frames.velocity[frame]), table["velocity"], frames.velocity[frame])
 
     for row in np.unique(which[table["kinematic"] & table["velocity"].any(axis=1)]).tolist():

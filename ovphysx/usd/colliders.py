@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from pxr import UsdGeom
-from scipy.spatial.transform import Rotation
 
 from ovphysx.description import COLLIDER, Floats, Hull, Mesh, ShapeKind, Table
 from ovphysx.geometry.arrays import Indices, runs, starts_of
+from ovphysx.geometry.rotations import matrices_of, quaternions_of
 from ovphysx.geometry.solids import Solid
 from ovphysx.usd import attributes
 from ovphysx.usd.cooking import Cooked, cook, is_even
@@ -19,7 +19,7 @@ from ovphysx.usd.merging import is_merged
 from ovphysx.usd.meshes import Meshes
 from ovphysx.usd.primitives import primitive_recipe
 from ovphysx.usd.scene import Units
-from ovphysx.usd.transforms import quaternions, rotate
+from ovphysx.usd.transforms import rotate
 from ovphysx.usd.tree import SHAPE_TYPES, Node, Tree
 
 _SHEET_THICKNESS = 1e-3  # metres; only for the mass of a flat collider
@@ -140,11 +140,11 @@ def _scale(table: Table, scale: Floats) -> None:
 def _place(table: Table, frames: Frames, frame: Indices) -> None:
     """From the frame of each row's prim into that of its body."""
     position, rotation = frames.relative_to_bodies(frame)
-    turns = Rotation.from_quat(table["pose"][:, 3:]).as_matrix()
+    turns = matrices_of(table["pose"][:, 3:])
     table["center"] = rotate(turns.swapaxes(1, 2), table["pose"][:, :3])
     table["pose"][:, :3] = position + rotate(rotation, table["pose"][:, :3])
     turned = (rotation != np.eye(3)).any(axis=(1, 2))  # the others stay free of rounding
-    table["pose"][turned, 3:] = quaternions(rotation[turned] @ turns[turned])
+    table["pose"][turned, 3:] = quaternions_of(rotation[turned] @ turns[turned])
 
 
 def _offsets(node: Node) -> tuple[float, float]:

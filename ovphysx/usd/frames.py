@@ -8,8 +8,9 @@ from pxr import UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, runs, starts_of
+from ovphysx.geometry.rotations import quaternions_of
 from ovphysx.usd.copies import Copies, copy_nodes
-from ovphysx.usd.transforms import check_finite, factor, quaternions, read_matrix, rotate
+from ovphysx.usd.transforms import check_finite, factor, read_matrix, rotate
 from ovphysx.usd.tree import Node, Tree
 
 
@@ -74,7 +75,7 @@ class Frames:
     def poses(self, nodes: Iterable[Node]) -> dict[str, Floats]:
         """Of some nodes and their ancestors, leaving out prototypes."""
         rows = [node.row for node in _with_ancestors(nodes) if not node.prototype]
-        poses = np.hstack([self.position[rows], quaternions(self.rotation[rows])])
+        poses = np.hstack([self.position[rows], quaternions_of(self.rotation[rows])])
         return dict(zip(self.path[rows], poses, strict=True))
 
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
+from ovphysx.geometry.rotations import matrices_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.tree import Node, prototypes_of
 
@@ -45,7 +45,7 @@ def read_instances(node: Node) -> Instances:
     matrices = np.tile(np.eye(4), (count, 1, 1))
     if count:
         scales = vectors("scales", (1.0, 1.0, 1.0))
-        matrices[:, :3, :3] = scales[:, :, None] * Rotation.from_quat(turns).as_matrix().swapaxes(1, 2)
+        matrices[:, :3, :3] = scales[:, :, None] * matrices_of(turns).swapaxes(1, 2)
     matrices[:, 3, :3] = vectors("positions", None)
     unset = (np.nan,) * 3
     velocity = np.hstack([vectors("velocities", unset), np.radians(vectors("angularVelocities", unset))])

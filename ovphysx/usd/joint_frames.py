@@ -9,12 +9,12 @@ import numpy as np
 
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import UNTURNED, Pose, Quaternion, Vector
+from ovphysx.geometry.rotations import quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.coordinates import Tolerance, chain_motion, steps
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.joints import WORLD, Joint
-from ovphysx.usd.transforms import quaternions
 from ovphysx.usd.tree import Node, Tree
 
 _HALF_TURNS: tuple[Quaternion, ...] = (UNTURNED, (1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
@@ -51,7 +51,7 @@ def place_joints(
 class _Placer:
     def __init__(self, tree: Tree, frames: Frames, tolerance: Tolerance) -> None:
         self._tree, self._frames, self._tolerance = tree, frames, tolerance
-        self._poses = np.hstack([frames.position, quaternions(frames.rotation)])
+        self._poses = np.hstack([frames.position, quaternions_of(frames.rotation)])
         self._place = functools.cache(self._find_place)
 
     def place(self, joint: Joint) -> None:

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Table
 from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.mass import Parts, combine, principal_inertia, scaled_parts
+from ovphysx.geometry.rotations import matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.colliders import Colliders
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.scene import Units
-from ovphysx.usd.transforms import quaternions, rotate
+from ovphysx.usd.transforms import rotate
 from ovphysx.usd.tree import Node, Tree
 from ovphysx.usd.values import FLOAT32_MAX
 
@@ -72,7 +72,7 @@ def fill_masses(
     moments[given], axes[given] = authored.moments[given], authored.axes[given]
     table["mass"] = sums.mass[levels == 0]
     table["principal_inertia"] = moments[levels == 0]
-    table["com_pose"] = np.hstack([sums.centre, quaternions(axes)])[levels == 0]
+    table["com_pose"] = np.hstack([sums.centre, quaternions_of(axes)])[levels == 0]
     _check_masses(table)
     return Guessed((bare & ~given & (authored.mass == 0))[levels == 0], (bare & ~given)[levels == 0])
 
@@ -109,7 +109,7 @@ class _Authored:
         turns = np.array([node[attributes.PRINCIPAL_AXES] for node in nodes], float)[self.which]
         turns[~turns.any(axis=1), 3] = 1.0
         mirror = np.where(np.diagonal(stretch, axis1=1, axis2=2) < 0, -1.0, 1.0)
-        self.axes = rotation @ (mirror[:, :, None] * Rotation.from_quat(turns).as_matrix() * mirror[:, None, :])
+        self.axes = rotation @ (mirror[:, :, None] * matrices_of(turns) * mirror[:, None, :])
 
         incomplete = ~self.moments.all(axis=1) & (self.moments.any(axis=1) | turns[:, :3].any(axis=1))
         for row in np.unique(self.which[incomplete]).tolist():

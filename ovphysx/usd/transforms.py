@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pxr import Tf, UsdGeom
-from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Mask
@@ -37,10 +36,6 @@ def check_finite(matrices: Floats, paths: Sequence[str] | NDArray[Any]) -> None:
 
 def rotate(matrices: Floats, vectors: Floats) -> Floats:
     return (matrices @ vectors[:, :, None])[:, :, 0]
-
-
-def quaternions(matrices: Floats) -> Floats:
-    return Rotation.from_matrix(matrices).as_quat(canonical=True) if len(matrices) else np.empty((0, 4))
 
 
 def factor(linear: Floats) -> tuple[Floats, Floats, Mask]:
