@@ -7,10 +7,10 @@ import numpy as np
 from ovphysx.config import PhysXConfig
 from ovphysx.kernels.launcher import Call, Launcher
 from ovphysx.kernels.tiling import Tiling, plan_tiles
-from ovphysx.model.buffers import lasting_contacts, model_buffers, other_domains, with_state_of
+from ovphysx.model.buffers import lasting_contacts, model_buffers, other_domains, with_state_of, without_state
 from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
-from ovphysx.model.table import Column, starts
+from ovphysx.model.table import Column, is_blank, starts
 from ovphysx.tensors.errors import warn
 from ovphysx.tensors.flags import Attempt, Event, Measure, Watch, WorldEdit, WorldStatus
 from ovphysx.tensors.selection import Selection
@@ -33,12 +33,14 @@ class Engine:
     def __init__(self, model: Model, launcher: Launcher, config: PhysXConfig) -> None:
         self.retired = ""
         self.layout = Layout(model)
-        self._model, self._launcher = model, launcher
+        self.structure, self._launcher = without_state(model), launcher
         self._reported = model.status.copy()
         self._has_frozen_worlds = bool((model.status & WorldStatus.NON_FINITE).any())
         # Buffers that the kernels look at in every step, and those written since they last looked.
         self._watched = sum(
-            int(Watch[name.upper()]) for name in ("force", "wrench") if model.bodies[name].tobytes().strip(b"\0")
+            int(Watch[name.upper()])
+            for name in ("force", "wrench")
+            if not is_blank(np.ascontiguousarray(model.bodies[name]))
         )
         self._written = 0
         self._has_shared_bodies = bool(self.layout.shared.any())
@@ -56,7 +58,9 @@ class Engine:
         with launcher.active():
             self.storage = Storage(launcher, sizes | other_domains(self.layout) | tiling.domains)
             while buffers:
-                self.storage.upload(*buffers.popitem())
+                name, rows = buffers.popitem()
+                if not is_blank(rows):  # storage starts as zeros
+                    self.storage.upload(name, rows)
             self._events = self.storage["events"]
             self._runner = launcher.bind(self.storage, tiling)
             self._runner.run(Call("start", "start"))
@@ -64,7 +68,7 @@ class Engine:
     def current_model(self) -> Model:
         with self._launcher.active():
             self.accept_writes()
-            return with_state_of(self.storage, self._model, self.layout)
+            return with_state_of(self.storage, self.structure, self.layout)
 
     def prepare_write(self, watch: int) -> None:
         """Takes first what this write could overtake or undo.

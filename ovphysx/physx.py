@@ -212,7 +212,7 @@ class PhysX:
         self.release()
 
     def _structure(self) -> Model:
-        """The model, whose state is out of date while there is an engine."""
+        """The model, which lacks its state while there is an engine."""
         if self._model is None:
             raise PhysXError("this PhysX was released")
         return self._model
@@ -220,6 +220,7 @@ class PhysX:
     def _running(self) -> Engine:
         if self._engine is None:
             self._engine = Engine(self._structure(), self._launcher, self._config)
+            self._model = self._engine.structure
         return self._engine
 
     def _restructure(self, call: str, edit: Callable[[Model], Model]) -> int:

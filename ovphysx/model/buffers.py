@@ -67,6 +67,12 @@ def other_domains(layout: Layout) -> dict[str, int]:
     }
 
 
+def without_state(model: Model) -> Model:
+    """The model less its largest columns, which are out of date once the buffers run. `with_state_of` restores them."""
+    bodies, shapes = model.bodies.without(BODY_STATE_FIELDS), model.shapes.without(SHAPE_STATE_FIELDS)
+    return replace(model, bodies=bodies, shapes=shapes)
+
+
 def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
     """The model with the state that the buffers have reached."""
     bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}

@@ -1,11 +1,15 @@
 """Columns of equal length. A table is never changed in place, so a failed edit leaves the model as it was."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Column = NDArray[Any]
+
+_GLANCE = 4096  # bytes; most columns that are not blank show it here
+_MANY_ROWS = 1024
 
 
 class Table:
@@ -19,15 +23,18 @@ class Table:
         return self.columns[name]
 
     def __add__(self, other: "Table") -> "Table":
-        return Table(**{name: np.concatenate([column, other[name]]) for name, column in self.columns.items()})
+        return Table(**{name: _joined(column, other[name]) for name, column in self.columns.items()})
 
     def take(self, rows: Column) -> "Table":
         """The rows that indices or a mask pick."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Table(**{name: column.take(rows, axis=0) for name, column in self.columns.items()})
+        return Table(**{name: _taken(column, rows) for name, column in self.columns.items()})
 
     def having(self, **columns: Column) -> "Table":
         return Table(**(self.columns | columns))
+
+    def without(self, names: Container[str]) -> "Table":
+        return Table(**{name: column for name, column in self.columns.items() if name not in names})
 
 
 class NestedTable(Table):
@@ -51,6 +58,27 @@ class NestedTable(Table):
 
     def having_parts(self, **columns: Column) -> "NestedTable":
         return NestedTable(self.parts.having(**columns), **self.columns)
+
+
+def is_blank(column: Column) -> bool:
+    """Whether it is plain to see that every byte is zero."""
+    if column.dtype.hasobject or not column.flags.c_contiguous:
+        return False
+    data = column.reshape(-1).view(np.uint8)
+    return not (np.count_nonzero(data[:_GLANCE]) or np.count_nonzero(data))
+
+
+# Many columns hold only zeros. Fresh ones take neither time nor memory until they are written, but copied ones do.
+def _taken(column: Column, rows: Column) -> Column:
+    if len(rows) >= max(len(column), _MANY_ROWS) and is_blank(column):
+        return np.zeros((len(rows), *column.shape[1:]), column.dtype)
+    return column.take(rows, axis=0)
+
+
+def _joined(first: Column, second: Column) -> Column:
+    if len(second) >= _MANY_ROWS and first.dtype == second.dtype and is_blank(first) and is_blank(second):
+        return np.zeros((len(first) + len(second), *first.shape[1:]), first.dtype)
+    return np.concatenate([first, second])
 
 
 def distinct(objects: Column) -> tuple[Column, list[Any]]:

@@ -213,3 +213,16 @@ def test_a_scene_that_is_dropped_with_steps_queued_keeps_its_buffers_until_they_
     del physx
     gc.collect()
     assert was_done == [True]
+
+
+def test_a_large_batch_keeps_what_one_world_alone_has_through_a_change_of_structure():
+    """Columns that hold only zeros are not copied, so a single value far down one must be noticed."""
+    scene = Scene(gravity=(0, 0, 0), ground=False)
+    scene.body("ball", sphere(0.1))
+    with scene.simulate(3000) as physx:
+        bind(physx, "FORCE", "/World/envs/env_2999/ball").write(np.array([[0, 0, 120]]))
+        physx.clone(ENV, [f"/World/more_{index}" for index in range(3000)])
+        physx.step(1 / 120)
+        speeds = read(physx, "VELOCITY")[:, 2]
+    assert np.flatnonzero(speeds).tolist() == [2999]
+    assert speeds[2999] == pytest.approx(1)
