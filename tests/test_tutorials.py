@@ -43,6 +43,7 @@ OUTCOMES = {
     "04_materials.py": the_balls_rebound_and_sag_and_the_pucks_slide,
     "05_ccd.py": only_the_shot_without_ccd_gets_through_the_wall,
     "06_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
+    "07_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
 }
 
 
