@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 from pxr import Usd, UsdGeom
@@ -237,6 +238,23 @@ def test_bench_measures_each_number_of_worlds(cli, cli_json):
     status, out, err = cli("bench", saved(with_a_joint()), "--envs", "2,1000", "--steps", "1")
     assert (status, len(err.splitlines())) == (0, 1)
     assert {"2", "1,000"} <= set(out.split())
+
+
+def test_bench_plots_what_it_measured(cli_json):
+    cli_json("bench", saved(falling_ball(), "a<b&c.usda"), "--envs", "64,1,8", "--steps", "2", "--plot", "rates.svg")
+    picture = ElementTree.parse("rates.svg").getroot()
+    words = [element.text for element in picture.findall("{*}text")]
+    assert {"1", "8", "64"} <= set(words)
+    assert any(line.startswith("a<b&c.usda: 1 body a world") for line in words)
+    assert len(picture.findall("{*}circle")) == 3
+
+
+@pytest.mark.parametrize("name", ["rates.png", "nowhere/rates.svg", "folder.svg"])
+def test_bench_refuses_a_bad_plot_before_it_measures(cli, name):
+    os.mkdir("folder.svg")
+    status, out, err = cli("bench", "--plot", name)
+    assert (status, out) == (1, "")
+    assert err.startswith(f"error: {name}: ")
 
 
 def test_doctor_finds_a_working_installation(cli_json):

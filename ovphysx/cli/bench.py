@@ -1,14 +1,18 @@
 """`ovphysx bench`"""
 
+import os
 import time
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from ovphysx import PhysXError
 from ovphysx.arguments import MAX_WORLDS
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch, Scene
 from ovphysx.cli.output import counted
+from ovphysx.cli.plot import throughput_svg
 
 _WARM_UP_STEPS = 5  # they touch fresh memory and start the threads
 
@@ -18,6 +22,7 @@ Steps = Annotated[int, typer.Option(metavar="N", min=1, max=2**31 - 1, help="Tim
 Robot = Annotated[
     bool, typer.Option("--robot", help="Measure a built-in four-legged robot in place of the demo scene.")
 ]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw throughput against worlds, as an .svg.")]
 
 
 def bench(
@@ -27,12 +32,15 @@ def bench(
     dt: options.StepSize = None,
     device: options.Device = "auto",
     robot: Robot = False,
+    plot: Plot = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure throughput against the number of worlds."""
     counts = _world_counts(envs)
     if robot and scene_file is not None:
         raise typer.BadParameter("it is a scene of its own, so give no other", param_hint="'--robot'")
+    if plot:
+        plot = _checked_destination(plot)
     built_in = ROBOT_SCENE if robot else DEMO_SCENE
     scene = Scene(built_in if scene_file is None else scene_file)
     dt = dt or scene.default_dt
@@ -57,6 +65,21 @@ def bench(
     setting = {"scene": scene_file or built_in.stem, "device": device, "steps": steps, "dt": dt}
     document = setting | {"bodies_per_world": len(scene.body_paths), "results": results}
     (output.print_json if as_json else _print)(document)
+    if plot:
+        rates = {result["envs"]: result["world_steps_per_second"] for result in document["results"]}
+        plot.write_text(throughput_svg(rates, _caption(Path(document["scene"]).name, document)), encoding="utf-8")
+
+
+def _checked_destination(path: Path) -> Path:
+    """Before measuring, so that no run is lost to a bad name."""
+    path = Path(os.path.expanduser(path))
+    if path.suffix.lower() != ".svg":
+        raise PhysXError(f"{path}: a plot's name must end in .svg")
+    if not path.parent.is_dir():
+        raise PhysXError(f"{path}: there is no folder {path.parent}")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise PhysXError(f"{path}: cannot be written")
+    return path
 
 
 def _world_counts(text: str) -> list[int]:
@@ -70,11 +93,15 @@ def _world_counts(text: str) -> list[int]:
     return counts
 
 
-def _print(document: dict[str, Any]) -> None:
-    output.say(
-        f"{document['scene']}: {counted(document['bodies_per_world'], 'body', 'bodies')} a world, "
+def _caption(scene: str, document: dict[str, Any]) -> str:
+    return (
+        f"{scene}: {counted(document['bodies_per_world'], 'body', 'bodies')} a world, "
         f"{counted(document['steps'], 'step')} of {document['dt']:.4g} s, on {document['device']}"
     )
+
+
+def _print(document: dict[str, Any]) -> None:
+    output.say(_caption(document["scene"], document))
     rows = (
         (
             f"{result['envs']:,}",
