@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.benchmarks.workloads import cartpole, humanoid
+from tests.robots import robots
 from tests.scenes import DT, Scene, bind, jumble, read, sphere
 
 pytestmark = pytest.mark.benchmark(group="bindings")
@@ -71,3 +73,26 @@ def test_write_step_and_read_of_one_body(benchmark, bench_device):
 
         benchmark(completed(physx, cycle))
         assert float(poses[0, 2]) == pytest.approx(0.1, abs=1e-3)
+
+
+def test_write_step_and_read_of_one_cartpole(benchmark, bench_device):
+    with cartpole().simulate(device=bench_device) as physx:
+        force, position = robots(physx, "DOF_ACTUATION_FORCE"), robots(physx, "DOF_POSITION")
+        pushes, positions = force.read(), position.read()
+
+        def cycle():
+            force.write(pushes)
+            physx.step(DT)
+            position.read(positions)
+
+        benchmark(completed(physx, cycle))
+        assert float(positions[0, 1]) != 0
+
+
+@pytest.mark.parametrize("name", ["JACOBIAN", "MASS_MATRIX", "GRAVITY_FORCE"])
+def test_reading_the_dynamics_of_1024_humanoids(benchmark, bench_device, name):
+    with humanoid().simulate(1024, device=bench_device) as physx:
+        binding = robots(physx, name)
+        values = binding.read()
+        benchmark(completed(physx, lambda: binding.read(values)))
+        assert values[-1].any()

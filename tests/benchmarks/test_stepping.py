@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.benchmarks.workloads import cartpole, humanoid
+from tests.robots import get, put
 from tests.scenes import DT, G, Scene, author, bind, box, box_mesh, jumble, read, sphere
 from tests.showcase import SLEEPY, SPECULATIVE, SWEPT, field_of_instances, hills, pile_on_a_million_triangles
 
@@ -75,3 +77,17 @@ def test_one_world_of_100000_instances(benchmark, bench_device):
     with field_of_instances(100_000).simulate(device=bench_device) as physx:
         time_steps(benchmark, physx)
         np.testing.assert_allclose(read(physx, "POSE")[:, 2], 0.05, atol=1e-3)
+
+
+def test_4096_cartpoles(benchmark, bench_device):
+    with cartpole().simulate(4096, device=bench_device) as physx:
+        put(physx, "DOF_ACTUATION_FORCE", (0.5, 0))
+        time_steps(benchmark, physx)
+        assert get(physx, "DOF_POSITION")[0] > 0.2
+
+
+@pytest.mark.parametrize("worlds", [1, 1024])
+def test_humanoids_that_have_fallen_over(benchmark, bench_device, worlds):
+    with humanoid().simulate(worlds, device=bench_device) as physx:
+        time_steps(benchmark, physx)
+        assert 0 < get(physx, "ROOT_POSE")[2] < 0.5
