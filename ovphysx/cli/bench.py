@@ -63,7 +63,7 @@ def bench(
             }
         )
     setting = {"scene": scene_file or built_in.stem, "device": device, "steps": steps, "dt": dt}
-    document = setting | {"bodies_per_world": len(scene.body_paths), "results": results}
+    document: dict[str, Any] = setting | {"bodies_per_world": len(scene.body_paths), "results": results}
     (output.print_json if as_json else _print)(document)
     if plot:
         rates = {result["envs"]: result["world_steps_per_second"] for result in document["results"]}
