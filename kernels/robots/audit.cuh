@@ -9,7 +9,7 @@ SLOW_PATH Real kinetic_energy(const Robots& robots) {
   for (int i = 0; i < robots.count; ++i) {
     const Frame& frame = robots.frames[i];
     if (robots.axes[i].dof >= 0) twice += frame.dof.law.get().armature * square(frame.dof.speed.get());
-    if (robots.axes[i].link >= 0) twice += dot(link_velocity(frame), link_momentum(frame, link_velocity(frame)));
+    if (robots.has_link(i)) twice += dot(link_velocity(frame), link_momentum(frame, link_velocity(frame)));
   }
   return 0.5f * twice;
 }
@@ -19,7 +19,7 @@ SLOW_PATH Real kinetic_energy(const Robots& robots) {
 SLOW_PATH void audit_links(const Robots& robots, Mask lanes, bool at_end) {
   Real work = 0.0f;
   for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const FrameLink& link = robots.frames[i].link;
     work += dot(at_end ? link.applied.get() + 2.0f * link.contacts.get() : link.applied.get(),
                 link_velocity(robots.frames[i]));

@@ -79,8 +79,12 @@ DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots,
 DEVICE void commit_links(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
   const Real rate = 1.0f / tile.launch.dt;
   const bool seen = !tile.watches(Watch::NOBODY_LOOKS);
+  if (robots.skips_base) {
+    const Int root = robots.head.root.get(), flags = gather(f.body_flags, root);
+    scatter(f.body_flags, root, lanes && has(flags, BodyFlag::EDITED), flags & ~EDITS);
+  }
   for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const FrameLink& link = robots.frames[i].link;
     const Int body = robots.body(i), flags = link.flags.get();
     if (seen || (i == 0 && robots.design.floating)) {  // the next step reads a base's

@@ -39,7 +39,7 @@ template <class Moved> DEVICE void place_frames(const Robots& robots, Quat base_
         rotation = rotation * turn_about(direction, frame.dof.position.get(), frame.dof.residual.get());
       if (axis.kind == AxisKind::BALL) rotation = rotation * ball_turn(robots, i);
     }
-    if (axis.link >= 0) {
+    if (robots.has_link(i)) {
       const Vec3 center = origin + rotate(rotation, frame.link.local_center.get());
       moved(i, center, rotation);
       frame.link.center.set(center);
@@ -65,7 +65,7 @@ SLOW_PATH void load_robots(const Fields& f, const Robots& robots) {
       frame.dof.speed.set(state.velocity), frame.dof.ahead.set(state.acceleration);
       frame.dof.held.set(state.held), frame.dof.saturation.set(state.saturation);
     }
-    if (axis.link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const BodyLanes body = gather(f.body, robots.body(i));
     FrameLink& link = frame.link;
     link.flags.set(gather(f.body_flags, robots.body(i)));
@@ -105,7 +105,7 @@ SLOW_PATH void orient_frames(const Robots& robots, bool with_inertias = true) {
       frame.offset.set(frame.origin.get() - robots.frames[axis.parent].origin.get());
       frame.twist.set(twist_from_parent(robots, i));
     }
-    if (axis.link < 0) continue;
+    if (!robots.has_link(i)) continue;
     FrameLink& link = frame.link;
     link.arm.set(link.center.get() - frame.origin.get());
     if (i == 0 && !robots.design.floating) {
@@ -154,7 +154,7 @@ template <class Visit> DEVICE void find_swerves(const Robots& robots, Visit visi
       }
     }
     frame.change.set(swerve), frame.spin.set(spin);
-    if (axis.link >= 0) visit(i, acceleration_at(swerve, spin, frame.link.arm.get()), spin);
+    if (robots.has_link(i)) visit(i, acceleration_at(swerve, spin, frame.link.arm.get()), spin);
   }
 }
 
@@ -175,13 +175,13 @@ DEVICE Sym3 with_point_mass(const Sym3& m, Real mass, Vec3 at) {
 DEVICE Whole whole_of(const Robots& robots) {
   Whole whole{0.0f, zero3(), zero6(), {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f}};
   for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const FrameLink& link = robots.frames[i].link;
     whole.mass += link.mass.get(), whole.center += link.mass.get() * link.center.get();
   }
   whole.center = (1.0f / whole.mass) * whole.center;
   for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const Frame& frame = robots.frames[i];
     const Vec3 arm = frame.link.center.get() - whole.center;
     const Sym3 own = with_point_mass(frame.link.inertia.get(), frame.link.mass.get(), arm), sum = whole.inertia;
@@ -205,7 +205,7 @@ SLOW_PATH void publish_links(const Fields& f, const Robots& robots, Mask lanes, 
   if (robots.design.floating) scatter(f.robot_momentum, head.robot.get(), lanes, whole_of(robots).momentum + zero6());
   for (int i = !robots.design.floating; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
-    if (axis.link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const Frame& frame = robots.frames[i];
     BodyStateLanes state = base;
     if (i) {

@@ -11,7 +11,7 @@ DEVICE Mask is_shown(const Fields& f, const Tile& tile, const Frame& frame, Mask
 
 SLOW_PATH void show_velocities(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
   for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const Mask touched = lanes && robots.frames[i].link.touched.get() != 0;
     if (any(touched)) scatter(f.node_velocity, tile.node_of(robots.body(i)), touched, link_velocity(robots.frames[i]));
   }
@@ -48,7 +48,7 @@ DEVICE void load_colors(const Fields& f, const Tile& tile, const Robots& robots)
   const bool may_touch = counts_of(f, tile).touching || has_joints(f, tile);
   for (int i = 0; i < robots.count; ++i) {
     const Int touched =
-        may_touch && robots.axes[i].link >= 0 ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
+        may_touch && robots.has_link(i) ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
     robots.frames[i].link.touched.set(touched), robots.frames[i].colors.set(touched);
   }
   for (int i = robots.count - 1; may_touch && i > 0; --i) {
@@ -63,7 +63,7 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
   const WorldLanes world = gather(f.world, head.world.get());
   const Vec3 origin = base_origin(head);
   for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].link < 0) continue;
+    if (!robots.has_link(i)) continue;
     FrameLink& link = robots.frames[i].link;
     const Int body = robots.body(i), node = tile.node_of(body);
     const Vec3 center = origin + link.center.get();
@@ -73,7 +73,8 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
       if (any(drag.get() > 0.0f)) drag.set(1.0f - decay(h * drag.get()));
     };
     per_substep(link.linear_drag), per_substep(link.angular_drag);
-    link.first_center.set(link.center.get()), link.contacts.set(zero6()), link.received.set(zero6());
+    link.first_center.set(link.center.get()), link.contacts.set(zero6());
+    if (!tile.watches(Watch::NOBODY_LOOKS)) link.received.set(zero6());
 
     const Mask shown = is_shown(f, tile, robots.frames[i], lanes);
     if (!any(shown)) continue;
@@ -94,7 +95,7 @@ DEVICE void show_mobilities(const Fields& f, const Tile& tile, const Robots& rob
     const Real spin = length_squared(frame.twist.get().angular),
                above = i ? robots.frames[axis.parent].kick.get() : Real(0.0f);
     frame.kick.set(max_of(above, spin));
-    if (axis.link < 0) continue;
+    if (!robots.has_link(i)) continue;
     const FrameLink& link = frame.link;
     const Mask touched = lanes && link.touched.get() != 0;
     if (!any(touched)) continue;

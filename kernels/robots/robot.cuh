@@ -97,7 +97,9 @@ struct Robots {
   Mask seated;
   RobotHead& head;
   Frame* frames;
+  bool skips_base;  // it is fixed, and in this step nothing touches it or asks what it carries
 
+  DEVICE bool has_link(int axis) const { return axes[axis].link >= 0 && (axis || !skips_base); }
   DEVICE MimicRow& mimic(int index) const {
     return *reinterpret_cast<MimicRow*>(reinterpret_cast<Column<Real>*>(frames + count) +
                                         index * (MIMIC_WORDS + count));
@@ -112,6 +114,10 @@ struct Robots {
   DEVICE BodyState* bases(const Fields& f) const { return axes[0].link < 0 ? f.kinematic_start : f.state; }
 };
 
+DEVICE bool is_untouched(const Fields& f, const Tile& tile) {
+  return !counts_of(f, tile).touching && !counts_of(f, tile).sweeps && !has_joints(f, tile);
+}
+
 // `seat` is that of the first lane.
 DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat) {
   const RobotBlock& block = f.robot_block[seat / BLOCK];
@@ -121,7 +127,7 @@ DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat) {
                  (place - place % COLUMN_STRIDE) * block.words + place % COLUMN_STRIDE;
   RobotHead* head = reinterpret_cast<RobotHead*>(words);
   return {design, f.axis + design.first_axis,        design.axis_count, lane_numbers() + place < block.count,
-          *head,  reinterpret_cast<Frame*>(head + 1)};
+          *head,  reinterpret_cast<Frame*>(head + 1), !design.floating && tile.watches(Watch::NOBODY_LOOKS) && is_untouched(f, tile)};
 }
 
 DEVICE bool has_children(const Robots& robots, int i) { return i + 1 < robots.count && robots.axes[i + 1].parent == i; }

@@ -69,14 +69,14 @@ STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
   for (int m = 0; m < robots.design.mimic_count; ++m) robots.mimic(m).target.set(0.0f);
 }
 
-DEVICE void count_drives(const Robots& robots, Mask lanes) {
+DEVICE void count_drives(const Tile& tile, const Robots& robots, Mask lanes) {
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof < 0) continue;
     FrameDof& dof = robots.frames[i].dof;
     const Real speed = dof.speed.get();
     // A joint that has just been stopped is not about to go back.
     dof.ahead.set(lanes, clamp(0.5f * (speed - dof.start_speed.get()), -magnitude(speed), magnitude(speed)));
-    dof.drive_sum.set(lanes, dof.drive_sum.get() + drive_applied(dof));
+    if (!tile.watches(Watch::NOBODY_LOOKS)) dof.drive_sum.set(lanes, dof.drive_sum.get() + drive_applied(dof));
   }
 }
 
@@ -85,10 +85,10 @@ DEVICE void count_impulses(const Fields& f, const Tile& tile, const Robots& robo
   Vec3 moment = zero3();
   Real mass = 0.0f;
   for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].link < 0) continue;
+    if (!robots.has_link(i)) continue;
     FrameLink& link = robots.frames[i].link;
     const Spatial impulse = link.applied.get() + link.contacts.get();
-    link.received.set(lanes, link.received.get() + impulse);
+    if (!tile.watches(Watch::NOBODY_LOOKS)) link.received.set(lanes, link.received.get() + impulse);
     if (robots.design.floating) {
       sum = sum + wrench_from(impulse, link.center.get());
       mass += link.mass.get(), moment += link.mass.get() * link.center.get();
@@ -126,8 +126,8 @@ STAGE void relax_robots(const Fields& f, const Tile& tile, Batch seats) {
                              : recovering || (lanes && robots.touched() && (is_last || robots.head.limited.get() != 0));
   if (any(disturbed)) settle_dofs(f, robots, disturbed);
   if (any(robots.head.audited.get() != 0)) audit_links(robots, lanes, true), audit_dofs(robots, lanes);
-  count_drives(robots, lanes);
-  count_impulses(f, tile, robots, lanes);
+  count_drives(tile, robots, lanes);
+  if (!robots.skips_base) count_impulses(f, tile, robots, lanes);
   if (!robots.design.floating) return;
   const Spatial twist = limit_base_speeds(robots.head, robots.frames[0].twist.get());
   robots.frames[0].twist.set(lanes, twist);

@@ -80,9 +80,13 @@ DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color
 
 STAGE void clear_palette(const Fields& f, const Tile& tile, int body) {
   const int node = tile.node_of(body);
+  if (has_robots(f, tile)) {
+    const int flags = f.body_flags[body];
+    f.node_touched[node] = has(flags, BodyFlag::JOINTED) ? ~0 : 0;
+    if (!tile.free_bodies && f.link[body].root != body) return;
+  }
   f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
   f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
-  if (has_robots(f, tile)) f.node_touched[node] = has(f.body_flags[body], BodyFlag::JOINTED) ? ~0 : 0;
 }
 
 DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {
