@@ -13,7 +13,7 @@
 
 #define DEVICE __attribute__((always_inline)) inline
 #define STAGE inline
-#define SLOW_PATH __attribute__((noinline))
+#define SLOW_PATH __attribute__((noinline, flatten))
 #define UNROLL _Pragma("GCC unroll 32")
 #define ROLLED _Pragma("GCC unroll 1")
 
@@ -24,7 +24,7 @@ namespace {
 #include "programs.cuh"
 
 template <auto stage>
-__attribute__((noinline, flatten)) void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
+__attribute__((noinline, flatten)) void run_units(const Fields& __restrict f, const Tile& __restrict tile, Range range, int begin, int end) {
   for (int unit = begin; unit < end; ++unit) run_unit<stage>(f, tile, range, unit);
 }
 

@@ -4,7 +4,7 @@
 #pragma once
 #include "robots/dof_modes.cuh"
 
-SLOW_PATH Real kinetic_energy(const Robots& robots) {
+SLOW_PATH Real kinetic_energy(const Robots robots) {
   Real twice = 0.0f;
   for (int i = 0; i < robots.count; ++i) {
     const Frame& frame = robots.frames[i];
@@ -16,7 +16,7 @@ SLOW_PATH Real kinetic_energy(const Robots& robots) {
 
 // Half of a substep's work on the links: once at the speeds that it starts with, and once at those that it ends with.
 // Contacts are counted at the second alone, which errs on the generous side.
-SLOW_PATH void audit_links(const Robots& robots, Mask lanes, bool at_end) {
+SLOW_PATH void audit_links(const Robots robots, Mask lanes, bool at_end) {
   Real work = 0.0f;
   for (int i = 0; i < robots.count; ++i) {
     if (!robots.has_link(i)) continue;

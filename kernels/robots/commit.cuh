@@ -5,7 +5,7 @@
 #include "solver/commit.cuh"
 
 // Stepping in joint coordinates lets momentum drift by the integrator's error. A rigid motion puts that right.
-SLOW_PATH void restore_momentum(const Robots& robots, Mask lanes) {
+SLOW_PATH void restore_momentum(const Robots robots, Mask lanes) {
   const Whole whole = whole_of(robots);
   const Spatial missing = robots.head.momentum.get() - whole.momentum;
   // Scaled to unit trace, so that a tiny robot's determinant does not vanish.

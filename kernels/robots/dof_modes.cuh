@@ -82,7 +82,7 @@ DEVICE Mask guess_hold(FrameDof& dof, Mask lanes, float unit) {
   return held != int(Held::NO);
 }
 
-SLOW_PATH void aim_dofs(const Fields& f, const Robots& robots, Mask lanes) {
+SLOW_PATH void aim_dofs(const Fields& f, const Robots robots, Mask lanes) {
   const Real h = robots.head.h.get(), rate = 1.0f / h;
   for (int i = robots.count - 1; i > 0; --i) {
     if (robots.axes[i].dof < 0) continue;
@@ -112,7 +112,7 @@ SLOW_PATH void aim_dofs(const Fields& f, const Robots& robots, Mask lanes) {
 }
 
 // The velocities that all of the substep's impulses so far give, starting from those that the substep began with.
-SLOW_PATH void solve_robots(const Robots& robots, Mask lanes) {
+SLOW_PATH void solve_robots(const Robots robots, Mask lanes) {
   for (int i = 0; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
@@ -176,7 +176,7 @@ DEVICE Mask review_mode(FrameDof& dof, Mask lanes, bool may_free, float unit) {
 // Afterwards every mimic holds, and no drive or speed is past its limit.
 //
 // Changing all misfits at once usually ends in a round or two, but can go in circles. Changing only the first cannot.
-SLOW_PATH void settle_dofs(const Fields& f, const Robots& robots, Mask lanes) {
+SLOW_PATH void settle_dofs(const Fields& f, const Robots robots, Mask lanes) {
   for (int round = 0;; ++round) {
     if (robots.design.mimic_count) hold_mimics(f, robots, lanes);
     const bool may_free = round < MOST_FREEING_ROUNDS, one_at_a_time = may_free && round >= BOLD_ROUNDS;

@@ -48,12 +48,12 @@ template <class Moved> DEVICE void place_frames(const Robots& robots, Quat base_
   }
 }
 
-SLOW_PATH void place_frames(const Robots& robots) {
+SLOW_PATH void place_frames(const Robots robots) {
   place_frames(robots, robots.frames[0].rotation.get(), [](int, Vec3, Quat) {});
 }
 
 // Reads the state and the masses.
-SLOW_PATH void load_robots(const Fields& f, const Robots& robots) {
+SLOW_PATH void load_robots(const Fields& f, const Robots robots) {
   RobotHead& head = robots.head;
   head.pivot.set(zero3());
   for (int i = 0; i < robots.count; ++i) {
@@ -90,12 +90,12 @@ DEVICE Spatial twist_from_parent(const Robots& robots, int i) {
   return axis.dof < 0 ? carried : Screw(axis, frame).moved(carried, frame.dof.speed.get());
 }
 
-SLOW_PATH void spread_twists(const Robots& robots, Mask lanes) {
+SLOW_PATH void spread_twists(const Robots robots, Mask lanes) {
   for (int i = 1; i < robots.count; ++i) robots.frames[i].twist.set(lanes, twist_from_parent(robots, i));
 }
 
 // Takes the frames' present poses as the geometry to solve with, and finds their twists.
-SLOW_PATH void orient_frames(const Robots& robots, bool with_inertias = true) {
+SLOW_PATH void orient_frames(const Robots robots, bool with_inertias = true) {
   for (int i = 0; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
@@ -193,7 +193,7 @@ DEVICE Whole whole_of(const Robots& robots) {
 }
 
 // Stores the base, and every link as it follows from that. The public buffers are left alone unless `seen`.
-SLOW_PATH void publish_links(const Fields& f, const Robots& robots, Mask lanes, bool seen) {
+SLOW_PATH void publish_links(const Fields& f, const Robots robots, Mask lanes, bool seen) {
   const RobotHead& head = robots.head;
   const BodyStateLanes base = head.base.get();
   const Vec3 world_origin = seen ? gather(f.world, head.world.get()).origin : zero3();
@@ -238,7 +238,7 @@ DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
 }
 
 // Moves the joints and the base on at their speeds. Returns the base's new rotation, which is not yet stored.
-SLOW_PATH Quat drift(const Robots& robots, Mask lanes, Real time) {
+SLOW_PATH Quat drift(const Robots robots, Mask lanes, Real time) {
   for (int i = 1; i < robots.count; ++i) {
     const int kind = robots.axes[i].kind;
     if (FrameDof& dof = robots.frames[i].dof; kind == AxisKind::SLIDE || kind == AxisKind::HINGE) {

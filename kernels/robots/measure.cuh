@@ -27,7 +27,7 @@ DEVICE int sheet_size(const Scene& scene, int measure) {
 }
 
 // Turns each link's `coasting`, a load about its centre of mass, into each frame's `pending`: that of its subtree.
-SLOW_PATH void sum_subtrees(const Robots& robots) {
+SLOW_PATH void sum_subtrees(const Robots robots) {
   for (int i = 0; i < robots.count; ++i) {
     Frame& frame = robots.frames[i];
     frame.pending.set(robots.axes[i].link < 0 ? zero6() : wrench_from(frame.link.coasting.get(), frame.link.arm.get()));
@@ -39,7 +39,7 @@ SLOW_PATH void sum_subtrees(const Robots& robots) {
 }
 
 // The generalised forces that carry those loads. Armature takes its own share at the present speeds.
-SLOW_PATH void put_efforts(const Fields& f, const Robots& robots, const Sheet& sheet, int at, bool with_base,
+SLOW_PATH void put_efforts(const Fields& f, const Robots robots, const Sheet& sheet, int at, bool with_base,
                            bool with_armature) {
   sum_subtrees(robots);
   if (with_base) sheet.put(at, 1, robots.frames[0].pending.get()), at += 6;

@@ -9,7 +9,7 @@ DEVICE Mask is_shown(const Fields& f, const Tile& tile, const Frame& frame, Mask
   return counts_of(f, tile).sweeps ? lanes : lanes && frame.link.touched.get() != 0;
 }
 
-SLOW_PATH void show_velocities(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
+SLOW_PATH void show_velocities(const Fields& f, const Tile& tile, const Robots robots, Mask lanes) {
   for (int i = 0; i < robots.count; ++i) {
     if (!robots.has_link(i)) continue;
     const Mask touched = lanes && robots.frames[i].link.touched.get() != 0;

@@ -84,7 +84,7 @@ DEVICE void speed_up_dof(FrameDof& dof, Real change) {
 }
 
 // Lanes that are to stay as they are must have no kicks.
-SLOW_PATH void speed_up(const Robots& robots, const Spatial& base_impulse) {
+SLOW_PATH void speed_up(const Robots robots, const Spatial& base_impulse) {
   pass_down(robots, base_impulse, [&](int i, const Change& change) {
     Frame& frame = robots.frames[i];
     frame.twist.set(frame.twist.get() + change.twist);
@@ -119,7 +119,7 @@ DEVICE void factor_mimics(const Fields& f, const Robots& robots) {
   }
 }
 
-SLOW_PATH void hold_mimics(const Fields& f, const Robots& robots, Mask lanes) {
+SLOW_PATH void hold_mimics(const Fields& f, const Robots robots, Mask lanes) {
   for (int m = 0; m < robots.design.mimic_count; ++m) {
     const Mimic& mimic = f.mimic[robots.design.first_mimic + m];
     MimicRow& row = robots.mimic(m);
@@ -138,7 +138,7 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots& robots, Mask lanes) {
 
 // If `cautious`, no joint is held and no drive that could saturate is folded in. That gives the greatest response that
 // the step can see, which is the only one that contacts can safely count on.
-SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
+SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
   // A frame's last child comes first in this order, and gives its `matrix` a value; the others add to that.
   const auto subtree_inertia = [&](int i) {
     if (robots.axes[i].link < 0) return has_children(robots, i) ? robots.frames[i].matrix.get() : Sym6{};
@@ -181,7 +181,7 @@ SLOW_PATH void factor(const Fields& f, const Robots& robots, bool cautious) {
 
 // Replaces each `matrix` by its frame's response to an impulse there. With W the parent's and y = W G, an axis has
 // the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
-SLOW_PATH void find_mobilities(const Robots& robots) {
+SLOW_PATH void find_mobilities(const Robots robots) {
   for (int i = 1; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
