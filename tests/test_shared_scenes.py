@@ -158,5 +158,7 @@ def test_inspect_raises_no_false_alarm(name, capsys):
     assert main(["inspect", str(SCENES / name), "--json"]) == 0
     lines = json.loads(capsys.readouterr().out)["warnings"]
     pitfalls = lines[len(describe(open_stage(SCENES / name)).warnings) :]
-    rails = [f"cannot be pushed off /test_cartpole/Geometry/rail{i}" for i in (1, 2) if name.endswith("cartpole_mjc.usda")]
+    rails = [
+        f"cannot be pushed off /test_cartpole/Geometry/rail{i}" for i in (1, 2) if name.endswith("cartpole_mjc.usda")
+    ]
     assert [line.split(": ")[1] for line in pitfalls] == ["suspicious units"] * ODD_UNITS.get(name, 0) + rails

@@ -23,8 +23,9 @@ namespace {
 #include "cpu/lanes.h"
 #include "programs.cuh"
 
-template <auto stage>
-__attribute__((noinline, flatten)) void run_units(const Fields& __restrict f, const Tile& __restrict tile, Range range, int begin, int end) {
+template <auto stage> __attribute__((noinline, flatten)) void run_units(const Fields& __restrict f,
+                                                                        const Tile& __restrict tile, Range range,
+                                                                        int begin, int end) {
   for (int unit = begin; unit < end; ++unit) run_unit<stage>(f, tile, range, unit);
 }
 

@@ -117,7 +117,8 @@ SLOW_PATH void solve_robots(const Robots robots, Mask lanes) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
     const FrameLink& link = frame.link;
-    frame.pending.set(!robots.has_link(i) ? zero6() : wrench_from(link.coasting.get() + link.contacts.get(), link.arm.get()));
+    frame.pending.set(!robots.has_link(i) ? zero6()
+                                          : wrench_from(link.coasting.get() + link.contacts.get(), link.arm.get()));
     if (axis.dof < 0) continue;
     FrameDof& dof = frame.dof;
     const Real speed = dof.start_speed.get(), drive = drive_at(dof, speed), side = dof.saturation.get();

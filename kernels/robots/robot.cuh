@@ -126,8 +126,13 @@ DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat) {
   float* words = f.robot_word + uint64(tile.first_robot_word + block.first_word) * BLOCK +
                  (place - place % COLUMN_STRIDE) * block.words + place % COLUMN_STRIDE;
   RobotHead* head = reinterpret_cast<RobotHead*>(words);
-  return {design, f.axis + design.first_axis,        design.axis_count, lane_numbers() + place < block.count,
-          *head,  reinterpret_cast<Frame*>(head + 1), !design.floating && tile.watches(Watch::NOBODY_LOOKS) && is_untouched(f, tile)};
+  return {design,
+          f.axis + design.first_axis,
+          design.axis_count,
+          lane_numbers() + place < block.count,
+          *head,
+          reinterpret_cast<Frame*>(head + 1),
+          !design.floating && tile.watches(Watch::NOBODY_LOOKS) && is_untouched(f, tile)};
 }
 
 DEVICE bool has_children(const Robots& robots, int i) { return i + 1 < robots.count && robots.axes[i + 1].parent == i; }
