@@ -31,15 +31,23 @@ template <class T> DEVICE void scatter(T* items, Int index, Mask mask, const T& 
 }
 
 // One member of a lane-major struct. The struct's address already includes the thread's place in its warp.
+// Words pass through a local: given memory itself, memcpy knows no alignment and moves one byte at a time.
 template <class T> class Column {
  public:
   DEVICE T get() const {
     T value;
-    UNROLL for (int i = 0; i < WORDS; ++i) memcpy(reinterpret_cast<char*>(&value) + 4 * i, &words_[i][0], 4);
+    UNROLL for (int i = 0; i < WORDS; ++i) {
+      const unsigned word = words_[i][0];
+      memcpy(reinterpret_cast<char*>(&value) + 4 * i, &word, 4);
+    }
     return value;
   }
   DEVICE void set(const T& value) {
-    UNROLL for (int i = 0; i < WORDS; ++i) memcpy(&words_[i][0], reinterpret_cast<const char*>(&value) + 4 * i, 4);
+    UNROLL for (int i = 0; i < WORDS; ++i) {
+      unsigned word;
+      memcpy(&word, reinterpret_cast<const char*>(&value) + 4 * i, 4);
+      words_[i][0] = word;
+    }
   }
   DEVICE void set(Mask mask, const T& value) {
     if (mask) set(value);
@@ -47,7 +55,7 @@ template <class T> class Column {
 
  private:
   static constexpr int WORDS = sizeof(T) / 4;
-  float words_[WORDS][COLUMN_STRIDE];
+  unsigned words_[WORDS][COLUMN_STRIDE];
 };
 
 // Integer atomics only: their outcome does not depend on the order of the threads.
