@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, IntFlag
 from pathlib import Path
 
@@ -14,23 +14,24 @@ from .program import Each, Kernel, Node, Program, Repeat
 SOURCES = Path(__file__).parent
 MEMBER_TYPES = {"float": "R", "int": "I", "Vec3": "Vec3T<R>", "Quat": "QuatT<R>", "Sym3": "Sym3T<R>"}
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+Guard = Callable[[Node], str]  # what to put before a statement of a program
 
 
 def kernels_of(programs: Mapping[str, Program]) -> list[Kernel]:
     return list({kernel.name: kernel for program in programs.values() for kernel in program}.values())
 
 
-def generated_headers(programs: Mapping[str, Program]) -> dict[str, str]:
+def generated_headers(programs: Mapping[str, Program], guard: Guard = lambda node: "") -> dict[str, str]:
     """The text of each header that the kernel sources include from `generated/`."""
     return {
         "generated/fields.cuh": _join(_fields_header()),
-        "generated/programs.cuh": _join(_programs_header(programs)),
+        "generated/programs.cuh": _join(_programs_header(programs, guard)),
     }
 
 
-def flattened(entry: str, programs: Mapping[str, Program]) -> str:
+def flattened(entry: str, generated: Mapping[str, str]) -> str:
     """One translation unit with our includes pasted in, so that a cache keyed on the text sees every change."""
-    generated, seen = generated_headers(programs), set()
+    seen = set()
 
     def paste(name: str) -> str:
         if name in seen:
@@ -81,11 +82,11 @@ def _record(record: Record) -> Iterator[str]:
     yield f"using {record.name}Lanes = {record.name}T<Real, Int>;"
 
 
-def _programs_header(programs: Mapping[str, Program]) -> Iterator[str]:
+def _programs_header(programs: Mapping[str, Program], guard: Guard) -> Iterator[str]:
     kernels = kernels_of(programs)
     for kernel in kernels:
         yield f"template <class Team> DEVICE void run_{kernel.name}(Team& team, const Fields& f, Tile& tile) {{"
-        yield from _statements(kernel.body, "  ")
+        yield from _statements(kernel.body, "  ", guard)
         yield "}"
     yield "#define FOR_EACH_KERNEL(X) " + " ".join(f"X({kernel.name})" for kernel in kernels)
     yield "template <class Team> DEVICE void run_program(int program, Team& team, const Fields& f, Tile& tile) {"
@@ -95,16 +96,17 @@ def _programs_header(programs: Mapping[str, Program]) -> Iterator[str]:
     yield "}"
 
 
-def _statements(body: Sequence[Node], indent: str) -> Iterator[str]:
+def _statements(body: Sequence[Node], indent: str, guard: Guard) -> Iterator[str]:
     for node in body:
+        start = indent + guard(node)
         if isinstance(node, Each):
             contended = str(node.contended).lower()
-            yield f"{indent}team.template each<{node.stage}, {contended}>(f, tile, over::{node.over}(f, tile));"
+            yield f"{start}team.template each<{node.stage}, {contended}>(f, tile, over::{node.over}(f, tile));"
             continue
         if isinstance(node, Repeat):
             counter = f"tile.{node.loop}"
-            yield f"{indent}for ({counter} = 0; team.agree(more::{node.loop}(f, tile)); ++{counter}) {{"
+            yield f"{start}for ({counter} = 0; team.agree(more::{node.loop}(f, tile)); ++{counter}) {{"
         else:
-            yield f"{indent}if (team.agree({node.test}(f, tile))) {{"
-        yield from _statements(node.body, indent + "  ")
+            yield f"{start}if (team.agree({node.test}(f, tile))) {{"
+        yield from _statements(node.body, indent + "  ", guard)
         yield f"{indent}}}"

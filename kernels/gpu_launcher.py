@@ -4,7 +4,8 @@ import ctypes
 import importlib
 import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -13,22 +14,16 @@ from numpy.typing import NDArray
 
 from ..tensors.errors import PhysXError, PhysXTypeError
 from ..tensors.storage import Array, Storage
-from .codegen import flattened, kernels_of
-from .launcher import Call
+from .cpu_launcher import usable_cores
+from .gpu.modules import BLOCK_SIZE, SET_LAUNCH, Module, gpu_source
+from .gpu.runner import GpuRunner
 from .program import Program
-from .tiling import Group, Policy, Tiling
+from .tiling import Policy, Tiling
 
-BLOCK_SIZE = 128
-# As on the CPU: no fused multiply-adds, and exact division and square roots. CuPy adds -ftz=true itself.
-COMPILE_OPTIONS = ("--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", f"-DBLOCK_SIZE={BLOCK_SIZE}")
 WIDE_SIZE = 2048  # in bodies or shapes: a smaller world always stays on one block
 _WARP_SIZE = 32
 _POLL_SECONDS = 5e-5
 _LEGACY_STREAM = 1  # CUDA's other handle for stream 0
-
-
-def gpu_source(programs: Mapping[str, Program]) -> str:
-    return flattened("gpu/entries.cuh", programs)
 
 
 def has_driver() -> bool:
@@ -87,20 +82,33 @@ class GpuLauncher:
         self.xp: Any = importlib.import_module("cupy")
         self._device = self.xp.cuda.Device(index)
         self._stream = self.xp.cuda.Stream.null
+        self._source = gpu_source(programs)
+        self._functions: dict[Module, Any] = {}
         try:
             with self._device:
                 self.multiprocessors: int = self._device.attributes["MultiProcessorCount"]
                 self.capture_stream = self.xp.cuda.Stream(non_blocking=True)
-                self.kernels = self._compiled()
+            # This shows that the compiler works, and has CuPy load it before several threads ask for it.
+            self.set_launch = self._compiled(SET_LAUNCH)
         except Exception as error:  # CuPy's compiler and driver errors share no closer base
             raise PhysXError(f"cannot use {self.name}: {_first_line(error)}") from error
 
-    def _compiled(self) -> dict[str, Any]:
-        """Loads every function now, so that none is loaded while a graph is captured."""
-        module = self.xp.RawModule(code=gpu_source(self.programs), options=COMPILE_OPTIONS)
-        names = ["set_launch", *(kernel.name for kernel in kernels_of(self.programs))]
-        # A RawKernel is cooperative in every launch or in none. The function inside it takes the choice with each.
-        return {name: module.get_function(f"ovphysx_{name}").kernel for name in names}
+    def load(self, modules: Sequence[Module]) -> list[Any]:
+        """Their functions. NVRTC runs without the GIL, and CuPy writes each module to its cache atomically."""
+        if missing := [module for module in dict.fromkeys(modules) if module not in self._functions]:
+            try:
+                with ThreadPoolExecutor(usable_cores()) as pool:
+                    self._functions.update(zip(missing, pool.map(self._compiled, missing), strict=True))
+            except Exception as error:
+                raise PhysXError(f"cannot compile the kernels for {self.name}: {_first_line(error)}") from error
+        return [self._functions[module] for module in modules]
+
+    def _compiled(self, module: Module) -> Any:
+        # Each thread has its own current device, and a Device's `with` is not for several threads at once.
+        with self.xp.cuda.Device(self._device.id) as device:
+            device.use()  # loading a module needs the context, which a new thread lacks even on device 0
+            # A RawKernel is cooperative in every launch or in none. The function inside it takes the choice with each.
+            return self.xp.RawModule(code=self._source, options=module.options).get_function(module.entry).kernel
 
     def gpu_name(self) -> str:
         name: bytes = self.xp.cuda.runtime.getDeviceProperties(self._device.id)["name"]
@@ -151,9 +159,11 @@ class GpuLauncher:
         return int(array.data.ptr)
 
     def policy(self, total_size: int) -> Policy:
-        return Policy(BLOCK_SIZE, max(WIDE_SIZE, total_size // self.multiprocessors), 0, _WARP_SIZE)
+        """A tile has whole warps of robots, and is smaller than a block if multiprocessors would otherwise be idle."""
+        share = total_size // self.multiprocessors
+        return Policy(min(max(share, _WARP_SIZE), BLOCK_SIZE), max(WIDE_SIZE, share), 0, _WARP_SIZE)
 
-    def bind(self, storage: Storage, tiling: Tiling) -> "GpuRunner":
+    def bind(self, storage: Storage, tiling: Tiling) -> GpuRunner:
         return GpuRunner(self, storage, tiling)
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -167,53 +177,3 @@ class GpuLauncher:
                     return False
                 time.sleep(_POLL_SECONDS)
             return True
-
-
-class GpuRunner:
-    def __init__(self, launcher: GpuLauncher, storage: Storage, tiling: Tiling) -> None:
-        self._launcher, self._tiling = launcher, tiling
-        addresses = storage.addresses()
-        # CuPy passes a one-element structured array by value: this is the kernels' struct of fields.
-        self._fields = np.array([(addresses,)], np.dtype([("addresses", np.uint64, len(addresses))]))
-        self._graphs: dict[tuple[str | None, str], Any] = {}
-        self._settings: tuple[float, int, int] | None = None
-
-    def run(self, call: Call) -> int:
-        """Queues one repeat, since the caller may want to look at its outcome before the next."""
-        settings = call.dt, call.watch, call.mode
-        if settings != self._settings:
-            arguments = self._fields, np.float32(call.dt), np.int32(call.watch), np.int32(call.mode)
-            self._launcher.kernels["set_launch"]((1,), (1,), arguments)
-            self._settings = settings
-        self._graph(call.shared_program, call.program).launch(self._launcher.stream)
-        return 1
-
-    def prepare(self) -> None:
-        for shared_program in (None, "step_shared"):
-            self._graph(shared_program, "step")
-
-    def _graph(self, shared_program: str | None, program: str) -> Any:
-        if (shared_program, program) not in self._graphs:
-            # The legacy default stream cannot be captured, but a graph from another stream can be launched on it.
-            with self._launcher.capture_stream as stream:
-                stream.begin_capture()
-                try:
-                    if shared_program:
-                        self._launch(shared_program, self._tiling.shared)
-                    self._launch(program, self._tiling.narrow)
-                    self._launch(program, self._tiling.wide)
-                finally:
-                    graph = stream.end_capture()
-            self._graphs[shared_program, program] = graph
-        return self._graphs[shared_program, program]
-
-    def _launch(self, program: str, group: Group) -> None:
-        launcher = self._launcher
-        if group.wide:  # one block on each multiprocessor is sure to be resident
-            launches = [(launcher.multiprocessors, group.first + i) for i in range(group.tiles)]
-        else:
-            launches = [(group.tiles, group.first)] if group.tiles else []
-        for blocks, first_tile in launches:
-            arguments = self._fields, np.int32(first_tile), np.int32(group.wide)
-            for kernel in launcher.programs[program]:
-                launcher.kernels[kernel.name]((blocks,), (BLOCK_SIZE,), arguments, enable_cooperative_groups=group.wide)

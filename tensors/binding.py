@@ -50,6 +50,7 @@ class TensorBinding:
         self._watch = int(self._spec.watch or 0)
         self._is_state, self._is_load = bool(self._watch & STATE), bool(self._watch & LOADS)
         self._memory = source.storage.memory
+        source.storage.bound_fields.add(self._spec.field)
         with self._memory.active():
             address = robot_rows if tensor_type in ROBOT_SPECS else body_rows
             self._rows, values = address(source.storage, scene, rows, tensor_type, self._spec)

@@ -75,6 +75,7 @@ class Storage:
     def __init__(self, memory: Memory, sizes: Mapping[str, int]) -> None:
         self.memory = memory
         self.sizes = dict(sizes)
+        self.bound_fields: set[str] = set()  # those that a binding was made for
         self._arrays: dict[str, Array] = {}
         self._addresses: dict[str, int] = {}
         self.resize(sizes)

@@ -9,6 +9,10 @@
 #define ROLLED _Pragma("unroll 1")
 
 #include "gpu/lanes.cuh"
+
+// A module holds its ENTRIES, without the stages that a scene of these CONTENTS can do without.
+DEVICE bool contains(int needs) { return (CONTENTS & needs) == needs; }
+
 #include "programs.cuh"
 
 struct Team {
@@ -48,17 +52,23 @@ struct Team {
   }
 };
 
-#define ENTRY(name)                                                                         \
-  extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)                                  \
-      ovphysx_##name(const __grid_constant__ Fields f, int first_tile, int wide) {          \
-    Tile tile = open_tile(f, wide ? first_tile : first_tile + blockIdx.x, true, *f.launch); \
-    Team team{wide ? f.barrier : nullptr};                                                  \
-    run_##name(team, f, tile);                                                              \
+#ifdef RESIDENT_BLOCKS
+#define BOUNDS __launch_bounds__(BLOCK_SIZE, RESIDENT_BLOCKS)
+#else
+#define BOUNDS __launch_bounds__(BLOCK_SIZE)
+#endif
+
+#define ENTRY(name)                                                                                              \
+  extern "C" __global__ void BOUNDS ovphysx_##name(const __grid_constant__ Fields f, int first_tile, int wide) { \
+    Tile tile = open_tile(f, wide ? first_tile : first_tile + blockIdx.x, true, *f.launch);                      \
+    Team team{wide ? f.barrier : nullptr};                                                                       \
+    run_##name(team, f, tile);                                                                                   \
   }
 
-FOR_EACH_KERNEL(ENTRY)
-
 // A graph freezes its arguments, so what changes from step to step lives in memory.
-extern "C" __global__ void ovphysx_set_launch(const __grid_constant__ Fields f, float dt, int watch, int mode) {
-  *f.launch = {dt, watch, mode};
-}
+#define SET_LAUNCH                                                                                                 \
+  extern "C" __global__ void ovphysx_set_launch(const __grid_constant__ Fields f, float dt, int watch, int mode) { \
+    *f.launch = {dt, watch, mode};                                                                                 \
+  }
+
+ENTRIES

@@ -157,6 +157,19 @@ def worlds_that_sleep_and_are_woken_by_writes(device, xp):
 
 
 @scenario
+def spheres_that_are_stretched_after_the_first_steps(device, xp):
+    scene = Scene()
+    scene.body("ball", sphere(0.05), (0, 0, 0.05), spin=(0, 5, 0))
+    physx = scene.simulate(2, device=device)
+    yield trajectory(physx, 3)
+    scale = bind(physx, "SHAPE_SCALE")
+    scale.write(xp.asarray(np.full(scale.shape, [1.5, 1, 1])))
+    yield trajectory(physx, 5)
+    physx.clone(ENV, ["/World/envs/late"])
+    yield trajectory(physx, 5)
+
+
+@scenario
 def an_empty_scene(device, xp):
     physx = Scene(ground=False).simulate(device=device)
     physx.warmup()

@@ -6,6 +6,7 @@ import pytest
 from ovphysx.kernels import gpu_launcher
 from tests.gpu.emulator import raw
 from tests.gpu.emulator.machine import machine
+from tests.gpu.robot_scenarios import ROBOT_SCENARIOS
 from tests.gpu.scenarios import SCENARIOS, kinematic_bodies_shared_and_own
 from tests.scenes import DT, jumble
 
@@ -17,7 +18,7 @@ def assert_same_bits(scenario, cupy):
         np.testing.assert_array_equal(gpu.view(bits), cpu.view(bits), f"the bits of observation {index} differ")
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", SCENARIOS + ROBOT_SCENARIOS)
 def test_the_gpu_gives_the_cpus_bits(cupy, scenario):
     assert_same_bits(scenario, cupy)
 

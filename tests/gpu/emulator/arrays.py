@@ -128,6 +128,7 @@ def asarray(a, dtype=None):
     if isinstance(a, ndarray):
         return a if dtype in (None, a.dtype) else a.astype(dtype)
     host = np.asarray(a, dtype)
+    machine.uploads += 1
     array = zeros(host.shape, host.dtype)
     array._memory[...] = host
     return array

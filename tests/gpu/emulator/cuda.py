@@ -3,7 +3,7 @@
 import itertools
 from types import SimpleNamespace
 
-from .machine import LEGACY_STREAM, MULTIPROCESSORS, PER_THREAD_STREAM, machine
+from .machine import LEGACY_STREAM, MULTIPROCESSORS, PER_THREAD_STREAM, driver, machine
 
 _handles = itertools.count(0x1000)
 runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDeviceProperties=lambda device: {"name": b"Emulated GPU"})
@@ -16,6 +16,9 @@ class Device:
     @property
     def attributes(self):
         return {"MultiProcessorCount": MULTIPROCESSORS}
+
+    def use(self):
+        return self
 
     def __enter__(self):
         return self
@@ -78,9 +81,12 @@ class Stream:
         if self.ptr in (0, LEGACY_STREAM):
             raise RuntimeError("cannot capture on the default (legacy) stream")
         self._capture = Graph()
+        machine.captures += 1
+        driver.capturing.add(self.ptr)
 
     def end_capture(self):
         graph, self._capture = self._capture, None
+        driver.capturing.discard(self.ptr)
         return graph
 
     def _submit(self, work):

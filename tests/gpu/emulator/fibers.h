@@ -16,6 +16,7 @@ struct Grid {
   unsigned cooperative;  // otherwise a block may count on no other, so they run one after another
   unsigned barriers;     // 0 breaks __syncthreads, to show that the tests notice
   unsigned seed;
+  unsigned contents;  // that the module was compiled for
 };
 
 struct Index {

@@ -4,6 +4,11 @@
 #include "cpu/pool.h"
 #include "cuda.h"
 
+// One library stands for all modules, which would take minutes to build: it has every kernel, and is told the contents.
+static int contents;
+#define CONTENTS contents
+#define ENTRIES FOR_EACH_KERNEL(ENTRY) SET_LAUNCH
+
 namespace device {
 #include "source.cu"
 }
@@ -18,6 +23,7 @@ const char* launch(void (*kernel)(Parameters...), std::index_sequence<I...>, con
   if (((given[I].size != sizeof(Parameters)) || ...)) return "an argument has the wrong size";
   if (grid.threads > BLOCK_SIZE) return "the block exceeds the launch bounds";
   const ovphysx::FlushDenormals flush;
+  contents = grid.contents;
   return scheduler.run(grid, [=] { kernel(*static_cast<const Parameters*>(given[I].value)...); });
 }
 

@@ -3,6 +3,7 @@
 import random
 import threading
 from collections import defaultdict, deque
+from types import SimpleNamespace
 
 MULTIPROCESSORS = 4
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
@@ -40,7 +41,8 @@ class Machine(threading.local):
 
     def reset(self, seed=0):
         self.random = random.Random(seed)
-        self.host_waits = 0
+        self.host_waits = self.uploads = self.captures = 0  # a download is a wait
+        self.launches = []  # of kernels that have run: their names, and how many blocks
         self.kernels_without_barriers = set()
 
     def queue(self, handle=None):
@@ -61,3 +63,4 @@ class Machine(threading.local):
 _RUNNING = threading.RLock()
 _QUEUES = defaultdict(Queue)
 machine = Machine()
+driver = SimpleNamespace(loaded=[], capturing=set())  # what all host threads share: kernels' names, and streams

@@ -1,0 +1,1 @@
+"""What only a GPU needs: its lanes and entry points, the choice of kernels for a scene, and their graphs."""
