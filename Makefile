@@ -7,7 +7,7 @@ KERNELS := $(shell find kernels -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 GENERATORS := tools/generate_headers.py kernels/codegen.py kernels/program.py ovphysx/step.py \
               tensors/fields.py tensors/flags.py tensors/joint_records.py tensors/records.py tensors/schema.py
 
-.PHONY: setup demo test lint bench gpu-check
+.PHONY: setup demo test lint bench gpu-check gpu-kernels
 .DELETE_ON_ERROR:
 
 setup: .venv/built
@@ -31,7 +31,10 @@ bench: setup .venv/has-test .venv/has-cupy
 	$(BIN)/python -m pytest tests/benchmarks --benchmark-only $(ARGS)
 
 gpu-check: setup .venv/has-test .venv/has-cupy
-	$(BIN)/python tools/gpu_check.py $(ARGS)
+	$(BIN)/python -m tools.gpu_check $(ARGS)
+
+gpu-kernels: setup .venv/has-cupy
+	$(BIN)/python -m tools.gpu_kernels $(ARGS)
 
 # An environment whose interpreter no longer starts is made anew; any other is kept.
 ifneq ($(shell $(BIN)/python -c 'print("starts")' 2>/dev/null),starts)

@@ -34,10 +34,15 @@ class Module(NamedTuple):
     def options(self) -> tuple[str, ...]:
         entries = "SET_LAUNCH" if self == SET_LAUNCH else f"ENTRY({self.kernel})"
         options = *COMPILE_OPTIONS, f"-DENTRIES={entries}", f"-DCONTENTS={int(self.contents)}"
-        # Left alone, the compiler spills here to fit a fourth block on a multiprocessor.
+        blocks = self._resident_blocks
+        return (*options, f"-DRESIDENT_BLOCKS={blocks}") if blocks else options
+
+    @property
+    def _resident_blocks(self) -> int | None:
+        """Set where the compiler, left alone, would spill to fit one more block on a multiprocessor."""
         if self.kernel == "solve_general" and self.contents & (Contents.JOINTS | Contents.SWEEPS) == Contents.JOINTS:
-            return *options, "-DRESIDENT_BLOCKS=3"
-        return options
+            return 3
+        return 4 if self.kernel == "prepare_nodes" else None
 
 
 SET_LAUNCH = Module("set_launch", NOTHING)

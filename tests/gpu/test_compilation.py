@@ -3,64 +3,68 @@
 import json
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ovphysx.kernels.codegen import kernels_of
-from ovphysx.kernels.gpu_launcher import COMPILE_OPTIONS, gpu_source
+from ovphysx.kernels.cpu_launcher import usable_cores
+from ovphysx.kernels.gpu.contents import Contents
+from ovphysx.kernels.gpu.modules import SET_LAUNCH, gpu_source
 from ovphysx.step import PROGRAMS
 from tests.gpu.cache import cached
+from tools import gpu_compiler
+from tools.gpu_kernels import VARIANTS
 
 ARCHITECTURES = os.environ.get("OVPHYSX_TEST_ARCHITECTURES", "sm_90").split()
-CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # which it adds to every compilation
 
 # Registers end at 255, and what does not fit is spilled. The driver reserves the greatest stack for every thread that
 # the GPU can hold, about 270 MB for each KB on an H100.
 MOST_STACK_BYTES, MOST_SPILLED_BYTES = 1024, 512
 STACK_EXCEPTIONS = {"collide_hulls": 8192, "solve_general": 8192}  # the polytope of EPA
 MOST_REGISTERS = {"solve": 168, "broad_phase": 128, "color_contacts": 128}  # these wait for memory: 3 or 4 blocks fit
+HOT = ("solve", "solve_general", "prepare_nodes", "prepare_rows", "collide_primitives")
 
 
 @pytest.fixture(scope="module", params=ARCHITECTURES)
 def compiled(request):
-    pytest.importorskip("cupy")
-    from cupy_backends.cuda.libs import nvrtc
+    if reason := gpu_compiler.why_no_compiler():
+        pytest.skip(reason)
+    source, version = gpu_source(PROGRAMS), gpu_compiler.nvrtc().getVersion()
 
-    try:
-        version = nvrtc.getVersion()
-    except (RuntimeError, OSError) as error:
-        pytest.skip(f"NVRTC is not installed: {error}")
-    source, options = gpu_source(PROGRAMS), [*COMPILE_OPTIONS, *CUPY_OPTIONS, f"-arch={request.param}", "-Xptxas=-v"]
+    def report(module):
+        def build(path):
+            path.write_text(json.dumps(gpu_compiler.compiled(source, module.options, request.param)))
 
-    def build(path):
-        program = nvrtc.createProgram(source, "ovphysx.cu", (), ())
-        try:
-            nvrtc.compileProgram(program, options)
-            path.write_text(json.dumps({"log": nvrtc.getProgramLog(program), "ptx": nvrtc.getPTX(program).decode()}))
-        except nvrtc.NVRTCError:
-            pytest.fail(nvrtc.getProgramLog(program), pytrace=False)
-        finally:
-            nvrtc.destroyProgram(program)
+        path = cached(f"{module.kernel}-{request.param}.json", (source, module.options, version), build)
+        return gpu_compiler.Compiled(*json.loads(path.read_text()))
 
-    return json.loads(cached(f"{request.param}.json", (source, options, version), build).read_text())
+    modules = {**VARIANTS, "set_launch": SET_LAUNCH}
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return dict(zip(modules, pool.map(report, modules.values()), strict=True))
 
 
-@pytest.mark.parametrize("name", [kernel.name for kernel in kernels_of(PROGRAMS)])
+@pytest.mark.parametrize("name", VARIANTS)
 def test_a_kernel_stays_within_its_registers_and_stack(compiled, name):
-    report = compiled["log"].split(f"entry function 'ovphysx_{name}'")[1].split("entry function")[0]
-
-    def figures(label):
-        return [int(number) for number in re.findall(rf"(\d+) {label}", report)]
-
-    assert max(figures("bytes (?:stack frame|cumulative stack)")) <= STACK_EXCEPTIONS.get(name, MOST_STACK_BYTES)
-    assert max(figures("bytes spill stores")) <= MOST_SPILLED_BYTES
-    if name in MOST_REGISTERS:
-        assert figures("registers")[0] <= MOST_REGISTERS[name]
+    report = compiled[name]
+    assert report.stack <= STACK_EXCEPTIONS.get(name, MOST_STACK_BYTES)
+    assert max(report.spills.values()) <= MOST_SPILLED_BYTES
+    assert report.registers <= MOST_REGISTERS.get(name, 255)
+    # Sweeps keep a whole flight alive across calls of the convex collider.
+    if VARIANTS[name].kernel in HOT and Contents.SWEEPS not in VARIANTS[name].contents:
+        assert sum(report.spills.values()) == 0
 
 
 def test_arithmetic_is_rounded_as_on_the_cpu(compiled):
-    operations = set(
-        re.findall(r"\b(?:add|sub|mul|div|rcp|sqrt|rsqrt|fma|mad|sin|cos|ex2|lg2)\.\S*f(?:32|64)", compiled["ptx"])
-    )
+    ptx = "".join(report.ptx for report in compiled.values())
+    operations = set(re.findall(r"\b(?:add|sub|mul|div|rcp|sqrt|rsqrt|fma|mad|sin|cos|ex2|lg2)\.\S*f(?:32|64)", ptx))
     exact = {f"{name}.rn.ftz.f32" for name in ("add", "sub", "mul", "div", "rcp", "sqrt")}
     assert {"mul.rn.ftz.f32", "sqrt.rn.ftz.f32"} <= operations <= exact
+
+
+def test_the_solver_stores_whole_words(compiled):
+    assert not re.search(r"\bst\.global\.[ub]8", compiled["solve"].ptx)
+
+
+@pytest.mark.parametrize(("registers", "share"), [(32, 1), (33, 3 / 4), (128, 1 / 4), (168, 3 / 16), (169, 1 / 8)])
+def test_occupancy_follows_from_registers(registers, share):
+    assert gpu_compiler.occupancy(registers, "sm_90") == share
