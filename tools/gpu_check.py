@@ -92,6 +92,16 @@ def timings() -> list[str]:
     return ["| Benchmark | Median, ms |", "|---|--:|", *rows] if rows else []
 
 
+def compare() -> tuple[bool, list[str]]:
+    """Whether the comparison ran, and its section. A slow result is no failure."""
+    result = REPORT / "comparison.md"
+    print("Running the comparison ...", flush=True)
+    with (REPORT / "comparison.log").open("w") as log:
+        command = [sys.executable, "-m", "tools.gpu_comparison", str(result)]
+        ran = subprocess.run(command, cwd=ROOT, stdout=log, stderr=subprocess.STDOUT).returncode == 0
+    return ran, ["\n## Against MuJoCo Warp\n", result.read_text() if ran else "FAILED. See comparison.log."]
+
+
 def main() -> None:
     if reason := why_no_gpu():
         sys.exit(f"gpu-check needs a GPU: {reason}")
@@ -102,11 +112,12 @@ def main() -> None:
     shutil.rmtree(REPORT, ignore_errors=True)
     REPORT.mkdir()
     outcomes = [run(part) for part in PARTS]
+    compared, comparison = compare()
     lines = ["# GPU check\n", *machine(launcher), *(line for outcome in outcomes for line in section(outcome))]
-    report = "\n".join([*lines, *timings(), ""])
+    report = "\n".join([*lines, *timings(), *comparison, ""])
     (REPORT / "report.md").write_text(report)
     print(f"\n{report}\nWritten to {REPORT / 'report.md'}")
-    sys.exit(0 if all(outcome.succeeded for outcome in outcomes) else 1)
+    sys.exit(0 if compared and all(outcome.succeeded for outcome in outcomes) else 1)
 
 
 if __name__ == "__main__":
