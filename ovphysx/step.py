@@ -8,6 +8,10 @@ def _unless_idle(name: str, *body: Node) -> Kernel:
     return Kernel(name, When("is_busy", *body))
 
 
+def _unless_apart(name: str, *body: Node) -> Kernel:
+    return Kernel(name, When("may_touch", *body))
+
+
 def _over_joints(stage: str, robots_then: str) -> Repeat:
     return Repeat("joint_color", Each("joints", stage), Each("seats", robots_then))
 
@@ -60,7 +64,7 @@ BEGIN = Kernel(
     Each("worlds", "excuse_world"),
 )
 
-BOUND_SHAPES = _unless_idle(
+BOUND_SHAPES = _unless_apart(
     "bound_shapes",
     Each("shapes", "place_shapes"),
     When("tree_is_stale", Each("shapes", "key_leaf"), Repeat("sort_pass", Each("shapes", "order_leaves"))),
@@ -68,7 +72,7 @@ BOUND_SHAPES = _unless_idle(
     Each("once", "age_tree"),
 )
 
-FIND_PAIRS = _unless_idle(
+FIND_PAIRS = _unless_apart(
     "broad_phase",
     Repeat("waking", Each("shapes", "spread_waking")),
     Each("shapes", "find_pairs"),
@@ -130,7 +134,7 @@ COMMIT = Kernel(
         Each("nodes_that_may_sleep", "time_rest"),
         Repeat("unrest", Each("pairs", "spread_unrest", contended=True)),
         Each("rows", "remember_contacts"),
-        Each("shapes", "link_contacts"),
+        When("may_touch", Each("shapes", "link_contacts")),
         Each("nodes", "commit_bodies"),
         Each("seats", "commit_robots"),
         Each("joints", "commit_joint"),

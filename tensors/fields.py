@@ -154,9 +154,8 @@ FIELDS = (
     Field("node_frame", "node", r.NODE_FRAME, SCRATCH),
     Field("node_response", "node", r.RESPONSE, SCRATCH),
     Field("node_turned_response", "node", r.RESPONSE, SCRATCH),
-    Field("node_velocity", "node", r.TWIST, SCRATCH),
+    Field("node_line", "node", "float", SCRATCH, 16),  # see `velocities` in kernels/core/spatial.cuh
     Field("node_unconstrained", "node", r.TWIST, SCRATCH),
-    Field("node_travel", "node", r.TWIST, SCRATCH),
     Field("node_touched", "node", "int", SCRATCH),  # a bit for each colour that a link has a row in
     Field("node_mobility", "node", j.LINK_MOBILITY, SCRATCH),
     Field("node_swerve", "node", r.TWIST, SCRATCH),

@@ -7,6 +7,11 @@ using uint64 = unsigned long long;
 constexpr float INFINITE = 3.0e38f;  // finite, so that multiplying it by zero is harmless
 constexpr float TINY = 1.0e-30f;     // guards a division
 
+// Records that lie STRIDE words apart.
+template <class Record, int STRIDE> struct Spaced {
+  float* words;
+};
+
 // Spelt out because the library versions differ between targets on NaN and on signed zero.
 DEVICE float select(bool mask, float a, float b) { return mask ? a : b; }
 DEVICE int select(bool mask, int a, int b) { return mask ? a : b; }

@@ -4,6 +4,11 @@
 
 using Spatial = TwistLanes;  // a twist of a point, or a wrench about it
 
+// A node's velocity, and its travel in the substep, have a cache line to themselves. Threads that work on different
+// parts of a large world would otherwise keep taking lines from each other.
+DEVICE Spaced<Twist, NODE_LINE_WIDTH> velocities(const Fields& f) { return {f.node_line}; }
+DEVICE Spaced<Twist, NODE_LINE_WIDTH> travels(const Fields& f) { return {f.node_line + NODE_LINE_WIDTH / 2}; }
+
 DEVICE Spatial zero6() { return {zero3(), zero3()}; }
 DEVICE Spatial operator+(const Spatial& a, const Spatial& b) { return {a.linear + b.linear, a.angular + b.angular}; }
 DEVICE Spatial operator-(const Spatial& a, const Spatial& b) { return {a.linear - b.linear, a.angular - b.angular}; }

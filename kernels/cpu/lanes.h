@@ -100,9 +100,9 @@ DEVICE void store_lanes(float* first, Mask mask, Real value) {
 
 // Records move between memory and lanes four words at a time, which is much faster than a hardware gather. The last
 // four overlap the four before if need be. Words that the caller does not use are optimised away.
-template <int WORDS> DEVICE void gather_words(const float* items, Int index, FloatVector* words) {
+template <int WORDS, int STRIDE = WORDS> DEVICE void gather_words(const float* items, Int index, FloatVector* words) {
   const float* rows[LANES];
-  UNROLL for (int i = 0; i < LANES; ++i) rows[i] = items + size_t(unsigned(index.v[i])) * WORDS;
+  UNROLL for (int i = 0; i < LANES; ++i) rows[i] = items + size_t(unsigned(index.v[i])) * STRIDE;
   UNROLL for (int next = 0; next < WORDS; next += 4) {
     const int word = WORDS < 4 || next + 4 <= WORDS ? next : WORDS - 4;
     FloatVector quad[4];
@@ -114,7 +114,7 @@ template <int WORDS> DEVICE void gather_words(const float* items, Int index, Flo
   }
 }
 
-template <int WORDS> DEVICE void scatter_words(float* items, Int index, Mask mask, const FloatVector* words) {
+template <int WORDS, int STRIDE = WORDS> DEVICE void scatter_words(float* items, Int index, Mask mask, const FloatVector* words) {
   constexpr int QUADS = (WORDS + 3) / 4, WIDTH = WORDS < 4 ? WORDS : 4;
   FloatVector quads[QUADS][4];
   UNROLL for (int q = 0; q < QUADS; ++q) {
@@ -122,7 +122,7 @@ template <int WORDS> DEVICE void scatter_words(float* items, Int index, Mask mas
     transpose(quads[q]);
   }
   const auto store = [&](int i) __attribute__((always_inline)) {
-    float* row = items + size_t(unsigned(index.v[i])) * WORDS;
+    float* row = items + size_t(unsigned(index.v[i])) * STRIDE;
     UNROLL for (int q = 0; q < QUADS; ++q) {
       memcpy(row + min_of(4 * q, WORDS - WIDTH), reinterpret_cast<float*>(&quads[q][i & 3]) + (i & ~3), 4 * WIDTH);
     }
@@ -145,6 +145,18 @@ template <template <class, class> class Record>
 DEVICE void scatter(Record<float, int>* items, Int index, Mask mask, const Record<Real, Int>& value) {
   scatter_words<sizeof *items / 4>(reinterpret_cast<float*>(items), index, mask,
                                    reinterpret_cast<const FloatVector*>(&value));
+}
+
+template <template <class, class> class Record, int STRIDE>
+DEVICE Record<Real, Int> gather(Spaced<Record<float, int>, STRIDE> items, Int index) {
+  Record<Real, Int> value;
+  gather_words<sizeof(Record<float, int>) / 4, STRIDE>(items.words, index, reinterpret_cast<FloatVector*>(&value));
+  return value;
+}
+
+template <template <class, class> class Record, int STRIDE>
+DEVICE void scatter(Spaced<Record<float, int>, STRIDE> items, Int index, Mask mask, const Record<Real, Int>& value) {
+  scatter_words<sizeof(Record<float, int>) / 4, STRIDE>(items.words, index, mask, reinterpret_cast<const FloatVector*>(&value));
 }
 
 template <class T> DEVICE T gather(const T* items, int index) { return items[index]; }

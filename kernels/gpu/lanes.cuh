@@ -30,6 +30,13 @@ template <class T> DEVICE void scatter(T* items, Int index, Mask mask, const T& 
   if (mask) items[index] = value;
 }
 
+template <class T, int STRIDE> DEVICE T gather(Spaced<T, STRIDE> items, Int index) {
+  return *reinterpret_cast<const T*>(items.words + uint64(index) * STRIDE);
+}
+template <class T, int STRIDE> DEVICE void scatter(Spaced<T, STRIDE> items, Int index, Mask mask, const T& value) {
+  if (mask) *reinterpret_cast<T*>(items.words + uint64(index) * STRIDE) = value;
+}
+
 // One member of a lane-major struct. The struct's address already includes the thread's place in its warp.
 // Words pass through a local: given memory itself, memcpy knows no alignment and moves one byte at a time.
 template <class T> class Column {

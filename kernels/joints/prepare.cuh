@@ -146,7 +146,7 @@ struct SideNow {
       turn = select(turns, exact_turn(time * side.angular), turn);
     center = side.center + select(moved, path.start + path.travel, time * side.linear);
     lever = rotate(turn, side.lever), rotation = turn * side.rotation, is_free = moved && !is_link;
-    twist = select(moved, gather(f.node_velocity, node), Spatial{side.linear, side.angular});
+    twist = select(moved, gather(velocities(f), node), Spatial{side.linear, side.angular});
     swerve = select(is_link, gather(f.node_swerve, node), zero6());
   }
 

@@ -36,7 +36,7 @@ DEVICE void apply_total(const Fields& f, const Tile& tile, const Joints& joints,
     if (!any(is_free)) continue;
     const Int safe = max_of(node, Int(tile.first_node));
     const Spatial kick = endpoint_of(f, tile, node, zero3()).pushed(zero6(), is_first ? after : change);
-    scatter(f.node_velocity, node, is_free, gather(f.node_velocity, safe) + kick);
+    scatter(velocities(f), node, is_free, gather(velocities(f), safe) + kick);
     scatter(f.node_unconstrained, node, is_free, gather(f.node_unconstrained, safe) + kick);
   }
 }
@@ -51,7 +51,7 @@ STAGE void warm_start_joints(const Fields& f, const Tile& tile, Batch batch) {
 DEVICE Spatial relative_twist(const Fields& f, const Tile& tile, Int joint) {
   const auto twist_of = [&](Int slot) {
     const JointSideLanes side = gather(f.joint_side, slot);
-    const Spatial own = gather(f.node_velocity, max_of(side.node, Int(tile.first_node)));
+    const Spatial own = gather(velocities(f), max_of(side.node, Int(tile.first_node)));
     return twist_at(select(side.node >= 0, own, Spatial{side.linear, side.angular}), gather(f.joint_push, slot).arm);
   };
   return twist_of(joint * 2 + 1) - twist_of(joint * 2);

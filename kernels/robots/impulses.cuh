@@ -85,7 +85,7 @@ DEVICE void show_kicked_links(const Fields& f, const Tile& tile, const Robots& r
   Mask waiting{};
   Int body = 0;
   Spatial twist = zero6();
-  const auto store = [&] { scatter(f.node_velocity, tile.node_of(body + robots.head.root.get()), waiting, twist); };
+  const auto store = [&] { scatter(velocities(f), tile.node_of(body + robots.head.root.get()), waiting, twist); };
   for (int i = 0; i < robots.count; ++i) {
     Frame& frame = robots.frames[i];
     if (!any(kicked && has(frame.colors.get(), bit))) continue;

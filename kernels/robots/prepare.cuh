@@ -13,7 +13,7 @@ SLOW_PATH void show_velocities(const Fields& f, const Tile& tile, const Robots r
   for (int i = 0; i < robots.count; ++i) {
     if (!robots.has_link(i)) continue;
     const Mask touched = lanes && robots.frames[i].link.touched.get() != 0;
-    if (any(touched)) scatter(f.node_velocity, tile.node_of(robots.body(i)), touched, link_velocity(robots.frames[i]));
+    if (any(touched)) scatter(velocities(f), tile.node_of(robots.body(i)), touched, link_velocity(robots.frames[i]));
   }
 }
 
@@ -45,12 +45,12 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
 }
 
 DEVICE void load_colors(const Fields& f, const Tile& tile, const Robots& robots) {
-  const bool may_touch = counts_of(f, tile).touching || has_joints(f, tile);
+  const bool is_touched = counts_of(f, tile).touching || has_joints(f, tile);
   for (int i = 0; i < robots.count; ++i) {
-    const Int touched = may_touch && robots.has_link(i) ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
+    const Int touched = is_touched && robots.has_link(i) ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
     robots.frames[i].link.touched.set(touched), robots.frames[i].colors.set(touched);
   }
-  for (int i = robots.count - 1; may_touch && i > 0; --i) {
+  for (int i = robots.count - 1; is_touched && i > 0; --i) {
     Column<Int>& above = robots.frames[robots.axes[i].parent].colors;
     above.set(above.get() | robots.frames[i].colors.get());
   }

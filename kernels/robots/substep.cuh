@@ -58,7 +58,7 @@ STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
     const Vec3 way = travel + (center - frame.link.center.get());
     const Quat before = frame.rotation.get();
     const Quat turn = Quat{now.v - before.v, now.w - before.w} * inverse(before);  // less 1, so that none is exactly 0
-    scatter(f.node_travel, tile.node_of(body), shown,
+    scatter(travels(f), tile.node_of(body), shown,
             Spatial{way, (2.0f + length_squared(turn.v) * (1.0f / 3.0f)) * turn.v});
     if (!counts_of(f, tile).sweeps && !has_joints(f, tile)) return;
     const Vec3 start = shift + (frame.link.center.get() - frame.link.first_center.get());

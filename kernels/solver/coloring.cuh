@@ -4,6 +4,7 @@
 // its colour while it touches. New pairs bid for their nodes, and one that wins both takes the lowest free colour. Bids
 // are made of numbers within the world, so its colours are the same in any batch and any order of threads.
 #pragma once
+#include "stages/tree.cuh"
 #include "stages/worlds.cuh"
 
 constexpr int KEPT_COLORS = 32;  // a node with more contacts hands out further colours afresh in every step
@@ -18,6 +19,7 @@ DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors 
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
 
 // Within a colour, rows that cost alike come together: those of one point, and those that go on for more substeps.
+// One large world has none of the second sort, and is cut into two regions instead.
 constexpr int BINS_PER_COLOR = 4;
 
 DEVICE int first_fixed_row(const Fields& f, const Tile& tile) {
@@ -28,15 +30,17 @@ DEVICE int first_fixed_row(const Fields& f, const Tile& tile) {
 DEVICE int color_bit(int color) { return int(1u << color % 32); }
 
 // The colours that a body no longer uses with immovable things are closed up, which leaves their order as it is.
-DEVICE int bin_of(const Fields& f, const Tile& tile, int index) {
+DEVICE int bin_of(const Fields& f, const Tile& tile, int item) {
+  const int index = f.touching_list[item];
   const TileCounts& counts = counts_of(f, tile);
   const Pair& pair = f.pair[index];
   int color = pair.color;
   if (pair.node_b < 0 && color > 0 && color < KEPT_COLORS)
     color = count_bits(f.palette[palette_a(pair)].taken & ((1u << color) - 1));
   if (pair.node_b < 0) color += counts.dynamic_colors;
-  const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[0], single = f.manifold[index].count == 1;
-  const int place = 2 * lasts + (single ^ lasts);
+  const int single = f.manifold[index].count == 1;
+  if (goes_by_space(tile)) return BINS_PER_COLOR * color + (2 * (item - tile.first_pair) < counts.touching ? single : 3 - single);
+  const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[0], place = 2 * lasts + (single ^ lasts);
   return BINS_PER_COLOR * color + (color & 1 ? BINS_PER_COLOR - 1 - place : place);
 }
 
@@ -209,7 +213,7 @@ STAGE void clear_bin(const Fields& f, const Tile& tile, int bin) { bins_of(f, ti
 
 STAGE void count_row(const Fields& f, const Tile& tile, int item) {
   // The list of uncoloured pairs has done its work, and now keeps the bins.
-  contended_add(&bins_of(f, tile)[f.uncolored_list[item] = bin_of(f, tile, f.touching_list[item])], 1);
+  contended_add(&bins_of(f, tile)[f.uncolored_list[item] = bin_of(f, tile, item)], 1);
 }
 
 // Turns each bin's count into its first row. Assigning the rows then leaves its end there.

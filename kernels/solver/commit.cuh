@@ -11,7 +11,7 @@ DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateL
   const auto position = exact_sum(start.position, start.residual + shift);
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
   const TwistLanes velocity =
-      limit_speeds(motion, without_false_energy(motion, gather(f.node_velocity, nodes.index)), true);
+      limit_speeds(motion, without_false_energy(motion, gather(velocities(f), nodes.index)), true);
   return without_negative_zero(
       BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
 }
@@ -23,7 +23,7 @@ DEVICE void freeze_world(const Fields& f, int world) {
 
 STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
-  const TwistLanes velocity = gather(f.node_velocity, nodes.index);
+  const TwistLanes velocity = gather(velocities(f), nodes.index);
   const Vec3 center = motion.center.get() + motion.shift.get();
   const Real sum =
       length_squared(velocity.linear) + length_squared(velocity.angular) + length_squared(motion.turn.get());
@@ -101,6 +101,7 @@ DEVICE void link_contacts_of(const Fields& f, const Tile& tile, int shape) {
 }
 
 STAGE void link_contacts(const Fields& f, const Tile& tile, Batch shapes) {
+  shapes.index = in_order_of_work(f, tile, shapes.index);
   const Mask has_any =
       gather(f.first_pair, tile.placed_of(shapes.index)) >= 0 || gather(f.first_contact, shapes.index) >= 0;
   for_each_lane(shapes.active && has_any, shapes.index, [&](int shape) { link_contacts_of(f, tile, shape); });

@@ -83,7 +83,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
     scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding});
     scatter(f.node_response, nodes.index, shown, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
   }
-  scatter(f.node_velocity, nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
+  scatter(velocities(f), nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
 
   const Mask moves = nodes.active && world.active != 0 &&
                      !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP | BodyFlag::LINK);
@@ -170,7 +170,7 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) 
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
-  const TwistLanes solved = gather(f.node_velocity, nodes.index),
+  const TwistLanes solved = gather(velocities(f), nodes.index),
                    start = limit_speeds(motion, without_false_energy(motion, solved));
   FreeSpin spin{start.angular, start.angular};
   const Vec3 euler = motion.euler.get();
@@ -201,16 +201,16 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) 
   // starting needs no pass over the contacts after the first.
   const TwistLanes warm = tile.substep ? end + (solved - gather(f.node_unconstrained, nodes.index)) : end;
   if (any(moving && motion.substeps.get() > 1)) scatter(f.node_unconstrained, nodes.index, moving, end);
-  scatter(f.node_velocity, nodes.index, moving, warm);
+  scatter(velocities(f), nodes.index, moving, warm);
 }
 
 STAGE void integrate_poses(const Fields& f, const Tile& tile, Batch nodes) {
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
-  const TwistLanes travel = motion.h.get() * (gather(f.node_velocity, nodes.index) - motion.lag.get());
+  const TwistLanes travel = motion.h.get() * (gather(velocities(f), nodes.index) - motion.lag.get());
   motion.shift.set(moving, motion.shift.get() + travel.linear);
   motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
   if (any(motion.lag_share.get() == 0.0f) || counts_of(f, tile).sweeps)
-    scatter(f.node_travel, nodes.index, moving, travel);
+    scatter(travels(f), nodes.index, moving, travel);
 }

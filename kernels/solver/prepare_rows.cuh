@@ -34,7 +34,7 @@ DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& 
   if (any(!fixed)) {
     const NodeFrameLanes frame = gather(f.node_frame, b.endpoint.node);
     b.endpoint.response = gather(f.node_response, b.endpoint.node);
-    b.velocity = gather(f.node_velocity, b.endpoint.node);
+    b.velocity = gather(velocities(f), b.endpoint.node);
     b.endpoint.arm = point - (frame.center + lead * b.velocity.linear);
     b.crowding = frame.crowding;
     b.acceleration = select(fixed, zero3(), frame.acceleration);
@@ -155,7 +155,7 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   const NodeFrameLanes node_a = gather(f.node_frame, pair.node_a);
   row.substeps.set(substeps), row.rate.set(1.0f / h), row.frame.set(frame);
 
-  const TwistLanes velocity_a = gather(f.node_velocity, pair.node_a);
+  const TwistLanes velocity_a = gather(velocities(f), pair.node_a);
   const Vec3 center = node_a.center + lead * velocity_a.linear;
   Vec3 points[N];
   Mask used[N];

@@ -10,7 +10,7 @@ STAGE void resist(const Fields& f, const Tile& tile, Batch rows) {
   const Vec3 lengths = row.resistance_lengths.get();
   const Mask lanes = sides.lanes && lengths.x + lengths.z > 0.0f;
   if (!any(lanes)) return;
-  const Sides::Twists twists = sides.read(f.node_velocity);
+  const Sides::Twists twists = sides.read(velocities(f));
   const Real normal = (has_patches(row, lanes) ? total_impulse<POINTS>(row) : total_impulse<1>(row)).linear.z;
   const Vec3 before = row.resistance.get(),
              wanted = before - row.spin_mass.get() * sides.relative(twists, 1.0f).angular;

@@ -28,7 +28,7 @@ struct Sides {
     TwistLanes a, b;
   };
 
-  DEVICE Twists read(const Twist* nodes) const {
+  template <class Nodes> DEVICE Twists read(Nodes nodes) const {
     return {gather(nodes, row.a.get().node), both ? gather(nodes, row.b.get().node) : TwistLanes{}};
   }
 
@@ -44,7 +44,7 @@ struct Sides {
     const auto push = [&](const Endpoint& side, const Column<Address>& address, const TwistLanes& twist,
                           const Impulse& own) {
       const Mask is_free = with_links ? post(f, address.get(), mask, wrench_from(own, side.arm)) : mask;
-      if (any(is_free)) scatter(f.node_velocity, side.node, is_free, side.pushed(twist, own));
+      if (any(is_free)) scatter(velocities(f), side.node, is_free, side.pushed(twist, own));
     };
     push(row.a.get(), row.to_a, twists.a, impulse);
     if (both) push(row.b.get(), row.to_b, twists.b, -impulse);
@@ -70,7 +70,7 @@ STAGE void warm_start(const Fields& f, const Tile& tile, Batch rows) {
   const Sides sides(f, tile, row, rows);
   Impulse impulse = has_patches(row, sides.lanes) ? total_impulse<POINTS>(row) : total_impulse<1>(row);
   if (uses(f, Feature::RESISTANCE)) impulse.angular += row.resistance.get();
-  sides.apply(sides.read(f.node_velocity), sides.lanes, impulse);
+  sides.apply(sides.read(velocities(f)), sides.lanes, impulse);
 }
 
 // The solver slows a point before it arrives, so the speed that it would have hit with is worked out beforehand.
@@ -84,7 +84,7 @@ STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
   UNROLL for (int both = 0; both < 2; ++both) {
     const Mask lanes = both ? !fixed : fixed;
     sides.both = both;
-    if (any(lanes)) velocity = select(lanes, sides.relative(sides.read(f.node_velocity), 1.0f), velocity);
+    if (any(lanes)) velocity = select(lanes, sides.relative(sides.read(velocities(f)), 1.0f), velocity);
   }
   const bool patches = has_patches(row, rows.active);
   UNROLL for (int i = 0; i < POINTS; ++i) {
@@ -137,7 +137,7 @@ DEVICE Planar rub(const Fields& f, Row& row, Mask lanes, const Pressure& pressur
 }
 
 template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
-  const Sides::Twists twists = sides.read(f.node_velocity);
+  const Sides::Twists twists = sides.read(velocities(f));
   TwistLanes velocity = sides.relative(twists, 1.0f) + drift_now(tile, row);
   Real impulses[N], excess[N];
   load_impulses(row, impulses);
@@ -172,9 +172,9 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
 
 template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
   const Real rate = row.rate.get(), h = 1.0f / rate;
-  const Sides::Twists twists = sides.read(f.node_velocity);
+  const Sides::Twists twists = sides.read(velocities(f));
   const TwistLanes drift = drift_now(tile, row), velocity = sides.relative(twists, 1.0f) + drift;
-  const TwistLanes travel = sides.relative(sides.read(f.node_travel), h) + h * drift;
+  const TwistLanes travel = sides.relative(sides.read(travels(f)), h) + h * drift;
   const bool may_bounce = has_bounce(f, tile);
   Real impulses[N], excess[N];
   load_impulses(row, impulses);

@@ -187,7 +187,7 @@ SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
 // Sweeps read each other's paths from here, while they change their own.
 STAGE void note_paths(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
-  const Vec3 travel = select(motion.substeps.get() > tile.substep, gather(f.node_travel, nodes.index).linear, zero3());
+  const Vec3 travel = select(motion.substeps.get() > tile.substep, gather(travels(f), nodes.index).linear, zero3());
   scatter(f.node_path, nodes.index,
           nodes.active && !has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::LINK),
           NodePathLanes{motion.shift.get() - travel, travel, motion.turn.get()});
@@ -199,9 +199,9 @@ STAGE void sweep_nodes(const Fields& f, const Tile& tile, Batch nodes) {
                      has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
   if (!any(swept)) return;
   const NodePathLanes path = gather(f.node_path, nodes.index);
-  const TwistLanes before = gather(f.node_velocity, nodes.index);
+  const TwistLanes before = gather(velocities(f), nodes.index);
   // A hit may have spun the body far past its limit for this one substep, which no sweep could follow.
-  const Vec3 solved = gather(f.node_travel, nodes.index).angular;
+  const Vec3 solved = gather(travels(f), nodes.index).angular;
   const Vec3 angle =
       limit_length(solved, min_of(motion.h.get() * motion.max_angular_speed.get(), Real(MAX_SWEEP_ANGLE)));
   const Quat turned = normalized(inverse(turn_by(solved)) * path.turn);
@@ -212,6 +212,6 @@ STAGE void sweep_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const TwistLanes after{flight.linear, flight.angular};
   const Mask hit = swept && (flight.hits > 0 || length_squared(angle) < length_squared(solved));
   motion.shift.set(hit, flight.shift), motion.turn.set(hit, normalized(flight.turn));
-  scatter(f.node_velocity, nodes.index, hit, after);
+  scatter(velocities(f), nodes.index, hit, after);
   scatter(f.node_unconstrained, nodes.index, hit, gather(f.node_unconstrained, nodes.index) + (after - before));
 }

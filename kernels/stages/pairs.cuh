@@ -116,6 +116,7 @@ DEVICE Mask may_meet_shared(const Fields& f, Batch shapes, Int world) {
 }
 
 STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
+  shapes.index = in_order_of_work(f, tile, shapes.index);
   const ShapeLanes shape = gather(f.shape, shapes.index);
   const Int flags = gather(f.body_flags, max_of(shape.body, Int(0)));
   scatter(f.first_pair, tile.placed_of(shapes.index), shapes.active, Int(-1));
@@ -125,7 +126,7 @@ STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
   for_each_lane(dynamic && asleep, shapes.index,
                 [&](int a) { f.first_pair[tile.placed_of(a)] = keep_contacts(f, tile, a); });
   Mask seeks = gather(f.first_partner, shapes.index) >= 0;
-  if (any(dynamic && !seeks)) seeks = seeks || may_meet_shared(f, shapes, shape.world);
+  if (any(dynamic && !seeks)) seeks = goes_by_space(tile) ? dynamic : seeks || may_meet_shared(f, shapes, shape.world);
   for_each_lane(dynamic && !asleep && seeks, shapes.index, [&](int a) {
     PairWriter writer(f, tile, a);
     search_neighbours(f, tile, a, f.first_partner[a], bounds_of(f, a), [&](int b) { writer.add(b); });
@@ -147,6 +148,7 @@ DEVICE void list_pairs_of(const Fields& f, const Tile& tile, int shape) {
 }
 
 STAGE void list_pairs(const Fields& f, const Tile& tile, Batch shapes) {
+  shapes.index = in_order_of_work(f, tile, shapes.index);
   for_each_lane(shapes.active && gather(f.first_pair, tile.placed_of(shapes.index)) >= 0, shapes.index,
                 [&](int shape) { list_pairs_of(f, tile, shape); });
 }

@@ -93,7 +93,7 @@ STAGE void time_rest(const Fields& f, const Tile& tile, Batch nodes) {
   const BodyLanes body = gather(f.body, index);
   const Motion& motion = motion_at(f, nodes);
   const Mask moved = motion.substeps.get() > 0 && gather(f.world_step, body.world).active != 0;
-  const TwistLanes velocity = gather(f.node_velocity, nodes.index);
+  const TwistLanes velocity = gather(velocities(f), nodes.index);
   const Vec3 spin = rotate(inverse(motion.turn.get() * motion.principal_axes.get()), velocity.angular);
   const Real energy = 0.5f * (length_squared(velocity.linear) + dot(spin, body.moments * spin) / body.mass);
   RestLanes rest = gather(f.rest, index);

@@ -29,6 +29,15 @@ DEVICE int shape_of_leaf(const Fields& f, const World& world, int leaf) {
   return world.first_shape + int(f.leaf_key[world.first_shape + leaf] & ((1u << LEAF_INDEX_BITS) - 1));
 }
 
+// A tile of one large world takes its shapes in the order of its leaves. Neighbours in space are then neighbours in
+// memory, and each thread keeps to a region.
+DEVICE bool goes_by_space(const Tile& tile) { return tile.tree_leaves && tile.end_world == tile.first_world + 1; }
+
+DEVICE Int in_order_of_work(const Fields& f, const Tile& tile, Int shapes) {
+  if (!goes_by_space(tile)) return shapes;
+  return (gather(reinterpret_cast<const int*>(f.leaf_key), shapes * 2) & int((1u << LEAF_INDEX_BITS) - 1)) + tile.first_shape;
+}
+
 // A bitonic sort is stages of 1, 2, 3, ... passes.
 struct SortPass {
   int stage, pass;

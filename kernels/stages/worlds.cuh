@@ -32,6 +32,10 @@ STAGE void excuse_world(const Fields& f, const Tile& tile, int world) {
   if (step.active) atomic_or(&counts_of(f, tile).busy, 1), atomic_or(&counts_of(f, tile).solving, 1);
 }
 
+// A tile without room for a pair has no two shapes that could touch.
+DEVICE bool may_touch(const Fields& f, const Tile& tile) {
+  return counts_of(f, tile).busy && (tile.contact_capacity || is_shared_tile(f, tile));
+}
 DEVICE bool is_unsolved(const Fields& f, const Tile& tile) { return counts_of(f, tile).solving; }
 DEVICE bool is_busy(const Fields& f, const Tile& tile) { return counts_of(f, tile).busy; }
 
