@@ -209,6 +209,7 @@ TILE_COUNTS = record(
     last_waking="int",  # the round after the latest that changed anything
     last_unrest="int",
     pairs_of_kind=f"int[{PAIR_KINDS}]",
+    apart="int[32]",  # keeps two threads' counts out of one pair of cache lines
 )
 PLACED = record(
     "Placed",

@@ -98,8 +98,10 @@ int run_in_step(const Schedule& schedule, const Call& call) {
 int run_tile_by_tile(const Schedule& schedule, const Call& call) {
   int* lead = static_cast<const Fields*>(schedule.fields)->tile_lead;
   const auto run = [&](int tile, int threads, int worker) {
-    for (bool overflowed = false; lead[tile] < call.repeats && !overflowed; ++lead[tile])
-      overflowed = run_tile(schedule, call.program, launch_of(call, lead[tile]), tile, threads, worker);
+    int done = lead[tile];
+    for (bool overflowed = false; done < call.repeats && !overflowed; ++done)
+      overflowed = run_tile(schedule, call.program, launch_of(call, done), tile, threads, worker);
+    lead[tile] = done;
   };
   for_each_tile(schedule, schedule.narrow, run), for_each_tile(schedule, schedule.wide, run);
   const int end = schedule.wide.first + schedule.wide.count;

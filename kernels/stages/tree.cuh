@@ -51,7 +51,7 @@ DEVICE SortPass sort_pass_of(int count) {
 DEVICE bool tree_is_stale(const Fields& f, const Tile& tile) { return tile.tree_leaves && f.tile_age[tile.index] == 0; }
 
 STAGE void age_tree(const Fields& f, const Tile& tile, int) {
-  f.tile_age[tile.index] = (f.tile_age[tile.index] + 1) % STEPS_BETWEEN_SORTS;
+  if (tile.tree_leaves) f.tile_age[tile.index] = (f.tile_age[tile.index] + 1) % STEPS_BETWEEN_SORTS;
 }
 
 namespace more {
