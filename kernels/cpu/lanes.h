@@ -114,7 +114,8 @@ template <int WORDS, int STRIDE = WORDS> DEVICE void gather_words(const float* i
   }
 }
 
-template <int WORDS, int STRIDE = WORDS> DEVICE void scatter_words(float* items, Int index, Mask mask, const FloatVector* words) {
+template <int WORDS, int STRIDE = WORDS>
+DEVICE void scatter_words(float* items, Int index, Mask mask, const FloatVector* words) {
   constexpr int QUADS = (WORDS + 3) / 4, WIDTH = WORDS < 4 ? WORDS : 4;
   FloatVector quads[QUADS][4];
   UNROLL for (int q = 0; q < QUADS; ++q) {
@@ -156,7 +157,8 @@ DEVICE Record<Real, Int> gather(Spaced<Record<float, int>, STRIDE> items, Int in
 
 template <template <class, class> class Record, int STRIDE>
 DEVICE void scatter(Spaced<Record<float, int>, STRIDE> items, Int index, Mask mask, const Record<Real, Int>& value) {
-  scatter_words<sizeof(Record<float, int>) / 4, STRIDE>(items.words, index, mask, reinterpret_cast<const FloatVector*>(&value));
+  scatter_words<sizeof(Record<float, int>) / 4, STRIDE>(items.words, index, mask,
+                                                        reinterpret_cast<const FloatVector*>(&value));
 }
 
 template <class T> DEVICE T gather(const T* items, int index) { return items[index]; }

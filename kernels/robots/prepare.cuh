@@ -47,7 +47,8 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
 DEVICE void load_colors(const Fields& f, const Tile& tile, const Robots& robots) {
   const bool is_touched = counts_of(f, tile).touching || has_joints(f, tile);
   for (int i = 0; i < robots.count; ++i) {
-    const Int touched = is_touched && robots.has_link(i) ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
+    const Int touched =
+        is_touched && robots.has_link(i) ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);
     robots.frames[i].link.touched.set(touched), robots.frames[i].colors.set(touched);
   }
   for (int i = robots.count - 1; is_touched && i > 0; --i) {

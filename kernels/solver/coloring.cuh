@@ -39,7 +39,8 @@ DEVICE int bin_of(const Fields& f, const Tile& tile, int item) {
     color = count_bits(f.palette[palette_a(pair)].taken & ((1u << color) - 1));
   if (pair.node_b < 0) color += counts.dynamic_colors;
   const int single = f.manifold[index].count == 1;
-  if (goes_by_space(tile)) return BINS_PER_COLOR * color + (2 * (item - tile.first_pair) < counts.touching ? single : 3 - single);
+  if (goes_by_space(tile))
+    return BINS_PER_COLOR * color + (2 * (item - tile.first_pair) < counts.touching ? single : 3 - single);
   const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[0], place = 2 * lasts + (single ^ lasts);
   return BINS_PER_COLOR * color + (color & 1 ? BINS_PER_COLOR - 1 - place : place);
 }

@@ -88,9 +88,11 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const Int slot = tile.placed_of(shapes.index);
   scatter(f.placed, slot, shapes.active, placed);
   scatter(f.carrier, slot, shapes.active, carrier);
-  for_each_lane(
-      has(flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE) && !has(flags, BodyFlag::LINK), shape.world,
-      [&](int world) { if (f.world[world].contact_capacity) atomic_or(&counts_of(f, tile).sweeps, 1), atomic_or(&f.world_step[world].sweeps, 1); });
+  for_each_lane(has(flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE) && !has(flags, BodyFlag::LINK), shape.world,
+                [&](int world) {
+                  if (f.world[world].contact_capacity)
+                    atomic_or(&counts_of(f, tile).sweeps, 1), atomic_or(&f.world_step[world].sweeps, 1);
+                });
 
   const Box box = swept_bounds(placed, is_plane);
   const Real sides[6] = {box.low.x, box.low.y, box.low.z, box.high.x, box.high.y, box.high.z};

@@ -35,7 +35,8 @@ DEVICE bool goes_by_space(const Tile& tile) { return tile.tree_leaves && tile.en
 
 DEVICE Int in_order_of_work(const Fields& f, const Tile& tile, Int shapes) {
   if (!goes_by_space(tile)) return shapes;
-  return (gather(reinterpret_cast<const int*>(f.leaf_key), shapes * 2) & int((1u << LEAF_INDEX_BITS) - 1)) + tile.first_shape;
+  return (gather(reinterpret_cast<const int*>(f.leaf_key), shapes * 2) & int((1u << LEAF_INDEX_BITS) - 1)) +
+         tile.first_shape;
 }
 
 // A bitonic sort is stages of 1, 2, 3, ... passes.
