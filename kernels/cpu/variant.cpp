@@ -42,10 +42,11 @@ struct Team {
   bool agree(bool test) const { return test; }
 
   template <auto stage, bool contended> void each(const Fields& f, const Tile& tile, Range range) const {
-    constexpr int LEAST_ITEMS = 256, CHUNKS_PER_THREAD = 4;
-    const int units = unit_count(stage, range);
-    const int chunks =
-        contended || threads == 1 ? 1 : min_of((range.end - range.begin) / LEAST_ITEMS, CHUNKS_PER_THREAD * threads);
+    constexpr int LEAST_ITEMS = 48, ITEMS_PER_CHUNK = 512, MOST_CHUNKS_PER_THREAD = 4;
+    const int units = unit_count(stage, range), items = range.end - range.begin;
+    // As many for each thread, so that a thread keeps to its own part of the world.
+    const int busy = contended ? 1 : min_of(items / LEAST_ITEMS, threads);
+    const int chunks = busy <= 1 ? 1 : busy * clamp(items / (busy * ITEMS_PER_CHUNK), 1, MOST_CHUNKS_PER_THREAD);
     if (chunks <= 1) return units > 0 ? run_units<stage>(f, tile, range, 0, units) : void();
     parallel(chunks, threads, [&](int chunk, int) {
       run_units<stage>(f, tile, range, int(long(units) * chunk / chunks), int(long(units) * (chunk + 1) / chunks));
