@@ -36,6 +36,7 @@ template <class Done> bool spin_until(Done done) {
     for (int i = 0; i < 32; ++i, pause()) {
       if (done()) return true;
     }
+    std::this_thread::yield();  // to any thread that has work and no core
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
@@ -76,12 +77,9 @@ class Pool {
     job->front.store(0, std::memory_order_relaxed), job->back.store(chunks, std::memory_order_relaxed);
     job->left.store(chunks, std::memory_order_relaxed);
     job->seats = threads - 1;
-    if (sleepers_ > 0) {
-      const std::lock_guard lock(mutex_);
-      wake_.notify_all();
-    }
+    wake(wanted_ += threads - 1);
     job->work_as(0);
-    job->seats = 0;
+    job->seats = 0, wanted_ -= threads - 1;
     while (!spin_until([&] { return job->inside == 0; })) std::this_thread::yield();
     job->taken.store(false, std::memory_order_release);
   }
@@ -99,6 +97,13 @@ class Pool {
       if (job.seats > 0 && job.left > 0) return &job;
     }
     return nullptr;
+  }
+
+  // Only as many as the open jobs have seats for: the pool may be larger, from another scene.
+  void wake(int wanted) {
+    if (sleepers_ == 0 || hired_ - sleepers_ >= wanted) return;
+    const std::lock_guard lock(mutex_);
+    for (int awake = hired_ - sleepers_; awake < wanted && awake < hired_; ++awake) wake_.notify_one();
   }
 
   void hire(int helpers) {
@@ -127,7 +132,7 @@ class Pool {
   }
 
   Job jobs_[MAX_JOBS];
-  std::atomic<int> hired_{0}, sleepers_{0};
+  std::atomic<int> hired_{0}, sleepers_{0}, wanted_{0};
   std::mutex mutex_;
   std::condition_variable wake_;
 };
