@@ -82,17 +82,22 @@ def friction(static, dynamic, viscous=0.0, axis="angular"):
     return {f"physxJointAxis:{axis}:{name}": float(value) for name, value in values.items()}
 
 
-def robots(physx, name, pattern="/**"):
+def bind_robots(physx, name, pattern="/**"):
     return physx.create_tensor_binding(pattern, tensor_type=TensorType[f"ARTICULATION_{name}"])
+
+
+def read_robots(physx, name, pattern="/**"):
+    """On the host, from any device."""
+    binding = bind_robots(physx, name, pattern)
+    return binding.read(np.empty(binding.shape, binding.dtype))
 
 
 def get(physx, name):
     """The first robot's row, on the host and in float64."""
-    binding = robots(physx, name)
-    return binding.read(np.empty(binding.shape, binding.dtype))[0].astype(float)
+    return read_robots(physx, name)[0].astype(float)
 
 
 def put(physx, name, values):
     """The same row for every robot."""
-    binding = robots(physx, name)
+    binding = bind_robots(physx, name)
     binding.write(np.broadcast_to(values, binding.shape))

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from ovphysx import PhysX, PhysXWarning, TensorType
 from ovphysx.tensors.flags import AxisKind, Coordinate
 from ovphysx.usd import describe, open_stage
-from tests.robots import Rig, Z, get, put, robots
+from tests.robots import Rig, Z, bind_robots, get, put
 from tests.scenes import ENV, box, read
 
 SCENES = Path(__file__).parents[2] / "shared" / "scenes"
@@ -76,7 +76,7 @@ ROBOTS = [
 @pytest.mark.parametrize("name", ROBOTS)
 def test_robots_keep_together_and_within_their_limits_under_random_actions(name, action):
     scene, physx, rng = describe(open_stage(SCENES / name)), load(SCENES / name, WORLDS), np.random.default_rng(0)
-    command, position = robots(physx, action), robots(physx, "DOF_POSITION")
+    command, position = bind_robots(physx, action), bind_robots(physx, "DOF_POSITION")
     low, high = get(physx, "DOF_LIMIT").T
     # Efforts that would give each joint 100 rad/s^2, with the others held.
     effort = 100 * np.diag(get(physx, "MASS_MATRIX"))[-len(low) :]
@@ -99,7 +99,7 @@ def test_the_robotiq_gripper_keeps_its_grip_through_a_lift_and_a_shaking():
     weld.GetBody0Rel().SetTargets([carriage.GetPath()])
     rig.body("box", box(0.02), (0, 0, 0.15), mass=0.1, attributes={"physxRigidBody:disableGravity": True})
     physx = load(rig.stage)
-    names = robots(physx, "DOF_POSITION").dof_names
+    names = bind_robots(physx, "DOF_POSITION").dof_names
     lift = np.array([name == "lift" for name in names])
     put(physx, "DOF_ACTUATION_FORCE", [2.5 * name.endswith("driver_joint") for name in names])
     physx.step_n_sync(60, DT)

@@ -3,7 +3,6 @@
 import numpy as np
 from pxr import Gf, UsdGeom, UsdPhysics
 
-from ovphysx import TensorType
 from tests.scenes import ENV, Scene, author, box, sphere
 
 SPACING = 0.3  # between links, along x
@@ -69,13 +68,3 @@ def workshop():
     chain(scene, "rod", 2, "Revolute", (0, 2, 1))
     pendulum(scene)
     return scene
-
-
-def bind_robots(physx, name, pattern="/**"):
-    return physx.create_tensor_binding(pattern, tensor_type=TensorType[f"ARTICULATION_{name}"])
-
-
-def read_robots(physx, name, pattern="/**"):
-    """On the host, from any device."""
-    binding = bind_robots(physx, name, pattern)
-    return binding.read(np.empty(binding.shape, binding.dtype))

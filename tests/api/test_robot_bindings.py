@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ovphysx import PhysXError, TensorType
 from tests.api.helpers import assert_same_bits, both_routes, env, refused
-from tests.api.mechanisms import SPACING, arm, bind_robots, chain, read_robots, workshop
+from tests.api.mechanisms import SPACING, arm, chain, workshop
+from tests.robots import bind_robots, read_robots
 from tests.scenes import DT, ENV, Scene, bind, read
 
 NAMES = [kind.name.removeprefix("ARTICULATION_") for kind in TensorType if kind.name.startswith("ARTICULATION_")]

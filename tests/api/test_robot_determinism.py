@@ -5,7 +5,7 @@ import pytest
 
 from ovphysx import PhysXWarning, TensorType
 from ovphysx.kernels.cpu_launcher import supported_lanes
-from tests.robots import Rig, X, Y, Z, friction, mimic, robots
+from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic
 from tests.scenes import box, capsule, sphere, state
 
 DT, ROUNDS, STEPS = 1 / 60, 12, 4
@@ -62,13 +62,13 @@ RIGS = {"alone": lambda: crawler(False), "with_toys": lambda: crawler(True), "ca
 
 def outcome(physx, seeds, at_once=True):
     """[worlds, words]: every tensor's bits, after each world has acted by its own seed."""
-    efforts, rngs = robots(physx, "DOF_ACTUATION_FORCE"), [np.random.default_rng(seed) for seed in seeds]
+    efforts, rngs = bind_robots(physx, "DOF_ACTUATION_FORCE"), [np.random.default_rng(seed) for seed in seeds]
     for _ in range(ROUNDS):
         efforts.write(np.array([rng.uniform(-1.5, 1.5, efforts.dof_count) for rng in rngs]))
         for count in [STEPS] if at_once else [1] * STEPS:
             physx.step_n_sync(count, DT)
     assert not physx.world_status().any()
-    tensors = [state(physx), *(robots(physx, name).read().astype(np.float32) for name in READABLE)]
+    tensors = [state(physx), *(bind_robots(physx, name).read().astype(np.float32) for name in READABLE)]
     return np.hstack([tensor.reshape(len(seeds), -1) for tensor in tensors]).view(np.int32)
 
 
@@ -105,13 +105,13 @@ def test_a_world_that_freezes_among_several_steps_shows_its_last_finite_state():
     def frozen(counts):
         physx = cart().simulate()
         physx.step(DT)
-        robots(physx, "DOF_LIMIT").write(np.tile([-np.inf, np.inf], (1, 2, 1)))
-        robots(physx, "DOF_ACTUATION_FORCE").write(np.array([[3e20, 0]]))
-        robots(physx, "DOF_MAX_VELOCITY").write(np.array([[np.inf, 100]]))
+        bind_robots(physx, "DOF_LIMIT").write(np.tile([-np.inf, np.inf], (1, 2, 1)))
+        bind_robots(physx, "DOF_ACTUATION_FORCE").write(np.array([[3e20, 0]]))
+        bind_robots(physx, "DOF_MAX_VELOCITY").write(np.array([[np.inf, 100]]))
         with pytest.warns(PhysXWarning, match="non-finite"):
             for count in counts:
                 physx.step_n_sync(count, DT)
-        return np.r_[robots(physx, "DOF_POSITION").read()[0], state(physx).ravel()]
+        return np.r_[bind_robots(physx, "DOF_POSITION").read()[0], state(physx).ravel()]
 
     at_once = frozen([20])
     assert at_once[0] > 1e10

@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 from ovphysx import PhysX
 from ovphysx.kernels.cpu_launcher import supported_lanes
 from tests.api.helpers import QUARTER_TURN, assert_same_bits, env, envs, placed_at, refused
-from tests.api.mechanisms import SPACING, arm, bind_robots, chain, joint, pendulum, read_robots, workshop
+from tests.api.mechanisms import SPACING, arm, chain, joint, pendulum, workshop
+from tests.robots import bind_robots, read_robots
 from tests.scenes import DT, ENV, Scene, bind, box, read, state
 
 STEPS = 40

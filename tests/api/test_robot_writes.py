@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ovphysx import PhysXWarning, WorldStatus
 from tests.api.helpers import assert_same_bits, both_routes, by_view, by_write, refused
-from tests.api.mechanisms import SPACING, arm, bind_robots, chain, read_robots, workshop
+from tests.api.mechanisms import SPACING, arm, chain, workshop
+from tests.robots import bind_robots, read_robots
 from tests.scenes import DT, ENV, Scene, bind, read, state
 
 IMPOSSIBLE = [

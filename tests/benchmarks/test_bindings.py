@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.benchmarks.workloads import cartpole, humanoid
-from tests.robots import robots
+from tests.robots import bind_robots
 from tests.scenes import DT, Scene, bind, jumble, read, sphere
 
 pytestmark = pytest.mark.benchmark(group="bindings")
@@ -77,7 +77,7 @@ def test_write_step_and_read_of_one_body(benchmark, bench_device):
 
 def test_write_step_and_read_of_one_cartpole(benchmark, bench_device):
     with cartpole().simulate(device=bench_device) as physx:
-        force, position = robots(physx, "DOF_ACTUATION_FORCE"), robots(physx, "DOF_POSITION")
+        force, position = bind_robots(physx, "DOF_ACTUATION_FORCE"), bind_robots(physx, "DOF_POSITION")
         pushes, positions = force.read(), position.read()
 
         def cycle():
@@ -92,7 +92,7 @@ def test_write_step_and_read_of_one_cartpole(benchmark, bench_device):
 @pytest.mark.parametrize("name", ["JACOBIAN", "MASS_MATRIX", "GRAVITY_FORCE"])
 def test_reading_the_dynamics_of_1024_humanoids(benchmark, bench_device, name):
     with humanoid().simulate(1024, device=bench_device) as physx:
-        binding = robots(physx, name)
+        binding = bind_robots(physx, name)
         values = binding.read()
         benchmark(completed(physx, lambda: binding.read(values)))
         assert values[-1].any()

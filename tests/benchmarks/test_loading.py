@@ -5,7 +5,7 @@ from pxr import UsdGeom
 
 from ovphysx import PhysX
 from tests.benchmarks.workloads import HUMANOID_LINKS, humanoid
-from tests.robots import robots
+from tests.robots import bind_robots
 from tests.scenes import DT, ENV, Scene, bind, jumble
 from tests.showcase import field_of_instances, pile_on_a_million_triangles
 
@@ -71,7 +71,7 @@ def test_cloning_and_first_stepping_4096_humanoids(benchmark, bench_device):
         physx.step_sync(DT)
         return physx
 
-    binding = robots(benchmark.pedantic(clone, rounds=ROUNDS, warmup_rounds=1), "LINK_POSE")
+    binding = bind_robots(benchmark.pedantic(clone, rounds=ROUNDS, warmup_rounds=1), "LINK_POSE")
     assert binding.shape == (4096, HUMANOID_LINKS, 7)
 
 
@@ -86,4 +86,4 @@ def test_loading_64_referenced_humanoids(benchmark, bench_device, tmp_path):
             place.GetPrim().GetChild(name).SetActive(False)
 
     physx = benchmark.pedantic(scene.simulate, kwargs={"device": bench_device}, rounds=ROUNDS, warmup_rounds=1)
-    assert robots(physx, "DOF_POSITION").count == 64
+    assert bind_robots(physx, "DOF_POSITION").count == 64

@@ -6,9 +6,9 @@ from ovphysx import TensorType
 from ovphysx.kernels.gpu_launcher import WIDE_SIZE
 from ovphysx.tensors.flags import Watch
 from ovphysx.tensors.types import LOADS, ROBOT_SPECS
-from tests.api.mechanisms import read_robots, workshop
+from tests.api.mechanisms import workshop
 from tests.gpu.scenarios import on_a_grid
-from tests.robots import Rig, X, Y, Z, friction, mimic, robots
+from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic, read_robots
 from tests.scenes import DT, ENV, author, bind, box, box_hull, capsule, read, sphere, state, trajectory
 
 ROBOT_SCENARIOS = []
@@ -21,7 +21,7 @@ def scenario(function):
 
 def shake(physx, xp, rng, name, size):
     """Different values for every robot, so that the lanes of a warp part ways."""
-    binding = robots(physx, name)
+    binding = bind_robots(physx, name)
     binding.write(xp.asarray(rng.uniform(-size, size, binding.shape)))
 
 
@@ -138,7 +138,7 @@ def general_joints_that_break_and_are_mended(device, xp):
 @scenario
 def a_press_that_has_some_worlds_solved_again(device, xp):
     physx = press().simulate(4, device=device)
-    robots(physx, "DOF_ACTUATION_FORCE").write(xp.asarray([[500], [0], [500], [1]]))
+    bind_robots(physx, "DOF_ACTUATION_FORCE").write(xp.asarray([[500], [0], [500], [1]]))
     redone = np.zeros(4, bool)
     for _ in range(5):
         yield trajectory(physx, 1)

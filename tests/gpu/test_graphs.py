@@ -14,7 +14,7 @@ from tests.api.mechanisms import arm, pendulum
 from tests.gpu.emulator import raw
 from tests.gpu.emulator.machine import driver, machine
 from tests.gpu.robot_scenarios import walker
-from tests.robots import put, robots
+from tests.robots import bind_robots, put
 from tests.scenes import DT, ENV, Scene, author, bind, box, ellipsoid, sphere, terrain
 
 OPTIONAL = {"collide_primitives", "collide_hulls", "solve", "solve_general", "measure"}
@@ -76,7 +76,7 @@ def test_measuring_is_compiled_on_first_use(emulated_gpu):
     physx.warmup()
     driver.loaded.clear()
     for name in ("JACOBIAN", "MASS_MATRIX", "JACOBIAN"):
-        robots(physx, name).read()
+        bind_robots(physx, name).read()
     physx.step_sync(DT)
     physx.reset_worlds([0])
     assert driver.loaded == ["measure"]
@@ -106,16 +106,16 @@ def test_the_tables_of_contents_name_what_exists():
 
 def test_a_steady_loop_over_robots_neither_waits_nor_copies_nor_captures(emulated_gpu):
     xp, physx = emulated_gpu, walker().simulate(4, device="gpu")
-    actions = [robots(physx, name) for name in ("DOF_POSITION_TARGET", "DOF_ACTUATION_FORCE", "LINK_WRENCH")]
+    actions = [bind_robots(physx, name) for name in ("DOF_POSITION_TARGET", "DOF_ACTUATION_FORCE", "LINK_WRENCH")]
     actions = {binding: xp.asarray(np.full(binding.shape, 0.1)) for binding in actions}
     restored = ("ROOT_POSE", "ROOT_VELOCITY", "DOF_POSITION", "DOF_VELOCITY", "DOF_STIFFNESS", "BODY_MASS")
-    starts = {binding: binding.read() for binding in (robots(physx, name) for name in restored)}
+    starts = {binding: binding.read() for binding in (bind_robots(physx, name) for name in restored)}
     seen = [
-        robots(physx, name.removeprefix("ARTICULATION_"))
+        bind_robots(physx, name.removeprefix("ARTICULATION_"))
         for name in TensorType.__members__
         if name.startswith("ARTICULATION_") and name != "ARTICULATION_LINK_WRENCH"
     ]
-    height, rows = robots(physx, "LINK_POSE").view()[:, 0, 2], xp.asarray([1, 3])
+    height, rows = bind_robots(physx, "LINK_POSE").view()[:, 0, 2], xp.asarray([1, 3])
 
     def iterate(dt):
         for binding, values in actions.items():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.robots import Rig, X, Y, Z, friction, get, mimic, put, robots
+from tests.robots import Rig, X, Y, Z, bind_robots, friction, get, mimic, put
 from tests.scenes import G, author, bind, box, capsule, read, sphere
 
 DT = 1 / 60
@@ -171,7 +171,7 @@ def test_case_22_a_loaded_parallelogram_stays_closed(kind, drive):
     rig.joint("Revolute", "near_end", near, bar, down, Y)
     rig.joint(kind, "far_end", far, bar, down + 0.3 * X, Y, attributes=LOOP)
     physx = rig.simulate()
-    pose, names = history(physx, 300, "LINK_POSE"), robots(physx, "LINK_POSE").body_names
+    pose, names = history(physx, 300, "LINK_POSE"), bind_robots(physx, "LINK_POSE").body_names
     ends = [pose[:, names.index(name)] for name in ("far", "bar")]
     far_end, bar_end = (
         p[:, :3] + Rotation.from_quat(p[:, 3:]).apply(arm) for p, arm in zip(ends, (0.5 * down, 0.15 * X), strict=True)

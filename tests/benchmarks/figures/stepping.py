@@ -8,7 +8,7 @@ from ovphysx.kernels.cpu_launcher import usable_cores
 from ovphysx.tensors.storage import host_rows
 from tests.benchmarks import workloads
 from tests.benchmarks.figures.timing import in_turns, stepper
-from tests.robots import robots
+from tests.robots import bind_robots
 from tests.scenes import DT
 
 READ, WRITTEN = ("state", "body"), ("state", "pose", "velocity", "acceleration")
@@ -50,8 +50,8 @@ def growth(sized):
 def _cycle(physx, viewed=()):
     """Write, step and read by copies, while the tensors in `viewed` are exported and left alone."""
     for name in viewed:
-        robots(physx, name).view()
-    force, position = robots(physx, "DOF_ACTUATION_FORCE"), robots(physx, "DOF_POSITION")
+        bind_robots(physx, name).view()
+    force, position = bind_robots(physx, "DOF_ACTUATION_FORCE"), bind_robots(physx, "DOF_POSITION")
     pushes, positions = np.zeros(force.shape, np.float32), position.read()
 
     def cycle():
@@ -63,7 +63,7 @@ def _cycle(physx, viewed=()):
 
 
 def _cycle_through_views(physx):
-    force, position = robots(physx, "DOF_ACTUATION_FORCE").view(), robots(physx, "DOF_POSITION").view()
+    force, position = bind_robots(physx, "DOF_ACTUATION_FORCE").view(), bind_robots(physx, "DOF_POSITION").view()
     pushes, positions = np.zeros_like(force), position.copy()
 
     def cycle():
