@@ -63,6 +63,17 @@ DEVICE Sym6 select(Mask mask, Sym6 a, const Sym6& b) {
   return a;
 }
 
+DEVICE Sym6 matrix_of(const LinkMobilityLanes& stored) {
+  Sym6 w;
+  UNROLL for (int k = 0; k < 21; ++k) w.upper[k] = stored.upper[k];
+  return w;
+}
+DEVICE LinkMobilityLanes packed(const Sym6& w, Real doubt) {
+  LinkMobilityLanes stored{{}, doubt};
+  UNROLL for (int k = 0; k < 21; ++k) stored.upper[k] = w.upper[k];
+  return stored;
+}
+
 // The inertia that is `m` at the far end of `arm`, as the near end feels it: X^T m X, where X is twist_at.
 template <int LINEAR = 0, int ANGULAR = 3> DEVICE Sym6 inertia_from(Sym6 m, Vec3 arm) {
   Vec3 before[3], after[3];

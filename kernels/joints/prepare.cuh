@@ -108,8 +108,7 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   const Doubted links = mobility_of_links(
       f, tile, joints.lanes, endpoint_of(f, tile, a.node, (b.center - a.center) + b.lever),
       address_of(f, tile, a.node, 0), endpoint_of(f, tile, b.node, b.lever), address_of(f, tile, b.node, 1));
-  LinkMobilityLanes kept{};
-  UNROLL for (int k = 0; k < 21; ++k) kept.upper[k] = links.w.upper[k];
+  LinkMobilityLanes kept = packed(links.w, 0.0f);
   UNROLL for (int k = 0; k < 6; ++k) kept.upper[Sym6::place(k, k)] += links.margin(k / 3);
   scatter(f.joint_mobility, joints.index, joints.lanes, kept);
 }

@@ -2,11 +2,32 @@
 //
 //   v + bias C + LEAK K p = 0,
 //
-// and rigid while relaxing. Drives, friction and limits follow solver/dof_law.cuh.
+// and rigid while relaxing. Drives, friction and limits follow `solve_dof`.
 #pragma once
 #include "joints/prepare.cuh"
 #include "solver/commit.cuh"
 #include "solver/dof_law.cuh"
+
+struct DofImpulse {
+  Real total, stop;
+};
+
+// One coordinate of a joint: its drive, friction and limits, solved together. With v its speed at the end of the
+// substep, w its mobility and p their impulse,
+//
+//   v = free + w p,    p = clamp(b - drag v, -most, most) + friction + stop,    slowest <= v <= fastest,
+//
+// where friction opposes v, and `stop` acts only at a bound.
+DEVICE DofImpulse solve_dof(Real free, Real w, Implicit drive, Real most, Friction friction, Real slowest,
+                            Real fastest) {
+  const Real mass = 1.0f / w, holding = -free * mass - clamp(drive.impulse, -most, most);
+  const Real rubbing =
+      select(magnitude(holding) <= friction.grip, holding, clamp(holding, -friction.drag, friction.drag));
+  const Real braked = free + w * rubbing;
+  const Real driving = clamp((drive.impulse - drive.drag * braked) / (1.0f + drive.drag * w), -most, most);
+  const Real speed = braked + w * driving, allowed = clamp(speed, slowest, fastest), stop = (allowed - speed) * mass;
+  return {rubbing + driving + stop, stop};
+}
 
 DEVICE bool has_joints_of_color(const Fields& f, const Tile& tile, Batch batch) {
   return any(batch.active && gather(f.joint, gather(f.joint_order, batch.index)).color == tile.joint_color);

@@ -5,12 +5,11 @@
 #pragma once
 #include "robots/prepare.cuh"
 
-// Calls `take(axis, impulse)` for each mailbox that any lane has a letter in. Returns those lanes.
+// Calls `take(axis, impulse)` for each mailbox that any lane has a letter in.
 template <class Take>
-DEVICE Mask read_mail(const Fields& f, const Tile& tile, const Robots& robots, int color, Take take) {
+DEVICE void read_mail(const Fields& f, const Tile& tile, const Robots& robots, int color, Take take) {
   const Mask touched = robots.moving(tile) && has(robots.frames[0].colors.get(), color < 0 ? ~0 : color_bit(color));
   const int sides = !any(touched) ? 0 : color < counts_of(f, tile).dynamic_colors ? 2 : 1;
-  Mask received{};
   ROLLED for (int side = 0; side < sides; ++side) {
     const Int mailbox = tile.node_of(robots.head.root.get()) * 2 + side;
     const MailLanes mail = gather(f.mail, mailbox);
@@ -18,9 +17,7 @@ DEVICE Mask read_mail(const Fields& f, const Tile& tile, const Robots& robots, i
     if (!any(full)) continue;
     scatter(&f.mail->axis, mailbox * int(sizeof(Mail) / 4), full, Int(-1));
     take(select(full, mail.axis, Int(-1)), Spatial{mail.linear, mail.angular});
-    received = received || full;
   }
-  return received;
 }
 
 constexpr int JOINT_COLOR = -1;  // stands for any colour of the joints

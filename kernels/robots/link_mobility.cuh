@@ -3,12 +3,6 @@
 #include "robots/seating.cuh"
 #include "solver/endpoint.cuh"
 
-DEVICE Sym6 matrix_of(const LinkMobilityLanes& shown) {
-  Sym6 w;
-  UNROLL for (int k = 0; k < 21; ++k) w.upper[k] = shown.upper[k];
-  return w;
-}
-
 // Between two links of one robot. Unit impulses climb from each until they meet, and only their difference goes on:
 // subtracting whole responses instead would leave little but rounding.
 SLOW_PATH LinkMobility mobility_between(const Fields& f, const Tile& tile, int body_a, int body_b, Vertex arm_a,

@@ -102,10 +102,9 @@ DEVICE void show_mobilities(const Fields& f, const Tile& tile, const Robots& rob
     // A wheel's own spin changes nothing.
     const Real swing = link.mass.get() * length_squared(link.arm.get());
     const Real turn = max_of(above, spin * swing / (swing + least(link.moments.get())));
-    LinkMobilityLanes shown{{}, clamp(square(tile.launch.dt) * turn, LEAST_DOUBT, MOST_DOUBT)};
-    const Sym6 w = mobility_at(frame.matrix.get(), link.arm.get());
-    UNROLL for (int k = 0; k < 21; ++k) shown.upper[k] = w.upper[k];
-    scatter(f.node_mobility, tile.node_of(robots.body(i)), touched, shown);
+    const Real doubt = clamp(square(tile.launch.dt) * turn, LEAST_DOUBT, MOST_DOUBT);
+    scatter(f.node_mobility, tile.node_of(robots.body(i)), touched,
+            packed(mobility_at(frame.matrix.get(), link.arm.get()), doubt));
   }
 }
 

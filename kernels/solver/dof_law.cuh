@@ -1,9 +1,4 @@
-// One coordinate of a joint: its drive, friction and limits, solved together. With v its speed at the end of the
-// substep, w its mobility and p their impulse,
-//
-//   v = free + w p,    p = clamp(b - drag v, -most, most) + friction + stop,    slowest <= v <= fastest,
-//
-// where friction opposes v, and `stop` acts only at a bound.
+// The springs and friction of one coordinate of a joint, inside an articulation or outside.
 #pragma once
 #include "core/tile.cuh"
 
@@ -29,20 +24,4 @@ DEVICE Friction friction_at(const DofLanes& law, Real start_speed, Real unit, Re
   const Mask stuck = magnitude(start_speed) < STUCK_SPEED * unit;
   return {h * select(stuck, max_of(law.static_friction, law.dynamic_friction), law.dynamic_friction),
           h * law.dynamic_friction};
-}
-
-struct DofImpulse {
-  Real total, drive, stop;
-};
-
-DEVICE DofImpulse solve_dof(Real free, Real w, Implicit drive, Real most, Friction friction, Real slowest,
-                            Real fastest) {
-  const Real mass = 1.0f / w, holding = -free * mass - clamp(drive.impulse, -most, most);
-  const Real rubbing =
-      select(magnitude(holding) <= friction.grip, holding, clamp(holding, -friction.drag, friction.drag));
-  const Real braked = free + w * rubbing;
-  const Real driving = clamp((drive.impulse - drive.drag * braked) / (1.0f + drive.drag * w), -most, most);
-  const Real speed = braked + w * driving, allowed = clamp(speed, slowest, fastest), stop = (allowed - speed) * mass;
-  return {rubbing + driving + stop,
-          select(allowed == speed, driving, clamp(drive.impulse - drive.drag * allowed, -most, most)), stop};
 }

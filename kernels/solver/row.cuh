@@ -11,22 +11,12 @@ DEVICE int symmetric(int i, int j) { return Mobility::place(i, j); }
 using Planar = Vec3;
 DEVICE Planar planar_part(const TwistLanes& twist) { return {twist.linear.x, twist.linear.y, twist.angular.z}; }
 
+// What the passes over single points use comes first, so that they read one run of memory.
 struct Row {
   Column<Int> count, substeps;
-  Column<Real> rate;             // of substeps
-  Column<Real> stiffness, bias;  // see stiffen
+  Column<Real> rate, bias;  // of substeps; see stiffen
   Column<Basis> frame;
   Column<Endpoint> a, b;
-  Column<Address> to_a, to_b;  // set only in a tile with robots
-  Column<TwistLanes> carried;  // the twist of an immovable b
-
-  // A point's velocity along the normal is v_z + y w_x - x w_y.
-  Column<Real> x[POINTS], y[POINTS], gap[POINTS], impulse[POINTS];
-  Column<Real> coupling[10];        // K: what an impulse at one point does to the velocity of another
-  Column<Real> pseudo_inverse[10];  // of K
-  Column<Real> point_mass[POINTS];  // 1 / K_ii; zero for an empty slot
-  Column<Planar> drag[3];           // what the normal impulse and its two moments do to the planar velocity
-
   Column<Sym3> planar_mobility;
   Column<Real> friction_coefficient;
   Column<Planar> friction;
@@ -34,14 +24,24 @@ struct Row {
   Column<Vec3> glide, drift;  // the surfaces' own velocity at the start of the step, and what each substep adds to it
   Column<Real> glide_spin;
   Column<Int> slipping;
-
-  Column<Real> restitution, closing_acceleration, rebound[POINTS];
   Column<Real> max_depenetration_speed;
+  Column<Real> preload;  // as a change of speed in a substep; see lasting_preload
+
+  Column<Planar> drag[3];  // what the normal impulse and its two moments do to the planar velocity
+  Column<Real> gap[POINTS], impulse[POINTS];
+  Column<Real> point_mass[POINTS];    // 1 / K_ii; zero for an empty slot
+  Column<Real> coupling[10];          // K: what an impulse at one point does to the velocity of another
+  Column<Real> pseudo_inverse[10];    // of K
+  Column<Real> x[POINTS], y[POINTS];  // a point's velocity along the normal is v_z + y w_x - x w_y
+
+  Column<TwistLanes> carried;  // the twist of an immovable b
+  Column<Address> to_a, to_b;  // set only in a tile with robots
+  Column<Real> stiffness;
+  Column<Real> restitution, closing_acceleration, rebound[POINTS];
   Column<Real> spring, compliance[POINTS];  // see soften
   Column<Vec3> resistance, resistance_lengths, spin_mass;
   Column<Real> last_load, last_rate;  // see demanded_rate
   Column<Real> collapse;              // the gap below which it has
-  Column<Real> preload;               // as a change of speed in a substep; see lasting_preload
 };
 
 DEVICE Row& row_at(const Fields& f, Batch rows) { return lane_major<Row, ROW_WIDTH>(f.row, rows.first); }

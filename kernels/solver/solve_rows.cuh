@@ -210,8 +210,17 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
   }
 }
 
+// The rows of a large world outgrow the cache, and hardware does not foresee the order that their words are read in.
+// Fetching their nodes early as well gains nothing more.
+DEVICE void prefetch_next(const Tile& tile, const Row& row, Mask lanes) {
+  if (!tile.tree_leaves) return;
+  const Row& next = (&row)[1];
+  prefetch(&next, has_patches(row, lanes) ? static_cast<const void*>(&next.carried) : &next.coupling[1]);
+}
+
 STAGE void push_apart(const Fields& f, const Tile& tile, Batch rows) {
   Row& row = row_at(f, rows);
+  prefetch_next(tile, row, rows.active);
   const Sides sides(f, tile, row, rows);
   if (any(sides.lanes))
     has_patches(row, sides.lanes) ? push_row<POINTS>(f, tile, row, sides) : push_row<1>(f, tile, row, sides);
@@ -219,6 +228,7 @@ STAGE void push_apart(const Fields& f, const Tile& tile, Batch rows) {
 
 STAGE void relax(const Fields& f, const Tile& tile, Batch rows) {
   Row& row = row_at(f, rows);
+  prefetch_next(tile, row, rows.active);
   const Sides sides(f, tile, row, rows);
   if (any(sides.lanes))
     has_patches(row, sides.lanes) ? relax_row<POINTS>(f, tile, row, sides) : relax_row<1>(f, tile, row, sides);
