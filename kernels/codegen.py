@@ -84,9 +84,12 @@ def _record(record: Record) -> Iterator[str]:
 
 def _programs_header(programs: Mapping[str, Program], guard: Guard) -> Iterator[str]:
     kernels = kernels_of(programs)
-    for kernel in kernels:
+    yield f"static_assert({len(kernels)} <= KERNEL_TIME_WIDTH);"
+    for number, kernel in enumerate(kernels):
         yield f"template <class Team> DEVICE void run_{kernel.name}(Team& team, const Fields& f, Tile& tile) {{"
+        yield f"  if (is_timed(tile) && team.is_leader()) start_timer(f, tile, {number});"
         yield from _statements(kernel.body, "  ", guard)
+        yield f"  if (is_timed(tile) && team.is_leader()) stop_timer(f, tile, {number});"
         yield "}"
     yield "#define FOR_EACH_KERNEL(X) " + " ".join(f"X({kernel.name})" for kernel in kernels)
     yield "template <class Team> DEVICE void run_program(int program, Team& team, const Fields& f, Tile& tile) {"

@@ -1,5 +1,6 @@
 // Every stage, and the programs that Python declares over them. A launcher includes this after its own lane types.
 #pragma once
+#include "core/timers.cuh"
 #include "joints/solve.cuh"
 #include "robots/accept.cuh"
 #include "robots/commit.cuh"

@@ -10,7 +10,7 @@ from ovphysx.description import Floats
 from ovphysx.model.table import Column
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
-from ovphysx.tensors.storage import Memory
+from ovphysx.tensors.storage import Array, Memory
 from ovphysx.tensors.types import TensorType
 
 MAX_WORLDS = 2**24
@@ -76,6 +76,21 @@ def world_ids(env_ids: Any, targets: int, memory: Memory) -> Column:
     if (outside := (ids < 0) | (ids >= MAX_WORLDS)).any():
         raise PhysXValueError(f"env_ids holds {ids[outside][0]}, which is outside 0 to {MAX_WORLDS - 1}")
     return ids.astype(np.int64)
+
+
+def world_mask(worlds: Any, count: int, memory: Memory, name: str = "worlds") -> tuple[Array, Array | None]:
+    """From a bool mask or from indices. For indices on a GPU, also whether any was out of range."""
+    picked = foreign.as_input(worlds, memory, name)
+    if picked.dtype == bool:
+        return foreign.row_mask(picked, count, memory, name), None
+    return foreign.mask_of_indices(picked, count, memory, name)
+
+
+def vector(value: Any, name: str, memory: Memory, length: int = 3) -> Floats:
+    numbers = _on_host(value, memory, name).astype(float)
+    if numbers.shape != (length,) or not (np.abs(numbers) <= np.finfo(np.float32).max).all():
+        raise PhysXValueError(f"{name} must be {length} finite numbers, not {value!r}")
+    return numbers
 
 
 def _on_host(tensor: Any, memory: Memory, name: str) -> Column:

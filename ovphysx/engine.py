@@ -12,7 +12,8 @@ from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, is_blank, starts
 from ovphysx.tensors.errors import warn
-from ovphysx.tensors.flags import Attempt, Event, Measure, Watch, WorldEdit, WorldStatus
+from ovphysx.tensors.flags import Attempt, BodyFlag, Event, Feature, Measure, Watch, WorldEdit, WorldStatus
+from ovphysx.tensors.guard import Guard
 from ovphysx.tensors.selection import Selection
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, new_array
 from ovphysx.tensors.types import BODY_STATE, LOADS, ROBOT_STATE, STATE
@@ -21,6 +22,7 @@ _PAIRS_PER_SHAPE = 4  # to start with
 _HEADROOM = 1.5
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(Watch.MASS), int(BODY_STATE), int(ROBOT_STATE)
+_HELD_WORLDS = int(Watch.HELD_WORLDS)
 _NAMED_WORLDS = 8
 _CONSEQUENCES = {
     WorldStatus.NON_FINITE: "turned non-finite: frozen until finite state is written or reset_worlds is called",
@@ -30,8 +32,9 @@ _CONSEQUENCES = {
 
 
 class Engine:
-    def __init__(self, model: Model, launcher: Launcher, config: PhysXConfig) -> None:
-        self.retired = ""
+    def __init__(self, model: Model, launcher: Launcher, config: PhysXConfig, guard: Guard | None = None) -> None:
+        self.retired, self.guard = "", guard or Guard()
+        self.version = 0  # rises whenever the state may have changed
         self.layout = Layout(model)
         self.structure, self._launcher = without_state(model), launcher
         self._reported = model.status.copy()
@@ -52,6 +55,7 @@ class Engine:
         self._capacities = np.maximum(np.minimum(wanted, self.layout.most_pairs()), carried)
         tiling = self._tiling = self._planned_tiles(self._capacities)
         buffers = model_buffers(model, self.layout, tiling, self._capacities, config.substeps or 0)
+        self._features = Feature(int(buffers["scene"]["features"][0]))
         sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
         # Queued kernels hold only addresses, so they must finish before a dropped engine's buffers are freed.
         weakref.finalize(self, launcher.wait).atexit = False
@@ -120,11 +124,22 @@ class Engine:
             self._mirrors[key] = selection, copy
         return self._mirrors[key][1]
 
+    def switch(self, feature: Feature, on: bool = True) -> None:
+        features = self._features | feature if on else self._features & ~feature
+        if features != self._features:
+            self._features, self.storage.member("scene", "features")[...] = features, int(features)
+
+    def wake(self, bodies: Array) -> None:
+        """Takes a mask on the device."""
+        flags, rest, xp = self.storage["body_flags"], self.storage.member("rest", "time")[:, 0], self._launcher.xp
+        flags[...], rest[...] = xp.where(bodies, flags & ~int(BodyFlag.ASLEEP), flags), xp.where(bodies, 0, rest)
+
     def warm_up(self) -> None:
         with self._launcher.active():
             self._runner.prepare()
 
-    def step(self, dt: float, count: int, wait: bool) -> None:
+    def step(self, dt: float, count: int, wait: bool, worlds: Array | None = None) -> None:
+        """`worlds` is a mask of those that advance."""
         launcher = self._launcher
         wait = wait or not launcher.asynchronous
         with launcher.active():
@@ -132,7 +147,11 @@ class Engine:
                 if wait:
                     launcher.wait()  # an overflow of an earlier step must not be taken for this one's
                 self.handle_events()
-            watch, loads = self._watched | self._written, self._watched & _LOADS
+            loads = self._watched & _LOADS
+            if worlds is not None:
+                self.storage["world_is_held"][:-1] = launcher.xp.asarray(~worlds)
+                loads |= _HELD_WORLDS
+            watch = self._watched | self._written | loads
             while count:
                 shared = "step_shared" if self._has_shared_bodies or not self._shared_shapes_are_placed else None
                 count -= self._runner.run(
@@ -154,10 +173,14 @@ class Engine:
         chosen = xp.asarray(chosen)
         edits[...] = xp.concatenate([chosen, chosen.all()[None]]) * np.int32(WorldEdit.RESET)
         self._runner.run(Call("reset", "reset", watch=self._watched & _LOADS))
-        if stray_index is not None:  # it names no world, so world 0 takes the flag
-            edits[:1] = stray_index * np.int32(WorldEdit.BAD_INDEX)
-            self._written |= _STATE
+        if stray_index is not None:
+            self.note_stray_index(stray_index)
         self._finish_run()
+
+    def note_stray_index(self, is_stray: Array) -> None:
+        """It names no world, so world 0 takes the flag."""
+        self.storage["world_edits"][:1] |= is_stray * np.int32(WorldEdit.BAD_INDEX)
+        self._written |= _STATE
 
     def handle_events(self) -> None:
         """Costs nothing, and waits for nothing, unless a kernel has asked for attention."""
@@ -167,6 +190,7 @@ class Engine:
             self._report_flags()
 
     def _finish_run(self) -> None:
+        self.version += 1
         for selection, copy in self._mirrors.values():
             copy[...] = selection.gather()
         self.handle_events()
@@ -185,10 +209,13 @@ class Engine:
         np.maximum.at(wanted, alike, np.where(needed > old, np.ceil(_HEADROOM * needed), 0).astype(np.int64))
         capacities = np.maximum(old, np.minimum(wanted[alike], self.layout.most_pairs()))
 
-        tiling, contacts, world = self._planned_tiles(capacities), storage["contact"], storage.download("world")
+        tiling, world = self._planned_tiles(capacities), storage.download("world")
+        names = ("contact", "contact_load") if Feature.SENSING in self._features else ("contact",)
+        kept = {name: storage[name] for name in names}
         places = xp.asarray(np.arange(old.sum()) + np.repeat(starts(capacities - old)[:-1], old))
         storage.resize({"contact": int(capacities.sum()), "pair": tiling.domains["pair"]})
-        storage["contact"][places] = contacts
+        for name, rows in kept.items():
+            storage[name][places] = rows
         world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
         storage.upload("world", world)
         storage.upload("tile", tiling.buffers["tile"])

@@ -11,6 +11,7 @@ from . import foreign, refusals
 from .addressing import SceneRows, body_rows, robot_rows
 from .errors import PhysXBufferError, PhysXError, PhysXTypeError, PhysXValueError, warn
 from .flags import Measure, WorldEdit
+from .guard import Guard, exclusive
 from .measures import Measurement, Outline
 from .selection import Indices, Selection
 from .storage import Array, Storage, new_array
@@ -22,6 +23,7 @@ class Source(Protocol):
     """What a binding needs of the simulation."""
 
     retired: str  # why its bindings no longer work, or ""
+    guard: Guard
 
     @property
     def storage(self) -> Storage: ...
@@ -46,6 +48,7 @@ class TensorBinding:
 
     def __init__(self, source: Source, scene: SceneRows, rows: Indices, tensor_type: TensorType) -> None:
         self._source: Source | None = source
+        self._guard = source.guard
         self._type, self._spec = tensor_type, ROBOT_SPECS.get(tensor_type) or SPECS[tensor_type]
         self._watch = int(self._spec.watch or 0)
         self._is_state, self._is_load = bool(self._watch & STATE), bool(self._watch & LOADS)
@@ -128,6 +131,7 @@ class TensorBinding:
             raise PhysXValueError("is_fixed_base needs alike articulations, but this binding has both kinds of base")
         return any(bases)
 
+    @exclusive
     def read(self, tensor: Any = None) -> Any:
         """Fill and return `tensor`, any writable DLPack tensor of this shape, or return a new array on the device."""
         source = self._live_source()
@@ -144,6 +148,7 @@ class TensorBinding:
             target[...] = memory.to_host(values) if foreign.on_host(target) else values
         return target if tensor is None else tensor
 
+    @exclusive
     def write(self, tensor: Any, indices: Any = None, mask: Any = None) -> None:
         """Write the rows that `indices` or `mask` pick, or all. `tensor` has the binding's full shape in every case."""
         source, stored = self._live_source(), self._values
@@ -160,6 +165,7 @@ class TensorBinding:
             self._mark_worlds(source, picked, stray_index)
             source.note_write(self._watch)
 
+    @exclusive
     def view(self) -> Any:
         """The simulator's own memory, as a NumPy or CuPy array. What is written there counts as a `write`."""
         source, stored = self._live_source(), self._values
@@ -173,6 +179,7 @@ class TensorBinding:
         source.note_export(self._watch)
         return view[...]
 
+    @exclusive
     def __dlpack__(self, **options: Any) -> Any:
         view = self.view()
         with self._memory.active():

@@ -9,7 +9,8 @@ from . import records as r
 from .schema import Field, Role
 
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
-MOTION_WORDS, ROW_WORDS = 52, 164
+MOTION_WORDS, ROW_WORDS = 52, 172
+MOST_KERNELS = 24
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
 ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 188, 8
@@ -93,6 +94,7 @@ FIELDS = (
     Field("mesh_bounds", "mesh_bound", "float", STRUCTURE, 6),  # six planes of `mesh_bounds_stride`
     Field("first_contact", "shape", "int", STATE),
     Field("contact", "contact", r.CONTACT, STATE),
+    Field("contact_load", "contact", r.CONTACT_LOAD, STATE),  # only of a contact that is `sensed`
     Field("link", "body", j.LINK, STRUCTURE),
     Field("link_load", "body", r.TWIST, STATE),  # the last step's mean force and torque, from all but its tree's joints
     Field("design", "design", j.DESIGN, STRUCTURE),
@@ -127,6 +129,10 @@ FIELDS = (
     Field("tile_age", "tile", "int", SCRATCH),
     Field("counts", "slot", r.TILE_COUNTS, SCRATCH),
     Field("world_edits", "world", "int", SCRATCH),
+    Field("world_is_held", "world", "int", SCRATCH),  # back from a masked step
+    Field("kernel_time", "tile", "uint64", SCRATCH, MOST_KERNELS),  # ns in the last step, for the tiles that are timed
+    Field("request", "one", "uint64", SCRATCH, 16),  # the numbers and addresses that a query or a sensor brings
+    Field("query_pose", "shape", r.POSE, SCRATCH),
     Field("world_step", "world", r.WORLD_STEP, SCRATCH),
     # Collision.
     Field("bounds", "bound", "float", SCRATCH, 6),  # six planes of `bounds_stride`: shapes, then tree nodes
@@ -137,6 +143,7 @@ FIELDS = (
     Field("pair", "pair", r.PAIR, SCRATCH),
     Field("manifold", "pair", r.MANIFOLD, SCRATCH),
     Field("kept_contact", "pair", r.CONTACT, SCRATCH),  # a sleeping shape's, on its way to a new slot
+    Field("kept_load", "pair", r.CONTACT_LOAD, SCRATCH),
     Field("pair_list", "pair", "int", SCRATCH),
     Field("pairs_by_kind", "pair", "int", SCRATCH, r.PAIR_KINDS),
     # The solver.

@@ -79,7 +79,7 @@ class Measure(IntEnum):
 
 
 class Feature(IntFlag):
-    """What a scene uses anywhere. A scene without a feature skips its work, with the same result."""
+    """What a scene uses anywhere. A scene without a feature skips its work."""
 
     COMPLIANCE = auto()
     RESISTANCE = auto()  # to rolling and spinning
@@ -87,6 +87,8 @@ class Feature(IntFlag):
     ANIMATION = auto()
     SLEEP = auto()
     FILTERS = auto()
+    SENSING = auto()  # of contact forces
+    SINGLE_ISLAND = auto()  # each world sleeps and wakes as one
 
 
 class Watch(IntFlag):
@@ -103,6 +105,7 @@ class Watch(IntFlag):
     DOF_STATE = auto()
     DOF_PROPERTIES = auto()
     NOBODY_LOOKS = auto()  # no buffer: another step follows at once, so robots need not publish this one
+    HELD_WORLDS = auto()
 
 
 class WorldEdit(IntFlag):

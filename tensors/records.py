@@ -48,6 +48,7 @@ WORLD_STEP = record(
     lively="int",
     redone="int",
     sweeps="int",
+    restless="int",  # as a single island
 )
 BODY = record(
     "Body",
@@ -162,7 +163,10 @@ CONTACT = record(
     slip="Vec3",
     twist_slip="float",
     resistance="Vec3",  # the torque against rolling and spinning
+    sensed="int",
 )
+# The forces above are the last substep's. These are means over the step, with each point's gap at its end.
+CONTACT_LOAD = record("ContactLoad", normal_forces="float[4]", gaps="float[4]", friction="Vec3")
 TILE_SPAN = record(
     "TileSpan",
     first_world="int",

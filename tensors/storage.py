@@ -83,6 +83,11 @@ class Storage:
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]
 
+    def member(self, name: str, member: str) -> Array:
+        """A view of one member of a field's records, with its own type. Its last axis has the member's words."""
+        kind, offset = dtype_of(FIELD_BY_NAME[name].element).fields[member][:2]  # type: ignore[index]
+        return self._arrays[name].view(kind.base)[..., offset // 4 : (offset + kind.itemsize) // 4]
+
     def resize(self, sizes: Mapping[str, int]) -> None:
         """Give these domains new, zeroed buffers. If memory runs out, nothing changes."""
         merged = self.sizes | dict(sizes)

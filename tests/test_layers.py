@@ -18,6 +18,7 @@ LAYERS = [
     {"model"},
     {"engine", "devices", "arguments"},
     {"usd"},
+    {"runtime"},
     {"physx"},
     {"__init__"},
     {"cli"},

@@ -206,6 +206,10 @@ DEVICE void prefetch(const void* begin, const void* end) {
   for (auto at = static_cast<const char*>(begin); at < end; at += 64) __builtin_prefetch(at, 1, 2);
 }
 
+DEVICE uint64 nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 DEVICE int atomic_add(int* counter, int amount, bool concurrent) {
   return concurrent ? __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED) : (*counter += amount) - amount;
 }

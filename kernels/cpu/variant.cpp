@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include <chrono>
+
 #if OVPHYSX_LANES > 4
 #include <immintrin.h>
 #endif
@@ -39,6 +41,7 @@ template <class Work> void parallel(int chunks, int threads, Work work) {
 struct Team {
   int threads;
 
+  bool is_leader() const { return true; }
   bool agree(bool test) const { return test; }
 
   template <auto stage, bool contended> void each(const Fields& f, const Tile& tile, Range range) const {

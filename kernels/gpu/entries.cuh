@@ -18,6 +18,8 @@ DEVICE bool contains(int needs) { return (CONTENTS & needs) == needs; }
 struct Team {
   int* barrier;  // null for a team of one block
 
+  DEVICE bool is_leader() const { return threadIdx.x == 0 && (!barrier || blockIdx.x == 0); }
+
   // The last block to arrive starts the next generation, which the others wait for.
   DEVICE void wait() const {
     __syncthreads();

@@ -65,6 +65,16 @@ template <class T> class Column {
   unsigned words_[WORDS][COLUMN_STRIDE];
 };
 
+DEVICE uint64 nanoseconds() {
+#ifdef __CUDA_ARCH__
+  uint64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+#else
+  return host_nanoseconds();
+#endif
+}
+
 // Integer atomics only: their outcome does not depend on the order of the threads.
 DEVICE int atomic_add(int* counter, int amount, bool) { return atomicAdd(counter, amount); }
 DEVICE void atomic_or(int* set, int members) { atomicOr(set, members); }

@@ -11,8 +11,9 @@ DEVICE Range robots_with_watched_dofs(const Fields& f, const Tile& tile) {
   return tile.watches(Watch::DOF_PROPERTIES) ? robots(f, tile) : robots_with_watched_roots(f, tile);
 }
 DEVICE Range watched_seats(const Fields& f, const Tile& tile) {
-  return tile.watches(~(Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES | Watch::NOBODY_LOOKS)) ? seats(f, tile)
-                                                                                                     : Range{0, 0};
+  constexpr int HARMLESS =
+      Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES | Watch::NOBODY_LOOKS | Watch::HELD_WORLDS;
+  return tile.watches(~HARMLESS) ? seats(f, tile) : Range{0, 0};
 }
 }  // namespace over
 

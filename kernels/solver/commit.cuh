@@ -48,6 +48,15 @@ DEVICE Real lasting_preload(Real last, Real load, Real size, float dt) {
   return min_of(last + (dt / (dt + PRELOAD_TIME)) * (excess - last), load);
 }
 
+template <int N> DEVICE ContactLoadLanes mean_load(const Row& row, Real rate) {
+  const Basis frame = row.frame.get();
+  const Vec3 friction = row.friction_sum[0].get() * frame.x + row.friction_sum[1].get() * frame.y;
+  ContactLoadLanes load{{}, {INFINITE, INFINITE, INFINITE, INFINITE}, without_negative_zero(rate * friction)};
+  UNROLL for (int i = 0; i < N; ++i) load.normal_forces[i] = rate * row.impulse_sum[i].get(),
+                                     load.gaps[i] = row.gap[i].get() + 0.0f;
+  return load;
+}
+
 template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch rows) {
   const Row& row = row_at(f, rows);
   const Int index = gather(f.row_pair, rows.index);
@@ -80,7 +89,10 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   contact.preload = lasting_preload(rate * row.preload.get(), contact.last_load, size, tile.launch.dt);
   contact.stiffness = row.stiffness.get();
   const Mask stepped = gather(f.world_step, pair.world).active != 0;
+  contact.sensed = int(uses(f, Feature::SENSING));
   scatter(f.contact, tile.contact_of(index), rows.active && stepped, contact);
+  if (uses(f, Feature::SENSING))
+    scatter(f.contact_load, tile.contact_of(index), rows.active && stepped, mean_load<N>(row, 1.0f / tile.launch.dt));
 }
 
 STAGE void remember_contacts(const Fields& f, const Tile& tile, Batch rows) {
@@ -93,7 +105,10 @@ DEVICE void link_contacts_of(const Fields& f, const Tile& tile, int shape) {
   int head = -1;
   for (int pair = f.first_pair[tile.placed_of(shape)]; pair >= 0; pair = f.pair[pair].next) {
     if (f.pair[pair].color < 0) continue;
-    if (f.pair[pair].kind == PairKind::ASLEEP) f.contact[tile.contact_of(pair)] = f.kept_contact[pair];
+    if (f.pair[pair].kind == PairKind::ASLEEP) {
+      f.contact[tile.contact_of(pair)] = f.kept_contact[pair];
+      if (f.kept_contact[pair].sensed) f.contact_load[tile.contact_of(pair)] = f.kept_load[pair];
+    }
     f.contact[tile.contact_of(pair)].next = head;
     head = tile.contact_of(pair) - f.world[world].first_contact;
   }
@@ -142,7 +157,8 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Mask stepped = nodes.active && gather(f.world_step, body.world).active != 0 && !has(flags, BodyFlag::SHARED);
   const Mask moved = stepped && motion.substeps.get() > 0, kinematic = has(flags, BodyFlag::KINEMATIC);
-  const Mask sleeps = moved && (uses(f, Feature::SLEEP) ? gather(f.node_restless, nodes.index) : Int(1)) == 0;
+  Mask sleeps = moved && (uses(f, Feature::SLEEP) ? gather(f.node_restless, nodes.index) : Int(1)) == 0;
+  if (uses(f, Feature::SINGLE_ISLAND)) sleeps = sleeps && gather(f.world_step, body.world).restless == 0;
   const BodyStateLanes before = gather(f.state, index);
   BodyStateLanes after = moved_state(f, nodes, before, body.center);
   after.linear = select(sleeps, zero3(), after.linear), after.angular = select(sleeps, zero3(), after.angular);
@@ -167,6 +183,7 @@ STAGE void use_up_forces(const Fields& f, const Tile& tile, Batch bodies) {
   const Int world = gather(f.body, bodies.index).world;
   Mask kept = has(gather(f.body_flags, bodies.index), BodyFlag::RETAINS_FORCES);
   if (any(kept)) kept = kept && !has(gather(f.status, world), WorldStatus::NON_FINITE);
+  if (tile.watches(Watch::HELD_WORLDS)) kept = kept || gather(f.world_is_held, world) != 0;
   clear_forces(f, tile, bodies.index, bodies.active && !kept && gather(f.world_step, world).overflowed == 0);
 }
 

@@ -209,6 +209,9 @@ STAGE void prepare_rows(const Fields& f, const Tile& tile, Batch rows) {
   const ManifoldLanes manifold = gather(f.manifold, index);
   Row& row = row_at(f, rows);
   row.count.set(manifold.count);
+  if (uses(f, Feature::SENSING)) {
+    UNROLL for (int i = 0; i < POINTS; ++i) row.impulse_sum[i].set(0.0f), row.friction_sum[i % 2].set(0.0f);
+  }
   has_patches(row, rows.active) ? prepare_row<POINTS>(f, tile, row, rows.active, index, manifold)
                                 : prepare_row<1>(f, tile, row, rows.active, index, manifold);
 }

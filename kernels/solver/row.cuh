@@ -40,8 +40,9 @@ struct Row {
   Column<Real> restitution, closing_acceleration, rebound[POINTS];
   Column<Real> spring, compliance[POINTS];  // see soften
   Column<Vec3> resistance, resistance_lengths, spin_mass;
-  Column<Real> last_load, last_rate;  // see demanded_rate
-  Column<Real> collapse;              // the gap below which it has
+  Column<Real> last_load, last_rate;                  // see demanded_rate
+  Column<Real> collapse;                              // the gap below which it has
+  Column<Real> impulse_sum[POINTS], friction_sum[2];  // over the step, if contacts are sensed
 };
 
 DEVICE Row& row_at(const Fields& f, Batch rows) { return lane_major<Row, ROW_WIDTH>(f.row, rows.first); }

@@ -170,6 +170,13 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
   sides.apply(twists, sides.lanes, impulse_of(press(row, sides.lanes, Mask{}, excess, impulses), friction));
 }
 
+// What a row holds after relaxing is all that it has given in the substep.
+template <int N> DEVICE void sum_impulses(Row& row, Mask lanes) {
+  const auto add = [&](Column<Real>& sum, Real impulse) { sum.set(lanes, sum.get() + impulse); };
+  UNROLL for (int i = 0; i < N; ++i) add(row.impulse_sum[i], row.impulse[i].get());
+  add(row.friction_sum[0], row.friction.get().x), add(row.friction_sum[1], row.friction.get().y);
+}
+
 template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
   const Real rate = row.rate.get(), h = 1.0f / rate;
   const Sides::Twists twists = sides.read(velocities(f));
@@ -202,6 +209,7 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
   if (N > 1) planar += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
   const Planar slip = row.slip.get() + (N == 1 ? moved : pressure.motion_here(moved));
   sides.apply(twists, sides.lanes, impulse_of(normal, rub<N, false>(f, row, sides.lanes, pressure, planar, slip)));
+  if (uses(f, Feature::SENSING)) sum_impulses<N>(row, sides.lanes);
 
   if (any(bounced)) {
     sides.forget(bounced, total_impulse<N>(row));

@@ -91,6 +91,7 @@ DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
     if (slot >= world.contact_capacity) continue;
     const int pair = tile.pair_of(world.first_contact + slot);
     f.kept_contact[pair] = f.contact[world.first_contact + at];
+    if (f.kept_contact[pair].sensed) f.kept_load[pair] = f.contact_load[world.first_contact + at];
     f.pair[pair].next = head, f.pair[pair].kind = PairKind::ASLEEP, f.pair[pair].color = 0;
     head = pair;
   }

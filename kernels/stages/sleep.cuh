@@ -81,6 +81,7 @@ STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
     if (has(flags_of(a) | flags_of(b), BodyFlag::EDITED | BodyFlag::STIRRED))
       wake(f, tile, shape.body), wake(f, tile, f.shape[b].body);
   }
+  if (uses(f, Feature::SINGLE_ISLAND) && f.world_step[shape.world].lively) wake(f, tile, shape.body);
   if (!has(flags_of(a), BodyFlag::ASLEEP)) return;
   search_neighbours(f, tile, a, world.first_shape, bounds_of(f, a), [&](int b) {
     if (has(flags_of(b), BodyFlag::STIRRED) || !has(flags_of(b), BodyFlag::KINEMATIC | BodyFlag::ASLEEP))
@@ -102,6 +103,10 @@ STAGE void time_rest(const Fields& f, const Tile& tile, Batch nodes) {
   const Mask drowsy = moved && rest.time >= TIME_TO_SLEEP;
   scatter(f.node_restless, nodes.index, nodes.active, select(drowsy, 0, 1));
   if (any(drowsy)) atomic_or(&counts_of(f, tile).drowsy, 1);
+  if (!uses(f, Feature::SINGLE_ISLAND)) return;
+  const Mask keeps_awake =
+      (moved && !drowsy) || has(gather(f.body_flags, index), BodyFlag::LINK | BodyFlag::STIRRED | BodyFlag::BELT);
+  for_each_lane(keeps_awake, body.world, [&](int world) { atomic_or(&f.world_step[world].restless, 1); });
 }
 
 STAGE void spread_unrest(const Fields& f, const Tile& tile, int item) {

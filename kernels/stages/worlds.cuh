@@ -15,14 +15,19 @@ STAGE void begin_tile(const Fields& f, const Tile& tile, int) {
   counts.substeps = counts.least_substeps[!tile.free_bodies && !has_joints(f, tile)];
 }
 
+DEVICE bool is_held(const Fields& f, const Tile& tile, int world) {
+  return tile.watches(Watch::HELD_WORLDS) && f.world_is_held[world];
+}
+
 STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
-  const bool due = tile.launch.mode != Attempt::RETRY || step.overflowed;
+  const bool due = tile.launch.mode == Attempt::RETRY ? step.overflowed : !is_held(f, tile, world);
   const bool active = due && !has(f.status[world], WorldStatus::NON_FINITE);
   // The broad phase will follow lists through last step's contacts, which no cache can foresee.
   const Contact* contacts = f.contact + f.world[world].first_contact;
   if (!tile.concurrent) prefetch(contacts, contacts + min_of(step.pair_count, f.world[world].contact_capacity));
-  step = {active, counts_of(f, tile).least_substeps[f.world[world].robots_alone], 0, 0, !uses(f, Feature::SLEEP), 0, 0};
+  const int substeps = counts_of(f, tile).least_substeps[f.world[world].robots_alone];
+  step = {active, substeps, 0, 0, !uses(f, Feature::SLEEP), 0, 0, 0};
 }
 
 // A world in which everything sleeps sits the step out, unless something that all worlds share is moving.

@@ -31,6 +31,8 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
 
     world = buffers["world"] = host_rows("world", model.world_count + 1)
     world["origin"], world["gravity"] = model.origins, model.settings.gravity
+    if model.gravities is not None:
+        world["gravity"][:-1] = model.gravities
     world["first_shape"], world["shape_count"] = layout.first_shape[:-1], np.diff(layout.first_shape)
     others = (layout.flags & (BodyFlag.LINK | BodyFlag.KINEMATIC) == 0) | (layout.flags & BodyFlag.JOINTED != 0)
     world["robots_alone"] = np.bincount(layout.worlds[others], minlength=len(world)) == 0
@@ -76,6 +78,8 @@ def without_state(model: Model) -> Model:
 def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
     """The model with the state that the buffers have reached."""
     bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}
+    gravities = storage.download("world")["gravity"][:-1]
+    is_set = model.gravities is not None or (gravities != model.settings.gravity.astype(np.float32)).any()
     return replace(
         with_joint_state_of(storage, model, layout),
         bodies=model.bodies.having(**bodies),
@@ -84,6 +88,7 @@ def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
         ),
         contacts=contacts_of(storage, layout),
         status=storage.download("status")[:-1],
+        gravities=gravities if is_set else None,
     )
 
 
@@ -114,6 +119,7 @@ def contact_buffers(contacts: Table, layout: Layout, capacities: Column) -> dict
     (owner, partner), world, contact = lasting["shapes"].T, lasting["world"], lasting["contact"]
     place = np.arange(len(world)) - np.searchsorted(world, world)
     contact["partner"], contact["next"] = partner, np.where(np.diff(owner, append=-1) == 0, place + 1, -1)
+    contact["sensed"] = 0  # the model keeps no mean loads
     stored, first = host_rows("contact", int(capacities.sum())), np.full(len(layout.shape_order), -1)
     stored[starts(capacities)[world] + place] = contact
     first[owner[::-1]] = place[::-1]
@@ -129,7 +135,7 @@ def _features(buffers: dict[str, Column]) -> int:
         Feature.FORCES: len(buffers["authored_force"]),
         Feature.ANIMATION: len(buffers["keyframe"]),
         Feature.FILTERS: len(buffers["excluded"]) or buffers["filter"]["group"].any(),
-        Feature.SLEEP: may_sleep.any() or (flags & BodyFlag.STARTS_ASLEEP).any(),
+        Feature.SLEEP: may_sleep.any() or (flags & (BodyFlag.STARTS_ASLEEP | BodyFlag.ASLEEP)).any(),
     }
     return sum(feature for feature, used in in_use.items() if used)
 

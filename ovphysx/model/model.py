@@ -52,6 +52,7 @@ class Model:
     roots: dict[str, int] = field(default_factory=dict)  # the subtrees that make up the worlds
     origins: Column = field(default_factory=lambda: np.zeros((2, 3), np.float32))  # and a last one, for SHARED
     status: Column = field(default_factory=lambda: np.zeros(1, np.int32))
+    gravities: Column | None = None  # of each world, once they have been set apart from the stage's
     stages: dict[int, Settings] = field(default_factory=dict)  # by handle, oldest first
 
     @property
@@ -87,7 +88,9 @@ class Model:
         origins, status = np.zeros((count + 1, 3), np.float32), np.zeros(count, np.int32)
         kept = min(count, self.world_count)
         origins[:kept], status[:kept] = self.origins[:kept], self.status[:kept]
-        return replace(self, origins=origins, status=status)
+        like = np.where(np.arange(count) < kept, np.arange(count), 0)  # new worlds take the gravity of world 0
+        gravities = None if self.gravities is None else self.gravities[like]
+        return replace(self, origins=origins, status=status, gravities=gravities)
 
     def keeping(self, bodies: Column, shapes: Column) -> "Model":
         """A robot or a joint goes with any of its bodies. Links that are left over become free bodies."""

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include <chrono>
+
 #include "fibers.h"
 
 #define __device__
@@ -15,6 +17,7 @@
 inline void __syncthreads() { scheduler.synchronize_block(); }
 inline void __threadfence() {}
 inline void __nanosleep(unsigned) { scheduler.sleep(); }
+inline long host_nanoseconds() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 inline int __popc(unsigned set) { return __builtin_popcount(set); }
 inline int __ffs(unsigned set) { return __builtin_ffs(set); }
 

@@ -1,0 +1,1 @@
+"""The parts of `PhysX`, one job each, on a common core."""

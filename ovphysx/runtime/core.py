@@ -1,0 +1,63 @@
+"""What every part of a scene shares: its model, the engine that runs it, and its clock."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ovphysx.config import PhysXConfig
+from ovphysx.devices import open_device
+from ovphysx.engine import Engine
+from ovphysx.model.model import Model
+from ovphysx.tensors.errors import PhysXError, PhysXTypeError
+from ovphysx.tensors.flags import Feature
+from ovphysx.tensors.guard import Guard
+
+
+@dataclass
+class Clock:
+    time: float = 0.0
+    steps: int = 0
+    last_step: float = 0.0
+
+
+class Core:
+    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
+        if not isinstance(config, PhysXConfig | None):
+            raise PhysXTypeError(f"config must be a PhysXConfig, not {config!r}; the device goes in device=")
+        self._config, self._guard, self._clock = config or PhysXConfig(), Guard(), Clock()
+        self._launcher = open_device(device, self._config.num_threads)
+        self._model: Model | None = Model()  # None once released
+        self._engine: Engine | None = None  # built when it is first needed; from then on it holds the state
+        self._last_op = 0
+        self._in_callback = self._single_island = False
+        self._before_step: list[Callable[[], None]] = []  # ahead of the user's callbacks; may change the structure
+
+    def _structure(self) -> Model:
+        """The model, which lacks its state while there is an engine."""
+        if self._model is None:
+            raise PhysXError("this PhysX was released")
+        return self._model
+
+    def _running(self) -> Engine:
+        if self._engine is None:
+            engine = Engine(self._structure(), self._launcher, self._config, self._guard)
+            with self._launcher.active():
+                engine.switch(Feature.SINGLE_ISLAND, self._single_island)
+            self._engine, self._model = engine, engine.structure
+        return self._engine
+
+    def _refuse_in_callback(self, call: str) -> None:
+        if self._in_callback:
+            raise PhysXError(f"{call}() cannot be called from a step callback, which may only read and write state")
+
+    def _restructure(self, call: str, edit: Callable[[Model], Model]) -> int:
+        self._refuse_in_callback(call)
+        return self._adopt(edit(self._engine.current_model() if self._engine else self._structure()), call)
+
+    def _adopt(self, model: Model | None, call: str) -> int:
+        self._refuse_in_callback(call)
+        if self._engine:
+            self._launcher.wait()
+            self._engine.retired = f"{call}()"
+        self._model, self._engine = model, None
+        self._last_op += 1
+        return self._last_op
