@@ -95,11 +95,14 @@ class CpuLauncher:
 
 class CpuRunner:
     def __init__(self, native: Any, programs: Mapping[str | None, int]) -> None:
-        self._run, self._programs = native.run, programs
+        self._run, self._spread, self._programs = native.run, native.spread, programs
 
     def run(self, call: Call) -> int:
         done: int = self._run(self._programs[call[0]], self._programs[call[1]], *call[2:])
         return done
+
+    def spread(self, program: str) -> None:
+        self._spread(self._programs[program])
 
     def prepare(self) -> None:
         """The kernels were compiled at install time."""

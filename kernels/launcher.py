@@ -24,6 +24,9 @@ class Runner(Protocol):
     def run(self, call: Call) -> int:
         """Returns how many repeats were started, which is fewer if a world's contacts did not fit."""
 
+    def spread(self, program: str) -> None:
+        """Run a program of one stage once, on all threads."""
+
     def prepare(self) -> None:
         """Do now whatever the first step would have to do once."""
 

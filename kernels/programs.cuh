@@ -2,6 +2,8 @@
 #pragma once
 #include "core/timers.cuh"
 #include "joints/solve.cuh"
+#include "queries/probes.cuh"
+#include "queries/sensors.cuh"
 #include "robots/accept.cuh"
 #include "robots/commit.cuh"
 #include "robots/measure.cuh"

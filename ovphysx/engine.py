@@ -46,6 +46,8 @@ class Engine:
             if not is_blank(np.ascontiguousarray(model.bodies[name]))
         )
         self._written = 0
+        self._located = -1  # the version
+        self._request: tuple[object, ...] = ()
         self._has_shared_bodies = bool(self.layout.shared.any())
         self._shared_shapes_are_placed = False
         self._mirrors: dict[tuple[object, ...], tuple[Selection, Array]] = {}
@@ -123,6 +125,22 @@ class Engine:
             copy[...] = selection.gather()
             self._mirrors[key] = selection, copy
         return self._mirrors[key][1]
+
+    def locate_shapes(self) -> None:
+        """Brings the shapes' poses and bounds up to date, for queries."""
+        self.accept_writes()
+        if self._located != self.version:
+            moves = self._has_shared_bodies or self._located < 0
+            self._runner.run(Call("locate" if moves else None, "locate"))
+            self._located = self.version
+
+    def serve(self, program: str, *request: Array | int | None) -> None:
+        """Runs a program on numbers and contiguous device arrays, in the order of the struct that it reads."""
+        address = self._launcher.address
+        words = [part if isinstance(part, int) else 0 if part is None else address(part) for part in request]
+        self.storage["request"][0, : len(words)] = self._launcher.xp.asarray(np.array(words, np.uint64))
+        self._request = request  # a queued kernel holds only addresses
+        self._runner.spread(program)
 
     def switch(self, feature: Feature, on: bool = True) -> None:
         features = self._features | feature if on else self._features & ~feature

@@ -64,13 +64,13 @@ BEGIN = Kernel(
     Each("worlds", "excuse_world"),
 )
 
-BOUND_SHAPES = _unless_apart(
-    "bound_shapes",
-    Each("shapes", "place_shapes"),
+FIT_TREES = (
     When("tree_is_stale", Each("shapes", "key_leaf"), Repeat("sort_pass", Each("shapes", "order_leaves"))),
     Repeat("tree_level", Each("shapes", "fit_tree_node")),
     Each("once", "age_tree"),
 )
+
+BOUND_SHAPES = _unless_apart("bound_shapes", Each("shapes", "place_shapes"), *FIT_TREES)
 
 FIND_PAIRS = _unless_apart(
     "broad_phase",
@@ -176,4 +176,10 @@ PROGRAMS: dict[str, Program] = {
     "reset": (RESET,),
     "start": (START,),
     "measure": (Kernel("measure", Each("seats", "measure_robots")),),
+    "locate": (Kernel("locate", Each("shapes", "locate_shapes"), *FIT_TREES),),
+    # Requests. Each is one stage over the whole scene, which is spread over all threads whatever the tiles.
+    "cast_rays": (Kernel("cast_rays", Each("rays", "cast_rays")),),
+    "probe": (Kernel("probe", Each("probed_worlds", "probe_world")),),
+    "sum_forces": (Kernel("sum_forces", Each("all_worlds", "sum_contact_forces")),),
+    "list_points": (Kernel("list_points", Each("all_worlds", "list_contact_points")),),
 }

@@ -10,7 +10,7 @@ from .schema import Field, Role
 
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
 MOTION_WORDS, ROW_WORDS = 52, 172
-MOST_KERNELS = 24
+MOST_KERNELS = 32
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
 ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 188, 8
@@ -91,6 +91,7 @@ FIELDS = (
     Field("mesh", "mesh", r.MESH, STRUCTURE),
     Field("mesh_vertex", "mesh_vertex", r.VERTEX, STRUCTURE),
     Field("triangle", "triangle", r.TRIANGLE, STRUCTURE),
+    Field("triangle_has_back", "triangle", "byte", STRUCTURE),  # its face was authored once for each side
     Field("mesh_bounds", "mesh_bound", "float", STRUCTURE, 6),  # six planes of `mesh_bounds_stride`
     Field("first_contact", "shape", "int", STATE),
     Field("contact", "contact", r.CONTACT, STATE),

@@ -123,6 +123,14 @@ class Attempt(IntEnum):
     ONLY = 2  # flag them: nobody waits to retry
 
 
+class Teamwork(IntEnum):
+    """Which of a GPU's threads work on a tile together."""
+
+    BLOCK = 0
+    GRID = 1
+    LOOSE_GRID = 2  # without barriers between its blocks, so it need not be resident
+
+
 class Event(IntEnum):
     """Slots of the `events` field, which the host can poll without waiting for the device."""
 
@@ -130,4 +138,4 @@ class Event(IntEnum):
     STATUS_CHANGED = 1
 
 
-ENUMS = (WorldStatus, BodyFlag, AxisKind, Coordinate, Measure, Feature, Watch, WorldEdit, Attempt, Event)
+ENUMS = (WorldStatus, BodyFlag, AxisKind, Coordinate, Measure, Feature, Watch, WorldEdit, Attempt, Teamwork, Event)

@@ -138,7 +138,9 @@ SOFTNESS = record(
 FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int")
 HULL = record("Hull", first_vertex="int", vertex_count="int", first_face="int", face_count="int")
 VERTEX = record("Vertex", position="Vec3")
-MESH = record("Mesh", first_vertex="int", first_triangle="int", triangle_count="int", first_node="int")
+MESH = record(
+    "Mesh", first_vertex="int", vertex_count="int", first_triangle="int", triangle_count="int", first_node="int"
+)
 TRIANGLE = record("Triangle", corners="int[3]", wings="int[3]")
 HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
 # What a touching pair remembers. It holds forces, not impulses, so that the step size may change.

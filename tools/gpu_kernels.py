@@ -22,8 +22,7 @@ def _module(name: str, contents: Contents) -> Module:
 VARIANTS = {
     "solve_general, no CCD": _module("solve_general", ~Contents.SWEEPS),
     "solve_general, no joints or CCD": _module("solve_general", ~(Contents.JOINTS | Contents.SWEEPS)),
-    **{module.kernel: module for module in modules_at_start(PROGRAMS, EVERYTHING)},
-    "measure": _module("measure", EVERYTHING),
+    **{module.kernel: module for module in modules_of(kernels_of(PROGRAMS), EVERYTHING)},
 }
 
 

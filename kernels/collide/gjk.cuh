@@ -63,7 +63,8 @@ struct Approach {
   Float3 on_a;
 };
 
-DEVICE Approach closest_approach(const Convex& a, const Convex& b, float precision, Simplex& simplex) {
+template <class Core>
+DEVICE Approach closest_approach(const Convex& a, const Core& b, float precision, Simplex& simplex) {
   Approach approach{a.position - b.position, a.position};
   simplex.count = 0;
   for (int iteration = 0; iteration < MAX_CONVEX_ITERATIONS; ++iteration) {

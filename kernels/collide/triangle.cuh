@@ -12,11 +12,11 @@ DEVICE void search_mesh(const Fields& f, const ScalarPair& pair, Float3 travel, 
   const Float3 extent = basis_of(to_mesh * pair.a.rotation).extent_of(pair.a.half_extents) +
                         splat(pair.a.radius + margin) + magnitudes(way);
   const Float3 stretch = f.sizing[pair.shape_b].stretch, shrink = reciprocals(stretch);
-  const BoundsArray bounds{f.mesh_bounds, uint64(f.scene->mesh_bounds_stride)};
+  const BoundsArray bounds = triangle_bounds(f);
   const float radius = length(pair.a.half_extents) + pair.a.radius + margin,
               along_way = 1.0f / max_of(length_squared(way), TINY);
   search_tree(bounds, mesh.first_node, mesh.triangle_count,
-              {shrink * (middle - extent), shrink * (middle + extent), splat(0.0f)}, [&](int leaf) {
+              BoundsQuery{shrink * (middle - extent), shrink * (middle + extent), splat(0.0f)}, [&](int leaf) {
                 // The box round a long, slanting way holds many triangles that the way passes by.
                 const Float3 low = stretch * bounds.corner(0, mesh.first_node + leaf),
                              high = stretch * bounds.corner(3, mesh.first_node + leaf);

@@ -4,7 +4,8 @@
 
 DEVICE bool is_timed(const Tile& tile) {
   constexpr int ONE_IN = 16;
-  return tile.launch.dt > 0.0f && !tile.watches(Watch::NOBODY_LOOKS) && (tile.index % ONE_IN == 1 || tile.tree_leaves);
+  return tile.index && tile.launch.dt > 0.0f && !tile.watches(Watch::NOBODY_LOOKS) &&
+         (tile.index % ONE_IN == 1 || tile.tree_leaves);
 }
 
 // A step's first kernel is number 0. The start is kept in memory, where it takes no register from a GPU.

@@ -116,6 +116,13 @@ constexpr int MAX_SWEEP_HITS = 8;  // in a substep; then the body waits for the 
 constexpr int TREE_FANOUT_BITS = 4;
 constexpr int STEPS_BETWEEN_SORTS = 16;
 
+// Queries.
+constexpr float RAY_SLACK = 1.0e-6f;  // of a coordinate or a distance: what rounding may hide from a test of bounds
+constexpr float LEAST_RAY_SLACK = 1.0e-9f;  // in the stage's units
+constexpr float QUERY_PRECISION = 2.0e-5f;  // of the smaller shape's size: shapes this near count as touching
+constexpr float TRUSTED_GAP = 50.0f;        // times that: across a smaller gap, the direction is mostly rounding
+constexpr int MAX_QUERY_ADVANCES = 64;
+
 // Writes.
 constexpr float UNIT_QUATERNION_ERROR = 1.0e-6f;  // of the squared length; a worse one is normalised
 constexpr float SIMILAR_MASS = 2.0f;              // a smaller change of mass keeps the contacts' forces

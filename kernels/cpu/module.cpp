@@ -54,6 +54,12 @@ class Runner {
     return run_(schedule_, {shared_program, program, dt, watch, watch_after_first, mode, repeats});
   }
 
+  void spread(int program) const {
+    Schedule whole = schedule_;
+    whole.narrow = {0, 0, false}, whole.wide = {0, 1, true};
+    run_(whole, {-1, program, 0.0f, 0, 0, 0, 1});
+  }
+
  private:
   std::vector<std::uintptr_t> addresses_;  // laid out as the kernels' struct of fields
   int (*run_)(const Schedule&, const Call&) = nullptr;
@@ -71,5 +77,6 @@ NB_MODULE(_native, module) {
   });
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<int, std::vector<std::uintptr_t>, std::array<Runner::Triple, 3>, int, Runner::PerWorker>())
-      .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>());
+      .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>())
+      .def("spread", &Runner::spread, nb::call_guard<nb::gil_scoped_release>());
 }

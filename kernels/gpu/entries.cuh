@@ -16,9 +16,10 @@ DEVICE bool contains(int needs) { return (CONTENTS & needs) == needs; }
 #include "programs.cuh"
 
 struct Team {
-  int* barrier;  // null for a team of one block
+  bool is_grid;
+  int* barrier;  // null unless blocks wait for each other
 
-  DEVICE bool is_leader() const { return threadIdx.x == 0 && (!barrier || blockIdx.x == 0); }
+  DEVICE bool is_leader() const { return threadIdx.x == 0 && (!is_grid || blockIdx.x == 0); }
 
   // The last block to arrive starts the next generation, which the others wait for.
   DEVICE void wait() const {
@@ -47,8 +48,8 @@ struct Team {
 
   template <auto stage, bool contended> DEVICE void each(const Fields& f, const Tile& tile, Range range) const {
     const int units = unit_count(stage, range);
-    const int rank = barrier ? blockIdx.x * blockDim.x + threadIdx.x : threadIdx.x;
-    const int size = barrier ? gridDim.x * blockDim.x : blockDim.x;
+    const int rank = is_grid ? blockIdx.x * blockDim.x + threadIdx.x : threadIdx.x;
+    const int size = is_grid ? gridDim.x * blockDim.x : blockDim.x;
     for (int unit = rank; unit < units; unit += size) run_unit<stage>(f, tile, range, unit);
     wait();
   }
@@ -60,11 +61,11 @@ struct Team {
 #define BOUNDS __launch_bounds__(BLOCK_SIZE)
 #endif
 
-#define ENTRY(name)                                                                                              \
-  extern "C" __global__ void BOUNDS ovphysx_##name(const __grid_constant__ Fields f, int first_tile, int wide) { \
-    Tile tile = open_tile(f, wide ? first_tile : first_tile + blockIdx.x, true, *f.launch);                      \
-    Team team{wide ? f.barrier : nullptr};                                                                       \
-    run_##name(team, f, tile);                                                                                   \
+#define ENTRY(name)                                                                                                  \
+  extern "C" __global__ void BOUNDS ovphysx_##name(const __grid_constant__ Fields f, int first_tile, int teamwork) { \
+    Team team{teamwork != Teamwork::BLOCK, teamwork == Teamwork::GRID ? f.barrier : nullptr};                        \
+    Tile tile = open_tile(f, team.is_grid ? first_tile : first_tile + blockIdx.x, true, *f.launch);                  \
+    run_##name(team, f, tile);                                                                                       \
   }
 
 // A graph freezes its arguments, so what changes from step to step lives in memory.

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...tensors.flags import Teamwork
 from ...tensors.storage import Storage
 from ..launcher import Call
 from ..tiling import Group, Tiling
@@ -12,6 +13,8 @@ from .modules import BLOCK_SIZE, modules_at_start, modules_of
 
 if TYPE_CHECKING:
     from ..gpu_launcher import GpuLauncher
+
+_SPREAD_BLOCKS = 16  # for each multiprocessor: as many as it can hold
 
 
 class GpuRunner:
@@ -35,6 +38,11 @@ class GpuRunner:
             self._settings = settings
         graph.launch(self._launcher.stream)
         return 1
+
+    def spread(self, program: str) -> None:
+        grid = (_SPREAD_BLOCKS * self._launcher.multiprocessors,)
+        for function in self._functions(program):
+            function(grid, (BLOCK_SIZE,), (self._fields, np.int32(0), np.int32(Teamwork.LOOSE_GRID)))
 
     def prepare(self) -> None:
         for shared_program in (None, "step_shared"):
@@ -70,6 +78,6 @@ class GpuRunner:
         else:
             launches = [(group.tiles, group.first)] if group.tiles else []
         for blocks, first_tile in launches:
-            arguments = self._fields, np.int32(first_tile), np.int32(group.wide)
+            arguments = self._fields, np.int32(first_tile), np.int32(Teamwork.GRID if group.wide else Teamwork.BLOCK)
             for function in functions:
                 function((blocks,), (BLOCK_SIZE,), arguments, enable_cooperative_groups=group.wide)

@@ -32,6 +32,25 @@ DEVICE Box swept_bounds(const PlacedLanes& placed, Mask is_plane) {
   return {select(is_plane, plane.low, box.low), select(is_plane, plane.high, box.high)};
 }
 
+// Takes shapes from their bodies' frames into their worlds'.
+DEVICE void attach(PlacedLanes& placed, Mask attached, Mask is_plane, const BodyStateLanes& body) {
+  placed.position = select(attached, body.position + rotate(body.rotation, placed.position), placed.position);
+  placed.rotation = select(attached, body.rotation * placed.rotation, placed.rotation);
+  if (any(is_plane))
+    placed.half_extents = select(attached && is_plane, rotate(body.rotation, placed.half_extents), placed.half_extents);
+}
+
+DEVICE void store_bounds(const Fields& f, Batch shapes, const PlacedLanes& placed, Mask is_plane, Int flags) {
+  const Box box = swept_bounds(placed, is_plane);
+  const Real sides[6] = {box.low.x, box.low.y, box.low.z, box.high.x, box.high.y, box.high.z};
+  // Bounds that are inside out overlap nothing, not even a plane's.
+  const Mask absent = has(flags, BodyFlag::DISABLED) || !(is_finite(box.low) && is_finite(box.high));
+  UNROLL for (int side = 0; side < 6; ++side) {
+    store_lanes(bounds_plane(f, side) + shapes.first, shapes.active,
+                select(absent, Real(side < 3 ? INFINITE : -INFINITE), sides[side]));
+  }
+}
+
 STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const ShapeLanes shape = gather(f.shape, shapes.index);
   if (uses(f, Feature::SLEEP) && !any(gather(f.world_step, shape.world).active != 0)) return;
@@ -59,12 +78,7 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
     const Mask unbounded = has(flags, BodyFlag::KINEMATIC | BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
     const Mask speculative = has(flags, BodyFlag::SPECULATIVE);
 
-    placed.position = select(attached, state.position + rotate(state.rotation, shape.position), placed.position);
-    placed.rotation = select(attached, state.rotation * shape.rotation, placed.rotation);
-    if (any(is_plane)) {
-      placed.half_extents =
-          select(attached && is_plane, rotate(state.rotation, shape.half_extents), shape.half_extents);
-    }
+    attach(placed, attached, is_plane, state);
     placed.travel =
         select(attached, limit_length(dt * velocity, select(unbounded, Real(INFINITE), farthest)), placed.travel);
     placed.reach = select(attached, placed.reach + select(speculative, swing, min_of(swing, farthest)), placed.reach);
@@ -93,13 +107,5 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
                   if (f.world[world].contact_capacity)
                     atomic_or(&counts_of(f, tile).sweeps, 1), atomic_or(&f.world_step[world].sweeps, 1);
                 });
-
-  const Box box = swept_bounds(placed, is_plane);
-  const Real sides[6] = {box.low.x, box.low.y, box.low.z, box.high.x, box.high.y, box.high.z};
-  // Bounds that are inside out overlap nothing, not even a plane's.
-  const Mask absent = has(flags, BodyFlag::DISABLED) || !(is_finite(box.low) && is_finite(box.high));
-  UNROLL for (int side = 0; side < 6; ++side) {
-    store_lanes(bounds_plane(f, side) + shapes.first, shapes.active,
-                select(absent, Real(side < 3 ? INFINITE : -INFINITE), sides[side]));
-  }
+  store_bounds(f, shapes, placed, is_plane, flags);
 }

@@ -2,11 +2,6 @@
 #pragma once
 #include "stages/tree.cuh"
 
-struct BoundsQuery {
-  Float3 low, high;
-  Float3 shift;  // from the frame of the searched bounds to that of the query
-};
-
 // Six planes of bounds: the low x, y and z, then the high.
 struct BoundsArray {
   const float* planes;
@@ -17,26 +12,34 @@ struct BoundsArray {
     return {at[0], at[stride], at[2 * stride]};
   }
 
-  // A bit for each of up to 16 neighbouring bounds that overlaps.
-  DEVICE unsigned hits(const BoundsQuery& query, int first, int count) const {
+  // A bit for each of up to 16 neighbouring bounds that the query meets.
+  template <class Query> DEVICE unsigned hits(const Query& query, int first, int count) const {
     unsigned found = 0;
-    for (int i = 0; i < count; i += LANES) {
-      const auto overlaps = [&](int axis, float low, float high, float shift) {
-        const float* at = planes + axis * stride + first + i;
-        return load_lanes(at) - shift <= high && load_lanes(at + 3 * stride) - shift >= low;
-      };
-      found |= bits(overlaps(0, query.low.x, query.high.x, query.shift.x) &&
-                    overlaps(1, query.low.y, query.high.y, query.shift.y) &&
-                    overlaps(2, query.low.z, query.high.z, query.shift.z))
-               << i;
-    }
+    for (int i = 0; i < count; i += LANES) found |= bits(query.meets(planes + first + i, stride)) << i;
     return found & ((1u << count) - 1);
   }
 };
 
+DEVICE BoundsArray shape_bounds(const Fields& f) { return {f.bounds, uint64(f.scene->bounds_stride)}; }
+DEVICE BoundsArray triangle_bounds(const Fields& f) { return {f.mesh_bounds, uint64(f.scene->mesh_bounds_stride)}; }
+
+struct BoundsQuery {
+  Float3 low, high;
+  Float3 shift;  // from the frame of the searched bounds to that of the query
+
+  DEVICE Mask meets(const float* planes, uint64 stride) const {
+    const auto overlaps = [&](int axis, float from, float to, float by) {
+      const float* at = planes + axis * stride;
+      return load_lanes(at) - by <= to && load_lanes(at + 3 * stride) - by >= from;
+    };
+    return overlaps(0, low.x, high.x, shift.x) && overlaps(1, low.y, high.y, shift.y) &&
+           overlaps(2, low.z, high.z, shift.z);
+  }
+};
+
 // Visits the leaves that overlap, in their order.
-template <class Visit>
-DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const BoundsQuery& query, Visit visit) {
+template <class Query, class Visit>
+DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const Query& query, Visit visit) {
   constexpr int MAX_LEVELS = 32 / TREE_FANOUT_BITS;
   unsigned pending[MAX_LEVELS];
   const int top = top_level(leaves);
@@ -60,9 +63,9 @@ DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const Bo
 }
 
 // Visits a world's shapes from `first` on, in no fixed order.
-template <class Visit>
-DEVICE void search_world(const Fields& f, const World& world, int first, const BoundsQuery& query, Visit visit) {
-  const BoundsArray bounds{f.bounds, uint64(f.scene->bounds_stride)};
+template <class Query, class Visit>
+DEVICE void search_world(const Fields& f, const World& world, int first, const Query& query, Visit visit) {
+  const BoundsArray bounds = shape_bounds(f);
   if (world.first_tree_node >= 0) {
     return search_tree(bounds, world.first_tree_node, world.shape_count, query, [&](int leaf) {
       if (const int shape = shape_of_leaf(f, world, leaf); shape >= first) visit(shape);
@@ -75,7 +78,7 @@ DEVICE void search_world(const Fields& f, const World& world, int first, const B
 }
 
 DEVICE BoundsQuery bounds_of(const Fields& f, int shape) {
-  const BoundsArray bounds{f.bounds, uint64(f.scene->bounds_stride)};
+  const BoundsArray bounds = shape_bounds(f);
   return {bounds.corner(0, shape), bounds.corner(3, shape), splat(0.0f)};
 }
 

@@ -63,7 +63,8 @@ def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
     spans, trees = host_rows("mesh", len(meshes)), [_tree_bounds(mesh) for mesh in meshes]
     spans["triangle_count"] = [len(mesh.triangles) for mesh in meshes]
     spans["first_triangle"] = starts(spans["triangle_count"])[:-1]
-    spans["first_vertex"] = starts(np.array([len(mesh.vertices) for mesh in meshes]))[:-1]
+    spans["vertex_count"] = [len(mesh.vertices) for mesh in meshes]
+    spans["first_vertex"] = starts(spans["vertex_count"])[:-1]
     spans["first_node"] = starts(np.array([len(tree) for tree in trees]))[:-1]
     triangle, none = host_rows("triangle", int(spans["triangle_count"].sum())), np.zeros((0, 3), np.int32)
     triangle["corners"] = np.concatenate([none, *(mesh.triangles for mesh in meshes)])
@@ -73,6 +74,7 @@ def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
         "mesh": spans,
         "mesh_vertex": _vertices([mesh.vertices for mesh in meshes]),
         "triangle": triangle,
+        "triangle_has_back": np.concatenate([np.zeros(0, bool), *(mesh.both_sides for mesh in meshes)]),
         "mesh_bounds": bounds.T.reshape(-1, 6),  # as six planes
     }
 

@@ -1,0 +1,171 @@
+// Single queries: every shape that one ray, or one convex probe on its way, meets. An overlap is a way of no length.
+#pragma once
+#include "collide/gjk.cuh"
+#include "queries/rays.cuh"
+
+struct FoundShape {
+  float distance;
+  Float3 position, normal;  // the position is in the frame of the shape's world
+  int shape, triangle;
+};
+
+struct ProbeRequest {
+  struct Numbers {
+    Float3 origin, residual, direction;
+    float distance, radius;
+  };
+  const Numbers* numbers;
+  // The probe is the hull of these points about the origin, or else the colliders, or else a ray.
+  const Vertex* points;
+  uint64 point_count;
+  const int* colliders;
+  uint64 collider_count;
+  uint64 first_world, world_count, both_sides;
+  int* found_count;  // may pass the capacity
+  FoundShape* found;
+  uint64 capacity;
+};
+
+// A core that starts about zero.
+struct Probe {
+  const Convex* solid;
+  const Vertex* points;  // if it is not solid
+  int count;
+  BasisT<float> axes;  // of the points, with their scale
+  float radius;
+  Float3 position;
+
+  SLOW_PATH Float3 support(Float3 direction) const {
+    if (solid) return position + solid->support(direction);
+    const Float3 local = axes.to_local(direction);
+    int best = 0;
+    for (int i = 1; i < count; ++i)
+      best = dot(points[i].position, local) > dot(points[best].position, local) ? i : best;
+    return position + axes.to_world(points[best].position);
+  }
+
+  // Its bounds along some axes.
+  DEVICE void bound(const BasisT<float>& frame, Float3& middle, Float3& half) const {
+    const auto reach = [&](Float3 axis) { return dot(support(axis), axis) + radius; };
+    const Float3 high{reach(frame.x), reach(frame.y), reach(frame.z)},
+        low{-reach(-frame.x), -reach(-frame.y), -reach(-frame.z)};
+    middle = 0.5f * (high + low), half = 0.5f * (high - low);
+  }
+};
+
+DEVICE Convex convex_at(const Fields& f, int shape, Float3 origin) {
+  const Pose& pose = f.query_pose[shape];
+  return {f, shape, {pose.position, 0.0f, pose.rotation, f.shape[shape].half_extents, 0.0f, {}, 0.0f}, origin};
+}
+
+// Advances as far as a separating plane allows, again and again. Takes the hit if it is nearer than the `found` one.
+SLOW_PATH bool sweep_to(const Convex& target, float radius, Probe probe, Float3 direction, float precision,
+                        FoundShape& found) {
+  Float3 normal = -direction;
+  float distance = 0.0f;
+  for (int advance = 0; distance <= found.distance; ++advance) {
+    probe.position = distance * direction;
+    Approach near;
+    float apart;
+    if (target.kind == ShapeKind::PLANE) {
+      const Float3 lowest = probe.support(-target.axes.z);
+      apart = dot(lowest - target.position, target.axes.z);
+      normal = target.axes.z, near.on_a = lowest - apart * normal;
+    } else {
+      Simplex simplex;
+      near = closest_approach(target, probe, precision, simplex);
+      apart = length(near.apart);
+      if (apart > (advance ? TRUSTED_GAP : 1.0f) * precision) normal = (-1.0f / apart) * near.apart;
+    }
+    const float gap = apart - (radius + probe.radius), closing = -dot(normal, direction);
+    if (gap <= precision || advance == MAX_QUERY_ADVANCES) {
+      found.distance = distance, found.position = near.on_a + min_of(radius, apart) * normal;
+      found.normal = advance ? normal : -direction;
+      return true;
+    }
+    if (!(closing > 0.0f)) break;
+    distance += gap / closing;
+  }
+  return false;
+}
+
+// The probe starts at `start`, in the frame of the shape's world.
+DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 start, Float3 direction, float size,
+                     FoundShape& found) {
+  const float precision = QUERY_PRECISION * min_of(size, f.surface[shape].size);
+  if (f.shape[shape].kind != ShapeKind::MESH)
+    return sweep_to(convex_at(f, shape, start), f.shape[shape].radius, probe, direction, precision, found);
+  const BasisT<float> axes = basis_of(f.query_pose[shape].rotation);
+  Ray<float> way = seen_from(f.query_pose[shape], axes, Ray<float>{start, direction});
+  Float3 middle, half;
+  probe.bound(axes, middle, half);
+  way.origin += middle;
+  search_triangles(f, shape, way, half, found.distance, [&](int triangle, Float3 a, Float3 b, Float3 c) {
+    if (found.triangle >= 0 && found.distance == 0.0f) return;
+    const Convex target(f, axes.to_world(a + middle), axes.to_world(b + middle), axes.to_world(c + middle));
+    if (sweep_to(target, 0.0f, probe, direction, precision, found)) found.triangle = triangle;
+  });
+  return found.triangle >= 0;
+}
+
+DEVICE void report(const ProbeRequest& request, const FoundShape& found) {
+  const int slot = atomic_add(request.found_count, 1, true);
+  if (slot < int(request.capacity)) request.found[slot] = found;
+}
+
+DEVICE void sweep_in_world(const Fields& f, const ProbeRequest& request, const World& world, const Probe& probe,
+                           Float3 start) {
+  const ProbeRequest::Numbers& numbers = *request.numbers;
+  Float3 middle, half;
+  probe.bound(basis_of(QuatT<float>{{}, 1.0f}), middle, half);
+  const float size = max_of(greatest(half), TINY);
+  search_world(f, world, world.first_shape, RayQuery{{{start + middle, numbers.direction}, half}, numbers.distance},
+               [&](int shape) {
+                 FoundShape found{numbers.distance, {}, {}, shape, -1};
+                 if (!sweep_at(f, shape, probe, start, numbers.direction, size, found)) return;
+                 found.position += start;
+                 report(request, found);
+               });
+}
+
+namespace over {
+// The last stands for the shared shapes.
+DEVICE Range probed_worlds(const Fields& f, const Tile&) {
+  return {0, int(request_of<ProbeRequest>(f).world_count) + 1};
+}
+}  // namespace over
+
+STAGE void probe_world(const Fields& f, const Tile&, int item) {
+  const ProbeRequest& request = request_of<ProbeRequest>(f);
+  const ProbeRequest::Numbers& numbers = *request.numbers;
+  const World& world =
+      f.world[item < int(request.world_count) ? int(request.first_world) + item : f.scene->shared_world];
+  const Ray<float> ray{(numbers.origin - world.origin) + numbers.residual, numbers.direction};
+  if (!request.point_count && !request.collider_count) {
+    return search_world(f, world, world.first_shape, RayQuery{{ray, splat(0.0f)}, numbers.distance}, [&](int shape) {
+      RayHit hit{numbers.distance, {}, -1, -1};
+      cast_at(f, shape, ray, {request.both_sides != 0, false}, hit);
+      if (hit.shape >= 0)
+        report(request, {hit.distance, ray.at(hit.distance), unit_normal(hit.normal), shape, hit.triangle});
+    });
+  }
+  if (request.point_count) {
+    const BasisT<float> axes = basis_of(QuatT<float>{{}, 1.0f});
+    return sweep_in_world(f, request, world,
+                          {nullptr, request.points, int(request.point_count), axes, numbers.radius, {}}, ray.origin);
+  }
+  for (int i = 0; i < int(request.collider_count); ++i) {
+    const int index = request.colliders[i];
+    const Shape& shape = f.shape[index];
+    const Float3 position = f.query_pose[index].position;
+    const Convex solid = convex_at(f, index, position);
+    Probe probe{&solid, nullptr, 0, solid.axes, shape.radius, {}};
+    if (shape.kind == ShapeKind::MESH) {
+      const Mesh& mesh = f.mesh[shape.asset];
+      probe.solid = nullptr, probe.points = f.mesh_vertex + mesh.first_vertex, probe.count = mesh.vertex_count;
+      probe.axes = {solid.stretch.x * solid.axes.x, solid.stretch.y * solid.axes.y, solid.stretch.z * solid.axes.z};
+    }
+    if (is_finite(position))
+      sweep_in_world(f, request, world, probe, (f.world[shape.world].origin - world.origin) + position);
+  }
+}

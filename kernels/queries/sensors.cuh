@@ -1,0 +1,137 @@
+// Reads the contacts of the last step. One thread takes a whole world, so its sums are always in the same order.
+#pragma once
+#include "queries/locate.cuh"
+
+// As one side of a contact feels it, over the step.
+struct SensedPoint {
+  float force;  // along the normal
+  Float3 position, normal;
+  float separation;
+  Float3 friction;  // this point's share
+  int shape, other;
+};
+
+struct SensorRequest {
+  const int* first_sensor;  // of each body, or -1
+  const int* next_sensor;   // of the same body
+  const int* filters;       // [sensors, columns]: rows of `members`
+  const byte* members;      // [filters, shapes]
+  uint64 columns, shapes;
+  // To sum forces:
+  uint64 of_friction;
+  Float3 *net, *matrix;  // either may be null
+  // To list points, by sensor and column; or without sensors by world, if either shape is in the first filter:
+  int* cursors;
+  SensedPoint* points;  // null while they are only counted
+};
+
+// A body that has been put elsewhere since the step feels nothing of it any more.
+DEVICE bool is_displaced(const Fields& f, int shape) {
+  return f.shape[shape].body >= 0 && has(f.body_flags[f.shape[shape].body], BodyFlag::DISPLACED);
+}
+
+// A contact from before sensing began has only its last substep to tell of.
+DEVICE ContactLoad load_of(const Fields& f, int index) {
+  const Contact& contact = f.contact[index];
+  if (contact.sensed) return f.contact_load[index];
+  ContactLoad load{{}, {}, contact.friction};
+  for (int i = 0; i < 4; ++i) {
+    load.normal_forces[i] = contact.normal_forces[i];
+    load.gaps[i] = contact.normal_forces[i] > 0.0f ? contact.gap : INFINITE;
+  }
+  return load;
+}
+
+DEVICE float total_force(const ContactLoad& load) {
+  return (load.normal_forces[0] + load.normal_forces[1]) + (load.normal_forces[2] + load.normal_forces[3]);
+}
+
+// Calls `visit(shape, contact)`. Lists come in the order of a search, which a tree's age and a snapshot's source
+// decide, so they are taken by partner instead.
+template <class Visit> DEVICE void for_each_contact(const Fields& f, const World& world, Visit visit) {
+  const Contact* contacts = f.contact + world.first_contact;
+  const auto key = [&](int at) { return uint64(contacts[at].partner) * MESH_PARTS + contacts[at].part + 1; };
+  for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape) {
+    if (f.first_contact[shape] < 0 || is_displaced(f, shape)) continue;
+    for (uint64 done = 0;;) {
+      int next = -1;
+      for (int at = f.first_contact[shape]; at >= 0; at = contacts[at].next) {
+        if (key(at) > done && (next < 0 || key(at) < key(next))) next = at;
+      }
+      if (next < 0) break;
+      done = key(next);
+      if (!is_displaced(f, contacts[next].partner)) visit(shape, world.first_contact + next);
+    }
+  }
+}
+
+// Calls `visit(sensor, other shape, sign)`. A shared body is listed in world 0, and senses only that.
+template <class Visit>
+DEVICE void for_each_sensor(const Fields& f, const SensorRequest& request, int world, int a, int b, Visit visit) {
+  for (int side = 0; side < 2; ++side) {
+    const int body = f.shape[side ? b : a].body;
+    if (body < 0 || request.first_sensor[body] < 0 || (side && f.body[body].world != world)) continue;
+    for (int sensor = request.first_sensor[body]; sensor >= 0; sensor = request.next_sensor[sensor])
+      visit(sensor, side ? a : b, side ? -1.0f : 1.0f);
+  }
+}
+
+template <class Visit> DEVICE void for_each_cell(const SensorRequest& request, int sensor, int other, Visit visit) {
+  for (uint64 cell = sensor * request.columns; cell < (sensor + 1) * request.columns; ++cell) {
+    if (request.members[request.filters[cell] * request.shapes + other]) visit(cell);
+  }
+}
+
+namespace over {
+DEVICE Range all_worlds(const Fields& f, const Tile&) { return {0, f.scene->shared_world}; }
+}  // namespace over
+
+STAGE void sum_contact_forces(const Fields& f, const Tile&, int world) {
+  const SensorRequest& request = request_of<SensorRequest>(f);
+  for_each_contact(f, f.world[world], [&](int shape, int index) {
+    const Contact& contact = f.contact[index];
+    for_each_sensor(f, request, world, shape, contact.partner, [&](int sensor, int other, float sign) {
+      const ContactLoad load = load_of(f, index);
+      const Float3 force = sign * (request.of_friction ? load.friction : total_force(load) * contact.normal);
+      if (request.net) request.net[sensor] += force;
+      if (request.matrix) for_each_cell(request, sensor, other, [&](uint64 cell) { request.matrix[cell] += force; });
+    });
+  });
+}
+
+// Those that pressed, or are within the contact offsets. Friction acts at the centre of pressure, which is the same as
+// sharing it out by the normal forces.
+DEVICE void list_points(const Fields& f, const SensorRequest& request, int shape, int index, float sign, uint64 cell) {
+  const Contact& contact = f.contact[index];
+  const ContactLoad load = load_of(f, index);
+  const int body = f.shape[shape].body, other = contact.partner;
+  const Float3 center = f.state[body].position + rotate(f.state[body].rotation, f.body[body].center);
+  for (int i = 0; i < 4; ++i) {
+    const float force = load.normal_forces[i], gap = load.gaps[i];
+    if (!(force > 0.0f || gap <= f.surface[shape].contact_offset + f.surface[other].contact_offset)) continue;
+    const int slot = request.cursors[cell]++;
+    if (!request.points) continue;
+    request.points[slot] = {
+        force,
+        f.world[f.shape[shape].world].origin + (center + (contact.points[i] - gap * contact.normal)),
+        sign * contact.normal + splat(0.0f),
+        gap,
+        (sign * force / max_of(total_force(load), TINY)) * load.friction + splat(0.0f),
+        sign > 0.0f ? shape : other,
+        sign > 0.0f ? other : shape};
+  }
+}
+
+STAGE void list_contact_points(const Fields& f, const Tile&, int world) {
+  const SensorRequest& request = request_of<SensorRequest>(f);
+  for_each_contact(f, f.world[world], [&](int shape, int index) {
+    const int partner = f.contact[index].partner;
+    if (!request.first_sensor) {
+      if (request.members[shape] || request.members[partner]) list_points(f, request, shape, index, 1.0f, world);
+      return;
+    }
+    for_each_sensor(f, request, world, shape, partner, [&](int sensor, int other, float sign) {
+      for_each_cell(request, sensor, other, [&](uint64 cell) { list_points(f, request, shape, index, sign, cell); });
+    });
+  });
+}
