@@ -79,6 +79,7 @@ COLLIDER = np.dtype(
         ("center", float, 3),  # from the prim's origin to the shape's, in the shape's axes
         ("hull", np.int64),  # an index into the hulls, or -1
         ("mesh", np.int64),  # an index into the meshes, or -1
+        ("material", object),  # the path of its physics material, or ""
         ("static_friction", float),
         ("dynamic_friction", float),
         ("restitution", float),
@@ -93,6 +94,7 @@ COLLIDER = np.dtype(
         ("contact_offset", float),  # NaN: chosen from the shape's size
         ("rest_offset", float),
         ("group", np.int64),  # a row of `groups_collide`; 0 for a collider in no group
+        ("report_threshold", float),  # the least force of a contact that is reported; NaN if none is
     ]
 )
 
@@ -196,10 +198,12 @@ class Mesh:
     """Triangles, centred on their bounding box, in an order that keeps each run of 16, 256, ... close together."""
 
     vertices: NDArray[np.float32]  # [v, 3]
-    triangles: NDArray[np.int32]  # [t, 3]; none without area
+    triangles: NDArray[np.int32]  # [t, 3], anticlockwise seen from the front; none without area
     # [t, 3]: for the edge from corner i to corner i + 1, the far vertex of the triangle on its other side, or -1 at a
     # rim. That triangle may belong to another material's part of the same mesh.
     wings: NDArray[np.int32]
+    faces: NDArray[np.int32]  # [t]: the USD face that each came from. A merged mesh counts on through its members
+    both_sides: NDArray[np.bool_]  # [t]: it was authored again with the opposite winding, so its back is a front too
 
 
 @dataclass(frozen=True, eq=False)

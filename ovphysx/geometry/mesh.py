@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.description import Floats, Mesh
-from ovphysx.geometry.arrays import Indices, box_centre, distinct_rows, dots, runs
+from ovphysx.geometry.arrays import Indices, Mask, box_centre, distinct_rows, dots, runs
 from ovphysx.geometry.surface import ROUNDING, Surface
 
 _BITS = 21  # of each coordinate on the Hilbert curve: three of them fill an int64
@@ -18,12 +18,19 @@ def cook_meshes(surface: Surface, part_of_face: Indices) -> dict[int, tuple[Mesh
     if not len(kept):
         return {}
     # A face that is repeated for its back would pass for its own neighbour.
-    kept = kept[distinct_rows(*np.sort(surface.triangles[kept], axis=1).T)[0]]
-    a, b, c = surface.triangles[kept].T
-    kept = kept[np.argsort(_hilbert_keys(vertices[a] + vertices[b] + vertices[c]), kind="stable")]
-    triangles, parts = surface.triangles[kept], part_of_face[surface.faces[kept]]
-    wings = _wings(vertices, triangles)
-    return {part: _mesh(vertices, triangles[parts == part], wings[parts == part]) for part in np.unique(parts).tolist()}
+    first, both_sides = _without_repeats(surface.triangles[kept])
+    a, b, c = surface.triangles[kept[first]].T
+    order = np.argsort(_hilbert_keys(vertices[a] + vertices[b] + vertices[c]), kind="stable")
+    triangles, faces = surface.triangles[kept[first[order]]], surface.faces[kept[first[order]]]
+    columns, parts = (triangles, _wings(vertices, triangles), faces, both_sides[order]), part_of_face[faces]
+    return {part: _mesh(vertices, *(rows[parts == part] for rows in columns)) for part in np.unique(parts).tolist()}
+
+
+def _without_repeats(triangles: Indices) -> tuple[Indices, Mask]:
+    """The first triangle on each three vertices, and whether another on them is wound the other way."""
+    first, kinds = distinct_rows(*np.sort(triangles, axis=1).T)
+    rises = (triangles < np.roll(triangles, -1, axis=1)).sum(axis=1)  # two for one winding, and one for the other
+    return first, np.bincount(kinds, rises != rises[first[kinds]]) > 0
 
 
 def _with_area(vertices: Floats, triangles: Indices) -> Indices:
@@ -76,10 +83,13 @@ def _wings(vertices: Floats, triangles: Indices) -> Indices:
     return wings.reshape(-1, 3)
 
 
-def _mesh(vertices: Floats, triangles: Indices, wings: Indices) -> tuple[Mesh, Floats]:
+def _mesh(
+    vertices: Floats, triangles: Indices, wings: Indices, faces: Indices, both_sides: Mask
+) -> tuple[Mesh, Floats]:
     used = np.zeros(len(vertices), bool)
     used[triangles] = True
     centre = box_centre(vertices[used])
     used[wings[wings >= 0]] = True
     numbers = np.append(np.cumsum(used) - 1, -1).astype(np.int32)  # the last keeps a rim's -1
-    return Mesh((vertices[used] - centre).astype(np.float32), numbers[triangles], numbers[wings]), centre
+    centred = (vertices[used] - centre).astype(np.float32)
+    return Mesh(centred, numbers[triangles], numbers[wings], faces.astype(np.int32), both_sides), centre

@@ -37,16 +37,18 @@ class Round(NamedTuple):
         covariance = np.diag([along / volume - centre**2, across / volume, across / volume])
         return Bulk(volume, np.array([centre, 0.0, 0.0]), covariance)
 
-    def surface_points(self) -> Floats:
+    def surface_points(self, fineness: int = 0) -> Floats:
+        """With a `fineness`, no two neighbours are more than a full turn over that number apart."""
         ends = np.array([[-self.half_height, self.bottom_radius], [self.half_height, self.top_radius]])
-        sides = _SIDES
+        sides = fineness or _SIDES
         if self.capped:
             # Latitudes from each pole to where the side wall touches the ball.
             touch = math.asin(self._taper())
-            latitudes = np.linspace([-math.pi / 2, math.pi / 2], touch, _RINGS_PER_CAP + 1)
+            rings = math.ceil(fineness * (0.25 + abs(touch) / math.tau)) or _RINGS_PER_CAP
+            latitudes = np.linspace([-math.pi / 2, math.pi / 2], touch, rings + 1)
             x, radius = ends[:, 0] + ends[:, 1] * np.sin(latitudes), ends[:, 1] * np.cos(latitudes)
             radius[0] = 0.0
-            ends, sides = np.stack([x.ravel(), radius.ravel()], axis=1), _CAPPED_SIDES
+            ends, sides = np.stack([x.ravel(), radius.ravel()], axis=1), fineness or _CAPPED_SIDES
         x, radius = np.repeat(ends, sides, axis=0).T
         angle = np.tile(np.arange(sides) * (math.tau / sides), len(ends))
         return np.stack([x, radius * np.cos(angle), radius * np.sin(angle)], axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # it imports each of its parts at first use, which spares scenes without meshes
 
 from ovphysx.description import Floats
-from ovphysx.geometry.arrays import Indices, distinct_rows
+from ovphysx.geometry.arrays import Indices, Mask, distinct_rows
 from ovphysx.geometry.polygons import triangulate
 
 ROUNDING = 3e-7  # of the greatest coordinate: a distance that float32 points cannot be trusted to have
@@ -21,6 +21,15 @@ class Surface(NamedTuple):
         """Whether each edge is walked as often in one direction as in the other."""
         starts, ends, base = self.triangles.ravel(), np.roll(self.triangles, -1, axis=1).ravel(), len(self.vertices)
         return np.array_equal(np.sort(starts * base + ends), np.sort(ends * base + starts))
+
+    def turned_over(self, triangles: Mask) -> "Surface":
+        """With these triangles wound the other way. Reversing their polygons instead could cut them differently."""
+        return self._replace(triangles=np.where(triangles[:, None], self.triangles[:, ::-1], self.triangles))
+
+    def stretched(self, stretch: Floats) -> "Surface":
+        """A mirror must not turn it inside out."""
+        triangles = self.triangles[:, ::-1] if np.linalg.det(stretch) < 0 else self.triangles
+        return Surface(self.vertices @ stretch.T, triangles, self.faces)
 
     def thickened(self, depth: float) -> "Surface":
         """A closed skin round an open surface: a copy at `depth` on each side, and a wall along the rim."""

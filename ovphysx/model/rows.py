@@ -115,7 +115,7 @@ def shape_table(description: SceneDescription | None, handle: int, meter: float)
         softness=softness,
         hull=_shared_objects(hulls, colliders["hull"]),
         mesh=_shared_objects(meshes, colliders["mesh"]),
-        **{name: colliders[name] for name in ("path", "body", "kind", "pose", "group")},
+        **{name: colliders[name] for name in ("path", "body", "kind", "pose", "group", "material", "report_threshold")},
     )
 
 

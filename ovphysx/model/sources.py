@@ -51,6 +51,7 @@ def with_source(model: Model, description: SceneDescription, prefix: str, handle
         body=shifted("body", 0, len(model.bodies)),
         group=shifted("group", 1, len(model.groups_collide) - 1),
         stage_order=shapes["stage_order"] + first_shape,
+        material=np.where(shapes["material"] == "", shapes["material"], prefix + shapes["material"]),
     )
     bodies = with_links(bodies, description.articulations, len(model.robots))
     # Authored poses are in the frame of no world; `regrouped` takes them from there.

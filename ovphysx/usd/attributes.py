@@ -28,6 +28,7 @@ class Role(Flag):
     JOINT = auto()  # no prim has this role: what counts on a joint depends on its kind, and so on what was read
     ARTICULATION = auto()
     ACTUATOR = auto()
+    REPORTER = auto()  # of contacts
     ANY = auto()
 
 
@@ -202,6 +203,8 @@ BIAS = _actuator("mjc:biasPrm", _ZERO, is_array=True)
 FORCE_LIMITED = _actuator("mjc:forceLimited", "auto")
 FORCE_RANGE = [_actuator(f"mjc:forceRange:{end}", 0.0) for end in ("min", "max")]
 
+REPORT_THRESHOLD = _add(Status.HONOURED, Role.REPORTER, "physxContactReport:threshold", 0.0, least=0)
+
 _anywhere = functools.partial(_add, Status.HONOURED, Role.ANY)
 DENSITY = _anywhere("physics:density", 0.0, least=0)
 FILTERED_PAIRS = _anywhere("physics:filteredPairs", [])
@@ -215,6 +218,7 @@ _not_yet("physxCollision:torsionalPatchRadius", 0.0)
 _not_yet("physxCollision:minTorsionalPatchRadius", 0.0)
 _not_yet("physxSplinesSurfaceVelocity:surfaceVelocityForceBased", False)
 _not_yet("physxArticulation:sleepThreshold", 0.0)
+_not_yet("physxContactReport:reportPairs", [], instead="contacts with every partner are reported")
 _not_yet("physxJoint:jointFriction", 0.0, instead="joint friction is an effort, as in PhysxJointAxisAPI")
 _soft_limit = functools.partial(_not_yet, instead="limits stay hard")
 _soft_limit("physxLimit:*:stiffness", 0.0)
@@ -251,7 +255,6 @@ _no_meaning("physxScene:updateType")
 _no_meaning("physxScene:m*VelocityIterationCount")
 _no_meaning("physx*:stabilizationThreshold")
 _no_meaning("physx*:solver*IterationCount")
-_no_meaning("physxContactReport:*")
 _no_meaning("physxCookedData:*")
 _no_meaning("physxConvexHullCollision:minThickness")
 _no_meaning("physxConvexDecompositionCollision:*")

@@ -104,7 +104,8 @@ def collider_table(colliders: Colliders, bodies: Sequence[Node], frames: Frames)
     part = starts_of(np.array([len(materials) for materials in colliders.materials]))[which]
     part += np.array([solid.part for solid in solids])[solid]
     table["path"] = frames.path[frames.matching(frame, np.array([node.row for node, _ in parts])[part])]
-    for field in set(Material._fields) - {"density"}:
+    table["material"] = np.array([material.path for _, material in parts], object)[part]
+    for field in set(Material._fields) - {"density", "path"}:
         table[field] = np.array([getattr(material, field) for _, material in parts])[part]
     return ColliderTable(table, owner, hulls, meshes)
 

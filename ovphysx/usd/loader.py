@@ -16,6 +16,7 @@ from ovphysx.usd.joint_frames import framing_nodes
 from ovphysx.usd.joints import is_joint, read_joints
 from ovphysx.usd.masses import fill_masses, lighten_links
 from ovphysx.usd.materials import read_materials
+from ovphysx.usd.reporting import report_thresholds
 from ovphysx.usd.robots import Robots
 from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
 from ovphysx.usd.tree import Tree
@@ -51,7 +52,9 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         robots = Robots(tree, joints, body_rows, frames, units)
         lighten_links(body_rows, guessed, [articulation.links for articulation in robots.articulations])
 
-        filters = Filters(tree, frames, shapes, colliders.which[owner], colliders.frame[owner], robots.links_of_roots())
+        links = robots.links_of_roots()
+        collider_rows["report_threshold"] = report_thresholds(tree, shapes, links)[colliders.which[owner]]
+        filters = Filters(tree, frames, shapes, colliders.which[owner], colliders.frame[owner], links)
         collider_rows["group"], groups_collide = filters.groups()
         filtered_pairs = filters.pairs(robots.filter(collider_rows, filters))
 

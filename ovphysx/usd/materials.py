@@ -27,6 +27,7 @@ class Material(NamedTuple):
     torsional_friction: float = 0.0
     rolling_friction: float = 0.0
     density: float = 0.0  # 0 if it gives none
+    path: str = ""
 
 
 Materials = dict[Node, Material]  # of one collider: its own first, then those of the subsets that have another
@@ -86,6 +87,7 @@ def _read(tree: Tree, prim: Usd.Prim) -> Material | None:
         node[attributes.TORSIONAL_FRICTION],
         node[attributes.ROLLING_FRICTION],
         node[attributes.DENSITY],
+        node.path,
     )
 
 

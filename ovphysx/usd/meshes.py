@@ -11,7 +11,7 @@ from pxr import UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.approximations import ball_shape, compound_shape, convex_shape, crate_shape, triangle_shape
-from ovphysx.geometry.arrays import Indices
+from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.decomposition import decompose
 from ovphysx.geometry.hull import dimensions
 from ovphysx.geometry.solids import Shape
@@ -24,6 +24,7 @@ from ovphysx.usd.merging import is_merged, merged_meshes, relative_matrix
 from ovphysx.usd.tree import Node, Tree
 
 _FEWEST_VERTICES = 4
+_ORIENTATIONS = ("rightHanded", "leftHanded")
 _EXACT = ("none", "meshSimplification", "sdf", "sphereFill")  # as triangles, wherever triangles can collide
 _STAYS_CONCAVE = ("sdf", "sphereFill")
 _APPROXIMATE = ("convexHull", "convexDecomposition", "boundingSphere", "boundingCube")
@@ -32,8 +33,8 @@ _APPROXIMATE = ("convexHull", "convexDecomposition", "boundingSphere", "bounding
 class Polygons:
     """The content of a mesh prim. The faces that are holes have no corners."""
 
-    def __init__(self, points: Floats, counts: Indices, corners: Indices) -> None:
-        self._points, self.counts, self._corners = points, counts, corners
+    def __init__(self, points: Floats, counts: Indices, corners: Indices, clockwise: Mask) -> None:
+        self._points, self.counts, self._corners, self._clockwise = points, counts, corners, clockwise
 
     @functools.cached_property
     def points(self) -> Floats:
@@ -42,15 +43,13 @@ class Polygons:
 
     @functools.cached_property
     def surface(self) -> Surface:
-        return weld(self._points, self.counts, self._corners)
+        surface = weld(self._points, self.counts, self._corners)
+        return surface.turned_over(self._clockwise[surface.faces])
 
-    def stretched(self, stretch: Floats) -> Surface:
-        return self.surface._replace(vertices=self.surface.vertices @ stretch.T)
-
-    def moved(self, matrix: Floats, first: int) -> tuple[Floats, Indices, Indices]:
+    def moved(self, matrix: Floats, first: int) -> tuple[Floats, Indices, Indices, Mask]:
         """Its arrays under a transform, with points numbered from `first`. A mirror must not turn it inside out."""
-        order = slice(None, None, -1 if np.linalg.det(matrix) < 0 else 1)
-        return self._points @ matrix[:3, :3] + matrix[3, :3], self.counts[order], self._corners[order] + first
+        clockwise = self._clockwise ^ (np.linalg.det(matrix) < 0)
+        return self._points @ matrix[:3, :3] + matrix[3, :3], self.counts, self._corners + first, clockwise
 
 
 class Meshes:
@@ -72,7 +71,7 @@ class Meshes:
             parts = self._parts(subsets, len(polygons.counts))
             return Recipe(
                 (key, _digest(parts) if subsets else None),
-                lambda stretch: triangle_shape(polygons.stretched(stretch), parts, thickness),
+                lambda stretch: triangle_shape(polygons.surface.stretched(stretch), parts, thickness),
                 Scaling.SEVERAL,
             )
         for subset in subsets:
@@ -111,7 +110,7 @@ class Meshes:
                 shape = convex_shape(polygons.points @ stretch.T, limit, self._thickness)
                 return shape._replace(caveat=shape.caveat or "is flat or has no faces; it collides as one convex hull")
             stretched = [points @ stretch.T for points in pieces()]
-            return compound_shape(stretched, polygons.stretched(stretch), limit, self._thickness)
+            return compound_shape(stretched, polygons.surface.stretched(stretch), limit, self._thickness)
 
         return Recipe((polygons, most, limit), cook, Scaling.SEVERAL)
 
@@ -144,7 +143,7 @@ class Meshes:
         members = [(self._polygons(mesh), relative_matrix(self._transforms, mesh, node)) for mesh in meshes]
         key = tuple((polygons, matrix.tobytes()) for polygons, matrix in members)
         if key not in self._by_members:
-            pieces, first = [(np.zeros((0, 3)), np.zeros(0, np.intp), np.zeros(0, np.intp))], 0
+            pieces, first = [(np.zeros((0, 3)), np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0, bool))], 0
             for polygons, matrix in members:
                 pieces.append(polygons.moved(matrix, first))
                 first += len(pieces[-1][0])
@@ -155,12 +154,13 @@ class Meshes:
         # A thousand instances of a large mesh are read and hashed once.
         source = node.prim.GetPrimInPrototype().GetPath().pathString if node.prim.IsInstanceProxy() else node.path
         if source not in self._by_source:
-            arrays = _read_arrays(node)
+            arrays = read_arrays(node)
             self._by_source[source] = self._by_content.setdefault(tuple(map(_digest, arrays)), Polygons(*arrays))
         return self._by_source[source]
 
 
-def _read_arrays(node: Node) -> tuple[Floats, Indices, Indices]:
+def read_arrays(node: Node) -> tuple[Floats, Indices, Indices, Mask]:
+    """What `Polygons` takes."""
     points, counts = node.vectors("points"), node.integers("faceVertexCounts")
     corners = node.indices("faceVertexIndices", len(points), "points")
     if (counts < 0).any():
@@ -171,7 +171,8 @@ def _read_arrays(node: Node) -> tuple[Floats, Indices, Indices]:
         )
     is_face = np.ones(len(counts), bool)
     is_face[node.indices("holeIndices", len(counts), "faces")] = False
-    return points, counts * is_face, corners[np.repeat(is_face, counts)]
+    clockwise = np.full(len(counts), node.token("orientation", _ORIENTATIONS) == "leftHanded")
+    return points, counts * is_face, corners[np.repeat(is_face, counts)], clockwise
 
 
 def _digest(array: NDArray[Any]) -> bytes:

@@ -18,16 +18,24 @@ _DIMENSIONS = {
 
 def primitive_recipe(node: Node, sheet_thickness: float) -> Recipe:
     if node.type == "Cube":
-        size = _dimension(node, "size")
+        size = cube_size(node)
         return Recipe((node.type, size), partial(box_shape, size, sheet_thickness=sheet_thickness))
-    axis = 0 if node.type == "Sphere" else _AXES.index(node.token("axis", _AXES))
+    axis = axis_of(node)
     if node.type == "Plane":
         return Recipe((node.type, axis), partial(plane_shape, axis))
-    shape = _round(node)
+    shape = round_of(node)
     return Recipe((shape, axis), partial(round_shape, shape, axis, sheet_thickness=sheet_thickness))
 
 
-def _round(node: Node) -> Round:
+def cube_size(node: Node) -> float:
+    return _dimension(node, "size")
+
+
+def axis_of(node: Node) -> int:
+    return 0 if node.type == "Sphere" else _AXES.index(node.token("axis", _AXES))
+
+
+def round_of(node: Node) -> Round:
     half_height = 0.0 if node.type == "Sphere" else _dimension(node, "height") / 2
     if node.type.endswith("_1"):
         bottom, top = _dimension(node, "radiusBottom"), _dimension(node, "radiusTop")

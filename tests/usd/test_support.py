@@ -31,7 +31,7 @@ def test_only_values_that_would_change_something_are_warned_about(declaration, h
 
 def test_attributes_without_meaning_here_are_silent():
     scene = prim("PhysicsScene", "scene", "", "uint physxScene:gpuMaxRigidContactCount = 9")
-    assert load(scene, prim("Cube", "a", BOTH, "float physxContactReport:threshold = 9")).warnings == ()
+    assert load(scene, prim("Cube", "a", BOTH, "float physxRigidBody:stabilizationThreshold = 9")).warnings == ()
 
 
 def test_physics_on_a_prim_without_its_api_is_warned_about():

@@ -21,6 +21,7 @@ from tests.usd.authoring import (
     material,
     mesh,
     prim,
+    prism,
     warned,
     xform,
 )
@@ -173,3 +174,37 @@ def test_instances_and_equal_meshes_share_one_mesh_at_any_scale():
     assert len(scene.meshes) == 1
     corners = [triangles_of(scene, row).max(axis=(0, 1)) for row in range(3)]
     assert np.array(corners) == close([[4, 2, 2], [6, 2, 2], [2, 2, 1]])
+
+
+def test_triangles_know_their_faces_and_which_were_repeated_for_the_back():
+    points, faces = grid(2)
+    back, again = (faces[1][0], *faces[1][:0:-1]), faces[2]
+    scene = static(points, [*faces, back, again], "int[] holeIndices = [0]", subset("cold", [3], bind("ice")))
+    assert [sorted(cooked.faces) for cooked in scene.meshes] == [[1, 1, 2, 2], [3, 3]]
+    for row, cooked in enumerate(scene.meshes):
+        assert (triangles_of(scene, row).mean(axis=1) // 1 @ (2, 1, 0) == cooked.faces).all()
+        assert (cooked.both_sides == (cooked.faces == 1)).all() and cooked.faces.dtype == np.int32
+
+
+@pytest.mark.parametrize("left_handed", [False, True])
+@pytest.mark.parametrize("scale", [(1, 2, 3), (-1, 2, 3), (1, 2, -3), (-1, -2, 3), (-1, -2, -3)])
+@pytest.mark.parametrize("how", ["plain", "instanced", "merged"])
+def test_triangles_face_outwards_whatever_the_orientation_and_mirroring(how, scale, left_handed):
+    points, faces = prism([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    lines = [mesh(np.subtract(points, (0, 0, 0.5)), [face[:: -1 if left_handed else 1] for face in faces], None)]
+    lines += ['uniform token orientation = "leftHanded"'] * left_handed
+    placed = xform(rotate=(10, 20, 30), scale=scale)
+    arrays = "int[] protoIndices = [0, 0]", "point3f[] positions = [(0, 0, 0), (0, 0, 0)]", "rel prototypes = </a/b>"
+    scales = f"float3[] scales = [(1, 1, 1), {scale}]"
+    members = prim("Mesh", "b", "", *lines), prim("Mesh", "c", "", *lines, placed)
+    scene = load(
+        {
+            "plain": prim("Mesh", "a", COLLIDER, *lines, placed),
+            "instanced": prim("PointInstancer", "a", "", *arrays, scales, prim("Mesh", "b", COLLIDER, *lines)),
+            "merged": prim("Xform", "a", f"{COLLIDER} PhysxMeshMergeCollisionAPI", xform(scale=(1, -1, 1)), *members),
+        }[how]
+    )
+    triangles = np.vstack([triangles_of(scene, row) for row in range(len(scene.colliders))])
+    assert len(triangles) == (12 if how == "plain" else 24)
+    assert ((areas(triangles) * triangles.mean(axis=1)).sum(axis=1) > 0).all()
+    assert sorted(scene.meshes[0].faces) == np.arange(12 if how == "merged" else 6).repeat(2).tolist()
