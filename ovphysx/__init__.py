@@ -2,8 +2,21 @@
 
 from ovphysx.config import PhysXConfig
 from ovphysx.physx import PhysX
+from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXError, PhysXWarning
-from ovphysx.types import TensorType, WorldStatus
+from ovphysx.types import ContactEventType, SceneQueryGeometryType, SceneQueryMode, TensorType, WorldStatus
 
-__all__ = ["PhysX", "PhysXConfig", "PhysXError", "PhysXWarning", "TensorBinding", "TensorType", "WorldStatus"]
+__all__ = [
+    "ContactBinding",
+    "ContactEventType",
+    "PhysX",
+    "PhysXConfig",
+    "PhysXError",
+    "PhysXWarning",
+    "SceneQueryGeometryType",
+    "SceneQueryMode",
+    "TensorBinding",
+    "TensorType",
+    "WorldStatus",
+]

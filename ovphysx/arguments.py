@@ -14,6 +14,7 @@ from ovphysx.tensors.storage import Array, Memory
 from ovphysx.tensors.types import TensorType
 
 MAX_WORLDS = 2**24
+_ENDLESS = 1e30
 _STEP_RANGE = (1e-9, 1e3)  # s
 
 
@@ -84,6 +85,21 @@ def world_mask(worlds: Any, count: int, memory: Memory, name: str = "worlds") ->
     if picked.dtype == bool:
         return foreign.row_mask(picked, count, memory, name), None
     return foreign.mask_of_indices(picked, count, memory, name)
+
+
+def length(value: Any, name: str) -> float:
+    """Infinity becomes a length that nothing reaches."""
+    size = math.inf if isinstance(value, float | np.floating) and value == math.inf else number(value, name)
+    if size < 0:
+        raise PhysXValueError(f"{name} must not be negative, but is {size}")
+    return min(size, _ENDLESS)
+
+
+def unit_vector(value: Any, name: str, memory: Memory, length: int = 3) -> Floats:
+    numbers = vector(value, name, memory, length)
+    if not (size := math.hypot(*numbers)):
+        raise PhysXValueError(f"{name} must not be zero")
+    return numbers / size
 
 
 def vector(value: Any, name: str, memory: Memory, length: int = 3) -> Floats:

@@ -1,6 +1,37 @@
 """The enums of the public API."""
 
+from enum import IntEnum
+
 from ovphysx.tensors.flags import WorldStatus
 from ovphysx.tensors.types import TensorType
 
-__all__ = ["TensorType", "WorldStatus"]
+__all__ = ["ContactEventType", "SceneQueryGeometryType", "SceneQueryMode", "TensorType", "WorldStatus"]
+
+
+class SceneQueryMode(IntEnum):
+    """Which hits a query returns."""
+
+    CLOSEST = 0
+    ANY = 1
+    """One hit at most. It is the closest here, which other engines do not promise."""
+    ALL = 2
+    """One for each collider, nearest first."""
+
+
+class SceneQueryGeometryType(IntEnum):
+    """What a sweep or an overlap is made with."""
+
+    SPHERE = 0
+    """Takes `radius` and `position`."""
+    BOX = 1
+    """Takes `half_extent`, `position` and, if it is turned, `rotation` (xyzw)."""
+    SHAPE = 2
+    """Takes `prim_path`: a collider, a body or another prim above colliders, or a shape prim that is no collider."""
+
+
+class ContactEventType(IntEnum):
+    """How a pair in `PhysX.get_contact_report` compares with the report of an earlier step."""
+
+    FOUND = 0
+    LOST = 1
+    PERSIST = 2

@@ -145,7 +145,7 @@ class TensorBinding:
                 values = stored.gather(self._spec.derive)
             elif stored:
                 values = stored.cut(source.measure(stored.kind, stored.words))
-            target[...] = memory.to_host(values) if foreign.on_host(target) else values
+            foreign.fill(target, values, memory)
         return target if tensor is None else tensor
 
     @exclusive

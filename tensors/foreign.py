@@ -54,6 +54,11 @@ def as_output(tensor: Any, memory: Memory) -> Array:
     return array
 
 
+def fill(target: Array, values: Array, memory: Memory) -> None:
+    """`values` are on the device, and `target` is there or on the host."""
+    target[...] = memory.to_host(values) if on_host(target) else values
+
+
 def row_mask(mask: Any, count: int, memory: Memory, name: str) -> Array:
     array = as_input(mask, memory, name)
     if array.shape != (count,):

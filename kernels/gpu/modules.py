@@ -10,14 +10,8 @@ from .contents import NOTHING, Contents, consulted_by, has_work, needs_of
 BLOCK_SIZE = 128
 # As on the CPU: no fused multiply-adds, and exact division and square roots. CuPy adds -ftz=true itself.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", f"-DBLOCK_SIZE={BLOCK_SIZE}")
-_ON_FIRST_USE = (
-    "measure",
-    "locate",
-    "cast_rays",
-    "probe",
-    "sum_forces",
-    "list_points",
-)  # many simulations never run these
+# Programs that many simulations never run.
+_ON_FIRST_USE = ("measure", "locate", "cast_rays", "probe", "sum_forces", "list_points")
 _SLOWEST_FIRST = (
     "solve_general",
     "collide_hulls",

@@ -108,7 +108,8 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
   return found.triangle >= 0;
 }
 
-DEVICE void report(const ProbeRequest& request, const FoundShape& found) {
+DEVICE void report(const Fields& f, const ProbeRequest& request, FoundShape found) {
+  if (found.triangle >= 0) found.triangle -= f.mesh[f.shape[found.shape].asset].first_triangle;
   const int slot = atomic_add(request.found_count, 1, true);
   if (slot < int(request.capacity)) request.found[slot] = found;
 }
@@ -124,7 +125,7 @@ DEVICE void sweep_in_world(const Fields& f, const ProbeRequest& request, const W
                  FoundShape found{numbers.distance, {}, {}, shape, -1};
                  if (!sweep_at(f, shape, probe, start, numbers.direction, size, found)) return;
                  found.position += start;
-                 report(request, found);
+                 report(f, request, found);
                });
 }
 
@@ -146,7 +147,7 @@ STAGE void probe_world(const Fields& f, const Tile&, int item) {
       RayHit hit{numbers.distance, {}, -1, -1};
       cast_at(f, shape, ray, {request.both_sides != 0, false}, hit);
       if (hit.shape >= 0)
-        report(request, {hit.distance, ray.at(hit.distance), unit_normal(hit.normal), shape, hit.triangle});
+        report(f, request, {hit.distance, ray.at(hit.distance), unit_normal(hit.normal), shape, hit.triangle});
     });
   }
   if (request.point_count) {

@@ -50,7 +50,7 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     )
     least, most = (substeps, substeps) if substeps else model.settings.substep_range
     scene["least_substeps"], scene["most_substeps"] = max(least, 1), min(most or MAX_SUBSTEPS, MAX_SUBSTEPS)
-    scene["features"], scene["mesh_bounds_stride"] = _features(buffers), len(buffers["mesh_bounds"])
+    scene["features"], scene["mesh_bounds_stride"] = _features(model, buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
     scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
     scene["dof_slots"] = layout.robots.dof_counts.max(initial=0)
@@ -126,7 +126,7 @@ def contact_buffers(contacts: Table, layout: Layout, capacities: Column) -> dict
     return {"contact": stored, "first_contact": first}
 
 
-def _features(buffers: dict[str, Column]) -> int:
+def _features(model: Model, buffers: dict[str, Column]) -> int:
     softness, flags = buffers["softness"], buffers["body_flags"]
     may_sleep = (buffers["rest"]["threshold"] > 0) & (flags & BodyFlag.KINEMATIC == 0)
     in_use = {
@@ -135,6 +135,7 @@ def _features(buffers: dict[str, Column]) -> int:
         Feature.FORCES: len(buffers["authored_force"]),
         Feature.ANIMATION: len(buffers["keyframe"]),
         Feature.FILTERS: len(buffers["excluded"]) or buffers["filter"]["group"].any(),
+        Feature.SENSING: not np.isnan(model.shapes["report_threshold"]).all(),
         Feature.SLEEP: may_sleep.any() or (flags & (BodyFlag.STARTS_ASLEEP | BodyFlag.ASLEEP)).any(),
     }
     return sum(feature for feature, used in in_use.items() if used)

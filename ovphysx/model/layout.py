@@ -38,6 +38,7 @@ class Layout:
         self.shape_order = np.lexsort((body, immovable, world))
         self.shape_rows = renumbering(self.shape_order, len(shapes))
         self.shape_worlds: Column = world[self.shape_order]
+        self.shape_paths: Column = shapes["path"][self.shape_order]
         self.shape_bodies: Column = body[self.shape_order]
         self.shape_counts: Column = np.bincount(body[body >= 0], minlength=len(bodies)).astype(np.int32)
 

@@ -1,6 +1,6 @@
 """The rows of a binding: the bodies or robots that a pattern or a list of paths names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,19 @@ def matching_robots(layout: Layout, pattern: str | None, prim_paths: Any) -> Col
         asked = ~found & (links >= 0)
         found[asked] = _matches(test, layout.paths[links[asked]])
     return np.flatnonzero(found)
+
+
+def matching_colliders(layout: Layout, pattern: str) -> Column:
+    """A mask of the shapes. One matches through its body too, and a static one through any prim above it."""
+    test, is_static = compile_pattern(pattern), layout.shape_bodies < 0
+    found = _matches(test, layout.shape_paths) | np.append(_matches(test, layout.paths), False)[layout.shape_bodies]
+    found[is_static] |= _matches(lambda path: any(map(test, _ancestors(path))), layout.shape_paths[is_static])
+    return np.asarray(found)
+
+
+def _ancestors(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def _matches(test: Callable[[str], object], paths: Column) -> Column:

@@ -5,7 +5,7 @@ Each takes the device and its array module, so that its inputs are already there
 
 import numpy as np
 
-from ovphysx import TensorType
+from ovphysx import SceneQueryGeometryType, TensorType
 from ovphysx.kernels.gpu_launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
 from tests.scenes import DT, ENV, Scene, bind, box, jumble, read, sphere, state, trajectory
@@ -21,6 +21,10 @@ def scenario(function):
 
 def on_a_grid(count, spacing, columns):
     return [[spacing * (i % columns), spacing * (i // columns), 0, 0, 0, 0, 1] for i in range(1, count)]
+
+
+def on_host(array):
+    return array if isinstance(array, np.ndarray) else array.get()
 
 
 def crowd(physx, copies):
@@ -50,6 +54,28 @@ def worlds_with_trees_on_a_floor_of_shared_tiles(device, xp):
     for i in range(WIDE_SIZE + 3):
         scene.collider(f"/World/tile_{i}", box(0.02), (0.05 * (i % 50), 0.05 * (i // 50), 0.01))
     yield trajectory(scene.simulate(2, device=device), 18, 2 * DT)
+
+
+@scenario
+def rays_sweeps_and_contact_sensors(device, xp):
+    rng, scene = np.random.default_rng(2), showcase()
+    for i in range(100):
+        scene.collider(f"/World/post_{i}", box(0.1), (i % 10, i // 10, 6))
+    physx = scene.simulate(3, device=device)
+    sensor = physx.create_contact_binding("/**", ["/World/ground", "/World/envs/*/*"])
+    physx.step_n_sync(30, DT)
+    places = state(physx)[:, :3].reshape(3, -1, 3)
+    starts = places + rng.uniform(-1, 1, places.shape) + (0, 0, 7)
+    for part in physx.raycast_batch(xp.asarray(starts), xp.asarray(places - starts), 1e3):
+        yield np.nan_to_num(on_host(part), posinf=-1)
+    swept = physx.sweep(SceneQueryGeometryType.BOX, (0, 0.1, -1), 20, 2, half_extent=(30, 30, 1), position=(0, 0, 9))
+    yield np.array([(hit["distance"], *hit["position"], *hit["normal"]) for hit in swept])
+    yield on_host(sensor.read_net_forces())
+    yield on_host(sensor.read_friction_force_matrix())
+    data = [xp.zeros((4000, width), np.float32) for width in (1, 3, 3, 1)]
+    data += [xp.zeros((sensor.sensor_count, 2), np.int32) for _ in range(2)]
+    sensor.read_contact_data(*data)
+    yield from map(on_host, data)
 
 
 @scenario

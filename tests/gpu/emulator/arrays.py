@@ -57,6 +57,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     any = on_device(np.ndarray.any)
     astype = on_device(np.ndarray.astype)
     copy = on_device(np.ndarray.copy)
+    cumsum = on_device(np.ndarray.cumsum)
     fill = on_device(np.ndarray.fill)
     reshape = on_device(np.ndarray.reshape)
     sum = on_device(np.ndarray.sum)

@@ -1,0 +1,109 @@
+"""Contact bindings, and the report of pairs that are found, persist and are lost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovphysx import arguments
+from ovphysx.config import PhysXConfig
+from ovphysx.engine import Engine
+from ovphysx.runtime.contact_binding import ContactBinding
+from ovphysx.runtime.core import Core
+from ovphysx.runtime.sensors import POINT, Sensors, listed_points
+from ovphysx.tensors.flags import Feature
+from ovphysx.tensors.guard import exclusive
+from ovphysx.types import ContactEventType
+
+_PATHS = ("actor0", "actor1", "collider0", "collider1")
+_SPANS = ("contactDataOffset", "numContactData", "frictionAnchorsDataOffset", "numfrictionAnchorsData")
+_HEADER = np.dtype([("type", "i4"), *((name, object) for name in _PATHS), *((name, "i8") for name in _SPANS)])
+_Pair = tuple[str, str, str, str]
+
+
+class Contacts(Core):
+    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
+        super().__init__(config, device=device)
+        self._reported_step = -1
+        self._pairs_before: set[_Pair] = set()
+        self._pairs_reported: set[_Pair] = set()
+
+    @exclusive
+    def create_contact_binding(
+        self,
+        sensor_patterns: str | Sequence[str],
+        filter_patterns: str | Sequence[str] | None = None,
+        filters_per_sensor: int = 0,
+        max_contact_data_count: int = 0,
+    ) -> ContactBinding:
+        """Sense the contacts of the bodies that match, which need no schema.
+
+        `filter_patterns` name bodies or static colliders: `filters_per_sensor` of them for each sensor pattern in turn,
+        or one list for all.
+        """
+        most, engine = arguments.count(max_contact_data_count, "max_contact_data_count"), self._running()
+        with self._launcher.active():
+            sensors = Sensors(engine, sensor_patterns, filter_patterns, filters_per_sensor)
+            engine.switch(Feature.SENSING)
+        return ContactBinding(engine, sensors, most)
+
+    @exclusive
+    def get_contact_report(self, include_friction_anchors: bool = False) -> dict[str, Any]:
+        """The touching pairs of prims with `PhysxContactReportAPI`, against the report of the last step that had one.
+
+        `headers`, `points` and, if asked for, `anchors` are NumPy record arrays on the host, and `num_headers` and so
+        on their lengths. docs/sensing.md lists their members.
+        """
+        pairs, points, counts = _touching(self._running())
+        if self._reported_step != self._clock.steps:
+            self._reported_step, self._pairs_before = self._clock.steps, self._pairs_reported
+        self._pairs_reported = set(pairs)
+        kinds = [ContactEventType.PERSIST if pair in self._pairs_before else ContactEventType.FOUND for pair in pairs]
+        lost, starts = sorted(self._pairs_before - self._pairs_reported), np.cumsum(counts) - counts
+        rows = [
+            (kind, *pair, start, count, *((start, count) if include_friction_anchors else (0, 0)))
+            for kind, pair, start, count in zip(kinds, pairs, starts, counts, strict=True)
+        ]
+        rows += [(ContactEventType.LOST, *pair, 0, 0, 0, 0) for pair in lost]
+        dt = np.float32(self._clock.last_step)
+        tables = {
+            "headers": np.array(rows, _HEADER).view(np.recarray),
+            "points": _records(
+                position=points["position"],
+                normal=points["normal"],
+                impulse=dt * points["force"][:, None] * points["normal"],
+                separation=points["separation"],
+            ),
+        }
+        if include_friction_anchors:
+            tables["anchors"] = _records(position=points["position"], impulse=dt * points["friction"])
+        return tables | {f"num_{name}": len(table) for name, table in tables.items()}
+
+
+def _records(**columns: NDArray[np.float32]) -> Any:
+    kind = np.dtype([(name, column.dtype, column.shape[1:]) for name, column in columns.items()])
+    return np.rec.fromarrays(list(columns.values()), kind)
+
+
+def _touching(engine: Engine) -> tuple[list[_Pair], NDArray[np.void], NDArray[np.int64]]:
+    """The pairs that reach their threshold, their points one pair after another, and how many each has."""
+    layout, memory = engine.layout, engine.storage.memory
+    thresholds = engine.structure.shapes["report_threshold"][layout.shape_order]
+    with memory.active():
+        tables = None, None, None, memory.xp.asarray(~np.isnan(thresholds)), 0, 0
+        listing = listed_points(engine, tables, engine.structure.world_count)
+        points = np.array(memory.to_host(listing.points)).view(POINT)[:, 0]
+
+    # A collider may be several shapes, so pairs go by their paths.
+    shapes, actors = np.column_stack([points["shape"], points["other"]]), np.append(layout.paths, "")
+    colliders, bodies = layout.shape_paths[shapes], layout.shape_bodies[shapes]
+    names = np.hstack([np.where(bodies >= 0, actors[bodies], colliders), colliders])
+    numbers: dict[_Pair, int] = {}
+    pair = np.array([numbers.setdefault(tuple(row), len(numbers)) for row in names], int)
+    least = np.zeros(len(numbers))
+    least[pair] = np.fmin(*thresholds[shapes].T)
+    kept = np.bincount(pair, points["force"], len(numbers)) >= least
+    order = np.argsort(pair, kind="stable")
+    counts = np.bincount(pair, minlength=len(numbers))
+    return [key for key, number in numbers.items() if kept[number]], points[order[kept[pair[order]]]], counts[kept]

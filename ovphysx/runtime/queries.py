@@ -1,0 +1,206 @@
+"""Rays, sweeps and overlaps. They work before the first step, and see writes at once."""
+
+import inspect
+import re
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovphysx import arguments
+from ovphysx.description import Floats
+from ovphysx.model.paths import checked_path
+from ovphysx.runtime import probes
+from ovphysx.runtime.probes import Probe
+from ovphysx.runtime.stages import Stages
+from ovphysx.tensors import foreign
+from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.guard import exclusive
+from ovphysx.tensors.storage import Array, new_array
+from ovphysx.types import SceneQueryGeometryType, SceneQueryMode
+from ovphysx.usd.probes import probe_of
+
+Hit = dict[str, Any]
+_Choice = TypeVar("_Choice", bound=IntEnum)
+_MOST_RAYS = 2**28  # in one call, counting whole SIMD batches for each world
+_WIDEST_BATCH = 16
+_INSTANCE = re.compile(r"\[(\d+)\]")
+
+
+class RayHits(NamedTuple):
+    """What `PhysX.raycast_batch` finds, as new arrays on the simulation's device."""
+
+    distance: Any
+    """[W, R] float32: inf on a miss, and NaN for a ray that is not finite or has no direction."""
+    normal: Any
+    """[W, R, 3] float32, in the world frame and facing the ray; zero on a miss."""
+    shape: Any
+    """[W, R] int32: an index into `PhysX.shape_paths`, or -1 on a miss."""
+
+
+class Queries(Stages):
+    @property
+    @exclusive
+    def shape_paths(self) -> list[str]:
+        """The collider prim of each shape, until the structure changes. A prim of several pieces comes as often."""
+        return list(self._running().layout.shape_paths)
+
+    @exclusive
+    def raycast(
+        self,
+        origin: Any,
+        direction: Any,
+        distance: float,
+        mode: SceneQueryMode = SceneQueryMode.CLOSEST,
+        both_sides: bool = False,
+        *,
+        world: int | None = None,
+    ) -> list[Hit]:
+        """What a ray hits within `distance`, in one world or in all. `both_sides` counts the backs of triangles too.
+
+        A hit has the prim paths `collision`, `rigid_body` and `material` ("" for none), `position`, `normal`,
+        `distance`, and `face_index`, `proto_index` and `world` (-1 for none).
+        """
+        ray = Probe(arguments.vector(origin, "origin", self._launcher))
+        return self._cast(ray, direction, distance, mode, both_sides, world)
+
+    @exclusive
+    def sweep(
+        self,
+        geometry_type: SceneQueryGeometryType,
+        direction: Any,
+        distance: float,
+        mode: SceneQueryMode = SceneQueryMode.CLOSEST,
+        both_sides: bool = False,
+        *,
+        world: int | None = None,
+        **geometry: Any,
+    ) -> list[Hit]:
+        """As `raycast`, for a shape that moves without turning. Like a body, it meets triangles from both sides."""
+        return self._cast(self._probe(geometry_type, geometry), direction, distance, mode, both_sides, world)
+
+    @exclusive
+    def overlap(
+        self,
+        geometry_type: SceneQueryGeometryType,
+        mode: SceneQueryMode = SceneQueryMode.ALL,
+        *,
+        world: int | None = None,
+        **geometry: Any,
+    ) -> list[Hit]:
+        """The colliders that a shape touches, as hits whose position, normal and distance are zero."""
+        hits = self._cast(self._probe(geometry_type, geometry), (0, 0, 1), 0.0, mode, True, world)
+        return [hit | {"position": (0.0, 0.0, 0.0), "normal": (0.0, 0.0, 0.0)} for hit in hits]
+
+    @exclusive
+    def raycast_batch(self, origins: Any, directions: Any, distance: float, *, ignore_inside: bool = False) -> RayHits:
+        """The closest hit of R rays in each world. Triangles are hit from both sides.
+
+        `origins` and `directions` are [W, R, 3] in the world frame, or broadcast to that: [W, 1, 3] and [R, 3] make a
+        lidar. With `ignore_inside`, a ray passes out of the shapes that it starts in, instead of hitting them at 0.
+        """
+        engine, memory, worlds = self._running(), self._launcher, self._structure().world_count
+        limit = np.array([arguments.length(distance, "distance")], np.float32)
+        with memory.active():
+            starts, ways = self._rays(origins, "origins"), self._rays(directions, "directions")
+            rays = ways.shape[1] if starts.shape[1] == 1 else starts.shape[1]
+            if ways.shape[1] not in (1, rays):
+                raise PhysXValueError(f"origins has {rays} rays for each world, but directions has {ways.shape[1]}")
+            if worlds * (rays + _WIDEST_BATCH) > _MOST_RAYS:
+                raise PhysXValueError(f"{worlds} worlds of {rays} rays are more than {_MOST_RAYS}: cast them in parts")
+            hits = RayHits(
+                new_array(memory, (worlds, rays), np.dtype(np.float32)),
+                new_array(memory, (worlds, rays, 3), np.dtype(np.float32)),
+                new_array(memory, (worlds, rays), np.dtype(np.int32)),
+            )
+            if rays:
+                engine.locate_shapes()
+                inputs = *_with_strides(starts), *_with_strides(ways), memory.xp.asarray(limit)
+                engine.serve("cast_rays", *inputs, rays, bool(ignore_inside), *hits)
+        return hits
+
+    def _rays(self, tensor: Any, name: str) -> Array:
+        """Contiguous float32 on the device, with three axes."""
+        memory, worlds = self._launcher, self._structure().world_count
+        values = foreign.as_input(tensor, memory, name)
+        shape = (1,) * (3 - values.ndim) + tuple(values.shape)
+        if len(shape) != 3 or shape[0] not in (1, worlds) or shape[2] != 3:
+            raise PhysXValueError(
+                f"{name} has shape {tuple(values.shape)}, which does not broadcast to ({worlds}, R, 3)"
+            )
+        if not foreign.on_host(values):  # a copy of our own, since its owner may free it before the kernel has run
+            return values.astype(np.float32, order="C").reshape(shape)
+        with np.errstate(over="ignore"):
+            return memory.xp.asarray(np.require(values, np.float32, "CA")).reshape(shape)
+
+    def _probe(self, geometry_type: Any, geometry: dict[str, Any]) -> Probe:
+        kind = _choice(SceneQueryGeometryType, geometry_type, "geometry_type")
+        make: Any = (probes.sphere_probe, probes.box_probe, Queries._prim_probe)[kind]
+        owner = self if kind is SceneQueryGeometryType.SHAPE else self._launcher
+        try:
+            inspect.signature(make).bind(owner, **geometry)
+        except TypeError as error:
+            raise PhysXTypeError(f"a query with a {kind.name}: {error}") from None
+        probe: Probe = make(owner, **geometry)
+        return probe
+
+    def _prim_probe(self, prim_path: Any) -> Probe:
+        is_instance = isinstance(prim_path, str) and _INSTANCE.search(prim_path)
+        path = prim_path if is_instance else checked_path(prim_path, "prim_path")
+        if loaded := probes.loaded_probe(self._running(), path):
+            return loaded
+        if is_instance or not (source := self._stage_at(path)):
+            raise PhysXValueError(f"prim_path {path} is neither a collider, nor above one, nor in a loaded stage")
+        points, radius = probe_of(*source)
+        return Probe(points.mean(axis=0), points - points.mean(axis=0), radius)
+
+    def _cast(self, probe: Probe, direction: Any, distance: Any, mode: Any, both_sides: bool, world: Any) -> list[Hit]:
+        way, reach = (
+            arguments.unit_vector(direction, "direction", self._launcher),
+            arguments.length(distance, "distance"),
+        )
+        wants_all = _choice(SceneQueryMode, mode, "mode") is SceneQueryMode.ALL
+        worlds = range(self._structure().world_count)
+        if world is not None:
+            if arguments.count(world, "world") not in worlds:
+                raise PhysXIndexError(f"world is {world}, which is outside 0 to {len(worlds) - 1}")
+            worlds = worlds[int(world) : int(world) + 1]
+        found = probes.found_by(self._running(), probe, way, reach, worlds, bool(both_sides))
+        hits: dict[str, Hit] = {}
+        for row in found if wants_all else found[:1]:
+            hit = self._hit(row)
+            hits.setdefault(hit["collision"], hit)
+        return list(hits.values())
+
+    def _hit(self, found: NDArray[np.void]) -> Hit:
+        engine, shape = self._running(), int(found["shape"])
+        layout, model = engine.layout, engine.structure
+        path, body, row = layout.shape_paths[shape], layout.shape_bodies[shape], layout.shape_order[shape]
+        world, instance = int(layout.shape_worlds[shape]), _INSTANCE.search(path)
+        face = int(model.shapes["mesh"][row].faces[found["triangle"]]) if found["triangle"] >= 0 else -1
+        position: Floats = model.origins[world].astype(float) + found["position"]
+        return {
+            "collision": path,
+            "rigid_body": layout.paths[body] if body >= 0 else "",
+            "material": model.shapes["material"][row],
+            "position": tuple(position.tolist()),
+            "normal": tuple((found["normal"] + 0.0).tolist()),
+            "distance": float(found["distance"]),
+            "face_index": face,
+            "proto_index": int(instance[1]) if instance else -1,
+            "world": world if world < model.world_count else -1,
+        }
+
+
+def _choice(kind: type[_Choice], value: Any, name: str) -> _Choice:
+    try:
+        return kind(value)
+    except ValueError:
+        raise PhysXValueError(f"{name} must be a {kind.__name__}, not {value!r}") from None
+
+
+def _with_strides(rays: Array) -> tuple[Array, int, int]:
+    """In words. An axis of length 1 is repeated."""
+    worlds, count, _ = rays.shape
+    return rays, 3 * count * (worlds > 1), 3 * (count > 1)

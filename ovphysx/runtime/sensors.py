@@ -1,0 +1,113 @@
+"""Which contacts are asked for, as the tables that kernels/queries/sensors.cuh reads."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovphysx import arguments
+from ovphysx.engine import Engine
+from ovphysx.model.matching import matching_bodies, matching_colliders
+from ovphysx.model.table import Column
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
+from ovphysx.tensors.storage import Array, new_array
+
+POINT = np.dtype(
+    [
+        ("force", "f4"),
+        ("position", "f4", 3),
+        ("normal", "f4", 3),
+        ("separation", "f4"),
+        ("friction", "f4", 3),
+        ("shape", "i4"),
+        ("other", "i4"),
+    ]
+)
+_MOST_CELLS = 2**28
+
+
+class Listing(NamedTuple):
+    points: Array  # [n, words of a POINT]
+    counts: Array
+    starts: Array
+
+
+def listed_points(engine: Engine, tables: tuple[Array | int | None, ...], cells: int) -> Listing:
+    """Counts them first, so it waits for the device."""
+    memory, request = engine.storage.memory, (*tables, 0, None, None)
+    counts = new_array(memory, (cells,), np.dtype(np.int32))
+    engine.accept_writes()
+    engine.serve("list_points", *request, counts, None)
+    starts = counts.cumsum().astype(np.int32) - counts
+    points = new_array(memory, (int(counts.sum()), POINT.itemsize // 4), np.dtype(np.float32))
+    if len(points):
+        engine.serve("list_points", *request, starts.copy(), points)
+    return Listing(points, counts, starts)
+
+
+class Sensors:
+    """Sensors come pattern by pattern. A filter stands for all that its pattern matches in the sensor's world."""
+
+    def __init__(self, engine: Engine, sensor_patterns: Any, filter_patterns: Any, filters_per_sensor: Any) -> None:
+        layout = self._layout = engine.layout
+        patterns = _patterns(sensor_patterns, "sensor_patterns")
+        filters = [] if filter_patterns is None else _patterns(filter_patterns, "filter_patterns")
+        self.columns = arguments.count(filters_per_sensor, "filters_per_sensor") or len(filters)
+        if len(filters) not in (self.columns, self.columns * len(patterns)):
+            raise PhysXValueError(
+                f"filter_patterns has {len(filters)} entries, but must have {self.columns} (filters_per_sensor), "
+                f"or that many for each of the {len(patterns)} sensor patterns"
+            )
+        groups = [matching_bodies(layout, pattern, None) for pattern in patterns]
+        self._patterns = list(dict.fromkeys(filters))
+        members = [matching_colliders(layout, pattern) for pattern in self._patterns]
+        self._members = np.array(members, np.uint8).reshape(len(members), len(layout.shape_paths))
+        bodies = np.concatenate([np.zeros(0, int), *groups])
+        if len(bodies) * self.columns > _MOST_CELLS:
+            raise PhysXValueError(f"{len(bodies)} sensors of {self.columns} filters each are more than {_MOST_CELLS}")
+        for pattern in (pattern for pattern, rows in zip(patterns, groups, strict=True) if not len(rows)):
+            warn(f"the sensor pattern {pattern!r} matches no rigid body")
+        for pattern in (pattern for pattern, mask in zip(self._patterns, members, strict=True) if not mask.any()):
+            warn(f"the filter pattern {pattern!r} matches no collider")
+
+        self.paths: Column = layout.paths[bodies]
+        self._worlds = layout.worlds[bodies]
+        numbers = {pattern: number for number, pattern in enumerate(self._patterns)}
+        of_groups = np.resize(np.array([numbers[name] for name in filters], np.int32), (len(groups), self.columns))
+        self._filters = np.repeat(of_groups, [len(rows) for rows in groups], axis=0)
+        first, following, start = np.full(len(layout.paths), -1, np.int32), np.zeros(len(bodies), np.int32), 0
+        for rows in groups:
+            following[start : start + len(rows)], first[rows] = first[rows], start + np.arange(len(rows))
+            start += len(rows)
+        tables = map(engine.storage.memory.xp.asarray, (first, following, self._filters, self._members))
+        self._tables = *tables, self.columns, len(layout.shape_paths)
+
+    def sum_forces(self, engine: Engine, of_friction: bool, net: Array | None, matrix: Array | None) -> None:
+        engine.accept_writes()
+        if len(self.paths):
+            engine.serve("sum_forces", *self._tables, of_friction, net, matrix)
+
+    def list_points(self, engine: Engine) -> Listing:
+        return listed_points(engine, self._tables, len(self.paths) * self.columns)
+
+    def filter_paths(self) -> list[list[str]]:
+        layout, shared = self._layout, len(self._layout.dynamic_shapes)
+        names = np.where(layout.shape_bodies >= 0, np.append(layout.paths, "")[layout.shape_bodies], layout.shape_paths)
+        seen: dict[tuple[int, int], set[str]] = {}
+        for number, shape in zip(*np.nonzero(self._members), strict=True):
+            seen.setdefault((number, layout.shape_worlds[shape]), set()).add(names[shape])
+
+        def name(number: int, world: int) -> str:
+            own, common = seen.get((number, world), set()), seen.get((number, shared), set())
+            return str(min(own or common)) if len(own) + len(common) == 1 else self._patterns[number]
+
+        return [[name(number, world) for number in row] for row, world in zip(self._filters, self._worlds, strict=True)]
+
+
+def _patterns(patterns: Any, argument: str) -> list[str]:
+    try:
+        listed = [patterns] if isinstance(patterns, str) else list(patterns)
+    except TypeError:
+        listed = [patterns]
+    if not all(isinstance(pattern, str) for pattern in listed):
+        raise PhysXTypeError(f"{argument} must be a pattern or a list of them, not {patterns!r}")
+    return listed
