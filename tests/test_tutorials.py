@@ -36,6 +36,10 @@ def each_parcel_lags_its_belt_by_its_braking_distance(places):
     assert places == pytest.approx([2 * v - v * abs(v) / (2 * 0.5 * G) for v in (0.5, 1, -1)], abs=0.005)
 
 
+def the_rays_see_the_box_fall_and_land(heights):
+    assert heights == pytest.approx([1, 1 - G * 0.2**2 / 2, 1 - G * 0.4**2 / 2, 0.1, 0.1, 0.2], abs=0.002)
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
@@ -44,6 +48,7 @@ OUTCOMES = {
     "05_ccd.py": only_the_shot_without_ccd_gets_through_the_wall,
     "06_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
     "07_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
+    "08_sensors.py": the_rays_see_the_box_fall_and_land,
 }
 
 

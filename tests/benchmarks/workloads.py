@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from tests.robots import Rig, X, Y, Z
 from tests.scenes import Scene, box, capsule, sphere
@@ -54,6 +55,22 @@ def cartpole():
     pole = rig.link("pole", (0.02, 0, 2.5), inertia=(0.025, 0.025, 0.001), mass=0.3)
     rig.joint("Prismatic", "slide", rail, cart, (0, 0, 2), X, (-3, 3))
     rig.joint("Revolute", "hinge", cart, pole, (0, 0, 2), Y)
+    return rig
+
+
+def ant():
+    """A floating robot on four legs of two damped hinges each."""
+    rig, up = Rig(ground=True, friction=1.0), 0.5 * Z
+    torso = rig.link("torso", up, sphere(0.2), mass=6)
+    for leg, (x, y) in enumerate(product((-1, 1), repeat=2)):
+        out, parent = np.sqrt(0.5) * np.array([x, y, 0]), torso
+        hip, knee, toe = 0.2 * out + up, 0.5 * out + up, 0.75 * out + 0.08 * Z
+        for name, start, end, axis in (("thigh", hip, knee, Z), ("foot", knee, toe, np.cross(Z, out))):
+            shape, turn = capsule(0.06, np.linalg.norm(end - start) / 2), Rotation.align_vectors([end - start], [X])[0]
+            link = rig.link(f"{name}_{leg}", (start + end) / 2, shape, rotation=turn.as_quat())
+            armature = {"physxJoint:armature": 0.05}
+            rig.joint("Revolute", f"to_{name}_{leg}", parent, link, start, axis, (-0.6, 0.6), armature, damping=1)
+            parent = link
     return rig
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 import tests.installed_package  # noqa: F401
-from tests.benchmarks.figures import footprint, stepping, threads
+from tests.benchmarks.figures import footprint, sensing, stepping, threads
 
 PARTS = {
     "flight": stepping.flight,
@@ -12,6 +12,8 @@ PARTS = {
     "memory": footprint.memory,
     "start": footprint.start,
     "overhead": stepping.overhead,
+    "rays": sensing.rays,
+    "contacts": sensing.contacts,
 }
 
 
