@@ -131,6 +131,11 @@ template <class T> DEVICE BasisT<T> basis_around(Vec3T<T> normal) {
   return {tangent, cross(normal, tangent), normal};
 }
 
+DEVICE Vec3 in_lanes(Float3 a) { return {a.x, a.y, a.z}; }
+DEVICE Quat in_lanes(QuatT<float> q) { return {in_lanes(q.v), q.w}; }
+DEVICE Basis in_lanes(const BasisT<float>& b) { return {in_lanes(b.x), in_lanes(b.y), in_lanes(b.z)}; }
+DEVICE Float3 of_lane(const Vec3& a, int i) { return {lane(a.x, i), lane(a.y, i), lane(a.z, i)}; }
+
 template <class T> struct Sym3T {
   T xx, yy, zz, xy, xz, yz;
   friend DEVICE Vec3T<T> operator*(const Sym3T& m, Vec3T<T> a) {

@@ -86,6 +86,15 @@ DEVICE Int lane_numbers() {
   return numbers;
 }
 
+DEVICE float least_lane(Real a) {
+  UNROLL for (int step = LANES / 2; step; step /= 2) {
+    FloatVector other;
+    UNROLL for (int i = 0; i < LANES; ++i) other[i] = a.v[i ^ step];
+    a = min_of(a, Real(other));
+  }
+  return a.v[0];
+}
+
 // May read up to LANES - 1 words past a field's end: allocations are padded for it.
 DEVICE Real load_lanes(const float* first) {
   FloatVector value;

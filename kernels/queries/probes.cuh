@@ -95,21 +95,24 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
   const float precision = QUERY_PRECISION * min_of(size, f.surface[shape].size);
   if (f.shape[shape].kind != ShapeKind::MESH)
     return sweep_to(convex_at(f, shape, start), f.shape[shape].radius, probe, direction, precision, found);
+  const Mesh& mesh = f.mesh[f.shape[shape].asset];
   const BasisT<float> axes = basis_of(f.query_pose[shape].rotation);
-  Ray<float> way = seen_from(f.query_pose[shape], axes, Ray<float>{start, direction});
+  const Float3 local = axes.to_local(start - f.query_pose[shape].position),
+               shrink = reciprocals(f.sizing[shape].stretch);
   Float3 middle, half;
   probe.bound(axes, middle, half);
-  way.origin += middle;
-  search_triangles(f, shape, way, half, found.distance, [&](int triangle, Float3 a, Float3 b, Float3 c) {
+  const Corridor way =
+      corridor_of(shrink * (local + middle), shrink * half, shrink * axes.to_local(direction), found.distance);
+  search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, way, [&](int triangle) {
     if (found.triangle >= 0 && found.distance == 0.0f) return;
-    const Convex target(f, axes.to_world(a + middle), axes.to_world(b + middle), axes.to_world(c + middle));
-    if (sweep_to(target, 0.0f, probe, direction, precision, found)) found.triangle = triangle;
+    const auto corner = [&](int i) { return axes.to_world(corner_of(f, shape, triangle, i) - local); };
+    if (sweep_to(Convex(f, corner(0), corner(1), corner(2)), 0.0f, probe, direction, precision, found))
+      found.triangle = triangle;
   });
   return found.triangle >= 0;
 }
 
-DEVICE void report(const Fields& f, const ProbeRequest& request, FoundShape found) {
-  if (found.triangle >= 0) found.triangle -= f.mesh[f.shape[found.shape].asset].first_triangle;
+DEVICE void report(const ProbeRequest& request, const FoundShape& found) {
   const int slot = atomic_add(request.found_count, 1, true);
   if (slot < int(request.capacity)) request.found[slot] = found;
 }
@@ -120,12 +123,25 @@ DEVICE void sweep_in_world(const Fields& f, const ProbeRequest& request, const W
   Float3 middle, half;
   probe.bound(basis_of(QuatT<float>{{}, 1.0f}), middle, half);
   const float size = max_of(greatest(half), TINY);
-  search_world(f, world, world.first_shape, RayQuery{{{start + middle, numbers.direction}, half}, numbers.distance},
+  search_world(f, world, world.first_shape, corridor_of(start + middle, half, numbers.direction, numbers.distance),
                [&](int shape) {
                  FoundShape found{numbers.distance, {}, {}, shape, -1};
                  if (!sweep_at(f, shape, probe, start, numbers.direction, size, found)) return;
                  found.position += start;
-                 report(f, request, found);
+                 report(request, found);
+               });
+}
+
+DEVICE void cast_one_ray(const Fields& f, const ProbeRequest& request, const World& world, Float3 start) {
+  const ProbeRequest::Numbers& numbers = *request.numbers;
+  const Rays ray{in_lanes(start), in_lanes(numbers.direction)};
+  search_world(f, world, world.first_shape, corridor_of(start, {}, numbers.direction, numbers.distance),
+               [&](int shape) {
+                 Hits hit{numbers.distance, zero3(), -1, -1};
+                 cast_at(f, shape, ray, lane_numbers() == 0, {request.both_sides != 0, false}, hit);
+                 if (lane(hit.shape, 0) < 0) return;
+                 report(request, {lane(hit.distance, 0), of_lane(ray.at(hit.distance), 0),
+                                  of_lane(unit_vector(hit.normal), 0), shape, lane(hit.triangle, 0)});
                });
 }
 
@@ -141,19 +157,12 @@ STAGE void probe_world(const Fields& f, const Tile&, int item) {
   const ProbeRequest::Numbers& numbers = *request.numbers;
   const World& world =
       f.world[item < int(request.world_count) ? int(request.first_world) + item : f.scene->shared_world];
-  const Ray<float> ray{(numbers.origin - world.origin) + numbers.residual, numbers.direction};
-  if (!request.point_count && !request.collider_count) {
-    return search_world(f, world, world.first_shape, RayQuery{{ray, splat(0.0f)}, numbers.distance}, [&](int shape) {
-      RayHit hit{numbers.distance, {}, -1, -1};
-      cast_at(f, shape, ray, {request.both_sides != 0, false}, hit);
-      if (hit.shape >= 0)
-        report(f, request, {hit.distance, ray.at(hit.distance), unit_normal(hit.normal), shape, hit.triangle});
-    });
-  }
+  const Float3 start = (numbers.origin - world.origin) + numbers.residual;
+  if (!request.point_count && !request.collider_count) return cast_one_ray(f, request, world, start);
   if (request.point_count) {
     const BasisT<float> axes = basis_of(QuatT<float>{{}, 1.0f});
     return sweep_in_world(f, request, world,
-                          {nullptr, request.points, int(request.point_count), axes, numbers.radius, {}}, ray.origin);
+                          {nullptr, request.points, int(request.point_count), axes, numbers.radius, {}}, start);
   }
   for (int i = 0; i < int(request.collider_count); ++i) {
     const int index = request.colliders[i];

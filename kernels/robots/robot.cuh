@@ -142,9 +142,6 @@ DEVICE Range robots(const Fields&, const Tile& tile) { return {tile.first_robot,
 DEVICE Range seats(const Fields&, const Tile& tile) { return {tile.first_block * BLOCK, tile.end_block * BLOCK}; }
 }  // namespace over
 
-DEVICE Vec3 in_lanes(Float3 a) { return {a.x, a.y, a.z}; }
-DEVICE Quat in_lanes(QuatT<float> q) { return {in_lanes(q.v), q.w}; }
-
 // The twist S that an axis gives its frame at unit speed.
 struct Screw {
   bool slides;

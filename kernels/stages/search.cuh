@@ -37,6 +37,11 @@ struct BoundsQuery {
   }
 };
 
+// A query may have a better way, knowing the node that the children are in.
+template <class Query> DEVICE unsigned children_hit(BoundsArray bounds, const Query& query, int, int first, int count) {
+  return bounds.hits(query, first, count);
+}
+
 // Visits the leaves that overlap, in their order.
 template <class Query, class Visit>
 DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const Query& query, Visit visit) {
@@ -56,8 +61,9 @@ DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const Qu
       visit(node);
     } else {
       const int count = nodes_on_level(leaves, --level), child = node * TREE_FANOUT;
+      pending[level] = children_hit(bounds, query, level_start + node, level_start - count + child,
+                                    min_of(count - child, TREE_FANOUT));
       level_start -= count, parent = node;
-      pending[level] = bounds.hits(query, level_start + child, min_of(count - child, TREE_FANOUT));
     }
   }
 }

@@ -21,8 +21,8 @@ DEVICE bool is_held(const Fields& f, const Tile& tile, int world) {
 
 STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
-  const bool due = tile.launch.mode == Attempt::RETRY ? step.overflowed : !is_held(f, tile, world);
-  const bool active = due && !has(f.status[world], WorldStatus::NON_FINITE);
+  if (tile.launch.mode == Attempt::RETRY && !step.overflowed) return void(step.active = 0);  // its numbers stand
+  const bool active = !is_held(f, tile, world) && !has(f.status[world], WorldStatus::NON_FINITE);
   // The broad phase will follow lists through last step's contacts, which no cache can foresee.
   const Contact* contacts = f.contact + f.world[world].first_contact;
   if (!tile.concurrent) prefetch(contacts, contacts + min_of(step.pair_count, f.world[world].contact_capacity));
