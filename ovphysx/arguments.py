@@ -30,6 +30,12 @@ def number(value: Any, name: str) -> float:
     return float(value)
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise PhysXTypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def step_size(dt: Any) -> float:
     seconds = number(dt, "the step size dt")
     if seconds and not _STEP_RANGE[0] <= seconds <= _STEP_RANGE[1]:

@@ -1,6 +1,5 @@
 """Advancing time: steps, their callbacks, and waiting for them."""
 
-from bisect import insort
 from collections.abc import Callable
 from time import perf_counter
 from types import TracebackType
@@ -10,6 +9,7 @@ import numpy as np
 
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
+from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXTimeoutError, PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import exclusive
@@ -22,7 +22,7 @@ class Subscription:
     def __init__(self, phase: list["Subscription"], callback: Callable[[float], object], order: float) -> None:
         self._phase, self._order = phase, order
         self._callback: Callable[[float], object] | None = callback
-        insort(phase, self, key=lambda subscription: subscription._order)
+        phase.append(self)  # inserting in order would race with an `unsubscribe` on another thread
 
     def unsubscribe(self) -> None:
         """Takes effect at once. Safe to call twice, from a callback, and from any thread."""
@@ -44,7 +44,7 @@ class Stepping(Core):
         super().__init__(config, device=device)
         self._pre_step: list[Subscription] = []
         self._post_step: list[Subscription] = []
-        self._stepped = False  # whether the last call of a step advanced time
+        self._stepped = False  # whether the last step advanced time, and the buffers are still those that it ran on
         self._step_seconds: float | None = None  # on the wall clock; None if nobody waited for it
 
     @property
@@ -95,7 +95,8 @@ class Stepping(Core):
         self._structure()
         if not callable(callback):
             raise PhysXTypeError(f"callback must be callable, not {callback!r}")
-        return Subscription(self._pre_step if pre_step else self._post_step, callback, arguments.number(order, "order"))
+        phase = self._pre_step if arguments.flag(pre_step, "pre_step") else self._post_step
+        return Subscription(phase, callback, arguments.number(order, "order"))
 
     @exclusive
     def wait_op(self, op: int, timeout_ns: int | None = None) -> None:
@@ -122,6 +123,11 @@ class Stepping(Core):
 
     warmup_gpu = warmup
 
+    def _adopt(self, model: Model | None, call: str) -> int:
+        op = super()._adopt(model, call)
+        self._stepped, self._step_seconds = False, None
+        return op
+
     def _advance(self, steps: int, dt: float, clock: float | None, wait: bool, worlds: Any) -> int:
         seconds = arguments.step_size(dt)
         if clock is not None:
@@ -132,7 +138,7 @@ class Stepping(Core):
             prepare()
         if mask is not None and len(mask) != self._structure().world_count:
             raise PhysXValueError("edits to a stage have changed the number of worlds, so worlds no longer fits")
-        if self._pre_step or self._post_step:
+        if steps and (self._pre_step or self._post_step):
             self._structure()
             for _ in range(steps):
                 self._call_back(self._pre_step, seconds)
@@ -153,7 +159,7 @@ class Stepping(Core):
     def _take_steps(self, steps: int, dt: float, wait: bool, mask: Array | None) -> None:
         engine, clock, start = self._running(), self._clock, perf_counter()
         if not (dt and steps):
-            self._stepped = False
+            self._stepped &= not steps
             with self._launcher.active():
                 engine.accept_writes()
             return engine.step(0.0, 0, wait)
@@ -161,13 +167,15 @@ class Stepping(Core):
         for _ in range(steps):  # one by one, so that the time does not depend on how steps are grouped
             clock.time += dt
         clock.steps, clock.last_step, self._stepped = clock.steps + steps, dt, True
-        engine.step(dt, steps, wait, mask)
-        self._step_seconds = (perf_counter() - start) / steps if wait or not self._launcher.asynchronous else None
+        try:
+            engine.step(dt, steps, wait, mask)
+        finally:
+            self._step_seconds = (perf_counter() - start) / steps if wait or not self._launcher.asynchronous else None
 
     def _call_back(self, phase: list[Subscription], dt: float) -> None:
         self._in_callback = True
         try:
-            for subscription in tuple(phase):
+            for subscription in sorted(phase, key=lambda subscription: subscription._order):
                 if (callback := subscription._callback) is not None:
                     callback(dt)
         finally:

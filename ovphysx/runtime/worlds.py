@@ -1,6 +1,7 @@
 """A scene's worlds: making them, their gravity and health, and resetting them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ovphysx.model.worlds import with_assigned_worlds
 from ovphysx.runtime.core import Core
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.tensors.flags import Feature
+from ovphysx.tensors.flags import Feature, Watch, WorldEdit
 from ovphysx.tensors.guard import exclusive
 
 
@@ -46,9 +47,18 @@ class Worlds(Core):
                 raise PhysXValueError(f"gravity has shape {tuple(values.shape)}, but must have (3,) or ({count}, 3)")
             if foreign.on_host(values) and not np.isfinite(values).all():
                 raise PhysXValueError(f"gravity must be finite, but holds {values[~np.isfinite(values)][0]}")
-            values, stored = xp.asarray(values), engine.storage.member("world", "gravity")[:-1]
+            stored = engine.storage.member("world", "gravity")[:-1]
+            if not foreign.on_host(values):  # looking at it would stall the GPU, so a bad row is skipped and flagged
+                is_bad = ~(abs(values.reshape(-1, 3)) < np.inf).all(axis=1)
+                values = xp.where(is_bad[:, None], stored, values)
+                engine.storage["world_edits"][:-1] |= is_bad * np.int32(WorldEdit.BAD_INDEX)
+                engine.note_write(int(Watch.VELOCITY))  # so that the flag is taken up
+            values = xp.asarray(values)
             engine.wake((stored != values).any(axis=1)[engine.storage.member("body", "world")[:, 0]])
             stored[...] = values
+        # Marks it as set, or a value that equals the stage's would give way to that of a stage that is loaded later.
+        if engine.structure.gravities is None:
+            self._model = engine.structure = replace(engine.structure, gravities=self.gravity)
 
     @property
     def force_single_island(self) -> bool:
@@ -59,9 +69,10 @@ class Worlds(Core):
     @force_single_island.setter
     @exclusive
     def force_single_island(self, single: bool) -> None:
+        single = arguments.flag(single, "force_single_island")
         with self._launcher.active():
-            self._running().switch(Feature.SINGLE_ISLAND, bool(single))
-        self._single_island = bool(single)
+            self._running().switch(Feature.SINGLE_ISLAND, single)
+        self._single_island = single
 
     @exclusive
     def clone(
