@@ -1,9 +1,23 @@
 """Batched rigid-body physics: USD in, thousands of worlds stepped at once, zero-copy tensors out."""
 
+from ovphysx.async_scene import AsyncScene
 from ovphysx.config import PhysXConfig
 from ovphysx.physx import PhysX
+from ovphysx.runtime.solver_stats import SolverStats
+from ovphysx.runtime.statistics import PerformanceStats
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXError, PhysXWarning
 from ovphysx.types import TensorType, WorldStatus
 
-__all__ = ["PhysX", "PhysXConfig", "PhysXError", "PhysXWarning", "TensorBinding", "TensorType", "WorldStatus"]
+__all__ = [
+    "AsyncScene",
+    "PerformanceStats",
+    "PhysX",
+    "PhysXConfig",
+    "PhysXError",
+    "PhysXWarning",
+    "SolverStats",
+    "TensorBinding",
+    "TensorType",
+    "WorldStatus",
+]

@@ -20,6 +20,7 @@ LAYERS = [
     {"usd"},
     {"runtime"},
     {"physx"},
+    {"async_scene"},
     {"__init__"},
     {"cli"},
     {"__main__"},

@@ -13,16 +13,22 @@ from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 
-def checked_path(path: Any, argument: str) -> str:
-    """An absolute prim path, from a string or an `Sdf.Path`."""
+def path_text(path: Any, argument: str) -> str:
+    """From a string or an `Sdf.Path`."""
     text = getattr(path, "pathString", path)
     if not isinstance(text, str):
         raise PhysXTypeError(f"{argument} must be a prim path, not {path!r}")
+    return str(text)
+
+
+def checked_path(path: Any, argument: str) -> str:
+    """An absolute prim path."""
+    text = path_text(path, argument)
     if "[" in text:
         raise PhysXValueError(f"{argument} {text!r} is not an absolute prim path; for instances, name their instancer")
     if text != "/" and not (text.startswith("/") and all(name.isidentifier() for name in text[1:].split("/"))):
         raise PhysXValueError(f"{argument} {text!r} is not an absolute prim path")
-    return str(text)
+    return text
 
 
 def checked_list(paths: Any, argument: str) -> list[Any]:

@@ -1,0 +1,170 @@
+"""The thread of an `AsyncScene`. It does not refer to that object, so one that is dropped can stop it."""
+
+import atexit
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from time import monotonic
+from typing import Any, NamedTuple
+
+from ovphysx import arguments
+from ovphysx.async_scene.outcomes import Failures, Outcome
+from ovphysx.async_scene.pacing import Pacing
+from ovphysx.physx import PhysX
+from ovphysx.tensors.errors import PhysXError
+
+_EXIT_SECONDS = 5.0  # for all scenes together to finish what they are doing
+
+
+class _Command(NamedTuple):
+    run: Callable[[PhysX], Any]
+    body: str | None  # the path of one that it needs
+    outcome: Outcome
+
+
+class Loop(threading.Thread):
+    def __init__(
+        self, physx: PhysX, owns: bool, paused: bool, pacing: Pacing, choose: Callable[[PhysX], float | None] | None
+    ) -> None:
+        super().__init__(name="ovphysx.AsyncScene", daemon=True)
+        self._physx, self._owns, self._pacing, self._choose = physx, owns, pacing, choose
+        self.failures = Failures()
+        self.has_scene: Future[bool] = Future()
+        self._changed = threading.Condition()  # guards the pacing and all below
+        self._commands: deque[_Command] = deque()
+        self.paused, self.closing, self._abandoned = paused, False, False
+
+    def queue(self, run: Callable[[PhysX], Any], body: str | None = None) -> Outcome:
+        outcome = Outcome(self.failures, self)
+        with self._changed:
+            if self._is_open():
+                self._commands.append(_Command(run, body, outcome))
+                self._changed.notify()
+            else:
+                _cancel(outcome)
+        return outcome
+
+    def pause(self, paused: bool) -> None:
+        with self._changed:
+            if self._is_open() and paused != self.paused:
+                self.paused = paused
+                self._pacing.restart()
+                self._changed.notify()
+
+    def step_then_pause(self) -> Outcome:
+        with self._changed:
+            self.pause(True)
+            return self.queue(self._step_once)
+
+    def stop(self, abandoned: bool = False) -> None:
+        with self._changed:
+            self._abandoned |= abandoned and not self.closing
+            self.closing = self.paused = True
+            self._changed.notify()
+
+    def cancel_commands(self) -> None:
+        while command := self._next_command():
+            _cancel(command.outcome)
+
+    def run(self) -> None:
+        # Held throughout, so that a use from outside fails every time, and fails there instead of in a step.
+        guard = self._physx._guard
+        self.has_scene.set_result(guard.acquire(False))
+        if not self.has_scene.result():
+            return
+        try:
+            while self._take_turn():
+                pass
+            if self._owns:
+                self._physx.release()
+        except BaseException as error:
+            self.failures.add(object(), error)
+        finally:
+            self.stop()
+            self.cancel_commands()
+            guard.release()
+        if self._abandoned:
+            self.failures.raise_unseen()  # to `threading.excepthook`, as nobody is left to ask
+
+    def _is_open(self) -> bool:
+        """A command that queues its successor is not to fail just because the scene is closing."""
+        if self.closing and threading.current_thread() is not self:
+            raise PhysXError("this AsyncScene was closed")
+        return not self.closing
+
+    def _take_turn(self) -> bool:
+        """The commands that are there now and then a step, so that neither can starve the other."""
+        with self._changed:
+            while not (self._commands or self.closing or self._is_due()):
+                self._changed.wait(None if self.paused else self._pacing.due - monotonic())
+            count, is_last = len(self._commands), self.closing
+        for _ in range(count):
+            if command := self._next_command():
+                self._carry_out(command)
+        if self._is_due():
+            self._step_freely()
+        return not is_last
+
+    def _is_due(self) -> bool:
+        return not self.paused and monotonic() >= self._pacing.due
+
+    def _next_command(self) -> _Command | None:
+        with self._changed:
+            return self._commands.popleft() if self._commands else None
+
+    def _carry_out(self, command: _Command) -> None:
+        outcome = command.outcome
+        try:
+            if command.body is not None and command.body not in self._physx._body_rows():
+                outcome.cancel()
+        except Exception as error:
+            if outcome.set_running_or_notify_cancel():
+                outcome.set_exception(error)
+            return
+        if outcome.set_running_or_notify_cancel():
+            try:
+                result = command.run(self._physx)
+            except BaseException as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(result)
+
+    def _step_freely(self) -> None:
+        try:
+            chosen = self._chosen_dt()
+            with self._changed:
+                dt = self._pacing.take(monotonic(), chosen)
+            self._physx.step_sync(dt)  # waiting, or a GPU's queue would grow without end
+        except BaseException as error:
+            self.failures.add(object(), error)
+            self.pause(True)
+
+    def _step_once(self, physx: PhysX) -> None:
+        try:
+            chosen = self._chosen_dt()
+            physx.step_sync(self._pacing.dt if chosen is None else chosen)
+        except BaseException:
+            self.pause(True)  # it may have been resumed since the request
+            raise
+
+    def _chosen_dt(self) -> float | None:
+        chosen = self._choose(self._physx) if self._choose else None
+        if chosen is None or arguments.number(chosen, "the result of dt_callback") < 0:
+            return None
+        return arguments.step_size(chosen)
+
+
+def _cancel(outcome: Outcome) -> None:
+    outcome.cancel()
+    outcome.set_running_or_notify_cancel()  # which `concurrent.futures.wait` goes by
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A daemon thread that is inside a kernel while the interpreter is torn down could crash it."""
+    loops, deadline = [loop for loop in threading.enumerate() if isinstance(loop, Loop)], monotonic() + _EXIT_SECONDS
+    for loop in loops:
+        loop.stop(abandoned=True)
+    for loop in loops:
+        loop.join(max(deadline - monotonic(), 0))
