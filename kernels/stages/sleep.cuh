@@ -41,9 +41,24 @@ DEVICE bool is_stirring(const Fields& f, const Tile& tile, int body) {
          !is_zero(f.acceleration[body].angular) || (uses(f, Feature::ANIMATION) && is_playing(f, tile, body));
 }
 
+// A shared support moves on while a world is held. What sleeps on it must wake when that world is stepped again.
+DEVICE void stir_held_body(const Fields& f, const Tile& tile, int body) {
+  if (is_shared_tile(f, tile) || !is_held(f, tile, f.body[body].world) || !has(f.body_flags[body], BodyFlag::ASLEEP))
+    return;
+  const Contact* contacts = f.contact + f.world[f.body[body].world].first_contact;
+  const Span shapes = f.body_shapes[body];
+  for (int shape = shapes.first; shape < shapes.first + shapes.count; ++shape) {
+    for (int at = f.first_contact[shape]; at >= 0; at = contacts[at].next) {
+      const int other = f.shape[contacts[at].partner].body;
+      if (other >= 0 && has(f.body_flags[other], BodyFlag::SHARED) && has(f.body_flags[other], BodyFlag::STIRRED))
+        f.body_flags[body] |= BodyFlag::EDITED;
+    }
+  }
+}
+
 // Finds what keeps a world from sleeping through this step, and wakes the bodies that were written to.
 STAGE void stir_body(const Fields& f, const Tile& tile, int body) {
-  if (!takes_part(f, tile, body)) return;
+  if (!takes_part(f, tile, body)) return stir_held_body(f, tile, body);
   int flags = f.body_flags[body];
   const bool disturbed = has(flags, BodyFlag::EDITED | BodyFlag::BELT) || is_forced(f, tile, body);
   bool lively = disturbed;
