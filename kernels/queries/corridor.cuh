@@ -47,6 +47,7 @@ struct Bundle {
   const Real& limits;
   // All the rays lie in a box whose six sides each move at their own pace.
   float sides[6], paces[6];
+  float caps[6];  // INFINITE if a side is what lets the box in, else -INFINITE
 
   DEVICE Bundle(const Rays& rays, Mask lanes_, const Real& limits_, int leaves)
       : low(rays.origin - slack_at(rays.origin)),
@@ -65,6 +66,7 @@ struct Bundle {
       sides[3 * i] = ends[i].x, sides[3 * i + 1] = ends[i].y, sides[3 * i + 2] = ends[i].z;
       paces[3 * i] = ends[2 + i].x, paces[3 * i + 1] = ends[2 + i].y, paces[3 * i + 2] = ends[2 + i].z;
     }
+    UNROLL for (int side = 0; side < 6; ++side) caps[side] = copysignf(INFINITE, side < 3 ? paces[side] : -paces[side]);
   }
 
   DEVICE static bool is_worth_bundling(int leaves) { return leaves > LEAST_BUNDLED_LEAVES; }
@@ -82,8 +84,8 @@ struct Bundle {
     Real enter = 0.0f, exit = INFINITE;
     UNROLL for (int side = 0; side < 6; ++side) {
       const Real distance = (load_lanes(planes + side * stride) - sides[side]) * paces[side];
-      const Real cap = (paces[side] > 0.0f) == (side < 3) ? INFINITE : -INFINITE;
-      enter = max_of(enter, min_of(distance, cap)), exit = min_of(exit, max_of(distance, cap));
+      enter = max_of(enter, min_of(distance, Real(caps[side]))),
+      exit = min_of(exit, max_of(distance, Real(caps[side])));
     }
     return comes_within(enter, exit, -least_lane(select(lanes, -limits, Real(0.0f))));
   }

@@ -32,12 +32,28 @@ DEVICE Float3 corner_of(const Fields& f, int shape, int triangle, int i) {
          f.mesh_vertex[mesh.first_vertex + f.triangle[mesh.first_triangle + triangle].corners[i]].position;
 }
 
+struct MeshBundle : Bundle {
+  const Triangle* triangles;
+  int first_leaf, end_leaf;
+};
+
+// A large mesh is not in the cache, so triangles are fetched while their bounds are tested.
+DEVICE unsigned children_hit(BoundsArray bounds, const MeshBundle& bundle, int node, int first, int count) {
+  const Triangle* triangles = bundle.triangles + (first - bundle.first_leaf);
+  if (first < bundle.end_leaf && any(bundle.near(bounds, node))) prefetch(triangles, triangles + count);
+  return children_hit(bounds, static_cast<const Bundle&>(bundle), node, first, count);
+}
+
 // The rays are in the mesh's frame. Corners are projected along a ray first: two triangles then agree on which side of
 // their edge it passes, so it cannot slip between them.
 SLOW_PATH void cast_at_mesh(const Fields& f, int shape, const Rays& rays, Mask lanes, bool both_sides, Hits& hits) {
   const Mesh& mesh = f.mesh[f.shape[shape].asset];
   const Basis view = basis_around(rays.direction);
-  const Bundle bundle(rays.scaled(reciprocals(f.sizing[shape].stretch)), lanes, hits.distance, mesh.triangle_count);
+  const MeshBundle bundle{
+      {rays.scaled(reciprocals(f.sizing[shape].stretch)), lanes, hits.distance, mesh.triangle_count},
+      f.triangle + mesh.first_triangle,
+      mesh.first_node,
+      mesh.first_node + mesh.triangle_count};
   const auto cast = [&](int triangle) {
     Mask near = bundle.near(triangle_bounds(f), mesh.first_node + triangle);
     if (!any(near)) return;

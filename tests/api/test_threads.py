@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ovphysx import PhysX, PhysXError
+from ovphysx import PhysX, PhysXError, SceneQueryGeometryType
 from tests.api.helpers import assert_same_bits, env, space
 from tests.api.mechanisms import workshop
 from tests.scenes import DT, ENV, bind, jumble, state
@@ -30,6 +30,10 @@ ARGUMENTS = {
     "pattern": "/**",
     "force": (1, 0, 0),
     "torque": (1, 0, 0),
+    "sensor_patterns": "/**",
+    "geometry_type": SceneQueryGeometryType.SPHERE,
+    "distance": 1.0,
+    **dict.fromkeys(("origin", "origins", "direction", "directions"), (0, 0, 1)),
 }
 METHODS = sorted(name for name, _ in inspect.getmembers(PhysX, inspect.isfunction) if not name.startswith("_"))
 

@@ -1,6 +1,7 @@
 """Rays beside MuJoCo's `mj_multiRay`, and what sensing contacts adds to a step."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import mujoco
 import numpy as np
@@ -47,15 +48,15 @@ def _terrain(cells):
     return scene, spec
 
 
-def _lidar():
-    """16 rings of 64 rays."""
-    pitch, yaw = np.meshgrid(np.radians(np.linspace(-35, 10, 16)), np.linspace(0, 2 * np.pi, 64, False), indexing="ij")
+def _lidar(columns):
+    """16 rings, one after another."""
+    pitch, yaw = np.radians(np.meshgrid(np.linspace(-35, 10, 16), np.linspace(0, 360, columns, False), indexing="ij"))
     return np.stack([np.cos(pitch) * np.cos(yaw), np.cos(pitch) * np.sin(yaw), np.sin(pitch)], -1).reshape(-1, 3)
 
 
-def _beside_mujoco(scene, spec, worlds):
+def _beside_mujoco(scene, spec, worlds, ways):
     """Seconds for each engine, and the share of rays that they agree on. MuJoCo's worlds share one placed state."""
-    model, ways, cores = spec.compile(), _lidar(), usable_cores()
+    model, cores = spec.compile(), usable_cores()
     starts = np.random.default_rng(1).uniform((-0.5, -0.5, 0.6), (0.5, 0.5, 1.0), (worlds, 3))
     theirs, datas = np.zeros((worlds, len(ways))), [mujoco.MjData(model) for _ in range(cores)]
     for data in datas:
@@ -79,12 +80,12 @@ def _beside_mujoco(scene, spec, worlds):
 
 def rays(sized):
     cases = {"32 shapes": _clutter(32, 6), "512 shapes": _clutter(512, 18), "131,072 triangles": _terrain(256)}
-    for name, (scene, spec) in cases.items():
-        worlds = sized(128)
-        (ours, theirs), agreement = _beside_mujoco(scene, spec, worlds)
-        millions = worlds * len(_lidar()) / 1e6
+    for (name, (scene, spec)), columns in product(cases.items(), (360, 64)):
+        worlds, ways = sized(128), _lidar(columns)
+        (ours, theirs), agreement = _beside_mujoco(scene, spec, worlds, ways)
+        millions = worlds * len(ways) / 1e6
         yield (
-            f"lidar among {name}: {theirs / ours:.1f} times mj_multiRay ({millions / ours:.1f} against "
+            f"16 x {columns} rays among {name}: {theirs / ours:.1f} times mj_multiRay ({millions / ours:.1f} against "
             f"{millions / theirs:.1f} million rays a second; {100 * agreement:.2f} % agree to 1 mm)"
         )
 
