@@ -2,8 +2,9 @@
 
 from ovphysx.config import PhysXConfig
 from ovphysx.physx import PhysX
+from ovphysx.runtime.states.state import State
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXError, PhysXWarning
 from ovphysx.types import TensorType, WorldStatus
 
-__all__ = ["PhysX", "PhysXConfig", "PhysXError", "PhysXWarning", "TensorBinding", "TensorType", "WorldStatus"]
+__all__ = ["PhysX", "PhysXConfig", "PhysXError", "PhysXWarning", "State", "TensorBinding", "TensorType", "WorldStatus"]

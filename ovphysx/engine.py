@@ -234,6 +234,23 @@ class Engine:
                 more = f" and {len(worlds) - _NAMED_WORLDS} more" if len(worlds) > _NAMED_WORLDS else ""
                 warn(f"world{'s' * (len(worlds) > 1)} {names}{more} {consequence}")
 
+    def condition(self) -> tuple[Column, Feature, int, bool]:
+        """Each world's room for contacts, the features, the loads that may be pending, and whether a flag is known."""
+        return self._capacities, self._features, self._watched & _LOADS, bool(self._reported.any())
+
+    def reserve_contacts(self, needed: Column) -> None:
+        """Grows the storage as if a step had found this many pairs in each world, and last among the shared shapes."""
+        found, xp = self.storage.member("world_step", "pair_count")[:, 0], self._launcher.xp
+        found[...] = xp.where(found > xp.asarray(needed), found, xp.asarray(needed))
+        self._grow()
+
+    def republish(self, flagged: bool) -> None:
+        """Brings all that follows from the state up to date, after that was replaced with one that may be flagged."""
+        self._runner.run(Call("start", "start"))
+        if flagged or self._reported.any():
+            self._events[_STATUS_CHANGED] = 1
+        self._finish_run()
+
 
 def _rival_state(watch: int) -> int:
     """The buffers that hold links' state by the other route."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 from ovphysx import arguments
 from ovphysx.kernels.gpu_launcher import GpuLauncher
 from ovphysx.model.matching import matching_bodies, matching_robots
+from ovphysx.runtime.snapshots import Snapshots
 from ovphysx.runtime.stages import Stages
 from ovphysx.runtime.stepping import Stepping
 from ovphysx.runtime.worlds import Worlds
@@ -16,7 +17,7 @@ from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.types import ROBOT_SPECS, TensorType
 
 
-class PhysX(Stages, Worlds, Stepping):
+class PhysX(Stages, Worlds, Stepping, Snapshots):
     """One scene of any number of worlds, on `device`: "auto", "cpu", "gpu" or "cuda:N".
 
     Lengths and masses are in the stage's units, angles in radians, and quaternions xyzw.

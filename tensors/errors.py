@@ -26,6 +26,10 @@ class PhysXFileNotFoundError(PhysXError, FileNotFoundError):
     """A file does not exist."""
 
 
+class PhysXOSError(PhysXError, OSError):
+    """A file cannot be read or written."""
+
+
 class PhysXBufferError(PhysXError, BufferError):
     """A tensor cannot be shared without a copy."""
 

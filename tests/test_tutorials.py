@@ -36,6 +36,11 @@ def each_parcel_lags_its_belt_by_its_braking_distance(places):
     assert places == pytest.approx([2 * v - v * abs(v) / (2 * 0.5 * G) for v in (0.5, 1, -1)], abs=0.005)
 
 
+def the_pole_swings_up_and_stays_there(heights):
+    assert heights[0] == pytest.approx(-0.6, abs=0.001)
+    assert min(heights[-2:]) > 0.58
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
@@ -44,6 +49,7 @@ OUTCOMES = {
     "05_ccd.py": only_the_shot_without_ccd_gets_through_the_wall,
     "06_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
     "07_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
+    "09_sampling_control.py": the_pole_swings_up_and_stays_there,
 }
 
 

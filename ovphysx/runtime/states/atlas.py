@@ -1,0 +1,51 @@
+"""What captures and restores need to know of an engine, worked out once for each."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ovphysx.engine import Engine
+from ovphysx.runtime.states.contents import PARTS
+from ovphysx.runtime.states.fingerprint import fingerprints
+from ovphysx.runtime.states.ownership import ownership
+
+_KEPT_PLANS = 8
+_Plan = TypeVar("_Plan")
+
+
+class Atlas:
+    """Holds no reference to its engine, so that the two are freed together."""
+
+    def __init__(self, engine: Engine) -> None:
+        storage, self.layout = engine.storage, engine.layout
+        self.origins, self.world_count = engine.structure.origins, engine.structure.world_count
+        self.owned = ownership(self.layout, storage)
+        self.fingerprints = fingerprints(engine.structure, self.layout, storage, self.owned)
+        sizing = storage.download("sizing")
+        self.shape_kinds, self.was_stretched = sizing["kind"].copy(), bool((sizing["factor"] != 1).any())
+        bodies, first = self.layout.shape_bodies, np.append(storage.download("body_shapes")["first"], 0)
+        # Of each shape that has a body: its row in the per-shape tensors, taken as flat.
+        self.shape_slots = bodies * storage.sizes["shape_slot"] + np.arange(len(bodies)) - first[bodies]
+        # Only the contacts' buffers are ever replaced.
+        self.views = {name: part.rows_in(storage) for name, part in PARTS.items() if part.domain != "contact"}
+        self._plans: dict[Hashable, Any] = {}
+
+    def plan(self, key: Hashable, make: Callable[[], _Plan]) -> _Plan:
+        """Keeps the latest few: a control loop asks for the same ones again and again."""
+        plan: _Plan = self._plans.pop(key, None) or make()
+        self._plans[key] = plan
+        if len(self._plans) > _KEPT_PLANS:
+            del self._plans[next(iter(self._plans))]
+        return plan
+
+
+_ATLASES: WeakKeyDictionary[Engine, Atlas] = WeakKeyDictionary()
+
+
+def atlas_of(engine: Engine) -> Atlas:
+    """The launcher must be active."""
+    if engine not in _ATLASES:
+        _ATLASES[engine] = Atlas(engine)
+    return _ATLASES[engine]

@@ -1,0 +1,47 @@
+"""Contacts on the host: from the kernels' linked lists to packed rows, and back."""
+
+import numpy as np
+
+from ovphysx.model.table import Column, starts
+from ovphysx.runtime.states.contents import column_of, runs
+
+PARTNER, NEXT, SENSED = (column_of("contact", member) for member in ("partner", "next", "sensed"))
+
+
+def listed(heads: Column, bases: Column, contacts: Column) -> tuple[Column, Column]:
+    """Follows every shape's list at once. Gives each contact's owner and row, by owner and then in its list's order.
+
+    `bases` has the first row of each shape's world.
+    """
+    owner = np.flatnonzero(heads >= 0)
+    at, owners, rows = heads[owner], [owner[:0]], [owner[:0]]
+    while len(owner):
+        owners.append(owner)
+        rows.append(bases[owner] + at)
+        at = contacts[rows[-1], NEXT]
+        owner, at = owner[at >= 0], at[at >= 0]
+    owner = np.concatenate(owners)
+    order = np.argsort(owner, kind="stable")
+    return owner[order], np.concatenate(rows)[order]
+
+
+def linked(contacts: Column, owners: Column, shape_counts: Column) -> tuple[Column, Column]:
+    """Links contacts that are packed by owner. Gives the head of each shape's list, and each section's count."""
+    counts = np.diff(np.searchsorted(owners, starts(shape_counts)))
+    places, heads = runs(np.zeros_like(counts), counts), np.full((shape_counts.sum(), 1), -1, np.int32)
+    is_first = np.ones(len(owners) + 1, bool)
+    is_first[1:-1] = owners[1:] != owners[:-1]
+    contacts[:, NEXT] = np.where(is_first[1:], -1, places + 1)
+    heads[owners[is_first[:-1]], 0] = places[is_first[:-1]]
+    return heads, counts
+
+
+def packed(
+    heads: Column, contacts: Column, loads: Column, first: Column, shape_counts: Column
+) -> tuple[dict[str, Column], Column]:
+    """The arrays of those contacts that are in a list, and each section's count. Its own start at `first`."""
+    owners, rows = listed(heads[:, 0], np.repeat(first, shape_counts), contacts)
+    contacts, loads = contacts.take(rows, axis=0), loads.take(rows, axis=0)
+    loads[contacts[:, SENSED] == 0] = 0  # left over from other contacts
+    heads, counts = linked(contacts, owners, shape_counts)
+    return {"first_contact": heads, "contact": contacts, "contact_load": loads}, counts

@@ -1,0 +1,176 @@
+"""A snapshot as named arrays: one for each member of each record, so that a file outlives the structs' layout."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ovphysx.arguments import MAX_WORLDS
+from ovphysx.description import CombineMode
+from ovphysx.model.table import Column, starts
+from ovphysx.runtime.core import Clock
+from ovphysx.runtime.states import archive
+from ovphysx.runtime.states.archive import Archive, Damage
+from ovphysx.runtime.states.contacts import linked, listed
+from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, PARTS, Contents, Needs, Outline, word_count
+from ovphysx.runtime.states.fingerprint import ASPECTS
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.fields import MESH_PARTS
+from ovphysx.tensors.flags import BodyFlag, Watch, WorldStatus
+from ovphysx.tensors.storage import FIELD_BY_NAME, dtype_of
+
+VERSION = 1
+_VERSION_NAME = "ovphysx_state_version"
+_INT, _COUNT, _HASH, _FLOAT, _TIME, _BOOL = map(np.dtype, ("i4", "i8", "u8", "f4", "f8", "?"))
+_MOST = 2**31 - 1
+_HOLDS = 4  # `Held` in the kernels
+# A slot decides the first. The others are the contacts' lists, which a file gives by owners, so that none can loop.
+_NOT_STORED = ("body.world", "contact.next", "first_contact")
+_FLAGS = {f"body_flags.{str(flag.name).lower()}": int(flag) for flag in CHANGING_FLAGS}
+# The greatest value of each integer that is stored. None is negative, but for a contact's partner.
+_GREATEST = {
+    "status": sum(WorldStatus),
+    "disable_simulation": 1,
+    "disable_gravity": 1,
+    "surface.friction_mode": max(CombineMode),
+    "surface.restitution_mode": max(CombineMode),
+    "contact.part": MESH_PARTS - 1,
+    "contact.color": _MOST,
+    "contact.slipping": 1,
+    "contact.sensed": 1,
+    "dof.is_acceleration": 1,
+    "dof_state.held": _HOLDS - 1,
+    "joint_state.broken": 1,
+}
+_POSITIVE = ("mass", "body.mass", "sizing.factor")
+
+
+def save(path: Any, contents: Contents, clock: Clock) -> None:
+    """Takes contents that are on the host."""
+    outline, arrays = contents.outline, contents.arrays
+    shape_counts, contact_counts = outline.counts["shape"], contents.contact_counts
+    bases = np.repeat(starts(contact_counts)[:-1], shape_counts)
+    owners, _ = listed(arrays["first_contact"][:, 0], bases, arrays["contact"])
+    named = {
+        _VERSION_NAME: np.array(VERSION, _COUNT),
+        "time": np.array(clock.time, _TIME),
+        "steps": np.array(clock.steps, _COUNT),
+        "last_step": np.array(clock.last_step, _TIME),
+        "world_count": np.array(outline.world_count, _COUNT),
+        "worlds": outline.worlds.astype(_COUNT),
+        "origins": outline.origins[:-1],
+        **{f"fingerprint.{aspect}": outline.fingerprints[:, index] for index, aspect in enumerate(ASPECTS)},
+        **{f"count.{domain}": outline.counts[domain].astype(_COUNT) for domain in DOMAINS[1:]},
+        "contact.owner": owners.astype(_INT),
+        **{name: arrays["body_flags"][:, 0] & flag != 0 for name, flag in _FLAGS.items()},
+        **dict(_members(arrays)),
+    }
+    archive.write(path, named)
+
+
+def load(path: Any) -> tuple[Contents, Clock]:
+    with archive.opened(path) as file:
+        version = int(file.read(_VERSION_NAME, _COUNT, ()))
+        if version > VERSION:
+            raise PhysXValueError(
+                f"{path} is a state of the newer version {version}, and this ovphysx reads up to {VERSION}: upgrade it"
+            )
+        _require(version >= 1, f"there is no version {version}")
+        clock = Clock(
+            *(file.read(*item, ()).item() for item in (("time", _TIME), ("steps", _COUNT), ("last_step", _TIME)))
+        )
+        _require(all(0 <= value < np.inf for value in vars(clock).values()), "its clock is negative or not finite")
+        contents = _contents(file, _outline(file))
+        _require(not file.unread, f"it has the unknown array {min(file.unread, default='')}")
+    return contents, clock
+
+
+def _members(arrays: dict[str, Column]) -> Iterator[tuple[str, Column]]:
+    """Views of the rows' members, with their own types and their names in the file. Flags are stored apart."""
+    for name, rows in arrays.items():
+        kind, only = dtype_of(FIELD_BY_NAME[name].element), PARTS[name].member
+        if only:
+            found = {f"{name}.{only}": rows.view(kind[only].base)}
+        elif kind.names:
+            found = {f"{name}.{member}": rows.view(kind)[:, 0][member] for member in kind.names}
+        else:
+            found = {name: rows.view(kind) if rows.shape[1] > 1 else rows.view(kind)[:, 0]}
+        yield from (item for item in found.items() if item[0] not in (*_NOT_STORED, "body_flags"))
+
+
+def _outline(file: Archive) -> Outline:
+    world_count, worlds = int(file.read("world_count", _COUNT, ())), file.read("worlds", _COUNT, (None,))
+    count = len(worlds)
+    _require(0 < world_count <= MAX_WORLDS, f"world_count is {world_count}")
+    _require(((worlds >= 0) & (worlds < world_count)).all(), "worlds is out of range")
+    _require(len(np.unique(worlds)) == count, "worlds names one twice")
+    origins = file.read("origins", _FLOAT, (count, 3))
+    _require(np.isfinite(origins).all(), "origins is not finite")
+    counts = {"world": np.append(np.ones(count, _COUNT), 0)}
+    for domain in DOMAINS[1:]:
+        counts[domain] = file.read(f"count.{domain}", _COUNT, (count + 1,))
+        _require(((counts[domain] >= 0) & (counts[domain] <= _MOST)).all(), f"count.{domain} is out of range")
+    prints = np.stack([file.read(f"fingerprint.{aspect}", _HASH, (count,)) for aspect in ASPECTS], axis=1)
+    return Outline(worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts)
+
+
+def _blank_rows(name: str, count: int) -> Column:
+    kind, only = dtype_of(FIELD_BY_NAME[name].element), PARTS[name].member
+    if kind == np.uint8:
+        return np.zeros((count, 1), np.uint8)
+    return np.zeros((count, kind[only].itemsize // 4 if only else word_count(name)), _INT)
+
+
+def _contents(file: Archive, outline: Outline) -> Contents:
+    owners = file.read("contact.owner", _INT, (None,))
+    sizes = {domain: int(counts.sum()) for domain, counts in outline.counts.items()} | {"contact": len(owners)}
+    # Read first: only then are the declared sizes known to be real ones, that may be allocated.
+    stored = {
+        name: file.read(name, like.dtype, (sizes[part.domain], *like.shape[1:]))
+        for part in PARTS.values()
+        for name, like in _members({part.field: _blank_rows(part.field, 0)})
+    }
+    _check_values(stored)
+    _check_contacts(owners, stored["contact.partner"], stored["contact.part"], outline)
+    arrays = {name: _blank_rows(name, sizes[part.domain]) for name, part in PARTS.items()}
+    for name, member in _members(arrays):
+        member[...] = stored[name]
+    flags = arrays["body_flags"][:, 0]
+    for name, flag in _FLAGS.items():
+        flags[file.read(name, _BOOL, (sizes["body"],))] |= flag
+    arrays["first_contact"], contact_counts = linked(arrays["contact"], owners, outline.counts["shape"])
+    needs = Needs(
+        loads=sum(int(Watch[name.upper()]) for name in ("force", "wrench") if arrays[name].any()),
+        sleep=bool((flags & BodyFlag.ASLEEP).any() or (stored["rest.threshold"] > 0).any()),
+        stretching=bool((stored["sizing.factor"] != 1).any()),
+        flagged=bool(stored["status"].any()),
+    )
+    return Contents(outline, arrays, contact_counts, needs, is_from_file=True)
+
+
+def _check_values(stored: dict[str, Column]) -> None:
+    """Other floats may be anything, as those that users write may: a step freezes the world."""
+    for name, values in stored.items():
+        if values.dtype.kind != "f" and name != "contact.partner":
+            _require(((values >= 0) & (values <= _GREATEST[name])).all(), f"{name} is out of range")
+    for name in _POSITIVE:
+        _require((np.isfinite(stored[name]) & (stored[name] > 0)).all(), f"{name} is not positive and finite")
+
+
+def _check_contacts(owners: Column, partners: Column, parts: Column, outline: Outline) -> None:
+    first = outline.first["shape"]
+    _require(((owners >= 0) & (owners < first[-2])).all(), "contact.owner is out of range")
+    _require((np.diff(owners) >= 0).all(), "contact.owner is out of order")
+    sections = np.searchsorted(first, owners, "right") - 1
+    own = owners - first[sections]
+    _require(
+        ((partners < outline.counts["shape"][sections]) & (partners != own)).all(), "contact.partner is out of range"
+    )
+    # Sleeping shapes keep their contacts, so repeated ones could need more room than storage ever grows to.
+    keys = np.stack([sections, np.maximum(own, partners), np.minimum(own, partners), parts])
+    _require(np.diff(keys[:, np.lexsort(keys)]).any(axis=0).all(), "a contact is listed twice")
+
+
+def _require(holds: Any, otherwise: str) -> None:
+    if not holds:
+        raise Damage(otherwise)

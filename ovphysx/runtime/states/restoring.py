@@ -1,0 +1,126 @@
+"""From a snapshot to an engine's buffers."""
+
+from typing import Any
+
+import numpy as np
+
+from ovphysx.engine import Engine
+from ovphysx.kernels.launcher import Launcher
+from ovphysx.model.table import Column, starts
+from ovphysx.runtime.states.atlas import Atlas, atlas_of
+from ovphysx.runtime.states.checks import check_alike, check_fit
+from ovphysx.runtime.states.contacts import PARTNER, SENSED
+from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, PARTS, Contents, column_of, runs
+from ovphysx.runtime.states.moves import Move
+from ovphysx.runtime.states.places import on_gpu, on_host
+from ovphysx.tensors.flags import Feature, Watch
+from ovphysx.tensors.storage import Array, Storage
+
+_CHANGING, _WORLD, _POINT = int(CHANGING_FLAGS), column_of("body", "world"), column_of("wrench", "point")
+_LOAD_WATCHES = {"force": int(Watch.FORCE), "wrench": int(Watch.WRENCH)}
+# The tensors with a column for each of a body's shapes, which no kernel republishes: their part, word and width.
+_SHAPE_TENSORS = {
+    "material": ("surface", column_of("surface", "static_friction"), 3),
+    "contact_offset": ("surface", column_of("surface", "contact_offset"), 1),
+    "rest_offset": ("surface", column_of("surface", "rest_offset"), 1),
+    "shape_scale": ("sizing", 0, 3),
+}
+
+
+class Restore:
+    """Puts `sources`, sections of snapshots with one outline, into the `targets` worlds. One source may serve all."""
+
+    def __init__(self, atlas: Atlas, xp: Any, contents: Contents, sources: Column, targets: Column) -> None:
+        outline, layout = contents.outline, atlas.layout
+        check_alike(atlas, outline, sources, targets)
+        if contents.is_from_file:
+            check_fit(atlas, on_host(contents), sources, targets)
+        self._xp, self._sources, self._targets = xp, sources, targets
+        taken = {domain: runs(outline.first[domain][sources], outline.counts[domain][sources]) for domain in DOMAINS}
+        given = {domain: atlas.owned[domain].rows_of(targets) for domain in DOMAINS}
+        self._moves = {domain: Move(xp, taken[domain], given[domain]) for domain in DOMAINS}
+        self._body_worlds = self._moves["body"].spread(layout.worlds[given["body"]])
+
+        carriers, slots = layout.shape_bodies[given["shape"]], atlas.shape_slots[given["shape"]]
+        self._slots = Move(xp, taken["shape"][carriers[: len(taken["shape"])] >= 0], slots[carriers >= 0])
+
+        origins = np.broadcast_arrays(outline.origins[sources], atlas.origins[targets])
+        self._origins: list[Array] = []
+        if (origins[0] != origins[1]).any():
+            bodies = atlas.owned["body"].counts[targets]
+            self._origins = [self._moves["body"].spread(np.repeat(origin, bodies, axis=0)) for origin in origins]
+        self._first_shapes, self._first_shared = layout.first_shape[targets], int(layout.first_shape[-2])
+        self._contact_plan: tuple[Column, bytes, Move, Array] | None = None
+
+    def __call__(self, engine: Engine, launcher: Launcher, contents: Contents) -> None:
+        """Takes contents that are where the engine is."""
+        contents = self._fitted(engine, launcher, contents)
+        views, arrays, needs, bodies = atlas_of(engine).views, contents.arrays, contents.needs, self._moves["body"]
+        capacities, features, loads, _ = engine.condition()
+        unused = [name for name, watch in _LOAD_WATCHES.items() if not watch & (loads | needs.loads)]
+        for name, view in views.items():
+            if name not in unused and name != "body_flags":
+                self._moves[PARTS[name].domain].copy(view, arrays[name])
+        bodies.put(views["body"][:, _WORLD], self._body_worlds)
+        flags = views["body_flags"]
+        bodies.put(flags, bodies.held(flags) & ~_CHANGING | bodies.sources.of(arrays["body_flags"]) & _CHANGING)
+        if self._origins and needs.loads & Watch.WRENCH:
+            self._shift_wrenches(views["wrench"].view(np.float32))
+        self._copy_shape_tensors(engine.storage, arrays)
+        self._copy_contacts(engine.storage, contents, capacities, Feature.SENSING in features)
+
+        engine.note_write(needs.loads)
+        if needs.sleep:
+            engine.switch(Feature.SLEEP)
+        if needs.stretching:
+            engine.storage.bound_fields.add("shape_scale")
+
+    def _fitted(self, engine: Engine, launcher: Launcher, contents: Contents) -> Contents:
+        """Makes room for the contacts. A GPU's empty slots are dropped first: another scene may have very many."""
+
+        def lacks_room() -> bool:
+            room = np.append(engine.condition()[0], 0)[self._targets]
+            return bool((contents.contact_counts[self._sources] > room).any())
+
+        if contents.gpu and lacks_room():
+            contents = on_gpu(on_host(contents), launcher)
+        if lacks_room():
+            needed = np.zeros(engine.structure.world_count + 1, np.int32)
+            needed[self._targets] = contents.contact_counts[self._sources]
+            engine.reserve_contacts(needed)
+        return contents
+
+    def _shift_wrenches(self, wrenches: Array) -> None:
+        """Points of application are not kept about their world's origin, as all other positions are."""
+        bodies, (old, new) = self._moves["body"], self._origins
+        held = bodies.held(wrenches)
+        points, acts = held[..., _POINT : _POINT + 3], (held[..., :3] != 0).any(axis=2, keepdims=True)
+        with np.errstate(all="ignore"):
+            shifted = self._xp.where(acts & (old != new), points - old + new, points)
+        bodies.put(wrenches[:, _POINT : _POINT + 3], shifted)
+
+    def _copy_shape_tensors(self, storage: Storage, arrays: dict[str, Array]) -> None:
+        for name, (part, first, width) in _SHAPE_TENSORS.items():
+            self._slots.copy(storage[name].view(np.int32).reshape(-1, width), arrays[part][:, first : first + width])
+
+    def _copy_contacts(self, storage: Storage, contents: Contents, capacities: Column, senses: bool) -> None:
+        counts, plan = contents.contact_counts, self._contact_plan
+        if plan is None or plan[0] is not capacities or plan[1] != counts.tobytes():
+            taken = counts[self._sources]
+            given = np.broadcast_to(taken, self._targets.shape)
+            rows = runs(starts(counts)[self._sources], taken), runs(starts(capacities)[self._targets], given)
+            move = Move(self._xp, *rows)
+            first_shapes = move.spread(np.repeat(self._first_shapes, given).astype(np.int32))
+            plan = self._contact_plan = capacities, counts.tobytes(), move, first_shapes
+        move, first_shapes = plan[2:]
+        if not first_shapes.size:
+            return
+        stored, contacts = PARTS["contact"].rows_in(storage), move.sources.copy_of(contents.arrays["contact"])
+        if senses:
+            move.copy(PARTS["contact_load"].rows_in(storage), contents.arrays["contact_load"])
+        else:  # such an engine does not look after mean loads
+            contacts[:, SENSED] = 0
+        move.put(stored, contacts)
+        partners = contacts[:, PARTNER]
+        rebased = self._xp.where(partners < 0, self._first_shared - 1 - partners, partners + first_shapes)
+        move.put(stored[:, PARTNER], rebased)

@@ -1,0 +1,47 @@
+"""What the tests of snapshots share."""
+
+import numpy as np
+
+from ovphysx import PhysX
+from ovphysx.tensors.fields import FIELDS
+from ovphysx.tensors.schema import Role
+from tests.api.helpers import env, envs
+from tests.scenes import DT, ENV
+
+
+def batch(scene, worlds, places=None, device="cpu", **config):
+    """Unlike `simulate`, this makes a world of ENV also when there is only one."""
+    physx = scene.simulate(1, device=device, **config)
+    physx.assign_worlds([ENV])
+    physx.clone(ENV, envs(1, worlds), places)
+    return physx
+
+
+def from_file(path, worlds, device="cpu"):
+    physx = PhysX(device=device)
+    physx.add_usd(path)
+    physx.clone(ENV, envs(1, worlds))
+    return physx
+
+
+def motion(physx, world):
+    """The bodies' state about the world's origin, which public poses round."""
+    engine = physx._running()
+    rows = np.char.startswith(engine.layout.paths.astype(str), f"{env(world)}/")
+    return engine.storage.download("state")[rows].view(np.float32).reshape(-1, 16)
+
+
+def future(physx, world, steps=40):
+    physx.step_n_sync(steps, DT)
+    return motion(physx, world)
+
+
+def buffers(physx):
+    """The bytes of all that lasts between steps, but for the contacts' slots, which mean nothing."""
+    storage = physx._running().storage
+    names = {field.name for field in FIELDS if field.role is not Role.SCRATCH}
+    return {name: storage.download(name).tobytes() for name in names - {"contact", "contact_load", "first_contact"}}
+
+
+def differences(before, after):
+    return sorted(name for name in before if before[name] != after[name])
