@@ -31,7 +31,8 @@ rng, plan = np.random.default_rng(0), np.zeros(HORIZON)
 with real, batch:
     for move in range(81):
         if move % 10 == 0:
-            print(f"t = {real.simulation_time:.1f} s   tip above the cart = {-POLE_LENGTH * np.cos(position[0, 1]):.3f} m")
+            height = -POLE_LENGTH * np.cos(position[0, 1])
+            print(f"t = {real.simulation_time:.1f} s   tip above the cart = {height:.3f} m")
 
         # Variations of the best plan so far, from none at all to bold ones.
         spread = MOST_FORCE * np.linspace(0, 1, SAMPLES)[:, None] ** 2

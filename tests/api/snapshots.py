@@ -6,7 +6,13 @@ from ovphysx import PhysX
 from ovphysx.tensors.fields import FIELDS
 from ovphysx.tensors.schema import Role
 from tests.api.helpers import env, envs
-from tests.scenes import DT, ENV
+from tests.api.mechanisms import workshop
+from tests.gpu.robot_scenarios import walker
+from tests.robots import bind_robots
+from tests.scenes import DT, ENV, bind, jumble
+from tests.showcase import showcase
+
+SCENES = {"pile": lambda: jumble(12, restitution=0.3), "showcase": showcase, "workshop": workshop, "walker": walker}
 
 
 def batch(scene, worlds, places=None, device="cpu", **config):
@@ -21,6 +27,16 @@ def from_file(path, worlds, device="cpu"):
     physx = PhysX(device=device)
     physx.add_usd(path)
     physx.clone(ENV, envs(1, worlds))
+    return physx
+
+
+def stirred(physx, steps=50):
+    """Every world goes its own way."""
+    rng = np.random.default_rng(0)
+    for binding, size in ((bind(physx, "FORCE"), 5), (bind_robots(physx, "DOF_POSITION_TARGET"), 1)):
+        values = rng.uniform(-size, size, binding.shape)
+        binding.write(values, mask=[not path.endswith("hanging") for path in binding.prim_paths])
+    physx.step_n_sync(steps, DT)
     return physx
 
 

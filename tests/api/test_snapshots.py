@@ -20,7 +20,7 @@ from tests.api.helpers import (
     space,
 )
 from tests.api.mechanisms import arm, pendulum, workshop
-from tests.api.snapshots import batch, buffers, differences, future, motion
+from tests.api.snapshots import SCENES, batch, buffers, differences, future, motion, stirred
 from tests.benchmarks.workloads import humanoid
 from tests.gpu.emulator.machine import machine
 from tests.gpu.robot_scenarios import walker
@@ -28,18 +28,7 @@ from tests.robots import Rig, bind_robots, read_robots
 from tests.scenes import DT, ENV, Scene, author, bind, box, box_hull, jumble, read, sphere, state, terrain, trajectory
 from tests.showcase import SLEEPY, animation, rescale, showcase, sleep
 
-SCENES = {"pile": lambda: jumble(12, restitution=0.3), "showcase": showcase, "workshop": workshop, "walker": walker}
 FAR = [(1000, 0, 0), (-10_000, 3000, 0)]
-
-
-def stirred(physx, steps=50):
-    """Every world goes its own way."""
-    rng = np.random.default_rng(0)
-    for binding, size in ((bind(physx, "FORCE"), 5), (bind_robots(physx, "DOF_POSITION_TARGET"), 1)):
-        values = rng.uniform(-size, size, binding.shape)
-        binding.write(values, mask=[not path.endswith("hanging") for path in binding.prim_paths])
-    physx.step_n_sync(steps, DT)
-    return physx
 
 
 @pytest.fixture(scope="module", params=SCENES)
@@ -146,6 +135,8 @@ def test_unlike_worlds_go_each_to_one_like_it_whatever_its_paths_and_neighbours(
     with refused(target, "its world 1 and world 0 here differ"):
         target.restore_state(snapshot, [1, 0], [0, 1])
     target.restore_state(snapshot, [0, 1], [2, 0])
+    for name in ("SHAPE_SCALE", "CONTACT_OFFSET"):  # the workshop makes the source's tensors wider
+        assert_same_bits(read(target, name, f"{env(1)}/**"), read(source, name, f"{env(0)}/**")[:, :1])
     assert_same_bits(future(target, 0), future(source, 2))
     assert_same_bits(motion(target, 1), motion(source, 0))
 

@@ -25,9 +25,9 @@ class Atlas:
         self.fingerprints = fingerprints(engine.structure, self.layout, storage, self.owned)
         sizing = storage.download("sizing")
         self.shape_kinds, self.was_stretched = sizing["kind"].copy(), bool((sizing["factor"] != 1).any())
-        bodies, first = self.layout.shape_bodies, np.append(storage.download("body_shapes")["first"], 0)
-        # Of each shape that has a body: its row in the per-shape tensors, taken as flat.
-        self.shape_slots = bodies * storage.sizes["shape_slot"] + np.arange(len(bodies)) - first[bodies]
+        first = np.append(storage.download("body_shapes")["first"], 0)[self.layout.shape_bodies]
+        # The width of the per-shape tensors, and the column there of each shape that has a body.
+        self.shape_slots, self.shape_columns = storage.sizes["shape_slot"], np.arange(len(first)) - first
         # Only the contacts' buffers are ever replaced.
         self.views = {name: part.rows_in(storage) for name, part in PARTS.items() if part.domain != "contact"}
         self._plans: dict[Hashable, Any] = {}

@@ -26,10 +26,9 @@ class Move:
     """Copies the `sources` rows to the `targets` rows, over and over if there are several times as many of those."""
 
     def __init__(self, xp: Any, sources: Column, targets: Column) -> None:
-        self.sources, self._is_empty = Rows(xp, sources), not len(targets)
+        self._xp, self.sources, self._is_empty = xp, Rows(xp, sources), not len(targets)
         self._targets, self._shape = Rows(xp, targets), (len(targets) // max(len(sources), 1), len(sources))
         self._index = self._targets.index if self._targets.is_run else self._targets.index.reshape(self._shape)
-        self._xp = xp
 
     def spread(self, values: Column) -> Array:
         """One value for each target, shaped for `put`."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ovphysx.engine import Engine
 from ovphysx.kernels.launcher import Launcher
-from ovphysx.model.table import Column, starts
+from ovphysx.model.table import Column, renumbering, starts
 from ovphysx.runtime.states.atlas import Atlas, atlas_of
 from ovphysx.runtime.states.checks import check_alike, check_fit
 from ovphysx.runtime.states.contacts import PARTNER, SENSED
@@ -41,8 +41,11 @@ class Restore:
         self._moves = {domain: Move(xp, taken[domain], given[domain]) for domain in DOMAINS}
         self._body_worlds = self._moves["body"].spread(layout.worlds[given["body"]])
 
-        carriers, slots = layout.shape_bodies[given["shape"]], atlas.shape_slots[given["shape"]]
-        self._slots = Move(xp, taken["shape"][carriers[: len(taken["shape"])] >= 0], slots[carriers >= 0])
+        # The per-shape tensors are laid out for the sources' bodies, padding and all, and then copied as whole rows.
+        self._body_count, shapes = len(taken["body"]), given["shape"][: len(taken["shape"])]
+        carriers = renumbering(given["body"][: self._body_count], len(layout.worlds))[layout.shape_bodies[shapes]]
+        slots = carriers * atlas.shape_slots + atlas.shape_columns[shapes]
+        self._slots = Move(xp, taken["shape"][carriers >= 0], slots[carriers >= 0])
 
         origins = np.broadcast_arrays(outline.origins[sources], atlas.origins[targets])
         self._origins: list[Array] = []
@@ -100,8 +103,13 @@ class Restore:
         bodies.put(wrenches[:, _POINT : _POINT + 3], shifted)
 
     def _copy_shape_tensors(self, storage: Storage, arrays: dict[str, Array]) -> None:
+        if not (slots := storage.sizes["shape_slot"]):
+            return
         for name, (part, first, width) in _SHAPE_TENSORS.items():
-            self._slots.copy(storage[name].view(np.int32).reshape(-1, width), arrays[part][:, first : first + width])
+            padded = self._xp.zeros((self._body_count * slots, width), np.int32)
+            self._slots.copy(padded, arrays[part][:, first : first + width])
+            rows = (array.reshape(-1, slots * width) for array in (storage[name].view(np.int32), padded))
+            self._moves["body"].put(*rows)
 
     def _copy_contacts(self, storage: Storage, contents: Contents, capacities: Column, senses: bool) -> None:
         counts, plan = contents.contact_counts, self._contact_plan
