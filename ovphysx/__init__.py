@@ -5,6 +5,7 @@ from ovphysx.config import PhysXConfig
 from ovphysx.physx import PhysX
 from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.solver_stats import SolverStats
+from ovphysx.runtime.states.state import State
 from ovphysx.runtime.statistics import PerformanceStats
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXError, PhysXWarning
@@ -22,6 +23,7 @@ __all__ = [
     "SceneQueryGeometryType",
     "SceneQueryMode",
     "SolverStats",
+    "State",
     "TensorBinding",
     "TensorType",
     "WorldStatus",

@@ -10,6 +10,7 @@ from ovphysx.model.matching import matching_bodies, matching_robots
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contacts import Contacts
 from ovphysx.runtime.queries import Queries
+from ovphysx.runtime.snapshots import Snapshots
 from ovphysx.runtime.statistics import Statistics
 from ovphysx.runtime.stepping import Stepping
 from ovphysx.runtime.worlds import Worlds
@@ -19,7 +20,7 @@ from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.types import ROBOT_SPECS, TensorType
 
 
-class PhysX(Queries, Contacts, Worlds, Bodies, Statistics, Stepping):
+class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
     """One scene of any number of worlds, on `device`: "auto", "cpu", "gpu" or "cuda:N".
 
     Lengths and masses are in the stage's units, angles in radians, and quaternions xyzw.

@@ -40,6 +40,11 @@ def the_rays_see_the_box_fall_and_land(heights):
     assert heights == pytest.approx([1, 1 - G * 0.2**2 / 2, 1 - G * 0.4**2 / 2, 0.1, 0.1, 0.2], abs=0.002)
 
 
+def the_pole_swings_up_and_stays_there(heights):
+    assert heights[0] == pytest.approx(-0.6, abs=0.001)
+    assert min(heights[-2:]) > 0.58
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
@@ -49,6 +54,7 @@ OUTCOMES = {
     "06_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
     "07_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
     "08_sensors.py": the_rays_see_the_box_fall_and_land,
+    "09_sampling_control.py": the_pole_swings_up_and_stays_there,
 }
 
 

@@ -112,6 +112,19 @@ def test_what_is_written_to_a_held_world_waits_for_its_next_step(scene):
     assert_same_bits(*by_world(physx))
 
 
+def test_a_sleeper_in_a_held_world_falls_later_if_a_shared_support_left_meanwhile():
+    scene = Scene()
+    scene.body("/World/shelf", box(0.5), (0, 0, 1), kinematic=True)
+    scene.body("box", box(0.1), (0, 0, 1.6), attributes={"physxRigidBody:sleepThreshold": 5e-5})
+    physx = scene.simulate(2)
+    physx.step_n_sync(120, DT)
+    assert physx.is_sleeping(f"{env(1)}/box")
+    bind(physx, "POSE", "/World/shelf").write([[0, 0, -5, 0, 0, 0, 1]])
+    physx.step_n_sync(5, DT, worlds=[0])
+    physx.step_n_sync(120, DT)
+    assert read(physx, "POSE", "/**/box")[:, 2] == pytest.approx([0.1, 0.1], abs=1e-3)
+
+
 def test_a_body_teleported_in_a_held_world_wakes_what_slept_on_it_when_that_world_steps():
     physx = sleepers().simulate(2)
     physx.step_n_sync(120, DT)

@@ -33,6 +33,7 @@ ARGUMENTS = {
     "sensor_patterns": "/**",
     "geometry_type": SceneQueryGeometryType.SPHERE,
     "distance": 1.0,
+    "state": space().simulate().capture_state(),
     **dict.fromkeys(("origin", "origins", "direction", "directions"), (0, 0, 1)),
 }
 METHODS = sorted(name for name, _ in inspect.getmembers(PhysX, inspect.isfunction) if not name.startswith("_"))
