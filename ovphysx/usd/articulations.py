@@ -28,7 +28,7 @@ def describe_articulation(
 ) -> Articulation:
     below = {link: [edge.child for edge in edges] for link, edges in skeleton.children.items()}
     links = parents_first([skeleton.top], below, lambda link: link.row)
-    joints = _public_joints(skeleton)
+    joints = public_joints(skeleton)
     numbers = {link: number for number, link in enumerate(links)}
     held = {joint: numbers[edge.child] for edge in skeleton.edges() for joint in edge.joints}
     dofs = {dof: number for number, dof in enumerate(dof for joint in joints for dof in joint.dofs.values())}
@@ -63,7 +63,7 @@ def describe_articulation(
     )
 
 
-def _public_joints(skeleton: Skeleton) -> list[Joint]:
+def public_joints(skeleton: Skeleton) -> list[Joint]:
     edges = [edge for edge in skeleton.edges() if edge.parent or edge.joints[0].dofs]
     last = {edge.child: edge.joints[-1] for edge in edges}
     below: dict[Joint, list[Joint]] = defaultdict(list)

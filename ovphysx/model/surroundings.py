@@ -1,0 +1,53 @@
+"""Finds the sleeping bodies near some shapes. One that started asleep has no contacts that would tell."""
+
+import numpy as np
+
+from ovphysx.description import Floats, ShapeKind
+from ovphysx.model import poses
+from ovphysx.model.model import Model
+from ovphysx.model.rows import SHARED
+from ovphysx.model.table import Column
+from ovphysx.tensors.flags import BodyFlag
+
+_MOST_TESTS = 2_000_000  # beyond that, waking whole worlds is quicker
+
+
+def sleepers_near(model: Model, other: Model, shapes: Column) -> Column:
+    """A mask of the model's bodies, for these rows of the shapes of `other`, which has the same worlds."""
+    near = np.zeros(len(model.bodies), bool)
+    is_asleep = np.append(model.bodies["body_flags"] & BodyFlag.ASLEEP != 0, False)
+    sleeping = np.flatnonzero(is_asleep[model.shapes["body"]])
+    if not (len(sleeping) and len(shapes)):
+        return near
+    bodies, own_worlds, worlds = (
+        model.shapes["body"][sleeping],
+        model.shape_worlds()[sleeping],
+        other.shape_worlds()[shapes],
+    )
+    if len(sleeping) * len(shapes) > _MOST_TESTS:
+        near[bodies[np.isin(own_worlds, worlds) | (SHARED in worlds)]] = True
+        return near
+    centers, extents = _boxes(model, sleeping)
+    radii = np.linalg.norm(extents, axis=1)
+    for world, kind, pose, half in zip(worlds, other.shapes["kind"][shapes], *_boxes(other, shapes), strict=True):
+        local = poses.relative(pose, centers)[:, :3]
+        gaps = (
+            local[:, 2] - half[2]
+            if kind == ShapeKind.PLANE
+            else np.linalg.norm(np.maximum(np.abs(local) - half, 0), axis=1)
+        )
+        near[bodies[(gaps <= radii) & ((own_worlds == world) | (world == SHARED))]] = True
+    return near
+
+
+def _boxes(model: Model, rows: Column) -> tuple[Floats, Floats]:
+    """Their poses in the world, and half extents that hold them with their offsets."""
+    shapes = model.shapes.take(rows)
+    sizing, surface, body, pose = shapes["sizing"], shapes["surface"], shapes["body"], shapes["pose"]
+    state = model.bodies["state"][body[body >= 0]]
+    with np.errstate(invalid="ignore"):  # a frozen world may hold infinities
+        pose[body >= 0] = poses.compose(np.hstack([state["position"], state["rotation"]]), pose[body >= 0])
+    pose[:, :3] += model.origins[np.where(body >= 0, np.append(model.bodies["world"], 0)[body], shapes["world"])]
+    half = (sizing["half_extents"] + sizing["radius"][:, None]) * sizing["loaded_stretch"]
+    growth = np.abs(sizing["factor"] - 1).max(axis=1, keepdims=True) * (half + np.abs(sizing["center"]))
+    return pose, half + growth + (surface["contact_offset"] + np.abs(surface["rest_offset"]))[:, None]

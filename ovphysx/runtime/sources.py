@@ -1,0 +1,99 @@
+"""The stages that a scene was loaded from."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ovphysx import arguments
+from ovphysx.config import PhysXConfig
+from ovphysx.description import SceneDescription
+from ovphysx.model.model import Model
+from ovphysx.runtime.core import Core
+from ovphysx.tensors.errors import PhysXValueError, warn
+from ovphysx.tensors.guard import exclusive
+from ovphysx.usd.edits import EditListener
+from ovphysx.usd.origin import Origin
+from ovphysx.usd.writer import StageWriter
+
+_NAMED_PRIMS = 20
+
+
+@dataclass(eq=False)
+class Source:
+    origin: Origin
+    prefix: str
+    description: SceneDescription  # that the model's rows were last made from
+    reported: set[str] = field(default_factory=set)  # the warnings that were issued
+    listener: EditListener | None = None  # while changes are tracked, if the stage is open
+
+    def owns(self, path: str) -> bool:
+        """Whether a path of the stage is that of a loaded body or collider, or lies above one."""
+        description = self.description
+        return path in description.frames or path in description.bodies["path"] or path in description.colliders["path"]
+
+
+class Sources(Core):
+    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
+        super().__init__(config, device=device)
+        self._sources: dict[int, Source] = {}
+        self._writers: dict[Any, StageWriter] = {}  # by stage, which may be loaded under several prefixes
+        self._tracking = False
+
+    @exclusive
+    def get_stage(self, handle: int) -> Any:
+        """The `Usd.Stage` that `add_usd` loaded. For a file, it is opened now, as a copy that no other stage shares."""
+        return self._open(self._source(handle))
+
+    def _stage_at(self, path: str) -> tuple[Any, str] | None:
+        """The stage that a loaded prim came from, and its path there. None for a clone, which has no prim."""
+        for source in self._sources.values():
+            inner = path.removeprefix(source.prefix) or "/"
+            if path.startswith(source.prefix) and source.owns(inner):
+                return self._open(source), inner
+        return None
+
+    def _source(self, handle: int) -> Source:
+        if arguments.count(handle, "handle") not in self._structure().stages:
+            raise PhysXValueError(f"handle {handle} is not that of a loaded stage")
+        return self._sources[handle]
+
+    def _open(self, source: Source) -> Any:
+        stage = source.origin.open()
+        self._listen(source)
+        return stage
+
+    def _listen(self, source: Source) -> None:
+        stage, writers = source.origin.stage, self._writers  # not `self`, which the listener must not keep alive
+        if self._tracking and stage is not None and source.listener is None:
+            source.listener = EditListener(stage, lambda: stage in writers and writers[stage].is_writing)
+
+    def _adopt(self, model: Model | None, call: str) -> int:
+        op = super()._adopt(model, call)
+        for handle in self._sources.keys() - (model.stages if model else ()):
+            if (listener := self._sources.pop(handle).listener) is not None:
+                listener.close()
+        for stage in self._writers.keys() - {source.origin.stage for source in self._sources.values()}:
+            del self._writers[stage]
+        return op
+
+    def _report(self, lines: Iterable[str], prefix: str) -> None:
+        messages = _grouped(lines, prefix)
+        if messages and self._config.strict:
+            raise PhysXValueError("strict loading refuses this stage: " + "; ".join(messages))
+        for message in messages:
+            warn(message)
+
+
+def _grouped(lines: Iterable[str], prefix: str) -> list[str]:
+    """One message for all the prims that have the same thing to say."""
+    prims = defaultdict(list)
+    for line in lines:
+        path, _, text = line.partition(": ")
+        prims[text].append((prefix + path).rstrip("/") or "/")
+    return [
+        ", ".join(names[:_NAMED_PRIMS])
+        + (f" and {len(names) - _NAMED_PRIMS} more (`ovphysx inspect` lists all)" if len(names) > _NAMED_PRIMS else "")
+        + f": {text}"
+        for text, names in prims.items()
+    ]

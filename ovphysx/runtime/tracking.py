@@ -1,0 +1,144 @@
+"""Following edits to the loaded stages."""
+
+import weakref
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovphysx.config import PhysXConfig
+from ovphysx.description import SceneDescription
+from ovphysx.model import paths
+from ovphysx.model.differences import same
+from ovphysx.model.model import Model
+from ovphysx.model.revised_bodies import Intent, among
+from ovphysx.model.revision import revised
+from ovphysx.model.sources import conflicts
+from ovphysx.runtime.refitting import refit
+from ovphysx.runtime.sources import Sources
+from ovphysx.tensors.errors import PhysXError, PhysXTypeError
+from ovphysx.tensors.guard import exclusive
+from ovphysx.usd import describe, open_stage
+from ovphysx.usd.edits import Edits
+from ovphysx.usd.joint_states import edited_dofs
+
+_PARTS = ("position", "rotation", "linear", "angular")
+
+
+class Tracking(Sources):
+    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
+        super().__init__(config, device=device)
+        self._paused = False
+        scene = weakref.proxy(self)  # a cycle would keep a dropped scene's memory until the next collection
+        self._follow_edits = lambda: None if scene._paused else scene._apply_edits()
+
+    @property
+    def track_changes(self) -> bool:
+        """Whether edits to the loaded stages take effect at the next step. Turning it on catches up with them."""
+        self._structure()
+        return self._tracking
+
+    @track_changes.setter
+    @exclusive
+    def track_changes(self, track: bool) -> None:
+        self._structure()
+        if _flag(track, "track_changes") == self._tracking:
+            return
+        self._tracking = bool(track)
+        (self._before_step.append if track else self._before_step.remove)(self._follow_edits)
+        for source in self._sources.values():
+            self._listen(source)
+            if source.listener is not None and track:
+                source.listener.suspect_everything()
+            elif source.listener is not None:
+                source.listener.close()
+                source.listener = None
+
+    @exclusive
+    def pause_change_tracking(self, paused: bool = True) -> None:
+        """While paused, edits are kept for `flush_changes`, or for the first step after resuming."""
+        self._structure()
+        self._paused = _flag(paused, "paused")
+
+    def is_change_tracking_paused(self) -> bool:
+        self._structure()
+        return self._paused
+
+    @exclusive
+    def flush_changes(self) -> None:
+        """Apply the pending edits now, also while paused. If a stage no longer loads, nothing changes."""
+        self._structure()
+        self._refuse_in_callback("flush_changes")
+        if not self._tracking:
+            raise PhysXError("flush_changes() has nothing to apply while track_changes is off: set it to True first")
+        self._apply_edits()
+
+    def _describe_as_authored(self, stage: Any) -> SceneDescription:
+        with self._writers[stage].lifted() if stage in self._writers else nullcontext():
+            return describe(open_stage(stage))
+
+    def _apply_edits(self) -> None:
+        pending = [
+            (handle, each, each.listener, len(each.listener)) for handle, each in self._sources.items() if each.listener
+        ]
+        if not pending:
+            return
+        model: Model | None = None
+        keeps_rows, results = True, []
+        for handle, source, listener, count in pending:
+            description = self._describe_as_authored(source.origin.stage)
+            edits, stages = listener.edits(count), self._structure().stages
+            older = replace(self._structure(), stages={other: each for other, each in stages.items() if other < handle})
+            lines = [
+                line for line in (*description.warnings, *conflicts(older, description)) if line not in source.reported
+            ]
+            if edits.moved_prims() or not same(source.description, description):
+                model = model or (self._engine.current_model() if self._engine else self._structure())
+                intent = self._intent(source.origin.stage, description, edits)
+                model, kept = revised(model, handle, source.prefix, source.description, description, intent)
+                keeps_rows &= kept
+            results.append((description, lines))
+        for (_, source, _, _), (_, lines) in zip(pending, results, strict=True):
+            self._report(lines, source.prefix)
+
+        if model:
+            self._take_over(model, keeps_rows)
+        for (_, source, listener, count), (description, lines) in zip(pending, results, strict=True):
+            source.description = description
+            source.reported.update(lines)
+            listener.forget(count)
+            if writer := self._writers.get(source.origin.stage):
+                writer.settle(description)
+
+    def _intent(self, stage: Any, description: SceneDescription, edits: Edits) -> Intent:
+        names, writer = description.bodies["path"], self._writers.get(stage)
+        prims, transformed = paths.prims_of(names), edits.stating("transform")
+        parents = np.array([name.rpartition("/")[0] or "/" for name in prims], object)
+        is_own = np.where(
+            prims == names, among(names, transformed), among(prims, edits.stating("instances") - transformed)
+        )
+        instances = np.array([name.partition("]")[0] + "]" for name in names], object)
+        return Intent(
+            may_move=edits.may_move(),
+            stated={part: among(names, edits.stating(part)) for part in _PARTS},
+            echoed={part: among(instances, writer.echoes.get(part, ()) if writer else ()) for part in _PARTS},
+            direct=is_own & (paths.owners(parents, dict.fromkeys(transformed, 0)) < 0),
+            stated_dofs=edited_dofs(stage, description, edits),
+            shown=(lambda: describe(stage)) if writer and writer.has_written else None,
+        )
+
+    def _take_over(self, model: Model, keeps_rows: bool) -> None:
+        engine = self._engine
+        if engine and keeps_rows and refit(engine, model, self._config.substeps or 0):
+            self._model = engine.structure
+            return
+        self._adopt(model, "flush_changes")
+        if engine:
+            engine.retired = "an edit changed the structure of a stage"
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise PhysXTypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

@@ -1,0 +1,42 @@
+"""Finds a loaded stage again, without keeping a file's contents in memory until somebody asks for them."""
+
+import os
+
+from pxr import Ar, Usd
+
+from ovphysx.tensors.errors import PhysXError
+from ovphysx.usd.opening import open_stage
+
+
+class Origin:
+    def __init__(self, source: str | os.PathLike[str] | Usd.Stage, stage: Usd.Stage) -> None:
+        """`stage` is what `open_stage` has made of `source`."""
+        self.stage: Usd.Stage | None = stage  # None until `open`, for a file
+        if not isinstance(source, Usd.Stage):
+            self.stage, self._path = None, os.path.abspath(os.path.expanduser(os.fsdecode(source)))
+            files = {Ar.SplitPackageRelativePathOuter(layer.realPath)[0] for layer in stage.GetUsedLayers()}
+            self._stamps = {file: _stamp(file) for file in files if file}
+
+    def open(self) -> Usd.Stage:
+        if self.stage is None:
+            for file, stamp in self._stamps.items():
+                if _stamp(file) != stamp:
+                    raise PhysXError(
+                        f"{file}: has changed or gone since add_usd, so the stage that was loaded cannot be opened "
+                        "again; call get_stage before changing the file, or give add_usd a Usd.Stage"
+                    )
+            stage = open_stage(self._path)
+            # These name our private copies of what they refer to, which must not get into the user's files.
+            for layer in stage.GetUsedLayers():
+                if not layer.anonymous and any(layer.GetCompositionAssetDependencies()):
+                    layer.SetPermissionToSave(False)
+            self.stage = stage
+        return self.stage
+
+
+def _stamp(file: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
