@@ -52,6 +52,9 @@ def same(old: Any, new: Any, noise: float = 0.0) -> bool:
 
 def earlier_rows(old: Iterable[Hashable], new: Iterable[Hashable]) -> Column:
     """For each new key its place among the old, or -1. Equal keys are matched in their order."""
+    old, new = list(old), list(new)
+    if old == new:
+        return np.arange(len(new))
     rows = {key: row for row, key in enumerate(_numbered(old))}
     return np.array([rows.get(key, -1) for key in _numbered(new)], np.int64)
 

@@ -113,6 +113,7 @@ class Tracking(Sources):
 
     def _intent(self, stage: Any, description: SceneDescription, edits: Edits) -> Intent:
         names, writer = description.bodies["path"], self._writers.get(stage)
+        edits = replace(edits, properties=edits.properties - writer.erased) if writer else edits
         prims, transformed = paths.prims_of(names), edits.stating("transform")
         parents = np.array([name.rpartition("/")[0] or "/" for name in prims], object)
         is_own = np.where(

@@ -18,6 +18,7 @@ class Override:
         self.written: Any = None
         self.rivals: Sequence[str] = ()  # an edit of these attributes of the prim outdates our value too
         self.hidden: list[Any] = []
+        self.was_erased = False  # by somebody else, as when the session layer is cleared
         self._kind = kind
         self._spec: Any = None
         self._is_our_spec = False
@@ -45,6 +46,7 @@ class Override:
         spec, self._spec = self._spec, None
         if spec is None:
             return False
+        self.was_erased = spec.expired or (self.written is not None and not spec.HasDefaultValue())
         if spec.expired:
             return True
         is_intact = self.written is None or spec.default == self.written

@@ -33,6 +33,7 @@ class StageWriter:
         self._last: Floats | None = None
         # What was learned of edits to things that we had written, since `settle`:
         self._yielded: set[str] = set()
+        self.erased: set[tuple[str, str]] = set()  # attributes that only lost our value, which says nothing new
         self.echoes: dict[str, set[str]] = {}  # for each part of the state, the instances that got our own value back
 
     @property
@@ -91,7 +92,8 @@ class StageWriter:
 
     def settle(self, description: SceneDescription) -> None:
         """The edits so far have been taken over, and have led to this description."""
-        self.description, self._plan, self._yielded, self.echoes = description, None, set(), {}
+        self.description, self._plan = description, None
+        self._yielded, self.erased, self.echoes = set(), set(), {}
 
     def revert(self) -> None:
         """Removes exactly what was written. The session layer's earlier opinions return, and its later ones stay."""
@@ -108,8 +110,12 @@ class StageWriter:
         if count or outdated:
             self._plan = None
         for override in outdated:
-            self._yielded.add(override.path)
             value = override.beneath(Usd.TimeCode(self._stage.GetStartTimeCode()))[0] if override.prim else None
+            if override.was_erased and value == override.hidden[0]:
+                self.erased.add((override.path, override.name))
+                continue
+            self.erased.discard((override.path, override.name))
+            self._yielded.add(override.path)
             if echo := echoes(override, value):
                 self.echoes.setdefault(echo[0], set()).update(f"{override.path}[{row}]" for row in echo[1].tolist())
 

@@ -13,7 +13,22 @@ from ovphysx import PhysX, PhysXError, PhysXWarning
 from tests.api.helpers import assert_same_bits, env, refused, space
 from tests.api.live import SLEEPY, arm, assert_same_state, instancer, move
 from tests.robots import Y, Z, bind_robots, get, put
-from tests.scenes import DT, ENV, G, Scene, author, bind, box, box_hull, jumble, read, sphere, state, trajectory
+from tests.scenes import (
+    DT,
+    ENV,
+    G,
+    Scene,
+    author,
+    bind,
+    box,
+    box_hull,
+    jumble,
+    read,
+    sphere,
+    state,
+    terrain,
+    trajectory,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::ovphysx.PhysXWarning")
 
@@ -158,6 +173,42 @@ def test_our_own_writes_are_no_edits_and_a_reset_returns_to_what_the_user_author
     expected = state(control)
     expected[4, 2] = 9
     assert_same_bits(state(physx), expected)
+
+
+def test_clearing_the_session_layer_moves_nothing():
+    scene = thrown()
+    physx = tracked(scene, 20)
+    physx.write_to_stage()
+    before = state(physx)
+    scene.stage.GetSessionLayer().Clear()
+    physx.flush_changes()
+    assert_same_bits(state(physx), before)
+    physx.write_to_stage()
+    assert_allclose(prim(scene, "box").GetAttribute("xformOp:translate").Get(), before[0, :3], atol=1e-6)
+
+
+def test_a_new_mesh_and_a_new_hull_go_into_the_running_scene():
+    scene = Scene(ground=False)
+    ground = scene.collider("/World/terrain", terrain(2, 4))
+    scene.body("box", box_hull(0.1, 0.1, 0.1), (0, 0, 0.1), attributes=SLEEPY)
+    physx = tracked(scene, 120)
+    pose = bind(physx, "POSE")
+    for name, value in terrain(2, 8, lambda x, y: 0 * x - 0.5)[1].items():
+        ground.GetAttribute(name).Set(value)
+    prim(scene, "box/shape").GetAttribute("points").Set(box_hull(0.2, 0.2, 0.2)[1]["points"])
+    physx.step_n_sync(120, DT)
+    assert pose.read()[0, 2] == pytest.approx(-0.3, abs=1e-3)
+
+
+def test_an_animation_goes_on_below_written_poses_and_with_its_moved_ancestor():
+    scene = Scene()
+    translate = scene.body("cart", box(0.1), kinematic=True).GetAttribute("xformOp:translate")
+    translate.Set((0, 0, 0), 0), translate.Set((1, 0, 0), scene.stage.GetTimeCodesPerSecond())
+    physx = tracked(scene, 11)
+    physx.write_to_stage()
+    UsdGeom.Xformable(scene.stage.GetPrimAtPath(ENV)).AddTranslateOp().Set((0, 3, 0))
+    physx.step(DT)
+    assert_allclose(state(physx)[0, [0, 1, 7, 8]], [0.1, 3, 1, 0], atol=1e-4)
 
 
 def test_edits_in_the_session_layer_in_a_variant_and_in_an_op_that_we_added_all_count():
