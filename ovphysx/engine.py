@@ -76,6 +76,33 @@ class Engine:
             self.accept_writes()
             return with_state_of(self.storage, self.structure, self.layout)
 
+    def refit(self, model: Model, substeps: int) -> bool:
+        """Loads the current model, edited without a change of rows, into the same buffers, so that views stay valid.
+
+        False if it needs another schedule.
+        """
+        layout, storage, launcher = Layout(model), self.storage, self._launcher
+        if not layout.is_scheduled_like(self.layout):
+            return False
+        buffers = model_buffers(model, layout, self._tiling, self._capacities, substeps)
+        for name in ("contact", "first_contact", *self._tiling.buffers):  # contacts stay, with their mean loads
+            del buffers[name]
+        buffers["scene"]["features"] |= int(self._features)
+        sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
+        launcher.wait()
+        with launcher.active():
+            # Only what no binding reaches can differ in size: hulls, meshes, forces and the like.
+            storage.resize({domain: size for domain, size in sizes.items() if size != storage.sizes[domain]})
+            for name, rows in buffers.items():
+                storage.upload(name, rows)
+            self.layout, self.structure = layout, without_state(model)
+            self._features = Feature(int(buffers["scene"]["features"][0]))
+            self._shared_shapes_are_placed, self._located = False, -1
+            self._reported &= model.status
+            self._runner = launcher.bind(storage, self._tiling)
+            self.republish(flagged=False)
+        return True
+
     def prepare_write(self, watch: int) -> None:
         """Takes first what this write could overtake or undo.
 
@@ -200,6 +227,23 @@ class Engine:
         self.storage["world_edits"][:1] |= is_stray * np.int32(WorldEdit.BAD_INDEX)
         self._written |= _STATE
 
+    def condition(self) -> tuple[Column, Feature, int, bool]:
+        """Each world's room for contacts, the features, the loads that may be pending, and whether a flag is known."""
+        return self._capacities, self._features, self._watched & _LOADS, bool(self._reported.any())
+
+    def reserve_contacts(self, needed: Column) -> None:
+        """Grows the storage as if a step had found this many pairs in each world, and last among the shared shapes."""
+        found, xp = self.storage.member("world_step", "pair_count")[:, 0], self._launcher.xp
+        found[...] = xp.where(found > xp.asarray(needed), found, xp.asarray(needed))
+        self._grow()
+
+    def republish(self, flagged: bool) -> None:
+        """Brings all that follows from the state up to date, after that was replaced with one that may be flagged."""
+        self._runner.run(Call("start", "start"))
+        if flagged or self._reported.any():
+            self._events[_STATUS_CHANGED] = 1
+        self._finish_run()
+
     def handle_events(self) -> None:
         """Costs nothing, and waits for nothing, unless a kernel has asked for attention."""
         if self._events[_OVERFLOWED]:
@@ -251,23 +295,6 @@ class Engine:
                 names = ", ".join(map(str, worlds[:_NAMED_WORLDS]))
                 more = f" and {len(worlds) - _NAMED_WORLDS} more" if len(worlds) > _NAMED_WORLDS else ""
                 warn(f"world{'s' * (len(worlds) > 1)} {names}{more} {consequence}")
-
-    def condition(self) -> tuple[Column, Feature, int, bool]:
-        """Each world's room for contacts, the features, the loads that may be pending, and whether a flag is known."""
-        return self._capacities, self._features, self._watched & _LOADS, bool(self._reported.any())
-
-    def reserve_contacts(self, needed: Column) -> None:
-        """Grows the storage as if a step had found this many pairs in each world, and last among the shared shapes."""
-        found, xp = self.storage.member("world_step", "pair_count")[:, 0], self._launcher.xp
-        found[...] = xp.where(found > xp.asarray(needed), found, xp.asarray(needed))
-        self._grow()
-
-    def republish(self, flagged: bool) -> None:
-        """Brings all that follows from the state up to date, after that was replaced with one that may be flagged."""
-        self._runner.run(Call("start", "start"))
-        if flagged or self._reported.any():
-            self._events[_STATUS_CHANGED] = 1
-        self._finish_run()
 
 
 def _rival_state(watch: int) -> int:

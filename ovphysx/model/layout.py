@@ -66,6 +66,11 @@ class Layout:
             shared_bodies=span,
         )
 
+    def is_scheduled_like(self, other: "Layout") -> bool:
+        """Of two with the same rows."""
+        mine, theirs = ((it.robots.design_index, it.robots.design_words(), it.joints.colors) for it in (self, other))
+        return all(map(np.array_equal, mine, theirs))
+
     def most_pairs(self) -> Column:
         """For each world, if all of its shapes touched."""
         dynamic, fixed = self.dynamic_shapes, self._fixed_parts

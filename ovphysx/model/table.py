@@ -86,7 +86,8 @@ def distinct(objects: Column) -> tuple[Column, list[Any]]:
     identities = np.fromiter(map(id, objects), np.int64, len(objects))
     rows, index = np.flatnonzero(identities != id(None)), np.full(len(objects), -1)
     _, first, index[rows] = np.unique(identities[rows], return_index=True, return_inverse=True)
-    return index, list(objects[rows[first]])
+    order = np.argsort(first)  # as they first appear: their addresses differ from run to run
+    return renumbering(order, len(order))[index], list(objects[rows[first[order]]])
 
 
 def renumbering(kept: Column, count: int) -> Column:

@@ -46,11 +46,11 @@ class Sources(Core):
         return self._open(self._source(handle))
 
     def _stage_at(self, path: str) -> tuple[Any, str] | None:
-        """The stage that a loaded prim came from, and its path there. None for a clone, which has no prim."""
+        """The loaded stage that has this prim, and its path there. None for a clone, which has no prim."""
         for source in self._sources.values():
             inner = path.removeprefix(source.prefix) or "/"
-            if path.startswith(source.prefix) and source.owns(inner):
-                return self._open(source), inner
+            if f"{path}/".startswith(f"{source.prefix}/") and (stage := self._open(source)).GetPrimAtPath(inner):
+                return stage, inner
         return None
 
     def _source(self, handle: int) -> Source:

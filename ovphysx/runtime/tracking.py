@@ -15,7 +15,6 @@ from ovphysx.model.model import Model
 from ovphysx.model.revised_bodies import Intent, among
 from ovphysx.model.revision import revised
 from ovphysx.model.sources import conflicts
-from ovphysx.runtime.refitting import refit
 from ovphysx.runtime.sources import Sources
 from ovphysx.tensors.errors import PhysXError, PhysXTypeError
 from ovphysx.tensors.guard import exclusive
@@ -131,7 +130,7 @@ class Tracking(Sources):
 
     def _take_over(self, model: Model, keeps_rows: bool) -> None:
         engine = self._engine
-        if engine and keeps_rows and refit(engine, model, self._config.substeps or 0):
+        if engine and keeps_rows and engine.refit(model, self._config.substeps or 0):
             self._model = engine.structure
             return
         self._adopt(model, "flush_changes")

@@ -83,6 +83,20 @@ def test_queries_see_writes_steps_and_resets_at_once():
     assert top() == 0
 
 
+def test_queries_and_snapshots_see_an_edit_of_the_stage():
+    scene = Scene()
+    scene.body("crate", box(0.5), (0, 0, 2))
+    wall = scene.collider("/World/wall", box(0.5), (3, 0, 1))
+    physx = scene.simulate()
+    physx.track_changes, before = True, physx.capture_state()
+    assert distances(physx.raycast((3, 0, 5), DOWN, 9)) == [3.5]
+    wall.GetAttribute("xformOp:translate").Set((3, 0, 3))
+    physx.flush_changes()
+    assert distances(physx.raycast((3, 0, 5), DOWN, 9)) == [1.5]
+    with refused(physx, "shared"):
+        physx.restore_state(before)
+
+
 def test_queries_see_a_written_joint_and_a_shared_bodys_target():
     rig = Rig()
     rig.joint("Prismatic", "lift", rig.base(), rig.link("plate", (0, 0, 1), box(0.5)), np.zeros(3), Z)

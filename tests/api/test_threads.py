@@ -41,10 +41,10 @@ METHODS = sorted(name for name, _ in inspect.getmembers(PhysX, inspect.isfunctio
 
 def call(physx, name):
     method = getattr(physx, name)
-    needed = [
-        p.name for p in inspect.signature(method).parameters.values() if p.default is p.empty or p.name == "pattern"
-    ]
-    return method(**{argument: ARGUMENTS[argument] for argument in needed})
+    parameters = inspect.signature(method).parameters
+    needed = [name for name, p in parameters.items() if p.default is p.empty or name == "pattern"]
+    geometry = {"radius": 1, "position": (0, 0, 0)} if "geometry" in parameters else {}
+    return method(**{argument: ARGUMENTS[argument] for argument in needed if argument != "geometry"}, **geometry)
 
 
 def test_scenes_stepped_at_once_give_the_bits_of_serial_runs():

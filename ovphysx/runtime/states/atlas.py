@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ovphysx.engine import Engine
+from ovphysx.model.layout import Layout
 from ovphysx.runtime.states.contents import PARTS
 from ovphysx.runtime.states.fingerprint import fingerprints
 from ovphysx.runtime.states.ownership import ownership
@@ -41,11 +42,11 @@ class Atlas:
         return plan
 
 
-_ATLASES: WeakKeyDictionary[Engine, Atlas] = WeakKeyDictionary()
+_ATLASES: WeakKeyDictionary[Engine, tuple[Layout, Atlas]] = WeakKeyDictionary()
 
 
 def atlas_of(engine: Engine) -> Atlas:
-    """The launcher must be active."""
-    if engine not in _ATLASES:
-        _ATLASES[engine] = Atlas(engine)
-    return _ATLASES[engine]
+    """The launcher must be active. An edit of the stage gives an engine a new layout, and maybe other shapes."""
+    if engine not in _ATLASES or _ATLASES[engine][0] is not engine.layout:
+        _ATLASES[engine] = engine.layout, Atlas(engine)
+    return _ATLASES[engine][1]
