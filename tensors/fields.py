@@ -133,7 +133,7 @@ FIELDS = (
     Field("world_is_held", "world", "int", SCRATCH),  # back from a masked step
     Field("kernel_time", "tile", "uint64", SCRATCH, MOST_KERNELS),  # ns in the last step, for the tiles that are timed
     Field("request", "one", "uint64", SCRATCH, 16),  # the numbers and addresses that a query or a sensor brings
-    Field("query_pose", "shape", r.POSE, SCRATCH),
+    Field("located", "shape", r.LOCATED, SCRATCH),
     Field("world_step", "world", r.WORLD_STEP, SCRATCH),
     # Collision.
     Field("bounds", "bound", "float", SCRATCH, 6),  # six planes of `bounds_stride`: shapes, then tree nodes

@@ -227,6 +227,7 @@ PLACED = record(
     travel="Vec3",  # expected in this step
     reach="float",  # contact offset, and what turning adds to the travel
 )
+LOCATED = record("Located", position="Vec3", x="Vec3", y="Vec3", z="Vec3")  # between steps, for queries
 CARRIER = record(
     "Carrier", pivot="Vec3", linear="Vec3", angular="Vec3", linear_acceleration="Vec3", angular_acceleration="Vec3"
 )

@@ -86,13 +86,14 @@ DEVICE Int lane_numbers() {
   return numbers;
 }
 
-DEVICE float least_lane(Real a) {
+// In every lane.
+DEVICE Real least_lane(Real a) {
   UNROLL for (int step = LANES / 2; step; step /= 2) {
     FloatVector other;
     UNROLL for (int i = 0; i < LANES; ++i) other[i] = a.v[i ^ step];
     a = min_of(a, Real(other));
   }
-  return a.v[0];
+  return a;
 }
 
 // May read up to LANES - 1 words past a field's end: allocations are padded for it.
@@ -105,6 +106,10 @@ DEVICE Real load_lanes(const float* first) {
 DEVICE void store_lanes(float* first, Mask mask, Real value) {
   if (bits(mask) == (1u << LANES) - 1) return void(memcpy(first, &value, sizeof value));
   for (unsigned left = bits(mask); left; left &= left - 1) first[lowest_bit(left)] = value.v[lowest_bit(left)];
+}
+
+DEVICE void store_lanes(int* first, Mask mask, Int value) {
+  store_lanes(reinterpret_cast<float*>(first), mask, Real(FloatVector(value.v)));
 }
 
 // Records move between memory and lanes four words at a time, which is much faster than a hardware gather. The last

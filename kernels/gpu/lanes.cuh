@@ -15,14 +15,14 @@ DEVICE int lowest_bit(unsigned set) { return __ffs(set) - 1; }
 DEVICE int count_bits(unsigned set) { return __popc(set); }
 DEVICE int lane(Int value, int) { return value; }
 DEVICE float lane(Real value, int) { return value; }
-DEVICE float least_lane(Real value) { return value; }
+DEVICE Real least_lane(Real value) { return value; }
 DEVICE void prefetch(const void*, const void*) {}  // other warps hide the wait
 template <template <class, class> class Record> DEVICE Record<float, int> lane(const Record<Real, Int>& value, int) {
   return value;
 }
 template <class T> DEVICE void set_lane(T& lanes, int, const T& value) { lanes = value; }
 DEVICE Real load_lanes(const float* first) { return *first; }
-DEVICE void store_lanes(float* first, Mask mask, Real value) {
+template <class T> DEVICE void store_lanes(T* first, Mask mask, T value) {
   if (mask) *first = value;
 }
 

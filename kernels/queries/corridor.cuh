@@ -1,5 +1,6 @@
 // Rays, and boxes that move along rays, as queries of bounds. Every test errs on the side of meeting them.
 #pragma once
+#include "core/spatial.cuh"
 #include "queries/crossing.cuh"
 #include "stages/search.cuh"
 
@@ -45,9 +46,9 @@ struct Bundle {
   Vec3 low, high, pace;
   Mask lanes;
   const Real& limits;
-  // All the rays lie in a box whose six sides each move at their own pace.
-  float sides[6], paces[6];
-  float caps[6];  // INFINITE if a side is what lets the box in, else -INFINITE
+  // All the rays lie in a box whose six sides each move at their own pace. These are the same in every lane.
+  Vec3 box_low, box_high, low_pace, high_pace;
+  Real box_limit;
 
   DEVICE Bundle(const Rays& rays, Mask lanes_, const Real& limits_, int leaves)
       : low(rays.origin - slack_at(rays.origin)),
@@ -56,17 +57,17 @@ struct Bundle {
         lanes(lanes_),
         limits(limits_) {
     if (!is_worth_bundling(leaves)) return;
+    const bool is_full = !any(!lanes);
     const auto least_of = [&](Vec3 a) {
-      a = select(lanes, a, splat<Real>(INFINITE));
-      return Float3{least_lane(a.x), least_lane(a.y), least_lane(a.z)};
+      if (!is_full) a = select(lanes, a, splat<Real>(INFINITE));
+      return Vec3{least_lane(a.x), least_lane(a.y), least_lane(a.z)};
     };
-    const Float3 ends[4] = {-least_of(-high), least_of(low), pace_of(-least_of(-rays.direction)),
-                            pace_of(least_of(rays.direction))};
-    UNROLL for (int i = 0; i < 2; ++i) {
-      sides[3 * i] = ends[i].x, sides[3 * i + 1] = ends[i].y, sides[3 * i + 2] = ends[i].z;
-      paces[3 * i] = ends[2 + i].x, paces[3 * i + 1] = ends[2 + i].y, paces[3 * i + 2] = ends[2 + i].z;
-    }
-    UNROLL for (int side = 0; side < 6; ++side) caps[side] = copysignf(INFINITE, side < 3 ? paces[side] : -paces[side]);
+    const auto varies = [&](Vec3 a) { return !is_full || any(!(length_squared(a - in_lanes(of_lane(a, 0))) == 0.0f)); };
+    box_low = low, box_high = high, low_pace = high_pace = pace;
+    if (varies(rays.origin)) box_low = least_of(low), box_high = -least_of(-high);
+    if (varies(rays.direction))
+      low_pace = pace_of(least_of(rays.direction)), high_pace = pace_of(-least_of(-rays.direction));
+    box_limit = -least_lane(select(lanes, -limits, Real(0.0f)));
   }
 
   DEVICE static bool is_worth_bundling(int leaves) { return leaves > LEAST_BUNDLED_LEAVES; }
@@ -81,13 +82,18 @@ struct Bundle {
 
   // The box's high side must have reached the low side of the bounds, and its low side must not have passed the high.
   DEVICE Mask meets(const float* planes, uint64 stride) const {
-    Real enter = 0.0f, exit = INFINITE;
+    Real enter = 0.0f, exit = box_limit;
     UNROLL for (int side = 0; side < 6; ++side) {
-      const Real distance = (load_lanes(planes + side * stride) - sides[side]) * paces[side];
-      enter = max_of(enter, min_of(distance, Real(caps[side]))),
-      exit = min_of(exit, max_of(distance, Real(caps[side])));
+      const Real rate = component(side < 3 ? high_pace : low_pace, side % 3);
+      const Real distance =
+          (load_lanes(planes + side * stride) - component(side < 3 ? box_high : box_low, side % 3)) * rate;
+      if ((lane(rate, 0) > 0.0f) == (side < 3)) {
+        enter = max_of(enter, distance);
+      } else {
+        exit = min_of(exit, distance);
+      }
     }
-    return comes_within(enter, exit, -least_lane(select(lanes, -limits, Real(0.0f))));
+    return enter <= (1.0f + RAY_SLACK) * exit;
   }
 };
 

@@ -106,22 +106,19 @@ DEVICE Crossing cross_hull(const Fields& f, const Rays& ray, const Hull& hull) {
   return crossing;
 }
 
-// Of any shape but a mesh.
+// Of any shape but a plane or a mesh.
 DEVICE Crossing cross_shape(const Fields& f, int index, const Rays& ray) {
   const Shape& shape = f.shape[index];
   if (shape.kind <= ShapeKind::CAPSULE) return cross_round(ray, shape.half_extents.x, shape.radius);
   if (shape.kind == ShapeKind::BOX) return cross_box(ray, shape.half_extents);
-  Crossing crossing = whole_ray();
-  if (shape.kind == ShapeKind::PLANE) return crossing.clip(ray, {0.0f, 0.0f, 1.0f}, 0.0f), crossing;
-
   const Sizing& sizing = f.sizing[index];
   const bool is_turned = shape.kind == ShapeKind::CYLINDER || shape.kind == ShapeKind::CONE;
   const Float3 shrink = reciprocals(is_turned ? shape.half_extents : sizing.stretch);
   const float taper = shape.kind == ShapeKind::CONE ? 0.5f : 0.0f;
   const Rays plain = ray.scaled(shrink);
-  crossing = is_turned                       ? cross_turned(plain, 1.0f - taper, taper)
-             : shape.kind == ShapeKind::HULL ? cross_hull(f, plain, f.hull[shape.asset])
-                                             : cross_round(plain, sizing.half_extents.x, sizing.radius);
+  Crossing crossing = is_turned                       ? cross_turned(plain, 1.0f - taper, taper)
+                      : shape.kind == ShapeKind::HULL ? cross_hull(f, plain, f.hull[shape.asset])
+                                                      : cross_round(plain, sizing.half_extents.x, sizing.radius);
   crossing.normal = in_lanes(shrink) * crossing.normal;
   return crossing;
 }

@@ -8,6 +8,8 @@ template <class Request> DEVICE const Request& request_of(const Fields& f) {
   return *reinterpret_cast<const Request*>(f.request);
 }
 
+DEVICE BasisT<float> axes_of(const Located& shape) { return {shape.x, shape.y, shape.z}; }
+
 // A static shape gets the very bounds that a step gives it: the shared ones are not placed again.
 STAGE void locate_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const ShapeLanes shape = gather(f.shape, shapes.index);
@@ -24,6 +26,7 @@ STAGE void locate_shapes(const Fields& f, const Tile& tile, Batch shapes) {
     attach(placed, attached, is_plane, state);
     placed.rest_offset = select(attached, Real(0.0f), placed.rest_offset);
   }
-  scatter(f.query_pose, shapes.index, shapes.active, PoseLanes{placed.position, placed.rotation});
+  const Basis axes = basis_of(placed.rotation);
+  scatter(f.located, shapes.index, shapes.active, LocatedLanes{placed.position, axes.x, axes.y, axes.z});
   store_bounds(f, shapes, placed, is_plane, flags);
 }

@@ -54,8 +54,9 @@ struct Probe {
 };
 
 DEVICE Convex convex_at(const Fields& f, int shape, Float3 origin) {
-  const Pose& pose = f.query_pose[shape];
-  return {f, shape, {pose.position, 0.0f, pose.rotation, f.shape[shape].half_extents, 0.0f, {}, 0.0f}, origin};
+  Convex convex(f, shape, {f.located[shape].position, 0.0f, {}, f.shape[shape].half_extents, 0.0f, {}, 0.0f}, origin);
+  convex.axes = axes_of(f.located[shape]);
+  return convex;
 }
 
 // Advances as far as a separating plane allows, again and again. Takes the hit if it is nearer than the `found` one.
@@ -96,9 +97,8 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
   if (f.shape[shape].kind != ShapeKind::MESH)
     return sweep_to(convex_at(f, shape, start), f.shape[shape].radius, probe, direction, precision, found);
   const Mesh& mesh = f.mesh[f.shape[shape].asset];
-  const BasisT<float> axes = basis_of(f.query_pose[shape].rotation);
-  const Float3 local = axes.to_local(start - f.query_pose[shape].position),
-               shrink = reciprocals(f.sizing[shape].stretch);
+  const BasisT<float> axes = axes_of(f.located[shape]);
+  const Float3 local = axes.to_local(start - f.located[shape].position), shrink = reciprocals(f.sizing[shape].stretch);
   Float3 middle, half;
   probe.bound(axes, middle, half);
   const Corridor way =
@@ -167,7 +167,7 @@ STAGE void probe_world(const Fields& f, const Tile&, int item) {
   for (int i = 0; i < int(request.collider_count); ++i) {
     const int index = request.colliders[i];
     const Shape& shape = f.shape[index];
-    const Float3 position = f.query_pose[index].position;
+    const Float3 position = f.located[index].position;
     const Convex solid = convex_at(f, index, position);
     Probe probe{&solid, nullptr, 0, solid.axes, shape.radius, {}};
     if (shape.kind == ShapeKind::MESH) {

@@ -20,7 +20,12 @@ struct Hits {
 };
 
 // Zero stays zero. A tiny triangle's normal would vanish if it were squared as it is.
-DEVICE Vec3 unit_vector(Vec3 a) { return normalized((1.0f / max_of(greatest(magnitudes(a)), Real(TINY))) * a); }
+DEVICE Vec3 unit_vector(Vec3 a) {
+  const Real squared = length_squared(a);
+  if (const Mask extreme = !(squared > TINY && squared < INFINITE) && greatest(magnitudes(a)) > 0.0f; any(extreme))
+    a = select(extreme, (1.0f / greatest(magnitudes(a))) * a, a);
+  return normalized(a);
+}
 
 struct RayRules {
   bool both_sides, ignore_inside;
@@ -67,7 +72,7 @@ SLOW_PATH void cast_at_mesh(const Fields& f, int shape, const Rays& rays, Mask l
     if (!both_sides && !f.triangle_has_back[mesh.first_triangle + triangle]) near = near && area < 0.0f;
     if (!any(near)) return;
     const Real distance = dot(areas, Vec3{p.z, q.z, r.z}) / area;
-    const Float3 front = rotate(f.query_pose[shape].rotation, cross(b - a, c - a));
+    const Float3 front = axes_of(f.located[shape]).to_world(cross(b - a, c - a));
     hits.take(near && distance >= 0.0f && hits.are_beaten(distance, shape), distance, -sign_of(area) * in_lanes(front),
               shape, triangle);
   };
@@ -76,27 +81,47 @@ SLOW_PATH void cast_at_mesh(const Fields& f, int shape, const Rays& rays, Mask l
   for (int triangle = 0; triangle < mesh.triangle_count; ++triangle) cast(triangle);
 }
 
-// A ray that starts inside a solid hits it at once, against its own direction.
-SLOW_PATH void cast_at(const Fields& f, int shape, const Rays& rays, Mask lanes, RayRules rules, Hits& hits) {
-  const Basis axes = in_lanes(basis_of(f.query_pose[shape].rotation));
-  const Rays local{axes.to_local(rays.origin - in_lanes(f.query_pose[shape].position)), axes.to_local(rays.direction)};
-  if (f.shape[shape].kind == ShapeKind::MESH) return cast_at_mesh(f, shape, local, lanes, rules.both_sides, hits);
-  const Crossing crossing = cross_shape(f, shape, local);
+// A ray that starts inside a solid hits it at once, against its own direction. `normal` gives the crossing's.
+template <class Normal> DEVICE void take_crossing(const Crossing& crossing, int shape, const Rays& rays, Mask lanes,
+                                                  RayRules rules, Hits& hits, Normal normal) {
   const Mask inside = crossing.enter < 0.0f;
   const Real distance = max_of(crossing.enter, Real(0.0f));
   lanes = lanes && crossing.enter <= crossing.exit && crossing.exit > 0.0f && hits.are_beaten(distance, shape);
   if (rules.ignore_inside) lanes = lanes && !inside;
   if (any(lanes))
-    hits.take(lanes, distance, select(inside, -rays.direction, axes.to_world(crossing.normal)), shape, -1);
+    hits.take(lanes, distance, any(inside) ? select(inside, -rays.direction, normal()) : normal(), shape, -1);
+}
+
+DEVICE void cast_at_plane(const Fields& f, int shape, const Rays& rays, Mask lanes, RayRules rules, Hits& hits) {
+  const Vec3 normal = in_lanes(f.located[shape].z);
+  Crossing crossing = whole_ray();
+  crossing.clip(normal, dot(normal, rays.origin - in_lanes(f.located[shape].position)), dot(normal, rays.direction));
+  take_crossing(crossing, shape, rays, lanes, rules, hits, [&] { return normal; });
+}
+
+DEVICE void cast_at(const Fields& f, int shape, const Rays& rays, Mask lanes, RayRules rules, Hits& hits) {
+  if (f.shape[shape].kind == ShapeKind::PLANE) return cast_at_plane(f, shape, rays, lanes, rules, hits);
+  const Basis axes = in_lanes(axes_of(f.located[shape]));
+  const Rays local{axes.to_local(rays.origin - in_lanes(f.located[shape].position)), axes.to_local(rays.direction)};
+  if (f.shape[shape].kind == ShapeKind::MESH) return cast_at_mesh(f, shape, local, lanes, rules.both_sides, hits);
+  const Crossing crossing = cross_shape(f, shape, local);
+  take_crossing(crossing, shape, rays, lanes, rules, hits, [&] { return axes.to_world(crossing.normal); });
+}
+
+SLOW_PATH void cast_if_near(const Fields& f, int shape, const Rays& rays, const Bundle& bundle, RayRules rules,
+                            Hits& hits) {
+  if (const Mask near = bundle.near(shape_bounds(f), shape); any(near)) cast_at(f, shape, rays, near, rules, hits);
 }
 
 DEVICE void cast_in_world(const Fields& f, const World& world, const Rays& rays, Mask lanes, RayRules rules,
                           Hits& hits) {
   if (!world.shape_count) return;
+  // The usual shared world, which needs no bounds.
+  if (world.shape_count == 1 && f.shape[world.first_shape].kind == ShapeKind::PLANE &&
+      f.shape[world.first_shape].body < 0)
+    return cast_at_plane(f, world.first_shape, rays, lanes, rules, hits);
   const Bundle bundle(rays, lanes, hits.distance, world.shape_count);
-  const auto cast = [&](int shape) {
-    if (const Mask near = bundle.near(shape_bounds(f), shape); any(near)) cast_at(f, shape, rays, near, rules, hits);
-  };
+  const auto cast = [&](int shape) { cast_if_near(f, shape, rays, bundle, rules, hits); };
   if (Bundle::is_worth_bundling(world.shape_count)) return search_world(f, world, world.first_shape, bundle, cast);
   for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape) cast(shape);
 }
@@ -107,10 +132,13 @@ struct RayRequest {
     const float* words;
     uint64 world_stride, ray_stride;
 
-    DEVICE Vec3 at(int world, Int ray) const {
+    DEVICE Vec3 at(int world, const Batch& rays, int count) const {
       const float* first = words + world * world_stride;
       if (!ray_stride) return {first[0], first[1], first[2]};
-      const Int word = ray * int(ray_stride);
+      // This reads a word past the last, which may be the end of the caller's memory.
+      if (rays.first + LANES < count)
+        return gather(reinterpret_cast<const Vertex*>(first) + rays.first, lane_numbers()).position;
+      const Int word = rays.index * 3;
       return {gather(first, word), gather(first + 1, word), gather(first + 2, word)};
     }
   } origins, directions;
@@ -133,19 +161,20 @@ STAGE void cast_rays(const Fields& f, const Tile&, Batch padded) {
   const RayRequest& request = request_of<RayRequest>(f);
   const int world = padded.first / request.padded(), count = int(request.rays);
   const Batch batch = batch_at(padded.first % request.padded(), {0, count});
-  const Vec3 origin = request.origins.at(world, batch.index), way = request.directions.at(world, batch.index);
+  const Vec3 origin = request.origins.at(world, batch, count), way = request.directions.at(world, batch, count);
   const Vec3 direction = unit_vector(way);
   const Mask is_ray = is_finite(origin) && length_squared(direction) > 0.0f;
   Hits hits{*request.limit, zero3(), -1, -1};
-  ROLLED for (int own = 0; own < 2; ++own) {
+  UNROLL for (int own = 0; own < 2; ++own) {
     const World& searched = f.world[own ? world : f.scene->shared_world];
     cast_in_world(f, searched, {origin - in_lanes(searched.origin), direction}, batch.active && is_ray,
                   {true, request.ignore_inside != 0}, hits);
   }
   const Real infinity = (hits.distance + 2.0f) * INFINITE;
-  const Int at = batch.index + world * count;
-  store_lanes(request.distances + world * count + batch.first, batch.active,
+  const int first = world * count + batch.first;
+  store_lanes(request.distances + first, batch.active,
               select(hits.shape < 0, select(is_ray, infinity, infinity - infinity), hits.distance + 0.0f));
-  scatter(request.normals, at, batch.active, VertexLanes{without_negative_zero(unit_vector(hits.normal))});
-  scatter(request.shapes, at, batch.active, hits.shape);
+  scatter(request.normals + first, lane_numbers(), batch.active,
+          VertexLanes{without_negative_zero(unit_vector(hits.normal))});
+  store_lanes(request.shapes + first, batch.active, hits.shape);
 }

@@ -27,11 +27,6 @@ class Source:
     reported: set[str] = field(default_factory=set)  # the warnings that were issued
     listener: EditListener | None = None  # while changes are tracked, if the stage is open
 
-    def owns(self, path: str) -> bool:
-        """Whether a path of the stage is that of a loaded body or collider, or lies above one."""
-        description = self.description
-        return path in description.frames or path in description.bodies["path"] or path in description.colliders["path"]
-
 
 class Sources(Core):
     def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
@@ -16,7 +17,7 @@ from ovphysx.model.revised_bodies import Intent, among
 from ovphysx.model.revision import revised
 from ovphysx.model.sources import conflicts
 from ovphysx.runtime.sources import Sources
-from ovphysx.tensors.errors import PhysXError, PhysXTypeError
+from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.edits import Edits
@@ -42,7 +43,7 @@ class Tracking(Sources):
     @exclusive
     def track_changes(self, track: bool) -> None:
         self._structure()
-        if _flag(track, "track_changes") == self._tracking:
+        if arguments.flag(track, "track_changes") == self._tracking:
             return
         self._tracking = bool(track)
         (self._before_step.append if track else self._before_step.remove)(self._follow_edits)
@@ -58,8 +59,9 @@ class Tracking(Sources):
     def pause_change_tracking(self, paused: bool = True) -> None:
         """While paused, edits are kept for `flush_changes`, or for the first step after resuming."""
         self._structure()
-        self._paused = _flag(paused, "paused")
+        self._paused = arguments.flag(paused, "paused")
 
+    @exclusive
     def is_change_tracking_paused(self) -> bool:
         self._structure()
         return self._paused
@@ -136,9 +138,3 @@ class Tracking(Sources):
         self._adopt(model, "flush_changes")
         if engine:
             engine.retired = "an edit changed the structure of a stage"
-
-
-def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise PhysXTypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
