@@ -168,7 +168,7 @@ CONTACT = record(
     sensed="int",
 )
 # The forces above are the last substep's. These are means over the step, with each point's gap at its end.
-CONTACT_LOAD = record("ContactLoad", normal_forces="float[4]", gaps="float[4]", friction="Vec3")
+CONTACT_LOAD = record("ContactLoad", normal_forces="float[4]", gaps="float[4]", friction="Vec3", duration="float")
 TILE_SPAN = record(
     "TileSpan",
     first_world="int",

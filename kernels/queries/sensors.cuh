@@ -8,6 +8,7 @@ struct SensedPoint {
   Float3 position, normal;
   float separation;
   Float3 friction;  // this point's share
+  float duration;   // of the step; 0 if that is not known
   int shape, other;
 };
 
@@ -34,7 +35,7 @@ DEVICE bool is_displaced(const Fields& f, int shape) {
 DEVICE ContactLoad load_of(const Fields& f, int index) {
   const Contact& contact = f.contact[index];
   if (contact.sensed) return f.contact_load[index];
-  ContactLoad load{{}, {}, contact.friction};
+  ContactLoad load{{}, {}, contact.friction, 0.0f};
   for (int i = 0; i < 4; ++i) {
     load.normal_forces[i] = contact.normal_forces[i];
     load.gaps[i] = contact.normal_forces[i] > 0.0f ? contact.gap : INFINITE;
@@ -117,6 +118,7 @@ DEVICE void list_points(const Fields& f, const SensorRequest& request, int shape
         sign * contact.normal + splat(0.0f),
         gap,
         (sign * force / max_of(total_force(load), TINY)) * load.friction + splat(0.0f),
+        load.duration,
         sign > 0.0f ? shape : other,
         sign > 0.0f ? other : shape};
   }

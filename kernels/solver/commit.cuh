@@ -48,10 +48,11 @@ DEVICE Real lasting_preload(Real last, Real load, Real size, float dt) {
   return min_of(last + (dt / (dt + PRELOAD_TIME)) * (excess - last), load);
 }
 
-template <int N> DEVICE ContactLoadLanes mean_load(const Row& row, Real rate) {
+template <int N> DEVICE ContactLoadLanes mean_load(const Row& row, float dt) {
+  const Real rate = 1.0f / dt;
   const Basis frame = row.frame.get();
   const Vec3 friction = row.friction_sum[0].get() * frame.x + row.friction_sum[1].get() * frame.y;
-  ContactLoadLanes load{{}, {INFINITE, INFINITE, INFINITE, INFINITE}, without_negative_zero(rate * friction)};
+  ContactLoadLanes load{{}, {INFINITE, INFINITE, INFINITE, INFINITE}, without_negative_zero(rate * friction), dt};
   UNROLL for (int i = 0; i < N; ++i) load.normal_forces[i] = rate * row.impulse_sum[i].get(),
                                      load.gaps[i] = row.gap[i].get() + 0.0f;
   return load;
@@ -92,7 +93,7 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   contact.sensed = int(uses(f, Feature::SENSING));
   scatter(f.contact, tile.contact_of(index), rows.active && stepped, contact);
   if (uses(f, Feature::SENSING))
-    scatter(f.contact_load, tile.contact_of(index), rows.active && stepped, mean_load<N>(row, 1.0f / tile.launch.dt));
+    scatter(f.contact_load, tile.contact_of(index), rows.active && stepped, mean_load<N>(row, tile.launch.dt));
 }
 
 STAGE void remember_contacts(const Fields& f, const Tile& tile, Batch rows) {

@@ -25,7 +25,7 @@ _Pair = tuple[str, str, str, str]
 class Contacts(Core):
     def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
         super().__init__(config, device=device)
-        self._reported_step = -1
+        self._reported_at = -1, -1
         self._pairs_before: set[_Pair] = set()
         self._pairs_reported: set[_Pair] = set()
 
@@ -50,14 +50,15 @@ class Contacts(Core):
 
     @exclusive
     def get_contact_report(self, include_friction_anchors: bool = False) -> dict[str, Any]:
-        """The touching pairs of prims with `PhysxContactReportAPI`, against the report of the last step that had one.
+        """The touching pairs of prims with `PhysxContactReportAPI`, against the last report that was asked for.
 
         `headers`, `points` and, if asked for, `anchors` are NumPy record arrays on the host, and `num_headers` and so
         on their lengths. docs/sensing.md lists their members.
         """
         pairs, points, counts = _touching(self._running())
-        if self._reported_step != self._clock.steps:
-            self._reported_step, self._pairs_before = self._clock.steps, self._pairs_reported
+        moment = self._last_op, self._clock.steps  # a restore rewinds the second, and the first waits for `step_n_sync`
+        if moment != self._reported_at or set(pairs) != self._pairs_reported:
+            self._reported_at, self._pairs_before = moment, self._pairs_reported
         self._pairs_reported = set(pairs)
         kinds = [ContactEventType.PERSIST if pair in self._pairs_before else ContactEventType.FOUND for pair in pairs]
         lost, starts = sorted(self._pairs_before - self._pairs_reported), np.cumsum(counts) - counts
@@ -66,7 +67,7 @@ class Contacts(Core):
             for kind, pair, start, count in zip(kinds, pairs, starts, counts, strict=True)
         ]
         rows += [(ContactEventType.LOST, *pair, 0, 0, 0, 0) for pair in lost]
-        dt = np.float32(self._clock.last_step)
+        dt = np.where(points["duration"] > 0, points["duration"], np.float32(self._clock.last_step))[:, None]
         tables = {
             "headers": np.array(rows, _HEADER).view(np.recarray),
             "points": _records(

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.model.paths import checked_path
+from ovphysx.model import poses
+from ovphysx.model.paths import checked_path, nearest
 from ovphysx.runtime import probes
 from ovphysx.runtime.probes import Probe
 from ovphysx.runtime.stages import Stages
@@ -152,7 +153,18 @@ class Queries(Stages):
             return loaded
         if is_instance or not (source := self._stage_at(path)):
             raise PhysXValueError(f"prim_path {path} is neither a collider, nor above one, nor in a loaded stage")
-        points, radius = probe_of(*source)
+        (stage, inner), engine = source, self._running()
+        body = nearest(path, {name: row for row, name in enumerate(engine.layout.paths) if path.startswith(name)})
+        if body < 0:
+            points, radius = probe_of(stage, inner)
+        else:
+            points, radius = probe_of(stage, inner, engine.layout.paths[body][len(path) - len(inner) :])
+            with self._launcher.active():
+                engine.accept_writes()
+                pose = self._launcher.to_host(engine.storage["pose"][body]).astype(float)
+            if not np.isfinite(pose).all():
+                raise PhysXValueError(f"prim_path {path} is on a body whose pose is not finite")
+            points = poses.rotate(pose[3:], points) + pose[:3]
         return Probe(points.mean(axis=0), points - points.mean(axis=0), radius)
 
     def _cast(self, probe: Probe, direction: Any, distance: Any, mode: Any, both_sides: bool, world: Any) -> list[Hit]:

@@ -18,6 +18,7 @@ POINT = np.dtype(
         ("normal", "f4", 3),
         ("separation", "f4"),
         ("friction", "f4", 3),
+        ("duration", "f4"),
         ("shape", "i4"),
         ("other", "i4"),
     ]

@@ -10,15 +10,18 @@ from ovphysx.usd.cooking import is_even
 from ovphysx.usd.diagnostics import usd_errors
 from ovphysx.usd.meshes import Polygons, read_arrays
 from ovphysx.usd.primitives import axis_of, cube_size, round_of
-from ovphysx.usd.transforms import check_finite, read_matrix
+from ovphysx.usd.transforms import check_finite, factor, read_matrix
 from ovphysx.usd.tree import SHAPE_TYPES, Node
 
 # Points to a full turn that keep a hull within 0.1 %. On a ball, the errors of two directions add up.
 _ROUND_A_DISC, _ROUND_A_BALL = 72, 100
 
 
-def probe_of(stage: Usd.Stage, path: str) -> tuple[Floats, float]:
-    """Points in the world and a radius: their convex hull, grown by it, is the prim at the stage's start time."""
+def probe_of(stage: Usd.Stage, path: str, body: str | None = None) -> tuple[Floats, float]:
+    """Points and a radius: their convex hull, grown by it, is the prim at the stage's start time.
+
+    They are in the world, or in the unscaled frame of the prim `body`.
+    """
     with usd_errors(path):
         prim = stage.GetPrimAtPath(path) if path.startswith("/") and Sdf.Path.IsValidPathString(path) else None
         if not (prim and prim.IsActive()):
@@ -31,6 +34,10 @@ def probe_of(stage: Usd.Stage, path: str) -> tuple[Floats, float]:
             )
         matrix = read_matrix(UsdGeom.XformCache(time), node)
         check_finite(matrix[None], [path])
+        if body:
+            frame = read_matrix(UsdGeom.XformCache(time), Node(stage.GetPrimAtPath(body), None, 0, time)).copy()
+            frame[:3, :3] = factor(frame[None, :3, :3].swapaxes(1, 2))[0][0].T
+            matrix = matrix @ np.linalg.inv(frame)
         points, radius = _in_prim_frame(node, np.linalg.svdvals(matrix[:3, :3]).astype(float))
     if not len(points):
         raise PhysXValueError(f"{path}: has no points")

@@ -169,6 +169,24 @@ def test_a_pair_is_found_persists_and_is_lost():
     assert impulse == pytest.approx([-1, 0, G * 60 * DT], abs=1e-3)
 
 
+def test_a_pair_is_lost_once_after_a_reset_or_a_restore():
+    physx, events = reported_box(), []
+    start = physx.capture_state()
+    for go_back in (lambda: physx.reset_worlds([0]), lambda: physx.restore_state(start)):
+        for act in (lambda: physx.step_n_sync(30, DT), go_back, lambda: physx.step(DT)):
+            act()
+            events.append(physx.get_contact_report()["headers"].type.tolist())
+    assert events == 2 * [[ContactEventType.FOUND], [ContactEventType.LOST], []]
+
+
+def test_an_impulse_is_that_of_the_step_that_made_it():
+    source, fork = reported_box(), reported_box()
+    source.step_n_sync(90, DT)
+    fork.restore_state(source.capture_state())
+    fork.step(DT / 10, worlds=[False])
+    assert fork.get_contact_report()["points"].impulse[:, 2].sum() == pytest.approx(G * DT, rel=1e-3)
+
+
 def test_a_pair_below_its_threshold_is_not_reported():
     physx, counts = reported_box(threshold=2 * G), []
     for _ in range(60):

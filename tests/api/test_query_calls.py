@@ -5,6 +5,7 @@ import pytest
 import torch
 from pxr import UsdGeom
 
+from ovphysx import PhysX
 from ovphysx import SceneQueryGeometryType as Geometry
 from ovphysx import SceneQueryMode as Mode
 from ovphysx.kernels.cpu_launcher import supported_lanes
@@ -151,6 +152,19 @@ def test_a_prim_that_is_no_collider_serves_as_a_trigger_volume():
     assert physx.overlap(Geometry.SHAPE, prim_path="/World/trigger") == []
     physx.step(0.3)
     assert [hit["rigid_body"] for hit in physx.overlap(Geometry.SHAPE, prim_path="/World/trigger")] == [f"{ENV}/crate"]
+
+
+@pytest.mark.parametrize("prefix", ["", "/copy"])
+def test_a_trigger_volume_moves_with_its_body(prefix):
+    scene, physx = Scene(ground=False), PhysX(device="cpu")
+    carrier = scene.body("carrier", sphere(0.1), (0, 0, 1), (0, 0, 1, 0))
+    UsdGeom.Xformable(carrier).AddScaleOp().Set((2, 2, 2))
+    UsdGeom.Cube.Define(scene.stage, f"{ENV}/carrier/zone").AddTranslateOp().Set((2, 0, 0))
+    scene.collider("post", sphere(0.1), (10, 5.9, 1))
+    physx.add_usd(scene.stage, prefix)
+    assert physx.overlap(Geometry.SHAPE, prim_path=f"{prefix}{ENV}/carrier/zone") == []
+    bind(physx, "POSE").write([[10, 0, 1, 0, 0, 1, 1]])
+    assert len(physx.overlap(Geometry.SHAPE, prim_path=f"{prefix}{ENV}/carrier/zone")) == 1
 
 
 def test_rays_may_be_any_tensors_and_what_is_no_ray_gives_nan():
