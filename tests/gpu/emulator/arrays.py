@@ -59,6 +59,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     copy = on_device(np.ndarray.copy)
     cumsum = on_device(np.ndarray.cumsum)
     fill = on_device(np.ndarray.fill)
+    repeat = on_device(np.ndarray.repeat)
     reshape = on_device(np.ndarray.reshape)
     sum = on_device(np.ndarray.sum)
     take = on_device(np.ndarray.take)

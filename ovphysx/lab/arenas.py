@@ -1,0 +1,81 @@
+"""The prepared scene, as assets and sensors see it: tensors with a leading arena dimension."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType
+from ovphysx.lab.cfg import SimulationManagerCfg
+from ovphysx.tensors import foreign
+from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError
+
+Array = Any  # NumPy on the CPU, CuPy on a GPU
+FIRST_ARENA = "/World/envs/env_0"
+
+
+def in_arena(path: str, arena: int | str) -> str:
+    """`path` is in the first."""
+    return f"/World/envs/env_{arena}{path.removeprefix(FIRST_ARENA)}"
+
+
+class Arenas:
+    def __init__(self, cfg: SimulationManagerCfg) -> None:
+        self.count, self._space = cfg.num_envs, cfg.arena_space
+        self.physx = PhysX(PhysXConfig(num_threads=cfg.num_threads, substeps=cfg.num_substeps), device=cfg.device)
+        self._memory = self.physx._launcher
+        self.xp: Any = self._memory.xp
+        self.is_loaded = self.is_destroyed = False
+
+    def load(self, stage: Any) -> None:
+        self.physx.add_usd(stage)
+        side = math.ceil(math.sqrt(self.count))
+        places = np.zeros((self.count, 7))
+        places[:, 1], places[:, 0] = np.multiply(np.divmod(np.arange(self.count), side), self._space)
+        places[:, 6] = 1
+        self.physx.assign_worlds([FIRST_ARENA])
+        self.physx.clone(FIRST_ARENA, [in_arena(FIRST_ARENA, i) for i in range(1, self.count)], places[1:])
+        self.physx.warmup()
+        self.origins: Array = self.xp.asarray(self.physx.world_origins)
+        self.is_spread, self.is_loaded = bool(self._space), True
+
+    def require(self, subject: str) -> "Arenas":
+        if self.is_destroyed:
+            raise PhysXError(f"{subject}: its SimulationManager was destroyed")
+        if not self.is_loaded:
+            raise PhysXError(f"{subject}: call prepare() on the SimulationManager first")
+        return self
+
+    def bind(self, paths: Sequence[str], tensor_type: TensorType) -> TensorBinding:
+        """The rows of these prims of the first arena in each arena, one arena after another."""
+        everywhere = [in_arena(path, arena) for arena in range(self.count) for path in paths]
+        return self.physx.create_tensor_binding(prim_paths=everywhere, tensor_type=tensor_type)
+
+    def array(self, tensor: Any, name: str) -> Array:
+        """Any DLPack tensor or nested list, on the device."""
+        return self.xp.asarray(foreign.as_input(tensor, self._memory, name))
+
+    def spread(self, values: Any, shape: tuple[int, ...], env_ids: Any, name: str) -> tuple[Array, Array | None]:
+        """Full-size float32 values and a mask of the arenas, from values for all arenas or for the listed ones."""
+        picked = None if env_ids is None else foreign.as_input(env_ids, self._memory, "env_ids")
+        is_listed = picked is not None and picked.dtype != bool
+        mask = None if picked is None else self.mask(picked)
+        given, full = self.array(values, name), self.xp.zeros(shape, np.float32)
+        wanted = (len(picked), *shape[1:]) if picked is not None and is_listed else shape
+        if given.ndim > len(wanted) or any(
+            n not in (1, m) for n, m in zip(given.shape[::-1], wanted[::-1], strict=False)
+        ):
+            raise PhysXValueError(f"{name} has shape {tuple(given.shape)}, which does not broadcast to {wanted}")
+        full[self.xp.asarray(picked).astype(np.int64) if is_listed else ...] = given
+        return full, mask
+
+    def mask(self, env_ids: Any) -> Array:
+        """[B] bools on the device, from bools or indices."""
+        picked = foreign.as_input(env_ids, self._memory, "env_ids")
+        if picked.dtype == bool:
+            return self.xp.asarray(foreign.row_mask(picked, self.count, self._memory, "env_ids"))
+        mask, is_stray = foreign.mask_of_indices(picked, self.count, self._memory, "env_ids")
+        if is_stray is not None and is_stray:  # waits for a GPU, which a mask does not
+            raise PhysXIndexError(f"env_ids holds an index outside 0 to {self.count - 1}")
+        return self.xp.asarray(mask)

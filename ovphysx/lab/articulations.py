@@ -1,0 +1,198 @@
+"""Articulations, and robots: those with named groups of joints."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ovphysx import TensorType as T
+from ovphysx.description import Articulation as Tree
+from ovphysx.lab.arenas import Arenas, Array
+from ovphysx.lab.asset import Asset
+from ovphysx.lab.cfg import RobotCfg
+from ovphysx.lab.parts import matching
+from ovphysx.tensors.errors import PhysXValueError
+
+Joints = str | Sequence[int | str] | None
+
+
+class Articulation(Asset):
+    """A tree of L links with D degrees of freedom in each arena. Make one with `SimulationManager.add_articulation`.
+
+    `joints` picks and orders the columns of a joint tensor: names or indices, or for a robot the name of a part.
+    """
+
+    _CARRIED = tuple(
+        T[f"ARTICULATION_{name}"]
+        for name in (
+            *("BODY_MASS", "BODY_COM_POSE", "BODY_INERTIA", "SHAPE_FRICTION_AND_RESTITUTION"),
+            *("DOF_STIFFNESS", "DOF_DAMPING", "DOF_LIMIT", "DOF_MAX_VELOCITY", "DOF_MAX_FORCE", "DOF_ARMATURE"),
+            *("DOF_FRICTION_PROPERTIES", "DOF_POSITION_TARGET", "DOF_VELOCITY_TARGET", "DOF_ACTUATION_FORCE"),
+            *("ROOT_POSE", "ROOT_VELOCITY", "DOF_POSITION", "DOF_VELOCITY"),
+        )
+    )
+
+    def __init__(self, uid: str, arenas: Callable[[str], Arenas], first_link: str, tree: Tree) -> None:
+        super().__init__(uid, arenas, [first_link])
+        self._tree = tree
+        self._parts: dict[str, list[int]] = {}
+        self._columns_on_device: dict[tuple[int, ...], Array] = {}
+
+    @property
+    def dof(self) -> int:
+        """D."""
+        return len(self._tree.dof_names)
+
+    @property
+    def joint_names(self) -> list[str]:
+        """Of the D columns. A joint with several degrees of freedom gives `name:0`, `name:1` and so on."""
+        return list(self._tree.dof_names)
+
+    @property
+    def link_names(self) -> list[str]:
+        return list(self._tree.link_names)
+
+    @property
+    def is_fixed_base(self) -> bool:
+        return bool(self._tree.is_fixed_base)
+
+    def get_joint_ids(self, joints: Joints = None) -> list[int]:
+        """The columns that `joints` picks."""
+        names = self._tree.dof_names
+        if joints is None:
+            return list(range(len(names)))
+        if isinstance(joints, str) and joints in self._parts:
+            return list(self._parts[joints])
+        ids = []
+        for joint in [joints] if isinstance(joints, str | int) else joints:
+            if joint not in (names if isinstance(joint, str) else range(len(names))):
+                raise PhysXValueError(f"{self.uid} has no joint {joint!r}: it has {', '.join([*self._parts, *names])}")
+            ids.append(names.index(joint) if isinstance(joint, str) else int(joint))
+        return ids
+
+    def get_link_id(self, link: str) -> int:
+        """Its place among the L links."""
+        if link not in self._tree.link_names:
+            raise PhysXValueError(f"{self.uid} has no link {link!r}: it has {', '.join(self._tree.link_names)}")
+        return self._tree.link_names.index(link)
+
+    def get_local_pose(self) -> Array:
+        """[B, 7]: the root's position and xyzw quaternion."""
+        return self._shifted(self._get(T.ARTICULATION_ROOT_POSE), -1)
+
+    def set_local_pose(self, pose: Any, env_ids: Any = None) -> None:
+        """Teleports the whole articulation."""
+        self._set_pose(T.ARTICULATION_ROOT_POSE, pose, env_ids)
+
+    def get_velocity(self) -> Array:
+        """[B, 6]: that of the root's centre of mass, then the angular, along the arena's axes."""
+        return self._get(T.ARTICULATION_ROOT_VELOCITY)
+
+    def set_velocity(self, velocity: Any, env_ids: Any = None) -> None:
+        """[B, 6], of a floating root."""
+        self._set(T.ARTICULATION_ROOT_VELOCITY, velocity, env_ids, "velocity")
+
+    def get_link_pose(self, link: str | None = None) -> Array:
+        """[B, L, 7], or [B, 7] of one link."""
+        poses = self._shifted(self._get(T.ARTICULATION_LINK_POSE), -1)
+        return poses if link is None else poses[:, self.get_link_id(link)]
+
+    def get_link_velocity(self, link: str | None = None) -> Array:
+        """[B, L, 6], or [B, 6] of one link."""
+        velocities = self._get(T.ARTICULATION_LINK_VELOCITY)
+        return velocities if link is None else velocities[:, self.get_link_id(link)]
+
+    def get_qpos(self, joints: Joints = None) -> Array:
+        """[B, D], in radians or metres."""
+        return self._get_joints(T.ARTICULATION_DOF_POSITION, joints)
+
+    def get_qvel(self, joints: Joints = None) -> Array:
+        """[B, D], in radians or metres a second."""
+        return self._get_joints(T.ARTICULATION_DOF_VELOCITY, joints)
+
+    def get_qpos_limits(self, joints: Joints = None) -> Array:
+        """[B, D, 2]: lower and upper. One that is absent is the greatest float32."""
+        return self._get_joints(T.ARTICULATION_DOF_LIMIT, joints)
+
+    def get_drive_force(self, joints: Joints = None) -> Array:
+        """[B, D]: what the drives applied in the last physics step."""
+        return self._get_joints(T.ARTICULATION_DOF_DRIVE_FORCE, joints)
+
+    def set_qpos(self, qpos: Any, joints: Joints = None, env_ids: Any = None) -> None:
+        """[B, D]: puts the joints there. Their targets stay."""
+        self._set_joints(T.ARTICULATION_DOF_POSITION, qpos, joints, env_ids, "qpos")
+
+    def set_qvel(self, qvel: Any, joints: Joints = None, env_ids: Any = None) -> None:
+        """[B, D]: gives the joints these speeds."""
+        self._set_joints(T.ARTICULATION_DOF_VELOCITY, qvel, joints, env_ids, "qvel")
+
+    def set_qpos_target(self, qpos: Any, joints: Joints = None, env_ids: Any = None) -> None:
+        """[B, D]: where the drives pull to, from now on."""
+        self._set_joints(T.ARTICULATION_DOF_POSITION_TARGET, qpos, joints, env_ids, "qpos")
+
+    def set_qvel_target(self, qvel: Any, joints: Joints = None, env_ids: Any = None) -> None:
+        """[B, D]: the speeds that the drives' damping aims for, from now on."""
+        self._set_joints(T.ARTICULATION_DOF_VELOCITY_TARGET, qvel, joints, env_ids, "qvel")
+
+    def set_qf(self, qf: Any, joints: Joints = None, env_ids: Any = None) -> None:
+        """[B, D]: torques or forces on the joints, from now on and beside the drives'."""
+        self._set_joints(T.ARTICULATION_DOF_ACTUATION_FORCE, qf, joints, env_ids, "qf")
+
+    def get_gains(self, joints: Joints = None) -> tuple[Array, Array]:
+        """The drives' stiffness and damping, [B, D] each."""
+        stiffness = self._get_joints(T.ARTICULATION_DOF_STIFFNESS, joints)
+        return stiffness, self._get_joints(T.ARTICULATION_DOF_DAMPING, joints)
+
+    def set_gains(self, stiffness: Any, damping: Any, joints: Joints = None, env_ids: Any = None) -> None:
+        """[B, D] each, per radian or metre."""
+        before = self._get(T.ARTICULATION_DOF_STIFFNESS)
+        self._set_joints(T.ARTICULATION_DOF_STIFFNESS, stiffness, joints, env_ids, "stiffness")
+        try:
+            self._set_joints(T.ARTICULATION_DOF_DAMPING, damping, joints, env_ids, "damping")
+        except PhysXValueError:
+            self._write(T.ARTICULATION_DOF_STIFFNESS, before, None)
+            raise
+
+    def get_mass(self) -> Array:
+        """[B, L], in kilograms."""
+        return self._get(T.ARTICULATION_BODY_MASS)
+
+    def set_mass(self, mass: Any, env_ids: Any = None) -> None:
+        """[B, L]. Inertias are scaled along."""
+        self._set_masses(T.ARTICULATION_BODY_MASS, T.ARTICULATION_BODY_INERTIA, mass, env_ids)
+
+    def set_friction(self, friction: Any, env_ids: Any = None) -> None:
+        """[B]: static and dynamic, of all its shapes."""
+        self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
+
+    def _columns(self, joints: Joints) -> Array:
+        if (ids := tuple(self.get_joint_ids(joints))) not in self._columns_on_device:
+            self._columns_on_device[ids] = self._arenas.xp.asarray(np.array(ids, np.int64))
+        return self._columns_on_device[ids]
+
+    def _get_joints(self, tensor_type: T, joints: Joints) -> Array:
+        values = self._get(tensor_type)
+        return values if joints is None else values[:, self._columns(joints)]
+
+    def _set_joints(self, tensor_type: T, values: Any, joints: Joints, env_ids: Any, name: str) -> None:
+        if joints is None:
+            return self._set(tensor_type, values, env_ids, name)
+        full, columns = self._get(tensor_type), self._columns(joints)
+        full[:, columns], mask = self._arenas.spread(values, (len(full), len(columns)), env_ids, name)
+        self._write(tensor_type, full, mask)
+
+
+class Robot(Articulation):
+    """An articulation whose `control_parts` may stand for `joints`. Make one with `SimulationManager.add_robot`."""
+
+    def __init__(self, cfg: RobotCfg, arenas: Callable[[str], Arenas], first_link: str, tree: Tree) -> None:
+        super().__init__(cfg.uid, arenas, first_link, tree)
+        for part, patterns in cfg.control_parts.items():
+            listed, owner = [patterns] if isinstance(patterns, str) else patterns, f"{cfg.uid}: control part {part!r}"
+            names = dict.fromkeys(name for pattern in listed for name in matching(tree.dof_names, pattern, owner))
+            self._parts[part] = [tree.dof_names.index(name) for name in names]
+
+    @property
+    def control_parts(self) -> dict[str, list[str]]:
+        """The joints of each part."""
+        return {part: [self._tree.dof_names[column] for column in ids] for part, ids in self._parts.items()}

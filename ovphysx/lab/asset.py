@@ -1,0 +1,76 @@
+"""What objects and articulations have in common: tensors by arena."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from ovphysx import TensorBinding, TensorType
+from ovphysx.lab.arenas import Arenas, Array
+
+
+class Asset:
+    """B is the number of arenas. Poses are relative to the arena, and results are new arrays on the device.
+
+    A setter takes any tensor that broadcasts. Its `env_ids` is a bool mask, with values for all arenas, or indices,
+    with values for those.
+    """
+
+    _CARRIED: ClassVar[tuple[TensorType, ...]] = ()  # through a second `prepare`
+
+    def __init__(self, uid: str, arenas: Callable[[str], Arenas], paths: Sequence[str], is_group: bool = False) -> None:
+        self.uid = uid
+        self._current_arenas, self._paths, self._is_group = arenas, list(paths), is_group
+        self._bound: tuple[Arenas, dict[TensorType, TensorBinding]] | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.uid!r}>"
+
+    def binding(self, tensor_type: TensorType) -> TensorBinding:
+        """The core's binding of any tensor type for this asset, arena after arena. Its poses are in the world."""
+        arenas = self._arenas
+        if self._bound is None or self._bound[0] is not arenas:
+            self._bound = arenas, {}
+        if tensor_type not in self._bound[1]:
+            self._bound[1][tensor_type] = arenas.bind(self._paths, tensor_type)
+        return self._bound[1][tensor_type]
+
+    @property
+    def _arenas(self) -> Arenas:
+        return self._current_arenas(self.uid)
+
+    def _shape(self, binding: TensorBinding) -> tuple[int, ...]:
+        return (self._arenas.count, len(self._paths), *binding.shape[1:]) if self._is_group else binding.shape
+
+    def _get(self, tensor_type: TensorType) -> Array:
+        binding = self.binding(tensor_type)
+        return binding.read().reshape(self._shape(binding))
+
+    def _set(self, tensor_type: TensorType, values: Any, env_ids: Any, name: str) -> None:
+        self._write(tensor_type, *self._arenas.spread(values, self._shape(self.binding(tensor_type)), env_ids, name))
+
+    def _write(self, tensor_type: TensorType, values: Array, mask: Array | None) -> None:
+        binding = self.binding(tensor_type)
+        rows = mask.repeat(len(self._paths)) if mask is not None and self._is_group else mask
+        binding.write(values.reshape(binding.shape), mask=rows)
+
+    def _shifted(self, poses: Array, sign: int) -> Array:
+        """In place, by the arenas' origins."""
+        if (arenas := self._arenas).is_spread:
+            poses[..., :3] += sign * arenas.origins.reshape(-1, *(poses.ndim - 2) * (1,), 3)
+        return poses
+
+    def _set_pose(self, tensor_type: TensorType, pose: Any, env_ids: Any) -> None:
+        values, mask = self._arenas.spread(pose, self._shape(self.binding(tensor_type)), env_ids, "pose")
+        self._write(tensor_type, self._shifted(values, 1), mask)
+
+    def _set_masses(self, mass_type: TensorType, inertia_type: TensorType, mass: Any, env_ids: Any) -> None:
+        old = self._get(mass_type)
+        new, mask = self._arenas.spread(mass, old.shape, env_ids, "mass")
+        inertia = self._get(inertia_type) * (new / old)[..., None]
+        self._write(mass_type, new, mask)
+        self._write(inertia_type, inertia, mask)
+
+    def _set_friction(self, tensor_type: TensorType, friction: Any, env_ids: Any) -> None:
+        materials = self._get(tensor_type)
+        values, mask = self._arenas.spread(friction, materials.shape[:-2], env_ids, "friction")
+        materials[..., :2] = values[..., None, None]
+        self._write(tensor_type, materials, mask)

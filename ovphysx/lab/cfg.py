@@ -1,0 +1,238 @@
+"""What a scene is declared with. Units are metres, kilograms and radians, Z is up, and quaternions are xyzw.
+
+A property that is None is left as the source has it, or at its default.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ovphysx.lab import checks
+from ovphysx.lab.shapes import PlaneCfg, Quaternion, ShapeCfg, Vector
+from ovphysx.tensors.errors import PhysXValueError
+
+PerJoint = float | Mapping[str, float] | None
+"""One value for all joints, or values by regular expressions that match whole joint names; the last match wins."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulationManagerCfg:
+    num_envs: int = 1
+    physics_dt: float = 1 / 120
+    num_substeps: int | None = None
+    """None lets each arena choose from its own loads."""
+    device: str = "auto"
+    num_threads: int | None = None
+    gravity: Vector = (0.0, 0.0, -9.81)
+    arena_space: float = 0.0
+    """The spacing of a square grid of arenas. They never touch, so 0 is best unless they are to meet other terrain."""
+    ground_plane: bool = True
+
+    def __post_init__(self) -> None:
+        checks.count(self, "num_envs")
+        checks.kind(self, "physics_dt", int | float, "a number")
+        checks.sizes(self, "physics_dt")
+        checks.amounts(self, "arena_space")
+        checks.vector(self, "gravity")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaterialCfg:
+    uid: str = "material"
+    """Only for `add_material`, after which assets may name it."""
+    static_friction: float = 0.5
+    dynamic_friction: float | None = None
+    """By default the same as the static."""
+    restitution: float = 0.0
+    color: Vector | None = None
+
+    def __post_init__(self) -> None:
+        checks.uid(self)
+        checks.amounts(self, "static_friction", "dynamic_friction")
+        checks.amounts(self, "restitution", most=1)
+        checks.amounts(self, "color", most=1, length=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RigidBodyAttributesCfg:
+    """For an articulation, these are of each link."""
+
+    mass: float | None = None
+    density: float | None = None
+    linear_damping: float | None = None
+    angular_damping: float | None = None
+    enable_gravity: bool | None = None
+    enable_ccd: bool | None = None
+    sleep_threshold: float | None = None
+    """Kinetic energy over mass; 0 never sleeps."""
+
+    def __post_init__(self) -> None:
+        checks.sizes(self, "mass", "density")
+        checks.amounts(self, "linear_damping", "angular_damping", "sleep_threshold")
+        if self.mass and self.density:
+            raise PhysXValueError("RigidBodyAttributesCfg takes a mass or a density, not both")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointDriveCfg:
+    """A drive pushes with stiffness x (target - position) + damping x (target speed - speed), up to `max_effort`."""
+
+    stiffness: PerJoint = None
+    damping: PerJoint = None
+    max_effort: PerJoint = None
+    max_velocity: PerJoint = None
+    armature: PerJoint = None
+    friction: PerJoint = None
+    """The effort that it takes to move the joint."""
+
+    def __post_init__(self) -> None:
+        checks.amounts(self, *vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PlacedCfg:
+    uid: str
+    init_pos: Vector = (0.0, 0.0, 0.0)
+    """In its arena."""
+    init_rot: Quaternion = (0.0, 0.0, 0.0, 1.0)
+    material: MaterialCfg | str | None = None
+    """Or the uid of one that was added."""
+
+    def __post_init__(self) -> None:
+        checks.uid(self)
+        checks.vector(self, "init_pos")
+        checks.vector(self, "init_rot", 4, nonzero=True)
+        checks.kind(self, "material", MaterialCfg | str | None, "a MaterialCfg or the uid of one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AssetCfg(_PlacedCfg):
+    fpath: Any = None
+    """A USD, URDF or MJCF file, or a `Usd.Stage`. All of it is taken, but for its physics scene."""
+    attrs: RigidBodyAttributesCfg = field(default_factory=RigidBodyAttributesCfg)
+    asset_physics_mode: Literal["preserve", "overlay"] = "overlay"
+    """ "overlay" puts `attrs`, `material` and drives over the file's own. "preserve" keeps the file's, and warns."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.kind(self, "attrs", RigidBodyAttributesCfg, "a RigidBodyAttributesCfg")
+        checks.choice(self, "asset_physics_mode", "preserve", "overlay")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RigidObjectCfg(_AssetCfg):
+    """One body in each arena, from a `shape` or from `fpath`."""
+
+    shape: ShapeCfg | None = None
+    body_type: Literal["dynamic", "kinematic", "static"] | None = None
+    """By default as the file has it, or dynamic. Nothing pushes the other two, but they can be given new poses."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.kind(self, "shape", ShapeCfg | None, "a shape such as BoxCfg")
+        checks.choice(self, "body_type", "dynamic", "kinematic", "static", None)
+        if (self.shape is None) == (self.fpath is None):
+            raise PhysXValueError(f"RigidObjectCfg {self.uid!r} needs exactly one of shape and fpath")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RigidObjectGroupCfg:
+    """Several objects whose tensors are read and written together."""
+
+    uid: str
+    rigid_objects: Sequence[RigidObjectCfg]
+
+    def __post_init__(self) -> None:
+        checks.uid(self)
+        checks.kind(self, "rigid_objects", Sequence, "a list of RigidObjectCfg")
+        if not self.rigid_objects or not all(isinstance(cfg, RigidObjectCfg) for cfg in self.rigid_objects):
+            raise PhysXValueError(f"RigidObjectGroupCfg {self.uid!r} needs a list of at least one RigidObjectCfg")
+        if len({cfg.uid for cfg in self.rigid_objects}) < len(self.rigid_objects):
+            raise PhysXValueError(f"RigidObjectGroupCfg {self.uid!r} has two objects with one uid")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArticulationCfg(_AssetCfg):
+    """One tree of links in each arena, from `fpath`."""
+
+    fix_base: bool | None = None
+    self_collision: bool | None = None
+    init_qpos: PerJoint = None
+    """Where joints start, and their first targets."""
+    drive: JointDriveCfg = field(default_factory=JointDriveCfg)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.kind(self, "drive", JointDriveCfg, "a JointDriveCfg")
+        checks.amounts(self, "init_qpos", least=-math.inf)
+        if self.fpath is None:
+            raise PhysXValueError(f"{type(self).__name__} {self.uid!r} needs an fpath")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobotCfg(ArticulationCfg):
+    """An articulation with named groups of joints."""
+
+    control_parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each name, such as "arm", regular expressions that match its joints, in the order that they are to have."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.kind(self, "control_parts", Mapping, "a dict of lists of joint names")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RigidConstraintCfg:
+    """Joins two bodies of an arena as they are first placed. A body is an object's uid, or "uid/link"."""
+
+    uid: str
+    body0: str | None
+    """None is the arena itself."""
+    body1: str
+    constraint_type: Literal["fixed", "revolute", "prismatic", "spherical"] = "fixed"
+    anchor: Vector = (0.0, 0.0, 0.0)
+    """In the frame of `body1`, as is `axis`."""
+    axis: Literal["X", "Y", "Z"] = "Z"
+    break_force: float | None = None
+    break_torque: float | None = None
+
+    def __post_init__(self) -> None:
+        checks.uid(self)
+        checks.choice(self, "constraint_type", "fixed", "revolute", "prismatic", "spherical")
+        checks.choice(self, "axis", "X", "Y", "Z")
+        checks.vector(self, "anchor")
+        checks.sizes(self, "break_force", "break_torque")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TerrainCfg(_PlacedCfg):
+    """Static, stored once and met by all arenas. `init_pos` is in the world."""
+
+    shape: ShapeCfg = field(default_factory=PlaneCfg)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.kind(self, "shape", ShapeCfg, "a shape such as HeightFieldCfg")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LightCfg:
+    """Lights what cameras see, alike in every arena."""
+
+    uid: str
+    light_type: Literal["directional", "point", "ambient"] = "directional"
+    color: Vector = (1.0, 1.0, 1.0)
+    intensity: float = 1.0
+    """1 shows a surface that faces it in its own colour; for a point light, at a distance of 1 m."""
+    init_pos: Vector = (0.0, 0.0, 2.0)
+    direction: Vector = (0.0, 0.0, -1.0)
+    """That it shines in."""
+
+    def __post_init__(self) -> None:
+        checks.uid(self)
+        checks.choice(self, "light_type", "directional", "point", "ambient")
+        checks.amounts(self, "color", most=1, length=3)
+        checks.amounts(self, "intensity")
+        checks.vector(self, "init_pos")
+        checks.vector(self, "direction", nonzero=True)

@@ -1,0 +1,126 @@
+"""From the config of an asset to its part of the stage."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ovphysx.description import SceneDescription
+from ovphysx.lab.cfg import (
+    ArticulationCfg,
+    JointDriveCfg,
+    MaterialCfg,
+    PerJoint,
+    RigidBodyAttributesCfg,
+    RigidObjectCfg,
+    TerrainCfg,
+)
+from ovphysx.lab.shapes import ShapeCfg
+from ovphysx.tensors.errors import PhysXValueError, warn
+from ovphysx.usd.authoring import joints
+from ovphysx.usd.authoring.part import Part
+
+
+def matching(names: Sequence[str], pattern: str, owner: str) -> list[str]:
+    try:
+        found = [name for name in names if re.fullmatch(pattern, name)]
+    except (re.error, TypeError) as error:
+        raise PhysXValueError(f"{owner}: {pattern!r} is no regular expression: {error}") from None
+    if not found:
+        raise PhysXValueError(f"{owner}: {pattern!r} matches none of {', '.join(names)}")
+    return found
+
+
+def terrain_part(path: str, cfg: TerrainCfg, material: MaterialCfg | None) -> Part:
+    part = Part(path, cfg.init_pos, cfg.init_rot)
+    _add_shape(part, cfg.shape, "none")
+    _set_material(part, material)
+    return part
+
+
+def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) -> tuple[Part, SceneDescription]:
+    part, kinematic = Part(path, cfg.init_pos, cfg.init_rot), cfg.body_type and cfg.body_type != "dynamic"
+    if cfg.shape:
+        _add_shape(part, cfg.shape, "none" if kinematic else "convexHull")
+    else:
+        part.add_source(cfg.fpath)
+    part.make_body(kinematic)
+    if cfg.shape or _overlays(cfg, material):
+        _set_physics(part, cfg.attrs, material)
+    description = part.describe()
+    if len(description.bodies) != 1:
+        raise PhysXValueError(f"{cfg.uid}: a rigid object is one body, but its file has {len(description.bodies)}")
+    return part, description
+
+
+def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | None) -> tuple[Part, SceneDescription]:
+    part = Part(path, cfg.init_pos, cfg.init_rot)
+    part.add_source(cfg.fpath)
+    description = part.describe()
+    if len(description.articulations) != 1:
+        raise PhysXValueError(
+            f"{cfg.uid}: its file must have one articulation, but has {len(description.articulations)}"
+        )
+    (robot,) = description.articulations
+    if cfg.self_collision is not None:
+        joints.set_self_collision(part, robot.path, bool(cfg.self_collision))
+    if cfg.fix_base is not None and cfg.fix_base != robot.is_fixed_base:
+        change = joints.weld_to_world if cfg.fix_base else joints.free_from_world
+        change(part, description.bodies["path"][robot.links[0]])
+    settings = {"position": cfg.init_qpos}
+    if _overlays(cfg, material):
+        _set_physics(part, cfg.attrs, material)
+        settings |= vars(cfg.drive)
+    for setting, values in settings.items():
+        owner = f"{cfg.uid}: {'init_qpos' if setting == 'position' else setting}"
+        joints.set_on_joints(part, setting, _by_joint(values, joints.movable_joints(part), owner))
+    return part, part.describe()
+
+
+def _by_joint(values: PerJoint, names: Sequence[str], owner: str) -> dict[str, float]:
+    if isinstance(values, Mapping):
+        return {name: float(value) for pattern, value in values.items() for name in matching(names, pattern, owner)}
+    return {} if values is None else dict.fromkeys(names, float(values))
+
+
+def _overlays(cfg: RigidObjectCfg | ArticulationCfg, material: MaterialCfg | None) -> bool:
+    if cfg.asset_physics_mode == "overlay":
+        return True
+    given = {
+        "attrs": cfg.attrs != RigidBodyAttributesCfg(),
+        "material": material is not None,
+        "drive": isinstance(cfg, ArticulationCfg) and cfg.drive != JointDriveCfg(),
+    }
+    if unused := [name for name, is_given in given.items() if is_given]:
+        warn(f'{cfg.uid}: asset_physics_mode "preserve" leaves {" and ".join(unused)} unused')
+    return False
+
+
+def _add_shape(part: Part, shape: ShapeCfg, approximation: str) -> None:
+    geometry = shape._geometry()
+    part.add_collider(geometry.kind, geometry.values, geometry.scale, geometry.approximation or approximation)
+
+
+def _float(value: Any) -> float | None:
+    return None if value is None else float(value)
+
+
+def _set_physics(part: Part, attrs: RigidBodyAttributesCfg, material: MaterialCfg | None) -> None:
+    part.set_mass(_float(attrs.mass), _float(attrs.density))
+    part.set_on_bodies(
+        {
+            "physxRigidBody:linearDamping": _float(attrs.linear_damping),
+            "physxRigidBody:angularDamping": _float(attrs.angular_damping),
+            "physxRigidBody:sleepThreshold": _float(attrs.sleep_threshold),
+            "physxRigidBody:disableGravity": None if attrs.enable_gravity is None else not attrs.enable_gravity,
+            "physxRigidBody:enableCCD": None if attrs.enable_ccd is None else bool(attrs.enable_ccd),
+        }
+    )
+    _set_material(part, material)
+
+
+def _set_material(part: Part, material: MaterialCfg | None) -> None:
+    if material:
+        dynamic = material.static_friction if material.dynamic_friction is None else material.dynamic_friction
+        values = {"staticFriction": material.static_friction, "dynamicFriction": dynamic}
+        values["restitution"] = material.restitution
+        part.set_material({f"physics:{name}": float(value) for name, value in values.items()}, material.color)

@@ -1,0 +1,1 @@
+"""Sensors, which ride on a body or stand in an arena."""

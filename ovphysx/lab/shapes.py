@@ -1,0 +1,138 @@
+"""The shapes that objects and terrain are made of. Each is centred on its frame, and sizes are in metres."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ovphysx.lab import checks
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.authoring.prims import mesh_values
+
+Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]
+
+
+class Geometry(NamedTuple):
+    kind: str  # of prim
+    values: dict[str, Any]
+    scale: Vector | None = None
+    approximation: str | None = None
+
+
+class ShapeCfg:
+    """The base of the shapes."""
+
+    def _geometry(self) -> Geometry:
+        raise PhysXValueError(f"{type(self).__name__} is no shape: use BoxCfg, SphereCfg, MeshCfg or another")
+
+
+@dataclass(frozen=True)
+class BoxCfg(ShapeCfg):
+    size: Vector
+    """The full lengths of its edges."""
+
+    def __post_init__(self) -> None:
+        checks.vector(self, "size")
+        checks.sizes(self, "size", length=3)
+
+    def _geometry(self) -> Geometry:
+        return Geometry("Cube", {"size": 1.0}, self.size)
+
+
+@dataclass(frozen=True)
+class SphereCfg(ShapeCfg):
+    radius: float
+
+    def __post_init__(self) -> None:
+        checks.sizes(self, "radius")
+
+    def _geometry(self) -> Geometry:
+        return Geometry("Sphere", {"radius": float(self.radius)})
+
+
+@dataclass(frozen=True)
+class _TurnedCfg(ShapeCfg):
+    radius: float
+    height: float
+    axis: Literal["X", "Y", "Z"] = "Z"
+
+    def __post_init__(self) -> None:
+        checks.sizes(self, "radius", "height")
+        checks.choice(self, "axis", "X", "Y", "Z")
+
+    def _as(self, kind: str) -> Geometry:
+        return Geometry(kind, {"radius": float(self.radius), "height": float(self.height), "axis": self.axis})
+
+
+class CapsuleCfg(_TurnedCfg):
+    """`height` is that of the straight part."""
+
+    def _geometry(self) -> Geometry:
+        return self._as("Capsule")
+
+
+class CylinderCfg(_TurnedCfg):
+    """Of `radius` and `height`, along `axis`."""
+
+    def _geometry(self) -> Geometry:
+        return self._as("Cylinder")
+
+
+class ConeCfg(_TurnedCfg):
+    """Its tip points along `axis`."""
+
+    def _geometry(self) -> Geometry:
+        return self._as("Cone")
+
+
+@dataclass(frozen=True)
+class PlaneCfg(ShapeCfg):
+    """Endless, and solid below z = 0."""
+
+    def _geometry(self) -> Geometry:
+        return Geometry("Plane", {"axis": "Z"})
+
+
+@dataclass(frozen=True)
+class MeshCfg(ShapeCfg):
+    fpath: str | os.PathLike[str]
+    """Any file that trimesh reads: OBJ, STL, PLY, GLB and others. Its own origin is kept."""
+    scale: Vector = (1.0, 1.0, 1.0)
+    approximation: Literal["convexHull", "convexDecomposition", "none"] | None = None
+    """By default a convex hull on a dynamic body, and the triangles themselves ("none") elsewhere."""
+
+    def __post_init__(self) -> None:
+        checks.kind(self, "fpath", str | os.PathLike, "a path")
+        checks.sizes(self, "scale", length=3)
+        checks.choice(self, "approximation", "convexHull", "convexDecomposition", "none", None)
+
+    def _geometry(self) -> Geometry:
+        from ovphysx.usd.importing.meshes import read_triangles
+
+        return Geometry("Mesh", mesh_values(*read_triangles(self.fpath)), self.scale, self.approximation)
+
+
+@dataclass(frozen=True, eq=False)
+class HeightFieldCfg(ShapeCfg):
+    heights: ArrayLike
+    """[nx, ny]: the height at each corner of a grid, whose first index runs along x."""
+    cell_size: float = 1.0
+
+    def __post_init__(self) -> None:
+        checks.sizes(self, "cell_size")
+        heights = np.asarray(self.heights)
+        if heights.ndim != 2 or min(heights.shape) < 2 or heights.dtype.kind not in "iuf":
+            raise PhysXValueError(f"HeightFieldCfg.heights must be at least 2 x 2 numbers, not {heights.shape}")
+        if not np.isfinite(heights).all():
+            raise PhysXValueError("HeightFieldCfg.heights must be finite")
+
+    def _geometry(self) -> Geometry:
+        heights = np.asarray(self.heights, float)
+        x, y = (self.cell_size * (index - index.max() / 2) for index in np.indices(heights.shape))
+        row = heights.shape[1]
+        corners = np.arange(heights.size).reshape(heights.shape)[:-1, :-1].reshape(-1, 1, 1)
+        triangles = corners + np.array([(0, row, row + 1), (0, row + 1, 1)])
+        return Geometry("Mesh", mesh_values(np.stack([x, y, heights], -1).reshape(-1, 3), triangles.reshape(-1, 3)))

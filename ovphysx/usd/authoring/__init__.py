@@ -1,0 +1,1 @@
+"""Authors a stage from plain values: metres, Z up, radians and xyzw."""

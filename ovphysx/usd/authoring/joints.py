@@ -1,0 +1,67 @@
+"""Changes to the joints of a part that is one articulation."""
+
+import math
+from collections.abc import Mapping
+
+from pxr import Usd, UsdPhysics
+
+from ovphysx.usd.authoring.part import Part
+from ovphysx.usd.authoring.prims import set_values
+
+# Each setting's attributes, and the power of degrees in a turn's value.
+_SETTINGS = {
+    "stiffness": (("drive:{}:physics:stiffness",), -1),
+    "damping": (("drive:{}:physics:damping",), -1),
+    "max_effort": (("drive:{}:physics:maxForce",), 0),
+    "max_velocity": (("physxJointAxis:{}:maxJointVelocity",), 1),
+    "armature": (("physxJointAxis:{}:armature",), 0),
+    "friction": (("physxJointAxis:{}:staticFrictionEffort", "physxJointAxis:{}:dynamicFrictionEffort"), 0),
+    "position": (("state:{}:physics:position", "drive:{}:physics:targetPosition"), 1),
+}
+_TURNS, _SLIDES = ("rotX", "rotY", "rotZ"), ("transX", "transY", "transZ")
+
+
+def movable_joints(part: Part) -> list[str]:
+    return [prim.GetName() for prim in part.prims(UsdPhysics.Joint) if _free_axes(prim)]
+
+
+def set_on_joints(part: Part, setting: str, by_name: Mapping[str, float]) -> None:
+    """In radians and metres, for every free axis of each joint."""
+    names, power = _SETTINGS[setting]
+    for joint in part.prims(lambda prim: prim.IsA(UsdPhysics.Joint) and prim.GetName() in by_name):
+        for axis in _free_axes(joint):
+            value = by_name[joint.GetName()] * (math.degrees(1) ** power if axis in ("angular", *_TURNS) else 1.0)
+            if any(name.startswith("drive") for name in names):
+                UsdPhysics.DriveAPI.Apply(joint, axis)
+            set_values(joint, {name.format(axis): value for name in names})
+
+
+def set_self_collision(part: Part, root: str, collides: bool) -> None:
+    set_values(part.stage.GetPrimAtPath(root), {"physxArticulation:enabledSelfCollisions": collides})
+
+
+def weld_to_world(part: Part, link: str) -> None:
+    UsdPhysics.FixedJoint.Define(part.stage, f"{part.path}/base_weld").CreateBody1Rel().AddTarget(link)
+
+
+def free_from_world(part: Part, link: str) -> None:
+    """Takes away the joints between this link and the world."""
+    bodies = [prim.GetPath() for prim in part.prims(UsdPhysics.RigidBodyAPI)]
+    for prim in part.prims(UsdPhysics.Joint):
+        joint = UsdPhysics.Joint(prim)
+        sides = [*joint.GetBody0Rel().GetTargets(), *joint.GetBody1Rel().GetTargets()]
+        held = [max(above) for side in sides if (above := [body for body in bodies if side.HasPrefix(body)])]
+        if [str(path) for path in held] == [link]:
+            if prim.HasAPI(UsdPhysics.ArticulationRootAPI):
+                UsdPhysics.ArticulationRootAPI.Apply(part.root)
+            prim.SetActive(False)
+
+
+def _free_axes(joint: Usd.Prim) -> tuple[str, ...]:
+    if joint.GetTypeName() != "PhysicsJoint":
+        kinds = {"Revolute": ("angular",), "Prismatic": ("linear",), "Spherical": _TURNS}
+        return kinds.get(joint.GetTypeName().removeprefix("Physics").removesuffix("Joint"), ())
+    limits = {axis: UsdPhysics.LimitAPI(joint, axis) for axis in (*_SLIDES, *_TURNS)}
+    return tuple(
+        axis for axis, limit in limits.items() if not limit or limit.GetLowAttr().Get() < limit.GetHighAttr().Get()
+    )

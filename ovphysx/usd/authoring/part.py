@@ -1,0 +1,142 @@
+"""One asset on a stage of its own, so that a scene gets it whole or not at all."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
+
+from ovphysx.description import SceneDescription
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd import describe, open_stage
+from ovphysx.usd.authoring.prims import define, new_stage, set_values
+from ovphysx.usd.diagnostics import stage_name, usd_errors
+
+_Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
+# The powers of length and of mass in what a scale does not reach.
+_DIMENSIONS = {
+    "physics:mass": (0, 1),
+    "physics:density": (-3, 1),
+    "physics:diagonalInertia": (2, 1),
+    "physics:velocity": (1, 0),
+    "physxCollision:contactOffset": (1, 0),
+    "physxCollision:restOffset": (1, 0),
+    "physxRigidBody:maxLinearVelocity": (1, 0),
+    "physxRigidBody:maxDepenetrationVelocity": (1, 0),
+    "physxRigidBody:sleepThreshold": (2, 0),
+}
+
+
+class Part:
+    """It is authored at the path that it will have in the scene."""
+
+    def __init__(self, path: str, position: ArrayLike = (0, 0, 0), rotation: ArrayLike = (0, 0, 0, 1)) -> None:
+        self.stage, self.path = new_stage(), path
+        for above in Sdf.Path(path).GetPrefixes()[:-1]:
+            self.stage.DefinePrim(above, "Xform")
+        self.root = define(self.stage, path, "Xform", position, rotation)
+
+    def prims(self, schema: Any = None) -> list[Usd.Prim]:
+        return [prim for prim in Usd.PrimRange(self.root) if schema is None or schema(prim)]
+
+    def describe(self) -> SceneDescription:
+        return describe(self.stage)
+
+    def add_collider(self, kind: str, values: Mapping[str, Any], scale: ArrayLike | None, approximation: str) -> None:
+        prim = define(self.stage, f"{self.path}/shape", kind, scale=scale)
+        set_values(prim, values)
+        _make_collider(prim, approximation)
+
+    def add_source(self, source: Any) -> None:
+        """Copies a whole file or stage in, so that the scene depends on no other file."""
+        stage = open_stage(source)
+        meters, kilograms = UsdGeom.GetStageMetersPerUnit(stage), UsdPhysics.GetStageKilogramsPerUnit(stage)
+        turn = _Y_TO_Z if UsdGeom.GetStageUpAxis(stage) == "Y" else (0, 0, 0, 1)
+        holder = define(self.stage, f"{self.path}/source", rotation=turn, scale=3 * [meters]).GetPath()
+        with usd_errors(stage_name(stage)):
+            _copy_below(_without_instances(stage), self.stage.GetRootLayer(), holder)
+        if (meters, kilograms) != (1, 1):
+            if self.prims(UsdPhysics.Joint):
+                raise PhysXValueError(
+                    f"{stage_name(stage)}: an asset with joints must be in metres and kilograms, but its units are "
+                    f"{meters:g} m and {kilograms:g} kg"
+                )
+            self._convert({name: meters**length * kilograms**mass for name, (length, mass) in _DIMENSIONS.items()})
+        for scene in self.prims(UsdPhysics.Scene):
+            if scene.GetAttribute("mjc:compiler:angle").Get() == "radian":
+                self._convert({"mjc:springref": math.degrees(1)})
+            scene.SetActive(False)
+
+    def make_body(self, kinematic: bool | None) -> None:
+        """Gives physics to what has none. A file's own bodies stay as they are, but for `kinematic`."""
+        if not self.prims(UsdPhysics.CollisionAPI):
+            for prim in self.prims(UsdGeom.Gprim):
+                _make_collider(prim, "none" if kinematic else "convexHull")
+        if not self.prims(UsdPhysics.RigidBodyAPI):
+            UsdPhysics.RigidBodyAPI.Apply(self.root)
+        self.set_on_bodies({"physics:kinematicEnabled": kinematic})
+
+    def set_on_bodies(self, values: Mapping[str, Any]) -> None:
+        for body in self.prims(UsdPhysics.RigidBodyAPI):
+            set_values(body, values)
+
+    def set_mass(self, mass: float | None, density: float | None) -> None:
+        """Of each body. An authored inertia is scaled along with a mass, and gives way to a density."""
+        for body in self.prims(UsdPhysics.RigidBodyAPI) if mass or density else ():
+            api = UsdPhysics.MassAPI.Apply(body)
+            old, inertia = api.GetMassAttr().Get(), api.GetDiagonalInertiaAttr().Get()
+            api.CreateDiagonalInertiaAttr(inertia * (mass / old) if mass and old else Gf.Vec3f(0))
+            api.CreateMassAttr(mass or 0.0)
+        for prim in self.prims(lambda prim: prim.HasAPI(UsdPhysics.MassAPI)) if density else ():
+            set_values(prim, {"physics:density": density, "physics:mass": 0.0})
+
+    def set_material(self, values: Mapping[str, Any], color: ArrayLike | None) -> None:
+        material = UsdShade.Material.Define(self.stage, f"{self.path}/material")
+        UsdPhysics.MaterialAPI.Apply(material.GetPrim())
+        set_values(material.GetPrim(), values)
+        strength = UsdShade.Tokens.strongerThanDescendants
+        UsdShade.MaterialBindingAPI.Apply(self.root).Bind(material, strength, "physics")
+        for prim in self.prims(UsdGeom.Gprim) if color is not None else ():
+            UsdGeom.Gprim(prim).CreateDisplayColorPrimvar("constant").Set([Gf.Vec3f(*color)])  # type: ignore[misc]
+
+    def _convert(self, factors: Mapping[str, float]) -> None:
+        for prim in self.prims():
+            for name, factor in factors.items():
+                if (attribute := prim.GetAttribute(name)).HasAuthoredValue():
+                    attribute.Set(attribute.Get() * factor)
+
+
+def _make_collider(prim: Usd.Prim, approximation: str) -> None:
+    UsdPhysics.CollisionAPI.Apply(prim)
+    if prim.IsA(UsdGeom.Mesh):
+        UsdPhysics.MeshCollisionAPI.Apply(prim).CreateApproximationAttr(approximation)
+
+
+def _without_instances(stage: Usd.Stage) -> Sdf.Layer:
+    """Flat, with every prim in its own place, where it can be edited."""
+    copy = Usd.Stage.Open(stage.Flatten(addSourceFileComment=False))
+    while instances := [prim.GetPath() for prim in copy.Traverse() if prim.IsInstance()]:
+        for path in instances:
+            copy.GetPrimAtPath(path).SetInstanceable(False)
+    return copy.Flatten(addSourceFileComment=False)
+
+
+def _copy_below(source: Sdf.Layer, target: Sdf.Layer, parent: Sdf.Path) -> None:
+    """Copying mends only the paths that stay within one root prim."""
+    with Sdf.ChangeBlock():
+        for root in source.rootPrims:
+            if root.specifier == Sdf.SpecifierDef:
+                Sdf.CopySpec(source, root.path, target, parent.AppendChild(root.name))
+        for paths in _path_lists(target.GetPrimAtPath(parent)):
+            paths.explicitItems = [
+                path if path.HasPrefix(parent) else path.ReplacePrefix(Sdf.Path.absoluteRootPath, parent)
+                for path in paths.explicitItems
+            ]
+
+
+def _path_lists(prim: Sdf.PrimSpec) -> Iterator[Any]:
+    yield from (relationship.targetPathList for relationship in prim.relationships)
+    yield from (attribute.connectionPathList for attribute in prim.attributes if attribute.HasInfo("connectionPaths"))
+    for child in prim.nameChildren:
+        yield from _path_lists(child)

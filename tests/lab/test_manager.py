@@ -1,0 +1,258 @@
+"""Declaring a scene, and its objects' and robots' tensors, against closed forms."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from pxr import UsdGeom
+
+from ovphysx import PhysX, PhysXError, PhysXWarning, lab
+from ovphysx.lab import ArticulationCfg, BoxCfg, JointDriveCfg, MaterialCfg, RigidObjectCfg, RobotCfg, SphereCfg
+from ovphysx.lab import RigidBodyAttributesCfg as Attributes
+from tests.robots import Rig, Y
+from tests.scenes import DT, G, Scene, box, state
+
+BOX = Path(__file__).parents[2] / "tutorials/box.usda"
+
+
+def manager(num_envs=2, device="cpu", **settings):
+    return lab.SimulationManager(lab.SimulationManagerCfg(num_envs=num_envs, device=device, **settings))
+
+
+def cube(uid="cube", z=0.1, **settings):
+    return RigidObjectCfg(uid=uid, shape=BoxCfg((0.2, 0.2, 0.2)), **{"init_pos": (0, 0, z)} | settings)
+
+
+def arm(fixed=True):
+    """A kilogram half a metre out from a shoulder, and a light hand beyond it."""
+    rig = Rig()
+    base = rig.base() if fixed else rig.link("base", (0, 0, 0), inertia=1.0)
+    upper = rig.link("upper", (0.5, 0, 0), box(0.05), inertia=0.01)
+    rig.joint("Revolute", "shoulder", base, upper, np.zeros(3), Y, (-2, 2), stiffness=7, damping=1)
+    hand = rig.link("hand", (1, 0, 0), inertia=1e-6, mass=1e-4)
+    rig.joint("Prismatic", "finger", upper, hand, np.array([1, 0, 0]), limits=(0, 0.1), stiffness=10, damping=1)
+    return rig.stage
+
+
+def test_preparing_takes_no_step_and_a_second_time_does_nothing():
+    with manager(physics_dt=0.01) as sim:
+        falling = sim.add_rigid_object(cube(z=5))
+        sim.prepare()
+        physx = sim.physx
+        assert falling.get_local_pose().tolist() == 2 * [[0, 0, 5, 0, 0, 0, 1]]
+        sim.update(step=30)
+        sim.prepare()
+        assert sim.physx is physx
+        assert sim.get_rigid_object("cube").get_local_pose()[:, 2] == pytest.approx(2 * [5 - G * 0.3**2 / 2])
+
+
+def test_use_before_prepare_and_after_destroy_says_so():
+    sim = manager()
+    body = sim.add_rigid_object(cube())
+    calls = body.get_local_pose, lambda: body.set_mass(1), sim.update, sim.reset, lambda: sim.physx
+    for cause in (r"call prepare\(\)", "destroyed"):
+        for call in calls:
+            with pytest.raises(PhysXError, match=cause):
+                call()
+        sim.prepare() if cause != "destroyed" else None
+        sim.destroy()
+
+
+def test_a_scene_with_nothing_in_its_arenas_steps():
+    sim = manager(3)
+    sim.prepare()
+    sim.update()
+    assert sim.physx.world_count == 3
+
+
+@pytest.mark.parametrize("space", [0, 7])
+def test_poses_are_relative_to_the_arena_and_chosen_arenas_reset(space):
+    sim = manager(5, arena_space=space, gravity=(0, 0, 0))
+    body = sim.add_rigid_object(cube(z=1))
+    sim.prepare()
+    body.set_local_pose(torch.tensor([[4.0, 0, 1, 0, 0, 0, 1], [1, 0, 1, 0, 0, 0, 1]]), env_ids=[4, 1])
+    body.set_velocity(np.outer(range(5), (1, 0, 0, 0, 0, 0)), env_ids=np.arange(5) >= 3)
+    sim.update(120)
+    assert body.get_local_pose()[:, 0] == pytest.approx([0, 1, 0, 3, 8], abs=1e-4)
+    sim.reset([3, 1])
+    assert body.get_local_pose()[:, 0] == pytest.approx([0, 0, 0, 0, 8], abs=1e-4)
+    assert sim.physx.world_origins[4].tolist() == [space, space, 0]
+
+
+def test_mass_friction_and_forces_act_as_the_textbook_says():
+    sim = manager(3, ground_plane=False)
+    sim.add_material(MaterialCfg(uid="rough", static_friction=0.6))
+    sim.add_terrain(lab.TerrainCfg(uid="floor", material="rough"))
+    slider = sim.add_rigid_object(cube(attrs=Attributes(sleep_threshold=0)))
+    floating = sim.add_rigid_object(
+        cube("floating", 3, attrs=Attributes(mass=2, enable_gravity=False, angular_damping=0))
+    )
+    sim.prepare()
+    slider.set_friction([0.0, 0.2, 0.4])
+    slider.set_velocity((2, 0, 0, 0, 0, 0))
+    floating.set_mass([4], env_ids=[2])
+    floating.set_force_torque((12, 0, 0), (0, 0, 1))
+    sim.update(120)
+    assert slider.get_local_pose()[:, 0] == pytest.approx(2 / (G * np.array([0.3, 0.4, 0.5])), rel=0.02)
+    masses = np.array([2, 2, 4])
+    assert floating.get_velocity()[:, [0, 5]] == pytest.approx(DT * np.outer(1 / masses, (12, 6 / 0.2**2)), rel=1e-5)
+
+
+def test_every_shape_comes_to_rest_on_a_height_field_at_its_own_height():
+    sim = manager(ground_plane=False)
+    heights = np.add.outer(np.clip(np.arange(13) - 9, 0, None), np.ones(5))
+    sim.add_terrain(lab.TerrainCfg(uid="land", shape=lab.HeightFieldCfg(heights, cell_size=2)))
+    shapes = (
+        SphereCfg(0.1),
+        BoxCfg((1, 1, 0.4)),
+        lab.CapsuleCfg(0.3, 1, "X"),
+        lab.CylinderCfg(0.5, 0.8),
+        lab.ConeCfg(1, 1),
+    )
+    members = [RigidObjectCfg(uid=f"o{i}", shape=shape, init_pos=(2 * i - 9, 0, 1.6)) for i, shape in enumerate(shapes)]
+    group = sim.add_rigid_object_group(lab.RigidObjectGroupCfg(uid="things", rigid_objects=members))
+    sim.prepare()
+    sim.update(180)
+    assert group.get_local_pose()[..., 2] == pytest.approx(np.tile([1.1, 1.2, 1.3, 1.4, 1.5], (2, 1)), abs=2e-3)
+    assert sim.physx.raycast((11, 0, 9), (0, 0, -1), 20)[0]["position"][2] == pytest.approx(3.5)
+    group.set_mass(np.arange(1, 6), env_ids=[False, True])
+    assert (group.object_names[1], group.get_mass()[1].tolist()) == ("o1", [1, 2, 3, 4, 5])
+
+
+def test_a_prop_in_centimetres_with_y_up_and_no_physics_is_converted():
+    source = Scene(ground=False).stage
+    UsdGeom.SetStageMetersPerUnit(source, 0.01), UsdGeom.SetStageUpAxis(source, "Y")
+    UsdGeom.Xformable(UsdGeom.Cube.Define(source, "/prop")).AddScaleOp().Set((20, 5, 10))
+    sim = manager()
+    prop = sim.add_rigid_object(
+        RigidObjectCfg(uid="prop", fpath=source, init_pos=(0, 0, 1), attrs=Attributes(density=500))
+    )
+    sim.prepare()
+    sim.update(120)
+    assert [prop.get_local_pose()[0, 2], prop.get_mass()[0]] == pytest.approx([0.05, 500 * 0.4 * 0.1 * 0.2], abs=1e-3)
+
+
+def test_a_files_physics_is_kept_or_overlaid():
+    sim, heavy = manager(), {"fpath": BOX, "attrs": Attributes(mass=3)}
+    overlaid = sim.add_rigid_object(RigidObjectCfg(uid="overlaid", **heavy))
+    with pytest.warns(PhysXWarning, match="leaves attrs unused"):
+        kept = sim.add_rigid_object(RigidObjectCfg(uid="kept", asset_physics_mode="preserve", **heavy))
+    sim.prepare()
+    assert [kept.get_mass()[0], overlaid.get_mass()[0]] == [1, 3]
+
+
+def test_a_robot_starts_as_declared_and_sags_by_its_load_over_its_stiffness():
+    sim = manager()
+    drive, parts = JointDriveCfg(stiffness={"should.*": 100}, damping=10), {"all": ["finger", ".*"], "arm": "shoulder"}
+    start = {"init_pos": (0, 3, 2), "init_rot": (0, 0, 1, 0), "init_qpos": {"shoulder": -np.pi / 2}}
+    robot = sim.add_robot(RobotCfg(uid="robot", fpath=arm(), drive=drive, control_parts=parts, **start))
+    sim.prepare()
+    assert robot.control_parts == {"all": ["finger", "shoulder"], "arm": ["shoulder"]}
+    assert robot.get_link_pose("hand")[0, :3] == pytest.approx([0, 3, 3], abs=1e-5)
+    assert robot.get_gains("all")[0][0] == pytest.approx([10, 100])
+    robot.set_qpos_target([[0.0]], "arm", env_ids=[1])
+    sim.update(360)
+    assert robot.get_qpos("arm")[:, 0] == pytest.approx([-np.pi / 2, 0.049], abs=1e-4)
+    assert robot.get_link_pose("hand")[1, 0] == pytest.approx(-1, abs=0.01)
+
+
+@pytest.mark.parametrize("authored", [False, True])
+@pytest.mark.parametrize("wanted", [False, True])
+def test_a_base_is_fixed_or_freed(authored, wanted):
+    sim = manager()
+    robot = sim.add_articulation(ArticulationCfg(uid="a", fpath=arm(authored), fix_base=wanted, init_pos=(1, 0, 9)))
+    sim.prepare()
+    sim.update(12)
+    assert robot.is_fixed_base == wanted
+    assert robot.get_local_pose()[0, :3] == pytest.approx([1, 0, 9 if wanted else 9 - G * 0.1**2 / 2], abs=1e-3)
+
+
+def test_constraints_hold_what_they_join_in_every_arena():
+    sim = manager(arena_space=5)
+    drive = JointDriveCfg(stiffness=1e6, damping=1e4)
+    sim.add_robot(RobotCfg(uid="robot", fpath=arm(), init_pos=(0, 0, 2), init_qpos={"shoulder": 0.5}, drive=drive))
+    held, bob = sim.add_rigid_object(cube("held", 1.2)), sim.add_rigid_object(cube("bob", init_pos=(0, 2, 2)))
+    sim.add_rigid_constraint(lab.RigidConstraintCfg(uid="weld", body0="robot/upper", body1="held"))
+    hinge = {"constraint_type": "revolute", "anchor": (1, 0, 0), "axis": "Y"}
+    sim.add_rigid_constraint(lab.RigidConstraintCfg(uid="hinge", body0=None, body1="bob", **hinge))
+    sim.prepare()
+    sim.update(60)
+    assert held.get_local_pose()[:, :3] == pytest.approx(np.array(2 * [(0, 0, 1.2)]), abs=2e-3)
+    assert np.linalg.norm(bob.get_local_pose()[:, :3] - (1, 2, 2), axis=1) == pytest.approx([1, 1], abs=1e-3)
+    assert bob.get_local_pose()[:, 2].max() < 1.2
+
+
+def test_assets_added_later_need_another_prepare_which_keeps_the_earlier_ones_state():
+    sim = manager()
+    first, robot = sim.add_rigid_object(cube(z=9)), sim.add_robot(RobotCfg(uid="r", fpath=arm(), init_pos=(3, 0, 2)))
+    sim.prepare()
+    first.set_mass([1, 2])
+    sim.update(20)
+    before, second = (first.get_local_pose(), first.get_mass(), robot.get_qvel()), sim.add_rigid_object(cube("second"))
+    for call in (sim.update, second.get_mass):
+        with pytest.raises(PhysXError, match=r"second.* after prepare"):
+            call()
+    sim.prepare()
+    for found, expected in zip((first.get_local_pose(), first.get_mass(), robot.get_qvel()), before, strict=True):
+        assert found.tolist() == expected.tolist()
+
+
+def test_the_exported_stage_moves_as_the_manager_does(tmp_path):
+    sim, physx = manager(1), PhysX(device="cpu")
+    sim.add_robot(RobotCfg(uid="robot", fpath=arm(False), init_pos=(0, 0, 0.3), drive=JointDriveCfg(friction=0.1)))
+    sim.add_rigid_object(cube(z=1, material=MaterialCfg(restitution=0.9, color=(1, 0, 0))))
+    sim.add_light(lab.LightCfg(uid="sun", direction=(1, 0, -1)))
+    sim.export_usd(tmp_path / "scene.usda")
+    sim.prepare()
+    physx.add_usd(tmp_path / "scene.usda")
+    sim.update(90), physx.step_n_sync(90, DT)
+    assert state(physx).tolist() == state(sim.physx).tolist()
+
+
+def test_tensors_stay_on_a_gpu(emulated_gpu):
+    results = []
+    for device in ("gpu", "cpu"):
+        sim = manager(device=device, arena_space=2)
+        robot = sim.add_robot(RobotCfg(uid="robot", fpath=arm(), init_pos=(0, 0, 1)))
+        sim.prepare()
+        robot.set_qf(sim.xp.asarray([[3.0]]), ["shoulder"], env_ids=[1])
+        robot.set_mass(2 * robot.get_mass(), env_ids=sim.xp.asarray([True, False]))
+        sim.update(3)
+        results.append(robot.get_link_pose())
+    assert results[0].get().tolist() == results[1].tolist()
+
+
+@pytest.mark.parametrize(
+    ("declare", "cause"),
+    [
+        (lambda sim: sim.add_rigid_object(cube()), "already in use"),
+        (lambda sim: sim.add_rigid_object(cube("a b")), "uid must be a name"),
+        (lambda sim: sim.add_robot(cube("other")), "must be a RobotCfg"),
+        (lambda sim: sim.add_rigid_object(cube("other", material="gold")), "no Material 'gold'"),
+        (lambda sim: sim.add_rigid_object(cube("other", init_rot=(0, 0, 0, 0))), "init_rot must not be zero"),
+        (lambda sim: sim.add_rigid_object(RigidObjectCfg(uid="other")), "exactly one of shape and fpath"),
+        (lambda sim: sim.add_rigid_object(RigidObjectCfg(uid="other", fpath="absent.usda")), "absent.usda: no such"),
+        (lambda sim: sim.add_rigid_object(RigidObjectCfg(uid="other", fpath=arm())), "its file has 3"),
+        (lambda sim: sim.add_robot(RobotCfg(uid="other", fpath=BOX)), "one articulation"),
+        (lambda sim: sim.add_robot(RobotCfg(uid="other", fpath=arm(), init_qpos={"elbow": 1})), "'elbow' matches none"),
+        (lambda sim: sim.add_robot(RobotCfg(uid="other", fpath=arm(), control_parts={"x": ["("]})), "no regular"),
+        (lambda sim: sim.add_rigid_constraint(lab.RigidConstraintCfg(uid="c", body0="x", body1="cube")), "no body 'x'"),
+        (lambda sim: SphereCfg(0), "radius must be greater than 0"),
+        (lambda sim: JointDriveCfg(damping={"a": -1}), "damping must be at least 0"),
+        (lambda sim: sim.get_robot("cube"), "no Robot 'cube'"),
+        (lambda sim: sim.get_rigid_object("cube").set_velocity((1, 2, 3)), "does not broadcast"),
+        (lambda sim: sim.get_rigid_object("cube").set_mass([1, -1]), "MASS"),
+        (lambda sim: sim.reset([2]), "outside 0 to 1"),
+        (lambda sim: sim.update(-1), "at least 0"),
+    ],
+)
+def test_what_is_wrong_is_refused_and_changes_nothing(declare, cause):
+    sim = manager()
+    body = sim.add_rigid_object(cube())
+    sim.prepare()
+    before = sim.stage.GetRootLayer().ExportToString(), body.get_mass().tolist()
+    with pytest.raises(PhysXError, match=cause):
+        declare(sim)
+    sim.update()
+    assert (sim.stage.GetRootLayer().ExportToString(), body.get_mass().tolist()) == before
