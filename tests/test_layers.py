@@ -22,6 +22,7 @@ LAYERS = [
     {"physx"},
     {"async_scene"},
     {"__init__"},
+    {"umbrella"},
     {"cli"},
     {"__main__"},
 ]

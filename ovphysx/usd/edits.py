@@ -1,7 +1,9 @@
 """Listens to a stage, and remembers where it was edited."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from pxr import Sdf, Tf, Usd
@@ -23,6 +25,18 @@ _STATE = re.compile(
     r"xformOp|state:|physics:(velocity|angularVelocity|localPos.|localRot.)$"
     r"|(positions|orientationsf?|velocities|angularVelocities|protoIndices|prototypes)$"
 )
+
+_is_unheard = ContextVar("is_unheard", default=False)
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """What this thread changes meanwhile is an edit to no listener. USD sends notices on the thread that edits."""
+    token = _is_unheard.set(True)
+    try:
+        yield
+    finally:
+        _is_unheard.reset(token)
 
 
 @dataclass(frozen=True)
@@ -76,7 +90,7 @@ class EditListener:
         self._key.Revoke()
 
     def _note(self, notice: Usd.Notice.ObjectsChanged, stage: Usd.Stage) -> None:
-        if self._is_ours():
+        if self._is_ours() or _is_unheard.get():
             return
         changed = [
             path for path in notice.GetChangedInfoOnlyPaths() if set(notice.GetChangedFields(path)) - _ANNOTATIONS

@@ -1,0 +1,205 @@
+"""Runs a backend: the timeline, steps on the caller's thread or on a worker, their events and their counters."""
+
+import math
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from time import perf_counter
+
+from ovphysx.tensors.errors import PhysXError, PhysXValueError
+from ovphysx.umbrella.engines.backend import Backend, Contacts, Profile
+from ovphysx.umbrella.engines.contact_events import ContactEvents
+from ovphysx.umbrella.engines.pushes import Pushes
+from ovphysx.umbrella.engines.scene import Scene
+from ovphysx.umbrella.functions import OnStep
+from ovphysx.umbrella.subscriptions import Listeners, raise_all
+from ovphysx.umbrella.types import PhysicsProfileStats, PhysicsStepContext
+from ovphysx.usd.stage_ids import stage_of, steps_per_second
+
+_ROUNDING = 1e-4  # of a step: a frame time that has been through float32 still makes a whole number of them
+
+
+class Driver:
+    """Callbacks run on the thread that starts or fetches a step, and outside its turn."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.scene, self.pushes = Scene(backend), Pushes(backend)
+        self.pre_step, self.post_step, self.contacts, self.stats = Listeners(), Listeners(), Listeners(), Listeners()
+        self.timestamp = self.step_count = 0
+        self.is_tracking_paused = self.keeps_state_on_stop = False
+        self._is_playing = False
+        self._owed = 0.0  # seconds of the timeline that made less than a step
+        self._pending: tuple[float, Future[float]] | None = None  # the size of the unfetched step, and its wall time
+        self._contact_events = ContactEvents()
+        self._calling_back: set[int] = set()  # threads
+
+    def initialize(self, stage_id: int) -> bool:
+        self.attach(stage_id)
+        try:
+            self.load()
+        except BaseException:
+            self.attach(0)
+            raise
+        return True
+
+    def attach(self, stage_id: int) -> None:
+        if stage_id:
+            stage_of(stage_id)  # a bad id must not cost the stage that is attached
+        with self._unloaded(revert=not self.keeps_state_on_stop):
+            self.scene.attach(stage_id)
+            self._is_playing = False
+
+    def load(self) -> None:
+        if not self.scene.is_loaded:
+            with self.scene.turn(with_stage=True):
+                self.scene.load()
+
+    def release(self) -> None:
+        with self._unloaded(revert=not self.keeps_state_on_stop):
+            pass
+
+    def reset(self) -> None:
+        with self._unloaded(revert=True):
+            if self.scene.stage_id:
+                self.scene.load()
+
+    def resume(self, current_time: float) -> None:
+        self.load()
+        self._is_playing = True
+
+    def pause(self) -> None:
+        self._is_playing = False
+
+    def stop(self) -> None:
+        self._is_playing = False
+        self.release()
+
+    def update(self, current_time: float, elapsed: float, enabled: bool) -> None:
+        """Whole steps at the stage's rate, so that the result does not depend on the frame rate."""
+        if not (enabled and self._is_playing):
+            return
+        with self.scene.turn():
+            dt = self.scene.step_size()
+            steps = math.floor((self._owed + elapsed) / dt + _ROUNDING)
+            self._owed += elapsed - steps * dt
+        for _ in range(steps):
+            if self._is_playing:  # a callback may have paused or stopped
+                self.simulate(dt, current_time)
+
+    def simulate(self, dt: float, current_time: float) -> None:
+        self._run(dt, self._begin(dt))
+        self.fetch_results()
+
+    def simulate_async(self, dt: float, current_time: float) -> None:
+        outcome = self._begin(dt)
+        try:
+            threading.Thread(target=self._run, args=(dt, outcome), name="ovphysx-umbrella").start()
+        except RuntimeError:  # there is no thread to be had, and others would wait for this step for ever
+            self._run(dt, outcome)
+
+    def check_results(self) -> bool:
+        return not self.scene.is_stepping
+
+    def fetch_results(self) -> None:
+        if self._pending is None:
+            return
+        scene, backend, report = self.scene, self.scene.backend, None
+        with scene.turn(with_stage=True):
+            pending, self._pending = self._pending, None
+            if pending is None:
+                return
+            dt, zones = pending[0], {"Simulation": pending[1].result()}
+            start = perf_counter()
+            scene.write_back()
+            zones["Write-back"] = perf_counter() - start
+            if dt and self.stats and isinstance(backend, Profile):
+                zones |= backend.zone_seconds()
+            if not self.contacts:
+                self._contact_events = ContactEvents()  # so that the next subscriber finds pairs before they persist
+            elif dt and isinstance(backend, Contacts):
+                report = self._contact_events.report(backend.touches(), scene.stage_id)
+            context = PhysicsStepContext(scene.stage_id)
+        with self._callbacks():
+            errors = self.post_step.call(dt, context)
+            errors += self.contacts.call(*report) if report else []
+            errors += self.stats.call([PhysicsProfileStats(name, 1e3 * seconds) for name, seconds in zones.items()])
+        raise_all(errors)
+
+    def flush_changes(self) -> None:
+        with self.scene.turn(with_stage=True):
+            self.scene.follow_edits()
+
+    def steps_per_second(self, stage_id: int, scene_path: str) -> float:
+        if not (stage_id or self.scene.stage_id):
+            raise PhysXValueError("stage_id is 0, and no stage is attached")
+        return steps_per_second(stage_of(stage_id or self.scene.stage_id), scene_path)
+
+    def subscribe_step(self, pre_step: bool, order: int, callback: OnStep) -> int:
+        return (self.pre_step if pre_step else self.post_step).add(callback, order)
+
+    def unsubscribe_step(self, number: int) -> None:
+        self.pre_step.remove(number)
+        self.post_step.remove(number)
+
+    def _begin(self, dt: float) -> Future[float]:
+        """All that reads the stage happens here, so the caller is free to edit it while the step runs."""
+        if threading.get_ident() in self._calling_back:
+            raise PhysXError("a callback of a step cannot start another step")
+        self.fetch_results()
+        self.load()
+        with self._callbacks():
+            raise_all(self.pre_step.call(dt, PhysicsStepContext(self.scene.stage_id)))
+        while True:
+            needs_stage = self.scene.needs_stage()
+            with self.scene.turn(with_stage=needs_stage):
+                if self._pending is None and (needs_stage or self.scene.is_loaded):
+                    self.scene.load()
+                    if needs_stage and not self.is_tracking_paused:
+                        self.scene.follow_edits()
+                    if dt:
+                        self.pushes.apply(dt)
+                    outcome = Future[float]()
+                    self._pending, self.scene.is_stepping = (dt, outcome), True
+                    return outcome
+            self.fetch_results()  # another thread got in first
+
+    def _run(self, dt: float, outcome: Future[float]) -> None:
+        start = perf_counter()
+        try:
+            if dt:
+                self.scene.backend.step(dt)
+                self.timestamp, self.step_count = self.timestamp + 1, self.step_count + 1
+            outcome.set_result(perf_counter() - start)
+        except BaseException as error:
+            outcome.set_exception(error)
+        finally:
+            self.scene.end_step()
+
+    @contextmanager
+    def _unloaded(self, *, revert: bool) -> Iterator[None]:
+        """A step that was not fetched has no events, but its state is kept if asked for, and its error is raised."""
+        with self.scene.turn(with_stage=True):
+            pending, self._pending = self._pending, None
+            error = pending[1].exception() if pending else None
+            try:
+                if pending and not (error or revert):
+                    self.scene.write_back()
+            finally:
+                self.scene.unload(revert=revert)
+                self.pushes.clear()
+                self.step_count, self._owed, self._contact_events = 0, 0.0, ContactEvents()
+            yield
+        if error:
+            raise error
+
+    @contextmanager
+    def _callbacks(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        is_nested = thread in self._calling_back
+        self._calling_back.add(thread)
+        try:
+            yield
+        finally:
+            if not is_nested:
+                self._calling_back.discard(thread)
