@@ -27,9 +27,7 @@ with PhysX(device="cpu") as physx:
             # The rays start inside the boxes, and would otherwise hit them at once.
             hits = physx.raycast_batch(position[:, None], fan, 10.0, ignore_inside=True)
             weight = scales.read_force_matrix()[:, 0, 2]
-            print(
-                f"t = {step * DT:.1f} s   weight {weight.max():5.2f} N   height = {hits.distance[0, 4]:.3f} m"
-            )
+            print(f"t = {step * DT:.1f} s   weight {weight.max():5.2f} N   height = {hits.distance[0, 4]:.3f} m")
         physx.step(DT)
 
     # A single query names what it finds.

@@ -105,6 +105,11 @@ class Bodies(Core):
             self._rows_by_path[engine] = dict(zip(engine.layout.paths, range(len(engine.layout.paths)), strict=True))
         return self._rows_by_path[engine]
 
+    def _is_dynamic(self, path: str) -> bool | None:
+        """None if there is no body at `path`."""
+        row = self._body_rows().get(path)
+        return None if row is None else not self._running().layout.kinematic[row]
+
     def _body(self, path: Any) -> tuple[Engine, int]:
         rows, text = self._body_rows(), path_text(path, "path")
         if text not in rows:

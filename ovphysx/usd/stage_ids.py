@@ -8,7 +8,7 @@ from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.diagnostics import stage_name
 
-_DEFAULT_RATE = 60.0
+_DEFAULT_RATE = 60
 
 
 def cached_id(stage: Usd.Stage) -> int:
@@ -52,5 +52,5 @@ def steps_per_second(stage: Usd.Stage, scene_path: str) -> float:
         raise PhysXValueError(f"{stage_name(stage)}: has no PhysicsScene at {scene_path}")
     for row in (attributes.PHYSX_STEP_RATE, attributes.NEWTON_STEP_RATE):
         if scene and (attribute := scene.GetAttribute(row.name)) and (rate := attribute.Get()) and rate >= row.least:
-            return float(rate)
+            return int(rate) if float(rate).is_integer() else float(rate)
     return _DEFAULT_RATE

@@ -35,6 +35,7 @@ class Driver:
         self._calling_back: set[int] = set()  # threads
 
     def initialize(self, stage_id: int) -> bool:
+        stage_of(stage_id)  # here, 0 is no way to detach
         self.attach(stage_id)
         try:
             self.load()

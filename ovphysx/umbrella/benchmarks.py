@@ -1,0 +1,15 @@
+"""The interface for profile statistics."""
+
+from ovphysx.umbrella import checks
+from ovphysx.umbrella.functions import OnStats
+from ovphysx.umbrella.registry import Registry
+from ovphysx.umbrella.subscriptions import Subscription
+
+
+class IPhysicsBenchmarks:
+    def __init__(self, registry: Registry) -> None:
+        self._stats = registry.relay("benchmark_fns", "profile_stats_events")
+
+    def subscribe_profile_stats_events(self, on_event: OnStats) -> Subscription:
+        """Calls `on_event(stats)` with each active engine's zones, after its step."""
+        return self._stats.subscribe(checks.callback(on_event, "on_event"))

@@ -1,0 +1,58 @@
+"""Engines by name: the built-in ones, and those that other packages announce through entry points."""
+
+from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from typing import Any
+
+from ovphysx.tensors.errors import PhysXError, PhysXTypeError, PhysXValueError
+from ovphysx.umbrella.functions import Simulation
+from ovphysx.umbrella.interfaces import get_physics_interface
+from ovphysx.umbrella.types import SimulationRegistryEventType
+
+_GROUP = "ovphysx.engines"
+_BUILT_IN = {"ovphysx": "ovphysx.umbrella.engines.native", "mujoco": "ovphysx.umbrella.engines.mujoco"}
+_made: dict[int, Simulation] = {}
+
+
+def register_engine(name: str) -> int:
+    """Registers a new instance of an engine, and returns its simulation id. Unregistering it also closes it.
+
+    `name` is "ovphysx", "mujoco", or that of an entry point in the group `ovphysx.engines`.
+    """
+    simulation = create_engine(name)
+    _made[simulation_id := get_physics_interface().register_simulation(simulation, name)] = simulation
+    return simulation_id
+
+
+def create_engine(name: str) -> Simulation:
+    if not isinstance(name, str):
+        raise PhysXTypeError(f"name must be the name of an engine, not {name!r}")
+    if name == "mujoco" and not find_spec("mujoco"):
+        raise PhysXError("the engine 'mujoco' needs the package mujoco: pip install 'ovphysx-open[mujoco]'")
+    points = [] if name in _BUILT_IN else [point for point in entry_points(group=_GROUP) if point.name == name]
+    if name not in _BUILT_IN and not points:
+        known = dict.fromkeys([*_BUILT_IN, *sorted(point.name for point in entry_points(group=_GROUP))])
+        raise PhysXValueError(f"there is no engine {name!r}; those installed are {', '.join(known)}")
+    if len(targets := sorted({point.value for point in points})) > 1:
+        raise PhysXError(f"several packages offer an engine {name!r}: {', '.join(targets)}")
+    try:
+        simulation: Any = points[0].load()() if points else import_module(_BUILT_IN[name]).create()
+    except Exception as error:
+        raise PhysXError(f"engine {name!r} could not be created: {type(error).__name__}: {error}") from error
+    if not isinstance(simulation, Simulation):
+        raise PhysXTypeError(f"the entry point of engine {name!r} must return a Simulation, not {simulation!r}")
+    return simulation
+
+
+def _close_unregistered(event: SimulationRegistryEventType, simulation_id: int, name: str) -> None:
+    """Nobody else holds these engines, so nobody else could take their values off the stage."""
+    is_gone = event is SimulationRegistryEventType.SIMULATION_UNREGISTERED
+    if is_gone and (simulation := _made.pop(simulation_id, None)) and simulation.simulation_fns.close:
+        try:
+            simulation.simulation_fns.close()
+        except Exception as error:
+            raise PhysXError(f"engine {name!r} (id {simulation_id}) failed in close: {error}") from error
+
+
+_closing = get_physics_interface().subscribe_simulation_registry_events(_close_unregistered)

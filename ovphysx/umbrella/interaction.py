@@ -1,0 +1,44 @@
+"""The interface for picking, reset on stop and debug data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ovphysx.umbrella import checks
+from ovphysx.umbrella.dispatch import Failures, call
+from ovphysx.umbrella.registry import Registry
+from ovphysx.umbrella.types import DebugData
+from ovphysx.usd.stage_ids import path_string
+
+
+class IPhysicsInteraction:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def disable_reset_on_stop(self, disable: bool) -> None:
+        """In the engines that are active now. A stop then leaves the simulated state on the stage."""
+        call(self._registry.active(), "interaction_fns.disable_reset_on_stop", checks.flag(disable, "disable"))
+
+    def is_disabled_reset_on_stop(self, simulation_id: int) -> bool:
+        return any(call([self._registry.entry(simulation_id)], "interaction_fns.is_disabled_reset_on_stop"))
+
+    def handle_raycast(self, origin: Iterable[float], direction: Iterable[float], input: bool) -> None:
+        """While `input` is true, the first ray that hits a dynamic body grabs it, and later ones drag it."""
+        pick(self._registry, "interaction_fns", origin, direction, input)
+
+    def get_prim_debug_data(self, prim_path: Any) -> DebugData:
+        """Items by name, each with a "type", a "value" and a "doc". A name that is taken gets its engine's added."""
+        path, failures = path_string(prim_path, "prim_path"), Failures()
+        items: DebugData = {}
+        for entry in self._registry.active():
+            if describe := entry.simulation.interaction_fns.get_prim_debug_data:
+                with failures.of(entry, "get_prim_debug_data"):
+                    for name, item in (describe(path) or {}).items():
+                        names = name, f"{name} ({entry.name})", f"{name} ({entry.name} {entry.id})"
+                        items[next(each for each in names if each not in items)] = item
+        failures.raise_any()
+        return items
+
+
+def pick(registry: Registry, group: str, origin: Iterable[float], direction: Iterable[float], input: bool) -> None:
+    ray = checks.vector(origin, "origin"), checks.direction(direction, "direction")
+    call(registry.active(), f"{group}.handle_raycast", *ray, checks.flag(input, "input"))
