@@ -1,0 +1,45 @@
+"""The prim types and API schemas whose purpose the translation serves. docs/mujoco.md has the finer print."""
+
+_USD = (
+    "Scene",
+    "RigidBodyAPI",
+    "MassAPI",
+    "CollisionAPI",
+    "MeshCollisionAPI",
+    "MaterialAPI",
+    "CollisionGroup",
+    "FilteredPairsAPI",
+    "ArticulationRootAPI",
+    "Joint",
+    "FixedJoint",
+    "RevoluteJoint",
+    "PrismaticJoint",
+    "SphericalJoint",
+    "DistanceJoint",
+    "LimitAPI",
+    "DriveAPI",
+    "JointStateAPI",
+)
+_PHYSX = (
+    "Scene",
+    "RigidBody",
+    "Collision",
+    "ConvexHullCollision",
+    "ConvexDecompositionCollision",
+    "Material",
+    "Articulation",
+    "Joint",
+    "JointAxis",
+    "MimicJoint",
+    "Force",
+    "SurfaceVelocity",
+    "ContactReport",
+)
+_NEWTON = ("Scene", "Collision", "MeshCollision", "Material", "ArticulationRoot", "Joint", "Mimic")
+
+SCHEMAS = frozenset(
+    [f"Physics{name}" for name in _USD]
+    + [f"Physx{name}API" for name in _PHYSX]
+    + [f"Newton{name}API" for name in _NEWTON]
+    + ["MjcJointAPI", "MjcActuator"]
+)

@@ -1,0 +1,40 @@
+"""Warns of the settings of bodies and colliders that MuJoCo has no counterpart for."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovphysx.description import Table
+from ovphysx.umbrella.engines.mujoco.draft import Draft
+from ovphysx.usd import attributes
+
+_DEFAULT_SPIN = math.radians(attributes.MAX_ANGULAR_SPEED.default)
+
+
+def report_omissions(draft: Draft) -> None:
+    bodies, colliders = draft.scene.bodies, draft.scene.colliders
+
+    def report(table: Table, uses: NDArray[np.bool_], message: str) -> None:
+        for path in table["path"][uses]:
+            draft.warn(path, message)
+
+    moving = bodies[~bodies["kinematic"]]
+    spin = moving["max_angular_speed"]
+    has_limit = np.isfinite(moving["max_linear_speed"]) | (np.isfinite(spin) & ~np.isclose(spin, _DEFAULT_SPIN))
+    pushes_out = ~np.isclose(
+        moving["max_depenetration_speed"], attributes.MAX_DEPENETRATION_SPEED.default * draft.metre
+    )
+    report(moving, has_limit, "a body's speed limits are left out")
+    report(moving, pushes_out, "the greatest depenetration speed is left out")
+    report(moving, moving["locked_axes"] != 0, "locked axes are left out")
+    report(moving, ~moving["gyroscopic"], "gyroscopic forces cannot be turned off")
+    report(moving, moving["retain_forces"], "forces are not retained")
+    report(moving, moving["starts_asleep"], "bodies never sleep, so it starts awake")
+    report(bodies, bodies["sweep_ccd"] | bodies["speculative_ccd"], "continuous collision detection is left out")
+    report(bodies, bodies["belt"] >= 0, "a surface velocity along a curve is left out")
+    sticks = colliders["static_friction"] > colliders["dynamic_friction"]
+    report(colliders, sticks, "a contact has one friction, so its dynamic friction is used at rest too")
+    report(colliders, colliders["restitution"] > 0, "restitution is left out")
+    report(colliders, colliders["stiffness"] > 0, "a compliant contact's stiffness and damping are left out")
+    report(colliders, colliders["rest_offset"] < 0, "a negative rest offset is left out")

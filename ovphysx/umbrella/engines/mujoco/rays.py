@@ -1,0 +1,77 @@
+"""Rays against every collider. MuJoCo's own `mj_ray` gives only the nearest."""
+
+import re
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from ovphysx.description import Floats, Mesh, ShapeKind
+from ovphysx.geometry import poses
+from ovphysx.geometry.poses import Pose
+from ovphysx.umbrella.checks import float3
+from ovphysx.umbrella.engines.mujoco.world import World
+from ovphysx.umbrella.types import NO_INDEX, Float3, RaycastHit
+
+_Hit = tuple[float, Floats, int]  # distance, normal and face
+_INSTANCE = re.compile(r"\[(\d+)\]")
+_EDGE = 1e-9  # of a triangle's size: how far it reaches over its edges, so that no ray slips between two
+
+
+def raycast(world: World, origin: Float3, direction: Float3, distance: float, both_sides: bool) -> list[RaycastHit]:
+    world.update()
+    scene, built, start, way = world.scene, world.built, np.array(origin), np.array(direction)
+    offsets, radii = built.data.geom_xpos - start, built.model.geom_rbound
+    nearest = np.clip(offsets @ way, 0, distance)[:, None] * way
+    near = np.flatnonzero((radii == 0) | (np.linalg.norm(offsets - nearest, axis=1) <= radii))  # a plane's is 0
+
+    hits = []
+    # Only a triangle mesh has several geoms. It is tested as authored, not as the prisms that stand in for it.
+    for row, geom in dict(zip(built.collider_rows[near].tolist(), near.tolist(), strict=True)).items():
+        collider = scene.colliders[row]
+        body, path = collider["body"], collider["path"]
+        if collider["kind"] == ShapeKind.MESH:
+            pose = (Pose.of(world.poses()[body].tolist()) if body >= 0 else Pose()) @ Pose.of(collider["pose"].tolist())
+            hit = _hit_mesh(scene.meshes[collider["mesh"]], pose, origin, direction, both_sides)
+        else:
+            hit = _hit_solid(built.model, built.data, geom, start, way)
+        if hit and hit[0] <= distance:
+            instance = _INSTANCE.search(path)
+            owner = path, scene.bodies["path"][body] if body >= 0 else "", int(instance[1]) if instance else NO_INDEX
+            place = float3(hit[1]), float3(start + hit[0] * way), hit[0]
+            hits.append(RaycastHit(*owner, *place, hit[2], collider["material"]))
+    firsts = {hit.collision: hit for hit in sorted(hits, key=lambda hit: -hit.distance)}  # of a prim's several hulls
+    return sorted(firsts.values(), key=lambda hit: hit.distance)
+
+
+def _hit_solid(model: Any, data: Any, geom: int, start: Floats, way: Floats) -> _Hit | None:
+    kind, position, axes = int(model.geom_type[geom]), data.geom_xpos[geom], data.geom_xmat[geom]
+    normal = np.zeros(3)
+    if kind == mujoco.mjtGeom.mjGEOM_PLANE.value and (start - position) @ axes[2::3] <= 0:
+        return 0.0, -way, NO_INDEX
+    if kind == mujoco.mjtGeom.mjGEOM_MESH.value:
+        distance = mujoco.mj_rayMesh(model, data, geom, start, way, normal)
+    else:
+        distance = mujoco.mju_rayGeom(position, axes, model.geom_size[geom], start, way, kind, normal)
+    if distance < 0:
+        return None
+    is_leaving = normal @ way > 0
+    return (0.0, -way, NO_INDEX) if is_leaving else (distance, normal, NO_INDEX)
+
+
+def _hit_mesh(mesh: Mesh, pose: Pose, origin: Float3, direction: Float3, both_sides: bool) -> _Hit | None:
+    """Solves start + t way = a + u ab + v ac for each triangle, by Cramer's rule."""
+    back = pose.inverse()
+    start, way = np.array(back.apply(origin)), np.array(poses.turn(back.rotation, direction))
+    a, b, c = mesh.vertices.astype(float)[mesh.triangles.T]
+    normals, moments = np.cross(b - a, c - a), np.cross(start - a, way)
+    facing = -normals @ way
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t, u, v = np.sum([(start - a) * normals, (c - a) * moments, (a - b) * moments], axis=2) / facing
+        inside = (t >= 0) & (u >= -_EDGE) & (v >= -_EDGE) & (u + v <= 1 + _EDGE)
+    met = np.flatnonzero(inside & ((facing > 0) | mesh.both_sides | both_sides))
+    if not len(met):
+        return None
+    first = met[t[met].argmin()]
+    normal = normals[first] * np.sign(facing[first]) / np.linalg.norm(normals[first])
+    return float(t[first]), np.array(poses.turn(pose.rotation, float3(normal))), int(mesh.faces[first])

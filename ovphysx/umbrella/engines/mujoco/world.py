@@ -1,0 +1,111 @@
+"""A translated scene in motion. It speaks in the rows and the frames of the description."""
+
+import mujoco
+import numpy as np
+
+from ovphysx.description import Floats, SceneDescription
+from ovphysx.geometry import poses
+from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.rotations import matrices_of, quaternions_of
+from ovphysx.tensors.errors import PhysXError
+from ovphysx.umbrella.engines.mujoco.carriers import Carriers
+from ovphysx.umbrella.engines.mujoco.friction import Friction
+from ovphysx.umbrella.engines.mujoco.loads import Loads
+from ovphysx.umbrella.engines.mujoco.quiet import quiet
+from ovphysx.umbrella.engines.mujoco.translation import translate
+
+
+class World:
+    def __init__(self, scene: SceneDescription) -> None:
+        self.scene = scene
+        self.built = built = translate(scene)
+        self._friction = Friction(scene.colliders[built.collider_rows])
+        self._loads, self._carriers = Loads(scene, built), Carriers(scene, built)
+        self._prims = np.array([Pose.of(center).inverse().row() for center in built.centers.tolist()]).reshape(-1, 7)
+        self._complaints = built.data.warning.number
+        self._failure = ""
+        self._is_current = False  # whether the bodies' frames are those of the coordinates
+        self._state: Floats | None = None  # their poses and velocities, once asked for
+
+    def step(self, dt: float) -> None:
+        """One step of MuJoCo's, of exactly this length."""
+        model, data = self.built.model, self.built.data
+        self._check()
+        model.opt.timestep, self._is_current, start = dt, False, data.time
+        self._carriers.play(start, dt)
+        try:
+            with quiet():
+                mujoco.mj_step1(model, data)
+                self._friction.correct(model, data)
+                self._loads.add(dt)
+                mujoco.mj_step2(model, data)
+                mujoco.mj_checkPos(model, data)
+                mujoco.mj_checkVel(model, data)
+            cause = self._complaint() if self._complaints.any() else ""
+        except mujoco.FatalError as error:
+            cause = " ".join(str(error).split())
+        if cause:
+            self._failure = f"MuJoCo failed in the step of {dt:g} s from time {start:g} s: {cause}"
+        self._check()
+        data.xfrc_applied = 0
+        self._carriers.place(data.time)
+
+    def push(self, row: int, force: Floats, point: Floats | None, torque: Floats) -> None:
+        """For the next step, in the world. Without a point, at the centre of mass."""
+        self.update()
+        data, body = self.built.data, self.built.body_ids[row]
+        lever = 0 if point is None else np.cross(point - data.xpos[body], force)
+        data.xfrc_applied[body] += np.r_[force, torque + lever]
+
+    def update(self) -> None:
+        """A step leaves the frames of its start behind."""
+        self._check()
+        if not self._is_current:
+            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
+                stage(self.built.model, self.built.data)
+            self._is_current, self._state = True, None
+
+    def poses(self) -> Floats:
+        return self._bodies()[:, :7]
+
+    def velocities(self) -> Floats:
+        return self._bodies()[:, 7:]
+
+    def dof_state(self) -> tuple[Floats, Floats]:
+        """The positions and velocities of all articulations in a row."""
+        model, data, state = self.built.model, self.built.data, np.empty((2, len(self.built.dofs)))
+        for column, (joint, direction) in zip(state.T, self.built.dofs, strict=True):
+            position, velocity = data.qpos[model.jnt_qposadr[joint] :], data.qvel[model.jnt_dofadr[joint] :]
+            if direction is None:
+                column[:] = position[0], velocity[0]
+            else:
+                w, x, y, z = position[:4]
+                column[:] = np.dot([poses.rotation_vector((x, y, z, w)), velocity[:3]], direction)
+        return state[0], state[1]
+
+    def _bodies(self) -> Floats:
+        self.update()
+        if self._state is None:
+            data, ids = self.built.data, self.built.body_ids
+            axes = data.xmat[ids].reshape(-1, 3, 3)
+            positions = data.xpos[ids] + np.einsum("bij,bj->bi", axes, self._prims[:, :3])
+            rotations = quaternions_of(axes @ matrices_of(self._prims[:, 3:]))
+            self._state = np.hstack([positions, rotations, self.built.velocities(ids) + self._carriers.velocities])
+        return self._state
+
+    def _check(self) -> None:
+        if self._failure:
+            raise PhysXError(self._failure)
+
+    def _complaint(self) -> str:
+        model, kinds = self.built.model, mujoco.mjtWarning
+        kind = int(self._complaints.nonzero()[0][0])
+        index = self.built.data.warning.lastinfo[kind]
+        if kind == kinds.mjWARN_BADQPOS.value:
+            body = model.jnt_bodyid[np.searchsorted(model.jnt_qposadr, index, "right") - 1]
+        elif kind in (kinds.mjWARN_BADQVEL.value, kinds.mjWARN_BADQACC.value):
+            body = model.dof_bodyid[index]
+        else:
+            return str(mujoco.mju_warningText(kind, index))
+        path = model.body(body).name.rpartition(" #")[0]
+        return f"the motion of {path} diverged; take smaller steps, or look for extreme masses, gains and speeds"
