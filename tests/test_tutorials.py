@@ -45,6 +45,10 @@ def the_pole_swings_up_and_stays_there(heights):
     assert min(heights[-2:]) > 0.58
 
 
+def on_each_engine_the_ball_lands_is_hit_and_is_put_back(heights):
+    assert heights == pytest.approx([0.1, 0.2, 1] * 2, abs=0.001)
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
@@ -55,6 +59,7 @@ OUTCOMES = {
     "07_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
     "08_sensors.py": the_rays_see_the_box_fall_and_land,
     "09_sampling_control.py": the_pole_swings_up_and_stays_there,
+    "10_engine.py": on_each_engine_the_ball_lands_is_hit_and_is_put_back,
 }
 
 

@@ -2,10 +2,10 @@
 
 from importlib import import_module
 from importlib.metadata import entry_points
-from importlib.util import find_spec
 from typing import Any
 
 from ovphysx.tensors.errors import PhysXError, PhysXTypeError, PhysXValueError
+from ovphysx.umbrella.dispatch import cause_of
 from ovphysx.umbrella.functions import Simulation
 from ovphysx.umbrella.interfaces import get_physics_interface
 from ovphysx.umbrella.types import SimulationRegistryEventType
@@ -28,8 +28,6 @@ def register_engine(name: str) -> int:
 def create_engine(name: str) -> Simulation:
     if not isinstance(name, str):
         raise PhysXTypeError(f"name must be the name of an engine, not {name!r}")
-    if name == "mujoco" and not find_spec("mujoco"):
-        raise PhysXError("the engine 'mujoco' needs the package mujoco: pip install 'ovphysx-open[mujoco]'")
     points = [] if name in _BUILT_IN else [point for point in entry_points(group=_GROUP) if point.name == name]
     if name not in _BUILT_IN and not points:
         known = dict.fromkeys([*_BUILT_IN, *sorted(point.name for point in entry_points(group=_GROUP))])
@@ -39,7 +37,7 @@ def create_engine(name: str) -> Simulation:
     try:
         simulation: Any = points[0].load()() if points else import_module(_BUILT_IN[name]).create()
     except Exception as error:
-        raise PhysXError(f"engine {name!r} could not be created: {type(error).__name__}: {error}") from error
+        raise PhysXError(f"engine {name!r} could not be created: {cause_of(error)}") from error
     if not isinstance(simulation, Simulation):
         raise PhysXTypeError(f"the entry point of engine {name!r} must return a Simulation, not {simulation!r}")
     return simulation
@@ -52,7 +50,7 @@ def _close_unregistered(event: SimulationRegistryEventType, simulation_id: int, 
         try:
             simulation.simulation_fns.close()
         except Exception as error:
-            raise PhysXError(f"engine {name!r} (id {simulation_id}) failed in close: {error}") from error
+            raise PhysXError(f"engine {name!r} (id {simulation_id}) failed in close: {cause_of(error)}") from error
 
 
 _closing = get_physics_interface().subscribe_simulation_registry_events(_close_unregistered)

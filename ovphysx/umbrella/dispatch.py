@@ -35,7 +35,7 @@ class Failures:
         try:
             yield
         except Exception as error:
-            cause = str(error) if isinstance(error, PhysXError) else f"{type(error).__name__}: {error}"
+            cause = cause_of(error)
             self.lines.append(f"engine {entry.name!r} (id {entry.id}) failed in {name.rpartition('.')[2]}: {cause}")
             self._errors.append(error)
 
@@ -46,6 +46,10 @@ class Failures:
         for built_in, ours in ((ValueError, PhysXValueError), (TypeError, PhysXTypeError)):
             kind = ours if all(isinstance(error, built_in) for error in errors) else kind
         raise kind("; ".join(self.lines)) from errors[0] if len(errors) == 1 else ExceptionGroup("engines", errors)
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, PhysXError) else f"{type(error).__name__}: {error}"
 
 
 def call(entries: Iterable[Entry], name: str, *arguments: Any, then: Callable[[Any], Any] | None = None) -> list[Any]:
