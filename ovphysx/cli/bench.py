@@ -1,18 +1,17 @@
 """`ovphysx bench`"""
 
-import os
 import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ovphysx import PhysXError
 from ovphysx.arguments import MAX_WORLDS
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch, Scene
 from ovphysx.cli.output import counted
 from ovphysx.cli.plot import throughput_svg
+from ovphysx.cli.svg import checked_destination
 
 _WARM_UP_STEPS = 5  # they touch fresh memory and start the threads
 
@@ -40,7 +39,7 @@ def bench(
     if robot and scene_file is not None:
         raise typer.BadParameter("it is a scene of its own, so give no other", param_hint="'--robot'")
     if plot:
-        plot = _checked_destination(plot)
+        plot = checked_destination(plot)
     built_in = ROBOT_SCENE if robot else DEMO_SCENE
     scene = Scene(built_in if scene_file is None else scene_file)
     dt = dt or scene.default_dt
@@ -68,18 +67,6 @@ def bench(
     if plot:
         rates = {result["envs"]: result["world_steps_per_second"] for result in document["results"]}
         plot.write_text(throughput_svg(rates, _caption(Path(document["scene"]).name, document)), encoding="utf-8")
-
-
-def _checked_destination(path: Path) -> Path:
-    """Before measuring, so that no run is lost to a bad name."""
-    path = Path(os.path.expanduser(path))
-    if path.suffix.lower() != ".svg":
-        raise PhysXError(f"{path}: a plot's name must end in .svg")
-    if not path.parent.is_dir():
-        raise PhysXError(f"{path}: there is no folder {path.parent}")
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise PhysXError(f"{path}: cannot be written")
-    return path
 
 
 def _world_counts(text: str) -> list[int]:

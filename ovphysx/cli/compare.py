@@ -1,0 +1,140 @@
+"""`ovphysx compare`"""
+
+import math
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from ovphysx import PhysXError
+from ovphysx.cli import options, output
+from ovphysx.cli.batch import Scene
+from ovphysx.cli.difference_plot import Panel, differences_svg
+from ovphysx.cli.output import counted
+from ovphysx.cli.svg import checked_destination
+from ovphysx.cli.trial import Trial, registered, run_trial
+from ovphysx.description import Floats
+from ovphysx.geometry.rotations import angles_between
+
+_DEFAULT_SECONDS = 5
+_MOST_STEPS = 1_000_000
+
+
+def _positive(value: float) -> float:
+    if not 0 < value < math.inf:
+        raise typer.BadParameter(f"it must be positive and finite, not {value:g}")
+    return value
+
+
+Engines = Annotated[tuple[str, str], typer.Option(metavar="A B", help="The two engines, by their names in the umbrella.")]
+Steps = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=_MOST_STEPS, help="Steps to take.", show_default=f"{_DEFAULT_SECONDS} s worth"),
+]
+Tolerance = Annotated[float, typer.Option(metavar="M", callback=_positive, help="Metres at which a body has parted.")]
+AngleTolerance = Annotated[float, typer.Option(metavar="DEG", callback=_positive, help="Likewise, in degrees.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the differences against time, as an .svg.")]
+
+
+def compare(
+    scene_file: options.SceneFile,
+    engines: Engines = ("ovphysx", "mujoco"),
+    steps: Steps = None,
+    dt: options.StepSize = None,
+    tolerance: Tolerance = 0.01,
+    angle_tolerance: AngleTolerance = 5.0,
+    plot: Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a scene on two engines, and show their speeds and where their trajectories part."""
+    plot = plot and checked_destination(plot)
+    with ExitStack() as stack:
+        simulations = [stack.enter_context(registered(name)) for name in engines]
+        scene = Scene(scene_file)
+        if not (paths := scene.body_paths):
+            raise PhysXError(f"{scene_file}: has no rigid bodies to compare")
+        dt = dt or scene.default_dt
+        steps = steps or min(max(1, round(_DEFAULT_SECONDS / dt)), _MOST_STEPS)
+        trials = [run_trial(*engine, scene_file, paths, steps, dt) for engine in zip(engines, simulations, strict=True)]
+
+    first, second = (trial.poses for trial in trials)
+    distances = np.linalg.norm(first[..., :3] - second[..., :3], axis=2) * scene.description.meters_per_unit
+    angles = np.degrees(angles_between(first[..., 3:].reshape(-1, 4), second[..., 3:].reshape(-1, 4))).reshape(steps, -1)
+    excess = np.maximum(distances / tolerance, angles / angle_tolerance)
+    order = np.argsort(-excess.max(axis=0), kind="stable")
+    document: dict[str, Any] = {
+        "scene": scene_file,
+        "steps": steps,
+        "dt": dt,
+        "tolerance": tolerance,
+        "angle_tolerance": angle_tolerance,
+        "engines": [_speed(name, trial, dt) for name, trial in zip(engines, trials, strict=True)],
+        "parts_at": _first_time(excess.max(axis=1), dt),
+        "bodies": [
+            {
+                "path": paths[body],
+                "parts_at": _first_time(excess[:, body], dt),
+                "greatest_distance": distances[:, body].max(),
+                "final_distance": distances[-1, body],
+                "greatest_angle": angles[:, body].max(),
+                "final_angle": angles[-1, body],
+            }
+            for body in order
+        ],
+    }
+    (output.print_json if as_json else _print)(document)
+    if plot:
+        panels = Panel("Distance (m)", distances[:, order], tolerance), Panel("Angle (°)", angles[:, order], angle_tolerance)
+        title, caption = " against ".join(engines), _caption(Path(scene_file).name, document)
+        plot.write_text(differences_svg(title, caption, [paths[body] for body in order], panels, dt), encoding="utf-8")
+
+
+def _speed(name: str, trial: Trial, dt: float) -> dict[str, Any]:
+    return {
+        "name": name,
+        "load_seconds": trial.load_seconds,
+        "seconds_per_step": trial.seconds_per_step,
+        "real_time_factor": dt / trial.seconds_per_step if trial.seconds_per_step else None,
+        "includes_write_back": trial.includes_write_back,
+    }
+
+
+def _first_time(excess: Floats, dt: float) -> float | None:
+    return (int((excess > 1).argmax()) + 1) * dt if excess.max() > 1 else None
+
+
+def _caption(scene: str, document: dict[str, Any]) -> str:
+    bodies, steps = counted(len(document["bodies"]), "body", "bodies"), counted(document["steps"], "step")
+    return f"{scene}: {bodies}, {steps} of {document['dt']:.4g} s"
+
+
+def _print(document: dict[str, Any]) -> None:
+    output.say(_caption(document["scene"], document))
+    output.print_table(("Engine", "Load (s)", "Step (ms)", "Times real time"), map(_engine_row, document["engines"]))
+    output.say("Step is the mean time to step one world, without the first step and the write-back.")
+    for engine in document["engines"]:
+        if engine["includes_write_back"]:
+            output.say(f"{engine['name']} does not time its own steps, so its figure includes the write-back.")
+
+    bodies, bound = document["bodies"], f"{document['tolerance']:g} m or {document['angle_tolerance']:g}°"
+    if parted := sum(body["parts_at"] is not None for body in bodies):
+        output.say(f"Parted by more than {bound}: {parted:,} of {len(bodies):,}, the first at {document['parts_at']:.4g} s.")
+    else:
+        output.say(f"No body parts by more than {bound}.")
+    output.print_bodies(("Body", "Parts (s)", "Max (m)", "End (m)", "Max (°)", "End (°)"), bodies, _body_row)
+
+
+def _engine_row(engine: dict[str, Any]) -> tuple[str, ...]:
+    factor = "-" if engine["real_time_factor"] is None else f"{engine['real_time_factor']:,.1f}"
+    return engine["name"], f"{engine['load_seconds']:.3f}", f"{1e3 * engine['seconds_per_step']:.3f}", factor
+
+
+def _body_row(body: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        body["path"],
+        "never" if body["parts_at"] is None else f"{body['parts_at']:.3f}",
+        *(f"{body[key]:.5f}" for key in ("greatest_distance", "final_distance")),
+        *(f"{body[key]:.2f}" for key in ("greatest_angle", "final_angle")),
+    )
