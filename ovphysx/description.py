@@ -1,7 +1,7 @@
 """A scene as plain data: what the USD loader produces and the model is built from.
 
 Lengths and masses are in the stage's units, angles in radians, quaternions xyzw. A pose is a position and a
-quaternion: scale and mirroring are already baked into sizes, hull vertices and offsets.
+quaternion: scale and mirroring are already baked into sizes, stretches, hull vertices and offsets.
 """
 
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ COLLIDER = np.dtype(
         ("pose", float, 7),  # in the body's prim frame, or in the world if static
         ("half_extents", float, 3),
         ("radius", float),
-        ("stretch", float, 3),  # of a sphere or capsule that is scaled unevenly, applied after the radius; else 1
+        ("stretch", float, 3),  # scale that the sizes, hull or mesh do not hold, applied after the radius
         ("axis", np.int32),  # the shape's x, y and z lie along the prim's axes `axis`, `axis + 1` and `axis + 2`
         ("center", float, 3),  # from the prim's origin to the shape's, in the shape's axes
         ("hull", np.int64),  # an index into the hulls, or -1

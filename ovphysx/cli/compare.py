@@ -1,7 +1,9 @@
 """`ovphysx compare`"""
 
 import math
+import posixpath
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,10 +30,14 @@ def _positive(value: float) -> float:
     return value
 
 
-Engines = Annotated[tuple[str, str], typer.Option(metavar="A B", help="The two engines, by their names in the umbrella.")]
+Engines = Annotated[
+    tuple[str, str], typer.Option(metavar="A B", help="The two engines, by their names in the umbrella.")
+]
 Steps = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=_MOST_STEPS, help="Steps to take.", show_default=f"{_DEFAULT_SECONDS} s worth"),
+    typer.Option(
+        metavar="N", min=1, max=_MOST_STEPS, help="Steps to take.", show_default=f"{_DEFAULT_SECONDS} s worth"
+    ),
 ]
 Tolerance = Annotated[float, typer.Option(metavar="M", callback=_positive, help="Metres at which a body has parted.")]
 AngleTolerance = Annotated[float, typer.Option(metavar="DEG", callback=_positive, help="Likewise, in degrees.")]
@@ -61,7 +67,9 @@ def compare(
 
     first, second = (trial.poses for trial in trials)
     distances = np.linalg.norm(first[..., :3] - second[..., :3], axis=2) * scene.description.meters_per_unit
-    angles = np.degrees(angles_between(first[..., 3:].reshape(-1, 4), second[..., 3:].reshape(-1, 4))).reshape(steps, -1)
+    angles = np.degrees(angles_between(first[..., 3:].reshape(-1, 4), second[..., 3:].reshape(-1, 4))).reshape(
+        steps, -1
+    )
     excess = np.maximum(distances / tolerance, angles / angle_tolerance)
     order = np.argsort(-excess.max(axis=0), kind="stable")
     document: dict[str, Any] = {
@@ -86,7 +94,10 @@ def compare(
     }
     (output.print_json if as_json else _print)(document)
     if plot:
-        panels = Panel("Distance (m)", distances[:, order], tolerance), Panel("Angle (°)", angles[:, order], angle_tolerance)
+        panels = (
+            Panel("Distance (m)", distances[:, order], tolerance),
+            Panel("Angle (°)", angles[:, order], angle_tolerance),
+        )
         title, caption = " against ".join(engines), _caption(Path(scene_file).name, document)
         plot.write_text(differences_svg(title, caption, [paths[body] for body in order], panels, dt), encoding="utf-8")
 
@@ -120,10 +131,15 @@ def _print(document: dict[str, Any]) -> None:
 
     bodies, bound = document["bodies"], f"{document['tolerance']:g} m or {document['angle_tolerance']:g}°"
     if parted := sum(body["parts_at"] is not None for body in bodies):
-        output.say(f"Parted by more than {bound}: {parted:,} of {len(bodies):,}, the first at {document['parts_at']:.4g} s.")
+        output.say(
+            f"Parted by more than {bound}: {parted:,} of {len(bodies):,}, the first at {document['parts_at']:.4g} s."
+        )
     else:
         output.say(f"No body parts by more than {bound}.")
-    output.print_bodies(("Body", "Parts (s)", "Max (m)", "End (m)", "Max (°)", "End (°)"), bodies, _body_row)
+    # Whole paths would be folded, beside five columns of figures.
+    above = posixpath.commonpath([body["path"].rpartition("/")[0] or "/" for body in bodies]).rstrip("/") + "/"
+    headers = f"Body in {above}", "Parts (s)", "Max (m)", "End (m)", "Max (°)", "End (°)"
+    output.print_bodies(headers, bodies, partial(_body_row, above))
 
 
 def _engine_row(engine: dict[str, Any]) -> tuple[str, ...]:
@@ -131,9 +147,9 @@ def _engine_row(engine: dict[str, Any]) -> tuple[str, ...]:
     return engine["name"], f"{engine['load_seconds']:.3f}", f"{1e3 * engine['seconds_per_step']:.3f}", factor
 
 
-def _body_row(body: dict[str, Any]) -> tuple[str, ...]:
+def _body_row(above: str, body: dict[str, Any]) -> tuple[str, ...]:
     return (
-        body["path"],
+        body["path"].removeprefix(above),
         "never" if body["parts_at"] is None else f"{body['parts_at']:.3f}",
         *(f"{body[key]:.5f}" for key in ("greatest_distance", "final_distance")),
         *(f"{body[key]:.2f}" for key in ("greatest_angle", "final_angle")),

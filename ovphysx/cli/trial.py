@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovphysx import PhysXError, umbrella
+from ovphysx import PhysXError
 from ovphysx.cli import output
 from ovphysx.description import Floats
+from ovphysx.umbrella import PhysicsProfileStats, Simulation, get_physics_interface, register_engine
 from ovphysx.usd import open_stage
 from ovphysx.usd.shown_poses import shown_poses
 from ovphysx.usd.stage_ids import cached_id, uncache
@@ -25,9 +26,9 @@ class Trial(NamedTuple):
 
 
 @contextmanager
-def registered(name: str) -> Iterator[umbrella.Simulation]:
+def registered(name: str) -> Iterator[Simulation]:
     """Inactive, and called directly, so that a program that has engines of its own is not disturbed."""
-    physics, number = umbrella.get_physics_interface(), umbrella.register_engine(name)
+    physics, number = get_physics_interface(), register_engine(name)
     try:
         physics.deactivate_simulation(number)
         simulation = physics.get_simulation(number)
@@ -43,7 +44,7 @@ def run_trial(name: str, simulation: Any, scene_file: str, paths: Sequence[str],
     stage, core, profile = open_stage(scene_file), simulation.simulation_fns, simulation.benchmark_fns
     poses, walls, zones = np.empty((steps, len(paths), 7)), list[float](), list[float]()
 
-    def note(stats: Sequence[umbrella.PhysicsProfileStats]) -> None:
+    def note(stats: Sequence[PhysicsProfileStats]) -> None:
         zones.extend(zone.ms / 1e3 for zone in stats if zone.zone_name == _STEP_ZONE)
 
     with _blaming(name), ExitStack() as afterwards:

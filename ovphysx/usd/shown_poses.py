@@ -23,7 +23,9 @@ def shown_poses(stage: Usd.Stage, paths: Sequence[str]) -> Floats:
             continue
         if instance[1] not in instancers:
             instancer = UsdGeom.PointInstancer(stage.GetPrimAtPath(instance[1]))
-            local = instancer.ComputeInstanceTransformsAtTime(time, time, instancer.IncludeProtoXform, instancer.IgnoreMask)
+            local = instancer.ComputeInstanceTransformsAtTime(
+                time, time, instancer.IncludeProtoXform, instancer.IgnoreMask
+            )
             instancers[instance[1]] = np.array(local) @ np.array(cache.GetLocalToWorldTransform(instancer.GetPrim()))
         matrix[:] = instancers[instance[1]][int(instance[2])]
     check_finite(matrices, paths)

@@ -1,5 +1,7 @@
 """The prim types and API schemas whose purpose the translation serves. docs/mujoco.md has the finer print."""
 
+from ovphysx.usd.tree import SHAPE_TYPES
+
 _USD = (
     "Scene",
     "RigidBodyAPI",
@@ -26,6 +28,7 @@ _PHYSX = (
     "Collision",
     "ConvexHullCollision",
     "ConvexDecompositionCollision",
+    "MeshMergeCollision",
     "Material",
     "Articulation",
     "Joint",
@@ -41,5 +44,5 @@ SCHEMAS = frozenset(
     [f"Physics{name}" for name in _USD]
     + [f"Physx{name}API" for name in _PHYSX]
     + [f"Newton{name}API" for name in _NEWTON]
-    + ["MjcJointAPI", "MjcActuator"]
+    + ["MjcJointAPI", "MjcSceneAPI", "MjcActuator", "PointInstancer", *SHAPE_TYPES]
 )

@@ -115,7 +115,7 @@ class Joint:
                 rotation = poses.multiply(rotation, turn)
             row["position"] = angle
         slide = poses.ZERO
-        for place in self._slides:
-            self._rows[place]["position"] = motion.position[place]
-            slide = poses.add(slide, UNIT_VECTORS[place], motion.position[place])
+        for axis in self._slides:
+            self._rows[axis]["position"] = motion.position[axis]
+            slide = poses.add(slide, UNIT_VECTORS[axis], motion.position[axis])
         return Pose(slide, rotation)

@@ -31,7 +31,7 @@ def report_omissions(draft: Draft) -> None:
     report(moving, ~moving["gyroscopic"], "gyroscopic forces cannot be turned off")
     report(moving, moving["retain_forces"], "forces are not retained")
     report(moving, moving["starts_asleep"], "bodies never sleep, so it starts awake")
-    report(bodies, bodies["sweep_ccd"] | bodies["speculative_ccd"], "continuous collision detection is left out")
+    report(bodies, bodies["sweep_ccd"] | bodies["speculative_ccd"], "CCD is replaced by speculative contacts")
     report(bodies, bodies["belt"] >= 0, "a surface velocity along a curve is left out")
     sticks = colliders["static_friction"] > colliders["dynamic_friction"]
     report(colliders, sticks, "a contact has one friction, so its dynamic friction is used at rest too")

@@ -32,7 +32,7 @@ def raycast(world: World, origin: Float3, direction: Float3, distance: float, bo
         body, path = collider["body"], collider["path"]
         if collider["kind"] == ShapeKind.MESH:
             pose = (Pose.of(world.poses()[body].tolist()) if body >= 0 else Pose()) @ Pose.of(collider["pose"].tolist())
-            hit = _hit_mesh(scene.meshes[collider["mesh"]], pose, origin, direction, both_sides)
+            hit = _hit_mesh(scene.meshes[collider["mesh"]], collider["stretch"], pose, origin, direction, both_sides)
         else:
             hit = _hit_solid(built.model, built.data, geom, start, way)
         if hit and hit[0] <= distance:
@@ -59,11 +59,13 @@ def _hit_solid(model: Any, data: Any, geom: int, start: Floats, way: Floats) -> 
     return (0.0, -way, NO_INDEX) if is_leaving else (distance, normal, NO_INDEX)
 
 
-def _hit_mesh(mesh: Mesh, pose: Pose, origin: Float3, direction: Float3, both_sides: bool) -> _Hit | None:
+def _hit_mesh(
+    mesh: Mesh, stretch: Floats, pose: Pose, origin: Float3, direction: Float3, both_sides: bool
+) -> _Hit | None:
     """Solves start + t way = a + u ab + v ac for each triangle, by Cramer's rule."""
     back = pose.inverse()
     start, way = np.array(back.apply(origin)), np.array(poses.turn(back.rotation, direction))
-    a, b, c = mesh.vertices.astype(float)[mesh.triangles.T]
+    a, b, c = (mesh.vertices * stretch)[mesh.triangles.T]
     normals, moments = np.cross(b - a, c - a), np.cross(start - a, way)
     facing = -normals @ way
     with np.errstate(divide="ignore", invalid="ignore"):

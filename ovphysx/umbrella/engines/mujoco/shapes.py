@@ -44,13 +44,13 @@ def pieces(draft: Draft, collider: Any) -> list[Piece]:
             return [Piece(_GEOM.mjGEOM_CAPSULE, (radius, half[0], 0.0), _Z_TO_X)]
         case ShapeKind.CAPSULE:
             return [_hull(Round(half[0], radius, radius, True).surface_points(_SIDES // 2) * stretch)]
-        case ShapeKind.CYLINDER if half[1] == half[2] and half.all():
+        case ShapeKind.CYLINDER if half[1] == half[2] and half.all() and is_even:
             return [Piece(_GEOM.mjGEOM_CYLINDER, (half[1], half[0], 0.0), _Z_TO_X)]
         case ShapeKind.CYLINDER | ShapeKind.CONE as kind:
             unit = Round(1.0, 1.0, float(kind is ShapeKind.CYLINDER), False)
-            return [_polyhedron(draft, collider, unit.surface_points(_SIDES) * half)]
+            return [_polyhedron(draft, collider, unit.surface_points(_SIDES) * half * stretch)]
         case ShapeKind.HULL:
-            return [_polyhedron(draft, collider, draft.scene.hulls[collider["hull"]].vertices)]
+            return [_polyhedron(draft, collider, draft.scene.hulls[collider["hull"]].vertices * stretch)]
         case ShapeKind.MESH:
             return _surface(draft, collider, draft.scene.meshes[collider["mesh"]])
 
@@ -74,7 +74,7 @@ def _polyhedron(draft: Draft, collider: Any, points: Floats) -> Piece:
 
 def _surface(draft: Draft, collider: Any, mesh: Mesh) -> list[Piece]:
     """Left to itself, MuJoCo would take the hull, and fill every bowl and valley."""
-    corners = mesh.vertices.astype(float)[mesh.triangles]
+    corners = (mesh.vertices * collider["stretch"])[mesh.triangles]
     points = corners.reshape(-1, 3)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
     areas = np.linalg.norm(normals, axis=1, keepdims=True)

@@ -75,6 +75,7 @@ def _configure(draft: Draft) -> None:
     option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE  # the only one that is implicit in a drive's stiffness
     option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, _IMPEDANCE_RATIO
     option.ccd_tolerance *= draft.metre
+    option.enableflags |= mujoco.mjtEnableBit.mjENBL_SPECULATIVE.value  # at 60 Hz, a dropped body may miss a table
     # The description says which neighbours touch; and a reset would pass divergence off as a result.
     option.disableflags |= off.mjDSBL_FILTERPARENT.value | off.mjDSBL_AUTORESET.value
 
