@@ -42,7 +42,7 @@ def test_a_lopsided_body_tumbles_slows_and_is_pushed_as_in_our_engine():
     scene = Scene(ground=False)
     settings = {
         "physics:centerOfMass": (0.1, -0.05, 0.02),
-        "physics:diagonalInertia": (0.02, 0.03, 0.07),  # impossible, and MuJoCo's compiler would refuse it
+        "physics:diagonalInertia": (0.02, 0.03, 0.04),
         "physxRigidBody:linearDamping": 0.5,
         "physxRigidBody:angularDamping": 0.8,
         "physxRigidBody:disableGravity": True,
@@ -55,6 +55,15 @@ def test_a_lopsided_body_tumbles_slows_and_is_pushed_as_in_our_engine():
     ours = scenes.state(physx)[0]
     np.testing.assert_allclose(world.poses()[0, :3], ours[:3], atol=2e-3)
     np.testing.assert_allclose(world.velocities()[0], ours[7:], atol=1e-2)
+
+
+def test_a_body_with_impossible_moments_keeps_them_and_its_angular_momentum():
+    scene, moments = Scene(ground=False), (0.02, 0.03, 0.07)
+    scene.body("top", None, spin=(2, 3, 1), attributes={"physics:diagonalInertia": moments})
+    world = after(scene, 1000, 5e-4)
+    turn = Rotation.from_quat(world.poses()[0, 3:])
+    momentum = turn.apply(moments * turn.inv().apply(world.velocities()[0, 3:].copy()))
+    np.testing.assert_allclose(momentum, (0.04, 0.09, 0.07), atol=1e-4)
 
 
 SHAPES = {
@@ -83,7 +92,8 @@ def test_rays_meet_each_shape_where_ours_do(kind, scale):
         assert [hit.collision for hit in theirs] == [hit["collision"] for hit in ours]
         faceted = kind == "cone" or (kind in ("capsule", "cylinder") and scale != (1, 1, 1))
         for one, other in zip(ours, theirs, strict=True):
-            assert other.distance == pytest.approx(one["distance"], abs=4e-3 if faceted else 1e-5)
+            across = abs(np.dot(way, one["normal"]))  # a grazing ray magnifies the rounding of our float32 poses
+            assert across * abs(other.distance - one["distance"]) < (2e-3 if faceted else 2e-6)
             assert np.dot(other.normal, one["normal"]) > 0.98
 
 

@@ -11,7 +11,7 @@ from ovphysx.geometry.poses import Pose, Quaternion
 
 WORLD = -1
 
-# MuJoCo's constraints are soft. These make them as hard as a step allows: it raises the time constant to suit.
+# MuJoCo's constraints are soft. These make them hard; contacts and limits get their time constant from the step.
 HARD = {"solref": (0.002, 1.0), "solimp": (0.9999, 0.9999, 0.001, 0.5, 2.0)}
 HARD_LIMIT = {f"{name}_limit": value for name, value in HARD.items()}
 UNBOUNDED = 1e10  # for the open end of a range

@@ -14,6 +14,8 @@ from ovphysx.umbrella.engines.mujoco.loads import Loads
 from ovphysx.umbrella.engines.mujoco.quiet import quiet
 from ovphysx.umbrella.engines.mujoco.translation import translate
 
+_RESPONSE = 2  # steps: the time constant of contacts and limits. At 1 or less, what rests on them chatters
+
 
 class World:
     def __init__(self, scene: SceneDescription) -> None:
@@ -23,7 +25,7 @@ class World:
         self._loads, self._carriers = Loads(scene, built), Carriers(scene, built)
         self._prims = np.array([Pose.of(center).inverse().row() for center in built.centers.tolist()]).reshape(-1, 7)
         self._complaints = built.data.warning.number
-        self._failure = ""
+        self._dt, self._failure = 0.0, ""
         self._is_current = False  # whether the bodies' frames are those of the coordinates
         self._state: Floats | None = None  # their poses and velocities, once asked for
 
@@ -31,7 +33,11 @@ class World:
         """One step of MuJoCo's, of exactly this length."""
         model, data = self.built.model, self.built.data
         self._check()
-        model.opt.timestep, self._is_current, start = dt, False, data.time
+        if dt != self._dt:
+            self._dt = model.opt.timestep = dt
+            for springs in (model.geom_solref, model.jnt_solref, model.tendon_solref_lim):
+                springs[:, 0] = _RESPONSE * dt
+        self._is_current, start = False, data.time
         self._carriers.play(start, dt)
         try:
             with quiet():
