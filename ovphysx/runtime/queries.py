@@ -132,7 +132,7 @@ class Queries(Stages):
         if not foreign.on_host(values):  # a copy of our own, since its owner may free it before the kernel has run
             return values.astype(np.float32, order="C").reshape(shape)
         with np.errstate(over="ignore"):
-            return memory.xp.asarray(np.require(values, np.float32, "CA")).reshape(shape)
+            return memory.xp.asarray(np.require(values, np.float32, ["C", "A"])).reshape(shape)
 
     def _probe(self, geometry_type: Any, geometry: dict[str, Any]) -> Probe:
         kind = _choice(SceneQueryGeometryType, geometry_type, "geometry_type")

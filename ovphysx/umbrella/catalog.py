@@ -20,12 +20,12 @@ def register_engine(name: str) -> int:
 
     `name` is "ovphysx", "mujoco", or that of an entry point in the group `ovphysx.engines`.
     """
-    simulation = create_engine(name)
+    simulation = _create(name)
     _made[simulation_id := get_physics_interface().register_simulation(simulation, name)] = simulation
     return simulation_id
 
 
-def create_engine(name: str) -> Simulation:
+def _create(name: str) -> Simulation:
     if not isinstance(name, str):
         raise PhysXTypeError(f"name must be the name of an engine, not {name!r}")
     points = [] if name in _BUILT_IN else [point for point in entry_points(group=_GROUP) if point.name == name]
