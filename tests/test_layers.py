@@ -23,6 +23,7 @@ LAYERS = [
     {"async_scene"},
     {"__init__"},
     {"lab"},
+    {"umbrella"},
     {"cli"},
     {"__main__"},
 ]
