@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose, Twist
-from ovphysx.usd.coordinates import general_motion, measure, split
+from ovphysx.usd.coordinates import Tolerance, general_motion, measure, split
 from ovphysx.usd.joints import WORLD, Joint
 from ovphysx.usd.states import States
 from ovphysx.usd.tree import Tree
 
 
-def carry_bodies(tree: Tree, joints: Sequence[Joint], states: States, wholes: Mapping[int, Sequence[int]]) -> None:
+def carry_bodies(
+    tree: Tree, joints: Sequence[Joint], states: States, wholes: Mapping[int, Sequence[int]], tolerance: Tolerance
+) -> None:
     """Walks a spanning tree of the joints. `wholes` has what moves with each body: nothing if it cannot be moved."""
     around: dict[int, list[tuple[Joint, int]]] = defaultdict(list)
     for joint in joints:
@@ -30,7 +32,7 @@ def carry_bodies(tree: Tree, joints: Sequence[Joint], states: States, wholes: Ma
         while waiting:
             for joint, side in around.get(waiting.popleft(), ()):
                 if (child := joint.bodies[1 - side]) not in placed:
-                    _carry(tree, joint, side, states, wholes[child])
+                    _carry(tree, joint, side, states, wholes[child], tolerance)
                     placed.update(wholes[child])
                     waiting += wholes[child]
 
@@ -45,10 +47,13 @@ def unwrapped(joint: Joint, motion: Pose) -> list[float]:
     return values
 
 
-def _carry(tree: Tree, joint: Joint, side: int, states: States, whole: Sequence[int]) -> None:
+def _carry(tree: Tree, joint: Joint, side: int, states: States, whole: Sequence[int], tolerance: Tolerance) -> None:
     """From the body on one side of a joint to that on the other. What the joint does not say stays as authored."""
     parent, child = joint.bodies[side], joint.bodies[1 - side]
     first, second = (states.authored_pose(body) @ frame for body, frame in zip(joint.bodies, joint.frames, strict=True))
+    placed = [states.pose(body) @ frame for body, frame in zip(joint.bodies, joint.frames, strict=True)]
+    if not tolerance.holds(joint, first, second) and tolerance.holds(joint, *placed):
+        first, second = placed  # it was authored for where its parent's joint states put that
     motion = first.inverse() @ second
     is_posed = any(dof.position for dof in joint.dofs.values())
     if not is_posed:

@@ -47,7 +47,7 @@ class Robots:
         for joint in general:
             report_stray_mimic(tree, joint)
         wholes, owners = self._wholes(joints, built)
-        carry_bodies(tree, general, states, wholes)
+        carry_bodies(tree, general, states, wholes, tolerance)
         self.articulations = tuple(map(self._carried, built))
         self._general, self.joints, self.joint_rows = joint_tables(tree, joints, in_trees, states, tolerance)
         self.joints["color"] = colors(self._general, owners)
