@@ -14,6 +14,8 @@ from ovphysx.lab.cfg import (
     SimulationManagerCfg,
     TerrainCfg,
 )
+from ovphysx.lab.envs.randomization import RandomizationCfg
+from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
 from ovphysx.lab.shapes import BoxCfg, CapsuleCfg, ConeCfg, CylinderCfg, HeightFieldCfg, MeshCfg, PlaneCfg, SphereCfg
@@ -31,6 +33,7 @@ __all__ = [
     "MaterialCfg",
     "MeshCfg",
     "PlaneCfg",
+    "RandomizationCfg",
     "RigidBodyAttributesCfg",
     "RigidConstraintCfg",
     "RigidObject",
@@ -42,5 +45,6 @@ __all__ = [
     "SimulationManager",
     "SimulationManagerCfg",
     "SphereCfg",
+    "TaskEnv",
     "TerrainCfg",
 ]

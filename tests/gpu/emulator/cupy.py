@@ -13,8 +13,11 @@ __all__ = ["RawKernel", "RawModule", "asarray", "asnumpy", "cuda", "from_dlpack"
 float32, float64 = np.float32, np.float64
 
 # Before adding a function, make sure that CuPy's does not wait for the device, as its `nonzero` and `unique` do.
+arange = on_device(np.arange)
+clip = on_device(np.clip)
 concatenate = on_device(np.concatenate)
 cross = on_device(np.cross)
+isfinite = on_device(np.isfinite)
 lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=on_device(np.lib.stride_tricks.as_strided)))
 reciprocal = on_device(np.reciprocal)
 roll = on_device(np.roll)

@@ -1,0 +1,47 @@
+"""Random numbers as a hash of counters, so that an environment's do not depend on the batch that it is in."""
+
+import math
+import secrets
+from typing import Any
+
+import numpy as np
+
+from ovphysx.lab.arenas import Array
+from ovphysx.tensors.errors import PhysXValueError
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MIXERS = (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB))
+_FLOAT_BITS = 24
+
+
+def mixed(keys: Array, counters: Array) -> Array:
+    """Output number `counters` of the SplitMix64 generators whose seeds are `keys`. Both are arrays of uint64."""
+    bits = keys + (counters + np.uint64(1)) * _GOLDEN
+    for shift, factor in _MIXERS:
+        bits = (bits ^ (bits >> shift)) * factor
+    return bits ^ (bits >> np.uint64(31))
+
+
+def fractions(xp: Any, keys: Array, first: int, shape: tuple[int, ...]) -> Array:
+    """[B, *shape] float32 in [0, 1): the numbers of each key from `first` on."""
+    bits = mixed(keys[:, None], xp.arange(first, first + math.prod(shape), dtype=np.uint64))
+    return ((bits >> np.uint64(64 - _FLOAT_BITS)).astype(np.float32) * 2.0**-_FLOAT_BITS).reshape(len(keys), *shape)
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(63)
+
+
+def seeds(seed: Any, first: int, count: int) -> list[int | None]:
+    """One for each environment. As in Gymnasium, an integer gives environment i that plus i."""
+    if seed is None:
+        return count * [None]
+    is_list = isinstance(seed, list | tuple) or (isinstance(seed, np.ndarray) and seed.ndim == 1)
+    if is_list and len(seed) != count:
+        raise PhysXValueError(f"seed lists {len(seed)} seeds, but there are {count} environments")
+    for one in seed if is_list else [seed]:
+        if one is not None and (isinstance(one, bool) or not isinstance(one, int | np.integer) or not 0 <= one < 2**64):
+            raise PhysXValueError(f"a seed must be None or an integer from 0 to 2**64 - 1, not {one!r}")
+    if is_list:
+        return [None if one is None else int(one) for one in seed]
+    return [(int(seed) + first + index) % 2**64 for index in range(count)]
