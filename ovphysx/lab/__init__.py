@@ -19,6 +19,7 @@ from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
 from ovphysx.lab.shapes import BoxCfg, CapsuleCfg, ConeCfg, CylinderCfg, HeightFieldCfg, MeshCfg, PlaneCfg, SphereCfg
+from ovphysx.lab.sharding import ShardedEnv
 
 __all__ = [
     "Articulation",
@@ -42,6 +43,7 @@ __all__ = [
     "RigidObjectGroupCfg",
     "Robot",
     "RobotCfg",
+    "ShardedEnv",
     "SimulationManager",
     "SimulationManagerCfg",
     "SphereCfg",
