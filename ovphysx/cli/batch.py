@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from ovphysx import PhysX, TensorBinding, TensorType
 from ovphysx.cli import output
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
+from ovphysx.usd.importing import formats
 from ovphysx.usd.recording import Recording
 
 DEMO_SCENE = Path(__file__).with_name("demo.usda")
@@ -18,8 +20,10 @@ _DEFAULT_RATE = 60  # Hz
 
 
 class Scene:
-    def __init__(self, path: str | Path) -> None:
-        self.stage = open_stage(path)
+    def __init__(self, path: str | Path, fixed_base: bool = False) -> None:
+        if fixed_base and not str(path).lower().endswith(formats.SUFFIXES):
+            raise PhysXValueError(f"{path}: --fixed-base is only for a URDF")
+        self.stage = formats.import_file(path, fixed_base=True) if fixed_base else open_stage(path)
         self.description = describe(self.stage)
         self.body_paths: list[str] = self.description.bodies["path"].tolist()
         self.default_dt = 1 / (self.description.steps_per_second or _DEFAULT_RATE)

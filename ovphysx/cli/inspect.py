@@ -13,9 +13,11 @@ from ovphysx.description import SceneDescription, ShapeKind
 _LISTED_ARTICULATIONS = 5
 
 
-def inspect(scene_file: options.SceneFile, as_json: options.Json = False) -> None:
+def inspect(
+    scene_file: options.SceneFile, as_json: options.Json = False, fixed_base: options.FixedBase = False
+) -> None:
     """Show the physics in a scene, all that would not be simulated as authored, and what usually ruins a simulation."""
-    scene = Scene(scene_file)
+    scene = Scene(scene_file, fixed_base)
     warnings = [*scene.description.warnings, *pitfalls(scene)]
     summary = {"scene": scene_file} | _summary(scene.description) | {"warnings": warnings}
     (output.print_json if as_json else _print)(summary)

@@ -19,7 +19,7 @@ def _step_size(dt: float | None) -> float | None:
         raise typer.BadParameter(str(error)) from None
 
 
-SceneFile = Annotated[str, typer.Argument(metavar="SCENE", help="A .usda, .usdc, .usd or .usdz file.")]
+SceneFile = Annotated[str, typer.Argument(metavar="SCENE", help="A USD, URDF or MJCF file.")]
 StepSize = Annotated[
     float | None,
     typer.Option(metavar="S", callback=_step_size, help="Seconds a step.", show_default="the scene's rate, else 1/60"),
@@ -29,4 +29,5 @@ Worlds = Annotated[
 ]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, gpu or cuda:N.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Record world 0 as time-sampled USD.")]
+FixedBase = Annotated[bool, typer.Option("--fixed-base", help="Weld the root link of a URDF to the world.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]

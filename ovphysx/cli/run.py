@@ -26,9 +26,10 @@ def run(
     device: options.Device = "auto",
     out: options.Out = None,
     as_json: options.Json = False,
+    fixed_base: options.FixedBase = False,
 ) -> None:
     """Simulate a scene, and report where its bodies ended."""
-    scene = Scene(scene_file)
+    scene = Scene(scene_file, fixed_base)
     dt = dt or scene.default_dt
     steps = max(1, round(_DEFAULT_SECONDS / dt)) if steps is None else steps
     recording = scene.recording(out, dt)

@@ -23,7 +23,7 @@ class Stages(WriteBack, Tracking):
 
     @exclusive
     def add_usd(self, source: "str | os.PathLike[str] | Any", path_prefix: str = "") -> tuple[int, int]:
-        """Load a USD file or a `Usd.Stage`, with its prim paths below `path_prefix`. Returns a handle and an op."""
+        """Load a USD, URDF or MJCF file or a `Usd.Stage`, below `path_prefix`. Returns a handle and an op."""
         model = self._structure()
         prefix = "" if path_prefix == "" else checked_path(path_prefix, "path_prefix").rstrip("/")
         stage = open_stage(source)

@@ -16,6 +16,7 @@ from ovphysx.usd.joint_frames import framing_nodes
 from ovphysx.usd.joints import is_joint, read_joints
 from ovphysx.usd.masses import fill_masses, lighten_links
 from ovphysx.usd.materials import read_materials
+from ovphysx.usd.notes import read_notes
 from ovphysx.usd.reporting import report_thresholds
 from ovphysx.usd.robots import Robots
 from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
@@ -84,5 +85,5 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         articulations=robots.articulations,
         joints=robots.joints,
         joint_rows=robots.joint_rows,
-        warnings=tree.warnings(),
+        warnings=(*read_notes(stage), *tree.warnings()),
     )

@@ -1,6 +1,5 @@
 """Opens a stage from a file as it is on disk now, or checks a live one."""
 
-import codecs
 import os
 import uuid
 import zipfile
@@ -10,13 +9,15 @@ from pxr import Sdf, Usd
 
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
 from ovphysx.usd.diagnostics import one_line, stage_name, usd_errors
+from ovphysx.usd.importing import formats
+from ovphysx.usd.text import encoding_of
 
 _SUFFIXES = (".usda", ".usdc", ".usd", ".usdz")
 _HEAD_SIZE = 4096
 
 
 def open_stage(source: str | os.PathLike[str] | Usd.Stage) -> Usd.Stage:
-    """The stage in a file, or `source` itself if it is a stage. Either is known to compose without errors."""
+    """The stage of a USD, URDF or MJCF file, or `source` itself. Either is known to compose without errors."""
     if isinstance(source, Usd.Stage):
         stage, name = source, stage_name(source)
     elif isinstance(source, str | os.PathLike):
@@ -37,8 +38,12 @@ def _open_file(name: str) -> Usd.Stage:
         raise PhysXFileNotFoundError(f"{name or repr(name)}: no such file")
     if os.path.isdir(path):
         raise PhysXValueError(f"{name}: is a directory, not a USD file")
+    if path.lower().endswith(formats.SUFFIXES):
+        return formats.import_file(name)
     if not path.lower().endswith(_SUFFIXES):
-        raise PhysXValueError(f"{name}: a USD file's name must end in one of {', '.join(_SUFFIXES)}")
+        raise PhysXValueError(
+            f"{name}: a USD file's name must end in one of {', '.join(_SUFFIXES)}; a robot's in .urdf, .xml or .mjcf"
+        )
 
     layers = _PrivateLayers()
     with usd_errors(f"{name}: cannot be read as USD"):
@@ -115,7 +120,7 @@ def _repaired_text(path: str) -> str | None:
     if is_plain_text or head.startswith((b"PXR-USDC", b"PK")):
         return None
 
-    encoding = _encoding(head)
+    encoding = encoding_of(head)
     start = head.decode(encoding, errors="replace").lstrip()
     if start.startswith("#usda"):
         return Path(path).read_text(encoding, errors="replace").lstrip()
@@ -124,11 +129,3 @@ def _repaired_text(path: str) -> str | None:
     if start.startswith("version https://git-lfs"):
         raise PhysXValueError(f"{path}: is a Git LFS pointer; fetch the file itself with `git lfs pull`")
     raise PhysXValueError(f"{path}: is not a USD file (a text one starts with `#usda 1.0`)")
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in head[:2]:
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return "utf-8-sig"

@@ -12,7 +12,8 @@ class Origin:
     def __init__(self, source: str | os.PathLike[str] | Usd.Stage, stage: Usd.Stage) -> None:
         """`stage` is what `open_stage` has made of `source`."""
         self.stage: Usd.Stage | None = stage  # None until `open`, for a file
-        if not isinstance(source, Usd.Stage):
+        # An imported stage is kept: it has no layer whose file would show a change, and is slow to make again.
+        if not isinstance(source, Usd.Stage) and not stage.GetRootLayer().anonymous:
             self.stage, self._path = None, os.path.abspath(os.path.expanduser(os.fsdecode(source)))
             files = {Ar.SplitPackageRelativePathOuter(layer.realPath)[0] for layer in stage.GetUsedLayers()}
             self._stamps = {file: _stamp(file) for file in files if file}

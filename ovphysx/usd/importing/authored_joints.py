@@ -1,0 +1,107 @@
+"""Writes a blueprint's joints as prims. USD has angles in degrees, and most gains per degree."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from pxr import Usd
+
+from ovphysx.geometry import poses
+from ovphysx.geometry.poses import Pose
+from ovphysx.usd.importing.blueprint import Joint, Link
+from ovphysx.usd.importing.prims import apply, define, define_all, point, put, quaternion, relate
+
+_DEGREE = math.pi / 180
+_TYPES = {
+    "fixed": "PhysicsFixedJoint",
+    "hinge": "PhysicsRevoluteJoint",
+    "slide": "PhysicsPrismaticJoint",
+    "ball": "PhysicsSphericalJoint",
+    "planar": "PhysicsJoint",
+}
+_COORDINATES = {
+    "fixed": (),
+    "hinge": ("angular",),
+    "slide": ("linear",),
+    "ball": ("rotX", "rotY", "rotZ"),
+    "planar": ("transX", "transY", "rotZ"),
+}
+
+
+def author_joints(top: Usd.Prim, joints: Sequence[Joint], links: Mapping[Link, Usd.Prim]) -> dict[Joint, Usd.Prim]:
+    if not joints:
+        return {}
+    prims = define_all(define(top, "joints", "Scope"), {joint: (joint.name, _TYPES[joint.kind]) for joint in joints})
+    for joint, prim in prims.items():
+        # The top prim stands for the world, so that whatever moves it takes the anchor along.
+        relate(prim, "physics:body0", [links[joint.parent] if joint.parent else top])
+        relate(prim, "physics:body1", [links[joint.child]])
+        _frames(prim, joint)
+        _limits(prim, joint)
+        if joint.collides:
+            put(prim, {"physics:collisionEnabled": True})
+        if joint.closes_loop:
+            put(prim, {"physics:excludeFromArticulation": True})
+            continue
+        for coordinate in _COORDINATES[joint.kind]:
+            _coordinate(prim, joint, coordinate)
+        unit = _unit(joint)
+        if joint.spring_stiffness:
+            put(prim, {"mjc:stiffness": joint.spring_stiffness, "mjc:springref": joint.spring_position / unit})
+        if joint.mimic:
+            leader, ratio, offset = joint.mimic
+            apply(prim, "NewtonMimicAPI")
+            relate(prim, "newton:mimicJoint", [prims[leader]])
+            put(prim, {"newton:mimicCoef0": offset / unit, "newton:mimicCoef1": ratio * _unit(leader) / unit})
+    return prims
+
+
+def _unit(joint: Joint) -> float:
+    return 1.0 if joint.kind == "slide" else _DEGREE
+
+
+def _frames(prim: Usd.Prim, joint: Joint) -> None:
+    """USD moves along one of the frame's own axes. The nearest is taken, so that most frames stay the source's."""
+    nearest = 2 if joint.kind == "planar" else max(range(3), key=lambda index: abs(joint.axis[index]))
+    normal = poses.cross(poses.UNIT_VECTORS[nearest], joint.axis)
+    sine = math.hypot(*normal)
+    about = poses.scaled(normal, 1 / sine) if sine else poses.UNIT_VECTORS[(nearest + 1) % 3]
+    turn = Pose(rotation=poses.from_rotation_vector(poses.scaled(about, math.atan2(sine, joint.axis[nearest]))))
+    for side, frame in enumerate(joint.frames):
+        position, rotation = frame @ turn
+        put(prim, {f"physics:localPos{side}": point(position), f"physics:localRot{side}": quaternion(rotation)})
+    if joint.kind not in ("fixed", "planar"):
+        put(prim, {"physics:axis": "XYZ"[nearest]})
+
+
+def _limits(prim: Usd.Prim, joint: Joint) -> None:
+    if joint.kind == "planar":
+        for locked in ("transZ", "rotX", "rotY"):
+            apply(prim, f"PhysicsLimitAPI:{locked}")
+            put(prim, {f"limit:{locked}:physics:low": 1.0, f"limit:{locked}:physics:high": -1.0})
+    elif joint.kind == "ball" and joint.upper < math.inf:
+        put(prim, {f"physics:coneAngle{number}Limit": joint.upper / _DEGREE for number in "01"})
+    elif joint.kind in ("hinge", "slide"):
+        ends = {"physics:lowerLimit": joint.lower, "physics:upperLimit": joint.upper}
+        put(prim, {name: value / _unit(joint) for name, value in ends.items() if math.isfinite(value)})
+
+
+def _coordinate(prim: Usd.Prim, joint: Joint, name: str) -> None:
+    unit = 1.0 if name.startswith(("linear", "trans")) else _DEGREE
+    apply(prim, f"PhysicsDriveAPI:{name}", f"PhysxJointAxisAPI:{name}", f"PhysicsJointStateAPI:{name}")
+    values = {
+        f"state:{name}:physics:position": joint.position / unit,
+        f"drive:{name}:physics:targetPosition": joint.target / unit,
+        f"drive:{name}:physics:stiffness": joint.drive_stiffness * unit,
+        f"drive:{name}:physics:damping": joint.drive_damping * unit,
+        f"physxJointAxis:{name}:armature": joint.armature,
+        f"physxJointAxis:{name}:staticFrictionEffort": joint.friction,
+        f"physxJointAxis:{name}:dynamicFrictionEffort": joint.friction,
+        # Not as a passive damper, which no tensor can change.
+        f"physxJointAxis:{name}:viscousFrictionCoefficient": joint.damping * unit,
+    }
+    bounds = {
+        f"drive:{name}:physics:maxForce": joint.max_effort,
+        f"physxJointAxis:{name}:maxJointVelocity": joint.max_speed / unit,
+    }
+    put(prim, {key: value for key, value in values.items() if value})
+    put(prim, {key: value for key, value in bounds.items() if value < math.inf})

@@ -1,0 +1,130 @@
+"""What either format comes to: links, joints and shapes in SI units and radians, with nothing of USD yet."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ovphysx.description import Floats
+from ovphysx.geometry.arrays import Indices
+from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, from_rotation_vector, scaled
+
+Color = tuple[float, ...]  # RGBA
+ShapeKind = Literal["Cube", "Sphere", "Capsule", "Cylinder", "Plane", "Mesh"]
+JointKind = Literal["fixed", "hinge", "slide", "ball", "planar"]
+
+
+class Triangles(NamedTuple):
+    points: Floats
+    corners: Indices  # [n, 3]
+
+
+class Friction(NamedTuple):
+    """Combines with another by the greater."""
+
+    sliding: float
+    torsional: float
+    rolling: float
+
+
+@dataclass(eq=False)
+class Shape:
+    name: str
+    kind: ShapeKind
+    pose: Pose  # in its link
+    size: dict[str, float] = field(default_factory=dict)  # USD's attributes; the axis is Z
+    scale: Vector = (1.0, 1.0, 1.0)
+    triangles: Triangles | None = None
+    collides: bool = False
+    is_convex: bool = True
+    is_drawn: bool = True
+    color: Color | None = None
+    friction: Friction | None = None
+
+
+class Inertial(NamedTuple):
+    mass: float
+    frame: Pose = Pose()  # the centre of mass and the principal axes
+    moments: Vector | None = None  # None leaves them to the colliders
+
+
+@dataclass(eq=False)
+class Link:
+    name: str
+    pose: Pose = field(default_factory=Pose)  # in the world, at the start
+    motion: Literal["dynamic", "kinematic", "static"] = "dynamic"
+    inertial: Inertial | None = None  # None leaves it to the colliders
+    has_gravity: bool = True
+    shapes: list[Shape] = field(default_factory=list)
+    sites: list[tuple[str, Pose]] = field(default_factory=list)
+    avoids: list["Link"] = field(default_factory=list)
+
+
+class Mimic(NamedTuple):
+    """position = offset + ratio * the leader's"""
+
+    leader: "Joint"
+    ratio: float
+    offset: float
+
+
+@dataclass(eq=False)
+class Joint:
+    name: str
+    kind: JointKind
+    parent: Link | None  # None is the world
+    child: Link
+    frames: tuple[Pose, Pose]  # in the parent and the child; they meet at a position of zero
+    axis: Vector = UNIT_VECTORS[0]  # of unit length, in those frames; a plane's normal
+    lower: float = -math.inf
+    upper: float = math.inf  # of a ball: its cone's half angle
+    position: float = 0.0
+    max_effort: float = math.inf
+    max_speed: float = math.inf
+    drive_stiffness: float = 0.0
+    drive_damping: float = 0.0
+    target: float = 0.0
+    damping: float = 0.0
+    friction: float = 0.0
+    armature: float = 0.0
+    spring_stiffness: float = 0.0
+    spring_position: float = 0.0
+    mimic: Mimic | None = None
+    collides: bool = False
+    closes_loop: bool = False
+
+    def motion(self, position: float) -> Pose:
+        along = scaled(self.axis, position) if self.kind in ("hinge", "slide") else ZERO
+        return Pose(along) if self.kind == "slide" else Pose(rotation=from_rotation_vector(along))
+
+
+@dataclass(eq=False)
+class Group:
+    shapes: list[Shape]
+    avoids: list["Group"] = field(default_factory=list)
+
+
+class Scene(NamedTuple):
+    gravity: Vector
+    time_step: float
+
+
+@dataclass
+class Blueprint:
+    name: str
+    self_collision: bool
+    scene: Scene | None = None
+    links: list[Link] = field(default_factory=list)
+    joints: list[Joint] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    notes: list[tuple[Link | Joint | None, str]] = field(default_factory=list)
+
+    def note(self, subject: Link | Joint | None, text: str) -> None:
+        """Says what is not as the file has it. None stands for the whole model."""
+        self.notes.append((subject, text))
+
+
+def vector(values: Floats) -> Vector:
+    x, y, z = np.asarray(values, float).tolist()
+    return x, y, z

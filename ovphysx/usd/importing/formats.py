@@ -1,0 +1,62 @@
+"""From a robot's file to a stage, by the reader of its format."""
+
+import os
+from collections import defaultdict
+
+from pxr import Usd
+
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
+from ovphysx.usd.importing.authoring import author
+from ovphysx.usd.importing.blueprint import Blueprint
+from ovphysx.usd.importing.documents import read_document
+from ovphysx.usd.importing.mjcf import read_mjcf
+from ovphysx.usd.importing.packages import PackageDirs
+from ovphysx.usd.importing.urdf import read_urdf
+from ovphysx.usd.notes import keep_notes
+
+SUFFIXES = (".urdf", ".xml", ".mjcf", ".xacro")  # xacro only to say what must be done with it
+
+
+def import_urdf(
+    path: str | os.PathLike[str],
+    *,
+    fixed_base: bool | None = None,
+    package_dirs: PackageDirs | None = None,
+    visuals: bool = True,
+) -> Usd.Stage:
+    """A URDF robot as a stage in memory, in metres with Z up, all below its default prim.
+
+    By default the base is fixed if the root link is named `world`. `package_dirs` has folders that hold or are
+    packages, or maps packages' names to their folders. With `visuals=False` no visual mesh is needed.
+    """
+    if not isinstance(fixed_base, bool | None):
+        raise PhysXTypeError(f"fixed_base must be True, False or None, not {fixed_base!r}")
+    return _with_warnings(read_urdf(read_document(path, "robot"), fixed_base, package_dirs, visuals))
+
+
+def import_mjcf(path: str | os.PathLike[str]) -> Usd.Stage:
+    """An MJCF model as a stage in memory. Only its physics scene is outside its default prim."""
+    return _with_warnings(read_mjcf(read_document(path, "mujoco")))
+
+
+def import_file(path: str | os.PathLike[str], fixed_base: bool | None = None) -> Usd.Stage:
+    """Either format. The warnings are left for the loader, so that strict loading and `inspect` see them."""
+    document = read_document(path, "robot", "mujoco")
+    if document.root.tag == "robot":
+        stage, notes = author(read_urdf(document, fixed_base, None, True))
+    elif fixed_base is None:
+        stage, notes = author(read_mjcf(document))
+    else:
+        raise PhysXValueError(f"{document.name}: only a URDF's base can be chosen; in MJCF a free joint decides")
+    keep_notes(stage, notes)
+    return stage
+
+
+def _with_warnings(blueprint: Blueprint) -> Usd.Stage:
+    stage, notes = author(blueprint)
+    prims = defaultdict(list)
+    for path, text in notes:
+        prims[text].append(path)
+    for text, paths in prims.items():
+        warn(f"{', '.join(paths)}: {text}")
+    return stage
