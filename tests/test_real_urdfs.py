@@ -15,7 +15,9 @@ from ovphysx.usd.importing.prims import valid_name
 from tests.robots import bind_robots, get, put
 
 # Files that no reader could load, and what is wrong with them.
-BROKEN = {}
+BROKEN = {"ur_description/ur3.urdf": "has no links"}
+# Its visual meshes are not in the package.
+WITHOUT_VISUALS = {"romeo_description/romeo_laas_small.urdf"}
 
 
 def robot_files():
@@ -61,9 +63,13 @@ def test_a_real_robot_agrees_with_yourdfpy_and_holds_a_pose(path, record_propert
             import_urdf(path)
         return
     reference = yourdfpy.URDF.load(str(path), load_meshes=False)
+    for joint in reference.robot.joints:  # yourdfpy freezes a joint whose leader does not exist, and we leave it free
+        if joint.mimic and joint.mimic.joint not in reference.joint_map:
+            joint.mimic = None
+    reference = yourdfpy.URDF(reference.robot, load_meshes=False)
     with PhysX(device="cpu") as physx, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PhysXWarning)
-        physx.add_usd(import_urdf(path, fixed_base=True))
+        physx.add_usd(import_urdf(path, fixed_base=True, visuals=short_name(path) not in WITHOUT_VISUALS))
         record_property("warnings", [str(each.message) for each in caught])
         robot = bind_robots(physx, "DOF_POSITION")
         links = {valid_name(name): name for name in reference.link_map}

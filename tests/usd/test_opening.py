@@ -92,7 +92,7 @@ def test_a_live_stage_is_returned_and_never_changed():
         ("a.usda", "", "empty"),
         ("a.usdc", "version https://git-lfs.github.com/spec/v1\n", "LFS"),
         ("a.usd", "<robot/>", "not a USD file"),
-        ("a.urdf", ball(1), r"\.usda"),
+        ("a.sdf", ball(1), r"\.usda"),
         ("a.usda", ball(1)[:-8], "cannot be read"),
         ("a.usda", "\n" + ball(1)[:-8], "cannot be read"),
         ("a.usda", referencing("./absent.usda"), "absent.usda"),

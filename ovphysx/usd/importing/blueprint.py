@@ -1,6 +1,7 @@
 """What either format comes to: links, joints and shapes in SI units and radians, with nothing of USD yet."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,9 @@ from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, from_rotati
 Color = tuple[float, ...]  # RGBA
 ShapeKind = Literal["Cube", "Sphere", "Capsule", "Cylinder", "Plane", "Mesh"]
 JointKind = Literal["fixed", "hinge", "slide", "ball", "planar"]
+
+_FRAME_SHARE = 1e-6  # of the median link's mass. The loader's 1 % of the lightest would show in a payload
+_FRAME_RADIUS = 0.01  # m, of gyration
 
 
 class Triangles(NamedTuple):
@@ -123,6 +127,12 @@ class Blueprint:
     def note(self, subject: Link | Joint | None, text: str) -> None:
         """Says what is not as the file has it. None stands for the whole model."""
         self.notes.append((subject, text))
+
+
+def frame_inertial(masses: list[float]) -> Inertial:
+    """For a link that stands for no matter, in a robot whose other links have these masses."""
+    mass = _FRAME_SHARE * statistics.median(masses or [1.0])
+    return Inertial(mass, Pose(), vector(np.full(3, mass * _FRAME_RADIUS**2)))
 
 
 def vector(values: Floats) -> Vector:

@@ -1,7 +1,9 @@
 """Reads mesh files through trimesh."""
 
+import io
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -11,6 +13,10 @@ from ovphysx.usd.importing.blueprint import Color, Triangles
 from ovphysx.usd.importing.libraries import require
 
 _LFS = b"version https://git-lfs"
+_OPTIONS = {".obj": {"split_objects": True, "group_material": False}, ".dae": {"ignore_broken": False}}
+_LOOKS = {"bind_material", "instance_camera", "instance_light"} | {
+    f"library_{kind}" for kind in ("images", "effects", "materials", "cameras", "lights", "animations")
+}
 
 
 class Part(NamedTuple):
@@ -23,12 +29,11 @@ def read_mesh(path: Path) -> list[Part]:
     trimesh, suffix = require("trimesh"), path.suffix.lower()
     if suffix == ".dae":
         require("collada")
-    options = {"split_objects": True, "group_material": False} if suffix == ".obj" else {}
     try:
         with path.open("rb") as file:
             if file.read(len(_LFS)) == _LFS:
                 raise ValueError("it is a Git LFS pointer; fetch the file itself with `git lfs pull`")
-        scene = trimesh.load_scene(str(path), file_type=suffix[1:], process=False, **options)
+        scene = _load(trimesh, path, suffix)
         placed = [(scene.geometry[name], matrix) for matrix, name in map(scene.graph.get, scene.graph.nodes_geometry)]
         parts = [_part(trimesh, mesh, matrix, suffix) for mesh, matrix in placed if len(getattr(mesh, "faces", ()))]
     except MemoryError:
@@ -45,6 +50,20 @@ def joined(parts: list[Part]) -> Part:
     starts = np.cumsum([0, *map(len, points[:-1])])
     shifted = [each + start for each, start in zip(corners, starts, strict=True)]
     return Part(Triangles(np.concatenate(points), np.concatenate(shifted)), parts[0].color)
+
+
+def _load(trimesh: Any, path: Path, suffix: str) -> Any:
+    options = {"file_type": suffix[1:], "process": False, **_OPTIONS.get(suffix, {})}
+    try:
+        return trimesh.load_scene(str(path), **options)
+    except Exception:
+        if suffix != ".dae":
+            raise
+    # Materials are often broken, and a lenient reading would drop the geometry that uses them without a word.
+    root = ElementTree.parse(path).getroot()
+    for element in list(root.iter()):
+        element[:] = [child for child in element if child.tag.rpartition("}")[2] not in _LOOKS]
+    return trimesh.load_scene(io.BytesIO(ElementTree.tostring(root)), **options)
 
 
 def _part(trimesh: Any, mesh: Any, matrix: Any, suffix: str) -> Part:

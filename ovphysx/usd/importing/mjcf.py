@@ -2,7 +2,7 @@
 
 from ovphysx.geometry.poses import ZERO
 from ovphysx.usd.diagnostics import one_line
-from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Link, Scene, vector
+from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Link, Scene, frame_inertial, vector
 from ovphysx.usd.importing.documents import Document
 from ovphysx.usd.importing.mjcf_actuators import read_actuators
 from ovphysx.usd.importing.mjcf_equalities import read_equalities
@@ -10,7 +10,6 @@ from ovphysx.usd.importing.mjcf_filters import read_filters
 from ovphysx.usd.importing.mjcf_joints import read_joints
 from ovphysx.usd.importing.mjcf_model import Compiled, pose_of
 from ovphysx.usd.importing.mjcf_shapes import read_shapes
-from ovphysx.usd.importing.urdf_masses import frame_inertial
 
 # Each array that is zero unless the model uses something that is not simulated: whose rows it has, and what it is.
 _LEFT_OUT = {

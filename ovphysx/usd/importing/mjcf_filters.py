@@ -26,7 +26,9 @@ def read_filters(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]
     apart = _bodies_apart(compiled)
     jointed = {(joint.parent, joint.child) for joint in blueprint.joints if not joint.collides}  # the loader's to part
     for one, other in map(sorted, sorted(apart, key=sorted)):
-        if (links[one], links[other]) not in jointed and all(any(shape.collides for shape in links[end].shapes) for end in (one, other)):
+        if (links[one], links[other]) not in jointed and all(
+            any(shape.collides for shape in links[end].shapes) for end in (one, other)
+        ):
             links[one].avoids.append(links[other])
 
     for index, pair in enumerate(pairs):

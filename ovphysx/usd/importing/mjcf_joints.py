@@ -7,9 +7,8 @@ import numpy as np
 
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
-from ovphysx.usd.importing.blueprint import Blueprint, Joint, JointKind, Link, vector
+from ovphysx.usd.importing.blueprint import Blueprint, Joint, JointKind, Link, frame_inertial, vector
 from ovphysx.usd.importing.mjcf_model import Compiled, pose_of
-from ovphysx.usd.importing.urdf_masses import frame_inertial
 
 _KINDS: dict[str, JointKind] = {"hinge": "hinge", "slide": "slide", "ball": "ball"}
 _DEPENDENT = 1e-2  # the least singular value of motions that the loader is sure to take as independent

@@ -47,7 +47,8 @@ def read_joint(document: Document, blueprint: Blueprint, source: Any, links: Map
 
 
 def _read_range(blueprint: Blueprint, joint: Joint, limit: Any) -> None:
-    if not limit or (limit.lower is None and limit.upper is None):
+    # A limit that is zero throughout, its effort too, is a CAD exporter's blank.
+    if not limit or (limit.lower, limit.upper) == (None, None) or not (limit.lower or limit.upper or limit.effort):
         blueprint.note(joint, "has no lower or upper limit, so it moves without any")
         return
     joint.lower, joint.upper = limit.lower or 0.0, limit.upper or 0.0

@@ -1,7 +1,6 @@
 """Gives every link of a URDF mass properties that can be simulated."""
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -9,21 +8,13 @@ from typing import Any
 import numpy as np
 
 from ovphysx.geometry.poses import Pose
-from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Link, vector
+from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Link, frame_inertial, vector
 from ovphysx.usd.importing.urdf_shapes import pose_of
 
-_FRAME_SHARE = 1e-6  # of the median link's mass. The loader's 1 % of the lightest would show in a payload
-_FRAME_RADIUS = 0.01  # m, of gyration
 _WATER = 1000.0  # kg/m³
 _ROUNDING = 1e-3  # the share by which the moments of a plate may break the triangle inequality without a word
 _THINNEST = 1e-3  # the least moment of a mended inertia, as a share of the greatest
 _NO_MOMENT = 1e-9  # a moment below this share of the greatest is an eigensolver's zero
-
-
-def frame_inertial(masses: list[float]) -> Inertial:
-    """For a link that stands for no matter, in a robot whose other links have these masses."""
-    mass = _FRAME_SHARE * statistics.median(masses or [1.0])
-    return Inertial(mass, Pose(), vector(np.full(3, mass * _FRAME_RADIUS**2)))
 
 
 def fill_inertials(blueprint: Blueprint, sources: Mapping[Link, Any]) -> None:
