@@ -13,6 +13,7 @@ __all__ = ["RawKernel", "RawModule", "asarray", "asnumpy", "cuda", "from_dlpack"
 float32, float64 = np.float32, np.float64
 
 # Before adding a function, make sure that CuPy's does not wait for the device, as its `nonzero` and `unique` do.
+arctan2 = on_device(np.arctan2)
 concatenate = on_device(np.concatenate)
 cross = on_device(np.cross)
 lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=on_device(np.lib.stride_tricks.as_strided)))
