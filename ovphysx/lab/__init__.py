@@ -16,17 +16,41 @@ from ovphysx.lab.cfg import (
 )
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
+from ovphysx.lab.sensors import (
+    Camera,
+    CameraCfg,
+    ContactSensor,
+    ContactSensorCfg,
+    HeightScan,
+    HeightScanCfg,
+    Imu,
+    ImuCfg,
+    Lidar,
+    LidarCfg,
+    StereoCamera,
+    StereoCameraCfg,
+)
 from ovphysx.lab.shapes import BoxCfg, CapsuleCfg, ConeCfg, CylinderCfg, HeightFieldCfg, MeshCfg, PlaneCfg, SphereCfg
 
 __all__ = [
     "Articulation",
     "ArticulationCfg",
     "BoxCfg",
+    "Camera",
+    "CameraCfg",
     "CapsuleCfg",
     "ConeCfg",
+    "ContactSensor",
+    "ContactSensorCfg",
     "CylinderCfg",
     "HeightFieldCfg",
+    "HeightScan",
+    "HeightScanCfg",
+    "Imu",
+    "ImuCfg",
     "JointDriveCfg",
+    "Lidar",
+    "LidarCfg",
     "LightCfg",
     "MaterialCfg",
     "MeshCfg",
@@ -42,5 +66,7 @@ __all__ = [
     "SimulationManager",
     "SimulationManagerCfg",
     "SphereCfg",
+    "StereoCamera",
+    "StereoCameraCfg",
     "TerrainCfg",
 ]

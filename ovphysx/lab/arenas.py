@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError
 
 Array = Any  # NumPy on the CPU, CuPy on a GPU
 FIRST_ARENA = "/World/envs/env_0"
+TERRAIN = "/World/terrain"
 
 
 def in_arena(path: str, arena: int | str) -> str:
@@ -46,6 +48,18 @@ class Arenas:
         if not self.is_loaded:
             raise PhysXError(f"{subject}: call prepare() on the SimulationManager first")
         return self
+
+    def active(self) -> AbstractContextManager[None]:
+        return self._memory.active()
+
+    @property
+    def gravity(self) -> Array:
+        """[B, 3], not to be written. `PhysX.gravity` would wait for a GPU."""
+        return self.physx._running().storage.member("world", "gravity")[:-1]
+
+    def floats(self, values: Any) -> Array:
+        """Host numbers as float32 on the device."""
+        return self.xp.asarray(np.ascontiguousarray(values, np.float32))
 
     def bind(self, paths: Sequence[str], tensor_type: TensorType) -> TensorBinding:
         """The rows of these prims of the first arena in each arena, one arena after another."""

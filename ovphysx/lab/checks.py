@@ -43,6 +43,13 @@ def sizes(cfg: object, *fields: str, length: int = 0) -> None:
             raise PhysXValueError(f"{_name(cfg, field)} must be greater than 0, not {value!r}")
 
 
+def length(cfg: object, *fields: str) -> None:
+    """One number above zero, and not None."""
+    for field in fields:
+        _numbers(cfg, field, getattr(cfg, field), ())
+    sizes(cfg, *fields)
+
+
 def vector(cfg: object, field: str, length: int = 3, *, nonzero: bool = False) -> None:
     if not _numbers(cfg, field, getattr(cfg, field), (length,)).any() and nonzero:
         raise PhysXValueError(f"{_name(cfg, field)} must not be zero")

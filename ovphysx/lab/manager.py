@@ -10,7 +10,7 @@ import numpy as np
 from ovphysx import PhysX, PhysXError
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.lab import parts
-from ovphysx.lab.arenas import FIRST_ARENA, Arenas
+from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
 from ovphysx.lab.articulations import Articulation, Robot
 from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import (
@@ -93,7 +93,7 @@ class SimulationManager:
 
     def add_terrain(self, cfg: TerrainCfg) -> TerrainCfg:
         """The ground plane, if there is one, is the terrain "ground"."""
-        path = f"/World/terrain/{self._new(cfg, TerrainCfg).uid}"
+        path = f"{TERRAIN}/{self._new(cfg, TerrainCfg).uid}"
         self._scene.add(parts.terrain_part(path, cfg, self._material(cfg.material)))
         return self._register(cfg.uid, cfg)
 
@@ -147,6 +147,7 @@ class SimulationManager:
         return self._register(cfg.uid, cfg)
 
     def add_sensor(self, cfg: SensorCfg[SensorT]) -> SensorT:
+        """The bodies that it names must have been added."""
         return self._register(self._new(cfg, SensorCfg).uid, cfg._create(self))
 
     def get_material(self, uid: str) -> MaterialCfg:

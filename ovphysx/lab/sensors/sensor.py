@@ -1,13 +1,18 @@
 """What the manager knows of any sensor."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ovphysx.lab import checks
+from ovphysx.lab.arenas import Arenas
 
 if TYPE_CHECKING:
     from ovphysx.lab.manager import SimulationManager
+
+_Kept = TypeVar("_Kept")
 
 
 class Sensor:
@@ -15,12 +20,28 @@ class Sensor:
 
     def __init__(self, uid: str, sim: "SimulationManager") -> None:
         self.uid, self._sim = uid, sim
+        self._made: dict[object, Any] = {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.uid!r}>"
 
     def _prepare(self) -> None:
         """Called whenever the scene has been built anew."""
+        self._made.clear()
+
+    @contextmanager
+    def _reading(self) -> Iterator[Arenas]:
+        """Array work within it goes to the simulation's own GPU and stream."""
+        arenas = self._sim._current(self.uid)
+        with arenas.active():
+            yield arenas
+
+    def _kept(self, key: object, make: Callable[[], _Kept]) -> _Kept:
+        """Bindings and tables are made at the first reading, and last as long as the scene."""
+        if key not in self._made:
+            self._made[key] = make()
+        kept: _Kept = self._made[key]
+        return kept
 
 
 SensorT = TypeVar("SensorT", bound=Sensor)

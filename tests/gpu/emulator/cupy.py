@@ -15,8 +15,12 @@ float32, float64 = np.float32, np.float64
 # Before adding a function, make sure that CuPy's does not wait for the device, as its `nonzero` and `unique` do.
 arctan2 = on_device(np.arctan2)
 concatenate = on_device(np.concatenate)
+cos = on_device(np.cos)
 cross = on_device(np.cross)
+fmax = on_device(np.fmax)
+fmin = on_device(np.fmin)
 lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=on_device(np.lib.stride_tricks.as_strided)))
 reciprocal = on_device(np.reciprocal)
 roll = on_device(np.roll)
+sin = on_device(np.sin)
 where = on_device(np.where)

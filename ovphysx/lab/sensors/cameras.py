@@ -1,0 +1,140 @@
+"""Cameras that cast a ray for each pixel. They see colliders, not visual meshes."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ovphysx.lab import checks, quaternions
+from ovphysx.lab.arenas import Arenas, Array
+from ovphysx.lab.sensors import rays, segments
+from ovphysx.lab.sensors.mount import MountedSensor, for_each_arena
+from ovphysx.lab.sensors.pinhole import PinholeCfg
+from ovphysx.lab.sensors.shading import Shader
+from ovphysx.tensors.errors import PhysXValueError
+
+if TYPE_CHECKING:
+    from ovphysx.lab.manager import SimulationManager
+
+
+class CameraReading(NamedTuple):
+    """Images of H rows, from the top, and W columns in each of B arenas. One that `outputs` lacks is None."""
+
+    pose: Array
+    """[B, 7]: the camera's position and xyzw quaternion in its arena. It looks along X, and Z is up in the image."""
+    color: Array = None
+    """[B, H, W, 3] uint8: red, green and blue."""
+    depth: Array = None
+    """[B, H, W]: metres along the optical axis, and inf where nothing is hit."""
+    normals: Array = None
+    """[B, H, W, 3]: unit vectors along the arena's axes, and zero where nothing is hit."""
+    segmentation: Array = None
+    """[B, H, W] int32: indices into the camera's `labels`, and 0 where nothing is hit."""
+
+
+class StereoReading(NamedTuple):
+    """Two views with parallel axes."""
+
+    left: CameraReading
+    right: CameraReading
+    disparity: Array
+    """[B, H, W]: how many pixels further left the right eye has each point of the left image; 0 where none is hit."""
+
+
+class _Pinhole(MountedSensor):
+    def __init__(self, cfg: PinholeCfg[Any], sim: "SimulationManager") -> None:
+        super().__init__(cfg, sim)
+        self.cfg = cfg
+
+    @property
+    def intrinsics(self) -> tuple[float, float, float, float]:
+        """fx, fy, cx and cy, in pixels. Column u and row v look along (1, (cx - u) / fx, (cy - v) / fy)."""
+        return self.cfg._intrinsics()
+
+    @property
+    def labels(self) -> list[str]:
+        """The "uid" or "uid/link" of each segmentation id, alike in all arenas and cameras. The first is ""."""
+        return ["", *segments.named_prims(self._sim)]
+
+    def _render(self, arenas: Arenas, pose: Array, outputs: set[str]) -> CameraReading:
+        own, pixels, cosines = self._kept("rays", lambda: self._rays(arenas))
+        if not outputs:
+            return CameraReading(for_each_arena(arenas, pose))
+        starts, directions = pose[:, None, :3], rays.turned(arenas.xp, pose[:, 3:], own)
+        hits, images = rays.cast(arenas, starts, directions, self.cfg.max_distance), {}
+        if "color" in outputs:
+            shader = self._kept("shader", lambda: Shader(self._sim, arenas, self.cfg.background))
+            images["color"] = shader.shade(hits, starts, directions).take(pixels, 1)
+        if "depth" in outputs:
+            images["depth"] = hits.distance.take(pixels, 1)
+            images["depth"] *= cosines
+        if "normals" in outputs:
+            images["normals"] = hits.normal.take(pixels, 1)
+        if "segmentation" in outputs:
+            images["segmentation"] = self._kept("ids", lambda: self._ids(arenas))[hits.shape].take(pixels, 1)
+        return CameraReading(for_each_arena(arenas, pose), **images)
+
+    def _rays(self, arenas: Arenas) -> tuple[Array, Array, Array]:
+        directions, pixels = self.cfg._rays()
+        return arenas.floats(directions), arenas.xp.asarray(pixels), arenas.floats(directions[pixels, 0])
+
+    def _ids(self, arenas: Arenas) -> Array:
+        """Of each shape, and last of a miss, which is the shape -1."""
+        paths, of_shapes = segments.colliders(arenas)
+        numbers = {name: number for number, name in enumerate(self.labels)}
+        ids = np.array([numbers[name] for name in segments.owners(self._sim, paths)], np.int32)
+        return arenas.xp.asarray(np.append(ids[of_shapes], np.int32(0)))
+
+
+class Camera(_Pinhole):
+    """It sees colliders, not visual meshes. Make one with `add_sensor(CameraCfg(...))`."""
+
+    def read(self) -> CameraReading:
+        """Renders the scene as it is now."""
+        with self._reading() as arenas:
+            return self._render(arenas, self._pose(arenas), set(self.cfg.outputs))
+
+
+class StereoCamera(_Pinhole):
+    """Two cameras side by side. Make one with `add_sensor(StereoCameraCfg(...))`."""
+
+    cfg: "StereoCameraCfg"
+
+    def read(self) -> StereoReading:
+        """Renders the scene as it is now. The disparity is exact, also where the right eye's view is blocked."""
+        with self._reading() as arenas:
+            pose, outputs, baseline = self._pose(arenas), set[str](self.cfg.outputs), float(self.cfg.baseline)
+            beside = pose.copy()
+            beside[:, :3] -= baseline * quaternions.to_matrix(arenas.xp, pose[:, 3:])[..., 1]
+            left, right = self._render(arenas, pose, outputs | {"depth"}), self._render(arenas, beside, outputs)
+            with np.errstate(divide="ignore"):
+                disparity = self.intrinsics[0] * baseline / left.depth
+            return StereoReading(left if "depth" in outputs else left._replace(depth=None), right, disparity)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraCfg(PinholeCfg[Camera]):
+    """A pinhole `Camera`, which looks along the X axis of its frame with Z up."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.outputs:
+            raise PhysXValueError("CameraCfg.outputs must name at least one image")
+
+    def _create(self, sim: "SimulationManager") -> Camera:
+        return Camera(self, sim)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StereoCameraCfg(PinholeCfg[StereoCamera]):
+    """As `CameraCfg`, which describes the left eye. With no `outputs` it gives only the disparity."""
+
+    baseline: float = 0.05
+    """How far the right eye is to the right, in metres."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.length(self, "baseline")
+
+    def _create(self, sim: "SimulationManager") -> StereoCamera:
+        return StereoCamera(self, sim)

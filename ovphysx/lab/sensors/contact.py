@@ -1,0 +1,113 @@
+"""The forces on named bodies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ovphysx import ContactBinding
+from ovphysx.lab import checks
+from ovphysx.lab.arenas import FIRST_ARENA, Arenas, Array, in_arena
+from ovphysx.lab.parts import matching
+from ovphysx.lab.sensors.segments import named_prims
+from ovphysx.lab.sensors.sensor import Sensor, SensorCfg
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+
+if TYPE_CHECKING:
+    from ovphysx.lab.manager import SimulationManager
+
+
+class ContactReading(NamedTuple):
+    """Of N bodies and F filters in B arenas. Forces are in newtons, on the body, along the arena's axes."""
+
+    normal_force: Array
+    """[B, N, 3], from everything."""
+    friction_force: Array
+    """[B, N, 3], from everything."""
+    in_contact: Array
+    """[B, N] bools: whether the length of `normal_force` exceeds the threshold."""
+    filtered_normal_force: Array
+    """[B, N, F, 3], from each filter."""
+    filtered_friction_force: Array
+    """[B, N, F, 3], from each filter."""
+    filtered_in_contact: Array
+    """[B, N, F] bools."""
+
+
+class ContactSensor(Sensor):
+    """Make one with `add_sensor(ContactSensorCfg(...))`."""
+
+    def __init__(self, cfg: "ContactSensorCfg", sim: "SimulationManager") -> None:
+        super().__init__(cfg.uid, sim)
+        self.cfg = cfg
+        found = (name for body in _listed(cfg.bodies) for name in matching(list(sim._bodies), body, cfg.uid))
+        self._names = {sim._body(name)[0]: name for name in found}  # by path, as a root link has two names
+        self._filters = [self._pattern(name) for name in _listed(cfg.filters)]
+
+    @property
+    def body_names(self) -> list[str]:
+        """Of the N bodies."""
+        return list(self._names.values())
+
+    def read(self) -> ContactReading:
+        """Forces are means over the last physics step, and zero before the first and after a reset."""
+        with self._reading() as arenas:
+            binding, rows = self._kept("binding", lambda: self._bind(arenas))
+            net = binding.read_net_forces()[rows], binding.read_net_friction_forces()[rows]
+            if self._filters:
+                each = binding.read_force_matrix()[rows], binding.read_friction_force_matrix()[rows]
+            else:
+                each = (arenas.xp.zeros((*rows.shape, 0, 3), np.float32),) * 2
+            return ContactReading(*net, self._presses(net[0]), *each, self._presses(each[0]))
+
+    def _presses(self, force: Array) -> Array:
+        return (force * force).sum(-1) > self.cfg.force_threshold**2
+
+    def _pattern(self, name: str) -> str:
+        prims = named_prims(self._sim)
+        if name not in prims:
+            raise PhysXValueError(
+                f"{self.uid}: there is nothing called {name!r} to filter by: there are {', '.join(prims)}"
+            )
+        path = prims[name]
+        # A pattern's last level matches at any depth, unless ** follows. But that takes nested links along.
+        has_links_below = "/" in name and any(other.startswith(f"{path}/") for other in prims.values())
+        return (in_arena(path, "*") if path.startswith(FIRST_ARENA) else path) + ("" if has_links_below else "/**")
+
+    def _bind(self, arenas: Arenas) -> tuple[ContactBinding, Array]:
+        """Also the binding's row for each arena and body: a pattern may find deeper bodies of the same name."""
+        binding = arenas.physx.create_contact_binding([in_arena(path, "*") for path in self._names], self._filters)
+        row_of = {path: row for row, path in enumerate(binding.sensor_paths)}
+        rows = [[row_of[in_arena(path, arena)] for path in self._names] for arena in range(arenas.count)]
+        return binding, arenas.xp.asarray(np.array(rows, np.int64))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContactSensorCfg(SensorCfg[ContactSensor]):
+    """A `ContactSensor`. It covers whole bodies, so it has no frame of its own."""
+
+    bodies: str | Sequence[str]
+    """Each is "uid", "uid/link" or a regular expression that matches whole such names, as "ant/.*foot" does."""
+    filters: str | Sequence[str] = ()
+    """Each is "uid/link", or the uid of a whole asset or terrain, whose share of the force is given apart."""
+    force_threshold: float = 0.0
+    """In newtons. A body is in contact if it is pressed harder."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for field in ("bodies", "filters"):
+            checks.kind(self, field, Sequence, "a name or a list of names")
+            if not all(isinstance(name, str) for name in getattr(self, field)):
+                raise PhysXTypeError(f"ContactSensorCfg.{field} must hold names, not {getattr(self, field)!r}")
+        if not self.bodies:
+            raise PhysXValueError("ContactSensorCfg.bodies must name at least one body")
+        checks.kind(self, "force_threshold", int | float, "a number")
+        checks.amounts(self, "force_threshold")
+
+    def _create(self, sim: "SimulationManager") -> ContactSensor:
+        return ContactSensor(self, sim)
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names

@@ -1,0 +1,53 @@
+"""An inertial measurement unit."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from ovphysx import TensorType as T
+from ovphysx.lab import quaternions
+from ovphysx.lab.arenas import Array
+from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
+
+if TYPE_CHECKING:
+    from ovphysx.lab.manager import SimulationManager
+
+
+class ImuReading(NamedTuple):
+    """Of B arenas, without noise or bias."""
+
+    specific_force: Array
+    """[B, 3] in m/s², along the sensor's axes: 9.81 upwards at rest, and zero in free fall."""
+    angular_velocity: Array
+    """[B, 3] in rad/s, about the sensor's axes."""
+    orientation: Array
+    """[B, 4]: the sensor's xyzw quaternion in its arena."""
+
+
+class Imu(MountedSensor):
+    """An accelerometer and a gyroscope. Make one with `add_sensor(ImuCfg(...))`."""
+
+    def read(self) -> ImuReading:
+        """Accelerations are means over the last physics step, and zero before the first and after a reset."""
+        with self._reading() as arenas:
+            xp, parent = arenas.xp, self._parent_pose(arenas)
+            pose = for_each_arena(arenas, self._pose_on(arenas, parent))
+            force, spin = -arenas.gravity, xp.zeros((arenas.count, 3), xp.float32)
+            if self._body is not None:
+                # f = a + alpha x r + omega x (omega x r) - g, with a at the centre of mass and r from there.
+                center = self._of_parent(arenas, T.RIGID_BODY_COM_POSE)[:, :3]
+                offset = self._kept("lever", lambda: arenas.floats(self._offset[:3]))
+                lever = quaternions.rotate(xp, parent[:, 3:], offset - center)
+                spin = self._of_parent(arenas, T.RIGID_BODY_VELOCITY)[:, 3:]
+                change = self._of_parent(arenas, T.RIGID_BODY_ACCELERATION)
+                force += change[:, :3] + xp.cross(change[:, 3:], lever) + xp.cross(spin, xp.cross(spin, lever))
+            back = quaternions.conjugate(xp, pose[:, 3:])
+            force, spin = quaternions.rotate(xp, back, force), quaternions.rotate(xp, back, spin)
+            return ImuReading(force, spin, pose[:, 3:].copy())
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImuCfg(MountedCfg[Imu]):
+    """An `Imu` at an offset on its `parent`."""
+
+    def _create(self, sim: "SimulationManager") -> Imu:
+        return Imu(self, sim)

@@ -1,0 +1,65 @@
+"""Sensors that have a frame: X is ahead, Y to the left and Z up."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ovphysx import TensorType
+from ovphysx.description import Floats
+from ovphysx.lab import checks, quaternions
+from ovphysx.lab.arenas import Arenas, Array
+from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
+from ovphysx.lab.shapes import Quaternion, Vector
+from ovphysx.model import poses
+
+if TYPE_CHECKING:
+    from ovphysx.lab.manager import SimulationManager
+
+
+@dataclass(frozen=True, kw_only=True)
+class MountedCfg(SensorCfg[SensorT]):
+    parent: str | None = None
+    """The body that carries it, "uid" or "uid/link", or None for the arena."""
+    offset_pos: Vector = (0.0, 0.0, 0.0)
+    """In the parent's frame, in metres."""
+    offset_rot: Quaternion = (0.0, 0.0, 0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.kind(self, "parent", str | None, '"uid", "uid/link" or None')
+        checks.vector(self, "offset_pos")
+        checks.vector(self, "offset_rot", 4, nonzero=True)
+
+    def _offset(self) -> Floats:
+        return np.array([*self.offset_pos, *(np.array(self.offset_rot) / np.linalg.norm(self.offset_rot))])
+
+
+class MountedSensor(Sensor):
+    def __init__(self, cfg: MountedCfg[Any], sim: "SimulationManager") -> None:
+        super().__init__(cfg.uid, sim)
+        self._body = None if cfg.parent is None else sim._body(cfg.parent)[0]
+        self._offset = cfg._offset()
+
+    def _of_parent(self, arenas: Arenas, tensor_type: TensorType) -> Array:
+        return self._kept(tensor_type, lambda: arenas.bind([self._body or ""], tensor_type)).read()
+
+    def _parent_pose(self, arenas: Arenas) -> Array:
+        """[B, 7] in the arena, or [1, 7] if it is the arena: then all arenas share their rays' directions."""
+        if self._body is None:
+            return self._kept("arena", lambda: arenas.floats(poses.IDENTITY[None]))
+        pose = self._of_parent(arenas, TensorType.RIGID_BODY_POSE)
+        pose[:, :3] -= arenas.origins
+        return pose
+
+    def _pose_on(self, arenas: Arenas, parent: Array) -> Array:
+        xp, offset = arenas.xp, self._kept("offset", lambda: arenas.floats(self._offset))
+        position = parent[:, :3] + quaternions.rotate(xp, parent[:, 3:], offset[:3])
+        return xp.concatenate([position, quaternions.multiply(xp, parent[:, 3:], offset[3:])], -1)
+
+    def _pose(self, arenas: Arenas) -> Array:
+        return self._pose_on(arenas, self._parent_pose(arenas))
+
+
+def for_each_arena(arenas: Arenas, rows: Array) -> Array:
+    return rows if len(rows) == arenas.count else rows.repeat(arenas.count, 0)
