@@ -64,7 +64,7 @@ class Articulation(Asset):
         if isinstance(joints, str) and joints in self._parts:
             return list(self._parts[joints])
         ids = []
-        for joint in [joints] if isinstance(joints, str | int) else joints:
+        for joint in [joints] if isinstance(joints, str | int | np.integer) else joints:
             if joint not in (names if isinstance(joint, str) else range(len(names))):
                 raise PhysXValueError(f"{self.uid} has no joint {joint!r}: it has {', '.join([*self._parts, *names])}")
             ids.append(names.index(joint) if isinstance(joint, str) else int(joint))

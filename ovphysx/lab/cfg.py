@@ -109,7 +109,7 @@ class _PlacedCfg:
 @dataclass(frozen=True, kw_only=True)
 class _AssetCfg(_PlacedCfg):
     fpath: Any = None
-    """A USD, URDF or MJCF file, or a `Usd.Stage`. All of it is taken, but for its physics scene."""
+    """A USD, URDF or MJCF file, or a `Usd.Stage`. All of it is taken, but for its physics scene and its ground."""
     attrs: RigidBodyAttributesCfg = field(default_factory=RigidBodyAttributesCfg)
     asset_physics_mode: Literal["preserve", "overlay"] = "overlay"
     """ "overlay" puts `attrs`, `material` and drives over the file's own. "preserve" keeps the file's, and warns."""

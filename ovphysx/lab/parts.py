@@ -43,18 +43,23 @@ def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) ->
         _add_shape(part, cfg.shape, "none" if kinematic else "convexHull")
     else:
         part.add_source(cfg.fpath)
+        if not part.has_geometry:
+            raise PhysXValueError(f"{cfg.uid}: its file has neither a body nor a shape")
+    ground = part.remove_ground(only_planes=False)
     part.make_body(kinematic)
     if cfg.shape or _overlays(cfg, material):
         _set_physics(part, cfg.attrs, material)
     description = part.describe()
     if len(description.bodies) != 1:
         raise PhysXValueError(f"{cfg.uid}: a rigid object is one body, but its file has {len(description.bodies)}")
+    _warn_of_ground(cfg.uid, ground)
     return part, description
 
 
 def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | None) -> tuple[Part, SceneDescription]:
     part = Part(path, cfg.init_pos, cfg.init_rot)
     part.add_source(cfg.fpath)
+    ground = part.remove_ground(only_planes=True)  # a rail or a pedestal belongs to a robot
     description = part.describe()
     if len(description.articulations) != 1:
         raise PhysXValueError(
@@ -73,7 +78,13 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
     for setting, values in settings.items():
         owner = f"{cfg.uid}: {'init_qpos' if setting == 'position' else setting}"
         joints.set_on_joints(part, setting, _by_joint(values, joints.movable_joints(part), owner))
+    _warn_of_ground(cfg.uid, ground)
     return part, part.describe()
+
+
+def _warn_of_ground(uid: str, names: Sequence[str]) -> None:
+    if names:
+        warn(f"{uid}: its file's ground is left out ({', '.join(names)}), as it would be placed along with the asset")
 
 
 def _by_joint(values: PerJoint, names: Sequence[str], owner: str) -> dict[str, float]:

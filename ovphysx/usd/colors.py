@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pxr import Usd, UsdGeom, UsdPhysics, UsdShade
 
+from ovphysx.usd.diagnostics import stage_name, usd_errors
+
 Color = tuple[float, float, float]
 _DIFFUSE_INPUTS = ("diffuseColor", "diffuse_color_constant", "base_color")  # preview surface, OmniPBR, MaterialX
 
@@ -12,7 +14,8 @@ _DIFFUSE_INPUTS = ("diffuseColor", "diffuse_color_constant", "base_color")  # pr
 def collider_colors(stage: Usd.Stage, paths: Sequence[str]) -> list[Color | None]:
     """Its own, or else the first on its body: a robot's colliders are mostly hidden behind coloured visual meshes."""
     prims = [stage.GetPrimAtPath(path) for path in paths]
-    return [(_color(prim) or _color_of_body(prim)) if prim else None for prim in prims]
+    with usd_errors(stage_name(stage)):
+        return [(_color(prim) or _color_of_body(prim)) if prim else None for prim in prims]
 
 
 def _color(prim: Usd.Prim) -> Color | None:

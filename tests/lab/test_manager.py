@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from pxr import UsdGeom
+from pxr import UsdGeom, UsdPhysics
 
 from ovphysx import PhysX, PhysXError, PhysXWarning, lab
 from ovphysx.lab import ArticulationCfg, BoxCfg, JointDriveCfg, MaterialCfg, RigidObjectCfg, RobotCfg, SphereCfg
@@ -135,8 +135,9 @@ def test_a_prop_in_centimetres_with_y_up_and_no_physics_is_converted():
 
 def test_a_files_physics_is_kept_or_overlaid():
     sim, heavy = manager(), {"fpath": BOX, "attrs": Attributes(mass=3)}
-    overlaid = sim.add_rigid_object(RigidObjectCfg(uid="overlaid", **heavy))
-    with pytest.warns(PhysXWarning, match="leaves attrs unused"):
+    with pytest.warns(PhysXWarning, match="ground is left out"):
+        overlaid = sim.add_rigid_object(RigidObjectCfg(uid="overlaid", **heavy))
+    with pytest.warns(PhysXWarning, match="ground is left out"), pytest.warns(PhysXWarning, match="attrs unused"):
         kept = sim.add_rigid_object(RigidObjectCfg(uid="kept", asset_physics_mode="preserve", **heavy))
     sim.prepare()
     assert [kept.get_mass()[0], overlaid.get_mass()[0]] == [1, 3]
@@ -238,6 +239,7 @@ def test_tensors_stay_on_a_gpu(emulated_gpu):
         (lambda sim: sim.add_robot(RobotCfg(uid="other", fpath=arm(), init_qpos={"elbow": 1})), "'elbow' matches none"),
         (lambda sim: sim.add_robot(RobotCfg(uid="other", fpath=arm(), control_parts={"x": ["("]})), "no regular"),
         (lambda sim: sim.add_rigid_constraint(lab.RigidConstraintCfg(uid="c", body0="x", body1="cube")), "no body 'x'"),
+        (lambda sim: sim.add_rigid_object(RigidObjectCfg(uid="x", fpath=Scene(ground=False).stage)), "nor a shape"),
         (lambda sim: SphereCfg(0), "radius must be greater than 0"),
         (lambda sim: JointDriveCfg(damping={"a": -1}), "damping must be at least 0"),
         (lambda sim: sim.get_robot("cube"), "no Robot 'cube'"),
@@ -256,3 +258,28 @@ def test_what_is_wrong_is_refused_and_changes_nothing(declare, cause):
         declare(sim)
     sim.update()
     assert (sim.stage.GetRootLayer().ExportToString(), body.get_mass().tolist()) == before
+
+
+@pytest.mark.parametrize("is_plane", [True, False])
+def test_a_files_ground_is_left_out_rather_than_raised_with_its_asset(is_plane):
+    source, sim = Scene(ground=is_plane), manager()
+    if not is_plane:
+        source.collider("/World/slab", box(9, 9, 0.01))
+    source.body("box", box(0.1), (0, 0, 0.1))
+    with pytest.warns(PhysXWarning, match="prop: its file's ground is left out"):
+        prop = sim.add_rigid_object(RigidObjectCfg(uid="prop", fpath=source.stage, init_pos=(2, 0, 1)))
+    other = sim.add_rigid_object(cube())
+    sim.prepare()
+    sim.update(120)
+    assert [prop.get_local_pose()[0, 2], other.get_local_pose()[0, 2]] == pytest.approx([0.1, 0.1], abs=1e-3)
+
+
+def test_overlaid_gains_are_forces_even_where_the_file_has_an_acceleration_drive():
+    source, sim = arm(), manager()
+    shoulder = next(prim for prim in source.Traverse() if prim.GetName() == "shoulder")
+    UsdPhysics.DriveAPI(shoulder, "angular").CreateTypeAttr("acceleration")
+    drive = JointDriveCfg(stiffness=100, damping=10)
+    robot = sim.add_robot(RobotCfg(uid="robot", fpath=source, init_pos=(0, 0, 2), drive=drive))
+    sim.prepare()
+    sim.update(360)
+    assert robot.get_qpos(np.int64(0))[:, 0] == pytest.approx([0.049, 0.049], abs=1e-4)

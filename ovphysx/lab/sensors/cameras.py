@@ -57,26 +57,26 @@ class _Pinhole(MountedSensor):
         return ["", *segments.named_prims(self._sim)]
 
     def _render(self, arenas: Arenas, pose: Array, outputs: set[str]) -> CameraReading:
-        own, pixels, cosines = self._kept("rays", lambda: self._rays(arenas))
+        own, runs, cosines = self._kept("rays", lambda: self._rays(arenas))
         if not outputs:
             return CameraReading(for_each_arena(arenas, pose))
         starts, directions = pose[:, None, :3], rays.turned(arenas.xp, pose[:, 3:], own)
         hits, images = rays.cast(arenas, starts, directions, self.cfg.max_distance), {}
         if "color" in outputs:
             shader = self._kept("shader", lambda: Shader(self._sim, arenas, self.cfg.background))
-            images["color"] = shader.shade(hits, starts, directions).take(pixels, 1)
+            images["color"] = _image(shader.shade(hits, starts, directions), runs)
         if "depth" in outputs:
-            images["depth"] = hits.distance.take(pixels, 1)
+            images["depth"] = _image(hits.distance, runs)
             images["depth"] *= cosines
         if "normals" in outputs:
-            images["normals"] = hits.normal.take(pixels, 1)
+            images["normals"] = _image(hits.normal, runs)
         if "segmentation" in outputs:
-            images["segmentation"] = self._kept("ids", lambda: self._ids(arenas))[hits.shape].take(pixels, 1)
+            images["segmentation"] = self._kept("ids", lambda: self._ids(arenas))[_image(hits.shape, runs)]
         return CameraReading(for_each_arena(arenas, pose), **images)
 
     def _rays(self, arenas: Arenas) -> tuple[Array, Array, Array]:
-        directions, pixels = self.cfg._rays()
-        return arenas.floats(directions), arenas.xp.asarray(pixels), arenas.floats(directions[pixels, 0])
+        directions, runs = self.cfg._rays()
+        return arenas.floats(directions), arenas.xp.asarray(runs), arenas.floats(_image(directions[None, :, 0], runs))
 
     def _ids(self, arenas: Arenas) -> Array:
         """Of each shape, and last of a miss, which is the shape -1."""
@@ -138,3 +138,9 @@ class StereoCameraCfg(PinholeCfg[StereoCamera]):
 
     def _create(self, sim: "SimulationManager") -> StereoCamera:
         return StereoCamera(self, sim)
+
+
+def _image(values: Array, runs: Array) -> Array:
+    """[B, H, W, ...] from [B, R, ...] in the order of the rays."""
+    count, _, *channels = values.shape
+    return values.reshape(count, runs.size, -1).take(runs, 1).reshape(count, len(runs), -1, *channels)

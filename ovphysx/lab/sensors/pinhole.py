@@ -79,11 +79,13 @@ class PinholeCfg(MountedCfg[SensorT]):
         return fx, fy, cx, cy
 
     def _rays(self) -> tuple[Floats, NDArray[np.intp]]:
-        """Unit directions [R, 3], and which of them each pixel [H, W] has.
+        """Unit directions [R, 3], and which run of them each run of pixels in a row has: [H, runs].
 
         They come in square tiles: neighbours share SIMD lanes, and a compact bundle passes fewer shapes than a row.
         """
         (fx, fy, cx, cy), (v, u) = self._intrinsics(), np.indices((self.height, self.width)).reshape(2, -1)
         order = np.lexsort((u, v, u // _TILE, v // _TILE))
         ways = np.stack([np.ones(len(u)), (cx - u) / fx, (cy - v) / fy], -1)[order]
-        return ways / np.linalg.norm(ways, axis=1, keepdims=True), np.argsort(order).reshape(self.height, self.width)
+        run = math.gcd(self.width, _TILE)
+        runs = np.argsort(order).reshape(self.height, self.width)[:, ::run] // run
+        return ways / np.linalg.norm(ways, axis=1, keepdims=True), runs

@@ -1,5 +1,6 @@
 """Casting a fixed pattern of rays from a frame in each arena."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,20 @@ from ovphysx.lab import quaternions
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.runtime.queries import RayHits
 
+_VECTORS_IN_A_ROW = 4
+_ROWS_IN_A_PRODUCT = 1024  # for more, BLAS starts threads, which go on spinning while the rays are cast
+
 
 def turned(xp: Any, rotation: Array, vectors: Array) -> Array:
     """[B, R, 3] from quaternions [B, 4] and vectors [R, 3]."""
     axes = quaternions.to_matrix(xp, rotation).transpose(0, 2, 1)
-    if xp is np:  # which is slow to broadcast along an axis of 3
-        return vectors @ axes.copy()
-    return sum(vectors[:, i, None] * axes[:, None, i] for i in range(3))  # CuPy's product would need cuBLAS
+    if xp is not np:  # CuPy's matrix product would need cuBLAS
+        return sum(vectors[:, i, None] * axes[:, None, i] for i in range(3))
+    # NumPy is slow along an axis of 3, so a row holds several vectors, and the matrix repeats down a diagonal.
+    group = math.gcd(len(vectors), _VECTORS_IN_A_ROW)
+    blocks = np.kron(np.eye(group, dtype=axes.dtype), axes)
+    rows = vectors.reshape(-1, math.gcd(len(vectors) // group, _ROWS_IN_A_PRODUCT), 3 * group)
+    return (rows @ blocks[:, None]).reshape(len(axes), -1, 3)
 
 
 def dot(xp: Any, vectors: Array, other: Array) -> Array:

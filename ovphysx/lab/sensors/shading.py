@@ -1,7 +1,8 @@
 """Lambert shading: colour = albedo x (ambient + the sum over lights of strength x max(normal . way to light, 0))."""
 
 import colorsys
-import zlib
+import hashlib
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,7 +52,8 @@ class Shader:
         xp, normals, shapes = self._xp, hits.normal.reshape(-1, 3), hits.shape.reshape(-1)
         places = None
         if self._points:
-            places = (starts + directions * xp.where(hits.shape < 0, 0, hits.distance)[..., None]).reshape(-1, 3)
+            places = starts + directions * xp.where(hits.shape < 0, 0, hits.distance)[..., None]
+            places = xp.where(places == places, places, 0).reshape(-1, 3)  # a frozen arena's may be NaN
         pixels = xp.zeros((len(shapes), 3), np.uint8)
         stride = _PIXELS_IN_CACHE if xp is np else len(shapes)
         for part in (slice(first, first + stride) for first in range(0, len(shapes), stride)):
@@ -59,16 +61,17 @@ class Shader:
             brightness = self._brightness(normals[part], None if places is None else places[part], rows == 0)
             for channel in range(3):
                 value = self._albedo[channel].take(rows) * brightness[channel % len(brightness)]
-                pixels[part, channel] = xp.fmin(value + 0.5, 255)
+                pixels[part, channel] = (value + 0.5).clip(0, 255)
         return pixels.reshape(*hits.shape.shape, 3)
 
     def _brightness(self, normals: Array, places: Array | None, is_miss: Array) -> list[Array]:
         xp = self._xp
         falling = [(rays.dot(xp, normals, way), strength) for way, strength in self._directional]
         falling += [(_from_point(position - places, normals), strength) for position, strength in self._points]
-        totals = [xp.where(is_miss, np.float32(1), np.float32(ambient)) for ambient in self._ambient]
+        unlit = is_miss.astype(np.float32)  # the background keeps its colour
+        totals = [ambient + (1 - ambient) * unlit for ambient in self._ambient.tolist()]
         for amount, strength in falling:
-            lit = xp.fmax(amount, 0)
+            lit = amount.clip(0, math.inf)
             for total, share in zip(totals, strength, strict=True):
                 total += share * lit
         return totals
@@ -84,4 +87,4 @@ def _default_color(sim: "SimulationManager", name: str) -> Any:
     """It depends on the name alone, and so is the same in every scene and run."""
     if isinstance(sim._items.get(name), TerrainCfg):
         return _TERRAIN_COLOR
-    return colorsys.hsv_to_rgb(zlib.crc32(name.encode()) / 2**32, 0.55, 0.9)
+    return colorsys.hsv_to_rgb(hashlib.sha256(name.encode()).digest()[0] / 256, 0.55, 0.9)

@@ -32,7 +32,9 @@ def set_on_joints(part: Part, setting: str, by_name: Mapping[str, float]) -> Non
         for axis in _free_axes(joint):
             value = by_name[joint.GetName()] * (math.degrees(1) ** power if axis in ("angular", *_TURNS) else 1.0)
             if any(name.startswith("drive") for name in names):
-                UsdPhysics.DriveAPI.Apply(joint, axis)
+                drive = UsdPhysics.DriveAPI.Apply(joint, axis)
+                if setting in ("stiffness", "damping"):  # an acceleration drive would scale the gain by an inertia
+                    drive.CreateTypeAttr("force")
             set_values(joint, {name.format(axis): value for name in names})
 
 

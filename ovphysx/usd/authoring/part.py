@@ -40,6 +40,10 @@ class Part:
     def prims(self, schema: Any = None) -> list[Usd.Prim]:
         return [prim for prim in Usd.PrimRange(self.root) if schema is None or schema(prim)]
 
+    @property
+    def has_geometry(self) -> bool:
+        return bool(self.prims(UsdGeom.Gprim) or self.prims(UsdPhysics.RigidBodyAPI))
+
     def describe(self) -> SceneDescription:
         return describe(self.stage)
 
@@ -67,6 +71,20 @@ class Part:
             if scene.GetAttribute("mjc:compiler:angle").Get() == "radian":
                 self._convert({"mjc:springref": math.degrees(1)})
             scene.SetActive(False)
+
+    def remove_ground(self, only_planes: bool) -> list[str]:
+        """Takes away colliders that are on none of its bodies, if it has any, and gives their names."""
+        bodies = [prim.GetPath() for prim in self.prims(UsdPhysics.RigidBodyAPI)]
+        ground = [
+            prim
+            for prim in self.prims(UsdGeom.Plane if only_planes else UsdGeom.Gprim)
+            if bodies and prim.HasAPI(UsdPhysics.CollisionAPI)
+            if not any(prim.GetPath().HasPrefix(body) or body.HasPrefix(prim.GetPath()) for body in bodies)
+        ]
+        names = [prim.GetName() for prim in ground]
+        for prim in reversed(ground):
+            prim.SetActive(False)
+        return names
 
     def make_body(self, kinematic: bool | None) -> None:
         """Gives physics to what has none. A file's own bodies stay as they are, but for `kinematic`."""

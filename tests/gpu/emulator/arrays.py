@@ -56,6 +56,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     all = on_device(np.ndarray.all)
     any = on_device(np.ndarray.any)
     astype = on_device(np.ndarray.astype)
+    clip = on_device(np.ndarray.clip)
     copy = on_device(np.ndarray.copy)
     cumsum = on_device(np.ndarray.cumsum)
     fill = on_device(np.ndarray.fill)
