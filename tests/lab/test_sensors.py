@@ -92,7 +92,10 @@ def test_contact_forces_of_a_stack_on_a_slope_balance_its_weight():
     assert touch.body_names == ["more/cube", "more/far", "cube"]
     borne = in_all([(0, 0, 2), (0, 0, 0), (5, -2, 0)])
     assert found.filtered_normal_force[..., 2] == pytest.approx(10 * borne, abs=0.01)
-    assert found.filtered_friction_force[..., 0] == pytest.approx(-borne, abs=0.01)
+    assert found.filtered_friction_force[..., 0, 0] == pytest.approx(-borne[..., 0], abs=0.01)
+    # The stack leans a little, so the normal between the cubes bears some of the sideways load.
+    shares = found.filtered_normal_force + found.filtered_friction_force
+    assert shares == pytest.approx(borne[..., None] * (-1, 0, 10), abs=1e-3)
     assert found.normal_force + found.friction_force == pytest.approx(borne.sum(2)[..., None] * (-1, 0, 10), abs=0.01)
     assert found.filtered_in_contact.tolist() == (borne != 0).tolist()
     assert firm.read().in_contact.tolist() == 2 * [[True, False]]
