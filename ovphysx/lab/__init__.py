@@ -18,6 +18,20 @@ from ovphysx.lab.envs.randomization import RandomizationCfg
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
+from ovphysx.lab.sensors import (
+    Camera,
+    CameraCfg,
+    ContactSensor,
+    ContactSensorCfg,
+    HeightScan,
+    HeightScanCfg,
+    Imu,
+    ImuCfg,
+    Lidar,
+    LidarCfg,
+    StereoCamera,
+    StereoCameraCfg,
+)
 from ovphysx.lab.shapes import BoxCfg, CapsuleCfg, ConeCfg, CylinderCfg, HeightFieldCfg, MeshCfg, PlaneCfg, SphereCfg
 from ovphysx.lab.sharding import ShardedEnv
 
@@ -25,11 +39,21 @@ __all__ = [
     "Articulation",
     "ArticulationCfg",
     "BoxCfg",
+    "Camera",
+    "CameraCfg",
     "CapsuleCfg",
     "ConeCfg",
+    "ContactSensor",
+    "ContactSensorCfg",
     "CylinderCfg",
     "HeightFieldCfg",
+    "HeightScan",
+    "HeightScanCfg",
+    "Imu",
+    "ImuCfg",
     "JointDriveCfg",
+    "Lidar",
+    "LidarCfg",
     "LightCfg",
     "MaterialCfg",
     "MeshCfg",
@@ -48,5 +72,7 @@ __all__ = [
     "SimulationManagerCfg",
     "SphereCfg",
     "TaskEnv",
+    "StereoCamera",
+    "StereoCameraCfg",
     "TerrainCfg",
 ]

@@ -14,11 +14,14 @@ float32, float64 = np.float32, np.float64
 
 # Before adding a function, make sure that CuPy's does not wait for the device, as its `nonzero` and `unique` do.
 arange = on_device(np.arange)
+arctan2 = on_device(np.arctan2)
 clip = on_device(np.clip)
 concatenate = on_device(np.concatenate)
+cos = on_device(np.cos)
 cross = on_device(np.cross)
 isfinite = on_device(np.isfinite)
 lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=on_device(np.lib.stride_tricks.as_strided)))
 reciprocal = on_device(np.reciprocal)
 roll = on_device(np.roll)
+sin = on_device(np.sin)
 where = on_device(np.where)
