@@ -1,0 +1,188 @@
+"""The kinematics of one chain of an articulation, as its user calls them."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovphysx.description import Floats
+from ovphysx.lab.arenas import Array
+from ovphysx.lab.articulations import Articulation, Joints
+from ovphysx.lab.motion import solver
+from ovphysx.lab.motion.linkage import Linkage, Setting, axes_to, first_leader
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.flags import AxisKind
+
+
+class IKResult(NamedTuple):
+    """What inverse kinematics found in each of B arenas, as arrays on the simulation's device."""
+
+    qpos: Array
+    """[B, J], in radians or metres. Finite and within the limits, also after a failure."""
+    success: Array
+    """[B] bools: whether both errors are within their tolerances."""
+    position_error: Array
+    """[B]: the metres from the tool at `qpos` to the target. Infinite where the input was not finite."""
+    rotation_error: Array
+    """[B]: likewise in radians. 0 for a target that is only a position."""
+
+
+class KinematicChain:
+    """From an articulation's base to a tool on one of its links, moved by J of its joints, in each of B arenas.
+
+    `joints` is a control part, or names or indices; by default, all that move the link. Joints that mimic them follow,
+    and the others stay as they are. `offset` is the tool in the link's frame: a position in metres, or that and an xyzw
+    quaternion.
+
+    Each call reads the present base pose, other joints and limits, and writes nothing. Poses are in the arena. `qpos`
+    is any tensor that broadcasts to [B, J], in radians or metres, and by default the present positions.
+    """
+
+    def __init__(
+        self, robot: Articulation, link: str, joints: Joints = None, *, offset: Sequence[float] = (0.0, 0.0, 0.0)
+    ) -> None:
+        if not isinstance(robot, Articulation):
+            raise PhysXTypeError(f"robot must be an Articulation or a Robot, not {robot!r}")
+        self._robot, self._link, self._tool = robot, robot.get_link_id(link), _tool(offset)
+        self._ids = _chosen(robot, link, joints)
+        self._built: Linkage | None = None
+
+    @property
+    def joint_names(self) -> list[str]:
+        """Of the J columns. The articulation's getters and setters take this as their `joints`."""
+        return [self._robot.joint_names[column] for column in self._ids]
+
+    def forward(self, qpos: Any = None) -> Array:
+        """[B, 7]: the tool's position and xyzw quaternion. Limits do not apply."""
+        return self._linkage.pose_and_jacobian(*self._state(qpos))[0].astype(np.float32)
+
+    def jacobian(self, qpos: Any = None) -> Array:
+        """[B, 6, J]: the tool's linear and then angular velocity along the arena's axes, per unit speed of a joint."""
+        return self._linkage.pose_and_jacobian(*self._state(qpos))[1].astype(np.float32)
+
+    def differential(
+        self,
+        target: Any,
+        qpos: Any = None,
+        *,
+        damping: float = 0.05,
+        position_tolerance: float = 1e-4,
+        rotation_tolerance: float = 1e-3,
+    ) -> IKResult:
+        """One step of damped least squares from `qpos` towards `target`, for a control loop. Never waits for a GPU.
+
+        `target` and the tolerances are as for `inverse`. More `damping` gives shorter steps near a singularity: no step
+        is longer than the error over twice the damping, unless a joint meets its limit.
+        """
+        _require_positive(damping=damping)
+        setting, goal, start, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
+        xp, (pose, jacobian) = self._linkage.xp, self._linkage.pose_and_jacobian(setting, start)
+        moved = solver.step(xp, setting, start, jacobian, goal.error(xp, pose), float(damping) ** 2)
+        return self._result(setting, goal, xp.where(is_valid[:, None], moved, start), is_valid)
+
+    def inverse(
+        self,
+        target: Any,
+        qpos: Any = None,
+        *,
+        position_tolerance: float = 1e-4,
+        rotation_tolerance: float = 1e-3,
+        iterations: int = 30,
+        restarts: int = 20,
+    ) -> IKResult:
+        """Positions that put the tool at `target`, within tolerances in metres and radians. Waits for a GPU.
+
+        `target` is a position, [B, 3] or [3], or a pose, [B, 7] or [7]. The search takes up to `iterations` steps from
+        `qpos`. Arenas that fail start again elsewhere up to `restarts` times, and at last give the nearest that they
+        came. One whose input is not finite fails, and stays at its start.
+        """
+        for name, value, least in ("iterations", iterations, 1), ("restarts", restarts, 0):
+            if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+                raise PhysXValueError(f"{name} must be an integer of at least {least}, not {value!r}")
+        setting, goal, found, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
+        if len(rows := self._linkage.xp.arange(len(found))[is_valid]):
+            valid = setting.of(rows), goal._replace(target=goal.target[rows]), found[rows]
+            found[rows] = solver.search(self._linkage, *valid, iterations, restarts)
+        return self._result(setting, goal, found, is_valid)
+
+    @property
+    def _linkage(self) -> Linkage:
+        """Built at the first use, so that a chain can be declared before `prepare()`."""
+        if self._built is None:
+            self._built = Linkage(self._robot._arenas.xp, self._robot._tree, self._link, self._ids, self._tool)
+        return self._built
+
+    def _state(self, qpos: Any) -> tuple[Setting, Array]:
+        robot, present = self._robot, self._robot.get_qpos()
+        setting = self._linkage.setting(robot.get_local_pose(), present, robot.get_qpos_limits())
+        if qpos is None:
+            return setting, present[:, robot._columns(self._ids)].astype(np.float64)
+        return setting, robot._arenas.spread(qpos, setting.lower.shape, None, "qpos")[0].astype(np.float64)
+
+    def _problem(
+        self, target: Any, qpos: Any, position_tolerance: float, rotation_tolerance: float
+    ) -> tuple[Setting, solver.Goal, Array, Array]:
+        """Arenas with bad numbers get harmless ones, and are false in the last array."""
+        _require_positive(position_tolerance=position_tolerance, rotation_tolerance=rotation_tolerance)
+        arenas, (setting, start) = self._robot._arenas, self._state(qpos)
+        xp, given = arenas.xp, arenas.array(target, "target")
+        if given.shape[-1:] not in ((3,), (7,)):
+            raise PhysXValueError(f"target has shape {tuple(given.shape)}, but a position has 3 numbers and a pose 7")
+        wanted = arenas.spread(given, (arenas.count, given.shape[-1]), None, "target")[0].astype(np.float64)
+        is_valid = xp.isfinite(xp.concatenate([wanted, start, setting.base, setting.held], -1)).all(-1)
+        wanted = xp.where(is_valid[:, None], wanted, 0.0)
+        if wanted.shape[1] == 7:
+            length = (wanted[:, 3:] ** 2).sum(-1) ** 0.5
+            is_valid = is_valid & (length > 0)
+            wanted[:, 3:] = wanted[:, 3:] / xp.where(is_valid, length, 1.0)[:, None]
+        start = solver.within_limits(xp, setting, xp.where(xp.isfinite(start), start, 0.0))
+        return setting, solver.Goal(wanted, float(position_tolerance), float(rotation_tolerance)), start, is_valid
+
+    def _result(self, setting: Setting, goal: solver.Goal, qpos: Array, is_valid: Array) -> IKResult:
+        xp, qpos = self._linkage.xp, qpos.astype(np.float32)
+        error = goal.error(xp, self._linkage.pose_and_jacobian(setting, qpos.astype(np.float64))[0])
+        error = xp.where(is_valid[:, None], error, math.inf)
+        return IKResult(qpos, goal.is_met(error), *(size.astype(np.float32) for size in solver.sizes(error)))
+
+
+def _require_positive(**values: Any) -> None:
+    for name, value in values.items():
+        if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+            raise PhysXValueError(f"{name} must be a finite number greater than 0, not {value!r}")
+
+
+def _tool(offset: Sequence[float]) -> Floats:
+    try:
+        pose = np.array(offset, float)
+    except (TypeError, ValueError):
+        pose = np.zeros(0)
+    if pose.shape == (3,):
+        pose = np.r_[pose, 0, 0, 0, 1]
+    if pose.shape != (7,) or not np.isfinite(pose).all() or not pose[3:].any():
+        raise PhysXValueError(f"offset must be 3 finite numbers, or those and a quaternion, not {offset!r}")
+    pose[3:] /= np.linalg.norm(pose[3:])
+    return pose
+
+
+def _chosen(robot: Articulation, link: str, joints: Joints) -> list[int]:
+    tree, names = robot._tree, robot.joint_names
+    leaders = [first_leader(tree, dof)[0] for dof in range(robot.dof)]
+    moving = {leaders[dof] for dof in axes_to(tree, robot.get_link_id(link))["dof"] if dof >= 0}
+    ids = sorted(moving) if joints is None else robot.get_joint_ids(joints)
+    if moving.isdisjoint(ids):
+        movers = ", ".join(names[dof] for dof in sorted(moving)) or "no joint"
+        raise PhysXValueError(f"{robot.uid}: none of the chosen joints moves {link!r}, which is moved by {movers}")
+    for dof in ids:
+        if ids.count(dof) > 1:
+            raise PhysXValueError(f"{robot.uid}: {names[dof]!r} is chosen twice")
+        if leaders[dof] != dof:
+            raise PhysXValueError(f"{robot.uid}: {names[dof]!r} mimics {names[leaders[dof]]!r}, so choose only that")
+    for dof in tree.axes["dof"][np.isin(tree.axes["kind"], [AxisKind.BALL, AxisKind.BALL_REST])]:
+        if leaders[dof] in ids:
+            raise PhysXValueError(
+                f"{robot.uid}: {names[dof]!r} is part of a ball joint, which a chain can hold but not move: "
+                "leave it out of `joints`"
+            )
+    return ids

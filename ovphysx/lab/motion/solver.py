@@ -1,0 +1,102 @@
+"""Damped least squares within joint limits: one step of it, and a search that repeats it from several starts."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovphysx.lab import quaternions
+from ovphysx.lab.arenas import Array
+from ovphysx.lab.motion.linkage import Linkage, Setting
+
+# The search's squared damping grows with the squared error. That bounds a step to 1 / (2 sqrt(0.1)) = 1.6 rad far from
+# the target, and leaves Newton's convergence near it, where a constant damping would crawl.
+_DAMPING_PER_ERROR = 0.1
+_LEAST_SQUARED_DAMPING = 1e-9
+_WIDEST_RESTART = 2 * math.pi  # radians or metres: the range that restarts cover of a joint with a wider one
+
+
+class Goal(NamedTuple):
+    target: Array  # [B, 3], or [B, 7] with unit quaternions
+    position_tolerance: float
+    rotation_tolerance: float
+
+    def error(self, xp: Any, pose: Array) -> Array:
+        """[B, 3] or [B, 6]: the move, and then the turn, that would bring the pose there."""
+        move = self.target[:, :3] - pose[:, :3]
+        if self.target.shape[1] == 3:
+            return move
+        turn = quaternions.multiply(xp, self.target[:, 3:], quaternions.conjugate(xp, pose[:, 3:]))
+        return xp.concatenate([move, quaternions.rotation_vector(xp, turn)], -1)
+
+    def is_met(self, error: Array) -> Array:
+        distance, angle = sizes(error)
+        return (distance <= self.position_tolerance) & (angle <= self.rotation_tolerance)
+
+
+def sizes(error: Array) -> tuple[Array, Array]:
+    """The distance and the angle."""
+    squares = error * error
+    return squares[:, :3].sum(-1) ** 0.5, squares[:, 3:].sum(-1) ** 0.5
+
+
+def within_limits(xp: Any, setting: Setting, qpos: Array) -> Array:
+    return xp.minimum(xp.maximum(qpos, setting.lower), setting.upper)
+
+
+def step(xp: Any, setting: Setting, qpos: Array, jacobian: Array, error: Array, squared_damping: Array) -> Array:
+    """qpos + J' (J J' + damping^2 I)^-1 error
+
+    Joints that this takes past a limit stop there, and the others are solved again for what remains. Clipping alone
+    would stall, since the others would go on counting on them.
+    """
+    jacobian, damping = jacobian[:, : error.shape[1]], squared_damping * xp.eye(error.shape[1])
+
+    def solve(columns: Array, wanted: Array) -> Array:
+        rows = columns.transpose(0, 2, 1)
+        return (rows @ xp.linalg.solve(columns @ rows + damping, wanted))[..., 0]
+
+    free = qpos + solve(jacobian, error[..., None])
+    bounded = within_limits(xp, setting, free)
+    is_free = bounded == free
+    stopped = xp.where(is_free, qpos, bounded)
+    remaining = error[..., None] - jacobian @ (stopped - qpos)[..., None]
+    return within_limits(xp, setting, stopped + solve(jacobian * is_free[:, None], remaining))
+
+
+def search(linkage: Linkage, setting: Setting, goal: Goal, seed: Array, iterations: int, restarts: int) -> Array:
+    """[B, J]: each arena's first positions that meet the goal, or else the nearest that it came by."""
+    xp, best = linkage.xp, seed.copy()
+    least, rows = xp.zeros(len(seed)) + math.inf, xp.arange(len(seed))
+    qpos = seed
+    # Every arena draws the same fractions of its ranges, so that its result owes nothing to the batch.
+    fractions = xp.asarray(np.random.default_rng(0).random((restarts, seed.shape[1])))
+    for attempt in range(restarts + 1):
+        if attempt:
+            qpos = _restart(linkage, setting, seed[rows], fractions[attempt - 1])
+        for remaining in range(iterations, -1, -1):
+            # Judged as it will be returned, so that rounding cannot undo a success.
+            qpos = qpos.astype(np.float32).astype(np.float64)
+            pose, jacobian = linkage.pose_and_jacobian(setting, qpos)
+            error = goal.error(xp, pose)
+            cost, is_met = (error * error).sum(-1), goal.is_met(error)
+            is_better = is_met | (cost < least[rows])
+            best[rows] = xp.where(is_better[:, None], qpos, best[rows])
+            least[rows] = xp.where(is_better, cost, least[rows])
+            if is_met.any():
+                left = xp.arange(len(rows))[~is_met]
+                rows, qpos, jacobian, error, cost = (values[left] for values in (rows, qpos, jacobian, error, cost))
+                setting, goal = setting.of(left), goal._replace(target=goal.target[left])
+                if not len(rows):
+                    return best
+            if remaining:
+                squared_damping = _LEAST_SQUARED_DAMPING + _DAMPING_PER_ERROR * cost[:, None, None]
+                qpos = step(xp, setting, qpos, jacobian, error, squared_damping)
+    return best
+
+
+def _restart(linkage: Linkage, setting: Setting, seed: Array, fractions: Array) -> Array:
+    xp = linkage.xp
+    lower = xp.maximum(setting.lower, xp.minimum(seed - _WIDEST_RESTART / 2, setting.upper - _WIDEST_RESTART))
+    upper = xp.minimum(setting.upper, lower + _WIDEST_RESTART)
+    return xp.where(linkage.moves_tool, lower + fractions * (upper - lower), seed)
