@@ -4,6 +4,7 @@ from contextlib import suppress
 
 _TASKS = {
     "ovphysx/Cartpole-v0": "cartpole:Cartpole",
+    "ovphysx/Lift-v0": "lift:Lift",
 }
 
 with suppress(ImportError):  # `TaskEnv` names the extra, once it is used

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -56,11 +57,13 @@ class KinematicChain:
 
     def forward(self, qpos: Any = None) -> Array:
         """[B, 7]: the tool's position and xyzw quaternion. Limits do not apply."""
-        return self._linkage.pose_and_jacobian(*self._state(qpos))[0].astype(np.float32)
+        with self._on_device():
+            return self._linkage.pose_and_jacobian(*self._state(qpos))[0].astype(np.float32)
 
     def jacobian(self, qpos: Any = None) -> Array:
         """[B, 6, J]: the tool's linear and then angular velocity along the arena's axes, per unit speed of a joint."""
-        return self._linkage.pose_and_jacobian(*self._state(qpos))[1].astype(np.float32)
+        with self._on_device():
+            return self._linkage.pose_and_jacobian(*self._state(qpos))[1].astype(np.float32)
 
     def differential(
         self,
@@ -77,10 +80,11 @@ class KinematicChain:
         is longer than the error over twice the damping, unless a joint meets its limit.
         """
         _require_positive(damping=damping)
-        setting, goal, start, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
-        xp, (pose, jacobian) = self._linkage.xp, self._linkage.pose_and_jacobian(setting, start)
-        moved = solver.step(xp, setting, start, jacobian, goal.error(xp, pose), float(damping) ** 2)
-        return self._result(setting, goal, xp.where(is_valid[:, None], moved, start), is_valid)
+        with self._on_device():
+            setting, goal, start, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
+            xp, (pose, jacobian) = self._linkage.xp, self._linkage.pose_and_jacobian(setting, start)
+            moved = solver.step(xp, setting, start, jacobian, goal.error(xp, pose), float(damping) ** 2)
+            return self._result(setting, goal, xp.where(is_valid[:, None], moved, start), is_valid)
 
     def inverse(
         self,
@@ -89,8 +93,8 @@ class KinematicChain:
         *,
         position_tolerance: float = 1e-4,
         rotation_tolerance: float = 1e-3,
-        iterations: int = 30,
-        restarts: int = 20,
+        iterations: int = 20,
+        restarts: int = 50,
     ) -> IKResult:
         """Positions that put the tool at `target`, within tolerances in metres and radians. Waits for a GPU.
 
@@ -101,11 +105,12 @@ class KinematicChain:
         for name, value, least in ("iterations", iterations, 1), ("restarts", restarts, 0):
             if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
                 raise PhysXValueError(f"{name} must be an integer of at least {least}, not {value!r}")
-        setting, goal, found, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
-        if len(rows := self._linkage.xp.arange(len(found))[is_valid]):
-            valid = setting.of(rows), goal._replace(target=goal.target[rows]), found[rows]
-            found[rows] = solver.search(self._linkage, *valid, iterations, restarts)
-        return self._result(setting, goal, found, is_valid)
+        with self._on_device():
+            setting, goal, found, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
+            if len(rows := self._linkage.xp.arange(len(found))[is_valid]):
+                valid = setting.of(rows), goal._replace(target=goal.target[rows]), found[rows]
+                found[rows] = solver.search(self._linkage, *valid, iterations, restarts)
+            return self._result(setting, goal, found, is_valid)
 
     @property
     def _linkage(self) -> Linkage:
@@ -113,6 +118,9 @@ class KinematicChain:
         if self._built is None:
             self._built = Linkage(self._robot._arenas.xp, self._robot._tree, self._link, self._ids, self._tool)
         return self._built
+
+    def _on_device(self) -> AbstractContextManager[Any]:
+        return self._robot._arenas._memory.active()
 
     def _state(self, qpos: Any) -> tuple[Setting, Array]:
         robot, present = self._robot, self._robot.get_qpos()

@@ -60,14 +60,14 @@ class Linkage:
                 coupling[dof, chosen.index(leader)], offsets[dof], is_held[dof] = ratio, offset, False
                 if dof != leader and ratio:
                     self._followers.append((dof, chosen.index(leader), float(ratio), float(offset)))
-        kind, dof = axes["kind"][:, None], axes["dof"]
-        rates = coupling[dof]
+        kind, dofs = axes["kind"][:, None], axes["dof"]
+        rates = coupling[dofs]
         turns = axes["direction"] * np.isin(kind, [AxisKind.HINGE, AxisKind.BALL, AxisKind.BALL_REST])
 
         self.xp, self._balls = xp, np.flatnonzero(axes["kind"] == AxisKind.BALL).tolist()
         self.moves_tool = xp.asarray(rates.any(axis=0))
-        self._chosen, self._dofs = xp.asarray(np.array(chosen, np.int64)), xp.asarray(dof.clip(0).astype(np.int64))
-        self._rates, self._offsets, self._is_held = map(xp.asarray, (rates, offsets[dof], is_held[dof]))
+        self._chosen, self._dofs = xp.asarray(np.array(chosen, np.int64)), xp.asarray(dofs.clip(0).astype(np.int64))
+        self._rates, self._offsets, self._is_held = map(xp.asarray, (rates, offsets[dofs], is_held[dofs]))
         self._turns, self._slides = xp.asarray(turns), xp.asarray(axes["direction"] * (kind == AxisKind.SLIDE))
         self._positions, self._rotations = xp.asarray(axes["position"].copy()), xp.asarray(axes["rotation"].copy())
 

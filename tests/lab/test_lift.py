@@ -1,0 +1,65 @@
+"""The Lift task. Its tutorial is the test that the cube can be lifted in every world."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+from ovphysx import TensorType
+from ovphysx.lab.envs.randomization import RandomizationCfg
+from ovphysx.lab.motion import KinematicChain
+
+pytestmark = pytest.mark.filterwarnings("error::ovphysx.PhysXWarning")
+
+
+def make(num_envs=4, device="cpu", **settings):
+    return gymnasium.make_vec("ovphysx/Lift-v0", num_envs=num_envs, device=device, **settings)
+
+
+def test_cubes_differ_in_place_yaw_mass_and_friction_and_are_all_within_reach():
+    env = make(128)
+    cube = env.reset(seed=0)[0][:, 21:28]
+    friction = env.cube.binding(TensorType.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION).read()[:, 0, 0]
+    drawn = cube[:, 0], cube[:, 1], 2 * np.arctan2(cube[:, 5], cube[:, 6]), env.cube.get_mass(), friction
+    ranges = (0.3, 0.5), (-0.2, 0.2), (-np.pi, np.pi), (0.05, 0.5), (0.4, 1.2)
+    for values, (low, high) in zip(drawn, ranges, strict=True):
+        assert low <= values.min() < low + (high - low) / 10
+        assert high - (high - low) / 10 < values.max() <= high
+    assert KinematicChain(env.robot, "hand").inverse(np.c_[cube[:, :3], np.tile([0, 1, 0, 0], (128, 1))]).success.all()
+
+
+def test_a_given_randomization_replaces_the_default():
+    env = make(randomization=RandomizationCfg())
+    env.reset(seed=0)
+    assert env.cube.get_mass() == pytest.approx(4 * [0.2])
+
+
+def test_without_actions_the_arm_stays_and_the_fingers_move_as_a_pair():
+    env = make(2)
+    start, _ = env.reset(seed=0)
+    for _ in range(30):
+        observations, *_, info = env.step(np.c_[np.zeros((2, 6)), [-1, 1]])
+    np.testing.assert_allclose(observations[:, :6], start[:, :6], atol=1e-3)
+    np.testing.assert_allclose(env.robot.get_qpos()[:, 6:], [[0, 0], [0.045, -0.045]], atol=1e-3)
+    assert not info["success"].any()
+
+
+def test_the_reward_rises_from_reaching_to_holding_and_only_a_held_cube_is_a_success():
+    env = make(5)
+    observations, _ = env.reset(seed=0)
+    # Far off, thrown up, touched, swung about, and held.
+    observations[:, 23] = 0.025, 0.3, 0.025, 0.3, 0.3
+    observations[:, 28:] = 0
+    observations[:, 30], observations[:, 34] = (0, 0, 0, 1, 0), (0.4, 0.2, 0, 0, 0)
+    assert (np.diff(env.evaluate(observations)[0]) > 0).all()
+    assert env.measure(observations)["success"].tolist() == [False, False, False, False, True]
+
+
+def run(env):
+    actions = np.random.default_rng(0).uniform(-1, 1, (5, 2, 7)).astype(np.float32)
+    return [env.reset(seed=3)[0], *(part for action in actions for part in env.step(action)[:2])]
+
+
+def test_a_seed_repeats_a_run_through_resets_and_on_a_gpu(emulated_gpu):
+    env = make(2, max_episode_steps=3)
+    for first, second, on_gpu in zip(run(env), run(env), run(make(2, "gpu", max_episode_steps=3)), strict=True):
+        assert first.tolist() == second.tolist() == on_gpu.get().tolist()
