@@ -140,6 +140,11 @@ def test_a_differential_step_is_damped_least_squares():
     assert (result.success[0], result.position_error[0]) == (False, pytest.approx(miss, abs=1e-6))
 
 
+def test_a_stretched_arm_takes_a_finite_step_with_next_to_no_damping():
+    _, chain = planar_chain(1)
+    assert np.isfinite(chain.differential([1, 0.1, 0], 0, damping=1e-200).qpos).all()
+
+
 def test_at_a_limit_the_other_joints_take_over():
     _, chain = planar_chain(1, elbow=(0, 1))
     target, qpos = planar_tool(0.3, 1.5), [0.3, 0.9]
@@ -228,9 +233,9 @@ def test_a_gpu_gives_the_same_and_keeps_it_on_the_device(emulated_gpu):
         chain = KinematicChain(robot, "fore", offset=(FORE, 0, 0))
         target = chain.forward([[0.3], [0.9], [np.nan]])
         chain.forward()
-        uploads = machine.uploads
+        traffic = machine.uploads, machine.host_waits
         quick = [chain.jacobian(), *chain.differential(target)]
-        assert machine.uploads == uploads
+        assert (machine.uploads, machine.host_waits) == traffic
         results.append([*quick, *chain.inverse(target, restarts=1), *chain.inverse(target[:, :3], restarts=0)])
         sim.destroy()
     for on_gpu, on_cpu in zip(*results, strict=True):

@@ -12,7 +12,7 @@ from ovphysx.lab.motion.linkage import Linkage, Setting
 # The search's squared damping grows with the squared error. That bounds a step to 1 / (2 sqrt(0.1)) = 1.6 rad far from
 # the target, and leaves Newton's convergence near it, where a constant damping would crawl.
 _DAMPING_PER_ERROR = 0.1
-_LEAST_SQUARED_DAMPING = 1e-9
+_LEAST_SQUARED_DAMPING = 1e-9  # added to any other, so that the matrix of a singular arm can still be solved
 _WIDEST_RESTART = 2 * math.pi  # radians or metres: the range that restarts cover of a joint with a wider one
 
 
@@ -50,7 +50,8 @@ def step(xp: Any, setting: Setting, qpos: Array, jacobian: Array, error: Array, 
     Joints that this takes past a limit stop there, and the others are solved again for what remains. Clipping alone
     would stall, since the others would go on counting on them.
     """
-    jacobian, damping = jacobian[:, : error.shape[1]], squared_damping * xp.eye(error.shape[1])
+    jacobian = jacobian[:, : error.shape[1]]
+    damping = (_LEAST_SQUARED_DAMPING + squared_damping) * xp.eye(error.shape[1])
 
     def solve(columns: Array, wanted: Array) -> Array:
         rows = columns.transpose(0, 2, 1)
@@ -90,8 +91,7 @@ def search(linkage: Linkage, setting: Setting, goal: Goal, seed: Array, iteratio
                 if not len(rows):
                     return best
             if remaining:
-                squared_damping = _LEAST_SQUARED_DAMPING + _DAMPING_PER_ERROR * cost[:, None, None]
-                qpos = step(xp, setting, qpos, jacobian, error, squared_damping)
+                qpos = step(xp, setting, qpos, jacobian, error, _DAMPING_PER_ERROR * cost[:, None, None])
     return best
 
 
