@@ -32,7 +32,7 @@ HOMES = {
     "cupy": "ovphysx.kernels.gpu_launcher",
     "cupy_backends": "ovphysx.kernels.gpu_launcher",
     "typer": "ovphysx.cli.",
-    "rich": ("ovphysx.cli.", "ovphysx.usd.progress"),
+    "rich": ("ovphysx.cli.", "ovphysx.usd.progress", "ovphysx.lab.training.run"),
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from ovphysx import PhysXError
-from ovphysx.cli import bench, compare, demo, doctor, inspect, output, run
+from ovphysx.cli import bench, compare, demo, doctor, inspect, output, play, run, train
 
 __all__ = ["main"]
 
@@ -15,7 +15,16 @@ _app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run.run, inspect.inspect, demo.demo, bench.bench, compare.compare, doctor.doctor):
+for _command in (
+    run.run,
+    inspect.inspect,
+    demo.demo,
+    bench.bench,
+    compare.compare,
+    train.train,
+    play.play,
+    doctor.doctor,
+):
     _app.command()(_command)
 
 

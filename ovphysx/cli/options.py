@@ -30,3 +30,5 @@ Worlds = Annotated[
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, gpu or cuda:N.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Record world 0 as time-sampled USD.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Environments = Annotated[int, typer.Option(metavar="N", min=1, max=arguments.MAX_WORLDS, help="Copies of the task.")]
+Seed = Annotated[int, typer.Option(metavar="S", min=0, max=2**63 - 1, help="The same seed gives the same run.")]

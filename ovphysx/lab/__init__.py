@@ -19,6 +19,9 @@ from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
 from ovphysx.lab.shapes import BoxCfg, CapsuleCfg, ConeCfg, CylinderCfg, HeightFieldCfg, MeshCfg, PlaneCfg, SphereCfg
+from ovphysx.lab.training.policy import Policy
+from ovphysx.lab.training.replay import play
+from ovphysx.lab.training.run import train
 
 __all__ = [
     "Articulation",
@@ -33,6 +36,7 @@ __all__ = [
     "MaterialCfg",
     "MeshCfg",
     "PlaneCfg",
+    "Policy",
     "RandomizationCfg",
     "RigidBodyAttributesCfg",
     "RigidConstraintCfg",
@@ -47,4 +51,6 @@ __all__ = [
     "SphereCfg",
     "TaskEnv",
     "TerrainCfg",
+    "play",
+    "train",
 ]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 _TASKS = {
+    "ovphysx/Ant-v0": "ant:Ant",
     "ovphysx/Cartpole-v0": "cartpole:Cartpole",
 }
 

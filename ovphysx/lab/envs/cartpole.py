@@ -17,6 +17,7 @@ class Cartpole(TaskEnv):
 
     action_size, observation_size = 1, 4
     ground_plane = False
+    training_steps = 500_000
 
     def build(self, sim: SimulationManager) -> None:
         self.robot = sim.add_robot(RobotCfg(uid="cartpole", fpath=Path(__file__).with_name("cartpole.usda")))

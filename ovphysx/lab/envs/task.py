@@ -42,6 +42,8 @@ class TaskEnv(VectorEnv, ABC):  # type: ignore[type-arg]
     decimation: int = 1
     """Physics steps in one step of the environment."""
     ground_plane: bool = True
+    training_steps: int = 1_000_000
+    """How long `train` takes for it, unless told, in steps of all environments together."""
 
     def __init__(
         self,

@@ -54,7 +54,7 @@ class Archive:
 
 
 @contextmanager
-def opened(source: Any) -> Iterator[Archive]:
+def opened(source: Any, kind: str = "state") -> Iterator[Archive]:
     """Turns any `Damage` within into an error that names the file."""
     path = _path(source)
     try:
@@ -65,7 +65,7 @@ def opened(source: Any) -> Iterator[Archive]:
                 members = zipfile.ZipFile(file)
             yield Archive(members, os.fstat(file.fileno()).st_size)
     except Damage as damage:
-        raise PhysXValueError(f"{path} is damaged or not a state: {damage}") from damage.__cause__
+        raise PhysXValueError(f"{path} is damaged or not a {kind}: {damage}") from damage.__cause__
     except OSError as error:
         raise _os_error(f"cannot read {path}", error) from error
 

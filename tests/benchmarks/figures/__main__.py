@@ -3,7 +3,7 @@
 import argparse
 
 import tests.installed_package  # noqa: F401
-from tests.benchmarks.figures import footprint, sensing, stepping, threads
+from tests.benchmarks.figures import environments, footprint, sensing, stepping, threads
 
 PARTS = {
     "flight": stepping.flight,
@@ -14,6 +14,7 @@ PARTS = {
     "overhead": stepping.overhead,
     "rays": sensing.rays,
     "contacts": sensing.contacts,
+    "environments": environments.environments,
 }
 
 

@@ -1,0 +1,95 @@
+"""A trained policy, and its file."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovphysx.lab.arenas import Array
+from ovphysx.runtime.states import archive
+from ovphysx.runtime.states.archive import Archive, Damage
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+
+VERSION = 1
+OBSERVATION_CLIP = 5.0  # in standard deviations; part of the format
+_VERSION_NAME = "ovphysx_policy_version"
+_BYTE, _COUNT, _FLOAT = map(np.dtype, ("u1", "i8", "f4"))
+
+Floats = NDArray[np.float32]
+
+
+class Policy:
+    """From observations to the likeliest actions. `train` and `Policy.load` make one, and it needs no PyTorch."""
+
+    def __init__(self, task: str, mean: Floats, deviation: Floats, layers: Sequence[tuple[Floats, Floats]]) -> None:
+        self.task = task
+        """The id of the environment that it was trained on, or else the name of its class."""
+        self.observation_size, self.action_size = len(mean), len(layers[-1][1])
+        self._depth = len(layers)
+        self._arrays = {"observation_mean": mean, "observation_deviation": deviation}
+        for index, (weight, bias) in enumerate(layers):
+            self._arrays |= {f"weight.{index}": weight, f"bias.{index}": bias}
+        self._on_gpu: dict[tuple[int, int], dict[str, Array]] = {}
+
+    def __repr__(self) -> str:
+        return f"<Policy for {self.task}: {self.observation_size} observations, {self.action_size} actions>"
+
+    def __call__(self, observations: Array) -> Array:
+        """[..., action_size] in [-1, 1], from NumPy or CuPy observations as the environment gives them."""
+        if not isinstance(observations, (np.ndarray, getattr(sys.modules.get("cupy"), "ndarray", np.ndarray))):
+            raise PhysXTypeError(f"observations must be a NumPy or CuPy array, not a {type(observations).__name__}")
+        if observations.shape[-1:] != (self.observation_size,):
+            raise PhysXValueError(
+                f"observations has shape {observations.shape}, but this policy takes {self.observation_size} in a row"
+            )
+        xp, arrays = self._beside(observations)
+        values = (observations - arrays["observation_mean"]) / arrays["observation_deviation"]
+        values = xp.clip(values, -OBSERVATION_CLIP, OBSERVATION_CLIP)
+        for index in range(self._depth):
+            values = (np.tanh(values) if index else values) @ arrays[f"weight.{index}"] + arrays[f"bias.{index}"]
+        return xp.clip(values, -1.0, 1.0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an `.npz` file under exactly this name. An older file stays whole until the new one is."""
+        facts = {_VERSION_NAME: np.array(VERSION, _COUNT), "task": np.frombuffer(self.task.encode(), _BYTE)}
+        archive.write(path, facts | self._arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Policy":
+        """Read what `save` or `train` wrote, in this or an earlier release. Nothing in the file is run."""
+        with archive.opened(path, "policy") as file:
+            if (version := int(file.read(_VERSION_NAME, _COUNT, ()))) > VERSION:
+                raise PhysXValueError(
+                    f"{path} is a policy of the newer version {version}, and this ovphysx reads up to {VERSION}: "
+                    "upgrade it"
+                )
+            if version < 1:
+                raise Damage(f"there is no version {version}")
+            task = file.read("task", _BYTE, (None,)).tobytes().decode(errors="replace")
+            mean = _finite(file, "observation_mean", None)
+            if not ((deviation := _finite(file, "observation_deviation", len(mean))) > 0).all():
+                raise Damage("observation_deviation is not positive")
+            layers: list[tuple[Floats, Floats]] = []
+            while not layers or f"weight.{len(layers)}" in file.unread:
+                weight = _finite(file, f"weight.{len(layers)}", len(layers[-1][1] if layers else mean), None)
+                layers.append((weight, _finite(file, f"bias.{len(layers)}", weight.shape[1])))
+            if file.unread:
+                raise Damage(f"it has the unknown array {min(file.unread)}")
+        return cls(task, mean, deviation, layers)
+
+    def _beside(self, observations: Array) -> tuple[Any, dict[str, Array]]:
+        if isinstance(observations, np.ndarray):
+            return np, self._arrays
+        cupy = sys.modules["cupy"]
+        if (device := observations.__dlpack_device__()) not in self._on_gpu:
+            self._on_gpu[device] = {name: cupy.asarray(array) for name, array in self._arrays.items()}
+        return cupy, self._on_gpu[device]
+
+
+def _finite(file: Archive, name: str, *shape: int | None) -> Floats:
+    if not np.isfinite(array := file.read(name, _FLOAT, shape)).all():
+        raise Damage(f"{name} is not finite")
+    return array

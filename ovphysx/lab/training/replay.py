@@ -1,0 +1,38 @@
+"""Judging a policy by what it does."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovphysx.lab.arenas import Array
+from ovphysx.lab.training.environments import check_environment
+
+
+def play(env: Any, policy: Callable[[Array], Any], *, seed: int = 0) -> dict[str, NDArray[np.float64]]:
+    """One episode in each of the B environments, as [B] arrays on the host.
+
+    They are "return", "length" and "terminated", and for each figure in `info` its mean and, as "final_...", its last.
+    """
+    check_environment(env)
+    observations, _ = env.reset(seed=seed)
+    totals = {name: np.zeros(env.num_envs) for name in ("return", "length", "terminated")}
+    sums: dict[str, NDArray[np.float64]] = {}
+    finals: dict[str, NDArray[np.float64]] = {}
+    running = np.ones(env.num_envs, bool)
+    while running.any():
+        observations, rewards, terminated, truncated, info = env.step(policy(observations))
+        for name, values in zip(totals, (_on_host(rewards), 1, _on_host(terminated)), strict=True):
+            totals[name] += np.where(running, values, 0)
+        for name, values in info.items():
+            if not name.startswith("_") and getattr(values, "shape", ()) == running.shape:
+                finals[name] = np.where(running, _on_host(values), finals.get(name, 0.0))
+                sums[name] = sums.get(name, 0.0) + np.where(running, finals[name], 0)
+        running &= ~_on_host(terminated | truncated)
+    means = {name: values / totals["length"] for name, values in sums.items()}
+    return means | {f"final_{name}": values for name, values in finals.items()} | totals
+
+
+def _on_host(array: Array) -> NDArray[Any]:
+    return array if isinstance(array, np.ndarray) else array.get()
