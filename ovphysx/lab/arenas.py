@@ -61,7 +61,11 @@ class Arenas:
         picked = None if env_ids is None else foreign.as_input(env_ids, self._memory, "env_ids")
         is_listed = picked is not None and picked.dtype != bool
         mask = None if picked is None else self.mask(picked)
-        given, full = self.array(values, name), self.xp.zeros(shape, np.float32)
+        full = self.xp.zeros(shape, np.float32)
+        if isinstance(values, int | float):  # an array of it would be an upload
+            full.fill(values)
+            return full, mask
+        given = self.array(values, name)
         wanted = (len(picked), *shape[1:]) if picked is not None and is_listed else shape
         if given.ndim > len(wanted) or any(
             n not in (1, m) for n, m in zip(given.shape[::-1], wanted[::-1], strict=False)
