@@ -49,6 +49,11 @@ def on_each_engine_the_ball_lands_is_hit_and_is_put_back(heights):
     assert heights == pytest.approx([0.1, 0.2, 1] * 2, abs=0.001)
 
 
+def the_drone_learns_to_fly_to_its_goal(misses):
+    assert misses[0] > 0.8
+    assert misses[1] < 0.2
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
@@ -60,6 +65,7 @@ OUTCOMES = {
     "08_sensors.py": the_rays_see_the_box_fall_and_land,
     "09_sampling_control.py": the_pole_swings_up_and_stays_there,
     "10_engine.py": on_each_engine_the_ball_lands_is_hit_and_is_put_back,
+    "11_training.py": the_drone_learns_to_fly_to_its_goal,
 }
 
 

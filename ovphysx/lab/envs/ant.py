@@ -21,7 +21,7 @@ class Ant(TaskEnv):
     action_size, observation_size = 8, 35
     decimation = 3
     ground_plane = False
-    training_steps = 4_000_000
+    training_steps = 2_000_000
 
     def build(self, sim: SimulationManager) -> None:
         grip = MaterialCfg(static_friction=1.0)

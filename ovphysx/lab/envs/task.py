@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ try:
     from gymnasium.vector import AutoresetMode, VectorEnv
     from gymnasium.vector.utils import batch_space
 except ImportError:  # a task can still be defined, and says what it lacks when it is made
-    VectorEnv = object  # type: ignore[assignment, misc]
+    VectorEnv = type("VectorEnv", (), {})  # type: ignore[assignment, misc]
 
 _RESET_DRAWS = 2**62  # where the counters of a reset's draws start, apart from those of a step
 
@@ -57,7 +58,7 @@ class TaskEnv(VectorEnv, ABC):  # type: ignore[type-arg]
         render_mode: None = None,
     ) -> None:
         """`first_env` is the index of its first environment in a batch that several objects share."""
-        if object in TaskEnv.__bases__:
+        if not hasattr(VectorEnv, "reset"):
             raise PhysXError("TaskEnv needs Gymnasium: pip install 'ovphysx-open[lab]'")
         if render_mode is not None:
             raise PhysXValueError(f"render_mode must be None, not {render_mode!r}: add a camera to the task instead")
@@ -78,6 +79,7 @@ class TaskEnv(VectorEnv, ABC):  # type: ignore[type-arg]
         self._memory = self.sim._arenas._memory
         with self._memory.active():
             self.build(self.sim)
+        self._memory.wait(None)  # the prepared scene has another stream
         self.sim.prepare()
         self._memory = self.sim._arenas._memory
         self._declare_spaces()
@@ -128,7 +130,7 @@ class TaskEnv(VectorEnv, ABC):  # type: ignore[type-arg]
         keys = draws.mixed(self._keys, self.episode_steps.astype(np.uint64))
         fractions = draws.fractions(self.xp, keys, self._next_draw, shape)
         self._next_draw += math.prod(shape)
-        low, high = (x if isinstance(x, int | float) else self.xp.asarray(x, np.float32) for x in (low, high))
+        low, high = (float(x) if isinstance(x, Real) else self.xp.asarray(x, np.float32) for x in (low, high))
         return low + (high - low) * fractions
 
     def reset(

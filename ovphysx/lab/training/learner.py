@@ -105,8 +105,8 @@ class Learner:
         self._agent.enable_training_mode(True)
         self.episodes = Episodes(env.num_envs)
 
-    def improve(self) -> None:
-        """One rollout, and the update that follows it."""
+    def improve(self) -> float:
+        """One rollout, and the update that follows it. Gives the mean reward of a step."""
         agent, clock, steps = self._agent, {"timestep": 0, "timesteps": 0}, []
         with self._random.in_use(), _one_thread():
             for _ in range(ROLLOUT):
@@ -130,8 +130,9 @@ class Learner:
                         **clock,
                     )
                 agent.post_interaction(**clock)
-            for step in torch.stack(steps).cpu().numpy():
-                self.episodes.add(step[:, 0], step[:, 1] != 0)
+        for step in (outcomes := torch.stack(steps).cpu().numpy()):
+            self.episodes.add(step[:, 0], step[:, 1] != 0)
+        return float(outcomes[..., 0].mean())
 
     def policy(self) -> Policy:
         scaler = self._agent.checkpoint_modules["observation_preprocessor"]

@@ -48,15 +48,13 @@ def train(
         taken, share, policy = 0, 0.0, learner.policy()
         try:
             while share < 1:
-                learner.improve()
+                reward = learner.improve()
                 policy, taken, now = learner.policy(), taken + ROLLOUT * env.num_envs, time.perf_counter()
-                share, (reward, length) = (
-                    max(taken / most_steps, (now - start) / most_seconds),
-                    learner.episodes.means(),
-                )
-                bar.update(row, completed=share, description=f"{taken:,} steps, return {reward:.1f}")
+                total, length = learner.episodes.means()
                 if curve:
-                    print(f"{taken},{now - start:.2f},{reward:.6g},{length:.6g}", file=curve, flush=True)
+                    print(f"{taken},{now - start:.2f},{total:.6g},{length:.6g},{reward:.6g}", file=curve, flush=True)
+                share = max(taken / most_steps, (now - start) / most_seconds)
+                bar.update(row, completed=share, description=f"{taken:,} steps, return {total:.1f}")
                 if out is not None and now - saved > _SAVING_SECONDS:
                     policy.save(Path(out, POLICY_FILE))
                     saved = now
@@ -93,7 +91,7 @@ def _claimed(out: str | os.PathLike[str]) -> Iterator[TextIO]:
     except OSError as error:
         raise PhysXOSError(f"cannot write {path}: {error.strerror or error}") from error
     with curve:
-        print("steps,seconds,return,episode_length", file=curve)
+        print("steps,seconds,return,episode_length,step_reward", file=curve)
         empty = curve.tell()
         try:
             yield curve
