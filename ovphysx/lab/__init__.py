@@ -34,6 +34,10 @@ from ovphysx.lab.sensors import (
 )
 from ovphysx.lab.shapes import BoxCfg, CapsuleCfg, ConeCfg, CylinderCfg, HeightFieldCfg, MeshCfg, PlaneCfg, SphereCfg
 from ovphysx.lab.sharding import ShardedEnv
+from ovphysx.lab.training.policy import Policy
+from ovphysx.lab.training.replay import play
+from ovphysx.lab.training.run import train
+from ovphysx.usd.importing import import_mjcf, import_urdf
 
 __all__ = [
     "Articulation",
@@ -58,6 +62,7 @@ __all__ = [
     "MaterialCfg",
     "MeshCfg",
     "PlaneCfg",
+    "Policy",
     "RandomizationCfg",
     "RigidBodyAttributesCfg",
     "RigidConstraintCfg",
@@ -71,8 +76,12 @@ __all__ = [
     "SimulationManager",
     "SimulationManagerCfg",
     "SphereCfg",
-    "TaskEnv",
     "StereoCamera",
     "StereoCameraCfg",
+    "TaskEnv",
     "TerrainCfg",
+    "import_mjcf",
+    "import_urdf",
+    "play",
+    "train",
 ]

@@ -3,7 +3,7 @@
 import argparse
 
 import tests.installed_package  # noqa: F401
-from tests.benchmarks.figures import cameras, footprint, sensing, stepping, threads
+from tests.benchmarks.figures import cameras, environments, footprint, sensing, stepping, threads
 
 PARTS = {
     "flight": stepping.flight,
@@ -15,6 +15,7 @@ PARTS = {
     "rays": sensing.rays,
     "contacts": sensing.contacts,
     "cameras": cameras.cameras,
+    "environments": environments.environments,
 }
 
 
