@@ -39,7 +39,8 @@ class Arenas:
         self.physx.assign_worlds([FIRST_ARENA])
         self.physx.clone(FIRST_ARENA, [in_arena(FIRST_ARENA, i) for i in range(1, self.count)], places[1:])
         self.physx.warmup()
-        self.origins: Array = self.xp.asarray(self.physx.world_origins)
+        with self.active():
+            self.origins: Array = self.xp.asarray(self.physx.world_origins)
         self.is_spread, self.is_loaded = bool(self._space), True
 
     def require(self, subject: str) -> "Arenas":
@@ -59,7 +60,8 @@ class Arenas:
 
     def floats(self, values: Any) -> Array:
         """Host numbers as float32 on the device."""
-        return self.xp.asarray(np.ascontiguousarray(values, np.float32))
+        with self.active():
+            return self.xp.asarray(np.ascontiguousarray(values, np.float32))
 
     def bind(self, paths: Sequence[str], tensor_type: TensorType) -> TensorBinding:
         """The rows of these prims of the first arena in each arena, one arena after another."""

@@ -8,7 +8,7 @@ import numpy as np
 from ovphysx import TensorType as T
 from ovphysx.description import Articulation as Tree
 from ovphysx.lab.arenas import Arenas, Array
-from ovphysx.lab.asset import Asset
+from ovphysx.lab.asset import Asset, on_device
 from ovphysx.lab.cfg import RobotCfg
 from ovphysx.lab.parts import matching
 from ovphysx.tensors.errors import PhysXValueError
@@ -170,10 +170,12 @@ class Articulation(Asset):
             self._columns_on_device[ids] = self._arenas.xp.asarray(np.array(ids, np.int64))
         return self._columns_on_device[ids]
 
+    @on_device
     def _get_joints(self, tensor_type: T, joints: Joints) -> Array:
         values = self._get(tensor_type)
         return values if joints is None else values[:, self._columns(joints)]
 
+    @on_device
     def _set_joints(self, tensor_type: T, values: Any, joints: Joints, env_ids: Any, name: str) -> None:
         if joints is None:
             return self._set(tensor_type, values, env_ids, name)

@@ -1,10 +1,26 @@
 """What objects and articulations have in common: tensors by arena."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from functools import wraps
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 from ovphysx import TensorBinding, TensorType
 from ovphysx.lab.arenas import Arenas, Array
+
+_Asset, _Arguments, _Result = TypeVar("_Asset", bound="Asset"), ParamSpec("_Arguments"), TypeVar("_Result")
+
+
+def on_device(
+    method: Callable[Concatenate[_Asset, _Arguments], _Result],
+) -> Callable[Concatenate[_Asset, _Arguments], _Result]:
+    """Puts a method's array operations on the simulation's device and stream, whichever are current."""
+
+    @wraps(method)
+    def call(asset: _Asset, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        with asset._arenas.active():
+            return method(asset, *args, **kwargs)
+
+    return call
 
 
 class Asset:
@@ -40,10 +56,12 @@ class Asset:
     def _shape(self, binding: TensorBinding) -> tuple[int, ...]:
         return (self._arenas.count, len(self._paths), *binding.shape[1:]) if self._is_group else binding.shape
 
+    @on_device
     def _get(self, tensor_type: TensorType) -> Array:
         binding = self.binding(tensor_type)
         return binding.read().reshape(self._shape(binding))
 
+    @on_device
     def _set(self, tensor_type: TensorType, values: Any, env_ids: Any, name: str) -> None:
         self._write(tensor_type, *self._arenas.spread(values, self._shape(self.binding(tensor_type)), env_ids, name))
 
@@ -52,16 +70,19 @@ class Asset:
         rows = mask.repeat(len(self._paths)) if mask is not None and self._is_group else mask
         binding.write(values.reshape(binding.shape), mask=rows)
 
+    @on_device
     def _shifted(self, poses: Array, sign: int) -> Array:
         """In place, by the arenas' origins."""
         if (arenas := self._arenas).is_spread:
             poses[..., :3] += sign * arenas.origins.reshape(-1, *(poses.ndim - 2) * (1,), 3)
         return poses
 
+    @on_device
     def _set_pose(self, tensor_type: TensorType, pose: Any, env_ids: Any) -> None:
         values, mask = self._arenas.spread(pose, self._shape(self.binding(tensor_type)), env_ids, "pose")
         self._write(tensor_type, self._shifted(values, 1), mask)
 
+    @on_device
     def _set_masses(self, mass_type: TensorType, inertia_type: TensorType, mass: Any, env_ids: Any) -> None:
         old = self._get(mass_type)
         new, mask = self._arenas.spread(mass, old.shape, env_ids, "mass")
@@ -69,6 +90,7 @@ class Asset:
         self._write(mass_type, new, mask)
         self._write(inertia_type, inertia, mask)
 
+    @on_device
     def _set_friction(self, tensor_type: TensorType, friction: Any, env_ids: Any) -> None:
         materials = self._get(tensor_type)
         values, mask = self._arenas.spread(friction, materials.shape[:-2], env_ids, "friction")

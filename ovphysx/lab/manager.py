@@ -212,7 +212,9 @@ class SimulationManager:
     def reset(self, env_ids: Any = None) -> None:
         """Put all arenas, or those of a mask or of indices, back as they were declared. Set properties stay."""
         arenas = self._ready("reset()")
-        arenas.physx.reset_worlds(arenas.xp.zeros(arenas.count, bool) == 0 if env_ids is None else arenas.mask(env_ids))
+        with arenas.active():
+            mask = ~arenas.xp.zeros(arenas.count, bool) if env_ids is None else arenas.mask(env_ids)
+            arenas.physx.reset_worlds(mask)
 
     def export_usd(self, path: str | os.PathLike[str]) -> None:
         """Write `stage` as one self-contained file, which `PhysX.add_usd` and the command line load."""

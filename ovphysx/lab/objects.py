@@ -5,7 +5,7 @@ from typing import Any
 
 from ovphysx import TensorType as T
 from ovphysx.lab.arenas import Arenas, Array
-from ovphysx.lab.asset import Asset
+from ovphysx.lab.asset import Asset, on_device
 
 
 class RigidObject(Asset):
@@ -37,6 +37,7 @@ class RigidObject(Asset):
         """[B, 6], as `get_velocity`."""
         self._set(T.RIGID_BODY_VELOCITY, velocity, env_ids, "velocity")
 
+    @on_device
     def set_force_torque(self, force: Any = 0.0, torque: Any = 0.0, env_ids: Any = None) -> None:
         """[B, 3] each, at the centre of mass and along the arena's axes. They last one physics step."""
         shape = self._shape(self.binding(T.RIGID_BODY_FORCE))

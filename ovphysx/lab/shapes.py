@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from ovphysx.lab import checks
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.prims import mesh_values
+from ovphysx.usd.importing.mesh_files import joined, read_mesh
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -110,9 +112,8 @@ class MeshCfg(ShapeCfg):
         checks.choice(self, "approximation", "convexHull", "convexDecomposition", "none", None)
 
     def _geometry(self) -> Geometry:
-        from ovphysx.usd.importing.meshes import read_triangles
-
-        return Geometry("Mesh", mesh_values(*read_triangles(self.fpath)), self.scale, self.approximation)
+        triangles = joined(read_mesh(Path(self.fpath).expanduser())).triangles
+        return Geometry("Mesh", mesh_values(*triangles), self.scale, self.approximation)
 
 
 @dataclass(frozen=True, eq=False)

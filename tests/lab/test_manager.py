@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import trimesh
 from pxr import UsdGeom, UsdPhysics
 
 from ovphysx import PhysX, PhysXError, PhysXWarning, lab
 from ovphysx.lab import ArticulationCfg, BoxCfg, JointDriveCfg, MaterialCfg, RigidObjectCfg, RobotCfg, SphereCfg
 from ovphysx.lab import RigidBodyAttributesCfg as Attributes
+from tests.gpu.emulator.machine import machine
 from tests.robots import Rig, Y
 from tests.scenes import DT, G, Scene, box, state
 
@@ -222,6 +224,68 @@ def test_tensors_stay_on_a_gpu(emulated_gpu):
         sim.update(3)
         results.append(robot.get_link_pose())
     assert results[0].get().tolist() == results[1].tolist()
+
+
+def test_assets_do_their_array_work_on_the_simulations_stream(emulated_gpu, monkeypatch):
+    sim = manager(device="gpu", arena_space=2)
+    robot, thing = sim.add_robot(RobotCfg(uid="robot", fpath=arm(), init_pos=(0, 0, 1))), sim.add_rigid_object(cube())
+    sim.prepare()
+    sim.physx.stream = own = sim.xp.cuda.Stream(non_blocking=True)
+    used, queue = set(), machine.queue
+
+    def noting(handle=None):
+        if handle is None:
+            used.add(sim.xp.cuda.get_current_stream().ptr)
+        return queue(handle)
+
+    monkeypatch.setattr(machine, "queue", noting)
+    robot.set_qpos_target(robot.get_qpos(["finger"]), ["finger"], env_ids=[True, False])
+    for asset in robot, thing:
+        asset.set_local_pose(asset.get_local_pose())
+        asset.set_velocity(0)
+        asset.set_mass(2)
+        asset.set_friction(0.3)
+    thing.set_force_torque(force=1)
+    sim.reset()
+    assert used == {own.ptr}
+
+
+def test_a_mesh_file_is_an_object_or_a_terrain(tmp_path):
+    trimesh.creation.box((1, 1, 1)).export(path := tmp_path / "cube.stl")
+    with manager(ground_plane=False) as sim:
+        sim.add_terrain(lab.TerrainCfg(uid="table", shape=lab.MeshCfg(path, scale=(4, 4, 2))))
+        brick = sim.add_rigid_object(
+            RigidObjectCfg(uid="brick", shape=lab.MeshCfg(path, scale=(0.4, 0.2, 0.1)), init_pos=(0, 0, 1.2))
+        )
+        with pytest.raises(PhysXError, match=r"absent\.obj: cannot be read as a mesh"):
+            sim.add_rigid_object(RigidObjectCfg(uid="other", shape=lab.MeshCfg(tmp_path / "absent.obj")))
+        sim.prepare()
+        sim.update(120)
+        assert brick.get_local_pose()[:, 2] == pytest.approx(1.05, abs=1e-3)
+        assert brick.get_mass() == pytest.approx(8, rel=1e-4)
+
+
+PENDULUM_URDF = """<robot name="pendulum"><link name="world"/>
+  <link name="bob"><inertial>
+    <origin xyz="0.5 0 0"/><mass value="2"/><inertia ixx="0.01" iyy="0.01" izz="0.01"/>
+  </inertial></link>
+  <joint name="pivot" type="continuous"><parent link="world"/><child link="bob"/><axis xyz="0 1 0"/></joint>
+</robot>"""
+PENDULUM_MJCF = """<mujoco><worldbody><body name="bob">
+  <joint name="pivot" axis="0 1 0"/><inertial pos="0.5 0 0" mass="2" diaginertia="0.01 0.01 0.01"/>
+</body></worldbody></mujoco>"""
+
+
+@pytest.mark.parametrize(("name", "text"), [("bob.urdf", PENDULUM_URDF), ("bob.xml", PENDULUM_MJCF)], ids=lambda _: "")
+def test_a_robot_from_urdf_or_mjcf_sags_on_its_drive_by_its_weight(tmp_path, name, text):
+    (path := tmp_path / name).write_text(text)
+    with manager() as sim:
+        drive = JointDriveCfg(stiffness=1000, damping=50)
+        robot = sim.add_robot(RobotCfg(uid="robot", fpath=path, init_pos=(1, 2, 3), drive=drive))
+        sim.prepare()
+        sim.update(120)
+        assert robot.get_qpos("pivot") == pytest.approx(2 * G * 0.5 / 1000, rel=1e-2)
+        assert robot.get_link_pose("bob")[0, :3] == pytest.approx([1, 2, 3], abs=1e-5)
 
 
 @pytest.mark.parametrize(
