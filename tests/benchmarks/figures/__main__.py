@@ -14,6 +14,7 @@ PARTS = {
     "overhead": stepping.overhead,
     "rays": sensing.rays,
     "contacts": sensing.contacts,
+    "unused": sensing.unused,
     "cameras": cameras.cameras,
     "environments": environments.environments,
 }

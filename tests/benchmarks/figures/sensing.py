@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ovphysx.kernels.cpu_launcher import usable_cores
 from tests import scenes
 from tests.benchmarks import workloads
-from tests.benchmarks.figures.timing import in_turns
+from tests.benchmarks.figures.timing import in_turns, stepper
 from tests.robots import bind_robots
 from tests.scenes import DT, Scene
 
@@ -97,7 +97,7 @@ def contacts(sized):
         forces = np.empty((feet.sensor_count, 3), np.float32)
         torques = np.random.default_rng(0).uniform(-30, 30, (16, worlds, 8))
 
-        def stepper(physx, afterwards):
+        def driven(physx, afterwards):
             efforts = bind_robots(physx, "DOF_ACTUATION_FORCE")
 
             def step():
@@ -107,8 +107,20 @@ def contacts(sized):
 
             return step
 
-        steps = stepper(plain, lambda: None), stepper(sensed, lambda: feet.read_net_forces(forces))
+        steps = driven(plain, lambda: None), driven(sensed, lambda: feet.read_net_forces(forces))
         in_turns(*steps, repeats=12)
         without, with_sensors = in_turns(*steps, repeats=16)
     added = with_sensors / without - 1
     yield f"{feet.sensor_count:,} feet of ants, read after each step: {added:+.1%} on {1e3 * without:.2f} ms"
+
+
+def unused(sized):
+    with workloads.ant().simulate(sized(1024)) as plain, workloads.ant().simulate(sized(1024)) as used:
+        feet = used.create_contact_binding("/**/foot_*")
+        with used.subscribe_step(lambda dt: feet.read_net_forces()):
+            used.step(DT)
+        feet.destroy()
+        used.raycast_batch(np.ones((sized(1024), 1, 3)), _lidar(4), REACH)
+        used.restore_state(used.capture_state())
+        never, once = in_turns(stepper(plain, 61), stepper(used, 60), repeats=16)
+    yield f"ants after sensing, rays, a callback and a snapshot: {once / never - 1:+.1%} on {1e3 * never:.2f} ms"
