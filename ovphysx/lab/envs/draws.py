@@ -35,7 +35,7 @@ def fresh_seed() -> int:
 def seeds(seed: Any, first: int, count: int) -> list[int | None]:
     """One for each environment. As in Gymnasium, an integer gives environment i that plus i."""
     if seed is None:
-        return count * [None]
+        return [None for _ in range(count)]
     is_list = isinstance(seed, list | tuple) or (isinstance(seed, np.ndarray) and seed.ndim == 1)
     if is_list and len(seed) != count:
         raise PhysXValueError(f"seed lists {len(seed)} seeds, but there are {count} environments")

@@ -30,7 +30,7 @@ except ImportError:  # a task can still be defined, and says what it lacks when 
 _RESET_DRAWS = 2**62  # where the counters of a reset's draws start, apart from those of a step
 
 
-class TaskEnv(VectorEnv, ABC):  # type: ignore[type-arg]
+class TaskEnv(VectorEnv, ABC):
     """B environments of one task. A subclass gives the two sizes, `build`, `act`, `observe` and `evaluate`.
 
     An environment whose episode has ended spends the next `step` on its reset, as is Gymnasium's default. A task's
@@ -240,7 +240,7 @@ class TaskEnv(VectorEnv, ABC):  # type: ignore[type-arg]
     def _remember_declared(self) -> State:
         """Not in `__init__`, so that it includes what a subclass writes in its own."""
         if self._declared is None:
-            self._randomizer = self.randomization and Randomizer(self.randomization, self.sim)
+            self._randomizer = Randomizer(self.randomization, self.sim) if self.randomization else None
             self._declared = self.sim.physx.capture_state()
         return self._declared
 

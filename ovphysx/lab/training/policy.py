@@ -39,7 +39,7 @@ class Policy:
 
     def __call__(self, observations: Array) -> Array:
         """[..., action_size] in [-1, 1], from NumPy or CuPy observations as the environment gives them."""
-        if not isinstance(observations, (np.ndarray, getattr(sys.modules.get("cupy"), "ndarray", np.ndarray))):
+        if not (isinstance(observations, np.ndarray) or _is_cupy(observations)):
             raise PhysXTypeError(f"observations must be a NumPy or CuPy array, not a {type(observations).__name__}")
         if observations.shape[-1:] != (self.observation_size,):
             raise PhysXValueError(
@@ -87,6 +87,10 @@ class Policy:
         if (device := observations.__dlpack_device__()) not in self._on_gpu:
             self._on_gpu[device] = {name: cupy.asarray(array) for name, array in self._arrays.items()}
         return cupy, self._on_gpu[device]
+
+
+def _is_cupy(array: object) -> bool:
+    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
 def _finite(file: Archive, name: str, *shape: int | None) -> Floats:

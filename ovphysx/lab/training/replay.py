@@ -23,8 +23,9 @@ def play(env: Any, policy: Callable[[Array], Any], *, seed: int = 0) -> dict[str
     running = np.ones(env.num_envs, bool)
     while running.any():
         observations, rewards, terminated, truncated, info = env.step(policy(observations))
-        for name, values in zip(totals, (_on_host(rewards), 1, _on_host(terminated)), strict=True):
-            totals[name] += np.where(running, values, 0)
+        totals["return"] += np.where(running, _on_host(rewards), 0)
+        totals["length"] += running
+        totals["terminated"] += running & _on_host(terminated)
         for name, values in info.items():
             if not name.startswith("_") and getattr(values, "shape", ()) == running.shape:
                 finals[name] = np.where(running, _on_host(values), finals.get(name, 0.0))
