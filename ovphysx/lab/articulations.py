@@ -67,7 +67,7 @@ class Articulation(Asset):
         for joint in [joints] if isinstance(joints, str | int | np.integer) else joints:
             if joint not in (names if isinstance(joint, str) else range(len(names))):
                 raise PhysXValueError(f"{self.uid} has no joint {joint!r}: it has {', '.join([*self._parts, *names])}")
-            ids.append(names.index(joint) if isinstance(joint, str) else int(joint))
+            ids.append(self._column_named(joint) if isinstance(joint, str) else int(joint))
         return ids
 
     def get_link_id(self, link: str) -> int:
@@ -164,6 +164,11 @@ class Articulation(Asset):
     def set_friction(self, friction: Any, env_ids: Any = None) -> None:
         """[B]: static and dynamic, of all its shapes."""
         self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
+
+    def _column_named(self, joint: str) -> int:
+        if len(columns := [column for column, name in enumerate(self._tree.dof_names) if name == joint]) > 1:
+            raise PhysXValueError(f"{self.uid} has {len(columns)} joints named {joint!r}, at the indices {columns}")
+        return columns[0]
 
     def _columns(self, joints: Joints) -> Array:
         if (ids := tuple(self.get_joint_ids(joints))) not in self._columns_on_device:

@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 from ovphysx import TensorBinding, TensorType
 from ovphysx.lab.arenas import Arenas, Array
 
-_Asset, _Arguments, _Result = TypeVar("_Asset", bound="Asset"), ParamSpec("_Arguments"), TypeVar("_Result")
+_Asset = TypeVar("_Asset", bound="Asset")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def on_device(

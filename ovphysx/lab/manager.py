@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -119,6 +120,7 @@ class SimulationManager:
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
         part, description = parts.articulation_part(path, cfg, self._material(cfg.material))
         (tree,) = description.articulations
+        tree = replace(tree, link_names=parts.distinct_names(description.bodies["path"][list(tree.links)]))
         found = self._current, description.bodies["path"][tree.links[0]], tree
         asset = Robot(cfg, *found) if isinstance(cfg, RobotCfg) else Articulation(cfg.uid, *found)
         self._scene.add(part)

@@ -1,6 +1,7 @@
 """From the config of an asset to its part of the stage."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -135,3 +136,10 @@ def _set_material(part: Part, material: MaterialCfg | None) -> None:
         values = {"staticFriction": material.static_friction, "dynamicFriction": dynamic}
         values["restitution"] = material.restitution
         part.set_material({f"physics:{name}": float(value) for name, value in values.items()}, material.color)
+
+
+def distinct_names(paths: Sequence[str]) -> tuple[str, ...]:
+    """Each prim's name, with as many of its ancestors' as tell it from the others."""
+    endings = [[path.split("/", cut)[-1] for cut in range(path.count("/"), -1, -1)] for path in paths]
+    uses = Counter(ending for own in endings for ending in own)
+    return tuple(next(ending for ending in own if uses[ending] == 1) for own in endings)

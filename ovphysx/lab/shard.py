@@ -16,7 +16,7 @@ Past = tuple[Mapping[str, NDArray[Any]] | None, Sequence[tuple[str, tuple[Any, .
 class Shard:
     def __init__(self, task: Callable[..., TaskEnv], num_envs: int, options: Mapping[str, Any]) -> None:
         # Made at the first call: Ray would take an error here for a lost actor.
-        self._make = lambda: task(num_envs=num_envs, **options)
+        self._make: Callable[[], TaskEnv] = lambda: task(num_envs=num_envs, **options)
         self._env: TaskEnv | None = None
 
     def serve(self, name: str, arguments: Sequence[Any], past: Past | None = None) -> tuple[Any, list[str]]:

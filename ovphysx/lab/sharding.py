@@ -23,7 +23,7 @@ Host = NDArray[Any]
 _Call = tuple[str, tuple[Any, ...]]
 
 
-class ShardedEnv(VectorEnv):  # type: ignore[type-arg]
+class ShardedEnv(VectorEnv):
     """`num_envs` environments of a task, by its id or class, in `num_shards` actors. Results are NumPy arrays.
 
     They are the same bits as those of one `TaskEnv`. Call `ray.init` first. `options` go to the task.

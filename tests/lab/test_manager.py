@@ -250,6 +250,18 @@ def test_assets_do_their_array_work_on_the_simulations_stream(emulated_gpu, monk
     assert used == {own.ptr}
 
 
+def test_a_name_that_several_links_or_joints_share_picks_none_of_them():
+    with manager() as sim:
+        with pytest.warns(PhysXWarning, match="ground"):
+            robot = sim.add_robot(RobotCfg(uid="dog", fpath=BOX.parents[1] / "ovphysx/cli/quadruped.usda"))
+        with pytest.raises(PhysXError, match="4 joints named 'hip', at the indices"):
+            robot.get_joint_ids("hip")
+        assert len(set(robot.link_names)) == 9
+        assert robot.link_names[0] == "torso"
+        with pytest.raises(PhysXError, match=r"no body 'dog/shin'.*dog/front_left/shin.*dog/back_right/shin"):
+            sim.add_sensor(lab.ImuCfg(uid="imu", parent="dog/shin"))
+
+
 def test_a_mesh_file_is_an_object_or_a_terrain(tmp_path):
     trimesh.creation.box((1, 1, 1)).export(path := tmp_path / "cube.stl")
     with manager(ground_plane=False) as sim:

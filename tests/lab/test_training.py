@@ -84,7 +84,7 @@ def test_replay_on_a_gpu_gives_the_same(emulated_gpu):
     ("changes", "cause"),
     [
         ({"ovphysx_policy_version": np.array(2)}, "newer version 2"),
-        ({"task": np.array([print], object)}, "pickled"),
+        ({"task": np.array([len], object)}, "pickled"),
         ({"weight.1": np.zeros((3, 3), np.float32)}, "weight.1 has shape"),
         ({"observation_mean": np.full(4, np.nan, np.float32)}, "not finite"),
         ({"observation_deviation": np.zeros(4, np.float32)}, "not positive"),

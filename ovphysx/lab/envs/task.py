@@ -15,6 +15,7 @@ from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import SimulationManagerCfg
 from ovphysx.lab.envs import captures, draws
+from ovphysx.lab.envs.inputs import check_actions, reset_mask
 from ovphysx.lab.envs.randomization import RandomizationCfg, Randomizer
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.tensors import foreign
@@ -26,6 +27,8 @@ try:
     from gymnasium.vector.utils import batch_space
 except ImportError:  # a task can still be defined, and says what it lacks when it is made
     VectorEnv = type("VectorEnv", (), {})  # type: ignore[assignment, misc]
+
+__all__ = ["TaskEnv", "VectorEnv"]
 
 _RESET_DRAWS = 2**62  # where the counters of a reset's draws start, apart from those of a step
 
@@ -138,7 +141,8 @@ class TaskEnv(VectorEnv, ABC):
     ) -> tuple[Array, dict[str, Any]]:
         """Start all episodes anew, or those of `options["reset_mask"]`. A seed also undoes all written properties."""
         with self._active("reset()", may_be_first=True):
-            seeds, mask = draws.seeds(seed, self.first_env, self.num_envs), self._reset_mask(options)
+            seeds = draws.seeds(seed, self.first_env, self.num_envs)
+            mask = reset_mask(options, self.num_envs, self._memory)
             if self._declared is None:
                 if not mask.all():
                     raise PhysXError("the first reset() must be of all environments, so it takes no reset_mask")
@@ -259,27 +263,13 @@ class TaskEnv(VectorEnv, ABC):
         self.begin(mask)
         self._next_draw = in_step
 
-    def _reset_mask(self, options: Mapping[str, Any] | None) -> NDArray[np.bool_]:
-        if unknown := set(options or ()) - {"reset_mask"}:
-            raise PhysXValueError(f"options may hold only 'reset_mask', not {unknown.pop()!r}")
-        if not options:
-            return np.ones(self.num_envs, bool)
-        mask = np.array(self._memory.to_host(foreign.as_input(options["reset_mask"], self._memory, "reset_mask")))
-        if mask.dtype != bool or mask.shape != (self.num_envs,):
-            raise PhysXValueError(f"reset_mask must be {self.num_envs} bools, not {mask.dtype} of shape {mask.shape}")
-        return mask
-
     def _checked_actions(self, actions: Any) -> tuple[Array, Array]:
         """Also whether each row is finite: on a GPU, where looking would wait, one that is not ends its episode."""
         given, xp, is_sound = foreign.as_input(actions, self._memory, "actions"), self.xp, True
-        if given.shape != self.actions.shape:
-            raise PhysXValueError(f"actions has shape {tuple(given.shape)}, but must have {self.actions.shape}")
+        check_actions(given, self.actions.shape)
         if not foreign.on_host(given):
             is_finite = xp.isfinite(given)
             given, is_sound = xp.where(is_finite, given, 0), is_finite.all(axis=1)
-        elif not np.isfinite(given).all():
-            row, column = np.argwhere(~np.isfinite(given))[0]
-            raise PhysXValueError(f"actions must be finite, but that of environment {row} holds {given[row, column]}")
         return xp.clip(xp.asarray(given), -1.0, 1.0).astype(np.float32), is_sound
 
     def _observations(self) -> Array:
