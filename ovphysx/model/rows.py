@@ -76,6 +76,7 @@ def body_table(description: SceneDescription | None, handle: int) -> Table:
     )
     return Table(
         path=bodies["path"],
+        stage_path=bodies["path"],  # without a prefix; a clone keeps that of its source
         handle=np.full(count, handle),
         world=np.zeros(count, np.int64),
         rooted=np.zeros(count, bool),  # inside one of the subtrees that make up the worlds
@@ -110,6 +111,7 @@ def shape_table(description: SceneDescription | None, handle: int, meter: float)
         handle=np.full(count, handle),
         world=np.full(count, SHARED),
         stage_order=np.arange(count),
+        stage_path=colliders["path"],
         surface=surface,
         sizing=sizing,
         softness=softness,
