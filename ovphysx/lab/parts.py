@@ -52,7 +52,7 @@ def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) ->
     description = part.describe()
     if len(description.bodies) != 1:
         raise PhysXValueError(f"{cfg.uid}: a rigid object is one body, but its file has {len(description.bodies)}")
-    _warn_of_ground(cfg.uid, ground)
+    _warn_of_losses(cfg.uid, part, ground)
     return part, description
 
 
@@ -78,13 +78,18 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
     for setting, values in settings.items():
         owner = f"{cfg.uid}: {'init_qpos' if setting == 'position' else setting}"
         joints.set_on_joints(part, setting, _by_joint(values, joints.movable_joints(part), owner))
-    _warn_of_ground(cfg.uid, ground)
+    _warn_of_losses(cfg.uid, part, ground)
     return part, part.describe()
 
 
-def _warn_of_ground(uid: str, names: Sequence[str]) -> None:
-    if names:
-        warn(f"{uid}: its file's ground is left out ({', '.join(names)}), as it would be placed along with the asset")
+def _warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:
+    paths: dict[str, list[str]] = {}
+    for path, _, text in (note.partition(": ") for note in part.notes):
+        paths.setdefault(text, []).append(path)
+    for text, alike in paths.items():
+        warn(f"{uid}: {', '.join(alike)}: {text}")
+    if ground:
+        warn(f"{uid}: its file's ground is left out ({', '.join(ground)}), as it would be placed along with the asset")
 
 
 def _by_joint(values: PerJoint, names: Sequence[str], owner: str) -> dict[str, float]:

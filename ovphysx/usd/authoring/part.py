@@ -12,6 +12,7 @@ from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.authoring.prims import define, new_stage, set_values
 from ovphysx.usd.diagnostics import stage_name, usd_errors
+from ovphysx.usd.notes import read_notes
 
 _Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
 # The powers of length and of mass in what a scale does not reach.
@@ -36,6 +37,7 @@ class Part:
         for above in Sdf.Path(path).GetPrefixes()[:-1]:
             self.stage.DefinePrim(above, "Xform")
         self.root = define(self.stage, path, "Xform", position, rotation)
+        self.notes: list[str] = []  # what the import of a URDF or MJCF source changed or left out
 
     def prims(self, schema: Any = None) -> list[Usd.Prim]:
         return [prim for prim in Usd.PrimRange(self.root) if schema is None or schema(prim)]
@@ -55,6 +57,7 @@ class Part:
     def add_source(self, source: Any) -> None:
         """Copies a whole file or stage in, so that the scene depends on no other file."""
         stage = open_stage(source)
+        self.notes += read_notes(stage)
         meters, kilograms = UsdGeom.GetStageMetersPerUnit(stage), UsdPhysics.GetStageKilogramsPerUnit(stage)
         turn = _Y_TO_Z if UsdGeom.GetStageUpAxis(stage) == "Y" else (0, 0, 0, 1)
         holder = define(self.stage, f"{self.path}/source", rotation=turn, scale=3 * [meters]).GetPath()
