@@ -71,15 +71,28 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
     if cfg.fix_base is not None and cfg.fix_base != robot.is_fixed_base:
         change = joints.weld_to_world if cfg.fix_base else joints.free_from_world
         change(part, description.bodies["path"][robot.links[0]])
-    settings = {"position": cfg.init_qpos}
+    movable = joints.movable_joints(part)
     if _overlays(cfg, material):
         _set_physics(part, cfg.attrs, material)
-        settings |= vars(cfg.drive)
-    for setting, values in settings.items():
-        owner = f"{cfg.uid}: {'init_qpos' if setting == 'position' else setting}"
-        joints.set_on_joints(part, setting, _by_joint(values, joints.movable_joints(part), owner))
+        for setting, values in vars(cfg.drive).items():
+            joints.set_on_joints(part, setting, _by_joint(values, movable, f"{cfg.uid}: {setting}"))
+    if positions := _by_joint(cfg.init_qpos, movable, f"{cfg.uid}: init_qpos"):
+        _start_at(part, positions, is_posed=bool(robot.dofs["position"].any()))
     _warn_of_losses(cfg.uid, part, ground)
     return part, part.describe()
+
+
+def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> None:
+    """`is_posed`: the file has a start of its own, and may have authored its links there."""
+    joints.set_on_joints(part, "position", positions)
+    description = part.describe()
+    (robot,) = description.articulations
+    # A follower starts where its leader puts it, and its own drive must not pull both away from there.
+    followers = {robot.dof_names[dof]: float(robot.dofs["position"][dof]) for dof in robot.mimics["follower"]}
+    joints.set_on_joints(part, "position", {name: at for name, at in followers.items() if name not in positions})
+    if is_posed:
+        links = description.bodies[robot.links]
+        part.place(dict(zip(links["path"], links["pose"], strict=True)))
 
 
 def _warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:

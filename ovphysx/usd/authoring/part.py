@@ -7,10 +7,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
-from ovphysx.description import SceneDescription
+from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import define, new_stage, set_values
+from ovphysx.usd.authoring.prims import define, new_stage, quaternion, set_values
 from ovphysx.usd.diagnostics import stage_name, usd_errors
 from ovphysx.usd.notes import read_notes
 
@@ -97,6 +97,14 @@ class Part:
         if not self.prims(UsdPhysics.RigidBodyAPI):
             UsdPhysics.RigidBodyAPI.Apply(self.root)
         self.set_on_bodies({"physics:kinematicEnabled": kinematic})
+
+    def place(self, poses: Mapping[str, Floats]) -> None:
+        """Moves prims to poses in the world. They keep their scales."""
+        for path in sorted(poses):  # parents first
+            xform, pose = UsdGeom.Xformable(self.stage.GetPrimAtPath(path)), poses[path]
+            old, above = xform.ComputeLocalToWorldTransform(0), xform.ComputeParentToWorldTransform(0)
+            new = Gf.Matrix4d(Gf.Rotation(quaternion(pose[3:])), Gf.Vec3d(*pose[:3].tolist()))
+            xform.MakeMatrixXform().Set(old * old.RemoveScaleShear().GetInverse() * new * above.GetInverse())
 
     def set_on_bodies(self, values: Mapping[str, Any]) -> None:
         for body in self.prims(UsdPhysics.RigidBodyAPI):
