@@ -7,11 +7,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
-from ovphysx.description import SceneDescription
+from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import define, new_stage, set_values
+from ovphysx.usd.authoring.prims import define, new_stage, quaternion, set_values
 from ovphysx.usd.diagnostics import stage_name, usd_errors
+from ovphysx.usd.notes import read_notes
 
 _Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
 # The powers of length and of mass in what a scale does not reach.
@@ -36,6 +37,7 @@ class Part:
         for above in Sdf.Path(path).GetPrefixes()[:-1]:
             self.stage.DefinePrim(above, "Xform")
         self.root = define(self.stage, path, "Xform", position, rotation)
+        self.notes: list[str] = []  # what the import of a URDF or MJCF source changed or left out
 
     def prims(self, schema: Any = None) -> list[Usd.Prim]:
         return [prim for prim in Usd.PrimRange(self.root) if schema is None or schema(prim)]
@@ -55,6 +57,7 @@ class Part:
     def add_source(self, source: Any) -> None:
         """Copies a whole file or stage in, so that the scene depends on no other file."""
         stage = open_stage(source)
+        self.notes += read_notes(stage)
         meters, kilograms = UsdGeom.GetStageMetersPerUnit(stage), UsdPhysics.GetStageKilogramsPerUnit(stage)
         turn = _Y_TO_Z if UsdGeom.GetStageUpAxis(stage) == "Y" else (0, 0, 0, 1)
         holder = define(self.stage, f"{self.path}/source", rotation=turn, scale=3 * [meters]).GetPath()
@@ -94,6 +97,14 @@ class Part:
         if not self.prims(UsdPhysics.RigidBodyAPI):
             UsdPhysics.RigidBodyAPI.Apply(self.root)
         self.set_on_bodies({"physics:kinematicEnabled": kinematic})
+
+    def place(self, poses: Mapping[str, Floats]) -> None:
+        """Moves prims to poses in the world. They keep their scales."""
+        for path in sorted(poses):  # parents first
+            xform, pose = UsdGeom.Xformable(self.stage.GetPrimAtPath(path)), poses[path]
+            old, above = xform.ComputeLocalToWorldTransform(0), xform.ComputeParentToWorldTransform(0)
+            new = Gf.Matrix4d(Gf.Rotation(quaternion(pose[3:])), Gf.Vec3d(*pose[:3].tolist()))
+            xform.MakeMatrixXform().Set(old * old.RemoveScaleShear().GetInverse() * new * above.GetInverse())
 
     def set_on_bodies(self, values: Mapping[str, Any]) -> None:
         for body in self.prims(UsdPhysics.RigidBodyAPI):
