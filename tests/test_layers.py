@@ -23,7 +23,7 @@ LAYERS = [
     {"async_scene"},
     {"__init__"},
     {"lab"},
-    {"umbrella"},
+    {"umbrella", "view"},
     {"cli"},
     {"__main__"},
 ]

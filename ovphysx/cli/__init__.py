@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from ovphysx import PhysXError
-from ovphysx.cli import bench, compare, demo, doctor, inspect, output, play, run, train
+from ovphysx.cli import bench, compare, demo, doctor, inspect, output, play, run, train, view
 
 __all__ = ["main"]
 
@@ -18,6 +18,7 @@ _app = typer.Typer(
 for _command in (
     run.run,
     inspect.inspect,
+    view.view,
     demo.demo,
     bench.bench,
     compare.compare,

@@ -38,7 +38,7 @@ def demo(envs: options.Worlds = 1024, device: options.Device = "auto", out: opti
         recording.save()
         output.say(f"Recorded the fastest throw in {out}")
     else:
-        output.say("To watch the fastest throw, add --out demo.usda and open that file in a USD viewer.")
+        output.say("To watch the fastest throw in a browser: pip install 'ovphysx-open[view]', then ovphysx view")
 
 
 def _throw_balls(batch: Batch) -> NDArray[np.float32]:

@@ -120,7 +120,7 @@ class SimulationManager:
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
         part, description = parts.articulation_part(path, cfg, self._material(cfg.material))
         (tree,) = description.articulations
-        tree = replace(tree, link_names=parts.distinct_names(description.bodies["path"][list(tree.links)]))
+        tree = replace(tree, link_names=parts.distinct_names(description.bodies["path"][tree.links].tolist()))
         found = self._current, description.bodies["path"][tree.links[0]], tree
         asset = Robot(cfg, *found) if isinstance(cfg, RobotCfg) else Articulation(cfg.uid, *found)
         self._scene.add(part)

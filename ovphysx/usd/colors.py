@@ -15,10 +15,10 @@ def collider_colors(stage: Usd.Stage, paths: Sequence[str]) -> list[Color | None
     """Its own, or else the first on its body: a robot's colliders are mostly hidden behind coloured visual meshes."""
     prims = [stage.GetPrimAtPath(path) for path in paths]
     with usd_errors(stage_name(stage)):
-        return [(_color(prim) or _color_of_body(prim)) if prim else None for prim in prims]
+        return [(own_color(prim) or _color_of_body(prim)) if prim else None for prim in prims]
 
 
-def _color(prim: Usd.Prim) -> Color | None:
+def own_color(prim: Usd.Prim) -> Color | None:
     display = UsdGeom.PrimvarsAPI(prim).FindPrimvarWithInheritance("displayColor")
     if display and (color := _mean(display.Get(Usd.TimeCode.EarliestTime()))):
         return color
@@ -39,7 +39,7 @@ def _color_of_body(collider: Usd.Prim) -> Color | None:
     for prim in below:
         if prim != body and prim.HasAPI(UsdPhysics.RigidBodyAPI):
             below.PruneChildren()
-        elif (prim.IsA(UsdGeom.Gprim) or prim.IsA(UsdGeom.Subset)) and (color := _color(prim)):
+        elif (prim.IsA(UsdGeom.Gprim) or prim.IsA(UsdGeom.Subset)) and (color := own_color(prim)):
             return color
     return None
 

@@ -1,0 +1,71 @@
+"""`ovphysx view`"""
+
+import time
+from typing import Annotated
+
+import typer
+
+from ovphysx.cli import options, output
+from ovphysx.cli.batch import DEMO_SCENE, Batch, Scene
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.visuals import is_recording
+from ovphysx.view import Viewer
+from ovphysx.view.page import DEFAULT_PORT, LOOPBACK
+from ovphysx.view.playback import POLL_SECONDS
+from ovphysx.view.replay import Replay
+
+_IDLE_SECONDS = 0.1
+
+SceneFile = Annotated[
+    str | None,
+    typer.Argument(metavar="[SCENE]", help="A USD, URDF or MJCF file, or a recording.", show_default="the demo"),
+]
+Port = Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="If it is taken, the next free one is used.")]
+Host = Annotated[
+    str, typer.Option(metavar="H", help="The address to listen on. Whoever reaches it controls the scene.")
+]
+
+
+def view(
+    scene_file: SceneFile = None,
+    envs: options.Worlds = 1,
+    port: Port = DEFAULT_PORT,
+    host: Host = LOOPBACK,
+    dt: options.StepSize = None,
+    device: options.Device = "auto",
+    fixed_base: options.FixedBase = False,
+) -> None:
+    """Show a scene or a recording in a browser, until Ctrl-C."""
+    scene = Scene(scene_file or DEMO_SCENE, fixed_base)
+    if not is_recording(scene.stage):
+        _simulate(scene, envs, dt or scene.default_dt, device, host, port)
+    elif envs > 1 or dt:
+        raise PhysXValueError(f"{scene_file}: is a recording, so --envs and --dt do not apply")
+    else:
+        _replay(Replay(scene.stage, host, port))
+
+
+def _simulate(scene: Scene, envs: int, dt: float, device: str, host: str, port: int) -> None:
+    with Batch(scene, envs, device) as batch, Viewer(batch.physx, host=host, port=port, paused=True) as viewer:
+        _invite(viewer.url)
+        while True:
+            viewer.pace(dt)
+            if viewer.is_watched:
+                batch.physx.step_sync(dt)
+            else:
+                time.sleep(_IDLE_SECONDS)
+
+
+def _replay(replay: Replay) -> None:
+    _invite(replay.page.url)
+    try:
+        while True:
+            if replay.page.is_watched:
+                replay.advance()
+            time.sleep(5 * POLL_SECONDS if replay.page.is_watched else _IDLE_SECONDS)
+    finally:
+        replay.page.close()
+
+
+def _invite(url: str) -> None:
+    output.say(f"Open {url} and press Play. Ctrl-C stops.")

@@ -1,0 +1,166 @@
+"""What a stage shows: its visible shapes, with their colours and their poses at any time."""
+
+from collections.abc import Container, Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # it imports each of its parts at first use
+from pxr import Usd, UsdGeom, UsdPhysics
+
+from ovphysx.description import Floats
+from ovphysx.geometry.polygons import triangulate
+from ovphysx.geometry.skins import Skin, convex_skin, round_skin
+from ovphysx.geometry.solids import CORNERS
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.colors import Color, own_color
+from ovphysx.usd.diagnostics import stage_name, usd_errors
+from ovphysx.usd.meshes import read_arrays
+from ovphysx.usd.node import Node
+from ovphysx.usd.primitives import axis_of, cube_size, round_of
+from ovphysx.usd.transforms import check_finite, factor
+from ovphysx.usd.tree import SHAPE_TYPES, prototypes_of
+
+_SHOWN_PURPOSES = (UsdGeom.Tokens.default_, UsdGeom.Tokens.render)
+_STRETCH_DIGITS = 6  # shapes that agree to these share a skin
+
+
+class Visual(NamedTuple):
+    path: str
+    skin: Skin | None  # None for a plane, which faces along the Z of its pose
+    color: Color | None
+    is_physical: bool  # it or a prim above it is a collider or a body
+    instancer: Usd.Prim | None
+    instance: int
+    inner: Floats  # from the skin to the prim, or to the instance, for row vectors
+
+
+class Visuals:
+    """A shape that cannot be read is left out, and named in `warnings`."""
+
+    def __init__(self, stage: Usd.Stage) -> None:
+        self.stage, self.warnings = stage, list[str]()
+        self.up_axis: str = UsdGeom.GetStageUpAxis(stage)
+        self.start, self.end = float(stage.GetStartTimeCode()), float(stage.GetEndTimeCode())
+        self.codes_per_second = float(stage.GetTimeCodesPerSecond())
+        self._time, self._cache = Usd.TimeCode(self.start), UsdGeom.XformCache(Usd.TimeCode(self.start))
+        self._placed = np.zeros((0, 4, 4))  # the instances of the instancer that is being read
+        self._skins: dict[Hashable, Skin | None] = {}
+        with usd_errors(stage_name(stage)):
+            self.shapes = list(self._below(stage.GetPseudoRoot(), None, 0))
+
+    def poses(self, time: float) -> Floats:
+        """[shapes, 7] in the world, at a time code."""
+        cache, matrices = UsdGeom.XformCache(Usd.TimeCode(time)), np.empty((len(self.shapes), 4, 4))
+        instancers = {shape.instancer for shape in self.shapes if shape.instancer}
+        instances = {prim: _instance_matrices(prim, cache) for prim in instancers}
+        for row, shape in enumerate(self.shapes):
+            outer = instances[shape.instancer][shape.instance] if shape.instancer else self._matrix(shape.path, cache)
+            matrices[row] = shape.inner @ outer
+        return _poses(matrices)
+
+    def may_move(self) -> list[bool]:
+        return [shape.instancer is not None or _may_move(self.stage.GetPrimAtPath(shape.path)) for shape in self.shapes]
+
+    def pose_of(self, path: str) -> Floats:
+        """Of any prim, at the start."""
+        return np.asarray(_poses(self._matrix(path, self._cache)[None])[0])
+
+    def carriers(self, bodies: Container[str]) -> list[str | None]:
+        """For each shape, the nearest of these prims at or above it."""
+        lineages = (self.stage.GetPrimAtPath(shape.path).GetPath().GetAncestorsRange() for shape in self.shapes)
+        return [next((str(path) for path in lineage if str(path) in bodies), None) for lineage in lineages]
+
+    def _matrix(self, path: str, cache: UsdGeom.XformCache) -> Floats:
+        return np.array(cache.GetLocalToWorldTransform(self.stage.GetPrimAtPath(path)))
+
+    def _below(self, root: Usd.Prim, instancer: Usd.Prim | None, instance: int) -> Iterator[Visual]:
+        prims = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies(Usd.PrimIsActive & ~Usd.PrimIsAbstract)))
+        for prim in prims:
+            if not (prim.IsPseudoRoot() or self._is_shown(prim, in_prototype=instancer is not None)):
+                prims.PruneChildren()
+            elif prim.IsA(UsdGeom.PointInstancer) and instancer is None:
+                prims.PruneChildren()
+                yield from self._instances(prim)
+            elif prim.GetTypeName() in SHAPE_TYPES:
+                try:
+                    yield self._visual(prim, root, instancer, instance)
+                except PhysXValueError as error:
+                    self.warnings.append(f"{error}, so it is not drawn")
+            elif prim.IsA(UsdGeom.Gprim) or prim.IsA(UsdGeom.PointInstancer):
+                prims.PruneChildren()
+                self.warnings.append(f"{prim.GetPath()}: this {prim.GetTypeName()} is not drawn")
+
+    def _is_shown(self, prim: Usd.Prim, in_prototype: bool) -> bool:
+        if not (in_prototype or prim.IsDefined()):
+            return False
+        look = UsdGeom.Imageable(prim)
+        return not look or (
+            look.GetVisibilityAttr().Get(self._time) != UsdGeom.Tokens.invisible
+            and look.GetPurposeAttr().Get() in _SHOWN_PURPOSES
+        )
+
+    def _instances(self, prim: Usd.Prim) -> Iterator[Visual]:
+        instancer, roots = UsdGeom.PointInstancer(prim), prototypes_of(prim)
+        self._placed = _instance_matrices(prim, self._cache)
+        kinds, mask = instancer.GetProtoIndicesAttr().Get(self._time) or (), instancer.ComputeMaskAtTime(self._time)
+        for instance, kind in enumerate(kinds if len(kinds) == len(self._placed) else ()):
+            if (not mask or mask[instance]) and (root := self.stage.GetPrimAtPath(roots[kind])):
+                yield from self._below(root, prim, instance)
+
+    def _visual(self, prim: Usd.Prim, root: Usd.Prim, instancer: Usd.Prim | None, instance: int) -> Visual:
+        node, inner = Node(prim, None, 0, self._time), np.eye(4)
+        if node.type == "Plane":
+            inner[:3, :3] = np.roll(np.eye(3), axis_of(node) + 1, axis=1)
+        if instancer:
+            inner = inner @ np.array(self._cache.ComputeRelativeTransform(prim, root)[0])
+        matrix = inner @ (self._placed[instance] if instancer else self._matrix(node.path, self._cache))
+        check_finite(matrix[None], [node.path])
+        stretch = factor(matrix[None, :3, :3].swapaxes(1, 2))[1][0]
+        return Visual(
+            node.path, self._skin(node, stretch), own_color(prim), _is_physical(prim), instancer, instance, inner
+        )
+
+    def _skin(self, node: Node, stretch: Floats) -> Skin | None:
+        if node.type == "Plane":
+            return None
+        if node.type == "Mesh":
+            points, counts, corners, _ = read_arrays(node)
+            content: Hashable = hash((points.tobytes(), counts.tobytes(), corners.tobytes()))
+        else:
+            content = cube_size(node) if node.type == "Cube" else (round_of(node), axis_of(node))
+        if (key := (node.type, content, (stretch.round(_STRETCH_DIGITS) + 0.0).tobytes())) not in self._skins:
+            if node.type == "Mesh":
+                skin = Skin(points, triangulate(points, counts, corners)[0])
+            elif node.type == "Cube":
+                skin = convex_skin(CORNERS * cube_size(node) / 2)
+            else:
+                skin = round_skin(round_of(node), axis_of(node))
+            self._skins[key] = skin.stretched(stretch)
+        return self._skins[key]
+
+
+def is_recording(stage: Usd.Stage) -> bool:
+    return "ovphysx_recording" in stage.GetRootLayer().customLayerData
+
+
+def _is_physical(prim: Usd.Prim) -> bool:
+    return bool(prim) and (
+        prim.HasAPI(UsdPhysics.CollisionAPI) or prim.HasAPI(UsdPhysics.RigidBodyAPI) or _is_physical(prim.GetParent())
+    )
+
+
+def _may_move(prim: Usd.Prim) -> bool:
+    frame = prim and UsdGeom.Xformable(prim)
+    return bool(prim) and (bool(frame and frame.TransformMightBeTimeVarying()) or _may_move(prim.GetParent()))
+
+
+def _instance_matrices(prim: Usd.Prim, cache: UsdGeom.XformCache) -> Floats:
+    time, kind = cache.GetTime(), UsdGeom.PointInstancer
+    local = kind(prim).ComputeInstanceTransformsAtTime(time, time, kind.IncludeProtoXform, kind.IgnoreMask)
+    return np.asarray(np.array(local).reshape(-1, 4, 4) @ np.array(cache.GetLocalToWorldTransform(prim)))
+
+
+def _poses(matrices: Floats) -> Floats:
+    """A matrix that is not finite, as a frozen world's may be, gives a position that is not."""
+    turns = factor(np.nan_to_num(matrices[:, :3, :3], posinf=0, neginf=0).swapaxes(1, 2))[0]
+    return np.hstack([matrices[:, 3, :3], scipy.spatial.transform.Rotation.from_matrix(turns).as_quat()])

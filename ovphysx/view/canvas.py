@@ -1,0 +1,141 @@
+"""Instanced drawing: one batch for all the pieces that have the same skin."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovphysx.description import Floats
+from ovphysx.geometry.skins import Skin
+from ovphysx.model import poses
+from ovphysx.model.table import Column
+from ovphysx.usd.colors import Color
+
+# Linear, as USD's colours are, and as Viser takes those of instances.
+_PALETTE = ((0.08, 0.27, 0.7), (0.85, 0.28, 0.03), (0.1, 0.45, 0.17), (0.7, 0.1, 0.1), (0.33, 0.2, 0.6))
+_GREY = (0.45, 0.45, 0.45)
+_EXPOSURE = 0.45  # Viser's lights would wash the colours out
+_FLAT = 0.1  # a floor's thickness over its width
+_names = count()
+
+
+class Piece(NamedTuple):
+    skin: Skin | None  # None for a plane, which faces along the Z of its pose
+    color: Color | None
+    carrier: int  # the row of the poses that it moves with, or -1
+    pose: Floats  # in its carrier's frame
+    shade: int = 0  # picks its colour if it has none
+
+
+def placed(pieces: Sequence[Piece], carriers: Floats) -> Floats:
+    frames = np.vstack([carriers, poses.IDENTITY])[[piece.carrier for piece in pieces]]
+    return poses.compose(frames, np.reshape([piece.pose for piece in pieces], (-1, 7)))
+
+
+def bounds(pieces: Sequence[Piece], carriers: Floats) -> Floats:
+    """[2, 3]: of what is worth looking at, so without planes and floors unless there is nothing else."""
+    boxes: dict[Skin, Floats] = {}
+    corners: dict[bool, list[Floats]] = defaultdict(list)
+    for piece, pose in zip(pieces, placed(pieces, carriers), strict=True):
+        if piece.skin and len(piece.skin.triangles) and np.isfinite(pose).all():
+            if piece.skin not in boxes:
+                sides = zip(piece.skin.points.min(axis=0), piece.skin.points.max(axis=0), strict=True)
+                boxes[piece.skin] = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 3)
+            thickness, width, _ = np.sort(np.ptp(boxes[piece.skin], axis=0))
+            is_floor = piece.carrier < 0 and thickness < _FLAT * width
+            corners[bool(is_floor)].append(pose[:3] + poses.rotate(pose[3:], boxes[piece.skin]))
+    points = np.concatenate(corners[False] or corners[True] or [np.array([[-1.0] * 3, [1.0] * 3])])
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def typical_size(pieces: Sequence[Piece]) -> float:
+    """The median length of the skins that move, or 0."""
+    skins = {piece.skin for piece in pieces if piece.carrier >= 0 and piece.skin and len(piece.skin.points)}
+    return float(np.median([np.ptp(skin.points, axis=0).max() for skin in skins] or [0]))
+
+
+def ball_round(box: Floats) -> tuple[Floats, float]:
+    return box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2 * 1.25 or 1.0
+
+
+class _Batch(NamedTuple):
+    handle: Any
+    carriers: Column
+    poses: Floats
+
+
+class Canvas:
+    """`on_batch(handle, carriers)` is called for each batch that moves, with the carrier of each of its instances."""
+
+    def __init__(
+        self,
+        server: Any,
+        pieces: Sequence[Piece],
+        carriers: Floats,
+        on_batch: Callable[[Any, Column], None] = lambda *_: None,
+    ) -> None:
+        self._scene, self._moving = server.scene, list[_Batch]()
+        self._root = self._scene.add_frame(f"/canvas_{next(_names)}", show_axes=False)
+        self.centre, self.radius = ball_round(bounds(pieces, carriers))
+        groups: dict[tuple[Skin | None, bool], list[Piece]] = defaultdict(list)
+        for piece in pieces:
+            groups[piece.skin, piece.carrier >= 0].append(piece)
+        for (skin, moves), group in groups.items():
+            if skin is None:
+                self._add_planes(placed(group, carriers))
+            elif len(skin.triangles):
+                handle = self._add_batch(skin, group, placed(group, carriers))
+                if moves:
+                    rows = np.array([piece.carrier for piece in group])
+                    self._moving.append(_Batch(handle, rows, np.array([piece.pose for piece in group])))
+                    on_batch(handle, rows)
+
+    def move(self, carriers: Floats) -> None:
+        for batch in self._moving:
+            moved = _drawable(poses.compose(carriers[batch.carriers], batch.poses))
+            batch.handle.batched_wxyzs, batch.handle.batched_positions = moved
+
+    def remove(self) -> None:
+        self._root.remove()
+
+    def _add_batch(self, skin: Skin, group: Sequence[Piece], places: Floats) -> Any:
+        return self._scene.add_batched_meshes_simple(
+            f"{self._root.name}/{next(_names)}",
+            skin.points.astype(np.float32),
+            skin.triangles.astype(np.uint32),
+            *_drawable(places),
+            batched_colors=(255 * np.array([_shown_color(piece) for piece in group])).round().astype(np.uint8),
+            flat_shading=not skin.is_smooth,
+            side="double",
+            lod="off",
+        )
+
+    def _add_planes(self, places: Floats) -> None:
+        """Each world may have a plane of its own, in the same place as the others'."""
+        normals = poses.rotate(places[:, 3:], np.array([0.0, 0, 1]))
+        equations = np.column_stack([normals, (normals * places[:, :3]).sum(axis=1) / self.radius])
+        cell = 10.0 ** np.floor(np.log10(self.radius / 2))
+        for pose in places[np.unique(equations.round(4) + 0.0, axis=0, return_index=True)[1]]:
+            self._scene.add_grid(
+                f"{self._root.name}/{next(_names)}",
+                width=20 * self.radius,
+                height=20 * self.radius,
+                infinite_grid=True,
+                cell_size=cell,
+                section_size=5 * cell,
+                fade_distance=12 * self.radius,
+                position=pose[:3],
+                wxyz=np.roll(pose[3:], 1),
+            )
+
+
+def _shown_color(piece: Piece) -> Floats:
+    return _EXPOSURE * np.array(piece.color or (_GREY if piece.carrier < 0 else _PALETTE[piece.shade % len(_PALETTE)]))
+
+
+def _drawable(places: Floats) -> tuple[Any, Any]:
+    """Viser's wxyz, and positions."""
+    places = places.astype(np.float32)
+    return np.roll(places[:, 3:], 1, axis=1), places[:, :3].copy()

@@ -1,0 +1,74 @@
+"""The server, and what every page has: a camera that frames the scene, and panels of plain text."""
+
+import html
+import importlib
+import socket
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+
+from ovphysx import PhysXError, arguments
+from ovphysx.description import Floats
+from ovphysx.tensors.errors import PhysXValueError
+
+LOOPBACK, DEFAULT_PORT = "127.0.0.1", 8080
+FRAME_SECONDS = 1 / 30
+_LAST_PORT = 65535
+_VIEWPOINTS = {"Z": (-0.9, -1.7, 1.0), "Y": (-0.9, 1.0, 1.7)}  # in radii of the scene
+
+
+class Page:
+    def __init__(self, host: str, port: int) -> None:
+        try:
+            viser = importlib.import_module("viser")
+        except ImportError:
+            raise PhysXError("the viewer needs Viser: pip install 'ovphysx-open[view]'") from None
+        with redirect_stdout(None):  # it prints a banner even when it is not verbose
+            self.server: Any = viser.ViserServer(host, _usable_port(host, port), label="ovphysx", verbose=False)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server.get_port()}"
+        # Sharing would relay the scene through somebody else's server.
+        self.server.gui.configure_theme(show_logo=False, show_share_button=False)
+        self.server.gui.main_panel.dock_right()
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self.server.get_clients())
+
+    def close(self) -> None:
+        with redirect_stdout(None):
+            self.server.stop()
+
+    def frame(self, up_axis: str, centre: Floats, radius: float) -> None:
+        """For browsers that connect from now on."""
+        camera = self.server.initial_camera
+        self.server.scene.set_up_direction(f"+{up_axis.lower()}")
+        camera.look_at, camera.position = centre, centre + radius * np.array(_VIEWPOINTS[up_axis])
+        camera.up, camera.fov = np.eye(3)["XYZ".index(up_axis)], np.radians(50)
+        camera.near, camera.far = radius / 200, radius * 500
+
+
+class Text:
+    """Lines in a folder. Names from a file must never be taken for markup."""
+
+    def __init__(self, server: Any, title: str, is_open: bool = True) -> None:
+        with server.gui.add_folder(title, expand_by_default=is_open):
+            self._handle = server.gui.add_html("")
+
+    def show(self, lines: Iterable[str]) -> None:
+        style = "padding: 0 0.8em 0.3em; font-size: 0.75em; overflow-wrap: anywhere"
+        self._handle.content = "".join(f'<div style="{style}">{html.escape(line)}</div>' for line in lines)
+
+
+def _usable_port(host: str, port: int) -> int:
+    """Viser moves on from a port that is taken, but never returns if it cannot listen at all."""
+    if arguments.count(port, "port") > _LAST_PORT:
+        raise PhysXValueError(f"port must be at most {_LAST_PORT}, not {port}")
+    if not isinstance(host, str) or not host:
+        raise PhysXValueError(f"host must be a name or an address of this machine, not {host!r}")
+    try:
+        with socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
+            return port or int(trial.getsockname()[1])
+    except OSError as error:
+        raise PhysXValueError(f"cannot listen on {host!r}: {error.strerror}") from None

@@ -1,0 +1,83 @@
+"""The chosen worlds of one structure of a scene, and where each is drawn."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ovphysx import PhysX, TensorBinding, TensorType
+from ovphysx.description import Floats
+from ovphysx.model.table import Column
+from ovphysx.view.canvas import Piece, bounds
+from ovphysx.view.looks import EVERY_WORLD, Looks, Placed
+
+_GAP = 1.25  # the spacing of worlds over their width
+
+
+class Shown:
+    """A body's `place` is its index in `rows`, which are those of the layout. Worlds that coincide go on a grid."""
+
+    def __init__(self, physx: PhysX, worlds: Column, spacing: float | None) -> None:
+        self.physx, self.engine = physx, physx._running()
+        layout, model = self.engine.layout, self.engine.structure
+        self.worlds: Column = worlds[worlds < model.world_count]
+        self.up_axis = model.settings.units.up_axis
+        self.rows = np.flatnonzero(np.isin(layout.worlds, self.worlds) | layout.shared)
+        self.paths: list[str] = layout.paths[self.rows].tolist()
+        self.robots = np.flatnonzero(np.isin(layout.robots.worlds, self.worlds))
+        self.looks = Looks(physx, self.worlds, self.rows)
+        self._bindings: dict[TensorType, TensorBinding] = {}
+        self._given_spacing = spacing
+
+    @cached_property
+    def shifts(self) -> Floats:
+        """[worlds + 1, 3], by world. The last, for what all share, is zero."""
+        model = self.engine.structure
+        shifts, spacing = np.zeros((model.world_count + 1, 3)), self._given_spacing
+        if spacing is None and len(self.worlds) > 1 and not np.ptp(model.origins[self.worlds], axis=0).any():
+            first = [piece for world, piece in self.looks.colliders() if world in (self.worlds[0], EVERY_WORLD)]
+            spacing = _GAP * float(np.ptp(bounds(first, self.read(TensorType.RIGID_BODY_POSE)), axis=0).max())
+        cells = np.divmod(np.arange(len(self.worlds)), math.ceil(math.sqrt(len(self.worlds))) or 1)
+        shifts[self.worlds, 0], shifts[self.worlds, 1 if self.up_axis == "Z" else 2] = (spacing or 0) * np.array(
+            cells[::-1]
+        )
+        return shifts
+
+    @cached_property
+    def body_shifts(self) -> Floats:
+        layout = self.engine.layout
+        return self.shifts[np.where(layout.shared[self.rows], EVERY_WORLD, layout.worlds[self.rows])]
+
+    def read(self, tensor_type: TensorType) -> Floats:
+        """Of the shown bodies, on the host."""
+        if tensor_type not in self._bindings:
+            self._bindings[tensor_type] = self.physx.create_tensor_binding(None, self.paths, tensor_type)
+        return on_host(self._bindings[tensor_type])
+
+    def poses(self) -> Floats:
+        """As they are drawn."""
+        poses = self.read(TensorType.RIGID_BODY_POSE)
+        poses[:, :3] += self.body_shifts
+        return poses
+
+    def robot_of(self, place: int) -> int | None:
+        owners = self.robots[(self.engine.layout.robots.links[self.robots] == self.rows[place]).any(axis=1)]
+        return int(owners[0]) if len(owners) else None
+
+    def pieces(self, as_colliders: bool) -> list[Piece]:
+        placed = self.looks.colliders() if as_colliders else self.looks.visuals()
+        return [copy for world, piece in placed for copy in self._copies((world, piece))]
+
+    def _copies(self, placed: Placed) -> list[Piece]:
+        """On a grid, each world gets its own copy of the static shapes that all share."""
+        world, piece = placed
+        if piece.carrier >= 0:
+            return [piece]
+        shifts = np.unique(self.shifts[self.worlds], axis=0) if world == EVERY_WORLD else self.shifts[[world]]
+        return [piece._replace(pose=piece.pose + np.pad(shift, (0, 4))) for shift in shifts]
+
+
+def on_host(binding: TensorBinding) -> Floats:
+    rows: Any = binding.read(np.empty(binding.shape, np.float32))
+    return np.asarray(rows, float)

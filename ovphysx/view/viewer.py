@@ -1,0 +1,230 @@
+"""A page that follows a simulation. Browsers speak on the server's thread; the scene is touched only on its own."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+
+from ovphysx import PhysX, PhysXError, arguments
+from ovphysx.description import Floats
+from ovphysx.runtime.stepping import Subscription
+from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError, warn
+from ovphysx.view.canvas import Canvas, typical_size
+from ovphysx.view.hand import Hand
+from ovphysx.view.marks import Gizmo, Markers
+from ovphysx.view.overlays import Overlays
+from ovphysx.view.page import DEFAULT_PORT, FRAME_SECONDS, LOOPBACK, Page, Text
+from ovphysx.view.playback import POLL_SECONDS, Playback
+from ovphysx.view.shown import Shown
+from ovphysx.view.sliders import Sliders
+
+DEFAULT_WORLDS = 64
+
+
+class Viewer:
+    """Serves a `PhysX` or a prepared `SimulationManager` at `url`, and redraws it as the program steps it.
+
+    `worlds` are the indices to show, by default the first 64. Worlds that lie in one place are drawn on a grid,
+    `spacing` apart. If `port` is taken, the next free one is used, and 0 takes any. `paused` is for `pace`.
+    """
+
+    def __init__(
+        self,
+        scene: Any,
+        *,
+        worlds: Iterable[int] | None = None,
+        spacing: float | None = None,
+        host: str = LOOPBACK,
+        port: int = DEFAULT_PORT,
+        paused: bool = False,
+    ) -> None:
+        self._scene, self._is_closed = scene, False
+        if not isinstance(getattr(scene, "physx", scene), PhysX):
+            raise PhysXTypeError(f"scene must be a PhysX or a SimulationManager, not {scene!r}")
+        self._worlds = _checked_worlds(worlds, self._physx.world_count)
+        self._spacing = None if spacing is None else arguments.length(arguments.number(spacing, "spacing"), "spacing")
+        paused, shown = arguments.flag(paused, "paused"), Shown(self._physx, self._worlds, self._spacing)
+        self._page = Page(host, port)
+        self._requests, self._drawn_at, self._names = deque[Callable[[], None]](), -math.inf, count()
+        self._subscription: Subscription | None = None
+        self._canvas: Canvas | None = None
+        self._sliders: Sliders | None = None
+        self._add_panels(paused)
+        self._show(shown)
+        self._draw()
+        self._page.server.on_client_connect(self._count_browsers)
+        self._page.server.on_client_disconnect(self._count_browsers)
+
+    @property
+    def url(self) -> str:
+        """What to open in a browser."""
+        return self._page.url
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a browser is connected."""
+        return not self._is_closed and self._page.is_watched
+
+    def update(self) -> None:
+        """Carry out what the browser asked for, and draw. Steps do both by themselves, 30 times a second."""
+        self._refuse_if_closed()
+        if self.is_watched:
+            self._refresh(at_once=True)
+
+    def pace(self, dt: float) -> None:
+        """Call before a step of `dt` seconds to obey the playback buttons: it returns when that step is due.
+
+        Reset puts all worlds back as they were loaded. With no browser connected, it returns at once.
+        """
+        self._refuse_if_closed()
+        dt, self._playback.folder.visible = arguments.step_size(dt), True
+        while self.is_watched:
+            if self._playback.takes_reset():
+                self._physx.reset_worlds(np.ones(self._physx.world_count, bool))
+            self._refresh()
+            if self._playback.takes_step(dt):
+                return
+            time.sleep(FRAME_SECONDS if self._playback.paused else POLL_SECONDS)
+
+    def add_markers(
+        self, positions: Any, *, radius: float = 0.02, color: Any = (1, 0, 0), world: int | None = None
+    ) -> Markers:
+        """Balls at [N, 3] `positions`, drawn with `world` or else the first that is shown. `color` is RGB, 0 to 1."""
+        size = arguments.length(arguments.number(radius, "radius"), "radius")
+        return Markers(*self._place_for_mark(world), positions, size, color)
+
+    def add_gizmo(self, pose: Any, *, size: float = 0.3, world: int | None = None) -> Gizmo:
+        """A handle at a [7] `pose`, which the browser's user can move and turn. Its arrows are `size` long."""
+        return Gizmo(*self._place_for_mark(world), pose, arguments.length(arguments.number(size, "size"), "size"))
+
+    def close(self) -> None:
+        """Stop serving. The scene is left as it is. Safe to call twice."""
+        if not self._is_closed:
+            self._is_closed = True
+            self._page.close()
+            self._listen()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _physx(self) -> PhysX:
+        physx: PhysX = getattr(self._scene, "physx", self._scene)
+        return physx
+
+    def _refuse_if_closed(self) -> None:
+        if self._is_closed:
+            raise PhysXError("this Viewer was closed")
+
+    def _place_for_mark(self, world: int | None) -> tuple[Any, str, Any, Floats]:
+        self._refuse_if_closed()
+        worlds = self._shown.worlds
+        if world is not None and arguments.count(world, "world") not in worlds:
+            raise PhysXIndexError(f"world {world} is not among those that are shown")
+        shift = self._shown.shifts[worlds[0] if world is None else world]
+        return self._page.server.scene, f"/marks/{next(self._names)}", self._physx._launcher, shift
+
+    def _add_panels(self, paused: bool) -> None:
+        server = self._page.server
+        self._status = Text(server, "Scene")
+        self._playback = Playback(server, paused)
+        with server.gui.add_folder("Show"):
+            self._as_colliders = server.gui.add_checkbox("Colliders", False)
+            self._overlays = Overlays(server)
+        self._selection = Text(server, "Selected body")
+        self._joints = server.gui.add_folder("Joints")
+        self._warnings = Text(server, "Warnings", is_open=False)
+
+    async def _count_browsers(self, _: Any) -> None:
+        self._hand.let_go()
+        self._listen()
+
+    def _listen(self) -> None:
+        """A callback makes a scene take its steps one by one, so there is one only while somebody watches."""
+        # `subscribe_step` would refuse the server's thread while the scene is stepping.
+        old = self._subscription
+        self._subscription = (
+            Subscription(self._shown.physx._post_step, self._after_step, math.inf) if self.is_watched else None
+        )
+        if old:
+            old.unsubscribe()
+
+    def _after_step(self, dt: float) -> None:
+        self._refresh()
+        self._hand.pull(dt)
+
+    def _refresh(self, at_once: bool = False) -> None:
+        if self._physx._running() is not self._shown.engine:
+            self._show(Shown(self._physx, self._worlds, self._spacing))
+            self._listen()
+        while self._requests:
+            try:
+                self._requests.popleft()()
+            except PhysXError as error:  # a slip in a browser must not end a long run
+                warn(f"the viewer could not do what its user asked: {error}")
+        if at_once or time.monotonic() - self._drawn_at >= FRAME_SECONDS:
+            self._draw()
+
+    def _show(self, shown: Shown) -> None:
+        self._requests.clear()
+        self._shown, self._hand = shown, Hand(shown)
+        self._warnings.show(shown.looks.warnings or ["None"])
+        canvas = self._paint()
+        self._page.frame(shown.up_axis, canvas.centre, canvas.radius)
+        self._offer_joints(int(shown.robots[0]) if len(shown.robots) else None)
+
+    def _paint(self) -> Canvas:
+        old, self._painted_as = self._canvas, self._as_colliders.value
+        pieces = self._shown.pieces(self._painted_as)
+        self._canvas = Canvas(self._page.server, pieces, self._shown.poses(), self._hand.reach_for)
+        self._body_size = typical_size(pieces) or self._canvas.radius
+        if old:
+            old.remove()
+        return self._canvas
+
+    def _offer_joints(self, robot: int | None) -> None:
+        if self._sliders:
+            self._sliders.remove()
+        self._sliders, self._joints.visible = None, robot is not None
+        if robot is not None:
+            with self._joints:
+                self._sliders = Sliders(
+                    self._page.server.gui, self._shown, robot, 4 * self._body_size, self._requests.append
+                )
+
+    def _draw(self) -> None:
+        shown, physx = self._shown, self._physx
+        canvas = self._canvas if self._canvas and self._painted_as == self._as_colliders.value else self._paint()
+        robot = None if self._hand.selected is None else shown.robot_of(self._hand.selected)
+        if robot is not None and self._sliders and robot != self._sliders.robot:
+            self._offer_joints(robot)
+        with self._page.server.atomic():
+            canvas.move(shown.poses())
+            self._overlays.draw(shown, self._body_size)
+        self._status.show(
+            [f"Time: {physx.simulation_time:.3f} s", f"Worlds: {len(shown.worlds)} of {physx.world_count}"]
+        )
+        self._selection.show(self._hand.facts())
+        if self._sliders:
+            self._sliders.follow()
+        self._drawn_at = time.monotonic()
+
+
+def _checked_worlds(worlds: Any, count: int) -> Any:
+    if worlds is None:
+        return np.arange(DEFAULT_WORLDS)
+    if not isinstance(worlds, Iterable):
+        raise PhysXTypeError(f"worlds must be a list of indices, not {worlds!r}")
+    chosen = np.unique([arguments.count(world, "an entry of worlds") for world in worlds])
+    if not len(chosen):
+        raise PhysXValueError("worlds must name at least one world")
+    if chosen[-1] >= count:
+        raise PhysXIndexError(f"worlds holds {chosen[-1]}, but the scene has only {count}")
+    return chosen

@@ -1,0 +1,237 @@
+"""What the viewer hands to Viser, against rays and closed forms. No browser is needed."""
+
+import asyncio
+import re
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import trimesh
+from pxr import Gf, UsdGeom
+from scipy.spatial.transform import Rotation
+
+from ovphysx import PhysX, PhysXError, TensorType, lab
+from ovphysx.cli import main
+from ovphysx.model import poses
+from ovphysx.usd.visuals import Visuals
+from ovphysx.view import Viewer, overlays
+from ovphysx.view.canvas import placed
+from ovphysx.view.page import Page
+from ovphysx.view.shown import Shown
+from tests import scenes
+from tests.robots import Rig, Y, bind_robots
+from tests.scenes import DT, G, Scene
+
+TUTORIALS = Path(__file__).parents[2] / "tutorials"
+
+
+def shown(physx, spacing=None):
+    return Shown(physx, np.arange(physx.world_count), spacing)
+
+
+def solids(view, as_colliders):
+    pieces = [piece for piece in view.pieces(as_colliders) if piece.skin]
+    return [
+        trimesh.Trimesh(pose[:3] + poses.rotate(pose[3:], piece.skin.points), piece.skin.triangles, process=False)
+        for piece, pose in zip(pieces, placed(pieces, view.poses()), strict=True)
+    ]
+
+
+def ball(worlds=1, z=0.1):
+    scene = Scene()
+    scene.body("ball", scenes.sphere(0.1), (0, 0, z), mass=2)
+    return scene.simulate(worlds)
+
+
+def watch(viewer, monkeypatch, is_watched=True):
+    monkeypatch.setattr(Page, "is_watched", is_watched)
+    asyncio.run(viewer._count_browsers(None))
+
+
+@pytest.mark.parametrize("as_colliders", [False, True])
+@pytest.mark.parametrize(
+    "shape", [scenes.sphere(0.3), scenes.box(0.1, 0.2, 0.3), scenes.capsule(0.2, 0.3), scenes.cylinder(0.2, 0.3)]
+)
+def test_the_corners_of_what_is_drawn_lie_on_the_collider(shape, as_colliders):
+    scene = Scene(ground=False, gravity=(0, 0, 0))
+    scene.body("thing", shape, (1, 2, 3), Rotation.random(rng=0).as_quat())
+    with scene.simulate() as physx:
+        scenes.bind(physx, "VELOCITY").write([[1, 0, 0, 0, 3, 1]])
+        physx.step_n_sync(30, DT)
+        (solid,) = solids(shown(physx), as_colliders)
+        outward = solid.vertices - solid.center_mass
+        hits = physx.raycast_batch((solid.vertices + outward)[None], -outward[None], 9.0)
+        assert hits.distance[0] == pytest.approx(np.linalg.norm(outward, axis=1), abs=1e-4)
+        assert solid.volume > 0  # so it is not inside out
+
+
+def test_clones_show_their_sources_visual_shapes_and_hidden_ones_are_left_out():
+    scene = Scene()
+    scene.body("ball", scenes.sphere(0.1), (0, 0, 1))
+    body = next(prim.GetPath() for prim in scene.stage.Traverse() if prim.GetName() == "ball")
+    flag, hidden = (UsdGeom.Cube.Define(scene.stage, body.AppendChild(name)) for name in ("flag", "hidden"))
+    flag.AddTranslateOp().Set((0, 0, 3))
+    hidden.MakeInvisible()
+    with scene.simulate(4) as physx:
+        view = shown(physx, spacing=5)
+        flags = [solid.center_mass for solid in solids(view, False) if solid.volume > 1]
+        np.testing.assert_allclose(flags, [(0, 0, 4), (5, 0, 4), (0, 5, 4), (5, 5, 4)], atol=1e-6)
+        assert len(solids(view, True)) == 4
+
+
+def test_point_instances_and_planes_are_placed_as_usd_says():
+    stage = Scene(ground=False).stage
+    instancer = UsdGeom.PointInstancer.Define(stage, "/World/many")
+    instancer.AddTranslateOp().Set((0, 0, 1))
+    instancer.CreatePrototypesRel().AddTarget(UsdGeom.Cube.Define(stage, "/World/many/cube").GetPath())
+    instancer.CreateProtoIndicesAttr([0, 0])
+    instancer.CreateScalesAttr([Gf.Vec3f(1), Gf.Vec3f(1, 2, 3)])
+    for time in (0, 10):
+        instancer.CreatePositionsAttr().Set([Gf.Vec3f(0), Gf.Vec3f(time, 0, 0)], time)
+    UsdGeom.Plane.Define(stage, "/World/wall").CreateAxisAttr("Y")
+    UsdGeom.Points.Define(stage, "/World/dust")
+    visuals = Visuals(stage)
+    places = visuals.poses(5)
+    assert places[:2, :3].tolist() == [[0, 0, 1], [5, 0, 1]]
+    assert np.ptp(visuals.shapes[1].skin.points, axis=0).tolist() == [2, 4, 6]
+    assert poses.rotate(places[2, 3:], np.array([0.0, 0, 1])) == pytest.approx([0, 1, 0])
+    assert visuals.warnings == ["/World/dust: this Points is not drawn"]
+
+
+def test_a_resting_balls_force_is_drawn_upward_from_its_contact_in_each_world():
+    with ball(2) as physx:
+        physx.step_n_sync(20, DT)
+        lines = overlays.forces(shown(physx, spacing=3), 0.5)
+        np.testing.assert_allclose(lines, [[(0, 0, 0), (0, 0, 0.5)], [(3, 0, 0), (3, 0, 0.5)]], atol=1e-3)
+
+
+def test_the_axes_of_joints_in_series_turn_with_those_before_them():
+    rig = Rig()
+    base, link = rig.base(), rig.link("link", (0.5, 0, 0), inertia=0.01)
+    rig.joint("Revolute", "pitch", base, link, np.array([0.1, 0, 0]), Y)
+    rig.joint("Prismatic", "reach", base, link, np.array([0.1, 0, 0]))
+    with PhysX(device="cpu") as physx:
+        physx.add_usd(rig.stage)
+        bind_robots(physx, "DOF_POSITION").write([[0.6, 0.2]])
+        lines = overlays.joint_axes(shown(physx), 1.0)
+    along = np.array([np.cos(0.6), 0, -np.sin(0.6)])
+    directions = np.diff(lines, axis=1)[:, 0]
+    np.testing.assert_allclose(directions / np.linalg.norm(directions, axis=1, keepdims=True), [Y, along], atol=1e-6)
+    np.testing.assert_allclose(lines.mean(axis=1), [(0.1, 0, 0), (0.1, 0, 0) + 0.2 * along], atol=1e-6)
+
+
+def test_a_scene_has_a_callback_only_while_watched_and_keeps_its_bits(attach, monkeypatch):
+    with ball(2, z=0.3) as alone, ball(2, z=0.3) as physx:
+        viewer = attach(physx)
+        assert viewer.url.startswith("http://127.0.0.1:")
+        assert not physx._post_step
+        watch(viewer, monkeypatch)
+        for box in viewer._overlays._boxes.values():
+            box.value = True
+        for _ in range(40):
+            alone.step(DT), physx.step(DT), viewer.update()
+        assert scenes.read(physx, "POSE").tolist() == scenes.read(alone, "POSE").tolist()
+        assert len(physx._post_step) == 1
+        watch(viewer, monkeypatch, False)
+        assert not physx._post_step
+
+
+def test_a_dragged_body_hangs_below_the_pointer_by_its_weight(attach, monkeypatch):
+    with ball() as physx:
+        watch(viewer := attach(physx), monkeypatch)
+        event = SimpleNamespace(phase="start", instance_index=0, start_position=(0, 0, 0.2), end_position=(1, 0, 1.1))
+        asyncio.run(viewer._hand._drag(np.array([0]), event))
+        physx.step_n_sync(120, DT)
+        assert scenes.read(physx, "POSE")[0, :3] == pytest.approx([1, 0, 1 - G / 20**2], abs=1e-3)
+
+
+def test_it_follows_a_manager_through_a_second_prepare(attach, monkeypatch):
+    with lab.SimulationManager(lab.SimulationManagerCfg(num_envs=3, device="cpu")) as sim:
+        sim.add_rigid_object(lab.RigidObjectCfg(uid="first", shape=lab.SphereCfg(0.1)))
+        sim.prepare()
+        watch(viewer := attach(sim, worlds=[0, 2]), monkeypatch)
+        sim.add_rigid_object(lab.RigidObjectCfg(uid="second", shape=lab.SphereCfg(0.1), init_pos=(0, 0, 5)))
+        sim.prepare()
+        viewer.update()
+        assert viewer._shown.paths == [f"/World/envs/env_{i}/{uid}" for i in (0, 2) for uid in ("first", "second")]
+        assert len(sim.physx._post_step) == 1
+
+
+def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
+    with PhysX(device="gpu") as physx:
+        physx.add_usd(TUTORIALS / "arm.usda")
+        watch(viewer := attach(physx), monkeypatch)
+        for box in viewer._overlays._boxes.values():
+            box.value = True
+        viewer._sliders._set(0, 0.3)
+        physx.step(DT)
+        viewer.update()
+        position = physx.create_tensor_binding("/**", tensor_type=TensorType.ARTICULATION_DOF_POSITION).read().get()
+        assert (
+            viewer._sliders._sliders[0].value == pytest.approx(position[0, 0], abs=1e-3) == pytest.approx(0.3, abs=0.02)
+        )
+
+
+def test_marks_are_given_in_the_frame_of_the_tensors_and_drawn_with_their_world(attach):
+    with ball(2) as physx:
+        viewer = attach(physx, spacing=3)
+        gizmo, markers = viewer.add_gizmo((1, 0, 0, 0, 0, 1, 0), world=1), viewer.add_markers([[0, 0, 1]], world=1)
+        markers.move(np.ones((2, 3)))
+        assert (gizmo._handle.position.tolist(), gizmo._handle.wxyz.tolist()) == ([4, 0, 0], [0, 0, 0, 1])
+        assert gizmo.pose.tolist() == [1, 0, 0, 0, 0, 1, 0]
+        assert (markers._handle.batched_positions + markers._handle.position).tolist() == [[4, 1, 1]] * 2
+        with pytest.raises(PhysXError, match=r"shape \(N, 3\)"):
+            markers.move([1, 2, 3])
+        with pytest.raises(PhysXError, match="world 5 is not among"):
+            viewer.add_markers([[0, 0, 0]], world=5)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"worlds": [2]}, "has only 2"),
+        ({"worlds": []}, "at least one"),
+        ({"worlds": 1}, "list of indices"),
+        ({"port": 70000}, "at most 65535"),
+        ({"host": ""}, "host must be"),
+        ({"spacing": -1}, "spacing"),
+    ],
+)
+def test_bad_arguments_are_named(options, cause):
+    with ball(2) as physx, pytest.raises(PhysXError, match=cause):
+        Viewer(physx, **options)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "viser", None)
+    with ball() as physx, pytest.raises(PhysXError, match=r"ovphysx-open\[view\]"):
+        Viewer(physx)
+
+
+@pytest.mark.parametrize("is_recording", [False, True])
+def test_the_command_serves_a_scene_or_a_recording_until_it_is_interrupted(tmp_path, is_recording):
+    scene = TUTORIALS / "box.usda"
+    if is_recording:
+        assert main(["run", str(scene), "--steps", "2", "--out", str(scene := tmp_path / "run.usda")]) == 0
+        assert main(["view", str(scene), "--envs", "2"]) == 1
+    # A job in the background would otherwise ignore interrupts.
+    program = (
+        "import signal, sys, ovphysx.cli; signal.signal(2, signal.default_int_handler); sys.exit(ovphysx.cli.main())"
+    )
+    command = [sys.executable, "-c", program, "view", scene, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as child:
+        try:
+            port = re.fullmatch(r"Open http://127\.0\.0\.1:(\d+) and press Play.*\n", child.stdout.readline())[1]
+            with closing(HTTPConnection("127.0.0.1", int(port), timeout=60)) as connection:
+                connection.request("GET", "/")
+                assert b"<html" in connection.getresponse().read()
+            child.send_signal(signal.SIGINT)
+            assert child.wait(60) == 130
+        finally:
+            child.kill()
