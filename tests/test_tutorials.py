@@ -1,10 +1,12 @@
 """Each tutorial runs as its reader would run it, and prints the outcome that it promises."""
 
+import math
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.scenes import G
@@ -15,6 +17,25 @@ TUTORIALS = Path(__file__).parents[1] / "tutorials"
 def box_falls_and_rests(heights):
     assert heights[:4] == pytest.approx([1 - G * t**2 / 2 for t in (0.1, 0.2, 0.3, 0.4)], abs=0.005)
     assert heights[-1] == pytest.approx(0.1, abs=0.001)
+
+
+def the_ball_rolls_without_slipping(lengths):
+    assert lengths == pytest.approx([5 / 14 * G * math.sin(math.radians(20)) * t**2 for t in (0.5, 1)], rel=0.01)
+
+
+def each_box_falls_by_its_own_gravity_and_one_starts_again(heights):
+    earth, mars, moon = (1 - gravity * 0.4**2 / 2 for gravity in (9.81, 3.71, 1.62))
+    assert heights == pytest.approx([earth, mars, moon, 0.1, mars, 1 - 1.62 * 0.8**2 / 2], abs=0.002)
+
+
+def each_box_rises_by_its_thrust_over_its_mass(heights):
+    first, second = np.random.default_rng(0).uniform(0.5, 1.5, (2, 256))
+    flights = [(first[0], 0.5), (first[1], 0.5), (first[0], 1), (second[1], 0.5)]
+    assert heights == pytest.approx([1 + (20 / mass - G) * t**2 / 2 for mass, t in flights], abs=0.002)
+
+
+def the_timed_boxes_slide_as_far_in_every_batch(lengths):
+    assert lengths == pytest.approx([(7 - 0.5 * G) * 0.5**2 / 2] * 3, rel=0.01)
 
 
 def every_world_starts_far_from_its_goal_and_reaches_it(misses):
@@ -60,17 +81,21 @@ def the_drone_learns_to_fly_to_its_goal(misses):
 
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
-    "02_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
-    "03_jax.py": every_world_starts_far_from_its_goal_and_reaches_it,
-    "04_materials.py": the_balls_rebound_and_sag_and_the_pucks_slide,
-    "05_ccd.py": only_the_shot_without_ccd_gets_through_the_wall,
-    "06_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
-    "07_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
-    "08_sensors.py": the_rays_see_the_box_fall_and_land,
-    "09_sampling_control.py": the_pole_swings_up_and_stays_there,
-    "10_engine.py": on_each_engine_the_ball_lands_is_hit_and_is_put_back,
-    "11_training.py": the_drone_learns_to_fly_to_its_goal,
-    "12_lift.py": every_cube_rests_until_it_is_lifted_to_the_goal,
+    "02_authoring.py": the_ball_rolls_without_slipping,
+    "03_cloning.py": each_box_falls_by_its_own_gravity_and_one_starts_again,
+    "04_pytorch.py": every_world_starts_far_from_its_goal_and_reaches_it,
+    "05_jax.py": every_world_starts_far_from_its_goal_and_reaches_it,
+    "06_forces.py": each_box_rises_by_its_thrust_over_its_mass,
+    "07_materials.py": the_balls_rebound_and_sag_and_the_pucks_slide,
+    "08_ccd.py": only_the_shot_without_ccd_gets_through_the_wall,
+    "09_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
+    "10_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
+    "11_sensors.py": the_rays_see_the_box_fall_and_land,
+    "12_snapshots.py": the_pole_swings_up_and_stays_there,
+    "13_training.py": the_drone_learns_to_fly_to_its_goal,
+    "14_lift.py": every_cube_rests_until_it_is_lifted_to_the_goal,
+    "15_benchmarking.py": the_timed_boxes_slide_as_far_in_every_batch,
+    "16_engine.py": on_each_engine_the_ball_lands_is_hit_and_is_put_back,
 }
 
 

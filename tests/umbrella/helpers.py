@@ -38,7 +38,7 @@ def register(name="mock", **functions):
 def register_real(name):
     if name != "tutorial":
         return umbrella.register_engine(name)
-    tutorial = runpy.run_path(Path(__file__).parents[2] / "tutorials/10_engine.py")
+    tutorial = runpy.run_path(Path(__file__).parents[2] / "tutorials/16_engine.py")
     return physics.register_simulation(tutorial["create"](), name)
 
 

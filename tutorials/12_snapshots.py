@@ -1,4 +1,4 @@
-"""Swing a pole up by sampling: before each move, fork the real world into a batch and try many plans on it."""
+"""Swing a pole up with snapshots: before each move, fork the real world into a batch and try many plans on it."""
 
 from pathlib import Path
 
