@@ -67,10 +67,12 @@ class TensorBinding:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """`count` rows, then the dimensions of the tensor type, padded to the longest row."""
         return self._shape
 
     @property
     def ndim(self) -> int:
+        """The length of `shape`."""
         return len(self._shape)
 
     @property
@@ -80,10 +82,12 @@ class TensorBinding:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """float32, or uint8 for the `DISABLE_` switches."""
         return self._dtype
 
     @property
     def tensor_type(self) -> TensorType:
+        """What it was created with."""
         return self._type
 
     @property
@@ -118,14 +122,17 @@ class TensorBinding:
 
     @property
     def body_names(self) -> list[str]:
+        """[L]: the links' prim names, parents first. An error if the articulations differ in them."""
         return self._names("body_names", lambda outline: outline.link_names)
 
     @property
     def joint_names(self) -> list[str]:
+        """The joints' prim names, parents first. An error if the articulations differ in them."""
         return self._names("joint_names", lambda outline: outline.joint_names)
 
     @property
     def is_fixed_base(self) -> bool:
+        """Whether a joint holds link 0 to the world. An error if the articulations differ in that."""
         bases = {outline.is_fixed_base for outline in self._outlines("is_fixed_base")}
         if len(bases) > 1:
             raise PhysXValueError("is_fixed_base needs alike articulations, but this binding has both kinds of base")

@@ -50,10 +50,12 @@ class Articulation(Asset):
 
     @property
     def link_names(self) -> list[str]:
+        """Of the L links, parents first."""
         return list(self._tree.link_names)
 
     @property
     def is_fixed_base(self) -> bool:
+        """Whether a joint holds its root to the arena."""
         return bool(self._tree.is_fixed_base)
 
     def get_joint_ids(self, joints: Joints = None) -> list[int]:

@@ -18,6 +18,8 @@ PerJoint = float | Mapping[str, float] | None
 
 @dataclass(frozen=True, kw_only=True)
 class SimulationManagerCfg:
+    """`num_envs` arenas with Z up. `physics_dt` is in seconds, `gravity` in m/s² and `arena_space` in metres."""
+
     num_envs: int = 1
     physics_dt: float = 1 / 120
     num_substeps: int | None = None
@@ -39,6 +41,8 @@ class SimulationManagerCfg:
 
 @dataclass(frozen=True, kw_only=True)
 class MaterialCfg:
+    """Coefficients of friction, a restitution from 0 to 1, and for cameras an RGB `color` from 0 to 1."""
+
     uid: str = "material"
     """Only for `add_material`, after which assets may name it."""
     static_friction: float = 0.5

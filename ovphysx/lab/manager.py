@@ -55,10 +55,12 @@ class SimulationManager:
 
     @property
     def num_envs(self) -> int:
+        """B: the number of arenas, and the first dimension of every tensor."""
         return self.cfg.num_envs
 
     @property
     def physics_dt(self) -> float:
+        """The seconds in one physics step."""
         return self.cfg.physics_dt
 
     @property
@@ -99,6 +101,7 @@ class SimulationManager:
         return self._register(cfg.uid, cfg)
 
     def add_rigid_object(self, cfg: RigidObjectCfg) -> RigidObject:
+        """One body in each arena, whose name is its "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectCfg).uid}"
         part, description = parts.object_part(path, cfg, self._material(cfg.material))
         self._scene.add(part)
@@ -134,6 +137,7 @@ class SimulationManager:
         return self.get_robot(cfg.uid)
 
     def add_rigid_constraint(self, cfg: RigidConstraintCfg) -> RigidConstraintCfg:
+        """A joint in each arena. The bodies that it names must have been added."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidConstraintCfg).uid}"
         (first, first_pose), (second, second_pose) = (
             ("", poses.IDENTITY) if cfg.body0 is None else self._body(cfg.body0),
@@ -153,30 +157,39 @@ class SimulationManager:
         return self._register(self._new(cfg, SensorCfg).uid, cfg._create(self))
 
     def get_material(self, uid: str) -> MaterialCfg:
+        """What `add_material` declared under this uid."""
         return self._get(uid, MaterialCfg)
 
     def get_light(self, uid: str) -> LightCfg:
+        """What `add_light` declared under this uid."""
         return self._get(uid, LightCfg)
 
     def get_terrain(self, uid: str) -> TerrainCfg:
+        """What `add_terrain` declared under this uid."""
         return self._get(uid, TerrainCfg)
 
     def get_rigid_object(self, uid: str) -> RigidObject:
+        """What `add_rigid_object` declared under this uid."""
         return self._get(uid, RigidObject)
 
     def get_rigid_object_group(self, uid: str) -> RigidObjectGroup:
+        """What `add_rigid_object_group` declared under this uid."""
         return self._get(uid, RigidObjectGroup)
 
     def get_articulation(self, uid: str) -> Articulation:
+        """What `add_articulation` declared under this uid."""
         return self._get(uid, Articulation)
 
     def get_robot(self, uid: str) -> Robot:
+        """What `add_robot` declared under this uid."""
         return self._get(uid, Robot)
 
     def get_rigid_constraint(self, uid: str) -> RigidConstraintCfg:
+        """What `add_rigid_constraint` declared under this uid."""
         return self._get(uid, RigidConstraintCfg)
 
     def get_sensor(self, uid: str) -> Any:
+        """What `add_sensor` declared under this uid."""
         return self._get(uid, Sensor)
 
     def prepare(self) -> None:

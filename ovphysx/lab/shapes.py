@@ -33,6 +33,8 @@ class ShapeCfg:
 
 @dataclass(frozen=True)
 class BoxCfg(ShapeCfg):
+    """A box about its frame's origin, in metres."""
+
     size: Vector
     """The full lengths of its edges."""
 
@@ -46,6 +48,8 @@ class BoxCfg(ShapeCfg):
 
 @dataclass(frozen=True)
 class SphereCfg(ShapeCfg):
+    """A ball of `radius` metres."""
+
     radius: float
 
     def __post_init__(self) -> None:
@@ -100,6 +104,8 @@ class PlaneCfg(ShapeCfg):
 
 @dataclass(frozen=True)
 class MeshCfg(ShapeCfg):
+    """The triangles of a mesh file, whose units `scale` turns into metres."""
+
     fpath: str | os.PathLike[str]
     """Any file that trimesh reads: OBJ, STL, PLY, GLB and others. Its own origin is kept."""
     scale: Vector = (1.0, 1.0, 1.0)
@@ -118,6 +124,8 @@ class MeshCfg(ShapeCfg):
 
 @dataclass(frozen=True, eq=False)
 class HeightFieldCfg(ShapeCfg):
+    """A surface of triangles over a square grid that is centred in x and y. Heights and `cell_size` are in metres."""
+
     heights: ArrayLike
     """[nx, ny]: the height at each corner of a grid, whose first index runs along x."""
     cell_size: float = 1.0

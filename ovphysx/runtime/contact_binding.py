@@ -28,10 +28,12 @@ class ContactBinding:
 
     @property
     def sensor_count(self) -> int:
+        """S, over all worlds."""
         return len(self._sensors.paths)
 
     @property
     def filter_count(self) -> int:
+        """F: the filters of each sensor."""
         return self._sensors.columns
 
     @property
@@ -41,6 +43,7 @@ class ContactBinding:
 
     @property
     def sensor_paths(self) -> list[str]:
+        """[S]: each sensor's body, pattern by pattern and then by world."""
         return list(self._sensors.paths)
 
     @property

@@ -63,6 +63,7 @@ class Tracking(Sources):
 
     @exclusive
     def is_change_tracking_paused(self) -> bool:
+        """Whether `pause_change_tracking` is holding edits back."""
         self._structure()
         return self._paused
 

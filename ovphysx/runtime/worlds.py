@@ -21,6 +21,7 @@ from ovphysx.tensors.guard import exclusive
 class Worlds(Core):
     @property
     def world_count(self) -> int:
+        """W. Until `clone` or `assign_worlds` is called, everything is in world 0."""
         return self._structure().world_count
 
     @property

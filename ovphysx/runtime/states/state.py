@@ -35,10 +35,12 @@ class State:
 
     @property
     def simulation_time(self) -> float:
+        """The scene's clock when it was captured, in seconds."""
         return self._clock.time
 
     @property
     def step_count(self) -> int:
+        """The steps that the scene had taken when it was captured."""
         return self._clock.steps
 
     @property
