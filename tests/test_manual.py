@@ -1,0 +1,67 @@
+"""The manual's links lead somewhere, and every public name is described."""
+
+import inspect
+import re
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+import ovphysx
+from ovphysx import lab
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "tutorials/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in (ovphysx, lab) for name in module.__all__}
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def links(page):
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    return [target for target in targets if not re.match(r"[a-z]+:", target)]
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def test_every_relative_link_and_anchor_resolves():
+    found = [(page, link) for page in PAGES for link in links(page)]
+    assert found
+    assert [f"{page.relative_to(ROOT)}: {link}" for page, link in found if not resolves(page, link)] == []
+
+
+def test_every_tutorial_is_listed_in_order():
+    listed = [link for link in links(ROOT / "tutorials/README.md") if link.endswith(".py")]
+    assert listed == sorted(path.name for path in ROOT.glob("tutorials/*.py"))
+
+
+def public_members(kind):
+    """Its methods and properties, with those that it inherits from classes of ours."""
+    for base in kind.__mro__:
+        if base.__module__.partition(".")[0] == "ovphysx":
+            for name, member in vars(base).items():
+                if not name.startswith("_") and (
+                    inspect.isroutine(member) or isinstance(member, property | cached_property)
+                ):
+                    yield name
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_a_docstring_as_do_its_methods(name):
+    value = PUBLIC[name]
+    assert value.__doc__
+    assert not value.__doc__.startswith(f"{value.__name__}(")  # a dataclass without one gets its signature
+    if inspect.isclass(value):
+        assert [member for member in public_members(value) if not inspect.getdoc(getattr(value, member))] == []
