@@ -16,8 +16,8 @@ from ovphysx.usd.colors import Color
 # Linear, as USD's colours are, and as Viser takes those of instances.
 _PALETTE = ((0.08, 0.27, 0.7), (0.85, 0.28, 0.03), (0.1, 0.45, 0.17), (0.7, 0.1, 0.1), (0.33, 0.2, 0.6))
 _GREY = (0.45, 0.45, 0.45)
-_EXPOSURE = 0.45  # Viser's lights would wash the colours out
 _FLAT = 0.1  # a floor's thickness over its width
+_GRID_DEPTH = 1e-3  # in radii of the scene, so that a floor that is drawn on the plane covers it
 _names = count()
 
 
@@ -57,7 +57,7 @@ def typical_size(pieces: Sequence[Piece]) -> float:
 
 
 def ball_round(box: Floats) -> tuple[Floats, float]:
-    return box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2 * 1.25 or 1.0
+    return box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2 * 1.1 or 1.0
 
 
 class _Batch(NamedTuple):
@@ -110,6 +110,7 @@ class Canvas:
             flat_shading=not skin.is_smooth,
             side="double",
             lod="off",
+            cast_shadow=group[0].carrier >= 0,  # a floor would shade its own copies
         )
 
     def _add_planes(self, places: Floats) -> None:
@@ -126,13 +127,13 @@ class Canvas:
                 cell_size=cell,
                 section_size=5 * cell,
                 fade_distance=12 * self.radius,
-                position=pose[:3],
+                position=pose[:3] - poses.rotate(pose[3:], np.array([0, 0, _GRID_DEPTH * self.radius])),
                 wxyz=np.roll(pose[3:], 1),
             )
 
 
 def _shown_color(piece: Piece) -> Floats:
-    return _EXPOSURE * np.array(piece.color or (_GREY if piece.carrier < 0 else _PALETTE[piece.shade % len(_PALETTE)]))
+    return np.array(piece.color or (_GREY if piece.carrier < 0 else _PALETTE[piece.shade % len(_PALETTE)]))
 
 
 def _drawable(places: Floats) -> tuple[Any, Any]:

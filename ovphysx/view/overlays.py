@@ -16,11 +16,11 @@ from ovphysx.view.shown import Shown, on_host
 _CROSS = np.stack([-np.eye(3), np.eye(3)], axis=1)
 _THICKNESS = 2.5  # pixels
 # In sizes of a typical body:
-_MARK, _AXIS, _TYPICAL_FORCE = 0.15, 0.7, 1.0
+_CONTACT, _CENTRE, _AXIS, _TYPICAL_FORCE = 0.1, 0.3, 0.5, 1.0
 
 
 def contacts(shown: Shown, size: float) -> Floats:
-    return _crosses(_contact_points(shown)[0], size)
+    return _crosses(_contact_points(shown)[0], _CONTACT * size)
 
 
 def forces(shown: Shown, size: float) -> Floats:
@@ -33,10 +33,8 @@ def forces(shown: Shown, size: float) -> Floats:
 
 
 def centres_of_mass(shown: Shown, size: float) -> Floats:
-    # Longer than a contact's cross, since it has to reach out of its body.
-    return _crosses(
-        poses.compose(shown.poses(), shown.read(TensorType.RIGID_BODY_COM_POSE))[:, :3], size * _AXIS / _MARK
-    )
+    centres = poses.compose(shown.poses(), shown.read(TensorType.RIGID_BODY_COM_POSE))[:, :3]
+    return _crosses(centres, _CENTRE * size)
 
 
 def joint_axes(shown: Shown, size: float) -> Floats:
@@ -86,8 +84,8 @@ class Overlays:
             self._lines[name].visible = bool(len(lines))
 
 
-def _crosses(places: Floats, size: float) -> Floats:
-    return np.asarray(places[:, None, None] + _MARK * size * _CROSS).reshape(-1, 2, 3)
+def _crosses(places: Floats, reach: float) -> Floats:
+    return np.asarray(places[:, None, None] + reach * _CROSS).reshape(-1, 2, 3)
 
 
 def _contact_points(shown: Shown) -> tuple[Floats, Column]:
