@@ -4,6 +4,7 @@ from ovphysx.async_scene import AsyncScene
 from ovphysx.config import PhysXConfig
 from ovphysx.physx import PhysX
 from ovphysx.runtime.contact_binding import ContactBinding
+from ovphysx.runtime.recording.recorder import Recorder
 from ovphysx.runtime.solver_stats import SolverStats
 from ovphysx.runtime.states.state import State
 from ovphysx.runtime.statistics import PerformanceStats
@@ -20,6 +21,7 @@ __all__ = [
     "PhysXConfig",
     "PhysXError",
     "PhysXWarning",
+    "Recorder",
     "SceneQueryGeometryType",
     "SceneQueryMode",
     "SolverStats",

@@ -1,18 +1,21 @@
 """A scene file, and a batch of copies of it."""
 
 import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ovphysx import PhysX, TensorBinding, TensorType
+from ovphysx import PhysX, Recorder, TensorBinding, TensorType
 from ovphysx.cli import output
+from ovphysx.runtime.recording.destination import Destination
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.importing import formats
-from ovphysx.usd.recording import Recording
+from ovphysx.usd.recorded_parts import files_of
 
 DEMO_SCENE = Path(__file__).with_name("demo.usda")
 ROBOT_SCENE = Path(__file__).with_name("quadruped.usda")
@@ -28,8 +31,10 @@ class Scene:
         self.body_paths: list[str] = self.description.bodies["path"].tolist()
         self.default_dt = 1 / (self.description.steps_per_second or _DEFAULT_RATE)
 
-    def recording(self, out: Path | None, dt: float) -> Recording | None:
-        return None if out is None else Recording(self.stage, self.description, out, dt)
+    def check_destination(self, out: Path | None) -> None:
+        """Before the worlds are made, which can take long."""
+        if out is not None:
+            Destination(out).spare(files_of(self.stage))
 
 
 class Batch:
@@ -58,18 +63,21 @@ class Batch:
     def flagged_worlds(self) -> int:
         return int((self.physx.world_status() != 0).sum())
 
-    def advance(self, steps: int, dt: float, recording: Recording | None = None) -> float:
+    def recording(self, out: Path | None, worlds: Sequence[int] = (0,)) -> AbstractContextManager[object]:
+        return nullcontext() if out is None else Recorder(self.physx, out, worlds=worlds)
+
+    def advance(self, steps: int, dt: float) -> float:
         """Returns the seconds that the steps themselves took."""
-        pose = self.physx.create_tensor_binding(prim_paths=self._body_paths)
         seconds = 0.0
-        if recording:
-            recording.add(_on_host(pose))
-        for _ in output.progress(f"Stepping {output.counted(self.physx.world_count, 'world')}", steps):
-            start = time.perf_counter()
-            self.physx.step_sync(dt)
+
+        def stop_the_clock(_: float) -> None:
+            nonlocal seconds
             seconds += time.perf_counter() - start
-            if recording:
-                recording.add(_on_host(pose))
+
+        with self.physx.subscribe_step(stop_the_clock):  # ahead of a recorder's callback
+            for _ in output.progress(f"Stepping {output.counted(self.physx.world_count, 'world')}", steps):
+                start = time.perf_counter()
+                self.physx.step_sync(dt)
         return seconds
 
     def __enter__(self) -> Self:

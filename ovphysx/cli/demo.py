@@ -18,13 +18,14 @@ def demo(envs: options.Worlds = 1024, device: options.Device = "auto", out: opti
     scene = Scene(DEMO_SCENE)
     dt = scene.default_dt
     steps = round(_SECONDS / dt)
-    recording = scene.recording(out, dt)
+    scene.check_destination(out)
 
     with Batch(scene, envs, device) as batch:
         output.say(f"Throwing a ball at a pyramid of blocks in {counted(envs, 'world')}, each at its own speed.")
         speeds = _throw_balls(batch)
         before = batch.all_worlds(TensorType.RIGID_BODY_POSE)
-        seconds = batch.advance(steps, dt, recording)
+        with batch.recording(out):
+            seconds = batch.advance(steps, dt)
         drops = (before - batch.all_worlds(TensorType.RIGID_BODY_POSE))[..., 2]
         device = batch.physx.device
 
@@ -34,8 +35,7 @@ def demo(envs: options.Worlds = 1024, device: options.Device = "auto", out: opti
         f"Simulated {_SECONDS} s of {counted(envs * len(scene.body_paths), 'body', 'bodies')} on {device} "
         f"in {seconds:.3g} s: {envs * steps / seconds:,.0f} world steps a second."
     )
-    if recording:
-        recording.save()
+    if out:
         output.say(f"Recorded the fastest throw in {out}")
     else:
         output.say("To watch the fastest throw, add --out demo.usda and open that file in a USD viewer.")

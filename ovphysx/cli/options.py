@@ -28,7 +28,7 @@ Worlds = Annotated[
     int, typer.Option(metavar="N", min=1, max=arguments.MAX_WORLDS, help="Worlds, each a copy of the whole scene.")
 ]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, gpu or cuda:N.")]
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Record world 0 as time-sampled USD.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Record as time-sampled USD, or as .npz.")]
 FixedBase = Annotated[bool, typer.Option("--fixed-base", help="Weld the root link of a URDF to the world.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Environments = Annotated[int, typer.Option(metavar="N", min=1, max=arguments.MAX_WORLDS, help="Copies of the task.")]

@@ -1,6 +1,7 @@
 """`ovphysx run`"""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +17,9 @@ Steps = Annotated[
     int | None,
     typer.Option(metavar="N", min=0, max=2**31 - 1, help="Steps to take.", show_default=f"{_DEFAULT_SECONDS} s worth"),
 ]
+RecordedWorlds = Annotated[
+    str | None, typer.Option(metavar="N,N,...", help="The worlds that --out records, or all.", show_default="0")
+]
 
 
 def run(
@@ -25,17 +29,20 @@ def run(
     envs: options.Worlds = 1,
     device: options.Device = "auto",
     out: options.Out = None,
+    record_worlds: RecordedWorlds = None,
     as_json: options.Json = False,
     fixed_base: options.FixedBase = False,
 ) -> None:
     """Simulate a scene, and report where its bodies ended."""
+    recorded = _recorded_worlds(record_worlds, envs, out)
     scene = Scene(scene_file, fixed_base)
     dt = dt or scene.default_dt
     steps = max(1, round(_DEFAULT_SECONDS / dt)) if steps is None else steps
-    recording = scene.recording(out, dt)
+    scene.check_destination(out)
 
     with Batch(scene, envs, device) as batch:
-        seconds = batch.advance(steps, dt, recording)
+        with batch.recording(out, recorded):
+            seconds = batch.advance(steps, dt)
         result = {
             "scene": scene_file,
             "device": batch.physx.device,
@@ -47,12 +54,26 @@ def run(
             "world_steps_per_second": envs * steps / seconds if seconds else 0.0,
             "flagged_worlds": batch.flagged_worlds(),
             "out": out and str(out),
+            "recorded_worlds": recorded,
             "warnings": scene.description.warnings,
             "bodies": _body_states(scene, batch),
         }
-    if recording:
-        recording.save()
     (output.print_json if as_json else _print)(result)
+
+
+def _recorded_worlds(text: str | None, envs: int, out: Path | None) -> list[int]:
+    if text is None:
+        return [0] if out else []
+    if out is None:
+        raise typer.BadParameter("there is nothing to record into without --out", param_hint="--record-worlds")
+    if text == "all":
+        return list(range(envs))
+    words = [word.strip() for word in text.split(",")]
+    if not all(word.isdecimal() and float(word) < envs for word in words):
+        raise typer.BadParameter(
+            f"{text!r} is neither all nor a list of worlds from 0 to {envs - 1}", param_hint="--record-worlds"
+        )
+    return sorted(set(map(int, words)))
 
 
 def _body_states(scene: Scene, batch: Batch) -> list[dict[str, Any]]:
@@ -79,7 +100,9 @@ def _print(result: dict[str, Any]) -> None:
     )
     output.print_bodies(("Body in world 0", "x", "y", "z", "Speed"), result["bodies"], _row)
     if result["out"]:
-        output.say(f"Recorded world 0 in {result['out']}")
+        worlds = result["recorded_worlds"]
+        which = f"world {worlds[0]}" if len(worlds) == 1 else counted(len(worlds), "world")
+        output.say(f"Recorded {which} in {result['out']}")
 
 
 def _row(body: dict[str, Any]) -> tuple[str, ...]:

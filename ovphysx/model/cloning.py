@@ -6,7 +6,7 @@ import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.model import paths, poses
-from ovphysx.model.model import Model
+from ovphysx.model.model import Cloning, Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, NestedTable, Table, renumbering, starts
 from ovphysx.model.waking import awakened
@@ -81,6 +81,7 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
         exclusions=np.concatenate([model.exclusions, _copied_exclusions(model, shape_rows, source_world, worlds)]),
         roots=model.roots | dict(zip(targets, worlds.tolist(), strict=True)),
         origins=origins,
+        clonings=(*model.clonings, Cloning(source, targets, root, places, list(model.stages))),
     )
     return awakened(cloned, worlds)
 

@@ -31,6 +31,17 @@ class Settings:
     bounce_threshold: float = 0.0
 
 
+@dataclass(frozen=True)
+class Cloning:
+    """One call of `clone`. Clones have no prims, so a recording finds theirs through this."""
+
+    source: str
+    targets: list[str]
+    root: Floats  # the source's pose in the world
+    places: Floats  # those of the targets
+    handles: list[int]  # of the stages that were loaded by then
+
+
 def _no_frames() -> Table:
     return Table(path=np.zeros(0, object), handle=np.zeros(0, int), pose=np.zeros((0, 7)))
 
@@ -54,6 +65,7 @@ class Model:
     status: Column = field(default_factory=lambda: np.zeros(1, np.int32))
     gravities: Column | None = None  # of each world, once they have been set apart from the stage's
     stages: dict[int, Settings] = field(default_factory=dict)  # by handle, oldest first
+    clonings: tuple[Cloning, ...] = ()
 
     @property
     def settings(self) -> Settings:

@@ -1,10 +1,9 @@
 """Writes the motion of point instances into their instancers' arrays."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pxr import Usd, UsdGeom, Vt
 from scipy.spatial.transform import Rotation
 
@@ -22,10 +21,11 @@ class Instancer(NamedTuple):
     node: Node
     instances: Indices  # those that hold a body
     bodies: Indices  # the row of the body that each follows
+    loaded_poses: Floats  # of those bodies, in the node's own stage
+    loaded_matrix: Floats  # of the node
 
-    def write_motion(self, stage: Usd.Stage, times: Sequence[float], poses: NDArray[np.float32]) -> None:
-        """Gives each instance the rigid motion that its body has made since the first of `poses`."""
-        prim = stage.GetPrimAtPath(self.node.path)
+    def write_motion(self, prim: Usd.Prim, frames: Iterable[tuple[float, Floats]]) -> Iterator[int]:
+        """Moves the instances of `prim`, a copy of the node, with their bodies. Yields each frame's number of poses."""
         points = UsdGeom.PointInstancer(prim)
         positions, orientations = self._loaded_arrays()
         for name in _HELD_ARRAYS:
@@ -36,19 +36,21 @@ class Instancer(NamedTuple):
             prim.GetAttribute(name).Block()
 
         # In the frames of their bodies, instances stand still.
-        start, matrix = poses[0, self.bodies], _to_world(self.node.prim, times[0])
+        start, matrix = self.loaded_poses, self.loaded_matrix
         to_body = Rotation.from_quat(start[:, 3:]).inv()
         arms = to_body.apply(_transformed(matrix, positions[self.instances]) - start[:, :3])
         turns = to_body * _rotation_of(matrix) * Rotation.from_quat(orientations[self.instances])
-        for time, frame in zip(times, poses, strict=True):
-            pose, matrix = frame[self.bodies], _to_world(prim, time)
-            turn = Rotation.from_quat(pose[:, 3:])
+        pose = start
+        for time, frame in frames:
+            pose = np.where(np.isfinite(frame).all(axis=1, keepdims=True), frame, pose)
+            turn, matrix = Rotation.from_quat(pose[:, 3:]), _to_world(prim, time)
             positions[self.instances] = _transformed(
                 np.linalg.pinv(matrix).astype(float), pose[:, :3] + turn.apply(arms)
             )
             orientations[self.instances] = (_rotation_of(matrix).inv() * turn * turns).as_quat()
             points.GetPositionsAttr().Set(Vt.Vec3fArray.FromNumpy(positions), time)
             points.GetOrientationsfAttr().Set(Vt.QuatfArray.FromNumpy(orientations), time)
+            yield len(positions)
 
     def _loaded_arrays(self) -> tuple[Floats, Floats]:
         positions = self.node.vectors("positions").copy()
@@ -56,20 +58,24 @@ class Instancer(NamedTuple):
         return positions, authored.copy() if len(authored) else np.tile([0.0, 0.0, 0.0, 1.0], (len(positions), 1))
 
 
-def find_instancers(tree: Tree, body_paths: NDArray[Any]) -> list[Instancer]:
-    """Those that hold bodies. Warns of motion that their arrays cannot express."""
+def find_instancers(tree: Tree, bodies: Mapping[str, int], loaded_poses: Mapping[str, Floats]) -> list[Instancer]:
+    """Those that hold any of `bodies`, their rows by path. Warns of motion that their arrays cannot express."""
     text = np.dtypes.StringDType()
-    prims, bracket, rest = np.strings.partition(body_paths.astype(text), np.array("[", text))
+    body_paths, body_rows = np.array(list(bodies), text), np.array(list(bodies.values()), np.intp)
+    prims, bracket, rest = np.strings.partition(body_paths, np.array("[", text))
     rows = np.flatnonzero(bracket != "")
     numbers = np.strings.partition(rest[rows], np.array("]", text))[0].astype(np.intp)
     instancers = []
     for path in np.unique(prims[rows]).tolist():
         own = np.flatnonzero(prims[rows] == path)
         instances, leaders = np.unique(numbers[own], return_index=True)
-        instancers.append(Instancer(tree.by_path[path], instances, rows[own[leaders]]))
+        node, followed = tree.by_path[path], rows[own[leaders]]
+        poses = np.array([loaded_poses[body] for body in body_paths[followed]])
+        matrix = _to_world(node.prim, tree.time)
+        instancers.append(Instancer(node, instances, body_rows[followed], poses, matrix))
         if len(instances) < len(own):
             warn(f"{path}: an instance has only one pose, so in the recording all its bodies move with its first")
-        factors = np.linalg.svdvals(_to_world(tree.by_path[path].prim, tree.time)[:3, :3])
+        factors = np.linalg.svdvals(matrix[:3, :3])
         if np.ptp(factors) > _EVEN_SCALE * factors.max():
             warn(f"{path}: is scaled unevenly, so in the recording its instances change shape as they turn")
     return instancers

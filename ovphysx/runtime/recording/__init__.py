@@ -1,0 +1,1 @@
+"""Recording chosen worlds while they are stepped."""
