@@ -27,8 +27,8 @@ def find_parts(model: Model, prefixes: Mapping[int, str], bodies: Column, worlds
         for handle, prefix in prefixes.items()
     }
     for row, (handle, depth) in enumerate(zip(handles.tolist(), depths.tolist(), strict=True)):
-        key = (handle, *(path.rsplit("/", depth)[0] or "/" for path in (stage_prims[row], prims[row])))
-        part = parts.setdefault(key, Part(*key, motions[row], True, {}, set()))
+        source, target = (path.rsplit("/", depth)[0] or "/" for path in (stage_prims[row], prims[row]))
+        part = parts.setdefault((handle, source, target), Part(handle, source, target, motions[row], True, {}, set()))
         part.prims.add(stage_prims[row])
         if row < len(bodies):
             part.bodies[stage_paths[row]] = row

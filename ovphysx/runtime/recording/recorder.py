@@ -76,7 +76,7 @@ class Recorder:
         engine = physx._running()
         layout = engine.layout
         bodies = np.flatnonzero(np.isin(layout.worlds, chosen) | layout.shared)
-        self._retired = lambda: engine.retired
+        self._engine = engine
         self._bindings = {"poses": TensorBinding(engine, layout, bodies, TensorType.RIGID_BODY_POSE)}
         shapes = {"poses": self._bindings["poses"].shape}
         self._write: Callable[[Path, Spool], None]
@@ -102,7 +102,7 @@ class Recorder:
         with self._lock:
             if self._closed or not dt:
                 return
-            if cause := self._retired():
+            if cause := self._engine.retired:
                 self.close()
                 return warn(
                     f"{self._destination.name}: the structure has changed ({cause}), so the recording ends there; "
@@ -132,7 +132,7 @@ class Recorder:
                         self._write(draft, self._spool)
             finally:
                 self._spool.close()
-                del self._bindings, self._retired, self._write  # they hold the scene's buffers and a copy of its stage
+                del self._bindings, self._engine, self._write  # they hold the scene's buffers and a copy of its stage
 
 
 def _checked_worlds(worlds: Any, count: int) -> list[int]:
