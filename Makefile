@@ -7,13 +7,16 @@ KERNELS := $(shell find kernels -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 GENERATORS := tools/generate_headers.py kernels/codegen.py kernels/program.py ovphysx/step.py \
               tensors/fields.py tensors/flags.py tensors/joint_records.py tensors/records.py tensors/schema.py
 
-.PHONY: setup demo test lint bench gpu-check gpu-kernels
+.PHONY: setup demo view test lint bench gpu-check gpu-kernels
 .DELETE_ON_ERROR:
 
 setup: .venv/built
 
 demo: setup
 	$(BIN)/python -m ovphysx demo $(ARGS)
+
+view: setup .venv/has-view
+	$(BIN)/python -m ovphysx view $(ARGS)
 
 test: setup .venv/has-test .venv/has-cupy
 	$(BIN)/python -m pytest $(ARGS)

@@ -36,9 +36,9 @@ def demo(envs: options.Worlds = 1024, device: options.Device = "auto", out: opti
         f"in {seconds:.3g} s: {envs * steps / seconds:,.0f} world steps a second."
     )
     if out:
-        output.say(f"Recorded the fastest throw in {out}")
+        output.say(f"Recorded the fastest throw in {out}. To watch it: ovphysx view {out}")
     else:
-        output.say("To watch the fastest throw in a browser: pip install 'ovphysx-open[view]', then ovphysx view")
+        output.say("To watch the fastest throw in a browser, run `ovphysx view`, or in a clone `make view`.")
 
 
 def _throw_balls(batch: Batch) -> NDArray[np.float32]:
