@@ -218,7 +218,8 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_the_command_serves_a_scene_or_a_recording_until_it_is_interrupted(tmp_path, is_recording):
     scene = TUTORIALS / "box.usda"
     if is_recording:
-        assert main(["run", str(scene), "--steps", "2", "--out", str(scene := tmp_path / "run.usda")]) == 0
+        source, scene = scene, tmp_path / "run.usda"
+        assert main(["run", str(source), "--steps", "2", "--out", str(scene)]) == 0
         assert main(["view", str(scene), "--envs", "2"]) == 1
     # A job in the background would otherwise ignore interrupts.
     program = (
