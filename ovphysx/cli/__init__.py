@@ -1,7 +1,10 @@
 """The `ovphysx` command. Each subcommand has a module of its own."""
 
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import typer
 
@@ -34,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     output.escape_unprintable()
     try:
-        with output.warnings_as_lines():
+        with output.warnings_as_lines(), _termination_as_interrupt():
             status = typer.main.get_command(_app).main(arguments or ["--help"], "ovphysx", standalone_mode=False)
     except typer.TyperException as error:
         output.report("error", error.format_message())
@@ -46,3 +49,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         output.report("error", "out of memory: use fewer worlds or a smaller scene")
         return 1
     return status or 0
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """A cluster ends a job with SIGTERM, and its recording or policy should be saved as after Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():  # no other may handle signals
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

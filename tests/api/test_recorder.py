@@ -1,5 +1,6 @@
 """`Recorder`, against the poses that bindings read, with USD's own transforms as the oracle."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -307,10 +308,13 @@ def test_the_command_records_the_worlds_that_it_is_given(capfd):
         assert "--record-worlds" in capfd.readouterr().err
 
 
-def test_an_interrupted_command_leaves_its_frames(monkeypatch):
+@pytest.mark.parametrize("is_terminated", [False, True])
+def test_an_interrupted_command_leaves_its_frames(monkeypatch, is_terminated):
     def interrupt(batch, _, dt):
         batch.physx.step_n_sync(2, dt)
-        raise KeyboardInterrupt
+        if not is_terminated:
+            raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGTERM)
 
     monkeypatch.setattr(Batch, "advance", interrupt)
     assert main(["demo", "--envs", "2", "--out", "out.npz"]) == 130

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -221,18 +220,14 @@ def test_the_command_serves_a_scene_or_a_recording_until_it_is_interrupted(tmp_p
         source, scene = scene, tmp_path / "run.usda"
         assert main(["run", str(source), "--steps", "2", "--out", str(scene)]) == 0
         assert main(["view", str(scene), "--envs", "2"]) == 1
-    # A job in the background would otherwise ignore interrupts.
-    program = (
-        "import signal, sys, ovphysx.cli; signal.signal(2, signal.default_int_handler); sys.exit(ovphysx.cli.main())"
-    )
-    command = [sys.executable, "-c", program, "view", scene, "--port", "0"]
+    command = [sys.executable, "-m", "ovphysx", "view", scene, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as child:
         try:
             port = re.fullmatch(r"Open http://127\.0\.0\.1:(\d+) and press Play.*\n", child.stdout.readline())[1]
             with closing(HTTPConnection("127.0.0.1", int(port), timeout=60)) as connection:
                 connection.request("GET", "/")
                 assert b"<html" in connection.getresponse().read()
-            child.send_signal(signal.SIGINT)
+            child.terminate()
             assert child.wait(60) == 130
         finally:
             child.kill()
