@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import count
 from typing import Any, Self
 
@@ -149,10 +150,10 @@ class Viewer:
     def _listen(self) -> None:
         """A callback makes a scene take its steps one by one, so there is one only while somebody watches."""
         # `subscribe_step` would refuse the server's thread while the scene is stepping.
-        old = self._subscription
-        self._subscription = (
-            Subscription(self._shown.physx._post_step, self._after_step, math.inf) if self.is_watched else None
-        )
+        old, physx = self._subscription, self._shown.physx
+        with suppress(PhysXError):  # a manager may be destroyed, or in the middle of `prepare`
+            physx = self._physx
+        self._subscription = Subscription(physx._post_step, self._after_step, math.inf) if self.is_watched else None
         if old:
             old.unsubscribe()
 

@@ -163,6 +163,19 @@ def test_it_follows_a_manager_through_a_second_prepare(attach, monkeypatch):
         assert len(sim.physx._post_step) == 1
 
 
+def test_a_browser_that_comes_after_a_second_prepare_sees_the_new_scene(attach, monkeypatch):
+    with lab.SimulationManager(lab.SimulationManagerCfg(num_envs=1, device="cpu")) as sim:
+        sim.add_rigid_object(lab.RigidObjectCfg(uid="first", shape=lab.SphereCfg(0.1)))
+        sim.prepare()
+        viewer = attach(sim)
+        sim.add_rigid_object(lab.RigidObjectCfg(uid="second", shape=lab.SphereCfg(0.1), init_pos=(0, 0, 5)))
+        sim.prepare()
+        viewer.update()
+        watch(viewer, monkeypatch)
+        sim.update()
+        assert len(viewer._shown.paths) == 2
+
+
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
     with PhysX(device="gpu") as physx:
         physx.add_usd(TUTORIALS / "arm.usda")
