@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import count
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +53,7 @@ class Viewer:
         self._page = Page(host, port)
         self._requests, self._drawn_at, self._names = deque[Callable[[], None]](), -math.inf, count()
         self._subscription: Subscription | None = None
+        self._listening = Lock()  # both threads replace the subscription
         self._canvas: Canvas | None = None
         self._sliders: Sliders | None = None
         self._add_panels(paused)
@@ -150,12 +152,14 @@ class Viewer:
     def _listen(self) -> None:
         """A callback makes a scene take its steps one by one, so there is one only while somebody watches."""
         # `subscribe_step` would refuse the server's thread while the scene is stepping.
-        old, physx = self._subscription, self._shown.physx
-        with suppress(PhysXError):  # a manager may be destroyed, or in the middle of `prepare`
-            physx = self._physx
-        self._subscription = Subscription(physx._post_step, self._after_step, math.inf) if self.is_watched else None
-        if old:
-            old.unsubscribe()
+        with self._listening:
+            physx = self._shown.physx
+            with suppress(PhysXError):  # a manager may be destroyed, or in the middle of `prepare`
+                physx = self._physx
+            old = self._subscription
+            self._subscription = Subscription(physx._post_step, self._after_step, math.inf) if self.is_watched else None
+            if old:
+                old.unsubscribe()
 
     def _after_step(self, dt: float) -> None:
         self._refresh()

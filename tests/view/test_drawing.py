@@ -5,6 +5,8 @@ import re
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -174,6 +176,15 @@ def test_a_browser_that_comes_after_a_second_prepare_sees_the_new_scene(attach, 
         watch(viewer, monkeypatch)
         sim.update()
         assert len(viewer._shown.paths) == 2
+
+
+def test_two_threads_that_subscribe_at_once_leave_one_callback(attach, monkeypatch):
+    with ball() as physx:
+        viewer = attach(physx)
+        watch(viewer, monkeypatch, property(lambda _: time.sleep(0.05) or True))
+        with ThreadPoolExecutor(2) as pool:
+            pool.submit(viewer._listen), pool.submit(viewer._listen)
+        assert len(physx._post_step) == 1
 
 
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
