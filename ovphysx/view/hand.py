@@ -26,7 +26,7 @@ class Hand:
         self._shown = shown
         self.selected: int | None = None
         self._grip: _Grip | None = None
-        self._offset: Floats | None = None  # from the pointer to the centre of mass
+        self._held: tuple[Floats, Floats] | None = None  # a grip's `grabbed`, and the centre of mass at that time
 
     def reach_for(self, handle: Any, places: Column) -> None:
         handle.on_click(partial(self._click, places))
@@ -41,10 +41,11 @@ class Hand:
         if grip is None or not dt or shown.engine.layout.kinematic[shown.rows[grip.place]]:
             return
         centre = poses.compose(shown.poses(), shown.read(T.RIGID_BODY_COM_POSE))[grip.place, :3]
-        if self._offset is None:
-            self._offset = centre - grip.grabbed
+        if self._held is None or self._held[0] is not grip.grabbed:
+            self._held = grip.grabbed, centre
+        offset = self._held[1] - grip.grabbed
         rate, velocity = min(_RADIANS_A_SECOND, _MOST_RADIANS_A_STEP / dt), shown.read(T.RIGID_BODY_VELOCITY)
-        wanted = rate**2 * (grip.pointer + self._offset - centre) - 2 * rate * velocity[grip.place, :3]
+        wanted = rate**2 * (grip.pointer + offset - centre) - 2 * rate * velocity[grip.place, :3]
         if np.isfinite(wanted).all():
             shown.physx.add_force_at_pos(shown.paths[grip.place], shown.read(T.RIGID_BODY_MASS)[grip.place] * wanted)
 
@@ -74,7 +75,7 @@ class Hand:
     async def _drag(self, places: Column, event: Any) -> None:
         pointer = np.array(event.end_position)
         if event.phase == "start":
-            self.selected, self._offset = int(places[event.instance_index]), None
+            self.selected = int(places[event.instance_index])
             self._grip = _Grip(self.selected, np.array(event.start_position), pointer)
         else:
             self._grip = self._grip._replace(pointer=pointer) if self._grip and event.phase == "update" else None

@@ -187,6 +187,22 @@ def test_two_threads_that_subscribe_at_once_leave_one_callback(attach, monkeypat
         assert len(physx._post_step) == 1
 
 
+def test_a_drag_may_start_while_the_last_one_is_pulling(attach, monkeypatch):
+    with ball() as physx:
+        watch(viewer := attach(physx), monkeypatch)
+        event = SimpleNamespace(phase="start", instance_index=0, start_position=(0, 0, 0.2), end_position=(0, 0, 1))
+        read = viewer._shown.read
+
+        def interrupted(tensor_type):
+            asyncio.run(viewer._hand._drag(np.array([0]), event))
+            return read(tensor_type)
+
+        monkeypatch.setattr(viewer._shown, "read", interrupted)
+        viewer.update()
+        physx.step_n_sync(3, DT)
+        assert scenes.read(physx, "VELOCITY")[0, 2] > 0
+
+
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
     with PhysX(device="gpu") as physx:
         physx.add_usd(TUTORIALS / "arm.usda")
