@@ -17,6 +17,7 @@ from ovphysx.runtime.stepping import Subscription
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError, warn
 from ovphysx.view.canvas import Canvas, typical_size
 from ovphysx.view.hand import Hand
+from ovphysx.view.looks import EVERY_WORLD
 from ovphysx.view.marks import Gizmo, Markers
 from ovphysx.view.overlays import Overlays
 from ovphysx.view.page import DEFAULT_PORT, FRAME_SECONDS, LOOPBACK, Page, Text
@@ -131,7 +132,8 @@ class Viewer:
         worlds = self._shown.worlds
         if world is not None and arguments.count(world, "world") not in worlds:
             raise PhysXIndexError(f"world {world} is not among those that are shown")
-        shift = self._shown.shifts[worlds[0] if world is None else world]
+        first = worlds[0] if len(worlds) else EVERY_WORLD
+        shift = self._shown.shifts[first if world is None else world]
         return self._page.server.scene, f"/marks/{next(self._names)}", self._physx._launcher, shift
 
     def _add_panels(self, paused: bool) -> None:

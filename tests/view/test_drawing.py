@@ -203,6 +203,14 @@ def test_a_drag_may_start_while_the_last_one_is_pulling(attach, monkeypatch):
         assert scenes.read(physx, "VELOCITY")[0, 2] > 0
 
 
+def test_marks_can_be_added_when_the_chosen_worlds_are_gone(attach, monkeypatch):
+    with ball(2) as physx:
+        watch(viewer := attach(physx, worlds=[1]), monkeypatch)
+        physx.reset()
+        viewer.update()
+        assert viewer.add_markers([[0, 0, 1]])._handle.position.tolist() == [0, 0, 0]
+
+
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
     with PhysX(device="gpu") as physx:
         physx.add_usd(TUTORIALS / "arm.usda")
