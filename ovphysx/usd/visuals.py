@@ -49,13 +49,15 @@ class Visuals:
             self.shapes = list(self._below(stage.GetPseudoRoot(), None, 0))
 
     def poses(self, time: float) -> Floats:
-        """[shapes, 7] in the world, at a time code."""
-        cache, matrices = UsdGeom.XformCache(Usd.TimeCode(time)), np.empty((len(self.shapes), 4, 4))
+        """[shapes, 7] in the world, at a time code. An instance that is gone by then has a position of NaN."""
+        cache, matrices = UsdGeom.XformCache(Usd.TimeCode(time)), np.full((len(self.shapes), 4, 4), np.nan)
         instancers = {shape.instancer for shape in self.shapes if shape.instancer}
         instances = {prim: _instance_matrices(prim, cache) for prim in instancers}
         for row, shape in enumerate(self.shapes):
-            outer = instances[shape.instancer][shape.instance] if shape.instancer else self._matrix(shape.path, cache)
-            matrices[row] = shape.inner @ outer
+            if not shape.instancer:
+                matrices[row] = shape.inner @ self._matrix(shape.path, cache)
+            elif shape.instance < len(outer := instances[shape.instancer]):
+                matrices[row] = shape.inner @ outer[shape.instance]
         return _poses(matrices)
 
     def may_move(self) -> list[bool]:

@@ -211,6 +211,16 @@ def test_marks_can_be_added_when_the_chosen_worlds_are_gone(attach, monkeypatch)
         assert viewer.add_markers([[0, 0, 1]])._handle.position.tolist() == [0, 0, 0]
 
 
+def test_an_instance_that_is_gone_at_a_later_time_is_nowhere():
+    stage = Scene(ground=False).stage
+    instancer = UsdGeom.PointInstancer.Define(stage, "/World/many")
+    instancer.CreatePrototypesRel().AddTarget(UsdGeom.Cube.Define(stage, "/World/many/cube").GetPath())
+    for code, count in ((0, 2), (10, 1)):
+        instancer.CreateProtoIndicesAttr().Set([0] * count, code)
+        instancer.CreatePositionsAttr().Set([Gf.Vec3f(1)] * count, code)
+    np.testing.assert_equal(Visuals(stage).poses(10)[:, :3], [[1] * 3, [np.nan] * 3])
+
+
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
     with PhysX(device="gpu") as physx:
         physx.add_usd(TUTORIALS / "arm.usda")
