@@ -28,6 +28,7 @@ class _StageLooks:
 
     def __init__(self, physx: PhysX, source: Source) -> None:
         self.warnings, self._description = list(source.description.warnings), source.description
+        self.prefix = source.prefix
         self.on_bodies: dict[str, list[Piece]] = defaultdict(list)
         self.scenery: list[Piece] = []
         self._visuals: Visuals | None = None
@@ -101,6 +102,7 @@ class Looks:
         with self._engine.storage.memory.active():
             self._engine.accept_writes()
             sizes = self._engine.storage.download("sizing")[rows]
+        lie_apart = np.ptp(model.origins[:-1], axis=0).any() if len(rows) else False
         for at, (row, size) in enumerate(zip(rows, sizes, strict=True)):
             axis, asset = int(size["axis"]), shapes["hull"][at] or shapes["mesh"][at]
             factor = np.roll(size["factor"], -axis)
@@ -117,7 +119,8 @@ class Looks:
                 yield self._world_of(place), Piece(skins[key], color, place, pose, self._shade(place)), False
             else:
                 pose[:3] += model.origins[world]
-                is_hidden = skins[key] is not None and stage.hides(path)
+                is_placed_copy = lie_apart and shapes["path"][at] != stage.prefix + path  # scenery is not copied there
+                is_hidden = skins[key] is not None and stage.hides(path) and not is_placed_copy
                 yield (
                     EVERY_WORLD if world == model.world_count else int(world),
                     Piece(skins[key], color, -1, pose),

@@ -221,6 +221,14 @@ def test_an_instance_that_is_gone_at_a_later_time_is_nowhere():
     np.testing.assert_equal(Visuals(stage).poses(10)[:, :3], [[1] * 3, [np.nan] * 3])
 
 
+def test_a_placed_clone_shows_the_static_collider_that_scenery_stands_for_in_its_source():
+    scene = Scene(ground=False)
+    UsdGeom.Imageable(scene.collider("table", scenes.box(0.5, 0.5, 0.5))).MakeInvisible()
+    UsdGeom.Cube.Define(scene.stage, f"{scenes.ENV}/look")
+    with scene.simulate(2, [[9, 0, 0, 0, 0, 0, 1]]) as physx:
+        assert [piece.pose[0] for piece in shown(physx).pieces(False)] == [0, 9]
+
+
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
     with PhysX(device="gpu") as physx:
         physx.add_usd(TUTORIALS / "arm.usda")
