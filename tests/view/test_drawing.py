@@ -5,11 +5,11 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from time import sleep
 from types import SimpleNamespace
 
 import numpy as np
@@ -181,7 +181,7 @@ def test_a_browser_that_comes_after_a_second_prepare_sees_the_new_scene(attach, 
 def test_two_threads_that_subscribe_at_once_leave_one_callback(attach, monkeypatch):
     with ball() as physx:
         viewer = attach(physx)
-        watch(viewer, monkeypatch, property(lambda _: time.sleep(0.05) or True))
+        watch(viewer, monkeypatch, property(lambda _: sleep(0.05) or True))
         with ThreadPoolExecutor(2) as pool:
             pool.submit(viewer._listen), pool.submit(viewer._listen)
         assert len(physx._post_step) == 1
@@ -284,7 +284,8 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_the_command_serves_a_scene_or_a_recording_until_it_is_interrupted(tmp_path, is_recording):
     scene = TUTORIALS / "box.usda"
     if is_recording:
-        assert main(["run", str(scene), "--steps", "2", "--out", str(scene := tmp_path / "run.usda")]) == 0
+        scene = tmp_path / "run.usda"
+        assert main(["run", str(TUTORIALS / "box.usda"), "--steps", "2", "--out", str(scene)]) == 0
         assert main(["view", str(scene), "--envs", "2"]) == 1
     # A job in the background would otherwise ignore interrupts.
     program = (
