@@ -4,7 +4,9 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import count
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from ovphysx.runtime.stepping import Subscription
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError, warn
 from ovphysx.view.canvas import Canvas, typical_size
 from ovphysx.view.hand import Hand
+from ovphysx.view.looks import EVERY_WORLD
 from ovphysx.view.marks import Gizmo, Markers
 from ovphysx.view.overlays import Overlays
 from ovphysx.view.page import DEFAULT_PORT, FRAME_SECONDS, LOOPBACK, Page, Text
@@ -51,6 +54,7 @@ class Viewer:
         self._page = Page(host, port)
         self._requests, self._drawn_at, self._names = deque[Callable[[], None]](), -math.inf, count()
         self._subscription: Subscription | None = None
+        self._listening = Lock()  # both threads replace the subscription
         self._canvas: Canvas | None = None
         self._sliders: Sliders | None = None
         self._add_panels(paused)
@@ -128,7 +132,8 @@ class Viewer:
         worlds = self._shown.worlds
         if world is not None and arguments.count(world, "world") not in worlds:
             raise PhysXIndexError(f"world {world} is not among those that are shown")
-        shift = self._shown.shifts[worlds[0] if world is None else world]
+        first = worlds[0] if len(worlds) else EVERY_WORLD
+        shift = self._shown.shifts[first if world is None else world]
         return self._page.server.scene, f"/marks/{next(self._names)}", self._physx._launcher, shift
 
     def _add_panels(self, paused: bool) -> None:
@@ -149,12 +154,14 @@ class Viewer:
     def _listen(self) -> None:
         """A callback makes a scene take its steps one by one, so there is one only while somebody watches."""
         # `subscribe_step` would refuse the server's thread while the scene is stepping.
-        old = self._subscription
-        self._subscription = (
-            Subscription(self._shown.physx._post_step, self._after_step, math.inf) if self.is_watched else None
-        )
-        if old:
-            old.unsubscribe()
+        with self._listening:
+            physx = self._shown.physx
+            with suppress(PhysXError):  # a manager may be destroyed, or in the middle of `prepare`
+                physx = self._physx
+            old = self._subscription
+            self._subscription = Subscription(physx._post_step, self._after_step, math.inf) if self.is_watched else None
+            if old:
+                old.unsubscribe()
 
     def _after_step(self, dt: float) -> None:
         self._refresh()

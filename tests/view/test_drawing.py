@@ -4,9 +4,11 @@ import asyncio
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from time import sleep
 from types import SimpleNamespace
 
 import numpy as np
@@ -160,6 +162,70 @@ def test_it_follows_a_manager_through_a_second_prepare(attach, monkeypatch):
         viewer.update()
         assert viewer._shown.paths == [f"/World/envs/env_{i}/{uid}" for i in (0, 2) for uid in ("first", "second")]
         assert len(sim.physx._post_step) == 1
+
+
+def test_a_browser_that_comes_after_a_second_prepare_sees_the_new_scene(attach, monkeypatch):
+    with lab.SimulationManager(lab.SimulationManagerCfg(num_envs=1, device="cpu")) as sim:
+        sim.add_rigid_object(lab.RigidObjectCfg(uid="first", shape=lab.SphereCfg(0.1)))
+        sim.prepare()
+        viewer = attach(sim)
+        sim.add_rigid_object(lab.RigidObjectCfg(uid="second", shape=lab.SphereCfg(0.1), init_pos=(0, 0, 5)))
+        sim.prepare()
+        viewer.update()
+        watch(viewer, monkeypatch)
+        sim.update()
+        assert len(viewer._shown.paths) == 2
+
+
+def test_two_threads_that_subscribe_at_once_leave_one_callback(attach, monkeypatch):
+    with ball() as physx:
+        viewer = attach(physx)
+        watch(viewer, monkeypatch, property(lambda _: sleep(0.05) or True))
+        with ThreadPoolExecutor(2) as pool:
+            pool.submit(viewer._listen), pool.submit(viewer._listen)
+        assert len(physx._post_step) == 1
+
+
+def test_a_drag_may_start_while_the_last_one_is_pulling(attach, monkeypatch):
+    with ball() as physx:
+        watch(viewer := attach(physx), monkeypatch)
+        event = SimpleNamespace(phase="start", instance_index=0, start_position=(0, 0, 0.2), end_position=(0, 0, 1))
+        read = viewer._shown.read
+
+        def interrupted(tensor_type):
+            asyncio.run(viewer._hand._drag(np.array([0]), event))
+            return read(tensor_type)
+
+        monkeypatch.setattr(viewer._shown, "read", interrupted)
+        viewer.update()
+        physx.step_n_sync(3, DT)
+        assert scenes.read(physx, "VELOCITY")[0, 2] > 0
+
+
+def test_marks_can_be_added_when_the_chosen_worlds_are_gone(attach, monkeypatch):
+    with ball(2) as physx:
+        watch(viewer := attach(physx, worlds=[1]), monkeypatch)
+        physx.reset()
+        viewer.update()
+        assert viewer.add_markers([[0, 0, 1]])._handle.position.tolist() == [0, 0, 0]
+
+
+def test_an_instance_that_is_gone_at_a_later_time_is_nowhere():
+    stage = Scene(ground=False).stage
+    instancer = UsdGeom.PointInstancer.Define(stage, "/World/many")
+    instancer.CreatePrototypesRel().AddTarget(UsdGeom.Cube.Define(stage, "/World/many/cube").GetPath())
+    for code, count in ((0, 2), (10, 1)):
+        instancer.CreateProtoIndicesAttr().Set([0] * count, code)
+        instancer.CreatePositionsAttr().Set([Gf.Vec3f(1)] * count, code)
+    np.testing.assert_equal(Visuals(stage).poses(10)[:, :3], [[1] * 3, [np.nan] * 3])
+
+
+def test_a_placed_clone_shows_the_static_collider_that_scenery_stands_for_in_its_source():
+    scene = Scene(ground=False)
+    UsdGeom.Imageable(scene.collider("table", scenes.box(0.5, 0.5, 0.5))).MakeInvisible()
+    UsdGeom.Cube.Define(scene.stage, f"{scenes.ENV}/look")
+    with scene.simulate(2, [[9, 0, 0, 0, 0, 0, 1]]) as physx:
+        assert [piece.pose[0] for piece in shown(physx).pieces(False)] == [0, 9]
 
 
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
