@@ -41,6 +41,8 @@ class Module(NamedTuple):
     @property
     def _resident_blocks(self) -> int | None:
         """Set where the compiler, left alone, would spill to fit one more block on a multiprocessor."""
+        if self.kernel == "probe":  # single queries never fill a card
+            return 1
         if self.kernel == "solve_general" and self.contents & (Contents.JOINTS | Contents.SWEEPS) == Contents.JOINTS:
             return 3
         return 4 if self.kernel == "prepare_nodes" else None
