@@ -47,10 +47,16 @@ def until(condition, work=lambda: None):
 
 
 def green_spot(page):
-    """The middle of the green pixels, or None."""
+    """The middle of the green pixels, or None. Viser's logo, which shows while the page loads, has about 100."""
     red, green, blue = np.moveaxis(np.array(Image.open(io.BytesIO(page.screenshot(clip=PICTURE))), int), 2, 0)[:3]
     rows, columns = np.nonzero((green > red + 40) & (green > blue + 40))
-    return (columns.mean(), rows.mean()) if len(rows) > 100 else None
+    return (columns.mean(), rows.mean()) if len(rows) > 2000 else None
+
+
+def settled_spot(page):
+    """The picture fades in, and the panel takes its place."""
+    first, second = green_spot(page), green_spot(page)
+    return second if first and second == pytest.approx(first, abs=0.5) else None
 
 
 def paint_green(stage):
@@ -84,7 +90,7 @@ def test_a_scene_is_drawn_and_obeys_its_buttons_and_sliders(attach, page):
         viewer.pace(DT)  # with no browser, it only shows the buttons
         viewer._warnings.show(["<b id='markup'>[a](b)</b>"])
         page.goto(viewer.url)
-        start = until(lambda: green_spot(page))
+        start = until(lambda: settled_spot(page))
         assert page.locator("#markup").count() == 0
         assert "<b id='markup'>[a](b)</b>" in page.locator("body").text_content()
 
@@ -123,7 +129,7 @@ def test_a_recording_is_replayed(page):
     replay = Replay(stage, "127.0.0.1", 0)
     try:
         page.goto(replay.page.url)
-        start = until(lambda: green_spot(page))
+        start = until(lambda: settled_spot(page))
         page.get_by_role("slider").press("End")
         until(lambda: (green_spot(page) or start)[1] > start[1] + 40, replay.advance)
         press(page, "Reset")
