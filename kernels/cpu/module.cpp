@@ -69,6 +69,7 @@ class Runner {
 }  // namespace
 
 NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // a scene that a server's thread still refers to at exit is no leak
   module.attr("LAYOUT_DIGEST") = LAYOUT_DIGEST;
   module.def("supported_lanes", [] {
     std::vector<int> lanes;
