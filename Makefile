@@ -7,7 +7,7 @@ KERNELS := $(shell find kernels -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 GENERATORS := tools/generate_headers.py kernels/codegen.py kernels/program.py ovphysx/step.py \
               tensors/fields.py tensors/flags.py tensors/joint_records.py tensors/records.py tensors/schema.py
 
-.PHONY: setup demo view test lint bench gpu-check gpu-kernels
+.PHONY: setup demo view test lint bench sanitize soak check-packages gpu-check gpu-kernels
 .DELETE_ON_ERROR:
 
 setup: .venv/built
@@ -19,7 +19,7 @@ view: setup .venv/has-view
 	$(BIN)/python -m ovphysx view $(ARGS)
 
 test: setup .venv/has-test .venv/has-cupy
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # The tutorials are checked against PyTorch's and JAX's own annotations.
 lint: setup .venv/has-lint .venv/has-test
@@ -32,6 +32,15 @@ lint: setup .venv/has-lint .venv/has-test
 
 bench: setup .venv/has-test .venv/has-cupy
 	$(BIN)/python -m pytest tests/benchmarks --benchmark-only $(ARGS)
+
+sanitize: setup .venv/has-test
+	$(BIN)/python -m tools.sanitize $(ARGS)
+
+soak: setup .venv/has-test
+	$(BIN)/python -m tests.reliability.soak $(ARGS)
+
+check-packages: .venv/can-build
+	$(BIN)/python -m tools.check_packages $(ARGS)
 
 gpu-check: setup .venv/has-test .venv/has-cupy
 	$(BIN)/python -m tools.gpu_check $(ARGS)

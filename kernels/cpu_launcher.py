@@ -1,6 +1,5 @@
 """Runs programs as threaded SIMD code, from the library that was built at install time."""
 
-import importlib
 import math
 import os
 from collections.abc import Mapping
@@ -15,23 +14,18 @@ from ..tensors.errors import PhysXError, PhysXValueError
 from ..tensors.storage import Storage, aligned_bytes
 from .codegen import layout_digest
 from .launcher import Call
+from .native import HOW_TO_BUILD, native
 from .program import Program
 from .tiling import Policy, Tiling
 
-_HOW_TO_BUILD = "run `make setup` in the checkout, or `pip install .`"
 _NO_CONTEXT = nullcontext()
 _TILE_SIZES = (64, 256)  # below, a thread is not worth waking; above, the rows outgrow a core's cache
 _ROBOT_LANES = 32  # several batches, so that robots with alike work can share one
 
-try:
-    _native = importlib.import_module(".._native", __package__)
-except ModuleNotFoundError as error:
-    raise ImportError(f"the kernels of ovphysx are not built: {_HOW_TO_BUILD}") from error
-
 
 def supported_lanes() -> list[int]:
     """The SIMD widths that this processor runs, widest last."""
-    return list(_native.supported_lanes())
+    return list(native.supported_lanes())
 
 
 def usable_cores() -> int:
@@ -59,8 +53,8 @@ class CpuLauncher:
     asynchronous = False
 
     def __init__(self, programs: Mapping[str, Program], threads: int | None) -> None:
-        if layout_digest(programs) != _native.LAYOUT_DIGEST:
-            raise PhysXError(f"the kernels were built from other sources: {_HOW_TO_BUILD}")
+        if layout_digest(programs) != native.LAYOUT_DIGEST:
+            raise PhysXError(f"the kernels were built from other sources: {HOW_TO_BUILD}")
         self.threads, self.lanes = threads or usable_cores(), _chosen_lanes()
         self._programs = {None: -1} | {name: index for index, name in enumerate(programs)}
 
@@ -86,7 +80,7 @@ class CpuLauncher:
     def bind(self, storage: Storage, tiling: Tiling) -> "CpuRunner":
         groups = [[int(value) for value in group] for group in (tiling.shared, tiling.narrow, tiling.wide)]
         return CpuRunner(
-            _native.Runner(self.lanes, storage.addresses(), groups, self.threads, tiling.per_worker), self._programs
+            native.Runner(self.lanes, storage.addresses(), groups, self.threads, tiling.per_worker), self._programs
         )
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -94,8 +88,8 @@ class CpuLauncher:
 
 
 class CpuRunner:
-    def __init__(self, native: Any, programs: Mapping[str | None, int]) -> None:
-        self._run, self._spread, self._programs = native.run, native.spread, programs
+    def __init__(self, runner: Any, programs: Mapping[str | None, int]) -> None:
+        self._run, self._spread, self._programs = runner.run, runner.spread, programs
 
     def run(self, call: Call) -> int:
         done: int = self._run(self._programs[call[0]], self._programs[call[1]], *call[2:])

@@ -2,28 +2,32 @@
 
 import ctypes
 import importlib
+import os
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tensors.errors import PhysXError, PhysXTypeError
+from ..tensors.errors import PhysXError
 from ..tensors.storage import Array, Storage
 from .cpu_launcher import usable_cores
 from .gpu.modules import BLOCK_SIZE, SET_LAUNCH, Module, gpu_source
 from .gpu.runner import GpuRunner
+from .gpu.streams import LEGACY_STREAM, ForeignStream, Loans, handle_of
 from .program import Program
 from .tiling import Policy, Tiling
 
 WIDE_SIZE = 2048  # in bodies or shapes: a smaller world always stays on one block
 _WARP_SIZE = 32
 _POLL_SECONDS = 5e-5
-_LEGACY_STREAM = 1  # CUDA's other handle for stream 0
+_OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY = 2, 3, 600  # as both CUDA's runtime and its driver number them
+FORKED = "this process was forked after CUDA had started: make processes with the start method 'spawn'"
+_cuda_process: int | None = None  # the one in which we first called CUDA
 
 
 def has_driver() -> bool:
@@ -37,39 +41,41 @@ def has_driver() -> bool:
 
 def why_no_gpu(index: int = 0) -> str | None:
     """None if this GPU can be used."""
+    global _cuda_process
+    if _was_forked():
+        return FORKED
     try:
         cupy = importlib.import_module("cupy")
-    except ImportError:
-        return "CuPy is not installed: install ovphysx-open with the extra cuda12 or cuda13"
+    except ImportError as error:
+        if error.name != "cupy":
+            return f"CuPy cannot be imported ({' '.join(str(error).split())})"
+        return "CuPy is not installed: it needs the extra `cuda12` or `cuda13`, and `ovphysx doctor` says which"
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
+        if getattr(error, "status", None) == _NOT_INITIALIZED:  # the parent may have started it through another library
+            return f"CUDA does not start ({_first_line(error)}); perhaps {FORKED}"
         return f"CUDA finds no GPU ({_first_line(error)})"
+    _cuda_process = os.getpid()
     return None if index < count else f"there is no cuda:{index}: CUDA finds {count} GPUs"
+
+
+def _was_forked() -> bool:
+    return _cuda_process not in (None, os.getpid())
+
+
+def _refuse_if_forked() -> None:
+    if _was_forked():
+        raise PhysXError(f"cannot use a GPU: {FORKED}")
 
 
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-class _ForeignStream(NamedTuple):
-    """A stream as CuPy adopts it, which also keeps its owner alive."""
-
-    handle: int
-    owner: object
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.handle
-
-
-def _handle_of(stream: Any) -> int:
-    if hasattr(stream, "__cuda_stream__"):
-        handle = stream.__cuda_stream__()[1]
-    else:
-        handle = 0 if stream is None else getattr(stream, "cuda_stream", stream)
-    if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0:
-        raise PhysXTypeError(f"stream must be a CUDA stream, its handle or None, not {stream!r}")
-    return handle
+def _is_out_of_memory(error: Exception) -> bool:
+    """CuPy raises a MemoryError for its arrays, but not for pinned memory, modules, graphs or the kernels' stacks."""
+    return getattr(error, "status", None) == _OUT_OF_MEMORY
 
 
 class GpuLauncher:
@@ -84,6 +90,8 @@ class GpuLauncher:
         self._stream = self.xp.cuda.Stream.null
         self._source = gpu_source(programs)
         self._functions: dict[Module, Any] = {}
+        self._loans = Loans()
+        self._depth = 0  # how many calls of `active` are open
         try:
             with self._device:
                 self.multiprocessors: int = self._device.attributes["MultiProcessorCount"]
@@ -100,13 +108,13 @@ class GpuLauncher:
                 with ThreadPoolExecutor(usable_cores()) as pool:
                     self._functions.update(zip(missing, pool.map(self._compiled, missing), strict=True))
             except Exception as error:
+                if isinstance(error, MemoryError) or _is_out_of_memory(error):
+                    raise
                 raise PhysXError(f"cannot compile the kernels for {self.name}: {_first_line(error)}") from error
         return [self._functions[module] for module in modules]
 
     def _compiled(self, module: Module) -> Any:
-        # Each thread has its own current device, and a Device's `with` is not for several threads at once.
-        with self.xp.cuda.Device(self._device.id) as device:
-            device.use()  # loading a module needs the context, which a new thread lacks even on device 0
+        with self._device:  # each thread has its own current one
             # A RawKernel is cooperative in every launch or in none. The function inside it takes the choice with each.
             return self.xp.RawModule(code=self._source, options=module.options).get_function(module.entry).kernel
 
@@ -120,25 +128,44 @@ class GpuLauncher:
 
     def use_stream(self, stream: Any) -> None:
         """Takes a CuPy or PyTorch stream, a raw handle, or None for the legacy default stream."""
-        handle, streams = _handle_of(stream), self.xp.cuda.Stream
+        _refuse_if_forked()
+        handle, streams = handle_of(stream, self._device.id), self.xp.cuda.Stream
         with self._device:
-            chosen = streams.from_external(_ForeignStream(handle, stream)) if handle > _LEGACY_STREAM else streams.null
+            chosen = streams.from_external(ForeignStream(handle, stream)) if handle > LEGACY_STREAM else streams.null
             chosen.wait_event(self._stream.record())
         self._stream = chosen
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """A CuPy array has no stream but the current one, which this hides: so order ours with the caller's here."""
+        _refuse_if_forked()
         with self._device:
             ours, callers = self._stream, self.xp.cuda.get_current_stream()
             # The default stream is current in every program that does not use CuPy itself, so it says nothing.
             ordered = callers.ptr not in (0, ours.ptr)
             if ordered:
                 ours.wait_event(callers.record())
-            with ours:
-                yield
-            if ordered:
-                callers.wait_event(ours.record())
+            self._depth += 1
+            try:
+                with ours:
+                    yield
+            except RuntimeError as error:
+                if _is_out_of_memory(error):
+                    raise MemoryError(f"{self.name} is out of memory ({_first_line(error)})") from error
+                raise
+            finally:
+                self._depth -= 1
+                callers.use()  # CuPy's `with` goes back to the stream of the enclosing `with`, and forgets a `use()`
+                if ordered:
+                    callers.wait_event(ours.record())
+                if not self._depth:
+                    self._loans.settle(ours)
+
+    def borrow(self, tensor: Any, copy: bool | None = None) -> Array:
+        """Has the producer order its work before our stream."""
+        array = self.xp.from_dlpack(tensor, copy=copy)
+        self._loans.add(array)
+        return array
 
     def allocate(self, size: int) -> Array:
         return self.xp.zeros(size, np.uint8)
@@ -167,13 +194,15 @@ class GpuLauncher:
         return GpuRunner(self, storage, tiling)
 
     def wait(self, timeout: float | None = None) -> bool:
+        _refuse_if_forked()
         with self._device:
-            if timeout is None:
-                self._stream.synchronize()
-                return True
-            deadline = time.monotonic() + timeout
-            while not self._stream.done:
-                if time.monotonic() >= deadline:
-                    return False
-                time.sleep(_POLL_SECONDS)
-            return True
+            if timeout is not None:
+                deadline = time.monotonic() + timeout
+                # A stream's `done` takes a kernel's fault for work that is still running.
+                while self.xp.cuda.runtime.streamQuery(self._stream.ptr) == _NOT_READY:
+                    if time.monotonic() >= deadline:
+                        return False
+                    time.sleep(_POLL_SECONDS)
+            self._stream.synchronize()
+            self._loans.give_back()
+        return True

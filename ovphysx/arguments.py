@@ -1,19 +1,20 @@
 """Checks of the public API's arguments. Each returns the value in the form that the layers below take."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ovphysx.description import Floats
+from ovphysx.limits import WORLDS
 from ovphysx.model.table import Column
 from ovphysx.tensors import foreign
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Array, Memory
 from ovphysx.tensors.types import TensorType
 
-MAX_WORLDS = 2**24
 _ENDLESS = 1e30
 _STEP_RANGE = (1e-9, 1e3)  # s
 
@@ -62,7 +63,7 @@ def tensor_type(value: Any) -> TensorType:
 
 
 def placements(transforms: Any, targets: int, memory: Memory) -> Floats:
-    places = _on_host(transforms, memory, "parent_transforms").astype(float)
+    places = _floats(transforms, memory, "parent_transforms")
     if places.shape != (targets, 7) and (targets or places.size):
         raise PhysXValueError(f"parent_transforms has shape {places.shape}, but {targets} targets need ({targets}, 7)")
     places = places.reshape(targets, 7)
@@ -77,11 +78,11 @@ def placements(transforms: Any, targets: int, memory: Memory) -> Floats:
 
 
 def world_ids(env_ids: Any, targets: int, memory: Memory) -> Column:
-    ids = _on_host(env_ids, memory, "env_ids")
+    ids = foreign.to_host(env_ids, memory, "env_ids")
     if ids.shape != (targets,) or (targets and ids.dtype.kind not in "iu"):
         raise PhysXValueError(f"env_ids must be {targets} integers, one for each target, not {ids.dtype} {ids.shape}")
-    if (outside := (ids < 0) | (ids >= MAX_WORLDS)).any():
-        raise PhysXValueError(f"env_ids holds {ids[outside][0]}, which is outside 0 to {MAX_WORLDS - 1}")
+    if (outside := (ids < 0) | (ids >= WORLDS.most)).any():
+        raise PhysXValueError(f"env_ids holds {ids[outside][0]}, which is outside 0 to {WORLDS.most - 1}")
     return ids.astype(np.int64)
 
 
@@ -91,6 +92,19 @@ def world_mask(worlds: Any, count: int, memory: Memory, name: str = "worlds") ->
     if picked.dtype == bool:
         return foreign.row_mask(picked, count, memory, name), None
     return foreign.mask_of_indices(picked, count, memory, name)
+
+
+def world_list(worlds: Any, world_count: int) -> list[int]:
+    """At least one world, in order and each once."""
+    worlds = worlds.tolist() if hasattr(worlds, "tolist") else worlds
+    if isinstance(worlds, str | bytes) or not isinstance(worlds, Iterable):
+        raise PhysXTypeError(f"worlds must be a list of world indices, not {worlds!r}")
+    chosen = sorted({count(world, "an entry of worlds") for world in worlds})
+    if not chosen:
+        raise PhysXValueError("worlds must name at least one world")
+    if chosen[-1] >= world_count:
+        raise PhysXIndexError(f"worlds holds {chosen[-1]}, but the scene has only {world_count}")
+    return chosen
 
 
 def length(value: Any, name: str) -> float:
@@ -109,12 +123,12 @@ def unit_vector(value: Any, name: str, memory: Memory, length: int = 3) -> Float
 
 
 def vector(value: Any, name: str, memory: Memory, length: int = 3) -> Floats:
-    numbers = _on_host(value, memory, name).astype(float)
+    numbers = _floats(value, memory, name)
     if numbers.shape != (length,) or not (np.abs(numbers) <= np.finfo(np.float32).max).all():
         raise PhysXValueError(f"{name} must be {length} finite numbers, not {value!r}")
     return numbers
 
 
-def _on_host(tensor: Any, memory: Memory, name: str) -> Column:
-    with memory.active():
-        return memory.to_host(foreign.as_input(tensor, memory, name))
+def _floats(tensor: Any, memory: Memory, name: str) -> Floats:
+    with np.errstate(invalid="ignore"):  # a signalling NaN is refused like any other
+        return foreign.to_host(tensor, memory, name).astype(float)

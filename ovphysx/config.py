@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.fields import MOST_PAIRS
 
 MAX_SUBSTEPS = 256
-_GREATEST = {"num_threads": 1024, "substeps": MAX_SUBSTEPS, "contacts_per_world": 2**28}
+_GREATEST = {"num_threads": 1024, "substeps": MAX_SUBSTEPS, "contacts_per_world": MOST_PAIRS}
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from ovphysx import arguments
 from ovphysx.kernels.gpu_launcher import GpuLauncher
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.matching import matching_bodies, matching_robots
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contacts import Contacts
@@ -79,7 +80,8 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
     def release(self) -> None:
         """Free the scene. Exported arrays stay valid memory. Safe to call twice."""
         if self._model is not None:
-            self._adopt(None, "release")
+            with interrupts_deferred():
+                self._adopt(None, "release")
 
     destroy = release
 

@@ -150,6 +150,8 @@ class TensorBinding:
             source.accept_writes()
             if isinstance(stored, Selection):
                 values = stored.gather(self._spec.derive)
+                if tensor is not None and stored.races_with(target):
+                    values = values.copy()
             elif stored:
                 values = stored.cut(source.measure(stored.kind, stored.words))
             foreign.fill(target, values, memory)
@@ -187,11 +189,27 @@ class TensorBinding:
         return view[...]
 
     @exclusive
-    def __dlpack__(self, **options: Any) -> Any:
-        view = self.view()
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device, "copy": copy}
         with self._memory.active():
+            if copy:  # which also a binding without a view can give
+                array = self.view().copy() if self._is_load else self.read()
+                if not foreign.on_host(array):
+                    options["copy"] = None  # CuPy refuses to copy within a GPU
+            else:
+                array = self.view()
+                # Only DLPack 1.0 can say so, and NumPy would refuse an older consumer, such as JAX.
+                if self._spec.watch is None and foreign.on_host(array) and max_version and max_version[0] >= 1:
+                    array.flags.writeable = False
             try:
-                return view.__dlpack__(**options)
+                return array.__dlpack__(**options)
             except (BufferError, RuntimeError, ValueError) as error:
                 raise PhysXBufferError(f"cannot export {self._type.name} with {options}: {error}") from error
 
@@ -256,7 +274,7 @@ class TensorBinding:
             return (values != 0).astype(self._dtype)
         if values.dtype == self._dtype:
             return values
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             return values.astype(self._dtype)
 
     def _picked_rows(self, indices: Any, mask: Any) -> tuple[Array | None, Array | None]:

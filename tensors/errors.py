@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Sequence
 
 
 class PhysXError(RuntimeError):
@@ -34,6 +35,14 @@ class PhysXBufferError(PhysXError, BufferError):
     """A tensor cannot be shared without a copy."""
 
 
+class PhysXMemoryError(PhysXError, MemoryError):
+    """There is not enough memory, on the host or on the GPU."""
+
+
+class PhysXImportError(PhysXError, ImportError):
+    """A feature needs an extra that is not installed."""
+
+
 class PhysXTimeoutError(PhysXError, TimeoutError):
     """Queued work did not finish in time."""
 
@@ -42,6 +51,12 @@ class PhysXWarning(UserWarning):
     """Something in a file is not simulated as authored, or a world was flagged."""
 
     __module__ = "ovphysx"
+
+
+def first_few(names: Sequence[object], most: int = 8) -> str:
+    """For a message: "a, b and 3 more"."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 def warn(message: str) -> None:

@@ -9,6 +9,7 @@ from . import records as r
 from .schema import Field, Role
 
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
+MOST_PAIRS = 2**28  # in a world. Counting stops there, well before an int would overflow
 MOTION_WORDS, ROW_WORDS = 52, 172
 MOST_KERNELS = 32
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
@@ -16,6 +17,7 @@ BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 188, 8
 CONSTANTS = {
     "MESH_PARTS": MESH_PARTS,
+    "MOST_PAIRS": MOST_PAIRS,
     "BLOCK": BLOCK,
     "ROBOT_WORDS": ROBOT_WORDS,
     "AXIS_WORDS": AXIS_WORDS,

@@ -9,7 +9,7 @@ class WorldStatus(IntFlag):
     NON_FINITE = 1
     """Its state turned NaN or infinite. It is frozen until finite state is written or it is reset."""
     OVERFLOW = 2
-    """It missed an asynchronous GPU step for want of contact storage."""
+    """It missed a step for want of contact storage: an asynchronous one on a GPU, or one in which memory ran out."""
     BAD_INPUT = 4
     """An impossible value, written through a view or from a GPU, was skipped."""
 

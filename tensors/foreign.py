@@ -1,22 +1,40 @@
 """Other libraries' tensors, taken over DLPack as NumPy arrays or as arrays of the simulation's device."""
 
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Protocol, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .errors import PhysXBufferError, PhysXIndexError, PhysXTypeError, PhysXValueError
 from .storage import Array, Memory
 
 _HOST_DEVICE_TYPES = (1, 3)  # DLPack's CPU and pinned host memory
+_CUDA_DEVICE_TYPES = (2, 13)  # its device memory and managed memory
 _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)  # each library has its own way to say no
+
+
+class _Gpu(Protocol):
+    def borrow(self, tensor: Any, copy: bool | None = None) -> Array:
+        """A DLPack tensor of this device, kept alive until the work that the current call queues is done."""
 
 
 def on_host(array: Array) -> bool:
     return isinstance(array, np.ndarray)
 
 
-def as_input(tensor: Any, memory: Memory, name: str) -> Array:
-    """The tensor's values. They stay on the device if they are there already."""
+def to_host(tensor: Any, memory: Memory | None = None, name: str = "tensor") -> NDArray[Any]:
+    """The values of a tensor or a binding, which may share its memory. Waits for the GPU that they are on."""
+    if hasattr(tensor, "tensor_type"):  # not every binding has a view to export
+        tensor = tensor.read(np.empty(tensor.shape, tensor.dtype))
+    if memory is None:
+        return np.asarray(as_input(tensor, None, name))
+    with memory.active():
+        return memory.to_host(as_input(tensor, memory, name))
+
+
+def as_input(tensor: Any, memory: Memory | None, name: str) -> Array:
+    """The tensor's values. They stay on the device of `memory` if they are there already."""
     if type(tensor) is np.ndarray:
         array = tensor
     elif on_host(tensor) or not hasattr(tensor, "__dlpack__"):
@@ -30,6 +48,8 @@ def as_input(tensor: Any, memory: Memory, name: str) -> Array:
         if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # such as ml_dtypes' bfloat16
             return array.astype(np.float32)
         raise PhysXTypeError(f"{name} must hold real or integer numbers, not {array.dtype} ({type(tensor).__name__})")
+    if memory and memory.xp is not np and on_host(array):
+        return array.copy()  # if it is pinned, CuPy's upload reads it later, when its owner may have changed it
     return array
 
 
@@ -44,7 +64,7 @@ def as_output(tensor: Any, memory: Memory) -> Array:
         if hasattr(tensor, "is_neg") and tensor.is_neg():
             raise PhysXBufferError("read() cannot fill a tensor that PyTorch has lazily negated")
         try:
-            array = _module_for(tensor, memory).from_dlpack(_detached(tensor), copy=False)
+            array = _shared(_detached(tensor), memory)
         except _REFUSALS as error:
             raise PhysXBufferError(f"read() on {memory.name} cannot fill this tensor: {error}") from error
     if on_host(array) and not array.flags.writeable:
@@ -91,22 +111,40 @@ def _detached(tensor: Any) -> Any:
     return tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
 
 
-def _module_for(tensor: Any, memory: Memory) -> Any:
-    return np if tensor.__dlpack_device__()[0] in _HOST_DEVICE_TYPES else memory.xp
+def _is_on(memory: Memory | None, device: tuple[int, int]) -> bool:
+    return memory is not None and device[0] in _CUDA_DEVICE_TYPES and memory.name == f"cuda:{device[1]}"
 
 
-def _import(tensor: Any, memory: Memory, name: str) -> Array:
+def _shared(tensor: Any, memory: Memory) -> Array:
+    device = tensor.__dlpack_device__()
+    if device[0] not in _HOST_DEVICE_TYPES and not _is_on(memory, device):
+        raise BufferError(f"it is on another device (DLPack type {int(device[0])}, number {device[1]})")
+    take: Any = np.from_dlpack if device[0] in _HOST_DEVICE_TYPES else cast(_Gpu, memory).borrow
+    try:
+        return take(tensor, copy=False)
+    except TypeError:  # a producer from before DLPack 1.0 has no `copy`, and never copies
+        array = take(tensor)
+    if not on_host(array):
+        return array
+    # Nor can it say that its memory is writable, so NumPy takes it for read-only.
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(owner=array, __array_interface__=interface))
+
+
+def _import(tensor: Any, memory: Memory | None, name: str) -> Array:
     tensor = _detached(tensor)
     if hasattr(tensor, "resolve_neg"):  # PyTorch may negate lazily, which DLPack cannot say
         tensor = tensor.resolve_neg()
     if any(kind in str(getattr(tensor, "dtype", "")) for kind in ("bfloat16", "float8")):  # NumPy has neither
         tensor = tensor.float() if hasattr(tensor, "float") else tensor.astype("float32")
     try:
-        device_type, device_id = tensor.__dlpack_device__()
-        if device_type in _HOST_DEVICE_TYPES:
+        device = tensor.__dlpack_device__()
+        if device[0] in _HOST_DEVICE_TYPES:
             return np.from_dlpack(tensor)
-        if memory.name == f"cuda:{device_id}":
-            return memory.xp.from_dlpack(tensor)  # has the producer order its work before our stream
+        if _is_on(memory, device):
+            return cast(_Gpu, memory).borrow(tensor)
+        if hasattr(tensor, "cpu"):  # PyTorch exports only from the current GPU, and its older releases never copy
+            return np.from_dlpack(tensor.cpu())
         return np.from_dlpack(tensor, device="cpu")
     except _REFUSALS as error:
         raise PhysXTypeError(f"{name} cannot be read over DLPack: {error}") from error

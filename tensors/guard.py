@@ -1,11 +1,12 @@
-"""Keeps a second thread out of a scene while one is in it."""
+"""What every public call of a scene goes through. It keeps a second thread out, and names a lack of memory."""
 
 import _thread
 import functools
+import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .errors import PhysXError
+from .errors import PhysXError, PhysXMemoryError
 
 Guard = _thread.RLock  # `threading.RLock` is a function, and no type
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -23,6 +24,11 @@ def exclusive(method: _Method) -> _Method:
             )
         try:
             return method(self, *args, **options)
+        except MemoryError as error:
+            traceback.clear_frames(error.__traceback__)  # they hold what had been allocated so far
+            if isinstance(error, PhysXError):
+                raise
+            raise PhysXMemoryError(f"{method.__name__} ran out of memory. {error}".strip()) from error
         finally:
             guard.release()
 

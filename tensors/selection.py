@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .foreign import on_host
 from .storage import Array, Memory
 
 Indices = NDArray[np.integer[Any]]
@@ -22,7 +23,7 @@ class Selection:
         self.shape: tuple[int, ...] = (*index.shape, *items.shape[1:])
         self.dtype: np.dtype[Any] = items.dtype
         self.index, self.padding = index, padding if padding is not None and padding.any() else None
-        self._xp, self._items = memory.xp, items
+        self._memory, self._items = memory, items
         self.view = _strided(memory.xp, items, index)
         if self.view is None:
             self._index = memory.xp.asarray(np.maximum(index, 0))
@@ -35,10 +36,17 @@ class Selection:
         """May be the buffer's own memory."""
         values = self._items.take(self._index, axis=0) if self.view is None else self.view
         if derive:
-            values = derive(self._xp, values)
-        return values if self.padding is None else self._xp.where(self._is_padding, self.dtype.type(0), values)
+            values = derive(self._memory.xp, values)
+        return values if self.padding is None else self._memory.xp.where(self._is_padding, self.dtype.type(0), values)
+
+    def races_with(self, array: Array) -> bool:
+        """Whether it is a view of the same buffer on a GPU. NumPy makes overlapping copies safe, but CuPy may not."""
+        address = self._memory.address
+        return not on_host(array) and 0 <= address(array) - address(self._items) < self._items.nbytes
 
     def scatter(self, values: Array) -> None:
+        if self.races_with(values):
+            values = values.copy()
         if self.padding is not None:
             self._items[self._stored] = values.reshape(-1, *self._items.shape[1:]).take(self._places, axis=0)
         elif self.view is None:

@@ -1,20 +1,22 @@
 """The buffers of the field table, on one device."""
 
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Container, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import PhysXMemoryError
 from .fields import FIELDS
 from .schema import Field, Record
 
 Array = Any  # a NumPy or a CuPy array
 ALIGNMENT = 64  # JAX copies a buffer that is less aligned
 _OVER_READ = 256  # a SIMD load may reach past the last item, and idle lanes read item 0 of an empty field
+_MOST_ITEMS = 2**31 - 1  # in one field: kernels index with ints
 _SCALARS = {"float": np.float32, "int": np.int32, "byte": np.uint8, "uint64": np.uint64}
 _WORDS = {"Vec3": (3,), "Quat": (4,), "Sym3": (6,)}
 FIELD_BY_NAME = {field.name: field for field in FIELDS}
@@ -78,7 +80,7 @@ class Storage:
         self.bound_fields: set[str] = set()  # those that a binding was made for
         self._arrays: dict[str, Array] = {}
         self._addresses: dict[str, int] = {}
-        self.resize(sizes)
+        self._renew(sizes)
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]
@@ -88,23 +90,27 @@ class Storage:
         kind, offset = dtype_of(FIELD_BY_NAME[name].element).fields[member][:2]  # type: ignore[index]
         return self._arrays[name].view(kind.base)[..., offset // 4 : (offset + kind.itemsize) // 4]
 
-    def resize(self, sizes: Mapping[str, int]) -> None:
-        """Give these domains new, zeroed buffers. If memory runs out, nothing changes."""
-        merged = self.sizes | dict(sizes)
-        fresh = {field.name: self._allocate(field, merged) for field in FIELDS if field.domain in sizes}
-        self.sizes = merged
-        for name, (array, address) in fresh.items():
-            self._arrays[name], self._addresses[name] = array, address
+    @contextmanager
+    def resizing(self, sizes: Mapping[str, int]) -> Iterator[None]:
+        """Gives these domains new, zeroed buffers. If that fails, or the block does, they get their old ones back."""
+        old = self.sizes, self._arrays, self._addresses
+        self.sizes, self._arrays, self._addresses = self.sizes | dict(sizes), dict(old[1]), dict(old[2])
+        try:
+            self._renew(sizes)
+            yield
+        except BaseException:
+            self.sizes, self._arrays, self._addresses = old
+            raise
 
     def addresses(self) -> list[int]:
         """The kernels' struct of fields."""
         return [self._addresses[field.name] for field in FIELDS]
 
-    def upload(self, name: str, rows: NDArray[Any]) -> None:
-        target = self._arrays[name]
-        if target.size:
-            words = np.ascontiguousarray(rows, dtype_of(FIELD_BY_NAME[name].element)).view(target.dtype)
-            target[...] = self.memory.xp.asarray(words.reshape(target.shape))
+    def upload(self, **buffers: NDArray[Any]) -> None:
+        """All of them or, if memory runs out, none."""
+        staged = [(self._arrays[name], self._staged(name, rows)) for name, rows in buffers.items() if rows.size]
+        for target, words in staged:
+            target[...] = words
 
     def download(self, name: str) -> NDArray[Any]:
         """A host copy, shaped as `host_rows` would be."""
@@ -115,15 +121,27 @@ class Storage:
         records: NDArray[Any] = rows.view(dtype_of(field.element))
         return records[..., 0]
 
-    def _allocate(self, field: Field, sizes: Mapping[str, int]) -> tuple[Array, int]:
-        shape = [sizes[field.domain]]
+    def _staged(self, name: str, rows: NDArray[Any]) -> Array:
+        target = self._arrays[name]
+        words = np.ascontiguousarray(rows, dtype_of(FIELD_BY_NAME[name].element)).view(target.dtype)
+        return self.memory.xp.asarray(words.reshape(target.shape))
+
+    def _renew(self, domains: Container[str]) -> None:
+        for field in FIELDS:
+            if field.domain in domains:
+                self._arrays[field.name], self._addresses[field.name] = self._allocate(field)
+
+    def _allocate(self, field: Field) -> tuple[Array, int]:
+        shape = [int(self.sizes[field.domain])]
         if field.width != 1:
-            shape.append(sizes[field.width] if isinstance(field.width, str) else field.width)
+            shape.append(int(self.sizes[field.width]) if isinstance(field.width, str) else field.width)
+        if (items := math.prod(shape) if isinstance(field.width, str) else shape[0]) > _MOST_ITEMS:
+            raise PhysXMemoryError(f"the buffer {field.name} needs {items:,} items, and the limit is {_MOST_ITEMS:,}")
         dtype = dtype_of(field.element)
         if isinstance(field.element, Record):
             shape.append(dtype.itemsize // 4)
             dtype = np.dtype(np.float32)
-        size = int(np.prod(shape)) * dtype.itemsize
+        size = math.prod(shape) * dtype.itemsize
         if field.domain == "event":
             mapped = self.memory.allocate_mapped(size)
             return mapped.view(dtype), mapped.ctypes.data

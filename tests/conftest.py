@@ -1,3 +1,4 @@
+import signal
 import sys
 import zlib
 
@@ -13,6 +14,14 @@ def cooking_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OVPHYSX_CACHE_DIR", str(tmp_path_factory.mktemp("cooked")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A process that was started in the background ignores it."""
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, usual)
 
 
 @pytest.fixture

@@ -3,15 +3,21 @@
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from pxr import Usd, UsdGeom
 
-from ovphysx.cli import doctor, main
+from ovphysx import PhysX, PhysXError
+from ovphysx.cli import doctor, main, output
 from ovphysx.cli.batch import ROBOT_SCENE, Batch
+from ovphysx.usd.visuals import Visuals
 from tests.scenes import ENV, G, Scene, author, box, sphere
 from tests.showcase import field_of_instances
 from tests.usd.authoring import text
@@ -220,6 +226,71 @@ def test_an_interrupted_run_keeps_the_older_recording(cli, tmp_path, monkeypatch
     assert (tmp_path / "out.usda").read_text() == "older"
 
 
+def swallowed():
+    with suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+
+
+def in_a_finalizer():
+    type("Dropped", (), {"__del__": lambda _: signal.raise_signal(signal.SIGTERM)})()
+
+
+def turned_into(error, is_cause):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt as interrupt:
+        raise error from interrupt if is_cause else None
+
+
+@pytest.mark.parametrize(
+    ("interrupt", "status", "err"),
+    [
+        (swallowed, 130, ""),
+        (in_a_finalizer, 130, ""),
+        (lambda: turned_into(SystemError("a result with an exception set"), False), 130, ""),
+        (lambda: turned_into(PhysXError("MuJoCo is missing"), True), 130, ""),
+        (lambda: turned_into(PhysXError("the disk is full"), False), 1, "error: the disk is full\n"),
+    ],
+)
+def test_an_interruption_ends_a_command_whatever_a_library_makes_of_it(cli, monkeypatch, interrupt, status, err):
+    handlers = [signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)]
+    monkeypatch.setattr(PhysX, "warmup", lambda _: interrupt())
+    assert cli("bench", "--envs", "1", "--steps", "2", "--plot", "rates.svg") == (status, "", err)
+    assert [signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)] == handlers
+    assert os.listdir() == []
+
+
+def test_a_plot_that_is_cut_short_leaves_the_older_one(cli, monkeypatch):
+    def write_half(path, text, **_):
+        path.write_bytes(text[:99].encode())
+        raise KeyboardInterrupt
+
+    Path("rates.svg").write_text("older")
+    monkeypatch.setattr(Path, "write_text", write_half)
+    assert cli("bench", "--envs", "1", "--steps", "1", "--plot", "rates.svg")[0] == 130
+    assert (os.listdir(), Path("rates.svg").read_text()) == (["rates.svg"], "older")
+
+
+def test_json_has_null_for_what_is_not_finite(capsys):
+    output.print_json({"figures": [math.nan, -math.inf, 0.1], "name": "NaN"})
+    assert json.loads(capsys.readouterr().out) == {"figures": [None, None, 0.1], "name": "NaN"}
+
+
+def test_recorded_worlds_lie_side_by_side_and_move_as_they_would_in_one_place(cli_json):
+    hinge = joint("Revolute", "hinge", None, "/arm", at0=(0, 0, 2), at1=(-1, 0, 0), axis="Y")
+    Path("arm.usda").write_text(text(link("arm", (1, 0, 2), hinge)))
+    command = "run", "arm.usda", "--steps", "20", "--envs", "5", "--record-worlds", "0,2,4", "--out"
+    (arm,) = cli_json(*command, "out.usda")["bodies"]
+    assert cli_json(*command, "out.npz")["bodies"] == [arm]
+    with np.load("out.npz") as file:
+        assert file["poses"][-1, :, :3].tolist() == [arm["position"]] * 3
+    visuals = Visuals(Usd.Stage.Open("out.usda"))
+    shifts = np.unique((visuals.poses(visuals.end)[:, :3] - arm["position"]).round(4), axis=0)
+    spacing = shifts.max()
+    assert spacing > np.ptp(visuals.shapes[0].skin.points)
+    assert shifts.tolist() == [[0, 0, 0], [0, spacing, 0], [spacing, 0, 0]]
+
+
 def test_in_the_demo_only_a_fast_ball_knocks_blocks_down(cli):
     status, out, err = cli("demo", "--envs", "24", "--out", "demo.usdc")
     assert (status, err) == (0, "")
@@ -249,7 +320,7 @@ def test_bench_plots_what_it_measured(cli_json):
     assert len(picture.findall("{*}circle")) == 3
 
 
-@pytest.mark.parametrize("name", ["rates.png", "nowhere/rates.svg", "folder.svg"])
+@pytest.mark.parametrize("name", ["rates.png", "nowhere/rates.svg", "folder.svg", "n" * 300 + ".svg"])
 def test_bench_refuses_a_bad_plot_before_it_measures(cli, name):
     os.mkdir("folder.svg")
     status, out, err = cli("bench", "--plot", name)

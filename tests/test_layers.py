@@ -1,8 +1,11 @@
 """Imports go one way, and the libraries for USD, the GPU and the terminal each stay in their own place."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -13,8 +16,8 @@ ROOT = Path(__file__).parents[1]
 # A layer may import from itself and from those before it.
 LAYERS = [
     {"tensors"},
-    {"kernels", "_native"},
-    {"description", "geometry", "step", "config", "types"},
+    {"kernels", "_native", "extras"},
+    {"description", "geometry", "step", "config", "types", "limits"},
     {"model"},
     {"engine", "devices", "arguments"},
     {"usd"},
@@ -34,6 +37,10 @@ HOMES = {
     "typer": "ovphysx.cli.",
     "rich": ("ovphysx.cli.", "ovphysx.usd.progress", "ovphysx.lab.training.run"),
 }
+# The parts of these name them in annotations, under TYPE_CHECKING. No other import may close a circle.
+OWNERS = {"ovphysx.lab.manager.SimulationManager", "ovphysx.kernels.gpu_launcher.GpuLauncher"}
+IMPORTERS = {"import_module", "importlib.import_module", "require", "extras.require"}
+DISTRIBUTIONS = {"pxr": "usd-core", "collada": "pycollada", "cupy": "cupy-cuda13x", "cupy_backends": "cupy-cuda13x"}
 
 
 def modules():
@@ -43,21 +50,22 @@ def modules():
                 yield ".".join((*package, *path.relative_to(ROOT).with_suffix("").parts)), path
 
 
-def imports(module, path):
-    """Absolute names, from import statements and from calls of `import_module` alike."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imports(module, tree):
+    """Absolute names, from import statements and from calls of `import_module` and `require` alike."""
+    for node in ast.walk(tree):
         match node:
             case ast.Import(names):
                 yield from (alias.name for alias in names)
             case ast.ImportFrom(source, names, level):
                 base = resolve_name("." * level + (source or ""), module.rpartition(".")[0])
                 yield from (f"{base}.{alias.name}" for alias in names)
-            case ast.Call(ast.Attribute(attr="import_module") | ast.Name("import_module"), [ast.Constant(name), *_]):
+            case ast.Call(function, [ast.Constant(str(name)), *_]) if ast.unparse(function) in IMPORTERS:
                 yield resolve_name(name, module.rpartition(".")[0])
 
 
-IMPORTS = sorted((module, name) for module, path in modules() for name in imports(module, path))
-PARTS = {module.split(".")[1] for module, _ in modules()} | {"_native"}
+TREES = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in modules()}
+IMPORTS = sorted((module, name) for module, tree in TREES.items() for name in imports(module, tree))
+PARTS = {module.split(".")[1] for module in TREES} | {"_native"}
 
 
 def part(name):
@@ -75,9 +83,37 @@ def test_no_module_imports_from_a_layer_above_it():
     assert [(module, name) for module, name in ours if height[part(name)] > height[part(module)]] == []
 
 
+def module_of(name):
+    """`ovphysx.PhysX` is in `ovphysx.__init__`."""
+    places = (place for stem in (name, name.rpartition(".")[0]) for place in (stem, f"{stem}.__init__"))
+    return next(place for place in places if place in TREES or place == "ovphysx._native")
+
+
+def annotation_imports(module):
+    guards = (node for node in TREES[module].body if isinstance(node, ast.If))
+    return {name for node in guards if ast.unparse(node.test) == "TYPE_CHECKING" for name in imports(module, node)}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """An import inside a function counts too."""
+    graph = TopologicalSorter()
+    for module, name in IMPORTS:
+        if name.split(".")[0] == "ovphysx" and not (name in OWNERS and name in annotation_imports(module)):
+            graph.add(module, module_of(name))
+    graph.prepare()  # its CycleError names the modules
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [lines for extra, lines in project["optional-dependencies"].items() if not re.match("test|lint", extra)]
+    declared = {re.match(r"[\w-]+", line)[0] for lines in (project["dependencies"], *extras) for line in lines}
+    used = {name.split(".")[0] for _, name in IMPORTS} - sys.stdlib_module_names - {"ovphysx"}
+    assert {DISTRIBUTIONS.get(name, name.replace("_", "-")) for name in used} - declared == set()
+
+
 def test_the_loader_knows_nothing_of_the_engine():
     used = {part(name) for module, name in IMPORTS if part(module) == "usd" and name.startswith("ovphysx")}
-    assert used <= {"usd", "description", "geometry", "tensors"}
+    assert used <= {"usd", "description", "geometry", "limits", "tensors", "extras"}
 
 
 @pytest.mark.parametrize(("library", "home"), HOMES.items())

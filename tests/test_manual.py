@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-import ovphysx
-from ovphysx import lab
+from tools.public_surface import exports
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "tutorials/README.md", *sorted(ROOT.glob("docs/*.md"))]
-PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in (ovphysx, lab) for name in module.__all__}
+# The umbrella's names are those of `omni.physics.core`, and are described in its page.
+PUBLIC = {name: value for name, value in exports().items() if not name.startswith("ovphysx.umbrella")}
 
 
 def prose(page):
@@ -65,3 +65,10 @@ def test_a_public_name_has_a_docstring_as_do_its_methods(name):
     assert not value.__doc__.startswith(f"{value.__name__}(")  # a dataclass without one gets its signature
     if inspect.isclass(value):
         assert [member for member in public_members(value) if not inspect.getdoc(getattr(value, member))] == []
+
+
+def test_every_file_of_ours_that_the_manual_names_exists():
+    form = r"`((?:ovphysx|kernels|tensors|tests|tools|tutorials)/[\w./]+)`"
+    named = [(page, path) for page in PAGES for path in re.findall(form, prose(page))]
+    assert named
+    assert [f"{page.name}: {path}" for page, path in named if not (ROOT / path).exists()] == []

@@ -80,11 +80,11 @@ DEVICE bool takes_part(const Fields& f, const Tile& tile, int body) {
 
 DEVICE void flag_world(const Fields& f, int world, int status) {
   atomic_or(&f.status[world], status);
-  f.events[Event::STATUS_CHANGED] = 1;
+  atomic_write(&f.events[Event::STATUS_CHANGED], 1);
 }
 
 DEVICE void unflag_world(const Fields& f, int world, int status) {
   if (!has(f.status[world], status)) return;
   f.status[world] &= ~status;
-  f.events[Event::STATUS_CHANGED] = 1;
+  atomic_write(&f.events[Event::STATUS_CHANGED], 1);
 }

@@ -97,7 +97,7 @@ DEVICE Real least_lane(Real a) {
 }
 
 // May read up to LANES - 1 words past a field's end: allocations are padded for it.
-DEVICE Real load_lanes(const float* first) {
+LOADS_SPARE_WORDS Real load_lanes(const float* first) {
   FloatVector value;
   memcpy(&value, first, sizeof value);
   return value;
@@ -224,13 +224,15 @@ DEVICE uint64 nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+DEVICE int atomic_read(const int* value) { return __atomic_load_n(value, __ATOMIC_RELAXED); }
+DEVICE void atomic_write(int* value, int to) { __atomic_store_n(value, to, __ATOMIC_RELAXED); }
 DEVICE int atomic_add(int* counter, int amount, bool concurrent) {
   return concurrent ? __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED) : (*counter += amount) - amount;
 }
 DEVICE void atomic_or(int* set, int members) {
-  if (~__atomic_load_n(set, __ATOMIC_RELAXED) & members) __atomic_fetch_or(set, members, __ATOMIC_RELAXED);
+  if (~atomic_read(set) & members) __atomic_fetch_or(set, members, __ATOMIC_RELAXED);
 }
-DEVICE void atomic_clear(int* set, int members) { __atomic_fetch_and(set, ~members, __ATOMIC_RELAXED); }
+DEVICE int atomic_clear(int* set, int members) { return __atomic_fetch_and(set, ~members, __ATOMIC_RELAXED); }
 
 // For stages that are declared contended, which a CPU gives to one thread.
 DEVICE int contended_add(int* counter, int amount) { return (*counter += amount) - amount; }

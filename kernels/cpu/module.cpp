@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "cpu/interrupts.h"
 #include "cpu/variant.h"
 #include "generated/digest.h"
 
@@ -24,7 +25,7 @@ struct Variant {
 // Widest last.
 std::vector<Variant> supported_variants() {
   std::vector<Variant> variants{{4, lanes4::run}};
-#if defined(__x86_64__)
+#if defined(OVPHYSX_HAS_AVX_VARIANTS)
   if (__builtin_cpu_supports("avx2")) variants.push_back({8, lanes8::run});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
     variants.push_back({16, lanes16::run});
@@ -66,6 +67,14 @@ class Runner {
   Schedule schedule_;
 };
 
+// An interrupt that came just before is raised here, and not at some point of the block.
+void enter(InterruptDeferral& deferral) {
+  deferral.begin();
+  if (PyErr_CheckSignals() == 0) return;
+  deferral.end();
+  throw nb::python_error();
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -76,6 +85,10 @@ NB_MODULE(_native, module) {
     for (const Variant& variant : supported_variants()) lanes.push_back(variant.lanes);
     return lanes;
   });
+  nb::class_<InterruptDeferral>(module, "InterruptDeferral")
+      .def(nb::init<>())
+      .def("__enter__", enter)
+      .def("__exit__", [](InterruptDeferral& deferral, const nb::args&) { deferral.end(); });
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<int, std::vector<std::uintptr_t>, std::array<Runner::Triple, 3>, int, Runner::PerWorker>())
       .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>())

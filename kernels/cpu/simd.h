@@ -6,6 +6,14 @@ constexpr int LANES = OVPHYSX_LANES;
 typedef float FloatVector __attribute__((vector_size(4 * LANES)));
 typedef int IntVector __attribute__((vector_size(4 * LANES)));
 
+// A vector load also takes words that are thrown away: idle lanes', and those past a record. Another thread may be
+// writing these, which is harmless, but looks like a race.
+#if defined(__SANITIZE_THREAD__)
+#define LOADS_SPARE_WORDS __attribute__((no_sanitize("thread"))) inline
+#else
+#define LOADS_SPARE_WORDS DEVICE
+#endif
+
 #if OVPHYSX_LANES == 16
 
 using MaskVector = __mmask16;
@@ -62,7 +70,7 @@ DEVICE FloatVector vector_root(FloatVector a) {
 }
 DEVICE FloatVector zip_low(FloatVector a, FloatVector b) { return FloatVector{a[0], b[0], a[1], b[1]}; }
 DEVICE FloatVector zip_high(FloatVector a, FloatVector b) { return FloatVector{a[2], b[2], a[3], b[3]}; }
-DEVICE FloatVector join_quads(const float* const* rows, int word) {
+LOADS_SPARE_WORDS FloatVector join_quads(const float* const* rows, int word) {
   FloatVector quad;
   memcpy(&quad, rows[0] + word, sizeof quad);
   return quad;

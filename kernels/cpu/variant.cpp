@@ -13,10 +13,17 @@
 
 #include "cpu/pool.h"
 
+// With a sanitizer's checks, flattened and unrolled stages take very long to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define DEVICE inline
+#define SLOW_PATH __attribute__((noinline))
+#define UNROLL
+#else
 #define DEVICE __attribute__((always_inline)) inline
-#define STAGE inline
 #define SLOW_PATH __attribute__((noinline, flatten))
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
+#define STAGE inline
 #define ROLLED _Pragma("GCC unroll 1")
 
 namespace ovphysx::OVPHYSX_VARIANT {
@@ -25,9 +32,8 @@ namespace {
 #include "cpu/lanes.h"
 #include "programs.cuh"
 
-template <auto stage> __attribute__((noinline, flatten)) void run_units(const Fields& __restrict f,
-                                                                        const Tile& __restrict tile, Range range,
-                                                                        int begin, int end) {
+template <auto stage>
+SLOW_PATH void run_units(const Fields& __restrict f, const Tile& __restrict tile, Range range, int begin, int end) {
   for (int unit = begin; unit < end; ++unit) run_unit<stage>(f, tile, range, unit);
 }
 

@@ -77,9 +77,11 @@ DEVICE uint64 nanoseconds() {
 }
 
 // Integer atomics only: their outcome does not depend on the order of the threads.
+DEVICE int atomic_read(const int* value) { return *static_cast<const volatile int*>(value); }
+DEVICE void atomic_write(int* value, int to) { *static_cast<volatile int*>(value) = to; }
 DEVICE int atomic_add(int* counter, int amount, bool) { return atomicAdd(counter, amount); }
 DEVICE void atomic_or(int* set, int members) { atomicOr(set, members); }
-DEVICE void atomic_clear(int* set, int members) { atomicAnd(set, ~members); }
+DEVICE int atomic_clear(int* set, int members) { return atomicAnd(set, ~members); }
 DEVICE int contended_add(int* counter, int amount) { return atomicAdd(counter, amount); }
 DEVICE void contended_or(int* set, int members) { atomicOr(set, members); }
 DEVICE void contended_max(int* most, int value) { atomicMax(most, value); }

@@ -49,6 +49,9 @@ struct PairWriter {
 
   DEVICE PairWriter(const Fields& fields, const Tile& tile_, int shape) : f(fields), tile(tile_), a(shape) {}
 
+  DEVICE int* pair_count() const { return &f.world_step[f.shape[a].world].pair_count; }
+  DEVICE bool is_hopeless() const { return atomic_read(pair_count()) > MOST_PAIRS; }
+
   // A mesh takes a slot for each of its parts, side by side.
   DEVICE void add(int b) {
     const int parts = f.shape[b].kind == ShapeKind::MESH ? MESH_PARTS : 1;
@@ -59,7 +62,7 @@ struct PairWriter {
   DEVICE void flush() {
     const Shape& shape = f.shape[a];
     const World& world = f.world[shape.world];
-    const int first = atomic_add(&f.world_step[shape.world].pair_count, waiting, tile.concurrent);
+    const int first = is_hopeless() ? MOST_PAIRS : atomic_add(pair_count(), waiting, tile.concurrent);
     const int flags_a = f.body_flags[shape.body];
     const int owner_a = tile.node_of(has(flags_a, BodyFlag::LINK) ? f.link[shape.body].root : shape.body);
     for (int i = 0, part = 0; i < waiting && first + i < world.contact_capacity; ++i) {
@@ -130,6 +133,7 @@ STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
   if (any(dynamic && !seeks)) seeks = goes_by_space(tile) ? dynamic : seeks || may_meet_shared(f, shapes, shape.world);
   for_each_lane(dynamic && !asleep && seeks, shapes.index, [&](int a) {
     PairWriter writer(f, tile, a);
+    if (writer.is_hopeless()) return;
     search_neighbours(f, tile, a, f.first_partner[a], bounds_of(f, a), [&](int b) { writer.add(b); });
     writer.flush();
     f.first_pair[tile.placed_of(a)] = writer.head;

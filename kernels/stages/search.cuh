@@ -118,7 +118,7 @@ DEVICE bool is_held_apart(const Fields& f, int body, int flags, const Shape& oth
   if (has(flags, BodyFlag::NO_SELF_COLLISION) && other.body >= 0 && f.link[other.body].root == f.link[body].root)
     return true;
   if (has(flags, BodyFlag::ANCHORED) &&
-      (other.body < 0 || has(f.body_flags[other.body], BodyFlag::KINEMATIC | BodyFlag::ANCHORED)))
+      (other.body < 0 || has(atomic_read(&f.body_flags[other.body]), BodyFlag::KINEMATIC | BodyFlag::ANCHORED)))
     return true;
   return has(flags, BodyFlag::JOINTED) && are_joined(f, body, other);
 }
@@ -129,7 +129,7 @@ template <class Visit>
 DEVICE void search_neighbours(const Fields& f, const Tile& tile, int a, int first, BoundsQuery query, Visit visit) {
   if (!(query.low.x <= query.high.x)) return;
   const World& own = f.world[f.shape[a].world];
-  const int body = f.shape[a].body, flags = f.body_flags[body];
+  const int body = f.shape[a].body, flags = atomic_read(&f.body_flags[body]);  // other threads may be waking it
   ROLLED for (int shared = first < 0; shared < 2; ++shared) {
     if (shared) query.shift = own.origin;
     search_world(f, shared ? f.world[f.scene->shared_world] : own, shared ? tile.first_shared_shape : first, query,

@@ -77,10 +77,10 @@ STAGE void stir_body(const Fields& f, const Tile& tile, int body) {
 }
 
 DEVICE void wake(const Fields& f, const Tile& tile, int body) {
-  if (body < 0 || !has(f.body_flags[body], BodyFlag::ASLEEP)) return;
-  atomic_clear(&f.body_flags[body], BodyFlag::ASLEEP);
+  if (body < 0 || !has(atomic_read(&f.body_flags[body]), BodyFlag::ASLEEP)) return;
+  if (!has(atomic_clear(&f.body_flags[body], BodyFlag::ASLEEP), BodyFlag::ASLEEP)) return;  // another thread was first
   f.rest[body].time = 0.0f;
-  counts_of(f, tile).last_waking = tile.waking + 1;
+  atomic_write(&counts_of(f, tile).last_waking, tile.waking + 1);
 }
 
 STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
@@ -88,7 +88,7 @@ STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
   if (shape.body < 0 || !f.world_step[shape.world].active) return;
   const World& world = f.world[shape.world];
   const auto flags_of = [&](int other) {
-    return f.shape[other].body < 0 ? int(BodyFlag::KINEMATIC) : f.body_flags[f.shape[other].body];
+    return f.shape[other].body < 0 ? int(BodyFlag::KINEMATIC) : atomic_read(&f.body_flags[f.shape[other].body]);
   };
   // A support that was teleported, shrunk or switched off overlaps nothing any more, but its contacts remember it.
   for (int at = f.first_contact[a]; tile.waking == 0 && at >= 0; at = f.contact[world.first_contact + at].next) {

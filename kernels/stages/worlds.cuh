@@ -49,7 +49,7 @@ STAGE void check_capacity(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
   if (step.pair_count <= f.world[world].contact_capacity) return;
   step.active = 0, step.overflowed = 1;
-  f.events[Event::OVERFLOWED] = counts_of(f, tile).overflowed = 1;
+  atomic_write(&f.events[Event::OVERFLOWED], 1), atomic_write(&counts_of(f, tile).overflowed, 1);
   if (tile.launch.mode == Attempt::ONLY) flag_world(f, world, WorldStatus::OVERFLOW);
 }
 

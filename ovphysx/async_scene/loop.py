@@ -1,6 +1,7 @@
 """The thread of an `AsyncScene`. It does not refer to that object, so one that is dropped can stop it."""
 
 import atexit
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -32,10 +33,12 @@ class Loop(threading.Thread):
         self.failures = Failures()
         self.has_scene: Future[bool] = Future()
         self._changed = threading.Condition()  # guards the pacing and all below
+        self._process = os.getpid()
         self._commands: deque[_Command] = deque()
         self.paused, self.closing, self._abandoned = paused, False, False
 
     def queue(self, run: Callable[[PhysX], Any], body: str | None = None) -> Outcome:
+        self._refuse_in_fork()
         outcome = Outcome(self.failures, self)
         with self._changed:
             if self._is_open():
@@ -46,6 +49,7 @@ class Loop(threading.Thread):
         return outcome
 
     def pause(self, paused: bool) -> None:
+        self._refuse_in_fork()
         with self._changed:
             if self._is_open() and paused != self.paused:
                 self.paused = paused
@@ -53,11 +57,14 @@ class Loop(threading.Thread):
                 self._changed.notify()
 
     def step_then_pause(self) -> Outcome:
+        self._refuse_in_fork()
         with self._changed:
             self.pause(True)
             return self.queue(self._step_once)
 
     def stop(self, abandoned: bool = False) -> None:
+        if os.getpid() != self._process:
+            return
         with self._changed:
             self._abandoned |= abandoned and not self.closing
             self.closing = self.paused = True
@@ -86,6 +93,11 @@ class Loop(threading.Thread):
             guard.release()
         if self._abandoned:
             self.failures.raise_unseen()  # to `threading.excepthook`, as nobody is left to ask
+
+    def _refuse_in_fork(self) -> None:
+        """Before any lock is taken: one that the thread held at the fork is never released."""
+        if os.getpid() != self._process:
+            raise PhysXError("this AsyncScene's thread stayed behind in the parent of this fork: make a new one here")
 
     def _is_open(self) -> bool:
         """A command that queues its successor is not to fail just because the scene is closing."""

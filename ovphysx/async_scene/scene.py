@@ -4,7 +4,6 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from ovphysx import arguments
@@ -101,9 +100,7 @@ class AsyncScene:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def _refuse_on_own_thread(self, call: str) -> None:

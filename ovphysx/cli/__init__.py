@@ -2,14 +2,13 @@
 
 import signal
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import typer
 
 from ovphysx import PhysXError
 from ovphysx.cli import bench, compare, demo, doctor, inspect, output, play, run, train, view
+from ovphysx.cli.interruption import interruptible
 
 __all__ = ["main"]
 
@@ -37,8 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     output.escape_unprintable()
     try:
-        with output.warnings_as_lines(), _termination_as_interrupt():
+        with output.warnings_as_lines(), interruptible():
             status = typer.main.get_command(_app).main(arguments or ["--help"], "ovphysx", standalone_mode=False)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except typer.TyperException as error:
         output.report("error", error.format_message())
         return error.exit_code
@@ -49,16 +50,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         output.report("error", "out of memory: use fewer worlds or a smaller scene")
         return 1
     return status or 0
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """A cluster ends a job with SIGTERM, and its recording or policy should be saved as after Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():  # no other may handle signals
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

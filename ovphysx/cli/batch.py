@@ -9,13 +9,18 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ovphysx import PhysX, Recorder, TensorBinding, TensorType
+from ovphysx import PhysX, Recorder, TensorType
 from ovphysx.cli import output
+from ovphysx.description import Floats
+from ovphysx.geometry.grid import grid
+from ovphysx.model.poses import IDENTITY
 from ovphysx.runtime.recording.destination import Destination
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.foreign import to_host
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.importing import formats
-from ovphysx.usd.recorded_parts import files_of
+from ovphysx.usd.opening import files_of
+from ovphysx.view.shown import Shown
 
 DEMO_SCENE = Path(__file__).with_name("demo.usda")
 ROBOT_SCENE = Path(__file__).with_name("quadruped.usda")
@@ -37,28 +42,36 @@ class Scene:
             Destination(out).spare(files_of(self.stage))
 
 
-class Batch:
-    """World 0 is the scene itself, under its own prim paths."""
+def _places(physx: PhysX, worlds: int, chosen: Sequence[int]) -> Floats:
+    """[worlds, 7], with the chosen ones on the viewer's grid. `physx` has only the first so far."""
+    shown, places = Shown(physx, np.arange(1), None), np.tile(IDENTITY, (worlds, 1))
+    places[list(chosen), :3] = grid(len(chosen), shown.room_for_a_world(), shown.up_axis)
+    return places
 
-    def __init__(self, scene: Scene, worlds: int, device: str) -> None:
+
+class Batch:
+    """World 0 is the scene itself, under its own prim paths. All lie in one place, but for those `side_by_side`."""
+
+    def __init__(self, scene: Scene, worlds: int, device: str, side_by_side: Sequence[int] = ()) -> None:
         self.physx = PhysX(device=device)
         self.physx.add_usd(scene.stage)
         copies = "/copies"
         while copies in scene.description.frames:
             copies += "_"
-        self.physx.clone("/", [f"{copies}/world_{world}" for world in range(1, worlds)])
+        places = _places(self.physx, worlds, side_by_side)[1:] if len(side_by_side) > 1 else None
+        self.physx.clone("/", [f"{copies}/world_{world}" for world in range(1, worlds)], places)
         self.physx.warmup()
         self._body_paths = scene.body_paths
 
     def first_world(self, tensor_type: TensorType) -> NDArray[np.float32]:
         """The rows of world 0, on the host."""
         with self.physx.create_tensor_binding(prim_paths=self._body_paths, tensor_type=tensor_type) as binding:
-            return _on_host(binding)
+            return to_host(binding)
 
     def all_worlds(self, tensor_type: TensorType) -> NDArray[np.float32]:
         """[worlds, bodies, ...], on the host."""
         with self.physx.create_tensor_binding("/**", tensor_type=tensor_type) as binding:
-            return _on_host(binding).reshape(self.physx.world_count, len(self._body_paths), *binding.shape[1:])
+            return to_host(binding).reshape(self.physx.world_count, len(self._body_paths), *binding.shape[1:])
 
     def flagged_worlds(self) -> int:
         return int((self.physx.world_status() != 0).sum())
@@ -85,9 +98,3 @@ class Batch:
 
     def __exit__(self, *_: object) -> None:
         self.physx.release()
-
-
-def _on_host(binding: TensorBinding) -> NDArray[np.float32]:
-    rows = np.empty(binding.shape, np.float32)
-    binding.read(rows)
-    return rows

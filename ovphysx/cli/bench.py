@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from ovphysx.arguments import MAX_WORLDS
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch, Scene
 from ovphysx.cli.output import counted
 from ovphysx.cli.plot import throughput_svg
-from ovphysx.cli.svg import checked_destination
+from ovphysx.cli.plot_file import PlotFile
+from ovphysx.limits import WORLDS
 
 _WARM_UP_STEPS = 5  # they touch fresh memory and start the threads
 
@@ -38,8 +38,7 @@ def bench(
     counts = _world_counts(envs)
     if robot and scene_file is not None:
         raise typer.BadParameter("it is a scene of its own, so give no other", param_hint="'--robot'")
-    if plot:
-        plot = checked_destination(plot)
+    plot_file = plot and PlotFile(plot)
     built_in = ROBOT_SCENE if robot else DEMO_SCENE
     scene = Scene(built_in if scene_file is None else scene_file)
     dt = dt or scene.default_dt
@@ -64,9 +63,9 @@ def bench(
     setting = {"scene": scene_file or built_in.stem, "device": device, "steps": steps, "dt": dt}
     document: dict[str, Any] = setting | {"bodies_per_world": len(scene.body_paths), "results": results}
     (output.print_json if as_json else _print)(document)
-    if plot:
+    if plot_file:
         rates = {result["envs"]: result["world_steps_per_second"] for result in document["results"]}
-        plot.write_text(throughput_svg(rates, _caption(Path(document["scene"]).name, document)), encoding="utf-8")
+        plot_file.write(throughput_svg(rates, _caption(Path(document["scene"]).name, document)))
 
 
 def _world_counts(text: str) -> list[int]:
@@ -74,8 +73,8 @@ def _world_counts(text: str) -> list[int]:
         counts = [int(part) for part in text.split(",")]
     except ValueError:
         counts = []
-    if not counts or not all(1 <= count <= MAX_WORLDS for count in counts):
-        message = f"{text!r} is not a comma-separated list of integers from 1 to {MAX_WORLDS}"
+    if not counts or not all(1 <= count <= WORLDS.most for count in counts):
+        message = f"{text!r} is not a comma-separated list of integers from 1 to {WORLDS.most}"
         raise typer.BadParameter(message, param_hint="'--envs'")
     return counts
 

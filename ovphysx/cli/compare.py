@@ -15,12 +15,11 @@ from ovphysx.cli import options, output
 from ovphysx.cli.batch import Scene
 from ovphysx.cli.difference_plot import Panel, differences_svg
 from ovphysx.cli.output import counted
-from ovphysx.cli.svg import checked_destination
+from ovphysx.cli.plot_file import PlotFile
 from ovphysx.cli.trial import Trial, registered, run_trial
 from ovphysx.description import Floats
 from ovphysx.geometry.rotations import angles_between
 
-_DEFAULT_SECONDS = 5
 _MOST_STEPS = 1_000_000
 
 
@@ -36,7 +35,7 @@ Engines = Annotated[
 Steps = Annotated[
     int | None,
     typer.Option(
-        metavar="N", min=1, max=_MOST_STEPS, help="Steps to take.", show_default=f"{_DEFAULT_SECONDS} s worth"
+        metavar="N", min=1, max=_MOST_STEPS, help="Steps to take.", show_default=f"{options.DEFAULT_SECONDS} s worth"
     ),
 ]
 Tolerance = Annotated[float, typer.Option(metavar="M", callback=_positive, help="Metres at which a body has parted.")]
@@ -55,14 +54,14 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Run a scene on two engines, and show their speeds and where their trajectories part."""
-    plot = plot and checked_destination(plot)
+    plot_file = plot and PlotFile(plot)
     with ExitStack() as stack:
         simulations = [stack.enter_context(registered(name)) for name in engines]
         scene = Scene(scene_file)
         if not (paths := scene.body_paths):
             raise PhysXError(f"{scene_file}: has no rigid bodies to compare")
         dt = dt or scene.default_dt
-        steps = steps or min(max(1, round(_DEFAULT_SECONDS / dt)), _MOST_STEPS)
+        steps = steps or min(options.default_steps(dt), _MOST_STEPS)
         trials = [run_trial(*engine, scene_file, paths, steps, dt) for engine in zip(engines, simulations, strict=True)]
 
     first, second = (trial.poses for trial in trials)
@@ -93,13 +92,13 @@ def compare(
         ],
     }
     (output.print_json if as_json else _print)(document)
-    if plot:
+    if plot_file:
         panels = (
             Panel("Distance (m)", distances[:, order], tolerance),
             Panel("Angle (°)", angles[:, order], angle_tolerance),
         )
         title, caption = " against ".join(engines), _caption(Path(scene_file).name, document)
-        plot.write_text(differences_svg(title, caption, [paths[body] for body in order], panels, dt), encoding="utf-8")
+        plot_file.write(differences_svg(title, caption, [paths[body] for body in order], panels, dt))
 
 
 def _speed(name: str, trial: Trial, dt: float) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx.cli.svg import INK, LEFT, LINE, RIGHT, Axis, document, grid, line, text
+from ovphysx.cli.svg import INK, LEFT, LINE, RIGHT, Axis, document, grid, line, text, ticks
 from ovphysx.description import Floats
 
 _COLORS = (LINE, "#c85f14", "#1f8f5f", "#b552c4", "#d6455b")
@@ -28,7 +28,8 @@ def differences_svg(heading: str, caption: str, paths: Sequence[str], panels: Se
     across, parts = Axis(0, duration, LEFT, RIGHT, float), list[str]()
     for number, panel in enumerate(panels):
         parts += _panel(panel, _TOP + number * (_PANEL + _GAP), across, dt)
-    parts += [text(across.place(time), bottom + 18, f"{time:g}", 'text-anchor="middle"') for time in _ticks(duration)]
+    times = [time for time in ticks(0, duration) if across.place(time) <= RIGHT]
+    parts += [text(across.place(time), bottom + 18, f"{time:g}", 'text-anchor="middle"') for time in times]
     parts.append(text((LEFT + RIGHT) / 2, bottom + 38, "Time (s)", 'text-anchor="middle"'))
     y = bottom + 42
     for path, color in zip(paths, _COLORS, strict=False):
@@ -62,10 +63,3 @@ def _panel(panel: Panel, top: int, across: Axis, dt: float) -> Iterator[str]:
 
 def _power(exponent: float) -> str:
     return f"{10.0**exponent:g}" if abs(exponent) < 5 else f"1e{exponent}"
-
-
-def _ticks(end: float) -> list[float]:
-    """Round times, four to ten of them."""
-    unit = 10.0 ** math.floor(math.log10(end / 4))
-    spacing = next(unit * factor for factor in (5, 2, 1) if unit * factor <= end / 3)
-    return [spacing * count for count in range(math.floor(end / spacing + 1e-9) + 1)]

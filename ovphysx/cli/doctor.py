@@ -11,6 +11,7 @@ import typer
 from ovphysx import PhysXError
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import DEMO_SCENE, Batch, Scene
+from ovphysx.extras import how_to_install
 from ovphysx.kernels.cpu_launcher import supported_lanes, usable_cores
 from ovphysx.kernels.gpu_launcher import why_no_gpu
 
@@ -68,7 +69,7 @@ def _gpu() -> Iterator[Finding]:
     if cuda[0] < 12:
         yield Finding("GPU", "not used: update the driver to one for CUDA 12 or later")
     elif not _versions(*_CUPY_BUILDS):
-        yield Finding("GPU", f'not used without CuPy: run `pip install ".[{extra}]"` in the checkout')
+        yield Finding("GPU", f"not used without CuPy: {how_to_install(extra)}")
     elif reason := why_no_gpu():
         yield Finding("GPU", f"not used: {reason}; this driver takes the extra {extra}")
     else:

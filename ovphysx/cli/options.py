@@ -6,6 +6,13 @@ from typing import Annotated
 import typer
 
 from ovphysx import PhysXError, arguments
+from ovphysx.limits import WORLDS
+
+DEFAULT_SECONDS = 5
+
+
+def default_steps(dt: float) -> int:
+    return max(1, round(DEFAULT_SECONDS / dt))
 
 
 def _step_size(dt: float | None) -> float | None:
@@ -25,11 +32,11 @@ StepSize = Annotated[
     typer.Option(metavar="S", callback=_step_size, help="Seconds a step.", show_default="the scene's rate, else 1/60"),
 ]
 Worlds = Annotated[
-    int, typer.Option(metavar="N", min=1, max=arguments.MAX_WORLDS, help="Worlds, each a copy of the whole scene.")
+    int, typer.Option(metavar="N", min=1, max=WORLDS.most, help="Worlds, each a copy of the whole scene.")
 ]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, gpu or cuda:N.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Record as time-sampled USD, or as .npz.")]
 FixedBase = Annotated[bool, typer.Option("--fixed-base", help="Weld the root link of a URDF to the world.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
-Environments = Annotated[int, typer.Option(metavar="N", min=1, max=arguments.MAX_WORLDS, help="Copies of the task.")]
+Environments = Annotated[int, typer.Option(metavar="N", min=1, max=WORLDS.most, help="Copies of the task.")]
 Seed = Annotated[int, typer.Option(metavar="S", min=0, max=2**63 - 1, help="The same seed gives the same run.")]

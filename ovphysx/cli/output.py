@@ -14,6 +14,7 @@ from rich.progress import track
 from rich.table import Column, Table
 
 from ovphysx import PhysXWarning
+from ovphysx.cli import interruption
 
 _LISTED_BODIES = 20
 
@@ -23,7 +24,8 @@ def say(line: str) -> None:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2), flush=True)
+    """A number that is not finite becomes null, since JSON has no other word for it."""
+    print(json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=2), flush=True)
 
 
 def print_facts(facts: Iterable[tuple[str, str]]) -> None:
@@ -53,10 +55,12 @@ def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def progress(label: str, total: int) -> Iterable[int]:
+def progress(label: str, total: int) -> Iterator[int]:
     """Counts up to `total`, with a bar if stderr is a terminal."""
     console = _console(stderr=True)
-    return track(range(total), label, console=console, transient=True) if console.is_terminal else range(total)
+    for number in track(range(total), label, console=console, transient=True) if console.is_terminal else range(total):
+        interruption.check()
+        yield number
 
 
 def report(severity: str, message: str) -> None:

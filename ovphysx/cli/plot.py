@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from ovphysx.cli.svg import LEFT, LINE, RIGHT, Axis, document, grid, line, text
+from ovphysx.cli.svg import LEFT, LINE, RIGHT, Axis, document, grid, line, text, ticks
 
 _HEIGHT, _TOP, _BOTTOM = 380, 72, 326
 _LABEL_WIDTH = 44
@@ -27,7 +27,7 @@ def throughput_svg(rates: Mapping[int, float], caption: str) -> str:
 
 def learning_svg(returns: Mapping[float, float], caption: str) -> str:
     """`returns` holds the mean return of an episode after each number of steps."""
-    levels, marks = _ticks(min(0, *returns.values()), max(0, *returns.values())), _ticks(0, max(returns))
+    levels, marks = ticks(min(0, *returns.values()), max(0, *returns.values())), ticks(0, max(returns))
     across, up = Axis(0, marks[-1], LEFT, RIGHT, float), Axis(levels[0], levels[-1], _BOTTOM, _TOP, float)
     points = [(across.place(steps), up.place(value)) for steps, value in sorted(returns.items())]
     parts = [
@@ -38,14 +38,6 @@ def learning_svg(returns: Mapping[float, float], caption: str) -> str:
         '<circle cx="{}" cy="{}" r="4" fill="{}"/>'.format(*points[-1], LINE),
     ]
     return document(_HEIGHT, "Return of an episode", "Return against steps of training", caption, parts)
-
-
-def _ticks(low: float, high: float) -> list[float]:
-    """A few round numbers that enclose the range."""
-    rough = (high - low or 1) / 6
-    decade = 10.0 ** math.floor(math.log10(rough))
-    step = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= rough)
-    return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
 def _marks(points: list[tuple[float, float, int, float]]) -> Iterator[str]:

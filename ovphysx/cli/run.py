@@ -11,11 +11,11 @@ from ovphysx.cli import options, output
 from ovphysx.cli.batch import Batch, Scene
 from ovphysx.cli.output import counted
 
-_DEFAULT_SECONDS = 5
-
 Steps = Annotated[
     int | None,
-    typer.Option(metavar="N", min=0, max=2**31 - 1, help="Steps to take.", show_default=f"{_DEFAULT_SECONDS} s worth"),
+    typer.Option(
+        metavar="N", min=0, max=2**31 - 1, help="Steps to take.", show_default=f"{options.DEFAULT_SECONDS} s worth"
+    ),
 ]
 RecordedWorlds = Annotated[
     str | None, typer.Option(metavar="N,N,...", help="The worlds that --out records, or all.", show_default="0")
@@ -37,10 +37,11 @@ def run(
     recorded = _recorded_worlds(record_worlds, envs, out)
     scene = Scene(scene_file, fixed_base)
     dt = dt or scene.default_dt
-    steps = max(1, round(_DEFAULT_SECONDS / dt)) if steps is None else steps
+    steps = options.default_steps(dt) if steps is None else steps
     scene.check_destination(out)
 
-    with Batch(scene, envs, device) as batch:
+    is_picture = out is not None and out.suffix.lower() != ".npz"
+    with Batch(scene, envs, device, side_by_side=recorded if is_picture else ()) as batch:
         with batch.recording(out, recorded):
             seconds = batch.advance(steps, dt)
         result = {

@@ -1,13 +1,9 @@
-"""What the plots share: their file, frame, axes and lettering."""
+"""What the plots share: their frame, axes and lettering."""
 
 import math
-import os
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from html import escape
-from pathlib import Path
-
-from ovphysx import PhysXError
 
 # There is no background, and both colours have a contrast of over 4 with white and with near black.
 INK, LINE = "#777b82", "#2b7bd6"
@@ -28,16 +24,12 @@ class Axis:
         return round(self._start + share * (self._end - self._start), 1)
 
 
-def checked_destination(path: Path) -> Path:
-    """Before measuring, so that no run is lost to a bad name."""
-    path = Path(os.path.expanduser(path))
-    if path.suffix.lower() != ".svg":
-        raise PhysXError(f"{path}: a plot's name must end in .svg")
-    if not path.parent.is_dir():
-        raise PhysXError(f"{path}: there is no folder {path.parent}")
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise PhysXError(f"{path}: cannot be written")
-    return path
+def ticks(low: float, high: float) -> list[float]:
+    """A few round numbers that enclose the range."""
+    rough = (high - low or 1) / 6
+    decade = 10.0 ** math.floor(math.log10(rough))
+    step = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= rough)
+    return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
 def document(height: int, heading: str, summary: str, caption: str, parts: Iterable[str]) -> str:

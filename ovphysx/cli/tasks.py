@@ -3,20 +3,18 @@
 from typing import Any
 
 from ovphysx import PhysXError
+from ovphysx.extras import require
 
 
 def task_id(name: str) -> str:
     """From an id, or its name alone in any case. Gymnasium is not asked, as it would import a module named in one."""
-    try:
-        import gymnasium
-    except ImportError as error:
-        raise PhysXError("tasks need Gymnasium: pip install 'ovphysx-open[lab]'") from error
+    gymnasium = require("gymnasium", "lab", "a task")
     import ovphysx.lab  # noqa: F401
 
     specs = [spec for spec in gymnasium.registry.values() if spec.namespace == "ovphysx"]
     for spec in sorted(specs, key=lambda spec: -(spec.version or 0)):
         if name.lower() in (spec.id.lower(), spec.id.lower().removeprefix("ovphysx/"), spec.name.lower()):
-            return spec.id
+            return str(spec.id)
     raise PhysXError(f"there is no task {name!r}: there are {', '.join(spec.id for spec in specs)}")
 
 

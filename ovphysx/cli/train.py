@@ -10,8 +10,10 @@ from typing import Annotated
 
 import typer
 
-from ovphysx.cli import options, output, tasks
+from ovphysx.cli import interruption, options, output, tasks
 from ovphysx.cli.plot import learning_svg
+from ovphysx.cli.plot_file import PlotFile
+from ovphysx.extras import require
 
 Task = Annotated[str, typer.Argument(metavar="TASK", help="Such as Cartpole, Ant or ovphysx/Ant-v0.")]
 Steps = Annotated[
@@ -37,12 +39,14 @@ def train(
     if minutes is not None and (steps is not None or not 0 < minutes < math.inf):
         cause = "give it or --steps, not both" if steps else f"it must be positive and finite, not {minutes:g}"
         raise typer.BadParameter(cause, param_hint="'--minutes'")
+    require("gymnasium", "train", "training")  # or `lab` would be named, which is not enough
     task = tasks.task_id(task)
     from ovphysx.lab.training import run
 
     out = _unused_folder(task) if out is None else Path(os.path.expanduser(out))
     with closing(tasks.make(task, envs, device)) as env:
         caption = f"{task}: {output.counted(envs, 'environment')} on {env.sim.device}, seed {seed}"
+        env.sim.physx.subscribe_step(lambda _: interruption.check())
         is_free = not (out / run.CURVE_FILE).exists()
         try:
             run.train(env, out, steps=steps, minutes=minutes, seed=seed)
@@ -59,7 +63,7 @@ def _unused_folder(task: str) -> Path:
 def _report(caption: str, policy: Path, curve: Path, plot: Path) -> None:
     with curve.open(encoding="utf-8") as file:
         rows = [{name: float(value) for name, value in row.items()} for row in csv.DictReader(file)]
-    plot.write_text(learning_svg({row["steps"]: row["return"] for row in rows}, caption), encoding="utf-8")
+    PlotFile(plot).write(learning_svg({row["steps"]: row["return"] for row in rows}, caption))
     last = rows[-1]
     output.say(caption)
     output.print_facts(

@@ -11,6 +11,7 @@ from ovphysx import PhysXError
 from ovphysx.cli import output
 from ovphysx.description import Floats
 from ovphysx.umbrella import PhysicsProfileStats, Simulation, get_physics_interface, register_engine
+from ovphysx.umbrella.dispatch import cause_of
 from ovphysx.usd import open_stage
 from ovphysx.usd.shown_poses import shown_poses
 from ovphysx.usd.stage_ids import cached_id, uncache
@@ -75,5 +76,4 @@ def _blaming(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = error if isinstance(error, PhysXError) else f"{type(error).__name__}: {error}"
-        raise PhysXError(f"the engine {name!r} failed: {cause}") from error
+        raise PhysXError(f"the engine {name!r} failed: {cause_of(error)}") from error

@@ -1,11 +1,12 @@
 """`ovphysx view`"""
 
 import time
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
-from ovphysx.cli import options, output
+from ovphysx.cli import interruption, options, output
 from ovphysx.cli.batch import DEMO_SCENE, Batch, Scene
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.visuals import is_recording
@@ -36,19 +37,20 @@ def view(
     fixed_base: options.FixedBase = False,
 ) -> None:
     """Show a scene or a recording in a browser, until Ctrl-C."""
-    scene = Scene(scene_file or DEMO_SCENE, fixed_base)
+    scene = Scene(DEMO_SCENE if scene_file is None else scene_file, fixed_base)
     if not is_recording(scene.stage):
         _simulate(scene, envs, dt or scene.default_dt, device, host, port)
     elif envs > 1 or dt:
         raise PhysXValueError(f"{scene_file}: is a recording, so --envs and --dt do not apply")
     else:
-        _replay(Replay(scene.stage, host, port))
+        _replay(Replay(scene.stage, scene.description, host, port))
 
 
 def _simulate(scene: Scene, envs: int, dt: float, device: str, host: str, port: int) -> None:
     with Batch(scene, envs, device) as batch, Viewer(batch.physx, host=host, port=port, paused=True) as viewer:
         _invite(viewer.url)
         while True:
+            interruption.check()
             viewer.pace(dt)
             if viewer.is_watched:
                 batch.physx.step_sync(dt)
@@ -57,14 +59,13 @@ def _simulate(scene: Scene, envs: int, dt: float, device: str, host: str, port: 
 
 
 def _replay(replay: Replay) -> None:
-    _invite(replay.page.url)
-    try:
+    with closing(replay.page):
+        _invite(replay.page.url)
         while True:
+            interruption.check()
             if replay.page.is_watched:
                 replay.advance()
             time.sleep(5 * POLL_SECONDS if replay.page.is_watched else _IDLE_SECONDS)
-    finally:
-        replay.page.close()
 
 
 def _invite(url: str) -> None:

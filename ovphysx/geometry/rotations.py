@@ -9,6 +9,7 @@ def matrices_of(quaternions: Floats) -> Floats:
     """[n, 3, 3], for column vectors. The quaternions may have any length but zero."""
     x, y, z, w = (quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)).T
     xx, yy, zz, ww = x * x, y * y, z * z, w * w
+    # Unlike in `quaternions.to_matrix`, the diagonal has no constant, so a quarter turn gives exact zeros.
     rows = [
         [xx - yy - zz + ww, 2 * (x * y - z * w), 2 * (x * z + y * w)],
         [2 * (x * y + z * w), -xx + yy - zz + ww, 2 * (y * z - x * w)],
@@ -35,6 +36,14 @@ def quaternions_of(matrices: Floats) -> Floats:
     signs = np.sign(w_first[each, (w_first != 0).argmax(axis=1)])
     quaternions: Floats = chosen / (signs * np.linalg.norm(chosen, axis=1))[:, None]
     return quaternions
+
+
+def turns_of(linear: Floats) -> Floats:
+    """The rotation in each [..., 3, 3] map. A mirror is a rotation times -1, a factor that commutes with every turn."""
+    left, _, right = np.linalg.svd(linear)
+    nearest = left @ right
+    turns: Floats = nearest * np.linalg.det(nearest)[..., None, None]
+    return turns
 
 
 def angles_between(first: Floats, second: Floats) -> Floats:

@@ -32,7 +32,17 @@ from ovphysx.lab.sensors import (
     StereoCamera,
     StereoCameraCfg,
 )
-from ovphysx.lab.shapes import BoxCfg, CapsuleCfg, ConeCfg, CylinderCfg, HeightFieldCfg, MeshCfg, PlaneCfg, SphereCfg
+from ovphysx.lab.shapes import (
+    BoxCfg,
+    CapsuleCfg,
+    ConeCfg,
+    CylinderCfg,
+    HeightFieldCfg,
+    MeshCfg,
+    PlaneCfg,
+    ShapeCfg,
+    SphereCfg,
+)
 from ovphysx.lab.sharding import ShardedEnv
 from ovphysx.lab.training.policy import Policy
 from ovphysx.lab.training.replay import play
@@ -72,6 +82,7 @@ __all__ = [
     "RigidObjectGroupCfg",
     "Robot",
     "RobotCfg",
+    "ShapeCfg",
     "ShardedEnv",
     "SimulationManager",
     "SimulationManagerCfg",

@@ -1,14 +1,18 @@
 """The prepared scene, as assets and sensors see it: tensors with a leading arena dimension."""
 
-import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType
+from ovphysx.geometry.grid import grid
+from ovphysx.lab.carrying import carried
 from ovphysx.lab.cfg import SimulationManagerCfg
+from ovphysx.model import poses
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError
 
@@ -30,14 +34,20 @@ class Arenas:
         self.xp: Any = self._memory.xp
         self.is_loaded = self.is_destroyed = False
 
-    def load(self, stage: Any) -> None:
+    def load(self, stage: Any, earlier: "Arenas") -> None:
+        """What the earlier arenas have too goes on from its state there."""
+        if earlier.is_loaded:
+            earlier.physx.wait_all()  # which also refuses a scene that another thread is using
+            earlier.physx.revert_stage()  # or what it wrote there would pass for the declared start
+            self.physx.stream = earlier.physx.stream
         self.physx.add_usd(stage)
-        side = math.ceil(math.sqrt(self.count))
-        places = np.zeros((self.count, 7))
-        places[:, 1], places[:, 0] = np.multiply(np.divmod(np.arange(self.count), side), self._space)
-        places[:, 6] = 1
+        places = np.tile(poses.IDENTITY, (self.count, 1))
+        places[:, :3] = grid(self.count, self._space, "Z")
         self.physx.assign_worlds([FIRST_ARENA])
         self.physx.clone(FIRST_ARENA, [in_arena(FIRST_ARENA, i) for i in range(1, self.count)], places[1:])
+        if earlier.is_loaded:
+            self.physx._restructure("prepare", partial(carried, earlier.physx._current_model()))
+            _take_over(earlier.physx, self.physx)
         self.physx.warmup()
         with self.active():
             self.origins: Array = self.xp.asarray(self.physx.world_origins)
@@ -99,3 +109,11 @@ class Arenas:
         if is_stray is not None and is_stray:  # waits for a GPU, which a mask does not
             raise PhysXIndexError(f"env_ids holds an index outside 0 to {self.count - 1}")
         return self.xp.asarray(mask)
+
+
+def _take_over(old: PhysX, new: PhysX) -> None:
+    """What outlasts a change of structure in the core, apart from the state."""
+    new._clock = replace(old._clock)
+    new._pre_step, new._post_step = old._pre_step, old._post_step  # the very lists, which subscriptions refer to
+    new.force_single_island, new.track_changes = old.force_single_island, old.track_changes
+    new.pause_change_tracking(old.is_change_tracking_paused())

@@ -1,6 +1,6 @@
 """Articulations, and robots: those with named groups of joints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,16 +21,6 @@ class Articulation(Asset):
 
     `joints` picks and orders the columns of a joint tensor: names or indices, or for a robot the name of a part.
     """
-
-    _CARRIED = tuple(
-        T[f"ARTICULATION_{name}"]
-        for name in (
-            *("BODY_MASS", "BODY_COM_POSE", "BODY_INERTIA", "SHAPE_FRICTION_AND_RESTITUTION"),
-            *("DOF_STIFFNESS", "DOF_DAMPING", "DOF_LIMIT", "DOF_MAX_VELOCITY", "DOF_MAX_FORCE", "DOF_ARMATURE"),
-            *("DOF_FRICTION_PROPERTIES", "DOF_POSITION_TARGET", "DOF_VELOCITY_TARGET", "DOF_ACTUATION_FORCE"),
-            *("ROOT_POSE", "ROOT_VELOCITY", "DOF_POSITION", "DOF_VELOCITY"),
-        )
-    )
 
     def __init__(self, uid: str, arenas: Callable[[str], Arenas], first_link: str, tree: Tree) -> None:
         super().__init__(uid, arenas, [first_link])
@@ -66,8 +56,12 @@ class Articulation(Asset):
         if isinstance(joints, str) and joints in self._parts:
             return list(self._parts[joints])
         ids = []
-        for joint in [joints] if isinstance(joints, str | int | np.integer) else joints:
-            if joint not in (names if isinstance(joint, str) else range(len(names))):
+        listed = joints.tolist() if hasattr(joints, "tolist") else joints
+        for joint in listed if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]:
+            # A mask would pass for the indices 0 and 1.
+            if isinstance(joint, bool | np.bool_) or joint not in (
+                names if isinstance(joint, str) else range(len(names))
+            ):
                 raise PhysXValueError(f"{self.uid} has no joint {joint!r}: it has {', '.join([*self._parts, *names])}")
             ids.append(self._column_named(joint) if isinstance(joint, str) else int(joint))
         return ids
@@ -167,8 +161,11 @@ class Articulation(Asset):
         """[B]: static and dynamic, of all its shapes."""
         self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
 
+    def _columns_named(self, joint: str) -> list[int]:
+        return [column for column, name in enumerate(self._tree.dof_names) if name == joint]
+
     def _column_named(self, joint: str) -> int:
-        if len(columns := [column for column, name in enumerate(self._tree.dof_names) if name == joint]) > 1:
+        if len(columns := self._columns_named(joint)) > 1:
             raise PhysXValueError(f"{self.uid} has {len(columns)} joints named {joint!r}, at the indices {columns}")
         return columns[0]
 
@@ -199,7 +196,7 @@ class Robot(Articulation):
         for part, patterns in cfg.control_parts.items():
             listed, owner = [patterns] if isinstance(patterns, str) else patterns, f"{cfg.uid}: control part {part!r}"
             names = dict.fromkeys(name for pattern in listed for name in matching(tree.dof_names, pattern, owner))
-            self._parts[part] = [tree.dof_names.index(name) for name in names]
+            self._parts[part] = [column for name in names for column in self._columns_named(name)]
 
     @property
     def control_parts(self) -> dict[str, list[str]]:

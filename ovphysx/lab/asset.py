@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ovphysx import TensorBinding, TensorType
 from ovphysx.lab.arenas import Arenas, Array
@@ -32,8 +32,6 @@ class Asset:
     with values for those.
     """
 
-    _CARRIED: ClassVar[tuple[TensorType, ...]] = ()  # through a second `prepare`
-
     def __init__(self, uid: str, arenas: Callable[[str], Arenas], paths: Sequence[str], is_group: bool = False) -> None:
         self.uid = uid
         self._current_arenas, self._paths, self._is_group = arenas, list(paths), is_group
@@ -47,7 +45,8 @@ class Asset:
         arenas = self._arenas
         if self._bound is None or self._bound[0] is not arenas:
             self._bound = arenas, {}
-        if tensor_type not in self._bound[1]:
+        kept = self._bound[1].get(tensor_type)
+        if kept is None or kept._source is None:  # the caller may have destroyed it, as a `with` block does
             self._bound[1][tensor_type] = arenas.bind(self._paths, tensor_type)
         return self._bound[1][tensor_type]
 

@@ -4,13 +4,13 @@ A property that is None is left as the source has it, or at its default.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ovphysx.lab import checks
 from ovphysx.lab.shapes import PlaneCfg, Quaternion, ShapeCfg, Vector
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 PerJoint = float | Mapping[str, float] | None
 """One value for all joints, or values by regular expressions that match whole joint names; the last match wins."""
@@ -34,6 +34,7 @@ class SimulationManagerCfg:
     def __post_init__(self) -> None:
         checks.count(self, "num_envs")
         checks.kind(self, "physics_dt", int | float, "a number")
+        checks.flags(self, "ground_plane")
         checks.sizes(self, "physics_dt")
         checks.amounts(self, "arena_space")
         checks.vector(self, "gravity")
@@ -74,6 +75,7 @@ class RigidBodyAttributesCfg:
     def __post_init__(self) -> None:
         checks.sizes(self, "mass", "density")
         checks.amounts(self, "linear_damping", "angular_damping", "sleep_threshold")
+        checks.flags(self, "enable_gravity", "enable_ccd")
         if self.mass and self.density:
             raise PhysXValueError("RigidBodyAttributesCfg takes a mass or a density, not both")
 
@@ -91,7 +93,7 @@ class JointDriveCfg:
     """The effort that it takes to move the joint."""
 
     def __post_init__(self) -> None:
-        checks.amounts(self, *vars(self))
+        checks.per_joint(self, *vars(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +171,8 @@ class ArticulationCfg(_AssetCfg):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.kind(self, "drive", JointDriveCfg, "a JointDriveCfg")
-        checks.amounts(self, "init_qpos", least=-math.inf)
+        checks.per_joint(self, "init_qpos", least=-math.inf)
+        checks.flags(self, "fix_base", "self_collision")
         if self.fpath is None:
             raise PhysXValueError(f"{type(self).__name__} {self.uid!r} needs an fpath")
 
@@ -184,6 +187,8 @@ class RobotCfg(ArticulationCfg):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.kind(self, "control_parts", Mapping, "a dict of lists of joint names")
+        if not all(isinstance(patterns, Iterable) for patterns in self.control_parts.values()):
+            raise PhysXTypeError(f"RobotCfg.control_parts must hold lists of joint names, not {self.control_parts!r}")
 
 
 @dataclass(frozen=True, kw_only=True)

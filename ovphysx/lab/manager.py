@@ -3,17 +3,16 @@
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from types import TracebackType
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ovphysx import PhysX, PhysXError
 from ovphysx.description import Floats, SceneDescription
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.lab import parts
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
 from ovphysx.lab.articulations import Articulation, Robot
-from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import (
     ArticulationCfg,
     LightCfg,
@@ -49,7 +48,7 @@ class SimulationManager:
         self._scene = SceneStage(FIRST_ARENA, np.array(self.cfg.gravity, float), self.cfg.physics_dt)
         self._items: dict[str, Any] = {}
         self._bodies: dict[str, tuple[str, Floats]] = {}  # by "uid" or "uid/link": the prim, and its first pose
-        self._prepared: dict[str, Any] | None = None  # the items as they were then
+        self._prepared: set[str] | None = None  # the uids that there were then
         if self.cfg.ground_plane:
             self.add_terrain(TerrainCfg(uid="ground"))
 
@@ -200,18 +199,14 @@ class SimulationManager:
         self._refuse_if_destroyed()
         if self._prepared is not None and len(self._prepared) == len(self._items):
             return
-        earlier = [item for item in (self._prepared or {}).values() if isinstance(item, Asset)]
-        carried = [(asset, kind, asset.binding(kind).read()) for asset in earlier for kind in asset._CARRIED]
+        self._arenas.physx._refuse_in_callback("prepare")
         old, fresh = self._arenas, Arenas(self.cfg)
         if not self._bodies:
             self._scene.mark(FIRST_ARENA)
-        fresh.load(self.stage)
-        self._arenas, self._prepared = fresh, dict(self._items)
-        for asset, kind, values in carried:
-            asset.binding(kind).write(values)
-        if old.is_loaded:
-            fresh.physx.gravity = old.physx.gravity
-        old.physx.release()
+        fresh.load(self.stage, old)
+        with interrupts_deferred():
+            self._arenas, self._prepared = fresh, set(self._items)
+            old.physx._adopt(None, "prepare")  # as `release`, but its bindings and recorders name the call made
         for sensor in self._all(Sensor):
             sensor._prepare()
 
@@ -243,9 +238,7 @@ class SimulationManager:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.destroy()
 
     def _current(self, uid: str) -> Arenas:

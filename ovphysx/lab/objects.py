@@ -11,16 +11,6 @@ from ovphysx.lab.asset import Asset, on_device
 class RigidObject(Asset):
     """One body in each arena. Make one with `SimulationManager.add_rigid_object`."""
 
-    _CARRIED = (
-        T.RIGID_BODY_MASS,
-        T.RIGID_BODY_COM_POSE,
-        T.RIGID_BODY_INERTIA,
-        T.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION,
-        T.RIGID_BODY_SHAPE_SCALE,
-        T.RIGID_BODY_POSE,
-        T.RIGID_BODY_VELOCITY,
-    )
-
     def get_local_pose(self) -> Array:
         """[B, 7]: a position and an xyzw quaternion."""
         return self._shifted(self._get(T.RIGID_BODY_POSE), -1)

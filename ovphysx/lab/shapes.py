@@ -39,7 +39,6 @@ class BoxCfg(ShapeCfg):
     """The full lengths of its edges."""
 
     def __post_init__(self) -> None:
-        checks.vector(self, "size")
         checks.sizes(self, "size", length=3)
 
     def _geometry(self) -> Geometry:
@@ -132,7 +131,10 @@ class HeightFieldCfg(ShapeCfg):
 
     def __post_init__(self) -> None:
         checks.sizes(self, "cell_size")
-        heights = np.asarray(self.heights)
+        try:
+            heights = np.asarray(self.heights)
+        except ValueError:
+            raise PhysXValueError("HeightFieldCfg.heights must have rows of equal length") from None
         if heights.ndim != 2 or min(heights.shape) < 2 or heights.dtype.kind not in "iuf":
             raise PhysXValueError(f"HeightFieldCfg.heights must be at least 2 x 2 numbers, not {heights.shape}")
         if not np.isfinite(heights).all():

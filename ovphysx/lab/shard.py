@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ovphysx import PhysXWarning
 from ovphysx.lab.envs.task import TaskEnv
+from ovphysx.tensors.foreign import to_host
 
 Past = tuple[Mapping[str, NDArray[Any]] | None, Sequence[tuple[str, tuple[Any, ...]]]]  # a snapshot, and calls since
 
@@ -43,12 +44,8 @@ class Shard:
         return env.capture()
 
     def _reset(self, env: TaskEnv, seeds: list[int | None], mask: NDArray[np.bool_]) -> tuple[Any, Any]:
-        return _on_host(env.reset(seed=seeds, options={"reset_mask": mask})[0]), env.capture()
+        return to_host(env.reset(seed=seeds, options={"reset_mask": mask})[0]), env.capture()
 
     def _step(self, env: TaskEnv, actions: NDArray[Any]) -> tuple[Any, ...]:
         *results, info = env.step(actions)
-        return *map(_on_host, results), {name: _on_host(values) for name, values in info.items()}
-
-
-def _on_host(array: Any) -> Any:
-    return array if isinstance(array, np.ndarray) else array.get()
+        return *map(to_host, results), {name: to_host(values) for name, values in info.items()}

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx import PhysXError, arguments
-from ovphysx.kernels.cpu_launcher import CpuLauncher
+from ovphysx.extras import require
 from ovphysx.lab import checks
 from ovphysx.lab.envs import draws
 from ovphysx.lab.envs.inputs import check_actions, reset_mask
 from ovphysx.lab.envs.task import TaskEnv, VectorEnv
 from ovphysx.lab.shard import Shard
-from ovphysx.step import PROGRAMS
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 
@@ -64,7 +63,6 @@ class ShardedEnv(VectorEnv):
         self._snapshots: list[Any] = num_shards * [None]
         self._log: list[list[_Call]] = []  # of each shard, since the snapshots
         self._is_in_step = False  # whether all shards are known to be at the same step
-        self._host = CpuLauncher(PROGRAMS, 1)
         self._actors = [self._start(shard) for shard in range(num_shards)]
         try:
             self._declare(*self._ask(num_shards * [("describe", ())])[0])
@@ -77,7 +75,7 @@ class ShardedEnv(VectorEnv):
     ) -> tuple[Host, dict[str, Any]]:
         """As `TaskEnv.reset`."""
         self._refuse_if_closed()
-        seeds, mask = draws.seeds(seed, 0, self.num_envs), reset_mask(options, self.num_envs, self._host)
+        seeds, mask = draws.seeds(seed, 0, self.num_envs), reset_mask(options, self.num_envs)
         if not (self._is_in_step or mask.all()):
             raise PhysXError("this reset() must be of all environments, so it takes no reset_mask")
         if isinstance(seed, int | np.integer):
@@ -93,7 +91,7 @@ class ShardedEnv(VectorEnv):
         self._refuse_if_closed()
         if not self._is_in_step:
             raise PhysXError("step(): call reset() first, also after a step that failed")
-        given = foreign.as_input(actions, self._host, "actions")
+        given = foreign.to_host(actions, name="actions")
         check_actions(given, (self.num_envs, *(self.single_action_space.shape or ())))
         calls: list[_Call] = [("step", (given[rows].copy(),)) for rows in self._rows]
         self._is_in_step = False
@@ -164,10 +162,8 @@ class ShardedEnv(VectorEnv):
 
 
 def _running_ray() -> Any:
-    try:
-        ray = importlib.import_module("ray")
-    except ImportError:
-        raise PhysXError("ShardedEnv needs Ray: pip install 'ovphysx-open[ray]'") from None
+    require("gymnasium", "ray", "ShardedEnv")
+    ray = require("ray", "ray", "ShardedEnv")
     if not ray.is_initialized():
         raise PhysXError("ShardedEnv needs a running Ray: call ray.init() first")
     return ray

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ovphysx import limits
 from ovphysx.description import Floats
 from ovphysx.model import paths, poses
 from ovphysx.model.model import Cloning, Model
@@ -24,6 +25,7 @@ def with_clones(model: Model, source: str, targets: list[str], places: Floats | 
     _check_targets(model, source, targets)
     if not targets:
         return model
+    _check_size(model, source, len(targets), worlds is None)
     model, source_world = _with_source_in_a_world(model, source, root)
     worlds = model.world_count + np.arange(len(targets)) if worlds is None else worlds
     source_origin = model.origins[source_world].astype(float)
@@ -95,6 +97,13 @@ def _check_targets(model: Model, source: str, targets: list[str]) -> None:
         raise PhysXValueError(f"target path {targets[occupied[occupied >= 0].min()]} is already in use")
     if source != "/" and (inside := paths.within(np.array(targets, object), source)).any():
         raise PhysXValueError(f"target path {targets[inside.argmax()]} is inside the source {source}")
+
+
+def _check_size(model: Model, source: str, copies: int, into_new_worlds: bool) -> None:
+    subject = f"with {copies:,} copies of {source}, the scene would have"
+    for limit, table in ((limits.BODIES, model.bodies), (limits.SHAPES, model.shapes)):
+        limit.check(len(table) + copies * int(paths.within(table["path"], source).sum()), subject)
+    limits.WORLDS.check(model.world_count + copies * into_new_worlds, subject)
 
 
 def _with_source_in_a_world(model: Model, source: str, root: Floats) -> tuple[Model, int]:

@@ -9,7 +9,7 @@ from ovphysx.model.model import Model
 from ovphysx.model.robot_layout import JointLayout, RobotLayout
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, renumbering, starts
-from ovphysx.tensors.fields import MESH_PARTS
+from ovphysx.tensors.fields import MESH_PARTS, MOST_PAIRS
 from ovphysx.tensors.flags import BodyFlag
 
 _LEAST_TREE_SHAPES = 96  # fewer are tested faster one after another
@@ -72,9 +72,9 @@ class Layout:
         return all(map(np.array_equal, mine, theirs))
 
     def most_pairs(self) -> Column:
-        """For each world, if all of its shapes touched."""
+        """For each world: if all of its shapes touched, or as many as the kernels count."""
         dynamic, fixed = self.dynamic_shapes, self._fixed_parts
-        return np.asarray(dynamic * (dynamic - 1) // 2 + dynamic * (fixed[:-1] + fixed[-1]))
+        return np.asarray(np.minimum(dynamic * (dynamic - 1) // 2 + dynamic * (fixed[:-1] + fixed[-1]), MOST_PAIRS))
 
 
 def _tree_nodes(leaves: Column) -> Column:

@@ -1,6 +1,6 @@
 """The rows of a binding: the bodies or robots that a pattern or a list of paths names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ovphysx.model.layout import Layout
 from ovphysx.model.paths import rows_of
 from ovphysx.model.table import Column
-from ovphysx.tensors.patterns import compile_pattern
+from ovphysx.tensors.patterns import Matcher, compile_pattern
 
 
 def matching_bodies(layout: Layout, pattern: str | None, prim_paths: Any) -> Column:
@@ -37,7 +37,7 @@ def matching_colliders(layout: Layout, pattern: str) -> Column:
     """A mask of the shapes. One matches through its body too, and a static one through any prim above it."""
     test, is_static = compile_pattern(pattern), layout.shape_bodies < 0
     found = _matches(test, layout.shape_paths) | np.append(_matches(test, layout.paths), False)[layout.shape_bodies]
-    found[is_static] |= _matches(lambda path: any(map(test, _ancestors(path))), layout.shape_paths[is_static])
+    found[is_static] |= np.array([any(test(_ancestors(path))) for path in layout.shape_paths[is_static]], bool)
     return np.asarray(found)
 
 
@@ -46,5 +46,5 @@ def _ancestors(path: str) -> Iterator[str]:
         yield path
 
 
-def _matches(test: Callable[[str], object], paths: Column) -> Column:
-    return np.fromiter(map(bool, map(test, paths)), bool, len(paths))
+def _matches(test: Matcher, paths: Column) -> Column:
+    return np.fromiter(test(paths), bool, len(paths))

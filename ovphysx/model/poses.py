@@ -1,24 +1,18 @@
-"""Arithmetic on arrays of xyzw quaternions, which broadcast."""
+"""Arithmetic on host arrays of poses and xyzw quaternions, which broadcast."""
+
+from functools import partial
 
 import numpy as np
 
 from ovphysx.description import Floats
+from ovphysx.geometry import quaternions
 
 IDENTITY = np.array([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0])
-
-
-def multiply(a: Floats, b: Floats) -> Floats:
-    vector = a[..., 3:] * b[..., :3] + b[..., 3:] * a[..., :3] + np.cross(a[..., :3], b[..., :3])
-    return np.concatenate([vector, a[..., 3:] * b[..., 3:] - (a[..., :3] * b[..., :3]).sum(-1, keepdims=True)], -1)
+multiply, rotate = partial(quaternions.multiply, np), partial(quaternions.rotate, np)
 
 
 def conjugate(q: Floats) -> Floats:
-    return np.asarray(q * (-1.0, -1.0, -1.0, 1.0))
-
-
-def rotate(q: Floats, vectors: Floats) -> Floats:
-    twice = 2 * np.cross(q[..., :3], vectors)
-    return np.asarray(vectors + q[..., 3:] * twice + np.cross(q[..., :3], twice))
+    return np.asarray(quaternions.conjugate(np, np.asarray(q, float)))
 
 
 def compose(frame: Floats, pose: Floats) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ovphysx import limits
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
 from ovphysx.model.joints import joint_table
@@ -33,6 +34,8 @@ def conflicts(model: Model, description: SceneDescription) -> list[str]:
 
 
 def with_source(model: Model, description: SceneDescription, prefix: str, handle: int) -> Model:
+    limits.BODIES.check(len(model.bodies) + len(description.bodies["path"]), "with this stage, the scene would have")
+    limits.SHAPES.check(len(model.shapes) + len(description.colliders["path"]), "with this stage, the scene would have")
     model = replace(model, stages=model.stages | {handle: _settings_of(description)})
 
     def prefixed(table: Table) -> Table:

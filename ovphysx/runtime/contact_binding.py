@@ -1,7 +1,6 @@
 """A contact binding: the forces that chosen bodies felt in the last step."""
 
 from collections.abc import Sequence
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -94,9 +93,7 @@ class ContactBinding:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.destroy()
 
     def __repr__(self) -> str:

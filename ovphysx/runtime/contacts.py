@@ -11,7 +11,7 @@ from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
 from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.core import Core
-from ovphysx.runtime.sensors import POINT, Sensors, listed_points
+from ovphysx.runtime.sensors import Sensors, points_on
 from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.guard import exclusive
 from ovphysx.types import ContactEventType
@@ -89,12 +89,9 @@ def _records(**columns: NDArray[np.float32]) -> Any:
 
 def _touching(engine: Engine) -> tuple[list[_Pair], NDArray[np.void], NDArray[np.int64]]:
     """The pairs that reach their threshold, their points one pair after another, and how many each has."""
-    layout, memory = engine.layout, engine.storage.memory
+    layout = engine.layout
     thresholds = engine.structure.shapes["report_threshold"][layout.shape_order]
-    with memory.active():
-        tables = None, None, None, memory.xp.asarray(~np.isnan(thresholds)), 0, 0
-        listing = listed_points(engine, tables, engine.structure.world_count)
-        points = np.array(memory.to_host(listing.points)).view(POINT)[:, 0]
+    points = points_on(engine, ~np.isnan(thresholds))
 
     # A collider may be several shapes, so pairs go by their paths.
     shapes, actors = np.column_stack([points["shape"], points["other"]]), np.append(layout.paths, "")

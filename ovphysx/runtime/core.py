@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from ovphysx.config import PhysXConfig
 from ovphysx.devices import open_device
 from ovphysx.engine import Engine
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.model import Model
 from ovphysx.tensors.errors import PhysXError, PhysXTypeError
 from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.guard import Guard
+
+_MANY_ROWS = 10_000
 
 
 @dataclass
@@ -37,21 +40,40 @@ class Core:
             raise PhysXError("this PhysX was released")
         return self._model
 
+    def _current_model(self) -> Model:
+        return self._engine.current_model() if self._engine else self._structure()
+
     def _running(self) -> Engine:
         if self._engine is None:
-            engine = Engine(self._structure(), self._launcher, self._config, self._guard)
-            with self._launcher.active():
-                engine.switch(Feature.SINGLE_ISLAND, self._single_island)
-            self._engine, self._model = engine, engine.structure
+            return self._run_on(self._new_engine(self._structure()))
         return self._engine
+
+    def _new_engine(self, model: Model) -> Engine:
+        engine = Engine(model, self._launcher, self._config, self._guard)
+        with self._launcher.active():
+            engine.switch(Feature.SINGLE_ISLAND, self._single_island)
+        return engine
+
+    def _run_on(self, engine: Engine) -> Engine:
+        self._engine, self._model = engine, engine.structure
+        return engine
 
     def _refuse_in_callback(self, call: str) -> None:
         if self._in_callback:
             raise PhysXError(f"{call}() cannot be called from a step callback, which may only read and write state")
 
-    def _restructure(self, call: str, edit: Callable[[Model], Model]) -> int:
+    def _restructure(self, call: str, edit: Callable[[Model], Model], then: Callable[[], None] = lambda: None) -> int:
         self._refuse_in_callback(call)
-        return self._adopt(edit(self._engine.current_model() if self._engine else self._structure()), call)
+        size, model = _size(self._structure()), edit(self._current_model())
+        # Buffers wait until they are needed, as more edits often follow. But those of a much larger scene are made
+        # now, while a lack of memory can still leave the scene as it was.
+        engine = self._new_engine(model) if _size(model) - size >= max(_MANY_ROWS, size / 4) else None
+        with interrupts_deferred():
+            op = self._adopt(model, call)
+            if engine:
+                self._run_on(engine)
+            then()
+        return op
 
     def _adopt(self, model: Model | None, call: str) -> int:
         self._refuse_in_callback(call)
@@ -61,3 +83,7 @@ class Core:
         self._model, self._engine = model, None
         self._last_op += 1
         return self._last_op
+
+
+def _size(model: Model) -> int:
+    return len(model.bodies) + len(model.shapes) + model.world_count

@@ -1,6 +1,5 @@
 """One ray, sweep or overlap: its geometry, and the kernels' answer to it."""
 
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from ovphysx import arguments
 from ovphysx.description import Floats, ShapeKind
 from ovphysx.engine import Engine
+from ovphysx.geometry.solids import CORNERS
 from ovphysx.model import poses
 from ovphysx.model.paths import within
 from ovphysx.model.table import Column
@@ -18,7 +18,6 @@ from ovphysx.tensors.storage import Memory, new_array
 # As in kernels/queries/probes.cuh.
 _FOUND = np.dtype([("distance", "f4"), ("position", "f4", 3), ("normal", "f4", 3), ("shape", "i4"), ("triangle", "i4")])
 _FIRST_CAPACITY = 64
-_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 
 
 class Probe(NamedTuple):
@@ -41,7 +40,7 @@ def box_probe(memory: Memory, half_extent: Any, position: Any, rotation: Any = (
     half = arguments.vector(half_extent, "half_extent", memory)
     if half.min() < 0 or not half.any():
         raise PhysXValueError(f"half_extent must not be negative, or all 0, but is {half.tolist()}")
-    corners = poses.rotate(arguments.unit_vector(rotation, "rotation", memory, 4), half * _CORNERS)
+    corners = poses.rotate(arguments.unit_vector(rotation, "rotation", memory, 4), half * CORNERS)
     return Probe(arguments.vector(position, "position", memory), corners)
 
 

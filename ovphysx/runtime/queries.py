@@ -132,7 +132,7 @@ class Queries(Stages):
             )
         if not foreign.on_host(values):  # a copy of our own, since its owner may free it before the kernel has run
             return values.astype(np.float32, order="C").reshape(shape)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             return memory.xp.asarray(np.require(values, np.float32, ["C", "A"])).reshape(shape)
 
     def _probe(self, geometry_type: Any, geometry: dict[str, Any]) -> Probe:
@@ -147,7 +147,7 @@ class Queries(Stages):
         return probe
 
     def _prim_probe(self, prim_path: Any) -> Probe:
-        is_instance = isinstance(prim_path, str) and _INSTANCE.search(prim_path)
+        is_instance = isinstance(prim_path, str) and instance_in(prim_path) >= 0
         path = prim_path if is_instance else checked_path(prim_path, "prim_path")
         if loaded := probes.loaded_probe(self._running(), path):
             return loaded
@@ -189,7 +189,7 @@ class Queries(Stages):
         engine, shape = self._running(), int(found["shape"])
         layout, model = engine.layout, engine.structure
         path, body, row = layout.shape_paths[shape], layout.shape_bodies[shape], layout.shape_order[shape]
-        world, instance = int(layout.shape_worlds[shape]), _INSTANCE.search(path)
+        world = int(layout.shape_worlds[shape])
         face = int(model.shapes["mesh"][row].faces[found["triangle"]]) if found["triangle"] >= 0 else -1
         position: Floats = model.origins[world].astype(float) + found["position"]
         return {
@@ -200,9 +200,14 @@ class Queries(Stages):
             "normal": tuple((found["normal"] + 0.0).tolist()),
             "distance": float(found["distance"]),
             "face_index": face,
-            "proto_index": int(instance[1]) if instance else -1,
+            "proto_index": instance_in(path),
             "world": world if world < model.world_count else -1,
         }
+
+
+def instance_in(path: str, default: int = -1) -> int:
+    """The index of the point instance that a path leads through."""
+    return int(found[1]) if (found := _INSTANCE.search(path)) else default
 
 
 def _choice(kind: type[_Choice], value: Any, name: str) -> _Choice:

@@ -32,7 +32,16 @@ class Listing(NamedTuple):
     starts: Array
 
 
-def listed_points(engine: Engine, tables: tuple[Array | int | None, ...], cells: int) -> Listing:
+def points_on(engine: Engine, shapes: Column) -> Column:
+    """The `POINT`s of all contacts that have one of a mask of shapes, world by world and on the host."""
+    memory = engine.storage.memory
+    with memory.active():
+        tables = None, None, None, memory.xp.asarray(shapes), 0, 0
+        listing = _listed_points(engine, tables, engine.structure.world_count)
+        return np.array(memory.to_host(listing.points)).view(POINT)[:, 0]
+
+
+def _listed_points(engine: Engine, tables: tuple[Array | int | None, ...], cells: int) -> Listing:
     """Counts them first, so it waits for the device."""
     memory, request = engine.storage.memory, (*tables, 0, None, None)
     counts = new_array(memory, (cells,), np.dtype(np.int32))
@@ -88,7 +97,7 @@ class Sensors:
             engine.serve("sum_forces", *self._tables, of_friction, net, matrix)
 
     def list_points(self, engine: Engine) -> Listing:
-        return listed_points(engine, self._tables, len(self.paths) * self.columns)
+        return _listed_points(engine, self._tables, len(self.paths) * self.columns)
 
     def filter_paths(self) -> list[list[str]]:
         layout, shared = self._layout, len(self._layout.dynamic_shapes)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.table import Column
 from ovphysx.runtime.core import Core
 from ovphysx.runtime.states.atlas import atlas_of
@@ -50,10 +51,11 @@ class Snapshots(Core):
             )
             contents = state._on(launcher)
             engine.accept_writes()  # those to other worlds must outlast the republishing
-            restore(engine, launcher, contents)
-            if is_whole:
-                self._clock = replace(state._clock)
-            engine.republish(contents.needs.flagged)
+            with interrupts_deferred():
+                restore(engine, launcher, contents)
+                if is_whole:
+                    self._clock = replace(state._clock)
+                engine.republish(contents.needs.flagged)
 
     def _pairs(self, outline: Outline, worlds: Any, source_worlds: Any) -> tuple[Column, Column]:
         """The state's sections, one for each or one for all, and the worlds that take them."""

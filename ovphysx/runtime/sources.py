@@ -10,11 +10,11 @@ from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
-from ovphysx.tensors.errors import PhysXValueError, warn
+from ovphysx.tensors.errors import PhysXValueError, first_few, warn
 from ovphysx.tensors.guard import exclusive
-from ovphysx.usd.edits import EditListener
+from ovphysx.usd.live.edits import EditListener
+from ovphysx.usd.live.writer import StageWriter
 from ovphysx.usd.origin import Origin
-from ovphysx.usd.writer import StageWriter
 
 _NAMED_PRIMS = 20
 
@@ -86,9 +86,8 @@ def _grouped(lines: Iterable[str], prefix: str) -> list[str]:
     for line in lines:
         path, _, text = line.partition(": ")
         prims[text].append((prefix + path).rstrip("/") or "/")
-    return [
-        ", ".join(names[:_NAMED_PRIMS])
-        + (f" and {len(names) - _NAMED_PRIMS} more (`ovphysx inspect` lists all)" if len(names) > _NAMED_PRIMS else "")
-        + f": {text}"
-        for text, names in prims.items()
-    ]
+    return [f"{_listed(names)}: {text}" for text, names in prims.items()]
+
+
+def _listed(names: list[str]) -> str:
+    return first_few(names, _NAMED_PRIMS) + (" (`ovphysx inspect` lists all)" if len(names) > _NAMED_PRIMS else "")

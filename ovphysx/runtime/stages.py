@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from ovphysx.config import PhysXConfig
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.model import Model
 from ovphysx.model.paths import checked_path
 from ovphysx.model.sources import conflicts, with_source, without_source
@@ -31,9 +32,12 @@ class Stages(WriteBack, Tracking):
         lines = [*description.warnings, *conflicts(model, description)]
         self._report(lines, prefix)
         handle, loaded = self._last_handle + 1, Source(Origin(source, stage), prefix, description, set(lines))
-        op = self._restructure("add_usd", lambda model: with_source(model, description, prefix, handle))
-        self._last_handle, self._sources[handle] = handle, loaded
-        self._listen(loaded)
+
+        def register() -> None:
+            self._last_handle, self._sources[handle] = handle, loaded
+            self._listen(loaded)
+
+        op = self._restructure("add_usd", lambda model: with_source(model, description, prefix, handle), register)
         return handle, op
 
     @exclusive
@@ -46,6 +50,7 @@ class Stages(WriteBack, Tracking):
     def reset(self) -> int:
         """Empty the scene, and set its clock back to zero."""
         self._structure()
-        op = self._adopt(Model(), "reset")
-        self._clock = Clock()
+        with interrupts_deferred():
+            op = self._adopt(Model(), "reset")
+            self._clock = Clock()
         return op

@@ -1,5 +1,6 @@
 """Advancing time: steps, their callbacks, and waiting for them."""
 
+import math
 from collections.abc import Callable
 from time import perf_counter
 from types import TracebackType
@@ -9,11 +10,17 @@ import numpy as np
 
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
+from ovphysx.engine import Engine
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXTimeoutError, PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.storage import Array
+
+# Many steps are taken in bursts, and Ctrl-C acts between two. A call's first is short, since its steps may cost far
+# more than the last call's did.
+_BURST_SECONDS, _FIRST_BURST, _LONGEST_BURST = 0.25, 8, 64
 
 
 class Subscription:
@@ -81,7 +88,10 @@ class Stepping(Core):
 
     @exclusive
     def step_n_sync(self, n: int, dt: float, current_time: float | None = None, *, worlds: Any = None) -> None:
-        """Take `n` steps of `dt` seconds and wait for them. A written force acts in the first."""
+        """Take `n` steps of `dt` seconds and wait for them. A written force acts in the first.
+
+        Ctrl-C, or an error, stops it between two steps. `step_count` then says how far it came.
+        """
         self._advance(arguments.count(n, "n"), dt, current_time, True, worlds)
 
     @exclusive
@@ -142,8 +152,12 @@ class Stepping(Core):
             self._structure()
             for _ in range(steps):
                 self._call_back(self._pre_step, seconds)
-                self._take_steps(1, seconds, wait, mask)
-                self._call_back(self._post_step, seconds)
+                before = self._clock.steps
+                try:
+                    self._take_steps(1, seconds, wait, mask)
+                finally:  # a step that was taken has its callbacks, also if Ctrl-C or an error ends it
+                    if self._clock.steps > before or not seconds:
+                        self._call_back(self._post_step, seconds)
         else:
             self._take_steps(steps, seconds, wait, mask)
         self._last_op += 1
@@ -157,12 +171,24 @@ class Stepping(Core):
         return mask
 
     def _take_steps(self, steps: int, dt: float, wait: bool, mask: Array | None) -> None:
-        engine, clock, start = self._running(), self._clock, perf_counter()
+        engine = self._running()
         if not (dt and steps):
             self._stepped &= not steps
             with self._launcher.active():
                 engine.accept_writes()
             return engine.step(0.0, 0, wait)
+        most = _FIRST_BURST
+        while steps:
+            burst = min(steps, most, self._steps_in_a_burst()) if steps > 1 else 1
+            with interrupts_deferred():
+                self._take_burst(engine, burst, dt, wait, mask)
+            steps, most = steps - burst, min(2 * most, _LONGEST_BURST)
+
+    def _steps_in_a_burst(self) -> int:
+        return math.ceil(_BURST_SECONDS / (self._step_seconds or _BURST_SECONDS))
+
+    def _take_burst(self, engine: Engine, steps: int, dt: float, wait: bool, mask: Array | None) -> None:
+        clock, start = self._clock, perf_counter()
         # First, since a warning about a flagged world may be raised as an error once the steps are taken.
         for _ in range(steps):  # one by one, so that the time does not depend on how steps are grouped
             clock.time += dt

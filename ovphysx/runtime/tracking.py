@@ -10,6 +10,7 @@ import numpy as np
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model import paths
 from ovphysx.model.differences import same
 from ovphysx.model.model import Model
@@ -20,8 +21,8 @@ from ovphysx.runtime.sources import Sources
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.edits import Edits
-from ovphysx.usd.joint_states import edited_dofs
+from ovphysx.usd.live.edits import Edits
+from ovphysx.usd.live.joint_states import edited_dofs
 
 _PARTS = ("position", "rotation", "linear", "angular")
 
@@ -96,7 +97,7 @@ class Tracking(Sources):
                 line for line in (*description.warnings, *conflicts(older, description)) if line not in source.reported
             ]
             if edits.moved_prims() or not same(source.description, description):
-                model = model or (self._engine.current_model() if self._engine else self._structure())
+                model = model or self._current_model()
                 intent = self._intent(source.origin.stage, description, edits)
                 model, kept = revised(model, handle, source.prefix, source.description, description, intent)
                 keeps_rows &= kept
@@ -104,14 +105,15 @@ class Tracking(Sources):
         for (_, source, _, _), (_, lines) in zip(pending, results, strict=True):
             self._report(lines, source.prefix)
 
-        if model:
-            self._take_over(model, keeps_rows)
-        for (_, source, listener, count), (description, lines) in zip(pending, results, strict=True):
-            source.description = description
-            source.reported.update(lines)
-            listener.forget(count)
-            if writer := self._writers.get(source.origin.stage):
-                writer.settle(description)
+        with interrupts_deferred():
+            if model:
+                self._take_over(model, keeps_rows)
+            for (_, source, listener, count), (description, lines) in zip(pending, results, strict=True):
+                source.description = description
+                source.reported.update(lines)
+                listener.forget(count)
+                if writer := self._writers.get(source.origin.stage):
+                    writer.settle(description)
 
     def _intent(self, stage: Any, description: SceneDescription, edits: Edits) -> Intent:
         names, writer = description.bodies["path"], self._writers.get(stage)

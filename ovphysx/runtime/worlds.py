@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx import arguments
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.cloning import with_clones
 from ovphysx.model.paths import checked_path, checked_roots
 from ovphysx.model.worlds import with_assigned_worlds
@@ -42,7 +43,7 @@ class Worlds(Core):
     @exclusive
     def gravity(self, gravity: Any) -> None:
         engine, count, xp = self._running(), self.world_count, self._launcher.xp
-        with self._launcher.active(), np.errstate(over="ignore"):
+        with self._launcher.active(), np.errstate(all="ignore"), interrupts_deferred():
             values = foreign.as_input(gravity, self._launcher, "gravity").astype(np.float32)
             if values.shape not in ((3,), (count, 3)):
                 raise PhysXValueError(f"gravity has shape {tuple(values.shape)}, but must have (3,) or ({count}, 3)")
@@ -57,9 +58,9 @@ class Worlds(Core):
             values = xp.asarray(values)
             engine.wake((stored != values).any(axis=1)[engine.storage.member("body", "world")[:, 0]])
             stored[...] = values
-        # Marks it as set, or a value that equals the stage's would give way to that of a stage that is loaded later.
-        if engine.structure.gravities is None:
-            self._model = engine.structure = replace(engine.structure, gravities=self.gravity)
+            # Marks it as set, or a value that equals the stage's would give way to that of a stage loaded later.
+            if engine.structure.gravities is None:
+                self._model = engine.structure = replace(engine.structure, gravities=self.gravity)
 
     @property
     def force_single_island(self) -> bool:
@@ -109,5 +110,5 @@ class Worlds(Core):
     def reset_worlds(self, worlds: Any) -> None:
         """Put worlds, given as indices or a bool mask, back as they were loaded. Written properties stay."""
         engine, count = self._running(), self.world_count
-        with self._launcher.active():
+        with self._launcher.active(), interrupts_deferred():
             engine.reset(*arguments.world_mask(worlds, count, self._launcher))

@@ -6,7 +6,7 @@ from ovphysx.model.table import Column
 from ovphysx.runtime.sources import Source, Sources
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.guard import exclusive
-from ovphysx.usd.writer import StageWriter
+from ovphysx.usd.live.writer import StageWriter
 
 
 class WriteBack(Sources):

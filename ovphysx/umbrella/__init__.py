@@ -23,7 +23,7 @@ from ovphysx.umbrella.registry import IPhysics
 from ovphysx.umbrella.scene_query import IPhysicsSceneQuery
 from ovphysx.umbrella.simulating import IPhysicsSimulation
 from ovphysx.umbrella.subscriptions import Subscription
-from ovphysx.umbrella.timeline import IPhysicsStageUpdate
+from ovphysx.umbrella.timeline import Event, EventStream, IPhysicsStageUpdate
 from ovphysx.umbrella.types import (
     ContactData,
     ContactDataVector,
@@ -55,6 +55,8 @@ __all__ = [
     "ContactEventHeaderVector",
     "ContactEventType",
     "DebugDataItemType",
+    "Event",
+    "EventStream",
     "ForceMode",
     "FrictionAnchor",
     "FrictionAnchorsDataVector",

@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
-from ovphysx.tensors.errors import PhysXError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXError, PhysXImportError, PhysXTypeError, PhysXValueError
 from ovphysx.umbrella.dispatch import cause_of
 from ovphysx.umbrella.functions import Simulation
 from ovphysx.umbrella.interfaces import get_physics_interface
@@ -36,6 +36,8 @@ def _create(name: str) -> Simulation:
         raise PhysXError(f"several packages offer an engine {name!r}: {', '.join(targets)}")
     try:
         simulation: Any = points[0].load()() if points else import_module(_BUILT_IN[name]).create()
+    except PhysXImportError:
+        raise
     except Exception as error:
         raise PhysXError(f"engine {name!r} could not be created: {cause_of(error)}") from error
     if not isinstance(simulation, Simulation):

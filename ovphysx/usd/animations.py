@@ -1,6 +1,5 @@
 """Turns the time samples that move kinematic bodies into poses, and names those that move nothing."""
 
-import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from pxr import UsdGeom
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask, dots
 from ovphysx.geometry.rotations import angles_between, quaternions_of
-from ovphysx.usd.frames import Frames
+from ovphysx.usd.frames import Frames, with_ancestors
 from ovphysx.usd.scene import Units
 from ovphysx.usd.transforms import check_finite, factor, read_matrix
 from ovphysx.usd.tree import Node, Tree
@@ -28,29 +27,32 @@ def read_animations(
     tree: Tree, bodies: Sequence[Node], shapes: Sequence[Node], frames: Frames, units: Units
 ) -> tuple[Indices, tuple[Floats, ...]]:
     """For each frame an index into the animations, or -1; and the animations."""
-
-    @functools.cache
-    def movers(node: Node) -> tuple[Node, ...]:
-        """The prims, from this one up, whose time samples move it."""
-        xformable = UsdGeom.Xformable(node.prim)
-        above = movers(node.parent) if node.parent and not (xformable and xformable.GetResetXformStack()) else ()
-        return (node, *above) if xformable and xformable.TransformMightBeTimeVarying() else above
-
+    movers = _movers(with_ancestors([*bodies, *shapes]))
     for shape in shapes:
-        if not set(movers(shape)).issubset(movers(shape.body) if shape.body else ()):
+        if not set(movers[shape]).issubset(movers[shape.body] if shape.body else ()):
             tree.warn(shape, "time samples move only kinematic bodies; this collider stays as it is at the start time")
 
     numbers = np.full(len(frames.node), -1)
     animations: list[Floats] = []
-    for body in filter(movers, bodies):
+    for body in filter(movers.get, bodies):
         if body.is_dynamic():
             tree.warn(body, "time samples move only kinematic bodies; this one takes its pose at the start time")
         elif body.prototype:
             tree.warn(body, "time samples do not move instances; they stay as they are at the start time")
-        elif (animation := _sample(tree, body, movers(body), frames, units)) is not None:
+        elif (animation := _sample(tree, body, movers[body], frames, units)) is not None:
             numbers[body.row] = len(animations)
             animations.append(animation)
     return numbers, tuple(animations)
+
+
+def _movers(nodes: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:
+    """For each node the prims, from it up, whose time samples move it. Parents come first."""
+    movers: dict[Node, tuple[Node, ...]] = {}
+    for node in nodes:
+        xformable = UsdGeom.Xformable(node.prim)
+        above = movers[node.parent] if node.parent and not (xformable and xformable.GetResetXformStack()) else ()
+        movers[node] = (node, *above) if xformable and xformable.TransformMightBeTimeVarying() else above
+    return movers
 
 
 def _sample(tree: Tree, body: Node, movers: Sequence[Node], frames: Frames, units: Units) -> Floats | None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ovphysx import limits
 from ovphysx.description import MIMIC, Articulation
 from ovphysx.geometry.poses import Twist
 from ovphysx.usd import attributes
@@ -32,6 +33,7 @@ def describe_articulation(
     numbers = {link: number for number, link in enumerate(links)}
     held = {joint: numbers[edge.child] for edge in skeleton.edges() for joint in edge.joints}
     dofs = {dof: number for number, dof in enumerate(dof for joint in joints for dof in joint.dofs.values())}
+    limits.DEGREES_OF_FREEDOM.check(len(dofs), f"{skeleton.path}: has")
     mimics = read_mimics(tree, joints)
     follow_leaders(tree, joints, mimics)
     for edge in skeleton.edges():

@@ -208,6 +208,7 @@ REPORT_THRESHOLD = _add(Status.HONOURED, Role.REPORTER, "physxContactReport:thre
 _anywhere = functools.partial(_add, Status.HONOURED, Role.ANY)
 DENSITY = _anywhere("physics:density", 0.0, least=0)
 FILTERED_PAIRS = _anywhere("physics:filteredPairs", [])
+SIMULATION_OWNER = _anywhere("physics:simulationOwner", [])
 
 _not_yet = functools.partial(_add, Status.NOT_YET, Role.ANY)
 _not_yet("physics:linearVelocity", _ZERO)  # in no schema, but some exporters write it
@@ -239,7 +240,6 @@ _not_yet("newton:kamino:*")
 
 _no_meaning = functools.partial(_add, Status.NO_MEANING, Role.ANY)
 # These tune another engine's insides, or say what it should report or display.
-_no_meaning("physics:simulationOwner")
 _no_meaning("physxScene:gpu*")
 _no_meaning("physxScene:enableGPUDynamics")
 _no_meaning("physxScene:broadphaseType")

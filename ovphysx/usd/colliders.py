@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from pxr import UsdGeom
 
+from ovphysx import limits
 from ovphysx.description import COLLIDER, Floats, Hull, Mesh, ShapeKind, Table
 from ovphysx.geometry.arrays import Indices, runs, starts_of
 from ovphysx.geometry.rotations import matrices_of, quaternions_of
@@ -85,6 +86,8 @@ def collider_table(colliders: Colliders, bodies: Sequence[Node], frames: Frames)
     shapes, shape, scale = colliders.cooked
     solids = [solid for shape in shapes for solid in shape.solids]
     counts = np.array([len(shape.solids) for shape in shapes], int)
+    if len(pieces := np.bincount(colliders.which, counts[shape])):
+        limits.SHAPES.check(int(pieces.sum()), f"{colliders.nodes[int(pieces.argmax())].path}: brings the stage to")
     owner, piece = runs(counts[shape])
     if not solids:
         return ColliderTable(np.zeros(0, COLLIDER), owner, (), ())

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
+from ovphysx.geometry.rotations import turns_of
 from ovphysx.usd.instancers import Instances, read_instances
+from ovphysx.usd.sizes import check_copy_counts
 from ovphysx.usd.tree import Node
 
 
@@ -25,6 +27,7 @@ class Copies(NamedTuple):
 def copy_nodes(nodes: Sequence[Node], matrices: Floats) -> dict[Node, Copies]:
     """`nodes` are in prototypes, parents first. `matrices` lead from each to its parent, from others to the world."""
     instances_of = functools.cache(read_instances)
+    check_copy_counts(nodes, instances_of)
     copies: dict[Node, Copies] = {}
     for node in nodes:
         assert node.parent
@@ -49,10 +52,9 @@ def _instanced(above: Copies, instancer: Node, instances: Instances) -> Copies:
 
     # Velocities are in the instancer's frame, as positions are. Its scale changes no spin, but a mirror reverses it.
     linear = above.matrices[:, :3, :3]
-    left, _, right = np.linalg.svd(linear)
-    turn = left @ right
-    turn *= np.linalg.det(turn)[:, None, None]
-    velocity = np.dstack([instances.velocity[:, :3] @ linear, instances.velocity[:, 3:] @ turn]).reshape(-1, 6)
+    velocity = np.dstack([instances.velocity[:, :3] @ linear, instances.velocity[:, 3:] @ turns_of(linear)]).reshape(
+        -1, 6
+    )
 
     return Copies(
         instances.matrices[inner] @ above.matrices[outer],

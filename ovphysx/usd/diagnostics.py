@@ -20,15 +20,28 @@ def usd_errors(subject: str) -> Iterator[None]:
         try:
             yield
         except Tf.ErrorException as error:
-            raise PhysXValueError(f"{subject}: {one_line(error.args[0].commentary)}") from None
+            raise PhysXValueError(f"{subject}: {commentary(error)}") from None
         finally:
             trap.Clear()
+
+
+def commentary(error: Tf.ErrorException) -> str:
+    try:
+        return one_line(error.args[0].commentary)
+    except UnicodeDecodeError as undecodable:  # the parser quotes bytes, and may cut a character in two
+        return one_line(undecodable.object.decode(errors="replace"))
 
 
 def one_line(message: str) -> str:
     line = " ".join(_NOISE.sub("", message).split())
     half = _LONGEST_MESSAGE // 2
     return line if len(line) <= _LONGEST_MESSAGE else f"{line[:half]} ... {line[-half:]}"
+
+
+def refuse_expired(stage: Usd.Stage) -> None:
+    """A cache owns the stages that are put into it, so Python's references do not keep such a stage alive."""
+    if not stage:
+        raise PhysXValueError("the Usd.Stage no longer exists: erasing a stage from a StageCache destroys it")
 
 
 def stage_name(stage: Usd.Stage) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import DOF, Table
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.mujoco import spring_unit
@@ -88,6 +89,8 @@ def bound(value: float) -> float:
 def read_dof(node: Node, axis: str, is_angular: bool, lower: float, upper: float) -> Dof:
     """`axis` is the instance name of the joint's per-axis schemas. The limits are in USD's units."""
     unit = DEGREE if is_angular else 1.0
+    if lower == math.inf or upper == -math.inf:
+        raise PhysXValueError(f"{node.path}: its {axis} limits of {lower:g} and {upper:g} leave it nowhere to be")
 
     def own(attribute: Attribute) -> Any:
         return node[attributes.instance(attribute.name, axis)]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from pxr import Usd, UsdPhysics
 
-from ovphysx.geometry.arrays import Indices, Mask, runs, starts_of
+from ovphysx.geometry.arrays import Indices, Mask, distinct_rows, runs, starts_of
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.frames import Frames
@@ -85,7 +85,8 @@ class Filters:
     def pairs(self, others: Indices) -> Indices:
         """The authored pairs of rows and some others: distinct, on different bodies, and the lower row first."""
         found = [others, *(self._pairs_within(*listed) for listed in self._listed)]
-        pairs = np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
+        pairs = np.sort(np.concatenate(found), axis=1)
+        pairs = pairs[distinct_rows(*pairs.T)[0]]
         bodies = self._frames.body[self._frame[pairs]]
         apart: Mask = bodies[:, 0] != bodies[:, 1]
         return pairs[apart]

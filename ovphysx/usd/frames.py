@@ -22,7 +22,7 @@ class Frames:
     """
 
     def __init__(self, tree: Tree, nodes: Iterable[Node]) -> None:
-        nodes, size = _with_ancestors(nodes), len(tree.nodes)
+        nodes, size = with_ancestors(nodes), len(tree.nodes)
         matrices = np.tile(np.eye(4), (size, 1, 1))
         cache = UsdGeom.XformCache(tree.time)
         for node in nodes:
@@ -74,12 +74,12 @@ class Frames:
 
     def poses(self, nodes: Iterable[Node]) -> dict[str, Floats]:
         """Of some nodes and their ancestors, leaving out prototypes."""
-        rows = [node.row for node in _with_ancestors(nodes) if not node.prototype]
+        rows = [node.row for node in with_ancestors(nodes) if not node.prototype]
         poses = np.hstack([self.position[rows], quaternions_of(self.rotation[rows])])
         return dict(zip(self.path[rows], poses, strict=True))
 
 
-def _with_ancestors(nodes: Iterable[Node]) -> list[Node]:
+def with_ancestors(nodes: Iterable[Node]) -> list[Node]:
     found: set[Node] = set()
     for node in nodes:
         found.update(itertools.takewhile(lambda ancestor: ancestor not in found, node.lineage()))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pxr import UsdGeom
 
+from ovphysx import limits
 from ovphysx.description import Floats
 from ovphysx.geometry.approximations import ball_shape, compound_shape, convex_shape, crate_shape, triangle_shape
 from ovphysx.geometry.arrays import Indices, Mask
@@ -143,6 +144,7 @@ class Meshes:
         members = [(self._polygons(mesh), relative_matrix(self._transforms, mesh, node)) for mesh in meshes]
         key = tuple((polygons, matrix.tobytes()) for polygons, matrix in members)
         if key not in self._by_members:
+            limits.TRIANGLES.check(sum(_triangle_count(each.counts) for each, _ in members), f"{node.path}: merges")
             pieces, first = [(np.zeros((0, 3)), np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0, bool))], 0
             for polygons, matrix in members:
                 pieces.append(polygons.moved(matrix, first))
@@ -161,7 +163,9 @@ class Meshes:
 
 def read_arrays(node: Node) -> tuple[Floats, Indices, Indices, Mask]:
     """What `Polygons` takes."""
-    points, counts = node.vectors("points"), node.integers("faceVertexCounts")
+    counts = node.integers("faceVertexCounts")
+    limits.TRIANGLES.check(_triangle_count(counts), f"{node.path}: has")
+    points = node.vectors("points")
     corners = node.indices("faceVertexIndices", len(points), "points")
     if (counts < 0).any():
         raise PhysXValueError(f"{node.path}: faceVertexCounts holds a negative count")
@@ -173,6 +177,10 @@ def read_arrays(node: Node) -> tuple[Floats, Indices, Indices, Mask]:
     is_face[node.indices("holeIndices", len(counts), "faces")] = False
     clockwise = np.full(len(counts), node.token("orientation", _ORIENTATIONS) == "leftHanded")
     return points, counts * is_face, corners[np.repeat(is_face, counts)], clockwise
+
+
+def _triangle_count(counts: Indices) -> int:
+    return int(np.maximum(counts - 2, 0).sum())
 
 
 def _digest(array: NDArray[Any]) -> bytes:

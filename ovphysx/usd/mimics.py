@@ -52,8 +52,9 @@ def follow_leaders(tree: Tree, joints: Sequence[Joint], mimics: Sequence[Mimic])
         if dof not in waiting:
             dof.clamp(tree, node)
     while waiting:
-        # In a ring of couplings none is ready, and any may go first.
-        ready = [mimic for mimic in waiting.values() if mimic.leader not in waiting] or list(waiting.values())[:1]
+        if not (ready := [mimic for mimic in waiting.values() if mimic.leader not in waiting]):
+            ready = list(waiting.values())[:1]  # any may go first
+            tree.warn(nodes[ready[0].follower], "follows a ring of mimic joints, which locks unless its ratios agree")
         for follower, leader, ratio, offset in ready:
             del waiting[follower]
             state = offset + ratio * leader.position, ratio * leader.velocity

@@ -13,6 +13,8 @@ from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute, Role, Status
 from ovphysx.usd.values import checked, checked_array, checked_token, plain
 
+SHAPE_TYPES = {"Sphere", "Cube", "Capsule", "Capsule_1", "Cylinder", "Cylinder_1", "Cone", "Plane", "Mesh"}
+
 
 class Node:
     def __init__(self, prim: Usd.Prim, parent: "Node | None", row: int, time: Usd.TimeCode) -> None:
@@ -23,6 +25,7 @@ class Node:
         # Unlike `GetAppliedSchemas`, this lists the schemas that are not registered too.
         self.schemas: list[str] = prim.GetPrimTypeInfo().GetAppliedAPISchemas()
         self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
         self.row = row
         self.end = row + 1  # the rows from `row` up to here are this prim and all below it
         self.roles = Role.ANY
@@ -36,10 +39,13 @@ class Node:
         self.used: set[str] = set()  # the authored names that were asked for
         self.is_left_out = False  # as a whole, so that its attributes need no warnings of their own
         self.animated: list[str] = []
+        self.orient_ops: list[str] = []
         for name in prim.GetAuthoredPropertyNames():
             attribute = attributes.find(name)
             if attribute and attribute.status is not Status.NO_MEANING:
                 self._read(name)
+            elif name.startswith("xformOp:orient"):
+                self.orient_ops.append(name)
 
     def __getitem__(self, attribute: Attribute) -> Any:
         """The checked value of an attribute, with or without its API applied, or else its default."""
@@ -86,6 +92,10 @@ class Node:
         if len(stray := indices[(indices < 0) | (indices >= count)]):
             raise PhysXValueError(f"{self.path}: {name} holds {stray[0]}, but there are {count} {items}")
         return indices
+
+    def is_shape(self) -> bool:
+        """Whether it is a shape that a CollisionAPI reaches."""
+        return self.collision is not None and self.type in SHAPE_TYPES
 
     def is_dynamic(self) -> bool:
         return self.body is not None and not self.body[attributes.KINEMATIC]

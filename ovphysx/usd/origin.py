@@ -2,10 +2,11 @@
 
 import os
 
-from pxr import Ar, Usd
+from pxr import Usd
 
 from ovphysx.tensors.errors import PhysXError
-from ovphysx.usd.opening import open_stage
+from ovphysx.usd.diagnostics import refuse_expired
+from ovphysx.usd.opening import files_of, open_stage
 
 
 class Origin:
@@ -15,8 +16,7 @@ class Origin:
         # An imported stage is kept: it has no layer whose file would show a change, and is slow to make again.
         if not isinstance(source, Usd.Stage) and not stage.GetRootLayer().anonymous:
             self.stage, self._path = None, os.path.abspath(os.path.expanduser(os.fsdecode(source)))
-            files = {Ar.SplitPackageRelativePathOuter(layer.realPath)[0] for layer in stage.GetUsedLayers()}
-            self._stamps = {file: _stamp(file) for file in files if file}
+            self._stamps = {file: _stamp(file) for file in files_of(stage)}
 
     def open(self) -> Usd.Stage:
         if self.stage is None:
@@ -32,6 +32,7 @@ class Origin:
                 if not layer.anonymous and any(layer.GetCompositionAssetDependencies()):
                     layer.SetPermissionToSave(False)
             self.stage = stage
+        refuse_expired(self.stage)
         return self.stage
 
 

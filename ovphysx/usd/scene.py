@@ -58,7 +58,11 @@ def find_scene(tree: Tree) -> Node | None:
         scene.roles |= attributes.Role.SCENE
     for scene in scenes[1:]:
         tree.warn(scene, f"only the first physics scene is used: all bodies belong to {scenes[0].path}")
-    return scenes[0] if scenes else None
+    used = scenes[0] if scenes else None
+    for node in tree.nodes:
+        if (owners := node[attributes.SIMULATION_OWNER]) and not (used and used.path in owners):
+            tree.warn(node, f"belongs to {owners[0]}, which is not the physics scene in use, but is simulated anyway")
+    return used
 
 
 def read_gravity(scene: Node | None, units: Units) -> Floats:

@@ -8,6 +8,7 @@ from pxr import Usd, UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.usd.instancers import instance_matrices
 from ovphysx.usd.transforms import check_finite, factor
 
 _INSTANCE = re.compile(r"(.*?)\[(\d+)\]")
@@ -22,11 +23,7 @@ def shown_poses(stage: Usd.Stage, paths: Sequence[str]) -> Floats:
             matrix[:] = np.frombuffer(cache.GetLocalToWorldTransform(stage.GetPrimAtPath(path))).reshape(4, 4)
             continue
         if instance[1] not in instancers:
-            instancer = UsdGeom.PointInstancer(stage.GetPrimAtPath(instance[1]))
-            local = instancer.ComputeInstanceTransformsAtTime(
-                time, time, instancer.IncludeProtoXform, instancer.IgnoreMask
-            )
-            instancers[instance[1]] = np.array(local) @ np.array(cache.GetLocalToWorldTransform(instancer.GetPrim()))
+            instancers[instance[1]] = instance_matrices(stage.GetPrimAtPath(instance[1]), cache)
         matrix[:] = instancers[instance[1]][int(instance[2])]
     check_finite(matrices, paths)
     linear = matrices[:, :3, :3].swapaxes(1, 2)

@@ -1,6 +1,7 @@
 """Reads a prim's transform, and splits it into a rotation and a stretch."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,20 +12,25 @@ from pxr import Tf, UsdGeom
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Mask
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.diagnostics import one_line
+from ovphysx.usd.diagnostics import commentary
 from ovphysx.usd.node import Node
-from ovphysx.usd.values import FLOAT32_MAX
+from ovphysx.usd.values import FLOAT32_MAX, plain
 
 _SHEAR = 1e-4  # the cosine between two axes above which they are not square; text matrices carry about 1e-6
 _MIRRORS = np.array([signs for signs in itertools.product((-1.0, 1.0), repeat=3) if np.prod(signs) < 0])
 
 
 def read_matrix(cache: UsdGeom.XformCache, node: Node, in_world: bool = True) -> Floats:
-    """From the prim to the world or to its parent, for row vectors. It is not checked to be finite."""
+    """From the prim to the world or to its parent, for row vectors. `check_finite` is still to be called."""
     try:
         matrix = cache.GetLocalToWorldTransform(node.prim) if in_world else cache.GetLocalTransformation(node.prim)[0]
     except Tf.ErrorException as error:
-        raise PhysXValueError(f"{node.path}: bad transform: {one_line(error.args[0].commentary)}") from None
+        raise PhysXValueError(f"{node.path}: bad transform: {commentary(error)}") from None
+    for name in node.orient_ops:  # USD reads a quaternion with a NaN as no turn at all
+        turn = plain(node.prim.GetAttribute(name).Get(cache.GetTime()))
+        is_bad = isinstance(turn, tuple) and not all(map(math.isfinite, turn))
+        if is_bad and name in (node.value("xformOpOrder") or ()):
+            raise PhysXValueError(f"{node.path}: its transform is not finite: {name} is {turn}")
     return np.frombuffer(matrix).reshape(4, 4)
 
 

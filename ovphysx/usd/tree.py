@@ -1,18 +1,19 @@
 """One pass over the stage, which leaves a node for each prim with the physics that is authored on it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pxr import Usd, UsdGeom
 
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx import limits
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Role
-from ovphysx.usd.node import Node
+from ovphysx.usd.diagnostics import one_line
+from ovphysx.usd.instancers import prototypes_of
+from ovphysx.usd.node import SHAPE_TYPES, Node
+from ovphysx.usd.sizes import check_prim_count
 
-__all__ = ["SHAPE_TYPES", "Node", "Tree", "prototypes_of"]
-
-SHAPE_TYPES = {"Sphere", "Cube", "Capsule", "Capsule_1", "Cylinder", "Cylinder_1", "Cone", "Plane", "Mesh"}
+__all__ = ["SHAPE_TYPES", "Node", "Tree"]
 
 # A Newton API implies its core one. USD would say so itself, but only with Newton's schemas registered.
 _COLLISION_APIS = {"PhysicsCollisionAPI", "NewtonCollisionAPI", "NewtonMeshCollisionAPI"}
@@ -29,11 +30,12 @@ class Tree:
         self._in_prototypes: dict[str, list[Node]] = defaultdict(list)  # several instancers may share one
         self._warnings: dict[str, int] = {}
 
+        check_prim_count(stage)
         prims = list(stage.Traverse(Usd.TraverseInstanceProxies()))
         self._prototypes = {
             path for prim in prims if prim.GetTypeName() == "PointInstancer" for path in prototypes_of(prim)
         }
-        self._walk(prims, self.by_path)
+        self._walk(prims)
         for node in reversed(self.nodes):
             if node.parent:
                 node.parent.end = max(node.parent.end, node.end)
@@ -50,38 +52,50 @@ class Tree:
     def warnings(self) -> tuple[str, ...]:
         return tuple(sorted(self._warnings, key=self._warnings.__getitem__))
 
-    def _walk(self, prims: Iterable[Usd.Prim], found: dict[str, Node]) -> None:
-        """Adds the prims that hang from those in `found`, to it as well."""
+    def _walk(self, prims: Iterable[Usd.Prim]) -> None:
+        """With a stack of its own, since instancers may be nested deeper than Python recurses."""
+        stack = [self._add_below(prims, self.by_path)]
+        while stack:
+            if instancer := next(stack[-1], None):
+                stack.append(self._add_prototypes(instancer))
+            else:
+                stack.pop()
+
+    def _add_below(self, prims: Iterable[Usd.Prim], found: dict[str, Node]) -> Iterator[Node]:
+        """Adds the prims that hang from those in `found`, to it as well. Pauses at each point instancer."""
         for prim in prims:
             path = prim.GetPath().pathString
             parent = found.get(path.rpartition("/")[0] or "/")
             if parent and parent.type != "PointInstancer" and path not in self._prototypes:
-                found[path] = self._add(prim, parent)
+                node = found[path] = self._add(prim, parent)
+                if node.type == "PointInstancer":
+                    yield node
+
+    def _add_prototypes(self, instancer: Node) -> Iterator[Node]:
+        for path in prototypes_of(instancer.prim):
+            prim = self.stage.GetPrimAtPath(path)
+            if not (prim and prim.IsActive()):
+                self.warn(instancer, f"its prototype {path} is not in the scene, so those instances are left out")
+                instancer.prototypes.append(None)
+                continue
+            instancer.prototypes.append(root := self._add(prim, instancer))
+            if root.type == "PointInstancer":
+                yield root
+            # Prototypes are often kept below an `over` or a class, where the usual traversal does not go.
+            prims = Usd.PrimRange(prim, Usd.TraverseInstanceProxies(Usd.PrimIsActive))
+            yield from self._add_below(prims, {path: root})
 
     def _add(self, prim: Usd.Prim, parent: Node) -> Node:
         node = Node(prim, parent, len(self.nodes), self.time)
+        if node.depth > limits.NESTING.most:
+            limits.NESTING.check(node.depth, f"{one_line(node.path)}: is below")
         self.nodes.append(node)
         self._place(node, parent)
         if parent.type == "PointInstancer":
             node.prototype = node
         if node.prototype:
             self._in_prototypes[node.path].append(node)
-        if node.type == "PointInstancer":
-            node.prototypes = [self._add_prototype(path, node) for path in prototypes_of(prim)]
         return node
-
-    def _add_prototype(self, path: str, instancer: Node) -> Node | None:
-        prim = self.stage.GetPrimAtPath(path)
-        if not (prim and prim.IsActive()):
-            self.warn(instancer, f"its prototype {path} is not in the scene, so those instances are left out")
-            return None
-        if any(above.path == path for above in instancer.lineage()):
-            raise PhysXValueError(f"{instancer.path}: is inside its own prototype {path}")
-        root = self._add(prim, instancer)
-        # Prototypes are often kept below an `over` or a class, where the usual traversal does not go.
-        prims = Usd.PrimRange(prim, Usd.TraverseInstanceProxies(Usd.PrimIsActive))
-        self._walk(prims, {path: root})
-        return root
 
     def _place(self, node: Node, parent: Node) -> None:
         node.body = parent.body
@@ -99,9 +113,5 @@ class Tree:
         while ancestor.parent and ancestor.collision is ancestor and ancestor.type in SHAPE_TYPES:
             ancestor = ancestor.parent
         node.collision = ancestor.collision if _COLLISION_APIS.isdisjoint(node.schemas) else node
-        if node.collision is node or (node.collision and node.type in SHAPE_TYPES):
+        if node.collision is node or node.is_shape():
             node.roles |= Role.COLLIDER | Role.MASS
-
-
-def prototypes_of(instancer: Usd.Prim) -> list[str]:
-    return [path.pathString for path in UsdGeom.PointInstancer(instancer).GetPrototypesRel().GetForwardedTargets()]

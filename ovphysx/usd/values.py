@@ -14,7 +14,7 @@ from ovphysx.usd.attributes import Attribute
 
 FLOAT32_MAX = 3.4028235e38
 
-_LIMIT = re.compile(":max|:velocityLimit")
+_LIMIT = re.compile(":max|Limit$|:low$")
 _VECTORS = (Gf.Vec3f, Gf.Vec3d, Gf.Vec3h, Gf.Vec3i)
 _QUATERNIONS = (Gf.Quatf, Gf.Quatd, Gf.Quath)
 _TYPE_NAMES = {bool: "a bool", int: "an integer", float: "a number", str: "a token", list: "a relationship"}
@@ -34,7 +34,8 @@ def checked(path: str, attribute: Attribute, value: Any) -> Any:
     default = attribute.default
     kind = type(default)
     if kind is float and isinstance(value, int | float):
-        if value == -math.inf:
+        is_upper_limit = default == math.inf and attribute.least == -math.inf  # below the lower one, it locks an axis
+        if value == -math.inf and not is_upper_limit:
             return default
         _check_range(path, attribute, value)
         return float(value)

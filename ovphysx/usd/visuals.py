@@ -4,21 +4,23 @@ from collections.abc import Container, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # it imports each of its parts at first use
 from pxr import Usd, UsdGeom, UsdPhysics
 
 from ovphysx.description import Floats
 from ovphysx.geometry.polygons import triangulate
+from ovphysx.geometry.rotations import quaternions_of
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colors import Color, own_color
 from ovphysx.usd.diagnostics import stage_name, usd_errors
+from ovphysx.usd.instancers import instance_matrices, prototypes_of
 from ovphysx.usd.meshes import read_arrays
 from ovphysx.usd.node import Node
 from ovphysx.usd.primitives import axis_of, cube_size, round_of
+from ovphysx.usd.sizes import check_prim_count
 from ovphysx.usd.transforms import check_finite, factor
-from ovphysx.usd.tree import SHAPE_TYPES, prototypes_of
+from ovphysx.usd.tree import SHAPE_TYPES
 
 _SHOWN_PURPOSES = (UsdGeom.Tokens.default_, UsdGeom.Tokens.render)
 _STRETCH_DIGITS = 6  # shapes that agree to these share a skin
@@ -46,13 +48,14 @@ class Visuals:
         self._placed = np.zeros((0, 4, 4))  # the instances of the instancer that is being read
         self._skins: dict[Hashable, Skin | None] = {}
         with usd_errors(stage_name(stage)):
+            check_prim_count(stage)
             self.shapes = list(self._below(stage.GetPseudoRoot(), None, 0))
 
     def poses(self, time: float) -> Floats:
         """[shapes, 7] in the world, at a time code. An instance that is gone by then has a position of NaN."""
         cache, matrices = UsdGeom.XformCache(Usd.TimeCode(time)), np.full((len(self.shapes), 4, 4), np.nan)
         instancers = {shape.instancer for shape in self.shapes if shape.instancer}
-        instances = {prim: _instance_matrices(prim, cache) for prim in instancers}
+        instances = {prim: instance_matrices(prim, cache) for prim in instancers}
         for row, shape in enumerate(self.shapes):
             if not shape.instancer:
                 matrices[row] = shape.inner @ self._matrix(shape.path, cache)
@@ -78,7 +81,7 @@ class Visuals:
     def _below(self, root: Usd.Prim, instancer: Usd.Prim | None, instance: int) -> Iterator[Visual]:
         prims = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies(Usd.PrimIsActive & ~Usd.PrimIsAbstract)))
         for prim in prims:
-            if not (prim.IsPseudoRoot() or self._is_shown(prim, in_prototype=instancer is not None)):
+            if not (prim.IsPseudoRoot() or self.is_shown(prim, in_prototype=instancer is not None)):
                 prims.PruneChildren()
             elif prim.IsA(UsdGeom.PointInstancer) and instancer is None:
                 prims.PruneChildren()
@@ -92,7 +95,7 @@ class Visuals:
                 prims.PruneChildren()
                 self.warnings.append(f"{prim.GetPath()}: this {prim.GetTypeName()} is not drawn")
 
-    def _is_shown(self, prim: Usd.Prim, in_prototype: bool) -> bool:
+    def is_shown(self, prim: Usd.Prim, in_prototype: bool) -> bool:
         if not (in_prototype or prim.IsDefined()):
             return False
         look = UsdGeom.Imageable(prim)
@@ -103,7 +106,7 @@ class Visuals:
 
     def _instances(self, prim: Usd.Prim) -> Iterator[Visual]:
         instancer, roots = UsdGeom.PointInstancer(prim), prototypes_of(prim)
-        self._placed = _instance_matrices(prim, self._cache)
+        self._placed = instance_matrices(prim, self._cache)
         kinds, mask = instancer.GetProtoIndicesAttr().Get(self._time) or (), instancer.ComputeMaskAtTime(self._time)
         for instance, kind in enumerate(kinds if len(kinds) == len(self._placed) else ()):
             if (not mask or mask[instance]) and (root := self.stage.GetPrimAtPath(roots[kind])):
@@ -145,24 +148,21 @@ def is_recording(stage: Usd.Stage) -> bool:
     return "ovphysx_recording" in stage.GetRootLayer().customLayerData
 
 
+def _lineage(prim: Usd.Prim) -> Iterator[Usd.Prim]:
+    while prim:
+        yield prim
+        prim = prim.GetParent()
+
+
 def _is_physical(prim: Usd.Prim) -> bool:
-    return bool(prim) and (
-        prim.HasAPI(UsdPhysics.CollisionAPI) or prim.HasAPI(UsdPhysics.RigidBodyAPI) or _is_physical(prim.GetParent())
-    )
+    return any(each.HasAPI(UsdPhysics.CollisionAPI) or each.HasAPI(UsdPhysics.RigidBodyAPI) for each in _lineage(prim))
 
 
 def _may_move(prim: Usd.Prim) -> bool:
-    frame = prim and UsdGeom.Xformable(prim)
-    return bool(prim) and (bool(frame and frame.TransformMightBeTimeVarying()) or _may_move(prim.GetParent()))
-
-
-def _instance_matrices(prim: Usd.Prim, cache: UsdGeom.XformCache) -> Floats:
-    time, kind = cache.GetTime(), UsdGeom.PointInstancer
-    local = kind(prim).ComputeInstanceTransformsAtTime(time, time, kind.IncludeProtoXform, kind.IgnoreMask)
-    return np.asarray(np.array(local).reshape(-1, 4, 4) @ np.array(cache.GetLocalToWorldTransform(prim)))
+    return any(frame and frame.TransformMightBeTimeVarying() for frame in map(UsdGeom.Xformable, _lineage(prim)))
 
 
 def _poses(matrices: Floats) -> Floats:
     """A matrix that is not finite, as a frozen world's may be, gives a position that is not."""
     turns = factor(np.nan_to_num(matrices[:, :3, :3], posinf=0, neginf=0).swapaxes(1, 2))[0]
-    return np.hstack([matrices[:, 3, :3], scipy.spatial.transform.Rotation.from_matrix(turns).as_quat()])
+    return np.hstack([matrices[:, 3, :3], quaternions_of(turns)])

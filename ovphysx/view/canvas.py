@@ -11,53 +11,13 @@ from ovphysx.description import Floats
 from ovphysx.geometry.skins import Skin
 from ovphysx.model import poses
 from ovphysx.model.table import Column
-from ovphysx.usd.colors import Color
+from ovphysx.view.pieces import STATIC, Piece, bounds, placed
 
 # Linear, as USD's colours are, and as Viser takes those of instances.
 _PALETTE = ((0.08, 0.27, 0.7), (0.85, 0.28, 0.03), (0.1, 0.45, 0.17), (0.7, 0.1, 0.1), (0.33, 0.2, 0.6))
 _GREY = (0.45, 0.45, 0.45)
-_FLAT = 0.1  # a floor's thickness over its width
 _GRID_DEPTH = 1e-3  # in radii of the scene, so that a floor that is drawn on the plane covers it
 _names = count()
-
-
-class Piece(NamedTuple):
-    skin: Skin | None  # None for a plane, which faces along the Z of its pose
-    color: Color | None
-    carrier: int  # the row of the poses that it moves with, or -1
-    pose: Floats  # in its carrier's frame
-    shade: int = 0  # picks its colour if it has none
-
-
-def placed(pieces: Sequence[Piece], carriers: Floats) -> Floats:
-    frames = np.vstack([carriers, poses.IDENTITY])[[piece.carrier for piece in pieces]]
-    return poses.compose(frames, np.reshape([piece.pose for piece in pieces], (-1, 7)))
-
-
-def bounds(pieces: Sequence[Piece], carriers: Floats) -> Floats:
-    """[2, 3]: of what is worth looking at, so without planes and floors unless there is nothing else."""
-    boxes: dict[Skin, Floats] = {}
-    corners: dict[bool, list[Floats]] = defaultdict(list)
-    for piece, pose in zip(pieces, placed(pieces, carriers), strict=True):
-        if piece.skin and len(piece.skin.triangles) and np.isfinite(pose).all():
-            if piece.skin not in boxes:
-                sides = zip(piece.skin.points.min(axis=0), piece.skin.points.max(axis=0), strict=True)
-                boxes[piece.skin] = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 3)
-            thickness, width, _ = np.sort(np.ptp(boxes[piece.skin], axis=0))
-            is_floor = piece.carrier < 0 and thickness < _FLAT * width
-            corners[bool(is_floor)].append(pose[:3] + poses.rotate(pose[3:], boxes[piece.skin]))
-    points = np.concatenate(corners[False] or corners[True] or [np.array([[-1.0] * 3, [1.0] * 3])])
-    return np.array([points.min(axis=0), points.max(axis=0)])
-
-
-def typical_size(pieces: Sequence[Piece]) -> float:
-    """The median length of the skins that move, or 0."""
-    skins = {piece.skin for piece in pieces if piece.carrier >= 0 and piece.skin and len(piece.skin.points)}
-    return float(np.median([np.ptp(skin.points, axis=0).max() for skin in skins] or [0]))
-
-
-def ball_round(box: Floats) -> tuple[Floats, float]:
-    return box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2 * 1.1 or 1.0
 
 
 class _Batch(NamedTuple):
@@ -78,10 +38,11 @@ class Canvas:
     ) -> None:
         self._scene, self._moving = server.scene, list[_Batch]()
         self._root = self._scene.add_frame(f"/canvas_{next(_names)}", show_axes=False)
-        self.centre, self.radius = ball_round(bounds(pieces, carriers))
+        box = bounds(pieces, carriers)
+        self.centre, self.radius = box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2 * 1.1 or 1.0
         groups: dict[tuple[Skin | None, bool], list[Piece]] = defaultdict(list)
         for piece in pieces:
-            groups[piece.skin, piece.carrier >= 0].append(piece)
+            groups[piece.skin, piece.carrier != STATIC].append(piece)
         for (skin, moves), group in groups.items():
             if skin is None:
                 self._add_planes(placed(group, carriers))
@@ -110,7 +71,7 @@ class Canvas:
             flat_shading=not skin.is_smooth,
             side="double",
             lod="off",
-            cast_shadow=group[0].carrier >= 0,  # a floor would shade its own copies
+            cast_shadow=group[0].carrier != STATIC,  # a floor would shade its own copies
         )
 
     def _add_planes(self, places: Floats) -> None:
@@ -133,7 +94,7 @@ class Canvas:
 
 
 def _shown_color(piece: Piece) -> Floats:
-    return np.array(piece.color or (_GREY if piece.carrier < 0 else _PALETTE[piece.shade % len(_PALETTE)]))
+    return np.array(piece.color or (_GREY if piece.carrier == STATIC else _PALETTE[piece.shade % len(_PALETTE)]))
 
 
 def _drawable(places: Floats) -> tuple[Any, Any]:

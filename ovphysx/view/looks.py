@@ -2,63 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from ovphysx import PhysX, PhysXError
+from ovphysx import PhysX
 from ovphysx.description import Hull, Mesh, ShapeKind
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
-from ovphysx.model import poses
-from ovphysx.model.paths import prims_of
+from ovphysx.model import paths, poses
 from ovphysx.model.table import Column
-from ovphysx.runtime.sources import Source
-from ovphysx.usd.colors import Color, collider_colors
-from ovphysx.usd.visuals import Visuals
-from ovphysx.view.canvas import Piece
+from ovphysx.runtime.recording.parts import find_parts
+from ovphysx.usd.recording.parts import Part
+from ovphysx.view.pieces import STATIC, Piece, are_covered
+from ovphysx.view.stage_looks import StageLooks
 
 Placed = tuple[int, Piece]  # with its world, or `EVERY_WORLD`
 EVERY_WORLD = -1
-
-
-class _StageLooks:
-    """Of one loaded stage. If its file has changed since, only its colliders are drawn."""
-
-    def __init__(self, physx: PhysX, source: Source) -> None:
-        self.warnings, self._description = list(source.description.warnings), source.description
-        self.prefix = source.prefix
-        self.on_bodies: dict[str, list[Piece]] = defaultdict(list)
-        self.scenery: list[Piece] = []
-        self._visuals: Visuals | None = None
-        try:
-            self._visuals = visuals = Visuals(physx._open(source))
-        except PhysXError as error:
-            self.warnings.append(f"Only colliders are drawn: {error}")
-            return
-        self.warnings += visuals.warnings
-        carriers = visuals.carriers(set(source.description.bodies["path"]))
-        for shape, body, pose in zip(visuals.shapes, carriers, visuals.poses(visuals.start), strict=True):
-            if body:
-                self.on_bodies[body].append(
-                    Piece(shape.skin, shape.color, 0, poses.relative(visuals.pose_of(body), pose))
-                )
-            elif not shape.is_physical:
-                self.scenery.append(Piece(shape.skin, shape.color, -1, pose))
-
-    @cached_property
-    def colors(self) -> dict[str, Color | None]:
-        paths = list(set(prims_of(self._description.colliders["path"])))
-        return dict(zip(paths, collider_colors(self._visuals.stage, paths), strict=True)) if self._visuals else {}
-
-    @cached_property
-    def _shown(self) -> set[str]:
-        return {shape.path for shape in self._visuals.shapes} if self._visuals else set()
-
-    def hides(self, collider: str) -> bool:
-        """Whether a static collider is an unseen stand-in for scenery."""
-        return bool(self.scenery) and "[" not in collider and collider not in self._shown
 
 
 class Looks:
@@ -66,66 +27,79 @@ class Looks:
 
     def __init__(self, physx: PhysX, worlds: Column, bodies: Column) -> None:
         self._engine, self._worlds, self._bodies = physx._running(), worlds, bodies
-        self._stages = {handle: _StageLooks(physx, source) for handle, source in physx._sources.items()}
+        self._prefixes = {handle: source.prefix for handle, source in physx._sources.items()}
+        self._stages = {handle: StageLooks(physx, source) for handle, source in physx._sources.items()}
         self.warnings = [line for stage in self._stages.values() for line in stage.warnings]
 
-    def colliders(self) -> list[Placed]:
-        return [(world, piece) for world, piece, _ in self._colliders()]
+    def colliders(self, worlds: Column) -> list[Placed]:
+        """Of some of the shown worlds, and those that all share."""
+        return [(world, piece) for world, piece, _ in self._colliders(worlds)]
 
     def visuals(self) -> list[Placed]:
-        """A body that shows nothing is drawn as its colliders."""
-        layout, table = self._engine.layout, self._engine.structure.bodies
-        pieces: list[Placed] = [(EVERY_WORLD, piece) for stage in self._stages.values() for piece in stage.scenery]
-        for place, row in enumerate(layout.body_order[self._bodies]):
-            own = self._stages[table["handle"][row]].on_bodies.get(table["stage_path"][row], ())
-            pieces += [(self._world_of(place), it._replace(carrier=place, shade=self._shade(place))) for it in own]
-        seen = {piece.carrier for _, piece in pieces} - {-1}
-        return pieces + [
-            (world, piece)
-            for world, piece, is_hidden in self._colliders()
-            if not is_hidden and piece.carrier not in seen
+        """Colliders stand in for a body that shows nothing, and for static things that no scenery covers."""
+        rows = self._engine.layout.body_order[self._bodies]
+        parts = find_parts(self._engine.structure, self._prefixes, rows, self._worlds.tolist())
+        scenery = [placed for part in parts for placed in self._scenery_of(part)]
+        pieces = [
+            self._on_body(place, piece)
+            for part in parts
+            for path, place in part.bodies.items()
+            for piece in self._stages[part.handle].on_bodies.get(path, ())
         ]
+        seen, hidden = {piece.carrier for _, piece in pieces}, defaultdict(list)
+        for world, piece, is_hidden in self._colliders(self._worlds):
+            if is_hidden:
+                hidden[world].append(piece)
+            elif piece.carrier not in seen:
+                pieces.append((world, piece))
+        for world, colliders in hidden.items():
+            met = [piece for own, piece in scenery if world == EVERY_WORLD or own in (world, EVERY_WORLD)]
+            pieces += [(world, piece) for piece in compress(colliders, ~are_covered(colliders, met))]
+        return scenery + pieces
 
-    def _world_of(self, place: int) -> int:
+    def _scenery_of(self, part: Part) -> Iterator[Placed]:
+        """A clone has a copy of the scenery in its source, as in a recording."""
+        scenery = self._stages[part.handle].scenery
+        prims = np.array([prim for prim, _ in scenery], object)
+        rows = np.flatnonzero(paths.within(prims, part.source))
+        copies = paths.moved(prims[rows], part.source, [part.target.rstrip("/")])
+        worlds = paths.owners(copies, self._engine.structure.roots)
+        is_shown = np.isin(worlds, [*self._worlds, EVERY_WORLD])
+        for row, world in zip(rows[is_shown].tolist(), worlds[is_shown].tolist(), strict=True):
+            piece = scenery[row][1]
+            yield world, piece._replace(pose=poses.compose(part.motion, piece.pose))
+
+    def _on_body(self, place: int, piece: Piece) -> Placed:
+        """Its shade is the same for a body and its clones."""
         layout, row = self._engine.layout, self._bodies[place]
-        return EVERY_WORLD if layout.shared[row] else int(layout.worlds[row])
+        world = int(layout.worlds[row])
+        piece = piece._replace(carrier=place, shade=int(row - layout.first_body[world]))
+        return EVERY_WORLD if layout.shared[row] else world, piece
 
-    def _shade(self, place: int) -> int:
-        """The same for a body and its clones."""
-        layout, row = self._engine.layout, self._bodies[place]
-        return int(row - layout.first_body[layout.worlds[row]])
-
-    def _colliders(self) -> Iterator[tuple[int, Piece, bool]]:
+    def _colliders(self, worlds: Column) -> Iterator[tuple[int, Piece, bool]]:
+        """Each with its world, and whether it is a static one that its stage does not show."""
         layout, model = self._engine.layout, self._engine.structure
-        rows = np.flatnonzero(np.isin(layout.shape_worlds, [*self._worlds, model.world_count]))
+        rows = np.flatnonzero(np.isin(layout.shape_worlds, [*worlds, model.world_count]))
         shapes, skins = model.shapes.take(layout.shape_order[rows]), dict[Hashable, Skin | None]()
         with self._engine.storage.memory.active():
             self._engine.accept_writes()
             sizes = self._engine.storage.download("sizing")[rows]
-        lie_apart = np.ptp(model.origins[:-1], axis=0).any() if len(rows) else False
-        for at, (row, size) in enumerate(zip(rows, sizes, strict=True)):
+        for at, (row, size, prim) in enumerate(zip(rows, sizes, paths.prims_of(shapes["stage_path"]), strict=True)):
             axis, asset = int(size["axis"]), shapes["hull"][at] or shapes["mesh"][at]
             factor = np.roll(size["factor"], -axis)
             form = int(size["kind"]), tuple(size["half_extents"]), float(size["radius"]), asset
             if (key := (form, tuple(stretch := size["loaded_stretch"] * factor))) not in skins:
                 skin = _skin(*form)
                 skins[key] = skin and skin.stretched(np.diag(stretch))
-            body, world, pose = layout.shape_bodies[row], layout.shape_worlds[row], shapes["pose"][at].copy()
+            body, world, pose = layout.shape_bodies[row], int(layout.shape_worlds[row]), shapes["pose"][at].copy()
             pose[:3] += poses.rotate(pose[3:], size["center"] * (factor - 1))
-            stage, path = self._stages[shapes["handle"][at]], shapes["stage_path"][at]
-            color = stage.colors.get(path.partition("[")[0])
+            stage = self._stages[shapes["handle"][at]]
+            piece = Piece(skins[key], stage.colors.get(prim), STATIC, pose)
             if body >= 0:
-                place = int(np.searchsorted(self._bodies, body))
-                yield self._world_of(place), Piece(skins[key], color, place, pose, self._shade(place)), False
+                yield *self._on_body(int(np.searchsorted(self._bodies, body)), piece), False
             else:
                 pose[:3] += model.origins[world]
-                is_placed_copy = lie_apart and shapes["path"][at] != stage.prefix + path  # scenery is not copied there
-                is_hidden = skins[key] is not None and stage.hides(path) and not is_placed_copy
-                yield (
-                    EVERY_WORLD if world == model.world_count else int(world),
-                    Piece(skins[key], color, -1, pose),
-                    is_hidden,
-                )
+                yield EVERY_WORLD if world == model.world_count else world, piece, prim not in stage.visible_colliders
 
 
 def _skin(kind: int, half: tuple[float, ...], radius: float, asset: Hull | Mesh | None) -> Skin | None:

@@ -42,7 +42,7 @@ class Markers:
         self._handle.remove()
 
     def _placed(self, positions: Any) -> tuple[Any, Any]:
-        points = np.array(self._memory.to_host(foreign.as_input(positions, self._memory, "positions")), np.float32)
+        points = np.array(foreign.to_host(positions, self._memory, "positions"), np.float32)
         if points.ndim != 2 or points.shape[1] != 3:
             raise PhysXValueError(f"positions has shape {points.shape}, but must have shape (N, 3)")
         return np.tile(np.roll(IDENTITY[3:], 1).astype(np.float32), (len(points), 1)), points

@@ -9,9 +9,10 @@ from ovphysx import TensorType
 from ovphysx.description import Floats
 from ovphysx.model import poses
 from ovphysx.model.table import Column, distinct
-from ovphysx.runtime.sensors import POINT, listed_points
+from ovphysx.runtime.sensors import points_on
 from ovphysx.tensors.flags import AxisKind
-from ovphysx.view.shown import Shown, on_host
+from ovphysx.tensors.foreign import to_host
+from ovphysx.view.shown import Shown
 
 _CROSS = np.stack([-np.eye(3), np.eye(3)], axis=1)
 _THICKNESS = 2.5  # pixels
@@ -45,7 +46,7 @@ def joint_axes(shown: Shown, size: float) -> Floats:
         with shown.physx.create_tensor_binding(
             None, list(robots.paths[rows]), TensorType.ARTICULATION_DOF_POSITION
         ) as q:
-            frames = _axis_frames(tree.axes, places[np.searchsorted(shown.rows, robots.links[rows])], on_host(q))
+            frames = _axis_frames(tree.axes, places[np.searchsorted(shown.rows, robots.links[rows])], to_host(q))
         for axis, frame in zip(tree.axes, frames, strict=True):
             if axis["dof"] >= 0:
                 reach = poses.rotate(frame[:, 3:], _AXIS * size * axis["direction"])
@@ -90,12 +91,8 @@ def _crosses(places: Floats, reach: float) -> Floats:
 
 def _contact_points(shown: Shown) -> tuple[Floats, Column]:
     """Those that press, and where they are drawn."""
-    engine = shown.engine
-    memory, worlds = engine.storage.memory, engine.layout.shape_worlds
-    with memory.active():
-        tables = None, None, None, memory.xp.asarray(np.isin(worlds, shown.worlds)), 0, 0
-        listing = listed_points(engine, tables, engine.structure.world_count)
-        points = np.array(memory.to_host(listing.points)).view(POINT)[:, 0]
+    worlds = shown.engine.layout.shape_worlds
+    points = points_on(shown.engine, np.isin(worlds, shown.worlds))
     points = points[points["force"] > 0]
     return points["position"] + shown.shifts[np.minimum(worlds[points["shape"]], worlds[points["other"]])], points
 

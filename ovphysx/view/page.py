@@ -1,7 +1,6 @@
 """The server, and what every page has: a camera that frames the scene, and panels of plain text."""
 
 import html
-import importlib
 import socket
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -9,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx import PhysXError, arguments
+from ovphysx import arguments
 from ovphysx.description import Floats
+from ovphysx.extras import require
 from ovphysx.tensors.errors import PhysXValueError
 
 LOOPBACK, DEFAULT_PORT = "127.0.0.1", 8080
@@ -21,10 +21,7 @@ _VIEWPOINTS = {"Z": (-0.9, -1.7, 1.0), "Y": (-0.9, 1.0, 1.7)}  # in radii of the
 
 class Page:
     def __init__(self, host: str, port: int) -> None:
-        try:
-            viser = importlib.import_module("viser")
-        except ImportError:
-            raise PhysXError("the viewer needs Viser: pip install 'ovphysx-open[view]'") from None
+        viser = require("viser", "view", "the viewer")
         with redirect_stdout(None):  # it prints a banner even when it is not verbose
             self.server: Any = viser.ViserServer(host, _usable_port(host, port), label="ovphysx", verbose=False)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server.get_port()}"

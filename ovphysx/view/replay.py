@@ -4,29 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.model.poses import IDENTITY
-from ovphysx.usd.visuals import Visuals
-from ovphysx.view.canvas import Canvas, Piece
+from ovphysx.description import SceneDescription
+from ovphysx.view.canvas import Canvas
 from ovphysx.view.page import FRAME_SECONDS, Page, Text
 from ovphysx.view.playback import Playback
+from ovphysx.view.recorded_looks import RecordedLooks
 
 
 class Replay:
-    def __init__(self, stage: Any, host: str, port: int) -> None:
-        self._visuals = visuals = Visuals(stage)
+    def __init__(self, stage: Any, description: SceneDescription, host: str, port: int) -> None:
+        self._looks = looks = RecordedLooks(stage, description)
+        visuals = looks.visuals
         self._length = max(visuals.end - visuals.start, 0) / visuals.codes_per_second
         self.page = Page(host, port)
-        server, first = self.page.server, visuals.poses(visuals.start)
+        server = self.page.server
         self._playback = Playback(server, paused=True)
         self._playback.folder.visible = True
         with self._playback.folder:
             self._clock = server.gui.add_slider("Seconds", 0.0, max(self._length, 1e-3), 1e-3, 0.0, marks=())
-        Text(server, "Warnings", is_open=False).show(visuals.warnings or ["None"])
-        pieces = [
-            Piece(shape.skin, shape.color, row, IDENTITY, row) if moves else Piece(shape.skin, shape.color, -1, pose)
-            for row, (shape, moves, pose) in enumerate(zip(visuals.shapes, visuals.may_move(), first, strict=True))
-        ]
-        self._canvas, self._seconds, self._drawn = Canvas(server, pieces, first), 0.0, 0.0
+        Text(server, "Warnings", is_open=False).show(looks.warnings or ["None"])
+        self._canvas, self._seconds, self._drawn = Canvas(server, looks.pieces, looks.poses(0)), 0.0, 0.0
         self.page.frame(visuals.up_axis, self._canvas.centre, self._canvas.radius)
         self._clock.on_update(self._seek)
 
@@ -40,7 +37,7 @@ class Replay:
                 break
         if (seconds := self._seconds) != self._drawn:
             with self.page.server.atomic():
-                self._canvas.move(self._visuals.poses(self._visuals.start + seconds * self._visuals.codes_per_second))
+                self._canvas.move(self._looks.poses(seconds))
             self._drawn, self._clock.value = seconds, float(np.round(seconds, 3))
 
     async def _seek(self, event: Any) -> None:

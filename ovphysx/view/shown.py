@@ -1,16 +1,16 @@
 """The chosen worlds of one structure of a scene, and where each is drawn."""
 
-import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ovphysx import PhysX, TensorBinding, TensorType
 from ovphysx.description import Floats
+from ovphysx.geometry.grid import grid
 from ovphysx.model.table import Column
-from ovphysx.view.canvas import Piece, bounds
-from ovphysx.view.looks import EVERY_WORLD, Looks, Placed
+from ovphysx.tensors.foreign import to_host
+from ovphysx.view.looks import EVERY_WORLD, Looks
+from ovphysx.view.pieces import STATIC, Piece, bounds
 
 _GAP = 1.25  # the spacing of worlds over their width
 
@@ -36,12 +36,8 @@ class Shown:
         model = self.engine.structure
         shifts, spacing = np.zeros((model.world_count + 1, 3)), self._given_spacing
         if spacing is None and len(self.worlds) > 1 and not np.ptp(model.origins[self.worlds], axis=0).any():
-            first = [piece for world, piece in self.looks.colliders() if world in (self.worlds[0], EVERY_WORLD)]
-            spacing = _GAP * float(np.ptp(bounds(first, self.read(TensorType.RIGID_BODY_POSE)), axis=0).max())
-        cells = np.divmod(np.arange(len(self.worlds)), math.ceil(math.sqrt(len(self.worlds))) or 1)
-        shifts[self.worlds, 0], shifts[self.worlds, 1 if self.up_axis == "Z" else 2] = (spacing or 0) * np.array(
-            cells[::-1]
-        )
+            spacing = self.room_for_a_world()
+        shifts[self.worlds] = grid(len(self.worlds), spacing or 0, self.up_axis)
         return shifts
 
     @cached_property
@@ -49,11 +45,16 @@ class Shown:
         layout = self.engine.layout
         return self.shifts[np.where(layout.shared[self.rows], EVERY_WORLD, layout.worlds[self.rows])]
 
+    def room_for_a_world(self) -> float:
+        """A spacing that keeps copies of the first world apart."""
+        pieces = [piece for _, piece in self.looks.colliders(self.worlds[:1])]
+        return _GAP * float(np.ptp(bounds(pieces, self.read(TensorType.RIGID_BODY_POSE)), axis=0).max())
+
     def read(self, tensor_type: TensorType) -> Floats:
         """Of the shown bodies, on the host."""
         if tensor_type not in self._bindings:
             self._bindings[tensor_type] = self.physx.create_tensor_binding(None, self.paths, tensor_type)
-        return on_host(self._bindings[tensor_type])
+        return to_host(self._bindings[tensor_type]).astype(float)
 
     def poses(self) -> Floats:
         """As they are drawn."""
@@ -66,18 +67,12 @@ class Shown:
         return int(owners[0]) if len(owners) else None
 
     def pieces(self, as_colliders: bool) -> list[Piece]:
-        placed = self.looks.colliders() if as_colliders else self.looks.visuals()
-        return [copy for world, piece in placed for copy in self._copies((world, piece))]
+        placed = self.looks.colliders(self.worlds) if as_colliders else self.looks.visuals()
+        return [copy for world, piece in placed for copy in self._copies(world, piece)]
 
-    def _copies(self, placed: Placed) -> list[Piece]:
+    def _copies(self, world: int, piece: Piece) -> list[Piece]:
         """On a grid, each world gets its own copy of the static shapes that all share."""
-        world, piece = placed
-        if piece.carrier >= 0:
+        if piece.carrier != STATIC:
             return [piece]
         shifts = np.unique(self.shifts[self.worlds], axis=0) if world == EVERY_WORLD else self.shifts[[world]]
         return [piece._replace(pose=piece.pose + np.pad(shift, (0, 4))) for shift in shifts]
-
-
-def on_host(binding: TensorBinding) -> Floats:
-    rows: Any = binding.read(np.empty(binding.shape, np.float32))
-    return np.asarray(rows, float)

@@ -9,7 +9,8 @@ import numpy as np
 
 from ovphysx import TensorType as T
 from ovphysx.tensors.flags import AxisKind
-from ovphysx.view.shown import Shown, on_host
+from ovphysx.tensors.foreign import to_host
+from ovphysx.view.shown import Shown
 
 _WRITTEN = (T.ARTICULATION_DOF_POSITION, T.ARTICULATION_DOF_POSITION_TARGET, T.ARTICULATION_DOF_VELOCITY)
 _NO_LIMIT = 1e30
@@ -28,7 +29,7 @@ class Sliders:
         self.robot, self._later, self._moved_at = robot, later, -np.inf
         self._bindings = [shown.physx.create_tensor_binding(None, [path], kind) for kind in _WRITTEN]
         with shown.physx.create_tensor_binding(None, [path], T.ARTICULATION_DOF_LIMIT) as binding:
-            limits = on_host(binding)[0]
+            limits = to_host(binding)[0].astype(float)
         spans = np.full((len(limits), 1), np.pi)
         spans[tree.axes["dof"][tree.axes["kind"] == AxisKind.SLIDE]] = reach
         self._limits = np.where(np.abs(limits) < _NO_LIMIT, limits, spans * (-1, 1)).round(_DIGITS)
@@ -40,7 +41,7 @@ class Sliders:
 
     def follow(self) -> None:
         if monotonic() - self._moved_at > _HELD_SECONDS:
-            positions = np.clip(np.nan_to_num(on_host(self._bindings[0])[0]), *self._limits.T).round(_DIGITS)
+            positions = np.clip(np.nan_to_num(to_host(self._bindings[0])[0]), *self._limits.T).round(_DIGITS)
             for slider, position in zip(self._sliders, positions.tolist(), strict=True):
                 slider.value = position
 
@@ -56,6 +57,6 @@ class Sliders:
     def _set(self, dof: int, position: float) -> None:
         """The joint is put there at rest, and its drive is told to keep it there."""
         for binding, value in zip(self._bindings, (position, position, 0), strict=True):
-            values = on_host(binding)
+            values = to_host(binding)
             values[0, dof] = value
             binding.write(values)

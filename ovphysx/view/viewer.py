@@ -14,13 +14,14 @@ import numpy as np
 from ovphysx import PhysX, PhysXError, arguments
 from ovphysx.description import Floats
 from ovphysx.runtime.stepping import Subscription
-from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError, warn
-from ovphysx.view.canvas import Canvas, typical_size
+from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, warn
+from ovphysx.view.canvas import Canvas
 from ovphysx.view.hand import Hand
 from ovphysx.view.looks import EVERY_WORLD
 from ovphysx.view.marks import Gizmo, Markers
 from ovphysx.view.overlays import Overlays
 from ovphysx.view.page import DEFAULT_PORT, FRAME_SECONDS, LOOPBACK, Page, Text
+from ovphysx.view.pieces import typical_size
 from ovphysx.view.playback import POLL_SECONDS, Playback
 from ovphysx.view.shown import Shown
 from ovphysx.view.sliders import Sliders
@@ -48,7 +49,9 @@ class Viewer:
         self._scene, self._is_closed = scene, False
         if not isinstance(getattr(scene, "physx", scene), PhysX):
             raise PhysXTypeError(f"scene must be a PhysX or a SimulationManager, not {scene!r}")
-        self._worlds = _checked_worlds(worlds, self._physx.world_count)
+        self._worlds = np.array(
+            range(DEFAULT_WORLDS) if worlds is None else arguments.world_list(worlds, self._physx.world_count)
+        )
         self._spacing = None if spacing is None else arguments.length(arguments.number(spacing, "spacing"), "spacing")
         paused, shown = arguments.flag(paused, "paused"), Shown(self._physx, self._worlds, self._spacing)
         self._page = Page(host, port)
@@ -57,9 +60,13 @@ class Viewer:
         self._listening = Lock()  # both threads replace the subscription
         self._canvas: Canvas | None = None
         self._sliders: Sliders | None = None
-        self._add_panels(paused)
-        self._show(shown)
-        self._draw()
+        try:
+            self._add_panels(paused)
+            self._show(shown)
+            self._draw()
+        except BaseException:  # nobody else could close it
+            self._page.close()
+            raise
         self._page.server.on_client_connect(self._count_browsers)
         self._page.server.on_client_disconnect(self._count_browsers)
 
@@ -222,16 +229,3 @@ class Viewer:
         if self._sliders:
             self._sliders.follow()
         self._drawn_at = time.monotonic()
-
-
-def _checked_worlds(worlds: Any, count: int) -> Any:
-    if worlds is None:
-        return np.arange(DEFAULT_WORLDS)
-    if not isinstance(worlds, Iterable):
-        raise PhysXTypeError(f"worlds must be a list of indices, not {worlds!r}")
-    chosen = np.unique([arguments.count(world, "an entry of worlds") for world in worlds])
-    if not len(chosen):
-        raise PhysXValueError("worlds must name at least one world")
-    if chosen[-1] >= count:
-        raise PhysXIndexError(f"worlds holds {chosen[-1]}, but the scene has only {count}")
-    return chosen

@@ -135,4 +135,5 @@ def test_more_instances_run_no_more_python_from_loading_to_removal():
         assert (heights < 0.06).sum() == 2 * count
         return len(events)
 
-    assert lines_run(2000) + 2000 > lines_run(10_000)
+    # Both are so large that each edit makes its buffers at once.
+    assert lines_run(6000) + 2000 > lines_run(14_000)

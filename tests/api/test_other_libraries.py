@@ -1,6 +1,7 @@
 """NumPy, PyTorch and JAX, as consumers and as producers."""
 
 import gc
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -45,6 +46,48 @@ def test_a_consumer_that_asks_for_a_copy_gets_one(physx):
     assert pose.__dlpack_device__() == (1, 0)
     with refused(physx, "cannot export", BufferError):
         pose.__dlpack__(dl_device=(2, 0))
+
+
+def test_a_copy_needs_no_view_and_is_made_also_of_a_load(physx):
+    assert np.from_dlpack(bind(physx, "INV_MASS"), copy=True).tolist() == [1] * 4
+    force = bind(physx, "FORCE")
+    force.write(VALUES[:, :3])
+    torch.from_dlpack(force, copy=True).zero_()
+    assert_array_equal(np.from_dlpack(force, copy=True), VALUES[:, :3])
+
+
+def test_a_read_only_tensor_says_so_to_the_consumers_that_can_hear_it(physx):
+    acceleration = bind(physx, "ACCELERATION")
+    assert not np.from_dlpack(acceleration).flags.writeable
+    assert torch.from_dlpack(acceleration).shape == jnp.from_dlpack(acceleration).shape == (4, 6)
+
+
+def test_a_producer_from_before_dlpack_1_is_read_and_filled(physx):
+    def old(array):
+        """As in Warp, and in PyTorch before it took `copy`."""
+        return SimpleNamespace(
+            __dlpack__=lambda stream=None: array.__dlpack__(), __dlpack_device__=array.__dlpack_device__
+        )
+
+    velocity, target = bind(physx, "VELOCITY"), np.zeros((6, 4)).T
+    velocity.write(old(VALUES))
+    velocity.read(old(target))
+    assert_array_equal(target, VALUES)
+
+
+def test_a_pytorch_tensor_on_another_device_comes_over_the_host(physx):
+    class Elsewhere:
+        def __dlpack_device__(self):
+            return 2, 1
+
+        def __dlpack__(self, **options):
+            raise BufferError("Can't export tensors on a different CUDA device index")
+
+        def cpu(self):
+            return torch.tensor(VALUES)
+
+    bind(physx, "VELOCITY").write(Elsewhere())
+    assert_array_equal(read(physx, "VELOCITY"), VALUES)
 
 
 def test_an_exported_tensor_outlives_the_simulation():

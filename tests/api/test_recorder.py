@@ -14,7 +14,7 @@ from ovphysx import PhysX, PhysXError, PhysXWarning, Recorder, TensorType, lab
 from ovphysx.cli import main
 from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch
 from ovphysx.runtime.recording import spool
-from ovphysx.usd import recording
+from ovphysx.usd.recording import motion
 from tests.scenes import DT, ENV, Scene, bind, box, read, sphere
 from tests.showcase import instancer
 
@@ -27,7 +27,7 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # So that even a short recording is written in many pieces.
     monkeypatch.setattr(spool, "_BLOCK_BYTES", 500)
-    monkeypatch.setattr(recording, "_UNSAVED_POSES", 8)
+    monkeypatch.setattr(motion, "_UNSAVED_POSES", 8)
 
 
 def table_and_ball():
@@ -278,7 +278,7 @@ def test_a_change_of_structure_ends_the_recording_and_keeps_it():
         ({"path": "scene.usda"}, "overwrite"),
         ({"worlds": 0}, "list of world"),
         ({"worlds": []}, "at least one"),
-        ({"worlds": [1]}, "below 1"),
+        ({"worlds": [1]}, "has only 1"),
         ({"worlds": [True]}, "integer"),
         ({"every": 0}, "at least 1"),
     ],

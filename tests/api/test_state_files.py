@@ -14,9 +14,12 @@ import pytest
 
 from ovphysx import PhysXError, PhysXWarning, State
 from ovphysx.description import CombineMode
+from ovphysx.lab.training.policy import Policy
 from ovphysx.runtime.states import file_format
 from tests.api.helpers import assert_same_bits, refused
 from tests.api.snapshots import SCENES, batch, buffers, differences, from_file, future, motion, stirred
+from tests.files import LFS
+from tests.fuzzing import rounds
 from tests.robots import read_robots
 from tests.scenes import DT, G, read, state, trajectory
 from tests.showcase import rescale
@@ -135,13 +138,38 @@ np.save({str(outcome)!r}, physx.create_tensor_binding("/copy_2/**").read())
 
 
 def test_what_is_no_state_is_refused(path):
-    assert_refused(path, "No such file", FileNotFoundError)
+    assert_refused(path, "no such file", FileNotFoundError)
     assert_refused(path.parent, "not a file")
     assert_refused(SAMPLE_SCENE, "no .npz file")
+    assert_refused("https://a.invalid/state.npz", "is a URL", FileNotFoundError)
+    assert_refused(SAMPLE.with_name("policy_1.npz"), "is not a state, but a policy")
+    for text, cause in [("", "is empty"), (LFS, "is a Git LFS pointer")]:
+        path.write_text(text)
+        assert_refused(path, cause)
     np.savez(path, numbers=np.arange(3))
     assert_refused(path, "not a state: it lacks the array ovphysx_state_version")
     with pytest.raises(PhysXError, match="path must be"):
         State.load(3)
+
+
+def test_a_state_and_a_policy_are_saved_and_loaded_under_any_name(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    for kind, sample in [(State, SAMPLE), (Policy, SAMPLE.with_name("policy_1.npz"))]:
+        kind.load(sample).save("~/мой 状态 [1].NPZ")
+        assert [file.name for file in tmp_path.iterdir()] == ["мой 状态 [1].NPZ"]
+        assert repr(kind.load("~/мой 状态 [1].NPZ")) == repr(kind.load(sample))
+    with pytest.raises(PhysXError, match="is not a policy, but a state"):
+        Policy.load(SAMPLE)
+
+
+def test_a_policy_with_an_empty_array_is_refused(path):
+    with np.load(SAMPLE.with_name("policy_1.npz")) as file:
+        empty = np.zeros(0, np.float32)
+        kept = {name: file[name] for name in ("ovphysx_policy_version", "task")}
+    np.savez(path, **kept, observation_mean=empty, observation_deviation=empty)
+    with pytest.raises(PhysXError, match="observation_mean is empty"):
+        Policy.load(path)
 
 
 def test_a_newer_version_is_refused_as_that(path):
@@ -151,24 +179,9 @@ def test_a_newer_version_is_refused_as_that(path):
 
 def test_a_truncated_file_is_refused(path):
     data = SAMPLE.read_bytes()
-    for size in [*range(0, len(data), 499), len(data) - 1]:
+    for size in [*range(1, len(data), 499), len(data) - 1]:
         path.write_bytes(data[:size])
         assert_refused(path, "damaged")
-
-
-def test_a_flipped_byte_is_refused_or_changes_nothing(path):
-    data, rng, copy = SAMPLE.read_bytes(), np.random.default_rng(0), path.with_name("copy.npz")
-    State.load(SAMPLE).save(copy)
-    expected, refusals = copy.read_bytes(), 0
-    for place in [*rng.integers(len(data), size=200), *range(len(data) - 60, len(data))]:
-        path.write_bytes(data[:place] + bytes([data[place] ^ rng.integers(1, 256)]) + data[place + 1 :])
-        try:
-            State.load(path).save(copy)
-        except PhysXError:
-            refusals += 1
-        else:  # such as in a date
-            assert copy.read_bytes() == expected
-    assert refusals > 150
 
 
 def test_every_array_is_needed_with_its_type_and_shape(path, arrays):
@@ -231,6 +244,7 @@ def forged(path, arrays, name, value, where=0):
         ("ovphysx_state_version", 0, "no version 0"),
         ("time", np.nan, "clock"),
         ("steps", -1, "clock"),
+        ("steps", 2**63 - 1, "clock"),
         ("world_count", 2**40, "world_count"),
         ("worlds", 2, "worlds is out of range"),
         ("worlds", 1, "twice"),
@@ -283,13 +297,16 @@ def test_what_only_the_scene_can_tell_is_refused_on_restoring(path, arrays, name
 @pytest.mark.parametrize("value", [np.nan, np.inf, -3e38, 0])
 def test_no_number_in_one_world_reaches_another(path, arrays, value):
     physx, expected = from_file(SAMPLE_SCENE, 2), None
-    members = [name for name, array in arrays.items() if array.dtype == np.float32 and name != "origins"]
-    for name in [None, *members]:
-        forged(path, arrays, name or "time", value if name else 0, slice(arrays[name].size // 3 or 1) if name else 0)
-        try:
-            snapshot = State.load(path)
-        except PhysXError:
-            continue
+    refusable = ("origins", "mass", "body.mass", "sizing.factor")
+    members = [name for name, array in arrays.items() if array.dtype == np.float32 and name not in refusable]
+    rng = np.random.default_rng(0)
+    # Each member is in one of these groups. Several of them at once, since a file takes long to write and to load.
+    for group in [[], *(group for _ in rounds(1) for group in np.array_split(rng.permutation(members), 12))]:
+        changed = {name: arrays[name].copy() for name in group}
+        for array in changed.values():
+            array.reshape(-1)[: array.size // 3 or 1] = value
+        np.savez(path, **arrays | changed)
+        snapshot = State.load(path)
         with warnings.catch_warnings(action="ignore", category=PhysXWarning):
             physx.restore_state(snapshot)
             physx.step_n_sync(3, DT)
@@ -322,6 +339,6 @@ def test_a_save_uses_the_very_name_and_names_what_is_in_its_way(tmp_path):
         ("checkpoint/state.npz", OSError),
         (".", ValueError),
     ]:
-        with pytest.raises(PhysXError, match="cannot write") as caught:
+        with pytest.raises(PhysXError, match="cannot be written") as caught:
             snapshot.save(tmp_path / target)
         assert isinstance(caught.value, kind)

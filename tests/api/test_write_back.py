@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from pxr import Gf, Sdf, Usd, UsdGeom
 
-from ovphysx import PhysX, PhysXConfig, PhysXError, PhysXWarning
+from ovphysx import PhysX, PhysXConfig, PhysXError, PhysXWarning, Recorder
 from ovphysx.usd import describe
-from ovphysx.usd.writer import StageWriter
+from ovphysx.usd.live.writer import StageWriter
 from tests.api.helpers import envs, placed_at, space
 from tests.api.live import arm, assert_same_state, instancer, move, world_matrix
 from tests.robots import read_robots
@@ -283,3 +283,25 @@ def test_a_stage_without_a_session_layer_is_refused():
     physx.add_usd(Usd.Stage.Open(layer, sessionLayer=None))
     with pytest.raises(PhysXError, match="has no session layer"):
         physx.write_to_stage()
+
+
+def test_a_stage_that_a_cache_has_destroyed_is_refused_but_its_scene_goes_on(tmp_path):
+    stage, physx, cache = space().stage, PhysX(device="cpu"), Usd.StageCache()
+    handle, _ = physx.add_usd(stage)
+    physx.write_to_stage()
+    cache.Insert(stage)
+    cache.Clear()
+    physx.step(DT)
+    physx.revert_stage()
+    physx.track_changes = True
+    for call in (
+        physx.write_to_stage,
+        physx.flush_changes,
+        lambda: physx.get_stage(handle),
+        lambda: physx.add_usd(stage, "/again"),
+        lambda: Recorder(physx, tmp_path / "out.usda"),
+    ):
+        with pytest.raises(PhysXError, match="Stage no longer exists"):
+            call()
+    physx.remove_usd(handle)
+    physx.step(DT)

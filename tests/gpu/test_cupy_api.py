@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from ovphysx.kernels import gpu_launcher
+from ovphysx.kernels.gpu.streams import ForeignStream
 from tests.gpu.emulator import cupy as stand_in
 from tests.gpu.emulator import raw
 from tests.scenes import DT, jumble
@@ -16,7 +17,7 @@ real = pytest.importorskip("cupy")
 
 def offered(owner):
     """What the stand-in offers, without the modules and helpers that it imports."""
-    helpers = {"np", "itertools", "SimpleNamespace", "machine", "on_device"}
+    helpers = {"np", "itertools", "SimpleNamespace", "machine", "on_device", "elementwise"}
     return [
         name
         for name, value in vars(owner).items()
@@ -80,7 +81,7 @@ def test_cupy_packs_the_launchers_arguments(emulated_gpu, monkeypatch):
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_cupy_adopts_a_stream_without_destroying_it():
-    stream = real.cuda.Stream.from_external(gpu_launcher._ForeignStream(0x1234, owner=None))
+    stream = real.cuda.Stream.from_external(ForeignStream(0x1234, owner=None))
     assert stream.ptr == 0x1234
     del stream  # complains if it reaches CUDA
 

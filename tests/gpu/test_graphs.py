@@ -158,8 +158,9 @@ def test_the_step_is_captured_again_only_after_growth_or_a_change_of_structure(e
 
 @pytest.mark.parametrize("make", [lambda: arm(links=2), walker], ids=["small", "walker"])
 def test_4096_robots_give_an_h100_one_full_warp_for_each_multiprocessor(emulated_gpu, make):
-    physx = make().simulate(4096, device="gpu")
+    physx = make().simulate(device="gpu")
     physx._launcher.multiprocessors = H100_MULTIPROCESSORS
+    physx.clone(ENV, [f"/copy_{i}" for i in range(1, 4096)])
     tiling = physx._running()._tiling
     assert (tiling.narrow.tiles, tiling.wide.tiles) == (128, 0)
     assert tiling.buffers["robot_block"]["count"].tolist() == [32] * 128

@@ -1,5 +1,7 @@
 """The GPU gives the CPU's bits, and the emulator notices when it would not."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from tests.gpu.emulator import raw
 from tests.gpu.emulator.machine import machine
 from tests.gpu.robot_scenarios import ROBOT_SCENARIOS
 from tests.gpu.scenarios import SCENARIOS, kinematic_bodies_shared_and_own
+from tests.reliability.test_pinned_results import PINS, SCENES, state_hash
 from tests.scenes import DT, jumble
 
 
@@ -36,3 +39,8 @@ def test_the_emulator_notices_a_grid_that_is_not_cooperative(emulated_gpu, monke
     physx = jumble(8).simulate(device="gpu")
     with pytest.raises(RuntimeError, match="not resident"):
         physx.step_sync(DT)
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_the_gpu_gives_the_pinned_bits(cupy, name):
+    assert state_hash(name, "gpu") == json.loads(PINS.read_text())[name]

@@ -95,6 +95,16 @@ def test_gymnasiums_wrappers_count_episodes_that_are_cut_short():
     assert [steps[-1][4][1]["episode"][key] for key in "lr"] == pytest.approx([3, 3], abs=0.2)
 
 
+def test_a_reset_mask_passes_through_gymnasiums_statistics_and_a_spec_makes_a_twin():
+    env = RecordEpisodeStatistics(gymnasium.make_vec(make("Cartpole", 2, max_episode_steps=2).spec))
+    env.reset(seed=0)
+    env.step(np.zeros((2, 1)))
+    env.reset(options={"reset_mask": np.array([True, False])})
+    assert env.step(np.zeros((2, 1)))[4]["episode"]["l"].tolist() == [0, 2]
+    with pytest.raises(PhysXError, match="options must be a dict"):
+        env.reset(options=["reset_mask"])
+
+
 @pytest.mark.parametrize("task", ["Cartpole", "Ant", "Drop"])
 def test_eight_environments_equal_two_of_four_and_a_seed_undoes_the_past(task):
     settings = {"randomization": VARIED, "max_episode_steps": 12}
@@ -241,4 +251,4 @@ assert {"torch", "skrl"}.isdisjoint(sys.modules)
 Cartpole()
 """
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
-    assert errors.endswith("TaskEnv needs Gymnasium: pip install 'ovphysx-open[lab]'\n")
+    assert "a task needs the extra `lab`" in errors.splitlines()[-1]

@@ -1,5 +1,6 @@
 """Declaring a scene, and its objects' and robots' tensors, against closed forms."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,13 @@ import torch
 import trimesh
 from pxr import UsdGeom, UsdPhysics
 
-from ovphysx import PhysX, PhysXError, PhysXWarning, lab
+from ovphysx import PhysX, PhysXError, PhysXWarning, Recorder, TensorType, lab
+from ovphysx.cli.batch import ROBOT_SCENE
 from ovphysx.lab import ArticulationCfg, BoxCfg, JointDriveCfg, MaterialCfg, RigidObjectCfg, RobotCfg, SphereCfg
 from ovphysx.lab import RigidBodyAttributesCfg as Attributes
 from tests.gpu.emulator.machine import machine
 from tests.robots import Rig, Y
-from tests.scenes import DT, G, Scene, box, state
+from tests.scenes import DT, ENV, G, Scene, bind, box, state
 
 BOX = Path(__file__).parents[2] / "tutorials/box.usda"
 
@@ -201,6 +203,147 @@ def test_assets_added_later_need_another_prepare_which_keeps_the_earlier_ones_st
         assert found.tolist() == expected.tolist()
 
 
+def test_all_that_was_there_goes_on_through_a_second_prepare_as_if_there_had_been_none():
+    stage, results = arm(), []
+    UsdPhysics.CollisionAPI.Apply(UsdGeom.Sphere.Define(stage, f"{ENV}/toy").GetPrim())
+    UsdPhysics.RigidBodyAPI.Apply(stage.GetPrimAtPath(f"{ENV}/toy"))
+    UsdGeom.Xformable(stage.GetPrimAtPath(f"{ENV}/toy")).AddTranslateOp().Set((0, 5, 9))
+    for is_prepared_again in (False, True):
+        sim = manager(arena_space=3)
+        robot = sim.add_robot(RobotCfg(uid="robot", fpath=stage, init_pos=(0, 9, 2)))
+        resting, paddle, floating, _ = (
+            sim.add_rigid_object(cube("resting")),
+            sim.add_rigid_object(cube("paddle", init_pos=(-0.3, 0, 0.1), body_type="kinematic")),
+            sim.add_rigid_object(cube("floating", z=5)),
+            sim.add_rigid_object(cube("hung", z=3)),
+        )
+        sim.add_rigid_constraint(lab.RigidConstraintCfg(uid="thread", body0=None, body1="hung", break_force=1))
+        sim.prepare()
+        robot.set_qpos_target(0.05), paddle.set_local_pose((-0.3, 2, 0.1, 0, 0, 0, 1))
+        floating.binding(TensorType.RIGID_BODY_DISABLE_GRAVITY).write([1, 0])
+        sim.update(10)
+        resting.set_force_torque((0, 0, 900))
+        if is_prepared_again:
+            sim.add_terrain(lab.TerrainCfg(uid="rock", shape=SphereCfg(1), init_pos=(50, 0, 0)))
+            sim.add_rigid_object(cube("later", init_pos=(0, -9, 1)))
+            sim.prepare()
+        sim.update(1)
+        is_earlier = ["later" not in path for path in bind(sim.physx, "POSE").prim_paths]
+        results.append((state(sim.physx)[is_earlier].tolist(), sim.physx.simulation_time))
+    assert results[0] == results[1]
+
+
+def test_a_state_that_was_written_to_the_stage_is_not_the_start_after_a_second_prepare():
+    sim = manager()
+    body, robot = sim.add_rigid_object(cube(z=9)), sim.add_robot(RobotCfg(uid="r", fpath=arm(), init_pos=(3, 0, 2)))
+    sim.prepare()
+    sim.update(20)
+    sim.physx.write_to_stage()
+    sim.add_rigid_object(cube("later"))
+    sim.prepare()
+    sim.reset()
+    assert body.get_local_pose().tolist() == 2 * [[0, 0, 9, 0, 0, 0, 1]]
+    assert not body.get_velocity().any()
+    assert not robot.get_qpos().any()
+
+
+def test_callbacks_and_switches_outlast_a_second_prepare():
+    sim, calls = manager(), []
+    sim.add_rigid_object(cube())
+    sim.prepare()
+    before = sim.physx.subscribe_step(lambda _: calls.append("before"), pre_step=True)
+    sim.physx.subscribe_step(lambda _: calls.append("after"))
+    sim.physx.force_single_island = sim.physx.track_changes = True
+    sim.physx.pause_change_tracking()
+    sim.add_rigid_object(cube("later", z=1))
+    sim.prepare()
+    sim.update()
+    before.unsubscribe()
+    sim.update()
+    assert calls == ["before", "after", "after"]
+    assert all([sim.physx.force_single_island, sim.physx.track_changes, sim.physx.is_change_tracking_paused()])
+
+
+def test_a_second_prepare_ends_a_recording_with_a_warning(tmp_path):
+    sim = manager()
+    sim.add_rigid_object(cube())
+    sim.prepare()
+    with Recorder(sim, tmp_path / "out.npz"):
+        sim.update(3)
+        sim.add_rigid_object(cube("later", z=1))
+        sim.prepare()
+        with pytest.warns(PhysXWarning, match=r"prepare\(\).* the recording ends there"):
+            sim.update(3)
+        with np.load(tmp_path / "out.npz") as file:
+            assert len(file["times"]) == 4
+
+
+def test_the_stream_outlasts_a_second_prepare(emulated_gpu):
+    sim = manager(device="gpu")
+    body = sim.add_rigid_object(cube(z=5))
+    sim.prepare()
+    sim.physx.stream = own = sim.xp.cuda.Stream(non_blocking=True)
+    sim.update(6)
+    sim.add_rigid_object(cube("later"))
+    sim.prepare()
+    assert sim.physx.stream.ptr == own.ptr
+    sim.update(6)
+    with own:
+        assert body.get_local_pose().get()[:, 2] == pytest.approx(2 * [5 - G * 0.1**2 / 2])
+
+
+def test_an_asset_outlasts_a_binding_that_it_gave_out():
+    sim = manager()
+    body = sim.add_rigid_object(cube())
+    sim.prepare()
+    with body.binding(TensorType.RIGID_BODY_MASS) as masses:
+        masses.write([2, 3])
+    assert body.get_mass().tolist() == [2, 3]
+
+
+def test_a_control_part_has_all_the_joints_that_share_a_name():
+    with pytest.warns(PhysXWarning, match="ground is left out"):
+        robot = manager().add_robot(RobotCfg(uid="dog", fpath=ROBOT_SCENE, control_parts={"knees": ["knee"]}))
+    assert robot.get_joint_ids("knees") == [1, 3, 5, 7]
+
+
+@pytest.mark.parametrize("joints", [[True, False], np.array([False, True]), 0.5])
+def test_joints_are_not_picked_by_a_mask_or_a_fraction(joints):
+    with pytest.raises(PhysXError, match="has no joint"):
+        manager().add_robot(RobotCfg(uid="arm", fpath=arm())).get_joint_ids(joints)
+
+
+@pytest.mark.parametrize("damping", [None, -1])
+def test_gains_are_set_together_or_not_at_all(damping):
+    sim = manager()
+    robot = sim.add_robot(RobotCfg(uid="arm", fpath=arm()))
+    sim.prepare()
+    before = np.array(robot.get_gains())
+    with pytest.raises(PhysXError):
+        robot.set_gains(99, damping)
+    assert np.array_equal(robot.get_gains(), before)
+    robot.set_gains(5, [[6], [7]], "finger")
+    assert np.array(robot.get_gains("finger"))[..., 0].tolist() == [[5, 5], [6, 7]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value"),
+    [
+        (SphereCfg, "radius", None),
+        (MaterialCfg, "static_friction", None),
+        (Attributes, "mass", {"link": 1}),
+        (Attributes, "enable_gravity", "no"),
+        (lab.SimulationManagerCfg, "arena_space", None),
+        (lab.HeightFieldCfg, "heights", [[0, 0], [0]]),
+        (partial(RobotCfg, uid="arm", fpath="arm.usda"), "fix_base", "false"),
+        (partial(RobotCfg, uid="arm", fpath="arm.usda"), "control_parts", {"arm": 3}),
+    ],
+)
+def test_a_config_names_the_field_that_holds_the_wrong_kind_of_value(kind, field, value):
+    with pytest.raises(PhysXError, match=f"Cfg.{field} must"):
+        kind(**{field: value})
+
+
 def test_the_exported_stage_moves_as_the_manager_does(tmp_path):
     sim, physx = manager(1), PhysX(device="cpu")
     sim.add_robot(RobotCfg(uid="robot", fpath=arm(False), init_pos=(0, 0, 0.3), drive=JointDriveCfg(friction=0.1)))
@@ -269,7 +412,7 @@ def test_a_mesh_file_is_an_object_or_a_terrain(tmp_path):
         brick = sim.add_rigid_object(
             RigidObjectCfg(uid="brick", shape=lab.MeshCfg(path, scale=(0.4, 0.2, 0.1)), init_pos=(0, 0, 1.2))
         )
-        with pytest.raises(PhysXError, match=r"absent\.obj: cannot be read as a mesh"):
+        with pytest.raises(PhysXError, match=r"absent\.obj: no such file"):
             sim.add_rigid_object(RigidObjectCfg(uid="other", shape=lab.MeshCfg(tmp_path / "absent.obj")))
         sim.prepare()
         sim.update(120)
@@ -359,3 +502,32 @@ def test_overlaid_gains_are_forces_even_where_the_file_has_an_acceleration_drive
     sim.prepare()
     sim.update(360)
     assert robot.get_qpos(np.int64(0))[:, 0] == pytest.approx([0.049, 0.049], abs=1e-4)
+
+
+def test_a_damper_turns_a_joint_at_its_target_speed_less_its_load_over_its_damping():
+    sim = manager(ground_plane=False)
+    robot = sim.add_robot(RobotCfg(uid="robot", fpath=arm(), drive=JointDriveCfg(stiffness=0, damping=100)))
+    sim.prepare()
+    robot.set_qvel_target(0.2, ["shoulder"])
+    sim.update(30)
+    load = 0.5 * G * np.cos(robot.get_qpos(["shoulder"]))
+    np.testing.assert_allclose(robot.get_drive_force(["shoulder"]), -load, rtol=0.005)
+    np.testing.assert_allclose(robot.get_link_velocity("upper")[:, 4:5], 0.2 + load / 100, rtol=0.005)
+
+
+def test_what_was_declared_is_found_by_its_uid():
+    sim = manager()
+    sim.add_rigid_object(cube())
+    declarations = {
+        "light": lab.LightCfg(uid="light"),
+        "terrain": lab.TerrainCfg(uid="terrain"),
+        "rigid_object_group": lab.RigidObjectGroupCfg(uid="rigid_object_group", rigid_objects=[cube("member")]),
+        "articulation": ArticulationCfg(uid="articulation", fpath=arm()),
+        "rigid_constraint": lab.RigidConstraintCfg(uid="rigid_constraint", body0=None, body1="cube"),
+        "sensor": lab.ImuCfg(uid="sensor"),
+    }
+    for kind, cfg in declarations.items():
+        added = getattr(sim, f"add_{kind}")(cfg)
+        assert getattr(sim, f"get_{kind}")(kind) is (added or cfg)
+        with pytest.raises(PhysXError, match="cube"):
+            getattr(sim, f"get_{kind}")("cube")

@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysXError, PhysXWarning, TensorType, lab
-from ovphysx.lab import CameraCfg, ContactSensorCfg, HeightScanCfg, ImuCfg, LidarCfg, quaternions
+from ovphysx.geometry import quaternions
+from ovphysx.lab import CameraCfg, ContactSensorCfg, HeightScanCfg, ImuCfg, LidarCfg
 from ovphysx.lab import RigidBodyAttributesCfg as Attributes
 from tests.gpu.emulator.machine import machine
 from tests.lab.test_manager import arm, cube, manager

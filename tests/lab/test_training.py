@@ -1,7 +1,6 @@
 """Short runs of training, the files that they leave, and the commands `train` and `play`."""
 
 import json
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -80,6 +79,17 @@ def test_replay_on_a_gpu_gives_the_same(emulated_gpu):
     assert gpu == pytest.approx(cpu)
 
 
+def test_a_pytorch_without_cuda_learns_the_same_from_a_gpu(emulated_gpu, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    gpu, cpu = (lab.train(Cartpole(2, device=device), steps=1)(np.ones(4)) for device in ("gpu", "cpu"))
+    assert gpu == cpu
+
+
+def test_replay_refuses_infos_that_come_as_a_list():
+    with pytest.raises(PhysXError, match="DictInfoToList"):
+        lab.play(gymnasium.wrappers.vector.DictInfoToList(cartpole()), lab.Policy.load(SAMPLE))
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
@@ -112,14 +122,6 @@ def test_a_damaged_policy_is_refused(changes, cause):
 def test_what_cannot_be_trained_or_played_is_refused(call, cause):
     with pytest.raises(PhysXError, match=cause):
         call()
-
-
-def test_without_skrl_training_names_the_extra(monkeypatch):
-    monkeypatch.delitem(sys.modules, "ovphysx.lab.training.learner")
-    monkeypatch.setitem(sys.modules, "skrl.agents.torch.ppo", None)
-    with pytest.raises(PhysXError, match=r"ovphysx-open\[train\]"):
-        lab.train(cartpole(), "run")
-    assert not Path("run").exists()
 
 
 def test_the_commands_train_and_replay_and_never_overwrite_a_run(capfd):

@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pxr import Gf, Usd
+from pxr import Gf, Usd, UsdUtils
 
 from ovphysx import PhysXError, PhysXWarning, umbrella
 from ovphysx.umbrella.engines.native import NativeBackend, create
@@ -264,3 +264,22 @@ def test_an_engine_that_joins_later_starts_from_the_authored_stage():
     late = physics.get_simulation(umbrella.register_engine("ovphysx"))
     late.simulation_fns.initialize(id_of(stage))
     assert debug("Position")[2] < debug("Position (ovphysx)")[2] == 1
+
+
+@pytest.mark.parametrize("name", ["ovphysx", "mujoco"])
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_an_engine_goes_on_to_another_stage_after_its_own_was_erased_from_the_cache(name, is_closed):
+    umbrella.register_engine(name)
+    simulation.initialize(id_of(box_scene().stage))
+    timeline.on_resume(0)
+    run(2)
+    UsdUtils.StageCache.Get().Clear()
+    for step in (lambda: run(1), lambda: timeline.on_update(0, 0.1, True)):
+        with pytest.raises(PhysXError, match="Stage no longer exists"):
+            step()
+    if is_closed:
+        simulation.close()
+    stage = box_scene().stage
+    simulation.initialize(id_of(stage))
+    run(2)
+    assert shown(stage)[2] < 1

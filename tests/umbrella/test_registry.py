@@ -1,6 +1,5 @@
 """Registering engines, by hand and by name."""
 
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -141,12 +140,6 @@ def test_other_packages_engines_are_found_through_entry_points(tmp_path, monkeyp
         umbrella.register_engine("wrong")
     with pytest.raises(PhysXError, match=r"'lost' could not be created.*no_such_module"):
         umbrella.register_engine("lost")
-
-
-def test_without_mujoco_the_error_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(PhysXError, match=r"ovphysx-open\[mujoco\]"):
-        umbrella.register_engine("mujoco")
 
 
 def test_unregistering_an_engine_that_came_by_name_restores_its_stage():

@@ -149,6 +149,7 @@ def test_time_samples_are_read_at_the_start_time():
         ("Cube", xform((math.nan, 0, 0)), "transform"),
         ("Cube", 'string xformOp:scale = "2"\nuniform token[] xformOpOrder = ["xformOp:scale"]', "transform"),
         ("Cube", "double size = inf", "size"),
+        ("Cube", 'quatf xformOp:orient = (1, nan, 0, 0)\nuniform token[] xformOpOrder = ["xformOp:orient"]', "orient"),
         ("Sphere", "double radius = nan", "radius"),
         ("Sphere", "double radius = -1", "radius"),
         ("Sphere", "double radius = 1e30", "mass"),

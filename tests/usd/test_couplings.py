@@ -42,6 +42,12 @@ def test_a_follower_is_coupled_with_its_schemas_signs_and_starts_in_step(kind, l
     )
 
 
+def test_a_ring_of_couplings_is_warned_about_once():
+    one = joint("Revolute", "leader", "a", "b", "rel newton:mimicJoint = </r/follower>")
+    scene, tree = robot(*map(link, "abc"), one, joint("Revolute", "follower", "a", "c", NEWTON))
+    assert (len(tree.mimics), warned(scene)) == (2, ["/r/leader"]) and "ring" in scene.warnings[0]
+
+
 def test_a_coupling_that_is_off_or_leads_out_of_its_tree_is_left_out():
     scene, tree = fingers("Revolute", NEWTON, "bool newton:mimicEnabled = 0")
     assert (len(tree.mimics), scene.warnings) == (0, ())

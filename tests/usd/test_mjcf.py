@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from ovphysx import PhysX, PhysXError, PhysXWarning
 from ovphysx.cli import main
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.importing import import_mjcf
+from tests.files import LFS, TETRAHEDRON
 from tests.robots import bind_robots, get, put
 
 mujoco = pytest.importorskip("mujoco")
@@ -22,7 +22,7 @@ ROD = '<geom type="capsule" fromto="0 0 0 .3 .05 0" size=".03" contype="0" conaf
 
 
 def model(bodies, rest="", options=""):
-    option = f'<option timestep="0.001" integrator="RK4" {options}/>'
+    option = f'<option timestep="0.001" {options}/>'
     return f'<mujoco model="m">\n{option}\n<worldbody>{bodies}</worldbody>\n{rest}</mujoco>\n'
 
 
@@ -72,6 +72,8 @@ def load(tmp_path, monkeypatch):
             (tmp_path / "m.xml").write_text(text)
             physx.add_usd("m.xml")
             compiled = mujoco.MjModel.from_xml_string(text)
+            compiled.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
+            compiled.eq_solref[:], compiled.eq_solimp[:, :2] = (0.002, 1), 0.9999  # as rigid as ours
             return physx, compiled, mujoco.MjData(compiled)
 
         yield call
@@ -140,7 +142,6 @@ def test_servos_are_drives_and_motors_bound_the_effort(load):
     assert get(physx, "DOF_FRICTION_PROPERTIES")[0] == pytest.approx([0.01, 0.01, 0])
 
 
-STIFF = 'solref=".002 1" solimp=".9999 .9999 .001"'
 LOOP = chain(HINGE, '<joint axis="1 0 0"/><joint axis="0 1 0"/><joint axis="0 0 1"/><site name="s" pos=".1 0 0"/>')
 FREE = body("free", f"<freejoint/>{ROD}", 'pos="1 0 0" euler="40 0 10"')
 
@@ -160,7 +161,7 @@ FREE = body("free", f"<freejoint/>{ROD}", 'pos="1 0 0" euler="40 0 10"')
     ids=["to the world", "connect", "weld", "coupling", "lock"],
 )
 def test_equalities_move_as_in_mujoco(load, bodies, equality):
-    both = load(model(bodies, f"<equality><{equality} {STIFF}/></equality>"))
+    both = load(model(bodies, f"<equality><{equality}/></equality>"))
     advance(*both, 200)
     assert pose_error(*both) < 5e-3
 
@@ -249,13 +250,24 @@ def test_the_scene_sites_colours_and_mocap_bodies_come_along(tmp_path):
         ('<sensor><jointpos name="angle" joint="j"/></sensor>', "<sensor> is left out: angle"),
         ('<equality><weld name="grip" body1="b1" active="false"/></equality>', "grip is left out"),
         ('<option viscosity="1"/>', "viscosity"),
+        ('<option cone="elliptic" integrator="RK4"/>', "options are left out: cone, integrator$"),
+        ('<option><flag override="enable" warmstart="disable"/></option>', "flag warmstart, flag override$"),
+        ('<default><geom solref=".01 1"/></default>', "solref is left out.*: geom_0, geom_1$"),
+        ('<default><joint solimplimit=".8 .9 .01"/></default>', "solimp is left out.*: j, joint_1, joint_2, joint_3$"),
+        ('<default><joint solreffriction=".1 1"/></default>', "solref is left out.*: j, "),
+        ('<default><geom margin=".01"/><joint margin=".1"/></default>', "margin is left out: geom_0, geom_1, j, "),
+        ('<default><geom gap=".01"/></default>', "gap is left out"),
+        ('<equality><joint name="e" joint1="j" solref=".1 1"/></equality>', "solref is left out.*: e$"),
+        ('<equality><weld name="e" body1="b1" torquescale="0"/></equality>', "/e: its torquescale"),
+        ('<actuator><position joint="j" ctrlrange="-1 1"/></actuator>', "/j: the ctrlrange"),
     ],
 )
-def test_what_is_left_out_is_named(load, rest, message):
+def test_what_is_left_out_is_named_once(load, rest, message):
     with pytest.warns(PhysXWarning, match=message):
         load(model(LOOP, rest))
-    with pytest.warns(PhysXWarning, match=message):
+    with pytest.warns(PhysXWarning, match=message) as caught:
         import_mjcf("m.xml")
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize(
@@ -263,9 +275,10 @@ def test_what_is_left_out_is_named(load, rest, message):
 )
 def test_a_file_finds_its_includes_and_meshes_however_it_was_saved(tmp_path, name, encoding):
     (folder := tmp_path / "a földer" / "assets").mkdir(parents=True)
-    (folder / "wedge.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n")
-    (folder.parent / "part.xml").write_text('<mujoco><asset><mesh file="assets\\wedge.obj"/></asset></mujoco>')
-    text = model(body("b", '<freejoint/><geom type="mesh" mesh="wedge"/>'), '<include file="part.xml"/>')
+    (folder / "Wedge.OBJ").write_text(TETRAHEDRON, encoding, newline="\r\n")
+    part = '\n<?xml version="1.0"?><mujoco><!-- -- --><asset><mesh file="assets\\wedge.obj"/></asset></mujoco>'
+    (folder.parent / "часть 1.XML").write_text(part, encoding)
+    text = model(body("b", '<freejoint/><geom type="mesh" mesh="wedge"/>'), '<include file="часть 1.XML"/>')
     (folder.parent / name).write_text(f'\n<?xml version="1.0"?>\n{text}', encoding, newline="\r\n")
     assert describe(open_stage(folder.parent / name)).bodies["mass"] == pytest.approx([1000 / 6])
 
@@ -276,10 +289,16 @@ def test_a_file_finds_its_includes_and_meshes_however_it_was_saved(tmp_path, nam
         (model(LOOP)[:-20], "is truncated"),
         (model("", '<asset><mesh file="gone.stl"/></asset>'), r"gone\.stl"),
         (model("", '<include file="gone.xml"/>'), r"gone\.xml"),
-        (model('<geom kind="box"/>'), "kind"),
+        (model('<!--\n-->\n<geom kind="box"/>'), "kind.*line 5"),
+        (model("", '<include file="bad.xml"/>'), "included more than once, or by itself"),
+        (model("", '<asset><model file="bad.xml"/></asset>'), "among its own assets"),
+        (model("", '<include file="https://a.invalid/a.xml"/>'), "https://a.invalid/a.xml: is a URL"),
+        (model("", '<asset><mesh file="https://a.invalid/a.stl"/></asset>'), "https://a.invalid/a.stl: is a URL"),
+        (model(body("b", ROD, 'quat="nan 0 0 1"')), '<body name="b">: quat=.* must be finite'),
+        (model(chain('<joint name="j" axis="0 NaN 1"/>')), '<joint name="j">: axis=.* must be finite'),
         ("<robot/>", "is not MJCF"),
     ],
-    ids=range(5),
+    ids=range(11),
 )
 def test_a_bad_file_gets_one_line_that_names_the_cause(tmp_path, text, message):
     (tmp_path / "bad.xml").write_text(text)
@@ -288,10 +307,37 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(tmp_path, text, message):
     assert "\n" not in str(caught.value)
 
 
-def test_a_missing_library_names_its_extra(load, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(PhysXError, match=r"ovphysx-open\[mujoco\]"):
-        load(model(LOOP))
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("part.xml", LFS, "Git LFS pointer"),
+        ("part.xml", "", "is empty"),
+        ("part.xml", "<mujoco><worldbody>", "is truncated"),
+        ("part.stl", LFS, "Git LFS pointer"),
+        ("part.stl", 90 * "a", ""),
+        ("part.obj", "", "is empty"),
+        ("part.obj", TETRAHEDRON[:-3], "is truncated"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_include_or_mesh_is_named(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    user = f'<include file="{name}"/>' if name.endswith("xml") else f'<asset><mesh file="{name}"/></asset>'
+    (tmp_path / "m.xml").write_text(model("", user))
+    with pytest.raises(PhysXError, match=f"^.*m.xml: .*{name}.*{message}.*$"):
+        import_mjcf(tmp_path / "m.xml")
+
+
+def test_files_of_one_name_in_several_folders_are_told_apart(tmp_path):
+    for size in (1, 2):
+        (folder := tmp_path / f"kit{size}" / "inner").mkdir(parents=True)
+        (folder / "wedge.obj").write_text(TETRAHEDRON.replace("v 1", f"v {size}"))
+        asset = f'<asset><mesh name="w{size}" file="wedge.obj"/></asset>'
+        block = body(f"b{size}", f'<freejoint/><geom type="mesh" mesh="w{size}"/>')
+        (folder / "part.xml").write_text(f"<mujocoinclude>{asset}<worldbody>{block}</worldbody></mujocoinclude>")
+        (folder.parent / "part.xml").write_text('<mujoco><include file="inner/part.xml"/></mujoco>')
+    (tmp_path / "m.xml").write_text(model("", '<include file="kit1/part.xml"/><include file="kit2/part.xml"/>'))
+    assert describe(open_stage(tmp_path / "m.xml")).bodies["mass"] == pytest.approx([1000 / 6, 2000 / 6])
 
 
 def test_the_command_line_runs_a_model_at_its_own_time_step(load, capfd):

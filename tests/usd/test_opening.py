@@ -3,6 +3,7 @@ import zipfile
 import pytest
 from pxr import Sdf, Usd
 
+from ovphysx import PhysX, Recorder
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
 from ovphysx.usd import describe, open_stage
 from tests.usd.authoring import BOTH, prim, stage, text
@@ -42,7 +43,7 @@ def test_formats_load(tmp_path, suffix):
         ("a.usda", "", "utf-16-le"),
         ("a.usda", "", "utf-16-be"),
         ("a.usdc", "", "utf-8"),
-        ("a b é.USDA", "", "utf-8"),
+        ("a b é 模型.USDA", "", "utf-8"),
     ],
 )
 def test_text_in_other_forms_loads_with_its_relative_references(tmp_path, capfd, name, prefix, encoding):
@@ -51,6 +52,54 @@ def test_text_in_other_forms_loads_with_its_relative_references(tmp_path, capfd,
     (tmp_path / name).write_text(prefix + referencing(f"./parts/{name}"), encoding)
     assert radii(tmp_path / name) == [3]
     assert capfd.readouterr().err == ""
+
+
+def binary(content, folder):
+    (folder / "text.usda").write_text(content)
+    Sdf.Layer.OpenAsAnonymous(str(folder / "text.usda")).Export(str(folder / "binary.usdc"))
+    return (folder / "binary.usdc").read_bytes()
+
+
+FORMS = {
+    "windows": ("a.usda", lambda content, _: ("\n" + content).replace("\n", "\r\n").encode("utf-16")),
+    "latin-1": ("a.usda", lambda content, _: (content + "# Größe\n").encode("latin-1")),
+    "text as usdc": ("a.USDC", lambda content, _: content.encode()),
+    "binary as usda": ("a.usda", binary),
+}
+ARCS = {
+    "references": referencing,
+    "payload": lambda asset: referencing(asset, "payload"),
+    "subLayers": lambda asset: text(header=f"subLayers = [@{asset}@]"),
+}
+
+
+@pytest.mark.parametrize("arc", ARCS)
+@pytest.mark.parametrize("form", FORMS)
+def test_other_forms_and_backslashes_reach_the_stage_and_the_recording(tmp_path, capfd, form, arc):
+    name, encode = FORMS[form]
+    (tmp_path / "my parts").mkdir()
+    (tmp_path / "my parts" / name).write_bytes(encode(ball(3), tmp_path))
+    (tmp_path / name).write_bytes(encode(ARCS[arc](f".\\my parts\\{name}"), tmp_path))
+    with PhysX(device="cpu") as physx:
+        handle, _ = physx.add_usd(tmp_path / name)
+        with Recorder(physx, tmp_path / "out.usda"):
+            physx.step(0.01)
+        assert radii(physx.get_stage(handle)) == radii(tmp_path / "out.usda") == [3]
+    assert capfd.readouterr().err == ""
+
+
+def test_a_chain_of_files_may_be_longer_than_python_recurses(tmp_path):
+    for number in range(500):
+        (tmp_path / f"{number}.usda").write_text(referencing(f"./{number + 1}.usda"))
+    (tmp_path / "500.usda").write_text(ball(3))
+    assert radii(tmp_path / "0.usda") == [3]
+
+
+def test_a_syntax_error_that_quotes_bytes_of_another_encoding_is_a_plain_error(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.usdz", "w") as archive:
+        archive.writestr("root.usda", ball("größe").encode("latin-1"))
+    with pytest.raises(PhysXValueError, match=r"a\.usdz: cannot be read.*gr"):
+        open_stage(tmp_path / "a.usdz")
 
 
 @pytest.mark.parametrize("line_end", ["\r", "\r\n"])
@@ -101,6 +150,10 @@ def test_a_live_stage_is_returned_and_never_changed():
         ("a.usda", text(header="subLayers = [@./a.usda@]"), "does not compose"),
         ("a.usda", referencing("./a.usda"), "does not compose"),
         ("a.usda", referencing("./pointer.usd"), "pointer.usd.*LFS"),
+        ("a.usda", referencing("pointer.usd"), "pointer.usd.*LFS"),
+        ("a.usda", text(header="subLayers = [@.\\pointer.usd@]"), "pointer.usd.*LFS"),
+        ("a.usda", referencing("https://assets.invalid/b.usd"), "https://assets.invalid/b.usd: is a URL"),
+        ("a.usda", text(header="subLayers = [@omniverse://a.invalid/b.usd@]"), "//a.invalid/b.usd: is a URL"),
     ],
 )
 def test_a_bad_file_is_one_line_that_names_it(tmp_path, capfd, name, content, cause):
@@ -144,6 +197,8 @@ def test_missing_textures_shaders_and_unselected_variants_are_no_error(tmp_path)
 def test_sources_that_are_no_file(tmp_path):
     with pytest.raises(PhysXFileNotFoundError, match=r"absent\.usda"):
         open_stage(tmp_path / "absent.usda")
+    with pytest.raises(PhysXFileNotFoundError, match="is a URL"):
+        open_stage("https://assets.invalid/a.usd")
     with pytest.raises(PhysXValueError, match="directory"):
         open_stage(tmp_path)
     with pytest.raises(PhysXTypeError, match="Layer"):

@@ -9,7 +9,7 @@ from pxr import Ar, Gf, Sdf, Usd, UsdGeom, UsdPhysics
 from scipy.spatial.transform import Rotation
 
 from ovphysx.cli import main
-from ovphysx.usd import recording
+from ovphysx.usd.recording import motion
 from tests.scenes import ENV, Scene, box, read, sphere
 from tests.showcase import instancer
 
@@ -219,7 +219,7 @@ def test_a_failed_write_keeps_the_older_file_and_leaves_nothing_behind(layered_s
         path.write_text("#usda 1.0\ndef")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(recording, "_export", fill_the_disk)
+    monkeypatch.setattr(motion, "_export", fill_the_disk)
     Path("out.usda").write_text("older")
     assert run("source/scene.usda") == 1
     assert capfd.readouterr().err == "error: out.usda: cannot be written: No space left on device\n"

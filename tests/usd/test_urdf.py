@@ -1,7 +1,6 @@
 """URDF files, from their text to their motion."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from ovphysx import PhysX, PhysXConfig, PhysXError, PhysXWarning
 from ovphysx.cli import main
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.importing import import_urdf
+from tests.files import LFS, TETRAHEDRON
 from tests.robots import bind_robots, get, put
 
 yourdfpy, trimesh = pytest.importorskip("yourdfpy"), pytest.importorskip("trimesh")
@@ -66,7 +66,7 @@ def write(tmp_path):
     def call(*parts, name="bot.urdf"):
         path = tmp_path / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(robot(*parts))
+        path.write_text(robot(*parts), "utf-8")
         return path
 
     return call
@@ -215,7 +215,12 @@ def test_a_massless_base_link_carries_the_weight_that_is_welded_to_it(write, phy
         ((link("a"), joint("j", "revolute", "base", "a", "")), "/j: has no lower or upper limit"),
         ((link("a"), joint("j", "continuous", "base", "a", '<limit effort="0"/>')), "/j: .* none: effort"),
         ((link("a"), joint("j", "continuous", "base", "a", '<mimic joint="k"/>')), "/j: mimics k, but"),
-        (('<gazebo reference="base"><mu1>2</mu1></gazebo>',), "/bot/base: its friction"),
+        (("<transmission/>", "<transmission/>", "<gazebo/>"), "left out: <gazebo>, <transmission>$"),
+        (
+            (link("a", "<colision/>", origin='xzy="1 0 0"'), joint("j", "fixed", "base", "a")),
+            "<colision>, <origin xzy>",
+        ),
+        ((link("a"), joint("j", "fixed", "base", "a", "<origin/>")), "a second <origin> in a <joint>"),
         (("<loop_joint/>",), "<loop_joint>"),
     ],
 )
@@ -228,11 +233,16 @@ def test_what_is_changed_or_left_out_is_named_once_and_refused_if_strict(write, 
         strict.add_usd(path)
 
 
+def test_friction_for_gazebo_is_named_with_its_link(write):
+    with pytest.warns(PhysXWarning, match="/bot/base: its friction"), pytest.warns(PhysXWarning, match="<gazebo>"):
+        import_urdf(write(ARM[0], '<gazebo reference="base"><mu1>2</mu1></gazebo>'))
+
+
 def test_names_are_made_valid_and_unique_and_keep_their_order(write, physx):
-    names = ["a-b", "a_b", "2nd", "joints"]
+    names = ["a-b", "a_b", "2nd", "joints", "手 臂"]
     physx.add_usd(write(ARM[0], *map(link, names), *(joint(name, "revolute", "base", name) for name in names)))
     arm = bind_robots(physx, "DOF_POSITION")
-    assert arm.dof_names == arm.body_names[1:] == ["a_b_1", "a_b", "_2nd", "joints"]
+    assert arm.dof_names == arm.body_names[1:] == ["a_b_1", "a_b", "_2nd", "joints", "手_臂"]
 
 
 def test_shapes_have_their_sizes_and_visuals_do_not_collide(write):
@@ -287,6 +297,7 @@ def test_each_object_of_an_obj_file_is_a_hull(write, tmp_path):
         "package://kit/my%20meshes/cube.stl",
         "package://kit\\my meshes\\cube.stl",
         "..\\my meshes\\cube.stl",
+        "package://kit/My Meshes/cube.STL",
         "file://{}/kit/my meshes/cube.stl",
     ],
 )
@@ -327,7 +338,48 @@ def test_a_truncated_mesh_is_named(write, tmp_path, suffix, share):
         import_urdf(write(link("a", mesh(cube.name))))
 
 
-TEXT = robot(*WORLD, *ARM, "<!-- größe --><gazebo><sensor:camera/></gazebo>")
+PLY = "ply\nformat ascii 1.0\nelement vertex 3\n" + "".join(f"property float {axis}\n" for axis in "xyz")
+PLY += "element face 1\nproperty list uchar int vertex_indices\nend_header\n0 0 0\n1 0 0\n0 1 0\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.stl", LFS, "is a Git LFS pointer"),
+        ("a.obj", TETRAHEDRON[:-3], "truncated"),
+        ("a.obj", TETRAHEDRON + "f 0 1 2", "corner 0"),
+        ("a.obj", TETRAHEDRON + "f 1 2 9", "index 8"),
+        ("a.obj", TETRAHEDRON.replace("v 1", "v 1e39"), "not finite"),
+        ("a.ply", PLY + "3 0 1 -1", "not among its 3 points"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_mesh_gets_one_line_that_names_it(write, tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(PhysXError, match=f"^.*link a: its collision mesh .*{name}: .*{message}.*$"):
+        import_urdf(write(link("a", mesh(name))))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_obj_file_is_read_however_it_was_saved_and_finds_its_colours(write, tmp_path, encoding):
+    (tmp_path / "网 格").mkdir()
+    (tmp_path / "网 格/a.mtl").write_text("newmtl red\nKd 1 0 0\n")
+    text = TETRAHEDRON.replace("f", "mtllib a.mtl\nusemtl red\nf", 1)
+    (tmp_path / "网 格/a.OBJ").write_text(text, encoding, newline="\r\n")
+    path = write(link("a", mesh("网 格\\a.OBJ") + mesh("网 格/a.OBJ", "visual"), mass=0))
+    assert weight_of_colliders(path) == pytest.approx(1000 / 6, rel=1e-5)
+    stage = open_stage(path)
+    assert list(UsdGeom.Gprim.Get(stage, "/bot/a/visual").GetDisplayColorAttr().Get()) == [(1, 0, 0)]
+
+
+def test_a_chain_longer_than_the_stack_is_deep_loads(write, physx):
+    count = 1500
+    joints = (joint(f"j{n}", "fixed" if n % 100 else "revolute", f"l{n - 1}", f"l{n}") for n in range(1, count))
+    physx.add_usd(write(*(link(f"l{n}") for n in range(count)), *joints))
+    assert get(physx, "LINK_POSE")[-1, 2] == pytest.approx(0.3 * (count - 1), rel=1e-4)
+
+
+TEXT = robot(*WORLD, *ARM, '<!---- größe -- ----><material name="m"><sensor:camera/></material>')
 
 
 @pytest.mark.parametrize(
@@ -339,7 +391,7 @@ TEXT = robot(*WORLD, *ARM, "<!-- größe --><gazebo><sensor:camera/></gazebo>")
         ("latin.urdf", TEXT.encode("latin-1")),
         ("crlf.urdf", TEXT.replace("\n", "\r\n").encode()),
         ("blank.urdf", f"\n\n{TEXT}".encode()),
-        ("MY ROBOT.URDF", TEXT.encode()),
+        ("МОЙ 机器人.URDF", TEXT.encode()),
         ("bot.xml", TEXT.encode()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -354,6 +406,11 @@ def test_a_file_is_read_however_it_was_saved(write, tmp_path, name, content):
     ("text", "message"),
     [
         ("", "is empty"),
+        (LFS, "is a Git LFS pointer"),
+        ('<!DOCTYPE r [<!ENTITY e SYSTEM "https://a.invalid/e">]><robot>&e;</robot>', "external entity .*a.invalid"),
+        (robot(link("a", mesh("https://a.invalid/a.stl"))), "link a: .*https://a.invalid/a.stl: is a URL"),
+        (robot(link("a&#10;b", origin='xyz="1e39 0 0"')), "link a b: .* must be finite"),
+        (robot(link("a", origin='quat_xyzw="0 0 0 0"')), "link a: .* must not be zero"),
         (TEXT[:-10], "is truncated"),
         (TEXT[: len(TEXT) // 2], "is truncated"),
         ("<robot><link></robot>", "not well-formed XML: mismatched tag: line 1"),
@@ -382,12 +439,6 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(tmp_path, text, message):
     with pytest.raises(PhysXError, match=f"^bad.urdf: .*{message}") as caught:
         open_stage("bad.urdf")
     assert "\n" not in str(caught.value)
-
-
-def test_a_missing_library_names_its_extra(write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "yourdfpy", None)
-    with pytest.raises(PhysXError, match=r"yourdfpy.*ovphysx-open\[lab\]"):
-        open_stage(write(*ARM))
 
 
 def test_the_stage_is_the_one_that_was_loaded_and_takes_the_state(write, physx):

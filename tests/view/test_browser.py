@@ -10,6 +10,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from ovphysx import PhysX
+from ovphysx.usd import describe
 from ovphysx.view.replay import Replay
 from tests import scenes
 from tests.robots import Rig, Y, bind_robots
@@ -126,7 +127,7 @@ def test_a_recording_is_replayed(page):
     (move,) = (prim.GetAttribute("xformOp:translate") for prim in stage.Traverse() if prim.GetName() == "ball")
     move.Set((0, 0, 0), 0), move.Set((0, 0, -0.4), 24)
     stage.SetEndTimeCode(24)
-    replay = Replay(stage, "127.0.0.1", 0)
+    replay = Replay(stage, describe(stage), "127.0.0.1", 0)
     try:
         page.goto(replay.page.url)
         start = until(lambda: settled_spot(page))

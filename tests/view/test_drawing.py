@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,16 +15,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import trimesh
-from pxr import Gf, UsdGeom
+from pxr import Gf, UsdGeom, UsdPhysics
 from scipy.spatial.transform import Rotation
 
-from ovphysx import PhysX, PhysXError, TensorType, lab
+from ovphysx import PhysX, PhysXError, Recorder, TensorType, lab
 from ovphysx.cli import main
 from ovphysx.model import poses
+from ovphysx.usd import describe, open_stage
 from ovphysx.usd.visuals import Visuals
 from ovphysx.view import Viewer, overlays
-from ovphysx.view.canvas import placed
 from ovphysx.view.page import Page
+from ovphysx.view.pieces import placed
+from ovphysx.view.recorded_looks import RecordedLooks
 from ovphysx.view.shown import Shown
 from tests import scenes
 from tests.robots import Rig, Y, bind_robots
@@ -220,12 +223,57 @@ def test_an_instance_that_is_gone_at_a_later_time_is_nowhere():
     np.testing.assert_equal(Visuals(stage).poses(10)[:, :3], [[1] * 3, [np.nan] * 3])
 
 
-def test_a_placed_clone_shows_the_static_collider_that_scenery_stands_for_in_its_source():
+def furnished():
+    """An unseen table inside its look, an unseen crate on a floor that is only a look, and an unseen falling ball."""
     scene = Scene(ground=False)
-    UsdGeom.Imageable(scene.collider("table", scenes.box(0.5, 0.5, 0.5))).MakeInvisible()
-    UsdGeom.Cube.Define(scene.stage, f"{scenes.ENV}/look")
-    with scene.simulate(2, [[9, 0, 0, 0, 0, 0, 1]]) as physx:
-        assert [piece.pose[0] for piece in shown(physx).pieces(False)] == [0, 9]
+    table, crate = (scene.collider(name, scenes.box(0.5), (0, y, 0.5)) for name, y in (("table", 1), ("crate", 4)))
+    for unseen in (table, crate, scene.body("ball", scenes.sphere(0.1), (0, 2.5, 5))):
+        UsdGeom.Imageable(unseen).MakeInvisible()
+    for name, shape, position in (
+        ("look", scenes.box(0.6), (0, 1, 0.5)),
+        ("/World/floor", scenes.box(50, 50, 0.01), 0),
+    ):
+        scene.collider(name, shape, np.broadcast_to(position, 3)).RemoveAPI(UsdPhysics.CollisionAPI)
+    return scene
+
+
+def widths_and_places(pieces, carriers):
+    rows = [
+        (np.ptp(piece.skin.points), *pose[:3]) for piece, pose in zip(pieces, placed(pieces, carriers), strict=True)
+    ]
+    return sorted(np.round(rows, 1).tolist())
+
+
+def test_a_scene_and_its_recording_draw_each_clones_scenery_and_the_colliders_that_nothing_covers(tmp_path):
+    half_turn, path = [9, 0, 0, 0, 0, 1, 0], tmp_path / "run.usdc"
+    with furnished().simulate(2, [half_turn]) as physx:
+        with Recorder(physx, path, worlds=[0, 1]):
+            physx.step_n_sync(60, DT)
+        view, z = shown(physx), round(5 - G * 0.5**2 / 2, 1)
+        balls, crates = [[0.2, 0, 2.5, z], [0.2, 9, -2.5, z]], [[1, 0, 4, 0.5], [1, 9, -4, 0.5]]
+        expected = [*balls, *crates, [1.2, 0, 1, 0.5], [1.2, 9, -1, 0.5], [100, 0, 0, 0]]
+        assert widths_and_places(view.pieces(False), view.poses()) == expected
+        second = Shown(physx, np.array([1]), None)
+        assert widths_and_places(second.pieces(False), second.poses()) == [*expected[1::2], expected[-1]]
+    stage = open_stage(path)
+    looks = RecordedLooks(stage, describe(stage))
+    assert widths_and_places(looks.pieces, looks.poses(0.5)) == expected
+
+
+def test_a_shape_whose_collision_is_turned_off_is_still_drawn():
+    scene = Scene(ground=False)
+    scene.collider("curtain", scenes.box(0.5), attributes={"physics:collisionEnabled": False})
+    with scene.simulate() as physx:
+        assert [solid.volume for solid in solids(shown(physx), False)] == pytest.approx([1])
+
+
+def test_a_viewer_that_cannot_start_leaves_no_server(monkeypatch):
+    closed, close = [], Page.close
+    monkeypatch.setattr(Page, "close", lambda page: closed.append(close(page)))
+    monkeypatch.setattr(Viewer, "_draw", lambda _: signal.raise_signal(signal.SIGINT))
+    with ball() as physx, pytest.raises(KeyboardInterrupt):
+        Viewer(physx, port=0)
+    assert len(closed) == 1
 
 
 def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
@@ -262,7 +310,7 @@ def test_marks_are_given_in_the_frame_of_the_tensors_and_drawn_with_their_world(
     [
         ({"worlds": [2]}, "has only 2"),
         ({"worlds": []}, "at least one"),
-        ({"worlds": 1}, "list of indices"),
+        ({"worlds": 1}, "list of world indices"),
         ({"port": 70000}, "at most 65535"),
         ({"host": ""}, "host must be"),
         ({"spacing": -1}, "spacing"),
@@ -271,12 +319,6 @@ def test_marks_are_given_in_the_frame_of_the_tensors_and_drawn_with_their_world(
 def test_bad_arguments_are_named(options, cause):
     with ball(2) as physx, pytest.raises(PhysXError, match=cause):
         Viewer(physx, **options)
-
-
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "viser", None)
-    with ball() as physx, pytest.raises(PhysXError, match=r"ovphysx-open\[view\]"):
-        Viewer(physx)
 
 
 @pytest.mark.parametrize("is_recording", [False, True])

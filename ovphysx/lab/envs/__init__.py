@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+__all__: list[str] = []
+
 _TASKS = {
     "ovphysx/Ant-v0": "ant:Ant",
     "ovphysx/Cartpole-v0": "cartpole:Cartpole",

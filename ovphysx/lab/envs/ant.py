@@ -7,8 +7,10 @@ import numpy as np
 
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import MaterialCfg, RobotCfg, TerrainCfg
-from ovphysx.lab.envs.task import TaskEnv
+from ovphysx.lab.envs.task import TaskEnv, sum_of_squares
 from ovphysx.lab.manager import SimulationManager
+
+__all__ = ["Ant"]
 
 _SWING = 0.6  # rad from the stance to a joint's target, at an action of 1
 _LEAST_HEIGHT = 0.28  # m; the torso touches the ground at 0.2
@@ -44,8 +46,7 @@ class Ant(TaskEnv):
     def evaluate(self, observations: Array) -> tuple[Array, Array]:
         height, _, y, z, _, forward, sideways = (observations[:, column] for column in range(7))
         uprightness, heading = _uprightness(observations), 1 - 2 * (y * y + z * z)
-        squares = self.actions * self.actions
-        effort = sum(squares[:, column] for column in range(8))  # a GPU's own sum has an order that the batch decides
+        effort = sum_of_squares(self.actions)
         rewards = forward + 0.5 * (uprightness + heading) - 0.2 * abs(sideways) - 0.1 * effort
         return rewards, (height < _LEAST_HEIGHT) | (uprightness < _LEAST_UPRIGHTNESS)
 

@@ -8,6 +8,8 @@ from ovphysx.lab.cfg import RobotCfg
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager
 
+__all__ = ["Cartpole"]
+
 _FORCE = 20.0  # N, at an action of 1
 _MOST_TRAVEL, _MOST_TILT = 2.4, 0.8  # m and rad
 

@@ -7,16 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.tensors import foreign
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Array, Memory
 
 
-def reset_mask(options: Mapping[str, Any] | None, count: int, memory: Memory) -> NDArray[np.bool_]:
+def reset_mask(options: Mapping[str, Any] | None, count: int, memory: Memory | None = None) -> NDArray[np.bool_]:
+    if not isinstance(options, Mapping | None):
+        raise PhysXTypeError(f"options must be a dict or None, not {options!r}")
     if unknown := set(options or ()) - {"reset_mask"}:
         raise PhysXValueError(f"options may hold only 'reset_mask', not {unknown.pop()!r}")
     if not options:
         return np.ones(count, bool)
-    mask = np.array(memory.to_host(foreign.as_input(options["reset_mask"], memory, "reset_mask")))
+    mask = np.array(foreign.to_host(options["reset_mask"], memory, "reset_mask"))
     if mask.dtype != bool or mask.shape != (count,):
         raise PhysXValueError(f"reset_mask must be {count} bools, not {mask.dtype} of shape {mask.shape}")
     return mask

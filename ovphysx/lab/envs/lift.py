@@ -7,9 +7,11 @@ from pathlib import Path
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import JointDriveCfg, MaterialCfg, RigidBodyAttributesCfg, RigidObjectCfg, RobotCfg
 from ovphysx.lab.envs.randomization import RandomizationCfg
-from ovphysx.lab.envs.task import TaskEnv
+from ovphysx.lab.envs.task import TaskEnv, sum_of_squares
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.shapes import BoxCfg
+
+__all__ = ["Lift"]
 
 _ARM = "waist|shoulder|elbow|forearm_roll|wrist_.*"
 _HOME = {"shoulder": 0.2, "elbow": 1.6, "wrist_pitch": math.pi - 1.8}  # rad: the hand points down
@@ -85,7 +87,7 @@ class Lift(TaskEnv):
         rise = self.xp.clip((figures["cube_height"] - _SIDE / 2) / (_GOAL_HEIGHT - _SIDE / 2), 0.0, 1.0)
         rewards = _REACH_SCALE / (_REACH_SCALE + distance) + 4 * rise * (distance < _HELD_WITHIN) + figures["success"]
         # Success does not end an episode: that would cost the rest of its rewards, and teach a policy to avoid it.
-        return rewards - 0.01 * (self.actions[:, :6] ** 2).sum(1), self.xp.zeros(self.num_envs, bool)
+        return rewards - 0.01 * sum_of_squares(self.actions[:, :6]), self.xp.zeros(self.num_envs, bool)
 
     def measure(self, observations: Array) -> Mapping[str, Array]:
         height, distance, speed = observations[:, 23], _length(observations[:, 34:37]), _length(observations[:, 28:31])
@@ -94,4 +96,4 @@ class Lift(TaskEnv):
 
 
 def _length(vectors: Array) -> Array:
-    return (vectors * vectors).sum(1) ** 0.5
+    return sum_of_squares(vectors) ** 0.5

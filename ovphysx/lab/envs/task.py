@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx import PhysXError, State, WorldStatus, arguments
+from ovphysx.extras import require
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import SimulationManagerCfg
@@ -28,9 +29,15 @@ try:
 except ImportError:  # a task can still be defined, and says what it lacks when it is made
     VectorEnv = type("VectorEnv", (), {})  # type: ignore[assignment, misc]
 
-__all__ = ["TaskEnv", "VectorEnv"]
+__all__ = ["TaskEnv", "VectorEnv", "sum_of_squares"]
 
 _RESET_DRAWS = 2**62  # where the counters of a reset's draws start, apart from those of a step
+
+
+def sum_of_squares(rows: Array) -> Array:
+    """[B] from [B, N], column by column: a GPU's own sum has an order that the size of the batch decides."""
+    squares = rows * rows
+    return sum(squares[:, column] for column in range(rows.shape[1]))
 
 
 class TaskEnv(VectorEnv, ABC):
@@ -61,8 +68,7 @@ class TaskEnv(VectorEnv, ABC):
         render_mode: None = None,
     ) -> None:
         """`first_env` is the index of its first environment in a batch that several objects share."""
-        if not hasattr(VectorEnv, "reset"):
-            raise PhysXError("TaskEnv needs Gymnasium: pip install 'ovphysx-open[lab]'")
+        require("gymnasium.vector", "lab", "a task")
         if render_mode is not None:
             raise PhysXValueError(f"render_mode must be None, not {render_mode!r}: add a camera to the task instead")
         self.num_envs, self.max_episode_steps, self.randomization = num_envs, max_episode_steps, randomization

@@ -120,7 +120,7 @@ class KinematicChain:
         return self._built
 
     def _on_device(self) -> AbstractContextManager[Any]:
-        return self._robot._arenas._memory.active()
+        return self._robot._arenas.active()
 
     def _state(self, qpos: Any) -> tuple[Setting, Array]:
         robot, present = self._robot, self._robot.get_qpos()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovphysx.description import Articulation as Tree
 from ovphysx.description import Floats, Table
-from ovphysx.lab import quaternions
+from ovphysx.geometry import quaternions
 from ovphysx.lab.arenas import Array
 from ovphysx.tensors.flags import AxisKind
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovphysx.lab import quaternions
+from ovphysx.geometry import quaternions
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.motion.linkage import Linkage, Setting
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ovphysx.lab import checks, quaternions
+from ovphysx.geometry import quaternions
+from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.sensors import rays, segments
 from ovphysx.lab.sensors.mount import MountedSensor, for_each_arena
@@ -134,7 +135,7 @@ class StereoCameraCfg(PinholeCfg[StereoCamera]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.length(self, "baseline")
+        checks.sizes(self, "baseline")
 
     def _create(self, sim: "SimulationManager") -> StereoCamera:
         return StereoCamera(self, sim)

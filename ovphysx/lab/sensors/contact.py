@@ -102,7 +102,6 @@ class ContactSensorCfg(SensorCfg[ContactSensor]):
                 raise PhysXTypeError(f"ContactSensorCfg.{field} must hold names, not {getattr(self, field)!r}")
         if not self.bodies:
             raise PhysXValueError("ContactSensorCfg.bodies must name at least one body")
-        checks.kind(self, "force_threshold", int | float, "a number")
         checks.amounts(self, "force_threshold")
 
     def _create(self, sim: "SimulationManager") -> ContactSensor:

@@ -83,9 +83,8 @@ class HeightScanCfg(MountedCfg[HeightScan]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.vector(self, "size", 2)
         checks.amounts(self, "size", length=2)
-        checks.length(self, "resolution", "max_distance")
+        checks.sizes(self, "resolution", "max_distance")
         if not np.allclose(poses.rotate(self._offset()[3:], np.eye(3)[2]), (0, 0, 1), atol=1e-6):
             raise PhysXValueError("HeightScanCfg.offset_rot may only turn about Z, as the grid is level")
 

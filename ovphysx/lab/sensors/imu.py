@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ovphysx import TensorType as T
-from ovphysx.lab import quaternions
+from ovphysx.geometry import quaternions
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
 

@@ -64,12 +64,11 @@ class LidarCfg(MountedCfg[Lidar]):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.count(self, "channels", "columns")
-        checks.length(self, "max_distance")
+        checks.sizes(self, "max_distance")
         for field, count, most in (
             ("vertical_range", self.channels, math.pi / 2),
             ("horizontal_range", self.columns, 2 * math.pi),
         ):
-            checks.vector(self, field, 2)
             checks.amounts(self, field, least=-most, most=most, length=2)
             if count > 1 and not np.ptp(getattr(self, field)):
                 raise PhysXValueError(f"LidarCfg.{field} is empty, so its {count} rays would be the same")

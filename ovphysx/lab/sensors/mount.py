@@ -7,7 +7,8 @@ import numpy as np
 
 from ovphysx import TensorType
 from ovphysx.description import Floats
-from ovphysx.lab import checks, quaternions
+from ovphysx.geometry import quaternions
+from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
 from ovphysx.lab.shapes import Quaternion, Vector

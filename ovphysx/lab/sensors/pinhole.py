@@ -42,8 +42,7 @@ class PinholeCfg(MountedCfg[SensorT]):
         super().__post_init__()
         name = type(self).__name__
         checks.count(self, "width", "height")
-        checks.length(self, "max_distance")
-        checks.vector(self, "background")
+        checks.sizes(self, "max_distance")
         checks.amounts(self, "background", most=1, length=3)
         checks.kind(self, "outputs", list | tuple, 'a list such as ["depth"]')
         if unknown := [output for output in self.outputs if output not in get_args(Output)]:

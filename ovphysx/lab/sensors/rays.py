@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.lab import quaternions
+from ovphysx.geometry import quaternions
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.runtime.queries import RayHits
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
 from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import TerrainCfg
+from ovphysx.model.paths import prims_of
 
 if TYPE_CHECKING:
     from ovphysx.lab.manager import SimulationManager
 
 _ARENA = re.compile(rf"^{FIRST_ARENA.removesuffix('0')}\d+")
-_INSTANCE = re.compile(r"\[\d+\].*")
 
 
 def named_prims(sim: "SimulationManager") -> dict[str, str]:
@@ -30,7 +30,7 @@ def named_prims(sim: "SimulationManager") -> dict[str, str]:
 def colliders(arenas: Arenas) -> tuple[list[str], NDArray[np.intp]]:
     """The collider prims of the stage, and which of them each shape of each arena is."""
     numbers: dict[str, int] = {}
-    paths = (_INSTANCE.sub("", _ARENA.sub(FIRST_ARENA, path)) for path in arenas.physx.shape_paths)
+    paths = (_ARENA.sub(FIRST_ARENA, path) for path in prims_of(np.array(arenas.physx.shape_paths, object)))
     of_shapes = [numbers.setdefault(path, len(numbers)) for path in paths]
     return list(numbers), np.array(of_shapes, np.intp)
 

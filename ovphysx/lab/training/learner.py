@@ -15,6 +15,7 @@ from skrl.resources.schedulers.torch import KLAdaptiveLR
 
 from ovphysx.lab.training.episodes import Episodes
 from ovphysx.lab.training.policy import OBSERVATION_CLIP, Floats, Policy
+from ovphysx.tensors.foreign import to_host
 
 ROLLOUT = 32  # steps of each environment between updates
 _HIDDEN = 64, 64
@@ -168,8 +169,11 @@ def _one_thread() -> Iterator[None]:
 
 
 def _tensor(array: Any) -> torch.Tensor:
-    """A copy, as skrl changes rewards in place and an environment may use its buffers again."""
-    return torch.from_dlpack(array).clone()
+    """A copy, as skrl changes rewards in place and an environment may use its buffers again.
+
+    A PyTorch without CUDA learns on the host, also from an environment on a GPU.
+    """
+    return torch.from_dlpack(array if torch.cuda.is_available() else to_host(array)).clone()
 
 
 def _floats(tensor: torch.Tensor) -> Floats:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,12 @@ from numpy.typing import NDArray
 
 from ovphysx.lab.arenas import Array
 from ovphysx.runtime.states import archive
-from ovphysx.runtime.states.archive import Archive, Damage
+from ovphysx.runtime.states.archive import Archive, require
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 VERSION = 1
 OBSERVATION_CLIP = 5.0  # in standard deviations; part of the format
-_VERSION_NAME = "ovphysx_policy_version"
-_BYTE, _COUNT, _FLOAT = map(np.dtype, ("u1", "i8", "f4"))
+_BYTE, _FLOAT = np.dtype("u1"), np.dtype("f4")
 
 Floats = NDArray[np.float32]
 
@@ -45,39 +45,30 @@ class Policy:
             raise PhysXValueError(
                 f"observations has shape {observations.shape}, but this policy takes {self.observation_size} in a row"
             )
-        xp, arrays = self._beside(observations)
-        values = (observations - arrays["observation_mean"]) / arrays["observation_deviation"]
-        values = xp.clip(values, -OBSERVATION_CLIP, OBSERVATION_CLIP)
-        for index in range(self._depth):
-            values = (np.tanh(values) if index else values) @ arrays[f"weight.{index}"] + arrays[f"bias.{index}"]
-        return xp.clip(values, -1.0, 1.0)
+        with observations.device if _is_cupy(observations) else nullcontext():  # CuPy computes on the current one
+            xp, arrays = self._beside(observations)
+            values = (observations - arrays["observation_mean"]) / arrays["observation_deviation"]
+            values = xp.clip(values, -OBSERVATION_CLIP, OBSERVATION_CLIP)
+            for index in range(self._depth):
+                values = (np.tanh(values) if index else values) @ arrays[f"weight.{index}"] + arrays[f"bias.{index}"]
+            return xp.clip(values, -1.0, 1.0)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.npz` file under exactly this name. An older file stays whole until the new one is."""
-        facts = {_VERSION_NAME: np.array(VERSION, _COUNT), "task": np.frombuffer(self.task.encode(), _BYTE)}
-        archive.write(path, facts | self._arrays)
+        archive.write(path, "policy", VERSION, {"task": np.frombuffer(self.task.encode(), _BYTE), **self._arrays})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Policy":
         """Read what `save` or `train` wrote, in this or an earlier release. Nothing in the file is run."""
-        with archive.opened(path, "policy") as file:
-            if (version := int(file.read(_VERSION_NAME, _COUNT, ()))) > VERSION:
-                raise PhysXValueError(
-                    f"{path} is a policy of the newer version {version}, and this ovphysx reads up to {VERSION}: "
-                    "upgrade it"
-                )
-            if version < 1:
-                raise Damage(f"there is no version {version}")
+        with archive.opened(path, "policy", VERSION) as file:
             task = file.read("task", _BYTE, (None,)).tobytes().decode(errors="replace")
             mean = _finite(file, "observation_mean", None)
-            if not ((deviation := _finite(file, "observation_deviation", len(mean))) > 0).all():
-                raise Damage("observation_deviation is not positive")
+            deviation = _finite(file, "observation_deviation", len(mean))
+            require((deviation > 0).all(), "observation_deviation is not positive")
             layers: list[tuple[Floats, Floats]] = []
             while not layers or f"weight.{len(layers)}" in file.unread:
                 weight = _finite(file, f"weight.{len(layers)}", len(layers[-1][1] if layers else mean), None)
                 layers.append((weight, _finite(file, f"bias.{len(layers)}", weight.shape[1])))
-            if file.unread:
-                raise Damage(f"it has the unknown array {min(file.unread)}")
         return cls(task, mean, deviation, layers)
 
     def _beside(self, observations: Array) -> tuple[Any, dict[str, Array]]:
@@ -94,6 +85,6 @@ def _is_cupy(array: object) -> bool:
 
 
 def _finite(file: Archive, name: str, *shape: int | None) -> Floats:
-    if not np.isfinite(array := file.read(name, _FLOAT, shape)).all():
-        raise Damage(f"{name} is not finite")
+    array = file.read(name, _FLOAT, shape)
+    require(array.size and np.isfinite(array).all(), f"{name} is empty or not finite")
     return array

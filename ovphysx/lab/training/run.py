@@ -11,7 +11,8 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from ovphysx import PhysXError, arguments
+from ovphysx import arguments
+from ovphysx.extras import require
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.training.environments import check_environment, name_of
 from ovphysx.lab.training.policy import Policy
@@ -36,10 +37,9 @@ def train(
     check_environment(env)
     most_steps, most_seconds = _budget(env, steps, minutes)
     seed = arguments.count(seed, "seed", math.inf)
-    try:
-        from ovphysx.lab.training.learner import ROLLOUT, Learner
-    except ModuleNotFoundError as error:
-        raise PhysXError(f"training needs {error.name}: pip install 'ovphysx-open[train]'") from error
+    require("skrl.agents.torch.ppo", "train", "training")
+    from ovphysx.lab.training.learner import ROLLOUT, Learner
+
     with ExitStack() as stack:
         curve = None if out is None else stack.enter_context(_claimed(out))
         bar = stack.enter_context(_progress_bar())

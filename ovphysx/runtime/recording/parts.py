@@ -8,7 +8,7 @@ from ovphysx.model import paths, poses
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column
-from ovphysx.usd.recorded_parts import Part
+from ovphysx.usd.recording.parts import Part
 
 
 def find_parts(model: Model, prefixes: Mapping[int, str], bodies: Column, worlds: Sequence[int]) -> list[Part]:

@@ -25,7 +25,8 @@ from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.types import TensorType
-from ovphysx.usd.recorded_parts import RecordedStage, files_of
+from ovphysx.usd.opening import files_of
+from ovphysx.usd.recording.parts import RecordedStage
 
 _LAST = 1e300  # the order of a callback that sees what all the others have written
 
@@ -72,7 +73,7 @@ class Recorder:
 
     @exclusive
     def _start(self, physx: Sources, worlds: Iterable[int]) -> None:
-        chosen = _checked_worlds(worlds, physx._structure().world_count)
+        chosen = arguments.world_list(worlds, physx._structure().world_count)
         engine = physx._running()
         layout = engine.layout
         bodies = np.flatnonzero(np.isin(layout.worlds, chosen) | layout.shared)
@@ -135,16 +136,6 @@ class Recorder:
                 del self._bindings, self._engine, self._write  # they hold the scene's buffers and a copy of its stage
 
 
-def _checked_worlds(worlds: Any, count: int) -> list[int]:
-    worlds = worlds.tolist() if hasattr(worlds, "tolist") else worlds
-    if isinstance(worlds, str | bytes) or not isinstance(worlds, Iterable):
-        raise PhysXTypeError(f"worlds must be a list of world indices, not {worlds!r}")
-    chosen = sorted({arguments.count(world, "a recorded world", count) for world in worlds})
-    if not chosen:
-        raise PhysXValueError("worlds must name at least one world")
-    return chosen
-
-
 def _labels(physx: Sources, worlds: list[int], bodies: Column, robots: Column) -> dict[str, Any]:
     layout, units = physx._running().layout, physx._structure().settings.units
     outlines = (layout.robots.outlines[index] for index in layout.robots.outline_index[robots])
@@ -164,7 +155,7 @@ def _labels(physx: Sources, worlds: list[int], bodies: Column, robots: Column) -
 def _usd_writer(
     physx: Sources, destination: Destination, worlds: list[int], bodies: Column
 ) -> Callable[[Path, Spool], None]:
-    from ovphysx.usd.recording import Recording  # it loads scipy.spatial, which simulating does not need
+    from ovphysx.usd.recording.motion import Recording  # it loads scipy.spatial, which simulating does not need
 
     model, stages = physx._structure(), {}
     failure = f"{destination.name}: cannot be written"

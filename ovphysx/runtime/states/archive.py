@@ -3,17 +3,20 @@
 import io
 import math
 import os
-import secrets
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ovphysx.model.table import Column
-from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXOSError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd import files
+from ovphysx.usd.diagnostics import one_line
+
+_VERSION = "ovphysx_{}_version"
+_COUNT = np.dtype("i8")
 
 
 class Damage(Exception):
@@ -50,60 +53,50 @@ class Archive:
             raise Damage(f"{name} has shape {found}, not {shape}")
         if math.prod(found) * dtype.itemsize != len(data) - stream.tell():
             raise Damage(f"{name} declares shape {found}, but has {len(data) - stream.tell()} bytes")
-        return np.frombuffer(data, kind, offset=stream.tell()).reshape(found, order="F" if by_columns else "C")
+        with _as_damage(f"{name} has shape {found}"):  # no bytes bound the other lengths of an empty array
+            return np.ndarray(found, kind, data, stream.tell(), order="F" if by_columns else "C")
 
 
 @contextmanager
-def opened(source: Any, kind: str = "state") -> Iterator[Archive]:
-    """Turns any `Damage` within into an error that names the file."""
-    path = _path(source)
+def opened(source: Any, kind: str, newest: int) -> Iterator[Archive]:
+    """A "state" or a "policy" of a version up to `newest`, all of which must be read.
+
+    Turns any `Damage` within into an error that names the file.
+    """
+    name = files.name_of(source)
     try:
-        if path.exists() and not path.is_file():
-            raise PhysXValueError(f"{path} is not a file")
-        with path.open("rb") as file:
+        with files.reading(name) as file:
             with _as_damage("it is cut short, or no .npz file"):
                 members = zipfile.ZipFile(file)
-            yield Archive(members, os.fstat(file.fileno()).st_size)
+            archive = Archive(members, os.fstat(file.fileno()).st_size)
+            for other in {"state", "policy"} - {kind}:
+                if _VERSION.format(other) in archive.unread:
+                    raise PhysXValueError(f"{name} is not a {kind}, but a {other}")
+            version = int(archive.read(_VERSION.format(kind), _COUNT, ()))
+            if version > newest:
+                raise PhysXValueError(
+                    f"{name} is a {kind} of the newer version {version}, and this ovphysx reads up to {newest}: "
+                    "upgrade it"
+                )
+            require(version >= 1, f"there is no version {version}")
+            yield archive
+            require(not archive.unread, f"it has the unknown array {min(archive.unread, default='')}")
     except Damage as damage:
-        raise PhysXValueError(f"{path} is damaged or not a {kind}: {damage}") from damage.__cause__
-    except OSError as error:
-        raise _os_error(f"cannot read {path}", error) from error
+        raise PhysXValueError(f"{name} is damaged or not a {kind}: {one_line(str(damage))}") from damage.__cause__
 
 
-def write(target: Any, arrays: Mapping[str, Any]) -> None:
+def write(target: Any, kind: str, version: int, arrays: Mapping[str, Any]) -> None:
     """The file gets its name only once all of it is on the disk."""
-    given = _path(target)
-    try:
-        path = Path(os.path.realpath(given))  # a link stays one
-        if path.exists() and not path.is_file():
-            raise PhysXValueError(f"cannot write {given}: it is not a file")
-        draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if path.exists():
-                    draft.chmod(path.stat().st_mode)
-                np.savez(file, **arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, path)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
-    except OSError as error:
-        raise _os_error(f"cannot write {given}", error) from error
+    name = files.name_of(target)
+    named: dict[str, Any] = {_VERSION.format(kind): np.array(version, _COUNT), **arrays}
+    path = files.destination(name)
+    with files.write_errors(name), files.draft_of(path) as draft, draft.open("xb") as file:
+        np.savez(file, **named)
 
 
-def _path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise PhysXTypeError(f"path must be a string or a path, not {path!r}")
-    if "\0" in os.fsdecode(path):
-        raise PhysXValueError(f"path {path!r} holds a null character")
-    return Path(os.fsdecode(path))
-
-
-def _os_error(action: str, error: OSError) -> Exception:
-    kind = PhysXFileNotFoundError if isinstance(error, FileNotFoundError) else PhysXOSError
-    return kind(f"{action}: {error.strerror or error}")
+def require(holds: Any, otherwise: str) -> None:
+    if not holds:
+        raise Damage(otherwise)
 
 
 @contextmanager

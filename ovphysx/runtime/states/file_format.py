@@ -5,24 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.arguments import MAX_WORLDS
 from ovphysx.description import CombineMode
+from ovphysx.limits import WORLDS
 from ovphysx.model.table import Column, starts
 from ovphysx.runtime.core import Clock
 from ovphysx.runtime.states import archive
-from ovphysx.runtime.states.archive import Archive, Damage
+from ovphysx.runtime.states.archive import Archive, require
 from ovphysx.runtime.states.contacts import linked, listed
 from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, PARTS, Contents, Needs, Outline, word_count
 from ovphysx.runtime.states.fingerprint import ASPECTS
-from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.fields import MESH_PARTS
 from ovphysx.tensors.flags import BodyFlag, Watch, WorldStatus
 from ovphysx.tensors.storage import FIELD_BY_NAME, dtype_of
 
 VERSION = 1
-_VERSION_NAME = "ovphysx_state_version"
 _INT, _COUNT, _HASH, _FLOAT, _TIME, _BOOL = map(np.dtype, ("i4", "i8", "u8", "f4", "f8", "?"))
 _MOST = 2**31 - 1
+_MOST_STEPS = 2**62  # so that the count still fits in a file after any more
 _HOLDS = 4  # `Held` in the kernels
 # A slot decides the first. The others are the contacts' lists, which a file gives by owners, so that none can loop.
 _NOT_STORED = ("body.world", "contact.next", "first_contact")
@@ -52,7 +51,6 @@ def save(path: Any, contents: Contents, clock: Clock) -> None:
     bases = np.repeat(starts(contact_counts)[:-1], shape_counts)
     owners, _ = listed(arrays["first_contact"][:, 0], bases, arrays["contact"])
     named = {
-        _VERSION_NAME: np.array(VERSION, _COUNT),
         "time": np.array(clock.time, _TIME),
         "steps": np.array(clock.steps, _COUNT),
         "last_step": np.array(clock.last_step, _TIME),
@@ -65,24 +63,17 @@ def save(path: Any, contents: Contents, clock: Clock) -> None:
         **{name: arrays["body_flags"][:, 0] & flag != 0 for name, flag in _FLAGS.items()},
         **dict(_members(arrays)),
     }
-    archive.write(path, named)
+    archive.write(path, "state", VERSION, named)
 
 
 def load(path: Any) -> tuple[Contents, Clock]:
-    with archive.opened(path) as file:
-        version = int(file.read(_VERSION_NAME, _COUNT, ()))
-        if version > VERSION:
-            raise PhysXValueError(
-                f"{path} is a state of the newer version {version}, and this ovphysx reads up to {VERSION}: upgrade it"
-            )
-        _require(version >= 1, f"there is no version {version}")
+    with archive.opened(path, "state", VERSION) as file:
         clock = Clock(
             *(file.read(*item, ()).item() for item in (("time", _TIME), ("steps", _COUNT), ("last_step", _TIME)))
         )
-        _require(all(0 <= value < np.inf for value in vars(clock).values()), "its clock is negative or not finite")
-        contents = _contents(file, _outline(file))
-        _require(not file.unread, f"it has the unknown array {min(file.unread, default='')}")
-    return contents, clock
+        require(all(0 <= value < np.inf for value in vars(clock).values()), "its clock is negative or not finite")
+        require(clock.steps <= _MOST_STEPS, "its clock has more steps than can have been taken")
+        return _contents(file, _outline(file)), clock
 
 
 def _members(arrays: dict[str, Column]) -> Iterator[tuple[str, Column]]:
@@ -101,15 +92,15 @@ def _members(arrays: dict[str, Column]) -> Iterator[tuple[str, Column]]:
 def _outline(file: Archive) -> Outline:
     world_count, worlds = int(file.read("world_count", _COUNT, ())), file.read("worlds", _COUNT, (None,))
     count = len(worlds)
-    _require(0 < world_count <= MAX_WORLDS, f"world_count is {world_count}")
-    _require(((worlds >= 0) & (worlds < world_count)).all(), "worlds is out of range")
-    _require(len(np.unique(worlds)) == count, "worlds names one twice")
+    require(0 < world_count <= WORLDS.most, f"world_count is {world_count}")
+    require(((worlds >= 0) & (worlds < world_count)).all(), "worlds is out of range")
+    require(len(np.unique(worlds)) == count, "worlds names one twice")
     origins = file.read("origins", _FLOAT, (count, 3))
-    _require(np.isfinite(origins).all(), "origins is not finite")
+    require(np.isfinite(origins).all(), "origins is not finite")
     counts = {"world": np.append(np.ones(count, _COUNT), 0)}
     for domain in DOMAINS[1:]:
         counts[domain] = file.read(f"count.{domain}", _COUNT, (count + 1,))
-        _require(((counts[domain] >= 0) & (counts[domain] <= _MOST)).all(), f"count.{domain} is out of range")
+        require(((counts[domain] >= 0) & (counts[domain] <= _MOST)).all(), f"count.{domain} is out of range")
     prints = np.stack([file.read(f"fingerprint.{aspect}", _HASH, (count,)) for aspect in ASPECTS], axis=1)
     return Outline(worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts)
 
@@ -152,25 +143,20 @@ def _check_values(stored: dict[str, Column]) -> None:
     """Other floats may be anything, as those that users write may: a step freezes the world."""
     for name, values in stored.items():
         if values.dtype.kind != "f" and name != "contact.partner":
-            _require(((values >= 0) & (values <= _GREATEST[name])).all(), f"{name} is out of range")
+            require(((values >= 0) & (values <= _GREATEST[name])).all(), f"{name} is out of range")
     for name in _POSITIVE:
-        _require((np.isfinite(stored[name]) & (stored[name] > 0)).all(), f"{name} is not positive and finite")
+        require((np.isfinite(stored[name]) & (stored[name] > 0)).all(), f"{name} is not positive and finite")
 
 
 def _check_contacts(owners: Column, partners: Column, parts: Column, outline: Outline) -> None:
     first = outline.first["shape"]
-    _require(((owners >= 0) & (owners < first[-2])).all(), "contact.owner is out of range")
-    _require((np.diff(owners) >= 0).all(), "contact.owner is out of order")
+    require(((owners >= 0) & (owners < first[-2])).all(), "contact.owner is out of range")
+    require((np.diff(owners) >= 0).all(), "contact.owner is out of order")
     sections = np.searchsorted(first, owners, "right") - 1
     own = owners - first[sections]
-    _require(
+    require(
         ((partners < outline.counts["shape"][sections]) & (partners != own)).all(), "contact.partner is out of range"
     )
     # Sleeping shapes keep their contacts, so repeated ones could need more room than storage ever grows to.
     keys = np.stack([sections, np.maximum(own, partners), np.minimum(own, partners), parts])
-    _require(np.diff(keys[:, np.lexsort(keys)]).any(axis=0).all(), "a contact is listed twice")
-
-
-def _require(holds: Any, otherwise: str) -> None:
-    if not holds:
-        raise Damage(otherwise)
+    require(np.diff(keys[:, np.lexsort(keys)]).any(axis=0).all(), "a contact is listed twice")

@@ -1,8 +1,8 @@
 """Turns the pairs that touch in each step into pairs that are found, persist and are lost."""
 
-import re
 from collections.abc import Sequence
 
+from ovphysx.runtime.queries import instance_in
 from ovphysx.umbrella.engines.backend import Touch
 from ovphysx.umbrella.types import (
     NO_INDEX,
@@ -14,7 +14,6 @@ from ovphysx.umbrella.types import (
 )
 
 Report = tuple[ContactEventHeaderVector, ContactDataVector, FrictionAnchorsDataVector]
-_INSTANCE = re.compile(r"\[(\d+)\]")
 
 
 class ContactEvents:
@@ -34,12 +33,8 @@ class ContactEvents:
         for touch in (*touches, *lost):
             kind = kinds.get(touch[:4], ContactEventType.CONTACT_LOST)
             spans = len(points), len(touch.points), len(anchors), len(touch.anchors)
-            instances = _instance(touch.collider0), _instance(touch.collider1)
+            instances = instance_in(touch.collider0, NO_INDEX), instance_in(touch.collider1, NO_INDEX)
             headers.append(ContactEventHeader(kind, stage_id, *touch[:4], *spans, *instances))
             points += touch.points
             anchors += touch.anchors
         return report if headers else None
-
-
-def _instance(path: str) -> int:
-    return int(found[1]) if (found := _INSTANCE.search(path)) else NO_INDEX

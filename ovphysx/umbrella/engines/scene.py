@@ -7,7 +7,8 @@ from typing import Any
 
 from ovphysx.tensors.errors import PhysXError, warn
 from ovphysx.umbrella.engines.backend import Backend, Tracking
-from ovphysx.usd.edits import EditListener, unheard
+from ovphysx.usd.diagnostics import refuse_expired
+from ovphysx.usd.live.edits import EditListener, unheard
 from ovphysx.usd.stage_ids import stage_of, steps_per_second
 
 # One lock for all scenes, since a scene may have to take another's values off the stage. Steps and callbacks run
@@ -58,6 +59,7 @@ class Scene:
         self._stage, self.stage_id = stage_of(stage_id) if stage_id else None, stage_id
 
     def step_size(self) -> float:
+        refuse_expired(self._stage)
         self._rate = self._rate or steps_per_second(self._stage, "")
         return 1 / self._rate
 

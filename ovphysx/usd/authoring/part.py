@@ -10,7 +10,7 @@ from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import define, new_stage, quaternion, set_values
+from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import stage_name, usd_errors
 from ovphysx.usd.notes import read_notes
 
@@ -36,7 +36,7 @@ class Part:
         self.stage, self.path = new_stage(), path
         for above in Sdf.Path(path).GetPrefixes()[:-1]:
             self.stage.DefinePrim(above, "Xform")
-        self.root = define(self.stage, path, "Xform", position, rotation)
+        self.root = place(self.stage.DefinePrim(path, "Xform"), position, rotation)
         self.notes: list[str] = []  # what the import of a URDF or MJCF source changed or left out
 
     def prims(self, schema: Any = None) -> list[Usd.Prim]:
@@ -50,7 +50,7 @@ class Part:
         return describe(self.stage)
 
     def add_collider(self, kind: str, values: Mapping[str, Any], scale: ArrayLike | None, approximation: str) -> None:
-        prim = define(self.stage, f"{self.path}/shape", kind, scale=scale)
+        prim = place(self.stage.DefinePrim(f"{self.path}/shape", kind), scale=scale)
         set_values(prim, values)
         _make_collider(prim, approximation)
 
@@ -60,9 +60,9 @@ class Part:
         self.notes += read_notes(stage)
         meters, kilograms = UsdGeom.GetStageMetersPerUnit(stage), UsdPhysics.GetStageKilogramsPerUnit(stage)
         turn = _Y_TO_Z if UsdGeom.GetStageUpAxis(stage) == "Y" else (0, 0, 0, 1)
-        holder = define(self.stage, f"{self.path}/source", rotation=turn, scale=3 * [meters]).GetPath()
+        holder = place(self.stage.DefinePrim(f"{self.path}/source", "Xform"), rotation=turn, scale=3 * [meters])
         with usd_errors(stage_name(stage)):
-            _copy_below(_without_instances(stage), self.stage.GetRootLayer(), holder)
+            _copy_below(_without_instances(stage), self.stage.GetRootLayer(), holder.GetPath())
         if (meters, kilograms) != (1, 1):
             if self.prims(UsdPhysics.Joint):
                 raise PhysXValueError(

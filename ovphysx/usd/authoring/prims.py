@@ -1,6 +1,6 @@
 """Single prims and attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,24 @@ def new_stage() -> Usd.Stage:
 
 
 def set_values(prim: Usd.Prim, values: Mapping[str, Any]) -> None:
-    """Skips those that are None. An attribute that the prim lacks takes its type from the value."""
+    """Skips those that are None. PhysX's and Newton's schemas are not installed, so theirs take the value's type."""
     for name, value in values.items():
         if value is None:
             continue
         if not (attribute := prim.GetAttribute(name)):
-            attribute = prim.CreateAttribute(name, getattr(Sdf.ValueTypeNames, _TYPES[type(value)]))
+            kind = next(kind for python, kind in _TYPES.items() if isinstance(value, python))
+            attribute = prim.CreateAttribute(name, getattr(Sdf.ValueTypeNames, kind), custom=False)
         attribute.Clear()  # time samples would hide the value
         attribute.Set(Gf.Vec3f(*map(float, value)) if isinstance(value, tuple) else value)
+
+
+def apply(prim: Usd.Prim, *schemas: str) -> None:
+    for schema in schemas:
+        prim.AddAppliedSchema(schema)
+
+
+def relate(prim: Usd.Prim, name: str, targets: Iterable[Usd.Prim]) -> None:
+    prim.CreateRelationship(name, custom=False).SetTargets([target.GetPath() for target in targets])
 
 
 def quaternion(xyzw: ArrayLike) -> Gf.Quatd:
@@ -33,20 +43,15 @@ def quaternion(xyzw: ArrayLike) -> Gf.Quatd:
     return Gf.Quatd(w, x, y, z).GetNormalized()
 
 
-def define(
-    stage: Usd.Stage,
-    path: str,
-    kind: str = "Xform",
-    position: ArrayLike = (0, 0, 0),
-    rotation: ArrayLike = (0, 0, 0, 1),
-    scale: ArrayLike | None = None,
+def place(
+    prim: Usd.Prim, position: ArrayLike = (0, 0, 0), rotation: ArrayLike = (0, 0, 0, 1), scale: ArrayLike | None = None
 ) -> Usd.Prim:
-    xform = UsdGeom.Xformable(stage.DefinePrim(path, kind))
+    xform = UsdGeom.Xformable(prim)
     xform.AddTranslateOp().Set(Gf.Vec3d(*np.asarray(position, float).tolist()))
     xform.AddOrientOp(UsdGeom.XformOp.PrecisionDouble).Set(quaternion(rotation))
     if scale is not None:
         xform.AddScaleOp(UsdGeom.XformOp.PrecisionDouble).Set(Gf.Vec3d(*np.asarray(scale, float).tolist()))
-    return xform.GetPrim()
+    return prim
 
 
 def mesh_values(vertices: ArrayLike, triangles: ArrayLike) -> dict[str, Any]:

@@ -1,9 +1,7 @@
 """The stage that parts are put together on."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,9 @@ from pxr import Gf, Sdf, UsdGeom, UsdPhysics
 
 from ovphysx.description import Floats
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd import files
 from ovphysx.usd.authoring.part import Part
-from ovphysx.usd.authoring.prims import define, new_stage, quaternion, set_values
+from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import usd_errors
 
 _SUFFIXES = (".usda", ".usdc", ".usd")
@@ -49,7 +48,7 @@ class SceneStage:
     ) -> None:
         turn = Gf.Rotation(Gf.Vec3d(0, 0, -1), Gf.Vec3d(*direction.tolist())).GetQuat()
         self.stage.DefinePrim(Sdf.Path(path).GetParentPath(), "Xform")
-        set_values(define(self.stage, path, kind, position, (*turn.GetImaginary(), turn.GetReal())), values)
+        set_values(place(self.stage.DefinePrim(path, kind), position, (*turn.GetImaginary(), turn.GetReal())), values)
 
     def add_joint(self, path: str, kind: str, sides: Sequence[tuple[str, Floats]], values: Mapping[str, Any]) -> None:
         """Each side is a body, or "" for the world, and the joint's pose in its unscaled frame."""
@@ -66,14 +65,8 @@ class SceneStage:
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """An older file is replaced only by a complete one."""
-        target = Path(os.path.realpath(os.path.expanduser(path)))
+        target = files.destination(files.name_of(path))
         if target.suffix.lower() not in _SUFFIXES:
             raise PhysXValueError(f"{path}: the name must end in one of {', '.join(_SUFFIXES)}")
-        try:
-            with tempfile.TemporaryDirectory(prefix=".ovphysx-", dir=target.parent) as folder:
-                draft = Path(folder, f"scene{target.suffix.lower()}")
-                with usd_errors(f"{path}: cannot be written"):
-                    self.stage.GetRootLayer().Export(str(draft))
-                draft.replace(target)
-        except OSError as error:
-            raise PhysXValueError(f"{path}: cannot be written: {error.strerror}") from None
+        with files.write_errors(path), files.draft_of(target) as draft, usd_errors(f"{path}: cannot be written"):
+            self.stage.GetRootLayer().Export(str(draft))

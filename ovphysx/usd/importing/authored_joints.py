@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from pxr import Usd
+from pxr import Gf, Usd
 
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
+from ovphysx.usd.authoring.prims import apply, quaternion, relate, set_values
 from ovphysx.usd.importing.blueprint import Joint, Link
-from ovphysx.usd.importing.prims import apply, define, define_all, point, put, quaternion, relate
+from ovphysx.usd.importing.naming import add_child, add_children
 
 _DEGREE = math.pi / 180
 _TYPES = {
@@ -30,7 +31,9 @@ _COORDINATES = {
 def author_joints(top: Usd.Prim, joints: Sequence[Joint], links: Mapping[Link, Usd.Prim]) -> dict[Joint, Usd.Prim]:
     if not joints:
         return {}
-    prims = define_all(define(top, "joints", "Scope"), {joint: (joint.name, _TYPES[joint.kind]) for joint in joints})
+    prims = add_children(
+        add_child(top, "joints", "Scope"), {joint: (joint.name, _TYPES[joint.kind]) for joint in joints}
+    )
     for joint, prim in prims.items():
         # The top prim stands for the world, so that whatever moves it takes the anchor along.
         relate(prim, "physics:body0", [links[joint.parent] if joint.parent else top])
@@ -38,20 +41,20 @@ def author_joints(top: Usd.Prim, joints: Sequence[Joint], links: Mapping[Link, U
         _frames(prim, joint)
         _limits(prim, joint)
         if joint.collides:
-            put(prim, {"physics:collisionEnabled": True})
+            set_values(prim, {"physics:collisionEnabled": True})
         if joint.closes_loop:
-            put(prim, {"physics:excludeFromArticulation": True})
+            set_values(prim, {"physics:excludeFromArticulation": True})
             continue
         for coordinate in _COORDINATES[joint.kind]:
             _coordinate(prim, joint, coordinate)
         unit = _unit(joint)
         if joint.spring_stiffness:
-            put(prim, {"mjc:stiffness": joint.spring_stiffness, "mjc:springref": joint.spring_position / unit})
+            set_values(prim, {"mjc:stiffness": joint.spring_stiffness, "mjc:springref": joint.spring_position / unit})
         if joint.mimic:
             leader, ratio, offset = joint.mimic
             apply(prim, "NewtonMimicAPI")
             relate(prim, "newton:mimicJoint", [prims[leader]])
-            put(prim, {"newton:mimicCoef0": offset / unit, "newton:mimicCoef1": ratio * _unit(leader) / unit})
+            set_values(prim, {"newton:mimicCoef0": offset / unit, "newton:mimicCoef1": ratio * _unit(leader) / unit})
     return prims
 
 
@@ -68,21 +71,23 @@ def _frames(prim: Usd.Prim, joint: Joint) -> None:
     turn = Pose(rotation=poses.from_rotation_vector(poses.scaled(about, math.atan2(sine, joint.axis[nearest]))))
     for side, frame in enumerate(joint.frames):
         position, rotation = frame @ turn
-        put(prim, {f"physics:localPos{side}": point(position), f"physics:localRot{side}": quaternion(rotation)})
+        set_values(
+            prim, {f"physics:localPos{side}": position, f"physics:localRot{side}": Gf.Quatf(quaternion(rotation))}
+        )
     if joint.kind not in ("fixed", "planar"):
-        put(prim, {"physics:axis": "XYZ"[nearest]})
+        set_values(prim, {"physics:axis": "XYZ"[nearest]})
 
 
 def _limits(prim: Usd.Prim, joint: Joint) -> None:
     if joint.kind == "planar":
         for locked in ("transZ", "rotX", "rotY"):
             apply(prim, f"PhysicsLimitAPI:{locked}")
-            put(prim, {f"limit:{locked}:physics:low": 1.0, f"limit:{locked}:physics:high": -1.0})
+            set_values(prim, {f"limit:{locked}:physics:low": 1.0, f"limit:{locked}:physics:high": -1.0})
     elif joint.kind == "ball" and joint.upper < math.inf:
-        put(prim, {f"physics:coneAngle{number}Limit": joint.upper / _DEGREE for number in "01"})
+        set_values(prim, {f"physics:coneAngle{number}Limit": joint.upper / _DEGREE for number in "01"})
     elif joint.kind in ("hinge", "slide"):
         ends = {"physics:lowerLimit": joint.lower, "physics:upperLimit": joint.upper}
-        put(prim, {name: value / _unit(joint) for name, value in ends.items() if math.isfinite(value)})
+        set_values(prim, {name: value / _unit(joint) for name, value in ends.items() if math.isfinite(value)})
 
 
 def _coordinate(prim: Usd.Prim, joint: Joint, name: str) -> None:
@@ -103,5 +108,5 @@ def _coordinate(prim: Usd.Prim, joint: Joint, name: str) -> None:
         f"drive:{name}:physics:maxForce": joint.max_effort,
         f"physxJointAxis:{name}:maxJointVelocity": joint.max_speed / unit,
     }
-    put(prim, {key: value for key, value in values.items() if value})
-    put(prim, {key: value for key, value in bounds.items() if value < math.inf})
+    set_values(prim, {key: value for key, value in values.items() if value})
+    set_values(prim, {key: value for key, value in bounds.items() if value < math.inf})

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, from_rotation_vector, scaled
+from ovphysx.tensors.errors import first_few
 
 Color = tuple[float, ...]  # RGBA
 ShapeKind = Literal["Cube", "Sphere", "Capsule", "Cylinder", "Plane", "Mesh"]
@@ -127,6 +129,11 @@ class Blueprint:
     def note(self, subject: Link | Joint | None, text: str) -> None:
         """Says what is not as the file has it. None stands for the whole model."""
         self.notes.append((subject, text))
+
+
+def listed(names: Iterable[str]) -> str:
+    """For a note: each once, and only the first few of many."""
+    return first_few(list(dict.fromkeys(names)))
 
 
 def frame_inertial(masses: list[float]) -> Inertial:

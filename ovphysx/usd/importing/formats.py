@@ -6,7 +6,7 @@ from collections import defaultdict
 from pxr import Usd
 
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
-from ovphysx.usd.importing.authoring import author
+from ovphysx.usd.importing.authored_stage import author
 from ovphysx.usd.importing.blueprint import Blueprint
 from ovphysx.usd.importing.documents import read_document
 from ovphysx.usd.importing.mjcf import read_mjcf

@@ -1,8 +1,7 @@
 """The stages of reading an MJCF model, and its bodies."""
 
 from ovphysx.geometry.poses import ZERO
-from ovphysx.usd.diagnostics import one_line
-from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Link, Scene, frame_inertial, vector
+from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Link, Scene, vector
 from ovphysx.usd.importing.documents import Document
 from ovphysx.usd.importing.mjcf_actuators import read_actuators
 from ovphysx.usd.importing.mjcf_equalities import read_equalities
@@ -10,19 +9,7 @@ from ovphysx.usd.importing.mjcf_filters import read_filters
 from ovphysx.usd.importing.mjcf_joints import read_joints
 from ovphysx.usd.importing.mjcf_model import Compiled, pose_of
 from ovphysx.usd.importing.mjcf_shapes import read_shapes
-
-# Each array that is zero unless the model uses something that is not simulated: whose rows it has, and what it is.
-_LEFT_OUT = {
-    "jnt_stiffnesspoly": ("joint", "nonlinear stiffness"),
-    "jnt_springyield": ("joint", "yielding of springs"),
-    "geom_adhesion": ("geom", "adhesion"),
-    "geom_surfacevel": ("geom", "surface velocity"),
-    "actuator_armature": ("actuator", "actuators' own armature"),
-    "actuator_damping": ("actuator", "actuators' own damping"),
-    "actuator_dampingpoly": ("actuator", "actuators' own nonlinear damping"),
-    "actuator_delay": ("actuator", "delay"),
-}
-_COUNTS = {"tendon": "ntendon", "flex": "nflex", "plugin": "nplugin", "sensor": "nsensor", "key": "nkey"}
+from ovphysx.usd.importing.mjcf_unused import note_unused
 
 
 def read_mjcf(document: Document) -> Blueprint:
@@ -39,14 +26,13 @@ def read_mjcf(document: Document) -> Blueprint:
     read_actuators(compiled, blueprint, joints)
     read_equalities(compiled, blueprint, links, joints)
     read_filters(compiled, blueprint, links, shapes)
-    _note_left_out(compiled, blueprint)
+    note_unused(compiled, blueprint)
     return blueprint
 
 
 def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
     """One link for each of MuJoCo's bodies, the world too."""
     model = compiled.model
-    masses = model.body_mass[model.body_mass > 0].tolist()
     # A body that is welded to the world is a robot's base if a joint is below it, and else mere scenery.
     moving = set(model.body_rootid[model.jnt_bodyid].tolist()) | set(
         model.body_rootid[model.body_mocapid >= 0].tolist()
@@ -54,7 +40,7 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
     links = [Link("world", motion="static")]
     for body in range(1, model.nbody):
         pose = links[model.body_parentid[body]].pose @ pose_of(model.body_pos[body], model.body_quat[body])
-        link = Link(compiled.name("body", body), pose, inertial=frame_inertial(masses))
+        link = Link(compiled.name("body", body), pose, inertial=compiled.frame_inertial)
         links.append(link)
         if model.body_mocapid[body] >= 0:
             link.motion = "kinematic"
@@ -64,9 +50,8 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
         mass, moments = float(model.body_mass[body]), model.body_inertia[body]
         if mass > 0:
             frame = pose_of(model.body_ipos[body], model.body_iquat[body])
-            assert link.inertial and link.inertial.moments
             # MuJoCo allows a point mass on a body that has no joint of its own.
-            link.inertial = Inertial(mass, frame, vector(moments) if moments.all() else link.inertial.moments)
+            link.inertial = Inertial(mass, frame, vector(moments) if moments.all() else compiled.frame_inertial.moments)
         link.has_gravity = bool(model.body_gravcomp[body] != 1)
         if model.body_gravcomp[body] not in (0, 1):
             blueprint.note(link, "a gravcomp other than 0 or 1 is left out")
@@ -76,17 +61,3 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
         links[model.site_bodyid[site]].sites.append((compiled.name("site", site), place))
     blueprint.links = list(links)
     return links
-
-
-def _note_left_out(compiled: Compiled, blueprint: Blueprint) -> None:
-    model = compiled.model
-    for kind, count in _COUNTS.items():
-        if names := [compiled.name(kind, index) for index in range(getattr(model, count))]:
-            blueprint.note(None, f"each <{kind}> is left out: {', '.join(names)}")
-    for field, (kind, what) in _LEFT_OUT.items():
-        if names := [compiled.name(kind, index) for index in compiled.nonzero(field)]:
-            blueprint.note(None, f"{what} is left out: {', '.join(names)}")
-    for warning in compiled.warnings:
-        blueprint.note(None, f"MuJoCo warns: {one_line(warning)}")
-    if model.opt.density or model.opt.viscosity:
-        blueprint.note(None, "the fluid's density, viscosity and wind are left out")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ovphysx.usd.importing.blueprint import Blueprint, Joint
+from ovphysx.usd.importing.blueprint import Blueprint, Joint, listed
 from ovphysx.usd.importing.mjcf_model import Compiled
 
 
@@ -35,7 +35,7 @@ def read_actuators(compiled: Compiled, blueprint: Blueprint, joints: Mapping[int
         else:
             acting[joint].append(_actuator(compiled, blueprint, joint, index))
     for reason, names in left_out.items():
-        blueprint.note(None, f"an actuator {reason} is left out: {', '.join(names)}")
+        blueprint.note(None, f"an actuator {reason} is left out: {listed(names)}")
 
     for joint, actuators in acting.items():
         force, joint.drive_stiffness, joint.drive_damping, joint.max_effort = map(sum, zip(*actuators, strict=True))
@@ -68,6 +68,9 @@ def _actuator(compiled: Compiled, blueprint: Blueprint, joint: Joint, index: int
     controls = model.actuator_ctrlrange[control].tolist() if model.actuator_ctrllimited[control] else None
     if model.actuator_dyntype[index]:
         blueprint.note(joint, "the filter of its actuator is left out, so controls act at once")
+
+    if controls and (by_length or by_speed):
+        blueprint.note(joint, "the ctrlrange of its servo is left out, so its targets are not bounded")
 
     effort = math.inf
     if model.actuator_forcelimited[index]:

@@ -8,6 +8,8 @@ from ovphysx.geometry.poses import Pose
 from ovphysx.usd.importing.blueprint import Blueprint, Joint, Link, Mimic, vector
 from ovphysx.usd.importing.mjcf_model import Compiled, pose_of
 
+_TORQUE_SCALE = 10  # its place in a weld's data
+
 
 def read_equalities(
     compiled: Compiled, blueprint: Blueprint, links: Sequence[Link], joints: Mapping[int, Joint]
@@ -19,6 +21,8 @@ def read_equalities(
             reason = "it is not active at the start"
         elif kind in ("connect", "weld"):
             blueprint.joints.append(_loop_joint(compiled, links, index, kind == "weld"))
+            if kind == "weld" and model.eq_data[index, _TORQUE_SCALE] != 1:
+                blueprint.note(blueprint.joints[-1], "its torquescale is left out, so it holds every rotation rigidly")
         elif kind == "joint":
             reason = _couple(compiled, joints, index)
         else:

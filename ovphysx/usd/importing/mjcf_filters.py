@@ -34,11 +34,13 @@ def read_filters(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]
     for index, pair in enumerate(pairs):
         frictions = [friction for geom in sorted(pair) if (friction := shapes[geom].friction)]
         subject = f"the <pair> of {' and '.join(shapes[geom].name for geom in sorted(pair))}"
-        sliding, _, torsional, rolling, _ = model.pair_friction[index].tolist()
+        sliding, across, torsional, rolling, rolling_across = model.pair_friction[index].tolist()
         combined = tuple(map(max, zip(*frictions, strict=True)))
+        own = friction_of(model.pair_dim[index], sliding, torsional, rolling)
+        is_even = own == friction_of(model.pair_dim[index], across, torsional, rolling_across)
         if frozenset(model.geom_bodyid[list(pair)].tolist()) in apart:
             blueprint.note(None, f"{subject} is left out, since their bodies are excluded or jointed")
-        elif frictions and combined != friction_of(model.pair_dim[index], sliding, torsional, rolling):
+        elif frictions and not (is_even and combined == own):
             blueprint.note(None, f"{subject} has the greater friction of those geoms, and not its own")
 
 

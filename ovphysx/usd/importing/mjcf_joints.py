@@ -7,7 +7,7 @@ import numpy as np
 
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
-from ovphysx.usd.importing.blueprint import Blueprint, Joint, JointKind, Link, frame_inertial, vector
+from ovphysx.usd.importing.blueprint import Blueprint, Joint, JointKind, Link, vector
 from ovphysx.usd.importing.mjcf_model import Compiled, pose_of
 
 _KINDS: dict[str, JointKind] = {"hinge": "hinge", "slide": "slide", "ball": "ball"}
@@ -35,8 +35,6 @@ def read_joints(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
                 _place_apart(compiled, blueprint, series, offset, model.jnt_pos[own].tolist())
             blueprint.joints += series
             joints.update(zip(own, series, strict=True))
-    for dof in compiled.nonzero("dof_dampingpoly"):
-        blueprint.note(joints.get(model.dof_jntid[dof]), "its nonlinear damping is left out")
     return joints
 
 
@@ -53,9 +51,9 @@ def _joint(compiled: Compiled, blueprint: Blueprint, index: int, parent: Link | 
     joint = Joint(compiled.name("joint", index), kind, parent, child, (frame, frame), vector(model.jnt_axis[index]))
     dof, coordinate = model.jnt_dofadr[index], model.jnt_qposadr[index]
     joint.armature = float(model.dof_armature[dof])
-    if compiled.is_on("damper", "passive"):
+    if compiled.is_on("damper"):
         joint.damping = float(model.dof_damping[dof])
-    if compiled.is_on("spring", "passive"):
+    if compiled.is_on("spring"):
         joint.spring_stiffness = float(model.jnt_stiffness[index])
     if compiled.is_on("frictionloss", "constraint"):
         joint.friction = float(model.dof_frictionloss[dof])
@@ -105,10 +103,9 @@ def _place_apart(
 ) -> None:
     """With a massless link after each joint but the last."""
     parent, child = series[0].parent, series[0].child
-    inertial = frame_inertial(compiled.model.body_mass[compiled.model.body_mass > 0].tolist())
     for joint, (x, y, z) in zip(series, anchors, strict=True):
         if joint is not series[-1]:
-            joint.child = Link(f"{joint.name}_link", child.pose, inertial=inertial)
+            joint.child = Link(f"{joint.name}_link", child.pose, inertial=compiled.frame_inertial)
             blueprint.links.insert(blueprint.links.index(child), joint.child)
         frame = Pose((x, y, z))
         joint.parent, joint.frames = parent, (offset @ frame @ joint.motion(-joint.position), frame)

@@ -1,31 +1,28 @@
 """A model that MuJoCo has compiled, with what its readers share."""
 
-import uuid
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ovphysx.description import Floats
+from ovphysx.extras import require
 from ovphysx.geometry.poses import Pose
-from ovphysx.usd.diagnostics import one_line
+from ovphysx.usd.importing.blueprint import Inertial, frame_inertial
 from ovphysx.usd.importing.documents import Document
-from ovphysx.usd.importing.libraries import require
+from ovphysx.usd.importing.mjcf_files import ModelFiles
 
 
 class Compiled:
     def __init__(self, document: Document) -> None:
-        self._mujoco = require("mujoco")
-        # MuJoCo reads only UTF-8, and goes by the extension. It gets our text as a file that is beside the real one.
-        stand_in = str(document.path.with_name(f"{uuid.uuid4().hex}.xml"))
+        self._mujoco = require("mujoco", "mujoco", "an MJCF file")
+        files = ModelFiles(document)
         # Without a handler, MuJoCo prints its warnings and leaves a log file in the working directory.
         self.warnings: list[str] = []
         handler = self._mujoco.get_mju_user_warning()
         self._mujoco.set_mju_user_warning(self.warnings.append)
         try:
-            self.model: Any = self._mujoco.MjModel.from_xml_path(stand_in, {stand_in: document.text.encode()})
+            self.model: Any = self._mujoco.MjModel.from_xml_path(files.main, files.contents)
         except (ValueError, self._mujoco.FatalError) as error:
-            reason = one_line(str(error).replace(stand_in, document.name))
-            raise document.error(f"MuJoCo cannot compile it: {reason}") from None
+            raise document.error(f"MuJoCo cannot compile it: {files.with_real_names(str(error))}") from None
         finally:
             self._mujoco.set_mju_user_warning(handler)
 
@@ -38,14 +35,17 @@ class Compiled:
         """`word("Geom", 0)` is "plane"."""
         return str(getattr(self._mujoco, f"mjt{enumeration}")(int(value)).name.partition("_")[2].lower())
 
-    def is_on(self, *flags: str) -> bool:
-        """Whether none of these is disabled. Older versions of MuJoCo lack some."""
-        bits = (int(getattr(self._mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}", 0)) for flag in flags)
-        return not any(self.model.opt.disableflags & bit for bit in bits)
+    def flags(self, enumeration: str, bits: int) -> list[str]:
+        """`flags("Disable", 1)` is ["constraint"]."""
+        return [self.word(f"{enumeration}Bit", 1 << bit) for bit in range(bits.bit_length()) if bits >> bit & 1]
 
-    def nonzero(self, field: str) -> list[int]:
-        """The rows of an array that are not all zero; none if this version of MuJoCo has no such array."""
-        return [row for row, values in enumerate(getattr(self.model, field, ())) if np.any(values)]
+    def is_on(self, *flags: str) -> bool:
+        """Whether none of these is disabled."""
+        return set(flags).isdisjoint(self.flags("Disable", self.model.opt.disableflags))
+
+    @cached_property
+    def frame_inertial(self) -> Inertial:
+        return frame_inertial(self.model.body_mass[self.model.body_mass > 0].tolist())
 
 
 def pose_of(position: Floats, wxyz: Floats) -> Pose:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.usd.importing.blueprint import Blueprint, Friction, Link, Shape, Triangles, vector
+from ovphysx.usd.importing.blueprint import Blueprint, Friction, Link, Shape, Triangles, listed, vector
 from ovphysx.usd.importing.mjcf_model import Compiled, pose_of
 
 _DEFAULT_COLOR = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
@@ -42,7 +42,7 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
         and any(_rubs_more(shapes[other], shapes[geom]) for other in colliders)
     ]
     if outranking:
-        blueprint.note(None, f"priority is left out, so the greater friction applies: {', '.join(outranking)}")
+        blueprint.note(None, f"priority is left out, so the greater friction applies: {listed(outranking)}")
     return shapes
 
 

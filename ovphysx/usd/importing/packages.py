@@ -7,6 +7,8 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError
+from ovphysx.usd import files
+from ovphysx.usd.importing.searching import first_file, with_slashes
 
 _Folder = str | os.PathLike[str]
 PackageDirs = _Folder | Iterable[_Folder] | Mapping[str, _Folder]
@@ -29,13 +31,13 @@ class Packages:
         self._roots += [Path(part) for name in _VARIABLES for part in os.getenv(name, "").split(os.pathsep) if part]
 
     def find(self, filename: str) -> Path | None:
-        written = filename.strip().replace("\\", "/")
+        written = with_slashes(filename)
         paths = (path for spelling in dict.fromkeys([written, unquote(written)]) for path in self._places(spelling))
-        return next(filter(os.path.isfile, paths), None)
+        return first_file(paths)
 
     def advice(self, filename: str) -> str:
         """Where a file that was not found was looked for."""
-        scheme, _, rest = filename.strip().replace("\\", "/").partition("://")
+        scheme, _, rest = with_slashes(filename).partition("://")
         if scheme not in _SCHEMES:
             return f"a relative path starts from {self._beside}"
         package = rest.lstrip("/").partition("/")[0]
@@ -49,6 +51,7 @@ class Packages:
             package, _, inner = rest.lstrip("/").partition("/")
             yield from (folder / inner.lstrip("/") for folder in self._folders(package))
         else:
+            files.refuse_url(filename)
             yield self._beside / filename.removeprefix("file://")
 
     def _folders(self, package: str) -> Iterator[Path]:
@@ -68,7 +71,7 @@ class Packages:
 def _folder(folder: object) -> Path:
     if not isinstance(folder, str | os.PathLike):
         raise PhysXTypeError(f"package_dirs must hold the paths of folders, not {type(folder).__name__}")
-    path = Path(os.path.abspath(os.path.expanduser(folder)))
+    path = files.absolute(folder)
     if not os.path.isdir(path):
         raise PhysXFileNotFoundError(f"{folder}: no such folder, but it is in package_dirs")
     return path
@@ -77,5 +80,5 @@ def _folder(folder: object) -> Path:
 def _declared_name(folder: Path) -> str:
     try:
         return ElementTree.parse(folder / "package.xml").findtext("name", "").strip()
-    except (OSError, ElementTree.ParseError):
-        return ""
+    except (OSError, ElementTree.ParseError, LookupError, ValueError):
+        return ""  # the last two are for encodings that expat lacks

@@ -4,16 +4,14 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from ovphysx.geometry.poses import Pose
-from ovphysx.usd.importing.blueprint import Blueprint, Joint, Link
+from ovphysx.usd.importing.blueprint import Blueprint, Joint, Link, listed
 from ovphysx.usd.importing.documents import Document
 from ovphysx.usd.importing.packages import PackageDirs, Packages
 from ovphysx.usd.importing.urdf_joints import read_joint, read_mimics
 from ovphysx.usd.importing.urdf_masses import fill_inertials
 from ovphysx.usd.importing.urdf_shapes import Shapes, pose_of
-from ovphysx.usd.importing.urdf_syntax import parse_robot
+from ovphysx.usd.importing.urdf_syntax import parse_robot, unread_parts
 
-# All but the first three set up controllers, sensors and Gazebo, and say nothing of how the robot itself moves.
-_KNOWN = ("link", "joint", "material", "transmission", "ros2_control", "sensor", "gazebo")
 _CONTACT_SETTINGS = ("mu1", "mu2", "mu", "lateral_friction")
 
 
@@ -64,13 +62,13 @@ def _tree(document: Document, robot: Any) -> tuple[str, list[Any]]:
 
     roots = [name for name in names if name not in above]
     if len(roots) > 1:
-        raise document.error(f"has several root links, which no joint connects: {', '.join(roots)}")
+        raise document.error(f"has several root links, which no joint connects: {listed(roots)}")
     order = list(below[roots[0]]) if roots else []
     for joint in order:
         order += below[joint.child]
     if len(order) < len(robot.joints):
         reached = {joint.name for joint in order}
-        stray = ", ".join(joint.name for joint in robot.joints if joint.name not in reached)
+        stray = listed(joint.name for joint in robot.joints if joint.name not in reached)
         raise document.error(f"these joints form a cycle, or hang on one, but a URDF must be a tree: {stray}")
     return roots[0], order
 
@@ -96,8 +94,8 @@ def _mount(blueprint: Blueprint, root: Link, children: list[Link], fixed_base: b
 
 
 def _note_unread(document: Document, blueprint: Blueprint) -> None:
-    if unknown := sorted({f"<{element.tag}>" for element in document.root if element.tag not in _KNOWN}):
-        blueprint.note(None, f"not part of URDF, and left out: {', '.join(unknown)}")
+    if unread := sorted(set(unread_parts(document.root))):
+        blueprint.note(None, f"not simulated, and left out: {', '.join(unread)}")
     rubbing = {
         element.get("reference") or element.get("name")
         for element in document.root

@@ -73,5 +73,8 @@ def read_mimics(blueprint: Blueprint, sources: Sequence[Any], joints: Mapping[st
 
     followers = [(joint, joint.mimic) for joint in blueprint.joints if joint.mimic]
     for _ in followers:  # a chain of them may be in any order
+        before = [follower.position for follower, _ in followers]
         for follower, (leader, ratio, offset) in followers:
             follower.position = follower.target = offset + ratio * leader.position
+        if before == [follower.position for follower, _ in followers]:
+            break

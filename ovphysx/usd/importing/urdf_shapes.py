@@ -9,7 +9,7 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.geometry.poses import Pose
 from ovphysx.geometry.rotations import quaternions_of
-from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXValueError
+from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXOSError, PhysXValueError
 from ovphysx.usd.importing.blueprint import Color, Shape, ShapeKind, vector
 from ovphysx.usd.importing.documents import Document
 from ovphysx.usd.importing.mesh_files import Part, joined, read_mesh
@@ -63,15 +63,15 @@ class Shapes:
         return [Shape(name, "Mesh", pose, scale=scale, triangles=triangles, color=color) for triangles, color in parts]
 
     def _parts(self, link: Any, filename: str, role: str) -> list[Part]:
-        subject = f"{self._document.name}: link {link.name}: its {role} mesh"
-        way_out = _WITHOUT_VISUALS if role == "visual" else ""
-        if not (path := self._packages.find(filename)):
-            is_xacro = "$(" in filename or "${" in filename
-            advice = "it is xacro that was not expanded" if is_xacro else self._packages.advice(filename)
-            raise PhysXFileNotFoundError(f"{subject} {filename} is missing ({advice}){way_out}")
         try:
+            if not (path := self._packages.find(filename)):
+                is_xacro = "$(" in filename or "${" in filename
+                advice = "it is xacro that was not expanded" if is_xacro else self._packages.advice(filename)
+                raise PhysXFileNotFoundError(f"{filename} is missing ({advice})")
             parts = self._read(path)
-        except PhysXValueError as error:
-            raise PhysXValueError(f"{subject} {error}{way_out}") from None
+        except (PhysXValueError, PhysXFileNotFoundError, PhysXOSError) as error:
+            way_out = _WITHOUT_VISUALS if role == "visual" else ""
+            cause = " ".join(f"link {link.name}: its {role} mesh {error}{way_out}".splitlines())
+            raise type(error)(f"{self._document.name}: {cause}") from None
         # A convex decomposition is commonly kept as the objects of one OBJ file. Other formats part by material.
         return parts if role == "visual" or path.suffix.lower() == ".obj" else [joined(parts)]

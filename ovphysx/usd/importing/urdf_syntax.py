@@ -2,16 +2,18 @@
 
 import io
 import math
+from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from ovphysx.extras import require
 from ovphysx.usd.importing.documents import Document
-from ovphysx.usd.importing.libraries import require
 
 _INERTIA = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
 # The elements that are read below each.
 _CHILDREN = {
+    "robot": ("link", "joint", "material"),
     "link": ("inertial", "visual", "collision"),
     "inertial": ("origin", "mass", "inertia"),
     "visual": ("origin", "geometry", "material"),
@@ -20,6 +22,8 @@ _CHILDREN = {
     "material": ("color",),
     "joint": ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic"),
 }
+_REPEATED = ("link", "joint", "material", "visual", "collision")  # of any other, only the first is read
+_LOOKS = ("visual", "material")
 _NEEDED_CHILDREN = {"visual": ("geometry",), "collision": ("geometry",), "joint": ("parent", "child")}
 _NEEDED = {
     "link": ("name",),
@@ -46,6 +50,7 @@ _COUNTS = {
     **dict.fromkeys((*_INERTIA, "value", "radius", "length", "damping", "friction", "multiplier", "offset"), (1,)),
     **dict.fromkeys(("lower", "upper", "effort", "velocity"), (1,)),
 }
+_LARGEST = 3.4e38
 _NOT_NEGATIVE = ("value", "size", "radius", "length", "damping", "friction")
 
 
@@ -58,13 +63,29 @@ def parse_robot(document: Document, visuals: bool) -> Any:
 
     robot = Element("robot", name=document.root.get("name") or document.path.stem)
     for element in document.root:
-        if element.tag in ("link", "joint", "material"):
+        if element.tag in _CHILDREN["robot"]:
             try:
                 robot.append(_checked(element, visuals))
             except ValueError as error:
                 raise document.error(f"{element.tag} {element.get('name') or 'without a name'}: {error}") from None
     content = io.BytesIO(ElementTree.tostring(robot))
-    return require("yourdfpy").URDF.load(content, build_scene_graph=False, load_meshes=False).robot
+    yourdfpy = require("yourdfpy", "lab", "a URDF file")
+    return yourdfpy.URDF.load(content, build_scene_graph=False, load_meshes=False).robot
+
+
+def unread_parts(element: Element) -> Iterator[str]:
+    """The elements and attributes below it that have no effect, but for those that only say how things look."""
+    seen = set()
+    for child in element:
+        if child.tag not in _CHILDREN.get(element.tag, ()):
+            yield f"<{child.tag}>"
+        elif child.tag in seen and child.tag not in _REPEATED:
+            yield f"a second <{child.tag}> in a <{element.tag}>"
+        elif child.tag not in _LOOKS:
+            unread = (name for name in child.attrib if name not in (*_WORDS, *_COUNTS) and not name.startswith("xmlns"))
+            yield from (f"<{child.tag} {name}>" for name in unread)
+            yield from unread_parts(child)
+        seen.add(child.tag)
 
 
 def _checked(element: Element, visuals: bool) -> Element:
@@ -84,7 +105,8 @@ def _checked(element: Element, visuals: bool) -> Element:
     if tag == "capsule":
         copy.tag, numbers["radius"] = "cylinder", [-numbers["radius"][0]]
     if turn := numbers.pop("quat_xyzw", None):
-        numbers["rpy"] = require("trimesh").transformations.euler_from_quaternion([turn[3], *turn[:3]])
+        trimesh = require("trimesh", "lab", "a URDF file")
+        numbers["rpy"] = trimesh.transformations.euler_from_quaternion([turn[3], *turn[:3]])
     copy.attrib |= {name: " ".join(map(str, values)) for name, values in numbers.items()}
 
     read = [child for child in element if child.tag in _CHILDREN.get(tag, ()) and (visuals or child.tag != "visual")]
@@ -105,8 +127,10 @@ def _numbers(tag: str, name: str, text: str) -> list[float]:
     if len(values) not in counts:
         wanted = "one number" if counts == (1,) else f"{counts[0]} numbers with spaces between them"
         raise ValueError(f"{written} must be {wanted}{', and with a decimal point' if ',' in text else ''}")
-    if any(math.isnan(value) or (math.isinf(value) and tag != "limit") for value in values):
-        raise ValueError(f"{written} must be finite")
+    if any(math.isnan(value) or (abs(value) > _LARGEST and tag != "limit") for value in values):
+        raise ValueError(f"{written} must be finite, and within the range of a float32")
+    if name == "quat_xyzw" and not any(values):
+        raise ValueError(f"{written} must not be zero")
     if name in _NOT_NEGATIVE and min(values) < 0:
         raise ValueError(f"{written} must not be negative")
     return values

@@ -3,7 +3,7 @@
 import argparse
 
 import tests.installed_package  # noqa: F401
-from tests.benchmarks.figures import cameras, environments, footprint, sensing, stepping, threads
+from tests.benchmarks.figures import cameras, environments, footprint, kinematics, recording, sensing, stepping, threads
 
 PARTS = {
     "flight": stepping.flight,
@@ -17,6 +17,8 @@ PARTS = {
     "unused": sensing.unused,
     "cameras": cameras.cameras,
     "environments": environments.environments,
+    "kinematics": kinematics.kinematics,
+    "recording": recording.recording,
 }
 
 

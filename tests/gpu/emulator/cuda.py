@@ -3,10 +3,16 @@
 import itertools
 from types import SimpleNamespace
 
+import numpy as np
+
 from .machine import LEGACY_STREAM, MULTIPROCESSORS, PER_THREAD_STREAM, driver, machine
 
 _handles = itertools.count(0x1000)
-runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDeviceProperties=lambda device: {"name": b"Emulated GPU"})
+runtime = SimpleNamespace(
+    getDeviceCount=lambda: 1,
+    getDeviceProperties=lambda device: {"name": b"Emulated GPU"},
+    streamQuery=lambda stream: 0 if _Event(machine.queue(stream)).done else 600,
+)
 
 
 class Device:
@@ -16,9 +22,6 @@ class Device:
     @property
     def attributes(self):
         return {"MultiProcessorCount": MULTIPROCESSORS}
-
-    def use(self):
-        return self
 
     def __enter__(self):
         return self
@@ -34,6 +37,15 @@ class Graph:
     def launch(self, stream=None):
         for node in self._nodes:
             (stream or get_current_stream())._submit(node)
+
+
+class _Event:
+    def __init__(self, queue):
+        self.queue, self.length = queue, queue.length
+
+    @property
+    def done(self):
+        return self.queue.has_run(self.length)
 
 
 class Stream:
@@ -54,25 +66,29 @@ class Stream:
 
     def __enter__(self):
         machine.streams.append(self)
-        return self
+        return self.use()
 
     def __exit__(self, *args):
+        """As in CuPy, a stream that only `use` made current is forgotten."""
         machine.streams.pop()
+        machine.stream = machine.streams[-1] if machine.streams else None
+
+    def use(self):
+        machine.stream = self
+        return self
 
     @property
     def done(self):
-        return machine.queue(self.ptr).idle
+        return self.record().done
 
     def synchronize(self):
         machine.wait(self.ptr)
 
     def record(self):
-        queue = machine.queue(self.ptr)
-        return queue, queue.length
+        return _Event(machine.queue(self.ptr))
 
     def wait_event(self, event):
-        queue, length = event
-        self._submit(lambda: queue.run(until=length))
+        self._submit(lambda: event.queue.run(until=event.length))
 
     def launch_host_func(self, callback, arg):
         self._submit(lambda: callback(arg))
@@ -100,8 +116,10 @@ Stream.null, Stream.ptds = Stream(null=True), Stream(ptds=True)
 
 
 def get_current_stream():
-    return machine.streams[-1] if machine.streams else Stream.null
+    return machine.stream or Stream.null
 
 
 def alloc_pinned_memory(size):
-    return bytearray(b"\xa5" * size)  # it comes from a pool, and holds anything
+    block = np.full(size, 0xA5, np.uint8)  # it comes from a pool, and holds anything
+    driver.pinned[block.ctypes.data] = block
+    return memoryview(block)

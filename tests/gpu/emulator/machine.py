@@ -2,6 +2,7 @@
 
 import random
 import threading
+import weakref
 from collections import defaultdict, deque
 from types import SimpleNamespace
 
@@ -18,9 +19,8 @@ class Queue:
         """Of all that was ever queued."""
         return self._taken + len(self._pending)
 
-    @property
-    def idle(self):
-        return not self._pending
+    def has_run(self, length):
+        return self._taken >= length
 
     def add(self, work):
         self._pending.append(work)
@@ -37,6 +37,7 @@ class Machine(threading.local):
 
     def __init__(self):
         self.streams = []  # entered with `with`
+        self.stream = None  # the current one, if it is not the default
         self.reset()
 
     def reset(self, seed=0):
@@ -48,7 +49,7 @@ class Machine(threading.local):
     def queue(self, handle=None):
         """Of a stream, by default the current one. The default streams wait for each other, so they share one."""
         if handle is None:
-            handle = self.streams[-1].ptr if self.streams else 0
+            handle = self.stream.ptr if self.stream else 0
         return _QUEUES[handle if handle > PER_THREAD_STREAM else 0]
 
     def wait(self, handle=None):
@@ -63,4 +64,5 @@ class Machine(threading.local):
 _RUNNING = threading.RLock()
 _QUEUES = defaultdict(Queue)
 machine = Machine()
-driver = SimpleNamespace(loaded=[], capturing=set())  # what all host threads share: kernels' names, and streams
+# What all host threads share: kernels' names, streams, and blocks of host memory.
+driver = SimpleNamespace(loaded=[], capturing=set(), pinned=weakref.WeakValueDictionary())

@@ -13,7 +13,7 @@ from ovphysx.umbrella.engines.mujoco.capabilities import SCHEMAS
 from ovphysx.umbrella.engines.mujoco.world import World
 from ovphysx.umbrella.types import Float3, RaycastHit
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.writer import StageWriter
+from ovphysx.usd.live.writer import StageWriter
 
 
 class MujocoBackend:

@@ -1,6 +1,5 @@
 """Rays against every collider. MuJoCo's own `mj_ray` gives only the nearest."""
 
-import re
 from typing import Any
 
 import mujoco
@@ -9,12 +8,12 @@ import numpy as np
 from ovphysx.description import Floats, Mesh, ShapeKind
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
+from ovphysx.runtime.queries import instance_in
 from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.mujoco.world import World
 from ovphysx.umbrella.types import NO_INDEX, Float3, RaycastHit
 
 _Hit = tuple[float, Floats, int]  # distance, normal and face
-_INSTANCE = re.compile(r"\[(\d+)\]")
 _EDGE = 1e-9  # of a triangle's size: how far it reaches over its edges, so that no ray slips between two
 
 
@@ -36,8 +35,7 @@ def raycast(world: World, origin: Float3, direction: Float3, distance: float, bo
         else:
             hit = _hit_solid(built.model, built.data, geom, start, way)
         if hit and hit[0] <= distance:
-            instance = _INSTANCE.search(path)
-            owner = path, scene.bodies["path"][body] if body >= 0 else "", int(instance[1]) if instance else NO_INDEX
+            owner = path, scene.bodies["path"][body] if body >= 0 else "", instance_in(path, NO_INDEX)
             place = float3(hit[1]), float3(start + hit[0] * way), hit[0]
             hits.append(RaycastHit(*owner, *place, hit[2], collider["material"]))
     firsts = {hit.collision: hit for hit in sorted(hits, key=lambda hit: -hit.distance)}  # of a prim's several hulls

@@ -9,6 +9,7 @@ import scipy
 from ovphysx.description import Floats, Mesh, ShapeKind
 from ovphysx.geometry.poses import Pose, conjugate, turn
 from ovphysx.geometry.round import Round
+from ovphysx.geometry.solids import CORNERS
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.umbrella.engines.mujoco.draft import WORLD, Draft
 
@@ -37,7 +38,7 @@ def pieces(draft: Draft, collider: Any) -> list[Piece]:
         case ShapeKind.BOX if half.all():
             return [Piece(_GEOM.mjGEOM_BOX, half)]
         case ShapeKind.BOX:
-            return [_polyhedron(draft, collider, (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1) * half)]
+            return [_polyhedron(draft, collider, CORNERS * half)]
         case ShapeKind.PLANE:
             return [Piece(_GEOM.mjGEOM_PLANE, (0.0, 0.0, 1.0))]
         case ShapeKind.CAPSULE if is_even and half[0]:

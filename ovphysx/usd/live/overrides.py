@@ -5,7 +5,7 @@ from typing import Any
 
 from pxr import Sdf, Usd
 
-from ovphysx.usd.edits import Edits
+from ovphysx.usd.live.edits import Edits
 
 _ORDER = "xformOpOrder"
 

@@ -10,11 +10,11 @@ from pxr import Sdf, Usd
 
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.diagnostics import stage_name, usd_errors
-from ovphysx.usd.edits import EditListener
-from ovphysx.usd.overrides import Overrides
-from ovphysx.usd.writing_plan import WritingPlan
-from ovphysx.usd.written_instances import echoes
+from ovphysx.usd.diagnostics import refuse_expired, stage_name, usd_errors
+from ovphysx.usd.live.edits import EditListener
+from ovphysx.usd.live.instances import echoes
+from ovphysx.usd.live.overrides import Overrides
+from ovphysx.usd.live.plan import WritingPlan
 
 
 class StageWriter:
@@ -58,6 +58,7 @@ class StageWriter:
         `spared` is for a caller that has yet to take edits over: these prims, those whose written values were edited,
         and all below them are left as they are until `settle`.
         """
+        refuse_expired(self._stage)
         bodies, dofs = len(self.description.bodies), sum(len(robot.dofs) for robot in self.description.articulations)
         state = np.hstack([_checked(poses, "poses", (bodies, 7)), _checked(velocities, "velocities", (bodies, 6))])
         joints = [
@@ -83,6 +84,7 @@ class StageWriter:
     @contextmanager
     def lifted(self) -> Iterator[None]:
         """The stage without our values. Afterwards they are back, except those that would hide a user's edit."""
+        refuse_expired(self._stage)
         self._lift()
         try:
             yield
@@ -97,6 +99,8 @@ class StageWriter:
 
     def revert(self) -> None:
         """Removes exactly what was written. The session layer's earlier opinions return, and its later ones stay."""
+        if not self._stage:  # it has expired, and what was written with it
+            return
         self._lift()
         with self._changing():
             self._overrides.remove()

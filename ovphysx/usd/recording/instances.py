@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
-from ovphysx.tensors.errors import warn
+from ovphysx.geometry.rotations import turns_of
+from ovphysx.usd.instancers import read_orientations, warn_of_lost_motion
 from ovphysx.usd.tree import Node, Tree
 
-_EVEN_SCALE = 1e-3  # how far an instancer's factors may differ, as a share of the greatest
 # The simulation read these once. Left with samples, they would also carry an instance on between two frames.
 _HELD_ARRAYS = ("protoIndices", "ids", "scales", "velocities", "angularVelocities", "accelerations")
 
@@ -27,7 +27,8 @@ class Instancer(NamedTuple):
     def write_motion(self, prim: Usd.Prim, frames: Iterable[tuple[float, Floats]]) -> Iterator[int]:
         """Moves the instances of `prim`, a copy of the node, with their bodies. Yields each frame's number of poses."""
         points = UsdGeom.PointInstancer(prim)
-        positions, orientations = self._loaded_arrays()
+        positions = self.node.vectors("positions").copy()
+        orientations = read_orientations(self.node, len(positions))
         for name in _HELD_ARRAYS:
             if (value := self.node.value(name)) is not None:
                 prim.GetAttribute(name).Clear()
@@ -52,11 +53,6 @@ class Instancer(NamedTuple):
             points.GetOrientationsfAttr().Set(Vt.QuatfArray.FromNumpy(orientations), time)
             yield len(positions)
 
-    def _loaded_arrays(self) -> tuple[Floats, Floats]:
-        positions = self.node.vectors("positions").copy()
-        authored = self.node.vectors("orientationsf" if self.node.value("orientationsf") else "orientations", 4)
-        return positions, authored.copy() if len(authored) else np.tile([0.0, 0.0, 0.0, 1.0], (len(positions), 1))
-
 
 def find_instancers(tree: Tree, bodies: Mapping[str, int], loaded_poses: Mapping[str, Floats]) -> list[Instancer]:
     """Those that hold any of `bodies`, their rows by path. Warns of motion that their arrays cannot express."""
@@ -73,11 +69,7 @@ def find_instancers(tree: Tree, bodies: Mapping[str, int], loaded_poses: Mapping
         poses = np.array([loaded_poses[body] for body in body_paths[followed]])
         matrix = _to_world(node.prim, tree.time)
         instancers.append(Instancer(node, instances, body_rows[followed], poses, matrix))
-        if len(instances) < len(own):
-            warn(f"{path}: an instance has only one pose, so in the recording all its bodies move with its first")
-        factors = np.linalg.svdvals(matrix[:3, :3])
-        if np.ptp(factors) > _EVEN_SCALE * factors.max():
-            warn(f"{path}: is scaled unevenly, so in the recording its instances change shape as they turn")
+        warn_of_lost_motion(node, matrix, len(own) - len(instances), "in the recording")
     return instancers
 
 
@@ -91,6 +83,4 @@ def _transformed(matrix: Floats, points: Floats) -> Floats:
 
 
 def _rotation_of(matrix: Floats) -> Rotation:
-    """A mirror is a rotation times -1, and that factor commutes with every turn."""
-    left, _, right = np.linalg.svd(matrix[:3, :3].T)
-    return Rotation.from_matrix(left @ right * np.linalg.det(left @ right))
+    return Rotation.from_matrix(turns_of(matrix[:3, :3].T))

@@ -11,10 +11,10 @@ from pxr import Ar, Sdf, Usd, UsdGeom, UsdUtils
 
 from ovphysx.description import Floats
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd import recorded_transforms as transforms
 from ovphysx.usd.diagnostics import usd_errors
-from ovphysx.usd.recorded_instances import Instancer, find_instancers
-from ovphysx.usd.recorded_parts import Part, RecordedStage
+from ovphysx.usd.recording import transforms
+from ovphysx.usd.recording.instances import Instancer, find_instancers
+from ovphysx.usd.recording.parts import Part, RecordedStage
 
 PoseReader = Callable[[Any], Iterator[Floats]]  # for some rows: [frames, rows, 7], in blocks of frames
 

@@ -8,14 +8,13 @@ from pxr import Sdf, Vt
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask
-from ovphysx.geometry.rotations import matrices_of, quaternions_of
-from ovphysx.tensors.errors import warn
+from ovphysx.geometry.rotations import matrices_of, quaternions_of, turns_of
 from ovphysx.usd.frames import Frames
-from ovphysx.usd.overrides import Override, Overrides
+from ovphysx.usd.instancers import read_orientations, warn_of_lost_motion
+from ovphysx.usd.live.overrides import Override, Overrides
+from ovphysx.usd.live.transforms import Spaces, rigid_frames, rigid_matrices
 from ovphysx.usd.tree import Node, Tree
-from ovphysx.usd.written_transforms import Spaces, rigid_frames, rigid_matrices
 
-_EVEN_SCALE = 1e-3  # how far an instancer's factors may differ, as a share of the greatest
 _Types = Sdf.ValueTypeNames
 # Each with the part of the state that it holds. `orientations` has only half precision, but older readers need it.
 _ARRAYS = {
@@ -44,18 +43,10 @@ class Instances:
         self._numbers, leaders = np.unique(numbers, return_index=True)
         self._rows, frame = np.array(list(members.values()), np.intp)[leaders].T
         self._space = Spaces(tree, [node], rows, frames)
-        if len(leaders) < len(members):
-            warn(f"{node.path}: an instance has only one pose, so on the stage all its bodies move with its first")
-        factors = np.linalg.svdvals(self._space.authored[0, :3, :3])
-        if np.ptp(factors) > _EVEN_SCALE * factors.max():
-            warn(f"{node.path}: is scaled unevenly, so on the stage its instances change shape as they turn")
+        warn_of_lost_motion(node, self._space.authored[0], len(members) - len(leaders), "on the stage")
 
         positions = node.vectors("positions")
-        turns = node.vectors("orientationsf" if node.value("orientationsf") else "orientations", 4)
-        self._values = {
-            "position": positions.copy(),
-            "rotation": turns.copy() if len(turns) else np.tile([0.0, 0.0, 0.0, 1.0], (len(positions), 1)),
-        }
+        self._values = {"position": positions.copy(), "rotation": read_orientations(node, len(positions))}
         for part, name in (("linear", "velocities"), ("angular", "angularVelocities")):
             self._values[part] = authored.copy() if len(authored := node.vectors(name)) else np.zeros_like(positions)
 
@@ -63,7 +54,9 @@ class Instances:
         to_body, to_world = np.linalg.inv(rigid_frames(frames, frame)), self._space.authored[0]
         origins = np.column_stack([positions[self._numbers], np.ones(len(leaders))]) @ to_world.T
         self._origins = to_body @ origins[:, :, None]
-        self._turns = to_body[:, :3, :3] @ _turn_of(to_world) @ matrices_of(self._values["rotation"][self._numbers])
+        self._turns = (
+            to_body[:, :3, :3] @ turns_of(to_world[:3, :3]) @ matrices_of(self._values["rotation"][self._numbers])
+        )
 
         def rivals(part: str) -> list[str]:
             return ["protoIndices", *(name for name, (other, *_) in _ARRAYS.items() if other == part)]
@@ -76,7 +69,7 @@ class Instances:
         if not (changed[self._rows].any() or np.append(changed, False)[self._space.carriers[0]]):
             return
         from_world, bodies = self._space.from_world(poses)[0], rigid_matrices(poses[self._rows])
-        back, twists = _turn_of(from_world), velocities[self._rows]
+        back, twists = turns_of(from_world[:3, :3]), velocities[self._rows]
         self._values["position"][self._numbers] = (from_world @ bodies @ self._origins)[:, :3, 0]
         self._values["rotation"][self._numbers] = quaternions_of(back @ bodies[:, :3, :3] @ self._turns)
         self._values["linear"][self._numbers] = twists[:, :3] @ from_world[:3, :3].T
@@ -92,9 +85,3 @@ def echoes(override: Override, value: Any) -> tuple[str, Indices] | None:
     count = min(len(value), len(override.written))
     is_ours = (np.asarray(value)[:count] == np.asarray(override.written)[:count]).all(axis=1)
     return _ARRAYS[override.name][0], np.flatnonzero(is_ours)
-
-
-def _turn_of(matrix: Floats) -> Floats:
-    """A mirror is a rotation times -1, and that factor commutes with every turn."""
-    left, _, right = np.linalg.svd(matrix[:3, :3])
-    return np.asarray(left @ right * np.linalg.det(left @ right))

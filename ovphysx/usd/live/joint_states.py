@@ -10,10 +10,10 @@ from ovphysx.usd import attributes
 from ovphysx.usd.actuators import read_actuators
 from ovphysx.usd.articulations import public_joints
 from ovphysx.usd.coordinates import Tolerance
-from ovphysx.usd.edits import Edits
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.joint_frames import framing_nodes, place_joints
 from ovphysx.usd.joints import COORDINATE_NAMES, Joint, read_joints
+from ovphysx.usd.live.edits import Edits
 from ovphysx.usd.scene import read_units
 from ovphysx.usd.topology import find_skeletons
 from ovphysx.usd.tree import Node, Tree

@@ -1,10 +1,9 @@
 """Puts the prims of stages and of their clones into one layer, under the paths that they have in the simulation."""
 
-import os
 from functools import cached_property
 from typing import NamedTuple
 
-from pxr import Ar, Sdf, Usd
+from pxr import Sdf, Usd
 
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
@@ -62,8 +61,7 @@ class RecordedStage:
             # Inside a scenegraph instance, the prim's contents are those of the prototype.
             spec = self.tree.by_path[part.source].prim.GetPrimStack()[0]
             own = _copied(self._prefixed, Sdf.Path(self.prefix + spec.path.pathString), part.target)
-        kept: set[Sdf.Path] = set()
-        _merge(own.pseudoRoot, layer, kept)
+        kept = _merge(own, layer)
         # A clone's target may be a prim without physics, which gives way to what is simulated there.
         simulated = kept & {part.path_of(self.tree.by_path[prim]) for prim in part.prims}
         for prim in map(own.GetPrimAtPath, simulated):
@@ -95,11 +93,6 @@ class RecordedStage:
         return nested
 
 
-def files_of(stage: Usd.Stage) -> set[str]:
-    paths = (Ar.SplitPackageRelativePathOuter(layer.realPath)[0] for layer in stage.GetUsedLayers())
-    return set(filter(os.path.exists, paths))
-
-
 def _nest_paths(spec: Sdf.Spec | None) -> None:
     def nested(path: Sdf.Path) -> Sdf.Path:
         return path.ReplacePrefix(Sdf.Path.absoluteRootPath, _NEST)
@@ -120,12 +113,16 @@ def _copied(source: Sdf.Layer, path: Sdf.Path, target: str) -> Sdf.Layer:
     return layer
 
 
-def _merge(parent: Sdf.PrimSpec, layer: Sdf.Layer, kept: set[Sdf.Path]) -> None:
-    for prim in parent.nameChildren:
-        if present := layer.GetPrimAtPath(prim.path):
-            kept.add(prim.path)
-            if present.instanceable:  # an instance cannot have children of its own
-                present.instanceable = False
-            _merge(prim, layer, kept)
-        else:
-            Sdf.CopySpec(prim.layer, prim.path, layer, prim.path)
+def _merge(source: Sdf.Layer, layer: Sdf.Layer) -> set[Sdf.Path]:
+    """Returns the prims that `layer` has already."""
+    kept, waiting = set(), [source.pseudoRoot]
+    while waiting:
+        for prim in waiting.pop().nameChildren:
+            if present := layer.GetPrimAtPath(prim.path):
+                kept.add(prim.path)
+                if present.instanceable:  # an instance cannot have children of its own
+                    present.instanceable = False
+                waiting.append(prim)
+            else:
+                Sdf.CopySpec(source, prim.path, layer, prim.path)
+    return kept

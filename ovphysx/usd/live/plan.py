@@ -8,14 +8,14 @@ from pxr import Gf, Sdf, Usd
 
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.geometry.arrays import Mask
-from ovphysx.tensors.errors import warn
+from ovphysx.tensors.errors import first_few, warn
 from ovphysx.usd import attributes
 from ovphysx.usd.frames import Frames
-from ovphysx.usd.joint_states import joint_states
-from ovphysx.usd.overrides import Overrides
+from ovphysx.usd.live.instances import Instances
+from ovphysx.usd.live.joint_states import joint_states
+from ovphysx.usd.live.overrides import Overrides
+from ovphysx.usd.live.transforms import Spaces, Transforms, is_singular
 from ovphysx.usd.tree import Node, Tree
-from ovphysx.usd.written_instances import Instances
-from ovphysx.usd.written_transforms import Spaces, Transforms, is_singular
 
 _Types = Sdf.ValueTypeNames
 _NAMED = 4  # prims in one warning
@@ -126,5 +126,4 @@ def _editable_tree(stage: Usd.Stage, description: SceneDescription, overrides: O
 
 def _report(paths: list[str], reason: str) -> None:
     if paths:
-        more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
-        warn(f"{', '.join(paths[:_NAMED])}{more}: {reason}, so its state is not written")
+        warn(f"{first_few(paths, _NAMED)}: {reason}, so its state is not written")

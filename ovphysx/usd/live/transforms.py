@@ -10,7 +10,7 @@ from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Mask
 from ovphysx.geometry.rotations import matrices_of, quaternions_of
 from ovphysx.usd.frames import Frames
-from ovphysx.usd.overrides import Override, Overrides
+from ovphysx.usd.live.overrides import Override, Overrides
 from ovphysx.usd.tree import Node, Tree
 
 _Op, _Types = UsdGeom.XformOp, Sdf.ValueTypeNames

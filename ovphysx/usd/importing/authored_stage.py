@@ -3,36 +3,34 @@
 import math
 from collections.abc import Mapping
 
-import numpy as np
-from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade, Vt
+from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.geometry.poses import scaled
+from ovphysx.usd.authoring.prims import apply, mesh_values, new_stage, place, quaternion, relate, set_values
 from ovphysx.usd.importing.authored_joints import author_joints
 from ovphysx.usd.importing.blueprint import Blueprint, Group, Joint, Link, Scene, Shape
-from ovphysx.usd.importing.prims import apply, define, define_all, place, point, put, quaternion, relate
+from ovphysx.usd.importing.naming import add_child, add_children
 
 
 def author(blueprint: Blueprint) -> tuple[Usd.Stage, list[tuple[str, str]]]:
     """Also returns the notes, each with the path of its prim."""
-    stage = Usd.Stage.CreateInMemory()
-    UsdGeom.SetStageUpAxis(stage, UsdGeom.Tokens.z)
-    UsdGeom.SetStageMetersPerUnit(stage, 1.0)
+    stage = new_stage()
     UsdPhysics.SetStageKilogramsPerUnit(stage, 1.0)
-    top = define(stage.GetPseudoRoot(), blueprint.name, "Xform")
+    top = add_child(stage.GetPseudoRoot(), blueprint.name, "Xform")
     stage.SetDefaultPrim(top)
     if _is_articulated(blueprint):
         apply(top, "PhysicsArticulationRootAPI", "PhysxArticulationAPI")
-        put(top, {"physxArticulation:enabledSelfCollisions": blueprint.self_collision})
+        set_values(top, {"physxArticulation:enabledSelfCollisions": blueprint.self_collision})
     if blueprint.scene:  # outside, so that a copy of the robot leaves it behind
-        _scene(define(stage.GetPseudoRoot(), "physicsScene", "PhysicsScene", "PhysxSceneAPI"), blueprint.scene)
+        _scene(add_child(stage.GetPseudoRoot(), "physicsScene", "PhysicsScene", "PhysxSceneAPI"), blueprint.scene)
 
-    links = define_all(top, {link: (link.name, "Xform") for link in blueprint.links})
+    links = add_children(top, {link: (link.name, "Xform") for link in blueprint.links})
     shapes: dict[Shape, Usd.Prim] = {}
     for link in blueprint.links:
         _link(links[link], link, links)
         shapes |= {shape: _shape(links[link], shape) for shape in link.shapes}
         for name, pose in link.sites:
-            place(define(links[link], name, "Xform"), pose)
+            place(add_child(links[link], name, "Xform"), *pose)
     joints = author_joints(top, blueprint.joints, links)
     _materials(top, shapes)
     _groups(top, blueprint.groups, shapes)
@@ -54,44 +52,42 @@ def _is_articulated(blueprint: Blueprint) -> bool:
 def _scene(prim: Usd.Prim, scene: Scene) -> None:
     magnitude, rate = math.hypot(*scene.gravity), 1 / scene.time_step
     direction = scaled(scene.gravity, 1 / magnitude) if magnitude else (0.0, 0.0, -1.0)
-    put(prim, {"physics:gravityDirection": point(direction), "physics:gravityMagnitude": magnitude})
-    put(prim, {"mjc:compiler:angle": "degree"})
+    set_values(prim, {"physics:gravityDirection": direction, "physics:gravityMagnitude": magnitude})
+    set_values(prim, {"mjc:compiler:angle": "degree"})
     is_whole = math.isclose(rate, round(rate))  # the schema has an integer, which cannot hold a step of 3 ms
     kind = Sdf.ValueTypeNames.UInt if is_whole else Sdf.ValueTypeNames.Double
     prim.CreateAttribute("physxScene:timeStepsPerSecond", kind, custom=False).Set(round(rate) if is_whole else rate)
 
 
 def _link(prim: Usd.Prim, link: Link, links: Mapping[Link, Usd.Prim]) -> None:
-    place(prim, link.pose)
+    place(prim, *link.pose)
     if link.avoids:
         apply(prim, "PhysicsFilteredPairsAPI")
         relate(prim, "physics:filteredPairs", (links[other] for other in link.avoids))
     if link.motion == "static":
         return
     apply(prim, "PhysicsRigidBodyAPI", "PhysxRigidBodyAPI", "PhysicsMassAPI")
-    put(prim, {"physxRigidBody:angularDamping": 0.0})  # neither format has PhysX's default drag
+    set_values(prim, {"physxRigidBody:angularDamping": 0.0})  # neither format has PhysX's default drag
     if link.motion == "kinematic":
-        put(prim, {"physics:kinematicEnabled": True})
+        set_values(prim, {"physics:kinematicEnabled": True})
     if not link.has_gravity:
-        put(prim, {"physxRigidBody:disableGravity": True})
+        set_values(prim, {"physxRigidBody:disableGravity": True})
     if link.inertial:
         mass, frame, moments = link.inertial
-        put(prim, {"physics:mass": mass, "physics:centerOfMass": point(frame.position)})
+        set_values(prim, {"physics:mass": mass, "physics:centerOfMass": frame.position})
         if moments:
-            put(prim, {"physics:diagonalInertia": point(moments), "physics:principalAxes": quaternion(frame.rotation)})
+            set_values(
+                prim,
+                {"physics:diagonalInertia": moments, "physics:principalAxes": Gf.Quatf(quaternion(frame.rotation))},
+            )
 
 
 def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
-    prim = define(link, shape.name, shape.kind)
-    place(prim, shape.pose, shape.scale)
-    put(prim, shape.size)
+    prim = add_child(link, shape.name, shape.kind)
+    place(prim, *shape.pose, None if shape.scale == (1, 1, 1) else shape.scale)
+    set_values(prim, shape.size)
     if shape.triangles:
-        points, corners = shape.triangles
-        mesh = UsdGeom.Mesh(prim)
-        mesh.CreatePointsAttr(Vt.Vec3fArray.FromNumpy(points.astype(np.float32)))
-        mesh.CreateFaceVertexCountsAttr(Vt.IntArray.FromNumpy(np.full(len(corners), 3, np.int32)))
-        mesh.CreateFaceVertexIndicesAttr(Vt.IntArray.FromNumpy(corners.astype(np.int32).ravel()))
-        mesh.CreateSubdivisionSchemeAttr(UsdGeom.Tokens.none)
+        set_values(prim, mesh_values(*shape.triangles))
     gprim = UsdGeom.Gprim(prim)
     if extent := UsdGeom.Boundable.ComputeExtentFromPlugins(gprim, Usd.TimeCode.Default()):
         gprim.CreateExtentAttr(extent)
@@ -104,16 +100,16 @@ def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
         apply(prim, "PhysicsCollisionAPI")
         if shape.triangles:
             apply(prim, "PhysicsMeshCollisionAPI")
-            put(prim, {"physics:approximation": "convexHull" if shape.is_convex else "none"})
+            set_values(prim, {"physics:approximation": "convexHull" if shape.is_convex else "none"})
     return prim
 
 
 def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
     frictions = dict.fromkeys(shape.friction for shape in shapes if shape.friction)
-    scope = define(top, "materials", "Scope") if frictions else None
+    scope = add_child(top, "materials", "Scope") if frictions else None
     for friction in frictions:
-        material = define(scope, "material", "Material", "PhysicsMaterialAPI", "PhysxMaterialAPI")
-        put(
+        material = add_child(scope, "material", "Material", "PhysicsMaterialAPI", "PhysxMaterialAPI")
+        set_values(
             material,
             {
                 "physics:staticFriction": friction.sliding,
@@ -129,8 +125,8 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
 
 
 def _groups(top: Usd.Prim, groups: list[Group], shapes: Mapping[Shape, Usd.Prim]) -> None:
-    scope = define(top, "groups", "Scope") if groups else None
-    prims = {group: define(scope, "group", "PhysicsCollisionGroup") for group in groups}
+    scope = add_child(top, "groups", "Scope") if groups else None
+    prims = {group: add_child(scope, "group", "PhysicsCollisionGroup") for group in groups}
     for group, prim in prims.items():
         relate(prim, "collection:colliders:includes", (shapes[shape] for shape in group.shapes))
         relate(prim, "physics:filteredGroups", (prims[other] for other in group.avoids))

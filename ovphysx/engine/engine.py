@@ -1,34 +1,28 @@
-"""One model, in buffers on one device: runs the programs on it, and looks after contact storage and flags."""
+"""Runs the programs on one model's buffers, and gives them more room when they ask for it."""
 
 import weakref
 
 import numpy as np
 
 from ovphysx.config import PhysXConfig
+from ovphysx.engine.capacities import first_capacities, grown_capacities
+from ovphysx.engine.health import Health
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Call, Launcher
 from ovphysx.kernels.tiling import Tiling, plan_tiles
-from ovphysx.model.buffers import lasting_contacts, model_buffers, other_domains, with_state_of, without_state
+from ovphysx.model.buffers import model_buffers, other_domains, with_state_of, without_state
 from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, is_blank, starts
-from ovphysx.tensors.errors import warn
 from ovphysx.tensors.flags import Attempt, BodyFlag, Event, Feature, Measure, Watch, WorldEdit, WorldStatus
 from ovphysx.tensors.guard import Guard
 from ovphysx.tensors.selection import Selection
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, new_array
 from ovphysx.tensors.types import BODY_STATE, LOADS, ROBOT_STATE, STATE
 
-_PAIRS_PER_SHAPE = 4  # to start with
-_HEADROOM = 1.5
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(Watch.MASS), int(BODY_STATE), int(ROBOT_STATE)
 _HELD_WORLDS = int(Watch.HELD_WORLDS)
-_NAMED_WORLDS = 8
-_CONSEQUENCES = {
-    WorldStatus.NON_FINITE: "turned non-finite: frozen until finite state is written or reset_worlds is called",
-    WorldStatus.OVERFLOW: "missed a step for want of contact storage: use step_sync, or a greater contacts_per_world",
-    WorldStatus.BAD_INPUT: "got an impossible value or index, which was skipped",
-}
 
 
 class Engine:
@@ -37,8 +31,7 @@ class Engine:
         self.version = 0  # rises whenever the state may have changed
         self.layout = Layout(model)
         self.structure, self._launcher = without_state(model), launcher
-        self._reported = model.status.copy()
-        self._has_frozen_worlds = bool((model.status & WorldStatus.NON_FINITE).any())
+        self._health = Health(model.status)
         # Buffers that the kernels look at in every step, and those written since they last looked.
         self._watched = sum(
             int(Watch[name.upper()])
@@ -52,9 +45,7 @@ class Engine:
         self._shared_shapes_are_placed = False
         self._mirrors: dict[tuple[object, ...], tuple[Selection, Array]] = {}
 
-        wanted = config.contacts_per_world or _PAIRS_PER_SHAPE * self.layout.dynamic_shapes
-        carried = np.bincount(lasting_contacts(model.contacts, self.layout)["world"], minlength=model.world_count)
-        self._capacities = np.maximum(np.minimum(wanted, self.layout.most_pairs()), carried)
+        self._capacities = first_capacities(model, self.layout, config.contacts_per_world)
         tiling = self._tiling = self._planned_tiles(self._capacities)
         buffers = model_buffers(model, self.layout, tiling, self._capacities, config.substeps or 0)
         self._features = Feature(int(buffers["scene"]["features"][0]))
@@ -66,7 +57,7 @@ class Engine:
             while buffers:
                 name, rows = buffers.popitem()
                 if not is_blank(rows):  # storage starts as zeros
-                    self.storage.upload(name, rows)
+                    self.storage.upload(**{name: rows})
             self._events = self.storage["events"]
             self._runner = launcher.bind(self.storage, tiling)
             self._runner.run(Call("start", "start"))
@@ -89,17 +80,17 @@ class Engine:
             del buffers[name]
         buffers["scene"]["features"] |= int(self._features)
         sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
+        # Only what no binding reaches can differ in size: hulls, meshes, forces and the like.
+        resized = {domain: size for domain, size in sizes.items() if size != storage.sizes[domain]}
         launcher.wait()
-        with launcher.active():
-            # Only what no binding reaches can differ in size: hulls, meshes, forces and the like.
-            storage.resize({domain: size for domain, size in sizes.items() if size != storage.sizes[domain]})
-            for name, rows in buffers.items():
-                storage.upload(name, rows)
+        with launcher.active(), interrupts_deferred():
+            with storage.resizing(resized):
+                storage.upload(**buffers)
+            self._runner = launcher.bind(storage, self._tiling)
             self.layout, self.structure = layout, without_state(model)
             self._features = Feature(int(buffers["scene"]["features"][0]))
             self._shared_shapes_are_placed, self._located = False, -1
-            self._reported &= model.status
-            self._runner = launcher.bind(storage, self._tiling)
+            self._health.reported &= model.status
             self.republish(flagged=False)
         return True
 
@@ -110,6 +101,7 @@ class Engine:
         """
         if (watch & _MASS | _rival_state(watch)) & (self._watched | self._written):
             self.accept_writes()
+        self._written |= watch & ~_LOADS  # already now, in case the write is interrupted
 
     def note_write(self, watch: int) -> None:
         if watch & _LOADS:
@@ -124,7 +116,7 @@ class Engine:
         self._watched |= watch
 
     def may_have_frozen_worlds(self) -> bool:
-        return self._has_frozen_worlds or self._launcher.asynchronous
+        return self._health.has_frozen_worlds or self._launcher.asynchronous
 
     def accept_writes(self) -> None:
         """Like the other methods that bindings call, this expects the launcher to be active."""
@@ -138,8 +130,8 @@ class Engine:
         size = words * self.storage.sizes["robot"]
         if size > self.storage.sizes["measure"]:
             self._launcher.wait()
-            self.storage.resize({"measure": size})
-            self._runner = self._launcher.bind(self.storage, self._tiling)
+            with interrupts_deferred(), self.storage.resizing({"measure": size}):
+                self._runner = self._launcher.bind(self.storage, self._tiling)
         if size:
             self._runner.run(Call(None, "measure", mode=int(kind)))
         return self.storage["measured"][:size]
@@ -191,7 +183,8 @@ class Engine:
             if launcher.asynchronous:
                 if wait:
                     launcher.wait()  # an overflow of an earlier step must not be taken for this one's
-                self.handle_events()
+                if self._events[_OVERFLOWED]:
+                    self._make_room()
             loads = self._watched & _LOADS
             if worlds is not None:
                 self.storage["world_is_held"][:-1] = launcher.xp.asarray(~worlds)
@@ -205,8 +198,7 @@ class Engine:
                 self._shared_shapes_are_placed, self._written, watch = True, 0, loads
                 if wait:
                     launcher.wait()
-                    while self._events[_OVERFLOWED]:
-                        self._grow()
+                    while self._events[_OVERFLOWED] and self._make_room():
                         self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
                         launcher.wait()
             self._finish_run()
@@ -229,27 +221,27 @@ class Engine:
 
     def condition(self) -> tuple[Column, Feature, int, bool]:
         """Each world's room for contacts, the features, the loads that may be pending, and whether a flag is known."""
-        return self._capacities, self._features, self._watched & _LOADS, bool(self._reported.any())
+        return self._capacities, self._features, self._watched & _LOADS, bool(self._health.reported.any())
 
     def reserve_contacts(self, needed: Column) -> None:
         """Grows the storage as if a step had found this many pairs in each world, and last among the shared shapes."""
-        found, xp = self.storage.member("world_step", "pair_count")[:, 0], self._launcher.xp
-        found[...] = xp.where(found > xp.asarray(needed), found, xp.asarray(needed))
-        self._grow()
+        self._grow(np.maximum(self._found_pairs(), needed[:-1]))
 
     def republish(self, flagged: bool) -> None:
         """Brings all that follows from the state up to date, after that was replaced with one that may be flagged."""
         self._runner.run(Call("start", "start"))
-        if flagged or self._reported.any():
+        if flagged or self._health.reported.any():
             self._events[_STATUS_CHANGED] = 1
         self._finish_run()
 
     def handle_events(self) -> None:
         """Costs nothing, and waits for nothing, unless a kernel has asked for attention."""
         if self._events[_OVERFLOWED]:
-            self._grow()
+            self._make_room()
         if self._events[_STATUS_CHANGED]:
-            self._report_flags()
+            self._launcher.wait()
+            self._events[_STATUS_CHANGED] = 0
+            self._health.report(self.storage.download("status")[:-1])
 
     def _finish_run(self) -> None:
         self.version += 1
@@ -261,40 +253,37 @@ class Engine:
         worlds = self.layout.tiled_worlds(capacities)
         return plan_tiles(worlds, self._launcher.policy(int(worlds.sizes().sum())))
 
-    def _grow(self) -> None:
-        """Worlds of one size grow together: clones would otherwise overflow one by one."""
+    def _found_pairs(self) -> Column:
         self._launcher.wait()
-        storage, xp, old = self.storage, self._launcher.xp, self._capacities
-        needed = storage.download("world_step")["pair_count"][:-1]
-        _, alike = np.unique(self.layout.dynamic_shapes, return_inverse=True)
-        wanted = np.zeros(alike.max() + 1, np.int64)
-        np.maximum.at(wanted, alike, np.where(needed > old, np.ceil(_HEADROOM * needed), 0).astype(np.int64))
-        capacities = np.maximum(old, np.minimum(wanted[alike], self.layout.most_pairs()))
+        return np.asarray(self.storage.download("world_step")["pair_count"][:-1])
 
+    def _make_room(self) -> bool:
+        """For the pairs that the last step found. False if memory ran out, which the next report of flags will say."""
+        needed, self._events[_OVERFLOWED] = self._found_pairs(), 0
+        try:
+            self._grow(needed)
+        except MemoryError as error:
+            starved = needed > self._capacities
+            self.storage["status"][:-1] |= self._launcher.xp.asarray(starved * np.int32(WorldStatus.OVERFLOW))
+            self._health.note_shortage(starved, error)
+            self._events[_STATUS_CHANGED] = 1
+            return False
+        return True
+
+    def _grow(self, needed: Column) -> None:
+        storage, old = self.storage, self._capacities
+        capacities = grown_capacities(old, needed, self.layout)
         tiling, world = self._planned_tiles(capacities), storage.download("world")
+        world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
         names = ("contact", "contact_load") if Feature.SENSING in self._features else ("contact",)
         kept = {name: storage[name] for name in names}
-        places = xp.asarray(np.arange(old.sum()) + np.repeat(starts(capacities - old)[:-1], old))
-        storage.resize({"contact": int(capacities.sum()), "pair": tiling.domains["pair"]})
-        for name, rows in kept.items():
-            storage[name][places] = rows
-        world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
-        storage.upload("world", world)
-        storage.upload("tile", tiling.buffers["tile"])
-        self._capacities, self._tiling, self._runner = capacities, tiling, self._launcher.bind(storage, tiling)
-        self._events[_OVERFLOWED] = 0
-
-    def _report_flags(self) -> None:
-        self._launcher.wait()
-        self._events[_STATUS_CHANGED] = 0
-        status = self.storage.download("status")[:-1]
-        fresh, self._reported = status & ~self._reported, status
-        self._has_frozen_worlds = bool((status & WorldStatus.NON_FINITE).any())
-        for flag, consequence in _CONSEQUENCES.items():
-            if len(worlds := np.flatnonzero(fresh & flag)):
-                names = ", ".join(map(str, worlds[:_NAMED_WORLDS]))
-                more = f" and {len(worlds) - _NAMED_WORLDS} more" if len(worlds) > _NAMED_WORLDS else ""
-                warn(f"world{'s' * (len(worlds) > 1)} {names}{more} {consequence}")
+        places = self._launcher.xp.asarray(np.arange(old.sum()) + np.repeat(starts(capacities - old)[:-1], old))
+        with interrupts_deferred(), storage.resizing({"contact": capacities.sum(), "pair": tiling.domains["pair"]}):
+            for name, rows in kept.items():
+                storage[name][places] = rows
+            runner = self._launcher.bind(storage, tiling)
+            storage.upload(world=world, tile=tiling.buffers["tile"])
+            self._capacities, self._tiling, self._runner = capacities, tiling, runner
 
 
 def _rival_state(watch: int) -> int:

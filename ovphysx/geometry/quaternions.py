@@ -1,11 +1,11 @@
 """Arithmetic on xyzw quaternions in arrays of the module `xp`, NumPy or CuPy. Leading axes broadcast.
 
-`ovphysx.model.poses` is for the host alone. These keep their inputs' precision, and never wait for a device.
+They keep their inputs' precision, and never wait for a device.
 """
 
 from typing import Any
 
-from ovphysx.lab.arenas import Array
+from ovphysx.tensors.storage import Array
 
 _TINY = 1e-20  # keeps 0 / 0 at 0, and vanishes beside any angle that matters
 

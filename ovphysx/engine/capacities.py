@@ -1,0 +1,29 @@
+"""How many pairs of shapes each world has room for."""
+
+import numpy as np
+
+from ovphysx.model.buffers import lasting_contacts
+from ovphysx.model.layout import Layout
+from ovphysx.model.model import Model
+from ovphysx.model.table import Column
+from ovphysx.tensors.errors import PhysXMemoryError
+from ovphysx.tensors.fields import MOST_PAIRS
+
+_PAIRS_PER_SHAPE = 4  # to start with
+_HEADROOM = 1.5
+
+
+def first_capacities(model: Model, layout: Layout, per_world: int | None) -> Column:
+    wanted = per_world or _PAIRS_PER_SHAPE * layout.dynamic_shapes
+    carried = np.bincount(lasting_contacts(model.contacts, layout)["world"], minlength=model.world_count)
+    return np.asarray(np.maximum(np.minimum(wanted, layout.most_pairs()), carried))
+
+
+def grown_capacities(old: Column, needed: Column, layout: Layout) -> Column:
+    """Worlds of one size grow together: clones would otherwise overflow one by one."""
+    if needed.max() > MOST_PAIRS:
+        raise PhysXMemoryError(f"world {needed.argmax()} has more than {MOST_PAIRS:,} pairs of shapes that may touch")
+    _, alike = np.unique(layout.dynamic_shapes, return_inverse=True)
+    wanted = np.zeros(alike.max() + 1, np.int64)
+    np.maximum.at(wanted, alike, np.where(needed > old, np.ceil(_HEADROOM * needed), 0).astype(np.int64))
+    return np.asarray(np.maximum(old, np.minimum(wanted[alike], layout.most_pairs())))

@@ -1,0 +1,48 @@
+"""Carries the state of a scene into one that was built anew, with more in it.
+
+Rows are matched by their paths, and copied whole. Writing tensors would miss what none of them shows, such as a broken
+joint, and a kinematic body would take its pose for a target and sweep there from its start.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from ovphysx.model.differences import earlier_rows
+from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
+from ovphysx.model.model import Model
+from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
+from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, SHARED
+from ovphysx.model.table import Column, NestedTable, Table
+from ovphysx.model.waking import awakened
+
+
+def carried(old: Model, new: Model) -> Model:
+    """Sleepers wake, since what is new may be in their way."""
+    old = old.with_world_count(new.world_count)
+    touching = earlier_rows(new.shapes["path"], old.shapes["path"])[old.contacts["shapes"]]
+    model = replace(
+        new,
+        bodies=new.bodies.having(**_columns(old.bodies, new.bodies, BODY_STATE_FIELDS)),
+        shapes=new.shapes.having(**_columns(old.shapes, new.shapes, SHAPE_STATE_FIELDS)),
+        robots=_nested(old.robots, new.robots, ROBOT_STATE_FIELDS, DOF_STATE_FIELDS),
+        joints=_nested(old.joints, new.joints, JOINT_STATE_FIELDS, JOINT_ROW_STATE_FIELDS),
+        contacts=old.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),
+        status=old.status,
+        gravities=old.gravities,
+    )
+    return awakened(model, np.array([SHARED]))
+
+
+def _nested(old: NestedTable, new: NestedTable, names: Iterable[str], part_names: Iterable[str]) -> NestedTable:
+    old_parts, new_parts = (each.parts.having(path=each["path"].repeat(each["part_count"])) for each in (old, new))
+    return new.having(**_columns(old, new, names)).having_parts(**_columns(old_parts, new_parts, part_names))
+
+
+def _columns(old: Table, new: Table, names: Iterable[str]) -> dict[str, Column]:
+    """Those of the new table, with the old one's values in the rows that it has too."""
+    rows, columns = earlier_rows(old["path"], new["path"]), {name: new[name].copy() for name in names}
+    for name, column in columns.items():
+        column[rows >= 0] = old[name][rows[rows >= 0]]
+    return columns

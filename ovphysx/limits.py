@@ -1,0 +1,26 @@
+"""The most that a scene may hold. Each is checked before the memory or the time that it would take is spent."""
+
+from dataclasses import dataclass
+
+from ovphysx.tensors.errors import PhysXValueError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    of: str
+
+    def check(self, count: int, subject: str, error: type[PhysXValueError] = PhysXValueError) -> None:
+        """`subject` begins the message, as in "/World/terrain has"."""
+        if count > self.most:
+            raise error(f"{subject} {count:,} {self.of}, and the limit is {self.most:,}")
+
+
+WORLDS = Limit(2**24, "worlds")
+BODIES = Limit(2**24, "bodies")
+SHAPES = Limit(2**25, "colliders")
+PRIMS = Limit(2**24, "prims")  # of one stage, with its scenegraph instances unfolded
+COPIES = Limit(2**26, "prims")  # that the point instances of one stage amount to
+TRIANGLES = Limit(2**25, "triangles")  # of one mesh
+NESTING = Limit(1000, "levels of nesting")  # of prims, or of a file's elements
+DEGREES_OF_FREEDOM = Limit(2048, "degrees of freedom")  # of one articulation

@@ -1,0 +1,109 @@
+"""Reads a USD file and all that it refers to, going by each file's content and not by its name."""
+
+import os
+import uuid
+import zipfile
+from pathlib import Path
+
+from pxr import Ar, Sdf
+
+from ovphysx.tensors.errors import PhysXError, PhysXValueError
+from ovphysx.usd import nesting
+from ovphysx.usd.diagnostics import usd_errors
+from ovphysx.usd.files import reading, refuse_url
+from ovphysx.usd.text import encoding_of
+
+_BINARY, _ARCHIVE = b"PXR-USDC", b"PK"
+
+
+class PrivateLayers:
+    """Copies of a file and of all that it refers to, which no other stage shares.
+
+    USD keeps one layer for each identifier, so a plain open would return stale or edited content while any other
+    stage holds the file, and a reload would change that stage. A file format argument of our own makes a new
+    identifier, and unlike an anonymous layer it keeps the location that relative paths start from.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._token = uuid.uuid4().hex
+        self._layers: dict[str, Sdf.Layer] = {}
+        self._failures: dict[str, str] = {}  # by the asset path that USD will fail on too
+        self._waiting: list[Sdf.Layer] = []
+        self.root = self._open(path)
+        while self._waiting:
+            layer = self._waiting.pop()
+            for asset in filter(None, layer.GetCompositionAssetDependencies()):  # an internal reference has no path
+                self._redirect(layer, asset)
+
+    def reason_for(self, composition_error: str) -> str | None:
+        """Why the asset that USD complains of could not be read, if we know."""
+        named = (reason for asset, reason in self._failures.items() if f"@{asset}@" in composition_error)
+        return next(named, None)
+
+    def _open(self, path: str) -> Sdf.Layer:
+        if path not in self._layers:
+            # USD knows a layer inside a package by the bracket that ends its identifier, arguments and all.
+            arguments = {"ovphysx": f"[{self._token}]" if path.endswith("]") else self._token}
+            with usd_errors(f"{path}: cannot be read as USD"):
+                self._layers[path] = _read(path, arguments)
+            self._waiting.append(self._layers[path])
+        return self._layers[path]
+
+    def _redirect(self, layer: Sdf.Layer, asset: str) -> None:
+        if Sdf.VariableExpression.IsExpression(asset):
+            return
+        path = layer.ComputeAbsolutePath(asset.replace("\\", "/"))
+        try:
+            refuse_url(asset)
+            if os.path.isabs(path):  # else it is not beside the layer, and is for USD's search paths to find
+                layer.UpdateCompositionAssetDependency(asset, self._open(path).identifier)
+        except nesting.TooDeepError as error:
+            nowhere = f"/{self._token}/{len(self._failures)}.usda"
+            layer.UpdateCompositionAssetDependency(asset, nowhere)
+            self._failures[nowhere] = str(error)
+        except PhysXError as error:  # USD tries too, and may have a plug-in for the format or the scheme
+            self._failures |= dict.fromkeys((asset, path, layer.ComputeAbsolutePath(asset)), str(error))
+
+
+def _read(path: str, arguments: dict[str, str]) -> Sdf.Layer:
+    file = Sdf.Layer.SplitIdentifier(path)[0]
+    if Ar.IsPackageRelativePath(file):
+        nesting.check_packaged(file)
+        layer = Sdf.Layer.FindOrOpen(path, arguments)
+    else:
+        layer = _read_file(Path(file), path, arguments)
+    if not layer:
+        raise PhysXValueError(f"{path}: is missing, or cannot be read as USD")
+    return layer
+
+
+def _read_file(file: Path, path: str, arguments: dict[str, str]) -> Sdf.Layer | None:
+    with reading(str(file)) as stream:
+        head, suffix = stream.read(len(_BINARY)), file.suffix.lower()
+    if head.startswith(_ARCHIVE):
+        if not zipfile.is_zipfile(file):
+            raise PhysXValueError(f"{file}: the archive is truncated or damaged")
+        if suffix != ".usdz":
+            raise PhysXValueError(f"{file}: is an archive, so its name must end in .usdz")
+        nesting.check_packaged(str(file))
+    elif head == _BINARY:
+        if suffix not in (".usdc", ".usd"):
+            layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usdc"), path, arguments)
+            return layer if layer.Import(str(file)) else None
+    else:
+        text = _text(file, encoding_of(head))
+        if suffix not in (".usda", ".usd") or text.encode() != file.read_bytes():
+            layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usda"), path, arguments)
+            return layer if layer.ImportFromString(text) else None
+    return Sdf.Layer.FindOrOpen(path, arguments)
+
+
+def _text(file: Path, encoding: str) -> str:
+    """As USD's parser takes it. A byte of another encoding does no harm in a comment, and is an error in a name."""
+    text = file.read_text(encoding, errors="replace").lstrip()
+    if not text:
+        raise PhysXValueError(f"{file}: the file is empty")
+    if not text.startswith("#usda"):
+        raise PhysXValueError(f"{file}: is not a USD file (a text one starts with `#usda 1.0`)")
+    nesting.check_text(text.encode(), str(file))
+    return text

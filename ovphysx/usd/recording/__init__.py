@@ -1,0 +1,1 @@
+"""Writes a recording as a USD file of its own."""

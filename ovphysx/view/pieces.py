@@ -1,0 +1,80 @@
+"""What a picture is made of, and how much room that takes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ovphysx.description import Floats
+from ovphysx.geometry.arrays import Mask
+from ovphysx.geometry.skins import Skin
+from ovphysx.geometry.solids import CORNERS
+from ovphysx.model import poses
+from ovphysx.usd.colors import Color
+
+STATIC = -1  # the carrier of what does not move
+_FLAT = 0.1  # a floor's thickness over its width
+_MARGIN = 0.1  # of a collider's length: how far scenery may be from it, and still stand for it
+
+
+class Piece(NamedTuple):
+    skin: Skin | None  # None for a plane, which faces along the Z of its pose
+    color: Color | None
+    carrier: int  # the row of the poses that it moves with, or `STATIC`
+    pose: Floats  # in its carrier's frame
+    shade: int = 0  # picks its colour if it has none
+
+
+def placed(pieces: Sequence[Piece], carriers: Floats) -> Floats:
+    frames = np.vstack([carriers, poses.IDENTITY])[[piece.carrier for piece in pieces]]
+    return poses.compose(frames, np.reshape([piece.pose for piece in pieces], (-1, 7)))
+
+
+def bounds(pieces: Sequence[Piece], carriers: Floats) -> Floats:
+    """[2, 3]: of what is worth looking at, so without planes and floors unless there is nothing else."""
+    boxes, is_static = _boxes(pieces, carriers), np.array([piece.carrier == STATIC for piece in pieces], bool)
+    thickness, width, _ = np.sort(np.ptp(_own_boxes(pieces), axis=1)).T
+    is_solid = np.isfinite(boxes).all(axis=(1, 2))
+    for chosen in (is_solid & ~(is_static & (thickness < _FLAT * width)), is_solid):
+        if chosen.any():
+            return _around(boxes[chosen])
+    return np.array([[-1.0] * 3, [1.0] * 3])
+
+
+def typical_size(pieces: Sequence[Piece]) -> float:
+    """The median length of the skins that move, or 0."""
+    skins = {piece.skin for piece in pieces if piece.carrier != STATIC and piece.skin and len(piece.skin.points)}
+    return float(np.median([np.ptp(skin.points, axis=0).max() for skin in skins] or [0]))
+
+
+def are_covered(colliders: Sequence[Piece], scenery: Sequence[Piece]) -> Mask:
+    """For each static collider, whether the scenery that touches it reaches round its middle."""
+    nothing_moves = np.zeros((0, 7))
+    others, covered = _boxes(scenery if colliders else (), nothing_moves), np.zeros(len(colliders), bool)
+    for row, (low, high) in enumerate(_boxes(colliders, nothing_moves)):
+        margin, middle = _MARGIN * (high - low).max(), (low + high) / 2
+        if len(near := others[((others[:, 0] <= high + margin) & (others[:, 1] >= low - margin)).all(axis=1)]):
+            least, most = _around(near)
+            covered[row] = ((least <= middle + margin) & (most >= middle - margin)).all()
+    return covered
+
+
+def _own_boxes(pieces: Sequence[Piece]) -> Floats:
+    """[pieces, 2, 3] in their own frames. NaN for a plane, and for a skin without triangles."""
+    boxes = {
+        skin: _around(skin.points) if skin and len(skin.triangles) else np.full((2, 3), np.nan)
+        for skin in {piece.skin for piece in pieces}
+    }
+    return np.reshape([boxes[piece.skin] for piece in pieces], (-1, 2, 3))
+
+
+def _boxes(pieces: Sequence[Piece], carriers: Floats) -> Floats:
+    """As `_own_boxes`, in the world."""
+    own, places = _own_boxes(pieces), placed(pieces, carriers)[:, None]
+    with np.errstate(invalid="ignore"):  # a frozen world may hold infinities
+        corners = places[..., :3] + poses.rotate(places[..., 3:], np.where(CORNERS < 0, own[:, :1], own[:, 1:]))
+    return np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)
+
+
+def _around(points: Floats) -> Floats:
+    return np.array([points.reshape(-1, 3).min(axis=0), points.reshape(-1, 3).max(axis=0)])
