@@ -1,5 +1,6 @@
 """Reads a USD file and all that it refers to, going by each file's content and not by its name."""
 
+import io
 import os
 import uuid
 import zipfile
@@ -80,6 +81,8 @@ def _read(path: str, arguments: dict[str, str]) -> Sdf.Layer:
 def _read_file(file: Path, path: str, arguments: dict[str, str]) -> Sdf.Layer | None:
     with reading(str(file)) as stream:
         head, suffix = stream.read(len(_BINARY)), file.suffix.lower()
+        stream.seek(0)
+        content = b"" if head.startswith((_ARCHIVE, _BINARY)) else stream.read()
     if head.startswith(_ARCHIVE):
         if not zipfile.is_zipfile(file):
             raise PhysXValueError(f"{file}: the archive is truncated or damaged")
@@ -91,19 +94,19 @@ def _read_file(file: Path, path: str, arguments: dict[str, str]) -> Sdf.Layer | 
             layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usdc"), path, arguments)
             return layer if layer.Import(str(file)) else None
     else:
-        text = _text(file, encoding_of(head))
-        if suffix not in (".usda", ".usd") or text.encode() != file.read_bytes():
+        text = _plain_text(file, content)
+        if suffix not in (".usda", ".usd") or text != content:
             layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usda"), path, arguments)
-            return layer if layer.ImportFromString(text) else None
+            return layer if layer.ImportFromString(text.decode()) else None
     return Sdf.Layer.FindOrOpen(path, arguments)
 
 
-def _text(file: Path, encoding: str) -> str:
+def _plain_text(file: Path, content: bytes) -> bytes:
     """As USD's parser takes it. A byte of another encoding does no harm in a comment, and is an error in a name."""
-    text = file.read_text(encoding, errors="replace").lstrip()
+    text = io.TextIOWrapper(io.BytesIO(content), encoding_of(content), errors="replace").read().lstrip().encode()
     if not text:
         raise PhysXValueError(f"{file}: the file is empty")
-    if not text.startswith("#usda"):
+    if not text.startswith(b"#usda"):
         raise PhysXValueError(f"{file}: is not a USD file (a text one starts with `#usda 1.0`)")
-    nesting.check_text(text.encode(), str(file))
+    nesting.check_text(text, str(file))
     return text
