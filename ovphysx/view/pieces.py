@@ -32,8 +32,9 @@ def placed(pieces: Sequence[Piece], carriers: Floats) -> Floats:
 
 def bounds(pieces: Sequence[Piece], carriers: Floats) -> Floats:
     """[2, 3]: of what is worth looking at, so without planes and floors unless there is nothing else."""
-    boxes, is_static = _boxes(pieces, carriers), np.array([piece.carrier == STATIC for piece in pieces], bool)
-    thickness, width, _ = np.sort(np.ptp(_own_boxes(pieces), axis=1)).T
+    own, is_static = _own_boxes(pieces), np.array([piece.carrier == STATIC for piece in pieces], bool)
+    boxes = _in_world(own, placed(pieces, carriers))
+    thickness, width, _ = np.sort(np.ptp(own, axis=1)).T
     is_solid = np.isfinite(boxes).all(axis=(1, 2))
     for chosen in (is_solid & ~(is_static & (thickness < _FLAT * width)), is_solid):
         if chosen.any():
@@ -49,9 +50,8 @@ def typical_size(pieces: Sequence[Piece]) -> float:
 
 def are_covered(colliders: Sequence[Piece], scenery: Sequence[Piece]) -> Mask:
     """For each static collider, whether the scenery that touches it reaches round its middle."""
-    nothing_moves = np.zeros((0, 7))
-    others, covered = _boxes(scenery if colliders else (), nothing_moves), np.zeros(len(colliders), bool)
-    for row, (low, high) in enumerate(_boxes(colliders, nothing_moves)):
+    others, covered = _static_boxes(scenery if colliders else ()), np.zeros(len(colliders), bool)
+    for row, (low, high) in enumerate(_static_boxes(colliders)):
         margin, middle = _MARGIN * (high - low).max(), (low + high) / 2
         if len(near := others[((others[:, 0] <= high + margin) & (others[:, 1] >= low - margin)).all(axis=1)]):
             least, most = _around(near)
@@ -68,11 +68,14 @@ def _own_boxes(pieces: Sequence[Piece]) -> Floats:
     return np.reshape([boxes[piece.skin] for piece in pieces], (-1, 2, 3))
 
 
-def _boxes(pieces: Sequence[Piece], carriers: Floats) -> Floats:
-    """As `_own_boxes`, in the world."""
-    own, places = _own_boxes(pieces), placed(pieces, carriers)[:, None]
+def _static_boxes(pieces: Sequence[Piece]) -> Floats:
+    return _in_world(_own_boxes(pieces), placed(pieces, np.zeros((0, 7))))
+
+
+def _in_world(own: Floats, places: Floats) -> Floats:
+    """The boxes round `_own_boxes` at these poses."""
     with np.errstate(invalid="ignore"):  # a frozen world may hold infinities
-        corners = places[..., :3] + poses.rotate(places[..., 3:], np.where(CORNERS < 0, own[:, :1], own[:, 1:]))
+        corners = places[:, None, :3] + poses.rotate(places[:, None, 3:], np.where(CORNERS < 0, own[:, :1], own[:, 1:]))
     return np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)
 
 
