@@ -1,7 +1,6 @@
 """The simulation, as its users see it."""
 
 from collections.abc import Sequence
-from types import TracebackType
 from typing import Any, Self
 
 from ovphysx import arguments
@@ -88,7 +87,5 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.release()

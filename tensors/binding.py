@@ -1,7 +1,6 @@
 """A tensor binding: chosen rows of one field, to read, write or share."""
 
 from collections.abc import Callable, Sequence
-from types import TracebackType
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -224,9 +223,7 @@ class TensorBinding:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.destroy()
 
     def __repr__(self) -> str:

@@ -12,13 +12,14 @@ from ovphysx import PhysX, PhysXError, lab, umbrella
 from ovphysx.cli import main
 from ovphysx.lab.envs.cartpole import Cartpole
 from ovphysx.view import Viewer
+from tests.files import TETRAHEDRON
 
 ROOT = Path(__file__).parents[1]
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 FILES = {
     "robot.urdf": '<robot name="robot"><link name="base"/></robot>',
     "model.xml": "<mujoco/>",
-    "rock.obj": "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n",
+    "rock.obj": TETRAHEDRON,
     "rock.dae": "<COLLADA/>",
     "box.usda": (ROOT / "tutorials/box.usda").read_text("utf-8"),
 }

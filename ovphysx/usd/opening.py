@@ -6,7 +6,7 @@ from pxr import Ar, Usd
 
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
 from ovphysx.usd.diagnostics import one_line, refuse_expired, stage_name, usd_errors
-from ovphysx.usd.files import refuse_url
+from ovphysx.usd.files import absolute, refuse_url
 from ovphysx.usd.importing import formats
 from ovphysx.usd.layers import PrivateLayers
 
@@ -36,7 +36,7 @@ def files_of(stage: Usd.Stage) -> set[str]:
 
 
 def _open_file(name: str) -> Usd.Stage:
-    path = os.path.abspath(os.path.expanduser(name))
+    path = str(absolute(name))
     if not name or not os.path.exists(path):
         refuse_url(name)
         raise PhysXFileNotFoundError(f"{name or repr(name)}: no such file")

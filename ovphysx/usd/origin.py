@@ -6,6 +6,7 @@ from pxr import Usd
 
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.usd.diagnostics import refuse_expired
+from ovphysx.usd.files import absolute
 from ovphysx.usd.opening import files_of, open_stage
 
 
@@ -15,7 +16,7 @@ class Origin:
         self.stage: Usd.Stage | None = stage  # None until `open`, for a file
         # An imported stage is kept: it has no layer whose file would show a change, and is slow to make again.
         if not isinstance(source, Usd.Stage) and not stage.GetRootLayer().anonymous:
-            self.stage, self._path = None, os.path.abspath(os.path.expanduser(os.fsdecode(source)))
+            self.stage, self._path = None, str(absolute(os.fsdecode(source)))
             self._stamps = {file: _stamp(file) for file in files_of(stage)}
 
     def open(self) -> Usd.Stage:
