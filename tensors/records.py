@@ -136,7 +136,16 @@ SOFTNESS = record(
     rolling_friction="float",
 )
 FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int")
-HULL = record("Hull", first_vertex="int", vertex_count="int", first_face="int", face_count="int")
+HULL = record(
+    "Hull",
+    first_vertex="int",
+    vertex_count="int",
+    first_face="int",
+    face_count="int",
+    first_cell="int",  # see ovphysx/model/support_map.py
+    cells_per_side="int",
+)
+VERTEX_FACE = record("VertexFace", normal="Vec3", face="int", corner="int")
 VERTEX = record("Vertex", position="Vec3")
 MESH = record(
     "Mesh", first_vertex="int", vertex_count="int", first_triangle="int", triangle_count="int", first_node="int"

@@ -1,6 +1,7 @@
 // Any convex shape, as the general algorithms see it: a core, which may be as little as a segment or a point, grown by
 // a radius. These work on one pair at a time.
 #pragma once
+#include "collide/support_map.cuh"
 #include "collide/touch.cuh"
 
 struct Polygon {
@@ -48,7 +49,7 @@ struct Convex {
       case ShapeKind::TRIANGLE:
         return local.x >= local.y && local.x >= local.z ? axes.x : local.y >= local.z ? axes.y : axes.z;
       case ShapeKind::HULL:
-        return to_world(stretch * vertex(farthest_vertex(stretch * local)));
+        return to_world(stretch * support_vertex(f, hull(), stretch * local).position());
       case ShapeKind::CYLINDER:
         return to_world(on_rim(sign_of(local.x), rim_direction(local)));
       case ShapeKind::CONE: {
@@ -94,17 +95,6 @@ struct Convex {
   DEVICE const Hull& hull() const { return f.hull[f.shape[shape].asset]; }
   DEVICE Float3 vertex(int index) const { return f.hull_vertex[hull().first_vertex + index].position; }
 
-  DEVICE int farthest_vertex(Float3 local) const {
-    const Vertex* vertices = f.hull_vertex + hull().first_vertex;
-    int best = 0;
-    float farthest = -INFINITE;
-    for (int i = 0, count = hull().vertex_count; i < count; ++i) {
-      const float along = dot(vertices[i].position, local);
-      if (along > farthest) best = i, farthest = along;
-    }
-    return best;
-  }
-
   // Where on a rim, as a point of the unit circle in y and z.
   DEVICE Float3 rim_direction(Float3 local) const {
     const Float3 across{0.0f, half.y * local.y, half.z * local.z};
@@ -146,19 +136,18 @@ struct Convex {
   }
 
   DEVICE void hull_face(Float3 local, Polygon& face) const {
-    const int tip = farthest_vertex(stretch * local);
+    const Span fan = f.vertex_faces[support_vertex(f, hull(), stretch * local).index()];
     const Float3 tilt = reciprocals(stretch);
     const bool even = least(stretch) == greatest(stretch);
-    const HullFace* best = f.hull_face + hull().first_face;
-    float flattest = -INFINITE;
-    int start = 0;
-    for (int i = 0; i < hull().face_count; ++i) {
-      const HullFace& other = f.hull_face[hull().first_face + i];
-      const float alignment = dot(even ? other.normal : normalized(tilt * other.normal), local);
-      for (int k = 0; alignment > flattest && k < other.corner_count; ++k) {
-        if (f.hull_corner[other.first_corner + k] == tip) best = &other, flattest = alignment, start = k;
-      }
+    int flattest = fan.first;
+    float best_alignment = -INFINITE;
+    for (int i = fan.first; i < fan.first + fan.count; ++i) {
+      const Float3 normal = f.vertex_face[i].normal;
+      const float alignment = dot(even ? normal : normalized(tilt * normal), local);
+      flattest = alignment > best_alignment ? i : flattest, best_alignment = max_of(alignment, best_alignment);
     }
+    const HullFace* best = f.hull_face + f.vertex_face[flattest].face;
+    const int start = f.vertex_face[flattest].corner;
     face.normal = axes.to_world(normalized(tilt * best->normal));
     face.count = min_of(best->corner_count, Polygon::MAX_CORNERS);
     for (int i = 0; i < face.count; ++i) {

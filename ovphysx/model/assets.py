@@ -6,6 +6,7 @@ import numpy as np
 
 from ovphysx.description import FORCE, Hull, Mesh
 from ovphysx.model.layout import TREE_FANOUT
+from ovphysx.model.support_map import support_map
 from ovphysx.model.table import Column, Table, distinct, starts
 from ovphysx.tensors.storage import host_rows
 
@@ -51,12 +52,39 @@ def _hulls(hulls: list[Hull]) -> dict[str, Column]:
     face["normal"] = np.concatenate([np.zeros((0, 3)), *(hull.normals for hull in hulls)])
     face["corner_count"] = [len(corners) for corners in faces]
     face["first_corner"] = starts(face["corner_count"])[:-1]
-    return {
-        "hull": spans,
-        "hull_face": face,
-        "hull_vertex": _vertices([hull.vertices for hull in hulls]),
-        "hull_corner": np.concatenate([np.zeros(0, int), *faces]),
-    }
+    corners = np.concatenate([np.zeros(0, int), *faces])
+    vertex = _vertices([hull.vertices for hull in hulls])
+    support_maps = _support_maps(hulls, spans, vertex["position"])
+    buffers = {"hull": spans, "hull_face": face, "hull_vertex": vertex, "hull_corner": corners}
+    return buffers | support_maps | _vertex_faces(spans, face, corners)
+
+
+def _vertex_faces(spans: Column, face: Column, corners: Column) -> dict[str, Column]:
+    """The faces that meet at each vertex, with its place among their corners."""
+    faces = np.repeat(np.arange(len(face)), face["corner_count"])
+    vertices = corners + np.repeat(spans["first_vertex"], spans["face_count"])[faces]
+    order = np.argsort(vertices, kind="stable")
+    incident, fan = host_rows("vertex_face", len(order)), host_rows("vertex_faces", int(spans["vertex_count"].sum()))
+    incident["normal"], incident["face"] = face["normal"][faces[order]], faces[order]
+    incident["corner"] = order - face["first_corner"][faces[order]]
+    fan["count"] = np.bincount(vertices, minlength=len(fan))
+    fan["first"] = starts(fan["count"])[:-1]
+    return {"vertex_face": incident, "vertex_faces": fan}
+
+
+def _support_maps(hulls: list[Hull], spans: Column, positions: Column) -> dict[str, Column]:
+    """Fills in where each hull's map is. A cell holds its vertices' x, then their y, their z and their numbers."""
+    maps, none = [support_map(hull) for hull in hulls], np.zeros(0, int)
+    spans["cells_per_side"] = [each.side for each in maps]
+    spans["first_cell"] = starts(np.array([len(each.counts) for each in maps], int))[:-1]
+    counts = np.concatenate([none, *(each.counts for each in maps)])
+    vertices = np.concatenate([none, *map(np.add, (each.vertices for each in maps), spans["first_vertex"])])
+    cell, words = host_rows("support_cell", len(counts)), np.zeros(4 * len(vertices), np.float32)
+    cell["first"], cell["count"] = 4 * starts(counts)[:-1], counts
+    places = np.arange(len(vertices)) + np.repeat(3 * starts(counts)[:-1], counts)
+    for part, values in enumerate((*positions[vertices].T, vertices.astype(np.int32).view(np.float32))):
+        words[places + part * np.repeat(counts, counts)] = values
+    return {"support_cell": cell, "support_word": words}
 
 
 def _meshes(meshes: list[Mesh]) -> dict[str, Column]:

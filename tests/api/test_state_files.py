@@ -102,6 +102,7 @@ def test_a_file_holds_all_that_the_state_does(name, path):
     fresh.restore_state(State.load(path))
     # Each engine numbers its hulls and designs of robots in an order of its own.
     numbered = "shape hull hull_vertex hull_face hull_corner design axis robot link robot_block seated_robot"
+    numbered += " vertex_faces vertex_face support_cell support_word"
     assert set(differences(buffers(physx), buffers(fresh))) <= set(numbered.split())
     assert_same_bits(trajectory(fresh, 50), trajectory(physx, 50))
 

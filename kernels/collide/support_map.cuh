@@ -1,0 +1,46 @@
+// A hull's farthest vertex in a direction, from the cube map that ovphysx/model/support_map.py builds. Climbing edges
+// from the last answer was the alternative: it needs a memory for each pair, and stalls on nearly flat faces.
+#pragma once
+#include "core/tile.cuh"
+
+struct SupportVertex {
+  const float* words;
+  int stride;
+
+  DEVICE Float3 position() const { return {words[0], words[stride], words[2 * stride]}; }
+  DEVICE int index() const { return reinterpret_cast<const int*>(words)[3 * stride]; }  // among all hulls' vertices
+};
+
+// Any direction gives a cell of the map, even one that is zero or not a number.
+template <class R, class I> DEVICE I support_cell(I first_cell, I side, Vec3T<R> direction) {
+  const Vec3T<R> size = magnitudes(direction);
+  const auto along_x = size.x >= size.y && size.x >= size.z, along_y = size.y >= size.z;
+  const Vec3T<R> seen =
+      select(along_x, direction, select(along_y, next_axis(next_axis(direction)), next_axis(direction)));
+  const I face = select(along_x, I(0), select(along_y, I(2), I(4))) + select(seen.x < 0.0f, I(1), I(0));
+  const R half = 0.5f * to_real(side), scale = half / magnitude(seen.x), last = to_real(side) - 0.5f;
+  const auto place = [&](R across) { return truncated(clamp(across * scale + half, R(0.0f), last)); };
+  return first_cell + (face * side + place(seen.y)) * side + place(seen.z);
+}
+
+// Of vertices that are equally far, the first: so the width of the lanes makes no difference.
+DEVICE SupportVertex support_vertex(const Fields& f, Span cell, Float3 direction) {
+  const float* words = f.support_word + cell.first;
+  const Vec3 against = in_lanes(-direction);
+  int best = 0;
+  float lowest = INFINITE;
+  for (int i = 0; i < cell.count; i += LANES) {
+    const Vec3 points{load_lanes(words + i), load_lanes(words + cell.count + i),
+                      load_lanes(words + 2 * cell.count + i)};
+    const Real heights = select(lane_numbers() < cell.count - i, dot(points, against), Real(INFINITE));
+    const Real low = least_lane(heights);
+    const unsigned found = bits(heights == low);
+    best = found && lane(low, 0) < lowest ? i + lowest_bit(found) : best, lowest = min_of(lane(low, 0), lowest);
+  }
+  return {words + min_of(best, cell.count - 1), cell.count};
+}
+
+DEVICE SupportVertex support_vertex(const Fields& f, const Hull& hull, Float3 direction) {
+  const int cell = hull.cells_per_side ? support_cell(hull.first_cell, hull.cells_per_side, direction) : hull.first_cell;
+  return support_vertex(f, f.support_cell[cell], direction);
+}
