@@ -60,7 +60,7 @@ BEGIN = Kernel(
     Each("worlds", "begin_world"),
     Each("animated_bodies", "aim_animation"),
     Each("forced_bodies", "sum_authored_forces"),
-    Each("bodies_that_may_sleep", "stir_body"),
+    Each("bodies_that_may_sleep", "stir_bodies"),
     Each("worlds", "excuse_world"),
 )
 

@@ -12,6 +12,7 @@ MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a p
 MOST_PAIRS = 2**28  # in a world. Counting stops there, well before an int would overflow
 MOTION_WORDS, ROW_WORDS = 52, 172
 MOST_KERNELS = 32
+AXES_PER_SHAPE = 8
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
 ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 188, 8
@@ -147,6 +148,9 @@ FIELDS = (
     Field("placed", "placed", r.PLACED, SCRATCH),
     Field("carrier", "placed", r.CARRIER, SCRATCH),
     Field("first_pair", "placed", "int", SCRATCH),
+    # A cache that lasts from step to step: see kernels/stages/mid_phase.cuh.
+    Field("axis_partner", "convex_owner", "int", SCRATCH, AXES_PER_SHAPE),
+    Field("separating_axis", "convex_owner", r.CACHED_AXIS, SCRATCH, AXES_PER_SHAPE),
     Field("pair", "pair", r.PAIR, SCRATCH),
     Field("manifold", "pair", r.MANIFOLD, SCRATCH),
     Field("kept_contact", "pair", r.CONTACT, SCRATCH),  # a sleeping shape's, on its way to a new slot

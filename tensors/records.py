@@ -22,6 +22,7 @@ SCENE = record(
     bounds_stride="int",
     mesh_bounds_stride="int",
     group_words="int",
+    has_separating_axes="int",
     dof_slots="int",  # columns of the per-DOF tensors
     measure_rows="int",  # the matrix that each articulation has in `measured`
     measure_columns="int",
@@ -135,7 +136,8 @@ SOFTNESS = record(
     torsional_friction="float",
     rolling_friction="float",
 )
-FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int")
+# `near_excluded` repeats the start of the list: a bit for each of the 64 shapes from the first partner on.
+FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int", near_excluded="int[2]")
 HULL = record(
     "Hull",
     first_vertex="int",
@@ -258,6 +260,10 @@ PAIR = record(
     part="int",
     lopsided="int",  # new, and between very unequal masses
     level="float",  # of the contact on a mesh: how far along the normal from the mesh's position
+    axis="int",  # its slot among the separating axes, or -1
+)
+CACHED_AXIS = record(
+    "CachedAxis", normal="Vec3", direction_a="Vec3", direction_b="Vec3", support_a="float", support_b="float"
 )
 MANIFOLD = record(
     "Manifold",

@@ -1,8 +1,6 @@
-// Any convex shape, as the general algorithms see it: a core, which may be as little as a segment or a point, grown by
-// a radius. These work on one pair at a time.
+// The faces of a convex core, from which contact points are clipped. These work on one pair at a time.
 #pragma once
-#include "collide/support_map.cuh"
-#include "collide/touch.cuh"
+#include "collide/core.cuh"
 
 struct Polygon {
   static constexpr int MAX_CORNERS = 24;  // a face with more is thinned out
@@ -11,59 +9,15 @@ struct Polygon {
   Float3 corners[MAX_CORNERS];
 };
 
-struct Convex {
-  const Fields& f;
-  int kind, shape;
-  Float3 position, half, stretch;
-  BasisT<float> axes;  // of a triangle: its corners
+struct Convex : CoreT<float, int> {
+  using CoreT::CoreT;
 
-  DEVICE Convex(const Fields& fields, int index, const Placed& placed, Float3 origin)
-      : f(fields),
-        kind(f.shape[index].kind),
-        shape(index),
-        position(placed.position - origin),
-        half(placed.half_extents),
-        stretch(f.sizing[index].stretch),
-        axes(basis_of(placed.rotation)) {}
-
-  DEVICE Convex(const Fields& fields, Float3 a, Float3 b, Float3 c)
-      : f(fields),
-        kind(ShapeKind::TRIANGLE),
-        shape(-1),
-        position((1.0f / 3.0f) * (a + b + c)),
-        half(),
-        stretch(),
-        axes{a, b, c} {}
-
-  DEVICE Float3 to_world(Float3 local) const { return position + axes.to_world(local); }
   DEVICE bool is_round() const { return is_curved() || kind == ShapeKind::CYLINDER; }
   DEVICE bool is_curved() const { return kind <= ShapeKind::CAPSULE || kind == ShapeKind::OVAL; }
-  DEVICE Float3 triangle_normal() const { return normalized(cross(axes.y - axes.x, axes.z - axes.x)); }
   // Some direction that belongs to the shape; for a flat one, its normal if that is known.
   DEVICE Float3 own_direction() const { return kind == ShapeKind::TRIANGLE ? triangle_normal() : axes.z; }
 
-  // The core's farthest point in a direction.
-  SLOW_PATH Float3 support(Float3 direction) const {
-    const Float3 local = axes.to_local(direction);
-    switch (kind) {
-      case ShapeKind::TRIANGLE:
-        return local.x >= local.y && local.x >= local.z ? axes.x : local.y >= local.z ? axes.y : axes.z;
-      case ShapeKind::HULL:
-        return to_world(stretch * support_vertex(f, hull(), stretch * local).position());
-      case ShapeKind::CYLINDER:
-        return to_world(on_rim(sign_of(local.x), rim_direction(local)));
-      case ShapeKind::CONE: {
-        const Float3 rim = on_rim(-1.0f, rim_direction(local));
-        return to_world(dot(rim, local) > half.x * local.x ? rim : Float3{half.x, 0.0f, 0.0f});
-      }
-      case ShapeKind::OVAL:
-        return to_world(on_oval(sign_of(local.x), local));
-      default:
-        return to_world(signs(local) * half);
-    }
-  }
-
-  // The face, line or point that holds that point and lies flattest to the direction.
+  // The face, line or point that holds the support point and lies flattest to the direction.
   SLOW_PATH void support_face(Float3 direction, Polygon& face) const {
     const Float3 local = axes.to_local(direction);
     const auto line = [&](Float3 start, Float3 end) {
@@ -92,21 +46,6 @@ struct Convex {
   }
 
  private:
-  DEVICE const Hull& hull() const { return f.hull[f.shape[shape].asset]; }
-  DEVICE Float3 vertex(int index) const { return f.hull_vertex[hull().first_vertex + index].position; }
-
-  // Where on a rim, as a point of the unit circle in y and z.
-  DEVICE Float3 rim_direction(Float3 local) const {
-    const Float3 across{0.0f, half.y * local.y, half.z * local.z};
-    return length_squared(across) > TINY ? normalized(across) : Float3{0.0f, 1.0f, 0.0f};
-  }
-  DEVICE Float3 on_rim(float end, Float3 around) const { return half * Float3{end, around.y, around.z}; }
-
-  DEVICE Float3 on_oval(float end, Float3 local) const {
-    const Sizing& sizing = f.sizing[shape];
-    return stretch * (end * sizing.half_extents + sizing.radius * normalized(stretch * local));
-  }
-
   // An octagon with a corner at the rim's farthest point.
   DEVICE void cap(Float3 local, Polygon& face) const {
     constexpr float HALF_ROOT_2 = 0.70710678f;
@@ -136,7 +75,7 @@ struct Convex {
   }
 
   DEVICE void hull_face(Float3 local, Polygon& face) const {
-    const Span fan = f.vertex_faces[support_vertex(f, hull(), stretch * local).index()];
+    const Span fan = f.vertex_faces[support_vertex(f, cell_towards(local), stretch * local).index()];
     const Float3 tilt = reciprocals(stretch);
     const bool even = least(stretch) == greatest(stretch);
     int flattest = fan.first;
@@ -150,9 +89,11 @@ struct Convex {
     const int start = f.vertex_face[flattest].corner;
     face.normal = axes.to_world(normalized(tilt * best->normal));
     face.count = min_of(best->corner_count, Polygon::MAX_CORNERS);
+    const Vertex* vertices = f.hull_vertex + f.hull[f.shape[shape].asset].first_vertex;
     for (int i = 0; i < face.count; ++i) {
-      const int corner = (start + i * best->corner_count / face.count) % best->corner_count;
-      face.corners[i] = to_world(stretch * vertex(f.hull_corner[best->first_corner + corner]));
+      int corner = start + (face.count == best->corner_count ? i : i * best->corner_count / face.count);
+      if (corner >= best->corner_count) corner -= best->corner_count;
+      face.corners[i] = to_world(stretch * vertices[f.hull_corner[best->first_corner + corner]].position);
     }
   }
 };

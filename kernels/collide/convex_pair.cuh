@@ -142,12 +142,17 @@ struct Nearness {
 };
 
 // The cores are placed relative to the position of the pair's shape a.
-SLOW_PATH Nearness nearness_of(const Convex& a, const Convex& b, const ScalarPair& pair) {
+DEVICE Nearness nearness_from(const Convex& a, const Convex& b, const Approach& approach, const Simplex& simplex,
+                              const ScalarPair& pair) {
   const float precision = CONVEX_PRECISION * pair.size;
-  Simplex simplex;
-  const Approach approach = closest_approach(a, b, precision, simplex);
   const Separation apart{normalized(approach.apart), length(approach.apart)};
   return {apart.distance > precision ? apart : shallowest_overlap(a, b, simplex, precision), approach.on_a};
+}
+
+SLOW_PATH Nearness nearness_of(const Convex& a, const Convex& b, const ScalarPair& pair) {
+  Simplex simplex;
+  const Approach approach = closest_approach(a, b, CONVEX_PRECISION * pair.size, simplex);
+  return nearness_from(a, b, approach, simplex, pair);
 }
 
 DEVICE ScalarTouch without_points(Separation along, const ScalarPair& pair) {
@@ -165,14 +170,36 @@ DEVICE ScalarTouch touch_near(const Convex& a, const Convex& b, const Nearness& 
   return touch_along(a, b, prefer_face(a, b, best, preference), &near.witness, pair);
 }
 
-SLOW_PATH ScalarTouch collide_one_pair(const Fields& f, const ScalarPair& pair) {
-  const Convex a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
-  if (b.kind != ShapeKind::PLANE) return touch_near(a, b, nearness_of(a, b, pair), pair);
-  return touch_along(a, b, {b.half, dot(a.support(-b.half) - b.position, b.half)}, nullptr, pair);
+DEVICE ScalarTouch touch_plane(const Convex& a, const Convex& plane, const ScalarPair& pair) {
+  return touch_along(a, plane, {plane.half, dot(a.support(-plane.half) - plane.position, plane.half)}, nullptr, pair);
 }
 
-DEVICE Touch collide_convex(const Fields& f, const ShapePair& pair, Mask wanted) {
-  Touch touch = touch_at_point<Int>(zero3(), zero3(), Real(INFINITE));
-  for_each_lane(wanted, lane_numbers(), [&](int i) { set_lane(touch, i, collide_one_pair(f, lane(pair, i))); });
+// Finishes a pair that GJK has found to be near.
+SLOW_PATH ScalarTouch touch_after(const Fields& f, const ScalarPair& pair, const Approach& approach,
+                                  const Simplex& simplex) {
+  const Convex a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
+  if (b.kind == ShapeKind::PLANE) return touch_plane(a, b, pair);
+  return touch_near(a, b, nearness_from(a, b, approach, simplex, pair), pair);
+}
+
+SLOW_PATH ScalarTouch collide_one_pair(const Fields& f, const ScalarPair& pair) {
+  const Convex a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
+  return b.kind == ShapeKind::PLANE ? touch_plane(a, b, pair) : touch_near(a, b, nearness_of(a, b, pair), pair);
+}
+
+// GJK runs in lanes, and settles the pairs that are far apart.
+SLOW_PATH Touch collide_convex(const Fields& f, const ShapePair& pair, Mask wanted) {
+  const CoreLanes a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
+  const Real radii = pair.a.radius + pair.b.radius, precision = CONVEX_PRECISION * pair.size;
+  const Real far = max_of(pair.margin + radii, precision);
+  SimplexT<Real, Int> simplex;
+  const Mask solid = wanted && !b.is(ShapeKind::PLANE);
+  const ApproachT<Real, Int> approach = closest_approach(a, b, precision, simplex, far, solid);
+  const Real distance = length(approach.apart);
+  Touch touch = touch_at_point<Int>(normalized(approach.apart), pair.a.position, Real(INFINITE));
+  touch.distance = distance - radii;
+  for_each_lane(wanted && !(solid && distance > far), lane_numbers(), [&](int i) {
+    set_lane(touch, i, touch_after(f, lane(pair, i), lane(approach, i), lane(simplex, i)));
+  });
   return touch;
 }

@@ -1,6 +1,7 @@
 // The shortest way to part two overlapping cores, by the expanding polytope algorithm: grow a polytope inside their
 // difference a - b until its face nearest to the origin is a face of the difference.
 #pragma once
+#include "collide/convex.cuh"
 #include "collide/gjk.cuh"
 
 struct Separation {
@@ -66,9 +67,12 @@ struct Polytope {
 SLOW_PATH Separation shallowest_overlap(const Convex& a, const Convex& b, const Simplex& simplex, float precision) {
   Polytope polytope;
   Float3* v = polytope.vertices;
-  for (int i = 0; i < simplex.count; ++i) v[i] = simplex.vertices[i];
+  int count = 0;
+  for (int i = 0; i < 4; ++i) {
+    if (simplex.weights[i] > 0.0f) v[count++] = simplex.vertices[i];
+  }
   // Cores that only just touch leave less than a tetrahedron. Complete it, unless the difference itself is flat.
-  for (int count = simplex.count; count < 4; ++count) {
+  for (; count < 4; ++count) {
     const Float3 direction = count <= 1   ? b.own_direction()
                              : count == 2 ? perpendicular(normalized(v[1] - v[0]))
                                           : normalized(cross(v[1] - v[0], v[2] - v[0]));

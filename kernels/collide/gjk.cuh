@@ -1,91 +1,99 @@
 // The distance between two convex cores (Gilbert, Johnson and Keerthi): the point of their difference a - b that is
-// nearest to the origin, approached through simplices of its vertices.
+// nearest to the origin, approached through simplices of its vertices. It runs on one pair or on lanes of pairs.
 #pragma once
-#include "collide/convex.cuh"
+#include "collide/core.cuh"
 
-struct Simplex {
-  Float3 vertices[4];  // of a - b
-  Float3 on_a[4];
-  int count;
+// Vertices keep their slots, so that lanes need no shuffling. The fourth is filled only round the origin.
+template <class R, class I> struct SimplexT {
+  Vec3T<R> vertices[4];  // of a - b
+  R weights[4];          // of the nearest point; zero for an empty slot
+};
+using Simplex = SimplexT<float, int>;
+
+template <class R> struct Nearest {
+  Vec3T<R> point;
+  R squared;
+  R weights[3];  // of the old vertices; the new one has the rest
 };
 
-// The nearest point of part of a simplex. Vertices that it does not need have no weight.
-struct Nearest {
-  Float3 point;
-  float weights[4];
-};
-
-DEVICE const Nearest& nearer(const Nearest& a, const Nearest& b) {
-  return length_squared(b.point) < length_squared(a.point) ? b : a;
-}
-
-// The points are projections, not weighted sums, which would tilt a short distance between large shapes.
-DEVICE Nearest nearest_on_edge(const Simplex& simplex, int i, int j) {
-  const Float3 a = simplex.vertices[i], b = simplex.vertices[j], edge = b - a;
-  const float squared = max_of(length_squared(edge), TINY), t = clamp(-dot(a, edge) / squared, 0.0f, 1.0f);
-  Nearest nearest{t == 0.0f ? a : t == 1.0f ? b : (1.0f / squared) * cross(cross(edge, a), edge), {}};
-  nearest.weights[i] = 1.0f - t, nearest.weights[j] = t;
-  return nearest;
-}
-
-SLOW_PATH Nearest nearest_on_triangle(const Simplex& simplex, int i, int j, int k) {
-  const Float3 a = simplex.vertices[i], b = simplex.vertices[j], c = simplex.vertices[k];
-  const Float3 normal = normalized(cross(b - a, c - a));
-  const float wa = dot(cross(b, c - b), normal), wb = dot(cross(c, a - c), normal), wc = dot(cross(a, b - a), normal);
-  if (!(wa > 0.0f && wb > 0.0f && wc > 0.0f)) {
-    return nearer(nearer(nearest_on_edge(simplex, i, j), nearest_on_edge(simplex, j, k)),
-                  nearest_on_edge(simplex, k, i));
+// The nearest point among the edges, the triangles and the tetrahedron that a new vertex makes with the old ones.
+// Points are projections, not weighted sums, which would tilt a short distance between large shapes.
+template <class R, class I> DEVICE Nearest<R> nearest_with(const SimplexT<R, I>& old, Vec3T<R> tip, MaskOf<R> lanes) {
+  Nearest<R> best{tip, length_squared(tip), {0.0f, 0.0f, 0.0f}};
+  const auto take = [&](MaskOf<R> better, Vec3T<R> point, R squared, int i, R first, R second, R third) {
+    best.point = select(better, point, best.point), best.squared = select(better, squared, best.squared);
+    const R weights[3] = {first, second, third};
+    UNROLL for (int k = 0; k < 3; ++k) best.weights[(i + k) % 3] = select(better, weights[k], best.weights[(i + k) % 3]);
+  };
+  Vec3T<R> edges[3], moments[3];
+  MaskOf<R> used[3];
+  UNROLL for (int i = 0; i < 3; ++i) {
+    used[i] = lanes && old.weights[i] > 0.0f, edges[i] = old.vertices[i] - tip, moments[i] = cross(edges[i], tip);
+    if (!any(used[i])) continue;
+    const R scale = 1.0f / max_of(length_squared(edges[i]), R(TINY)), along = -dot(tip, edges[i]) * scale;
+    const Vec3T<R> point = scale * cross(moments[i], edges[i]);
+    const R squared = length_squared(point);
+    take(used[i] && along > 0.0f && along < 1.0f && squared < best.squared, point, squared, i, along, 0.0f, 0.0f);
   }
-  Nearest nearest{dot(a, normal) * normal, {}};
-  const float scale = 1.0f / (wa + wb + wc);
-  nearest.weights[i] = wa * scale, nearest.weights[j] = wb * scale, nearest.weights[k] = wc * scale;
-  return nearest;
-}
-
-// The origin is known to lie on the last vertex's side of the other three.
-DEVICE Nearest nearest_on_tetrahedron(const Simplex& simplex) {
-  Nearest nearest{splat(1.0e18f), {}}, inside{splat(0.0f), {0.0f, 0.0f, 0.0f, 1.0f}};
-  bool encloses = true;
-  const Float3 tip = simplex.vertices[3];
-  for (int i = 0; i < 3; ++i) {
+  R heights[3] = {}, volumes[3] = {};
+  UNROLL for (int i = 0; i < 3; ++i) {
     const int j = (i + 1) % 3, k = (i + 2) % 3;
-    const Float3 normal = cross(simplex.vertices[j] - tip, simplex.vertices[k] - tip);
-    inside.weights[i] = -dot(tip, normal) / dot(simplex.vertices[i] - tip, normal);
-    inside.weights[3] -= inside.weights[i];
-    encloses &= inside.weights[i] >= 0.0f;
-    nearest = nearer(nearest, nearest_on_triangle(simplex, j, k, 3));
+    if (!any(used[i] && used[j])) continue;
+    const Vec3T<R> normal = cross(edges[i], edges[j]);
+    const R scale = 1.0f / length_squared(normal), u = dot(moments[j], normal) * scale,
+            v = -dot(moments[i], normal) * scale;
+    heights[k] = dot(tip, normal), volumes[k] = dot(edges[k], normal);
+    const Vec3T<R> point = (heights[k] * scale) * normal;
+    // The inside of a triangle is nearer than its edges, even where rounding hides that.
+    const R squared = length_squared(point);
+    const MaskOf<R> holds_best = best.weights[k] == 0.0f || squared < best.squared;
+    take(used[i] && used[j] && u > 0.0f && v > 0.0f && u + v < 1.0f && holds_best, point, squared, i, u, v, 0.0f);
   }
-  return encloses && inside.weights[3] >= 0.0f ? inside : nearest;
+  if (const MaskOf<R> solid = used[0] && used[1] && used[2]; any(solid)) {
+    const R u = -heights[0] / volumes[0], v = -heights[1] / volumes[1], w = -heights[2] / volumes[2];
+    take(solid && u > 0.0f && v > 0.0f && w > 0.0f && u + v + w <= 1.0f, splat(R(0.0f)), 0.0f, 0, u, v, w);
+  }
+  return best;
 }
 
-struct Approach {
-  Float3 apart;  // from b to a; shorter than the precision if the cores overlap
-  Float3 on_a;
+template <class R, class I> struct ApproachT {
+  Vec3T<R> apart;  // from b to a; shorter than the precision if the cores overlap
+  Vec3T<R> on_a;
 };
+using Approach = ApproachT<float, int>;
 
-template <class Core>
-DEVICE Approach closest_approach(const Convex& a, const Core& b, float precision, Simplex& simplex) {
-  Approach approach{a.position - b.position, a.position};
-  simplex.count = 0;
-  for (int iteration = 0; iteration < MAX_CONVEX_ITERATIONS; ++iteration) {
-    const Float3 on_a = a.support(-approach.apart), vertex = on_a - b.support(approach.apart);
-    const float squared = length_squared(approach.apart);
-    if (iteration && squared - dot(approach.apart, vertex) <= precision * root(squared)) break;
-    simplex.vertices[simplex.count] = vertex, simplex.on_a[simplex.count] = on_a;
-    const int count = simplex.count + 1;
-    const Nearest nearest = count == 1   ? Nearest{vertex, {1.0f}}
-                            : count == 2 ? nearest_on_edge(simplex, 0, 1)
-                            : count == 3 ? nearest_on_triangle(simplex, 0, 1, 2)
-                                         : nearest_on_tetrahedron(simplex);
-    if (iteration && !(length_squared(nearest.point) < squared)) break;  // rounding has the last word
-    approach = {nearest.point, splat(0.0f)};
-    simplex.count = 0;
-    for (int i = 0; i < count; ++i) {
-      if (!(nearest.weights[i] > 0.0f)) continue;
-      approach.on_a += nearest.weights[i] * simplex.on_a[i];
-      simplex.vertices[simplex.count] = simplex.vertices[i], simplex.on_a[simplex.count++] = simplex.on_a[i];
+// Cores that are further apart than `far` get only a rough answer, whose length is never more than their distance.
+template <class R, class I, class Other>
+DEVICE ApproachT<R, I> closest_approach(const CoreT<R, I>& a, const Other& b, R precision, SimplexT<R, I>& simplex,
+                                        Like<R> far = INFINITE, MaskOf<R> lanes = !MaskOf<R>{}) {
+  const auto support_of_b = [&](Vec3T<R> direction) {
+    if constexpr (sizeof(R) == sizeof(float)) return b.support(direction);
+    else return b.support(direction, lanes);
+  };
+  Vec3T<R> apart = a.position - b.position, on_a[4] = {a.support(-apart, lanes), {}, {}, {}};
+  apart = on_a[0] - support_of_b(apart);
+  simplex = {{apart, {}, {}, {}}, {1.0f, 0.0f, 0.0f, 0.0f}};
+  ROLLED for (int iteration = 1; iteration < MAX_CONVEX_ITERATIONS; ++iteration) {
+    const R squared = length_squared(apart), upper = root(squared);
+    if (!any(lanes = lanes && upper > precision)) break;
+    const Vec3T<R> new_on_a = a.support(-apart, lanes), tip = new_on_a - support_of_b(apart);
+    const R lower = dot(apart, tip) / upper;
+    const MaskOf<R> is_far = lanes && lower > max_of(far + precision, ROUGH_DISTANCE * upper);
+    apart = select(is_far, (lower / upper) * apart, apart);
+    if (!any(lanes = lanes && !is_far && upper - lower > precision)) break;
+    const Nearest<R> nearest = nearest_with(simplex, tip, lanes);
+    lanes = lanes && nearest.squared < squared;  // rounding has the last word
+    apart = select(lanes, nearest.point, apart);
+    const R rest = max_of(1.0f - (nearest.weights[0] + nearest.weights[1] + nearest.weights[2]), R(TINY));
+    MaskOf<R> homeless = lanes;
+    UNROLL for (int i = 0; i < 4; ++i) {
+      const R weight = i < 3 ? nearest.weights[i] : R(0.0f);
+      const MaskOf<R> home = homeless && weight == 0.0f;
+      simplex.vertices[i] = select(home, tip, simplex.vertices[i]), on_a[i] = select(home, new_on_a, on_a[i]);
+      simplex.weights[i] = select(lanes, select(home, rest, weight), simplex.weights[i]), homeless = homeless && !home;
     }
-    if (length_squared(approach.apart) <= precision * precision) break;
   }
-  return approach;
+  Vec3T<R> witness = simplex.weights[0] * on_a[0];
+  UNROLL for (int i = 1; i < 4; ++i) witness += simplex.weights[i] * on_a[i];
+  return {apart, witness};
 }

@@ -11,7 +11,7 @@ struct SupportVertex {
   DEVICE int index() const { return reinterpret_cast<const int*>(words)[3 * stride]; }  // among all hulls' vertices
 };
 
-// Any direction gives a cell of the map, even one that is zero or not a number.
+// Any direction gives a cell of the map, even one that is zero or not a number. A side of 0 gives the first.
 template <class R, class I> DEVICE I support_cell(I first_cell, I side, Vec3T<R> direction) {
   const Vec3T<R> size = magnitudes(direction);
   const auto along_x = size.x >= size.y && size.x >= size.z, along_y = size.y >= size.z;
@@ -24,7 +24,8 @@ template <class R, class I> DEVICE I support_cell(I first_cell, I side, Vec3T<R>
 }
 
 // Of vertices that are equally far, the first: so the width of the lanes makes no difference.
-DEVICE SupportVertex support_vertex(const Fields& f, Span cell, Float3 direction) {
+DEVICE SupportVertex support_vertex(const Fields& f, int index, Float3 direction) {
+  const Span cell = f.support_cell[index];
   const float* words = f.support_word + cell.first;
   const Vec3 against = in_lanes(-direction);
   int best = 0;
@@ -40,7 +41,16 @@ DEVICE SupportVertex support_vertex(const Fields& f, Span cell, Float3 direction
   return {words + min_of(best, cell.count - 1), cell.count};
 }
 
-DEVICE SupportVertex support_vertex(const Fields& f, const Hull& hull, Float3 direction) {
-  const int cell = hull.cells_per_side ? support_cell(hull.first_cell, hull.cells_per_side, direction) : hull.first_cell;
-  return support_vertex(f, f.support_cell[cell], direction);
+template <class R, class I, class M>
+DEVICE Vec3T<R> support_points(const Fields& f, const I& cells, const Vec3T<R>& directions, M lanes) {
+  if constexpr (sizeof(R) == sizeof(float)) {
+    return support_vertex(f, cells, directions).position();
+  } else {
+    VertexT<R, I> points{directions};
+    for (unsigned left = bits(lanes); left; left &= left - 1) {
+      const int i = lowest_bit(left);
+      set_lane(points, i, {support_vertex(f, lane(cells, i), of_lane(directions, i)).position()});
+    }
+    return points.position;
+  }
 }

@@ -17,6 +17,7 @@ DEVICE void store_and_publish(const Fields& f, Int body, Mask mask, const BodySt
   publish(f, body, mask, state, origin);
 }
 
+constexpr int CONTINUOUS = BodyFlag::SWEPT | BodyFlag::SPECULATIVE;
 constexpr int EDITS = BodyFlag::EDITED | BodyFlag::DISPLACED;
 
 // Skipped work may leave a zero of either sign, depending on the other lanes.

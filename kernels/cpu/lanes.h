@@ -104,6 +104,8 @@ LOADS_SPARE_WORDS Real load_lanes(const float* first) {
   return value;
 }
 
+DEVICE Int load_lanes(const int* first) { return IntVector(load_lanes(reinterpret_cast<const float*>(first)).v); }
+
 DEVICE void store_lanes(float* first, Mask mask, Real value) {
   if (bits(mask) == (1u << LANES) - 1) return void(memcpy(first, &value, sizeof value));
   for (unsigned left = bits(mask); left; left &= left - 1) first[lowest_bit(left)] = value.v[lowest_bit(left)];

@@ -21,7 +21,7 @@ template <template <class, class> class Record> DEVICE Record<float, int> lane(c
   return value;
 }
 template <class T> DEVICE void set_lane(T& lanes, int, const T& value) { lanes = value; }
-DEVICE Real load_lanes(const float* first) { return *first; }
+template <class T> DEVICE T load_lanes(const T* first) { return *first; }
 template <class T> DEVICE void store_lanes(T* first, Mask mask, T value) {
   if (mask) *first = value;
 }

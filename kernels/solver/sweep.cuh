@@ -96,7 +96,7 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
   const Float3 extent = basis_of(pair.a.rotation).extent_of(pair.a.half_extents) +
                         splat(pair.a.radius + pair.a.rest_offset + swing) + magnitudes(0.5f * flight.travel);
   search_neighbours(
-      f, tile, a, f.world[f.shape[a].world].first_shape, {middle - extent, middle + extent, splat(0.0f)}, [&](int b) {
+      f, a, {middle - extent, middle + extent, splat(0.0f)}, [&](int b) {
         pair.shape_b = b, pair.b = f.placed[tile.placed_of(b)];
         pair.size = min_of(f.surface[a].size, f.surface[b].size);
         Float3 travel_b;

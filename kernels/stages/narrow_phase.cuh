@@ -5,7 +5,7 @@
 #include "stages/pairs.cuh"
 
 struct PlacedPair {
-  Int index;
+  Int index, axis;
   Mask swapped;
   Real lead;
   ShapePair shapes;
@@ -71,6 +71,10 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
     localize(shared && !swapped, shapes.b.position), localize(shared && !swapped, carrier_b.pivot);
   }
 
+  const Mask continuous = has(pair.flags, CONTINUOUS);
+  look_ahead_together(f, tile, pair.owner_a == pair.owner_b && !continuous, shapes);
+  shapes.margin = margin_of(shapes.a, shapes.b);
+
   const bool on_planes = kind == PairKind::ROUND_PLANE || kind == PairKind::BOX_PLANE;
   const ShapeLanes shape_b = on_planes || kind == PairKind::CONVEX ? gather(f.shape, b) : ShapeLanes{};
   const Mask is_plane = shape_b.kind == int(ShapeKind::PLANE);
@@ -86,10 +90,6 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
       shapes.b.half_extents =
           select(is_plane && moves, rotate(from_rotation_vector(lead * carrier_b.angular), normal), normal);
   }
-  shapes.margin = (shapes.a.reach + shapes.b.reach) + (shapes.a.rest_offset + shapes.b.rest_offset) +
-                  (length(shapes.a.travel) + length(shapes.b.travel));
-
-  const Mask continuous = has(pair.flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
   TurningT<Real, Int> turning{zero3(), zero3(), zero3(), zero3(),
                               select(continuous, MAX_CCD_LOOK_AHEADS, MAX_LOOK_AHEADS)};
   // Nothing turns through a plane.
@@ -97,7 +97,7 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
     turning_of(f, tile, a, turns, turning.angle_a, turning.arm_a);
     turning_of(f, tile, b, turns, turning.angle_b, turning.arm_b);
   }
-  return {index, swapped, lead, shapes, turning};
+  return {index, pair.axis, swapped, lead, shapes, turning};
 }
 
 #define PAIRS_OF_KIND(name, KIND)                                 \
@@ -115,6 +115,7 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
     ManifoldLanes manifold = meeting(pair.shapes, pair.turning, batch.active, pair.swapped, sidestep, collide); \
     manifold.lead = pair.lead;                                                                                  \
     scatter(f.manifold, pair.index, batch.active, manifold);                                                    \
+    if (PairKind::KIND == PairKind::CONVEX) remember_axis(f, pair.axis, batch.active && pair.axis >= 0 && manifold.count == 0, pair.shapes, manifold.normal); \
   }
 
 NARROW_PHASE(round_plane, ROUND_PLANE, INFINITE)

@@ -1,6 +1,7 @@
 // The broad phase: each shape of a dynamic body lists the later shapes of its world, and the shared shapes, that it
 // may touch in this step. Where a pair is stored depends on timing, so nothing may depend on that.
 #pragma once
+#include "stages/mid_phase.cuh"
 #include "stages/search.cuh"
 
 struct PairKind {
@@ -19,71 +20,123 @@ struct PairKind {
 };
 static_assert(PairKind::COUNT == PAIRS_BY_KIND_WIDTH, "the field table must have a list for each kind");
 
-DEVICE int pair_kind(int a, int b) {
-  const int first = min_of(a, b), second = max_of(a, b);
-  if (b == ShapeKind::MESH) return PairKind::MESH;
-  if (first > ShapeKind::BOX || (second > ShapeKind::BOX && second != ShapeKind::PLANE)) return PairKind::CONVEX;
-  if (second == ShapeKind::PLANE) return first == ShapeKind::BOX ? PairKind::BOX_PLANE : PairKind::ROUND_PLANE;
-  return second == ShapeKind::BOX ? PairKind::SPHERE_BOX + first : PairKind::ROUND_ROUND;
+DEVICE Int pair_kind(Int a, Int b) {
+  const Int first = min_of(a, b), second = max_of(a, b), box = int(ShapeKind::BOX);
+  const Mask on_plane = second == int(ShapeKind::PLANE), general = first > box || (second > box && !on_plane);
+  const Int primitive = select(on_plane, select(first == box, int(PairKind::BOX_PLANE), int(PairKind::ROUND_PLANE)),
+                               select(second == box, first + int(PairKind::SPHERE_BOX), Int(PairKind::ROUND_ROUND)));
+  return select(b == int(ShapeKind::MESH), Int(PairKind::MESH), select(general, Int(PairKind::CONVEX), primitive));
 }
 
 DEVICE int* list_of_kind(const Fields& f, const Tile& tile, int kind) {
   return f.pairs_by_kind + uint64(tile.first_pair) * PairKind::COUNT + uint64(kind) * tile.contact_capacity;
 }
 
-DEVICE int previous_contact(const Fields& f, const World& world, int a, int b, int part) {
-  const Contact* contacts = f.contact + world.first_contact;
-  int at = f.first_contact[a];
-  while (at >= 0 && (contacts[at].partner != b || contacts[at].part != part)) at = contacts[at].next;
-  return at < 0 ? -1 : world.first_contact + at;
+DEVICE Int previous_contacts(const Fields& f, Mask lanes, const PairLanes& pair) {
+  const Int heads = gather(f.first_contact, pair.shape_a);
+  int found[LANES] = {};
+  for_each_lane(lanes = lanes && heads >= 0, lane_numbers(), [&](int i) {
+    const int first = f.world[lane(pair.world, i)].first_contact;
+    const Contact* contacts = f.contact + first;
+    int at = lane(heads, i);
+    while (at >= 0 && (contacts[at].partner != lane(pair.shape_b, i) || contacts[at].part != lane(pair.part, i)))
+      at = contacts[at].next;
+    found[i] = at < 0 ? -1 : first + at;
+  });
+  return any(lanes) ? select(lanes, load_lanes(found), Int(-1)) : Int(-1);
 }
 
-// Stores one shape's pairs as a linked list. It takes storage a handful at a time, to keep threads off the counter.
-struct PairWriter {
-  static constexpr int HANDFUL = 16;
-  const Fields& f;
-  const Tile& tile;
-  const int a;
-  int head = -1, waiting = 0;
-  int partners[HANDFUL];
-
-  DEVICE PairWriter(const Fields& fields, const Tile& tile_, int shape) : f(fields), tile(tile_), a(shape) {}
-
-  DEVICE int* pair_count() const { return &f.world_step[f.shape[a].world].pair_count; }
-  DEVICE bool is_hopeless() const { return atomic_read(pair_count()) > MOST_PAIRS; }
-
-  // A mesh takes a slot for each of its parts, side by side.
-  DEVICE void add(int b) {
-    const int parts = f.shape[b].kind == ShapeKind::MESH ? MESH_PARTS : 1;
-    if (waiting + parts > HANDFUL) flush();
-    for (int part = 0; part < parts; ++part) partners[waiting++] = b;
-  }
-
-  DEVICE void flush() {
-    const Shape& shape = f.shape[a];
-    const World& world = f.world[shape.world];
-    const int first = is_hopeless() ? MOST_PAIRS : atomic_add(pair_count(), waiting, tile.concurrent);
-    const int flags_a = f.body_flags[shape.body];
-    const int owner_a = tile.node_of(has(flags_a, BodyFlag::LINK) ? f.link[shape.body].root : shape.body);
-    for (int i = 0, part = 0; i < waiting && first + i < world.contact_capacity; ++i) {
-      part = i && partners[i] == partners[i - 1] ? part + 1 : 0;
-      const int b = partners[i], body_b = f.shape[b].body;
-      const int flags_b = body_b < 0 ? int(BodyFlag::KINEMATIC) : f.body_flags[body_b];
-      const int node_b = has(flags_b, BodyFlag::KINEMATIC) ? -1 : tile.node_of(body_b);
-      const bool edited = has(flags_a | (node_b < 0 ? 0 : flags_b), BodyFlag::DISPLACED);
-      const int previous = edited ? -1 : previous_contact(f, world, a, b, part);
-      const int pair = tile.pair_of(world.first_contact + first + i);
-      const int kind = pair_kind(shape.kind, f.shape[b].kind);
-      const int swapped = (kind < PairKind::CONVEX) & (shape.kind > f.shape[b].kind);
-      const int owner_b = has(flags_b, BodyFlag::LINK) ? tile.node_of(f.link[body_b].root) : node_b;
-      f.pair[pair] = {
-          a,    b,       tile.node_of(shape.body), node_b, owner_a, owner_b, shape.world, head, previous, -1,
-          kind, swapped, flags_a | flags_b,        part,   0,       0.0f};
-      head = pair;
-    }
-    waiting = 0;
-  }
+// Pairs whose bounds overlap, gathered until they fill the lanes. Those of one shape come one after another.
+struct Candidates {
+  int a[LANES], b[LANES];
+  int count = 0;
+  int owner = -1;           // the last shape to claim a separating axis,
+  unsigned taken_axes = 0;  // and the slots that it has claimed
 };
+
+// Returns the lanes that the mid phase rules out, and gives the convex pairs of the others their separating axes.
+DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, Mask lanes, PairLanes& pair) {
+  ShapePair shapes{gather(f.placed, tile.placed_of(pair.shape_a)),
+                   gather(f.placed, tile.placed_of(pair.shape_b)),
+                   pair.shape_a,
+                   pair.shape_b,
+                   0.0f,
+                   0.0f};
+  if (any(pair.shape_b >= tile.first_shared_shape)) shapes.b.position -= origin_of(f, tile, pair.shape_b, pair.world);
+  look_ahead_together(f, tile, lanes && pair.owner_a == pair.owner_b, shapes);
+  const Real far = margin_of(shapes.a, shapes.b) + (shapes.a.radius + shapes.b.radius);
+  const Mask apart = lanes && gap_between_boxes(shapes) > far;
+  const Mask convex = lanes && !apart && pair.kind == int(PairKind::CONVEX);
+  if (!any(convex)) return apart;
+  int slots[LANES] = {};
+  for_each_lane(convex, lane_numbers(), [&](int i) {
+    if (candidates.a[i] != candidates.owner) candidates.owner = candidates.a[i], candidates.taken_axes = 0;
+    slots[i] = claim_axis(f, candidates.a[i], candidates.b[i], candidates.taken_axes);
+  });
+  pair.axis = select(convex, load_lanes(slots), pair.axis);
+  // One that had a contact is looked at later in the step, where it may be nearer.
+  const Mask known = pair.axis >= 0 && pair.previous < 0;
+  return apart || (known && gap_along(gather(f.separating_axis, max_of(pair.axis, Int(0))), shapes) > far);
+}
+
+// Adds each pair to its shape a's linked list. A mesh takes a slot for each of its parts, side by side.
+DEVICE void store_pairs(const Fields& f, const Tile& tile, Mask lanes, PairLanes pair, Mask afresh) {
+  const unsigned meshes = bits(lanes && pair.kind == int(PairKind::MESH));
+  int slots[LANES] = {}, nexts[LANES] = {};
+  for (unsigned left = bits(lanes); left;) {
+    // Storage is taken for a whole world at once, to keep threads off its counter.
+    const int index = lane(pair.world, lowest_bit(left));
+    unsigned same = left & bits(pair.world == index);
+    const World& world = f.world[index];
+    int* count = &f.world_step[index].pair_count;
+    const int needed = count_bits(same) + (MESH_PARTS - 1) * count_bits(same & meshes);
+    int slot = atomic_read(count) > MOST_PAIRS ? MOST_PAIRS : atomic_add(count, needed, tile.concurrent);
+    if (slot + needed > world.contact_capacity) lanes = lanes && pair.world != index;
+    for (left &= ~same, slot = tile.pair_of(world.first_contact + slot); same; same &= same - 1) {
+      const int i = lowest_bit(same);
+      int& head = f.first_pair[tile.placed_of(lane(pair.shape_a, i))];
+      slots[i] = slot, nexts[i] = head, slot += meshes >> i & 1 ? MESH_PARTS : 1, head = slot - 1;
+    }
+  }
+  Int slot = load_lanes(slots);
+  pair.next = load_lanes(nexts);
+  ROLLED for (int part = 1; part <= MESH_PARTS; ++part) {
+    scatter(f.pair, slot, lanes, pair);
+    if (part == MESH_PARTS || !any(lanes = lanes && pair.kind == int(PairKind::MESH))) return;
+    pair.part = part, pair.next = slot, slot = slot + 1, pair.previous = previous_contacts(f, lanes && !afresh, pair);
+  }
+}
+
+SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidates) {
+  const Mask lanes = lane_numbers() < candidates.count;
+  const Int a = select(lanes, load_lanes(candidates.a), Int(candidates.a[0])),
+            b = select(lanes, load_lanes(candidates.b), Int(candidates.b[0]));
+  candidates.count = 0;
+  const ShapeLanes shape_a = gather(f.shape, a), shape_b = gather(f.shape, b);
+  const Int flags_a = gather(f.body_flags, shape_a.body),
+            flags_b = select(shape_b.body < 0, Int(BodyFlag::KINEMATIC), gather(f.body_flags, max_of(shape_b.body, Int(0))));
+  const Mask fixed = has(flags_b, BodyFlag::KINEMATIC), link_a = has(flags_a, BodyFlag::LINK),
+             link_b = has(flags_b, BodyFlag::LINK);
+  PairLanes pair{};
+  pair.shape_a = a, pair.shape_b = b, pair.world = shape_a.world, pair.flags = flags_a | flags_b;
+  pair.node_a = pair.owner_a = tile.node_of(shape_a.body), pair.color = pair.axis = -1;
+  pair.node_b = pair.owner_b = select(fixed, Int(-1), tile.node_of(shape_b.body));
+  const auto root_of = [&](Int body) { return tile.node_of(gather(f.link, max_of(body, Int(0))).root); };
+  if (any(link_a)) pair.owner_a = select(link_a, root_of(shape_a.body), pair.owner_a);
+  if (any(link_b)) pair.owner_b = select(link_b, root_of(shape_b.body), pair.owner_b);
+  pair.kind = pair_kind(shape_a.kind, shape_b.kind);
+  pair.swapped = select(pair.kind < int(PairKind::CONVEX) && shape_a.kind > shape_b.kind, 1, 0);
+  const Mask afresh = has(flags_a | select(fixed, Int(0), flags_b), BodyFlag::DISPLACED);
+  pair.previous = previous_contacts(f, lanes && !afresh, pair);
+
+  const Mask solid = shape_b.kind != int(ShapeKind::PLANE) && shape_b.kind != int(ShapeKind::MESH);
+  const Mask doubtful = lanes && solid && (link_a || link_b) && !has(pair.flags, CONTINUOUS);
+  const Mask apart = any(doubtful) ? rule_out(f, tile, candidates, doubtful, pair) : doubtful;
+  // A link keeps awake whatever its bounds overlap, pair or no pair.
+  for_each_lane(apart && !fixed && !(link_a && link_b), select(link_a, pair.node_b, pair.node_a),
+                [&](int node) { atomic_write(&f.node_restless[node], 1); });
+  store_pairs(f, tile, lanes && !apart, pair, afresh);
+}
 
 // A sleeping shape looks for nothing, but keeps its contacts: they hold its load when it wakes.
 DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
@@ -129,15 +182,26 @@ STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
   const Mask asleep = has(flags, BodyFlag::ASLEEP);
   for_each_lane(dynamic && asleep, shapes.index,
                 [&](int a) { f.first_pair[tile.placed_of(a)] = keep_contacts(f, tile, a); });
-  Mask seeks = gather(f.first_partner, shapes.index) >= 0;
-  if (any(dynamic && !seeks)) seeks = goes_by_space(tile) ? dynamic : seeks || may_meet_shared(f, shapes, shape.world);
-  for_each_lane(dynamic && !asleep && seeks, shapes.index, [&](int a) {
-    PairWriter writer(f, tile, a);
-    if (writer.is_hopeless()) return;
-    search_neighbours(f, tile, a, f.first_partner[a], bounds_of(f, a), [&](int b) { writer.add(b); });
-    writer.flush();
-    f.first_pair[tile.placed_of(a)] = writer.head;
-  });
+  const World& shared = f.world[f.scene->shared_world];
+  const Mask seeks = dynamic && !asleep;
+  if (!any(seeks)) return;
+  const unsigned near_shared = bits(goes_by_space(tile) ? seeks : may_meet_shared(f, shapes, shape.world));
+  const unsigned has_partners = bits(gather(f.first_partner, shapes.index) >= 0);
+  Candidates candidates;
+  for (unsigned left = bits(seeks) & (near_shared | has_partners); left; left &= left - 1) {
+    const int i = lowest_bit(left), a = lane(shapes.index, i), world = lane(shape.world, i);
+    BoundsQuery query = bounds_of(f, a);
+    if (!(query.low.x <= query.high.x) || atomic_read(&f.world_step[world].pair_count) > MOST_PAIRS) continue;
+    const auto add = [&](int b) {
+      if (!may_collide(f, a, b)) return;
+      candidates.a[candidates.count] = a, candidates.b[candidates.count] = b;
+      if (++candidates.count == LANES) add_pairs(f, tile, candidates);
+    };
+    if (has_partners >> i & 1) search_world(f, f.world[world], f.first_partner[a], query, add, near_excluded(f.filter[a]));
+    query.shift = f.world[world].origin;
+    if (near_shared >> i & 1) search_world(f, shared, shared.first_shape, query, add);
+  }
+  if (candidates.count) add_pairs(f, tile, candidates);
 }
 
 // Lists pairs by their kind of shapes, so that all lanes of the narrow phase do the same thing.

@@ -12,11 +12,11 @@ struct BoundsArray {
     return {at[0], at[stride], at[2 * stride]};
   }
 
-  // A bit for each of up to 16 neighbouring bounds that the query meets.
+  // A bit for each of up to 32 neighbouring bounds that the query meets.
   template <class Query> DEVICE unsigned hits(const Query& query, int first, int count) const {
     unsigned found = 0;
     for (int i = 0; i < count; i += LANES) found |= bits(query.meets(planes + first + i, stride)) << i;
-    return found & ((1u << count) - 1);
+    return found & unsigned((uint64(1) << count) - 1);
   }
 };
 
@@ -68,17 +68,18 @@ DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const Qu
   }
 }
 
-// Visits a world's shapes from `first` on, in no fixed order.
-template <class Query, class Visit>
-DEVICE void search_world(const Fields& f, const World& world, int first, const Query& query, Visit visit) {
+// Visits a world's shapes from `first` on, in no fixed order. It may leave out those that have a bit in `unwanted`.
+template <class Query, class Visit> DEVICE void search_world(const Fields& f, const World& world, int first,
+                                                             const Query& query, Visit visit, uint64 unwanted = 0) {
   const BoundsArray bounds = shape_bounds(f);
   if (world.first_tree_node >= 0) {
     return search_tree(bounds, world.first_tree_node, world.shape_count, query, [&](int leaf) {
       if (const int shape = shape_of_leaf(f, world, leaf); shape >= first) visit(shape);
     });
   }
-  for (const int end = world.first_shape + world.shape_count; first < end; first += TREE_FANOUT) {
-    unsigned hits = bounds.hits(query, first, min_of(end - first, TREE_FANOUT));
+  constexpr int RUN = 32;
+  for (const int end = world.first_shape + world.shape_count; first < end; first += RUN, unwanted >>= RUN) {
+    unsigned hits = bounds.hits(query, first, min_of(end - first, RUN)) & ~unsigned(unwanted);
     for (; hits; hits &= hits - 1) visit(first + lowest_bit(hits));
   }
 }
@@ -88,12 +89,17 @@ DEVICE BoundsQuery bounds_of(const Fields& f, int shape) {
   return {bounds.corner(0, shape), bounds.corner(3, shape), splat(0.0f)};
 }
 
+DEVICE uint64 near_excluded(const Filter& filter) {
+  return uint64(unsigned(filter.near_excluded[1])) << 32 | unsigned(filter.near_excluded[0]);
+}
+
 // Of two shapes that are kept apart, the earlier lists the later.
 DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
   if (!uses(f, Feature::FILTERS)) return false;
   const Filter& filter = f.filter[earlier];
-  const int group = f.filter[later].group;
+  const int group = f.filter[later].group, first = f.first_partner[earlier];
   if (!(f.groups_collide[filter.group * f.scene->group_words + group / 32] >> group % 32 & 1)) return true;
+  if (first >= 0 && unsigned(later - first) < 64) return near_excluded(filter) >> (later - first) & 1;
   for (int i = 0; i < filter.excluded_count; ++i) {
     if (f.excluded[filter.first_excluded + i] == later) return true;
   }
@@ -123,20 +129,21 @@ DEVICE bool is_held_apart(const Fields& f, int body, int flags, const Shape& oth
   return has(flags, BodyFlag::JOINTED) && are_joined(f, body, other);
 }
 
-// Visits what shape `a` may collide with inside the query: its world's shapes from `first` on, unless that is
-// -1, and the shared ones.
-template <class Visit>
-DEVICE void search_neighbours(const Fields& f, const Tile& tile, int a, int first, BoundsQuery query, Visit visit) {
+DEVICE bool may_collide(const Fields& f, int a, int b) {
+  const int body = f.shape[a].body, flags = atomic_read(&f.body_flags[body]);  // other threads may be waking it
+  return f.shape[b].body != body && !is_held_apart(f, body, flags, f.shape[b]) &&
+         !is_filtered(f, min_of(a, b), max_of(a, b));
+}
+
+// Visits what shape `a` may collide with inside the query, among its world's shapes and the shared ones.
+template <class Visit> DEVICE void search_neighbours(const Fields& f, int a, BoundsQuery query, Visit visit) {
   if (!(query.low.x <= query.high.x)) return;
   const World& own = f.world[f.shape[a].world];
-  const int body = f.shape[a].body, flags = atomic_read(&f.body_flags[body]);  // other threads may be waking it
-  ROLLED for (int shared = first < 0; shared < 2; ++shared) {
+  ROLLED for (int shared = 0; shared < 2; ++shared) {
     if (shared) query.shift = own.origin;
-    search_world(f, shared ? f.world[f.scene->shared_world] : own, shared ? tile.first_shared_shape : first, query,
-                 [&](int b) {
-                   if (f.shape[b].body != body && !is_held_apart(f, body, flags, f.shape[b]) &&
-                       !is_filtered(f, min_of(a, b), max_of(a, b)))
-                     visit(b);
-                 });
+    const World& world = shared ? f.world[f.scene->shared_world] : own;
+    search_world(f, world, world.first_shape, query, [&](int b) {
+      if (may_collide(f, a, b)) visit(b);
+    });
   }
 }

@@ -56,8 +56,7 @@ DEVICE void stir_held_body(const Fields& f, const Tile& tile, int body) {
   }
 }
 
-// Finds what keeps a world from sleeping through this step, and wakes the bodies that were written to.
-STAGE void stir_body(const Fields& f, const Tile& tile, int body) {
+DEVICE void stir_body(const Fields& f, const Tile& tile, int body) {
   if (!takes_part(f, tile, body)) return stir_held_body(f, tile, body);
   int flags = f.body_flags[body];
   const bool disturbed = has(flags, BodyFlag::EDITED | BodyFlag::BELT) || is_forced(f, tile, body);
@@ -74,6 +73,22 @@ STAGE void stir_body(const Fields& f, const Tile& tile, int body) {
   }
   f.body_flags[body] = flags;
   if (lively) atomic_or(&f.world_step[is_shared_tile(f, tile) ? tile.first_world : f.body[body].world].lively, 1);
+}
+
+// Finds what keeps a world from sleeping through this step, and wakes the bodies that were written to.
+STAGE void stir_bodies(const Fields& f, const Tile& tile, Batch bodies) {
+  const Int flags = gather(f.body_flags, bodies.index), world = gather(f.body, bodies.index).world;
+  if (!is_shared_tile(f, tile)) scatter(f.node_restless, tile.node_of(bodies.index), bodies.active, Int(0));
+  // A body that is simply awake only keeps its world so.
+  constexpr int SPECIAL = BodyFlag::KINEMATIC | BodyFlag::EDITED | BodyFlag::BELT | BodyFlag::ASLEEP | BodyFlag::DISABLED;
+  const bool forces = tile.watches(Watch::FORCE | Watch::WRENCH) || uses(f, Feature::FORCES);
+  const Mask plain = forces || is_shared_tile(f, tile) ? Mask{} : bodies.active && !has(flags, SPECIAL);
+  for (unsigned left = bits(plain); left;) {
+    const int index = lane(world, lowest_bit(left));
+    if (f.world_step[index].active) atomic_or(&f.world_step[index].lively, 1);
+    left &= ~bits(world == index);
+  }
+  for_each_lane(bodies.active && !plain, bodies.index, [&](int body) { stir_body(f, tile, body); });
 }
 
 DEVICE void wake(const Fields& f, const Tile& tile, int body) {
@@ -98,7 +113,7 @@ STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
   }
   if (uses(f, Feature::SINGLE_ISLAND) && f.world_step[shape.world].lively) wake(f, tile, shape.body);
   if (!has(flags_of(a), BodyFlag::ASLEEP)) return;
-  search_neighbours(f, tile, a, world.first_shape, bounds_of(f, a), [&](int b) {
+  search_neighbours(f, a, bounds_of(f, a), [&](int b) {
     if (has(flags_of(b), BodyFlag::STIRRED) || !has(flags_of(b), BodyFlag::KINEMATIC | BodyFlag::ASLEEP))
       wake(f, tile, shape.body);
   });
@@ -116,7 +131,7 @@ STAGE void time_rest(const Fields& f, const Tile& tile, Batch nodes) {
   rest.time = select(energy < rest.threshold, rest.time + tile.launch.dt, Real(0.0f));
   scatter(f.rest, index, moved, rest);
   const Mask drowsy = moved && rest.time >= TIME_TO_SLEEP;
-  scatter(f.node_restless, nodes.index, nodes.active, select(drowsy, 0, 1));
+  scatter(f.node_restless, nodes.index, nodes.active && !drowsy, Int(1));
   if (any(drowsy)) atomic_or(&counts_of(f, tile).drowsy, 1);
   if (!uses(f, Feature::SINGLE_ISLAND)) return;
   const Mask keeps_awake =

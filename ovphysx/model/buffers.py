@@ -19,6 +19,7 @@ from ovphysx.tensors.measures import matrix_size
 from ovphysx.tensors.storage import Storage, host_rows
 
 _AXIS_NOISE = 1e-7  # what a quaternion leaves in the normal of a plane that lies along the axes
+_GENERAL_KINDS = (ShapeKind.HULL, ShapeKind.CYLINDER, ShapeKind.CONE)
 _CELLS_PER_SHAPE = 2  # how finely the broad phase's tree tells positions apart
 
 
@@ -53,6 +54,10 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     scene["features"], scene["mesh_bounds_stride"] = _features(model, buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
     scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
+    # The pairs that can use separating axes have a link, and a shape that no closed form collides.
+    has_axes = len(layout.robots.links) and np.isin(model.shapes["kind"], _GENERAL_KINDS).any()
+    scene["has_separating_axes"] = has_axes
+    buffers["axis_partner"] = host_rows("axis_partner", len(model.shapes) if has_axes else 0)
     scene["dof_slots"] = layout.robots.dof_counts.max(initial=0)
     scene["measure_rows"], scene["measure_columns"] = matrix_size(layout.robots.outlines)
     return buffers
@@ -204,10 +209,15 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     filters = host_rows("filter", len(model.shapes))
     filters["group"] = model.shapes["group"][layout.shape_order]
     filters["first_excluded"], filters["excluded_count"] = starts(counts)[:-1], counts
+    first_partners = _first_partners(layout)
+    offsets = pairs[:, 1] - first_partners[pairs[:, 0]]
+    near = (first_partners[pairs[:, 0]] >= 0) & (offsets >= 0) & (offsets < 64)
+    word, bit = np.divmod(offsets[near], 32)
+    np.bitwise_or.at(filters["near_excluded"], (pairs[near, 0], word), (1 << bit).astype(np.int32))
     padded = np.pad(model.groups_collide, ((0, 0), (0, -len(model.groups_collide) % 32)))
     return {
         "filter": filters,
-        "first_partner": _first_partners(layout),
+        "first_partner": first_partners,
         "excluded": pairs[np.argsort(pairs[:, 0]), 1],
         "groups_collide": np.packbits(padded, axis=1, bitorder="little").view(np.int32).ravel(),
     }
