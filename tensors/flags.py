@@ -42,6 +42,14 @@ class BodyFlag(IntFlag):
     JOINTED = auto()  # held by a joint that is in no articulation's tree
 
 
+class Population(IntEnum):
+    """What moves in a world. That decides its least rate of substeps."""
+
+    BODIES = 0  # and no robots; or anything, with a joint outside an articulation
+    ROBOTS_AND_BODIES = 1
+    ROBOTS = 2
+
+
 class AxisKind(IntEnum):
     """How a frame of an articulation moves in its parent."""
 
@@ -138,4 +146,4 @@ class Event(IntEnum):
     STATUS_CHANGED = 1
 
 
-ENUMS = (WorldStatus, BodyFlag, AxisKind, Coordinate, Measure, Feature, Watch, WorldEdit, Attempt, Teamwork, Event)
+ENUMS = (WorldStatus, BodyFlag, Population, AxisKind, Coordinate, Measure, Feature, Watch, WorldEdit, Attempt, Teamwork, Event)

@@ -33,7 +33,7 @@ WORLD = record(
     origin="Vec3",
     gravity="Vec3",
     tree_cell="float",
-    robots_alone="int",  # every dynamic body is a link, and no joint is outside their trees
+    population="int",
     first_tree_node="int",  # -1 if it has too few shapes to need a tree
     first_shape="int",
     shape_count="int",
@@ -215,7 +215,7 @@ TILE_COUNTS = record(
     dynamic_colors="int",
     fixed_colors="int",
     substeps="int",
-    least_substeps="int[2]",  # by `robots_alone`
+    least_substeps="int[3]",  # by population
     solving="int",  # whether the solver has yet to run
     bouncy="int",
     sweeps="int",
@@ -275,6 +275,6 @@ MANIFOLD = record(
     lead="float",  # how far into the step, in seconds, all this holds
 )
 RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
-NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float")
+NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float", robot_mass="float")
 NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
 PALETTE = record("Palette", taken="int", next_spare="int", pairs="int")

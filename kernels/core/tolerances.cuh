@@ -3,7 +3,7 @@
 
 // Substeps. docs/architecture.md gives the reasoning.
 constexpr float MIN_SUBSTEP_RATE = 360.0f;      // Hz
-constexpr float ROBOT_SUBSTEP_RATE = 200.0f;    // Hz; in its place for a world of robots alone
+constexpr float ROBOT_SUBSTEP_RATE = 200.0f;    // Hz; in its place for a world with robots, until two free bodies touch
 constexpr float GLIDING_SUBSTEP_RATE = 120.0f;  // Hz; if they touch nothing and have no springs or dampers either
 constexpr float MAX_SUBSTEP_RATE = 3840.0f;     // Hz
 constexpr float SUBSTEP_ROUNDING = 1.0e-3f;     // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
@@ -12,8 +12,10 @@ constexpr float HEAVY_LOAD_RATE = 1500.0f;      // Hz; a load that needs less th
 constexpr float SUBSTEPS_PER_RADIAN = 5.0f;     // of a compliant contact's oscillation
 constexpr float PASSING_SAG = 3.0f;             // times what is allowed, until a load has lasted
 constexpr float RATE_RISE = 5000.0f;            // Hz/s
-constexpr float FOOTFALL_SAG = 8.0f;            // the same for a link on something immovable
-constexpr float FOOTFALL_RISE = 600.0f;         // Hz/s
+constexpr float DIRECT_SAG = 0.008f;  // m; for a moment, of a link on something immovable or on its own robot
+constexpr float DIRECT_SAG_SIZES = 2.0f;  // and no more than this many sizes
+constexpr float DIRECT_PRELOAD_TIME = 0.03f;  // s, at least
+constexpr float PRELOAD_MARGIN = 4.0f;  // times the shortest time that is stable
 constexpr float PRELOAD_TIME = 0.3f;            // s
 constexpr float COLLAPSE = 0.3f;  // of the size: a step in which a contact sinks by this much is taken again
 constexpr float GREAT_MASS_RATIO = 20.0f;

@@ -235,6 +235,11 @@ DEVICE int atomic_add(int* counter, int amount, bool concurrent) {
 DEVICE void atomic_or(int* set, int members) {
   if (~atomic_read(set) & members) __atomic_fetch_or(set, members, __ATOMIC_RELAXED);
 }
+DEVICE void atomic_max(int* most, int value) {
+  int seen = atomic_read(most);
+  while (seen < value && !__atomic_compare_exchange_n(most, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+}
 DEVICE int atomic_clear(int* set, int members) { return __atomic_fetch_and(set, ~members, __ATOMIC_RELAXED); }
 
 // For stages that are declared contended, which a CPU gives to one thread.

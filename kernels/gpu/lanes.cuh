@@ -81,6 +81,7 @@ DEVICE int atomic_read(const int* value) { return *static_cast<const volatile in
 DEVICE void atomic_write(int* value, int to) { *static_cast<volatile int*>(value) = to; }
 DEVICE int atomic_add(int* counter, int amount, bool) { return atomicAdd(counter, amount); }
 DEVICE void atomic_or(int* set, int members) { atomicOr(set, members); }
+DEVICE void atomic_max(int* most, int value) { atomicMax(most, value); }
 DEVICE int atomic_clear(int* set, int members) { return atomicAnd(set, ~members); }
 DEVICE int contended_add(int* counter, int amount) { return atomicAdd(counter, amount); }
 DEVICE void contended_or(int* set, int members) { atomicOr(set, members); }

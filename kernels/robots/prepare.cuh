@@ -62,6 +62,10 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
   const Real h = head.h.get();
   const WorldLanes world = gather(f.world, head.world.get());
   const Vec3 origin = base_origin(head);
+  Real mass = 0.0f;
+  for (int i = !robots.design.floating; i < robots.count; ++i) {
+    if (robots.has_link(i)) mass += robots.frames[i].link.mass.get();
+  }
   for (int i = 0; i < robots.count; ++i) {
     if (!robots.has_link(i)) continue;
     FrameLink& link = robots.frames[i].link;
@@ -79,7 +83,7 @@ DEVICE void load_links(const Fields& f, const Tile& tile, const Robots& robots, 
     const Mask shown = is_shown(f, tile, robots.frames[i], lanes);
     if (!any(shown)) continue;
     scatter(f.node_frame, node, shown,
-            NodeFrameLanes{center, robots.design.floating ? load.acceleration : zero3(), 1.0f});
+            NodeFrameLanes{center, robots.design.floating ? load.acceleration : zero3(), 1.0f, mass});
     scatter(f.node_response, node, shown, ResponseLanes{splat<Real>(1.0f), {1.0f, 1.0f, 1.0f, 0.0f, 0.0f, 0.0f}});
     if (has_joints(f, tile)) scatter(f.node_path, node, shown, NodePathLanes{zero3(), zero3(), {zero3(), 1.0f}});
     scatter(f.node_unconstrained, node, shown, zero6());

@@ -41,7 +41,7 @@ DEVICE int bin_of(const Fields& f, const Tile& tile, int item) {
   const int single = f.manifold[index].count == 1;
   if (goes_by_space(tile))
     return BINS_PER_COLOR * color + (2 * (item - tile.first_pair) < counts.touching ? single : 3 - single);
-  const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[0], place = 2 * lasts + (single ^ lasts);
+  const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[f.world[pair.world].population], place = 2 * lasts + (single ^ lasts);
   return BINS_PER_COLOR * color + (color & 1 ? BINS_PER_COLOR - 1 - place : place);
 }
 
@@ -147,7 +147,7 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   TileCounts& counts = counts_of(f, tile);
   Pair& pair = f.pair[index];
   f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
-  const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : 0.0f;
+  const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : pair.node_b >= 0 ? MIN_SUBSTEP_RATE : 0.0f;
   const auto demand = [&](float rate) { demand_substeps(f, tile, pair.world, max_of(rate, least)); };
   if (pair.previous < 0) demand(0.0f);
   if (uses(f, Feature::COMPLIANCE)) {

@@ -32,20 +32,35 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
 }
 
 // Only a load that has lasted two steps asks for more substeps: an impact is over before they could help. And until it
-// has lasted for a while it may sag further. A foot on the ground is no tower that could buckle, and is given longest.
-DEVICE Real demanded_rate(const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
+// has lasted for a while it may sag further.
+//
+// What touches a link is no tower that could buckle, so its rate falls in proportion to its load. A direct contact sags
+// only until that load is taken off its spring, and may sag much further. It still needs a high rate where the link is
+// far lighter than its load, as behind a joint at its limit.
+DEVICE Real demanded_rate(const Fields& f, const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
   load = min_of(load, row.last_load.get());
-  const Mask foot = pair.node_b < 0 && has(pair.flags, BodyFlag::LINK);
-  const Real last = row.last_rate.get(), risen = last + dt * select(foot, FOOTFALL_RISE, RATE_RISE);
-  const Real at_once = rate_for_load(load, select(foot, FOOTFALL_SAG, PASSING_SAG) * size);
-  return max_of(max_of(at_once, min_of(rate_for_load(load, size), risen)), decayed_rate(last, dt));
+  const Real last = row.last_rate.get(), at_once = rate_for_load(load, PASSING_SAG * size);
+  const Real stacked = max_of(at_once, min_of(rate_for_load(load, size), last + dt * RATE_RISE));
+  const Real direct = ROBOT_SUBSTEP_RATE * min_of(Real(DIRECT_SAG * f.scene->meter), DIRECT_SAG_SIZES * size);
+  const Real on_link = load / select(is_direct(pair), direct, (MAX_SUBSTEP_RATE * ALLOWED_SAG) * size);
+  const Real rate = select(has(pair.flags, BodyFlag::LINK), min_of(on_link, stacked), stacked);
+  return max_of(rate, decayed_rate(last, dt));
 }
 
 // A load that even the most substeps would let sink in, as a gripper's on something light, is slowly taken off the
 // spring. Stiffening the spring instead would make it unstable.
-DEVICE Real lasting_preload(Real last, Real load, Real size, float dt) {
-  const Real excess = max_of(load - (ALLOWED_SAG * square(MAX_SUBSTEP_RATE)) * size, Real(0.0f));
-  return min_of(last + (dt / (dt + PRELOAD_TIME)) * (excess - last), load);
+//
+// A direct contact has all of its load taken off. That is integral control of the gap, which is stable if its time is
+// more than LEAK K M substeps, where K is the link's mobility and M the mass behind it: at most the robot's.
+DEVICE Real lasting_preload(const Fields& f, const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
+  const Mask direct = is_direct(pair);
+  Real time = PRELOAD_TIME, excess = max_of(load - (ALLOWED_SAG * square(MAX_SUBSTEP_RATE)) * size, Real(0.0f));
+  if (any(direct)) {
+    const Real least = CONTACT_LEAK * row.coupling[0].get() * gather(f.node_frame, pair.node_a).robot_mass / row.rate.get();
+    time = select(direct, max_of(PRELOAD_MARGIN * least, Real(DIRECT_PRELOAD_TIME)), time), excess = select(direct, load, excess);
+  }
+  const Real last = row.rate.get() * row.preload.get();
+  return min_of(last + (dt / (dt + time)) * (excess - last), load);
 }
 
 template <int N> DEVICE ContactLoadLanes mean_load(const Row& row, float dt) {
@@ -86,8 +101,8 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   contact.twist = rate * (friction.z - pressure_of(row, impulses).moment_of(friction));
   contact.slip = slip.x * frame.x + slip.y * frame.y, contact.twist_slip = slip.z;
   const Real size = min_of(gather(f.surface, pair.shape_a).size, gather(f.surface, pair.shape_b).size);
-  contact.substep_rate = demanded_rate(row, pair, contact.last_load, size, tile.launch.dt);
-  contact.preload = lasting_preload(rate * row.preload.get(), contact.last_load, size, tile.launch.dt);
+  contact.substep_rate = demanded_rate(f, row, pair, contact.last_load, size, tile.launch.dt);
+  contact.preload = lasting_preload(f, row, pair, contact.last_load, size, tile.launch.dt);
   contact.stiffness = row.stiffness.get();
   const Mask stepped = gather(f.world_step, pair.world).active != 0;
   contact.sensed = int(uses(f, Feature::SENSING));

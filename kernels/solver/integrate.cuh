@@ -80,7 +80,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Real crowding = max_of(to_real(neighbours) * (1.0f / UNCROWDED_PAIRS), Real(1.0f));
   const Mask touched = neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED);
   if (const Mask shown = nodes.active && (touched || world.sweeps != 0); any(shown)) {
-    scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding});
+    scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding, 0.0f});
     scatter(f.node_response, nodes.index, shown, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
   }
   scatter(velocities(f), nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});

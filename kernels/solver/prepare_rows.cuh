@@ -197,6 +197,9 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   Real lowest = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) lowest = min_of(lowest, row.gap[i].get());
   lowest -= COLLAPSE * min_of(surface_a.size, surface_b.size);
+  // Nothing gets through a plane, and a foot's points may be far smaller than it may sink.
+  if (const Mask direct = is_direct(pair); any(direct))
+    lowest = select(direct && gather(f.shape, pair.shape_b).kind == int(ShapeKind::PLANE), min_of(lowest, Real(-DIRECT_SAG * f.scene->meter)), lowest);
   row.collapse.set(uses(f, Feature::COMPLIANCE) ? select(spring.stiffness > 0.0f, Real(-INFINITE), lowest) : lowest);
   const Real rim = square(row.x[0].get()) + square(row.y[0].get());
   const Mask sliding =

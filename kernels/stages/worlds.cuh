@@ -10,9 +10,9 @@ DEVICE int substeps_at_rate(const Fields& f, const Tile& tile, float rate) {
 STAGE void begin_tile(const Fields& f, const Tile& tile, int) {
   counts_of(f, tile) = {};
   TileCounts& counts = counts_of(f, tile);
-  counts.least_substeps[0] = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
-  counts.least_substeps[1] = substeps_at_rate(f, tile, GLIDING_SUBSTEP_RATE);
-  counts.substeps = counts.least_substeps[!tile.free_bodies && !has_joints(f, tile)];
+  counts.least_substeps[Population::BODIES] = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
+  counts.least_substeps[Population::ROBOTS_AND_BODIES] = substeps_at_rate(f, tile, ROBOT_SUBSTEP_RATE);
+  counts.least_substeps[Population::ROBOTS] = substeps_at_rate(f, tile, GLIDING_SUBSTEP_RATE);
 }
 
 DEVICE bool is_held(const Fields& f, const Tile& tile, int world) {
@@ -26,7 +26,8 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   // The broad phase will follow lists through last step's contacts, which no cache can foresee.
   const Contact* contacts = f.contact + f.world[world].first_contact;
   if (!tile.concurrent) prefetch(contacts, contacts + min_of(step.pair_count, f.world[world].contact_capacity));
-  const int substeps = counts_of(f, tile).least_substeps[f.world[world].robots_alone];
+  const int substeps = counts_of(f, tile).least_substeps[f.world[world].population];
+  atomic_max(&counts_of(f, tile).substeps, substeps);
   step = {active, substeps, 0, 0, !uses(f, Feature::SLEEP), 0, 0, 0};
 }
 

@@ -14,7 +14,7 @@ from ovphysx.model.model import Model
 from ovphysx.model.robot_buffers import joint_buffers, robot_buffers, with_joint_state_of
 from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, states_at
 from ovphysx.model.table import Column, Table, starts
-from ovphysx.tensors.flags import BodyFlag, Event, Feature
+from ovphysx.tensors.flags import BodyFlag, Event, Feature, Population
 from ovphysx.tensors.measures import matrix_size
 from ovphysx.tensors.storage import Storage, host_rows
 
@@ -35,8 +35,7 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     if model.gravities is not None:
         world["gravity"][:-1] = model.gravities
     world["first_shape"], world["shape_count"] = layout.first_shape[:-1], np.diff(layout.first_shape)
-    others = (layout.flags & (BodyFlag.LINK | BodyFlag.KINEMATIC) == 0) | (layout.flags & BodyFlag.JOINTED != 0)
-    world["robots_alone"] = np.bincount(layout.worlds[others], minlength=len(world)) == 0
+    world["population"] = _populations(layout, len(world))
     world["first_tree_node"] = np.where(layout.has_tree, layout.first_tree_node[:-1], -1)
     world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
     for index in np.flatnonzero(layout.has_tree):
@@ -61,6 +60,20 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     scene["dof_slots"] = layout.robots.dof_counts.max(initial=0)
     scene["measure_rows"], scene["measure_columns"] = matrix_size(layout.robots.outlines)
     return buffers
+
+
+def _populations(layout: Layout, count: int) -> Column:
+    flags = layout.flags
+    links, free, jointed = (
+        np.bincount(layout.worlds[chosen], minlength=count) > 0
+        for chosen in (
+            flags & BodyFlag.LINK != 0,
+            flags & (BodyFlag.LINK | BodyFlag.KINEMATIC) == 0,
+            flags & BodyFlag.JOINTED != 0,
+        )
+    )
+    kinds = [Population.BODIES, Population.ROBOTS_AND_BODIES]
+    return np.select([jointed | (free & ~links), free], kinds, Population.ROBOTS)
 
 
 def other_domains(layout: Layout) -> dict[str, int]:
