@@ -6,8 +6,8 @@ from numbers import Integral
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.fields import MOST_PAIRS
 
-MAX_SUBSTEPS = 256
-_GREATEST = {"num_threads": 1024, "substeps": MAX_SUBSTEPS, "contacts_per_world": MOST_PAIRS}
+MAX_THREADS, MAX_SUBSTEPS = 1024, 256
+_GREATEST = {"num_threads": MAX_THREADS, "substeps": MAX_SUBSTEPS, "contacts_per_world": MOST_PAIRS}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ovphysx import PhysX, Recorder, TensorType
+from ovphysx import PhysX, PhysXConfig, Recorder, TensorType
 from ovphysx.cli import output
 from ovphysx.description import Floats
 from ovphysx.geometry.grid import grid
@@ -52,8 +52,10 @@ def _places(physx: PhysX, worlds: int, chosen: Sequence[int]) -> Floats:
 class Batch:
     """World 0 is the scene itself, under its own prim paths. All lie in one place, but for those `side_by_side`."""
 
-    def __init__(self, scene: Scene, worlds: int, device: str, side_by_side: Sequence[int] = ()) -> None:
-        self.physx = PhysX(device=device)
+    def __init__(
+        self, scene: Scene, worlds: int, device: str, side_by_side: Sequence[int] = (), threads: int | None = None
+    ) -> None:
+        self.physx = PhysX(PhysXConfig(num_threads=threads), device=device)
         self.physx.add_usd(scene.stage)
         copies = "/copies"
         while copies in scene.description.frames:

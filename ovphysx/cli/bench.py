@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,41 +11,106 @@ from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch, Scene
 from ovphysx.cli.output import counted
 from ovphysx.cli.plot import throughput_svg
 from ovphysx.cli.plot_file import PlotFile
+from ovphysx.config import MAX_THREADS
+from ovphysx.kernels.cpu_launcher import usable_cores
 from ovphysx.limits import WORLDS
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.umbrella.engines.mujoco import require_mujoco
+from ovphysx.usd.importing import formats
 
 _WARM_UP_STEPS = 5  # they touch fresh memory and start the threads
+_WORLD_COUNTS, _COMPARED_WORLDS, _STEPS = "1,16,256,4096", "256", 120
 
-SceneFile = Annotated[str | None, typer.Argument(metavar="[SCENE]", help="A USD file.", show_default="the demo scene")]
-WorldCounts = Annotated[str, typer.Option(metavar="N,N,...", help="The numbers of worlds to measure.")]
-Steps = Annotated[int, typer.Option(metavar="N", min=1, max=2**31 - 1, help="Timed steps for each number of worlds.")]
+SceneFile = Annotated[
+    str | None, typer.Argument(metavar="[SCENE]", help="A USD, URDF or MJCF file.", show_default="the demo scene")
+]
+WorldCounts = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N,N,...",
+        help="The numbers of worlds to measure.",
+        show_default=f"{_WORLD_COUNTS}; with --against, {_COMPARED_WORLDS}",
+    ),
+]
+Steps = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=1,
+        max=2**31 - 1,
+        help="Timed steps for each number of worlds.",
+        show_default=f"{_STEPS}; with --against, 400 in each round",
+    ),
+]
 Robot = Annotated[
     bool, typer.Option("--robot", help="Measure a built-in four-legged robot in place of the demo scene.")
 ]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw throughput against worlds, as an .svg.")]
+Against = Annotated[
+    Literal["mujoco"] | None, typer.Option(help="Time the robot of an MJCF or URDF file in this engine too.")
+]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=MAX_THREADS, help="CPU threads.", show_default="one for each core")
+]
+Rounds = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, max=1000, help="With --against: the turns that each engine gets.", show_default="3"
+    ),
+]
+Wander = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SHARE",
+        help="With --against: how far the targets stray, as a share of each joint's range.",
+        show_default="0.05",
+    ),
+]
 
 
 def bench(
     scene_file: SceneFile = None,
-    envs: WorldCounts = "1,16,256,4096",
-    steps: Steps = 120,
+    envs: WorldCounts = None,
+    steps: Steps = None,
     dt: options.StepSize = None,
     device: options.Device = "auto",
     robot: Robot = False,
     plot: Plot = None,
+    threads: Threads = None,
+    fixed_base: options.FixedBase = False,
+    against: Against = None,
+    rounds: Rounds = None,
+    wander: Wander = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure throughput against the number of worlds."""
-    counts = _world_counts(envs)
+    """Measure throughput against the number of worlds, alone or beside MuJoCo."""
+    counts = _world_counts((_COMPARED_WORLDS if against else _WORLD_COUNTS) if envs is None else envs)
+    if against:
+        _refuse("it does not go with --against", robot=robot or None, plot=plot)
+        path = _robot_file(scene_file)
+        if wander is not None and not 0 <= wander <= 1:
+            raise typer.BadParameter(f"it must be from 0 to 1, not {wander:g}", param_hint="'--wander'")
+        require_mujoco("bench --against mujoco")
+        from ovphysx.cli.against.command import measure, print_comparison
+        from ovphysx.cli.against.race import Rules
+        from ovphysx.cli.against.workload import load_workload
+
+        workload, rules = load_workload(path, fixed_base, dt), Rules.of(steps, rounds, wander)
+        # MuJoCo runs on the CPU, so a GPU is used only if it is asked for.
+        comparison = measure(workload, counts, threads or usable_cores(), "cpu" if device == "auto" else device, rules)
+        return (output.print_json if as_json else print_comparison)({"scene": path} | comparison)
+
+    _refuse("it needs --against", rounds=rounds, wander=wander)
     if robot and scene_file is not None:
         raise typer.BadParameter("it is a scene of its own, so give no other", param_hint="'--robot'")
     plot_file = plot and PlotFile(plot)
     built_in = ROBOT_SCENE if robot else DEMO_SCENE
-    scene = Scene(built_in if scene_file is None else scene_file)
-    dt = dt or scene.default_dt
+    scene = Scene(built_in if scene_file is None else scene_file, fixed_base)
+    dt, steps = dt or scene.default_dt, steps or _STEPS
     results = []
     for worlds in counts:
         start = time.perf_counter()
-        with Batch(scene, worlds, device) as batch:
+        with Batch(scene, worlds, device, threads=threads) as batch:
             setup_seconds = time.perf_counter() - start
             batch.physx.step_n_sync(_WARM_UP_STEPS, dt)
             step_seconds = batch.advance(steps, dt) / steps
@@ -66,6 +131,23 @@ def bench(
     if plot_file:
         rates = {result["envs"]: result["world_steps_per_second"] for result in document["results"]}
         plot_file.write(throughput_svg(rates, _caption(Path(document["scene"]).name, document)))
+
+
+def _refuse(reason: str, **given: object) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise typer.BadParameter(reason, param_hint=f"'--{name}'")
+
+
+def _robot_file(path: str | None) -> str:
+    if path is None:
+        raise typer.BadParameter("it needs an MJCF or URDF file", param_hint="'--against'")
+    if not path.lower().endswith(formats.SUFFIXES):
+        raise PhysXValueError(
+            f"{path}: --against needs a file that both engines read, which is MJCF or URDF (.xml, .mjcf or .urdf); "
+            "`ovphysx compare` runs one world of a USD scene in MuJoCo"
+        )
+    return path
 
 
 def _world_counts(text: str) -> list[int]:

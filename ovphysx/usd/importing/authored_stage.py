@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
@@ -12,8 +13,13 @@ from ovphysx.usd.importing.blueprint import Blueprint, Group, Joint, Link, Scene
 from ovphysx.usd.importing.naming import add_child, add_children
 
 
-def author(blueprint: Blueprint) -> tuple[Usd.Stage, list[tuple[str, str]]]:
-    """Also returns the notes, each with the path of its prim."""
+class Authored(NamedTuple):
+    stage: Usd.Stage
+    notes: list[tuple[str, str]]  # each with the path of its prim
+    paths: dict[Link | Joint | None, str]  # None is the whole model
+
+
+def author(blueprint: Blueprint) -> Authored:
     stage = new_stage()
     UsdPhysics.SetStageKilogramsPerUnit(stage, 1.0)
     top = add_child(stage.GetPseudoRoot(), blueprint.name, "Xform")
@@ -37,7 +43,8 @@ def author(blueprint: Blueprint) -> tuple[Usd.Stage, list[tuple[str, str]]]:
 
     prims: dict[Link | Joint | None, Usd.Prim] = {None: top}
     prims.update([*links.items(), *joints.items()])
-    return stage, [(prims.get(subject, top).GetPath().pathString, text) for subject, text in blueprint.notes]
+    paths = {subject: prim.GetPath().pathString for subject, prim in prims.items()}
+    return Authored(stage, [(paths.get(subject, paths[None]), text) for subject, text in blueprint.notes], paths)
 
 
 def _is_articulated(blueprint: Blueprint) -> bool:

@@ -8,7 +8,7 @@ from pxr import Usd
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.usd.importing.authored_stage import author
 from ovphysx.usd.importing.blueprint import Blueprint
-from ovphysx.usd.importing.documents import read_document
+from ovphysx.usd.importing.documents import Document, read_document
 from ovphysx.usd.importing.mjcf import read_mjcf
 from ovphysx.usd.importing.packages import PackageDirs
 from ovphysx.usd.importing.urdf import read_urdf
@@ -41,19 +41,22 @@ def import_mjcf(path: str | os.PathLike[str]) -> Usd.Stage:
 
 def import_file(path: str | os.PathLike[str], fixed_base: bool | None = None) -> Usd.Stage:
     """Either format. The warnings are left for the loader, so that strict loading and `inspect` see them."""
-    document = read_document(path, "robot", "mujoco")
-    if document.root.tag == "robot":
-        stage, notes = author(read_urdf(document, fixed_base, None, True))
-    elif fixed_base is None:
-        stage, notes = author(read_mjcf(document))
-    else:
-        raise PhysXValueError(f"{document.name}: only a URDF's base can be chosen; in MJCF a free joint decides")
+    stage, notes, _ = author(read_blueprint(read_document(path, "robot", "mujoco"), fixed_base))
     keep_notes(stage, notes)
     return stage
 
 
+def read_blueprint(document: Document, fixed_base: bool | None, visuals: bool = True) -> Blueprint:
+    """Either format. Only a URDF can do without its visuals."""
+    if document.root.tag == "robot":
+        return read_urdf(document, fixed_base, None, visuals)
+    if fixed_base is not None:
+        raise PhysXValueError(f"{document.name}: only a URDF's base can be chosen; in MJCF a free joint decides")
+    return read_mjcf(document)
+
+
 def _with_warnings(blueprint: Blueprint) -> Usd.Stage:
-    stage, notes = author(blueprint)
+    stage, notes, _ = author(blueprint)
     prims = defaultdict(list)
     for path, text in notes:
         prims[text].append(path)

@@ -7,13 +7,16 @@ from ovphysx.umbrella.functions import Simulation
 __all__ = ["create"]
 
 _LEAST_VERSION = (4, 2)
-_FEATURE = 'the "mujoco" engine'
+
+
+def require_mujoco(feature: str) -> None:
+    version = require("mujoco", "mujoco", feature).__version__
+    if tuple(map(int, version.split(".")[:2])) < _LEAST_VERSION:
+        raise missing("mujoco", feature, f"MuJoCo {version} is too old")
 
 
 def create() -> Simulation:
-    version = require("mujoco", "mujoco", _FEATURE).__version__
-    if tuple(map(int, version.split(".")[:2])) < _LEAST_VERSION:
-        raise missing("mujoco", _FEATURE, f"MuJoCo {version} is too old")
+    require_mujoco('the "mujoco" engine')
     from ovphysx.umbrella.engines.mujoco.backend import MujocoBackend
 
     return simulation_of(MujocoBackend())
