@@ -99,7 +99,8 @@ def compare() -> tuple[bool, list[str]]:
     with (REPORT / "comparison.log").open("w") as log:
         command = [sys.executable, "-m", "tools.gpu_comparison", str(result)]
         ran = subprocess.run(command, cwd=ROOT, stdout=log, stderr=subprocess.STDOUT).returncode == 0
-    return ran, ["\n## Against MuJoCo Warp\n", result.read_text() if ran else "FAILED. See comparison.log."]
+    rows = result.read_text("utf-8") if result.exists() else ""
+    return ran, ["\n## Against MuJoCo Warp\n", rows if ran else f"{rows}\nFAILED. See comparison.log."]
 
 
 def main() -> None:

@@ -1,111 +1,121 @@
-"""Times this simulator and MuJoCo Warp on the built-in quadruped, on the first GPU. Writes Markdown to a file."""
+"""Times robots here and in MuJoCo Warp on the first GPU, by the method of `ovphysx bench --against mujoco`.
+
+Writes Markdown to the file that its argument names.
+"""
 
 import importlib
 import importlib.util
+import math
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ovphysx import TensorType
-from ovphysx.cli.batch import ROBOT_SCENE, Batch, Scene
+from ovphysx.cli.against.engines import Ours
+from ovphysx.cli.against.race import STEPS_PER_CONTROL, Result, Rules, race
+from ovphysx.cli.against.workload import Workload, load_workload
+from ovphysx.description import Floats
 
-WORLDS, DT = 4096, 1 / 120
-STANCE = np.radians([35, -70] * 4)
-_SWAY = 0.2  # how far the targets stray from the stance, in radians
-_WARM_UP_ROUNDS, _TIMED_ROUNDS, _STEPS_PER_ROUND = 3, 25, 20
-_CONTACTS, _CONSTRAINTS = 16, 80  # MuJoCo Warp's storage for each world: four rows a contact, and the limits
-
-Floats = NDArray[np.float32]
-
-
-class Contestant(NamedTuple):
-    aim: Callable[[Floats], object]  # sets the drives' targets
-    step: Callable[[], object]  # only queues it
-    wait: Callable[[], object]
-    heights: Callable[[], Floats]  # of the torsos
+WORLDS, GOAL = 4096, 2.0
+QUADRUPED = Path(__file__).with_name("quadruped.xml")
+MAKERS_FOLDER = Path(__file__).resolve().parents[2] / "shared/bench/robots"
+MAKERS_WANDER = {"g1": 0.05, "go2": 0.05, "hand": 0.10, "arm": 0.04}  # as in the comparison on the CPU
+_FIRST_ROOM, _MOST_ROOM = (16, 64), 4096  # for each world's contacts and constraint rows
 
 
-class Timing(NamedTuple):
-    rate: float  # in world steps per second
-    height: float  # the torsos' mean at the end, which shows whether the robots did the same
+class MujocoWarp:
+    """Its storage is fixed, and it is slower with more. So it starts with little, and `grow` adds what it lacked."""
+
+    name = "MuJoCo Warp"
+
+    def __init__(self, workload: Workload, worlds: int, device: str) -> None:
+        self._warp, self._library = importlib.import_module("warp"), importlib.import_module("mujoco_warp")
+        self._workload, self._worlds = workload, worlds
+        self._warp.set_device(device)
+        self._model = self._library.put_model(workload.model)
+        self._model.opt.warn_overflow = False  # printing from a kernel would slow it; `trouble` reads the flags
+        self._allocate(*_FIRST_ROOM)
+
+    def _allocate(self, contacts: int, rows: int) -> None:
+        self.room, self._overflows, self._graph = (contacts, rows), self._library.OverflowType(0), None
+        self._data = self._library.make_data(self._workload.model, nworld=self._worlds, nconmax=contacts, njmax=rows)
+        if self._warp.get_device().is_cuda:
+            with self._warp.ScopedCapture() as capture:
+                self._steps()
+            self._graph = capture.graph
+
+    def _steps(self) -> None:
+        for _ in range(STEPS_PER_CONTROL):
+            self._library.step(self._model, self._data)
+
+    def grow(self) -> bool:
+        """Doubles the storage that has run out in any round. False if none has, or if there is no more."""
+        kinds, (contacts, rows) = self._library.OverflowType, self.room
+        contacts *= 2 if self._overflows & (kinds.BROADPHASE | kinds.NARROWPHASE | kinds.CCD) else 1
+        rows *= 2 if self._overflows & (kinds.NEFC | kinds.NJMAX_NNZ) else 1
+        if grows := (contacts, rows) != self.room and max(contacts, rows) <= _MOST_ROOM:
+            self._allocate(contacts, rows)
+        return grows
+
+    def reset(self) -> None:
+        self._library.reset_data(self._model, self._data)
+        self._data.overflow.zero_()
+        self._data.qpos.assign(np.tile(self._workload.qpos.astype(np.float32), (self._worlds, 1)))
+
+    def control(self, targets: Floats) -> Floats:
+        self._data.ctrl.assign(targets)
+        if self._graph is None:
+            self._steps()
+        else:
+            self._warp.capture_launch(self._graph)
+        return np.asarray(self._data.qpos.numpy()[:, self._workload.driven_addresses])  # which waits for the steps
+
+    def heights(self) -> Floats:
+        return np.asarray(self._data.qpos.numpy()[:, self._workload.height_addresses])
+
+    def trouble(self) -> str:
+        """Its fixed bounds on iterations and on the contacts of one pair are its own choice, and no fault of a run."""
+        kinds = self._library.OverflowType
+        faults = kinds.BROADPHASE | kinds.NARROWPHASE | kinds.CCD | kinds.NEFC | kinds.NJMAX_NNZ | kinds.BADQACC
+        found = kinds(int(np.bitwise_or.reduce(self._data.overflow.numpy()))) & faults
+        self._overflows |= found
+        return f"reported {found.name}" if found else ""
 
 
-def mujoco_robot() -> tuple[Any, Any]:
-    mujoco = importlib.import_module("mujoco")
-    model = mujoco.MjModel.from_xml_path(str(Path(__file__).with_name("quadruped.xml")))
-    model.opt.timestep = DT
-    data = mujoco.MjData(model)
-    data.qpos[7:] = data.ctrl[:] = STANCE
-    mujoco.mj_forward(model, data)
-    return model, data
+def compare(path: Path, worlds: int, rules: Rules, warp_device: str = "cuda:0") -> Result:
+    workload = load_workload(str(path))
+    with Ours(workload, worlds, None, "cuda:0") as ours:
+        if not importlib.util.find_spec("mujoco_warp"):
+            return race([ours], workload, worlds, rules)
+        peer = MujocoWarp(workload, worlds, warp_device)
+        while True:
+            result = race([ours, peer], workload, worlds, rules)
+            if not peer.grow():
+                return result
 
 
-def time_ours(worlds: int) -> Timing:
-    with Batch(Scene(ROBOT_SCENE), worlds, "cuda:0") as batch:
-        physx = batch.physx
-        targets = physx.create_tensor_binding("/**", tensor_type=TensorType.ARTICULATION_DOF_POSITION_TARGET)
-
-        def heights() -> Floats:
-            return batch.all_worlds(TensorType.RIGID_BODY_POSE)[:, 0, 2]
-
-        timing = _timed(Contestant(targets.write, lambda: physx.step(DT), physx.wait_all, heights), worlds)
-        if flagged := batch.flagged_worlds():
-            raise RuntimeError(f"{flagged} worlds were flagged, and may have missed steps")
-        return timing
-
-
-def time_mujoco_warp(worlds: int) -> Timing:
-    warp, mujoco_warp = importlib.import_module("warp"), importlib.import_module("mujoco_warp")
-    host_model, host_data = mujoco_robot()
-    with warp.ScopedDevice("cuda:0"):
-        model = mujoco_warp.put_model(host_model)
-        data = mujoco_warp.put_data(host_model, host_data, nworld=worlds, nconmax=_CONTACTS, njmax=_CONSTRAINTS)
-        with warp.ScopedCapture() as capture:
-            mujoco_warp.step(model, data)
-        contestant = Contestant(
-            data.ctrl.assign,
-            lambda: warp.capture_launch(capture.graph),
-            warp.synchronize,
-            lambda: data.qpos.numpy()[:, 2],
-        )
-        return _timed(contestant, worlds)
-
-
-def _timed(contestant: Contestant, worlds: int) -> Timing:
-    """Every round has new targets, the same for each engine, so that the robots keep moving."""
-    rng, seconds = np.random.default_rng(0), []
-    for _ in range(_WARM_UP_ROUNDS + _TIMED_ROUNDS):
-        contestant.aim((STANCE + rng.uniform(-_SWAY, _SWAY, (worlds, len(STANCE)))).astype(np.float32))
-        contestant.wait()
-        start = time.perf_counter()
-        for _ in range(_STEPS_PER_ROUND):
-            contestant.step()
-        contestant.wait()
-        seconds.append(time.perf_counter() - start)
-    if not np.isfinite(heights := contestant.heights()).all():
-        raise RuntimeError("some robots turned non-finite")
-    return Timing(worlds * _STEPS_PER_ROUND / float(np.median(seconds[_WARM_UP_ROUNDS:])), float(heights.mean()))
-
-
-def comparison(worlds: int) -> list[str]:
-    timings = {"ovphysx-open": time_ours(worlds)}
-    verdict = "MuJoCo Warp is not installed, so there is no ratio."
-    if importlib.util.find_spec("mujoco_warp"):
-        timings["MuJoCo Warp"] = time_mujoco_warp(worlds)
-        ours, theirs = timings.values()
-        verdict = f"Ratio of our rate to MuJoCo Warp's: **{ours.rate / theirs.rate:.2f}**"
-    return [
-        f"{worlds} quadrupeds, in steps of 1/{1 / DT:.0f} s.\n",
-        "| Engine | World steps/s | Mean height at the end, m |\n|---|--:|--:|",
-        *(f"| {name} | {timing.rate:,.0f} | {timing.height:.3f} |" for name, timing in timings.items()),
-        f"\n{verdict}",
-    ]
+def report(worlds: int, rules: Rules, warp_device: str = "cuda:0") -> Iterator[str]:
+    robots = {MAKERS_FOLDER / f"{name}.xml": wander for name, wander in MAKERS_WANDER.items()} | {
+        QUADRUPED: rules.wander
+    }
+    remarks = [] if importlib.util.find_spec("mujoco_warp") else ["MuJoCo Warp is not installed, so there is no ratio."]
+    yield f"{worlds:,} worlds. The goal is a ratio of {GOAL:g} on each of the makers' robots.\n"
+    yield "| Robot | Engine | World steps/s | Mean height, m | Mean miss | Ratio |\n|---|---|--:|--:|--:|--:|"
+    for path, wander in robots.items():
+        if not path.exists():
+            remarks.append(f"{path.stem} was not timed: there is no {path}.")
+            continue
+        result = compare(path, worlds, rules._replace(wander=wander), warp_device)
+        ratio = "" if result.ratio is None else f"**{result.ratio:.2f}**"
+        for name, (rate, *means) in result.figures.items():
+            height, miss = ("" if math.isnan(mean) else f"{mean:.4f}" for mean in means)
+            yield f"| {path.stem} | {name} | {rate:,.0f} | {height} | {miss} | {ratio if name == Ours.name else ''} |"
+        remarks += [f"{path.stem} has no ratio: {objection}." for objection in result.objections]
+    yield from ("", *(f"- {remark}" for remark in remarks))
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_text("\n".join(comparison(WORLDS)))
+    with open(sys.argv[1], "w", encoding="utf-8") as file:
+        for line in report(WORLDS, Rules()):
+            print(line, file=file, flush=True)  # so that a later failure leaves the earlier rows

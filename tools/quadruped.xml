@@ -1,13 +1,12 @@
-<!-- The robot of ovphysx/cli/quadruped.usda, for MuJoCo. tests/gpu/test_comparison.py holds the two together. -->
+<!-- A robot of capsules, which `make gpu-check` times in both engines. -->
 <mujoco model="quadruped">
   <compiler angle="degree"/>
-  <option integrator="implicitfast"/>
+  <option timestep="0.005"/>
   <default>
     <!-- The robot's shapes touch the ground, but not each other. -->
     <geom friction="0.5" contype="1" conaffinity="0"/>
     <joint axis="0 1 0"/>
-    <!-- USD gives these gains per degree: 1 and 0.03. -->
-    <position kp="57.29578" kv="1.718873" forcerange="-20 20"/>
+    <position kp="57" kv="1.7" forcerange="-20 20"/>
     <default class="limb">
       <geom type="capsule" size="0.025 0.1" pos="0 0 -0.1" density="1000"/>
     </default>
@@ -21,7 +20,7 @@
         <joint name="front_left_hip" range="-60 90"/>
         <geom/>
         <body pos="0 0 -0.2">
-          <joint name="front_left_knee" range="-140 -10"/>
+          <joint name="front_left_knee" range="-140 0"/>
           <geom/>
         </body>
       </body>
@@ -29,7 +28,7 @@
         <joint name="front_right_hip" range="-60 90"/>
         <geom/>
         <body pos="0 0 -0.2">
-          <joint name="front_right_knee" range="-140 -10"/>
+          <joint name="front_right_knee" range="-140 0"/>
           <geom/>
         </body>
       </body>
@@ -37,7 +36,7 @@
         <joint name="back_left_hip" range="-60 90"/>
         <geom/>
         <body pos="0 0 -0.2">
-          <joint name="back_left_knee" range="-140 -10"/>
+          <joint name="back_left_knee" range="-140 0"/>
           <geom/>
         </body>
       </body>
@@ -45,7 +44,7 @@
         <joint name="back_right_hip" range="-60 90"/>
         <geom/>
         <body pos="0 0 -0.2">
-          <joint name="back_right_knee" range="-140 -10"/>
+          <joint name="back_right_knee" range="-140 0"/>
           <geom/>
         </body>
       </body>
@@ -61,4 +60,7 @@
     <position joint="back_right_hip"/>
     <position joint="back_right_knee"/>
   </actuator>
+  <custom>
+    <numeric name="home" data="0.61 -1.22 0.61 -1.22 0.61 -1.22 0.61 -1.22"/>
+  </custom>
 </mujoco>

@@ -1,77 +1,131 @@
-"""The comparison with MuJoCo Warp gives both engines the same robot. Plain MuJoCo stands in for it here."""
+"""The comparison of `make gpu-check`, on the emulator. MuJoCo Warp runs on the CPU, or has a stand-in."""
 
-import copy
+import enum
 import re
+import shutil
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from ovphysx.cli.batch import ROBOT_SCENE, Batch, Scene
-from tests.robots import get
+pytest.importorskip("mujoco")
+
+from ovphysx.cli.against.race import Rules
 from tools import gpu_comparison
 
-mujoco = pytest.importorskip("mujoco")
+BRIEF = Rules(control_steps=25, rounds=1)
+Overflow = enum.IntFlag("Overflow", "NEFC NJMAX_NNZ BROADPHASE NARROWPHASE CCD BADQACC")
 
 
-def test_both_engines_get_the_same_robot():
-    model, data = gpu_comparison.mujoco_robot()
-    physx = Batch(Scene(ROBOT_SCENE), 1, "cpu").physx
-    same = {
-        "BODY_MASS": model.body_mass[1:],
-        "DOF_POSITION": data.qpos[7:],
-        "DOF_LIMIT": model.jnt_range[1:],
-        "DOF_STIFFNESS": model.actuator_gainprm[:, 0],
-        "DOF_DAMPING": -model.actuator_biasprm[:, 2],
-        "DOF_MAX_FORCE": model.actuator_forcerange[:, 1],
-    }
-    for name, values in same.items():
-        np.testing.assert_allclose(get(physx, name), values, rtol=1e-5, err_msg=name)
-    np.testing.assert_allclose(get(physx, "LINK_POSE")[:, :3], data.xipos[1:], atol=1e-6)
-    moments = np.linalg.eigvalsh(get(physx, "BODY_INERTIA").reshape(-1, 3, 3))
-    np.testing.assert_allclose(moments, np.sort(model.body_inertia[1:]), rtol=1e-4)
-    np.testing.assert_allclose(get(physx, "SHAPE_FRICTION_AND_RESTITUTION")[:, 0], model.geom_friction[1:, 0])
+class WarpArray:
+    def __init__(self, values):
+        self.values = values
+
+    def assign(self, values):
+        self.values[:] = values
+
+    def zero_(self):
+        self.values[:] = 0
+
+    def numpy(self):
+        return self.values.copy()
+
+
+class StandIn:
+    """Both `warp` and `mujoco_warp`, as on a GPU: a step that is captured runs only when its graph is launched."""
+
+    __spec__, OverflowType = ModuleSpec("mujoco_warp", None), Overflow
+
+    def __init__(self):
+        self.rooms, self.needed_rows, self._captured = [], 0, None
+
+    def set_device(self, device):
+        assert device == "cuda:0"
+
+    def get_device(self):
+        return SimpleNamespace(is_cuda=True)
+
+    @contextmanager
+    def ScopedCapture(self):
+        self._captured = []
+        yield SimpleNamespace(graph=self._captured)
+        self._captured = None
+
+    def capture_launch(self, graph):
+        for data in graph:
+            data.batch.step()
+            data.overflow.values[-1] |= Overflow.NEFC * (data.rows < self.needed_rows)
+
+    def put_model(self, model):
+        return SimpleNamespace(opt=SimpleNamespace())
+
+    def make_data(self, model, nworld, nconmax, njmax):
+        self.rooms.append((nconmax, njmax))
+        batch = pytest.importorskip("mujoco.batch").Batch(model, nworld, nthread=1)
+        arrays = {"qpos": batch.bind("qpos"), "ctrl": batch.bind("ctrl"), "overflow": np.zeros(nworld, np.int32)}
+        return SimpleNamespace(batch=batch, rows=njmax, **{name: WarpArray(each) for name, each in arrays.items()})
+
+    def reset_data(self, model, data):
+        data.batch.reset()
+
+    def step(self, model, data):
+        self._captured.append(data)
+
+
+@pytest.fixture(autouse=True)
+def makers_folder(emulated_gpu, monkeypatch, tmp_path):
+    monkeypatch.setattr(gpu_comparison, "MAKERS_FOLDER", tmp_path / "robots")
+    return tmp_path / "robots"
 
 
 @pytest.fixture
-def brief(emulated_gpu, monkeypatch):
-    monkeypatch.setattr(gpu_comparison, "_TIMED_ROUNDS", 1)
+def stand_in(monkeypatch):
+    both = StandIn()
+    for name in ("warp", "mujoco_warp"):
+        monkeypatch.setitem(sys.modules, name, both)
+    return both
 
 
-def test_the_report_has_both_rates_and_their_ratio(brief, monkeypatch):
-    model, start = gpu_comparison.mujoco_robot()
-    worlds = [copy.copy(start) for _ in range(2)]
-
-    def assign(targets):
-        for world, row in zip(worlds, targets, strict=True):
-            world.ctrl[:] = row
-
-    data = SimpleNamespace(
-        ctrl=SimpleNamespace(assign=assign), qpos=SimpleNamespace(numpy=lambda: np.array([w.qpos for w in worlds]))
-    )
-    warp = SimpleNamespace(
-        ScopedDevice=nullcontext,
-        ScopedCapture=lambda: nullcontext(SimpleNamespace(graph=None)),
-        capture_launch=lambda graph: [mujoco.mj_step(model, world) for world in worlds],
-        synchronize=lambda: None,
-    )
-    mujoco_warp = SimpleNamespace(
-        __spec__=ModuleSpec("mujoco_warp", None),
-        put_model=lambda model: model,
-        put_data=lambda model, start, nworld, nconmax, njmax: data,
-        step=lambda model, data: None,
-    )
-    monkeypatch.setitem(sys.modules, "warp", warp)
-    monkeypatch.setitem(sys.modules, "mujoco_warp", mujoco_warp)
-    report = "\n".join(gpu_comparison.comparison(len(worlds)))
-    ours, theirs = map(float, re.findall(r"\| (0\.\d+) \|", report))
-    assert ours == pytest.approx(theirs, abs=0.01)
-    assert "Ratio of our rate" in report
+def report(**options):
+    return "\n".join(gpu_comparison.report(2, BRIEF, **options))
 
 
-def test_the_report_says_when_mujoco_warp_is_missing(brief, monkeypatch):
+def robots_with_a_ratio(text):
+    return re.findall(r"^\| (\w+) \| ovphysx .* \*\*[\d.]+\*\* \|$", text, re.MULTILINE)
+
+
+def test_the_robots_that_are_there_get_a_ratio_and_the_others_are_named(stand_in, makers_folder):
+    makers_folder.mkdir()
+    shutil.copy(gpu_comparison.QUADRUPED, makers_folder / "go2.xml")
+    text = report()
+    assert robots_with_a_ratio(text) == ["go2", "quadruped"]
+    assert re.findall(r"- (\w+) was not timed", text) == ["g1", "hand", "arm"]
+
+
+def test_mujoco_warp_gets_the_storage_that_it_needs_and_no_more(stand_in):
+    stand_in.needed_rows = 200
+    assert robots_with_a_ratio(report()) == ["quadruped"]
+    assert stand_in.rooms == [(16, 64), (16, 128), (16, 256)]
+
+
+def test_there_is_no_ratio_if_mujoco_warp_drops_constraints(stand_in, monkeypatch):
+    monkeypatch.setattr(gpu_comparison, "_MOST_ROOM", 64)
+    stand_in.needed_rows = 200
+    text = report()
+    assert robots_with_a_ratio(text) == []
+    assert "quadruped has no ratio: MuJoCo Warp reported NEFC" in text
+
+
+def test_without_mujoco_warp_or_the_makers_robots_it_says_so_and_times_the_quadruped(monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco_warp", None)
-    assert "not installed" in gpu_comparison.comparison(1)[-1]
+    text = report()
+    assert ("not installed" in text, text.count("was not timed"), text.count("| quadruped |")) == (True, 4, 1)
+
+
+@pytest.mark.filterwarnings("ignore")  # Warp's own
+def test_mujoco_warp_itself_moves_the_quadruped_as_we_do():
+    pytest.importorskip("mujoco_warp")
+    assert robots_with_a_ratio(report(warp_device="cpu")) == ["quadruped"]
