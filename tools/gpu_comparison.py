@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ovphysx.cli.against.engines import Ours
-from ovphysx.cli.against.race import STEPS_PER_CONTROL, Result, Rules, race
+from ovphysx.cli.against.race import STEPS_PER_CONTROL, Result, Rules, Targets, race
 from ovphysx.cli.against.workload import Workload, load_workload
 from ovphysx.description import Floats
 
@@ -63,7 +63,7 @@ class MujocoWarp:
         self._data.overflow.zero_()
         self._data.qpos.assign(np.tile(self._workload.qpos.astype(np.float32), (self._worlds, 1)))
 
-    def control(self, targets: Floats) -> Floats:
+    def control(self, targets: Targets) -> Floats:
         self._data.ctrl.assign(targets)
         if self._graph is None:
             self._steps()

@@ -7,7 +7,7 @@ from mujoco import mjtWarning
 from mujoco.batch import Batch, SimulationError
 
 from ovphysx import PhysX, PhysXConfig, PhysXError, TensorType, WorldStatus
-from ovphysx.cli.against.race import STEPS_PER_CONTROL
+from ovphysx.cli.against.race import STEPS_PER_CONTROL, Targets
 from ovphysx.cli.against.workload import Workload
 from ovphysx.description import Floats
 from ovphysx.tensors.foreign import to_host
@@ -48,7 +48,7 @@ class Ours:
         poses = np.reshape(list(self._workload.free_poses.values()), (-1, 7))
         self._free_poses.write(np.tile(poses, (self._worlds, 1)))
 
-    def control(self, targets: Floats) -> Floats:
+    def control(self, targets: Targets) -> Floats:
         self._aims[:, self._driven] = targets
         self._targets.write(self._aims.reshape(self._targets.shape))
         self.physx.step_n_sync(STEPS_PER_CONTROL, self._workload.dt)
@@ -80,7 +80,7 @@ class Mujoco:
         self._qpos, self._ctrl = self._batch.bind("qpos"), self._batch.bind("ctrl")
         self._qpos[:] = self._workload.qpos
 
-    def control(self, targets: Floats) -> Floats:
+    def control(self, targets: Targets) -> Floats:
         self._ctrl[:] = targets
         try:
             self._batch.step(nstep=STEPS_PER_CONTROL)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ovphysx.cli import interruption, output
 from ovphysx.cli.against.workload import Workload
@@ -16,6 +17,8 @@ _MEMORY = 0.95  # the share of a target's offset that is left after a control st
 _LIKENESS = 0.15  # the share of the peer's figure by which ours may differ
 _NOISE = {"height": 1e-3, "miss": 1e-4}  # m and rad: differences that count for nothing, where a figure is about zero
 
+Targets = NDArray[np.float32]
+
 
 class Engine(Protocol):
     name: str
@@ -23,7 +26,7 @@ class Engine(Protocol):
     def reset(self) -> None:
         """Puts every world into the home pose."""
 
-    def control(self, targets: Floats) -> Floats:
+    def control(self, targets: Targets) -> Floats:
         """Writes [worlds, driven joints], takes the steps of one control step, and reads those joints' positions."""
 
     def heights(self) -> Floats:
