@@ -50,7 +50,7 @@ def _chosen_lanes() -> int:
 class CpuLauncher:
     name = "cpu"
     xp: Any = np
-    asynchronous = False
+    asynchronous, spare_bytes = False, 0
 
     def __init__(self, programs: Mapping[str, Program], threads: int | None) -> None:
         if layout_digest(programs) != native.LAYOUT_DIGEST:

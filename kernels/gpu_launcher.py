@@ -24,6 +24,7 @@ from .tiling import Policy, Tiling
 
 WIDE_SIZE = 2048  # in bodies or shapes: a smaller world always stays on one block
 _WARP_SIZE = 32
+_SPARE_OF_TOTAL, _SPARE_OF_FREE = 1 / 16, 1 / 2  # most of the memory is for the learner, and for other scenes
 _POLL_SECONDS = 5e-5
 _OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY = 2, 3, 600  # as both CUDA's runtime and its driver number them
 FORKED = "this process was forked after CUDA had started: make processes with the start method 'spawn'"
@@ -121,6 +122,11 @@ class GpuLauncher:
     def gpu_name(self) -> str:
         name: bytes = self.xp.cuda.runtime.getDeviceProperties(self._device.id)["name"]
         return name.decode()
+
+    @property
+    def spare_bytes(self) -> int:
+        free, total = self._device.mem_info
+        return int(min(_SPARE_OF_FREE * free, _SPARE_OF_TOTAL * total))
 
     @property
     def stream(self) -> Any:

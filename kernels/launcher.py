@@ -22,7 +22,10 @@ class Runner(Protocol):
     """Programs bound to one scene's buffers."""
 
     def run(self, call: Call) -> int:
-        """Returns how many repeats were started, which is fewer if a world's contacts did not fit."""
+        """Returns how many repeats were started, which is fewer if a world's contacts did not fit.
+
+        Unless it is the only attempt, a step returns no sooner than the events say whether they did.
+        """
 
     def spread(self, program: str) -> None:
         """Run a program of one stage once, on all threads."""
@@ -33,6 +36,10 @@ class Runner(Protocol):
 
 class Launcher(Memory, Protocol):
     asynchronous: bool
+
+    @property
+    def spare_bytes(self) -> int:
+        """What a scene may spend on room for contacts that it will hardly need, so that its steps need not wait."""
 
     def policy(self, total_size: int) -> Policy: ...
 

@@ -21,7 +21,10 @@ class PhysXConfig:
     strict: bool = False
     """Makes an error of every load warning."""
     contacts_per_world: int | None = None
-    """The contact storage to start with. It grows as needed, and never changes a result."""
+    """The contact storage to start with. It grows as needed, and never changes a result.
+
+    On a GPU, a step need not wait for its broad phase if there is room for every pair of shapes.
+    """
 
     def __post_init__(self) -> None:
         for name, greatest in _GREATEST.items():

@@ -9,7 +9,7 @@ class WorldStatus(IntFlag):
     NON_FINITE = 1
     """Its state turned NaN or infinite. It is frozen until finite state is written or it is reset."""
     OVERFLOW = 2
-    """It missed a step for want of contact storage: an asynchronous one on a GPU, or one in which memory ran out."""
+    """It missed a step because its contact storage had to grow and memory ran out."""
     BAD_INPUT = 4
     """An impossible value, written through a view or from a GPU, was skipped."""
 
@@ -120,7 +120,7 @@ class Attempt(IntEnum):
 
     FIRST = 0  # hold them back, for a retry
     RETRY = 1  # advance only those that were held back
-    ONLY = 2  # flag them: nobody waits to retry
+    ONLY = 2  # there is room for every pair, so nobody waits to retry; flag them if that was wrong
 
 
 class Teamwork(IntEnum):

@@ -1,3 +1,4 @@
+import gc
 import signal
 import sys
 import zlib
@@ -28,6 +29,8 @@ def ctrl_c_raises():
 def emulated_gpu(request, monkeypatch):
     """Makes `device="gpu"` run the GPU's source and launcher on the host. Gives the stand-in for `cupy`."""
     monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.delitem(sys.modules, "cupyx", raising=False)  # the real CuPy leaves it to load lazily, from `cupy`
+    gc.collect()  # an earlier scene waits for its device when it is collected, which would count in this test
     machine.reset(seed=zlib.crc32(request.node.name.encode()))
     yield cupy
     machine.finish()

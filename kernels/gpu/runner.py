@@ -1,12 +1,13 @@
-"""One scene's programs on a GPU, each as a CUDA graph."""
+"""One scene's programs on a GPU, as CUDA graphs."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...tensors.flags import Teamwork
+from ...tensors.flags import Attempt, Teamwork
 from ...tensors.storage import Storage
 from ..launcher import Call
+from ..program import Each, Node, Program
 from ..tiling import Group, Tiling
 from .contents import contents_of, with_stretching
 from .modules import BLOCK_SIZE, modules_at_start, modules_of
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from ..gpu_launcher import GpuLauncher
 
 _SPREAD_BLOCKS = 16  # for each multiprocessor: as many as it can hold
+_CAPACITY_CHECK = "check_capacity"  # the only stage that may find a world's storage too small
 
 
 class GpuRunner:
@@ -23,41 +25,52 @@ class GpuRunner:
         addresses = storage.addresses()
         # CuPy passes a one-element structured array by value: this is the kernels' struct of fields.
         self._fields = np.array([(addresses,)], np.dtype([("addresses", np.uint64, len(addresses))]))
-        self._graphs: dict[tuple[str | None, str], Any] = {}
+        self._graphs: dict[tuple[str | None, str], list[Any]] = {}
         self._settings: tuple[float, int, int] | None = None
         self._contents = contents_of(storage, tiling)
         launcher.load(modules_at_start(launcher.programs, self._contents))
 
     def run(self, call: Call) -> int:
         """Queues one repeat, since the caller may want to look at its outcome before the next."""
-        graph = self._graph(call.shared_program, call.program)
+        head, *tail = self._graphs_of(call.shared_program, call.program)
         settings = call.dt, call.watch, call.mode
         if settings != self._settings:
             arguments = self._fields, np.float32(call.dt), np.int32(call.watch), np.int32(call.mode)
             self._launcher.set_launch((1,), (1,), arguments)
             self._settings = settings
-        graph.launch(self._launcher.stream)
+        stream = self._launcher.stream
+        head.launch(stream)
+        # The host waits only for the broad phase, so that it can queue more while the device solves this step.
+        checked = stream.record() if call.program == "step" and call.mode != Attempt.ONLY else None
+        for graph in tail:
+            graph.launch(stream)
+        if checked is not None:
+            checked.synchronize()
         return 1
 
     def spread(self, program: str) -> None:
         grid = (_SPREAD_BLOCKS * self._launcher.multiprocessors,)
-        for function in self._functions(program):
+        for function in self._functions(self._launcher.programs[program]):
             function(grid, (BLOCK_SIZE,), (self._fields, np.int32(0), np.int32(Teamwork.LOOSE_GRID)))
 
     def prepare(self) -> None:
         for shared_program in (None, "step_shared"):
-            self._graph(shared_program, "step")
+            self._graphs_of(shared_program, "step")
 
-    def _graph(self, shared_program: str | None, program: str) -> Any:
+    def _graphs_of(self, shared_program: str | None, program: str) -> list[Any]:
+        """One graph, or for a step two: up to the check of its storage, and the rest."""
         if "shape_scale" in self._bound_fields and (contents := with_stretching(self._contents)) != self._contents:
             self._contents, self._graphs = contents, {}
         if (shared_program, program) not in self._graphs:
-            self._graphs[shared_program, program] = self._captured(shared_program, program)
+            programs = self._launcher.programs
+            head, tail = _cut_after_check(programs[program])
+            graphs = [self._captured(programs[shared_program] if shared_program else (), head)]
+            self._graphs[shared_program, program] = [*graphs, self._captured((), tail)] if tail else graphs
         return self._graphs[shared_program, program]
 
-    def _captured(self, shared_program: str | None, program: str) -> Any:
+    def _captured(self, shared_kernels: Program, kernels: Program) -> Any:
         # Nothing may be compiled or loaded during a capture.
-        shared, own = self._functions(shared_program) if shared_program else [], self._functions(program)
+        shared, own = self._functions(shared_kernels), self._functions(kernels)
         # The legacy default stream cannot be captured, but a graph from another stream can be launched on it.
         with self._launcher.capture_stream as stream:
             stream.begin_capture()
@@ -69,8 +82,8 @@ class GpuRunner:
                 graph = stream.end_capture()
         return graph
 
-    def _functions(self, program: str) -> list[Any]:
-        return self._launcher.load(modules_of(self._launcher.programs[program], self._contents))
+    def _functions(self, kernels: Program) -> list[Any]:
+        return self._launcher.load(modules_of(kernels, self._contents))
 
     def _launch(self, functions: list[Any], group: Group) -> None:
         if group.wide:  # one block on each multiprocessor is sure to be resident
@@ -81,3 +94,15 @@ class GpuRunner:
             arguments = self._fields, np.int32(first_tile), np.int32(Teamwork.GRID if group.wide else Teamwork.BLOCK)
             for function in functions:
                 function((blocks,), (BLOCK_SIZE,), arguments, enable_cooperative_groups=group.wide)
+
+
+def _cut_after_check(program: Program) -> tuple[Program, Program]:
+    ends = [end for end, kernel in enumerate(program, 1) if _checks_capacity(kernel.body)]
+    cut = ends[-1] if ends else len(program)
+    return program[:cut], program[cut:]
+
+
+def _checks_capacity(body: tuple[Node, ...]) -> bool:
+    return any(
+        node.stage == _CAPACITY_CHECK if isinstance(node, Each) else _checks_capacity(node.body) for node in body
+    )

@@ -7,16 +7,26 @@ from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXMemoryError
-from ovphysx.tensors.fields import MOST_PAIRS
+from ovphysx.tensors.fields import FIELDS, MOST_PAIRS
+from ovphysx.tensors.storage import host_rows
 
 _PAIRS_PER_SHAPE = 4  # to start with
 _HEADROOM = 1.5
+_PAIR_BYTES = sum(host_rows(field.name, 1).nbytes for field in FIELDS if field.domain in ("pair", "contact"))
 
 
-def first_capacities(model: Model, layout: Layout, per_world: int | None) -> Column:
-    wanted = per_world or _PAIRS_PER_SHAPE * layout.dynamic_shapes
+def first_capacities(model: Model, layout: Layout, per_world: int | None, spare_bytes: int) -> Column:
+    """Room for every pair that there can be, if that takes no more than `spare_bytes`."""
+    most = layout.most_pairs()
+    wanted = per_world or (
+        most if int(most.sum()) * _PAIR_BYTES <= spare_bytes else _PAIRS_PER_SHAPE * layout.dynamic_shapes
+    )
     carried = np.bincount(lasting_contacts(model.contacts, layout)["world"], minlength=model.world_count)
-    return np.asarray(np.maximum(np.minimum(wanted, layout.most_pairs()), carried))
+    return np.asarray(np.maximum(np.minimum(wanted, most), carried))
+
+
+def may_run_out(capacities: Column, layout: Layout) -> bool:
+    return bool((capacities < layout.most_pairs()).any())
 
 
 def grown_capacities(old: Column, needed: Column, layout: Layout) -> Column:

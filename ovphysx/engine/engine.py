@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 
 from ovphysx.config import PhysXConfig
-from ovphysx.engine.capacities import first_capacities, grown_capacities
+from ovphysx.engine.capacities import first_capacities, grown_capacities, may_run_out
 from ovphysx.engine.health import Health
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Call, Launcher
@@ -45,7 +45,8 @@ class Engine:
         self._shared_shapes_are_placed = False
         self._mirrors: dict[tuple[object, ...], tuple[Selection, Array]] = {}
 
-        self._capacities = first_capacities(model, self.layout, config.contacts_per_world)
+        self._capacities = first_capacities(model, self.layout, config.contacts_per_world, launcher.spare_bytes)
+        self._may_run_out = may_run_out(self._capacities, self.layout)
         tiling = self._tiling = self._planned_tiles(self._capacities)
         buffers = model_buffers(model, self.layout, tiling, self._capacities, config.substeps or 0)
         self._features = Feature(int(buffers["scene"]["features"][0]))
@@ -88,6 +89,7 @@ class Engine:
                 storage.upload(**buffers)
             self._runner = launcher.bind(storage, self._tiling)
             self.layout, self.structure = layout, without_state(model)
+            self._may_run_out = may_run_out(self._capacities, layout)
             self._features = Feature(int(buffers["scene"]["features"][0]))
             self._shared_shapes_are_placed, self._located = False, -1
             self._health.reported &= model.status
@@ -176,15 +178,13 @@ class Engine:
             self._runner.prepare()
 
     def step(self, dt: float, count: int, wait: bool, worlds: Array | None = None) -> None:
-        """`worlds` is a mask of those that advance."""
+        """`worlds` is a mask of those that advance.
+
+        An overflow is made good before this returns, even without `wait`. It could not be replayed later: the caller
+        may queue work on live views at once, which would see, and act on, a world that is a step behind.
+        """
         launcher = self._launcher
-        wait = wait or not launcher.asynchronous
         with launcher.active():
-            if launcher.asynchronous:
-                if wait:
-                    launcher.wait()  # an overflow of an earlier step must not be taken for this one's
-                if self._events[_OVERFLOWED]:
-                    self._make_room()
             loads = self._watched & _LOADS
             if worlds is not None:
                 self.storage["world_is_held"][:-1] = launcher.xp.asarray(~worlds)
@@ -192,15 +192,13 @@ class Engine:
             watch = self._watched | self._written | loads
             while count:
                 shared = "step_shared" if self._has_shared_bodies or not self._shared_shapes_are_placed else None
-                count -= self._runner.run(
-                    Call(shared, "step", dt, watch, loads, Attempt.FIRST if wait else Attempt.ONLY, count)
-                )
+                attempt = Attempt.FIRST if self._may_run_out else Attempt.ONLY
+                count -= self._runner.run(Call(shared, "step", dt, watch, loads, attempt, count))
                 self._shared_shapes_are_placed, self._written, watch = True, 0, loads
-                if wait:
-                    launcher.wait()
-                    while self._events[_OVERFLOWED] and self._make_room():
-                        self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
-                        launcher.wait()
+                while attempt == Attempt.FIRST and self._events[_OVERFLOWED] and self._make_room():
+                    self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
+            if wait:
+                launcher.wait()
             self._finish_run()
 
     def reset(self, chosen: Array, stray_index: Array | None) -> None:
@@ -284,6 +282,7 @@ class Engine:
             runner = self._launcher.bind(storage, tiling)
             storage.upload(world=world, tile=tiling.buffers["tile"])
             self._capacities, self._tiling, self._runner = capacities, tiling, runner
+            self._may_run_out = may_run_out(capacities, self.layout)
 
 
 def _rival_state(watch: int) -> int:

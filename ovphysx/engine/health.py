@@ -8,7 +8,7 @@ from ovphysx.tensors.flags import WorldStatus
 
 _CONSEQUENCES = {
     WorldStatus.NON_FINITE: "turned non-finite: frozen until finite state is written or reset_worlds is called",
-    WorldStatus.OVERFLOW: "missed a step for want of contact storage: use step_sync, or a greater contacts_per_world",
+    WorldStatus.OVERFLOW: "missed a step for want of contact storage",
     WorldStatus.BAD_INPUT: "got an impossible value or index, which was skipped",
 }
 

@@ -71,7 +71,9 @@ class Stepping(Core):
 
     @exclusive
     def step(self, dt: float, sim_time: float | None = None, *, worlds: Any = None) -> int:
-        """Advance by `dt` seconds. On a GPU this only queues the work. Nothing depends on the caller's clock.
+        """Advance by `dt` seconds. Nothing depends on the caller's clock.
+
+        On a GPU this queues the work, and waits at most for its broad phase, if contact storage could run out.
 
         `worlds`, a bool mask or indices, names those that advance; the others keep every bit. A `dt` of 0 takes over
         what was written and runs the callbacks.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysXWarning, WorldStatus
-from tests.scenes import DT, Scene, bind, jumble, read, sphere, state
+from tests.scenes import DT, bind, jumble, read, state
 
 WORLDS = 3
 
@@ -15,44 +15,6 @@ def by_world(physx):
 
 def status(physx):
     return physx.world_status().get().tolist()
-
-
-def balls_with_world_1_on_the_ground(device):
-    scene = Scene()
-    for i in range(4):
-        scene.body(f"ball_{i}", sphere(0.1), (i, 0, 5))
-    physx = scene.simulate(WORLDS, device=device, contacts_per_world=2)
-    pose = bind(physx, "POSE", "/World/envs/env_1/*")
-    pose.write([[i, 0, 0.1, 0, 0, 0, 1] for i in range(4)])
-    bind(physx, "VELOCITY").write(np.tile([1, 0, 0, 0, 0, 0], (4 * WORLDS, 1)))
-    return physx
-
-
-def test_a_world_that_overflows_in_an_asynchronous_step_misses_only_that_step(cupy):
-    gpu, cpu = balls_with_world_1_on_the_ground("gpu"), balls_with_world_1_on_the_ground("cpu")
-    expected = [by_world(cpu)]
-    for _ in range(2):
-        cpu.step(DT)
-        expected.append(by_world(cpu))
-    assert not np.array_equal(expected[0][1], expected[1][1])
-
-    with pytest.warns(PhysXWarning, match="world 1 missed a step"):
-        gpu.step(DT)
-        gpu.wait_all()
-    assert status(gpu) == [0, WorldStatus.OVERFLOW, 0]
-    np.testing.assert_array_equal(by_world(gpu), [expected[1][0], expected[0][1], expected[1][2]])
-
-    gpu.step(DT)
-    np.testing.assert_array_equal(by_world(gpu), [expected[2][0], expected[1][1], expected[2][2]])
-
-
-def test_a_synchronous_step_does_not_make_up_for_an_earlier_overflow(cupy):
-    gpu, cpu = balls_with_world_1_on_the_ground("gpu"), balls_with_world_1_on_the_ground("cpu")
-    with pytest.warns(PhysXWarning, match="world 1 missed a step"):
-        gpu.step(DT)
-        gpu.step_sync(DT)
-    cpu.step(DT)
-    np.testing.assert_array_equal(by_world(gpu)[1], by_world(cpu)[1])
 
 
 def test_an_impossible_value_on_the_device_is_skipped(cupy):

@@ -148,7 +148,7 @@ def test_the_step_is_captured_again_only_after_growth_or_a_change_of_structure(e
     physx.warmup()
     driver.loaded.clear()
     assert [captures(1, dt) for dt in (DT, DT / 4, 2 * DT)] == [0, 0, 0]
-    assert captures(25, DT) == 1  # it has landed on four feet
+    assert captures(25, DT) == 2  # both halves of the step, once it has landed on four feet
     assert [captures(1, dt) for dt in (DT, 2 * DT)] == [0, 0]
     physx.clone(ENV, ["/World/envs/late"])
     assert captures(8, DT) > 0

@@ -11,7 +11,7 @@ from tests.gpu.emulator.machine import machine
 from tests.gpu.robot_scenarios import ROBOT_SCENARIOS
 from tests.gpu.scenarios import SCENARIOS, kinematic_bodies_shared_and_own
 from tests.reliability.test_pinned_results import PINS, SCENES, state_hash
-from tests.scenes import DT, jumble
+from tests.scenes import jumble
 
 
 def assert_same_bits(scenario, cupy):
@@ -38,7 +38,8 @@ def test_the_emulator_notices_a_grid_that_is_not_cooperative(emulated_gpu, monke
     monkeypatch.setattr(gpu_launcher, "WIDE_SIZE", 1)
     physx = jumble(8).simulate(device="gpu")
     with pytest.raises(RuntimeError, match="not resident"):
-        physx.step_sync(DT)
+        physx.warmup()  # which queues one kernel: a step would leave more faults behind for the next test
+        physx.wait_all()
 
 
 @pytest.mark.parametrize("name", SCENES)

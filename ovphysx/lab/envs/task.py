@@ -170,7 +170,7 @@ class TaskEnv(VectorEnv, ABC):
             return self._observations(), {}
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        """`actions` is any DLPack array, and is clipped to [-1, 1]. On a GPU, nothing here waits for the device."""
+        """`actions` is any DLPack array, and is clipped to [-1, 1]. On a GPU, it waits no more than `PhysX.step`."""
         with self._active("step()"):
             xp, resetting = self.xp, self._ended
             self.actions, is_sound = self._checked_actions(actions)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from .machine import LEGACY_STREAM, MULTIPROCESSORS, PER_THREAD_STREAM, driver, machine
+from .machine import LEGACY_STREAM, MEMORY, MULTIPROCESSORS, PER_THREAD_STREAM, driver, machine
 
 _handles = itertools.count(0x1000)
 runtime = SimpleNamespace(
@@ -22,6 +22,10 @@ class Device:
     @property
     def attributes(self):
         return {"MultiProcessorCount": MULTIPROCESSORS}
+
+    @property
+    def mem_info(self):
+        return machine.free_bytes, MEMORY
 
     def __enter__(self):
         return self
@@ -46,6 +50,10 @@ class _Event:
     @property
     def done(self):
         return self.queue.has_run(self.length)
+
+    def synchronize(self):
+        machine.host_waits += 1
+        self.queue.run(until=self.length)
 
 
 class Stream:

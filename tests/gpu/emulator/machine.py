@@ -6,7 +6,7 @@ import weakref
 from collections import defaultdict, deque
 from types import SimpleNamespace
 
-MULTIPROCESSORS = 4
+MULTIPROCESSORS, MEMORY = 4, 2**28
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 
@@ -43,6 +43,7 @@ class Machine(threading.local):
     def reset(self, seed=0):
         self.random = random.Random(seed)
         self.host_waits = self.uploads = self.captures = 0  # a download is a wait
+        self.free_bytes = MEMORY  # as the device reports it; allocations do not count
         self.launches = []  # of kernels that have run: their names, and how many blocks
         self.kernels_without_barriers = set()
 
