@@ -1,4 +1,4 @@
-"""A program: takes SCENE WORLDS STEADY_STEPS, and prints what they cost. It imports nothing heavy before it times."""
+"""A program: prints the cost of SCENE SOURCE WORLDS STEADY_STEPS. It imports nothing heavy before it times."""
 
 import json
 import resource
@@ -28,10 +28,10 @@ def steady_cost(physx, steps):
     tracemalloc.start()
     for _ in range(steps):
         physx.step_sync(DT)
-    return {"page_faults": faults, "traced_bytes": tracemalloc.get_traced_memory()[1], "peak_bytes": peak_bytes()}
+    return {"page_faults": faults, "traced_bytes": tracemalloc.get_traced_memory()[1]}
 
 
-def main(scene, worlds, steady_steps):
+def main(scene, source, worlds, steady_steps):
     seconds, start = {}, time.perf_counter()
 
     def done(phase):
@@ -43,14 +43,15 @@ def main(scene, worlds, steady_steps):
     physx = ovphysx.PhysX(device="cpu")
     physx.add_usd(scene)
     done("load")
-    physx.clone("/World/envs/env_0", [f"/World/envs/env_{i}" for i in range(1, worlds)])
+    physx.clone(source, [f"{source}_{i}" for i in range(1, worlds)])
     done("clone")
     physx.warmup()
     done("build")
     physx.step_sync(DT)
     done("step")
-    print(json.dumps({"seconds": seconds} | (steady_cost(physx, steady_steps) if steady_steps else {})))
+    steady = steady_cost(physx, steady_steps) if steady_steps else {}
+    print(json.dumps({"seconds": seconds, "peak_bytes": peak_bytes()} | steady))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
