@@ -6,8 +6,8 @@ from numbers import Integral
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.fields import MOST_PAIRS
 
-MAX_SUBSTEPS = 256
-_GREATEST = {"num_threads": 1024, "substeps": MAX_SUBSTEPS, "contacts_per_world": MOST_PAIRS}
+MAX_THREADS, MAX_SUBSTEPS = 1024, 256
+_GREATEST = {"num_threads": MAX_THREADS, "substeps": MAX_SUBSTEPS, "contacts_per_world": MOST_PAIRS}
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,10 @@ class PhysXConfig:
     strict: bool = False
     """Makes an error of every load warning."""
     contacts_per_world: int | None = None
-    """The contact storage to start with. It grows as needed, and never changes a result."""
+    """The contact storage to start with. It grows as needed, and never changes a result.
+
+    On a GPU, a step need not wait for its broad phase if there is room for every pair of shapes.
+    """
 
     def __post_init__(self) -> None:
         for name, greatest in _GREATEST.items():
