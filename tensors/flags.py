@@ -98,12 +98,19 @@ class Watch(IntFlag):
     VELOCITY = auto()
     FORCE = auto()
     WRENCH = auto()
-    MASS = auto()  # with inertia and the centre of mass
+    MASS = auto()
+    INERTIA = auto()
+    COM_POSE = auto()
     SWITCHES = auto()
-    SURFACE = auto()
-    ROOT = auto()  # pose and velocity
+    MATERIAL = auto()
+    SHAPE_SIZE = auto()  # offsets and scale
+    SURFACE_VELOCITY = auto()
+    ROOT_POSE = auto()
+    ROOT_VELOCITY = auto()
     DOF_STATE = auto()
-    DOF_PROPERTIES = auto()
+    DOF_GAINS = auto()  # stiffness and damping
+    DOF_LIMITS = auto()  # of position, velocity and force
+    DOF_PASSIVE = auto()  # armature and friction
     NOBODY_LOOKS = auto()  # no buffer: another step follows at once, so robots need not publish this one
     HELD_WORLDS = auto()
 
@@ -113,6 +120,7 @@ class WorldEdit(IntFlag):
     NON_FINITE = auto()
     BAD_INDEX = auto()
     RESET = auto()
+    ROBOT = auto()  # one of its robots was written to
 
 
 class Attempt(IntEnum):

@@ -70,9 +70,10 @@ class TensorType(IntEnum):
     ARTICULATION_DOF_DRIVE_FORCE = 1000
 
 
-BODY_STATE, ROBOT_STATE = Watch.POSE | Watch.VELOCITY, Watch.ROOT | Watch.DOF_STATE
+BODY_STATE, ROBOT_STATE = Watch.POSE | Watch.VELOCITY, Watch.ROOT_POSE | Watch.ROOT_VELOCITY | Watch.DOF_STATE
 STATE = BODY_STATE | ROBOT_STATE
 LOADS = Watch.FORCE | Watch.WRENCH
+MASS_PROPERTIES = Watch.MASS | Watch.INERTIA | Watch.COM_POSE
 
 
 @dataclass(frozen=True)
@@ -95,38 +96,38 @@ SPECS = {  # of rigid bodies
     _T.RIGID_BODY_ACCELERATION: TensorSpec("acceleration"),
     _T.RIGID_BODY_MASS: TensorSpec("mass", Watch.MASS, (validity.FINITE, validity.POSITIVE)),
     _T.RIGID_BODY_INV_MASS: TensorSpec("mass", derive=derived.reciprocal),
-    _T.RIGID_BODY_INERTIA: TensorSpec("inertia", Watch.MASS, (validity.FINITE, validity.INERTIA)),
+    _T.RIGID_BODY_INERTIA: TensorSpec("inertia", Watch.INERTIA, (validity.FINITE, validity.INERTIA)),
     _T.RIGID_BODY_INV_INERTIA: TensorSpec("inertia", derive=derived.inverse_3x3),
-    _T.RIGID_BODY_COM_POSE: TensorSpec("com_pose", Watch.MASS, (validity.FINITE, validity.ROTATION)),
+    _T.RIGID_BODY_COM_POSE: TensorSpec("com_pose", Watch.COM_POSE, (validity.FINITE, validity.ROTATION)),
     _T.RIGID_BODY_DISABLE_SIMULATION: TensorSpec("disable_simulation", Watch.SWITCHES),
     _T.RIGID_BODY_DISABLE_GRAVITY: TensorSpec("disable_gravity", Watch.SWITCHES),
     _T.RIGID_BODY_FORCE: TensorSpec("force", Watch.FORCE),
     _T.RIGID_BODY_WRENCH: TensorSpec("wrench", Watch.WRENCH),
     _T.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION: TensorSpec(
-        "material", Watch.SURFACE, (*_AMOUNT, validity.RESTITUTION)
+        "material", Watch.MATERIAL, (*_AMOUNT, validity.RESTITUTION)
     ),
-    _T.RIGID_BODY_CONTACT_OFFSET: TensorSpec("contact_offset", Watch.SURFACE, _AMOUNT),
-    _T.RIGID_BODY_REST_OFFSET: TensorSpec("rest_offset", Watch.SURFACE, (validity.FINITE,)),
-    _T.RIGID_BODY_SHAPE_SCALE: TensorSpec("shape_scale", Watch.SURFACE, (validity.FINITE, validity.POSITIVE)),
-    _T.RIGID_BODY_SURFACE_VELOCITY: TensorSpec("surface_velocity", Watch.SURFACE, (validity.FINITE,)),
+    _T.RIGID_BODY_CONTACT_OFFSET: TensorSpec("contact_offset", Watch.SHAPE_SIZE, _AMOUNT),
+    _T.RIGID_BODY_REST_OFFSET: TensorSpec("rest_offset", Watch.SHAPE_SIZE, (validity.FINITE,)),
+    _T.RIGID_BODY_SHAPE_SCALE: TensorSpec("shape_scale", Watch.SHAPE_SIZE, (validity.FINITE, validity.POSITIVE)),
+    _T.RIGID_BODY_SURFACE_VELOCITY: TensorSpec("surface_velocity", Watch.SURFACE_VELOCITY, (validity.FINITE,)),
 }
 
 ROBOT_SPECS = {
-    _T.ARTICULATION_ROOT_POSE: TensorSpec("root_pose", Watch.ROOT, (validity.ROTATION,)),
-    _T.ARTICULATION_ROOT_VELOCITY: TensorSpec("root_velocity", Watch.ROOT),
+    _T.ARTICULATION_ROOT_POSE: TensorSpec("root_pose", Watch.ROOT_POSE, (validity.ROTATION,)),
+    _T.ARTICULATION_ROOT_VELOCITY: TensorSpec("root_velocity", Watch.ROOT_VELOCITY),
     _T.ARTICULATION_DOF_POSITION: TensorSpec("dof_position", Watch.DOF_STATE),
     _T.ARTICULATION_DOF_VELOCITY: TensorSpec("dof_velocity", Watch.DOF_STATE),
     _T.ARTICULATION_DOF_POSITION_TARGET: TensorSpec("dof_position_target", _DIRECT),
     _T.ARTICULATION_DOF_VELOCITY_TARGET: TensorSpec("dof_velocity_target", _DIRECT),
     _T.ARTICULATION_DOF_ACTUATION_FORCE: TensorSpec("dof_actuation", _DIRECT),
     _T.ARTICULATION_DOF_DRIVE_FORCE: TensorSpec("dof_drive_force"),
-    _T.ARTICULATION_DOF_STIFFNESS: TensorSpec("dof_stiffness", Watch.DOF_PROPERTIES, _AMOUNT),
-    _T.ARTICULATION_DOF_DAMPING: TensorSpec("dof_damping", Watch.DOF_PROPERTIES, _AMOUNT),
-    _T.ARTICULATION_DOF_LIMIT: TensorSpec("dof_limit", Watch.DOF_PROPERTIES, (validity.INTERVAL,)),
-    _T.ARTICULATION_DOF_MAX_VELOCITY: TensorSpec("dof_max_velocity", Watch.DOF_PROPERTIES, (validity.BOUND,)),
-    _T.ARTICULATION_DOF_MAX_FORCE: TensorSpec("dof_max_force", Watch.DOF_PROPERTIES, (validity.BOUND,)),
-    _T.ARTICULATION_DOF_ARMATURE: TensorSpec("dof_armature", Watch.DOF_PROPERTIES, _AMOUNT),
-    _T.ARTICULATION_DOF_FRICTION_PROPERTIES: TensorSpec("dof_friction", Watch.DOF_PROPERTIES, _AMOUNT),
+    _T.ARTICULATION_DOF_STIFFNESS: TensorSpec("dof_stiffness", Watch.DOF_GAINS, _AMOUNT),
+    _T.ARTICULATION_DOF_DAMPING: TensorSpec("dof_damping", Watch.DOF_GAINS, _AMOUNT),
+    _T.ARTICULATION_DOF_LIMIT: TensorSpec("dof_limit", Watch.DOF_LIMITS, (validity.INTERVAL,)),
+    _T.ARTICULATION_DOF_MAX_VELOCITY: TensorSpec("dof_max_velocity", Watch.DOF_LIMITS, (validity.BOUND,)),
+    _T.ARTICULATION_DOF_MAX_FORCE: TensorSpec("dof_max_force", Watch.DOF_LIMITS, (validity.BOUND,)),
+    _T.ARTICULATION_DOF_ARMATURE: TensorSpec("dof_armature", Watch.DOF_PASSIVE, _AMOUNT),
+    _T.ARTICULATION_DOF_FRICTION_PROPERTIES: TensorSpec("dof_friction", Watch.DOF_PASSIVE, _AMOUNT),
     _T.ARTICULATION_LINK_POSE: TensorSpec("pose", mirrored=True),
     _T.ARTICULATION_LINK_VELOCITY: TensorSpec("velocity", mirrored=True),
     _T.ARTICULATION_LINK_ACCELERATION: TensorSpec("acceleration", mirrored=True),

@@ -3,42 +3,57 @@
 #include "robots/kinematics.cuh"
 #include "stages/accept_properties.cuh"
 
+constexpr int ROOT_WATCHES = Watch::ROOT_POSE | Watch::ROOT_VELOCITY;
+constexpr int STATE_WATCHES = Watch::POSE | Watch::VELOCITY | ROOT_WATCHES | Watch::DOF_STATE;
+constexpr int DOF_PROPERTY_WATCHES = Watch::DOF_GAINS | Watch::DOF_LIMITS | Watch::DOF_PASSIVE;
+
 namespace over {
 DEVICE Range robots_with_watched_roots(const Fields& f, const Tile& tile) {
-  return tile.watches(Watch::ROOT | Watch::DOF_STATE | Watch::POSE | Watch::VELOCITY) ? robots(f, tile) : Range{0, 0};
+  return tile.watches(ROOT_WATCHES) ? robots(f, tile) : Range{0, 0};
 }
 DEVICE Range robots_with_watched_dofs(const Fields& f, const Tile& tile) {
-  return tile.watches(Watch::DOF_PROPERTIES) ? robots(f, tile) : robots_with_watched_roots(f, tile);
+  return tile.watches(Watch::DOF_STATE | DOF_PROPERTY_WATCHES) ? robots(f, tile) : Range{0, 0};
 }
 DEVICE Range watched_seats(const Fields& f, const Tile& tile) {
-  constexpr int HARMLESS =
-      Watch::FORCE | Watch::WRENCH | Watch::DOF_PROPERTIES | Watch::NOBODY_LOOKS | Watch::HELD_WORLDS;
-  return tile.watches(~HARMLESS) ? seats(f, tile) : Range{0, 0};
+  return tile.watches(STATE_WATCHES | BODY_PROPERTY_WATCHES) ? seats(f, tile) : Range{0, 0};
 }
 }  // namespace over
 
-STAGE void accept_roots(const Fields& f, const Tile&, Batch robots) {
+// A base that is no link is kept in `kinematic_start`.
+DEVICE BodyStateLanes base_of(const Fields& f, Int root, Mask is_link) {
+  const BodyStateLanes link = gather(f.state, root);
+  if (!any(!is_link)) return link;
+  const BodyStateLanes anchor = gather(f.kinematic_start, root);
+  return {select(is_link, link.position, anchor.position), select(is_link, link.residual, anchor.residual),
+          select(is_link, link.rotation, anchor.rotation), select(is_link, link.linear, anchor.linear),
+          select(is_link, link.angular, anchor.angular)};
+}
+
+STAGE void accept_roots(const Fields& f, const Tile& tile, Batch robots) {
   const RobotLanes robot = gather(f.robot, robots.index);
+  const Mask frozen = robots.active && has(gather(f.status, robot.world), WorldStatus::NON_FINITE);
   const Int flags = gather(f.body_flags, robot.root);
   const Mask is_link = !has(flags, BodyFlag::FOLLOWER), floats = !has(flags, BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
-  const BodyStateLanes link = gather(f.state, robot.root), anchor = gather(f.kinematic_start, robot.root);
-  BodyStateLanes base{select(is_link, link.position, anchor.position), select(is_link, link.residual, anchor.residual),
-                      select(is_link, link.rotation, anchor.rotation), select(is_link, link.linear, anchor.linear),
-                      select(is_link, link.angular, anchor.angular)};
-  const Vec3 origin = gather(f.world, robot.world).origin;
-  const Writes writes(base, origin, gather(f.root_pose, robots.index), gather(f.root_velocity, robots.index),
-                      robots.active);
-  const Mask frozen = robots.active && has(gather(f.status, robot.world), WorldStatus::NON_FINITE);
-  if (!any(writes.placed || writes.pushed || frozen)) return;
+  Mask unchanged = !frozen;
+  if (tile.watches(Watch::ROOT_POSE))
+    unchanged = unchanged && shows_pose(f, f.root_pose, robots.index, base_of(f, robot.root, is_link), robot.world);
+  if (tile.watches(Watch::ROOT_VELOCITY))
+    unchanged = unchanged && shows_velocity(f.root_velocity, robots.index, base_of(f, robot.root, is_link));
+  const Mask lanes = robots.active && !unchanged;
+  if (!any(lanes)) return;
 
-  const Mask taken = writes.take(f, base, robot.world, robots.active, floats);
+  BodyStateLanes base = base_of(f, robot.root, is_link);
+  const Vec3 origin = gather(f.world, robot.world).origin;
+  const Writes writes(base, origin, gather(f.root_pose, robots.index), gather(f.root_velocity, robots.index), lanes);
+  const Mask taken = writes.take(f, base, robot.world, lanes, floats);
   store_and_publish(f, robot.root, taken && is_link, base, origin);
   scatter(f.kinematic_start, robot.root, taken && !is_link, base);
-  scatter(f.root_pose, robots.index, robots.active, public_pose(base, origin));
-  scatter(f.root_velocity, robots.index, robots.active, TwistLanes{base.linear, base.angular});
+  scatter(f.root_pose, robots.index, lanes, public_pose(base, origin));
+  scatter(f.root_velocity, robots.index, lanes, TwistLanes{base.linear, base.angular});
   scatter(f.body_flags, robot.root, taken, flags | writes.edits());
+  for_each_lane(taken, robot.world, [&](int world) { note_robot_edit(f, world); });
   // A base that is a link may yet be mended by a write to its body.
-  note_edits(f, robot.world, taken && frozen, robots.active && (taken || !is_link) && !is_finite(base));
+  note_edits(f, robot.world, taken && frozen, lanes && (taken || !is_link) && !is_finite(base));
 }
 
 DEVICE void publish_properties(const Fields& f, uint64 slot, const Dof& dof) {
@@ -74,14 +89,14 @@ DEVICE void note_springs(const Fields& f, int robot) {
   f.robot_is_sprung[robot] = gains > 0.0f;
 }
 
-STAGE void accept_dofs(const Fields& f, const Tile& tile, int index) {
+DEVICE void accept_robot_dofs(const Fields& f, const Tile& tile, int index) {
   const Robot& robot = f.robot[index];
   const uint64 first = uint64(index) * f.scene->dof_slots, end = first + f.design[robot.design].dof_count;
   Verdict verdict;
   int edits = 0;
   bool finite = true;
   for (uint64 slot = first; slot < end; ++slot) {
-    if (tile.watches(Watch::DOF_PROPERTIES)) accept_dof_properties(f, slot, verdict);
+    if (tile.watches(DOF_PROPERTY_WATCHES)) accept_dof_properties(f, slot, verdict);
     DofState& state = f.dof_state[slot];
     if (differs(f.dof_position[slot], state.position))
       state.position = f.dof_position[slot], state.residual = 0.0f, edits = EDITS;
@@ -90,14 +105,58 @@ STAGE void accept_dofs(const Fields& f, const Tile& tile, int index) {
   }
   for (uint64 slot = end; slot < first + f.scene->dof_slots; ++slot) {
     f.dof_position[slot] = f.dof_velocity[slot] = 0.0f;
-    if (tile.watches(Watch::DOF_PROPERTIES)) publish_properties(f, slot, {});
+    if (tile.watches(DOF_PROPERTY_WATCHES)) publish_properties(f, slot, {});
   }
   if (verdict.edited) note_springs(f, index);
   if (verdict.refused) flag_world(f, robot.world, WorldStatus::BAD_INPUT);
-  if (edits) f.body_flags[robot.root] |= edits;
+  if (edits) f.body_flags[robot.root] |= edits, note_robot_edit(f, robot.world);
   if (edits && has(f.status[robot.world], WorldStatus::NON_FINITE))
     atomic_or(&f.world_edits[robot.world], WorldEdit::FINITE);
   if (!finite) atomic_or(&f.world_edits[robot.world], WorldEdit::NON_FINITE);
+}
+
+// Of the slots from `first` on. A state that is not finite counts as changed, as it keeps its world frozen.
+DEVICE Mask dofs_are_unchanged(const Fields& f, const Tile& tile, int first, Int slot) {
+  Mask same = !Mask{};
+  const auto compare = [&](const float* written, Real accepted) {
+    same = same && load_lanes(written + first) == accepted;
+  };
+  if (tile.watches(Watch::DOF_STATE)) {
+    const DofStateLanes state = gather(f.dof_state, slot);
+    compare(f.dof_position, state.position), compare(f.dof_velocity, state.velocity);
+    same = same && is_finite(state.position) && is_finite(state.velocity);
+  }
+  if (tile.watches(Watch::DOF_GAINS)) {
+    const DofLanes dof = gather(f.dof, slot);
+    compare(f.dof_stiffness, dof.stiffness), compare(f.dof_damping, dof.damping);
+  }
+  if (tile.watches(Watch::DOF_LIMITS)) {
+    const DofLanes dof = gather(f.dof, slot);
+    const IntervalLanes limit = gather(f.dof_limit, slot);
+    compare(f.dof_max_velocity, dof.max_velocity), compare(f.dof_max_force, dof.max_force);
+    same = same && limit.lower == dof.lower && limit.upper == dof.upper;
+  }
+  if (tile.watches(Watch::DOF_PASSIVE)) {
+    const DofLanes dof = gather(f.dof, slot);
+    const DofFrictionLanes friction = gather(f.dof_friction, slot);
+    compare(f.dof_armature, dof.armature);
+    same = same && matches(Vec3{friction.static_friction, friction.dynamic_friction, friction.viscous_friction},
+                           Vec3{dof.static_friction, dof.dynamic_friction, dof.viscous_friction});
+  }
+  return same;
+}
+
+// The slots of a batch of robots are one run, so here a lane is a slot.
+STAGE void accept_dofs(const Fields& f, const Tile& tile, Batch robots) {
+  const int width = f.scene->dof_slots;
+  const Range slots{lane(robots.index, 0) * width, (lane(robots.index, LANES - 1) + 1) * width};
+  int accepted = -1;
+  for (int first = slots.begin; first < slots.end; first += LANES) {
+    const Batch batch = batch_at(first, slots);
+    for_each_lane(batch.active && !dofs_are_unchanged(f, tile, first, batch.index), batch.index, [&](int slot) {
+      if (slot / width > accepted) accept_robot_dofs(f, tile, accepted = slot / width);
+    });
+  }
 }
 
 DEVICE void pose_links(const Fields& f, const Robots& robots, Mask lanes) {
@@ -108,15 +167,17 @@ DEVICE void pose_links(const Fields& f, const Robots& robots, Mask lanes) {
 // A write to a robot's state is one to all of its links. A new centre of mass only changes a velocity.
 STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
-  if (!any(robots.seated)) return;
+  const Int world = gather(f.robot, gather(f.seated_robot, seats.index)).world;
+  const Mask lanes = robots.seated && has(gather(f.world_edits, world), WorldEdit::ROBOT);
+  if (!any(lanes)) return;
   seat_robots(f, robots, seats);
   const Int edits = gather(f.body_flags, robots.head.root.get()) & EDITS;
-  const Mask edited = robots.seated && edits != 0;
+  const Mask edited = lanes && edits != 0;
   Mask stale = edited;
-  for (int i = 0; i < robots.count && (any(edited) || tile.watches(Watch::MASS)); ++i) {
+  for (int i = 0; i < robots.count && (any(edited) || tile.watches(MASS_WATCHES)); ++i) {
     if (robots.axes[i].link < 0) continue;
     const Int flags = gather(f.body_flags, robots.body(i));
-    stale = stale || (robots.seated && has(flags, BodyFlag::EDITED));
+    stale = stale || (lanes && has(flags, BodyFlag::EDITED));
     scatter(f.body_flags, robots.body(i), edited, flags | edits);
   }
   if (any(stale)) pose_links(f, robots, stale);

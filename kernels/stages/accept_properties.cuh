@@ -3,9 +3,13 @@
 #include "stages/accept_state.cuh"
 #include "stages/size_shapes.cuh"
 
+constexpr int MASS_WATCHES = Watch::MASS | Watch::INERTIA | Watch::COM_POSE;
+constexpr int SHAPE_WATCHES = Watch::MATERIAL | Watch::SHAPE_SIZE;
+constexpr int BODY_PROPERTY_WATCHES = MASS_WATCHES | SHAPE_WATCHES | Watch::SWITCHES | Watch::SURFACE_VELOCITY;
+
 namespace over {
 DEVICE Range bodies_with_watched_properties(const Fields& f, const Tile& tile) {
-  return tile.watches(Watch::MASS | Watch::SWITCHES | Watch::SURFACE) ? bodies(f, tile) : Range{0, 0};
+  return tile.watches(BODY_PROPERTY_WATCHES) ? bodies(f, tile) : Range{0, 0};
 }
 }  // namespace over
 
@@ -121,21 +125,90 @@ DEVICE void accept_surface_velocity(const Fields& f, int body, int& flags, Verdi
   flags = moves ? flags | BodyFlag::BELT : flags & ~BodyFlag::BELT;
 }
 
-STAGE void accept_properties(const Fields& f, const Tile& tile, int body) {
+DEVICE void accept_body_properties(const Fields& f, const Tile& tile, int body) {
   Verdict verdict;
   int flags = f.body_flags[body];
   const Body before = f.body[body];
-  if (tile.watches(Watch::MASS)) accept_mass(f, body, verdict);
+  if (tile.watches(MASS_WATCHES)) accept_mass(f, body, verdict);
   if (tile.watches(Watch::SWITCHES)) {
     accept_switch(f.disable_simulation[body], flags, BodyFlag::DISABLED, !has(flags, BodyFlag::LINK), verdict);
     accept_switch(f.disable_gravity[body], flags, BodyFlag::NO_GRAVITY, true, verdict);
   }
-  if (tile.watches(Watch::SURFACE)) accept_surfaces(f, body, verdict);
-  if (tile.watches(Watch::SURFACE)) accept_surface_velocity(f, body, flags, verdict);
+  if (tile.watches(SHAPE_WATCHES)) accept_surfaces(f, body, verdict);
+  if (tile.watches(Watch::SURFACE_VELOCITY)) accept_surface_velocity(f, body, flags, verdict);
   const Body& after = f.body[body];
   const bool displaced = verdict.reshaped || differs(before.center, after.center) ||
                          has(flags ^ f.body_flags[body], BodyFlag::DISABLED) ||
                          max_of(before.mass, after.mass) > SIMILAR_MASS * min_of(before.mass, after.mass);
   if (verdict.edited) f.body_flags[body] = flags | (displaced ? EDITS : int(BodyFlag::EDITED));
-  if (verdict.refused) flag_world(f, f.body[body].world, WorldStatus::BAD_INPUT);
+  if (verdict.edited && has(flags, BodyFlag::LINK)) note_robot_edit(f, after.world);
+  if (verdict.refused) flag_world(f, after.world, WorldStatus::BAD_INPUT);
+}
+
+// A bit for each body whose row of WIDTH words differs between two buffers. A batch's rows are one run of words, so it
+// needs no gathering.
+template <int WIDTH> DEVICE unsigned rows_that_differ(const void* one, const void* other, Batch bodies) {
+  const float *a = static_cast<const float*>(one) + WIDTH * uint64(bodies.first),
+              *b = static_cast<const float*>(other) + WIDTH * uint64(bodies.first);
+  const int end = WIDTH * (lane(bodies.index, LANES - 1) + 1 - bodies.first);
+  unsigned rows = 0;
+  for (int word = 0; word < end; word += LANES) {
+    for_each_lane(!(load_lanes(a + word) == load_lanes(b + word)), lane_numbers(),
+                  [&](int i) { rows |= 1u << (word + i) / WIDTH; });
+  }
+  return rows;
+}
+
+DEVICE unsigned switches_that_differ(const Fields& f, Batch bodies) {
+  unsigned rows = 0;
+  for_each_lane(bodies.active, lane_numbers(), [&](int i) {
+    const int body = bodies.first + i, flags = f.body_flags[body];
+    if (f.disable_simulation[body] != has(flags, BodyFlag::DISABLED) ||
+        f.disable_gravity[body] != has(flags, BodyFlag::NO_GRAVITY))
+      rows |= 1u << i;
+  });
+  return rows;
+}
+
+// Slots beyond a body's shapes hold zeros.
+DEVICE Mask shapes_differ(const Fields& f, const Tile& tile, Int body) {
+  const SpanLanes shapes = gather(f.body_shapes, body);
+  Mask found{};
+  for (int i = 0; i < f.scene->shape_slots; ++i) {
+    const Mask exists = shapes.count > i;
+    const Int slot = body * f.scene->shape_slots + i, shape = select(exists, shapes.first + i, Int(0));
+    const auto compare = [&](Vec3 written, Vec3 accepted) {
+      found = found || !matches(written, select(exists, accepted, zero3()));
+    };
+    if (tile.watches(Watch::MATERIAL)) {
+      const MaterialLanes material = gather(f.material, slot);
+      const SurfaceLanes surface = gather(f.surface, shape);
+      compare({material.static_friction, material.dynamic_friction, material.restitution},
+              {surface.static_friction, surface.dynamic_friction, surface.restitution});
+    }
+    if (tile.watches(Watch::SHAPE_SIZE)) {
+      const SurfaceLanes surface = gather(f.surface, shape);
+      compare({gather(f.contact_offset, slot), gather(f.rest_offset, slot), 0.0f},
+              {surface.contact_offset, surface.rest_offset, 0.0f});
+      compare(gather(f.shape_scale, slot).position, gather(f.sizing, shape).factor);
+    }
+  }
+  return found;
+}
+
+STAGE void accept_properties(const Fields& f, const Tile& tile, Batch bodies) {
+  unsigned written = 0;
+  if (tile.watches(Watch::MASS))
+    written |= bits(!(load_lanes(f.mass + bodies.first) == gather(f.body, bodies.index).mass));
+  if (tile.watches(Watch::INERTIA)) written |= rows_that_differ<INERTIA_WIDTH>(f.inertia, f.accepted_inertia, bodies);
+  if (tile.watches(Watch::COM_POSE)) {
+    const BodyLanes body = gather(f.body, bodies.index);
+    written |= bits(!matches(gather(f.com_pose, bodies.index), PoseLanes{body.center, body.axes}));
+  }
+  if (tile.watches(Watch::SWITCHES)) written |= switches_that_differ(f, bodies);
+  if (tile.watches(SHAPE_WATCHES)) written |= bits(shapes_differ(f, tile, bodies.index));
+  if (tile.watches(Watch::SURFACE_VELOCITY))
+    written |= rows_that_differ<sizeof(Twist) / 4>(f.surface_velocity, f.accepted_surface_velocity, bodies);
+  for (written &= bits(bodies.active); written; written &= written - 1)
+    accept_body_properties(f, tile, bodies.first + lowest_bit(written));
 }

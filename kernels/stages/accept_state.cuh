@@ -1,12 +1,24 @@
 // Finds what was written to the pose and velocity buffers: any component that differs from what was published.
+//
+// A buffer that has a view is searched in every step and read, and has seldom been written. So each accept stage first
+// screens a batch in lanes, reading only the buffers that are watched, and goes on only if something may differ.
 #pragma once
 #include "core/bodies.cuh"
 
 namespace over {
 DEVICE Range bodies_with_watched_state(const Fields& f, const Tile& tile) {
-  return tile.watches(Watch::POSE | Watch::VELOCITY | Watch::ROOT | Watch::DOF_STATE) ? bodies(f, tile) : Range{0, 0};
+  return tile.watches(Watch::POSE | Watch::VELOCITY) ? bodies(f, tile) : Range{0, 0};
 }
 }  // namespace over
+
+// For screening: cheaper than `differs`, but a NaN matches nothing.
+DEVICE Mask matches(Vec3 a, Vec3 b) { return a.x == b.x && a.y == b.y && a.z == b.z; }
+DEVICE Mask matches(const PoseLanes& a, const PoseLanes& b) {
+  return matches(a.position, b.position) && matches(a.rotation.v, b.rotation.v) && a.rotation.w == b.rotation.w;
+}
+DEVICE Mask matches(const TwistLanes& a, const TwistLanes& b) {
+  return matches(a.linear, b.linear) && matches(a.angular, b.angular);
+}
 
 template <class T> DEVICE auto differs(T a, T b) { return !(a == b) && (a == a || b == b); }
 template <class T> DEVICE auto differs(Vec3T<T> a, Vec3T<T> b) {
@@ -79,14 +91,29 @@ DEVICE void note_edits(const Fields& f, Int world, Mask reviving, Mask broken) {
   for_each_lane(broken, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::NON_FINITE); });
 }
 
-STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
-  BodyStateLanes state = gather(f.state, bodies.index);
-  const Int world = gather(f.body, bodies.index).world;
-  const Writes writes(state, gather(f.world, world).origin, gather(f.pose, bodies.index),
-                      gather(f.velocity, bodies.index), bodies.active);
-  const Mask frozen = bodies.active && has(gather(f.status, world), WorldStatus::NON_FINITE);
-  if (!any(writes.placed || writes.pushed || frozen)) return;
+// Tells `pose_edited_robots` where to look.
+DEVICE void note_robot_edit(const Fields& f, int world) { atomic_or(&f.world_edits[world], WorldEdit::ROBOT); }
 
+DEVICE Mask shows_pose(const Fields& f, const Pose* poses, Int row, const BodyStateLanes& state, Int world) {
+  return matches(gather(poses, row), public_pose(state, gather(f.world, world).origin));
+}
+DEVICE Mask shows_velocity(const Twist* velocities, Int row, const BodyStateLanes& state) {
+  return matches(gather(velocities, row), TwistLanes{state.linear, state.angular});
+}
+
+STAGE void accept_state(const Fields& f, const Tile& tile, Batch bodies) {
+  const Int world = gather(f.body, bodies.index).world;
+  const Mask frozen = bodies.active && has(gather(f.status, world), WorldStatus::NON_FINITE);
+  Mask unchanged = !frozen;
+  if (tile.watches(Watch::POSE))
+    unchanged = unchanged && shows_pose(f, f.pose, bodies.index, gather(f.state, bodies.index), world);
+  if (tile.watches(Watch::VELOCITY))
+    unchanged = unchanged && shows_velocity(f.velocity, bodies.index, gather(f.state, bodies.index));
+  if (!any(!unchanged)) return;
+
+  BodyStateLanes state = gather(f.state, bodies.index);
+  const Writes writes(state, gather(f.world, world).origin, gather(f.pose, bodies.index),
+                      gather(f.velocity, bodies.index), bodies.active && !unchanged);
   const Int flags = gather(f.body_flags, bodies.index);
   // A kinematic body may be seen by every world, so it must never carry a NaN.
   const Mask dynamic = !has(flags, BodyFlag::KINEMATIC), own = !has(flags, BodyFlag::FOLLOWER);
@@ -94,7 +121,8 @@ STAGE void accept_state(const Fields& f, const Tile&, Batch bodies) {
                                  own && !has(flags, BodyFlag::ANCHORED) && (dynamic || is_finite(writes.velocity)));
   store_and_publish(f, bodies.index, writes.placed || writes.pushed, state, writes.origin);
   scatter(f.body_flags, bodies.index, dynamic && taken, flags | writes.edits());
-  note_edits(f, world, dynamic && taken && frozen, bodies.active && own && !is_finite(state));
+  for_each_lane(taken && has(flags, BodyFlag::LINK), world, [&](int w) { note_robot_edit(f, w); });
+  note_edits(f, world, dynamic && taken && frozen, bodies.active && !unchanged && own && !is_finite(state));
 }
 
 // Written state revives a frozen world, once none of its bodies holds a NaN any more.

@@ -18,10 +18,10 @@ from ovphysx.tensors.flags import Attempt, BodyFlag, Event, Feature, Measure, Wa
 from ovphysx.tensors.guard import Guard
 from ovphysx.tensors.selection import Selection
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, new_array
-from ovphysx.tensors.types import BODY_STATE, LOADS, ROBOT_STATE, STATE
+from ovphysx.tensors.types import BODY_STATE, LOADS, MASS_PROPERTIES, ROBOT_STATE, STATE
 
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
-_MASS, _BODY_STATE, _ROBOT_STATE = int(Watch.MASS), int(BODY_STATE), int(ROBOT_STATE)
+_MASS, _BODY_STATE, _ROBOT_STATE = int(MASS_PROPERTIES), int(BODY_STATE), int(ROBOT_STATE)
 _HELD_WORLDS = int(Watch.HELD_WORLDS)
 
 
@@ -99,7 +99,7 @@ class Engine:
 
         Inertia and principal axes depend on each other, and a robot's base is written both as a root and as a body.
         """
-        if (watch & _MASS | _rival_state(watch)) & (self._watched | self._written):
+        if (_MASS if watch & _MASS else _rival_state(watch)) & (self._watched | self._written):
             self.accept_writes()
         self._written |= watch & ~_LOADS  # already now, in case the write is interrupted
 
@@ -120,7 +120,7 @@ class Engine:
 
     def accept_writes(self) -> None:
         """Like the other methods that bindings call, this expects the launcher to be active."""
-        if watch := (self._watched | self._written) & ~_LOADS:
+        if watch := self._unseen() & ~_LOADS:
             self._runner.run(Call(None, "accept", watch=watch))
             self._written = 0
             self._finish_run()
@@ -189,7 +189,7 @@ class Engine:
             if worlds is not None:
                 self.storage["world_is_held"][:-1] = launcher.xp.asarray(~worlds)
                 loads |= _HELD_WORLDS
-            watch = self._watched | self._written | loads
+            watch = self._unseen() | loads
             while count:
                 shared = "step_shared" if self._has_shared_bodies or not self._shared_shapes_are_placed else None
                 count -= self._runner.run(
@@ -242,6 +242,11 @@ class Engine:
             self._launcher.wait()
             self._events[_STATUS_CHANGED] = 0
             self._health.report(self.storage.download("status")[:-1])
+
+    def _unseen(self) -> int:
+        """The buffers that may hold writes. Written state revives a frozen world only if all of its state is finite."""
+        watch = self._watched | self._written
+        return watch | _STATE if watch & _STATE and self.may_have_frozen_worlds() else watch
 
     def _finish_run(self) -> None:
         self.version += 1

@@ -179,7 +179,7 @@ def every_tensor_of_articulations(device, xp):
             continue
         binding = physx.create_tensor_binding("/**", tensor_type=kind)
         values = xp.zeros(binding.shape) if spec.watch & LOADS else binding.read()
-        nudge = 0.0 if spec.rules or spec.watch is Watch.ROOT else 0.03125
+        nudge = 0.0 if spec.rules or spec.watch is Watch.ROOT_VELOCITY else 0.03125
         binding.write(values == 0 if binding.dtype == np.uint8 else values * 0.9375 + nudge, xp.asarray([1, 3, 4]))
         yield state(physx)
         yield trajectory(physx, 1)
