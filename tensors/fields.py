@@ -95,6 +95,9 @@ FIELDS = (
     Field("triangle", "triangle", r.TRIANGLE, STRUCTURE),
     Field("triangle_has_back", "triangle", "byte", STRUCTURE),  # its face was authored once for each side
     Field("mesh_bounds", "mesh_bound", "float", STRUCTURE, 6),  # six planes of `mesh_bounds_stride`
+    Field("mesh_grid", "mesh", r.MESH_GRID, STRUCTURE),
+    Field("cell_start", "cell", "int", STRUCTURE),  # of each cell's run of `cell_triangle`, and the end of the last
+    Field("cell_triangle", "cell_triangle", "int", STRUCTURE),
     Field("first_contact", "shape", "int", STATE),
     Field("contact", "contact", r.CONTACT, STATE),
     Field("contact_load", "contact", r.CONTACT_LOAD, STATE),  # only of a contact that is `sensed`

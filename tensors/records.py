@@ -141,6 +141,17 @@ VERTEX = record("Vertex", position="Vec3")
 MESH = record(
     "Mesh", first_vertex="int", vertex_count="int", first_triangle="int", triangle_count="int", first_node="int"
 )
+# Cells over a mesh, row by row; none if `columns` is 0. A point p is in the column (p + half_extents) . to_column.
+MESH_GRID = record(
+    "MeshGrid",
+    half_extents="Vec3",  # of the mesh
+    to_column="Vec3",
+    to_row="Vec3",
+    margin="float",  # in cells: how far a lookup must reach beyond its box
+    columns="int",
+    rows="int",
+    first_cell="int",
+)
 TRIANGLE = record("Triangle", corners="int[3]", wings="int[3]")
 HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
 # What a touching pair remembers. It holds forces, not impulses, so that the step size may change.

@@ -22,4 +22,5 @@ DEVICE int max_of(int a, int b) { return a > b ? a : b; }
 DEVICE float magnitude(float a) { return fabsf(a); }
 DEVICE float root(float a) { return sqrtf(a); }
 DEVICE float to_real(int a) { return float(a); }
+DEVICE int truncated(float a) { return int(a); }
 DEVICE bool any(bool mask) { return mask; }

@@ -122,8 +122,10 @@ constexpr float LEAST_RAY_SLACK = 1.0e-9f;  // in the stage's units
 constexpr float QUERY_PRECISION = 2.0e-5f;  // of the smaller shape's size: shapes this near count as touching
 constexpr float TRUSTED_GAP = 50.0f;        // times that: across a smaller gap, the direction is mostly rounding
 constexpr int MAX_QUERY_ADVANCES = 64;
-constexpr int LEAST_BUNDLED_LEAVES = 8;  // this and the next affect speed only
+constexpr int LEAST_BUNDLED_LEAVES = 8;  // this and the next three affect speed only
 constexpr int MOST_LONE_RAYS = 3;
+constexpr int MOST_GRID_CELLS = 6;       // under a ray; with more, it goes through the mesh's tree
+constexpr int MOST_GRID_TRIANGLES = 32;  // in one row of those, likewise
 
 // Writes.
 constexpr float UNIT_QUATERNION_ERROR = 1.0e-6f;  // of the squared length; a worse one is normalised

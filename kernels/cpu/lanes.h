@@ -59,6 +59,7 @@ DEVICE Int max_of(Int a, Int b) { return a.v > b.v ? a.v : b.v; }
 DEVICE Real magnitude(Real a) { return FloatVector(IntVector(a.v) & 0x7fffffff); }
 DEVICE Real root(Real a) { return vector_root(a.v); }
 DEVICE Real to_real(Int a) { return __builtin_convertvector(a.v, FloatVector); }
+DEVICE Int truncated(Real a) { return __builtin_convertvector(a.v, IntVector); }
 DEVICE unsigned bits(Mask mask) { return mask_bits(mask.v); }
 DEVICE bool any(Mask mask) { return bits(mask) != 0; }
 DEVICE int lowest_bit(unsigned set) { return __builtin_ctz(set); }

@@ -1,23 +1,6 @@
 // A batch of rays against the shapes of a world.
 #pragma once
-#include "queries/corridor.cuh"
-#include "queries/locate.cuh"
-
-struct Hits {
-  Real distance;  // until there is a hit: how far to look
-  Vec3 normal;    // of any length
-  Int shape, triangle;
-
-  // Shapes are met in no fixed order, so a tie goes to the first.
-  DEVICE Mask are_beaten(Real by, int other) const {
-    return by < distance || (by == distance && (shape < 0 || shape > other));
-  }
-
-  DEVICE void take(Mask lanes, Real by, Vec3 facing, int other, int part) {
-    distance = select(lanes, by, distance), normal = select(lanes, facing, normal);
-    shape = select(lanes, Int(other), shape), triangle = select(lanes, Int(part), triangle);
-  }
-};
+#include "queries/mesh_rays.cuh"
 
 // Zero stays zero. A tiny triangle's normal would vanish if it were squared as it is.
 DEVICE Vec3 unit_vector(Vec3 a) {
@@ -29,64 +12,17 @@ DEVICE Vec3 unit_vector(Vec3 a) {
 
 struct RayRules {
   bool both_sides, ignore_inside;
+  const byte* ignored;  // for each shape, or null
+
+  DEVICE bool ignores(int shape) const { return ignored && ignored[shape]; }
 };
-
-DEVICE Float3 corner_of(const Fields& f, int shape, int triangle, int i) {
-  const Mesh& mesh = f.mesh[f.shape[shape].asset];
-  return f.sizing[shape].stretch *
-         f.mesh_vertex[mesh.first_vertex + f.triangle[mesh.first_triangle + triangle].corners[i]].position;
-}
-
-struct MeshBundle : Bundle {
-  const Triangle* triangles;
-  int first_leaf, end_leaf;
-};
-
-// A large mesh is not in the cache, so triangles are fetched while their bounds are tested.
-DEVICE unsigned children_hit(BoundsArray bounds, const MeshBundle& bundle, int node, int first, int count) {
-  const Triangle* triangles = bundle.triangles + (first - bundle.first_leaf);
-  if (first < bundle.end_leaf && any(bundle.near(bounds, node))) prefetch(triangles, triangles + count);
-  return children_hit(bounds, static_cast<const Bundle&>(bundle), node, first, count);
-}
-
-// The rays are in the mesh's frame. Corners are projected along a ray first: two triangles then agree on which side of
-// their edge it passes, so it cannot slip between them.
-SLOW_PATH void cast_at_mesh(const Fields& f, int shape, const Rays& rays, Mask lanes, bool both_sides, Hits& hits) {
-  const Mesh& mesh = f.mesh[f.shape[shape].asset];
-  const Basis view = basis_around(rays.direction);
-  const MeshBundle bundle{
-      {rays.scaled(reciprocals(f.sizing[shape].stretch)), lanes, hits.distance, mesh.triangle_count},
-      f.triangle + mesh.first_triangle,
-      mesh.first_node,
-      mesh.first_node + mesh.triangle_count};
-  const auto cast = [&](int triangle) {
-    Mask near = bundle.near(triangle_bounds(f), mesh.first_node + triangle);
-    if (!any(near)) return;
-    const Float3 a = corner_of(f, shape, triangle, 0), b = corner_of(f, shape, triangle, 1),
-                 c = corner_of(f, shape, triangle, 2);
-    const Vec3 p = view.to_local(in_lanes(a) - rays.origin), q = view.to_local(in_lanes(b) - rays.origin),
-               r = view.to_local(in_lanes(c) - rays.origin);
-    const Vec3 areas{q.x * r.y - q.y * r.x, r.x * p.y - r.y * p.x, p.x * q.y - p.y * q.x};
-    const Real area = areas.x + areas.y + areas.z;  // negative from the front
-    near = near && (least(areas) >= 0.0f || greatest(areas) <= 0.0f) && !(area == 0.0f);
-    if (!both_sides && !f.triangle_has_back[mesh.first_triangle + triangle]) near = near && area < 0.0f;
-    if (!any(near)) return;
-    const Real distance = dot(areas, Vec3{p.z, q.z, r.z}) / area;
-    const Float3 front = axes_of(f.located[shape]).to_world(cross(b - a, c - a));
-    hits.take(near && distance >= 0.0f && hits.are_beaten(distance, shape), distance, -sign_of(area) * in_lanes(front),
-              shape, triangle);
-  };
-  if (Bundle::is_worth_bundling(mesh.triangle_count))
-    return search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, bundle, cast);
-  for (int triangle = 0; triangle < mesh.triangle_count; ++triangle) cast(triangle);
-}
 
 // A ray that starts inside a solid hits it at once, against its own direction. `normal` gives the crossing's.
 template <class Normal> DEVICE void take_crossing(const Crossing& crossing, int shape, const Rays& rays, Mask lanes,
                                                   RayRules rules, Hits& hits, Normal normal) {
   const Mask inside = crossing.enter < 0.0f;
   const Real distance = max_of(crossing.enter, Real(0.0f));
-  lanes = lanes && crossing.enter <= crossing.exit && crossing.exit > 0.0f && hits.are_beaten(distance, shape);
+  lanes = lanes && crossing.enter <= crossing.exit && crossing.exit > 0.0f && hits.are_beaten(distance, shape, -1);
   if (rules.ignore_inside) lanes = lanes && !inside;
   if (any(lanes))
     hits.take(lanes, distance, any(inside) ? select(inside, -rays.direction, normal()) : normal(), shape, -1);
@@ -118,10 +54,12 @@ DEVICE void cast_in_world(const Fields& f, const World& world, const Rays& rays,
   if (!world.shape_count) return;
   // The usual shared world, which needs no bounds.
   if (world.shape_count == 1 && f.shape[world.first_shape].kind == ShapeKind::PLANE &&
-      f.shape[world.first_shape].body < 0)
+      f.shape[world.first_shape].body < 0 && !rules.ignores(world.first_shape))
     return cast_at_plane(f, world.first_shape, rays, lanes, rules, hits);
   const Bundle bundle(rays, lanes, hits.distance, world.shape_count);
-  const auto cast = [&](int shape) { cast_if_near(f, shape, rays, bundle, rules, hits); };
+  const auto cast = [&](int shape) {
+    if (!rules.ignores(shape)) cast_if_near(f, shape, rays, bundle, rules, hits);
+  };
   if (Bundle::is_worth_bundling(world.shape_count)) return search_world(f, world, world.first_shape, bundle, cast);
   for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape) cast(shape);
 }
@@ -144,6 +82,7 @@ struct RayRequest {
   } origins, directions;
   const float* limit;
   uint64 rays, ignore_inside;
+  const byte* ignored;
   float* distances;
   Vertex* normals;
   int* shapes;
@@ -168,7 +107,7 @@ STAGE void cast_rays(const Fields& f, const Tile&, Batch padded) {
   UNROLL for (int own = 0; own < 2; ++own) {
     const World& searched = f.world[own ? world : f.scene->shared_world];
     cast_in_world(f, searched, {origin - in_lanes(searched.origin), direction}, batch.active && is_ray,
-                  {true, request.ignore_inside != 0}, hits);
+                  {true, request.ignore_inside != 0, request.ignored}, hits);
   }
   const Real infinity = (hits.distance + 2.0f) * INFINITE;
   const int first = world * count + batch.first;

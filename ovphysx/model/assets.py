@@ -6,6 +6,7 @@ import numpy as np
 
 from ovphysx.description import FORCE, Hull, Mesh
 from ovphysx.model.layout import TREE_FANOUT
+from ovphysx.model.mesh_grids import mesh_grids
 from ovphysx.model.table import Column, Table, distinct, starts
 from ovphysx.tensors.storage import host_rows
 
@@ -76,6 +77,7 @@ def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
         "triangle": triangle,
         "triangle_has_back": np.concatenate([np.zeros(0, bool), *(mesh.both_sides for mesh in meshes)]),
         "mesh_bounds": bounds.T.reshape(-1, 6),  # as six planes
+        **mesh_grids([tree[: len(mesh.triangles)] for mesh, tree in zip(meshes, trees, strict=True)]),
     }
 
 

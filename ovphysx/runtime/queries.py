@@ -95,11 +95,14 @@ class Queries(Stages):
         return [hit | {"position": (0.0, 0.0, 0.0), "normal": (0.0, 0.0, 0.0)} for hit in hits]
 
     @exclusive
-    def raycast_batch(self, origins: Any, directions: Any, distance: float, *, ignore_inside: bool = False) -> RayHits:
+    def raycast_batch(
+        self, origins: Any, directions: Any, distance: float, *, ignore_inside: bool = False, ignore_shapes: Any = None
+    ) -> RayHits:
         """The closest hit of R rays in each world. Triangles are hit from both sides.
 
         `origins` and `directions` are [W, R, 3] in the world frame, or broadcast to that: [W, 1, 3] and [R, 3] make a
         lidar. With `ignore_inside`, a ray passes out of the shapes that it starts in, instead of hitting them at 0.
+        `ignore_shapes` is a mask over `shape_paths` of those that no ray hits, such as the robot that carries a sensor.
         """
         engine, memory, worlds = self._running(), self._launcher, self._structure().world_count
         limit = np.array([arguments.length(distance, "distance")], np.float32)
@@ -110,6 +113,10 @@ class Queries(Stages):
                 raise PhysXValueError(f"origins has {rays} rays for each world, but directions has {ways.shape[1]}")
             if worlds * (rays + _WIDEST_BATCH) > _MOST_RAYS:
                 raise PhysXValueError(f"{worlds} worlds of {rays} rays are more than {_MOST_RAYS}: cast them in parts")
+            ignored = None
+            if ignore_shapes is not None:
+                count = engine.storage.sizes["shape"]
+                ignored = memory.xp.asarray(foreign.row_mask(ignore_shapes, count, memory, "ignore_shapes"))
             hits = RayHits(
                 new_array(memory, (worlds, rays), np.dtype(np.float32)),
                 new_array(memory, (worlds, rays, 3), np.dtype(np.float32)),
@@ -118,7 +125,7 @@ class Queries(Stages):
             if rays:
                 engine.locate_shapes()
                 inputs = *_with_strides(starts), *_with_strides(ways), memory.xp.asarray(limit)
-                engine.serve("cast_rays", *inputs, rays, bool(ignore_inside), *hits)
+                engine.serve("cast_rays", *inputs, rays, bool(ignore_inside), ignored, *hits)
         return hits
 
     def _rays(self, tensor: Any, name: str) -> Array:

@@ -66,6 +66,17 @@ def test_each_worlds_rays_see_that_world_and_what_is_shared():
     assert (hits.shape[2, 1], hits.normal[2, 1].tolist()) == (-1, [0, 0, 0])
 
 
+def test_rays_pass_through_ignored_shapes():
+    physx = crate(2)
+
+    def seen_without(*paths):
+        ignored = np.isin(physx.shape_paths, paths)
+        return physx.raycast_batch([ABOVE, (2, 0, 5)], DOWN, 9, ignore_shapes=ignored).distance.tolist()
+
+    assert seen_without(f"{env(1)}/crate/shape") == [[2.5, 5], [5, 5]]
+    assert seen_without("/World/ground") == 2 * [[2.5, np.inf]]
+
+
 def test_queries_see_writes_steps_and_resets_at_once():
     physx = crate()
     pose, top = bind(physx, "POSE"), lambda: 5 - physx.raycast(ABOVE, DOWN, 10)[0]["distance"]
@@ -205,6 +216,7 @@ def test_rays_give_the_same_bits_at_every_width_and_in_any_batch(monkeypatch):
         (lambda p: p.overlap(Geometry.SHAPE, prim_path="/World/ground"), "plane"),
         (lambda p: p.raycast_batch(np.zeros((3, 4, 3)), DOWN, 1), "origins has shape"),
         (lambda p: p.raycast_batch(np.zeros((4, 3)), np.ones((5, 3)), 1), "directions has 5"),
+        (lambda p: p.raycast_batch(ABOVE, DOWN, 1, ignore_shapes=[True]), "ignore_shapes has shape"),
     ],
 )
 def test_a_bad_query_is_refused(call, cause):

@@ -8,8 +8,8 @@ import numpy as np
 from ovphysx import SceneQueryGeometryType, TensorType
 from ovphysx.kernels.gpu_launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
-from tests.scenes import DT, ENV, Scene, bind, box, jumble, read, sphere, state, trajectory
-from tests.showcase import rescale, showcase, sleep
+from tests.scenes import DT, ENV, Scene, bind, box, jumble, read, sphere, state, terrain, trajectory
+from tests.showcase import hills, rescale, showcase, sleep
 
 SCENARIOS = []
 
@@ -54,6 +54,18 @@ def worlds_with_trees_on_a_floor_of_shared_tiles(device, xp):
     for i in range(WIDE_SIZE + 3):
         scene.collider(f"/World/tile_{i}", box(0.02), (0.05 * (i % 50), 0.05 * (i // 50), 0.01))
     yield trajectory(scene.simulate(2, device=device), 18, 2 * DT)
+
+
+@scenario
+def rays_from_above_a_height_field(device, xp):
+    rng, scene = np.random.default_rng(3), jumble(8)
+    scene.collider("/World/land", terrain(1, 20, hills))
+    physx = scene.simulate(2, device=device)
+    starts = np.column_stack([rng.uniform(-1.1, 1.1, (400, 2)).round(2), np.ones(400)])
+    ways = rng.choice([0, 0.1, 1], (400, 1)) * rng.normal(size=(400, 3)) - (0, 0, 1)
+    ignored = xp.asarray(np.arange(len(physx.shape_paths)) < 4)
+    for part in physx.raycast_batch(xp.asarray(starts), xp.asarray(ways), 9, ignore_shapes=ignored):
+        yield np.nan_to_num(on_host(part), posinf=-1)
 
 
 @scenario

@@ -8,16 +8,13 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
-from ovphysx.lab.sensors import rays, segments
+from ovphysx.lab.sensors import segments
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.model import poses
 from ovphysx.tensors.errors import PhysXValueError
 
 if TYPE_CHECKING:
     from ovphysx.lab.manager import SimulationManager
-
-_MOST_OWN_SHAPES = 8  # that one ray passes through: each takes another cast
-_ENTRY = 1e-3  # metres: a ray starts again this deep in a shape, and so passes out of it
 
 
 class HeightScanReading(NamedTuple):
@@ -39,32 +36,23 @@ class HeightScan(MountedSensor):
     def read(self) -> HeightScanReading:
         """Looks straight down, through the asset that carries it."""
         with self._reading() as arenas:
-            xp, reach = arenas.xp, self.cfg.max_distance
             pose = for_each_arena(arenas, self._pose_on(arenas, _levelled(arenas, self._parent_pose(arenas))))
             grid = self._kept("grid", lambda: arenas.floats(self.cfg._grid()))
             down = self._kept("down", lambda: arenas.floats((0, 0, -1)))
-            is_own, passes = self._kept("own", lambda: self._own_shapes(arenas))
-            starts = pose[:, None, :3] + rays.turned(xp, pose[:, 3:], grid.reshape(-1, 3))
-            hits = rays.cast(arenas, starts, down, reach)
-            for _ in range(passes):
-                is_blocked = is_own.take(hits.shape + 1)
-                if xp is np and not is_blocked.any():  # asking would stall a GPU
-                    break
-                starts[..., 2] -= xp.where(is_blocked, hits.distance + _ENTRY, 0)
-                hits = rays.cast(arenas, starts, down, reach)
-            height = starts[..., 2] - hits.distance
-            height = xp.where(height < pose[:, 2:3] - reach, np.float32(-np.inf), height)
-            return HeightScanReading(height.reshape(-1, *grid.shape[:2]), pose)
+            is_own = self._kept("own", lambda: self._own_shapes(arenas))
+            hits = arenas.physx.raycast_batch(
+                _starts(arenas, pose, grid), down, self.cfg.max_distance, ignore_inside=True, ignore_shapes=is_own
+            )
+            return HeightScanReading((pose[:, 2:3] - hits.distance).reshape(-1, *grid.shape[1:]), pose)
 
-    def _own_shapes(self, arenas: Arenas) -> tuple[Array, int]:
-        """A mask of the miss and then the shapes, and how many casts it takes to get through them."""
+    def _own_shapes(self, arenas: Arenas) -> Array:
+        """A mask over the core's shapes."""
         paths, of_shapes = segments.colliders(arenas)
         parent = self.cfg.parent or ""
         is_group = parent and self._sim._items[parent.partition("/")[0]]._is_group
         names = [name if is_group else name.partition("/")[0] for name in (parent, *segments.owners(self._sim, paths))]
         is_own = np.array([bool(parent) and name == names[0] for name in names[1:]], bool)[of_shapes]
-        surfaces = 2 * int(is_own.sum()) // arenas.count  # a triangle mesh is hit on the way out as well
-        return arenas.xp.asarray(np.append(False, is_own)), min(surfaces, _MOST_OWN_SHAPES)
+        return arenas.xp.asarray(is_own)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,12 +77,23 @@ class HeightScanCfg(MountedCfg[HeightScan]):
             raise PhysXValueError("HeightScanCfg.offset_rot may only turn about Z, as the grid is level")
 
     def _grid(self) -> Floats:
+        """[2, X, Y]: the x and the y of each point."""
         counts = [int(round(length / self.resolution, 6)) + 1 for length in self.size]
-        x, y = (self.resolution * (index - index.max() / 2) for index in np.indices(counts))
-        return np.stack([x, y, 0 * x], -1)
+        return np.stack([self.resolution * (index - index.max() / 2) for index in np.indices(counts)])
 
     def _create(self, sim: "SimulationManager") -> HeightScan:
         return HeightScan(self, sim)
+
+
+def _starts(arenas: Arenas, pose: Array, grid: Array) -> Array:
+    """[B, X * Y, 3] in the world. One coordinate at a time, since NumPy is slow along an axis of 3."""
+    (x, y), center, z, w = grid.reshape(2, -1), pose[:, :3] + arenas.origins, pose[:, 5:6], pose[:, 6:]
+    cosine, sine = w * w - z * z, 2 * z * w
+    starts = arenas.xp.empty((len(pose), len(x), 3), np.float32)
+    starts[..., 0] = center[:, :1] + (cosine * x - sine * y)
+    starts[..., 1] = center[:, 1:2] + (sine * x + cosine * y)
+    starts[..., 2] = center[:, 2:]
+    return starts
 
 
 def _levelled(arenas: Arenas, pose: Array) -> Array:

@@ -1,0 +1,102 @@
+// A batch of rays against a triangle mesh. A ray that crosses only a few cells of the mesh's grid, as one from above a
+// terrain does, takes its triangles from those. The others go through the mesh's tree together.
+#pragma once
+#include "queries/corridor.cuh"
+#include "queries/grid.cuh"
+#include "queries/hits.cuh"
+#include "queries/locate.cuh"
+
+DEVICE Float3 corner_of(const Fields& f, int shape, int triangle, int i) {
+  const Mesh& mesh = f.mesh[f.shape[shape].asset];
+  return f.sizing[shape].stretch *
+         f.mesh_vertex[mesh.first_vertex + f.triangle[mesh.first_triangle + triangle].corners[i]].position;
+}
+
+// Rays in the frame of the mesh `shape`. Each has a `view` whose z is its direction.
+struct MeshRays : Rays {
+  Basis view;
+  int shape;
+};
+
+// Corners are projected along a ray first: two triangles then agree on which side of their edge it passes, so it cannot
+// slip between them.
+DEVICE void cast_at_triangle(const Fields& f, const MeshRays& rays, Mask lanes, Int triangle, Vec3 a, Vec3 b, Vec3 c,
+                             bool both_sides, Hits& hits) {
+  const Vec3 p = rays.view.to_local(a - rays.origin), q = rays.view.to_local(b - rays.origin),
+             r = rays.view.to_local(c - rays.origin);
+  const Vec3 areas{q.x * r.y - q.y * r.x, r.x * p.y - r.y * p.x, p.x * q.y - p.y * q.x};
+  const Real area = areas.x + areas.y + areas.z;  // negative from the front
+  lanes = lanes && (least(areas) >= 0.0f || greatest(areas) <= 0.0f) && !(area == 0.0f);
+  if (!both_sides) lanes = lanes && area < 0.0f;
+  if (!any(lanes)) return;
+  // Seen edge on, a triangle's areas are all rounding, also from far beside it.
+  const Vec3 x{p.x, q.x, r.x}, y{p.y, q.y, r.y};
+  lanes = lanes && max_of(least(x), least(y)) <= 0.0f && min_of(greatest(x), greatest(y)) >= 0.0f;
+  const Real distance = dot(areas, Vec3{p.z, q.z, r.z}) / area;
+  const Vec3 front = in_lanes(axes_of(f.located[rays.shape])).to_world(cross(b - a, c - a));
+  hits.take(lanes && distance >= 0.0f && hits.are_beaten(distance, rays.shape, triangle), distance,
+            -sign_of(area) * front, rays.shape, triangle);
+}
+
+// Meets triangles from both sides. Returns the lanes that are left for the tree. Which those are depends on each ray
+// alone, and not on what it has hit so far, as shapes are met in no fixed order.
+DEVICE Mask cast_through_grid(const Fields& f, const MeshRays& rays, Mask lanes, Hits& hits) {
+  const Mesh& mesh = f.mesh[f.shape[rays.shape].asset];
+  const MeshGrid& grid = f.mesh_grid[f.shape[rays.shape].asset];
+  if (!grid.columns) return lanes;
+  const Float3 stretch = f.sizing[rays.shape].stretch;
+  const Rays plain = rays.scaled(reciprocals(stretch));
+  // The part of each ray that is within the mesh's bounds.
+  const Vec3 slack = slack_at(magnitudes(plain.origin) + in_lanes(grid.half_extents)), pace = pace_of(plain.direction);
+  const Vec3 reach = signs(plain.direction) * (in_lanes(grid.half_extents) + slack);
+  const Real enter = max_of(greatest((-reach - plain.origin) * pace), Real(0.0f)),
+             exit = least((reach - plain.origin) * pace);
+  const Vec3 middle = plain.at(0.5f * (enter + exit)),
+             half = magnitudes((0.5f * (exit - enter)) * plain.direction) + slack;
+  const Cells cells = cells_under(grid, middle - half, middle + half);
+  return search_grid(f, grid, cells, lanes && enter <= exit, [&](Int triangle, Mask left) {
+    const TriangleLanes corners = gather(f.triangle + mesh.first_triangle, triangle);
+    const auto corner = [&](int i) {
+      return in_lanes(stretch) * gather(f.mesh_vertex + mesh.first_vertex, corners.corners[i]).position;
+    };
+    cast_at_triangle(f, rays, left, triangle, corner(0), corner(1), corner(2), true, hits);
+  });
+}
+
+struct MeshBundle : Bundle {
+  const Triangle* triangles;
+  int first_leaf, end_leaf;
+};
+
+// A large mesh is not in the cache, so triangles are fetched while their bounds are tested.
+DEVICE unsigned children_hit(BoundsArray bounds, const MeshBundle& bundle, int node, int first, int count) {
+  const Triangle* triangles = bundle.triangles + (first - bundle.first_leaf);
+  if (first < bundle.end_leaf && any(bundle.near(bounds, node))) prefetch(triangles, triangles + count);
+  return children_hit(bounds, static_cast<const Bundle&>(bundle), node, first, count);
+}
+
+DEVICE void cast_through_tree(const Fields& f, const MeshRays& rays, Mask lanes, bool both_sides, Hits& hits) {
+  const Mesh& mesh = f.mesh[f.shape[rays.shape].asset];
+  const MeshBundle bundle{
+      {rays.scaled(reciprocals(f.sizing[rays.shape].stretch)), lanes, hits.distance, mesh.triangle_count},
+      f.triangle + mesh.first_triangle,
+      mesh.first_node,
+      mesh.first_node + mesh.triangle_count};
+  const auto cast = [&](int triangle) {
+    const Mask near = bundle.near(triangle_bounds(f), mesh.first_node + triangle);
+    if (!any(near)) return;
+    const auto corner = [&](int i) { return in_lanes(corner_of(f, rays.shape, triangle, i)); };
+    cast_at_triangle(f, rays, near, triangle, corner(0), corner(1), corner(2),
+                     both_sides || f.triangle_has_back[mesh.first_triangle + triangle], hits);
+  };
+  if (Bundle::is_worth_bundling(mesh.triangle_count))
+    return search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, bundle, cast);
+  for (int triangle = 0; triangle < mesh.triangle_count; ++triangle) cast(triangle);
+}
+
+// The rays are in the mesh's frame.
+SLOW_PATH void cast_at_mesh(const Fields& f, int shape, const Rays& local, Mask lanes, bool both_sides, Hits& hits) {
+  const MeshRays rays{local, basis_around(local.direction), shape};
+  if (both_sides) lanes = cast_through_grid(f, rays, lanes, hits);
+  if (any(lanes)) cast_through_tree(f, rays, lanes, both_sides, hits);
+}

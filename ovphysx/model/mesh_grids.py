@@ -1,0 +1,70 @@
+"""A uniform 2D grid over each mesh, whose cells list the triangles above or below them.
+
+Cells take the size of the typical triangle, so a height field gets its own cells back, with two triangles in each.
+kernels/queries/grid.cuh reads it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ovphysx.geometry.arrays import runs
+from ovphysx.model.table import Column, starts
+from ovphysx.tensors.storage import host_rows
+
+_LEAST_TRIANGLES = 32  # a smaller mesh has no grid
+_MOST_CELLS_ALONG = 4096
+# In cells. A triangle is not listed in a cell that it enters by less, or each of a height field's would be in nine.
+# Lookups reach twice as far beyond their box. The other half covers float32's rounding in the widest grid.
+_MARGIN = 2**-9
+_MOST_PER_TRIANGLE = 8  # cells, and also entries in their lists: a grid that needs more is made coarser
+
+
+class _Grid(NamedTuple):
+    record: Column
+    counts: Column  # of the triangles in each cell, row by row
+    triangles: Column
+
+
+def mesh_grids(triangle_bounds: list[Column]) -> dict[str, Column]:
+    """Takes [triangles, 6] for each mesh: the low corners, then the high."""
+    grids = [_grid(bounds) for bounds in triangle_bounds]
+    none = np.zeros(0, np.int32)
+    records = np.concatenate([host_rows("mesh_grid", 0), *(grid.record for grid in grids)])
+    records["first_cell"] = starts(records["columns"] * records["rows"])[:-1]
+    return {
+        "mesh_grid": records,
+        "cell_start": starts(np.concatenate([none, *(grid.counts for grid in grids)])),
+        "cell_triangle": np.concatenate([none, *(grid.triangles for grid in grids)]),
+    }
+
+
+def _grid(bounds: Column) -> _Grid:
+    record = host_rows("mesh_grid", 1)
+    if len(bounds) < _LEAST_TRIANGLES:
+        return _Grid(record, *np.zeros((2, 0), np.int32))
+    low, high = np.ascontiguousarray(bounds.T, float).reshape(2, 3, -1)
+    half, sizes = np.maximum(-low.min(axis=1), high.max(axis=1)), high - low
+    # The grid lies in the coordinate plane on which the triangles cover the most.
+    axes = list(max((0, 1), (0, 2), (1, 2), key=lambda plane: float((sizes[plane[0]] * sizes[plane[1]]).sum())))
+    span, budget = 2 * half[axes], _MOST_PER_TRIANGLE * len(bounds)
+    low, high = low[axes] + half[axes, None], high[axes] + half[axes, None]
+    density = np.round(span / [np.median(size[size > 0]) for size in sizes[axes]]) / span
+    while True:
+        shape = np.maximum(np.ceil(span * density - _MARGIN), 1)
+        if shape.max() <= _MOST_CELLS_ALONG and shape.prod() <= budget:
+            first = np.minimum(low * density[:, None] + _MARGIN, shape[:, None] - 1).astype(np.int64)
+            last = np.minimum(high * density[:, None] - _MARGIN, shape[:, None] - 1).astype(np.int64)
+            widths, depths = np.maximum(last - first, 0) + 1
+            if (widths * depths).sum() <= budget:
+                break
+        density[shape >= shape.max() / 2] /= 2
+
+    columns, rows = shape.astype(int)
+    triangles, places = runs(widths * depths)
+    down, across = np.divmod(places, widths[triangles])
+    cells = (first[1, triangles] + down) * columns + first[0, triangles] + across
+    record["half_extents"], record["margin"], record["columns"], record["rows"] = half, 2 * _MARGIN, columns, rows
+    record["to_column"], record["to_row"] = np.eye(3)[axes] * density[:, None]
+    listed = triangles[np.argsort(cells, kind="stable")].astype(np.int32)
+    return _Grid(record, np.bincount(cells, minlength=columns * rows), listed)
