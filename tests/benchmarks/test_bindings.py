@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.benchmarks.workloads import cartpole, humanoid
+from tests.benchmarks.workloads import ants_on_a_height_field, cartpole, height_scan, humanoid
 from tests.robots import bind_robots
 from tests.scenes import DT, Scene, bind, jumble, read, sphere
 
@@ -96,3 +96,11 @@ def test_reading_the_dynamics_of_1024_humanoids(benchmark, bench_device, name):
         values = binding.read()
         benchmark(completed(physx, lambda: binding.read(values)))
         assert values[-1].any()
+
+
+def test_a_height_scan_from_each_of_256_ants(benchmark, bench_device):
+    with ants_on_a_height_field(256, bench_device) as physx:
+        physx.step_n_sync(60, DT)
+        scan = height_scan(physx)
+        benchmark(completed(physx, scan))
+        assert (scan().shape == physx.shape_paths.index("/World/land")).all()

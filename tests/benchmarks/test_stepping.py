@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.benchmarks.workloads import cartpole, humanoid
-from tests.robots import get, put
+from tests.benchmarks.workloads import FIVE_VIEWS, cartpole, humanoid, randomizer
+from tests.robots import bind_robots, get, put, read_robots
 from tests.scenes import DT, G, Scene, author, bind, box, box_mesh, jumble, read, sphere
 from tests.showcase import SLEEPY, SPECULATIVE, SWEPT, field_of_instances, hills, pile_on_a_million_triangles
 
@@ -79,8 +79,11 @@ def test_one_world_of_100000_instances(benchmark, bench_device):
         np.testing.assert_allclose(read(physx, "POSE")[:, 2], 0.05, atol=1e-3)
 
 
-def test_4096_cartpoles(benchmark, bench_device):
+@pytest.mark.parametrize("views", ["none", *FIVE_VIEWS])
+def test_4096_cartpoles(benchmark, bench_device, views):
     with cartpole().simulate(4096, device=bench_device) as physx:
+        for name in FIVE_VIEWS.get(views, ()):
+            bind_robots(physx, name).view()
         put(physx, "DOF_ACTUATION_FORCE", (0.5, 0))
         time_steps(benchmark, physx)
         assert get(physx, "DOF_POSITION")[0] > 0.2
@@ -91,3 +94,10 @@ def test_humanoids_that_have_fallen_over(benchmark, bench_device, worlds):
     with humanoid().simulate(worlds, device=bench_device) as physx:
         time_steps(benchmark, physx)
         assert 0 < get(physx, "ROOT_POSE")[2] < 0.5
+
+
+def test_1024_humanoids_with_their_own_masses_friction_and_gains(benchmark, bench_device):
+    with humanoid().simulate(1024, device=bench_device) as physx:
+        randomizer(physx)()
+        time_steps(benchmark, physx)
+        assert read_robots(physx, "BODY_MASS")[:, 0].std() > 0.5

@@ -1,14 +1,18 @@
 """The scenes that speed is measured on. Nothing in them sleeps."""
 
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from tests.robots import Rig, X, Y, Z
-from tests.scenes import Scene, box, capsule, sphere
+from tests.robots import Rig, X, Y, Z, bind_robots, read_robots
+from tests.scenes import Scene, box, capsule, sphere, terrain
 from tests.showcase import instancer
 
+FIVE_VIEWS = {
+    "state": ("DOF_POSITION", "DOF_VELOCITY", "DOF_ACTUATION_FORCE", "ROOT_POSE", "LINK_POSE"),
+    "state and properties": ("DOF_POSITION", "DOF_VELOCITY", "ROOT_POSE", "DOF_STIFFNESS", "BODY_MASS"),
+}
 PILE_DEPTH = 16  # in bodies, whatever their number, so that a larger pile carries the same loads
 HUMANOID_LINKS = 22
 _UPRIGHT = (0, 0.5**0.5, 0, 0.5**0.5)  # turns a capsule from X to Z
@@ -58,9 +62,9 @@ def cartpole():
     return rig
 
 
-def ant():
+def ant(ground=True):
     """A floating robot on four legs of two damped hinges each."""
-    rig, up = Rig(ground=True, friction=1.0), 0.5 * Z
+    rig, up = Rig(ground=ground, friction=1.0), 0.5 * Z
     torso = rig.link("torso", up, sphere(0.2), mass=6)
     for leg, (x, y) in enumerate(product((-1, 1), repeat=2)):
         out, parent = np.sqrt(0.5) * np.array([x, y, 0]), torso
@@ -72,6 +76,43 @@ def ant():
             rig.joint("Revolute", f"to_{name}_{leg}", parent, link, start, axis, (-0.6, 0.6), armature, damping=1)
             parent = link
     return rig
+
+
+def ants_on_a_height_field(worlds, device="cpu"):
+    """Ants that stand all over 8 x 8 m of rough ground in 0.1 m cells."""
+    rig, rng = ant(ground=False), np.random.default_rng(0)
+    rig.collider("/World/land", terrain(4, 80, lambda x, y: rng.uniform(-0.06, 0, x.shape)))
+    places = [(x, y, 0, 0, 0, 0, 1) for x, y in rng.uniform(-2.5, 2.5, (worlds - 1, 2))]
+    return rig.simulate(worlds, places, device)
+
+
+def height_scan(physx):
+    """A call that casts 17 x 11 rays, 0.1 m apart, down through each robot from above where it is now."""
+    x, y = np.meshgrid(np.linspace(-0.8, 0.8, 17), np.linspace(-0.5, 0.5, 11), indexing="ij")
+    grid = np.column_stack([x.ravel(), y.ravel(), np.ones(x.size)])
+    xp, own = physx._launcher.xp, ["/robot/" in path for path in physx.shape_paths]
+    starts, own = xp.asarray(read_robots(physx, "ROOT_POSE")[:, None, :3] + grid, np.float32), xp.asarray(own)
+    down = xp.asarray([0, 0, -1], np.float32)
+    return lambda: physx.raycast_batch(starts, down, 10.0, ignore_shapes=own)
+
+
+def randomizer(physx):
+    """A call that gives the robots in a mask, or all, new masses, friction and gains: up to 20 % from their own."""
+    rng, names = (
+        np.random.default_rng(0),
+        ("BODY_MASS", "SHAPE_FRICTION_AND_RESTITUTION", "DOF_STIFFNESS", "DOF_DAMPING"),
+    )
+    loaded = [(bind_robots(physx, name), read_robots(physx, name)) for name in names]
+    draws = cycle(
+        [(binding, np.float32(rng.uniform(0.8, 1.2, values.shape)) * values) for binding, values in loaded]
+        for _ in range(3)
+    )
+
+    def randomize(mask=None):
+        for binding, values in next(draws):
+            binding.write(values, mask=mask)
+
+    return randomize
 
 
 def humanoid():

@@ -1,4 +1,4 @@
-"""Rays beside MuJoCo's `mj_multiRay`, and what sensing contacts adds to a step."""
+"""Rays beside MuJoCo's `mj_multiRay`, a height scan, and what sensing contacts adds to a step."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -88,6 +88,18 @@ def rays(sized):
             f"16 x {columns} rays among {name}: {theirs / ours:.1f} times mj_multiRay ({millions / ours:.1f} against "
             f"{millions / theirs:.1f} million rays a second; {100 * agreement:.2f} % agree to 1 mm)"
         )
+
+
+def scan(sized):
+    worlds = sized(256)
+    with workloads.ants_on_a_height_field(worlds) as physx:
+        physx.step_n_sync(60, DT)
+        cast = workloads.height_scan(physx)
+        steps, rays = 1e6 * in_turns(lambda: physx.step_n_sync(4, DT), cast, repeats=1) / worlds
+    yield (
+        f"17 x 11 rays down from each of {worlds:,} ants on a height field: {rays / steps:.2f} of the four steps "
+        f"before them ({rays:.1f} against {steps:.1f} us a world)"
+    )
 
 
 def contacts(sized):

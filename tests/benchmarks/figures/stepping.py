@@ -7,13 +7,14 @@ import numpy as np
 from ovphysx.kernels.cpu_launcher import usable_cores
 from ovphysx.tensors.storage import host_rows
 from tests.benchmarks import workloads
-from tests.benchmarks.figures.timing import in_turns, stepper
+from tests.benchmarks.figures.timing import ROUNDS, in_turns, stepper
 from tests.robots import bind_robots
 from tests.scenes import DT
 
 READ, WRITTEN = ("state", "body"), ("state", "pose", "velocity", "acceleration")
 SETTLING_STEPS = 120  # robots have fallen over by then
 PILE_SETTLING_STEPS = 240
+EPISODE = 64  # control steps
 
 
 def flight(sized):
@@ -76,12 +77,38 @@ def _cycle_through_views(physx):
 
 def overhead(sized):
     scene = workloads.cartpole()
-    exported = ("DOF_POSITION", "DOF_VELOCITY", "ROOT_POSE", "DOF_STIFFNESS", "BODY_MASS")
     for worlds, repeats in ((1, 2000), (sized(4096), 50)):
-        with scene.simulate(worlds) as first, scene.simulate(worlds) as second, scene.simulate(worlds) as third:
-            cycles = _cycle(first), _cycle_through_views(second), _cycle(third, exported)
-            copied, viewed, watched = 1e6 * in_turns(*cycles, repeats=repeats)
-        yield (
-            f"write, step and read, cartpole x {worlds:,}: {copied:.1f} us; {viewed / copied:.2f} times that through "
-            f"views, {watched / copied:.2f} by copies with {len(exported)} other views exported"
-        )
+        for mix, exported in workloads.FIVE_VIEWS.items():
+            with scene.simulate(worlds) as first, scene.simulate(worlds) as second, scene.simulate(worlds) as third:
+                cycles = _cycle(first), _cycle_through_views(second), _cycle(third, exported)
+                copied, viewed, watched = 1e6 * in_turns(*cycles, repeats=repeats)
+            yield (
+                f"write, step and read, cartpole x {worlds:,}: {copied:.1f} us; {viewed / copied:.2f} times that "
+                f"through views, {watched / copied:.2f} by copies with five views of {mix} exported"
+            )
+
+
+def _control_step(physx, at_resets=lambda mask: None):
+    """Four steps, after one world in EPISODE has been reset."""
+    worlds = np.arange(physx.world_count)
+
+    def step():
+        mask = worlds % EPISODE == physx.step_count // 4 % EPISODE
+        physx.reset_worlds(mask)
+        at_resets(mask)
+        physx.step_n_sync(4, DT)
+
+    return step
+
+
+def randomized(sized):
+    scene, worlds = workloads.humanoid(), sized(1024)
+    with scene.simulate(worlds) as alike, scene.simulate(worlds) as once, scene.simulate(worlds) as always:
+        workloads.randomizer(once)()
+        steps = _control_step(alike), _control_step(once), _control_step(always, workloads.randomizer(always))
+        in_turns(*steps, repeats=EPISODE // ROUNDS + 1)
+        plain, written, rewritten = in_turns(*steps)
+    yield (
+        f"{worlds:,} humanoids with their own masses, friction and gains: {written / plain - 1:+.1%} on "
+        f"{1e3 * plain:.1f} ms for four steps if written once, and {rewritten / plain - 1:+.1%} if at every reset"
+    )
