@@ -19,11 +19,12 @@ struct MeshRays : Rays {
 };
 
 // Corners are projected along a ray first: two triangles then agree on which side of their edge it passes, so it cannot
-// slip between them.
-DEVICE void cast_at_triangle(const Fields& f, const MeshRays& rays, Mask lanes, Int triangle, Vec3 a, Vec3 b, Vec3 c,
-                             bool both_sides, Hits& hits) {
-  const Vec3 p = rays.view.to_local(a - rays.origin), q = rays.view.to_local(b - rays.origin),
-             r = rays.view.to_local(c - rays.origin);
+// slip between them. The lanes have a triangle each (T = Real), or share one (T = float).
+template <class T> DEVICE void cast_at_triangle(const Fields& f, const MeshRays& rays, Mask lanes, Int triangle,
+                                                Vec3T<T> a, Vec3T<T> b, Vec3T<T> c, bool both_sides, Hits& hits) {
+  const auto widened = [](Vec3T<T> v) { return Vec3{v.x, v.y, v.z}; };
+  const auto seen = [&](Vec3T<T> corner) { return rays.view.to_local(widened(corner) - rays.origin); };
+  const Vec3 p = seen(a), q = seen(b), r = seen(c);
   const Vec3 areas{q.x * r.y - q.y * r.x, r.x * p.y - r.y * p.x, p.x * q.y - p.y * q.x};
   const Real area = areas.x + areas.y + areas.z;  // negative from the front
   lanes = lanes && (least(areas) >= 0.0f || greatest(areas) <= 0.0f) && !(area == 0.0f);
@@ -33,7 +34,7 @@ DEVICE void cast_at_triangle(const Fields& f, const MeshRays& rays, Mask lanes, 
   const Vec3 x{p.x, q.x, r.x}, y{p.y, q.y, r.y};
   lanes = lanes && max_of(least(x), least(y)) <= 0.0f && min_of(greatest(x), greatest(y)) >= 0.0f;
   const Real distance = dot(areas, Vec3{p.z, q.z, r.z}) / area;
-  const Vec3 front = in_lanes(axes_of(f.located[rays.shape])).to_world(cross(b - a, c - a));
+  const Vec3 front = in_lanes(axes_of(f.located[rays.shape])).to_world(widened(cross(b - a, c - a)));
   hits.take(lanes && distance >= 0.0f && hits.are_beaten(distance, rays.shape, triangle), distance,
             -sign_of(area) * front, rays.shape, triangle);
 }
@@ -75,7 +76,7 @@ DEVICE unsigned children_hit(BoundsArray bounds, const MeshBundle& bundle, int n
   return children_hit(bounds, static_cast<const Bundle&>(bundle), node, first, count);
 }
 
-DEVICE void cast_through_tree(const Fields& f, const MeshRays& rays, Mask lanes, bool both_sides, Hits& hits) {
+SLOW_PATH void cast_through_tree(const Fields& f, const MeshRays& rays, Mask lanes, bool both_sides, Hits& hits) {
   const Mesh& mesh = f.mesh[f.shape[rays.shape].asset];
   const MeshBundle bundle{
       {rays.scaled(reciprocals(f.sizing[rays.shape].stretch)), lanes, hits.distance, mesh.triangle_count},
@@ -85,7 +86,7 @@ DEVICE void cast_through_tree(const Fields& f, const MeshRays& rays, Mask lanes,
   const auto cast = [&](int triangle) {
     const Mask near = bundle.near(triangle_bounds(f), mesh.first_node + triangle);
     if (!any(near)) return;
-    const auto corner = [&](int i) { return in_lanes(corner_of(f, rays.shape, triangle, i)); };
+    const auto corner = [&](int i) { return corner_of(f, rays.shape, triangle, i); };
     cast_at_triangle(f, rays, near, triangle, corner(0), corner(1), corner(2),
                      both_sides || f.triangle_has_back[mesh.first_triangle + triangle], hits);
   };

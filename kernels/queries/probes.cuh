@@ -138,7 +138,7 @@ DEVICE void cast_one_ray(const Fields& f, const ProbeRequest& request, const Wor
   search_world(f, world, world.first_shape, corridor_of(start, {}, numbers.direction, numbers.distance),
                [&](int shape) {
                  Hits hit{numbers.distance, zero3(), -1, -1};
-                 cast_at(f, shape, ray, lane_numbers() == 0, {request.both_sides != 0, false, nullptr}, hit);
+                 cast_at(f, shape, ray, lane_numbers() == 0, {request.both_sides != 0, false}, hit);
                  if (lane(hit.shape, 0) < 0) return;
                  report(request, {lane(hit.distance, 0), of_lane(ray.at(hit.distance), 0),
                                   of_lane(unit_vector(hit.normal), 0), shape, lane(hit.triangle, 0)});

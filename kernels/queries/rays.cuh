@@ -12,9 +12,6 @@ DEVICE Vec3 unit_vector(Vec3 a) {
 
 struct RayRules {
   bool both_sides, ignore_inside;
-  const byte* ignored;  // for each shape, or null
-
-  DEVICE bool ignores(int shape) const { return ignored && ignored[shape]; }
 };
 
 // A ray that starts inside a solid hits it at once, against its own direction. `normal` gives the crossing's.
@@ -49,16 +46,18 @@ SLOW_PATH void cast_if_near(const Fields& f, int shape, const Rays& rays, const 
   if (const Mask near = bundle.near(shape_bounds(f), shape); any(near)) cast_at(f, shape, rays, near, rules, hits);
 }
 
+// `ignored` has a flag for each shape, or is null.
 DEVICE void cast_in_world(const Fields& f, const World& world, const Rays& rays, Mask lanes, RayRules rules,
-                          Hits& hits) {
+                          const byte* ignored, Hits& hits) {
   if (!world.shape_count) return;
+  const auto counts = [&](int shape) { return !ignored || !ignored[shape]; };
   // The usual shared world, which needs no bounds.
   if (world.shape_count == 1 && f.shape[world.first_shape].kind == ShapeKind::PLANE &&
-      f.shape[world.first_shape].body < 0 && !rules.ignores(world.first_shape))
+      f.shape[world.first_shape].body < 0 && counts(world.first_shape))
     return cast_at_plane(f, world.first_shape, rays, lanes, rules, hits);
   const Bundle bundle(rays, lanes, hits.distance, world.shape_count);
   const auto cast = [&](int shape) {
-    if (!rules.ignores(shape)) cast_if_near(f, shape, rays, bundle, rules, hits);
+    if (counts(shape)) cast_if_near(f, shape, rays, bundle, rules, hits);
   };
   if (Bundle::is_worth_bundling(world.shape_count)) return search_world(f, world, world.first_shape, bundle, cast);
   for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape) cast(shape);
@@ -107,7 +106,7 @@ STAGE void cast_rays(const Fields& f, const Tile&, Batch padded) {
   UNROLL for (int own = 0; own < 2; ++own) {
     const World& searched = f.world[own ? world : f.scene->shared_world];
     cast_in_world(f, searched, {origin - in_lanes(searched.origin), direction}, batch.active && is_ray,
-                  {true, request.ignore_inside != 0, request.ignored}, hits);
+                  {true, request.ignore_inside != 0}, request.ignored, hits);
   }
   const Real infinity = (hits.distance + 2.0f) * INFINITE;
   const int first = world * count + batch.first;

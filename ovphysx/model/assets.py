@@ -77,7 +77,7 @@ def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
         "triangle": triangle,
         "triangle_has_back": np.concatenate([np.zeros(0, bool), *(mesh.both_sides for mesh in meshes)]),
         "mesh_bounds": bounds.T.reshape(-1, 6),  # as six planes
-        **mesh_grids([tree[: len(mesh.triangles)] for mesh, tree in zip(meshes, trees, strict=True)]),
+        **mesh_grids(meshes, trees),
     }
 
 

@@ -5,9 +5,11 @@ kernels/queries/grid.cuh reads it.
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ovphysx.description import Mesh
 from ovphysx.geometry.arrays import runs
 from ovphysx.model.table import Column, starts
 from ovphysx.tensors.storage import host_rows
@@ -26,10 +28,16 @@ class _Grid(NamedTuple):
     triangles: Column
 
 
-def mesh_grids(triangle_bounds: list[Column]) -> dict[str, Column]:
-    """Takes [triangles, 6] for each mesh: the low corners, then the high."""
-    grids = [_grid(bounds) for bounds in triangle_bounds]
-    none = np.zeros(0, np.int32)
+# Buffers are made anew at every change of structure and every edit of a live stage, but meshes stay.
+_GRIDS: WeakKeyDictionary[Mesh, _Grid] = WeakKeyDictionary()
+
+
+def mesh_grids(meshes: list[Mesh], trees: list[Column]) -> dict[str, Column]:
+    """A mesh's tree starts with its triangles' bounds, as [triangles, 6]: the low corner, then the high."""
+    for mesh, tree in zip(meshes, trees, strict=True):
+        if mesh not in _GRIDS:
+            _GRIDS[mesh] = _grid(tree[: len(mesh.triangles)])
+    grids, none = [_GRIDS[mesh] for mesh in meshes], np.zeros(0, np.int32)
     records = np.concatenate([host_rows("mesh_grid", 0), *(grid.record for grid in grids)])
     records["first_cell"] = starts(records["columns"] * records["rows"])[:-1]
     return {
