@@ -89,7 +89,7 @@ def _starts(arenas: Arenas, pose: Array, grid: Array) -> Array:
     """[B, X * Y, 3] in the world. One coordinate at a time, since NumPy is slow along an axis of 3."""
     (x, y), center, z, w = grid.reshape(2, -1), pose[:, :3] + arenas.origins, pose[:, 5:6], pose[:, 6:]
     cosine, sine = w * w - z * z, 2 * z * w
-    starts = arenas.xp.empty((len(pose), len(x), 3), np.float32)
+    starts = arenas.xp.zeros((len(pose), len(x), 3), np.float32)
     starts[..., 0] = center[:, :1] + (cosine * x - sine * y)
     starts[..., 1] = center[:, 1:2] + (sine * x + cosine * y)
     starts[..., 2] = center[:, 2:]
