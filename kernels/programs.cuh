@@ -19,14 +19,19 @@
 
 // A team runs a stage through one of these, according to what the stage takes.
 DEVICE int unit_count(void (*)(const Fields&, const Tile&, int), Range range) { return range.end - range.begin; }
-DEVICE int unit_count(void (*)(const Fields&, const Tile&, Batch), Range range) {
-  return range.end > range.begin ? (range.end - 1) / LANES - range.begin / LANES + 1 : 0;
-}
+DEVICE int unit_count(void (*)(const Fields&, const Tile&, Batch), Range range) { return batch_count(range); }
+DEVICE int unit_count(void (*)(const Fields&, const Tile&, Range), Range range) { return batch_count(range); }
+
 template <void (*stage)(const Fields&, const Tile&, int)>
-DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
-  stage(f, tile, range.begin + unit);
+DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
+  for (int unit = begin; unit < end; ++unit) stage(f, tile, range.begin + unit);
 }
 template <void (*stage)(const Fields&, const Tile&, Batch)>
-DEVICE void run_unit(const Fields& f, const Tile& tile, Range range, int unit) {
-  stage(f, tile, batch_at((range.begin / LANES + unit) * LANES, range));
+DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
+  for (int unit = begin; unit < end; ++unit) stage(f, tile, batch_at((range.begin / LANES + unit) * LANES, range));
+}
+template <void (*stage)(const Fields&, const Tile&, Range)>
+DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
+  const int first = range.begin / LANES;
+  stage(f, tile, {max_of((first + begin) * LANES, range.begin), min_of((first + end) * LANES, range.end)});
 }

@@ -90,7 +90,7 @@ COLLIDE_PRIMITIVES = Kernel(
     Each("box_box_pairs", "touch_box_box"),
 )
 
-COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_pairs", "touch_convex"), Each("mesh_pairs", "touch_mesh"))
+COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_plane_pairs", "touch_convex_plane"), Each("convex_pairs", "touch_convex"), Each("mesh_pairs", "touch_mesh"))
 
 COLOR = _unless_idle(
     "color_contacts",

@@ -2,7 +2,7 @@
 
 from .schema import record
 
-PAIR_KINDS = 8
+PAIR_KINDS = 9
 
 POSE = record("Pose", position="Vec3", rotation="Quat")
 TWIST = record("Twist", linear="Vec3", angular="Vec3")
@@ -147,7 +147,10 @@ HULL = record(
     first_cell="int",  # see ovphysx/model/support_map.py
     cells_per_side="int",
 )
-VERTEX_FACE = record("VertexFace", normal="Vec3", face="int", corner="int")
+# A face, as one of its corners sees it.
+VERTEX_FACE = record(
+    "VertexFace", normal="Vec3", corner="int", first_corner="int", corner_count="int", first_vertex="int"
+)
 VERTEX = record("Vertex", position="Vec3")
 MESH = record(
     "Mesh", first_vertex="int", vertex_count="int", first_triangle="int", triangle_count="int", first_node="int"

@@ -38,6 +38,18 @@ template <class R, class I> struct CoreT {
         stretch(),
         axes{a, b, c} {}
 
+  // One lane of a batch.
+  template <class Lanes> DEVICE CoreT(const Lanes& lanes, int i)
+      : f(lanes.f),
+        kind(lane(lanes.kind, i)),
+        shape(lane(lanes.shape, i)),
+        first_cell(lane(lanes.first_cell, i)),
+        cells_per_side(lane(lanes.cells_per_side, i)),
+        position(of_lane(lanes.position, i)),
+        half(of_lane(lanes.half, i)),
+        stretch(of_lane(lanes.stretch, i)),
+        axes{of_lane(lanes.axes.x, i), of_lane(lanes.axes.y, i), of_lane(lanes.axes.z, i)} {}
+
   DEVICE MaskOf<R> is(int which) const { return kind == which; }
   DEVICE Vec3T<R> to_world(Vec3T<R> local) const { return position + axes.to_world(local); }
   DEVICE Vec3T<R> triangle_normal() const { return normalized(cross(axes.y - axes.x, axes.z - axes.x)); }
@@ -61,7 +73,6 @@ template <class R, class I> struct CoreT {
     return to_world(point);
   }
 
- protected:
   DEVICE I cell_towards(Vec3T<R> local) const { return support_cell(first_cell, cells_per_side, stretch * local); }
 
   // Where on a rim, as a point of the unit circle in y and z.
@@ -76,4 +87,5 @@ template <class R, class I> struct CoreT {
     return stretch * (end * sizing.half_extents + sizing.radius * normalized(stretch * local));
   }
 };
+using Core = CoreT<float, int>;
 using CoreLanes = CoreT<Real, Int>;

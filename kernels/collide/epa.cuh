@@ -1,19 +1,24 @@
 // The shortest way to part two overlapping cores, by the expanding polytope algorithm: grow a polytope inside their
 // difference a - b until its face nearest to the origin is a face of the difference.
 #pragma once
-#include "collide/convex.cuh"
 #include "collide/gjk.cuh"
 
-struct Separation {
-  Float3 normal;  // from b to a
-  float distance;
+template <class R, class I> struct SeparationT {
+  Vec3T<R> normal;  // from b to a
+  R distance;
 };
+using Separation = SeparationT<float, int>;
 
-DEVICE Float3 difference_support(const Convex& a, const Convex& b, Float3 direction) {
+// Some direction that belongs to the shape; for a flat one, its normal if that is known.
+DEVICE Float3 own_direction(const Core& core) {
+  return core.kind == ShapeKind::TRIANGLE ? core.triangle_normal() : core.axes.z;
+}
+
+DEVICE Float3 difference_support(const Core& a, const Core& b, Float3 direction) {
   return a.support(direction) - b.support(-direction);
 }
 
-DEVICE Separation separation_along(const Convex& a, const Convex& b, Float3 normal) {
+DEVICE Separation separation_along(const Core& a, const Core& b, Float3 normal) {
   return {normal, dot(difference_support(a, b, -normal), normal)};
 }
 
@@ -64,7 +69,7 @@ struct Polytope {
   }
 };
 
-SLOW_PATH Separation shallowest_overlap(const Convex& a, const Convex& b, const Simplex& simplex, float precision) {
+SLOW_PATH Separation shallowest_overlap(const Core& a, const Core& b, const Simplex& simplex, float precision) {
   Polytope polytope;
   Float3* v = polytope.vertices;
   int count = 0;
@@ -73,7 +78,7 @@ SLOW_PATH Separation shallowest_overlap(const Convex& a, const Convex& b, const 
   }
   // Cores that only just touch leave less than a tetrahedron. Complete it, unless the difference itself is flat.
   for (; count < 4; ++count) {
-    const Float3 direction = count <= 1   ? b.own_direction()
+    const Float3 direction = count <= 1   ? own_direction(b)
                              : count == 2 ? perpendicular(normalized(v[1] - v[0]))
                                           : normalized(cross(v[1] - v[0], v[2] - v[0]));
     const Float3 up = difference_support(a, b, direction), down = difference_support(a, b, -direction);
@@ -87,7 +92,7 @@ SLOW_PATH Separation shallowest_overlap(const Convex& a, const Convex& b, const 
   polytope.add_face(second, 3, third), polytope.add_face(third, 3, 0);
 
   // Every face that is tried gives a true separation along its normal, so stopping early still has a sound answer.
-  Separation best{b.own_direction(), -INFINITE};
+  Separation best{own_direction(b), -INFINITE};
   for (;;) {
     const Polytope::Face& face = polytope.nearest_face();
     if (!(face.distance < INFINITE)) break;

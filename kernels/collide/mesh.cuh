@@ -2,6 +2,7 @@
 // costs the solver what it would on a plane.
 #pragma once
 #include "collide/meeting.cuh"
+#include "collide/mesh_search.cuh"
 #include "collide/triangle.cuh"
 
 struct Patch {
@@ -21,6 +22,7 @@ struct Patch {
   }
 
   SLOW_PATH void reduce(const ScalarPair& pair) {
+    if (count == 1) return;
     const BasisT<float> frame = basis_around(normal);
     for (int i = 0; i < count; ++i) points[i].point = frame.to_local(points[i].point);
     Candidate<float> kept[4];
@@ -77,27 +79,90 @@ DEVICE void store_patches(const Fields& f, int first, Patch (&patches)[MESH_PART
   }
 }
 
-// Fills the manifolds of all the parts, which follow the pair `first`.
-SLOW_PATH void collide_mesh(const Fields& f, int first, const ScalarPair& pair, const TurningT<float, int>& turning) {
-  Patch patches[MESH_PARTS];
-  Footing footing{};
-  for (int part = 0; part < MESH_PARTS; ++part) {
-    if (const int previous = f.pair[first + part].previous; previous >= 0) {
-      footing.normals[footing.count] = f.contact[previous].normal,
-      footing.levels[footing.count++] = f.contact[previous].level;
+// Collides a batch of pairs. Their triangles queue up until they fill the lanes, one pair's after another's.
+struct MeshCollider {
+  const Fields& f;
+  ScalarPair pairs[LANES];
+  TurningT<float, int> turnings[LANES];
+  FootingT<float, int> footings[LANES];
+  int firsts[LANES];  // each pair's first part, which the others follow
+  int owners[LANES], triangles[LANES], queued = 0;
+  Patch patches[MESH_PARTS];  // of the first pair that is not yet stored
+  int patch_count = 0, stored = 0;
+
+  DEVICE explicit MeshCollider(const Fields& fields) : f(fields) {}
+
+  DEVICE void add(int owner, int triangle) {
+    owners[queued] = owner, triangles[queued] = triangle;
+    if (++queued == LANES) flush();
+  }
+
+  SLOW_PATH void flush() {
+    const Mask lanes = lane_numbers() < queued;
+    const Int owner = select(lanes, load_lanes(owners), Int(owners[0])),
+              triangle = select(lanes, load_lanes(triangles), Int(triangles[0]));
+    const Footing footing = gather(footings, owner);
+    const ManifoldLanes manifolds =
+        meeting(gather(pairs, owner), gather(turnings, owner), lanes, Mask{}, FLAT_SIDESTEP,
+                [&](const ShapePair& now, Mask wanted) { return collide_triangle(f, now, triangle, footing, wanted); });
+    for_each_lane(lanes && manifolds.count > 0, lane_numbers(), [&](int i) {
+      store_before(owners[i]);
+      add_to_patches(patches, patch_count, lane(manifolds, i), pairs[owners[i]]);
+    });
+    queued = 0;
+  }
+
+  SLOW_PATH void store_before(int owner) {
+    for (; stored < owner; ++stored, patch_count = 0) {
+      store_patches(f, firsts[stored], patches, patch_count, pairs[stored]);
+      for (int part = firsts[stored]; part < firsts[stored] + MESH_PARTS; ++part) {
+        const Manifold& manifold = f.manifold[part];
+        f.pair[part].level = dot(manifold.normal, manifold.points[0] + manifold.across - pairs[stored].b.position);
+      }
     }
   }
-  int count = 0;
-  const float margin = (pair.a.reach + pair.b.reach) + (pair.a.rest_offset + pair.b.rest_offset);
-  search_mesh(f, pair, pair.a.travel - pair.b.travel, margin, [&](int triangle) {
-    const Manifold manifold = meeting(pair, turning, true, false, FLAT_SIDESTEP, [&](const ScalarPair& now, bool) {
-      return collide_triangle(f, now, triangle, footing);
-    });
-    if (manifold.count) add_to_patches(patches, count, manifold, pair);
-  });
-  store_patches(f, first, patches, count, pair);
-  for (int part = first; part < first + MESH_PARTS; ++part) {
-    const Manifold& manifold = f.manifold[part];
-    f.pair[part].level = dot(manifold.normal, manifold.points[0] + manifold.across - pair.b.position);
+};
+
+// A lane's triangles, in their order and each once.
+struct TriangleList {
+  static constexpr int CAPACITY = 24;
+  int triangles[CAPACITY];
+  int count = 0;  // past the capacity, it is of no use
+
+  DEVICE void add(int triangle) {
+    if (count > CAPACITY) return;
+    int place = count;
+    while (place && triangles[place - 1] > triangle) --place;
+    if ((place && triangles[place - 1] == triangle) || ++count > CAPACITY) return;
+    for (int i = count - 1; i > place; --i) triangles[i] = triangles[i - 1];
+    triangles[place] = triangle;
   }
+};
+
+// Fills the manifolds of all the parts of each pair, which follow the pair `first`. The lanes start with the first.
+DEVICE void collide_meshes(const Fields& f, Int first, const ShapePair& pair, const TurningT<Real, Int>& turning,
+                           Mask lanes) {
+  MeshCollider collider(f);
+  scatter(collider.pairs, lane_numbers(), lanes, pair), scatter(collider.turnings, lane_numbers(), lanes, turning);
+  TriangleList lists[LANES];
+  const unsigned unknown = bits(search_mesh_grids(f, pair, lanes, [&](Int triangles, Mask found) {
+    for_each_lane(found, lane_numbers(), [&](int i) { lists[i].add(lane(triangles, i)); });
+  }));
+  const int count = count_bits(bits(lanes));
+  for (int i = 0; i < count; ++i) {
+    collider.firsts[i] = lane(first, i);
+    for (int part = 0; part < MESH_PARTS; ++part) {
+      const int previous = f.pair[collider.firsts[i] + part].previous;
+      collider.footings[i].normals[part] = previous < 0 ? splat(0.0f) : f.contact[previous].normal;
+      collider.footings[i].levels[part] = previous < 0 ? 0.0f : f.contact[previous].level;
+    }
+    const ScalarPair& own = collider.pairs[i];
+    if (unknown >> i & 1 || lists[i].count > TriangleList::CAPACITY) {
+      search_mesh(f, own, own.a.travel - own.b.travel, reach_of(own), [&](int triangle) { collider.add(i, triangle); });
+    } else {
+      for (int k = 0; k < lists[i].count; ++k) collider.add(i, lists[i].triangles[k]);
+    }
+  }
+  if (collider.queued) collider.flush();
+  collider.store_before(count);
 }

@@ -9,6 +9,7 @@ template <class R, class I> struct ShapePairT {
   R size;    // of the smaller shape
 };
 using ShapePair = ShapePairT<Real, Int>;
+using ScalarPair = ShapePairT<float, int>;
 
 template <class R, class I> struct TouchT {
   Vec3T<R> normal;     // from b to a
@@ -17,6 +18,7 @@ template <class R, class I> struct TouchT {
   R gaps[4];           // INFINITE for an empty slot
 };
 using Touch = TouchT<Real, Int>;
+using ScalarTouch = TouchT<float, int>;
 
 template <class I, class R> DEVICE TouchT<R, I> touch_at_point(Vec3T<R> normal, Vec3T<R> point, R gap) {
   return {normal, gap, {point, point, point, point}, {gap, INFINITE, INFINITE, INFINITE}};
@@ -53,6 +55,8 @@ template <class T> DEVICE void keep_four(const Candidate<T>* candidates, int cou
   const auto spread = [&](const Candidate<T>& c) { return square(c.point.x - a.x) + square(c.point.y - a.y); };
   const T apart = SAME_POINT * size;
   kept[1] = best_candidate(candidates, count, apart * apart, spread);
+  kept[2] = kept[3] = {a, INFINITE};
+  if (!any(kept[1].gap < INFINITE)) return;
   const Vec3T<T> b = kept[1].point;
   const T sliver = select(kept[1].gap < INFINITE, apart * root(spread(kept[1])), T(INFINITE));
   kept[2] =

@@ -1,6 +1,7 @@
 // A tile is a run of whole worlds that one team of threads carries through a program. No result depends on the tiling.
 //
-// A stage takes one item (an int) or a Batch of lanes. It may skip work with any(mask) only if the lanes outside the
+// A stage takes one item (an int), a Batch of lanes, or a Range of as many batches as its thread has.
+// It may skip work with any(mask) only if the lanes outside the
 // mask would have come out the same: that is what keeps the bits equal for every SIMD width.
 #pragma once
 #include "core/math.cuh"
@@ -36,6 +37,10 @@ DEVICE Batch batch_at(int first, Range range) {
   const Int index = lane_numbers() + first;
   return {first, min_of(max_of(index, Int(range.begin)), Int(range.end - 1)),
           index >= range.begin && index < range.end};
+}
+
+DEVICE int batch_count(Range range) {
+  return range.end > range.begin ? (range.end - 1) / LANES - range.begin / LANES + 1 : 0;
 }
 
 struct Tile : TileSpan {

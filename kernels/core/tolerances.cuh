@@ -90,6 +90,7 @@ constexpr float ROUGH_DISTANCE = 0.9f;  // of the distance: a separating axis th
 constexpr float AXIS_SLACK = 3.0e-4f;  // of a shape's extent: covers rounding, and that precision
 constexpr float CLIP_SLACK = 1.0e-3f;               // of the size: faces that match exactly still clip to their corners
 constexpr float EDGE_ON_COSINE = 0.1f;              // a face this steep to the normal is no use for clipping
+constexpr float EDGE_ON_SINE = 1.0e-3f;  // and one this near to edge on covers nothing
 constexpr float ROUND_SIDESTEP = 0.01f;  // of the size: sideways travel before a hit that makes its normal stale
 constexpr float FLAT_SIDESTEP = 0.1f;    // the same between flat-sided shapes
 constexpr float LEAD_GAP = 0.02f;        // of the size: a pair this near is looked at in mid-step
@@ -119,6 +120,7 @@ constexpr int MAX_SWEEP_HITS = 8;  // in a substep; then the body waits for the 
 // Broad phase. These affect speed only.
 constexpr int TREE_FANOUT_BITS = 4;
 constexpr int STEPS_BETWEEN_SORTS = 16;
+constexpr int MOST_CELLS_UNDER_SHAPE = 24;  // of a mesh's grid; with more, a shape goes through the mesh's tree
 
 // Queries.
 constexpr float RAY_SLACK = 1.0e-6f;  // of a coordinate or a distance: what rounding may hide from a test of bounds

@@ -33,8 +33,8 @@ namespace {
 #include "programs.cuh"
 
 template <auto stage>
-SLOW_PATH void run_units(const Fields& __restrict f, const Tile& __restrict tile, Range range, int begin, int end) {
-  for (int unit = begin; unit < end; ++unit) run_unit<stage>(f, tile, range, unit);
+SLOW_PATH void run_stage(const Fields& __restrict f, const Tile& __restrict tile, Range range, int begin, int end) {
+  run_units<stage>(f, tile, range, begin, end);
 }
 
 template <class Work> void parallel(int chunks, int threads, Work work) {
@@ -56,9 +56,9 @@ struct Team {
     // As many for each thread, so that a thread keeps to its own part of the world.
     const int busy = contended ? 1 : min_of(items / LEAST_ITEMS, threads);
     const int chunks = busy <= 1 ? 1 : busy * clamp(items / (busy * ITEMS_PER_CHUNK), 1, MOST_CHUNKS_PER_THREAD);
-    if (chunks <= 1) return units > 0 ? run_units<stage>(f, tile, range, 0, units) : void();
+    if (chunks <= 1) return units > 0 ? run_stage<stage>(f, tile, range, 0, units) : void();
     parallel(chunks, threads, [&](int chunk, int) {
-      run_units<stage>(f, tile, range, int(long(units) * chunk / chunks), int(long(units) * (chunk + 1) / chunks));
+      run_stage<stage>(f, tile, range, int(long(units) * chunk / chunks), int(long(units) * (chunk + 1) / chunks));
     });
   }
 };

@@ -66,6 +66,7 @@ NEEDS = {
     "sphere_box_pairs": Contents.SPHERES | Contents.BOXES,
     "capsule_box_pairs": Contents.CAPSULES | Contents.BOXES,
     "box_box_pairs": Contents.BOXES,
+    "convex_plane_pairs": Contents.CONVEX_SHAPES | Contents.PLANES,
     "convex_pairs": Contents.CONVEX_SHAPES,
     "mesh_pairs": Contents.MESHES,
 }

@@ -50,7 +50,7 @@ struct Team {
     const int units = unit_count(stage, range);
     const int rank = is_grid ? blockIdx.x * blockDim.x + threadIdx.x : threadIdx.x;
     const int size = is_grid ? gridDim.x * blockDim.x : blockDim.x;
-    for (int unit = rank; unit < units; unit += size) run_unit<stage>(f, tile, range, unit);
+    for (int unit = rank; unit < units; unit += size) run_units<stage>(f, tile, range, unit, unit + 1);
     wait();
   }
 };

@@ -2,7 +2,7 @@
 // terrain does, takes its triangles from those. The others go through the mesh's tree together.
 #pragma once
 #include "queries/corridor.cuh"
-#include "queries/grid.cuh"
+#include "collide/grid.cuh"
 #include "queries/hits.cuh"
 #include "queries/locate.cuh"
 
@@ -55,7 +55,7 @@ DEVICE Mask cast_through_grid(const Fields& f, const MeshRays& rays, Mask lanes,
   const Vec3 middle = plain.at(0.5f * (enter + exit)),
              half = magnitudes((0.5f * (exit - enter)) * plain.direction) + slack;
   const Cells cells = cells_under(grid, middle - half, middle + half);
-  return search_grid(f, grid, cells, lanes && enter <= exit, [&](Int triangle, Mask left) {
+  return search_grid(f, grid, cells, MOST_GRID_CELLS, lanes && enter <= exit, [&](Int triangle, Mask left) {
     const TriangleLanes corners = gather(f.triangle + mesh.first_triangle, triangle);
     const auto corner = [&](int i) {
       return in_lanes(stretch) * gather(f.mesh_vertex + mesh.first_vertex, corners.corners[i]).position;

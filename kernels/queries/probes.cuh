@@ -1,6 +1,5 @@
 // Single queries: every shape that one ray, or one convex probe on its way, meets. An overlap is a way of no length.
 #pragma once
-#include "collide/convex.cuh"
 #include "collide/gjk.cuh"
 #include "queries/rays.cuh"
 
@@ -29,7 +28,7 @@ struct ProbeRequest {
 
 // A core that starts about zero.
 struct Probe {
-  const Convex* solid;
+  const Core* solid;
   const Vertex* points;  // if it is not solid
   int count;
   BasisT<float> axes;  // of the points, with their scale
@@ -54,14 +53,14 @@ struct Probe {
   }
 };
 
-DEVICE Convex convex_at(const Fields& f, int shape, Float3 origin) {
-  Convex convex(f, shape, {f.located[shape].position, 0.0f, {}, f.shape[shape].half_extents, 0.0f, {}, 0.0f}, origin);
+DEVICE Core convex_at(const Fields& f, int shape, Float3 origin) {
+  Core convex(f, shape, {f.located[shape].position, 0.0f, {}, f.shape[shape].half_extents, 0.0f, {}, 0.0f}, origin);
   convex.axes = axes_of(f.located[shape]);
   return convex;
 }
 
 // Advances as far as a separating plane allows, again and again. Takes the hit if it is nearer than the `found` one.
-SLOW_PATH bool sweep_to(const Convex& target, float radius, Probe probe, Float3 direction, float precision,
+SLOW_PATH bool sweep_to(const Core& target, float radius, Probe probe, Float3 direction, float precision,
                         FoundShape& found) {
   Float3 normal = -direction;
   float distance = 0.0f;
@@ -107,7 +106,7 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
   search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, way, [&](int triangle) {
     if (found.triangle >= 0 && found.distance == 0.0f) return;
     const auto corner = [&](int i) { return axes.to_world(corner_of(f, shape, triangle, i) - local); };
-    if (sweep_to(Convex(f, corner(0), corner(1), corner(2)), 0.0f, probe, direction, precision, found))
+    if (sweep_to(Core(f, corner(0), corner(1), corner(2)), 0.0f, probe, direction, precision, found))
       found.triangle = triangle;
   });
   return found.triangle >= 0;
@@ -169,7 +168,7 @@ STAGE void probe_world(const Fields& f, const Tile&, int item) {
     const int index = request.colliders[i];
     const Shape& shape = f.shape[index];
     const Float3 position = f.located[index].position;
-    const Convex solid = convex_at(f, index, position);
+    const Core solid = convex_at(f, index, position);
     Probe probe{&solid, nullptr, 0, solid.axes, shape.radius, {}};
     if (shape.kind == ShapeKind::MESH) {
       const Mesh& mesh = f.mesh[shape.asset];

@@ -3,6 +3,7 @@
 // off what is immovable and goes on with the rest of the substep. At another dynamic body it only stops, with its
 // velocity intact, and the next step's solver shares the impact between them.
 #pragma once
+#include "collide/mesh_search.cuh"
 #include "collide/triangle.cuh"
 #include "solver/integrate.cuh"
 #include "solver/materials.cuh"
@@ -42,6 +43,15 @@ DEVICE void follow_node(Placed& shape, Float3 center, Float3 shift, QuatT<float>
 // The farthest that the rest of the flight's turning can carry a point of the shape.
 DEVICE float swing_of(const Flight& flight, const Placed& shape, Float3 center) {
   return length(flight.angle) * (length(shape.position - center) + length(shape.half_extents));
+}
+
+// Sweeps are rare, so they borrow the first lane of the narrow phase. `triangle` is -1 unless shape b is a mesh.
+SLOW_PATH ScalarTouch collide_one(const Fields& f, const ScalarPair& one, int triangle) {
+  const ShapePair pair = gather(&one, Int(0));
+  const Mask first = lane_numbers() == 0;
+  if (triangle >= 0) return lane(collide_triangle(f, pair, triangle, {}, first), 0);
+  const bool on_plane = f.shape[one.shape_b].kind == ShapeKind::PLANE;
+  return lane(on_plane ? collide_convex_plane(f, pair, first) : collide_convex(f, pair, first), 0);
 }
 
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
@@ -116,12 +126,12 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
         }
         if (f.shape[b].kind != ShapeKind::MESH) {
           return find_hit(f, pair, flight, travel_b, first,
-                          [&](const ScalarPair& now) { return collide_one_pair(f, now); });
+                          [&](const ScalarPair& now) { return collide_one(f, now, -1); });
         }
         search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing,
                     [&](int triangle) {
                       find_hit(f, pair, flight, travel_b, first,
-                               [&](const ScalarPair& now) { return collide_triangle(f, now, triangle, {}); });
+                               [&](const ScalarPair& now) { return collide_one(f, now, triangle); });
                     });
       });
 }

@@ -6,6 +6,7 @@
 // narrow phase would give no points, so a result never depends on it.
 #pragma once
 #include "collide/core.cuh"
+#include "collide/mesh_search.cuh"
 
 DEVICE Real margin_of(const PlacedLanes& a, const PlacedLanes& b) {
   return (a.reach + b.reach) + (a.rest_offset + b.rest_offset) + (length(a.travel) + length(b.travel));
@@ -41,6 +42,14 @@ DEVICE Real gap_between_boxes(const ShapePair& pair) {
   const Basis spans{magnitudes(axes.x), magnitudes(axes.y), magnitudes(axes.z)};
   return max_of(greatest(magnitudes(offset) - (a + spans.to_world(b))),
                 greatest(magnitudes(axes.to_local(offset)) - (b + spans.to_local(a))));
+}
+
+// Whether no triangle of the mesh b is near shape a. Only a mesh's grid is quick enough to ask here.
+DEVICE Mask is_clear_of_mesh(const Fields& f, Mask lanes, const ShapePair& pair) {
+  if (!any(lanes)) return lanes;
+  Mask near{};
+  const Mask unknown = search_mesh_grids(f, pair, lanes, [&](Int, Mask found) { near = near || found; });
+  return lanes && !near && !unknown;
 }
 
 // A core lies in its box, so its support function h changes by no more than the box's does:

@@ -75,8 +75,8 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
   look_ahead_together(f, tile, pair.owner_a == pair.owner_b && !continuous, shapes);
   shapes.margin = margin_of(shapes.a, shapes.b);
 
-  const bool on_planes = kind == PairKind::ROUND_PLANE || kind == PairKind::BOX_PLANE;
-  const ShapeLanes shape_b = on_planes || kind == PairKind::CONVEX ? gather(f.shape, b) : ShapeLanes{};
+  const bool on_planes = kind == PairKind::ROUND_PLANE || kind == PairKind::BOX_PLANE || kind == PairKind::CONVEX_PLANE;
+  const ShapeLanes shape_b = on_planes ? gather(f.shape, b) : ShapeLanes{};
   const Mask is_plane = shape_b.kind == int(ShapeKind::PLANE);
   const Real behind = kind == PairKind::MESH ? Real(0.0f) : least(shapes.b.half_extents) + shapes.b.radius;
   const Real thickness = select(is_plane, Real(INFINITE), least(shapes.a.half_extents) + shapes.a.radius + behind);
@@ -124,14 +124,14 @@ NARROW_PHASE(round_round, ROUND_ROUND, ROUND_SIDESTEP)
 NARROW_PHASE(sphere_box, SPHERE_BOX, ROUND_SIDESTEP)
 NARROW_PHASE(capsule_box, CAPSULE_BOX, FLAT_SIDESTEP)
 NARROW_PHASE(box_box, BOX_BOX, FLAT_SIDESTEP)
+NARROW_PHASE(convex_plane, CONVEX_PLANE, INFINITE)
 NARROW_PHASE(convex, CONVEX, FLAT_SIDESTEP)
 
 PAIRS_OF_KIND(mesh, MESH)
 STAGE void touch_mesh(const Fields& f, const Tile& tile, Batch batch) {
   const PlacedPair pair = placed_pairs(f, tile, batch, PairKind::MESH);
+  collide_meshes(f, pair.index, pair.shapes, pair.turning, batch.active);
   for_each_lane(batch.active, lane_numbers(), [&](int i) {
-    const int first = lane(pair.index, i);
-    collide_mesh(f, first, lane(pair.shapes, i), lane(pair.turning, i));
-    for (int part = 0; part < MESH_PARTS; ++part) f.manifold[first + part].lead = lane(pair.lead, i);
+    for (int part = 0; part < MESH_PARTS; ++part) f.manifold[lane(pair.index, i) + part].lead = lane(pair.lead, i);
   });
 }

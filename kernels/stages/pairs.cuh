@@ -13,6 +13,7 @@ struct PairKind {
     CAPSULE_BOX,
     BOX_BOX,
     CONVEX,
+    CONVEX_PLANE,
     MESH,
     COUNT,
     ASLEEP = COUNT
@@ -22,10 +23,10 @@ static_assert(PairKind::COUNT == PAIRS_BY_KIND_WIDTH, "the field table must have
 
 DEVICE Int pair_kind(Int a, Int b) {
   const Int first = min_of(a, b), second = max_of(a, b), box = int(ShapeKind::BOX);
-  const Mask on_plane = second == int(ShapeKind::PLANE), general = first > box || (second > box && !on_plane);
+  const Mask on_plane = b == int(ShapeKind::PLANE), general = a > box || (b > box && !on_plane);
   const Int primitive = select(on_plane, select(first == box, int(PairKind::BOX_PLANE), int(PairKind::ROUND_PLANE)),
                                select(second == box, first + int(PairKind::SPHERE_BOX), Int(PairKind::ROUND_ROUND)));
-  return select(b == int(ShapeKind::MESH), Int(PairKind::MESH), select(general, Int(PairKind::CONVEX), primitive));
+  return select(b == int(ShapeKind::MESH), Int(PairKind::MESH), select(general, select(on_plane, int(PairKind::CONVEX_PLANE), int(PairKind::CONVEX)), primitive));
 }
 
 DEVICE int* list_of_kind(const Fields& f, const Tile& tile, int kind) {
@@ -64,8 +65,10 @@ DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, 
                    0.0f};
   if (any(pair.shape_b >= tile.first_shared_shape)) shapes.b.position -= origin_of(f, tile, pair.shape_b, pair.world);
   look_ahead_together(f, tile, lanes && pair.owner_a == pair.owner_b, shapes);
+  const Mask meshes = lanes && pair.kind == int(PairKind::MESH), clear = is_clear_of_mesh(f, meshes, shapes);
+  if (!any(lanes = lanes && !meshes)) return clear;
   const Real far = margin_of(shapes.a, shapes.b) + (shapes.a.radius + shapes.b.radius);
-  const Mask apart = lanes && gap_between_boxes(shapes) > far;
+  const Mask apart = clear || (lanes && gap_between_boxes(shapes) > far);
   const Mask convex = lanes && !apart && pair.kind == int(PairKind::CONVEX);
   if (!any(convex)) return apart;
   int slots[LANES] = {};
@@ -129,8 +132,7 @@ SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidat
   const Mask afresh = has(flags_a | select(fixed, Int(0), flags_b), BodyFlag::DISPLACED);
   pair.previous = previous_contacts(f, lanes && !afresh, pair);
 
-  const Mask solid = shape_b.kind != int(ShapeKind::PLANE) && shape_b.kind != int(ShapeKind::MESH);
-  const Mask doubtful = lanes && solid && (link_a || link_b) && !has(pair.flags, CONTINUOUS);
+  const Mask doubtful = lanes && shape_b.kind != int(ShapeKind::PLANE) && (link_a || link_b) && !has(pair.flags, CONTINUOUS);
   const Mask apart = any(doubtful) ? rule_out(f, tile, candidates, doubtful, pair) : doubtful;
   // A link keeps awake whatever its bounds overlap, pair or no pair.
   for_each_lane(apart && !fixed && !(link_a && link_b), select(link_a, pair.node_b, pair.node_a),
@@ -172,7 +174,10 @@ DEVICE Mask may_meet_shared(const Fields& f, Batch shapes, Int world) {
   return meets;
 }
 
-STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
+// Planes, meshes and other partners queue apart, because each sort has tests of its own.
+constexpr int QUEUES = 3;
+
+DEVICE void find_candidates(const Fields& f, const Tile& tile, Batch shapes, Candidates (&queues)[QUEUES]) {
   shapes.index = in_order_of_work(f, tile, shapes.index);
   const ShapeLanes shape = gather(f.shape, shapes.index);
   const Int flags = gather(f.body_flags, max_of(shape.body, Int(0)));
@@ -187,13 +192,13 @@ STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
   if (!any(seeks)) return;
   const unsigned near_shared = bits(goes_by_space(tile) ? seeks : may_meet_shared(f, shapes, shape.world));
   const unsigned has_partners = bits(gather(f.first_partner, shapes.index) >= 0);
-  Candidates candidates;
   for (unsigned left = bits(seeks) & (near_shared | has_partners); left; left &= left - 1) {
     const int i = lowest_bit(left), a = lane(shapes.index, i), world = lane(shape.world, i);
     BoundsQuery query = bounds_of(f, a);
     if (!(query.low.x <= query.high.x) || atomic_read(&f.world_step[world].pair_count) > MOST_PAIRS) continue;
     const auto add = [&](int b) {
       if (!may_collide(f, a, b)) return;
+      Candidates& candidates = queues[(f.shape[b].kind == ShapeKind::PLANE) + 2 * (f.shape[b].kind == ShapeKind::MESH)];
       candidates.a[candidates.count] = a, candidates.b[candidates.count] = b;
       if (++candidates.count == LANES) add_pairs(f, tile, candidates);
     };
@@ -201,7 +206,15 @@ STAGE void find_pairs(const Fields& f, const Tile& tile, Batch shapes) {
     query.shift = f.world[world].origin;
     if (near_shared >> i & 1) search_world(f, shared, shared.first_shape, query, add);
   }
-  if (candidates.count) add_pairs(f, tile, candidates);
+}
+
+STAGE void find_pairs(const Fields& f, const Tile& tile, Range shapes) {
+  Candidates queues[QUEUES];
+  for (int first = shapes.begin - shapes.begin % LANES; first < shapes.end; first += LANES)
+    find_candidates(f, tile, batch_at(first, shapes), queues);
+  for (Candidates& candidates : queues) {
+    if (candidates.count) add_pairs(f, tile, candidates);
+  }
 }
 
 // Lists pairs by their kind of shapes, so that all lanes of the narrow phase do the same thing.

@@ -63,11 +63,13 @@ def _hulls(hulls: list[Hull]) -> dict[str, Column]:
 def _vertex_faces(spans: Column, face: Column, corners: Column) -> dict[str, Column]:
     """The faces that meet at each vertex, with its place among their corners."""
     faces = np.repeat(np.arange(len(face)), face["corner_count"])
-    vertices = corners + np.repeat(spans["first_vertex"], spans["face_count"])[faces]
+    first_vertices = np.repeat(spans["first_vertex"], spans["face_count"])[faces]
+    vertices = corners + first_vertices
     order = np.argsort(vertices, kind="stable")
     incident, fan = host_rows("vertex_face", len(order)), host_rows("vertex_faces", int(spans["vertex_count"].sum()))
-    incident["normal"], incident["face"] = face["normal"][faces[order]], faces[order]
-    incident["corner"] = order - face["first_corner"][faces[order]]
+    for name in ("normal", "first_corner", "corner_count"):
+        incident[name] = face[name][faces[order]]
+    incident["corner"], incident["first_vertex"] = order - incident["first_corner"], first_vertices[order]
     fan["count"] = np.bincount(vertices, minlength=len(fan))
     fan["first"] = starts(fan["count"])[:-1]
     return {"vertex_face": incident, "vertex_faces": fan}
