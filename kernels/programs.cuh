@@ -20,6 +20,7 @@
 // A team runs a stage through one of these, according to what the stage takes.
 DEVICE int unit_count(void (*)(const Fields&, const Tile&, int), Range range) { return range.end - range.begin; }
 DEVICE int unit_count(void (*)(const Fields&, const Tile&, Batch), Range range) { return batch_count(range); }
+DEVICE int unit_count(void (*)(const Fields&, const Tile&, Nodes), Range range) { return batch_count(range); }
 DEVICE int unit_count(void (*)(const Fields&, const Tile&, Range), Range range) { return batch_count(range); }
 
 template <void (*stage)(const Fields&, const Tile&, int)>
@@ -29,6 +30,11 @@ DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin,
 template <void (*stage)(const Fields&, const Tile&, Batch)>
 DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
   for (int unit = begin; unit < end; ++unit) stage(f, tile, batch_at((range.begin / LANES + unit) * LANES, range));
+}
+template <void (*stage)(const Fields&, const Tile&, Nodes)>
+DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {
+  for (int unit = begin; unit < end; ++unit)
+    stage(f, tile, nodes_of(f, tile, batch_at((range.begin / LANES + unit) * LANES, range)));
 }
 template <void (*stage)(const Fields&, const Tile&, Range)>
 DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin, int end) {

@@ -71,7 +71,8 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
     own = tiles[1:]
     for item, firsts in (("body", worlds.first_body), ("robot", worlds.robots.first), ("joint", worlds.first_joint)):
         own[f"first_{item}"], own[f"end_{item}"] = firsts[first[1:]], firsts[end[1:]]
-    own["free_bodies"] = worlds.first_free_body[end[1:]] - worlds.first_free_body[first[1:]]
+    own["first_free_body"] = worlds.first_free_body[first[1:]]
+    own["free_bodies"] = worlds.first_free_body[end[1:]] - own["first_free_body"]
     own["first_contact"] = worlds.first_contact[first[1:]]
     own["contact_capacity"] = worlds.first_contact[end[1:]] - own["first_contact"]
     leaves = np.where(worlds.has_tree, np.diff(worlds.first_shape), 0)

@@ -94,7 +94,7 @@ COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_plane_pairs", "touch_convex
 
 COLOR = _unless_idle(
     "color_contacts",
-    Each("bodies_with_palettes", "clear_palette"),
+    Each("bodies_with_palettes", "clear_palettes"),
     Each("robots", "demand_for_robot", contended=True),
     Each("joints", "demand_for_joint", contended=True),
     Each("pairs", "keep_color", contended=True),

@@ -132,6 +132,7 @@ FIELDS = (
     Field("seating", "robot_block", "int", SCRATCH, BLOCK),  # the same, in this step's order
     Field("seat_now", "robot_block", "int", SCRATCH, BLOCK),
     Field("tile_lead", "tile", "int", SCRATCH),  # steps that it has taken beyond the slowest tile
+    Field("free_body", "free_body", "int", STRUCTURE),  # the bodies that are not links
     Field("joint_order", "joint", "int", STRUCTURE),  # each tile's joints, by colour
     Field("launch", "one", r.LAUNCH, SCRATCH),
     Field("events", "event", "int", SCRATCH),

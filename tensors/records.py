@@ -205,6 +205,7 @@ TILE_SPAN = record(
     first_contact="int",
     contact_capacity="int",
     tree_leaves="int",  # of its largest tree
+    first_free_body="int",
     free_bodies="int",  # how many of its bodies are not links
     first_robot="int",
     end_robot="int",

@@ -62,6 +62,16 @@ struct Tile : TileSpan {
   template <class I> DEVICE I contact_of(I pair) const { return pair - (first_pair - first_contact); }
 };
 
+// A batch of the bodies that are not links, which are left to their robots. `index` holds their nodes, and `first`
+// counts them alone.
+struct Nodes : Batch {};
+
+DEVICE Nodes nodes_of(const Fields& f, const Tile& tile, Batch batch) {
+  if (tile.free_bodies < tile.end_body - tile.first_body)
+    batch.index = tile.node_of(gather(f.free_body, batch.index + (tile.first_free_body - tile.first_node)));
+  return {batch};
+}
+
 DEVICE Tile open_tile(const Fields& f, int index, bool concurrent, const Launch& launch) {
   return {f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, launch, 0, 0, 0, 0, 0, 0, 0, 0};
 }
@@ -98,8 +108,5 @@ DEVICE Range once(const Fields&, const Tile&) { return {0, 1}; }
 DEVICE Range worlds(const Fields&, const Tile& tile) { return {tile.first_world, tile.end_world}; }
 DEVICE Range bodies(const Fields&, const Tile& tile) { return {tile.first_body, tile.end_body}; }
 DEVICE Range shapes(const Fields&, const Tile& tile) { return {tile.first_shape, tile.end_shape}; }
-// A tile that has only links leaves them all to their robots.
-DEVICE Range nodes(const Fields&, const Tile& tile) {
-  return {tile.first_node, tile.free_bodies ? tile.node_of(tile.end_body) : tile.first_node};
-}
+DEVICE Range nodes(const Fields&, const Tile& tile) { return {tile.first_node, tile.first_node + tile.free_bodies}; }
 }  // namespace over

@@ -115,7 +115,7 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
 
 // A joint lasts while its body spins, so it sees the inertia turn too. Contacts do not, and where a body has both they
 // must agree, or each would overshoot in undoing the other.
-STAGE void note_places(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void note_places(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Mask lanes = motion.substeps.get() > tile.substep && motion.jointed.get() != 0;
   if (!any(lanes)) return;

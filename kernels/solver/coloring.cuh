@@ -83,15 +83,17 @@ DEVICE bool color_round(const Fields& f, const Tile& tile) {
 DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color_count(counts_of(f, tile)); }
 }  // namespace more
 
-STAGE void clear_palette(const Fields& f, const Tile& tile, int body) {
-  const int node = tile.node_of(body);
+STAGE void clear_palettes(const Fields& f, const Tile& tile, Batch bodies) {
+  Mask owners = bodies.active;
   if (has_robots(f, tile)) {
-    const int flags = f.body_flags[body];
-    f.node_touched[node] = has(flags, BodyFlag::JOINTED) ? ~0 : 0;
-    if (!tile.free_bodies && f.link[body].root != body) return;
+    const Int flags = gather(f.body_flags, bodies.index);
+    scatter(f.node_touched, tile.node_of(bodies.index), bodies.active, select(has(flags, BodyFlag::JOINTED), ~0, 0));
+    owners = owners && (!has(flags, BodyFlag::LINK) || gather(f.link, bodies.index).root == bodies.index);
   }
-  f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
-  f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
+  for_each_lane(owners, tile.node_of(bodies.index), [&](int node) {
+    f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
+    f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
+  });
 }
 
 DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {

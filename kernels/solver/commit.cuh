@@ -4,7 +4,7 @@
 #include "solver/row.cuh"
 #include "stages/pairs.cuh"
 
-DEVICE BodyStateLanes moved_state(const Fields& f, Batch nodes, const BodyStateLanes& start, Vec3 center) {
+DEVICE BodyStateLanes moved_state(const Fields& f, Nodes nodes, const BodyStateLanes& start, Vec3 center) {
   const Motion& motion = motion_at(f, nodes);
   const Quat turn = motion.turn.get();
   const Vec3 shift = motion.shift.get() - displacement(turn, rotate(start.rotation, center));
@@ -21,7 +21,7 @@ DEVICE void freeze_world(const Fields& f, int world) {
   flag_world(f, world, WorldStatus::NON_FINITE);
 }
 
-STAGE void check_finite(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void check_finite(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   const TwistLanes velocity = gather(velocities(f), nodes.index);
   const Vec3 center = motion.center.get() + motion.shift.get();
@@ -167,7 +167,7 @@ DEVICE void carry_wrench(const Fields& f, Int body, Mask mask, Vec3 shift) {
   scatter(f.wrench, body, mask, wrench);
 }
 
-STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void commit_bodies(const Fields& f, const Tile& tile, Nodes nodes) {
   const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
   const BodyLanes body = gather(f.body, index);
   const Motion& motion = motion_at(f, nodes);

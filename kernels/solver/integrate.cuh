@@ -21,7 +21,7 @@ struct Motion {
   Column<Quat> turn;
 };
 
-DEVICE Motion& motion_at(const Fields& f, Batch nodes) {
+DEVICE Motion& motion_at(const Fields& f, Nodes nodes) {
   return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first);
 }
 
@@ -56,7 +56,7 @@ DEVICE Sym3 lock_turning(const Sym3& m, Vec3 axis, Mask locked) {
           entry(m.xz, share.x * column.z, free.x * free.z), entry(m.yz, share.y * column.z, free.y * free.z)};
 }
 
-STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
   const BodyLanes body = gather(f.body, index);
   const BodyStateLanes state = gather(f.state, index);
@@ -86,7 +86,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   scatter(velocities(f), nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
 
   const Mask moves = nodes.active && world.active != 0 &&
-                     !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP | BodyFlag::LINK);
+                     !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP);
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
   const Vec3 euler =
       clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
@@ -166,7 +166,7 @@ DEVICE TwistLanes without_false_energy(const Motion& motion, TwistLanes solved) 
   return solved;
 }
 
-STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) {
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
@@ -204,7 +204,7 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Batch nodes) 
   scatter(velocities(f), nodes.index, moving, warm);
 }
 
-STAGE void integrate_poses(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void integrate_poses(const Fields& f, const Tile& tile, Nodes nodes) {
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;

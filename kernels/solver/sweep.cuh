@@ -195,15 +195,15 @@ SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
 }
 
 // Sweeps read each other's paths from here, while they change their own.
-STAGE void note_paths(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void note_paths(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Vec3 travel = select(motion.substeps.get() > tile.substep, gather(travels(f), nodes.index).linear, zero3());
   scatter(f.node_path, nodes.index,
-          nodes.active && !has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::LINK),
+          nodes.active,
           NodePathLanes{motion.shift.get() - travel, travel, motion.turn.get()});
 }
 
-STAGE void sweep_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   Motion& motion = motion_at(f, nodes);
   const Mask swept = motion.substeps.get() > tile.substep &&
                      has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::SWEPT | BodyFlag::SPECULATIVE);

@@ -78,11 +78,14 @@ DEVICE void stir_body(const Fields& f, const Tile& tile, int body) {
 // Finds what keeps a world from sleeping through this step, and wakes the bodies that were written to.
 STAGE void stir_bodies(const Fields& f, const Tile& tile, Batch bodies) {
   const Int flags = gather(f.body_flags, bodies.index), world = gather(f.body, bodies.index).world;
-  if (!is_shared_tile(f, tile)) scatter(f.node_restless, tile.node_of(bodies.index), bodies.active, Int(0));
+  const Mask links = has(flags, BodyFlag::LINK);  // they never sleep
+  if (!is_shared_tile(f, tile)) scatter(f.node_restless, tile.node_of(bodies.index), bodies.active, select(links, 1, 0));
+  if (uses(f, Feature::SINGLE_ISLAND) && !is_shared_tile(f, tile))
+    for_each_lane(bodies.active && links, world, [&](int index) { atomic_or(&f.world_step[index].restless, 1); });
   // A body that is simply awake only keeps its world so.
   constexpr int SPECIAL = BodyFlag::KINEMATIC | BodyFlag::EDITED | BodyFlag::BELT | BodyFlag::ASLEEP | BodyFlag::DISABLED;
   const bool forces = tile.watches(Watch::FORCE | Watch::WRENCH) || uses(f, Feature::FORCES);
-  const Mask plain = forces || is_shared_tile(f, tile) ? Mask{} : bodies.active && !has(flags, SPECIAL);
+  const Mask plain = is_shared_tile(f, tile) ? Mask{} : bodies.active && !has(flags, SPECIAL) && (forces ? links : bodies.active);
   for (unsigned left = bits(plain); left;) {
     const int index = lane(world, lowest_bit(left));
     if (f.world_step[index].active) atomic_or(&f.world_step[index].lively, 1);
@@ -119,7 +122,7 @@ STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
   });
 }
 
-STAGE void time_rest(const Fields& f, const Tile& tile, Batch nodes) {
+STAGE void time_rest(const Fields& f, const Tile& tile, Nodes nodes) {
   const Int index = tile.body_of(nodes.index);
   const BodyLanes body = gather(f.body, index);
   const Motion& motion = motion_at(f, nodes);
@@ -135,7 +138,7 @@ STAGE void time_rest(const Fields& f, const Tile& tile, Batch nodes) {
   if (any(drowsy)) atomic_or(&counts_of(f, tile).drowsy, 1);
   if (!uses(f, Feature::SINGLE_ISLAND)) return;
   const Mask keeps_awake =
-      (moved && !drowsy) || has(gather(f.body_flags, index), BodyFlag::LINK | BodyFlag::STIRRED | BodyFlag::BELT);
+      (moved && !drowsy) || has(gather(f.body_flags, index), BodyFlag::STIRRED | BodyFlag::BELT);
   for_each_lane(keeps_awake, body.world, [&](int world) { atomic_or(&f.world_step[world].restless, 1); });
 }
 

@@ -164,6 +164,7 @@ def _bodies(model: Model, layout: Layout) -> dict[str, Column]:
     buffers = {name: bodies[name] for name in BODY_STATE_FIELDS}
     buffers["body"]["world"] = layout.worlds
     buffers["body_flags"] = layout.flags
+    buffers["free_body"] = np.flatnonzero(layout.flags & BodyFlag.LINK == 0)
     buffers["loaded_state"] = states_at(bodies["loaded_start"], bodies["loaded_velocity"])
     spans = buffers["body_shapes"] = host_rows("body_shapes", len(bodies))
     attached = np.flatnonzero(layout.shape_bodies >= 0)[::-1]

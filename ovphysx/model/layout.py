@@ -68,7 +68,10 @@ class Layout:
 
     def is_scheduled_like(self, other: "Layout") -> bool:
         """Of two with the same rows."""
-        mine, theirs = ((it.robots.design_index, it.robots.design_words(), it.joints.colors) for it in (self, other))
+        mine, theirs = (
+            (it.robots.design_index, it.robots.design_words(), it.joints.colors, it.flags & BodyFlag.LINK)
+            for it in (self, other)
+        )
         return all(map(np.array_equal, mine, theirs))
 
     def most_pairs(self) -> Column:

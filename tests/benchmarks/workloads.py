@@ -1,12 +1,13 @@
 """The scenes that speed is measured on. Nothing in them sleeps."""
 
-from itertools import cycle, product
+from itertools import cycle, pairwise, product
 
 import numpy as np
+from pxr import UsdPhysics
 from scipy.spatial.transform import Rotation
 
 from tests.robots import Rig, X, Y, Z, bind_robots, read_robots
-from tests.scenes import Scene, box, capsule, sphere, terrain
+from tests.scenes import ENV, Scene, box, capsule, sphere, terrain
 from tests.showcase import instancer
 
 FIVE_VIEWS = {
@@ -49,6 +50,32 @@ def pile(count):
     for index, (axis, sign) in enumerate(product((X, Y), (-1, 1))):
         half = 0.5 * axis + (reach + 0.5) * (X + Y - axis) + height * Z
         scene.collider(f"wall_{index}", box(*half), sign * reach * axis + height * Z)
+    return scene
+
+
+def lying_chain(links):
+    rig = Rig(ground=True)
+    bodies = [rig.link(f"link_{i}", (0.1 * i, 0, 0.02), capsule(0.02, 0.025), mass=0.1) for i in range(links)]
+    for i, (parent, child) in enumerate(pairwise(bodies)):
+        rig.joint("Revolute", f"joint_{i}", parent, child, (0.1 * i + 0.05, 0, 0.02), Y if i % 2 else Z)
+    return rig
+
+
+def row_of_boxes(count):
+    scene = Scene()
+    for i in range(count):
+        scene.body(f"box_{i}", box(0.05), (0.2 * i, 0, 0.05))
+    return scene
+
+
+def filtered_balls(count):
+    """In one place, and in a group that does not collide with itself."""
+    scene = Scene()
+    for i in range(count):
+        scene.body(f"ball_{i}", sphere(0.05), (0, 0, 0.05))
+    group = UsdPhysics.CollisionGroup.Define(scene.stage, "/World/balls")
+    group.GetCollidersCollectionAPI().CreateIncludesRel().AddTarget(ENV)
+    group.CreateFilteredGroupsRel().AddTarget(group.GetPath())
     return scene
 
 

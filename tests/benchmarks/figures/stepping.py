@@ -33,13 +33,18 @@ def flight(sized):
 
 def growth(sized):
     counts = sized(4096), sized(40960)
+    awkward = (
+        (make.__name__.replace("_", " "), "body", lambda count, make=make: make(count).simulate(), 30, sizes)
+        for make, fewest in ((workloads.lying_chain, 100), (workloads.row_of_boxes, 500), (workloads.filtered_balls, 300))
+        for sizes in [(sized(fewest), sized(10 * fewest))]
+    )
     cases = (
         ("tabletop", "world", workloads.tabletop().simulate, SETTLING_STEPS),
         ("cartpole", "world", workloads.cartpole().simulate, SETTLING_STEPS),
         ("humanoid", "world", workloads.humanoid().simulate, SETTLING_STEPS),
         ("pile", "body", lambda count: workloads.pile(count).simulate(), PILE_SETTLING_STEPS),
     )
-    for name, unit, simulate, settling in cases:
+    for name, unit, simulate, settling, counts in (*((*case, counts) for case in cases), *awkward):
         with simulate(counts[0]) as few, simulate(counts[1]) as many:
             small, large = 1e6 * in_turns(stepper(few, settling), stepper(many, settling)) / counts
         yield (
