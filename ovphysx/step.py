@@ -23,7 +23,9 @@ def _substeps(general: bool) -> Repeat:
         return body if general else ()
 
     def over_contacts(rows: str, stage: str, robots_then: str) -> Repeat:
-        return Repeat("color", Each(rows, stage), *extra(Each("seats", robots_then)))
+        chains = When("has_chains", Each(rows, "ask_for_links"), Each("seats", "show_wanted_links"))
+        shown = () if stage == "warm_start" else extra(chains)
+        return Repeat("color", *shown, Each(rows, stage), *extra(Each("seats", robots_then)))
 
     return Repeat(
         "substep",
@@ -98,6 +100,7 @@ COLOR = _unless_idle(
     Each("robots", "demand_for_robot", contended=True),
     Each("joints", "demand_for_joint", contended=True),
     Each("pairs", "keep_color", contended=True),
+    When("has_chains", Each("robots", "color_chain", contended=True)),
     Repeat(
         "color_round",
         Each("uncolored_pairs", "bid_for_color", contended=True),

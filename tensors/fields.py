@@ -148,6 +148,7 @@ FIELDS = (
     Field("world_step", "world", r.WORLD_STEP, SCRATCH),
     # Collision.
     Field("bounds", "bound", "float", SCRATCH, 6),  # six planes of `bounds_stride`: shapes, then tree nodes
+    Field("node_groups", "bound", r.GROUP_RANGE, SCRATCH),
     Field("leaf_key", "shape", "uint64", SCRATCH),
     Field("placed", "placed", r.PLACED, SCRATCH),
     Field("carrier", "placed", r.CARRIER, SCRATCH),
@@ -182,6 +183,7 @@ FIELDS = (
     Field("node_mobility", "node", j.LINK_MOBILITY, SCRATCH),
     Field("node_swerve", "node", r.TWIST, SCRATCH),
     Field("mail", "node", j.MAIL, SCRATCH, 2),
+    Field("wanted_axis", "node", "int", SCRATCH, 2),
     Field("joint_step", "joint", j.JOINT_STEP, SCRATCH),
     Field("joint_side", "joint", j.JOINT_SIDE, SCRATCH, 2),
     Field("joint_push", "joint", j.JOINT_PUSH, SCRATCH, 2),

@@ -12,12 +12,14 @@ DESIGN = record(
     first_mimic="int",
     mimic_count="int",
     floating="int",
+    is_chain="int",  # see kernels/robots/chains.cuh
 )
 AXIS = record(
     "Axis",
     parent="int",
     kind="int",
     is_last_child="int",
+    subtree_end="int",  # the first later axis that it does not carry
     dof="int",
     link="int",
     body="int",  # of its link, counted from that of link 0

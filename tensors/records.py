@@ -138,6 +138,7 @@ SOFTNESS = record(
 )
 # `near_excluded` repeats the start of the list: a bit for each of the 64 shapes from the first partner on.
 FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int", near_excluded="int[2]")
+GROUP_RANGE = record("GroupRange", least="int", most="int")  # of the collision groups under a node of a tree
 HULL = record(
     "Hull",
     first_vertex="int",
@@ -233,6 +234,7 @@ TILE_COUNTS = record(
     least_substeps="int[3]",  # by population
     solving="int",  # whether the solver has yet to run
     bouncy="int",
+    chains="int",
     sweeps="int",
     busy="int",
     overflowed="int",

@@ -59,12 +59,17 @@ DEVICE FloatVector join_quads(const float* const* rows, int word) {
   return _mm256_loadu2_m128(rows[4] + word, rows[0] + word);
 }
 
-#else  // Four lanes, without intrinsics: SSE2, NEON or anything else.
+#else  // Four lanes: SSE4, NEON or anything else.
 
+#if defined(__SSE4_1__)
+DEVICE FloatVector blend(MaskVector mask, FloatVector a, FloatVector b) { return _mm_blendv_ps(b, a, __m128(mask)); }
+DEVICE unsigned mask_bits(MaskVector mask) { return _mm_movemask_ps(__m128(mask)); }
+#else
 DEVICE FloatVector blend(MaskVector mask, FloatVector a, FloatVector b) {
   return FloatVector((mask & IntVector(a)) | (~mask & IntVector(b)));
 }
 DEVICE unsigned mask_bits(MaskVector mask) { return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8); }
+#endif
 DEVICE FloatVector vector_root(FloatVector a) {
   return FloatVector{sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])};
 }

@@ -7,7 +7,7 @@
 
 #include <chrono>
 
-#if OVPHYSX_LANES > 4
+#if defined(__SSE4_1__)
 #include <immintrin.h>
 #endif
 

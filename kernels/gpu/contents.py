@@ -54,6 +54,7 @@ NEEDS = {
     "seats": Contents.ROBOTS,
     "watched_seats": Contents.ROBOTS,
     "reseated_blocks": Contents.ROBOTS,
+    "has_chains": Contents.ROBOTS,
     "joints": Contents.JOINTS,
     "joint_color": Contents.JOINTS,
     "has_joints": Contents.JOINTS,

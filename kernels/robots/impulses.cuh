@@ -3,7 +3,7 @@
 // Through a pass, impulses only add up as kicks, and only the links that the next colour touches are told their new
 // twists. The speeds catch up when the pass is over.
 #pragma once
-#include "robots/prepare.cuh"
+#include "robots/chains.cuh"
 
 // Calls `take(axis, impulse)` for each mailbox that any lane has a letter in.
 template <class Take>
@@ -30,8 +30,9 @@ DEVICE void add_contact(FrameLink& link, Mask lanes, const Spatial& impulse) {
 SLOW_PATH void collect(const Fields& f, const Tile& tile, Batch seats, int color) {
   const Robots robots = robots_at(f, tile, seats.first);
   read_mail(f, tile, robots, color, [&](Int axis, const Spatial& impulse) {
-    for (int i = 0; i < robots.count; ++i) {
-      if (any(axis == i)) add_contact(robots.frames[i].link, axis == i, impulse);
+    for (Mask left = axis >= 0, same; any(left); left = left && !same) {
+      const int i = lane(axis, lowest_bit(bits(left)));
+      add_contact(robots.frames[i].link, same = axis == i, impulse);
     }
   });
 }
@@ -69,7 +70,7 @@ DEVICE void kick_axes(const Robots& robots, const Int hit, const Spatial& impuls
 DEVICE Mask catch_up(const Robots& robots) {
   const Mask kicked = robots.head.kicked.get() != 0;
   if (!any(kicked)) return kicked;
-  speed_up(robots, robots.head.base_impulse.get());
+  speed_up(robots, robots.design.is_chain ? return_to_base(robots, kicked) : robots.head.base_impulse.get());
   robots.head.kicked.set(0);
   return kicked;
 }
@@ -101,9 +102,9 @@ DEVICE void show_kicked_links(const Fields& f, const Tile& tile, const Robots& r
 SLOW_PATH void answer(const Fields& f, const Tile& tile, Batch seats, int color, int next) {
   const Robots robots = robots_at(f, tile, seats.first);
   if (!any(robots.moving(tile))) return;
-  read_mail(f, tile, robots, color, [&](Int hit, const Spatial& impulse) { kick_axes(robots, hit, impulse); });
+  read_mail(f, tile, robots, color, [&](Int hit, const Spatial& impulse) { robots.design.is_chain ? push_chains(robots, hit, impulse) : kick_axes(robots, hit, impulse); });
   if (color != JOINT_COLOR && !robots.design.mimic_count)
-    return next < 0 ? void() : show_kicked_links(f, tile, robots, next);
+    return next < 0 || robots.design.is_chain ? void() : show_kicked_links(f, tile, robots, next);
   const Mask changed = catch_up(robots);
   if (!any(changed)) return;
   if (robots.design.mimic_count) hold_mimics(f, robots, changed);

@@ -146,10 +146,13 @@ STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch seats) {
   head.limited.set(select(limited, 1, 0));
 
   if (!any(touched)) return;
-  for (int side = 0; side < 2; ++side)
-    scatter(f.mail, tile.node_of(head.root.get()) * 2 + side, touched, MailLanes{-1, zero3(), zero3()});
+  for (int side = 0; side < 2; ++side) {
+    const Int mailbox = tile.node_of(head.root.get()) * 2 + side;
+    scatter(f.mail, mailbox, touched, MailLanes{-1, zero3(), zero3()});
+    if (robots.design.is_chain) scatter(f.wanted_axis, mailbox, touched, Int(-1));
+  }
   factor(f, robots, true);
-  find_mobilities(robots);
+  if (!robots.design.is_chain) find_mobilities(robots);
   show_mobilities(f, tile, robots, touched);
   show_velocities(f, tile, robots, touched);
 }

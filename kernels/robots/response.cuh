@@ -136,6 +136,32 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots robots, Mask lanes) {
   spread_twists(robots, lanes);
 }
 
+// Replaces each `matrix` by its frame's response to an impulse there. With W the parent's and y = W G, an axis has
+// the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
+SLOW_PATH void find_mobilities(const Robots robots) {
+  for (int i = 1; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Sym6 w = mobility_at(robots.frames[axis.parent].matrix.get(), frame.offset.get());
+    if (axis.dof >= 0) {
+      const Screw screw(axis, frame);
+      const Spatial y = w * frame.reaction.get();
+      const Real mobility = frame.inverse_inertia.get() + max_of(dot(frame.reaction.get(), y), Real(0.0f));
+      const Spatial z = screw.moved(y, -0.5f * mobility);
+      const auto lower = [&](int first) {
+        UNROLL for (int j = 0; j < 3; ++j) {
+          UNROLL for (int k = 0; k < 6; ++k) {
+            const Real term = component(screw.direction, j) * component(z, k);
+            w(first + j, k) -= k == first + j ? term + term : term;
+          }
+        }
+      };
+      screw.slides ? lower(0) : lower(3);
+    }
+    frame.matrix.set(w);
+  }
+}
+
 // If `cautious`, no joint is held and no drive that could saturate is folded in. That gives the greatest response that
 // the step can see, which is the only one that contacts can safely count on.
 SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
@@ -177,30 +203,5 @@ SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
   }
   robots.frames[0].matrix.set(robots.design.floating ? inverse(subtree_inertia(0)) : Sym6{});
   if (robots.design.mimic_count) factor_mimics(f, robots);
-}
-
-// Replaces each `matrix` by its frame's response to an impulse there. With W the parent's and y = W G, an axis has
-// the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
-SLOW_PATH void find_mobilities(const Robots robots) {
-  for (int i = 1; i < robots.count; ++i) {
-    const Axis& axis = robots.axes[i];
-    Frame& frame = robots.frames[i];
-    Sym6 w = mobility_at(robots.frames[axis.parent].matrix.get(), frame.offset.get());
-    if (axis.dof >= 0) {
-      const Screw screw(axis, frame);
-      const Spatial y = w * frame.reaction.get();
-      const Real mobility = frame.inverse_inertia.get() + max_of(dot(frame.reaction.get(), y), Real(0.0f));
-      const Spatial z = screw.moved(y, -0.5f * mobility);
-      const auto lower = [&](int first) {
-        UNROLL for (int j = 0; j < 3; ++j) {
-          UNROLL for (int k = 0; k < 6; ++k) {
-            const Real term = component(screw.direction, j) * component(z, k);
-            w(first + j, k) -= k == first + j ? term + term : term;
-          }
-        }
-      };
-      screw.slides ? lower(0) : lower(3);
-    }
-    frame.matrix.set(w);
-  }
+  if (robots.design.is_chain && any(robots.touched())) find_mobilities(robots);
 }

@@ -65,6 +65,7 @@ struct RobotHead {
   Column<Int> robot, root, world, substeps;
   Column<Int> kicked;  // see robots/impulses.cuh
   Column<Spatial> base_impulse;
+  Column<Int> cursor;  // see robots/chains.cuh
   Column<Int> factored;  // already, for the first substep
   Column<Int> limited;   // whether a drive could saturate
   Column<Int> holds;     // whether a joint starts the substep held

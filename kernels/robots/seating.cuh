@@ -32,6 +32,7 @@ DEVICE Real rate_for_tension(const Robots& robots) {
 }
 
 STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
+  if (f.design[f.robot[index].design].is_chain) counts_of(f, tile).chains = 1;
   const float rate = max_of(f.robot_rate[index], f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
   if (rate > GLIDING_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
     demand_substeps(f, tile, f.robot[index].world, rate);

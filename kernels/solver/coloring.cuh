@@ -15,6 +15,12 @@ constexpr uint64 NO_BID = ~uint64(0);
 DEVICE int palette_a(const Pair& pair) { return 2 * pair.owner_a + (pair.node_b < 0); }
 DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.owner_b; }
 
+// A link that touches something immovable, or its own robot, meets it with the whole robot's inertia: the articulated
+// body algorithm sees to that. Unlike a stack, such a contact needs no substeps to pass its load on.
+template <class R, class I> DEVICE auto is_direct(const PairT<R, I>& pair) {
+  return has(pair.flags, BodyFlag::LINK) && (pair.node_b < 0 || pair.owner_a == pair.owner_b);
+}
+
 DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
 
@@ -143,6 +149,8 @@ DEVICE float rate_for_spring(const Fields& f, int shape, float mass) {
   return min_of(SUBSTEPS_PER_RADIAN * root(spring.stiffness / mass), MAX_SUBSTEP_RATE);
 }
 
+DEVICE const Design& design_of(const Fields& f, int link) { return f.design[f.robot_block[f.link[link].seat / BLOCK].design]; }
+
 STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   const int index = f.pair_list[item];
   if (!f.manifold[index].count) return;
@@ -157,9 +165,10 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
                               pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
     demand(max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
   }
+  if (pair.previous >= 0) demand(f.contact[pair.previous].substep_rate);
+  if (counts.chains && is_direct(pair) && design_of(f, tile.body_of(pair.node_a)).is_chain) return;  // see color_chain
   if (pair.previous >= 0) {
     const Contact& previous = f.contact[pair.previous];
-    demand(previous.substep_rate);
     if (previous.color < KEPT_COLORS) return take_color(f, tile, pair, previous.color);
   } else if (pair.node_b >= 0 && pair.owner_a != pair.owner_b) {
     // The heavier body may be resting on the lighter, and would sink in before its load was felt.

@@ -47,12 +47,6 @@ struct Row {
 
 DEVICE Row& row_at(const Fields& f, Batch rows) { return lane_major<Row, ROW_WIDTH>(f.row, rows.first); }
 
-// A link that touches something immovable, or its own robot, meets it with the whole robot's inertia: the articulated
-// body algorithm sees to that. Unlike a stack, such a contact needs no substeps to pass its load on.
-DEVICE Mask is_direct(const PairLanes& pair) {
-  return has(pair.flags, BodyFlag::LINK) && (pair.node_b < 0 || pair.owner_a == pair.owner_b);
-}
-
 // Batches of single points are common, and skip the other slots. Empty slots must therefore change nothing.
 DEVICE bool has_patches(const Row& row, Mask lanes) { return any(lanes && row.count.get() > 1); }
 

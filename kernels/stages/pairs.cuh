@@ -194,7 +194,7 @@ DEVICE void find_candidates(const Fields& f, const Tile& tile, Batch shapes, Can
   const unsigned has_partners = bits(gather(f.first_partner, shapes.index) >= 0);
   for (unsigned left = bits(seeks) & (near_shared | has_partners); left; left &= left - 1) {
     const int i = lowest_bit(left), a = lane(shapes.index, i), world = lane(shape.world, i);
-    BoundsQuery query = bounds_of(f, a);
+    PartnerQuery query(f, a, bounds_of(f, a));
     if (!(query.low.x <= query.high.x) || atomic_read(&f.world_step[world].pair_count) > MOST_PAIRS) continue;
     const auto add = [&](int b) {
       if (!may_collide(f, a, b)) return;

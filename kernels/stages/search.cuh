@@ -42,6 +42,29 @@ template <class Query> DEVICE unsigned children_hit(BoundsArray bounds, const Qu
   return bounds.hits(query, first, count);
 }
 
+// A shape's search for partners, which passes over a crowd that its collision group keeps it apart from.
+struct PartnerQuery : BoundsQuery {
+  const GroupRange* node_groups;  // null without filters
+  const int* collides;            // a bit for each group
+
+  DEVICE PartnerQuery(const Fields& f, int shape, const BoundsQuery& box)
+      : BoundsQuery(box),
+        node_groups(uses(f, Feature::FILTERS) ? f.node_groups : nullptr),
+        collides(f.groups_collide + f.filter[shape].group * f.scene->group_words) {}
+
+  DEVICE bool collides_with(GroupRange groups) const {
+    unsigned found = collides[groups.least / 32] & ~0u << groups.least % 32;
+    for (int word = groups.least / 32; word < groups.most / 32; found = collides[++word]) {
+      if (found) return true;
+    }
+    return found & ~0u >> (31 - groups.most % 32);
+  }
+};
+
+DEVICE unsigned children_hit(BoundsArray bounds, const PartnerQuery& query, int node, int first, int count) {
+  return query.node_groups && !query.collides_with(query.node_groups[node]) ? 0 : bounds.hits(query, first, count);
+}
+
 // Visits the leaves that overlap, in their order.
 template <class Query, class Visit>
 DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const Query& query, Visit visit) {
@@ -136,7 +159,8 @@ DEVICE bool may_collide(const Fields& f, int a, int b) {
 }
 
 // Visits what shape `a` may collide with inside the query, among its world's shapes and the shared ones.
-template <class Visit> DEVICE void search_neighbours(const Fields& f, int a, BoundsQuery query, Visit visit) {
+template <class Visit> DEVICE void search_neighbours(const Fields& f, int a, const BoundsQuery& box, Visit visit) {
+  PartnerQuery query(f, a, box);
   if (!(query.low.x <= query.high.x)) return;
   const World& own = f.world[f.shape[a].world];
   ROLLED for (int shared = 0; shared < 2; ++shared) {

@@ -5,7 +5,7 @@
 #include "stages/place_shapes.cuh"
 
 constexpr int TREE_FANOUT = 1 << TREE_FANOUT_BITS;
-constexpr int LEAF_INDEX_BITS = 25, HILBERT_BITS = 13;
+constexpr int LEAF_INDEX_BITS = 25, HILBERT_BITS = 10;
 
 DEVICE int nodes_on_level(int leaves, int level) { return ((leaves - 1) >> (TREE_FANOUT_BITS * level)) + 1; }
 
@@ -84,12 +84,15 @@ STAGE void key_leaf(const Fields& f, const Tile&, int shape) {
   const World& world = f.world[f.shape[shape].world];
   if (world.first_tree_node < 0) return;
   constexpr float FAR = 1.0e9f;
-  unsigned cell[3];  // wraps around, so the tree needs no bounds of the world, which one stray body would ruin
+  unsigned cell[3];
   UNROLL for (int axis = 0; axis < 3; ++axis) {
     const float middle = 0.5f * bounds_plane(f, axis)[shape] + 0.5f * bounds_plane(f, axis + 3)[shape];
     cell[axis] = unsigned(int(floorf(clamp(middle / world.tree_cell, -FAR, FAR))));
   }
-  f.leaf_key[shape] = hilbert_index(cell) << LEAF_INDEX_BITS | unsigned(shape - world.first_shape);
+  // The curve fills one region, and regions are hashed. So the tree needs no bounds of the world, which one stray body
+  // would ruin. The hash keeps apart 512 regions in a row, or 22 by 22 in a plane; its higher bits are shifted out.
+  const uint64 region = (cell[0] >> HILBERT_BITS) + 23 * (cell[1] >> HILBERT_BITS) + 181 * (cell[2] >> HILBERT_BITS);
+  f.leaf_key[shape] = (region << 3 * HILBERT_BITS | hilbert_index(cell)) << LEAF_INDEX_BITS | unsigned(shape - world.first_shape);
 }
 
 STAGE void order_leaves(const Fields& f, const Tile& tile, int shape) {
@@ -127,4 +130,9 @@ STAGE void fit_tree_node(const Fields& f, const Tile& tile, int shape) {
     }
     plane[at] = bound;
   }
+  if (!uses(f, Feature::FILTERS)) return;
+  GroupRange groups = level ? f.node_groups[children.begin] : GroupRange{f.filter[children.begin].group, f.filter[children.begin].group};
+  for (int child = children.begin + 1; child < children.end; ++child)
+    groups = {min_of(groups.least, f.node_groups[child].least), max_of(groups.most, f.node_groups[child].most)};
+  f.node_groups[at] = groups;
 }

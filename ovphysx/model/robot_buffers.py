@@ -12,6 +12,8 @@ from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.table import Column, NestedTable, starts
 from ovphysx.tensors.storage import Storage, host_rows
 
+_CHAIN_DEPTH = 32  # axes from the base to a tip: beyond this, contacts are solved in the order of the links
+
 
 def robot_buffers(model: Model, layout: Layout, seats: Column) -> dict[str, Column]:
     """The public buffers that mirror `dof` and `dof_state` are left to the kernels."""
@@ -71,8 +73,20 @@ def _designs(placed: RobotLayout) -> dict[str, Column]:
     axis = np.concatenate([host_rows("axis", 0), *(tree.axes for tree in trees)])
     bodies = (np.append(offsets, 0)[tree.axes["link"]] for tree, offsets in placed.designs)
     axis["body"] = np.concatenate([np.zeros(0, int), *bodies])
+    extents = [_depth_and_subtree_ends(tree.axes["parent"].tolist()) for tree in trees]
+    axis["subtree_end"] = [end for _, ends in extents for end in ends]
+    # Mimics tie distant joints together, so each impulse has to reach the whole tree.
+    design["is_chain"] = np.greater([depth for depth, _ in extents], _CHAIN_DEPTH) & (design["mimic_count"] == 0)
     return {
         "design": design,
         "axis": axis,
         "mimic": np.concatenate([host_rows("mimic", 0), *(t.mimics for t in trees)]),
     }
+
+
+def _depth_and_subtree_ends(parents: list[int]) -> tuple[int, list[int]]:
+    heights, ends = [1] * len(parents), list(range(1, len(parents) + 1))
+    for axis in range(len(parents) - 1, 0, -1):
+        parent = parents[axis]
+        heights[parent], ends[parent] = max(heights[parent], heights[axis] + 1), max(ends[parent], ends[axis])
+    return heights[0], ends
