@@ -41,10 +41,12 @@ function(add_variant lanes)
   target_link_libraries(_native PRIVATE lanes${lanes})
 endfunction()
 
-add_variant(4)
 # The wider kernels gather with instructions that sanitizers cannot see into.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT OVPHYSX_SANITIZE)
+  add_variant(4 -msse4.2)  # which NumPy needs too
   target_compile_definitions(_native PRIVATE OVPHYSX_HAS_AVX_VARIANTS)
   add_variant(8 -mavx2)
   add_variant(16 -mavx512f -mavx512dq -mavx512vl)
+else()
+  add_variant(4)
 endif()

@@ -21,6 +21,7 @@ from .tiling import Policy, Tiling
 _NO_CONTEXT = nullcontext()
 _TILE_SIZES = (64, 256)  # below, a thread is not worth waking; above, the rows outgrow a core's cache
 _ROBOT_LANES = 32  # several batches, so that robots with alike work can share one
+_BODIES_PER_LANE, _SHAPES_PER_LANE = 2, 32  # what it takes to fill a batch with contacts of one colour and kind
 
 
 def supported_lanes() -> list[int]:
@@ -38,13 +39,21 @@ def usable_cores() -> int:
         return cores
 
 
-def _chosen_lanes() -> int:
+def _allowed_lanes() -> list[int]:
     supported, wanted = supported_lanes(), os.environ.get("OVPHYSX_LANES")
     if not wanted:
-        return supported[-1]
+        return supported
     if wanted not in map(str, supported):
         raise PhysXValueError(f"OVPHYSX_LANES is {wanted!r}, but this processor runs only {supported}")
-    return int(wanted)
+    return [int(wanted)]
+
+
+def _fitting_lanes(allowed: list[int], tiling: Tiling) -> int:
+    """The narrowest width that a tile's work fits. Empty lanes cost cache and gathers."""
+    tiles = tiling.buffers["tile"][1:]
+    robots, shapes = (tiles[f"end_{item}"] - tiles[f"first_{item}"] for item in ("robot", "shape"))
+    most = np.max([robots, tiles["free_bodies"] // _BODIES_PER_LANE, shapes // _SHAPES_PER_LANE], initial=0)
+    return next((lanes for lanes in allowed if lanes >= most), allowed[-1])
 
 
 class CpuLauncher:
@@ -55,7 +64,7 @@ class CpuLauncher:
     def __init__(self, programs: Mapping[str, Program], threads: int | None) -> None:
         if layout_digest(programs) != native.LAYOUT_DIGEST:
             raise PhysXError(f"the kernels were built from other sources: {HOW_TO_BUILD}")
-        self.threads, self.lanes = threads or usable_cores(), _chosen_lanes()
+        self.threads, self._lanes = threads or usable_cores(), _allowed_lanes()
         self._programs = {None: -1} | {name: index for index, name in enumerate(programs)}
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
@@ -79,17 +88,19 @@ class CpuLauncher:
 
     def bind(self, storage: Storage, tiling: Tiling) -> "CpuRunner":
         groups = [[int(value) for value in group] for group in (tiling.shared, tiling.narrow, tiling.wide)]
-        return CpuRunner(
-            native.Runner(self.lanes, storage.addresses(), groups, self.threads, tiling.per_worker), self._programs
+        fitting, widest = (
+            native.Runner(lanes, storage.addresses(), groups, self.threads, tiling.per_worker)
+            for lanes in (_fitting_lanes(self._lanes, tiling), self._lanes[-1])
         )
+        return CpuRunner(fitting, widest, self._programs)
 
     def wait(self, timeout: float | None = None) -> bool:
         return True  # every call is complete on return
 
 
 class CpuRunner:
-    def __init__(self, runner: Any, programs: Mapping[str | None, int]) -> None:
-        self._run, self._spread, self._programs = runner.run, runner.spread, programs
+    def __init__(self, for_tiles: Any, for_requests: Any, programs: Mapping[str | None, int]) -> None:
+        self._run, self._spread, self._programs = for_tiles.run, for_requests.spread, programs
 
     def run(self, call: Call) -> int:
         done: int = self._run(self._programs[call[0]], self._programs[call[1]], *call[2:])

@@ -84,15 +84,20 @@ FIND_PAIRS = _unless_apart(
 
 COLLIDE_PRIMITIVES = Kernel(
     "collide_primitives",
-    Each("round_plane_pairs", "touch_round_plane"),
-    Each("box_plane_pairs", "touch_box_plane"),
-    Each("round_round_pairs", "touch_round_round"),
-    Each("sphere_box_pairs", "touch_sphere_box"),
-    Each("capsule_box_pairs", "touch_capsule_box"),
-    Each("box_box_pairs", "touch_box_box"),
+    Each("round_plane_pairs", "collide_round_plane_pairs"),
+    Each("box_plane_pairs", "collide_box_plane_pairs"),
+    Each("round_round_pairs", "collide_round_round_pairs"),
+    Each("sphere_box_pairs", "collide_sphere_box_pairs"),
+    Each("capsule_box_pairs", "collide_capsule_box_pairs"),
+    Each("box_box_pairs", "collide_box_box_pairs"),
 )
 
-COLLIDE_HULLS = Kernel("collide_hulls", Each("convex_plane_pairs", "touch_convex_plane"), Each("convex_pairs", "touch_convex"), Each("mesh_pairs", "touch_mesh"))
+COLLIDE_HULLS = Kernel(
+    "collide_hulls",
+    Each("convex_plane_pairs", "collide_convex_plane_pairs"),
+    Each("convex_pairs", "collide_convex_pairs"),
+    Each("mesh_pairs", "collide_mesh_pairs"),
+)
 
 COLOR = _unless_idle(
     "color_contacts",

@@ -153,7 +153,7 @@ FIELDS = (
     Field("placed", "placed", r.PLACED, SCRATCH),
     Field("carrier", "placed", r.CARRIER, SCRATCH),
     Field("first_pair", "placed", "int", SCRATCH),
-    # A cache that lasts from step to step: see kernels/stages/mid_phase.cuh.
+    # A cache that lasts from step to step: see kernels/collision/broad/mid_phase.cuh.
     Field("axis_partner", "convex_owner", "int", SCRATCH, AXES_PER_SHAPE),
     Field("separating_axis", "convex_owner", r.CACHED_AXIS, SCRATCH, AXES_PER_SHAPE),
     Field("pair", "pair", r.PAIR, SCRATCH),

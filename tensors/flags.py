@@ -154,4 +154,17 @@ class Event(IntEnum):
     STATUS_CHANGED = 1
 
 
-ENUMS = (WorldStatus, BodyFlag, Population, AxisKind, Coordinate, Measure, Feature, Watch, WorldEdit, Attempt, Teamwork, Event)
+ENUMS = (
+    WorldStatus,
+    BodyFlag,
+    Population,
+    AxisKind,
+    Coordinate,
+    Measure,
+    Feature,
+    Watch,
+    WorldEdit,
+    Attempt,
+    Teamwork,
+    Event,
+)

@@ -12,7 +12,7 @@ DESIGN = record(
     first_mimic="int",
     mimic_count="int",
     floating="int",
-    is_chain="int",  # see kernels/robots/chains.cuh
+    is_chain="int",  # see kernels/articulation/chains.cuh
 )
 AXIS = record(
     "Axis",
@@ -53,7 +53,7 @@ DOF = record(
     spring_damping="float",
     spring_position="float",
 )
-# The last three are of the last substep: see kernels/robots/dof_modes.cuh.
+# The last three are of the last substep: see kernels/articulation/dof_modes.cuh.
 DOF_STATE = record(
     "DofState",
     position="float",

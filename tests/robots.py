@@ -1,11 +1,13 @@
 """Authoring jointed scenes. Angles are in radians and gains per radian here, and converted on the way into USD."""
 
+from itertools import pairwise
+
 import numpy as np
 from pxr import Gf, UsdGeom, UsdPhysics
 from scipy.spatial.transform import Rotation
 
 from ovphysx import TensorType
-from tests.scenes import ENV, Scene, author
+from tests.scenes import ENV, Scene, author, capsule
 
 X, Y, Z = np.eye(3)
 _PER_DEGREE = np.pi / 180
@@ -67,6 +69,15 @@ class Rig(Scene):
         base = self.link("base", position, shape, inertia=1.0)
         self.joint("Fixed", "weld", None, base, position)
         return base
+
+
+def snake(links, height=0.02, **settings):
+    """Capsules of 0.1 kg along X, on hinges about Y and Z in turn. By default it lies on the ground."""
+    rig = Rig(ground=True, **settings)
+    bodies = [rig.link(f"link_{i}", (0.1 * i, 0, height), capsule(0.02, 0.025), mass=0.1) for i in range(links)]
+    for i, (parent, child) in enumerate(pairwise(bodies)):
+        rig.joint("Revolute", f"joint_{i}", parent, child, (0.1 * i + 0.05, 0, height), Y if i % 2 else Z)
+    return rig
 
 
 def mimic(follower, leader, ratio):

@@ -2,7 +2,7 @@
 #pragma once
 #include "core/spatial.cuh"
 #include "queries/crossing.cuh"
-#include "stages/search.cuh"
+#include "collision/broad/search.cuh"
 
 template <class T> DEVICE Vec3T<T> pace_of(Vec3T<T> direction) {
   const Vec3T<T> size = magnitudes(direction);

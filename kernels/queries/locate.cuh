@@ -1,6 +1,6 @@
 // Where the shapes are between steps, for queries. Their bounds go where a step keeps its own, and share its trees.
 #pragma once
-#include "stages/search.cuh"
+#include "collision/broad/search.cuh"
 
 // What Python has put into `request`: 64-bit words, in the order of the struct's members.
 template <class Request> DEVICE const Request& request_of(const Fields& f) {

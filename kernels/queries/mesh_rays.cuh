@@ -2,7 +2,7 @@
 // terrain does, takes its triangles from those. The others go through the mesh's tree together.
 #pragma once
 #include "queries/corridor.cuh"
-#include "collide/grid.cuh"
+#include "collision/narrow/grid.cuh"
 #include "queries/hits.cuh"
 #include "queries/locate.cuh"
 

@@ -1,6 +1,6 @@
 // Single queries: every shape that one ray, or one convex probe on its way, meets. An overlap is a way of no length.
 #pragma once
-#include "collide/gjk.cuh"
+#include "collision/narrow/gjk.cuh"
 #include "queries/rays.cuh"
 
 struct FoundShape {

@@ -1,7 +1,7 @@
 """A uniform 2D grid over each mesh, whose cells list the triangles above or below them.
 
 Cells take the size of the typical triangle, so a height field gets its own cells back, with two triangles in each.
-kernels/collide/grid.cuh reads it.
+kernels/collision/narrow/grid.cuh reads it.
 """
 
 from typing import NamedTuple

@@ -5,8 +5,8 @@ import pytest
 
 from ovphysx import PhysXWarning, TensorType
 from ovphysx.kernels.cpu_launcher import supported_lanes
-from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic
-from tests.scenes import box, capsule, sphere, state
+from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic, snake
+from tests.scenes import author, box, capsule, sphere, state
 
 DT, ROUNDS, STEPS = 1 / 60, 12, 4
 READABLE = [
@@ -57,7 +57,16 @@ def cart():
     return rig
 
 
-RIGS = {"alone": lambda: crawler(False), "with_toys": lambda: crawler(True), "cart": cart}
+def writhing_snake():
+    """Long enough to be solved as a chain."""
+    rig = snake(36, self_collision=True)
+    rig.body("ball", sphere(0.05), (1, 0, 0.1), mass=0.2)
+    for joint in rig.root.GetChildren()[36:]:
+        author(joint, friction(0, 0, 0.2))
+    return rig
+
+
+RIGS = {"alone": lambda: crawler(False), "with_toys": lambda: crawler(True), "cart": cart, "snake": writhing_snake}
 
 
 def outcome(physx, seeds, at_once=True):

@@ -1,6 +1,6 @@
 """The scenes that speed is measured on. Nothing in them sleeps."""
 
-from itertools import cycle, pairwise, product
+from itertools import cycle, product
 
 import numpy as np
 from pxr import UsdPhysics
@@ -51,14 +51,6 @@ def pile(count):
         half = 0.5 * axis + (reach + 0.5) * (X + Y - axis) + height * Z
         scene.collider(f"wall_{index}", box(*half), sign * reach * axis + height * Z)
     return scene
-
-
-def lying_chain(links):
-    rig = Rig(ground=True)
-    bodies = [rig.link(f"link_{i}", (0.1 * i, 0, 0.02), capsule(0.02, 0.025), mass=0.1) for i in range(links)]
-    for i, (parent, child) in enumerate(pairwise(bodies)):
-        rig.joint("Revolute", f"joint_{i}", parent, child, (0.1 * i + 0.05, 0, 0.02), Y if i % 2 else Z)
-    return rig
 
 
 def row_of_boxes(count):

@@ -8,7 +8,8 @@ from ovphysx.tensors.flags import Watch
 from ovphysx.tensors.types import LOADS, ROBOT_SPECS
 from tests.api.mechanisms import workshop
 from tests.gpu.scenarios import on_a_grid
-from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic, read_robots
+from tests.physics.test_hulls import tentacle
+from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic, read_robots, snake
 from tests.scenes import DT, ENV, author, bind, box, box_hull, capsule, read, sphere, state, trajectory
 
 ROBOT_SCENARIOS = []
@@ -56,6 +57,21 @@ def press():
 @scenario
 def more_floating_robots_than_a_warp_holds(device, xp):
     yield from driven(walker().simulate(37, device=device), xp, 5)
+
+
+@scenario
+def links_that_are_hulls_of_many_vertices(device, xp):
+    yield from driven(tentacle().simulate(5, device=device), xp, 3, steps=10)
+
+
+@scenario
+def long_chains_that_writhe_under_a_ball(device, xp):
+    rig, rng = snake(36, self_collision=True), np.random.default_rng(0)
+    rig.body("ball", sphere(0.05), (1, 0, 0.09), mass=0.2)
+    physx = rig.simulate(3, device=device)
+    for _ in range(2):
+        shake(physx, xp, rng, "DOF_VELOCITY", 3.0)
+        yield trajectory(physx, 3, DT)
 
 
 @scenario

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.robots import Rig, Y, friction, get, mimic, put
-from tests.scenes import G, bind, box, capsule, read
+from ovphysx.model import robot_buffers
+from tests.robots import Rig, Y, Z, friction, get, mimic, put, snake
+from tests.scenes import G, bind, box, capsule, read, sphere
 
 DT = 1 / 60
 LENGTH = 0.3
@@ -113,3 +114,58 @@ def test_a_press_does_not_squash_something_light_nor_lose_it_to_a_write():
     for _ in range(10):
         physx.step(DT)
         assert get(physx, "DOF_POSITION")[0] == pytest.approx(0, abs=2e-4)
+
+
+def test_the_ground_carries_a_long_chain_and_what_lies_on_it():
+    rig = snake(60, height=0.1)
+    rig.body("plank", box(0.15, 0.015, 0.01), (3, 0, 0.2), mass=0.5)
+    physx = rig.simulate()
+    sensor = physx.create_contact_binding("/**/link_*", "/World/ground")
+    physx.step_n_sync(120, DT)
+    assert sensor.read_force_matrix()[:, 0, 2].sum() == pytest.approx(6.5 * G, rel=2e-3)
+    np.testing.assert_allclose(read(physx, "POSE", "/**/link_*")[:, 2], 0.02, atol=2e-4)
+    np.testing.assert_allclose(read(physx, "VELOCITY")[:, :3], 0, atol=1e-3)
+
+
+def test_a_long_chain_slides_as_far_as_its_friction_lets_it():
+    physx = snake(60).simulate()
+    physx.step_n_sync(10, DT)
+    put(physx, "ROOT_VELOCITY", [2, 0, 0, 0, 0, 0])
+    physx.step_n_sync(60, DT)
+    assert get(physx, "ROOT_POSE")[0] == pytest.approx(2**2 / (2 * 0.5 * G), rel=0.02)
+
+
+def test_the_cursor_of_a_long_chain_gives_what_passing_each_impulse_to_the_base_does(monkeypatch):
+    """With one contact at a time, the order of the contacts makes no difference."""
+
+    def struck():
+        rig = snake(40, height=1.0, gravity=(0, 0, 0))
+        rig.body("ball", sphere(0.03), (3.1, 0.1, 1.0), mass=0.3, velocity=(0, -2, 0))
+        physx = rig.simulate()
+        physx.step_n_sync(5, DT)
+        return read(physx, "VELOCITY")
+
+    by_cursor = struck()
+    monkeypatch.setattr(robot_buffers, "_CHAIN_DEPTH", 100)
+    assert np.abs(by_cursor[:-1, 1]).max() > 0.5
+    np.testing.assert_allclose(by_cursor, struck(), atol=2e-3)
+
+
+@pytest.mark.parametrize("gravity", [G, 0.5])
+@pytest.mark.parametrize("driven", [False, True])
+@pytest.mark.parametrize(("body", "foot"), [(10, 1), (30, 0.1), (100, 0.05)])
+def test_a_heavy_body_comes_to_rest_on_light_feet(body, foot, driven, gravity):
+    """The feet slide, and are held by limits or by drives that could saturate."""
+    rig = Rig(ground=True, gravity=(0, 0, -gravity))
+    torso = rig.link("torso", (0.02, 0.01, 0.225), box(0.2, 0.1, 0.05), mass=body)
+    hold = {"stiffness": 1e5, "damping": 3e3, "effort": 5e3} if driven else {"limits": (-0.1, 0)}
+    for index, at in enumerate([(x, y, 0.025) for x in (-0.2, 0.2) for y in (-0.1, 0.1)]):
+        rig.joint(
+            "Prismatic", f"leg_{index}", torso, rig.link(f"foot_{index}", at, sphere(0.02), mass=foot), at, Z, **hold
+        )
+    physx = rig.simulate()
+    physx.step_n_sync(2000, 0.005)
+    for _ in range(50):
+        physx.step(0.005)
+        np.testing.assert_allclose(read(physx, "VELOCITY"), 0, atol=1e-3)
+        np.testing.assert_allclose(read(physx, "POSE", "/**/foot_*")[:, 2], 0.02, atol=1e-4)

@@ -2,7 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
+from pxr import UsdPhysics
 
+from tests.scenes import Scene, sphere
 from tests.usd.authoring import BODY, BOTH, COLLIDER, load, prim, warned
 
 
@@ -41,6 +43,27 @@ def test_groups_agree_with_brute_force(seed):
     for a, b in itertools.product(range(12), repeat=2):
         assert collide(scene)[a, b] == (not refuses(a, b) and not refuses(b, a))
     assert ((scene.colliders["group"] == 0) == ~members.any(axis=0)).all()
+
+
+@pytest.mark.parametrize("groups", [3, 70])
+def test_a_large_world_finds_the_pairs_that_its_groups_allow(groups):
+    """Its tree skips the nodes that hold no group to collide with."""
+    rng, scene = np.random.default_rng(groups), Scene(gravity=(0, 0, 0), ground=False)
+    places = rng.uniform(0, 1, (700, 3))
+    members = (groups * places[:, 0]).astype(int)
+    allowed = np.triu(rng.random((groups, groups)) < 0.3) | np.eye(groups, k=1, dtype=bool)
+    allowed |= allowed.T
+    balls = [scene.body(f"ball_{i}", sphere(0.05), place).GetPath() for i, place in enumerate(places)]
+    for index in range(groups):
+        one = UsdPhysics.CollisionGroup.Define(scene.stage, f"/World/g{index}")
+        one.GetCollidersCollectionAPI().CreateIncludesRel().SetTargets(
+            [balls[i] for i in np.flatnonzero(members == index)]
+        )
+        one.CreateFilteredGroupsRel().SetTargets([f"/World/g{other}" for other in np.flatnonzero(~allowed[index])])
+    physx = scene.simulate()
+    physx.step(1e-6)
+    overlap = np.linalg.norm(places[:, None] - places, axis=2) < 0.1
+    assert physx.get_solver_stats().contact_pairs == np.triu(overlap & allowed[np.ix_(members, members)], 1).sum()
 
 
 def test_merged_groups_share_members_and_filters():

@@ -8,7 +8,7 @@ from ovphysx.kernels.cpu_launcher import usable_cores
 from ovphysx.tensors.storage import host_rows
 from tests.benchmarks import workloads
 from tests.benchmarks.figures.timing import ROUNDS, in_turns, stepper
-from tests.robots import bind_robots
+from tests.robots import bind_robots, snake
 from tests.scenes import DT
 
 READ, WRITTEN = ("state", "body"), ("state", "pose", "velocity", "acceleration")
@@ -35,7 +35,11 @@ def growth(sized):
     counts = sized(4096), sized(40960)
     awkward = (
         (make.__name__.replace("_", " "), "body", lambda count, make=make: make(count).simulate(), 30, sizes)
-        for make, fewest in ((workloads.lying_chain, 100), (workloads.row_of_boxes, 500), (workloads.filtered_balls, 300))
+        for make, fewest in (
+            (snake, 100),
+            (workloads.row_of_boxes, 500),
+            (workloads.filtered_balls, 300),
+        )
         for sizes in [(sized(fewest), sized(10 * fewest))]
     )
     cases = (

@@ -1,0 +1,261 @@
+// From a robot's base and joints to its links.
+#pragma once
+#include "core/angles.cuh"
+#include "articulation/robot.cuh"
+
+DEVICE void seat_robots(const Fields& f, const Robots& robots, Batch seats, bool reseated = false) {
+  const Int index = gather(reseated ? f.seating : f.seated_robot, seats.index);
+  const RobotLanes robot = gather(f.robot, index);
+  robots.head.robot.set(index), robots.head.root.set(robot.root), robots.head.world.set(robot.world);
+}
+
+// The rotation vector, or the angular velocity, of the ball joint whose first axis this is.
+template <class Get> DEVICE Vec3 ball_vector(const Robots& robots, int first, Get get) {
+  Vec3 sum = zero3();
+  for (int i = first; i < first + 3; ++i) sum += get(robots.frames[i].dof) * in_lanes(robots.axes[i].direction);
+  return sum;
+}
+
+DEVICE Quat ball_turn(const Robots& robots, int first) {
+  return exact_turn(ball_vector(robots, first, [](const FrameDof& dof) { return dof.position.get(); }));
+}
+
+// Finds the frames' poses from the base's rotation and the joints' positions. `moved(axis, center, rotation)` hears
+// of each link while it still holds its last place.
+template <class Moved> DEVICE void place_frames(const Robots& robots, Quat base_rotation, Moved moved) {
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Vec3 origin = zero3();
+    Quat rotation = base_rotation;
+    if (i) {
+      const Frame& parent = robots.frames[axis.parent];
+      const Vec3 position = in_lanes(axis.position), direction = in_lanes(axis.direction);
+      rotation = parent.rotation.get();
+      origin = parent.origin.get() + rotate(rotation, axis.parent ? position : position - robots.head.pivot.get());
+      rotation = rotation * in_lanes(axis.rotation);
+      if (axis.kind == AxisKind::SLIDE) origin += frame.dof.position.get() * rotate(rotation, direction);
+      if (axis.kind == AxisKind::HINGE)
+        rotation = rotation * turn_about(direction, frame.dof.position.get(), frame.dof.residual.get());
+      if (axis.kind == AxisKind::BALL) rotation = rotation * ball_turn(robots, i);
+    }
+    if (robots.has_link(i)) {
+      const Vec3 center = origin + rotate(rotation, frame.link.local_center.get());
+      moved(i, center, rotation);
+      frame.link.center.set(center);
+    }
+    frame.origin.set(origin), frame.rotation.set(rotation);
+  }
+}
+
+SLOW_PATH void place_frames(const Robots robots) {
+  place_frames(robots, robots.frames[0].rotation.get(), [](int, Vec3, Quat) {});
+}
+
+// Reads the state and the masses.
+SLOW_PATH void load_robots(const Fields& f, const Robots robots) {
+  RobotHead& head = robots.head;
+  head.pivot.set(zero3());
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    if (axis.dof >= 0) {
+      const DofStateLanes state = gather(f.dof_state, robots.dof_slot(f, i));
+      frame.dof.position.set(state.position), frame.dof.residual.set(state.residual);
+      frame.dof.speed.set(state.velocity), frame.dof.ahead.set(state.acceleration);
+      frame.dof.held.set(state.held), frame.dof.saturation.set(state.saturation);
+    }
+    if (!robots.has_link(i)) continue;
+    const BodyLanes body = gather(f.body, robots.body(i));
+    FrameLink& link = frame.link;
+    link.flags.set(gather(f.body_flags, robots.body(i)));
+    link.mass.set(body.mass), link.moments.set(body.moments), link.principal_axes.set(body.axes);
+    link.linear_drag.set(body.linear_damping), link.angular_drag.set(body.angular_damping);
+    link.local_center.set(body.center + in_lanes(axis.link_position));
+    if (i == 0 && robots.design.floating) {
+      head.pivot.set(body.center), link.local_center.set(zero3());
+      head.max_linear_speed.set(body.max_linear_speed), head.max_angular_speed.set(body.max_angular_speed);
+    }
+  }
+  const BodyStateLanes base = gather(robots.bases(f), head.root.get());
+  head.base.set(base), head.shift.set(zero3());
+  robots.frames[0].twist.set(robots.design.floating ? Spatial{base.linear, base.angular} : zero6());
+  robots.frames[0].rotation.set(base.rotation);
+}
+
+DEVICE Spatial twist_from_parent(const Robots& robots, int i) {
+  const Axis& axis = robots.axes[i];
+  const Frame& frame = robots.frames[i];
+  const Spatial carried = twist_at(robots.frames[axis.parent].twist.get(), frame.offset.get());
+  return axis.dof < 0 ? carried : Screw(axis, frame).moved(carried, frame.dof.speed.get());
+}
+
+SLOW_PATH void spread_twists(const Robots robots, Mask lanes) {
+  for (int i = 1; i < robots.count; ++i) robots.frames[i].twist.set(lanes, twist_from_parent(robots, i));
+}
+
+// Takes the frames' present poses as the geometry to solve with, and finds their twists.
+SLOW_PATH void orient_frames(const Robots robots, bool with_inertias = true) {
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    const Quat rotation = frame.rotation.get();
+    if (axis.dof >= 0) frame.direction.set(rotate(rotation, in_lanes(axis.direction)));
+    if (i) {
+      frame.offset.set(frame.origin.get() - robots.frames[axis.parent].origin.get());
+      frame.twist.set(twist_from_parent(robots, i));
+    }
+    if (!robots.has_link(i)) continue;
+    FrameLink& link = frame.link;
+    link.arm.set(link.center.get() - frame.origin.get());
+    if (i == 0 && !robots.design.floating) {
+      link.inertia.set({});  // nothing turns it
+    } else if (with_inertias) {
+      link.inertia.set(from_principal(basis_of(rotation * link.principal_axes.get()), link.moments.get()));
+    }
+  }
+}
+
+DEVICE Spatial link_velocity(const Frame& frame) { return twist_at(frame.twist.get(), frame.link.arm.get()); }
+
+DEVICE Spatial link_momentum(const Frame& frame, const Spatial& velocity) {
+  return {frame.link.mass.get() * velocity.linear, frame.link.inertia.get() * velocity.angular};
+}
+
+// The force and torque that a link needs, to have this acceleration at this spin.
+DEVICE Spatial inertial_load(const Frame& frame, const Spatial& acceleration, Vec3 spin) {
+  const Spatial load = link_momentum(frame, acceleration);
+  return {load.linear, load.angular + cross(spin, frame.link.inertia.get() * spin)};
+}
+
+// Calls `visit(axis, acceleration, spin)` with how each link's centre of mass swerves while no speed changes.
+//
+// A substep's speeds are those of its middle, so they lag half a substep behind the pose. `ahead` makes up for that,
+// from the last substep's change. Without it a double pendulum gains or loses energy at first order.
+template <class Visit> DEVICE void find_swerves(const Robots& robots, Visit visit) {
+  Vec3 carrier = zero3();  // the spin of the joint's parent, which is all that turns the three axes of a ball together
+  for (int i = 0; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Spatial swerve = zero6();
+    Vec3 spin = i ? robots.frames[axis.parent].spin.get() : frame.twist.get().angular + robots.head.spin_ahead.get();
+    if (i) {
+      if (axis.kind != AxisKind::BALL_REST) carrier = spin;
+      if (axis.parent || robots.design.floating)
+        swerve = acceleration_at(robots.frames[axis.parent].change.get(), carrier, frame.offset.get());
+    }
+    if (axis.dof >= 0) {
+      const Vec3 motion = (frame.dof.speed.get() + frame.dof.ahead.get()) * frame.direction.get(),
+                 turning = cross(carrier, motion);
+      if (axis.kind == AxisKind::SLIDE) {
+        swerve.linear += turning + turning;
+      } else {
+        swerve.angular += turning, spin += motion;
+      }
+    }
+    frame.change.set(swerve), frame.spin.set(spin);
+    if (robots.has_link(i)) visit(i, acceleration_at(swerve, spin, frame.link.arm.get()), spin);
+  }
+}
+
+// The robot as if it were rigid.
+struct Whole {
+  Real mass;
+  Vec3 center;       // from the base's origin
+  Spatial momentum;  // this and the inertia are about the centre
+  Sym3 inertia;
+};
+
+DEVICE Sym3 with_point_mass(const Sym3& m, Real mass, Vec3 at) {
+  const Vec3 moment = mass * at, squares = moment * at;
+  return {m.xx + (squares.y + squares.z), m.yy + (squares.x + squares.z), m.zz + (squares.x + squares.y),
+          m.xy - moment.x * at.y,         m.xz - moment.x * at.z,         m.yz - moment.y * at.z};
+}
+
+DEVICE Whole whole_of(const Robots& robots) {
+  Whole whole{0.0f, zero3(), zero6(), {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f}};
+  for (int i = 0; i < robots.count; ++i) {
+    if (!robots.has_link(i)) continue;
+    const FrameLink& link = robots.frames[i].link;
+    whole.mass += link.mass.get(), whole.center += link.mass.get() * link.center.get();
+  }
+  whole.center = (1.0f / whole.mass) * whole.center;
+  for (int i = 0; i < robots.count; ++i) {
+    if (!robots.has_link(i)) continue;
+    const Frame& frame = robots.frames[i];
+    const Vec3 arm = frame.link.center.get() - whole.center;
+    const Sym3 own = with_point_mass(frame.link.inertia.get(), frame.link.mass.get(), arm), sum = whole.inertia;
+    whole.momentum = whole.momentum + wrench_from(link_momentum(frame, link_velocity(frame)), arm);
+    whole.inertia = {sum.xx + own.xx, sum.yy + own.yy, sum.zz + own.zz,
+                     sum.xy + own.xy, sum.xz + own.xz, sum.yz + own.yz};
+  }
+  return whole;
+}
+
+// Stores the base, and every link as it follows from that. The public buffers are left alone unless `seen`.
+SLOW_PATH void publish_links(const Fields& f, const Robots robots, Mask lanes, bool seen) {
+  const RobotHead& head = robots.head;
+  const BodyStateLanes base = head.base.get();
+  const Vec3 world_origin = seen ? gather(f.world, head.world.get()).origin : zero3();
+  const Vec3 start = base.residual + rotate(base.rotation, head.pivot.get());
+  if (seen) {
+    scatter(f.root_pose, head.robot.get(), lanes, public_pose(base, world_origin));
+    scatter(f.root_velocity, head.robot.get(), lanes, TwistLanes{base.linear, base.angular});
+  }
+  if (robots.design.floating) scatter(f.robot_momentum, head.robot.get(), lanes, whole_of(robots).momentum + zero6());
+  for (int i = !robots.design.floating; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    if (!robots.has_link(i)) continue;
+    const Frame& frame = robots.frames[i];
+    BodyStateLanes state = base;
+    if (i) {
+      const Quat rotation = frame.rotation.get();
+      const auto position =
+          exact_sum(base.position, start + (frame.origin.get() + rotate(rotation, in_lanes(axis.link_position))));
+      const Spatial velocity = link_velocity(frame);
+      state = without_negative_zero(
+          BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
+    }
+    scatter(f.state, robots.body(i), lanes, state);
+    if (seen) publish(f, robots.body(i), lanes, state, world_origin);
+  }
+}
+
+// For the robots as they are stored.
+DEVICE void pose_robots(const Fields& f, const Robots& robots) {
+  load_robots(f, robots);
+  place_frames(robots);
+  orient_frames(robots);
+}
+
+// No limit is ever passed: what the rows have left undone is cut off here, and contacts see the travel that remains.
+DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
+  const DofLanes law = dof.law.get();
+  const Real allowed =
+      min_of(max_of(law.upper, dof.position.get()), max_of(min_of(law.lower, dof.position.get()), position));
+  const Mask stopped = allowed <= law.lower || allowed >= law.upper;
+  dof.position.set(lanes, allowed), dof.residual.set(lanes, select(stopped, Real(0.0f), residual));
+}
+
+// Moves the joints and the base on at their speeds. Returns the base's new rotation, which is not yet stored.
+SLOW_PATH Quat drift(const Robots robots, Mask lanes, Real time) {
+  for (int i = 1; i < robots.count; ++i) {
+    const int kind = robots.axes[i].kind;
+    if (FrameDof& dof = robots.frames[i].dof; kind == AxisKind::SLIDE || kind == AxisKind::HINGE) {
+      const auto position = exact_sum(dof.position.get(), dof.residual.get() + time * dof.speed.get());
+      move_dof(dof, lanes, position.sum, position.error);
+    } else if (kind == AxisKind::BALL) {
+      const Vec3 spin = ball_vector(robots, i, [](const FrameDof& part) { return part.speed.get(); });
+      const Vec3 angle = rotation_vector(normalized(ball_turn(robots, i) * exact_turn(time * spin)));
+      for (int k = i; k < i + 3; ++k)
+        move_dof(robots.frames[k].dof, lanes && length_squared(spin) > 0.0f,
+                 dot(angle, in_lanes(robots.axes[k].direction)), 0.0f);
+    }
+  }
+  const Quat rotation = robots.frames[0].rotation.get();
+  if (!robots.design.floating) return rotation;
+  const Spatial travel = time * robots.frames[0].twist.get();
+  robots.head.shift.set(lanes, robots.head.shift.get() + travel.linear);
+  return select(lanes && length_squared(travel.angular) > 0.0f, normalized(exact_turn(travel.angular) * rotation),
+                rotation);
+}

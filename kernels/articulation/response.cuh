@@ -1,0 +1,207 @@
+// How a robot answers impulses: Featherstone's articulated-body algorithm, in time linear in the number of axes.
+//
+// With I a frame's `matrix`, the inertia of its subtree as its joints let it move, and S its screw,
+//
+//   D = S.I S + armature + drag      inverse_inertia = 1 / D      reaction G = I S / D.
+//
+// An impulse P on the subtree and t on the axis kick it by u = t + S.P, and pass P - G u on to the parent. If the
+// parent's twist then changes by c, the axis's speed changes by u / D - G.c.
+//
+// Springs and dampers are implicit: they give an impulse of b - drag v at the substep's final speed v, and the drag is
+// folded into D. So no gain is too stiff, and contacts feel a stiff arm as stiff.
+#pragma once
+#include "articulation/kinematics.cuh"
+
+DEVICE Sym6 rigid_inertia(const FrameLink& link) {
+  const Real mass = link.mass.get();
+  const Vec3 moment = mass * link.arm.get();
+  const Sym3 c = with_point_mass(link.inertia.get(), mass, link.arm.get());
+  return {{mass, 0.0f,      mass, 0.0f, 0.0f,      mass,     0.0f, -moment.z, moment.y, c.xx, moment.z,
+           0.0f, -moment.x, c.xy, c.yy, -moment.y, moment.x, 0.0f, c.xz,      c.yz,     c.zz}};
+}
+
+DEVICE Mask has_effort_limit(const DofLanes& law) {
+  return law.max_force < UNLIMITED && law.stiffness + law.damping > 0.0f;
+}
+
+// Turns a frame's `kick` into u, and adds what is left of its `pending` impulse to its parent's. Returns that too.
+//
+// With SHOVED, `shove` is a further impulse on the axis: what its folded drive or hold would give if its speed stayed.
+// That can be a million times what the drive ends up giving, which stays exact only if the two are never subtracted.
+template <bool SHOVED = false> DEVICE Spatial pass_one_up(const Robots& robots, int i) {
+  const Axis& axis = robots.axes[i];
+  Frame& frame = robots.frames[i];
+  Spatial passed = frame.pending.get();
+  if (axis.dof >= 0) {
+    const Real kick = frame.kick.get() + Screw(axis, frame).effort(passed);
+    frame.kick.set(kick), passed = passed - (SHOVED ? kick + frame.shove.get() : kick) * frame.reaction.get();
+  }
+  passed = wrench_from(passed, frame.offset.get());
+  Column<Spatial>& above = robots.frames[axis.parent].pending;
+  above.set(above.get() + passed);
+  return passed;
+}
+
+// Returns the impulse that reaches the base.
+template <bool SHOVED = false> DEVICE Spatial pass_up(const Robots& robots) {
+  for (int i = robots.count - 1; i > 0; --i) pass_one_up<SHOVED>(robots, i);
+  return robots.frames[0].pending.get();
+}
+
+DEVICE Spatial base_change(const Robots& robots, const Spatial& impulse) {
+  return robots.design.floating ? robots.frames[0].matrix.get() * impulse : zero6();
+}
+
+struct Change {
+  Spatial twist;
+  Real speed, yielded;  // the second is without the shove
+};
+
+// From its kick and its parent's `change`.
+template <bool SHOVED = false> DEVICE Change follow_parent(const Robots& robots, int i) {
+  const Axis& axis = robots.axes[i];
+  const Frame& frame = robots.frames[i];
+  const Spatial carried = twist_at(robots.frames[axis.parent].change.get(), frame.offset.get());
+  if (axis.dof < 0) return {carried, 0.0f, 0.0f};
+  const Real yielded = frame.kick.get() * frame.inverse_inertia.get() - dot(frame.reaction.get(), carried);
+  const Real speed = SHOVED ? yielded + frame.shove.get() * frame.inverse_inertia.get() : yielded;
+  return {Screw(axis, frame).moved(carried, speed), speed, yielded};
+}
+
+// Leaves each frame's change of twist in `change`, and calls `visit(axis, change)`.
+template <bool SHOVED = false, class Visit>
+DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
+  const Spatial base = base_change(robots, base_impulse);
+  robots.frames[0].change.set(base), visit(0, Change{base, 0.0f, 0.0f});
+  for (int i = 1; i < robots.count; ++i) {
+    const Change change = follow_parent<SHOVED>(robots, i);
+    robots.frames[i].change.set(change.twist), visit(i, change);
+  }
+}
+
+DEVICE void speed_up_dof(FrameDof& dof, Real change) {
+  dof.speed.set(dof.speed.get() + change), dof.folded.set(dof.folded.get() - dof.folded_drag.get() * change);
+}
+
+// Lanes that are to stay as they are must have no kicks.
+SLOW_PATH void speed_up(const Robots robots, const Spatial& base_impulse) {
+  pass_down(robots, base_impulse, [&](int i, const Change& change) {
+    Frame& frame = robots.frames[i];
+    frame.twist.set(frame.twist.get() + change.twist);
+    if (robots.axes[i].dof >= 0) speed_up_dof(frame.dof, change.speed);
+  });
+}
+
+// Each mimic's response is made to leave the earlier ones alone. Then one pass over them holds them all exactly.
+DEVICE void factor_mimics(const Fields& f, const Robots& robots) {
+  const Mimic* mimics = f.mimic + robots.design.first_mimic;
+  const auto strain = [&](int m, MimicRow& by) {
+    return by.response(mimics[m].follower).get() - mimics[m].ratio * by.response(mimics[m].leader).get();
+  };
+  for (int m = 0; m < robots.design.mimic_count; ++m) {
+    MimicRow& row = robots.mimic(m);
+    for (int i = 0; i < robots.count; ++i) {
+      robots.frames[i].pending.set(zero6());
+      robots.frames[i].kick.set(float(i == mimics[m].follower) - (i == mimics[m].leader ? mimics[m].ratio : 0.0f));
+    }
+    pass_down(robots, pass_up(robots), [&](int i, const Change& change) { row.response(i).set(change.speed); });
+    row.base_response.set(robots.frames[0].change.get());
+    const Real alone = strain(m, row);
+    for (int e = 0; e < m; ++e) {
+      MimicRow& earlier = robots.mimic(e);
+      const Real share = strain(e, row) * earlier.mass.get();
+      for (int i = 1; i < robots.count; ++i)
+        row.response(i).set(row.response(i).get() - share * earlier.response(i).get());
+      row.base_response.set(row.base_response.get() - share * earlier.base_response.get());
+    }
+    const Real mobility = strain(m, row);
+    row.mass.set(select(mobility > max_of(REDUNDANT * alone, Real(TINY)), 1.0f / mobility, Real(0.0f)));
+  }
+}
+
+SLOW_PATH void hold_mimics(const Fields& f, const Robots robots, Mask lanes) {
+  for (int m = 0; m < robots.design.mimic_count; ++m) {
+    const Mimic& mimic = f.mimic[robots.design.first_mimic + m];
+    MimicRow& row = robots.mimic(m);
+    const Real strain =
+        robots.frames[mimic.follower].dof.speed.get() - mimic.ratio * robots.frames[mimic.leader].dof.speed.get();
+    const Real impulse = row.mass.get() * (row.target.get() - strain);
+    for (int i = 1; i < robots.count; ++i) {
+      const Real change = impulse * row.response(i).get();
+      if (robots.axes[i].dof >= 0) speed_up_dof(robots.frames[i].dof, select(lanes, change, Real(0.0f)));
+    }
+    Column<Spatial>& base = robots.frames[0].twist;
+    base.set(lanes, base.get() + impulse * row.base_response.get());
+  }
+  spread_twists(robots, lanes);
+}
+
+// Replaces each `matrix` by its frame's response to an impulse there. With W the parent's and y = W G, an axis has
+// the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
+SLOW_PATH void find_mobilities(const Robots robots) {
+  for (int i = 1; i < robots.count; ++i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Sym6 w = mobility_at(robots.frames[axis.parent].matrix.get(), frame.offset.get());
+    if (axis.dof >= 0) {
+      const Screw screw(axis, frame);
+      const Spatial y = w * frame.reaction.get();
+      const Real mobility = frame.inverse_inertia.get() + max_of(dot(frame.reaction.get(), y), Real(0.0f));
+      const Spatial z = screw.moved(y, -0.5f * mobility);
+      const auto lower = [&](int first) {
+        UNROLL for (int j = 0; j < 3; ++j) {
+          UNROLL for (int k = 0; k < 6; ++k) {
+            const Real term = component(screw.direction, j) * component(z, k);
+            w(first + j, k) -= k == first + j ? term + term : term;
+          }
+        }
+      };
+      screw.slides ? lower(0) : lower(3);
+    }
+    frame.matrix.set(w);
+  }
+}
+
+// If `cautious`, no joint is held and no drive that could saturate is folded in. That gives the greatest response that
+// the step can see, which is the only one that contacts can safely count on.
+SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
+  // A frame's last child comes first in this order, and gives its `matrix` a value; the others add to that.
+  const auto subtree_inertia = [&](int i) {
+    if (robots.axes[i].link < 0) return has_children(robots, i) ? robots.frames[i].matrix.get() : Sym6{};
+    Sym6 inertia = rigid_inertia(robots.frames[i].link);
+    if (has_children(robots, i)) inertia += robots.frames[i].matrix.get();
+    return inertia;
+  };
+  for (int i = robots.count - 1; i > 0; --i) {
+    const Axis& axis = robots.axes[i];
+    Frame& frame = robots.frames[i];
+    Sym6 inertia = subtree_inertia(i);
+    if (axis.dof >= 0) {
+      FrameDof& dof = frame.dof;
+      const Screw screw(axis, frame);
+      const Spatial momentum = screw.slides ? inertia.times(screw.direction, 0) : inertia.times(screw.direction, 3);
+      const Real least = (axis.link < 0 && axis.kind == AxisKind::HINGE ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA) *
+                         (screw.slides ? inertia.trace(0) : inertia.trace(3));
+      const Real own = max_of(screw.effort(momentum), least) + dof.law.get().armature;
+      const Real scale = select(dof.law.get().is_acceleration != 0, own, Real(1.0f));
+      const Mask apart = cautious ? has_effort_limit(dof.law.get()) : !(dof.saturation.get() == 0.0f);
+      const Real rest = own + dof.passive_drag.get();
+      Real drag = select(apart, Real(0.0f), scale * dof.drive_drag.get());
+      if (!cautious) drag = select(dof.held.get() != int(Held::NO), HOLDING_DRAG * rest, drag);
+      const Real inverse = 1.0f / (rest + drag);
+      dof.folded_drag.set(drag), dof.folded_share.set(rest * inverse);
+      const Spatial reaction = inverse * momentum;
+      dof.drive_scale.set(scale), frame.inverse_inertia.set(inverse), frame.reaction.set(reaction);
+      UNROLL for (int k = 0; k < 6; ++k) {
+        UNROLL for (int j = 0; j <= k; ++j) inertia(j, k) -= component(reaction, j) * component(momentum, k);
+      }
+    }
+    if (axis.parent == 0 && !robots.design.floating) continue;
+    inertia = inertia_from(inertia, frame.offset.get());
+    if (!axis.is_last_child) inertia += robots.frames[axis.parent].matrix.get();
+    robots.frames[axis.parent].matrix.set(inertia);
+  }
+  robots.frames[0].matrix.set(robots.design.floating ? inverse(subtree_inertia(0)) : Sym6{});
+  if (robots.design.mimic_count) factor_mimics(f, robots);
+  if (robots.design.is_chain && any(robots.touched())) find_mobilities(robots);
+}

@@ -1,0 +1,240 @@
+// The broad phase: each shape of a dynamic body lists the later shapes of its world, and the shared shapes, that it
+// may touch in this step. Where a pair is stored depends on timing, so nothing may depend on that.
+#pragma once
+#include "collision/broad/mid_phase.cuh"
+#include "collision/broad/search.cuh"
+
+struct PairKind {
+  enum : int {
+    ROUND_PLANE,
+    BOX_PLANE,
+    ROUND_ROUND,
+    SPHERE_BOX,
+    CAPSULE_BOX,
+    BOX_BOX,
+    CONVEX,
+    CONVEX_PLANE,
+    MESH,
+    COUNT,
+    ASLEEP = COUNT
+  };
+};
+static_assert(PairKind::COUNT == PAIRS_BY_KIND_WIDTH, "the field table must have a list for each kind");
+
+DEVICE Int pair_kind(Int a, Int b) {
+  const Int first = min_of(a, b), second = max_of(a, b), box = int(ShapeKind::BOX);
+  const Mask on_plane = b == int(ShapeKind::PLANE), general = a > box || (b > box && !on_plane);
+  const Int primitive = select(on_plane, select(first == box, int(PairKind::BOX_PLANE), int(PairKind::ROUND_PLANE)),
+                               select(second == box, first + int(PairKind::SPHERE_BOX), Int(PairKind::ROUND_ROUND)));
+  return select(b == int(ShapeKind::MESH), Int(PairKind::MESH),
+                select(general, select(on_plane, int(PairKind::CONVEX_PLANE), int(PairKind::CONVEX)), primitive));
+}
+
+DEVICE int* list_of_kind(const Fields& f, const Tile& tile, int kind) {
+  return f.pairs_by_kind + uint64(tile.first_pair) * PairKind::COUNT + uint64(kind) * tile.contact_capacity;
+}
+
+DEVICE Int previous_contacts(const Fields& f, Mask lanes, const PairLanes& pair) {
+  const Int heads = gather(f.first_contact, pair.shape_a);
+  int found[LANES] = {};
+  for_each_lane(lanes = lanes && heads >= 0, lane_numbers(), [&](int i) {
+    const int first = f.world[lane(pair.world, i)].first_contact;
+    const Contact* contacts = f.contact + first;
+    int at = lane(heads, i);
+    while (at >= 0 && (contacts[at].partner != lane(pair.shape_b, i) || contacts[at].part != lane(pair.part, i)))
+      at = contacts[at].next;
+    found[i] = at < 0 ? -1 : first + at;
+  });
+  return any(lanes) ? select(lanes, load_lanes(found), Int(-1)) : Int(-1);
+}
+
+// Pairs whose bounds overlap, gathered until they fill the lanes. Those of one shape come one after another.
+struct Candidates {
+  int a[LANES], b[LANES];
+  int count = 0;
+  int owner = -1;           // the last shape to claim a separating axis,
+  unsigned taken_axes = 0;  // and the slots that it has claimed
+};
+
+// Returns the lanes that the mid phase rules out, and gives the convex pairs of the others their separating axes.
+DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, Mask lanes, PairLanes& pair) {
+  ShapePair shapes{gather(f.placed, tile.placed_of(pair.shape_a)),
+                   gather(f.placed, tile.placed_of(pair.shape_b)),
+                   pair.shape_a,
+                   pair.shape_b,
+                   0.0f,
+                   0.0f};
+  if (any(pair.shape_b >= tile.first_shared_shape)) shapes.b.position -= origin_of(f, tile, pair.shape_b, pair.world);
+  look_ahead_together(f, tile, lanes && pair.owner_a == pair.owner_b, shapes);
+  const Mask meshes = lanes && pair.kind == int(PairKind::MESH), clear = is_clear_of_mesh(f, meshes, shapes);
+  if (!any(lanes = lanes && !meshes)) return clear;
+  const Real far = margin_of(shapes.a, shapes.b) + (shapes.a.radius + shapes.b.radius);
+  const Mask apart = clear || (lanes && gap_between_boxes(shapes) > far);
+  const Mask convex = lanes && !apart && pair.kind == int(PairKind::CONVEX);
+  if (!any(convex)) return apart;
+  int slots[LANES] = {};
+  for_each_lane(convex, lane_numbers(), [&](int i) {
+    if (candidates.a[i] != candidates.owner) candidates.owner = candidates.a[i], candidates.taken_axes = 0;
+    slots[i] = claim_axis(f, candidates.a[i], candidates.b[i], candidates.taken_axes);
+  });
+  pair.axis = select(convex, load_lanes(slots), pair.axis);
+  // One that had a contact is looked at later in the step, where it may be nearer.
+  const Mask known = pair.axis >= 0 && pair.previous < 0;
+  return apart || (known && gap_along(gather(f.separating_axis, max_of(pair.axis, Int(0))), shapes) > far);
+}
+
+// Adds each pair to its shape a's linked list. A mesh takes a slot for each of its parts, side by side.
+DEVICE void store_pairs(const Fields& f, const Tile& tile, Mask lanes, PairLanes pair, Mask afresh) {
+  const unsigned meshes = bits(lanes && pair.kind == int(PairKind::MESH));
+  int slots[LANES] = {}, nexts[LANES] = {};
+  for (unsigned left = bits(lanes); left;) {
+    // Storage is taken for a whole world at once, to keep threads off its counter.
+    const int index = lane(pair.world, lowest_bit(left));
+    unsigned same = left & bits(pair.world == index);
+    const World& world = f.world[index];
+    int* count = &f.world_step[index].pair_count;
+    const int needed = count_bits(same) + (MESH_PARTS - 1) * count_bits(same & meshes);
+    int slot = atomic_read(count) > MOST_PAIRS ? MOST_PAIRS : atomic_add(count, needed, tile.concurrent);
+    if (slot + needed > world.contact_capacity) lanes = lanes && pair.world != index;
+    for (left &= ~same, slot = tile.pair_of(world.first_contact + slot); same; same &= same - 1) {
+      const int i = lowest_bit(same);
+      int& head = f.first_pair[tile.placed_of(lane(pair.shape_a, i))];
+      slots[i] = slot, nexts[i] = head, slot += meshes >> i & 1 ? MESH_PARTS : 1, head = slot - 1;
+    }
+  }
+  Int slot = load_lanes(slots);
+  pair.next = load_lanes(nexts);
+  ROLLED for (int part = 1; part <= MESH_PARTS; ++part) {
+    scatter(f.pair, slot, lanes, pair);
+    if (part == MESH_PARTS || !any(lanes = lanes && pair.kind == int(PairKind::MESH))) return;
+    pair.part = part, pair.next = slot, slot = slot + 1, pair.previous = previous_contacts(f, lanes && !afresh, pair);
+  }
+}
+
+SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidates) {
+  const Mask lanes = lane_numbers() < candidates.count;
+  const Int a = select(lanes, load_lanes(candidates.a), Int(candidates.a[0])),
+            b = select(lanes, load_lanes(candidates.b), Int(candidates.b[0]));
+  candidates.count = 0;
+  const ShapeLanes shape_a = gather(f.shape, a), shape_b = gather(f.shape, b);
+  const Int flags_a = gather(f.body_flags, shape_a.body),
+            flags_b =
+                select(shape_b.body < 0, Int(BodyFlag::KINEMATIC), gather(f.body_flags, max_of(shape_b.body, Int(0))));
+  const Mask fixed = has(flags_b, BodyFlag::KINEMATIC), link_a = has(flags_a, BodyFlag::LINK),
+             link_b = has(flags_b, BodyFlag::LINK);
+  PairLanes pair{};
+  pair.shape_a = a, pair.shape_b = b, pair.world = shape_a.world, pair.flags = flags_a | flags_b;
+  pair.node_a = pair.owner_a = tile.node_of(shape_a.body), pair.color = pair.axis = -1;
+  pair.node_b = pair.owner_b = select(fixed, Int(-1), tile.node_of(shape_b.body));
+  const auto root_of = [&](Int body) { return tile.node_of(gather(f.link, max_of(body, Int(0))).root); };
+  if (any(link_a)) pair.owner_a = select(link_a, root_of(shape_a.body), pair.owner_a);
+  if (any(link_b)) pair.owner_b = select(link_b, root_of(shape_b.body), pair.owner_b);
+  pair.kind = pair_kind(shape_a.kind, shape_b.kind);
+  pair.swapped = select(pair.kind < int(PairKind::CONVEX) && shape_a.kind > shape_b.kind, 1, 0);
+  const Mask afresh = has(flags_a | select(fixed, Int(0), flags_b), BodyFlag::DISPLACED);
+  pair.previous = previous_contacts(f, lanes && !afresh, pair);
+
+  const Mask doubtful =
+      lanes && shape_b.kind != int(ShapeKind::PLANE) && (link_a || link_b) && !has(pair.flags, CONTINUOUS);
+  const Mask apart = any(doubtful) ? rule_out(f, tile, candidates, doubtful, pair) : doubtful;
+  // A link keeps awake whatever its bounds overlap, pair or no pair.
+  for_each_lane(apart && !fixed && !(link_a && link_b), select(link_a, pair.node_b, pair.node_a),
+                [&](int node) { atomic_write(&f.node_restless[node], 1); });
+  store_pairs(f, tile, lanes && !apart, pair, afresh);
+}
+
+// A sleeping shape looks for nothing, but keeps its contacts: they hold its load when it wakes.
+DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
+  const World& world = f.world[f.shape[a].world];
+  int head = -1;
+  for (int at = f.first_contact[a]; at >= 0; at = f.contact[world.first_contact + at].next) {
+    const int slot = atomic_add(&f.world_step[f.shape[a].world].pair_count, 1, tile.concurrent);
+    if (slot >= world.contact_capacity) continue;
+    const int pair = tile.pair_of(world.first_contact + slot);
+    f.kept_contact[pair] = f.contact[world.first_contact + at];
+    if (f.kept_contact[pair].sensed) f.kept_load[pair] = f.contact_load[world.first_contact + at];
+    f.pair[pair].next = head, f.pair[pair].kind = PairKind::ASLEEP, f.pair[pair].color = 0;
+    head = pair;
+  }
+  return head;
+}
+
+// Whether each of these shapes may overlap one that all worlds share. Most of a robot's do not.
+DEVICE Mask may_meet_shared(const Fields& f, Batch shapes, Int world) {
+  constexpr int FEW = 4;
+  const World& shared = f.world[f.scene->shared_world];
+  if (shared.shape_count > FEW) return shapes.active;
+  const Vec3 origin = gather(f.world, world).origin;
+  Mask meets{};
+  for (int other = shared.first_shape; other < shared.first_shape + shared.shape_count; ++other) {
+    const auto overlaps = [&](int axis, Real shift) {
+      const float *low = bounds_plane(f, axis), *high = bounds_plane(f, 3 + axis);
+      return low[other] - shift <= load_lanes(high + shapes.first) &&
+             high[other] - shift >= load_lanes(low + shapes.first);
+    };
+    meets = meets || (overlaps(0, origin.x) && overlaps(1, origin.y) && overlaps(2, origin.z));
+  }
+  return meets;
+}
+
+// Planes, meshes and other partners queue apart, because each sort has tests of its own.
+constexpr int QUEUES = 3;
+
+DEVICE void find_candidates(const Fields& f, const Tile& tile, Batch shapes, Candidates (&queues)[QUEUES]) {
+  shapes.index = in_order_of_work(f, tile, shapes.index);
+  const ShapeLanes shape = gather(f.shape, shapes.index);
+  const Int flags = gather(f.body_flags, max_of(shape.body, Int(0)));
+  scatter(f.first_pair, tile.placed_of(shapes.index), shapes.active, Int(-1));
+  const Mask dynamic = shapes.active && shape.body >= 0 && gather(f.world_step, shape.world).active != 0 &&
+                       !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED);
+  const Mask asleep = has(flags, BodyFlag::ASLEEP);
+  for_each_lane(dynamic && asleep, shapes.index,
+                [&](int a) { f.first_pair[tile.placed_of(a)] = keep_contacts(f, tile, a); });
+  const World& shared = f.world[f.scene->shared_world];
+  const Mask seeks = dynamic && !asleep;
+  if (!any(seeks)) return;
+  const unsigned near_shared = bits(goes_by_space(tile) ? seeks : may_meet_shared(f, shapes, shape.world));
+  const unsigned has_partners = bits(gather(f.first_partner, shapes.index) >= 0);
+  for (unsigned left = bits(seeks) & (near_shared | has_partners); left; left &= left - 1) {
+    const int i = lowest_bit(left), a = lane(shapes.index, i), world = lane(shape.world, i);
+    PartnerQuery query(f, a, bounds_of(f, a));
+    if (!(query.low.x <= query.high.x) || atomic_read(&f.world_step[world].pair_count) > MOST_PAIRS) continue;
+    const auto add = [&](int b) {
+      if (!may_collide(f, a, b)) return;
+      Candidates& candidates = queues[(f.shape[b].kind == ShapeKind::PLANE) + 2 * (f.shape[b].kind == ShapeKind::MESH)];
+      candidates.a[candidates.count] = a, candidates.b[candidates.count] = b;
+      if (++candidates.count == LANES) add_pairs(f, tile, candidates);
+    };
+    if (has_partners >> i & 1)
+      search_world(f, f.world[world], f.first_partner[a], query, add, near_excluded(f.filter[a]));
+    query.shift = f.world[world].origin;
+    if (near_shared >> i & 1) search_world(f, shared, shared.first_shape, query, add);
+  }
+}
+
+STAGE void find_pairs(const Fields& f, const Tile& tile, Range shapes) {
+  Candidates queues[QUEUES];
+  for (int first = shapes.begin - shapes.begin % LANES; first < shapes.end; first += LANES)
+    find_candidates(f, tile, batch_at(first, shapes), queues);
+  for (Candidates& candidates : queues) {
+    if (candidates.count) add_pairs(f, tile, candidates);
+  }
+}
+
+// Lists pairs by their kind of shapes, so that all lanes of the narrow phase do the same thing.
+DEVICE void list_pairs_of(const Fields& f, const Tile& tile, int shape) {
+  if (!f.world_step[f.shape[shape].world].active) return;
+  TileCounts& counts = counts_of(f, tile);
+  for (int pair = f.first_pair[tile.placed_of(shape)]; pair >= 0; pair = f.pair[pair].next) {
+    const int kind = f.pair[pair].kind;
+    if (kind == PairKind::ASLEEP) return;
+    f.pair_list[tile.first_pair + contended_add(&counts.pairs, 1)] = pair;
+    if (f.pair[pair].part == 0) list_of_kind(f, tile, kind)[contended_add(&counts.pairs_of_kind[kind], 1)] = pair;
+  }
+}
+
+STAGE void list_pairs(const Fields& f, const Tile& tile, Batch shapes) {
+  shapes.index = in_order_of_work(f, tile, shapes.index);
+  for_each_lane(shapes.active && gather(f.first_pair, tile.placed_of(shapes.index)) >= 0, shapes.index,
+                [&](int shape) { list_pairs_of(f, tile, shape); });
+}

@@ -1,0 +1,250 @@
+// Colours the touching pairs so that no two of a colour share a node, and gives each a row, in order of colour.
+//
+// Pairs with something immovable have colours of their own, solved last, and their rows skip that side. A pair keeps
+// its colour while it touches. New pairs bid for their nodes, and one that wins both takes the lowest free colour. Bids
+// are made of numbers within the world, so its colours are the same in any batch and any order of threads.
+#pragma once
+#include "collision/broad/tree.cuh"
+#include "state/worlds.cuh"
+
+constexpr int KEPT_COLORS = 32;  // a node with more contacts hands out further colours afresh in every step
+constexpr uint64 NO_BID = ~uint64(0);
+
+// A body has one palette and one bid for its pairs with others, and one for those with immovable things. A robot's
+// links all use those of its first.
+DEVICE int palette_a(const Pair& pair) { return 2 * pair.owner_a + (pair.node_b < 0); }
+DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.owner_b; }
+
+// A link that touches something immovable, or its own robot, meets it with the whole robot's inertia: the articulated
+// body algorithm sees to that. Unlike a stack, such a contact needs no substeps to pass its load on.
+template <class R, class I> DEVICE auto is_direct(const PairT<R, I>& pair) {
+  return has(pair.flags, BodyFlag::LINK) && (pair.node_b < 0 || pair.owner_a == pair.owner_b);
+}
+
+DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
+DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
+
+// Within a colour, rows that cost alike come together: those of one point, and those that go on for more substeps.
+// One large world has none of the second sort, and is cut into two regions instead.
+constexpr int BINS_PER_COLOR = 4;
+
+DEVICE int first_fixed_row(const Fields& f, const Tile& tile) {
+  const int colors = counts_of(f, tile).dynamic_colors;
+  return colors ? bins_of(f, tile)[BINS_PER_COLOR * colors - 1] : tile.first_pair;
+}
+
+DEVICE int color_bit(int color) { return int(1u << color % 32); }
+
+// The colours that a body no longer uses with immovable things are closed up, which leaves their order as it is.
+DEVICE int bin_of(const Fields& f, const Tile& tile, int item) {
+  const int index = f.touching_list[item];
+  const TileCounts& counts = counts_of(f, tile);
+  const Pair& pair = f.pair[index];
+  int color = pair.color;
+  if (pair.node_b < 0 && color > 0 && color < KEPT_COLORS)
+    color = count_bits(f.palette[palette_a(pair)].taken & ((1u << color) - 1));
+  if (pair.node_b < 0) color += counts.dynamic_colors;
+  const int single = f.manifold[index].count == 1;
+  if (goes_by_space(tile))
+    return BINS_PER_COLOR * color + (2 * (item - tile.first_pair) < counts.touching ? single : 3 - single);
+  const int lasts = f.world_step[pair.world].substeps > counts.least_substeps[f.world[pair.world].population],
+            place = 2 * lasts + (single ^ lasts);
+  return BINS_PER_COLOR * color + (color & 1 ? BINS_PER_COLOR - 1 - place : place);
+}
+
+// Going back the way it came keeps a sweep from favouring the first bodies on a crowded tray. The immovable stay last.
+DEVICE int mirrored_color(const Fields& f, const Tile& tile, int color) {
+  const int dynamic = counts_of(f, tile).dynamic_colors;
+  return color < dynamic ? dynamic - 1 - color : color;
+}
+
+namespace over {
+DEVICE Range pairs(const Fields& f, const Tile& tile) {
+  return {tile.first_pair, tile.first_pair + counts_of(f, tile).pairs};
+}
+DEVICE Range touching_pairs(const Fields& f, const Tile& tile) {
+  return {tile.first_pair, tile.first_pair + counts_of(f, tile).touching};
+}
+DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) {
+  return {tile.first_pair, tile.first_pair + counts_of(f, tile).uncolored};
+}
+DEVICE Range bodies_with_palettes(const Fields& f, const Tile& tile) {
+  return tile.free_bodies || counts_of(f, tile).pairs || has_joints(f, tile) ? bodies(f, tile) : Range{0, 0};
+}
+DEVICE Range bins(const Fields& f, const Tile& tile) { return {0, BINS_PER_COLOR * color_count(counts_of(f, tile))}; }
+DEVICE Range rows(const Fields& f, const Tile& tile) { return touching_pairs(f, tile); }
+DEVICE Range rows_with(const Fields& f, const Tile& tile, int color) {
+  const int* ends = bins_of(f, tile) + BINS_PER_COLOR * color;
+  return {color ? ends[-1] : tile.first_pair, ends[BINS_PER_COLOR - 1]};
+}
+DEVICE Range rows_of_color(const Fields& f, const Tile& tile) { return rows_with(f, tile, tile.color); }
+DEVICE Range rows_of_mirrored_color(const Fields& f, const Tile& tile) {
+  return rows_with(f, tile, mirrored_color(f, tile, tile.color));
+}
+}  // namespace over
+
+namespace more {
+DEVICE bool color_round(const Fields& f, const Tile& tile) {
+  return counts_of(f, tile).colored < counts_of(f, tile).uncolored;
+}
+DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color_count(counts_of(f, tile)); }
+}  // namespace more
+
+STAGE void clear_palettes(const Fields& f, const Tile& tile, Batch bodies) {
+  Mask owners = bodies.active;
+  if (has_robots(f, tile)) {
+    const Int flags = gather(f.body_flags, bodies.index);
+    scatter(f.node_touched, tile.node_of(bodies.index), bodies.active, select(has(flags, BodyFlag::JOINTED), ~0, 0));
+    owners = owners && (!has(flags, BodyFlag::LINK) || gather(f.link, bodies.index).root == bodies.index);
+  }
+  for_each_lane(owners, tile.node_of(bodies.index), [&](int node) {
+    f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
+    f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
+  });
+}
+
+DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {
+  TileCounts& counts = counts_of(f, tile);
+  pair.color = color;
+  contended_add(&f.palette[palette_a(pair)].pairs, 1);
+  if (pair.node_b >= 0) contended_add(&f.palette[palette_b(pair)].pairs, 1);
+  contended_max(pair.node_b < 0 ? &counts.fixed_colors : &counts.dynamic_colors, color + 1);
+  if (color < KEPT_COLORS) {
+    contended_or(&f.palette[palette_a(pair)].taken, int(1u << color));
+    contended_or(&f.palette[palette_b(pair)].taken, int(1u << color));
+  } else {
+    f.palette[palette_a(pair)].next_spare = f.palette[palette_b(pair)].next_spare = color + 1;
+  }
+}
+
+// A contact under an acceleration `load` sags by load / stiffness^2, and is at most as stiff as the rate of substeps.
+// Light loads may sag further: it is under heavy ones that sag adds up, and makes a tower buckle.
+template <class T> DEVICE T rate_for_load(T load, T size) {
+  const T rate = root(load / (ALLOWED_SAG * size));
+  return min_of(rate * root(min_of(rate * (1.0f / HEAVY_LOAD_RATE), T(1.0f))), T(MAX_SUBSTEP_RATE));
+}
+
+template <class T> DEVICE T decayed_rate(T rate, float dt, float time = RATE_DECAY_TIME) {
+  return rate * (1.0f / (1.0f + dt / time));
+}
+
+// A contact or a joint is a spring of angular frequency `stiffness`, which may be as high as the rate of substeps. It
+// follows that rate slowly: a spring that is stiffened while it is compressed throws its load off.
+DEVICE Real followed_stiffness(Real last, Mask known, Real rate, Real dt) {
+  return select(known, min_of(last + (rate - last) * (dt / (dt + STIFFENING_TIME)), MOST_STIFFNESS * rate), rate);
+}
+
+// A world takes as many substeps as its most demanding contact or joint asked for.
+DEVICE void demand_substeps(const Fields& f, const Tile& tile, int world, float rate) {
+  if (rate * tile.launch.dt <= float(f.world_step[world].substeps)) return;
+  const int substeps = substeps_at_rate(f, tile, rate);
+  contended_max(&f.world_step[world].substeps, substeps);
+  contended_max(&counts_of(f, tile).substeps, substeps);
+}
+
+// A spring that is too fast for the substeps loses its bounce. One that is well damped has none to lose.
+DEVICE float rate_for_spring(const Fields& f, int shape, float mass) {
+  const Softness& spring = f.softness[shape];
+  if (spring.acceleration_spring) mass = 1.0f;
+  if (square(spring.damping) > spring.stiffness * mass) return 0.0f;
+  return min_of(SUBSTEPS_PER_RADIAN * root(spring.stiffness / mass), MAX_SUBSTEP_RATE);
+}
+
+DEVICE const Design& design_of(const Fields& f, int link) {
+  return f.design[f.robot_block[f.link[link].seat / BLOCK].design];
+}
+
+STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
+  const int index = f.pair_list[item];
+  if (!f.manifold[index].count) return;
+  TileCounts& counts = counts_of(f, tile);
+  Pair& pair = f.pair[index];
+  f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
+  const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : pair.node_b >= 0 ? MIN_SUBSTEP_RATE : 0.0f;
+  const auto demand = [&](float rate) { demand_substeps(f, tile, pair.world, max_of(rate, least)); };
+  if (pair.previous < 0) demand(0.0f);
+  if (uses(f, Feature::COMPLIANCE)) {
+    const float mass = min_of(f.body[tile.body_of(pair.node_a)].mass,
+                              pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
+    demand(max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
+  }
+  if (pair.previous >= 0) demand(f.contact[pair.previous].substep_rate);
+  if (counts.chains && is_direct(pair) && design_of(f, tile.body_of(pair.node_a)).is_chain) return;  // see color_chain
+  if (pair.previous >= 0) {
+    const Contact& previous = f.contact[pair.previous];
+    if (previous.color < KEPT_COLORS) return take_color(f, tile, pair, previous.color);
+  } else if (pair.node_b >= 0 && pair.owner_a != pair.owner_b) {
+    // The heavier body may be resting on the lighter, and would sink in before its load was felt.
+    const float a = f.body[tile.body_of(pair.node_a)].mass, b = f.body[tile.body_of(pair.node_b)].mass;
+    const float ratio = max_of(a, b) / min_of(a, b),
+                size = min_of(f.surface[pair.shape_a].size, f.surface[pair.shape_b].size);
+    if (ratio > GREAT_MASS_RATIO) {
+      pair.lopsided = 1;
+      demand(rate_for_load(ratio * length(f.world[pair.world].gravity), size));
+    }
+  }
+  f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
+}
+
+// No two pairs at a node have the same bid.
+DEVICE uint64 bid_of(const Fields& f, const Tile& tile, const Pair& pair) {
+  const Shape& shape = f.shape[pair.shape_a];
+  const int first = f.world[shape.world].first_shape;
+  if (pair.node_b < 0) {
+    // Stage order ranks an obstacle alike whether it is shared or belongs to the world; copies of one differ in place.
+    const int place = pair.shape_b < tile.first_shared_shape ? pair.shape_b - first : 0;
+    const uint64 own =
+        (pair.shape_a - (has(pair.flags, BodyFlag::LINK) ? first : f.body_shapes[shape.body].first)) * MESH_PARTS +
+        pair.part;
+    return own << 48 | uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
+  }
+  // Scrambled, so that a chain of pairs is not decided one link a round.
+  constexpr uint64 GOLDEN_RATIO = 0x9e3779b97f4a7c15ull;
+  return (uint64(pair.shape_a - first) << 32 | unsigned(pair.shape_b - first)) * GOLDEN_RATIO;
+}
+
+STAGE void bid_for_color(const Fields& f, const Tile& tile, int item) {
+  const Pair& pair = f.pair[f.uncolored_list[item]];
+  if (pair.color >= 0) return;
+  const uint64 bid = bid_of(f, tile, pair);
+  contended_min(&f.bid[palette_a(pair)], bid);
+  contended_min(&f.bid[palette_b(pair)], bid);
+}
+
+// Only winners withdraw their bids: a loser would make the same bid again.
+STAGE void claim_color(const Fields& f, const Tile& tile, int item) {
+  Pair& pair = f.pair[f.uncolored_list[item]];
+  if (pair.color >= 0) return;
+  const uint64 bid = bid_of(f, tile, pair);
+  if (f.bid[palette_a(pair)] != bid || f.bid[palette_b(pair)] != bid) return;
+  const Palette a = f.palette[palette_a(pair)], b = f.palette[palette_b(pair)];
+  const unsigned free = ~unsigned(a.taken | b.taken);
+  take_color(f, tile, pair, free ? lowest_bit(free) : max_of(a.next_spare, b.next_spare));
+  f.bid[palette_a(pair)] = f.bid[palette_b(pair)] = NO_BID;
+  contended_add(&counts_of(f, tile).colored, 1);
+}
+
+STAGE void clear_bin(const Fields& f, const Tile& tile, int bin) { bins_of(f, tile)[bin] = 0; }
+
+STAGE void count_row(const Fields& f, const Tile& tile, int item) {
+  // The list of uncoloured pairs has done its work, and now keeps the bins.
+  contended_add(&bins_of(f, tile)[f.uncolored_list[item] = bin_of(f, tile, item)], 1);
+}
+
+// Turns each bin's count into its first row. Assigning the rows then leaves its end there.
+STAGE void sum_bins(const Fields& f, const Tile& tile, int) {
+  int* bins = bins_of(f, tile);
+  for (int bin = 0, row = tile.first_pair; bin < over::bins(f, tile).end; ++bin) {
+    const int count = bins[bin];
+    bins[bin] = row, row += count;
+  }
+}
+
+STAGE void assign_row(const Fields& f, const Tile& tile, int item) {
+  const int index = f.touching_list[item], bin = f.uncolored_list[item];
+  f.row_pair[contended_add(&bins_of(f, tile)[bin], 1)] = index;
+  if (!has_robots(f, tile)) return;
+  const Pair& pair = f.pair[index];
+  contended_or(&f.node_touched[pair.node_a], color_bit(bin / BINS_PER_COLOR));
+  if (pair.node_b >= 0) contended_or(&f.node_touched[pair.node_b], color_bit(bin / BINS_PER_COLOR));
+}

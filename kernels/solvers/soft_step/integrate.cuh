@@ -1,0 +1,216 @@
+// What free bodies do in a substep, before and after the contacts have had their say.
+#pragma once
+#include "core/bodies.cuh"
+#include "solvers/soft_step/coloring.cuh"
+#include "solvers/soft_step/endpoint.cuh"
+
+struct Motion {
+  Column<Int> substeps;  // 0 for a body that does not move in this step
+  Column<Real> h;
+  Column<TwistLanes> push;  // what external forces add in a substep
+  Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
+  Column<Real> lag_share;  // 1/2 if nothing touches the body, else 0
+  Column<Int> contacts, jointed;
+  Column<Quat> principal_axes;  // at the start of the step
+  Column<Vec3> moments;
+  Column<Real> unseen_energy;  // the true spin_energy, less what the contacts take it for
+  Column<Vec3> euler;          // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
+  Column<TwistLanes> lag;      // the velocity at the end of the substep, less the one to move by
+  Column<Vec3> center;         // at the start of the step
+  Column<Vec3> shift;          // since the start of the step
+  Column<Quat> turn;
+};
+
+DEVICE Motion& motion_at(const Fields& f, Nodes nodes) {
+  return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first);
+}
+
+namespace more {
+DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < counts_of(f, tile).substeps; }
+}  // namespace more
+DEVICE bool is_first_substep(const Fields&, const Tile& tile) { return tile.substep == 0; }
+
+// exp(-x), by a form that stays positive however strong the damping.
+DEVICE Real decay(Real x) { return 1.0f / (1.0f + x * (1.0f + 0.5f * x)); }
+
+// The rotation by `angle` is the Cayley transform of this multiple of it, which has length 2 tan(angle / 2).
+DEVICE Real cayley_scale(Vec3 angle) {
+  const Real squared = length_squared(angle);
+  return 1.0f + squared * (1.0f / 12.0f + squared * (1.0f / 120.0f));
+}
+
+DEVICE Quat turn_by(Vec3 angle) { return {(0.5f * cayley_scale(angle)) * angle, 1.0f}; }  // not of unit length
+
+// 1 for each axis that is free, 0 for each that is locked.
+DEVICE Vec3 free_axes(Int flags, int locked_x) {
+  return {select(has(flags, locked_x), 0.0f, 1.0f), select(has(flags, 2 * locked_x), 0.0f, 1.0f),
+          select(has(flags, 4 * locked_x), 0.0f, 1.0f)};
+}
+
+// The inverse inertia of a body that cannot turn about `axis`: whatever would turn it that way is taken up by the lock.
+DEVICE Sym3 lock_turning(const Sym3& m, Vec3 axis, Mask locked) {
+  const Vec3 column = m * axis, share = (1.0f / dot(axis, column)) * column, free = splat<Real>(1.0f) - axis;
+  const auto entry = [&](Real value, Real taken, Real kept) { return select(locked, kept * (value - taken), value); };
+  return {entry(m.xx, share.x * column.x, free.x),          entry(m.yy, share.y * column.y, free.y),
+          entry(m.zz, share.z * column.z, free.z),          entry(m.xy, share.x * column.y, free.x * free.y),
+          entry(m.xz, share.x * column.z, free.x * free.z), entry(m.yz, share.y * column.z, free.y * free.z)};
+}
+
+STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
+  const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
+  const BodyLanes body = gather(f.body, index);
+  const BodyStateLanes state = gather(f.state, index);
+  const WorldStepLanes world = gather(f.world_step, body.world);
+  const Vec3 center = state.position + rotate(state.rotation, body.center), moments = body.moments;
+  const ExternalLoad load = external_load(f, tile, index, body.mass, flags, gather(f.world, body.world), center);
+  const Quat axes = state.rotation * body.axes;
+  const Vec3 inverse_moments = reciprocals(moments), may_move = free_axes(flags, BodyFlag::LOCKED_X);
+  const Vec3 may_turn = free_axes(flags, BodyFlag::LOCKED_ABOUT_X), acceleration = may_move * load.acceleration;
+  Sym3 inverse_inertia = from_principal(basis_of(axes), inverse_moments);
+  const Mask turns_freely = least(may_turn) > 0.0f;
+  if (any(!turns_freely)) {
+    Vec3 axis{1.0f, 0.0f, 0.0f};
+    for (int i = 0; i < 3; ++i, axis = next_axis(axis))
+      inverse_inertia = lock_turning(inverse_inertia, axis, dot(may_turn, axis) == 0.0f);
+  }
+  // Each contact of a crowded node counts on only a share of its mass. Otherwise the first in a sweep takes up all the
+  // motion of a light tray, and is thrown off it.
+  const Int neighbours = gather(f.palette, nodes.index * 2).pairs,
+            obstacles = gather(f.palette, nodes.index * 2 + 1).pairs;
+  const Real crowding = max_of(to_real(neighbours) * (1.0f / UNCROWDED_PAIRS), Real(1.0f));
+  const Mask touched = neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED);
+  if (const Mask shown = nodes.active && (touched || world.sweeps != 0); any(shown)) {
+    scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding, 0.0f});
+    scatter(f.node_response, nodes.index, shown, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
+  }
+  scatter(velocities(f), nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
+
+  const Mask moves =
+      nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP);
+  // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
+  const Vec3 euler =
+      clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
+  const Vec3 wobble = select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3());
+  const Vec3 spin_up = inverse_inertia * load.torque;
+  const Real dt = tile.launch.dt, turn = dt * (length(state.angular) + dt * length(spin_up));
+  const Mask calm = !touched && world.sweeps == 0 &&
+                    dt * max_of(body.linear_damping, body.angular_damping) < CALM_DAMPING &&
+                    turn < select(length_squared(wobble) > 0.0f, CALM_TURN, STEADY_TURN);
+  const Int substeps = select(calm, Int(f.scene->least_substeps), world.substeps);
+  const Real h = dt / to_real(substeps);
+  Motion& motion = motion_at(f, nodes);
+  motion.substeps.set(select(moves, substeps, Int(0)));
+  motion.center.set(center);
+  motion.h.set(h);
+  motion.push.set(h * TwistLanes{acceleration, spin_up});
+  motion.linear_keep.set(decay(h * body.linear_damping));
+  motion.angular_keep.set(decay(h * body.angular_damping));
+  motion.max_linear_speed.set(body.max_linear_speed);
+  motion.max_angular_speed.set(body.max_angular_speed);
+  motion.lag_share.set(select(touched, 0.0f, 0.5f));
+  motion.contacts.set(neighbours + obstacles), motion.jointed.set(flags & int(BodyFlag::JOINTED));
+  motion.principal_axes.set(axes), motion.moments.set(moments);
+  motion.euler.set(wobble);
+  motion.shift.set(zero3());
+  motion.turn.set({zero3(), 1.0f});
+}
+
+struct FreeSpin {
+  Vec3 middle, end;
+};
+
+// Euler's equations by the implicit midpoint rule, w' = w + h euler (m_y m_z, m_z m_x, m_x m_y) with m = (w + w') / 2.
+// With a Cayley rotation by m it keeps both the energy and the angular momentum; explicit terms would gain energy.
+DEVICE FreeSpin spin_freely(Quat axes, Vec3 euler, Vec3 spin, Real h) {
+  const Basis basis = basis_of(axes);
+  const Vec3 start = basis.to_local(spin);
+  const Real span = min_of(h, MAX_GYROSCOPIC_TURN / length(spin));
+  const auto euler_step = [&](Vec3 middle) { return euler * next_axis(middle) * next_axis(next_axis(middle)); };
+  Vec3 half_change = (0.5f * span) * euler_step(start);
+  const Real stretched = span * cayley_scale(span * (start + half_change));
+  UNROLL for (int i = 0; i < GYROSCOPIC_ITERATIONS; ++i) half_change =
+      (0.5f * stretched) * euler_step(start + half_change);
+  const Vec3 change = basis.to_world(half_change), middle = spin + change, end = middle + change;
+  const Vec3 turn = stretched * middle, swept = cross(turn, end);
+  return {middle, end + (1.0f / (1.0f + 0.25f * length_squared(turn))) * (swept + 0.5f * cross(turn, swept))};
+}
+
+// A joint would undo the limit on spin in every substep, with ever greater impulses, so it is only applied `at_last`.
+DEVICE TwistLanes limit_speeds(const Motion& motion, const TwistLanes& velocity, bool at_last = false) {
+  const Real most_spin = motion.max_angular_speed.get();
+  return {limit_length(velocity.linear, motion.max_linear_speed.get()),
+          limit_length(velocity.angular,
+                       at_last ? most_spin : select(motion.jointed.get() != 0, Real(INFINITE), most_spin))};
+}
+
+// Twice the energy of a spin, for a body whose principal axes are these.
+DEVICE Real spin_energy(const Motion& motion, Quat axes, Vec3 spin) {
+  const Vec3 local = rotate(inverse(axes), spin);
+  return dot(local, motion.moments.get() * local);
+}
+
+DEVICE Mask has_stale_inertia(const Motion& motion, Real angle_squared) {
+  return angle_squared > square(STALE_INERTIA_ANGLE) && motion.contacts.get() > 0 &&
+         length_squared(motion.euler.get()) > 0.0f;
+}
+
+// Contacts use the inertia of the start of the step, so a body that has turned far since then may not keep more energy
+// from them than they meant to give it.
+DEVICE TwistLanes without_false_energy(const Motion& motion, TwistLanes solved) {
+  const Quat turn = motion.turn.get(), then = motion.principal_axes.get();
+  const Mask stale = has_stale_inertia(motion, 4.0f * length_squared(turn.v));
+  if (!any(stale)) return solved;
+  const Real allowed = max_of(motion.unseen_energy.get() + spin_energy(motion, then, solved.angular), Real(0.0f));
+  const Real held = spin_energy(motion, turn * then, solved.angular);
+  solved.angular = select(stale && held > allowed, root(allowed / held) * solved.angular, solved.angular);
+  return solved;
+}
+
+STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) {
+  Motion& motion = motion_at(f, nodes);
+  const Mask moving = motion.substeps.get() > tile.substep;
+  if (!any(moving)) return;
+  const TwistLanes solved = gather(velocities(f), nodes.index),
+                   start = limit_speeds(motion, without_false_energy(motion, solved));
+  FreeSpin spin{start.angular, start.angular};
+  const Vec3 euler = motion.euler.get();
+  const Mask wobbles = length_squared(euler) > 0.0f;
+  if (any(wobbles)) {
+    const FreeSpin free =
+        spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular, motion.h.get());
+    spin = {select(wobbles, free.middle, spin.middle), select(wobbles, free.end, spin.end)};
+  }
+  const Real angle = 2.0f * length(motion.turn.get().v) + motion.h.get() * length(start.angular);
+  Real unseen = 0.0f;
+  if (const Mask stale = has_stale_inertia(motion, 4.0f * angle * angle); any(stale)) {
+    const Quat then = motion.principal_axes.get();
+    unseen = select(stale,
+                    spin_energy(motion, motion.turn.get() * then, start.angular) - spin_energy(motion, then, spin.end),
+                    unseen);
+  }
+  motion.unseen_energy.set(moving, unseen);
+  const TwistLanes coasting{start.linear, spin.end}, push = motion.push.get();
+  const TwistLanes end = limit_speeds(motion, {motion.linear_keep.get() * coasting.linear + push.linear,
+                                               motion.angular_keep.get() * coasting.angular + push.angular});
+  // A body in flight moves by its mean velocity, which makes a throw an exact parabola. One in contact must move by
+  // the velocity that the contacts leave it.
+  const TwistLanes lag = motion.lag_share.get() * (end - coasting);
+  motion.lag.set({lag.linear, lag.angular + (spin.end - spin.middle)});
+
+  // Within a step, repeating the last substep's contact impulses just repeats their change of velocity. So warm
+  // starting needs no pass over the contacts after the first.
+  const TwistLanes warm = tile.substep ? end + (solved - gather(f.node_unconstrained, nodes.index)) : end;
+  if (any(moving && motion.substeps.get() > 1)) scatter(f.node_unconstrained, nodes.index, moving, end);
+  scatter(velocities(f), nodes.index, moving, warm);
+}
+
+STAGE void integrate_poses(const Fields& f, const Tile& tile, Nodes nodes) {
+  Motion& motion = motion_at(f, nodes);
+  const Mask moving = motion.substeps.get() > tile.substep;
+  if (!any(moving)) return;
+  const TwistLanes travel = motion.h.get() * (gather(velocities(f), nodes.index) - motion.lag.get());
+  motion.shift.set(moving, motion.shift.get() + travel.linear);
+  motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
+  if (any(motion.lag_share.get() == 0.0f) || counts_of(f, tile).sweeps)
+    scatter(travels(f), nodes.index, moving, travel);
+}

@@ -1,0 +1,212 @@
+// Gets the joints outside the robots' trees ready: for a step, and again for each substep, where they have got to.
+//
+// A joint has a row for each coordinate that it acts on. Each row pushes in a direction that leaves the locked rows
+// before it undisturbed, so one pass solves the locks exactly, and a drive feels the inertia that the locks leave it.
+#pragma once
+#include "solvers/soft_step/joints/coordinates.cuh"
+#include "articulation/link_mobility.cuh"
+#include "solvers/soft_step/integrate.cuh"
+
+constexpr int MAX_LOCKS = 6;
+
+namespace over {
+DEVICE Range joints(const Fields&, const Tile& tile) { return {tile.first_joint, tile.end_joint}; }
+}  // namespace over
+
+namespace more {
+DEVICE bool joint_color(const Fields&, const Tile& tile) { return tile.joint_color < tile.joint_colors; }
+}  // namespace more
+
+// A batch of joints, which come by colour so that a pass skips most batches whole.
+struct Joints {
+  Int index;
+  JointLanes joint;
+  JointStepLanes step;
+  Mask lanes;  // those that take part in this substep
+
+  DEVICE Joints(const Fields& f, const Tile& tile, Batch batch)
+      : index(gather(f.joint_order, batch.index)),
+        joint(gather(f.joint, index)),
+        step(gather(f.joint_step, index)),
+        lanes(batch.active && step.substeps > tile.substep) {}
+
+  // Calls `visit(place, row, lanes)` for each of their rows.
+  template <class Visit> DEVICE void for_each_row(Visit visit) const {
+    for (int i = 0; any(lanes && joint.row_count > i); ++i)
+      visit(i, select(joint.row_count > i, joint.first_row + i, Int(0)), lanes && joint.row_count > i);
+  }
+};
+
+STAGE void demand_for_joint(const Fields& f, const Tile& tile, int index) {
+  if (f.world_step[f.joint[index].world].active)
+    demand_substeps(f, tile, f.joint[index].world, f.joint_state[index].substep_rate);
+}
+
+// Centres are taken from a point that is `near`, so that a joint far from its world's origin is as tight as any.
+DEVICE JointSideLanes side_at_start(const Fields& f, const Tile& tile, Int world, Vec3 near, Int index, Vec3 position,
+                                    Quat rotation) {
+  const Mask attached = index >= 0;
+  index = select(attached, index, Int(tile.first_body));
+  const BodyLanes body = gather(f.body, index);
+  const Int flags = gather(f.body_flags, index);
+  BodyStateLanes state = state_at_start(f, tile, index, flags, body.center);
+  Vec3 center = (state.position - near) + (state.residual + rotate(state.rotation, body.center));
+  // A body that all worlds share has already taken this step, in the frame of world 0.
+  if (const Mask shared = has(flags, BodyFlag::SHARED); any(shared)) {
+    const Spatial way = gather(f.velocity, index);
+    const Real back = -tile.launch.dt;
+    const Vec3 origin = gather(f.world, body.world).origin - gather(f.world, world).origin;
+    center = select(shared, center + origin + back * way.linear, center);
+    state.rotation = select(shared, exact_turn(back * way.angular) * state.rotation, state.rotation);
+    state.linear = select(shared, way.linear, state.linear), state.angular = select(shared, way.angular, state.angular);
+  }
+  const Mask moved = attached && !has(flags, BodyFlag::KINEMATIC);
+  return {select(moved, tile.node_of(index), Int(-1)),
+          select(attached, center, position - near),
+          select(attached, rotate(state.rotation, position - body.center), zero3()),
+          select(attached, state.rotation * rotation, rotation),
+          select(attached, state.linear, zero3()),
+          select(attached, state.angular, zero3())};
+}
+
+DEVICE Endpoint endpoint_of(const Fields& f, const Tile& tile, Int node, Vec3 arm) {
+  return {node, arm, gather(f.node_turned_response, max_of(node, Int(tile.first_node)))};
+}
+
+STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
+  Joints joints(f, tile, batch);
+  const JointLanes& joint = joints.joint;
+  const WorldStepLanes world = gather(f.world_step, joint.world);
+  const JointStateLanes state = gather(f.joint_state, joints.index);
+  const auto flags_of = [&](Int body) {
+    const Int flags = gather(f.body_flags, max_of(body, Int(0)));
+    return select(body < 0, Int(0), select(has(flags, BodyFlag::KINEMATIC), flags & int(BodyFlag::DISABLED), flags));
+  };
+  const Int flags = flags_of(joint.body_a) | flags_of(joint.body_b);
+  joints.lanes = batch.active && world.active != 0 && state.broken == 0 && !has(flags, BodyFlag::DISABLED);
+  const Mask known = !has(flags, BodyFlag::DISPLACED);
+  const Real dt = tile.launch.dt, h = dt / to_real(world.substeps);
+  const Real stiffness = followed_stiffness(state.stiffness, known && state.stiffness > 0.0f, 1.0f / h, dt);
+  scatter(f.joint_step, joints.index, batch.active,
+          JointStepLanes{select(joints.lanes, world.substeps, Int(0)), h, stiffness, 0.0f, zero3(), zero3()});
+
+  const Vec3 near = gather(f.state, max_of(joint.body_a, joint.body_b)).position;
+  const JointSideLanes a = side_at_start(f, tile, joint.world, near, joint.body_a, joint.position_a, joint.rotation_a);
+  const JointSideLanes b = side_at_start(f, tile, joint.world, near, joint.body_b, joint.position_b, joint.rotation_b);
+  // Idle joints too: their lanes read the nodes named here.
+  scatter(f.joint_side, joints.index * 2, batch.active, a),
+      scatter(f.joint_side, joints.index * 2 + 1, batch.active, b);
+  for (int side = 0; side < 2; ++side)
+    scatter(f.joint_push, joints.index * 2 + side, joints.lanes, JointPushLanes{zero3(), zero3(), zero3()});
+  joints.for_each_row([&](int, Int row, Mask lanes) {
+    const JointRowStateLanes last = gather(f.joint_row_state, row);
+    scatter(f.joint_row_step, row, lanes,
+            JointRowStepLanes{last.position, select(known, h * last.force, Real(0.0f)), 0.0f});
+  });
+  if (!has_robots(f, tile)) return;
+
+  const Doubted links = mobility_of_links(
+      f, tile, joints.lanes, endpoint_of(f, tile, a.node, (b.center - a.center) + b.lever),
+      address_of(f, tile, a.node, 0), endpoint_of(f, tile, b.node, b.lever), address_of(f, tile, b.node, 1));
+  LinkMobilityLanes kept = packed(links.w, 0.0f);
+  UNROLL for (int k = 0; k < 6; ++k) kept.upper[Sym6::place(k, k)] += links.margin(k / 3);
+  scatter(f.joint_mobility, joints.index, joints.lanes, kept);
+}
+
+// A joint lasts while its body spins, so it sees the inertia turn too. Contacts do not, and where a body has both they
+// must agree, or each would overshoot in undoing the other.
+STAGE void note_places(const Fields& f, const Tile& tile, Nodes nodes) {
+  const Motion& motion = motion_at(f, nodes);
+  const Mask lanes = motion.substeps.get() > tile.substep && motion.jointed.get() != 0;
+  if (!any(lanes)) return;
+  scatter(f.node_path, nodes.index, lanes, NodePathLanes{motion.shift.get(), zero3(), motion.turn.get()});
+  ResponseLanes response = gather(f.node_response, nodes.index);
+  scatter(f.node_turned_response, nodes.index, lanes, response);
+  response.inverse_inertia =
+      from_principal(basis_of(motion.turn.get() * motion.principal_axes.get()), reciprocals(motion.moments.get()));
+  const Mask locked = has(gather(f.body_flags, tile.body_of(nodes.index)),
+                          BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
+  scatter(f.node_turned_response, nodes.index, lanes && !locked && motion.contacts.get() == 0, response);
+}
+
+// One side of a joint in this substep.
+struct SideNow {
+  Vec3 center, lever;
+  Quat rotation;
+  Spatial twist, swerve;  // of the centre
+  Mask is_free;
+
+  DEVICE SideNow(const Fields& f, const Tile& tile, const JointSideLanes& side, Real time) {
+    const Mask moved = side.node >= 0, is_link = address_of(f, tile, side.node, 0).axis >= 0;
+    const Int node = max_of(side.node, Int(tile.first_node));
+    const NodePathLanes path = gather(f.node_path, node);
+    Quat turn = select(moved, path.turn, Quat{zero3(), 1.0f});
+    if (const Mask turns = !moved && length_squared(side.angular) > 0.0f; any(turns))
+      turn = select(turns, exact_turn(time * side.angular), turn);
+    center = side.center + select(moved, path.start + path.travel, time * side.linear);
+    lever = rotate(turn, side.lever), rotation = turn * side.rotation, is_free = moved && !is_link;
+    twist = select(moved, gather(velocities(f), node), Spatial{side.linear, side.angular});
+    swerve = select(is_link, gather(f.node_swerve, node), zero6());
+  }
+
+  DEVICE Mobility mobility(const Endpoint& endpoint) const {
+    const ResponseLanes& r = endpoint.response;
+    Mobility w{};
+    w(0, 0) = r.inverse_mass.x, w(1, 1) = r.inverse_mass.y, w(2, 2) = r.inverse_mass.z;
+    w(3, 3) = r.inverse_inertia.xx, w(4, 4) = r.inverse_inertia.yy, w(5, 5) = r.inverse_inertia.zz;
+    w(3, 4) = r.inverse_inertia.xy, w(3, 5) = r.inverse_inertia.xz, w(4, 5) = r.inverse_inertia.yz;
+    return select(is_free, mobility_at(w, endpoint.arm), Mobility{});
+  }
+};
+
+STAGE void aim_joints(const Fields& f, const Tile& tile, Batch batch) {
+  Joints joints(f, tile, batch);
+  if (!any(joints.lanes)) return;
+  const Real time = float(tile.substep) * joints.step.h;
+  const JointSideLanes start_a = gather(f.joint_side, joints.index * 2),
+                       start_b = gather(f.joint_side, joints.index * 2 + 1);
+  const SideNow a(f, tile, start_a, time), b(f, tile, start_b, time);
+  const Vec3 arm_a = (b.center - a.center) + b.lever;
+  const JointPose pose(a.rotation, b.rotation, arm_a - a.lever);
+  for (int side = 0; side < 2; ++side) {
+    JointPushLanes push = gather(f.joint_push, joints.index * 2 + side);
+    push.arm = side ? b.lever : arm_a;
+    scatter(f.joint_push, joints.index * 2 + side, joints.lanes, push);
+  }
+  Mobility w = a.mobility(endpoint_of(f, tile, start_a.node, arm_a));
+  w += b.mobility(endpoint_of(f, tile, start_b.node, b.lever));
+  if (has_robots(f, tile)) w += matrix_of(gather(f.joint_mobility, joints.index));
+
+  // Moving straight on for a substep would leave the joint's curve. Rows aim along the chord instead, which keeps the
+  // energy that pulling the bodies back would lose.
+  const Vec3 spin = a.twist.angular;
+  const Spatial velocity = twist_at(b.twist, b.lever) - twist_at(a.twist, arm_a);
+  const Spatial swerve = acceleration_at(b.swerve, b.twist.angular, b.lever) - acceleration_at(a.swerve, spin, arm_a) -
+                         Spatial{2.0f * cross(spin, velocity.linear), cross(spin, velocity.angular)};
+  joints.for_each_row([&](int place, Int row, Mask lanes) {
+    const JointRowLanes kind = gather(f.joint_row, row);
+    JointRowStepLanes step = gather(f.joint_row_step, row);
+    const Reading reading = pose.read(kind.coordinate, step.position, joints.joint);
+    Spatial direction = reading.jacobian, response = w * direction;
+    const Real alone = dot(direction, response), speed = dot(direction, velocity);
+    ROLLED for (int earlier = 0; earlier < min_of(place, MAX_LOCKS); ++earlier) {
+      const JointRowAimLanes lock = gather(f.joint_row_aim, select(lanes, joints.joint.first_row + earlier, Int(0)));
+      const Real share = lock.lock_mass * dot(Spatial{lock.linear, lock.angular}, response);
+      direction = direction - share * Spatial{lock.force, lock.torque};
+      response = response - share * Spatial{lock.linear_response, lock.angular_response};
+    }
+    const Real mobility = dot(reading.jacobian, response);
+    const Mask acts = mobility > max_of(REDUNDANT * alone, Real(LEAST_MOBILITY));
+    const Real orbit =
+        (length_squared(velocity.linear) - speed * speed) / max_of(reading.position, Real(JOINT_SAG * f.scene->meter));
+    const Real curve =
+        dot(reading.jacobian, swerve) + select(kind.coordinate == int(Coordinate::DISTANCE), orbit, Real(0.0f));
+    scatter(f.joint_row_aim, row, lanes,
+            JointRowAimLanes{reading.jacobian.linear, reading.jacobian.angular, direction.linear, direction.angular,
+                             response.linear, response.angular, select(acts, mobility, Real(0.0f)),
+                             select(acts && kind.locked != 0, 1.0f / mobility, Real(0.0f)), speed,
+                             0.5f * joints.step.h * curve});
+    step.position = reading.position, step.impulse = select(acts, step.impulse, Real(0.0f));
+    scatter(f.joint_row_step, row, lanes, step);
+  });
+}

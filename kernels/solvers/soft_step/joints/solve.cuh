@@ -1,0 +1,170 @@
+// The passes over the joints outside the robots' trees. As with contacts, a lock is a stiff spring while pushing,
+//
+//   v + bias C + LEAK K p = 0,
+//
+// and rigid while relaxing. Drives, friction and limits follow `solve_dof`.
+#pragma once
+#include "solvers/soft_step/joints/prepare.cuh"
+#include "solvers/soft_step/commit.cuh"
+#include "solvers/soft_step/dof_law.cuh"
+
+struct DofImpulse {
+  Real total, stop;
+};
+
+// One coordinate of a joint: its drive, friction and limits, solved together. With v its speed at the end of the
+// substep, w its mobility and p their impulse,
+//
+//   v = free + w p,    p = clamp(b - drag v, -most, most) + friction + stop,    slowest <= v <= fastest,
+//
+// where friction opposes v, and `stop` acts only at a bound.
+DEVICE DofImpulse solve_dof(Real free, Real w, Implicit drive, Real most, Friction friction, Real slowest,
+                            Real fastest) {
+  const Real mass = 1.0f / w, holding = -free * mass - clamp(drive.impulse, -most, most);
+  const Real rubbing =
+      select(magnitude(holding) <= friction.grip, holding, clamp(holding, -friction.drag, friction.drag));
+  const Real braked = free + w * rubbing;
+  const Real driving = clamp((drive.impulse - drive.drag * braked) / (1.0f + drive.drag * w), -most, most);
+  const Real speed = braked + w * driving, allowed = clamp(speed, slowest, fastest), stop = (allowed - speed) * mass;
+  return {rubbing + driving + stop, stop};
+}
+
+DEVICE bool has_joints_of_color(const Fields& f, const Tile& tile, Batch batch) {
+  return any(batch.active && gather(f.joint, gather(f.joint_order, batch.index)).color == tile.joint_color);
+}
+
+DEVICE Spatial total_impulse(const Fields& f, const Joints& joints) {
+  Spatial sum = zero6();
+  joints.for_each_row([&](int, Int row, Mask lanes) {
+    const JointRowAimLanes aim = gather(f.joint_row_aim, row);
+    sum = select(lanes, sum + gather(f.joint_row_step, row).impulse * Spatial{aim.force, aim.torque}, sum);
+  });
+  return sum;
+}
+
+// Makes `total` what the joints have given b in this substep, and taken from a. A link starts a substep with the last
+// one's impulses. A free body would repeat their change of velocity, which is stale once it has turned, so it forgets.
+DEVICE void apply_total(const Fields& f, const Tile& tile, const Joints& joints, const Spatial& total, bool is_first) {
+  ROLLED for (int side = 0; side < 2; ++side) {
+    const Int slot = joints.index * 2 + side, node = gather(f.joint_side, slot).node;
+    const Mask lanes = joints.lanes && node >= 0;
+    if (!any(lanes)) continue;
+    const JointPushLanes before = gather(f.joint_push, slot);
+    const Spatial after = wrench_from(side ? total : -total, before.arm),
+                  change = after - Spatial{before.force, before.torque};
+    scatter(f.joint_push, slot, lanes, JointPushLanes{before.arm, after.linear, after.angular});
+    const Mask is_free = post(f, address_of(f, tile, node, side), lanes, change);
+    if (!any(is_free)) continue;
+    const Int safe = max_of(node, Int(tile.first_node));
+    const Spatial kick = endpoint_of(f, tile, node, zero3()).pushed(zero6(), is_first ? after : change);
+    scatter(velocities(f), node, is_free, gather(velocities(f), safe) + kick);
+    scatter(f.node_unconstrained, node, is_free, gather(f.node_unconstrained, safe) + kick);
+  }
+}
+
+STAGE void warm_start_joints(const Fields& f, const Tile& tile, Batch batch) {
+  if (!has_joints_of_color(f, tile, batch)) return;
+  Joints joints(f, tile, batch);
+  joints.lanes = joints.lanes && joints.joint.color == tile.joint_color;
+  apply_total(f, tile, joints, total_impulse(f, joints), true);
+}
+
+DEVICE Spatial relative_twist(const Fields& f, const Tile& tile, Int joint) {
+  const auto twist_of = [&](Int slot) {
+    const JointSideLanes side = gather(f.joint_side, slot);
+    const Spatial own = gather(velocities(f), max_of(side.node, Int(tile.first_node)));
+    return twist_at(select(side.node >= 0, own, Spatial{side.linear, side.angular}), gather(f.joint_push, slot).arm);
+  };
+  return twist_of(joint * 2 + 1) - twist_of(joint * 2);
+}
+
+// Sets the impulse of a row that is not locked, whose coordinate would move at `free` without it.
+DEVICE void solve_free_row(const Fields& f, const JointStepLanes& joint, const JointRowLanes& row, const DofLanes& law,
+                           const JointRowAimLanes& aim, Real free, bool pushing, JointRowStepLanes& step) {
+  const Real h = joint.h, rate = 1.0f / h, bias = CONTACT_LEAK * square(joint.stiffness) * h;
+  Implicit passive = passive_spring(law, step.position, h);
+  passive = {passive.impulse + law.armature * aim.start_speed, passive.drag + law.armature};
+  const Real yield = 1.0f / (1.0f + passive.drag * aim.mobility), w = yield * aim.mobility;
+  const Real scale = select(law.is_acceleration != 0, 1.0f / aim.mobility + law.armature, Real(1.0f));
+  // A swing comes round again after half a turn.
+  const Mask swings = row.coordinate == int(Coordinate::SWING_Y) || row.coordinate == int(Coordinate::SWING_Z);
+  const Real way = row.position_target - step.position, stretch = select(swings, wrapped(way, 0.0f), way);
+  const Implicit drive = implicit_spring(scale * law.stiffness, scale * law.damping, stretch, row.velocity_target, h);
+  // The fastest that a bound may be approached. Past it, it is a spring as the locks are.
+  const auto approach = [&](Real gap, Real stop) {
+    return min_of(
+        select(gap > 0.0f, rate * gap, pushing ? bias * gap + CONTACT_LEAK * w * max_of(stop, Real(0.0f)) : Real(0.0f)),
+        law.max_velocity);
+  };
+  const Real position = pushing ? step.position : step.position + h * (free + aim.mobility * step.impulse + aim.chord);
+  const Real coasting = yield * (free + aim.mobility * passive.impulse);
+  const DofImpulse impulse = solve_dof(
+      coasting, w, drive, h * law.max_force,
+      friction_at(law, aim.start_speed, select(is_angle(row.coordinate), 1.0f, f.scene->meter), h),
+      -approach(position - law.lower, step.stop) - aim.chord, approach(law.upper - position, -step.stop) - aim.chord);
+  step.impulse = yield * (impulse.total + (passive.impulse - passive.drag * free)), step.stop = impulse.stop;
+}
+
+DEVICE void solve_joints(const Fields& f, const Tile& tile, Batch batch, bool pushing) {
+  if (!has_joints_of_color(f, tile, batch)) return;
+  Joints joints(f, tile, batch);
+  joints.lanes = joints.lanes && joints.joint.color == tile.joint_color;
+  if (!any(joints.lanes)) return;
+  JointStepLanes& joint = joints.step;
+  const Real bias = pushing ? CONTACT_LEAK * square(joint.stiffness) * joint.h : Real(0.0f);
+  // The locks are solved as if rigid, and what they leak is seen only by the other rows.
+  Spatial twist = relative_twist(f, tile, joints.index), leaked = zero6(), total = zero6();
+  Real sag = 0.0f;
+  joints.for_each_row([&](int, Int index, Mask lanes) {
+    const JointRowLanes row = gather(f.joint_row, index);
+    const JointRowAimLanes aim = gather(f.joint_row_aim, index);
+    JointRowStepLanes step = gather(f.joint_row_step, index);
+    const Spatial jacobian{aim.linear, aim.angular}, response{aim.linear_response, aim.angular_response};
+    const Mask acts = lanes && aim.mobility > 0.0f, locked = acts && row.locked != 0, is_free = acts && row.locked == 0;
+    const Real before = step.impulse, leak = pushing ? CONTACT_LEAK * before : Real(0.0f);
+    Real change = -aim.lock_mass * (dot(jacobian, twist) + aim.chord + bias * step.position),
+         error = magnitude(step.position);
+    Real impulse = before + change - leak;
+    if (any(is_free)) {
+      const DofLanes law = gather(f.joint_row_dof, index);
+      solve_free_row(f, joint, row, law, aim, dot(jacobian, twist - leaked) - aim.mobility * before, pushing, step);
+      impulse = select(is_free, step.impulse, impulse), change = select(is_free, step.impulse - before, change);
+      error = select(is_free, max_of(law.lower - step.position, step.position - law.upper), error);
+    }
+    scatter(f.joint_row_step, index, acts,
+            JointRowStepLanes{step.position, impulse, select(is_free, step.stop, Real(0.0f))});
+    twist = select(acts, twist + change * response, twist), leaked = select(locked, leaked + leak * response, leaked);
+    total = select(acts, total + impulse * Spatial{aim.force, aim.torque}, total);
+    sag = select(acts, max_of(sag, error / select(is_angle(row.coordinate), JOINT_BEND, JOINT_SAG * f.scene->meter)),
+                 sag);
+  });
+  apply_total(f, tile, joints, total, false);
+  if (pushing) return;
+  joint.force += total.linear, joint.torque += total.angular, joint.sag = sag;
+  scatter(f.joint_step, joints.index, joints.lanes, joint);
+}
+
+STAGE void push_joints(const Fields& f, const Tile& tile, Batch batch) { solve_joints(f, tile, batch, true); }
+STAGE void relax_joints(const Fields& f, const Tile& tile, Batch batch) { solve_joints(f, tile, batch, false); }
+
+// A joint breaks if its mean load over a step is too great. One that sags asks for more substeps, as a contact does.
+STAGE void commit_joint(const Fields& f, const Tile& tile, int index) {
+  const Joint& joint = f.joint[index];
+  const JointStep& step = f.joint_step[index];
+  if (!step.substeps || !f.world_step[joint.world].active) return;
+  const float dt = tile.launch.dt;
+  const bool broken = length(step.force) > dt * joint.break_force || length(step.torque) > dt * joint.break_torque;
+  const float rate = max_of(min_of(step.stiffness * root(step.sag), MAX_SUBSTEP_RATE),
+                            decayed_rate(f.joint_state[index].substep_rate, dt, JOINT_RATE_DECAY_TIME));
+  f.joint_state[index] = {broken, broken ? 0.0f : rate, step.stiffness};
+  for (int row = joint.first_row; row < joint.first_row + joint.row_count; ++row)
+    f.joint_row_state[row] = {f.joint_row_step[row].position + 0.0f, f.joint_row_step[row].impulse / step.h + 0.0f};
+}
+
+STAGE void reset_joint(const Fields& f, const Tile&, int index) {
+  const Joint& joint = f.joint[index];
+  if (!has(f.world_edits[joint.world], WorldEdit::RESET)) return;
+  f.joint_state[index] = {0, 0.0f, 0.0f};
+  for (int row = joint.first_row; row < joint.first_row + joint.row_count; ++row)
+    f.joint_row_state[row] = {f.joint_row[row].loaded_position, 0.0f};
+}

@@ -1,0 +1,222 @@
+// Swept CCD. The contacts of a step lie along the way that each body was expected to go, and the solver deals with the
+// first hit there. A fast body then leaves that way, so each substep's travel is checked against the scene. It bounces
+// off what is immovable and goes on with the rest of the substep. At another dynamic body it only stops, with its
+// velocity intact, and the next step's solver shares the impact between them.
+#pragma once
+#include "collision/narrow/mesh_search.cuh"
+#include "collision/narrow/triangle.cuh"
+#include "solvers/soft_step/integrate.cuh"
+#include "solvers/soft_step/materials.cuh"
+
+DEVICE bool has_sweeps(const Fields& f, const Tile& tile) { return counts_of(f, tile).sweeps; }
+DEVICE bool is_plain(const Fields& f, const Tile& tile) {
+  return !has_sweeps(f, tile) && !has_robots(f, tile) && !has_joints(f, tile);
+}
+DEVICE bool is_not_plain(const Fields& f, const Tile& tile) { return !is_plain(f, tile); }
+
+template <class R, class I> struct FlightT {
+  I node, hits;
+  R h;
+  Vec3T<R> shift, travel;  // so far in the step, and still to go in the substep
+  QuatT<R> turn;
+  Vec3T<R> angle;  // likewise
+  Vec3T<R> linear, angular;
+  R max_angular_speed;
+};
+using Flight = FlightT<float, int>;
+
+struct Hit {
+  float share = INFINITE;  // of the travel
+  int shape_a, shape_b;
+  Float3 normal, arm, travel_b;  // the arm leads from the swept body's centre of mass
+};
+
+DEVICE bool comes_before(const Fields& f, int a, int b) {
+  return f.shape[a].stage_order != f.shape[b].stage_order ? f.shape[a].stage_order < f.shape[b].stage_order : a < b;
+}
+
+DEVICE void follow_node(Placed& shape, Float3 center, Float3 shift, QuatT<float> turn) {
+  shape.position += shift + displacement(turn, shape.position - center);
+  shape.rotation = turn * shape.rotation;
+}
+
+// The farthest that the rest of the flight's turning can carry a point of the shape.
+DEVICE float swing_of(const Flight& flight, const Placed& shape, Float3 center) {
+  return length(flight.angle) * (length(shape.position - center) + length(shape.half_extents));
+}
+
+// Sweeps are rare, so they borrow the first lane of the narrow phase. `triangle` is -1 unless shape b is a mesh.
+SLOW_PATH ScalarTouch collide_one(const Fields& f, const ScalarPair& one, int triangle) {
+  const ShapePair pair = gather(&one, Int(0));
+  const Mask first = lane_numbers() == 0;
+  if (triangle >= 0) return lane(collide_triangle(f, pair, triangle, {}, first), 0);
+  const bool on_plane = f.shape[one.shape_b].kind == ShapeKind::PLANE;
+  return lane(on_plane ? collide_convex_plane(f, pair, first) : collide_convex(f, pair, first), 0);
+}
+
+// Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
+// wall from the edge of the next tile.
+template <class Collide> DEVICE void find_hit(const Fields& f, ScalarPair pair, const Flight& flight, Float3 travel_b,
+                                              Hit& first, Collide collide) {
+  const Placed start = pair.a;
+  const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
+  const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
+  const float swing = swing_of(flight, start, center);
+  pair.margin = rest + depth;
+  float share = 0.0f;
+  for (int iteration = 1; share <= min_of(first.share, 1.0f); ++iteration) {
+    pair.a = start;
+    follow_node(pair.a, center, share * relative, from_rotation_vector(share * flight.angle));
+    const ScalarTouch touch = collide(pair);
+    const float fastest = swing - dot(relative, touch.normal), gap = touch.distance - rest;
+    if (!(fastest > CONVEX_PRECISION * pair.size && gap - (1.0f - share) * fastest < -depth)) return;
+
+    // A hit is deep, and still coming: at a point, or with the whole body, which must never get through.
+    Float3 sum = splat(0.0f);
+    float count = 0.0f, coming = -dot(relative, touch.normal);
+    for (int i = 0; i < 4; ++i) {
+      if (!(touch.gaps[i] < touch.distance + depth)) continue;
+      const Float3 arm = touch.points[i] - (center + share * relative);
+      sum += arm, count += 1.0f, coming = max_of(coming, -dot(relative + cross(flight.angle, arm), touch.normal));
+    }
+    if (iteration < MAX_SWEEP_ITERATIONS && (gap > -0.25f * depth || coming <= CONVEX_PRECISION * pair.size)) {
+      // Turning makes `fastest` a loose bound, under which a shape that only grazes would never get on.
+      share +=
+          max_of(gap + 0.5f * depth, swing > 0.0f || gap <= -0.25f * depth ? LEAST_SWEEP_STRIDE * pair.size : 0.0f) /
+          fastest;
+      continue;
+    }
+    // Shapes are met in no fixed order, so ties go by the order of the stage.
+    if (share == first.share && pair.shape_a == first.shape_a && !comes_before(f, pair.shape_b, first.shape_b)) return;
+    first = {share, pair.shape_a, pair.shape_b, touch.normal, (1.0f / max_of(count, 1.0f)) * sum, travel_b};
+    return;
+  }
+}
+
+DEVICE bool is_dynamic(const Fields& f, int shape) {
+  return f.shape[shape].body >= 0 && !has(f.body_flags[f.shape[shape].body], BodyFlag::KINEMATIC);
+}
+
+// `done` is the share of the substep that is over.
+DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight, int a, float done, Hit& first) {
+  ScalarPair pair{f.placed[tile.placed_of(a)], {}, a, 0, 0.0f, 0.0f};
+  follow_node(pair.a, f.node_frame[flight.node].center, flight.shift, flight.turn);
+  const float swing = swing_of(flight, pair.a, f.node_frame[flight.node].center + flight.shift);
+  const Float3 middle = pair.a.position + 0.5f * flight.travel;
+  const Float3 extent = basis_of(pair.a.rotation).extent_of(pair.a.half_extents) +
+                        splat(pair.a.radius + pair.a.rest_offset + swing) + magnitudes(0.5f * flight.travel);
+  search_neighbours(f, a, {middle - extent, middle + extent, splat(0.0f)}, [&](int b) {
+    pair.shape_b = b, pair.b = f.placed[tile.placed_of(b)];
+    pair.size = min_of(f.surface[a].size, f.surface[b].size);
+    Float3 travel_b;
+    if (is_dynamic(f, b)) {
+      const int node = tile.node_of(f.shape[b].body);
+      const NodePath& path = f.node_path[node];
+      follow_node(pair.b, f.node_frame[node].center, path.start + done * path.travel, path.turn);
+      travel_b = (1.0f - done) * path.travel;
+    } else {
+      const Carrier& carrier = f.carrier[tile.placed_of(b)];
+      const float time = (float(tile.substep) + done) * flight.h;
+      follow_node(pair.b, carrier.pivot, time * carrier.linear, from_rotation_vector(time * carrier.angular));
+      const Float3 origin = origin_of(f, tile, b, f.shape[a].world);
+      pair.b.position -= origin;
+      const Float3 arm = pair.a.position - (carrier.pivot - origin + time * carrier.linear);
+      travel_b = ((1.0f - done) * flight.h) * (carrier.linear + cross(carrier.angular, arm));
+    }
+    if (f.shape[b].kind != ShapeKind::MESH) {
+      return find_hit(f, pair, flight, travel_b, first, [&](const ScalarPair& now) { return collide_one(f, now, -1); });
+    }
+    search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing, [&](int triangle) {
+      find_hit(f, pair, flight, travel_b, first, [&](const ScalarPair& now) { return collide_one(f, now, triangle); });
+    });
+  });
+}
+
+// An impulse at one point: restitution along the normal, then as much friction as stops the sliding or the cone allows.
+DEVICE void rebound(const Fields& f, const Tile& tile, Flight& flight, const Hit& hit) {
+  // The body has turned since its response was worked out, unless that would turn a locked axis.
+  const Response& response = f.node_response[flight.node];
+  const bool locked = has(f.body_flags[tile.body_of(flight.node)],
+                          BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
+  const auto spin_from = [&](Float3 torque) {
+    return locked ? response.inverse_inertia * torque
+                  : rotate(flight.turn, response.inverse_inertia * rotate(inverse(flight.turn), torque));
+  };
+  const Carrier& carrier = f.carrier[tile.placed_of(hit.shape_b)];
+  const Surface &a = f.surface[hit.shape_a], &b = f.surface[hit.shape_b];
+  const Float3 arm = hit.arm, point = f.node_frame[flight.node].center + flight.shift + arm;
+  const Float3 pivot = carrier.pivot - origin_of(f, tile, hit.shape_b, f.shape[hit.shape_a].world);
+  const auto velocity = [&] {
+    return flight.linear + cross(flight.angular, arm) - carrier.linear - cross(carrier.angular, point - pivot);
+  };
+  const auto mass_along = [&](Float3 e) {
+    return 1.0f /
+           max_of(dot(e, response.inverse_mass * e) + dot(cross(arm, e), spin_from(cross(arm, e))), LEAST_MOBILITY);
+  };
+  const auto push = [&](Float3 impulse) {
+    flight.linear += response.inverse_mass * impulse, flight.angular += spin_from(cross(arm, impulse));
+  };
+  const float speed = -dot(velocity(), hit.normal);
+  if (speed <= 0.0f) return;
+  const float restitution = speed > f.scene->bounce_threshold ? restitution_of(a, b) : 0.0f;
+  const float impulse = (1.0f + restitution) * speed * mass_along(hit.normal);
+  push(impulse * hit.normal);
+  const Float3 sliding = velocity() - dot(velocity(), hit.normal) * hit.normal, along = normalized(sliding);
+  push(-min_of(length(sliding) * mass_along(along), friction_of(a, b, true) * impulse) * along);
+}
+
+SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
+  const Span shapes = f.body_shapes[tile.body_of(flight.node)];
+  float done = 0.0f, size = INFINITE;
+  for (int i = 0; i < shapes.count; ++i) size = min_of(size, f.surface[shapes.first + i].size);
+  const bool fast =
+      length(flight.shift) + length(flight.travel) > SWEEP_FROM * size || length(flight.angle) > SWEEP_FROM_ANGLE;
+  for (int hits = 0; hits < MAX_SWEEP_HITS; ++hits) {
+    Hit hit;
+    for (int i = 0; fast && i < shapes.count; ++i) sweep_shape(f, tile, flight, shapes.first + i, done, hit);
+    flight.shift += min_of(hit.share, 1.0f) * flight.travel;
+    flight.turn = from_rotation_vector(min_of(hit.share, 1.0f) * flight.angle) * flight.turn;
+    if (hit.share >= 1.0f) break;
+    flight.hits = hits + 1, done += hit.share * (1.0f - done);
+    flight.angular = limit_length(flight.angular, flight.max_angular_speed);
+    if (!is_dynamic(f, hit.shape_b)) rebound(f, tile, flight, hit);
+    flight.angular = limit_length(flight.angular, flight.max_angular_speed);
+    flight.travel = ((1.0f - done) * flight.h) * flight.linear;
+    flight.angle = ((1.0f - done) * flight.h) * flight.angular;
+    // What still leads inwards, because the spin is at its limit or the hit is left for later, is not travelled.
+    const float onwards = dot(flight.travel - (1.0f - hit.share) * hit.travel_b, hit.normal);
+    flight.travel -= min_of(onwards + min_of(dot(cross(flight.angle, hit.arm), hit.normal), 0.0f), 0.0f) * hit.normal;
+  }
+  return flight;
+}
+
+// Sweeps read each other's paths from here, while they change their own.
+STAGE void note_paths(const Fields& f, const Tile& tile, Nodes nodes) {
+  const Motion& motion = motion_at(f, nodes);
+  const Vec3 travel = select(motion.substeps.get() > tile.substep, gather(travels(f), nodes.index).linear, zero3());
+  scatter(f.node_path, nodes.index, nodes.active,
+          NodePathLanes{motion.shift.get() - travel, travel, motion.turn.get()});
+}
+
+STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
+  Motion& motion = motion_at(f, nodes);
+  const Mask swept = motion.substeps.get() > tile.substep &&
+                     has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
+  if (!any(swept)) return;
+  const NodePathLanes path = gather(f.node_path, nodes.index);
+  const TwistLanes before = gather(velocities(f), nodes.index);
+  // A hit may have spun the body far past its limit for this one substep, which no sweep could follow.
+  const Vec3 solved = gather(travels(f), nodes.index).angular;
+  const Vec3 angle =
+      limit_length(solved, min_of(motion.h.get() * motion.max_angular_speed.get(), Real(MAX_SWEEP_ANGLE)));
+  const Quat turned = normalized(inverse(turn_by(solved)) * path.turn);
+  FlightT<Real, Int> flight{nodes.index, 0,     motion.h.get(), path.start,     path.travel,
+                            turned,      angle, before.linear,  before.angular, motion.max_angular_speed.get()};
+  for_each_lane(swept, lane_numbers(), [&](int i) { set_lane(flight, i, sweep_body(f, tile, lane(flight, i))); });
+
+  const TwistLanes after{flight.linear, flight.angular};
+  const Mask hit = swept && (flight.hits > 0 || length_squared(angle) < length_squared(solved));
+  motion.shift.set(hit, flight.shift), motion.turn.set(hit, normalized(flight.turn));
+  scatter(velocities(f), nodes.index, hit, after);
+  scatter(f.node_unconstrained, nodes.index, hit, gather(f.node_unconstrained, nodes.index) + (after - before));
+}
