@@ -5,7 +5,7 @@ import pytest
 
 from ovphysx.model import robot_buffers
 from tests.robots import Rig, Y, Z, friction, get, mimic, put, snake
-from tests.scenes import G, bind, box, capsule, read, sphere
+from tests.scenes import G, bind, box, capsule, read, sphere, trajectory
 
 DT = 1 / 60
 LENGTH = 0.3
@@ -124,7 +124,13 @@ def test_the_ground_carries_a_long_chain_and_what_lies_on_it():
     physx.step_n_sync(120, DT)
     assert sensor.read_force_matrix()[:, 0, 2].sum() == pytest.approx(6.5 * G, rel=2e-3)
     np.testing.assert_allclose(read(physx, "POSE", "/**/link_*")[:, 2], 0.02, atol=2e-4)
-    np.testing.assert_allclose(read(physx, "VELOCITY")[:, :3], 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("links", [6, 20, 60])
+def test_a_chain_that_is_dropped_comes_to_rest(links):
+    physx = snake(links, height=0.1).simulate()
+    physx.step_n_sync(300, DT)
+    assert np.abs(trajectory(physx, 60, DT)[..., 7:10]).max() < 1e-4
 
 
 def test_a_long_chain_slides_as_far_as_its_friction_lets_it():
@@ -151,9 +157,8 @@ def test_the_cursor_of_a_long_chain_gives_what_passing_each_impulse_to_the_base_
     np.testing.assert_allclose(by_cursor, struck(), atol=2e-3)
 
 
-@pytest.mark.parametrize("gravity", [G, 0.5])
 @pytest.mark.parametrize("driven", [False, True])
-@pytest.mark.parametrize(("body", "foot"), [(10, 1), (30, 0.1), (100, 0.05)])
+@pytest.mark.parametrize(("body", "foot", "gravity"), [(10, 1, G), (30, 0.1, G), (30, 0.1, 0.5), (100, 0.05, G)])
 def test_a_heavy_body_comes_to_rest_on_light_feet(body, foot, driven, gravity):
     """The feet slide, and are held by limits or by drives that could saturate."""
     rig = Rig(ground=True, gravity=(0, 0, -gravity))

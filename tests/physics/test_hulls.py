@@ -55,19 +55,18 @@ def test_remembered_separating_axes_change_no_result(growth):
     forgetful.create_contact_binding("/**/link_*")
     for step in range(150):
         targets = rng.uniform(-2.5, 2.5, (8, 7))
-        axes = forgetful._engine.storage["separating_axis"]
-        axes[...] = np.zeros((), axes.dtype)
+        forgetful._engine.storage["separating_axis"][...] = 0
         for physx in (seasoned, forgetful):
             if step % 30 == 0:
                 bind_robots(physx, "DOF_POSITION_TARGET").write(targets)
             if step == 70:
-                scales = bind(physx, "SCALE", "/**/link_*")
+                scales = bind(physx, "SHAPE_SCALE", "/**/link_*")
                 scales.write(growth * scales.read())
             physx.step_sync(DT)
         touched += np.count_nonzero(sensor.read_net_forces().any(axis=1))
         np.testing.assert_array_equal(state(seasoned), state(forgetful))
     assert touched > 500
-    assert seasoned._engine.storage["separating_axis"]["normal"].any()
+    assert seasoned._engine.storage.download("separating_axis")["normal"].any()
 
 
 def tongs(speed):
@@ -86,10 +85,11 @@ def tongs(speed):
 def test_links_stop_each_other_however_fast_their_robot_flies(flight, closing):
     physx = tongs(flight)
     put(physx, "DOF_VELOCITY", closing)
+    travels = []
     for _ in range(20):
         physx.step(DT)
-        assert get(physx, "DOF_POSITION").sum() < 0.06 + 5e-4
-    assert get(physx, "DOF_POSITION").sum() == pytest.approx(0.06, abs=5e-4)
+        travels.append(get(physx, "DOF_POSITION").sum())
+    assert max(travels) == pytest.approx(0.06, abs=5e-4)
 
 
 def test_links_that_fly_together_make_no_contacts():

@@ -47,19 +47,20 @@ DEVICE Real demanded_rate(const Fields& f, const Row& row, const PairLanes& pair
   return max_of(rate, decayed_rate(last, dt));
 }
 
-// A load that even the most substeps would let sink in, as a gripper's on something light, is slowly taken off the
-// spring. Stiffening the spring instead would make it unstable.
+// What would sag by more than is allowed is slowly taken off the spring, because stiffening that would make it unstable.
+// Some sag must stay: at a gap of zero a contact chatters. Most contacts first ask for the highest rate of substeps.
 //
-// A direct contact has all of its load taken off. That is integral control of the gap, which is stable if its time is
-// more than LEAK K M substeps, where K is the link's mobility and M the mass behind it: at most the robot's.
+// A direct contact does not. Its preload is integral control of the gap, which is stable if its time is more than
+// LEAK K M substeps, where K is the link's mobility and M the mass behind it: at most the robot's.
 DEVICE Real lasting_preload(const Fields& f, const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
   const Mask direct = is_direct(pair);
-  Real time = PRELOAD_TIME, excess = max_of(load - (ALLOWED_SAG * square(MAX_SUBSTEP_RATE)) * size, Real(0.0f));
+  const Real stiffness = select(direct, row.stiffness.get(), Real(MAX_SUBSTEP_RATE));
+  const Real excess = max_of(load - ALLOWED_SAG * square(stiffness) * size, Real(0.0f));
+  Real time = PRELOAD_TIME;
   if (any(direct)) {
     const Real least =
         CONTACT_LEAK * row.coupling[0].get() * gather(f.node_frame, pair.node_a).robot_mass / row.rate.get();
-    time = select(direct, max_of(PRELOAD_MARGIN * least, Real(DIRECT_PRELOAD_TIME)), time),
-    excess = select(direct, load, excess);
+    time = select(direct, max_of(PRELOAD_MARGIN * least, Real(DIRECT_PRELOAD_TIME)), time);
   }
   const Real last = row.rate.get() * row.preload.get();
   return min_of(last + (dt / (dt + time)) * (excess - last), load);
