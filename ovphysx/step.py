@@ -96,6 +96,7 @@ COLLIDE_HULLS = Kernel(
     "collide_hulls",
     Each("convex_plane_pairs", "collide_convex_plane_pairs"),
     Each("convex_pairs", "collide_convex_pairs"),
+    Each("round_mesh_pairs", "collide_round_mesh_pairs"),
     Each("mesh_pairs", "collide_mesh_pairs"),
 )
 

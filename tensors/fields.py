@@ -102,6 +102,7 @@ FIELDS = (
     Field("mesh_bounds", "mesh_bound", "float", STRUCTURE, 6),  # six planes of `mesh_bounds_stride`
     Field("mesh_grid", "mesh", r.MESH_GRID, STRUCTURE),
     Field("cell_start", "cell", "int", STRUCTURE),  # of each cell's run of `cell_triangle`, and the end of the last
+    Field("cell_slab", "cell", r.SLAB, STRUCTURE),
     Field("cell_triangle", "cell_triangle", "int", STRUCTURE),
     Field("first_contact", "shape", "int", STATE),
     Field("contact", "contact", r.CONTACT, STATE),

@@ -2,7 +2,7 @@
 
 from .schema import record
 
-PAIR_KINDS = 9
+PAIR_KINDS = 10
 
 POSE = record("Pose", position="Vec3", rotation="Quat")
 TWIST = record("Twist", linear="Vec3", angular="Vec3")
@@ -136,8 +136,8 @@ SOFTNESS = record(
     torsional_friction="float",
     rolling_friction="float",
 )
-# `near_excluded` repeats the start of the list: a bit for each of the 64 shapes from the first partner on.
-FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int", near_excluded="int[2]")
+# `near_partners` has a bit for each of the next 64 shapes that is a partner in the same world, and not in the list.
+FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int", near_partners="int[2]")
 GROUP_RANGE = record("GroupRange", least="int", most="int")  # of the collision groups under a node of a tree
 HULL = record(
     "Hull",
@@ -157,6 +157,7 @@ MESH = record(
     "Mesh", first_vertex="int", vertex_count="int", first_triangle="int", triangle_count="int", first_node="int"
 )
 # Cells over a mesh, row by row; none if `columns` is 0. A point p is in the column (p + half_extents) . to_column.
+SLAB = record("Slab", normal="Vec3", middle="float", half_thickness="float")  # holds all triangles of a grid's cell
 MESH_GRID = record(
     "MeshGrid",
     half_extents="Vec3",  # of the mesh

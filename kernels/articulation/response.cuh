@@ -136,12 +136,13 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots robots, Mask lanes) {
   spread_twists(robots, lanes);
 }
 
-// Replaces each `matrix` by its frame's response to an impulse there. With W the parent's and y = W G, an axis has
-// the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
+// Replaces each `matrix` above a touched link by its frame's response to an impulse there. With W the parent's and y =
+// W G, an axis has the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
 SLOW_PATH void find_mobilities(const Robots robots) {
   for (int i = 1; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
+    if (!any(frame.colors.get() != 0)) continue;
     Sym6 w = mobility_at(robots.frames[axis.parent].matrix.get(), frame.offset.get());
     if (axis.dof >= 0) {
       const Screw screw(axis, frame);

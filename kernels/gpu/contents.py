@@ -69,6 +69,7 @@ NEEDS = {
     "box_box_pairs": Contents.BOXES,
     "convex_plane_pairs": Contents.CONVEX_SHAPES | Contents.PLANES,
     "convex_pairs": Contents.CONVEX_SHAPES,
+    "round_mesh_pairs": Contents.ROUND_SHAPES | Contents.MESHES,
     "mesh_pairs": Contents.MESHES,
 }
 

@@ -43,9 +43,9 @@ class Module(NamedTuple):
         """Set where the compiler, left alone, would spill to fit one more block on a multiprocessor."""
         if self.kernel == "probe":  # single queries never fill a card
             return 1
-        if self.kernel == "solve_general" and self.contents & (Contents.JOINTS | Contents.SWEEPS) == Contents.JOINTS:
+        if self.kernel == "solve_general" and Contents.SWEEPS not in self.contents:
             return 3
-        return 4 if self.kernel == "prepare_nodes" else None
+        return 4 if self.kernel in ("prepare_nodes", "broad_phase") else None
 
 
 SET_LAUNCH = Module("set_launch", NOTHING)

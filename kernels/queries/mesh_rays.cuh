@@ -55,13 +55,14 @@ DEVICE Mask cast_through_grid(const Fields& f, const MeshRays& rays, Mask lanes,
   const Vec3 middle = plain.at(0.5f * (enter + exit)),
              half = magnitudes((0.5f * (exit - enter)) * plain.direction) + slack;
   const Cells cells = cells_under(grid, middle - half, middle + half);
-  return search_grid(f, grid, cells, MOST_GRID_CELLS, lanes && enter <= exit, [&](Int triangle, Mask left) {
-    const TriangleLanes corners = gather(f.triangle + mesh.first_triangle, triangle);
-    const auto corner = [&](int i) {
-      return in_lanes(stretch) * gather(f.mesh_vertex + mesh.first_vertex, corners.corners[i]).position;
-    };
-    cast_at_triangle(f, rays, left, triangle, corner(0), corner(1), corner(2), true, hits);
-  });
+  const Mask crosses = lanes && enter <= exit, too_long = crosses && cells.count() > MOST_GRID_CELLS;
+  return too_long || search_grid(f, grid, cells, crosses && !too_long, [&](Int triangle, Mask left) {
+           const TriangleLanes corners = gather(f.triangle + mesh.first_triangle, triangle);
+           const auto corner = [&](int i) {
+             return in_lanes(stretch) * gather(f.mesh_vertex + mesh.first_vertex, corners.corners[i]).position;
+           };
+           cast_at_triangle(f, rays, left, triangle, corner(0), corner(1), corner(2), true, hits);
+         });
 }
 
 struct MeshBundle : Bundle {

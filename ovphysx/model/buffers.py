@@ -215,6 +215,17 @@ def _first_partners(layout: Layout) -> Column:
     return np.where(after < layout.first_shape[layout.shape_worlds + 1], after, -1)
 
 
+def _near_partners(layout: Layout, first_partners: Column, excluded: Column) -> Column:
+    nexts, ends = np.arange(1, len(first_partners) + 1), layout.first_shape[layout.shape_worlds + 1]
+    lowest_bits = np.array([2**count - 1 for count in range(65)], np.uint64)
+    begins = np.where(first_partners < 0, ends, first_partners)
+    near = lowest_bits[np.minimum(ends - nexts, 64)] & ~lowest_bits[np.minimum(begins - nexts, 64)]
+    earlier, offsets = excluded[:, 0], excluded[:, 1] - excluded[:, 0] - 1
+    in_reach = (offsets >= 0) & (offsets < 64)
+    np.bitwise_and.at(near, earlier[in_reach], ~(np.uint64(1) << offsets[in_reach].astype(np.uint64)))
+    return np.asarray(near)
+
+
 def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     pairs = np.sort(layout.shape_rows[model.exclusions], axis=1)  # the earlier shape is the one that looks
     own, other = layout.shape_worlds[pairs].T
@@ -224,10 +235,7 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     filters["group"] = model.shapes["group"][layout.shape_order]
     filters["first_excluded"], filters["excluded_count"] = starts(counts)[:-1], counts
     first_partners = _first_partners(layout)
-    offsets = pairs[:, 1] - first_partners[pairs[:, 0]]
-    near = (first_partners[pairs[:, 0]] >= 0) & (offsets >= 0) & (offsets < 64)
-    word, bit = np.divmod(offsets[near], 32)
-    np.bitwise_or.at(filters["near_excluded"], (pairs[near, 0], word), (1 << bit).astype(np.int32))
+    filters["near_partners"] = _near_partners(layout, first_partners, pairs).view(np.int32).reshape(-1, 2)
     padded = np.pad(model.groups_collide, ((0, 0), (0, -len(model.groups_collide) % 32)))
     return {
         "filter": filters,

@@ -26,6 +26,7 @@ class _Grid(NamedTuple):
     record: Column
     counts: Column  # of the triangles in each cell, row by row
     triangles: Column
+    slabs: Column
 
 
 # Buffers are made anew at every change of structure and every edit of a live stage, but meshes stay.
@@ -36,21 +37,22 @@ def mesh_grids(meshes: list[Mesh], trees: list[Column]) -> dict[str, Column]:
     """A mesh's tree starts with its triangles' bounds, as [triangles, 6]: the low corner, then the high."""
     for mesh, tree in zip(meshes, trees, strict=True):
         if mesh not in _GRIDS:
-            _GRIDS[mesh] = _grid(tree[: len(mesh.triangles)])
+            _GRIDS[mesh] = _grid(mesh, tree[: len(mesh.triangles)])
     grids, none = [_GRIDS[mesh] for mesh in meshes], np.zeros(0, np.int32)
     records = np.concatenate([host_rows("mesh_grid", 0), *(grid.record for grid in grids)])
     records["first_cell"] = starts(records["columns"] * records["rows"])[:-1]
     return {
         "mesh_grid": records,
         "cell_start": starts(np.concatenate([none, *(grid.counts for grid in grids)])),
+        "cell_slab": np.concatenate([*(grid.slabs for grid in grids), host_rows("cell_slab", 1)]),
         "cell_triangle": np.concatenate([none, *(grid.triangles for grid in grids)]),
     }
 
 
-def _grid(bounds: Column) -> _Grid:
+def _grid(mesh: Mesh, bounds: Column) -> _Grid:
     record = host_rows("mesh_grid", 1)
     if len(bounds) < _LEAST_TRIANGLES:
-        return _Grid(record, *np.zeros((2, 0), np.int32))
+        return _Grid(record, np.zeros(0, np.int32), np.zeros(0, np.int32), host_rows("cell_slab", 0))
     low, high = np.ascontiguousarray(bounds.T, float).reshape(2, 3, -1)
     half, sizes = np.maximum(-low.min(axis=1), high.max(axis=1)), high - low
     # The grid lies in the coordinate plane on which the triangles cover the most.
@@ -75,4 +77,19 @@ def _grid(bounds: Column) -> _Grid:
     record["half_extents"], record["margin"], record["columns"], record["rows"] = half, 2 * _MARGIN, columns, rows
     record["to_column"], record["to_row"] = np.eye(3)[axes] * density[:, None]
     listed = triangles[np.argsort(cells, kind="stable")].astype(np.int32)
-    return _Grid(record, np.bincount(cells, minlength=columns * rows), listed)
+    counts = np.bincount(cells, minlength=columns * rows)
+    return _Grid(record, counts, listed, _slabs(mesh, counts, listed))
+
+
+def _slabs(mesh: Mesh, counts: Column, listed: Column) -> Column:
+    """Each lies across the mean normal of its cell's triangles. An empty cell's is inside out."""
+    slabs, filled = host_rows("cell_slab", len(counts)), np.flatnonzero(counts)
+    firsts, corners = starts(counts)[filled], [mesh.vertices[corner] for corner in mesh.triangles[listed].T]
+    normals = np.add.reduceat(np.cross(corners[1] - corners[0], corners[2] - corners[0]), firsts)
+    normals /= np.maximum(np.abs(normals).max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+    heights = np.einsum("cij,ij->ci", corners, np.repeat(normals, counts[filled], axis=0))
+    low, high = np.minimum.reduceat(heights.min(axis=0), firsts), np.maximum.reduceat(heights.max(axis=0), firsts)
+    slabs["half_thickness"] = -np.inf
+    slabs["normal"][filled], slabs["middle"][filled] = normals, 0.5 * (low + high)
+    slabs["half_thickness"][filled] = 0.5 * (high - low)
+    return slabs

@@ -44,14 +44,6 @@ DEVICE Real gap_between_boxes(const ShapePair& pair) {
                 greatest(magnitudes(axes.to_local(offset)) - (b + spans.to_local(a))));
 }
 
-// Whether no triangle of the mesh b is near shape a. Only a mesh's grid is quick enough to ask here.
-DEVICE Mask is_clear_of_mesh(const Fields& f, Mask lanes, const ShapePair& pair) {
-  if (!any(lanes)) return lanes;
-  Mask near{};
-  const Mask unknown = search_mesh_grids(f, pair, lanes, [&](Int, Mask found) { near = near || found; });
-  return lanes && !near && !unknown;
-}
-
 // A core lies in its box, so its support function h changes by no more than the box's does:
 //
 //   h(d) <= h(d0) + |half * (d - d0)|_1.

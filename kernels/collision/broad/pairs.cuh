@@ -14,6 +14,7 @@ struct PairKind {
     BOX_BOX,
     CONVEX,
     CONVEX_PLANE,
+    ROUND_MESH,  // apart from the others, which keep the lanes of GJK busy for far longer
     MESH,
     COUNT,
     ASLEEP = COUNT
@@ -26,9 +27,11 @@ DEVICE Int pair_kind(Int a, Int b) {
   const Mask on_plane = b == int(ShapeKind::PLANE), general = a > box || (b > box && !on_plane);
   const Int primitive = select(on_plane, select(first == box, int(PairKind::BOX_PLANE), int(PairKind::ROUND_PLANE)),
                                select(second == box, first + int(PairKind::SPHERE_BOX), Int(PairKind::ROUND_ROUND)));
-  return select(b == int(ShapeKind::MESH), Int(PairKind::MESH),
+  return select(b == int(ShapeKind::MESH), select(a < box, int(PairKind::ROUND_MESH), int(PairKind::MESH)),
                 select(general, select(on_plane, int(PairKind::CONVEX_PLANE), int(PairKind::CONVEX)), primitive));
 }
+
+template <class I> DEVICE auto is_with_mesh(I kind) { return kind >= int(PairKind::ROUND_MESH); }
 
 DEVICE int* list_of_kind(const Fields& f, const Tile& tile, int kind) {
   return f.pairs_by_kind + uint64(tile.first_pair) * PairKind::COUNT + uint64(kind) * tile.contact_capacity;
@@ -66,7 +69,8 @@ DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, 
                    0.0f};
   if (any(pair.shape_b >= tile.first_shared_shape)) shapes.b.position -= origin_of(f, tile, pair.shape_b, pair.world);
   look_ahead_together(f, tile, lanes && pair.owner_a == pair.owner_b, shapes);
-  const Mask meshes = lanes && pair.kind == int(PairKind::MESH), clear = is_clear_of_mesh(f, meshes, shapes);
+  const Mask meshes = lanes && is_with_mesh(pair.kind),
+             clear = any(meshes) ? meshes && !may_meet_mesh(f, shapes, meshes) : meshes;
   if (!any(lanes = lanes && !meshes)) return clear;
   const Real far = margin_of(shapes.a, shapes.b) + (shapes.a.radius + shapes.b.radius);
   const Mask apart = clear || (lanes && gap_between_boxes(shapes) > far);
@@ -85,7 +89,7 @@ DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, 
 
 // Adds each pair to its shape a's linked list. A mesh takes a slot for each of its parts, side by side.
 DEVICE void store_pairs(const Fields& f, const Tile& tile, Mask lanes, PairLanes pair, Mask afresh) {
-  const unsigned meshes = bits(lanes && pair.kind == int(PairKind::MESH));
+  const unsigned meshes = bits(lanes && is_with_mesh(pair.kind));
   int slots[LANES] = {}, nexts[LANES] = {};
   for (unsigned left = bits(lanes); left;) {
     // Storage is taken for a whole world at once, to keep threads off its counter.
@@ -106,7 +110,7 @@ DEVICE void store_pairs(const Fields& f, const Tile& tile, Mask lanes, PairLanes
   pair.next = load_lanes(nexts);
   ROLLED for (int part = 1; part <= MESH_PARTS; ++part) {
     scatter(f.pair, slot, lanes, pair);
-    if (part == MESH_PARTS || !any(lanes = lanes && pair.kind == int(PairKind::MESH))) return;
+    if (part == MESH_PARTS || !any(lanes = lanes && is_with_mesh(pair.kind))) return;
     pair.part = part, pair.next = slot, slot = slot + 1, pair.previous = previous_contacts(f, lanes && !afresh, pair);
   }
 }
@@ -159,22 +163,42 @@ DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
   return head;
 }
 
-// Whether each of these shapes may overlap one that all worlds share. Most of a robot's do not.
-DEVICE Mask may_meet_shared(const Fields& f, Batch shapes, Int world) {
-  constexpr int FEW = 4;
-  const World& shared = f.world[f.scene->shared_world];
-  if (shared.shape_count > FEW) return shapes.active;
-  const Vec3 origin = gather(f.world, world).origin;
-  Mask meets{};
-  for (int other = shared.first_shape; other < shared.first_shape + shared.shape_count; ++other) {
-    const auto overlaps = [&](int axis, Real shift) {
-      const float *low = bounds_plane(f, axis), *high = bounds_plane(f, 3 + axis);
-      return low[other] - shift <= load_lanes(high + shapes.first) &&
-             high[other] - shift >= load_lanes(low + shapes.first);
-    };
-    meets = meets || (overlaps(0, origin.x) && overlaps(1, origin.y) && overlaps(2, origin.z));
+// The bounds of a batch of consecutive shapes.
+DEVICE Box bounds_from(const Fields& f, int first) {
+  const auto side = [&](int i) { return load_lanes(bounds_plane(f, i) + first); };
+  return {{side(0), side(1), side(2)}, {side(3), side(4), side(5)}};
+}
+
+DEVICE Mask overlap(const Box& a, const Box& b) {
+  return b.low.x <= a.high.x && b.high.x >= a.low.x && b.low.y <= a.high.y && b.high.y >= a.low.y &&
+         b.low.z <= a.high.z && b.high.z >= a.low.z;
+}
+
+// Of the 32 shapes from `distance` places on, those that each lane wants and overlaps, as bits. All lanes test the
+// shape that is equally far ahead of them, which takes no gathers and no branches.
+DEVICE Int overlaps_ahead(const Fields& f, Batch shapes, int distance, Int wanted) {
+  unsigned offsets = 0;
+  UNROLL for (int i = 0; i < LANES; ++i) offsets |= lane(wanted, i);
+  const Box own = bounds_from(f, shapes.first);
+  Int found = 0;
+  for (; offsets; offsets &= offsets - 1) {
+    const Mask meets = overlap(own, bounds_from(f, shapes.first + distance + lowest_bit(offsets)));
+    found = found | select(meets, int(offsets & -offsets), 0);
   }
-  return meets;
+  return found & wanted;
+}
+
+// Likewise of the shapes that all worlds share, if they are few.
+constexpr int FEW_SHARED_SHAPES = 4;
+
+DEVICE Int overlaps_shared(const Fields& f, Batch shapes, Vec3 origin, const World& shared) {
+  const Box own = bounds_from(f, shapes.first);
+  Int found = 0;
+  for (int i = 0; i < shared.shape_count; ++i) {
+    const BoundsQuery other = bounds_of(f, shared.first_shape + i);
+    found = found | select(overlap(own, {in_lanes(other.low) - origin, in_lanes(other.high) - origin}), 1 << i, 0);
+  }
+  return found;
 }
 
 // Planes, meshes and other partners queue apart, because each sort has tests of its own.
@@ -193,22 +217,38 @@ DEVICE void find_candidates(const Fields& f, const Tile& tile, Batch shapes, Can
   const World& shared = f.world[f.scene->shared_world];
   const Mask seeks = dynamic && !asleep;
   if (!any(seeks)) return;
-  const unsigned near_shared = bits(goes_by_space(tile) ? seeks : may_meet_shared(f, shapes, shape.world));
-  const unsigned has_partners = bits(gather(f.first_partner, shapes.index) >= 0);
-  for (unsigned left = bits(seeks) & (near_shared | has_partners); left; left &= left - 1) {
+  // A tree holds all of its world's shapes. Without one, only those that are far ahead are left to a search.
+  const WorldLanes worlds = gather(f.world, shape.world);
+  const Mask is_small = seeks && worlds.first_tree_node < 0;
+  const Int partner = gather(f.first_partner, shapes.index),
+            rest = select(is_small, max_of(partner, shapes.index + (1 + NEAR_SHAPES)), partner);
+  const Mask searches_own = partner >= 0 && rest < worlds.first_shape + worlds.shape_count;
+  const bool searches_shared = goes_by_space(tile) || shared.shape_count > FEW_SHARED_SHAPES;
+  Int hits[3] = {0, 0, searches_shared ? Int(0) : overlaps_shared(f, shapes, worlds.origin, shared)};
+  if (any(is_small)) {
+    const FilterLanes filter = gather(f.filter, shapes.index);
+    UNROLL for (int run = 0; run < 2; ++run) hits[run] =
+        overlaps_ahead(f, shapes, 1 + 32 * run, select(is_small, filter.near_partners[run], Int(0)));
+  }
+  const Mask busy = searches_shared ? seeks : seeks && (searches_own || (hits[0] | hits[1] | hits[2]) != 0);
+  for (unsigned left = bits(busy); left; left &= left - 1) {
     const int i = lowest_bit(left), a = lane(shapes.index, i), world = lane(shape.world, i);
-    PartnerQuery query(f, a, bounds_of(f, a));
-    if (!(query.low.x <= query.high.x) || atomic_read(&f.world_step[world].pair_count) > MOST_PAIRS) continue;
+    const BoundsQuery box = bounds_of(f, a);
+    if (!(box.low.x <= box.high.x) || atomic_read(&f.world_step[world].pair_count) > MOST_PAIRS) continue;
     const auto add = [&](int b) {
       if (!may_collide(f, a, b)) return;
       Candidates& candidates = queues[(f.shape[b].kind == ShapeKind::PLANE) + 2 * (f.shape[b].kind == ShapeKind::MESH)];
       candidates.a[candidates.count] = a, candidates.b[candidates.count] = b;
       if (++candidates.count == LANES) add_pairs(f, tile, candidates);
     };
-    if (has_partners >> i & 1)
-      search_world(f, f.world[world], f.first_partner[a], query, add, near_excluded(f.filter[a]));
+    for (uint64 near = uint64(unsigned(lane(hits[1], i))) << 32 | unsigned(lane(hits[0], i)); near; near &= near - 1)
+      add(a + 1 + (unsigned(near) ? lowest_bit(unsigned(near)) : 32 + lowest_bit(unsigned(near >> 32))));
+    for (unsigned near = lane(hits[2], i); near; near &= near - 1) add(shared.first_shape + lowest_bit(near));
+    if (!searches_shared && !(bits(searches_own) >> i & 1)) continue;
+    PartnerQuery query(f, a, box);
+    if (bits(searches_own) >> i & 1) search_world(f, f.world[world], lane(rest, i), query, add);
     query.shift = f.world[world].origin;
-    if (near_shared >> i & 1) search_world(f, shared, shared.first_shape, query, add);
+    if (searches_shared) search_world(f, shared, shared.first_shape, query, add);
   }
 }
 

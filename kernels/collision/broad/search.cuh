@@ -91,9 +91,9 @@ DEVICE void search_tree(BoundsArray bounds, int first_node, int leaves, const Qu
   }
 }
 
-// Visits a world's shapes from `first` on, in no fixed order. It may leave out those that have a bit in `unwanted`.
-template <class Query, class Visit> DEVICE void search_world(const Fields& f, const World& world, int first,
-                                                             const Query& query, Visit visit, uint64 unwanted = 0) {
+// Visits a world's shapes from `first` on, in no fixed order.
+template <class Query, class Visit>
+DEVICE void search_world(const Fields& f, const World& world, int first, const Query& query, Visit visit) {
   const BoundsArray bounds = shape_bounds(f);
   if (world.first_tree_node >= 0) {
     return search_tree(bounds, world.first_tree_node, world.shape_count, query, [&](int leaf) {
@@ -101,8 +101,8 @@ template <class Query, class Visit> DEVICE void search_world(const Fields& f, co
     });
   }
   constexpr int RUN = 32;
-  for (const int end = world.first_shape + world.shape_count; first < end; first += RUN, unwanted >>= RUN) {
-    unsigned hits = bounds.hits(query, first, min_of(end - first, RUN)) & ~unsigned(unwanted);
+  for (const int end = world.first_shape + world.shape_count; first < end; first += RUN) {
+    unsigned hits = bounds.hits(query, first, min_of(end - first, RUN));
     for (; hits; hits &= hits - 1) visit(first + lowest_bit(hits));
   }
 }
@@ -112,17 +112,16 @@ DEVICE BoundsQuery bounds_of(const Fields& f, int shape) {
   return {bounds.corner(0, shape), bounds.corner(3, shape), splat(0.0f)};
 }
 
-DEVICE uint64 near_excluded(const Filter& filter) {
-  return uint64(unsigned(filter.near_excluded[1])) << 32 | unsigned(filter.near_excluded[0]);
-}
+constexpr int NEAR_SHAPES = 64;  // see `near_partners`
 
 // Of two shapes that are kept apart, the earlier lists the later.
 DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
   if (!uses(f, Feature::FILTERS)) return false;
   const Filter& filter = f.filter[earlier];
-  const int group = f.filter[later].group, first = f.first_partner[earlier];
+  const int group = f.filter[later].group, offset = later - earlier - 1;
   if (!(f.groups_collide[filter.group * f.scene->group_words + group / 32] >> group % 32 & 1)) return true;
-  if (first >= 0 && unsigned(later - first) < 64) return near_excluded(filter) >> (later - first) & 1;
+  if (offset < NEAR_SHAPES && f.shape[later].world == f.shape[earlier].world)
+    return !(filter.near_partners[offset / 32] >> offset % 32 & 1);
   for (int i = 0; i < filter.excluded_count; ++i) {
     if (f.excluded[filter.first_excluded + i] == later) return true;
   }

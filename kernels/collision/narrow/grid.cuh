@@ -23,10 +23,9 @@ DEVICE Cells cells_under(const MeshGrid& grid, Vec3 low, Vec3 high) {
 
 // Calls `visit(triangles, lanes)` with the next triangle of each lane that has one left, counted from the mesh's first.
 // One that is in several cells comes as often. Returns the lanes that it gave up on, as the tree is faster for them.
-template <class Visit> DEVICE Mask search_grid(const Fields& f, const MeshGrid& grid, const Cells& cells,
-                                               int most_cells, Mask lanes, Visit visit) {
-  Mask given_up = lanes && cells.count() > most_cells;
-  lanes = lanes && !given_up;
+template <class Visit>
+DEVICE Mask search_grid(const Fields& f, const MeshGrid& grid, const Cells& cells, Mask lanes, Visit visit) {
+  Mask given_up{};
   for (Int row = cells.first_row; any(lanes); row = row + 1, lanes = lanes && cells.last_row >= row) {
     const Int row_start = min_of(row, cells.last_row) * grid.columns + grid.first_cell;
     Int entry = gather(f.cell_start, row_start + cells.first_column);

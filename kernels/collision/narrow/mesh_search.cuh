@@ -36,31 +36,63 @@ template <class R> struct SweptBox {
                            overlaps(a.x, b.x, c.x, low.x, high.x);
     if (!any(in_bounds)) return in_bounds;
     const Vec3T<R> normal = cross(stretch * (b - a), stretch * (c - a));
-    const R extent =
-        dot(half, magnitudes(axes.to_local(normal))) + magnitude(dot(way, normal)) + growth * length(normal);
-    return in_bounds && magnitude(dot(middle - stretch * a, normal)) <= extent;
+    return in_bounds && magnitude(dot(middle - stretch * a, normal)) <= extent_along(normal);
+  }
+
+  template <class I> DEVICE auto meets(const SlabT<R, I>& slab) const {
+    const Vec3T<R> normal = reciprocals(stretch) * slab.normal;
+    return magnitude(dot(middle, normal) - slab.middle) <= slab.half_thickness + extent_along(normal);
+  }
+
+  DEVICE R extent_along(Vec3T<R> normal) const {
+    return dot(half, magnitudes(axes.to_local(normal))) + magnitude(dot(way, normal)) + growth * length(normal);
   }
 };
+
+// Calls `search(box, mesh, grid, cells, lanes)` for each mesh among the lanes, and joins the masks that it returns. The
+// lanes that a grid is of no use to are part of the result as well.
+template <class Search> DEVICE Mask for_each_grid(const Fields& f, const ShapePair& pair, Mask lanes, Search search) {
+  const SweptBox<Real> box(f, pair, pair.a.travel - pair.b.travel, reach_of(pair));
+  const Int meshes = gather(f.shape, pair.shape_b).asset;
+  Mask joined{};
+  for (Mask same; any(lanes); lanes = lanes && !same) {
+    const int index = lane(meshes, lowest_bit(bits(lanes)));
+    const MeshGrid& grid = f.mesh_grid[index];
+    same = lanes && meshes == index;
+    const Cells cells = cells_under(grid, box.low, box.high);
+    const Mask unfit = grid.columns ? same && cells.count() > MOST_CELLS_UNDER_SHAPE : same;
+    joined = joined || unfit || search(box, f.mesh[index], grid, cells, same && !unfit);
+  }
+  return joined;
+}
+
+// Whether shape a may be near a triangle of the mesh b, as far as the slabs of its grid tell.
+DEVICE Mask may_meet_mesh(const Fields& f, const ShapePair& pair, Mask lanes) {
+  return for_each_grid(
+      f, pair, lanes, [&](const SweptBox<Real>& box, const Mesh&, const MeshGrid& grid, const Cells& cells, Mask left) {
+        Mask near{};
+        for (Int row = cells.first_row, column = cells.first_column; any(left);
+             left = left && !near && cells.last_row >= row) {
+          near = near ||
+                 (left &&
+                  box.meets(gather(f.cell_slab, select(left, row * grid.columns + column + grid.first_cell, Int(0)))));
+          const Mask wraps = column == cells.last_column;
+          row = select(wraps, row + 1, row), column = select(wraps, cells.first_column, column + 1);
+        }
+        return near;
+      });
+}
 
 // Calls `visit(triangles, lanes)` with those in the mesh's grid that each lane's shape may touch, some more than once.
 // Returns the lanes that must search the tree instead.
 template <class Visit> DEVICE Mask search_mesh_grids(const Fields& f, const ShapePair& pair, Mask lanes, Visit visit) {
-  const SweptBox<Real> box(f, pair, pair.a.travel - pair.b.travel, reach_of(pair));
-  const Int meshes = gather(f.shape, pair.shape_b).asset;
-  Mask unknown{};
-  for (Mask same; any(lanes); lanes = lanes && !same) {
-    const int index = lane(meshes, lowest_bit(bits(lanes)));
-    const Mesh& mesh = f.mesh[index];
-    const MeshGrid& grid = f.mesh_grid[index];
-    same = lanes && meshes == index;
-    const auto test = [&](Int triangle, Mask left) {
-      if (any(left = left && box.meets(f, mesh, triangle))) visit(triangle + mesh.first_triangle, left);
-    };
-    unknown = unknown || (!grid.columns ? same
-                                        : search_grid(f, grid, cells_under(grid, box.low, box.high),
-                                                      MOST_CELLS_UNDER_SHAPE, same, test));
-  }
-  return unknown;
+  return for_each_grid(
+      f, pair, lanes,
+      [&](const SweptBox<Real>& box, const Mesh& mesh, const MeshGrid& grid, const Cells& cells, Mask same) {
+        return search_grid(f, grid, cells, same, [&](Int triangle, Mask left) {
+          if (any(left = left && box.meets(f, mesh, triangle))) visit(triangle + mesh.first_triangle, left);
+        });
+      });
 }
 
 // Visits, in their order, the triangles of the pair's shape b that may come within `margin` of shape a while it moves

@@ -78,10 +78,10 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
   const bool on_planes = kind == PairKind::ROUND_PLANE || kind == PairKind::BOX_PLANE || kind == PairKind::CONVEX_PLANE;
   const ShapeLanes shape_b = on_planes ? gather(f.shape, b) : ShapeLanes{};
   const Mask is_plane = shape_b.kind == int(ShapeKind::PLANE);
-  const Real behind = kind == PairKind::MESH ? Real(0.0f) : least(shapes.b.half_extents) + shapes.b.radius;
+  const Real behind = is_with_mesh(kind) ? Real(0.0f) : least(shapes.b.half_extents) + shapes.b.radius;
   const Real thickness = select(is_plane, Real(INFINITE), least(shapes.a.half_extents) + shapes.a.radius + behind);
   const Real lead =
-      lead_of(f, tile, index, kind == PairKind::MESH ? MESH_PARTS : 1, shapes, carrier_a, carrier_b, thickness);
+      lead_of(f, tile, index, is_with_mesh(kind) ? MESH_PARTS : 1, shapes, carrier_a, carrier_b, thickness);
   if (any(lead > 0.0f)) advance(carrier_a, lead, shapes.a);
   if (const Mask moves = lead > 0.0f && (!is_plane || shape_b.body >= 0); any(moves)) {
     const Vec3 normal = shapes.b.half_extents;
@@ -130,11 +130,19 @@ NARROW_PHASE(box_box, BOX_BOX, FLAT_SIDESTEP)
 NARROW_PHASE(convex_plane, CONVEX_PLANE, INFINITE)
 NARROW_PHASE(convex, CONVEX, FLAT_SIDESTEP)
 
-PAIRS_OF_KIND(mesh, MESH)
-STAGE void collide_mesh_pairs(const Fields& f, const Tile& tile, Batch batch) {
-  const PlacedPair pair = placed_pairs(f, tile, batch, PairKind::MESH);
+SLOW_PATH void collide_with_meshes(const Fields& f, const Tile& tile, const Batch& batch, bool round) {
+  const PlacedPair pair = placed_pairs(f, tile, batch, round ? PairKind::ROUND_MESH : PairKind::MESH);
   collide_meshes(f, pair.index, pair.shapes, pair.turning, batch.active);
   for_each_lane(batch.active, lane_numbers(), [&](int i) {
     for (int part = 0; part < MESH_PARTS; ++part) f.manifold[lane(pair.index, i) + part].lead = lane(pair.lead, i);
   });
+}
+
+PAIRS_OF_KIND(round_mesh, ROUND_MESH)
+PAIRS_OF_KIND(mesh, MESH)
+STAGE void collide_round_mesh_pairs(const Fields& f, const Tile& tile, Batch batch) {
+  collide_with_meshes(f, tile, batch, true);
+}
+STAGE void collide_mesh_pairs(const Fields& f, const Tile& tile, Batch batch) {
+  collide_with_meshes(f, tile, batch, false);
 }

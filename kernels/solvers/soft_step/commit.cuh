@@ -47,8 +47,9 @@ DEVICE Real demanded_rate(const Fields& f, const Row& row, const PairLanes& pair
   return max_of(rate, decayed_rate(last, dt));
 }
 
-// What would sag by more than is allowed is slowly taken off the spring, because stiffening that would make it unstable.
-// Some sag must stay: at a gap of zero a contact chatters. Most contacts first ask for the highest rate of substeps.
+// What would sag by more than is allowed is slowly taken off the spring, because stiffening that would make it
+// unstable. Some sag must stay: at a gap of zero a contact chatters. Most contacts first ask for the highest rate of
+// substeps.
 //
 // A direct contact does not. Its preload is integral control of the gap, which is stable if its time is more than
 // LEAK K M substeps, where K is the link's mobility and M the mass behind it: at most the robot's.

@@ -56,8 +56,8 @@ SLOW_PATH ScalarTouch collide_one(const Fields& f, const ScalarPair& one, int tr
 
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
 // wall from the edge of the next tile.
-template <class Collide> DEVICE void find_hit(const Fields& f, ScalarPair pair, const Flight& flight, Float3 travel_b,
-                                              Hit& first, Collide collide) {
+SLOW_PATH void find_hit(const Fields& f, ScalarPair pair, int triangle, const Flight& flight, Float3 travel_b,
+                        Hit& first) {
   const Placed start = pair.a;
   const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
   const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
@@ -67,7 +67,7 @@ template <class Collide> DEVICE void find_hit(const Fields& f, ScalarPair pair, 
   for (int iteration = 1; share <= min_of(first.share, 1.0f); ++iteration) {
     pair.a = start;
     follow_node(pair.a, center, share * relative, from_rotation_vector(share * flight.angle));
-    const ScalarTouch touch = collide(pair);
+    const ScalarTouch touch = collide_one(f, pair, triangle);
     const float fastest = swing - dot(relative, touch.normal), gap = touch.distance - rest;
     if (!(fastest > CONVEX_PRECISION * pair.size && gap - (1.0f - share) * fastest < -depth)) return;
 
@@ -123,17 +123,14 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
       const Float3 arm = pair.a.position - (carrier.pivot - origin + time * carrier.linear);
       travel_b = ((1.0f - done) * flight.h) * (carrier.linear + cross(carrier.angular, arm));
     }
-    if (f.shape[b].kind != ShapeKind::MESH) {
-      return find_hit(f, pair, flight, travel_b, first, [&](const ScalarPair& now) { return collide_one(f, now, -1); });
-    }
-    search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing, [&](int triangle) {
-      find_hit(f, pair, flight, travel_b, first, [&](const ScalarPair& now) { return collide_one(f, now, triangle); });
-    });
+    if (f.shape[b].kind != ShapeKind::MESH) return find_hit(f, pair, -1, flight, travel_b, first);
+    search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing,
+                [&](int triangle) { find_hit(f, pair, triangle, flight, travel_b, first); });
   });
 }
 
 // An impulse at one point: restitution along the normal, then as much friction as stops the sliding or the cone allows.
-DEVICE void rebound(const Fields& f, const Tile& tile, Flight& flight, const Hit& hit) {
+SLOW_PATH void rebound(const Fields& f, const Tile& tile, Flight& flight, const Hit& hit) {
   // The body has turned since its response was worked out, unless that would turn a locked axis.
   const Response& response = f.node_response[flight.node];
   const bool locked = has(f.body_flags[tile.body_of(flight.node)],
