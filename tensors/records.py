@@ -156,8 +156,8 @@ VERTEX = record("Vertex", position="Vec3")
 MESH = record(
     "Mesh", first_vertex="int", vertex_count="int", first_triangle="int", triangle_count="int", first_node="int"
 )
-# Cells over a mesh, row by row; none if `columns` is 0. A point p is in the column (p + half_extents) . to_column.
 SLAB = record("Slab", normal="Vec3", middle="float", half_thickness="float")  # holds all triangles of a grid's cell
+# Cells over a mesh, row by row; none if `columns` is 0. A point p is in the column (p + half_extents) . to_column.
 MESH_GRID = record(
     "MeshGrid",
     half_extents="Vec3",  # of the mesh
