@@ -9,11 +9,13 @@
 #include "articulation/measure.cuh"
 #include "solvers/soft_step/commit.cuh"
 #include "solvers/soft_step/prepare_rows.cuh"
+#include "solvers/soft_step/impacts.cuh"
 #include "solvers/soft_step/redo.cuh"
 #include "solvers/soft_step/resistance.cuh"
 #include "solvers/soft_step/sweep.cuh"
 #include "state/accept_properties.cuh"
 #include "collision/narrow/narrow_phase.cuh"
+#include "collision/narrow/seams.cuh"
 #include "state/sleep.cuh"
 #include "generated/programs.cuh"
 

@@ -204,6 +204,7 @@ class Mesh:
     wings: NDArray[np.int32]
     faces: NDArray[np.int32]  # [t]: the USD face that each came from. A merged mesh counts on through its members
     both_sides: NDArray[np.bool_]  # [t]: it was authored again with the opposite winding, so its back is a front too
+    solid_up: float = 0.0  # of a height field, 1 or -1: the way along Z out of the solid that fills its box below it
 
 
 @dataclass(frozen=True, eq=False)

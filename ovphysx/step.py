@@ -16,8 +16,8 @@ def _over_joints(stage: str, robots_then: str) -> Repeat:
     return Repeat("joint_color", Each("joints", stage), Each("seats", robots_then))
 
 
-def _substeps(general: bool) -> Repeat:
-    """The plain version leaves out robots, joints and sweeps."""
+def _substeps(general: bool, swept: bool = False) -> Repeat:
+    """The plain version leaves out robots and joints."""
 
     def extra(*body: Node) -> tuple[Node, ...]:
         return body if general else ()
@@ -31,10 +31,15 @@ def _substeps(general: bool) -> Repeat:
         "substep",
         *extra(Each("seats", "orient_robots")),
         *extra(When("has_joints", Each("nodes", "note_places"), Each("joints", "aim_joints"))),
+        When(
+            "has_impacts",
+            Each("nodes", "clear_delays"),
+            Repeat("impact", Repeat("color", Each("rows_of_color", "reflect"))),
+        ),
         When("has_bounce", Each("rows", "note_approach")),
+        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_from_contacts")),
         Each("nodes", "integrate_velocities"),
         *extra(_over_joints("warm_start_joints", "collect_from_joints")),
-        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_from_contacts")),
         *extra(Each("seats", "accelerate_robots"), _over_joints("push_joints", "answer_joints")),
         When("has_resistance", over_contacts("rows_of_color", "resist", "answer_resistance")),
         over_contacts("rows_of_color", "push_apart", "answer_push"),
@@ -42,7 +47,7 @@ def _substeps(general: bool) -> Repeat:
         *extra(Each("seats", "move_robots"), _over_joints("relax_joints", "answer_joints")),
         over_contacts("rows_of_mirrored_color", "relax", "answer_relax"),
         *extra(Each("seats", "relax_robots")),
-        *extra(When("has_sweeps", Each("nodes", "note_paths"), Each("nodes", "sweep_nodes"))),
+        *((Each("nodes", "note_paths"), Each("nodes", "sweep_nodes")) if swept else ()),
     )
 
 
@@ -102,6 +107,7 @@ COLLIDE_HULLS = Kernel(
 
 COLOR = _unless_idle(
     "color_contacts",
+    Each("shapes_at_seams", "remove_ghost_contacts"),
     Each("bodies_with_palettes", "clear_palettes"),
     Each("robots", "demand_for_robot", contended=True),
     Each("joints", "demand_for_joint", contended=True),
@@ -127,9 +133,10 @@ def _unless_solved(name: str, *body: Node) -> Kernel:
 SOLVE = (
     _unless_solved("prepare_nodes", Each("nodes", "prepare_nodes"), Each("seats", "prepare_robots")),
     _unless_solved("prepare_rows", Each("rows", "prepare_rows"), Each("joints", "prepare_joints")),
-    # Two kernels, so that on a GPU the tiles of plain bodies do not pay for the other's registers.
+    # Three kernels, so that on a GPU no tile pays for the registers of stages that it does without.
     _unless_solved("solve", When("is_plain", _substeps(general=False))),
-    _unless_solved("solve_general", When("is_not_plain", _substeps(general=True))),
+    _unless_solved("solve_general", When("is_jointed", _substeps(general=True))),
+    _unless_solved("solve_swept", When("has_sweeps", _substeps(general=True, swept=True))),
 )
 
 JUDGE = _unless_idle("judge", Each("once", "note_solved"), Each("rows", "find_collapses"))

@@ -162,6 +162,7 @@ FIELDS = (
     Field("kept_contact", "pair", r.CONTACT, SCRATCH),  # a sleeping shape's, on its way to a new slot
     Field("kept_load", "pair", r.CONTACT_LOAD, SCRATCH),
     Field("pair_list", "pair", "int", SCRATCH),
+    Field("shapes_at_seams", "pair", "int", SCRATCH),
     Field("pairs_by_kind", "pair", "int", SCRATCH, r.PAIR_KINDS),
     # The solver.
     Field("touching_list", "pair", "int", SCRATCH),
@@ -182,6 +183,7 @@ FIELDS = (
     Field("node_unconstrained", "node", r.TWIST, SCRATCH),
     Field("node_touched", "node", "int", SCRATCH),  # a bit for each colour that a link has a row in
     Field("node_mobility", "node", j.LINK_MOBILITY, SCRATCH),
+    Field("node_delay", "node", r.TWIST, SCRATCH),
     Field("node_swerve", "node", r.TWIST, SCRATCH),
     Field("mail", "node", j.MAIL, SCRATCH, 2),
     Field("wanted_axis", "node", "int", SCRATCH, 2),

@@ -50,6 +50,14 @@ class Population(IntEnum):
     ROBOTS = 2
 
 
+class Haste(IntFlag):
+    """What a world's fast shapes need in this step."""
+
+    FLAGGED = auto()  # sweeps of the bodies that ask for CCD
+    FAST = auto()  # sweeps of all free bodies
+    TURNING = auto()  # contacts that foresee turning
+
+
 class AxisKind(IntEnum):
     """How a frame of an articulation moves in its parent."""
 
@@ -158,6 +166,7 @@ ENUMS = (
     WorldStatus,
     BodyFlag,
     Population,
+    Haste,
     AxisKind,
     Coordinate,
     Measure,

@@ -48,7 +48,7 @@ WORLD_STEP = record(
     overflowed="int",
     lively="int",
     redone="int",
-    sweeps="int",
+    haste="int",
     restless="int",  # as a single island
 )
 BODY = record(
@@ -154,7 +154,13 @@ VERTEX_FACE = record(
 )
 VERTEX = record("Vertex", position="Vec3")
 MESH = record(
-    "Mesh", first_vertex="int", vertex_count="int", first_triangle="int", triangle_count="int", first_node="int"
+    "Mesh",
+    first_vertex="int",
+    vertex_count="int",
+    first_triangle="int",
+    triangle_count="int",
+    first_node="int",
+    solid_up="float",
 )
 SLAB = record("Slab", normal="Vec3", middle="float", half_thickness="float")  # holds all triangles of a grid's cell
 # Cells over a mesh, row by row; none if `columns` is 0. A point p is in the column (p + half_extents) . to_column.
@@ -235,6 +241,9 @@ TILE_COUNTS = record(
     least_substeps="int[3]",  # by population
     solving="int",  # whether the solver has yet to run
     bouncy="int",
+    impacts="int",  # whether two free bodies may bounce off each other
+    last_impact="int",
+    shapes_at_seams="int",
     chains="int",
     sweeps="int",
     busy="int",
@@ -258,7 +267,13 @@ PLACED = record(
 )
 LOCATED = record("Located", position="Vec3", x="Vec3", y="Vec3", z="Vec3")  # between steps, for queries
 CARRIER = record(
-    "Carrier", pivot="Vec3", linear="Vec3", angular="Vec3", linear_acceleration="Vec3", angular_acceleration="Vec3"
+    "Carrier",
+    pivot="Vec3",
+    linear="Vec3",
+    angular="Vec3",
+    linear_acceleration="Vec3",
+    angular_acceleration="Vec3",
+    turns="int",  # whether collision has to foresee its turning
 )
 PAIR = record(
     "Pair",
@@ -276,7 +291,9 @@ PAIR = record(
     swapped="int",  # whether the narrow phase takes shape_b first
     flags="int",  # of both bodies
     part="int",
-    lopsided="int",  # new, and between very unequal masses
+    laden="int",  # new, and perhaps under a great load already
+    at_seam="int",  # its shape a is near several immovable shapes
+    is_ghost="int",
     level="float",  # of the contact on a mesh: how far along the normal from the mesh's position
     axis="int",  # its slot among the separating axes, or -1
 )
@@ -291,8 +308,9 @@ MANIFOLD = record(
     gaps="float[4]",  # negative where the shapes overlap; infinite for an empty slot
     across="Vec3",  # from the nearest point on a to where it will meet b
     lead="float",  # how far into the step, in seconds, all this holds
+    spread="float",  # the mean radius of the area that touches, over that of its corners
 )
 RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
 NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float", robot_mass="float")
 NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
-PALETTE = record("Palette", taken="int", next_spare="int", pairs="int")
+PALETTE = record("Palette", taken="int", next_spare="int", pairs="int", gives_energy="int")

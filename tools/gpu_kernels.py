@@ -20,8 +20,7 @@ def _module(name: str, contents: Contents) -> Module:
 
 # Every kernel with all of its stages, and the general solver as most scenes with robots get it.
 VARIANTS = {
-    "solve_general, no CCD": _module("solve_general", ~Contents.SWEEPS),
-    "solve_general, no joints or CCD": _module("solve_general", ~(Contents.JOINTS | Contents.SWEEPS)),
+    "solve_general, no joints": _module("solve_general", ~Contents.JOINTS),
     **{module.kernel: module for module in modules_of(kernels_of(PROGRAMS), EVERYTHING)},
 }
 

@@ -23,6 +23,11 @@ struct ShapeKind {
   };  // an oval is a stretched sphere or capsule
 };
 
+DEVICE Mask is_round(Int kind) {
+  return kind < int(ShapeKind::BOX) || kind == int(ShapeKind::CYLINDER) || kind == int(ShapeKind::CONE) ||
+         kind == int(ShapeKind::OVAL);
+}
+
 struct Range {
   int begin, end;
 };
@@ -49,7 +54,7 @@ struct Tile : TileSpan {
   int first_shared_shape;
   Launch launch;
   // The rounds of the program's loops:
-  int sort_pass, tree_level, color_round, substep, color, joint_color, waking, unrest;
+  int sort_pass, tree_level, color_round, substep, color, joint_color, impact, waking, unrest;
 
   DEVICE bool watches(int buffers) const { return launch.watch & buffers; }
   // Where bodies, shapes and contacts keep their scratch. Shared shapes keep theirs in front of every tile's.
@@ -73,7 +78,8 @@ DEVICE Nodes nodes_of(const Fields& f, const Tile& tile, Batch batch) {
 }
 
 DEVICE Tile open_tile(const Fields& f, int index, bool concurrent, const Launch& launch) {
-  return {f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, launch, 0, 0, 0, 0, 0, 0, 0, 0};
+  return {
+      f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, launch, 0, 0, 0, 0, 0, 0, 0, 0, 0};
 }
 
 DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }

@@ -19,17 +19,23 @@ constexpr float PRELOAD_MARGIN = 4.0f;          // times the shortest time that 
 constexpr float PRELOAD_TIME = 0.3f;            // s
 constexpr float COLLAPSE = 0.3f;  // of the size: a step in which a contact sinks by this much is taken again
 constexpr float GREAT_MASS_RATIO = 20.0f;
+constexpr float BUCKLING_MARGIN = 1.25f;
+constexpr float RESTING_SPEED = 1.0e-3f;  // m/s
 constexpr float RATE_DECAY_TIME = 0.15f;  // s; keeps the count from flickering
 
 // Contacts.
 constexpr float CONTACT_LEAK = 0.1f;     // share of an impulse that a substep forgets; it makes the contact a spring
 constexpr float MOST_STIFFNESS = 1.1f;   // of the substep rate; from the square root of 2 on, heavy loads are unstable
 constexpr float STIFFENING_TIME = 0.1f;  // s
-constexpr float UNCROWDED_PAIRS = 6.0f;  // with other nodes
-constexpr float SMALL_TURN = 0.5f;       // rad in a step
+constexpr float UNCROWDED_PAIRS = 4.0f;  // with other nodes
+constexpr float LEAST_CARRIED_TURN = 0.003f;  // rad in a step; below it, a chord is as good as its arc
+constexpr float CIRCLING_ERROR = 0.25f;       // of the centripetal acceleration
+constexpr float SMALL_TURN = 0.5f;            // rad in a step
 constexpr int BOUNCE_ROUNDS = 6;
-constexpr float SLIDING_SPEED = 0.002f;     // m/s; from here on, dynamic friction replaces static
-constexpr float FLAT_PATCH = 1.0e-4f;       // squared width over length at which a patch counts as a line
+constexpr int MOST_IMPACT_ROUNDS = 256;        // in a substep
+constexpr float LEAST_IMPACT_DELAY = 1.0e-5f;  // of a substep; marks a body as struck
+constexpr float SLIDING_SPEED = 0.002f;        // m/s; from here on, dynamic friction replaces static
+constexpr float FLAT_PATCH = 1.0e-4f;          // squared width over length at which a patch counts as a line
 constexpr float STIFF_PATTERN = 1.0e-6f;    // of a point's mobility: pressing that moves less than this moves nothing
 constexpr float IMMOBILE = 1.0e-5f;         // of a contact's mobility: a direction that has less is locked
 constexpr float LEAST_MOBILITY = 1.0e-15f;  // keeps a contact between locked bodies finite
@@ -67,22 +73,32 @@ constexpr float LEAST_DOUBT = 1.0e-4f;         // of a link's mobility
 constexpr float MOST_DOUBT = 0.25f;
 
 // Sleep.
-constexpr float TIME_TO_SLEEP = 0.4f;  // s
+constexpr float TIME_TO_SLEEP = 0.4f;            // s
+constexpr float RESTING_ACCELERATION = 1.0e-4f;  // of the external one: steadily more than this is no rest
+constexpr float UNSUPPORTED_REST = 1.0e-8f;      // of the sleep threshold
 
 // Free rotation.
 constexpr float STALE_INERTIA_ANGLE = 0.1f;  // rad
 constexpr float CALM_TURN = 0.03f;           // rad; a body in flight that wobbles less in a step needs no substeps
 constexpr float STEADY_TURN = 0.3f;          // the same for one that spins without a wobble
 constexpr float CALM_DAMPING = 0.005f;       // likewise: the share of its speed that it loses
+constexpr float MOST_GYROSCOPIC_KICK =
+    0.05f;  // of the spin; a greater change by contacts is an impact, not to be repeated
+constexpr float TURNING_ENERGY_SLACK = 2.0e-4f;  // of its kinetic energy, that a body may gain from contacts in a step
+constexpr float MOST_SPIN_TAKEN = 0.25f;         // of its energy, to take back such a gain
 constexpr int GYROSCOPIC_ITERATIONS = 3;
 constexpr float MAX_GYROSCOPIC_TURN = 0.5f;  // rad a substep; a faster spin precesses too slowly, but stays stable
 
 // Collision.
-constexpr float MAX_ANTICIPATED_SPEED = 10.0f;  // m/s; contacts are found no further ahead than this carries a body
-constexpr float FACE_PREFERENCE = 0.005f;       // of the size: what an edge, or b's face, must gain over a's face
-constexpr float GRAZE = 0.005f;                 // of the size: a sideways overlap this thin is a seam, not a wall
-constexpr float SAME_POINT = 0.01f;             // of the size
-constexpr float DEEPEST_POINT_SLOPE = 0.002f;   // rad; below this tilt a patch's first point does not flicker
+constexpr float MAX_ANTICIPATED_SPEED = 300.0f;  // m/s; without CCD, contacts are found no further ahead than this
+constexpr float ORDINARY_SPEED = 10.0f;          // m/s; a body that is stopped dead meets what follows it at up to this
+constexpr float SEAM_HEIGHT = 2.0e-4f;           // m; a step that is lower than this and than GRAZE is a seam
+constexpr float SEAM_DEPTH = 0.05f;              // of the size: and so is a step down by less than this
+constexpr float SEAM_SLOPE = 0.002f;             // rad; a normal that differs less makes no bump
+constexpr float FACE_PREFERENCE = 0.005f;        // of the size: what an edge, or b's face, must gain over a's face
+constexpr float GRAZE = 0.005f;                  // of the size: a sideways overlap this thin is a seam, not a wall
+constexpr float SAME_POINT = 0.01f;              // of the size
+constexpr float DEEPEST_POINT_SLOPE = 0.002f;    // rad; below this tilt a patch's first point does not flicker
 constexpr float PARALLEL_SINE_SQUARED = 1.0e-6f;
 constexpr float SIDE_BY_SIDE_SINE_SQUARED = 0.01f;  // capsules within about 6 degrees touch along a line
 constexpr float CONVEX_PRECISION = 1.0e-4f;         // of the size: where GJK and EPA stop
@@ -107,6 +123,8 @@ constexpr float FOOTING_TOLERANCE = 1.0f;    // of its half thickness: nearer pl
 constexpr float INNER_EDGE_DEPTH = 0.05f;    // of the size: how much deeper a face's own normal may find a shape
 
 // Continuous collision.
+constexpr float FAST_SPEED = 2.0f;  // m/s; a body that is faster, and moves by its size in a step, is swept
+constexpr float FAST_TURN = 0.1f;   // rad in a step; likewise for foreseeing a shape's turning
 constexpr int MAX_CCD_LOOK_AHEADS = 24;
 constexpr float TURNING_REACH = 0.1f;       // of the size: a turning shape is followed until it is this near
 constexpr float SWEEP_FROM = 0.25f;         // of the size: a body that moves less in a step is not swept

@@ -4,7 +4,6 @@ from enum import IntEnum, IntFlag, auto
 
 import numpy as np
 
-from ...tensors.flags import BodyFlag
 from ...tensors.storage import Storage
 from ..program import Each, Node, Repeat
 from ..tiling import Tiling
@@ -14,9 +13,8 @@ class Contents(IntFlag):
     FREE_BODIES = auto()
     ROBOTS = auto()
     JOINTS = auto()
-    SWEEPS = auto()
     PLAIN_TILES = auto()  # with no robots or joints
-    GENERAL_TILES = auto()  # with robots, joints or sweeps
+    GENERAL_TILES = auto()  # with either
     SPHERES = auto()
     CAPSULES = auto()
     ROUND_SHAPES = auto()  # either of those
@@ -58,9 +56,10 @@ NEEDS = {
     "joints": Contents.JOINTS,
     "joint_color": Contents.JOINTS,
     "has_joints": Contents.JOINTS,
-    "has_sweeps": Contents.SWEEPS,
+    "has_sweeps": Contents.FREE_BODIES,
+    "has_impacts": Contents.FREE_BODIES,
     "is_plain": Contents.PLAIN_TILES,
-    "is_not_plain": Contents.GENERAL_TILES,
+    "is_jointed": Contents.GENERAL_TILES,
     "round_plane_pairs": Contents.ROUND_SHAPES | Contents.PLANES,
     "box_plane_pairs": Contents.BOXES | Contents.PLANES,
     "round_round_pairs": Contents.ROUND_SHAPES,
@@ -98,17 +97,15 @@ def consulted_by(body: tuple[Node, ...]) -> Contents:
 
 def contents_of(storage: Storage, tiling: Tiling) -> Contents:
     """Waits for the device. Only `with_stretching` can add to this before the structure changes."""
-    tiles, flags, sizing = tiling.buffers["tile"][1:], storage.download("body_flags"), storage.download("sizing")
+    tiles, sizing = tiling.buffers["tile"][1:], storage.download("sizing")
     robots, joints = tiles["end_robot"] > tiles["first_robot"], tiles["end_joint"] > tiles["first_joint"]
-    sweeps = ((flags & (BodyFlag.SWEPT | BodyFlag.SPECULATIVE) != 0) & (flags & BodyFlag.LINK == 0)).any()
     round_shapes = sizing[sizing["kind"] <= Kind.CAPSULE]
     present = {
         Contents.FREE_BODIES: tiles["free_bodies"].any(),
         Contents.ROBOTS: robots.any(),
         Contents.JOINTS: joints.any(),
-        Contents.SWEEPS: sweeps,
         Contents.PLAIN_TILES: not (robots | joints).all(),
-        Contents.GENERAL_TILES: sweeps or (robots | joints).any(),
+        Contents.GENERAL_TILES: (robots | joints).any(),
         Contents.CONVEX_SHAPES: any(np.ptp(round_shapes[name], axis=1).any() for name in ("loaded_stretch", "factor")),
     }
     contents = Contents(sum(member for member, found in present.items() if found))

@@ -13,6 +13,7 @@ COMPILE_OPTIONS = ("--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqr
 # Programs that many simulations never run.
 _ON_FIRST_USE = ("measure", "locate", "cast_rays", "probe", "sum_forces", "list_points")
 _SLOWEST_FIRST = (
+    "solve_swept",
     "solve_general",
     "collide_hulls",
     "solve",
@@ -43,7 +44,7 @@ class Module(NamedTuple):
         """Set where the compiler, left alone, would spill to fit one more block on a multiprocessor."""
         if self.kernel == "probe":  # single queries never fill a card
             return 1
-        if self.kernel == "solve_general" and Contents.SWEEPS not in self.contents:
+        if self.kernel == "solve_general":
             return 3
         return 4 if self.kernel in ("prepare_nodes", "broad_phase") else None
 

@@ -1,6 +1,7 @@
 """The shapes that a mesh can collide as. Each is made from points that are stretched already."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,12 +16,19 @@ from ovphysx.geometry.solids import CORNERS, NOTHING, Shape, Solid, hull_shape, 
 from ovphysx.geometry.surface import Surface
 
 
-def triangle_shape(surface: Surface, part_of_face: Indices, sheet_thickness: float) -> Shape:
-    """It weighs as what it encloses, or as its hull if it is open."""
-    solids = []
+def triangle_shape(surface: Surface, part_of_face: Indices, sheet_thickness: float, base: float = 0.0) -> Shape:
+    """It weighs as what it encloses, or as its hull if it is open. A height field's `base` is how far it is solid under
+    its lowest point, and is negative if it is upside down."""
+    solids, up = [], np.sign(base)
     for part, (mesh, centre) in cook_meshes(surface, part_of_face).items():
         corners = mesh.vertices[np.bincount(mesh.triangles.ravel(), minlength=len(mesh.vertices)) > 0]
-        solids.append(Solid(ShapeKind.MESH, np.abs(corners).max(axis=0), position=centre, mesh=mesh, part=part))
+        half = np.abs(corners).max(axis=0).astype(float)
+        if base:
+            bottom = up * (up * surface.vertices[:, 2]).min() - base
+            lift = np.array([0, 0, (centre[2] - up * half[2] - bottom) / 2])
+            mesh = replace(mesh, vertices=(mesh.vertices + lift).astype(np.float32), solid_up=float(up))
+            centre, half = centre - lift, half + np.abs(lift)
+        solids.append(Solid(ShapeKind.MESH, half, position=centre, mesh=mesh, part=part))
     if not solids:
         return NOTHING
     return Shape(tuple(solids), lambda: surface_bulk(surface) or hull_shape(surface.vertices, sheet_thickness).weigh())

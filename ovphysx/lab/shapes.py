@@ -17,6 +17,9 @@ Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 
 
+_HEIGHT_FIELD_BASE = 1.0  # m
+
+
 class Geometry(NamedTuple):
     kind: str  # of prim
     values: dict[str, Any]
@@ -123,7 +126,7 @@ class MeshCfg(ShapeCfg):
 
 @dataclass(frozen=True, eq=False)
 class HeightFieldCfg(ShapeCfg):
-    """A surface of triangles over a square grid that is centred in x and y. Heights and `cell_size` are in metres."""
+    """Ground over a square grid that is centred in x and y, solid to 1 m under its lowest point. In metres."""
 
     heights: ArrayLike
     """[nx, ny]: the height at each corner of a grid, whose first index runs along x."""
@@ -146,4 +149,5 @@ class HeightFieldCfg(ShapeCfg):
         row = heights.shape[1]
         corners = np.arange(heights.size).reshape(heights.shape)[:-1, :-1].reshape(-1, 1, 1)
         triangles = corners + np.array([(0, row, row + 1), (0, row + 1, 1)])
-        return Geometry("Mesh", mesh_values(np.stack([x, y, heights], -1).reshape(-1, 3), triangles.reshape(-1, 3)))
+        values = mesh_values(np.stack([x, y, heights], -1).reshape(-1, 3), triangles.reshape(-1, 3))
+        return Geometry("Mesh", values | {"ovphysx:heightFieldBase": _HEIGHT_FIELD_BASE})

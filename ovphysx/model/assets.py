@@ -96,6 +96,7 @@ def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
     spans["first_triangle"] = starts(spans["triangle_count"])[:-1]
     spans["vertex_count"] = [len(mesh.vertices) for mesh in meshes]
     spans["first_vertex"] = starts(spans["vertex_count"])[:-1]
+    spans["solid_up"] = [mesh.solid_up for mesh in meshes]
     spans["first_node"] = starts(np.array([len(tree) for tree in trees]))[:-1]
     triangle, none = host_rows("triangle", int(spans["triangle_count"].sum())), np.zeros((0, 3), np.int32)
     triangle["corners"] = np.concatenate([none, *(mesh.triangles for mesh in meshes)])

@@ -57,6 +57,7 @@ def _grid(mesh: Mesh, bounds: Column) -> _Grid:
     half, sizes = np.maximum(-low.min(axis=1), high.max(axis=1)), high - low
     # The grid lies in the coordinate plane on which the triangles cover the most.
     axes = list(max((0, 1), (0, 2), (1, 2), key=lambda plane: float((sizes[plane[0]] * sizes[plane[1]]).sum())))
+    axes = [0, 1] if mesh.solid_up else axes
     span, budget = 2 * half[axes], _MOST_PER_TRIANGLE * len(bounds)
     low, high = low[axes] + half[axes, None], high[axes] + half[axes, None]
     density = np.round(span / [np.median(size[size > 0]) for size in sizes[axes]]) / span
@@ -85,7 +86,8 @@ def _slabs(mesh: Mesh, counts: Column, listed: Column) -> Column:
     """Each lies across the mean normal of its cell's triangles. An empty cell's is inside out."""
     slabs, filled = host_rows("cell_slab", len(counts)), np.flatnonzero(counts)
     firsts, corners = starts(counts)[filled], [mesh.vertices[corner] for corner in mesh.triangles[listed].T]
-    normals = np.add.reduceat(np.cross(corners[1] - corners[0], corners[2] - corners[0]), firsts)
+    fronts = np.cross(corners[1] - corners[0], corners[2] - corners[0])
+    normals = np.add.reduceat(np.where(mesh.solid_up * fronts[:, 2:] < 0, -fronts, fronts), firsts)
     normals /= np.maximum(np.abs(normals).max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
     heights = np.einsum("cij,ij->ci", corners, np.repeat(normals, counts[filled], axis=0))
     low, high = np.minimum.reduceat(heights.min(axis=0), firsts), np.maximum.reduceat(heights.max(axis=0), firsts)

@@ -46,7 +46,7 @@ class Attribute(NamedTuple):
 
 TABLE: list[Attribute] = []
 
-_PHYSICS_NAME = re.compile(r"(physics|physx\w*|newton|mjc|omniphysics|(drive|limit|state):\w+:physics):")
+_PHYSICS_NAME = re.compile(r"(physics|physx\w*|newton|mjc|omniphysics|ovphysx|(drive|limit|state):\w+:physics):")
 _ZERO = (0.0, 0.0, 0.0)
 _UNSET = -math.inf  # the schemas' way to say "choose for me"
 
@@ -113,6 +113,7 @@ COLLISION_ENABLED = _collider("physics:collisionEnabled", True)
 APPROXIMATION = _collider("physics:approximation", "none")
 HULL_VERTEX_LIMIT = _collider("physxConvexHullCollision:hullVertexLimit", 64, least=0)
 MAX_HULL_VERTICES = _collider("newton:maxHullVertices", -1, least=-1)
+HEIGHT_FIELD_BASE = _collider("ovphysx:heightFieldBase", 0.0, least=0)
 MAX_HULLS = _collider("physxConvexDecompositionCollision:maxConvexHulls", 32, least=1)
 PIECE_VERTEX_LIMIT = _collider("physxConvexDecompositionCollision:hullVertexLimit", 64, least=0)
 CONTACT_OFFSET = _collider("physxCollision:contactOffset", _UNSET, least=0)

@@ -70,9 +70,12 @@ class Meshes:
         key = polygons, method
         if method == "triangles":
             parts = self._parts(subsets, len(polygons.counts))
+            base = node.setting(attributes.HEIGHT_FIELD_BASE)
             return Recipe(
-                (key, _digest(parts) if subsets else None),
-                lambda stretch: triangle_shape(polygons.surface.stretched(stretch), parts, thickness),
+                (key, base, _digest(parts) if subsets else None),
+                lambda stretch: triangle_shape(
+                    polygons.surface.stretched(stretch), parts, thickness, base * stretch[2, 2]
+                ),
                 Scaling.SEVERAL,
             )
         for subset in subsets:

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ovphysx.kernels.cpu_launcher import usable_cores
-from ovphysx.kernels.gpu.contents import Contents
 from ovphysx.kernels.gpu.modules import SET_LAUNCH, gpu_source
 from ovphysx.step import PROGRAMS
 from tests.gpu.cache import cached
@@ -20,7 +19,7 @@ ARCHITECTURES = os.environ.get("OVPHYSX_TEST_ARCHITECTURES", "sm_90").split()
 # Registers end at 255, and what does not fit is spilled. The driver reserves the greatest stack for every thread that
 # the GPU can hold, about 270 MB for each KB on an H100.
 MOST_STACK_BYTES, MOST_SPILLED_BYTES = 1024, 512
-STACK_EXCEPTIONS = {"collide_hulls": 8192, "solve_general": 8192}  # EPA's polytope
+STACK_EXCEPTIONS = {"collide_hulls": 8192, "solve_swept": 8192}  # EPA's polytope
 MOST_REGISTERS = {"solve": 168, "broad_phase": 128, "color_contacts": 128}  # these wait for memory: 3 or 4 blocks fit
 HOT = ("solve", "solve_general", "prepare_nodes", "prepare_rows", "collide_primitives")
 
@@ -49,8 +48,7 @@ def test_a_kernel_stays_within_its_registers_and_stack(compiled, name):
     assert report.stack <= STACK_EXCEPTIONS.get(name, MOST_STACK_BYTES)
     assert max(report.spills.values()) <= MOST_SPILLED_BYTES
     assert report.registers <= MOST_REGISTERS.get(name, 255)
-    # Sweeps keep a whole flight alive across calls of the convex collider.
-    if VARIANTS[name].kernel in HOT and Contents.SWEEPS not in VARIANTS[name].contents:
+    if VARIANTS[name].kernel in HOT:
         assert sum(report.spills.values()) == 0
 
 

@@ -56,13 +56,6 @@ def test_a_shot_leaves_a_thin_wall_at_e_times_its_speed_and_keeps_the_rest_of_it
     assert end[:, 0] == pytest.approx(starts + 50 * hit + leaving * (4 * DT - hit), abs=2e-3)
 
 
-def test_without_ccd_the_same_shot_passes_through():
-    scene = range_with()
-    scene.body("ball", sphere(0.01), (-1.3, 0, 0), velocity=(50, 0, 0))
-    scene.collider("wall", box(0.0025, 2, 2))
-    assert trajectory(scene.simulate(), 4, DT)[-1, 0, 7] == 50
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_two_shots_meet_head_on(kind):
     scene = range_with(restitution=1.0)

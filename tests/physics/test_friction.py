@@ -4,7 +4,22 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.scenes import DT, G, Scene, bind, box, box_hull, capsule, plane, sphere, state, trajectory
+from tests.scenes import (
+    DT,
+    G,
+    Scene,
+    bind,
+    box,
+    box_hull,
+    capsule,
+    cylinder,
+    hull,
+    plane,
+    sphere,
+    state,
+    terrain,
+    trajectory,
+)
 
 MODES = {"average": 0.5, "min": 0.2, "multiply": 0.16, "max": 0.8}
 SLAB = (0.1, 0.1, 0.02)
@@ -80,13 +95,24 @@ def test_a_capsule_rolls_down_a_slope_as_its_inertia_says():
     assert end[7:9] == pytest.approx([0, G * np.sin(np.arctan(0.2)) / (1 + share)], rel=2e-3, abs=1e-4)
 
 
-def test_a_spinning_slab_is_braked_at_its_corners():
-    scene = Scene()
-    scene.body("slab", box(*SLAB), (0, 0, 0.02), spin=(0, 0, 20))
-    path = trajectory(scene.simulate(), 60)[:, 0]
-    braking = 0.5 * G * np.hypot(0.1, 0.1) / (2 * 0.1**2 / 3)
-    assert path[11, 12] == pytest.approx(20 - 0.1 * braking, rel=5e-3)
-    assert np.abs(path[-1, 7:]).max() < 1e-4
+PRISM = hull([(0.1 * np.cos(a), 0.1 * np.sin(a), z) for a in np.arange(32) * np.pi / 16 for z in (-0.02, 0.02)])
+
+
+@pytest.mark.parametrize(
+    "floor", [(plane(), 0), (box(1, 1, 0.1), -0.1), (terrain(1, 15), 0)], ids=["plane", "box", "mesh"]
+)
+@pytest.mark.parametrize(
+    ("shape", "arm"),
+    [(box(*SLAB), 0.0765), (box(0.1, 0.02, 0.02), 0.0524), (cylinder(0.1, 0.02), 0.0667), (PRISM, 0.0665)],
+    ids=["square", "bar", "disc", "prism"],
+)
+def test_a_spinning_face_is_braked_at_its_mean_radius(shape, arm, floor):
+    scene = Scene(ground=False)
+    scene.collider("/World/floor", floor[0], (0, 0, floor[1]))
+    scene.body("top", shape, (0, 0, 0.02), spin=(0, 0, 10), attributes={"physics:diagonalInertia": (0.01, 0.01, 0.02)})
+    spin = trajectory(scene.simulate(), 120)[:, 0, 12]
+    assert (spin[5] - spin[29]) / 0.2 == pytest.approx(0.5 * G * arm / 0.02, rel=0.07)
+    assert abs(spin[-1]) < 1e-4
 
 
 @pytest.mark.parametrize(("tangent", "topples"), [(0.23, False), (0.27, True)])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.scenes import G, Scene, box, box_hull, capsule, jumble, read, sphere, trajectory
+from tests.scenes import G, Scene, box, box_hull, capsule, jumble, read, sphere, state, trajectory
 
 SHAPES = {"sphere": sphere(0.05), "box": box(0.05), "capsule": capsule(0.05, 0.1), "hull": box_hull(0.05, 0.05, 0.05)}
 
@@ -105,3 +105,42 @@ def test_a_tumbling_body_never_has_more_energy_than_it_was_dropped_with(half, re
         + ((path[:, 7:10] ** 2).sum(axis=1) + spin**2 @ (np.square(half).sum() - np.square(half)) / 3) / 2
     )
     assert (energy.reshape(120, -1) / (G * drops)).max() < 1.001
+
+
+@pytest.mark.parametrize(("gap", "speed"), [(0, 1), (1e-4, 5), (0.01, 1)])
+@pytest.mark.parametrize("struck_by", [1, 2])
+@pytest.mark.parametrize("shape", [sphere(0.05), box(0.05)], ids=["balls", "cubes"])
+def test_newtons_cradle_sends_off_as_many_as_struck_it(shape, struck_by, gap, speed):
+    scene = Scene(ground=False, gravity=(0, 0, 0), restitution=1.0, friction=0.0)
+    for index in range(5):
+        moves = index < struck_by
+        scene.body(f"body_{index}", shape, ((0.1 + gap) * index - 0.1037 * moves, 0, 0), velocity=(speed * moves, 0, 0))
+    physx = scene.simulate()
+    physx.step_n_sync(30, 1 / 60)
+    np.testing.assert_allclose(state(physx)[:, 7] / speed, np.arange(5) >= 5 - struck_by, atol=5e-3)
+
+
+def test_a_ball_that_is_frozen_to_a_cushion_returns_the_blow():
+    scene = Scene(ground=False, gravity=(0, 0, 0), restitution=1.0, friction=0.0)
+    scene.body("ball_0", sphere(0.05), (-0.2037, 0, 0), velocity=(2, 0, 0))
+    scene.body("ball_1", sphere(0.05))
+    scene.collider("/World/cushion", box(0.05, 1, 1), (0.1, 0, 0))
+    physx = scene.simulate()
+    physx.step_n_sync(30, 1 / 60)
+    np.testing.assert_allclose(state(physx)[:, [0, 7]], [[-0.1 - (1 - 0.1037), -2], [0, 0]], atol=1e-3)
+
+
+@pytest.mark.parametrize("speed", [3, 8])
+@pytest.mark.parametrize("on_a_table", [False, True])
+def test_a_pool_break_keeps_its_energy_and_momentum(on_a_table, speed):
+    scene, radius = Scene(ground=on_a_table, gravity=(0, 0, -G * on_a_table), restitution=1.0, friction=0.0), 0.0286
+    scene.body("cue", sphere(radius), (-0.5, 0.002, radius), velocity=(speed, 0, 0), mass=0.17)
+    for row in range(5):
+        for place in range(row + 1):
+            position = radius * np.array([row * 3**0.5, 2 * place - row, 1])
+            scene.body(f"ball_{row}_{place}", sphere(radius), position, mass=0.17)
+    physx = scene.simulate()
+    physx.step_n_sync(40, 1 / 60)
+    velocities = state(physx)[:, 7:10] / speed
+    assert (velocities**2).sum() == pytest.approx(1, abs=0.01)
+    assert velocities.sum(axis=0) == pytest.approx([1, 0, 0], abs=1e-4)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.scenes import DT, G, Scene, bind, box, sphere, state, trajectory
+from tests.scenes import DT, G, Scene, author, bind, box, sphere, state, trajectory
 
 SLEEPY = {"physxRigidBody:sleepThreshold": 5e-5}
 
@@ -49,10 +49,10 @@ def test_bodies_at_rest_fall_asleep_and_keep_their_bits():
 
 @pytest.mark.parametrize(("speed", "sleeps"), [(0.009, True), (0.011, False)])
 def test_the_threshold_is_kinetic_energy_over_mass(speed, sleeps):
-    scene = Scene(gravity=(0, 0, 0), ground=False)
-    scene.body("cube_0", box(0.05), velocity=(speed, 0, 0), mass=7, attributes=SLEEPY)
-    path = trajectory(scene.simulate(), 60)[:, 0]
-    assert path[45, 7] == np.float32(speed)
+    scene = Scene(friction=0.0)
+    scene.body("cube_0", box(0.05), (0, 0, 0.05), velocity=(speed, 0, 0), mass=7, attributes=SLEEPY)
+    path = trajectory(scene.simulate(), 90)[:, 0]
+    assert path[45, 7] == pytest.approx(speed, rel=1e-5)
     assert (path[-1, 7] == 0) == sleeps
 
 
@@ -133,3 +133,35 @@ def test_a_tower_that_wakes_beside_a_moving_body_still_carries_its_weight():
     before = state(physx)[:12, 2]
     bind(physx, "FORCE", "/**/cube_0_11").write([(0, 0, -0.01)])
     assert np.abs(trajectory(physx, 30)[:, :12, 2] - before).max() < 1e-4
+
+
+@pytest.mark.parametrize(("velocity", "spin"), [((0.009, 0, 0), (0, 0, 0)), ((0, 0, 0), (0, 0, 0.01))])
+def test_a_weightless_body_drifts_on(velocity, spin):
+    scene = Scene(gravity=(0, 0, 0), ground=False)
+    scene.body("crate", box(0.5), mass=100, velocity=velocity, spin=spin, attributes=SLEEPY)
+    assert trajectory(scene.simulate(), 240)[-1, 0, 7:] == pytest.approx([*velocity, *spin], rel=1e-5)
+
+
+def test_small_pushes_on_a_weightless_body_add_up():
+    scene = Scene(gravity=(0, 0, 0), ground=False)
+    scene.body("crate", box(0.5), mass=100, attributes=SLEEPY)
+    physx = scene.simulate()
+    physx.step_n_sync(60, 1 / 60)
+    assert physx.get_solver_stats().sleeping_bodies == 1
+    for _ in range(10):
+        bind(physx, "FORCE").write(np.array([[0.5 * 60, 0, 0]]))
+        physx.step_n_sync(60, 1 / 60)
+    assert state(physx)[0, 7] == pytest.approx(0.05, rel=1e-5)
+
+
+@pytest.mark.parametrize("uphill", [0.0, 0.008])
+@pytest.mark.parametrize("degrees", [0.1, 0.03])
+def test_a_ball_on_a_slight_slope_does_not_fall_asleep(degrees, uphill):
+    slope, scene = np.radians(degrees), Scene()
+    author(scene.physics, {"physics:gravityDirection": (np.sin(slope), 0.0, -np.cos(slope))})
+    scene.body(
+        "ball", sphere(0.05), (0, 0, 0.05), velocity=(-uphill, 0, 0), spin=(0, -uphill / 0.05, 0), attributes=SLEEPY
+    )
+    physx = scene.simulate()
+    physx.step_n_sync(600, 1 / 60)
+    assert state(physx)[0, 0] == pytest.approx(0.5 * 5 / 7 * G * np.sin(slope) * 10**2 - 10 * uphill, rel=5e-3)

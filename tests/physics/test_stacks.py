@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.scenes import Scene, box, box_hull, capsule, hull, jumble, sphere, state, trajectory
+from tests.scenes import Scene, box, box_hull, capsule, hull, jumble, plane, sphere, state, trajectory
 
 
 def settled(scene, seconds, **config):
@@ -86,7 +86,8 @@ def test_a_heap_in_a_bin_comes_to_rest():
     physx.step_n_sync(600, 1 / 120)
     end = state(physx)
     assert (np.abs(end[:, :2] - 0.16) < 0.26).all()
-    assert end[:, 2].min() > 0.01
+    assert end[:, 2].min() > 0
+    assert physx.get_solver_stats().max_penetration < 5e-4
     assert np.median(np.linalg.norm(end[:, 7:10], axis=1)) < 0.001
 
 
@@ -108,3 +109,36 @@ def test_a_weighted_ball_rocks_without_gaining_or_losing_much_energy(dt):
     path = trajectory(scene.simulate(), int(10 / dt), dt)[:, 0]
     swing = Rotation.from_quat(path[-int(1 / dt) :, 3:7]).magnitude().max()
     assert 0.2 < swing < 0.3
+
+
+@pytest.mark.parametrize(("count", "half"), [(20, 0.05), (40, 0.05), (25, 0.02)])
+def test_a_tower_that_is_set_up_at_rest_never_sinks_far_and_stays_up(count, half):
+    scene = Scene()
+    for level in range(count):
+        scene.body(f"cube_{level:02}", box(half), (0, 0, half * (2 * level + 1)))
+    top = trajectory(scene.simulate(), 900, 1 / 60)[:, -1, :3]
+    assert np.abs(top - (0, 0, half * (2 * count - 1))).max() < 0.1 * half
+
+
+@pytest.mark.parametrize(("count", "thickness", "half"), [(5, 0.001, 0.05), (5, 0.001, 0.1), (8, 0.003, 0.1)])
+def test_thin_plates_stay_stacked_on_a_slope(count, thickness, half):
+    scene, tilt = Scene(ground=False), Rotation.from_euler("y", 10, degrees=True)
+    scene.collider("/World/slope", plane(), rotation=tilt.as_quat())
+    for level in range(count):
+        place = tilt.apply([0, 0, thickness * (level + 0.5)])
+        scene.body(f"plate_{level}", box(half, half, thickness / 2), place, tilt.as_quat(), mass=0.05)
+    path = trajectory(scene.simulate(), 300, 1 / 60)[..., :3]
+    assert np.abs(path @ tilt.apply([1, 0, 0])).max() < 5e-5
+
+
+@pytest.mark.parametrize(
+    ("side", "half", "thickness"), [(3, 0.2, 0.01), (3, 0.17, 0.02), (3, 0.3, 0.04), (4, 0.25, 0.02)]
+)
+def test_heavy_cubes_do_not_creep_on_a_light_tray(side, half, thickness):
+    scene, spots = Scene(), 0.11 * (np.arange(side) - (side - 1) / 2)
+    scene.body("tray", box(half, half, thickness / 2), (0, 0, thickness / 2), mass=0.1)
+    for index, (x, y) in enumerate((x, y) for x in spots for y in spots):
+        scene.body(f"cube_{index}", box(0.05), (x, y, 0.05 + thickness), mass=2)
+    physx = scene.simulate()
+    start = state(physx)[:, :2]
+    assert np.abs(trajectory(physx, 300, 1 / 60)[..., :2] - start).max() < 5e-5

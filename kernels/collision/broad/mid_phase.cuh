@@ -34,6 +34,14 @@ DEVICE void look_ahead_together(const Fields& f, const Tile& tile, Mask lanes, S
   pair.b.reach = select(lanes, gather(f.surface, pair.shape_b).contact_offset, pair.b.reach);
 }
 
+// The bounds of fast bodies overlap many that they pass at another time. Only their bounding balls are tested here.
+DEVICE Mask pass_each_other(const Fields& f, const Tile& tile, const PlacedLanes& a, const PlacedLanes& b) {
+  const Vec3 offset = a.position - b.position, way = a.travel - b.travel;
+  const Vec3 nearest = offset + clamp(-dot(offset, way) / max_of(length_squared(way), Real(TINY)), 0.0f, 1.0f) * way;
+  const auto radius = [](const PlacedLanes& s) { return length(s.half_extents) + s.radius + s.rest_offset + s.reach; };
+  return length(nearest) > radius(a) + radius(b) + (2.0f * ORDINARY_SPEED * f.scene->meter) * tile.launch.dt;
+}
+
 // The widest gap between the cores' oriented boxes along one of their six axes.
 DEVICE Real gap_between_boxes(const ShapePair& pair) {
   const Quat back = inverse(pair.a.rotation);

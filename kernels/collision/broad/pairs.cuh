@@ -116,7 +116,7 @@ DEVICE void store_pairs(const Fields& f, const Tile& tile, Mask lanes, PairLanes
 }
 
 SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidates) {
-  const Mask lanes = lane_numbers() < candidates.count;
+  Mask lanes = lane_numbers() < candidates.count;
   const Int a = select(lanes, load_lanes(candidates.a), Int(candidates.a[0])),
             b = select(lanes, load_lanes(candidates.b), Int(candidates.b[0]));
   candidates.count = 0;
@@ -137,6 +137,15 @@ SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidat
   pair.swapped = select(pair.kind < int(PairKind::CONVEX) && shape_a.kind > shape_b.kind, 1, 0);
   const Mask afresh = has(flags_a | select(fixed, Int(0), flags_b), BodyFlag::DISPLACED);
   pair.previous = previous_contacts(f, lanes && !afresh, pair);
+
+  const Int haste = gather(f.world_step, pair.world).haste;
+  if (const Mask turning = has(haste, Haste::TURNING) && pair.owner_a != pair.owner_b; any(turning)) {
+    const Mask turns = (gather(f.carrier, tile.placed_of(a)).turns | gather(f.carrier, tile.placed_of(b)).turns) != 0;
+    pair.flags = pair.flags | select(turning && turns, int(BodyFlag::SPECULATIVE), 0);
+  }
+  if (const Mask fast = has(haste, Haste::FAST) && !fixed && !has(flags_a | flags_b, CONTINUOUS); any(fast))
+    lanes = lanes && !(fast && pass_each_other(f, tile, gather(f.placed, tile.placed_of(a)),
+                                               gather(f.placed, tile.placed_of(b))));
 
   const Mask doubtful =
       lanes && shape_b.kind != int(ShapeKind::PLANE) && (link_a || link_b) && !has(pair.flags, CONTINUOUS);
@@ -265,12 +274,19 @@ STAGE void find_pairs(const Fields& f, const Tile& tile, Range shapes) {
 DEVICE void list_pairs_of(const Fields& f, const Tile& tile, int shape) {
   if (!f.world_step[f.shape[shape].world].active) return;
   TileCounts& counts = counts_of(f, tile);
+  int obstacles = 0;
+  bool on_mesh = false;  // whose own triangles can make a ghost for a flat face
   for (int pair = f.first_pair[tile.placed_of(shape)]; pair >= 0; pair = f.pair[pair].next) {
     const int kind = f.pair[pair].kind;
     if (kind == PairKind::ASLEEP) return;
     f.pair_list[tile.first_pair + contended_add(&counts.pairs, 1)] = pair;
-    if (f.pair[pair].part == 0) list_of_kind(f, tile, kind)[contended_add(&counts.pairs_of_kind[kind], 1)] = pair;
+    if (f.pair[pair].part) continue;
+    list_of_kind(f, tile, kind)[contended_add(&counts.pairs_of_kind[kind], 1)] = pair;
+    obstacles += f.pair[pair].node_b < 0, on_mesh |= kind == PairKind::MESH;
   }
+  for (int pair = f.first_pair[tile.placed_of(shape)]; obstacles > 1 && pair >= 0; pair = f.pair[pair].next)
+    f.pair[pair].at_seam = 1;
+  if (obstacles > 1 || on_mesh) f.shapes_at_seams[tile.first_pair + contended_add(&counts.shapes_at_seams, 1)] = shape;
 }
 
 STAGE void list_pairs(const Fields& f, const Tile& tile, Batch shapes) {

@@ -51,6 +51,50 @@ DEVICE void store_bounds(const Fields& f, Batch shapes, const PlacedLanes& place
   }
 }
 
+// A round shape that spins about its own axis stays as it is.
+template <class R, class I> DEVICE Vec3T<R> tumbling_part(I kind, QuatT<R> rotation, Vec3T<R> spin) {
+  const auto has_axis =
+      kind == int(ShapeKind::CAPSULE) || kind == int(ShapeKind::CYLINDER) || kind == int(ShapeKind::CONE);
+  if (!any(has_axis)) return spin;
+  const Vec3T<R> axis = basis_of(rotation).x;
+  return select(has_axis, spin - dot(spin, axis) * axis, spin);
+}
+
+// A kinematic body's centre takes the chord of its way. If that has turned with the body since the last step, the body
+// is going round a fixed axis, and what it carries needs the arc. So the pivot moves onto that axis.
+DEVICE CarrierLanes about_its_axis(CarrierLanes carrier, Mask lanes, Real dt) {
+  const Real rate = length(carrier.angular), angle = dt * rate;
+  if (!any(lanes = lanes && angle > LEAST_CARRIED_TURN && angle < 1.0f)) return carrier;
+  const Vec3 axis = (1.0f / rate) * carrier.angular, inwards = cross(axis, carrier.linear),
+             across = cross(inwards, axis);
+  const Real squared = square(angle), cotangent = 2.0f / angle - angle * (1.0f / 6.0f + squared * (1.0f / 360.0f));
+  const Vec3 to_axis = (0.5f * dt) * (across + cotangent * inwards);
+  const Vec3 circling = rate * ((1.0f - squared * (1.0f / 6.0f)) * inwards + (0.5f * angle) * across);
+  const Vec3 rest = carrier.linear_acceleration - circling + cross(carrier.angular_acceleration, to_axis);
+  lanes = lanes && length_squared(rest) < square(CIRCLING_ERROR) * length_squared(circling);
+  carrier.pivot = select(lanes, carrier.pivot + to_axis, carrier.pivot);
+  carrier.linear = select(lanes, carrier.linear - across, carrier.linear);
+  carrier.linear_acceleration = select(lanes, zero3(), carrier.linear_acceleration);
+  return carrier;
+}
+
+// Tells each world what its fast shapes need. A fast link or kinematic body counts, because it may throw a free one.
+DEVICE void note_haste(const Fields& f, const Tile& tile, Batch shapes, Int world, Int flags, Real speed, Real size,
+                       Mask turns) {
+  const Mask is_free = !has(flags, BodyFlag::LINK | BodyFlag::KINEMATIC);
+  const Mask fast = speed > select(is_free, max_of(size / tile.launch.dt, Real(FAST_SPEED * f.scene->meter)),
+                                   Real(ORDINARY_SPEED * f.scene->meter));
+  const Int haste = select(is_free && has(flags, CONTINUOUS), int(Haste::FLAGGED), 0) |
+                    select(fast, int(Haste::FAST), 0) | select(turns, int(Haste::TURNING), 0);
+  for_each_lane(shapes.active && haste != 0, lane_numbers(), [&](int i) {
+    const World& own = f.world[lane(world, i)];
+    const int needs = own.population == Population::ROBOTS ? lane(haste, i) & Haste::TURNING : lane(haste, i);
+    if (!own.contact_capacity && !is_shared_tile(f, tile)) return;
+    atomic_or(&f.world_step[lane(world, i)].haste, needs);
+    if (has(needs, SWEEPING)) atomic_or(&counts_of(f, tile).sweeps, 1);
+  });
+}
+
 STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const ShapeLanes shape = gather(f.shape, shapes.index);
   if (uses(f, Feature::SLEEP) && !any(gather(f.world_step, shape.world).active != 0)) return;
@@ -58,7 +102,7 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const Mask attached = shape.body >= 0, is_plane = shape.kind == int(ShapeKind::PLANE);
   PlacedLanes placed{shape.position,      shape.radius, shape.rotation,        shape.half_extents,
                      surface.rest_offset, zero3(),      surface.contact_offset};
-  CarrierLanes carrier{shape.position, zero3(), zero3(), zero3(), zero3()};
+  CarrierLanes carrier{shape.position, zero3(), zero3(), zero3(), zero3(), 0};
   Int flags = 0;
 
   if (any(attached)) {
@@ -73,20 +117,31 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
         external_load(f, tile, index, body.mass, flags, gather(f.world, body.world), center).acceleration;
     const Real dt = tile.launch.dt, farthest = (MAX_ANTICIPATED_SPEED * f.scene->meter) * dt;
     const Vec3 velocity = select(has(flags, BodyFlag::KINEMATIC), state.linear, state.linear + dt * acceleration);
-    const Real arm = length(shape.position - body.center) + length(shape.half_extents);
-    const Real swing = arm * min_of(dt * length(state.angular), Real(2.0f));
-    const Mask unbounded = has(flags, BodyFlag::KINEMATIC | BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
-    const Mask speculative = has(flags, BodyFlag::SPECULATIVE);
-
     attach(placed, attached, is_plane, state);
+    const Vec3 offset = placed.position - center;
+    const Real half = length(shape.half_extents),
+               tumbling = length(tumbling_part(shape.kind, placed.rotation, state.angular));
+    const Real swinging = length(cross(state.angular, offset)) + half * tumbling;
+    const Real swing = min_of(dt * swinging, 2.0f * (length(offset) + half));
+    const Mask unbounded = has(flags, BodyFlag::KINEMATIC | CONTINUOUS);
     placed.travel =
         select(attached, limit_length(dt * velocity, select(unbounded, Real(INFINITE), farthest)), placed.travel);
-    placed.reach = select(attached, placed.reach + select(speculative, swing, min_of(swing, farthest)), placed.reach);
-    // A link is not swept after a hit, so it looks as far in every direction as it could be thrown.
-    if (const Mask link = speculative && has(flags, BodyFlag::LINK); any(link))
+    placed.reach = select(attached, placed.reach + swing, placed.reach);
+    const Real speed = select(attached, length(velocity) + swinging, Real(0.0f));
+    // A link is not swept after a hit, so a fast one looks as far in every direction as it could be thrown.
+    const Mask flagged = has(flags, BodyFlag::SPECULATIVE);
+    if (const Mask link = has(flags, BodyFlag::LINK) && (flagged || speed > ORDINARY_SPEED * f.scene->meter); any(link))
       placed.reach = select(link, placed.reach + length(placed.travel), placed.reach);
-    carrier = {select(attached, center, carrier.pivot), select(attached, state.linear, zero3()),
-               select(attached, state.angular, zero3()), zero3(), zero3()};
+    const Mask turns =
+        attached &&
+        (flagged || (swing > surface.size && square(dt) * length_squared(state.angular) > square(FAST_TURN)));
+    note_haste(f, tile, shapes, shape.world, flags, speed, surface.size, turns);
+    carrier = {select(attached, center, carrier.pivot),
+               select(attached, state.linear, zero3()),
+               select(attached, state.angular, zero3()),
+               zero3(),
+               zero3(),
+               select(turns, 1, 0)};
     if (const Mask kinematic = has(flags, BodyFlag::KINEMATIC); any(kinematic)) {
       const BodyStateLanes last = gather(f.kinematic_start, index);
       // Starting and stopping are jumps, not accelerations.
@@ -102,10 +157,5 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const Int slot = tile.placed_of(shapes.index);
   scatter(f.placed, slot, shapes.active, placed);
   scatter(f.carrier, slot, shapes.active, carrier);
-  for_each_lane(has(flags, BodyFlag::SWEPT | BodyFlag::SPECULATIVE) && !has(flags, BodyFlag::LINK), shape.world,
-                [&](int world) {
-                  if (f.world[world].contact_capacity)
-                    atomic_or(&counts_of(f, tile).sweeps, 1), atomic_or(&f.world_step[world].sweeps, 1);
-                });
   store_bounds(f, shapes, placed, is_plane, flags);
 }

@@ -72,7 +72,7 @@ DEVICE Touch collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) 
   const Mask edge_wins = edge.separation > axis.separation + preference;
   axis.challenge(edge_wins, edge.direction, edge.separation);
   Touch touch = touch_at_point<Int>(world.to_world(axis.direction), pair.a.position, Real(INFINITE));
-  touch.distance = axis.separation;
+  touch.distance = axis.separation, touch.spread = spread_of(Real(4.0f));
   const Mask near = wanted && axis.separation < pair.margin;
   if (!any(near)) return touch;
 

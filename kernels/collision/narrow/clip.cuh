@@ -111,6 +111,9 @@ SLOW_PATH Touch clip_faces(const CoreLanes& a, const CoreLanes& b, const Contact
   support_face(a, -along.normal, lanes, incident), support_face(b, along.normal, lanes, reference);
   const Mask lines = lanes && incident.count == 2 && reference.count == 2;
   const Mask on_a = -dot(incident.normal, frame.z) > dot(reference.normal, frame.z) && !b.is(ShapeKind::PLANE);
+  const Mask within_b =
+      length_squared(a.half) < length_squared(b.half) || b.is(ShapeKind::PLANE) || b.is(ShapeKind::TRIANGLE);
+  const Real spread = spread_of(to_real(select(within_b, incident.count, reference.count)));
   align_faces(incident, reference, frame, on_a);
   Outline outline;
   if (any(lines)) overlap_lines(incident, reference, lines, outline);
@@ -121,7 +124,7 @@ SLOW_PATH Touch clip_faces(const CoreLanes& a, const CoreLanes& b, const Contact
 
   const Real radii = pair.a.radius + pair.b.radius;
   Touch touch = touch_at_point<Int>(along.normal, pair.a.position, Real(INFINITE));
-  touch.distance = along.distance - radii;
+  touch.distance = along.distance - radii, touch.spread = spread;
   int count = 0;
   for (int i = 0; i < outline.count; ++i) {
     const Real gap = max_of(outline.corners[i].gap, along.distance) - radii;

@@ -23,6 +23,14 @@ DEVICE void prefer_face(const CoreLanes& a, const CoreLanes& b, Contacting& best
     const Real distance = distance_along(a, b, normal, flat);
     const Mask taken = flat && distance >= best.distance - preference;
     take_normal(best, taken, normal, distance), lanes = lanes && !taken;
+    // Just short of the face's edge, a wheel's nearest point is ahead of its lowest, where its spin would be a bump.
+    const CoreLanes& other = side ? b : a;
+    if (const Mask wheel =
+            taken && other.is(ShapeKind::CYLINDER) && magnitude(dot(other.axes.x, normal)) < EDGE_ON_COSINE;
+        any(wheel)) {
+      const Vec3 ahead = normalized(cross(other.axes.x, normal));
+      best.witness = select(wheel, best.witness - dot(best.witness - other.position, ahead) * ahead, best.witness);
+    }
   }
 }
 

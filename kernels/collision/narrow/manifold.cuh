@@ -16,12 +16,19 @@ template <class R, class I> struct TouchT {
   R distance;          // along the normal; never more than the true distance, and given even if there are no points
   Vec3T<R> points[4];  // on a's surface
   R gaps[4];           // INFINITE for an empty slot
+  R spread;            // see spread_of
 };
 using Touch = TouchT<Real, Int>;
 using ScalarTouch = TouchT<float, int>;
 
+// A face presses all over, and not only at its corners. This is its mean radius over theirs, to within 4 % for a
+// regular polygon, and for a line.
+template <class R> DEVICE R spread_of(R corners) {
+  return select(corners > 2.0f, 2.0f / 3.0f - 2.0f / square(corners), R(0.5f));
+}
+
 template <class I, class R> DEVICE TouchT<R, I> touch_at_point(Vec3T<R> normal, Vec3T<R> point, R gap) {
-  return {normal, gap, {point, point, point, point}, {gap, INFINITE, INFINITE, INFINITE}};
+  return {normal, gap, {point, point, point, point}, {gap, INFINITE, INFINITE, INFINITE}, spread_of(R(2.0f))};
 }
 
 // A possible contact point, in a frame whose z is about the normal.

@@ -2,13 +2,13 @@
 // costs the solver what it would on a plane.
 #pragma once
 #include "collision/narrow/time_of_impact.cuh"
-#include "collision/narrow/mesh_search.cuh"
+#include "collision/narrow/height_field.cuh"
 #include "collision/narrow/triangle.cuh"
 
 struct Patch {
   static constexpr int MAX_POINTS = 12;
   Float3 normal, across;  // of its deepest point
-  float depth;
+  float depth, spread;
   int count;
   Candidate<float> points[MAX_POINTS];  // from the position of shape a
 
@@ -17,7 +17,8 @@ struct Patch {
     for (int i = 0; i < manifold.count; ++i) {
       if (!(manifold.gaps[i] < INFINITE)) continue;
       points[count++] = {manifold.points[i] - pair.a.position, manifold.gaps[i]};
-      if (-manifold.gaps[i] > depth) normal = manifold.normal, across = manifold.across, depth = -manifold.gaps[i];
+      if (-manifold.gaps[i] > depth)
+        normal = manifold.normal, across = manifold.across, depth = -manifold.gaps[i], spread = manifold.spread;
     }
   }
 
@@ -33,7 +34,7 @@ struct Patch {
 
   DEVICE Manifold finish(const ScalarPair& pair) {
     reduce(pair);
-    Manifold manifold{normal, count, {}, {INFINITE, INFINITE, INFINITE, INFINITE}, across, 0.0f};
+    Manifold manifold{normal, count, {}, {INFINITE, INFINITE, INFINITE, INFINITE}, across, 0.0f, spread};
     for (int i = 0; i < count; ++i)
       manifold.points[i] = pair.a.position + points[i].point, manifold.gaps[i] = points[i].gap;
     return manifold;
@@ -157,7 +158,11 @@ DEVICE void collide_meshes(const Fields& f, Int first, const ShapePair& pair, co
       collider.footings[i].levels[part] = previous < 0 ? 0.0f : f.contact[previous].level;
     }
     const ScalarPair& own = collider.pairs[i];
-    if (unknown >> i & 1 || lists[i].count > TriangleList::CAPACITY) {
+    if (const Burial burial = burial_of(f, own); burial.depth > 0.0f) {
+      if (collider.queued) collider.flush();
+      collider.store_before(i);
+      add_to_patches(collider.patches, collider.patch_count, buried_manifold(f, own, burial), own);
+    } else if (unknown >> i & 1 || lists[i].count > TriangleList::CAPACITY) {
       search_mesh(f, own, own.a.travel - own.b.travel, reach_of(own), [&](int triangle) { collider.add(i, triangle); });
     } else {
       for (int k = 0; k < lists[i].count; ++k) collider.add(i, lists[i].triangles[k]);

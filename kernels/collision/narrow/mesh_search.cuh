@@ -39,9 +39,11 @@ template <class R> struct SweptBox {
     return in_bounds && magnitude(dot(middle - stretch * a, normal)) <= extent_along(normal);
   }
 
-  template <class I> DEVICE auto meets(const SlabT<R, I>& slab) const {
+  // All below a height field's slab is solid too.
+  template <class I> DEVICE auto meets(const SlabT<R, I>& slab, bool solid) const {
     const Vec3T<R> normal = reciprocals(stretch) * slab.normal;
-    return magnitude(dot(middle, normal) - slab.middle) <= slab.half_thickness + extent_along(normal);
+    const R height = dot(middle, normal) - slab.middle;
+    return (solid ? height : magnitude(height)) <= slab.half_thickness + extent_along(normal);
   }
 
   DEVICE R extent_along(Vec3T<R> normal) const {
@@ -69,13 +71,14 @@ template <class Search> DEVICE Mask for_each_grid(const Fields& f, const ShapePa
 // Whether shape a may be near a triangle of the mesh b, as far as the slabs of its grid tell.
 DEVICE Mask may_meet_mesh(const Fields& f, const ShapePair& pair, Mask lanes) {
   return for_each_grid(
-      f, pair, lanes, [&](const SweptBox<Real>& box, const Mesh&, const MeshGrid& grid, const Cells& cells, Mask left) {
+      f, pair, lanes,
+      [&](const SweptBox<Real>& box, const Mesh& mesh, const MeshGrid& grid, const Cells& cells, Mask left) {
         Mask near{};
         for (Int row = cells.first_row, column = cells.first_column; any(left);
              left = left && !near && cells.last_row >= row) {
-          near = near ||
-                 (left &&
-                  box.meets(gather(f.cell_slab, select(left, row * grid.columns + column + grid.first_cell, Int(0)))));
+          near = near || (left && box.meets(gather(f.cell_slab,
+                                                   select(left, row * grid.columns + column + grid.first_cell, Int(0))),
+                                            mesh.solid_up != 0.0f));
           const Mask wraps = column == cells.last_column;
           row = select(wraps, row + 1, row), column = select(wraps, cells.first_column, column + 1);
         }

@@ -39,6 +39,6 @@ DEVICE Touch collide_box_plane(const Fields&, const ShapePair& pair, Mask) {
     touch.points[i] = pair.a.position + corners[i];
     touch.gaps[i] = height + dot(corners[i], normal);
   }
-  touch.normal = normal, touch.distance = touch.gaps[0];
+  touch.normal = normal, touch.distance = touch.gaps[0], touch.spread = spread_of(Real(4.0f));
   return touch;
 }

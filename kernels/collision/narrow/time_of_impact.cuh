@@ -2,19 +2,20 @@
 //
 // Shapes that are still apart get points too, so that the solver can stop them just as they meet. If they will have
 // moved sideways by then, the normal of today would deflect a near miss and spoil a glancing hit. So the pair is
-// looked at again where it is due to meet, and the gaps are counted back from there. Speculative CCD adds turning to
-// this; then each look advances only as far as the fastest point could safely go.
+// looked at again where it is due to meet, and the gaps are counted back from there. For a shape that turns fast
+// that is foreseen too; then each look advances only as far as the fastest point could safely go.
 #pragma once
 #include "collision/narrow/manifold.cuh"
 
-// How the two shapes turn in the step, about their bodies' centres. Zero without speculative CCD.
+// How the two shapes turn in the step, about their bodies' centres. Zero unless that has to be foreseen.
 template <class R, class I> struct TurningT {
   Vec3T<R> angle_a, angle_b, arm_a, arm_b;  // the arms lead from the centres to the shapes
   I looks;
 };
 
 template <class R, class I, class M> DEVICE TouchT<R, I> select(M mask, const TouchT<R, I>& a, const TouchT<R, I>& b) {
-  TouchT<R, I> touch{select(mask, a.normal, b.normal), select(mask, a.distance, b.distance), {}, {}};
+  TouchT<R, I> touch{
+      select(mask, a.normal, b.normal), select(mask, a.distance, b.distance), {}, {}, select(mask, a.spread, b.spread)};
   UNROLL for (int i = 0; i < 4; ++i) {
     touch.points[i] = select(mask, a.points[i], b.points[i]), touch.gaps[i] = select(mask, a.gaps[i], b.gaps[i]);
   }
@@ -67,7 +68,7 @@ DEVICE ManifoldT<R, I> manifold_at_impact(ShapePairT<R, I> shapes, const Turning
       (a.reach + b.reach) + (magnitude(dot(a.travel, touch.normal)) + magnitude(dot(b.travel, touch.normal)));
   const Vec3T<R> across = time * travel - touch.distance * touch.normal;
   ManifoldT<R, I> manifold{
-      select(swapped, -touch.normal, touch.normal), 0, {}, {}, select(swapped, -across, across), 0.0f};
+      select(swapped, -touch.normal, touch.normal), 0, {}, {}, select(swapped, -across, across), 0.0f, touch.spread};
   UNROLL for (int i = 0; i < 4; ++i) {
     const Vec3T<R> on_a = touch.points[i] - time * travel, on_b = touch.points[i] - touch.gaps[i] * touch.normal;
     R closing = -dot(travel, touch.normal);

@@ -98,7 +98,7 @@ STAGE void clear_palettes(const Fields& f, const Tile& tile, Batch bodies) {
     owners = owners && (!has(flags, BodyFlag::LINK) || gather(f.link, bodies.index).root == bodies.index);
   }
   for_each_lane(owners, tile.node_of(bodies.index), [&](int node) {
-    f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0};
+    f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0, 0};
     f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
   });
 }
@@ -154,6 +154,27 @@ DEVICE const Design& design_of(const Fields& f, int link) {
   return f.design[f.robot_block[f.link[link].seat / BLOCK].design];
 }
 
+// A new contact between two bodies would sink in before its load was felt, if that is great: under the heavier of a
+// very unequal pair, or in a stack that was set up at rest, whose height is not known.
+DEVICE float rate_for_first_load(const Fields& f, const Tile& tile, const Pair& pair, const Manifold& manifold) {
+  const int a = tile.body_of(pair.node_a), b = tile.body_of(pair.node_b);
+  const float size = min_of(f.surface[pair.shape_a].size, f.surface[pair.shape_b].size);
+  const float gravity = length(f.world[pair.world].gravity);
+  const float speed = length(f.state[a].linear) + length(f.state[b].linear);
+  if (speed < RESTING_SPEED * f.scene->meter && manifold.gaps[0] < LEAD_GAP * size && gravity > 0.0f &&
+      !has(pair.flags, BodyFlag::LINK))
+    return MAX_SUBSTEP_RATE;
+  const float ratio = max_of(f.body[a].mass, f.body[b].mass) / min_of(f.body[a].mass, f.body[b].mass);
+  return ratio > GREAT_MASS_RATIO ? rate_for_load(ratio * gravity, size) : 0.0f;
+}
+
+// Whether an immovable thing could give the body energy, by moving or as a spring.
+DEVICE bool gives_energy(const Fields& f, const Pair& pair) {
+  return f.shape[pair.shape_b].body >= 0 || has(pair.flags, BodyFlag::BELT) ||
+         (uses(f, Feature::COMPLIANCE) &&
+          f.softness[pair.shape_a].stiffness + f.softness[pair.shape_b].stiffness > 0.0f);
+}
+
 STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   const int index = f.pair_list[item];
   if (!f.manifold[index].count) return;
@@ -163,6 +184,8 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : pair.node_b >= 0 ? MIN_SUBSTEP_RATE : 0.0f;
   const auto demand = [&](float rate) { demand_substeps(f, tile, pair.world, max_of(rate, least)); };
   if (pair.previous < 0) demand(0.0f);
+  if (pair.node_b < 0 && !has(pair.flags, BodyFlag::LINK) && gives_energy(f, pair))
+    contended_or(&f.palette[palette_a(pair)].gives_energy, 1);
   if (uses(f, Feature::COMPLIANCE)) {
     const float mass = min_of(f.body[tile.body_of(pair.node_a)].mass,
                               pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
@@ -174,14 +197,8 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
     const Contact& previous = f.contact[pair.previous];
     if (previous.color < KEPT_COLORS) return take_color(f, tile, pair, previous.color);
   } else if (pair.node_b >= 0 && pair.owner_a != pair.owner_b) {
-    // The heavier body may be resting on the lighter, and would sink in before its load was felt.
-    const float a = f.body[tile.body_of(pair.node_a)].mass, b = f.body[tile.body_of(pair.node_b)].mass;
-    const float ratio = max_of(a, b) / min_of(a, b),
-                size = min_of(f.surface[pair.shape_a].size, f.surface[pair.shape_b].size);
-    if (ratio > GREAT_MASS_RATIO) {
-      pair.lopsided = 1;
-      demand(rate_for_load(ratio * length(f.world[pair.world].gravity), size));
-    }
+    if (const float rate = rate_for_first_load(f, tile, pair, f.manifold[index]); rate > 0.0f)
+      pair.laden = 1, demand(rate);
   }
   f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
 }

@@ -4,14 +4,34 @@
 #include "solvers/soft_step/row.cuh"
 #include "collision/broad/pairs.cuh"
 
-DEVICE BodyStateLanes moved_state(const Fields& f, Nodes nodes, const BodyStateLanes& start, Vec3 center) {
+// Lever arms are fixed for a step, so the contacts of a body that turns far in it can make energy. If all that it
+// touches is still and rigid, it may end with no more than it began with and the external force has given it. The spin
+// pays first, so that the contacts' forces still make up its change of momentum.
+DEVICE TwistLanes within_energy(const Motion& motion, const BodyStateLanes& start, Real mass, const TwistLanes& end) {
+  const Quat turn = motion.turn.get(), axes = motion.principal_axes.get();
+  const TwistLanes push = motion.push.get();
+  const Mask checked = motion.is_passive.get() != 0 && 4.0f * length_squared(turn.v) > square(STALE_INERTIA_ANGLE) &&
+                       length_squared(push.angular) == 0.0f;
+  if (!any(checked)) return end;
+  const Real before = length_squared(start.linear) + spin_energy(motion, axes, start.angular) / mass;
+  const Real work = 2.0f * dot(push.linear, motion.shift.get()) / motion.h.get();
+  const Real allowed = max_of((1.0f + TURNING_ENERGY_SLACK) * before + work, Real(0.0f));
+  const Real moving = length_squared(end.linear), spinning = spin_energy(motion, turn * axes, end.angular) / mass;
+  const Real kept = max_of(allowed - moving, (1.0f - MOST_SPIN_TAKEN) * spinning);
+  const Real scale = min_of(root(allowed / (moving + kept)), Real(1.0f));
+  const Vec3 linear = select(kept > allowed - moving, scale * end.linear, end.linear);
+  return select(checked && moving + spinning > allowed,
+                TwistLanes{linear, scale * root(kept / max_of(spinning, Real(TINY))) * end.angular}, end);
+}
+
+DEVICE BodyStateLanes moved_state(const Fields& f, Nodes nodes, const BodyStateLanes& start, const BodyLanes& body) {
   const Motion& motion = motion_at(f, nodes);
   const Quat turn = motion.turn.get();
-  const Vec3 shift = motion.shift.get() - displacement(turn, rotate(start.rotation, center));
+  const Vec3 shift = motion.shift.get() - displacement(turn, rotate(start.rotation, body.center));
   const auto position = exact_sum(start.position, start.residual + shift);
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
-  const TwistLanes velocity =
-      limit_speeds(motion, without_false_energy(motion, gather(velocities(f), nodes.index)), true);
+  const TwistLanes solved = without_false_energy(motion, gather(velocities(f), nodes.index) + motion.lag.get());
+  const TwistLanes velocity = limit_speeds(motion, within_energy(motion, start, body.mass, solved), true);
   return without_negative_zero(
       BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
 }
@@ -31,6 +51,18 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Nodes nodes) {
   for_each_lane(failed, tile.body_of(nodes.index), [&](int body) { freeze_world(f, f.body[body].world); });
 }
 
+// A free-standing column of n cubes of side a buckles on springs softer than 1.24 (g n^3 / a)^(1/2), by Greenhill's
+// formula. The load between two of them is 2 n g.
+DEVICE Real rate_for_column(const Fields& f, const Row& row, const PairLanes& pair, Real load, Real size) {
+  const Mask flat = pair.node_b >= 0 && row.count.get() > 2 && !has(pair.flags, BodyFlag::LINK);
+  if (!any(flat)) return 0.0f;
+  const Real gravity = length(gather(f.world, pair.world).gravity), height = 0.5f * load / gravity;
+  const Int neighbours =
+      max_of(gather(f.palette, 2 * pair.owner_a).pairs, gather(f.palette, 2 * max_of(pair.owner_b, Int(0))).pairs);
+  const Real rate = (BUCKLING_MARGIN * 1.24f) * height * root(0.25f * load / size);
+  return select(flat && neighbours < 3 && gravity > 0.0f, min_of(rate, Real(MAX_SUBSTEP_RATE)), Real(0.0f));
+}
+
 // Only a load that has lasted two steps asks for more substeps: an impact is over before they could help. And until it
 // has lasted for a while it may sag further.
 //
@@ -39,8 +71,11 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Nodes nodes) {
 // far lighter than its load, as behind a joint at its limit.
 DEVICE Real demanded_rate(const Fields& f, const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
   load = min_of(load, row.last_load.get());
-  const Real last = row.last_rate.get(), at_once = rate_for_load(load, PASSING_SAG * size);
-  const Real stacked = max_of(at_once, min_of(rate_for_load(load, size), last + dt * RATE_RISE));
+  const Real last = row.last_rate.get();
+  const Real at_once = rate_for_load(load, select(pair.laden != 0, size, PASSING_SAG * size));
+  const Real stacked = max_of(
+      at_once,
+      min_of(max_of(rate_for_load(load, size), rate_for_column(f, row, pair, load, size)), last + dt * RATE_RISE));
   const Real direct = ROBOT_SUBSTEP_RATE * min_of(Real(DIRECT_SAG * f.scene->meter), DIRECT_SAG_SIZES * size);
   const Real on_link = load / select(is_direct(pair), direct, (MAX_SUBSTEP_RATE * ALLOWED_SAG) * size);
   const Real rate = select(has(pair.flags, BodyFlag::LINK), min_of(on_link, stacked), stacked);
@@ -180,7 +215,7 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Nodes nodes) {
   Mask sleeps = moved && (uses(f, Feature::SLEEP) ? gather(f.node_restless, nodes.index) : Int(1)) == 0;
   if (uses(f, Feature::SINGLE_ISLAND)) sleeps = sleeps && gather(f.world_step, body.world).restless == 0;
   const BodyStateLanes before = gather(f.state, index);
-  BodyStateLanes after = moved_state(f, nodes, before, body.center);
+  BodyStateLanes after = moved_state(f, nodes, before, body);
   after.linear = select(sleeps, zero3(), after.linear), after.angular = select(sleeps, zero3(), after.angular);
   commit_state(f, tile, index, moved, before, after, body.world);
   commit_kinematic(f, tile, index, stepped && kinematic, body, flags);

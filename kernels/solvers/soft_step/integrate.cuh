@@ -11,13 +11,14 @@ struct Motion {
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
   Column<Real> lag_share;  // 1/2 if nothing touches the body, else 0
   Column<Int> contacts, jointed;
+  Column<Int> is_passive;       // it has contacts, and none that could give it energy
   Column<Quat> principal_axes;  // at the start of the step
   Column<Vec3> moments;
   Column<Real> unseen_energy;  // the true spin_energy, less what the contacts take it for
   Column<Vec3> euler;          // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
-  Column<TwistLanes> lag;      // the velocity at the end of the substep, less the one to move by
-  Column<Vec3> center;         // at the start of the step
-  Column<Vec3> shift;          // since the start of the step
+  Column<TwistLanes> lag;  // the velocity at the end of the substep, less the one that it moves by and its contacts see
+  Column<Vec3> center;     // at the start of the step
+  Column<Vec3> shift;      // since the start of the step
   Column<Quat> turn;
 };
 
@@ -79,11 +80,13 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
             obstacles = gather(f.palette, nodes.index * 2 + 1).pairs;
   const Real crowding = max_of(to_real(neighbours) * (1.0f / UNCROWDED_PAIRS), Real(1.0f));
   const Mask touched = neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED);
-  if (const Mask shown = nodes.active && (touched || world.sweeps != 0); any(shown)) {
+  if (const Mask shown = nodes.active && (touched || has(world.haste, SWEEPING)); any(shown)) {
     scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding, 0.0f});
     scatter(f.node_response, nodes.index, shown, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
   }
-  scatter(velocities(f), nodes.index, nodes.active, TwistLanes{may_move * state.linear, may_turn * state.angular});
+  const TwistLanes velocity{may_move * state.linear, may_turn * state.angular};
+  scatter(velocities(f), nodes.index, nodes.active, velocity);
+  if (any(touched)) scatter(f.node_unconstrained, nodes.index, nodes.active && touched, velocity);
 
   const Mask moves =
       nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP);
@@ -93,7 +96,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const Vec3 wobble = select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3());
   const Vec3 spin_up = inverse_inertia * load.torque;
   const Real dt = tile.launch.dt, turn = dt * (length(state.angular) + dt * length(spin_up));
-  const Mask calm = !touched && world.sweeps == 0 &&
+  const Mask calm = !touched && !has(world.haste, SWEEPING) &&
                     dt * max_of(body.linear_damping, body.angular_damping) < CALM_DAMPING &&
                     turn < select(length_squared(wobble) > 0.0f, CALM_TURN, STEADY_TURN);
   const Int substeps = select(calm, Int(f.scene->least_substeps), world.substeps);
@@ -109,6 +112,10 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   motion.max_angular_speed.set(body.max_angular_speed);
   motion.lag_share.set(select(touched, 0.0f, 0.5f));
   motion.contacts.set(neighbours + obstacles), motion.jointed.set(flags & int(BodyFlag::JOINTED));
+  motion.is_passive.set(select(
+      obstacles > 0 && (neighbours | motion.jointed.get() | gather(f.palette, nodes.index * 2 + 1).gives_energy) == 0,
+      1, 0));
+  motion.lag.set(zero6());
   motion.principal_axes.set(axes), motion.moments.set(moments);
   motion.euler.set(wobble);
   motion.shift.set(zero3());
@@ -170,15 +177,24 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) 
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
-  const TwistLanes solved = gather(velocities(f), nodes.index),
-                   start = limit_speeds(motion, without_false_energy(motion, solved));
+  // Within a step, repeating the last substep's contact impulses just repeats their change of velocity. So warm
+  // starting needs no pass over the contacts but the one before the first.
+  const Mask touched = motion.lag_share.get() == 0.0f;
+  const TwistLanes solved = gather(velocities(f), nodes.index);
+  const TwistLanes unconstrained =
+      any(touched) ? select(touched, gather(f.node_unconstrained, nodes.index), solved) : solved;
+  const TwistLanes warm = solved - unconstrained;
+  const TwistLanes start =
+      limit_speeds(motion, without_false_energy(motion, tile.substep ? solved + motion.lag.get() : unconstrained));
   FreeSpin spin{start.angular, start.angular};
   const Vec3 euler = motion.euler.get();
   const Mask wobbles = length_squared(euler) > 0.0f;
   if (any(wobbles)) {
+    // The contacts' impulses come at the start of the substep. Leaving them out here is first order: a disc falls over.
+    const Vec3 kick = limit_length(warm.angular, MOST_GYROSCOPIC_KICK * length(start.angular));
     const FreeSpin free =
-        spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular, motion.h.get());
-    spin = {select(wobbles, free.middle, spin.middle), select(wobbles, free.end, spin.end)};
+        spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular + kick, motion.h.get());
+    spin = {select(wobbles, free.middle - kick, spin.middle), select(wobbles, free.end - kick, spin.end)};
   }
   const Real angle = 2.0f * length(motion.turn.get().v) + motion.h.get() * length(start.angular);
   Real unseen = 0.0f;
@@ -194,21 +210,18 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) 
                                                motion.angular_keep.get() * coasting.angular + push.angular});
   // A body in flight moves by its mean velocity, which makes a throw an exact parabola. One in contact must move by
   // the velocity that the contacts leave it.
-  const TwistLanes lag = motion.lag_share.get() * (end - coasting);
-  motion.lag.set({lag.linear, lag.angular + (spin.end - spin.middle)});
-
-  // Within a step, repeating the last substep's contact impulses just repeats their change of velocity. So warm
-  // starting needs no pass over the contacts after the first.
-  const TwistLanes warm = tile.substep ? end + (solved - gather(f.node_unconstrained, nodes.index)) : end;
-  if (any(moving && motion.substeps.get() > 1)) scatter(f.node_unconstrained, nodes.index, moving, end);
-  scatter(velocities(f), nodes.index, moving, warm);
+  const TwistLanes lag = motion.lag_share.get() * (end - coasting) + TwistLanes{zero3(), spin.end - spin.middle};
+  motion.lag.set(moving, lag);
+  if (any(moving && touched)) scatter(f.node_unconstrained, nodes.index, moving && touched, end - lag);
+  scatter(velocities(f), nodes.index, moving, (end - lag) + warm);
 }
 
 STAGE void integrate_poses(const Fields& f, const Tile& tile, Nodes nodes) {
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
-  const TwistLanes travel = motion.h.get() * (gather(velocities(f), nodes.index) - motion.lag.get());
+  TwistLanes travel = motion.h.get() * gather(velocities(f), nodes.index);
+  if (counts_of(f, tile).impacts) travel = travel + gather(f.node_delay, nodes.index);
   motion.shift.set(moving, motion.shift.get() + travel.linear);
   motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
   if (any(motion.lag_share.get() == 0.0f) || counts_of(f, tile).sweeps)

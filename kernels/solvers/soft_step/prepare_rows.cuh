@@ -5,11 +5,6 @@
 #include "solvers/soft_step/row_history.cuh"
 #include "solvers/soft_step/row_mobility.cuh"
 
-DEVICE Mask is_round(Int kind) {
-  return kind < int(ShapeKind::BOX) || kind == int(ShapeKind::CYLINDER) || kind == int(ShapeKind::CONE) ||
-         kind == int(ShapeKind::OVAL);
-}
-
 // The spin that carries the contact itself round. A round shape rolls under its contact; of two alike, the slower.
 DEVICE Vec3 spin_of_contact(const Fields& f, const PairLanes& pair, Vec3 spin_a, Vec3 spin_b) {
   const Mask round_a = is_round(gather(f.shape, pair.shape_a).kind),
@@ -40,7 +35,7 @@ DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& 
     b.acceleration = select(fixed, zero3(), frame.acceleration);
   }
   if (any(fixed)) {
-    const CarrierLanes carrier = gather(f.carrier, tile.placed_of(pair.shape_b));
+    const CarrierLanes carrier = about_its_axis(gather(f.carrier, tile.placed_of(pair.shape_b)), fixed, tile.launch.dt);
     b.endpoint.arm =
         select(fixed, point - (carrier.pivot + lead * carrier.linear - origin_of(f, tile, pair.shape_b, world)),
                b.endpoint.arm);
@@ -94,8 +89,19 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
   const Vec3 spin = frame.to_local(spin_of_contact(f, pair, velocity_a.angular, b.velocity.angular));
   Vec3 swing = cross(spin, frame.to_local(b.velocity.linear - velocity_a.linear));
   swing.z += spin.y * sliding.x - spin.x * sliding.y;
-  // That is a straight line for what is a circle, and would make energy once the turn in a step is not small.
-  swing = (1.0f / (1.0f + square(square(tile.launch.dt / SMALL_TURN) * length_squared(spin)))) * swing;
+  // That is a straight line for what is a circle. Between free bodies it would make energy once the turn in a step is
+  // not small. What a kinematic body carries gets the line that fits the next two terms of the circle best, and makes
+  // up for the half substep by which its velocity lags.
+  const Real dt = tile.launch.dt;
+  const Mask carried = pair.node_b < 0 && length_squared(b.velocity.angular) > 0.0f;
+  swing = select(carried, Real(1.0f), 1.0f / (1.0f + square(square(dt / SMALL_TURN) * length_squared(spin)))) * swing;
+  Vec3 start = -lead * swing;
+  const Real bend = swing.z;
+  if (any(carried)) {
+    const Vec3 turn = limit_length(dt * spin, Real(1.0f)), second = cross(turn, swing), third = cross(turn, second);
+    start = select(carried, start - dt * ((1.0f / 12.0f) * second + (1.0f / 30.0f) * third), start);
+    swing = select(carried, swing + ((0.5f + 0.5f * h / dt) * second + 0.15f * third), swing);
+  }
   // A kinematic body's velocity is its mean over the step. The contact sees it change gradually about that mean, or
   // what it carries would slip a little at every jump. Along the normal that goes only for rounding a curve: a push
   // would be faster than the body at the end of its step.
@@ -103,9 +109,9 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
   const Real curving = dot(cross(b.velocity.angular, b.velocity.linear), frame.z);
   carrier.z = clamp(carrier.z, min_of(curving, Real(0.0f)), max_of(curving, Real(0.0f)));
   row.drift.set(h * (swing - carrier));
-  row.glide.set(Vec3{belts.linear.x, belts.linear.y, 0.0f} + Real(0.5f * tile.launch.dt) * carrier - lead * swing);
+  row.glide.set(Vec3{belts.linear.x, belts.linear.y, 0.0f} + Real(0.5f * tile.launch.dt) * carrier + start);
   row.glide_spin.set(belts.angular.z);
-  return {planar_part(belts), swing.z};
+  return {planar_part(belts), bend};
 }
 
 DEVICE void set_resistance(const Fields& f, Row& row, const PairLanes& pair, const Mobility& w, Vec3 inherited) {
@@ -160,7 +166,9 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   Vec3 points[N];
   Mask used[N];
   const Endpoint a{pair.node_a, set_points(row, manifold, center, points, used), gather(f.node_response, pair.node_a)};
-  const OtherSide b = other_side(f, tile, pair, world, center + (a.arm + manifold.across), lead);
+  // On something immovable, the gap of a pair that touches is only how far a straight lead has left a curved way.
+  const Vec3 across = select(fixed && lead > 0.0f, zero3(), manifold.across);
+  const OtherSide b = other_side(f, tile, pair, world, center + (a.arm + across), lead);
   const TwistLanes twist_b = to_local(frame, b.endpoint.at_contact(b.velocity));
   const TwistLanes relative = to_local(frame, a.at_contact(velocity_a)) - twist_b;
   if (any(fixed)) row.carried.set(twist_b);
@@ -182,10 +190,11 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   row.restitution.set(restitution);
   row.closing_acceleration.set(dot(b.acceleration - node_a.acceleration, frame.z));
   if (any(restitution > 0.0f)) atomic_or(&counts_of(f, tile).bouncy, 1);
+  if (any(restitution > 0.0f && !fixed && !has(pair.flags, BodyFlag::LINK))) atomic_or(&counts_of(f, tile).impacts, 1);
 
   const ContactLanes last = gather(f.contact, select(known, pair.previous, tile.contact_of(index)));
   inherit(row, last, known, points, used, h);
-  stiffen(row, last, known && !redone, pair.lopsided != 0 || redone, dt);
+  stiffen(row, last, known && !redone, pair.laden != 0 || redone, dt);
   if (uses(f, Feature::RESISTANCE)) set_resistance(f, row, pair, w, select(known, h * last.resistance, zero3()));
 
   const SurfaceMotion motion =
@@ -212,7 +221,7 @@ STAGE void prepare_rows(const Fields& f, const Tile& tile, Batch rows) {
   const Int index = gather(f.row_pair, rows.index);
   const ManifoldLanes manifold = gather(f.manifold, index);
   Row& row = row_at(f, rows);
-  row.count.set(manifold.count);
+  row.count.set(manifold.count), row.spread.set(manifold.spread);
   if (uses(f, Feature::SENSING)) {
     UNROLL for (int i = 0; i < POINTS; ++i) row.impulse_sum[i].set(0.0f), row.friction_sum[i % 2].set(0.0f);
   }

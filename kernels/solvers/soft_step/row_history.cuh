@@ -28,11 +28,11 @@ template <int N> DEVICE void inherit(Row& row, const ContactLanes& last, Mask kn
   row.slip.set({slip.x, slip.y, select(twists, last.twist_slip, Real(0.0f))});
 }
 
-DEVICE void stiffen(Row& row, const ContactLanes& last, Mask known, Mask lopsided, Real dt) {
+DEVICE void stiffen(Row& row, const ContactLanes& last, Mask known, Mask laden, Real dt) {
   const Real rate = row.rate.get(), stiffness = followed_stiffness(last.stiffness, known, rate, dt);
   row.stiffness.set(stiffness);
-  // A heavy body's first load is believed at once, or the substeps that it was given would be taken away again.
-  row.last_load.set(select(known, last.last_load, select(lopsided, INFINITE, 0.0f)));
+  // A laden contact's first load is believed at once, or the substeps that it was given would be taken away again.
+  row.last_load.set(select(known, last.last_load, select(laden, INFINITE, 0.0f)));
   row.last_rate.set(select(known, last.substep_rate, Real(0.0f)));
   row.preload.set(select(known, last.preload / rate, Real(0.0f)));
   row.bias.set(CONTACT_LEAK * stiffness * stiffness / rate);

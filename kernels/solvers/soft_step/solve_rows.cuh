@@ -50,13 +50,15 @@ struct Sides {
     if (both) push(row.b.get(), row.to_b, twists.b, -impulse);
   }
 
-  // Keeps an impulse that was applied from being repeated by warm starting.
-  DEVICE void forget(Mask mask, const Impulse& local) const {
+  template <class Nodes> DEVICE void add(Nodes nodes, Mask mask, const Impulse& local) const {
     const Impulse impulse = to_world(row.frame.get(), local);
-    const Twists twists = read(f.node_unconstrained);
-    scatter(f.node_unconstrained, row.a.get().node, mask, row.a.get().pushed(twists.a, impulse));
-    if (both) scatter(f.node_unconstrained, row.b.get().node, mask, row.b.get().pushed(twists.b, -impulse));
+    const Twists twists = read(nodes);
+    scatter(nodes, row.a.get().node, mask, row.a.get().pushed(twists.a, impulse));
+    if (both) scatter(nodes, row.b.get().node, mask, row.b.get().pushed(twists.b, -impulse));
   }
+
+  // Keeps an impulse that was applied from being repeated by warm starting.
+  DEVICE void forget(Mask mask, const Impulse& local) const { add(f.node_unconstrained, mask, local); }
 };
 
 template <int N> DEVICE Impulse total_impulse(const Row& row) {
@@ -170,11 +172,10 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
   sides.apply(twists, sides.lanes, impulse_of(press(row, sides.lanes, Mask{}, excess, impulses), friction));
 }
 
-// What a row holds after relaxing is all that it has given in the substep.
-template <int N> DEVICE void sum_impulses(Row& row, Mask lanes) {
+template <int N> DEVICE void sum_impulses(Row& row, Mask lanes, const Real (&impulses)[N], Planar friction) {
   const auto add = [&](Column<Real>& sum, Real impulse) { sum.set(lanes, sum.get() + impulse); };
-  UNROLL for (int i = 0; i < N; ++i) add(row.impulse_sum[i], row.impulse[i].get());
-  add(row.friction_sum[0], row.friction.get().x), add(row.friction_sum[1], row.friction.get().y);
+  UNROLL for (int i = 0; i < N; ++i) add(row.impulse_sum[i], impulses[i]);
+  add(row.friction_sum[0], friction.x), add(row.friction_sum[1], friction.y);
 }
 
 template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
@@ -209,7 +210,8 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
   if (N > 1) planar += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
   const Planar slip = row.slip.get() + (N == 1 ? moved : pressure.motion_here(moved));
   sides.apply(twists, sides.lanes, impulse_of(normal, rub<N, false>(f, row, sides.lanes, pressure, planar, slip)));
-  if (uses(f, Feature::SENSING)) sum_impulses<N>(row, sides.lanes);
+  // What a row holds after relaxing is all that it has given in the substep.
+  if (uses(f, Feature::SENSING)) sum_impulses(row, sides.lanes, impulses, row.friction.get());
 
   if (any(bounced)) {
     sides.forget(bounced, total_impulse<N>(row));

@@ -1,9 +1,9 @@
 // Swept CCD. The contacts of a step lie along the way that each body was expected to go, and the solver deals with the
 // first hit there. A fast body then leaves that way, so each substep's travel is checked against the scene. It bounces
-// off what is immovable and goes on with the rest of the substep. At another dynamic body it only stops, with its
-// velocity intact, and the next step's solver shares the impact between them.
+// off what is immovable and goes on with the rest of the substep. One that asks for CCD also stops at another dynamic
+// body, with its velocity intact, and the next step's solver shares the impact between them.
 #pragma once
-#include "collision/narrow/mesh_search.cuh"
+#include "collision/narrow/height_field.cuh"
 #include "collision/narrow/triangle.cuh"
 #include "solvers/soft_step/integrate.cuh"
 #include "solvers/soft_step/materials.cuh"
@@ -12,7 +12,7 @@ DEVICE bool has_sweeps(const Fields& f, const Tile& tile) { return counts_of(f, 
 DEVICE bool is_plain(const Fields& f, const Tile& tile) {
   return !has_sweeps(f, tile) && !has_robots(f, tile) && !has_joints(f, tile);
 }
-DEVICE bool is_not_plain(const Fields& f, const Tile& tile) { return !is_plain(f, tile); }
+DEVICE bool is_jointed(const Fields& f, const Tile& tile) { return !is_plain(f, tile) && !has_sweeps(f, tile); }
 
 template <class R, class I> struct FlightT {
   I node, hits;
@@ -54,10 +54,26 @@ SLOW_PATH ScalarTouch collide_one(const Fields& f, const ScalarPair& one, int tr
   return lane(on_plane ? collide_convex_plane(f, pair, first) : collide_convex(f, pair, first), 0);
 }
 
+// Whether the solver has a contact for the pair that pushes about this way, or any way if `normal` is null.
+DEVICE bool has_row(const Fields& f, const Tile& tile, const ScalarPair& pair, const Float3* normal) {
+  for (int at = f.first_pair[tile.placed_of(pair.shape_a)]; at >= 0; at = f.pair[at].next) {
+    const Manifold& manifold = f.manifold[at];
+    if (f.pair[at].shape_b == pair.shape_b && manifold.count &&
+        (!normal || dot(manifold.normal, *normal) > NEAR_PATCH_COSINE))
+      return true;
+  }
+  return false;
+}
+
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
 // wall from the edge of the next tile.
-SLOW_PATH void find_hit(const Fields& f, ScalarPair pair, int triangle, const Flight& flight, Float3 travel_b,
-                        Hit& first) {
+SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int triangle, const Flight& flight,
+                        Float3 travel_b, Hit& first) {
+  // Without CCD, a sweep leaves to the solver what the step's contacts hold, unless the shape tumbles away from them.
+  const float tumbling = length(tumbling_part(f.shape[pair.shape_a].kind, pair.a.rotation, flight.angular));
+  const bool defers = !has(f.body_flags[tile.body_of(flight.node)], CONTINUOUS) &&
+                      tile.launch.dt * tumbling * length(pair.a.half_extents) < pair.size;
+  if (defers && triangle < 0 && has_row(f, tile, pair, nullptr)) return;
   const Placed start = pair.a;
   const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
   const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
@@ -68,6 +84,7 @@ SLOW_PATH void find_hit(const Fields& f, ScalarPair pair, int triangle, const Fl
     pair.a = start;
     follow_node(pair.a, center, share * relative, from_rotation_vector(share * flight.angle));
     const ScalarTouch touch = collide_one(f, pair, triangle);
+    if (defers && has_row(f, tile, pair, &touch.normal)) return;
     const float fastest = swing - dot(relative, touch.normal), gap = touch.distance - rest;
     if (!(fastest > CONVEX_PRECISION * pair.size && gap - (1.0f - share) * fastest < -depth)) return;
 
@@ -110,6 +127,7 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
     pair.size = min_of(f.surface[a].size, f.surface[b].size);
     Float3 travel_b;
     if (is_dynamic(f, b)) {
+      if (!has(f.body_flags[tile.body_of(flight.node)], CONTINUOUS)) return;
       const int node = tile.node_of(f.shape[b].body);
       const NodePath& path = f.node_path[node];
       follow_node(pair.b, f.node_frame[node].center, path.start + done * path.travel, path.turn);
@@ -123,9 +141,10 @@ DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight,
       const Float3 arm = pair.a.position - (carrier.pivot - origin + time * carrier.linear);
       travel_b = ((1.0f - done) * flight.h) * (carrier.linear + cross(carrier.angular, arm));
     }
-    if (f.shape[b].kind != ShapeKind::MESH) return find_hit(f, pair, -1, flight, travel_b, first);
+    if (f.shape[b].kind != ShapeKind::MESH) return find_hit(f, tile, pair, -1, flight, travel_b, first);
+    if (burial_of(f, pair).depth > 0.0f) return;
     search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing,
-                [&](int triangle) { find_hit(f, pair, triangle, flight, travel_b, first); });
+                [&](int triangle) { find_hit(f, tile, pair, triangle, flight, travel_b, first); });
   });
 }
 
@@ -197,8 +216,10 @@ STAGE void note_paths(const Fields& f, const Tile& tile, Nodes nodes) {
 
 STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   Motion& motion = motion_at(f, nodes);
+  const Int body = tile.body_of(nodes.index);
   const Mask swept = motion.substeps.get() > tile.substep &&
-                     has(gather(f.body_flags, tile.body_of(nodes.index)), BodyFlag::SWEPT | BodyFlag::SPECULATIVE);
+                     (has(gather(f.body_flags, body), CONTINUOUS) ||
+                      has(gather(f.world_step, gather(f.body, body).world).haste, Haste::FAST));
   if (!any(swept)) return;
   const NodePathLanes path = gather(f.node_path, nodes.index);
   const TwistLanes before = gather(velocities(f), nodes.index);

@@ -108,6 +108,8 @@ def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
         if shape.triangles:
             apply(prim, "PhysicsMeshCollisionAPI")
             set_values(prim, {"physics:approximation": "convexHull" if shape.is_convex else "none"})
+        if shape.base:
+            set_values(prim, {"ovphysx:heightFieldBase": shape.base})
     return prim
 
 

@@ -44,6 +44,7 @@ class Shape:
     triangles: Triangles | None = None
     collides: bool = False
     is_convex: bool = True
+    base: float = 0.0  # of a height field: how far it is solid under its lowest point
     is_drawn: bool = True
     color: Color | None = None
     friction: Friction | None = None

@@ -72,7 +72,9 @@ def _shape(compiled: Compiled, geom: int) -> Shape:
         case "box":
             return Shape(name, "Cube", pose, {"size": 2.0}, size)
         case "hfield":
-            return Shape(name, "Mesh", pose, triangles=_height_field(model, model.geom_dataid[geom]), is_convex=False)
+            field = model.geom_dataid[geom]
+            top, base = _height_field(model, field), float(model.hfield_size[field, 3])
+            return Shape(name, "Mesh", pose, triangles=top, is_convex=False, base=base)
     mesh = model.geom_dataid[geom]
     points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     corners = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]

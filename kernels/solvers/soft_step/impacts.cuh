@@ -1,0 +1,70 @@
+// Carries an impact through a row or a cluster of bouncy free bodies, as a sequence of impacts of two.
+//
+// Solved all at once, the contacts that were at rest have no speed to return, and swallow the blow: Newton's cradle
+// would leave as one lump. So before a substep, each contact that is due to hit within it is reflected by itself, round
+// after round until none is. No reflection can gain energy. One that is due a time t into the substep changes the
+// velocity at once, and takes t times that change back out of the body's travel: its delay.
+#pragma once
+#include "solvers/soft_step/solve_rows.cuh"
+
+DEVICE bool has_impacts(const Fields& f, const Tile& tile) { return counts_of(f, tile).impacts; }
+
+namespace more {
+DEVICE bool impact(const Fields& f, const Tile& tile) {
+  return tile.impact < MOST_IMPACT_ROUNDS && counts_of(f, tile).last_impact == tile.impact;
+}
+}  // namespace more
+
+STAGE void clear_delays(const Fields& f, const Tile& tile, Nodes nodes) {
+  scatter(f.node_delay, nodes.index, nodes.active, zero6());
+  atomic_write(&counts_of(f, tile).last_impact, 0);
+}
+
+// As much friction as stops the sliding, or as the cone allows.
+DEVICE Planar impact_friction(const Row& row, Planar velocity, Real normal_impulse) {
+  const Sym3 w = row.planar_mobility.get();
+  const Planar stopping = (-1.0f / (w.xx * w.yy - w.xy * w.xy)) *
+                          Planar{w.yy * velocity.x - w.xy * velocity.y, w.xx * velocity.y - w.xy * velocity.x, 0.0f};
+  return min_of(row.friction_coefficient.get() * normal_impulse / max_of(length(stopping), Real(TINY)), Real(1.0f)) *
+         stopping;
+}
+
+template <int N> DEVICE void reflect_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides, Mask lanes) {
+  const Sides::Twists twists = sides.read(velocities(f)), delays = sides.read(f.node_delay);
+  // What strikes only something immovable is left to the solver, which takes all of its contacts at once.
+  if (!sides.both) lanes = lanes && dot(delays.a, delays.a) > 0.0f;
+  const TwistLanes velocity = sides.relative(twists, 1.0f), delay = sides.relative(delays, 0.0f);
+  const Real h = 1.0f / row.rate.get();
+  Real excess[N], impulses[N] = {}, time = INFINITE;
+  UNROLL for (int i = 0; i < N; ++i) {
+    const Real gap = max_of(row.gap[i].get() + along_normal<N>(row, i, delay), Real(0.0f));
+    const Real opening = along_normal<N>(row, i, velocity);
+    const Mask due = gap < magnitude(opening) * h && row.point_mass[i].get() > 0.0f;
+    excess[i] = opening + select(due, row.restitution.get() * opening, gap * row.rate.get());
+    time = select(due && -opening > f.scene->bounce_threshold, min_of(time, -gap / opening), time);
+  }
+  if (!any(lanes = lanes && time < INFINITE)) return;
+  const Vec3 normal = press(row, Mask{}, lanes, excess, impulses);
+  Planar sliding = planar_part(velocity) + normal.x * row.drag[0].get();
+  if (N > 1) sliding += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
+  const Planar friction = impact_friction(row, sliding, normal.x);
+  const Impulse impulse = impulse_of(normal, friction);
+  sides.add(velocities(f), lanes, impulse), sides.forget(lanes, impulse);
+  sides.add(f.node_delay, lanes, -max_of(time, LEAST_IMPACT_DELAY * h) * impulse);
+  if (uses(f, Feature::SENSING)) sum_impulses(row, lanes, impulses, friction);
+  atomic_write(&counts_of(f, tile).last_impact, tile.impact + 1);
+}
+
+STAGE void reflect(const Fields& f, const Tile& tile, Batch rows) {
+  Row& row = row_at(f, rows);
+  const Sides sides(f, tile, row, rows);
+  const PairLanes pair = gather(f.pair, gather(f.row_pair, rows.index));
+  const auto contacts = [&](Int node) {
+    return gather(f.palette, node * 2).pairs + gather(f.palette, node * 2 + 1).pairs;
+  };
+  const Mask lanes = sides.lanes && row.restitution.get() > 0.0f && !has(pair.flags, BodyFlag::LINK) &&
+                     contacts(pair.owner_a) + contacts(select(pair.node_b < 0, pair.owner_a, pair.owner_b)) > 2;
+  if (any(lanes))
+    has_patches(row, lanes) ? reflect_row<POINTS>(f, tile, row, sides, lanes)
+                            : reflect_row<1>(f, tile, row, sides, lanes);
+}
