@@ -103,6 +103,7 @@ COLLIDE_HULLS = Kernel(
 COLOR = _unless_idle(
     "color_contacts",
     Each("bodies_with_palettes", "clear_palettes"),
+    Each("nodes", "demand_for_spin", contended=True),
     Each("robots", "demand_for_robot", contended=True),
     Each("joints", "demand_for_joint", contended=True),
     Each("pairs", "keep_color", contended=True),

@@ -98,8 +98,12 @@ SLOW_PATH void aim_dofs(const Fields& f, const Robots robots, Mask lanes) {
     dof.grip.set(friction.grip), dof.rub.set(friction.drag);
     // A joint that was put outside its limits returns gently.
     const Real recovery = min_of(Real(LIMIT_RECOVERY_SPEED * unit_of(f, robots.axes[i])), law.max_velocity);
-    dof.slowest.set(clamp(rate * way_to(law.lower), -law.max_velocity, recovery));
-    dof.fastest.set(clamp(rate * way_to(law.upper), -recovery, law.max_velocity));
+    // Contacts that contradict each other would drive a turn to infinity.
+    const Real runaway =
+        select(robots.touched(), max_of(magnitude(dof.speed.get()), Real(RUNAWAY_SPIN)), Real(INFINITE));
+    const Real most = robots.axes[i].kind == AxisKind::SLIDE ? law.max_velocity : min_of(law.max_velocity, runaway);
+    dof.slowest.set(clamp(rate * way_to(law.lower), -most, recovery));
+    dof.fastest.set(clamp(rate * way_to(law.upper), -recovery, most));
     dof.start_speed.set(dof.speed.get());
     if (robots.axes[i].kind == AxisKind::BALL) aim_ball(robots, i);
   }

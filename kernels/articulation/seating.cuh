@@ -4,9 +4,9 @@
 #include "solvers/soft_step/coloring.cuh"
 
 // Forces that depend on speed are explicit, so a fast robot asks for more substeps.
-DEVICE Real rate_for_spin(Real fastest) {
-  return min_of((1.0f / TURN_PER_SUBSTEP) * fastest * max_of((1.0f / WHIPPING_SPEED) * fastest, Real(1.0f)),
-                Real(MAX_SUBSTEP_RATE));
+template <class T> DEVICE T rate_for_spin(T fastest) {
+  return min_of((1.0f / TURN_PER_SUBSTEP) * fastest * max_of((1.0f / WHIPPING_SPEED) * fastest, T(1.0f)),
+                T(MAX_SUBSTEP_RATE));
 }
 
 // A pull along a link is a spring against its turning, which substeps take explicitly: a light chain under a heavy
@@ -31,9 +31,23 @@ DEVICE Real rate_for_tension(const Robots& robots) {
   return min_of(SUBSTEPS_PER_TENSION * root(stiffest / robots.head.h.get()), Real(MAX_SUBSTEP_RATE));
 }
 
+// A robot's rate comes from its last step, which knows nothing of a fast spin that was loaded or written since.
+DEVICE float rate_for_new_spin(const Fields& f, int index) {
+  const Robot& robot = f.robot[index];
+  if (f.robot_dt[index] > 0.0f && !has(f.body_flags[robot.root], BodyFlag::EDITED)) return 0.0f;
+  const Design& design = f.design[robot.design];
+  float fastest = design.floating ? length(f.state[robot.root].angular) : 0.0f;
+  for (int i = 1; i < design.axis_count; ++i) {
+    if (const Axis& axis = f.axis[design.first_axis + i]; axis.dof >= 0 && axis.kind != AxisKind::SLIDE)
+      fastest = max_of(fastest, magnitude(f.dof_state[uint64(index) * f.scene->dof_slots + axis.dof].velocity));
+  }
+  return fastest > WHIPPING_SPEED ? rate_for_spin(fastest) : 0.0f;
+}
+
 STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
   if (f.design[f.robot[index].design].is_chain) counts_of(f, tile).chains = 1;
-  const float rate = max_of(f.robot_rate[index], f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
+  const float rate = max_of(max_of(f.robot_rate[index], rate_for_new_spin(f, index)),
+                            f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
   if (rate > GLIDING_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
     demand_substeps(f, tile, f.robot[index].world, rate);
 }

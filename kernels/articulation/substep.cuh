@@ -7,6 +7,16 @@ DEVICE Spatial limit_base_speeds(const RobotHead& head, const Spatial& twist) {
           limit_length(twist.angular, head.max_angular_speed.get())};
 }
 
+// Coriolis and centrifugal forces are explicit and grow with the square of the speed, so a spin that has outrun the
+// substeps would feed on itself. Past that point they grow no further, which leaves a balanced rotor exact.
+DEVICE Real inertial_time(const Robots& robots) {
+  Real fastest_squared = 0.0f;
+  for (int i = 0; i < robots.count; ++i)
+    fastest_squared = max_of(fastest_squared, length_squared(robots.frames[i].twist.get().angular));
+  const Real h = robots.head.h.get();
+  return h / max_of(square(h * (1.0f / MAX_GYROSCOPIC_TURN)) * fastest_squared, Real(1.0f));
+}
+
 // Everything that depends only on where the robots are and how fast they move.
 STAGE void orient_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
@@ -15,6 +25,7 @@ STAGE void orient_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (tile.substep) orient_frames(robots), aim_dofs(f, robots, lanes);
   if (tile.substep || !any(robots.head.factored.get() != 0)) factor(f, robots, false);
   robots.head.start_twist.set(robots.frames[0].twist.get());
+  const Real time = inertial_time(robots);
   find_swerves(robots, [&](int i, const Spatial& swerve, Vec3 spin) {
     Frame& frame = robots.frames[i];
     FrameLink& link = frame.link;
@@ -22,7 +33,7 @@ STAGE void orient_robots(const Fields& f, const Tile& tile, Batch seats) {
     const Spatial applied =
         link.push.get() - Spatial{link.linear_drag.get() * momentum.linear, link.angular_drag.get() * momentum.angular};
     link.applied.set(applied);
-    link.coasting.set(applied - robots.head.h.get() * inertial_load(frame, swerve, spin));
+    link.coasting.set(applied - time * inertial_load(frame, swerve, spin));
     if (has_joints(f, tile))
       scatter(f.node_swerve, tile.node_of(robots.body(i)), lanes && link.touched.get() != 0, swerve);
   });
@@ -127,6 +138,10 @@ STAGE void relax_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (any(disturbed)) settle_dofs(f, robots, disturbed);
   if (any(robots.head.audited.get() != 0)) audit_links(robots, lanes, true), audit_dofs(robots, lanes);
   count_drives(tile, robots, lanes);
+  // Near the highest rate a runaway cannot ask for more substeps, and would fling the links about before the step ends.
+  const Mask is_strained = lanes && !is_last && robots.head.audited.get() != 0 && !robots.touched() &&
+                           robots.head.h.get() * MAX_SUBSTEP_RATE < 2.0f;
+  if (any(is_strained)) settle_budget(robots, is_strained);
   if (!robots.skips_base) count_impulses(f, tile, robots, lanes);
   if (!robots.design.floating) return;
   const Spatial twist = limit_base_speeds(robots.head, robots.frames[0].twist.get());

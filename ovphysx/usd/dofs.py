@@ -16,7 +16,6 @@ from ovphysx.usd.mujoco import spring_unit
 from ovphysx.usd.tree import Node, Tree
 
 DEGREE = math.pi / 180
-MAX_SPIN = 100.0  # rad/s, of an angular coordinate without a speed limit of its own
 _BOUNDLESS = 1e30  # exporters write the greatest float32, or a round number near it, for "no bound"
 _ROUNDING = 1e-5  # how far outside a limit a start may be without a word
 _FIELDS = operator.attrgetter(*DOF.names or ())
@@ -47,7 +46,6 @@ class Dof:
 
     unit: float = 1.0  # what USD's unit for it comes to: a degree, or 1 for a length
     authored_position: float = 0.0  # before any clamping
-    has_speed_limit: bool = False  # an authored one
 
     def row(self) -> tuple[Any, ...]:
         return tuple(_FIELDS(self))
@@ -61,7 +59,7 @@ class Dof:
     def is_free(self) -> bool:
         """Whether nothing that was authored acts along it."""
         passive = self.armature, self.static_friction, self.viscous_friction, self.spring_stiffness, self.spring_damping
-        return not (self.is_limited() or self.is_driven() or self.has_speed_limit or any(passive))
+        return not (self.is_limited() or self.is_driven() or self.max_velocity < math.inf or any(passive))
 
     def negated(self) -> "Dof":
         signed = ("position", "velocity", "position_target", "velocity_target", "spring_position")
@@ -110,8 +108,7 @@ def read_dof(node: Node, axis: str, is_angular: bool, lower: float, upper: float
     dof.is_acceleration = kind == "acceleration"
 
     speed = first(attributes.AXIS_MAX_SPEED, attributes.JOINT_MAX_SPEED, attributes.NEWTON_MAX_SPEED)
-    dof.max_velocity = (MAX_SPIN if is_angular else math.inf) if speed is None else bound(speed) * unit
-    dof.has_speed_limit = speed is not None and dof.max_velocity < math.inf
+    dof.max_velocity = math.inf if speed is None else bound(speed) * unit
 
     armatures = attributes.JOINT_ARMATURE, attributes.NEWTON_ARMATURE, attributes.MJC_ARMATURE
     dof.armature = first(attributes.AXIS_ARMATURE, *armatures) or 0.0

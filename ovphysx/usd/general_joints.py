@@ -66,7 +66,7 @@ def _coordinates(joint: Joint, values: Sequence[float]) -> Iterator[_Row]:
     for place, value in enumerate(values):
         coordinate = Coordinate(place // 3 * 3 + (place - joint.axis) % 3)
         dof, is_turn = joint.dofs.get(place), place in TURNS
-        # The default speed limit alone earns a row only on a hinge: a free swing has no coordinate at half a turn.
+        # A hinge has its row even when nothing acts along it, since state files hold that row.
         if dof is None or not dof.is_free() or (is_turn and is_hinge):
             start = dataclasses.replace(dof or Dof(), position=value)
             yield coordinate, dof is None, start if is_turn or joint.slide_sign > 0 else start.negated()

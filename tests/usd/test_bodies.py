@@ -60,7 +60,7 @@ def test_attributes_are_read_without_their_api_and_in_radians():
     ]
     scene = load(prim("Xform", "a", BODY, *lines), prim("Xform", "b", BODY))
     assert scene.bodies["velocity"] == close([[1, 2, 3, 0, 0, math.pi], [0] * 6])
-    assert scene.bodies["max_angular_speed"] == close([math.pi / 2, 100])
+    assert scene.bodies["max_angular_speed"] == close([math.pi / 2, math.inf])
     fields = ["linear_damping", "angular_damping", "max_linear_speed", "disable_gravity", "gyroscopic"]
     assert scene.bodies[fields].tolist() == [(0.5, 0.05, math.inf, True, True), (0, 0.05, math.inf, False, True)]
     assert scene.warnings == ()

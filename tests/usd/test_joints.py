@@ -37,7 +37,7 @@ def test_degrees_become_radians_and_lengths_stay(kind, axis, unit):
 
 def test_a_bare_joint_is_free_but_for_its_speed():
     hinge, slide = (hinge_dof(kind=kind, breakForce=3.4028235e38) for kind in ("Revolute", "Prismatic"))
-    assert hinge[0][["lower", "upper", "max_force", "max_velocity"]].tolist() == (-math.inf, math.inf, math.inf, 100)
+    assert hinge[0][["lower", "upper", "max_force", "max_velocity"]].tolist() == (-math.inf, *3 * [math.inf])
     assert (slide[0]["max_velocity"], hinge[1]) == (math.inf, ())
 
 

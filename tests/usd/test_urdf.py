@@ -103,7 +103,7 @@ def test_limits_damping_and_friction_carry_over(write, physx):
     assert get(physx, "DOF_LIMIT")[[0, 2]] == pytest.approx(np.array([[-2, 2], [-2, 2]]))
     assert np.abs(get(physx, "DOF_LIMIT")[1]).min() > 1e30
     assert get(physx, "DOF_MAX_FORCE")[[0, 2]] == pytest.approx(50)
-    assert get(physx, "DOF_MAX_VELOCITY") == pytest.approx([7, 100, 7])
+    assert get(physx, "DOF_MAX_VELOCITY") == pytest.approx([7, np.finfo(np.float32).max, 7])
     assert get(physx, "DOF_FRICTION_PROPERTIES")[0] == pytest.approx([0.1, 0.1, 0.3])
 
 

@@ -56,6 +56,17 @@ DEVICE Sym3 lock_turning(const Sym3& m, Vec3 axis, Mask locked) {
           entry(m.xz, share.x * column.z, free.x * free.z), entry(m.yz, share.y * column.z, free.y * free.z)};
 }
 
+// The midpoint rule and the lever arms of contacts both need a substep's turn to be small.
+STAGE void demand_for_spin(const Fields& f, const Tile& tile, Nodes nodes) {
+  const Int index = tile.body_of(nodes.index);
+  const Real spin_squared = length_squared(gather(f.state, index).angular);
+  for_each_lane(nodes.active && spin_squared > square(FREE_TURN * MIN_SUBSTEP_RATE), index, [&](int body) {
+    const int world = f.body[body].world;
+    if (has(f.body_flags[body], BodyFlag::KINEMATIC | BodyFlag::DISABLED) || !f.world_step[world].active) return;
+    demand_substeps(f, tile, world, min_of(length(f.state[body].angular) / FREE_TURN, MAX_SUBSTEP_RATE));
+  });
+}
+
 STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
   const BodyLanes body = gather(f.body, index);
@@ -106,7 +117,12 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   motion.linear_keep.set(decay(h * body.linear_damping));
   motion.angular_keep.set(decay(h * body.angular_damping));
   motion.max_linear_speed.set(body.max_linear_speed);
-  motion.max_angular_speed.set(body.max_angular_speed);
+  // Contacts keep the lever arms of the start of the step. If they spun a thin rod up about its length without bound,
+  // they would take that spin for a swing of its ends once it had turned, and make energy.
+  const Mask is_needle = (touched || world.sweeps != 0) && !has(flags, BodyFlag::JOINTED) &&
+                         -least(-moments) > NEEDLE_MOMENTS * least(moments);
+  const Real followed = select(is_needle, max_of(turn / dt, Real(NEEDLE_SPIN)), Real(INFINITE));
+  motion.max_angular_speed.set(min_of(body.max_angular_speed, followed));
   motion.lag_share.set(select(touched, 0.0f, 0.5f));
   motion.contacts.set(neighbours + obstacles), motion.jointed.set(flags & int(BodyFlag::JOINTED));
   motion.principal_axes.set(axes), motion.moments.set(moments);
@@ -131,7 +147,8 @@ DEVICE FreeSpin spin_freely(Quat axes, Vec3 euler, Vec3 spin, Real h) {
   UNROLL for (int i = 0; i < GYROSCOPIC_ITERATIONS; ++i) half_change =
       (0.5f * stretched) * euler_step(start + half_change);
   const Vec3 change = basis.to_world(half_change), middle = spin + change, end = middle + change;
-  const Vec3 turn = stretched * middle, swept = cross(turn, end);
+  // The spin goes along with the whole turn of the pose, however short the span, or its energy would change.
+  const Vec3 turn = select(span < h, h * cayley_scale(h * middle), stretched) * middle, swept = cross(turn, end);
   return {middle, end + (1.0f / (1.0f + 0.25f * length_squared(turn))) * (swept + 0.5f * cross(turn, swept))};
 }
 

@@ -23,6 +23,7 @@ ASPECTS = ("units", "bodies", "shapes", "articulations", "joints", "shared_colli
 
 _GRID = 2.0**-16  # numbers are rounded to this, since loading leaves noise such as 1e-17 that differs between machines
 _LARGEST = 2.0**40
+_NO_SPEED_LIMIT = 100.0  # how version 1 of the format spells that a turn has none
 _BODY_KINDS = "KINEMATIC GYROSCOPIC SWEPT SPECULATIVE RETAINS_FORCES LINK NO_SELF_COLLISION"
 _LOCKS = "LOCKED_X LOCKED_Y LOCKED_Z LOCKED_ABOUT_X LOCKED_ABOUT_Y LOCKED_ABOUT_Z"
 
@@ -133,6 +134,8 @@ def _robots(layout: Layout, storage: Storage, body_numbers: Column) -> Column:
 
 def _joints(storage: Storage, places: Column, body_numbers: Column) -> Column:
     joint, row, law = (storage.download(name) for name in ("joint", "joint_row", "joint_row_dof"))
+    is_turn = (row["coordinate"] >= Coordinate.TWIST) & (row["coordinate"] <= Coordinate.SWING_Z) & (row["locked"] == 0)
+    law["max_velocity"][is_turn & (law["max_velocity"] >= np.finfo(np.float32).max)] = _NO_SPEED_LIMIT
     rows = _hash(
         place=runs(np.zeros(len(joint), int), joint["row_count"]),
         coordinate=_names(Coordinate, row["coordinate"]),

@@ -10,7 +10,6 @@ import numpy as np
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Vector
 from ovphysx.umbrella.engines.mujoco.draft import HARD, HARD_LIMIT, UNBOUNDED, Draft, real_first
-from ovphysx.usd.dofs import MAX_SPIN
 
 HINGE, SLIDE, BALL = mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE, mujoco.mjtJoint.mjJNT_BALL
 
@@ -65,7 +64,7 @@ def _add_joint(draft: Draft, body: Any, label: str, kind: Any, anchor: Vector, d
         draft.warn(label, "a ball joint has one armature, friction and damping, so the means of its axes' are used")
     if any(dof["static_friction"] > dof["dynamic_friction"] for dof in dofs):
         draft.warn(label, "a joint has one friction, so its dynamic friction is used at rest too")
-    if any(dof["max_velocity"] not in (math.inf, math.inf if kind == SLIDE else MAX_SPIN) for dof in dofs):
+    if any(dof["max_velocity"] < math.inf for dof in dofs):
         draft.warn(label, "a joint's speed limit is left out")
     joint = body.add_joint(name=draft.name(label), type=kind, pos=anchor, limited=False, **HARD_LIMIT)
     joint.armature, joint.frictionloss, joint.damping[0] = terms.mean(axis=0)

@@ -1,15 +1,11 @@
 """Warns of the settings of bodies and colliders that MuJoCo has no counterpart for."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.description import Table
 from ovphysx.umbrella.engines.mujoco.draft import Draft
 from ovphysx.usd import attributes
-
-_DEFAULT_SPIN = math.radians(attributes.MAX_ANGULAR_SPEED.default)
 
 
 def report_omissions(draft: Draft) -> None:
@@ -20,8 +16,7 @@ def report_omissions(draft: Draft) -> None:
             draft.warn(path, message)
 
     moving = bodies[~bodies["kinematic"]]
-    spin = moving["max_angular_speed"]
-    has_limit = np.isfinite(moving["max_linear_speed"]) | (np.isfinite(spin) & ~np.isclose(spin, _DEFAULT_SPIN))
+    has_limit = np.isfinite(moving["max_linear_speed"]) | np.isfinite(moving["max_angular_speed"])
     pushes_out = ~np.isclose(
         moving["max_depenetration_speed"], attributes.MAX_DEPENETRATION_SPEED.default * draft.metre
     )
