@@ -13,7 +13,6 @@ from ovphysx.model.table import Column
 
 _LISTED = 20  # of each kind
 
-_TRIANGLE_SLACK = 1.01  # a sheet's moments lie on the bound, and authored ones are rounded
 _GYRATION = (1 / 30, 5.0)  # the radius of gyration over the colliders' reach, which for a real body is below 1
 _TOUCHING_MASS_RATIO, _MASS_RATIO = 500, 10_000
 _OVERLAP = 0.05  # of the smaller collider's size
@@ -33,7 +32,6 @@ def pitfalls(scene: Scene) -> list[str]:
     overlapping = ~stuck & (touching.depths > _OVERLAP * touching.sizes)
     return [
         *_suspicious_units(scene, reach),
-        *_impossible_inertia(description),
         *_inertia_out_of_scale(description, reach),
         *_mass_ratios(description, mechanisms, touching.colliders[~stuck]),
         *_overlaps(description, touching.colliders[overlapping], touching.depths[overlapping]),
@@ -64,19 +62,6 @@ def _suspicious_units(scene: Scene, reach: Floats) -> Iterator[str]:
             f"{bodies['path'][row]}: suspicious units: this typical body has about {densities[row]:.1g} kg/m³; "
             f"{advice}, and kilogramsPerUnit, which is {kilograms:g}"
         )
-
-
-def _impossible_inertia(description: SceneDescription) -> Iterator[str]:
-    bodies, moments = description.bodies, description.bodies["principal_inertia"]
-    least, middle, greatest = np.sort(moments, axis=1).T
-    return _lines(
-        np.flatnonzero(~bodies["kinematic"] & (greatest > _TRIANGLE_SLACK * (least + middle))),
-        lambda row: (
-            f"{bodies['path'][row]}: impossible inertia ({', '.join(f'{moment:.3g}' for moment in moments[row])}): "
-            "no moment of a real body is greater than the other two together"
-        ),
-        "bodies have an impossible inertia",
-    )
 
 
 def _inertia_out_of_scale(description: SceneDescription, reach: Floats) -> Iterator[str]:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import Floats, Hull
-from ovphysx.geometry.arrays import Indices, dots
+from ovphysx.geometry.arrays import Indices, Mask, dots
 from ovphysx.geometry.hull import fan_triangles
 from ovphysx.geometry.surface import Surface
 
 _ROUNDING = 1e-9  # a product of inertia below this share of the trace is noise
 _HOLLOW = 1e-6  # a closed surface with less than this share of its box inside is a sheet with two sides
+_PLATE = 1e-3  # the share by which the rounded moments of a plate may break the triangle inequality
+_THINNEST = 1e-3  # the least moment of a mended inertia, as a share of the greatest
 _ZERO = np.zeros(3)
 
 
@@ -126,3 +128,17 @@ def _simplices(triangles: Floats, volumes: Floats, corner_count: int) -> Bulk:
     moment = np.einsum("n,nki,nkj->ij", shares, triangles, triangles) + np.einsum("n,ni,nj->ij", shares, sums, sums)
     covariance = moment / (corner_count * (corner_count + 1)) - np.outer(centre, centre)
     return Bulk(float(volumes.sum()), centre, covariance)
+
+
+def is_impossible(moments: Floats) -> Mask:
+    """Of principal moments [..., 3]. No moment of a real body exceeds the other two together."""
+    greatest = moments.max(axis=-1)
+    return np.asarray(moments.sum(axis=-1) - greatest < (1 - _PLATE) * greatest)
+
+
+def made_possible(moments: Floats) -> Floats:
+    """With the two lesser moments raised alike, to those of a plate."""
+    greatest = moments.max(axis=-1, keepdims=True)
+    moments = np.maximum(moments, _THINNEST * greatest)
+    lack = np.maximum(2 * greatest - moments.sum(axis=-1, keepdims=True), 0)
+    return np.asarray(moments + lack / 2 * (moments < greatest))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx.description import Table
+from ovphysx.description import Floats, Table
 from ovphysx.geometry.arrays import Indices, Mask
-from ovphysx.geometry.mass import Parts, combine, principal_inertia, scaled_parts
+from ovphysx.geometry.mass import Parts, combine, is_impossible, made_possible, principal_inertia, scaled_parts
 from ovphysx.geometry.rotations import matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import attributes
@@ -115,6 +115,17 @@ class _Authored:
         for row in np.unique(self.which[incomplete]).tolist():
             tree.warn(nodes[row], "the authored inertia lacks three positive moments; it is computed instead")
 
+        impossible = self.moments.all(axis=1) & is_impossible(self.moments)
+        impossible &= np.array([node.is_dynamic() for node in nodes])[self.which]
+        for row in np.unique(self.which[impossible]).tolist():
+            given = np.array(nodes[row][attributes.DIAGONAL_INERTIA])
+            tree.warn(
+                nodes[row],
+                f"impossible inertia {_shown(given)}: no moment of a real body is greater than the other two together, "
+                f"so it is raised to {_shown(made_possible(given))}",
+            )
+        self.moments[impossible] = made_possible(self.moments[impossible])
+
     def override(self, sums: Parts, rows: Mask) -> None:
         weighed = rows & (self.mass > 0)
         sums.mass[weighed] = self.mass[weighed]
@@ -129,6 +140,10 @@ class _Authored:
         moments, axes = self.moments[given] / sums.mass[given, None], self.axes[given]
         spreads = moments.sum(axis=1, keepdims=True) / 2 - moments
         sums.covariance[given] = (axes * spreads[:, None]) @ axes.swapaxes(1, 2)
+
+
+def _shown(moments: Floats) -> str:
+    return f"({', '.join(f'{moment:.4g}' for moment in moments)})"
 
 
 def _holders(collider: Node) -> list[Node]:

@@ -5,6 +5,7 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
+from ovphysx import PhysXWarning
 from tests.scenes import DT, G, Scene, box, read, sphere, state, trajectory
 
 BRICK = np.array([0.05, 0.1, 0.2])
@@ -80,3 +81,14 @@ def test_a_slow_body_far_from_the_origin_keeps_its_speed():
     physx = in_space(position=(500, 0, 0), velocity=(0.001, 0, 0))
     physx.step_n_sync(2400, 1 / 240)
     assert state(physx)[0, 0] == pytest.approx(500.01, abs=float(np.spacing(np.float32(500))))
+
+
+def test_a_body_whose_inertia_had_to_be_mended_keeps_its_angular_momentum():
+    scene = Scene(gravity=(0, 0, 0), ground=False)
+    scene.body("top", None, spin=(3, 4, 5), attributes={"physics:diagonalInertia": (0.01, 0.02, 0.04)})
+    with pytest.warns(PhysXWarning, match="impossible inertia"):
+        physx = scene.simulate()
+    inertia, path = read(physx, "INERTIA").reshape(3, 3), trajectory(physx, 300, 1 / 60)[:, 0]
+    turn = Rotation.from_quat(path[:, 3:7])
+    momentum = turn.apply(turn.inv().apply(path[:, 10:]) @ inertia)
+    np.testing.assert_allclose(momentum, np.tile(inertia @ (3, 4, 5), (300, 1)), atol=1e-4)

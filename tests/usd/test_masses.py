@@ -5,7 +5,20 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.usd.authoring import BODY, BOTH, COLLIDER, TETRAHEDRON, close, inertia, load, mesh, prim, warned, xform
+from tests.usd.authoring import (
+    BODY,
+    BOTH,
+    COLLIDER,
+    KINEMATIC,
+    TETRAHEDRON,
+    close,
+    inertia,
+    load,
+    mesh,
+    prim,
+    warned,
+    xform,
+)
 
 
 def mass(value):
@@ -119,3 +132,28 @@ def test_an_inertia_with_a_zero_moment_is_computed_with_a_warning():
     scene = load(prim("Xform", "a", BODY, mass(6), "float3 physics:diagonalInertia = (5, 0, 5)", cube("c")))
     assert scene.bodies["principal_inertia"][0] == close([1, 1, 1])
     assert warned(scene) == ["/a"]
+
+
+@pytest.mark.parametrize("is_on_collider", [False, True])
+@pytest.mark.parametrize(
+    ("moments", "mended"),
+    [
+        ((0.01, 0.02, 0.04), (0.015, 0.025, 0.04)),
+        ((900, 1, 1), (900, 450, 450)),
+        ((1e-7, 5e-7, 1e-7), (2.5e-7, 5e-7, 2.5e-7)),
+    ],
+)
+def test_an_inertia_that_no_body_can_have_is_made_possible(moments, mended, is_on_collider):
+    line = f"float3 physics:diagonalInertia = {moments}"
+    shape = prim("Cube", "shape", COLLIDER, line * is_on_collider)
+    scene = load(prim("Xform", "body", BODY, line * (not is_on_collider), shape))
+    np.testing.assert_allclose(inertia(scene.bodies[0]), np.diag(mended), atol=1e-6 * max(mended))
+    (warning,) = scene.warnings
+    assert warning.startswith(f"/body{'/shape' * is_on_collider}: impossible inertia")
+
+
+def test_a_plate_and_a_kinematic_body_keep_their_inertia_without_a_word():
+    plate = prim("Cube", "plate", BOTH, "float3 physics:diagonalInertia = (0.3333, 0.3333, 0.6667)")
+    scene = load(plate, prim("Cube", "lift", BOTH, KINEMATIC, "float3 physics:diagonalInertia = (1, 1, 9)"))
+    assert scene.bodies["principal_inertia"] == close([(0.3333, 0.3333, 0.6667), (1, 1, 9)])
+    assert scene.warnings == ()

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx.geometry.mass import is_impossible, made_possible
 from ovphysx.geometry.poses import Pose
 from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Link, frame_inertial, vector
 from ovphysx.usd.importing.urdf_shapes import pose_of
 
 _WATER = 1000.0  # kg/m³
-_ROUNDING = 1e-3  # the share by which the moments of a plate may break the triangle inequality without a word
-_THINNEST = 1e-3  # the least moment of a mended inertia, as a share of the greatest
 _NO_MOMENT = 1e-9  # a moment below this share of the greatest is an eigensolver's zero
 
 
@@ -57,7 +56,7 @@ def _inertial(blueprint: Blueprint, link: Link, source: Any) -> Inertial:
     origin = pose_of(source.origin)
     tensor = np.zeros((3, 3)) if source.inertia is None else source.inertia
     moments, axes = np.linalg.eigh(tensor)
-    least, middle, greatest = moments
+    least, _, greatest = moments
     if greatest <= 0:
         like = "its colliders" if _is_solid(link) else "a ball as dense as water"
         blueprint.note(link, f"has mass but no positive inertia, so it gets that of {like}")
@@ -65,10 +64,9 @@ def _inertial(blueprint: Blueprint, link: Link, source: Any) -> Inertial:
         ball = vector(np.full(3, 0.4 * source.mass * radius**2))
         return Inertial(source.mass, Pose(origin.position), None if _is_solid(link) else ball)
 
-    if least <= _NO_MOMENT * greatest or least + middle < (1 - _ROUNDING) * greatest:
+    if least <= _NO_MOMENT * greatest or is_impossible(moments):
         blueprint.note(link, "no body can have its inertia; the two lesser principal moments are raised until one can")
-        moments = np.maximum(moments, _THINNEST * greatest)
-        moments[:2] += max(0.0, greatest - moments[:2].sum()) / 2
+        moments = made_possible(moments)
     elif not np.triu(tensor, 1).any():  # keeps the file's own axes and order
         return Inertial(source.mass, origin, vector(tensor.diagonal()))
     turn = np.eye(4)
