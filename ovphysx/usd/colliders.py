@@ -1,6 +1,7 @@
 """Finds the colliders of a stage, and fills their table."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
@@ -25,6 +26,7 @@ from ovphysx.usd.tree import SHAPE_TYPES, Node, Tree
 
 _SHEET_THICKNESS = 1e-3  # metres; only for the mass of a flat collider
 _SIZED_ALONG_EACH_AXIS = (ShapeKind.BOX, ShapeKind.CYLINDER, ShapeKind.CONE, ShapeKind.PLANE)
+_UNSOLID = re.compile(r"(\w+Deformable(Body|Sim|Surface)|Physx(ParticleCloth|Trigger))API")
 _Shared = TypeVar("_Shared", Hull, Mesh)
 
 
@@ -47,11 +49,14 @@ class ColliderTable(NamedTuple):
 
 def find_shapes(tree: Tree) -> list[Node]:
     """The prims that collide, each once however many prims above it have a CollisionAPI."""
-    shapes = []
+    shapes, unsolid = [], _unsolid(tree)
     for node in tree.nodes:
         if not node.collision or not node.setting(attributes.COLLISION_ENABLED):
             continue
-        if is_merged(node):
+        if node in unsolid:
+            if node.prim.IsA(UsdGeom.Gprim):
+                tree.warn(node, f"is no rigid solid, having {unsolid[node]}, so it is left out")
+        elif is_merged(node):
             shapes.append(node)
         elif node.type == "Mesh" and is_merged(node.collision):
             continue
@@ -65,6 +70,17 @@ def find_shapes(tree: Tree) -> list[Node]:
         elif node.collision is node and not any(below.type in SHAPE_TYPES for below in tree.nodes[node.row : node.end]):
             tree.warn(node, "has a CollisionAPI but no shape below it")
     return shapes
+
+
+def _unsolid(tree: Tree) -> dict[Node, str]:
+    """The prims of deformables and triggers, each with the API that says so. As colliders they would be walls."""
+    return {
+        below: schema
+        for node in tree.nodes
+        for schema in filter(_UNSOLID.fullmatch, node.schemas)
+        for below in tree.nodes[node.row : node.end]
+        if below.body is node.body
+    }
 
 
 def read_colliders(

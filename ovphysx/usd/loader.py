@@ -73,7 +73,7 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         groups_collide=groups_collide,
         filtered_pairs=filtered_pairs,
         frames=frames.poses(placed),
-        gravity=read_gravity(scene, units),
+        gravity=read_gravity(tree, scene, units),
         has_physics_scene=scene is not None,
         meters_per_unit=units.meters_per_unit,
         kilograms_per_unit=units.kilograms_per_unit,

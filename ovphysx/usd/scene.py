@@ -65,7 +65,7 @@ def find_scene(tree: Tree) -> Node | None:
     return used
 
 
-def read_gravity(scene: Node | None, units: Units) -> Floats:
+def read_gravity(tree: Tree, scene: Node | None, units: Units) -> Floats:
     direction = np.where([axis == units.up_axis for axis in "XYZ"], -1.0, 0.0)
     magnitude = units.length(_EARTH_GRAVITY)
     if scene:
@@ -73,8 +73,15 @@ def read_gravity(scene: Node | None, units: Units) -> Floats:
             return np.zeros(3)
         if any(authored := scene[attributes.GRAVITY_DIRECTION]):
             direction = np.array(authored) / math.hypot(*authored)
-        if scene[attributes.GRAVITY_MAGNITUDE] >= 0:  # the schema reads any negative value as the Earth's
-            magnitude = scene[attributes.GRAVITY_MAGNITUDE]
+        if (given := scene[attributes.GRAVITY_MAGNITUDE]) >= 0:
+            magnitude = given
+        elif given > -math.inf:
+            x, y, z = direction * magnitude
+            tree.warn(
+                scene,
+                f"a negative gravityMagnitude ({given:g}) stands for the Earth's and reverses nothing, so gravity is "
+                f"({x:zg}, {y:zg}, {z:zg}); give a positive one along gravityDirection",
+            )
     return direction * magnitude
 
 

@@ -1,6 +1,7 @@
 """Names everything in a stage that is not simulated as it was authored."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,19 +9,16 @@ import numpy as np
 
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute, Role, Status
+from ovphysx.usd.capabilities import is_simulated
 from ovphysx.usd.frames import Frames
 from ovphysx.usd.joints import is_joint
 from ovphysx.usd.scene import Units
 from ovphysx.usd.tree import Node, Tree
 
-# APIs that do something by being there, whether or not any of their attributes is authored.
-_UNSUPPORTED_APIS = (
-    "OmniPhysics",
-    "PhysxCharacterController",
-    "PhysxDeformable",
-    "PhysxParticle",
-    "PhysxTrigger",
-    "PhysxVehicle",
+_PHYSICS_SCHEMAS = ("Physics", "Physx", "OmniPhysics", "Newton", "Mjc")
+# These do nothing by being there, and each of their attributes is judged on its own.
+_INERT_SCHEMAS = re.compile(
+    r"(Physx(Limit|CookedData|\w+Collision)|Mjc(\w*Collision|Equality\w+|Imageable|Material|Site)|NewtonSite)API"
 )
 _SAME = 1e-6  # the relative difference within which a float32 value equals a default
 
@@ -39,7 +37,7 @@ def report_shear(tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
 
 
 def _report_properties(tree: Tree, node: Node, units: Units) -> None:
-    not_yet = {"": [schema for schema in node.schemas if schema.startswith(_UNSUPPORTED_APIS)]}
+    not_yet = {"": list(filter(_is_ignored, (node.type, *node.schemas)))}
     misplaced = []
     for name, value in node.authored.items():
         attribute = attributes.find(name)
@@ -58,6 +56,12 @@ def _report_properties(tree: Tree, node: Node, units: Units) -> None:
         tree.warn(node, f"without effect on this {where}: {', '.join(misplaced)}")
     if node.animated:
         tree.warn(node, f"only the value at the start time is used: {', '.join(node.animated)}")
+
+
+def _is_ignored(schema: str) -> bool:
+    """Of a prim type or an applied API. Whatever is not known counts, so that no new schema passes in silence."""
+    name = schema.partition(":")[0]
+    return name.startswith(_PHYSICS_SCHEMAS) and not (is_simulated(name) or _INERT_SCHEMAS.fullmatch(name))
 
 
 def _is_honoured(node: Node, name: str, attribute: Attribute) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ovphysx.usd import attributes, describe, open_stage
-from tests.usd.authoring import BODY, BOTH, COLLIDER, load, prim, warned
+from tests.usd.authoring import BODY, BOTH, COLLIDER, SQUARE, load, mesh, prim, warned
 
 ROOT = Path(__file__).parents[2]
 SCENES = ROOT.parent / "shared" / "scenes"
@@ -37,6 +37,53 @@ def test_attributes_without_meaning_here_are_silent():
 def test_physics_on_a_prim_without_its_api_is_warned_about():
     scene = load(prim("Cube", "a", COLLIDER, "vector3f physics:velocity = (1, 0, 0)"), prim("Scope", "b", BODY))
     assert (len(scene.bodies), warned(scene)) == (0, ["/a", "/b"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "schema"),
+    [
+        ("PhysicsScene", "NewtonXpbdSceneAPI"),
+        ("PhysicsScene", "NewtonKaminoSceneAPI"),
+        ("Material", "PhysicsSurfaceDeformableMaterialAPI"),
+        ("Xform", "PhysxTendonAttachmentAPI:one"),
+        ("Xform", "PhysxUnheardOfAPI"),
+        ("PhysxParticleSystem", ""),
+        ("PhysicsAttachment", ""),
+    ],
+)
+def test_a_schema_that_is_not_simulated_is_named_even_without_attributes(kind, schema):
+    (warning,) = load(prim(kind, "a", schema)).warnings
+    assert warning.startswith("/a: ") and (schema or kind) in warning
+
+
+def test_schemas_that_do_nothing_by_themselves_are_silent():
+    schemas = "PhysxCollisionAPI PhysxSDFMeshCollisionAPI PhysxCookedDataAPI:convexHull MjcCollisionAPI OmniRtxAPI"
+    assert load(prim("PhysicsScene", "s", "NewtonSceneAPI"), prim("Cube", "a", f"{BOTH} {schemas}")).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        ("", "PhysicsSurfaceDeformableSimAPI"),
+        ("", "OmniPhysicsVolumeDeformableSimAPI"),
+        ("PhysicsDeformableBodyAPI", ""),
+        ("", "PhysxParticleClothAPI"),
+        ("", "PhysxTriggerAPI"),
+    ],
+)
+def test_what_is_soft_or_a_trigger_is_no_wall(outer, inner):
+    cloth = prim("Xform", "cloth", outer, prim("Mesh", "sheet", f"{COLLIDER} {inner}", mesh(*SQUARE, "none")))
+    scene = load(cloth, prim("Cube", "table", COLLIDER))
+    assert scene.colliders["path"].tolist() == ["/table"]
+    assert any(line.startswith("/cloth/sheet: ") and (outer or inner) in line for line in scene.warnings)
+
+
+@pytest.mark.parametrize(("magnitude", "z", "is_named"), [(-9.81, 1, True), (-1.62, -1, True), ("-inf", 1, False)])
+def test_a_negative_gravity_is_named_with_what_it_comes_to(magnitude, z, is_named):
+    lines = f"float physics:gravityMagnitude = {magnitude}", f"vector3f physics:gravityDirection = (0, 0, {z})"
+    scene = load(prim("PhysicsScene", "scene", "", *lines))
+    assert scene.gravity.tolist() == [0, 0, 9.81 * z]
+    assert [f"gravity is (0, 0, {9.81 * z})" in line for line in scene.warnings] == [True] * is_named
 
 
 def test_the_manual_lists_the_attribute_table():
