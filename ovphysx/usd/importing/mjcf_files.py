@@ -20,7 +20,7 @@ from ovphysx.tensors.errors import PhysXError, PhysXFileNotFoundError, PhysXValu
 from ovphysx.usd import files
 from ovphysx.usd.diagnostics import one_line
 from ovphysx.usd.importing.documents import Document, read_document
-from ovphysx.usd.importing.mesh_files import plain_obj
+from ovphysx.usd.importing.mesh_files import plain_content
 from ovphysx.usd.importing.searching import first_file, with_slashes
 
 _NESTING = replace(NESTING, most=500)  # that of MuJoCo's parser
@@ -103,11 +103,10 @@ class ModelFiles:
         if not (path := _find(filename, model, document, settings.get(_FOLDERS[element.tag], ""))):
             return  # MuJoCo names it, if it needs it
         with files.reading(str(path)) as file:
-            content = file.read()
-        try:
-            content = plain_obj(content) if path.suffix.lower() == ".obj" else content
-        except ValueError as error:
-            raise PhysXValueError(f"{path}: {error}") from None
+            try:
+                content = plain_content(file, path.suffix.lower())
+            except ValueError as error:
+                raise PhysXValueError(f"{path}: {error}") from None
         element.attrib.setdefault("name", written.stem)
         element.set("file", self._stand_in(str(path), path.suffix.lower(), content))
 
