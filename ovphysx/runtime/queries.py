@@ -24,7 +24,7 @@ from ovphysx.usd.probes import probe_of
 
 Hit = dict[str, Any]
 _Choice = TypeVar("_Choice", bound=IntEnum)
-_MOST_RAYS = 2**28  # in one call, counting whole SIMD batches for each world
+_MOST_RAYS = 2**28  # in one call
 _WIDEST_BATCH = 16
 _INSTANCE = re.compile(r"\[(\d+)\]")
 
@@ -111,8 +111,8 @@ class Queries(Stages):
             rays = ways.shape[1] if starts.shape[1] == 1 else starts.shape[1]
             if ways.shape[1] not in (1, rays):
                 raise PhysXValueError(f"origins has {rays} rays for each world, but directions has {ways.shape[1]}")
-            if worlds * (rays + _WIDEST_BATCH) > _MOST_RAYS:
-                raise PhysXValueError(f"{worlds} worlds of {rays} rays are more than {_MOST_RAYS}: cast them in parts")
+            check_ray_count(worlds, rays, "raycast_batch")
+            starts, ways = self._packed(starts, "origins"), self._packed(ways, "directions")
             ignored = None
             if ignore_shapes is not None:
                 count = engine.storage.sizes["shape"]
@@ -129,18 +129,24 @@ class Queries(Stages):
         return hits
 
     def _rays(self, tensor: Any, name: str) -> Array:
-        """Contiguous float32 on the device, with three axes."""
-        memory, worlds = self._launcher, self._structure().world_count
-        values = foreign.as_input(tensor, memory, name)
+        """With three axes, and not yet copied: a broadcast view may stand for more than memory holds."""
+        worlds = self._structure().world_count
+        values = np.asarray(tensor) if foreign.on_host(tensor) else foreign.as_input(tensor, self._launcher, name)
         shape = (1,) * (3 - values.ndim) + tuple(values.shape)
         if len(shape) != 3 or shape[0] not in (1, worlds) or shape[2] != 3:
             raise PhysXValueError(
                 f"{name} has shape {tuple(values.shape)}, which does not broadcast to ({worlds}, R, 3)"
             )
+        return values.reshape(shape)
+
+    def _packed(self, rays: Array, name: str) -> Array:
+        """Contiguous float32 on the device."""
+        memory = self._launcher
+        values = foreign.as_input(rays, memory, name) if foreign.on_host(rays) else rays
         if not foreign.on_host(values):  # a copy of our own, since its owner may free it before the kernel has run
-            return values.astype(np.float32, order="C").reshape(shape)
+            return values.astype(np.float32, order="C")
         with np.errstate(all="ignore"):
-            return memory.xp.asarray(np.require(values, np.float32, ["C", "A"])).reshape(shape)
+            return memory.xp.asarray(np.require(values, np.float32, ["C", "A"]))
 
     def _probe(self, geometry_type: Any, geometry: dict[str, Any]) -> Probe:
         kind = _choice(SceneQueryGeometryType, geometry_type, "geometry_type")
@@ -210,6 +216,14 @@ class Queries(Stages):
             "proto_index": instance_in(path),
             "world": world if world < model.world_count else -1,
         }
+
+
+def check_ray_count(worlds: int, rays: int, subject: str) -> None:
+    """Each world's rays are padded to whole SIMD batches."""
+    if worlds * (rays + _WIDEST_BATCH) > _MOST_RAYS:
+        raise PhysXValueError(
+            f"{subject}: {worlds} worlds of {rays} rays are more than {_MOST_RAYS}: cast them in parts"
+        )
 
 
 def instance_in(path: str, default: int = -1) -> int:

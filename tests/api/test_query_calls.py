@@ -1,5 +1,7 @@
 """What queries return, which worlds and which moment they see, and what they refuse."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -223,3 +225,19 @@ def test_a_bad_query_is_refused(call, cause):
     physx = crate(2)
     with refused(physx, cause):
         call(physx)
+
+
+@pytest.mark.parametrize(
+    ("origins", "directions"), [((1, 2**28, 3), (3,)), ((3,), (2**28, 3)), ((4, 2**26, 3), (4, 2**26, 3))]
+)
+def test_too_many_rays_are_refused_before_any_is_copied(origins, directions):
+    scene = Scene()
+    scene.body("ball", sphere(0.1))
+    physx = scene.simulate(4)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="cast them in parts"):
+            physx.raycast_batch(np.broadcast_to(1.0, origins), np.broadcast_to(1.0, directions), 1.0)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()

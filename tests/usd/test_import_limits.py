@@ -22,12 +22,24 @@ for name in sys.argv[1:]:
 """
 ENTITIES = "".join(f'<!ENTITY e{level + 1} "{10 * f"&e{level};"}">' for level in range(12))
 COPIES = 2 * '<replicate count="10000">' + "{}" + 2 * "</replicate>"
+LINK = '<link name="{1}"/><joint name="{1}" type="spherical"><parent link="{0}"/><child link="{1}"/></joint>'
+BALL = '<body><joint type="ball"/><geom size="1"/></body>'
 FILES = {
     "deep.urdf": ("<robot>" + 200_000 * "<gazebo>", "1,001 levels of nesting"),
     "entities.urdf": (f'<!DOCTYPE r [<!ENTITY e0 "{999 * "a"}">{ENTITIES}]><robot name="&e12;"/>', "amplification"),
     "mesh.urdf": (
         '<robot><link name="a"><visual><geometry><mesh filename="huge.stl"/></geometry></visual></link></robot>',
         "40,000,000 triangles",
+    ),
+    "long.urdf": (
+        '<robot><link name="0"><visual><geometry><mesh filename="never_read.stl"/></geometry></visual></link>'
+        + "".join(LINK.format(number, number + 1) for number in range(683))
+        + "</robot>",
+        "2,049 degrees of freedom",
+    ),
+    "wide.xml": (
+        f"<mujoco><worldbody><body>{683 * BALL}</body></worldbody></mujoco>",
+        "2,049 degrees of freedom",
     ),
     "deep.xml": (f"<mujoco>{900 * '<body>'}{900 * '</body>'}</mujoco>", "501 levels of nesting"),
     "bodies.xml": (f"<mujoco><worldbody>{COPIES.format('<body/>')}</worldbody></mujoco>", "100,000,000 bodies"),

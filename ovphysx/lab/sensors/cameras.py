@@ -12,6 +12,7 @@ from ovphysx.lab.sensors import rays, segments
 from ovphysx.lab.sensors.mount import MountedSensor, for_each_arena
 from ovphysx.lab.sensors.pinhole import PinholeCfg
 from ovphysx.lab.sensors.shading import Shader
+from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class _Pinhole(MountedSensor):
     def __init__(self, cfg: PinholeCfg[Any], sim: "SimulationManager") -> None:
         super().__init__(cfg, sim)
         self.cfg = cfg
+        check_ray_count(sim.num_envs, cfg.width * cfg.height, cfg.uid)
 
     @property
     def intrinsics(self) -> tuple[float, float, float, float]:

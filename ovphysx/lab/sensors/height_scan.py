@@ -1,5 +1,6 @@
 """The height of the ground on a level grid that follows a body."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +12,7 @@ from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.sensors import segments
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.model import poses
+from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class HeightScan(MountedSensor):
     def __init__(self, cfg: "HeightScanCfg", sim: "SimulationManager") -> None:
         super().__init__(cfg, sim)
         self.cfg = cfg
+        check_ray_count(sim.num_envs, math.prod(cfg._counts()), cfg.uid)
 
     def read(self) -> HeightScanReading:
         """Looks straight down, through the asset that carries it."""
@@ -76,10 +79,12 @@ class HeightScanCfg(MountedCfg[HeightScan]):
         if not np.allclose(poses.rotate(self._offset()[3:], np.eye(3)[2]), (0, 0, 1), atol=1e-6):
             raise PhysXValueError("HeightScanCfg.offset_rot may only turn about Z, as the grid is level")
 
+    def _counts(self) -> list[int]:
+        return [int(round(length / self.resolution, 6)) + 1 for length in self.size]
+
     def _grid(self) -> Floats:
         """[2, X, Y]: the x and the y of each point."""
-        counts = [int(round(length / self.resolution, 6)) + 1 for length in self.size]
-        return np.stack([self.resolution * (index - index.max() / 2) for index in np.indices(counts)])
+        return np.stack([self.resolution * (index - index.max() / 2) for index in np.indices(self._counts())])
 
     def _create(self, sim: "SimulationManager") -> HeightScan:
         return HeightScan(self, sim)

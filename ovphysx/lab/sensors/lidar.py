@@ -11,6 +11,7 @@ from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.sensors import rays
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
+from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Lidar(MountedSensor):
     def __init__(self, cfg: "LidarCfg", sim: "SimulationManager") -> None:
         super().__init__(cfg, sim)
         self.cfg = cfg
+        check_ray_count(sim.num_envs, cfg.channels * cfg.columns, cfg.uid)
 
     @property
     def directions(self) -> Array:

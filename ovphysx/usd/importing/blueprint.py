@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -11,12 +12,14 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, from_rotation_vector, scaled
+from ovphysx.limits import DEGREES_OF_FREEDOM
 from ovphysx.tensors.errors import first_few
 
 Color = tuple[float, ...]  # RGBA
 ShapeKind = Literal["Cube", "Sphere", "Capsule", "Cylinder", "Plane", "Mesh"]
 JointKind = Literal["fixed", "hinge", "slide", "ball", "planar"]
 
+_FREEDOMS = {"fixed": 0, "hinge": 1, "slide": 1, "ball": 3, "planar": 3}
 _FRAME_SHARE = 1e-6  # of the median link's mass. The loader's 1 % of the lightest would show in a payload
 _FRAME_RADIUS = 0.01  # m, of gyration
 
@@ -129,6 +132,19 @@ class Blueprint:
     def note(self, subject: Link | Joint | None, text: str) -> None:
         """Says what is not as the file has it. None stands for the whole model."""
         self.notes.append((subject, text))
+
+    def check_size(self, source: str) -> None:
+        """Refuses a tree that is too large, before meshes are read and prims are authored for it."""
+        below: dict[Link | None, dict[Link, int]] = defaultdict(lambda: defaultdict(int))
+        for joint in self.joints:
+            below[joint.parent][joint.child] += _FREEDOMS[joint.kind]
+        hanging = {joint.child for joint in self.joints if joint.parent}
+        for top in (link for link in self.links if link not in hanging):
+            links, count = [top], below[None].get(top, 0)
+            for link in links:
+                count += sum(below[link].values())
+                links += below[link]
+            DEGREES_OF_FREEDOM.check(count, f"{source}: the tree from {top.name} has")
 
 
 def listed(names: Iterable[str]) -> str:

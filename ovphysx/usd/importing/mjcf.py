@@ -23,6 +23,7 @@ def read_mjcf(document: Document) -> Blueprint:
     links = _read_bodies(compiled, blueprint)
     shapes = read_shapes(compiled, blueprint, links)
     joints = read_joints(compiled, blueprint, links)
+    blueprint.check_size(document.name)
     read_actuators(compiled, blueprint, joints)
     read_equalities(compiled, blueprint, links, joints)
     read_filters(compiled, blueprint, links, shapes)

@@ -21,8 +21,7 @@ def read_urdf(
     robot = parse_robot(document, visuals)
     root, order = _tree(document, robot)
     blueprint = Blueprint(robot.name, self_collision=False)
-    shapes = Shapes(document, robot, Packages(document.path, package_dirs))
-    links = {link.name: Link(link.name, shapes=shapes.of(link)) for link in robot.links}
+    links = {link.name: Link(link.name) for link in robot.links}
     blueprint.links = list(links.values())
 
     joints = {source.name: read_joint(document, blueprint, source, links) for source in robot.joints}
@@ -34,6 +33,11 @@ def read_urdf(
         links[source.child].pose = links[source.parent].pose @ pose_of(source.origin) @ motion
 
     _mount(blueprint, links[root], [links[source.child] for source in order if source.parent == root], fixed_base)
+    blueprint.check_size(document.name)
+
+    shapes = Shapes(document, robot, Packages(document.path, package_dirs))
+    for link in robot.links:
+        links[link.name].shapes = shapes.of(link, is_static=links[link.name].motion == "static")
     fill_inertials(blueprint, {links[link.name]: link.inertial for link in robot.links})
     _note_unread(document, blueprint)
     return blueprint
@@ -84,8 +88,6 @@ def _mount(blueprint: Blueprint, root: Link, children: list[Link], fixed_base: b
     bases = [root]
     if is_world:
         root.motion = "static"
-        for shape in root.shapes:
-            shape.is_convex = False
         for joint in held:
             joint.parent = None
         bases = [] if held else children[:1]

@@ -33,11 +33,11 @@ class Shapes:
         materials = [*(visual.material for link in robot.links for visual in link.visuals), *robot.materials]
         self._colors = {each.name: each.color for each in materials if each and each.name and each.color}
 
-    def of(self, link: Any) -> list[Shape]:
+    def of(self, link: Any, is_static: bool) -> list[Shape]:
         """From its own lists: yourdfpy's collision scene loses shapes whose names repeat."""
         colliders = [shape for each in link.collisions for shape in self._shapes(link, each, "collision")]
         for shape in colliders:
-            shape.collides, shape.is_drawn = True, not link.visuals
+            shape.collides, shape.is_drawn, shape.is_convex = True, not link.visuals, not is_static
         drawn = []
         for visual in link.visuals:
             for shape in self._shapes(link, visual, "visual"):
