@@ -123,7 +123,7 @@ class Articulation(Asset):
         self._set_joints(T.ARTICULATION_DOF_VELOCITY, qvel, joints, env_ids, "qvel")
 
     def set_qpos_target(self, qpos: Any, joints: Joints = None, env_ids: Any = None) -> None:
-        """[B, D]: where the drives pull to, from now on."""
+        """[B, D]: where the drives pull to, from now on. A mimic that is not among `joints` follows its leader."""
         self._set_joints(T.ARTICULATION_DOF_POSITION_TARGET, qpos, joints, env_ids, "qpos")
 
     def set_qvel_target(self, qvel: Any, joints: Joints = None, env_ids: Any = None) -> None:
@@ -185,7 +185,18 @@ class Articulation(Asset):
             return self._set(tensor_type, values, env_ids, name)
         full, columns = self._get(tensor_type), self._columns(joints)
         full[:, columns], mask = self._arenas.spread(values, (len(full), len(columns)), env_ids, name)
+        if tensor_type in (T.ARTICULATION_DOF_POSITION_TARGET, T.ARTICULATION_DOF_VELOCITY_TARGET):
+            self._aim_followers(full, self.get_joint_ids(joints), tensor_type is T.ARTICULATION_DOF_POSITION_TARGET)
         self._write(tensor_type, full, mask)
+
+    def _aim_followers(self, targets: Array, given: list[int], has_offsets: bool) -> None:
+        """Else a follower's own drive would pull against its leader's."""
+        mimics = self._tree.mimics.tolist()
+        for column in given:  # it grows, so that chains are followed
+            for follower, leader, ratio, offset in mimics:
+                if leader == column and follower not in given:
+                    targets[:, follower] = ratio * targets[:, leader] + offset * has_offsets
+                    given.append(follower)
 
 
 class Robot(Articulation):

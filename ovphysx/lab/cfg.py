@@ -6,12 +6,13 @@ A property that is None is left as the source has it, or at its default.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ovphysx.lab import checks
 from ovphysx.lab.shapes import PlaneCfg, Quaternion, ShapeCfg, Vector
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
+CombineMode = Literal["average", "min", "multiply", "max"]
 PerJoint = float | Mapping[str, float] | None
 """One value for all joints, or values by regular expressions that match whole joint names; the last match wins."""
 
@@ -50,12 +51,17 @@ class MaterialCfg:
     dynamic_friction: float | None = None
     """By default the same as the static."""
     restitution: float = 0.0
+    friction_combine_mode: CombineMode = "average"
+    """How it mixes with the material that it touches. Of two modes, the later in average, min, multiply, max wins."""
+    restitution_combine_mode: CombineMode = "average"
     color: Vector | None = None
 
     def __post_init__(self) -> None:
         checks.uid(self)
         checks.amounts(self, "static_friction", "dynamic_friction")
         checks.amounts(self, "restitution", most=1)
+        for mode in ("friction_combine_mode", "restitution_combine_mode"):
+            checks.choice(self, mode, *get_args(CombineMode))
         checks.amounts(self, "color", most=1, length=3)
 
 
@@ -216,7 +222,10 @@ class RigidConstraintCfg:
 
 @dataclass(frozen=True, kw_only=True)
 class TerrainCfg(_PlacedCfg):
-    """Static, stored once and met by all arenas. `init_pos` is in the world."""
+    """Static, stored once and met by all arenas. `init_pos` is in the world.
+
+    Without a `material`, what touches it has its own friction and restitution.
+    """
 
     shape: ShapeCfg = field(default_factory=PlaneCfg)
 

@@ -20,6 +20,9 @@ from ovphysx.tensors.errors import PhysXValueError, warn
 from ovphysx.usd.authoring import joints
 from ovphysx.usd.authoring.part import Part
 
+# The greater of 0 and the other side's value is that value, and "max" outranks whatever mode that side has.
+_NEUTRAL = MaterialCfg(static_friction=0.0, friction_combine_mode="max", restitution_combine_mode="max")
+
 
 def matching(names: Sequence[str], pattern: str, owner: str) -> list[str]:
     try:
@@ -34,7 +37,7 @@ def matching(names: Sequence[str], pattern: str, owner: str) -> list[str]:
 def terrain_part(path: str, cfg: TerrainCfg, material: MaterialCfg | None) -> Part:
     part = Part(path, cfg.init_pos, cfg.init_rot)
     _add_shape(part, cfg.shape, "none")
-    _set_material(part, material)
+    _set_material(part, material or _NEUTRAL)
     return part
 
 
@@ -43,7 +46,7 @@ def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) ->
     if cfg.shape:
         _add_shape(part, cfg.shape, "none" if kinematic else "convexHull")
     else:
-        part.add_source(cfg.fpath)
+        _add_source(part, cfg)
         if not part.has_geometry:
             raise PhysXValueError(f"{cfg.uid}: its file has neither a body nor a shape")
     ground = part.remove_ground(only_planes=False)
@@ -59,7 +62,7 @@ def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) ->
 
 def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | None) -> tuple[Part, SceneDescription]:
     part = Part(path, cfg.init_pos, cfg.init_rot)
-    part.add_source(cfg.fpath)
+    _add_source(part, cfg)
     ground = part.remove_ground(only_planes=True)  # a rail or a pedestal belongs to a robot
     description = part.describe()
     if len(description.articulations) != 1:
@@ -81,6 +84,11 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
         _start_at(part, positions, is_posed=bool(robot.dofs["position"].any()))
     _warn_of_losses(cfg.uid, part, ground)
     return part, part.describe()
+
+
+def _add_source(part: Part, cfg: RigidObjectCfg | ArticulationCfg) -> None:
+    part.add_source(cfg.fpath)
+    part.adapt_mjcf_friction(keeps_mode=cfg.asset_physics_mode == "preserve")
 
 
 def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> None:
@@ -151,9 +159,14 @@ def _set_physics(part: Part, attrs: RigidBodyAttributesCfg, material: MaterialCf
 def _set_material(part: Part, material: MaterialCfg | None) -> None:
     if material:
         dynamic = material.static_friction if material.dynamic_friction is None else material.dynamic_friction
-        values = {"staticFriction": material.static_friction, "dynamicFriction": dynamic}
-        values["restitution"] = material.restitution
-        part.set_material({f"physics:{name}": float(value) for name, value in values.items()}, material.color)
+        values = {
+            "physics:staticFriction": float(material.static_friction),
+            "physics:dynamicFriction": float(dynamic),
+            "physics:restitution": float(material.restitution),
+            "physxMaterial:frictionCombineMode": material.friction_combine_mode,
+            "physxMaterial:restitutionCombineMode": material.restitution_combine_mode,
+        }
+        part.set_material(values, material.color)
 
 
 def distinct_names(paths: Sequence[str]) -> tuple[str, ...]:

@@ -43,3 +43,13 @@ def test_a_gripper_holds_the_start_that_its_leader_is_given_without_a_warning(tm
         sim.update(60)
         assert robot.get_qpos()[0] == pytest.approx([0.06, 0.06], abs=1e-5)
         assert robot.get_link_pose("right")[0, :3] == pytest.approx([1, 2.06, 3], abs=1e-5)
+
+
+def test_a_mimic_with_a_drive_does_not_pull_against_its_leader(tmp_path):
+    drive, path = lab.JointDriveCfg(stiffness=1000, damping=80), gripper(tmp_path / "g.urdf", 0)
+    with manager() as sim:
+        robot = sim.add_robot(lab.RobotCfg(uid="hand", fpath=path, drive=drive, fix_base=True))
+        sim.prepare()
+        robot.set_qpos_target(0.08, "left", env_ids=[1])
+        sim.update(180)
+        assert robot.get_qpos().ravel() == pytest.approx([0, 0, 0.08, 0.08], abs=1e-4)

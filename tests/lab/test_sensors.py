@@ -218,3 +218,27 @@ def test_what_is_wrong_is_refused(make, cause):
     sim.add_rigid_object(cube())
     with pytest.raises(PhysXError, match=cause):
         sim.add_sensor(make())
+
+
+def test_the_first_reading_of_an_impact_is_the_mean_over_its_step():
+    with manager(physics_dt=1 / 30) as sim:
+        box = sim.add_rigid_object(cube(attrs=Attributes(mass=2)))
+        touch = sim.add_sensor(ContactSensorCfg(uid="touch", bodies="cube"))
+        sim.prepare()
+        box.set_velocity((0, 0, -1, 0, 0, 0))
+        sim.update()
+        change = box.get_velocity()[0, 2] + 1
+        assert touch.read().normal_force[0, 0, 2] == pytest.approx(2 * (30 * change + G), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "cfg",
+    [
+        LidarCfg(uid="eye", columns=2**28),
+        CameraCfg(uid="eye", width=2**14, height=2**14),
+        HeightScanCfg(uid="eye", resolution=1e-5),
+    ],
+)
+def test_a_sensor_with_too_many_rays_is_refused_when_it_is_added(cfg):
+    with manager() as sim, pytest.raises(PhysXError, match=r"eye: 2 worlds of \d+ rays"):
+        sim.add_sensor(cfg)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ovphysx.lab.arenas import Array
-from ovphysx.lab.cfg import MaterialCfg, RobotCfg, TerrainCfg
+from ovphysx.lab.cfg import MaterialCfg, RobotCfg
 from ovphysx.lab.envs.task import TaskEnv, sum_of_squares
 from ovphysx.lab.manager import SimulationManager
 
@@ -22,12 +22,10 @@ class Ant(TaskEnv):
 
     action_size, observation_size = 8, 35
     decimation = 3
-    ground_plane = False
     training_steps = 2_000_000
 
     def build(self, sim: SimulationManager) -> None:
         grip = MaterialCfg(static_friction=1.0)
-        sim.add_terrain(TerrainCfg(uid="ground", material=grip))
         source = Path(__file__).with_name("ant.usda")
         self.robot = sim.add_robot(RobotCfg(uid="ant", fpath=source, init_pos=(0, 0, 0.56), material=grip))
         self._stance = self.xp.asarray(np.radians(4 * [0, 65]), np.float32)

@@ -61,6 +61,12 @@ class ContactSensor(Sensor):
                 each = (arenas.xp.zeros((*rows.shape, 0, 3), np.float32),) * 2
             return ContactReading(*net, self._presses(net[0]), *each, self._presses(each[0]))
 
+    def _prepare(self) -> None:
+        """Binds at once, since a scene adds up the forces of a step only if it has a contact binding."""
+        super()._prepare()
+        with self._reading() as arenas:
+            self._kept("binding", lambda: self._bind(arenas))
+
     def _presses(self, force: Array) -> Array:
         return (force * force).sum(-1) > self.cfg.force_threshold**2
 

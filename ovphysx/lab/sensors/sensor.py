@@ -16,7 +16,7 @@ _Kept = TypeVar("_Kept")
 
 
 class Sensor:
-    """Make one with `SimulationManager.add_sensor`. It costs nothing until it is read."""
+    """Make one with `SimulationManager.add_sensor`."""
 
     def __init__(self, uid: str, sim: "SimulationManager") -> None:
         self.uid, self._sim = uid, sim

@@ -10,7 +10,7 @@ from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
+from ovphysx.usd.authoring.prims import MJCF_SLIDING, new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import stage_name, usd_errors
 from ovphysx.usd.notes import read_notes
 
@@ -23,6 +23,11 @@ _DIMENSIONS = {
     "physics:velocity": (1, 0),
     "physxCollision:contactOffset": (1, 0),
     "physxCollision:restOffset": (1, 0),
+    "newton:contactGap": (1, 0),
+    "newton:contactMargin": (1, 0),
+    "newton:rollingFriction": (1, 0),
+    "newton:torsionalFriction": (1, 0),
+    "physxContactReport:threshold": (1, 1),
     "physxRigidBody:maxLinearVelocity": (1, 0),
     "physxRigidBody:maxDepenetrationVelocity": (1, 0),
     "physxRigidBody:sleepThreshold": (2, 0),
@@ -69,11 +74,20 @@ class Part:
                     f"{stage_name(stage)}: an asset with joints must be in metres and kilograms, but its units are "
                     f"{meters:g} m and {kilograms:g} kg"
                 )
-            self._convert({name: meters**length * kilograms**mass for name, (length, mass) in _DIMENSIONS.items()})
+            for prim in self.prims():
+                _convert(prim, {name: meters**m * kilograms**kg for name, (m, kg) in _dimensions(prim).items()})
         for scene in self.prims(UsdPhysics.Scene):
             if scene.GetAttribute("mjc:compiler:angle").Get() == "radian":
-                self._convert({"mjc:springref": math.degrees(1)})
+                for prim in self.prims():
+                    _convert(prim, {"mjc:springref": math.degrees(1)})
             scene.SetActive(False)
+
+    def adapt_mjcf_friction(self, keeps_mode: bool) -> None:
+        """A geom with `condim="1"` owed its grip to the file's floor, and "max" would hide any lesser friction."""
+        for material in self.prims(UsdShade.Material):
+            if (sliding := material.GetCustomDataByKey(MJCF_SLIDING)) is not None:
+                set_values(material, {"physics:staticFriction": sliding, "physics:dynamicFriction": sliding})
+                set_values(material, {"physxMaterial:frictionCombineMode": None if keeps_mode else "average"})
 
     def remove_ground(self, only_planes: bool) -> list[str]:
         """Takes away colliders that are on none of its bodies, if it has any, and gives their names."""
@@ -129,11 +143,23 @@ class Part:
         for prim in self.prims(UsdGeom.Gprim) if color is not None else ():
             UsdGeom.Gprim(prim).CreateDisplayColorPrimvar("constant").Set([Gf.Vec3f(*color)])  # type: ignore[misc]
 
-    def _convert(self, factors: Mapping[str, float]) -> None:
-        for prim in self.prims():
-            for name, factor in factors.items():
-                if (attribute := prim.GetAttribute(name)).HasAuthoredValue():
-                    attribute.Set(attribute.Get() * factor)
+
+def _dimensions(prim: Usd.Prim) -> dict[str, tuple[int, int]]:
+    """A push or a spring has a mass in it unless it is given as an acceleration."""
+    is_force = prim.GetAttribute("physxForce:mode").Get() == "force"
+    spring = 0, int(not prim.GetAttribute("physxMaterial:compliantContactAccelerationSpring").Get())
+    return _DIMENSIONS | {
+        "physxForce:force": (1, int(is_force)),
+        "physxForce:torque": (2, 1) if is_force else (0, 0),
+        "physxMaterial:compliantContactStiffness": spring,
+        "physxMaterial:compliantContactDamping": spring,
+    }
+
+
+def _convert(prim: Usd.Prim, factors: Mapping[str, float]) -> None:
+    for name, factor in factors.items():
+        if (attribute := prim.GetAttribute(name)).HasAuthoredValue():
+            attribute.Set(attribute.Get() * factor)
 
 
 def _make_collider(prim: Usd.Prim, approximation: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, Vt
 
+MJCF_SLIDING = "mjcf_sliding_friction"  # in a material's custom data: what it has against a geom that can grip
 _TYPES = {bool: "Bool", int: "Int", float: "Float", str: "Token", tuple: "Float3"}
 
 

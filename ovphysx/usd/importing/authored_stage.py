@@ -1,15 +1,25 @@
 """Writes a blueprint as a stage: its links side by side below one prim, then joints, materials and groups."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.geometry.poses import scaled
-from ovphysx.usd.authoring.prims import apply, mesh_values, new_stage, place, quaternion, relate, set_values
+from ovphysx.usd.authoring.prims import (
+    MJCF_SLIDING,
+    apply,
+    mesh_values,
+    new_stage,
+    place,
+    quaternion,
+    relate,
+    set_values,
+)
 from ovphysx.usd.importing.authored_joints import author_joints
-from ovphysx.usd.importing.blueprint import Blueprint, Group, Joint, Link, Scene, Shape
+from ovphysx.usd.importing.blueprint import Blueprint, Friction, Group, Joint, Link, Scene, Shape
 from ovphysx.usd.importing.naming import add_child, add_children
 
 
@@ -112,9 +122,12 @@ def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
 
 
 def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
-    frictions = dict.fromkeys(shape.friction for shape in shapes if shape.friction)
-    scope = add_child(top, "materials", "Scope") if frictions else None
-    for friction in frictions:
+    users: dict[tuple[Friction, float | None], list[Usd.Prim]] = defaultdict(list)
+    for shape, prim in shapes.items():
+        if shape.friction:
+            users[shape.friction, shape.grip].append(prim)
+    scope = add_child(top, "materials", "Scope") if users else None
+    for (friction, grip), prims in users.items():
         material = add_child(scope, "material", "Material", "PhysicsMaterialAPI", "PhysxMaterialAPI")
         set_values(
             material,
@@ -126,9 +139,10 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
                 "physxMaterial:frictionCombineMode": "max",
             },
         )
-        for shape, prim in shapes.items():
-            if shape.friction == friction:
-                UsdShade.MaterialBindingAPI.Apply(prim).Bind(UsdShade.Material(material), materialPurpose="physics")
+        if grip is not None:
+            material.SetCustomDataByKey(MJCF_SLIDING, grip)
+        for prim in prims:
+            UsdShade.MaterialBindingAPI.Apply(prim).Bind(UsdShade.Material(material), materialPurpose="physics")
 
 
 def _groups(top: Usd.Prim, groups: list[Group], shapes: Mapping[Shape, Usd.Prim]) -> None:

@@ -50,6 +50,7 @@ class Shape:
     is_drawn: bool = True
     color: Color | None = None
     friction: Friction | None = None
+    grip: float | None = None  # its sliding friction where the other side brings the dimensions for any
 
 
 class Inertial(NamedTuple):

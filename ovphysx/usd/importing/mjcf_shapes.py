@@ -27,6 +27,8 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
             shape.color = tuple(model.mat_rgba[material].tolist())
         if shape.collides:
             shape.friction = friction_of(model.geom_condim[geom], *model.geom_friction[geom].tolist())
+            outranks = model.geom_priority[geom] > 0  # as a caster does, to stay without friction on any floor
+            shape.grip = shape.friction.sliding if outranks else float(model.geom_friction[geom, 0])
             if compiled.word("Geom", model.geom_type[geom]) == "sdf":
                 blueprint.note(link, f"the distance field {shape.name} collides as the convex hull of its mesh")
             if shape.kind == "Plane" and link.motion == "dynamic":  # a base that is welded to the world
