@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from ovphysx import PhysXError
-from ovphysx.cli import bench, compare, demo, doctor, inspect, output, play, run, train, view
+from ovphysx.cli import bench, compare, demo, doctor, inspect, output, play, recover, run, train, view
 from ovphysx.cli.interruption import interruptible
 
 __all__ = ["main"]
@@ -21,6 +21,7 @@ for _command in (
     run.run,
     inspect.inspect,
     view.view,
+    recover.recover,
     demo.demo,
     bench.bench,
     compare.compare,

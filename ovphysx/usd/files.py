@@ -11,6 +11,7 @@ from typing import BinaryIO
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXOSError, PhysXTypeError, PhysXValueError
 
 _LFS = b"version https://git-lfs"
+_LONGEST_PREFIX = 50  # characters of up to four bytes, in a name of at most 255
 _URL = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
@@ -73,9 +74,14 @@ def write_errors(name: str | os.PathLike[str]) -> Iterator[None]:
         raise failure(f"{name}: cannot be written: {error.strerror or error}") from error
 
 
+def prefix_of(path: Path, purpose: str) -> str:
+    """For a folder beside it. It is not hidden, since a process that is killed leaves it behind."""
+    return f"{path.name[:_LONGEST_PREFIX]}.{purpose}-"
+
+
 def scratch_folder(beside: Path) -> tempfile.TemporaryDirectory[str]:
     """Not in the system's own, since a rename is atomic only within one file system."""
-    return tempfile.TemporaryDirectory(prefix=".ovphysx-", dir=beside.parent)
+    return tempfile.TemporaryDirectory(prefix=prefix_of(beside, "draft"), dir=beside.parent)
 
 
 @contextmanager

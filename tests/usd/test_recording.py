@@ -214,7 +214,7 @@ def test_no_file_of_the_scene_is_overwritten(layered_scene, capfd, out):
     assert Path(out).read_bytes() == before
 
 
-def test_a_failed_write_keeps_the_older_file_and_leaves_nothing_behind(layered_scene, monkeypatch, capfd):
+def test_a_failed_write_keeps_the_older_file_and_the_frames(layered_scene, monkeypatch, capfd):
     def fill_the_disk(_, path):
         path.write_text("#usda 1.0\ndef")
         raise OSError(28, "No space left on device")
@@ -222,6 +222,9 @@ def test_a_failed_write_keeps_the_older_file_and_leaves_nothing_behind(layered_s
     monkeypatch.setattr(motion, "_export", fill_the_disk)
     Path("out.usda").write_text("older")
     assert run("source/scene.usda") == 1
-    assert capfd.readouterr().err == "error: out.usda: cannot be written: No space left on device\n"
+    (folder,) = (path for path in Path.cwd().iterdir() if path.name not in ("out.usda", "source"))
+    assert capfd.readouterr().err == (
+        "error: out.usda: cannot be written: No space left on device; "
+        f"its 31 frames so far are kept, and `ovphysx recover {folder} out.usda` writes them\n"
+    )
     assert Path("out.usda").read_text() == "older"
-    assert sorted(path.name for path in Path().iterdir()) == ["out.usda", "source"]

@@ -16,20 +16,20 @@ class Destination:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = files.name_of(path)
-        self._path = files.destination(self.name)
-        self.folder, self.suffix = self._path.parent, self._path.suffix.lower()
+        self.path = files.destination(self.name)
+        self.folder, self.suffix = self.path.parent, self.path.suffix.lower()
         if self.suffix not in _SUFFIXES:
             raise PhysXValueError(f"{self.name}: a recording's name must end in one of {', '.join(_SUFFIXES)}")
         with self.errors():
-            files.scratch_folder(self._path).cleanup()
+            files.scratch_folder(self.path).cleanup()
 
     def spare(self, scene_files: Iterable[str]) -> None:
-        if self._path.exists() and any(map(self._path.samefile, scene_files)):
+        if self.path.exists() and any(map(self.path.samefile, scene_files)):
             raise PhysXValueError(f"{self.name}: the recording would overwrite a file of the scene itself")
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        with self.errors(), files.draft_of(self._path) as draft:
+        with self.errors(), files.draft_of(self.path) as draft:
             yield draft
 
     def errors(self) -> AbstractContextManager[None]:

@@ -2,31 +2,35 @@
 
 import atexit
 import os
+import shlex
+import shutil
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ovphysx import arguments
 from ovphysx.model import paths
 from ovphysx.model.table import Column
+from ovphysx.runtime.recording import unfinished
 from ovphysx.runtime.recording.destination import Destination
 from ovphysx.runtime.recording.parts import find_parts
 from ovphysx.runtime.recording.spool import Spool
-from ovphysx.runtime.recording.trajectory import write_trajectory
+from ovphysx.runtime.recording.unfinished import FRAMES, SCENE
 from ovphysx.runtime.sources import Sources
 from ovphysx.runtime.stepping import Stepping
 from ovphysx.tensors.binding import TensorBinding
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
+from ovphysx.tensors.errors import PhysXError, PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.types import TensorType
 from ovphysx.usd.opening import files_of
 from ovphysx.usd.recording.parts import RecordedStage
+
+if TYPE_CHECKING:
+    from ovphysx.usd.recording.scene import StillScene
 
 _LAST = 1e300  # the order of a callback that sees what all the others have written
 
@@ -34,8 +38,9 @@ _LAST = 1e300  # the order of a callback that sees what all the others have writ
 class Recorder:
     """Records `worlds` of a `PhysX` or a `SimulationManager`: now, and then after every `every` steps.
 
-    `path` ends in .usda, .usdc, .usd or .usdz for time-sampled USD, or in .npz for arrays. Frames wait on disk, and
-    the file is written by `close()` or at the end of a `with` block, also one that an exception ends.
+    `path` ends in .usda, .usdc, .usd or .usdz for time-sampled USD, or in .npz for arrays. The file is written by
+    `close()` or at the end of a `with` block, also one that an exception ends. Until then the frames are in a folder
+    beside it, which `recover` reads if it never comes to that. A forked child records nothing into it.
     """
 
     def __init__(
@@ -50,6 +55,7 @@ class Recorder:
         self._destination, self._guard = Destination(path), physx._guard
         self._steps, self._seconds = 0, 0.0  # its own clock, since restoring a state turns the scene's back
         self._lock, self._closed = threading.RLock(), False  # an AsyncScene steps on another thread
+        self._process = os.getpid()
         self._start(physx, worlds)
         self._subscription = physx.subscribe_step(self._after_step, order=_LAST)
         atexit.register(self.close)
@@ -62,6 +68,11 @@ class Recorder:
     def close(self) -> None:
         """Stop recording and write the file. Safe to call twice, and after the scene was released."""
         self._finish(save=True)
+
+    @staticmethod
+    def recover(folder: str | os.PathLike[str], path: str | os.PathLike[str]) -> int:
+        """Write the frames in the folder `NAME.unfinished-...` to `path`, and return their number. The folder stays."""
+        return unfinished.finish(folder, Destination(path))
 
     def __enter__(self) -> Self:
         return self
@@ -80,7 +91,7 @@ class Recorder:
         self._engine = engine
         self._bindings = {"poses": TensorBinding(engine, layout, bodies, TensorType.RIGID_BODY_POSE)}
         shapes = {"poses": self._bindings["poses"].shape}
-        self._write: Callable[[Path, Spool], None]
+        scene = None
         if self._destination.suffix == ".npz":
             robots = np.flatnonzero(np.isin(layout.robots.worlds, chosen))
             self._bindings["velocities"] = TensorBinding(engine, layout, bodies, TensorType.RIGID_BODY_VELOCITY)
@@ -92,14 +103,21 @@ class Recorder:
                 joints = TensorBinding(engine, layout, robots, TensorType.ARTICULATION_DOF_POSITION)
                 self._bindings["joint_positions"] = joints
                 self._is_joint = np.arange(joints.shape[1]) < layout.robots.dof_counts[robots, None]
-            self._write = partial(write_trajectory, labels=_labels(physx, chosen, bodies, robots))
         else:
-            self._write = _usd_writer(physx, self._destination, chosen, layout.body_order[bodies])
-        with self._destination.errors():
-            self._spool = Spool(self._destination.folder, shapes)
-        self._add_frame()
+            scene = _still_scene(physx, self._destination, chosen, layout.body_order[bodies])
+        with unfinished.new_folder(self._destination) as self._folder:
+            labels = scene.save(self._folder / SCENE) if scene else _labels(physx, chosen, bodies, robots)
+            unfinished.write_labels(self._folder, labels)
+            self._spool = Spool.create(self._folder / FRAMES, shapes)
+            self._add_frame()
+
+    def _is_inherited(self) -> bool:
+        """Asked before taking the lock, which a thread of the parent may have held at the fork."""
+        return os.getpid() != self._process
 
     def _after_step(self, dt: float) -> None:
+        if self._is_inherited():
+            return
         with self._lock:
             if self._closed or not dt:
                 return
@@ -111,29 +129,46 @@ class Recorder:
                 )
             self._steps, self._seconds = self._steps + 1, self._seconds + dt
             if self._steps % self._every == 0:
-                self._add_frame()
+                with self._keeping_frames(), self._destination.errors():
+                    self._add_frame()
 
     def _add_frame(self) -> None:
         arrays = {name: binding.read(np.empty(binding.shape, np.float32)) for name, binding in self._bindings.items()}
         if "joint_positions" in arrays:
             arrays["joint_positions"] = arrays["joint_positions"][self._is_joint]
-        with self._destination.errors():
-            self._spool.add(self._seconds, arrays)
+        self._spool.add(self._seconds, arrays)
+
+    @contextmanager
+    def _keeping_frames(self) -> Iterator[None]:
+        try:
+            yield
+        except PhysXError as error:
+            if not self._folder.is_dir():
+                raise
+            raise type(error)(f"{error}; {self._way_out()}") from error
+
+    def _way_out(self) -> str:
+        command = shlex.join(["ovphysx", "recover", str(self._folder), self._destination.name])
+        return f"its {self.frame_count} frames so far are kept, and `{command}` writes them"
 
     def _finish(self, save: bool) -> None:
+        if self._is_inherited():
+            return
         with self._lock:
             if self._closed:
                 return
             self._closed = True
             self._subscription.unsubscribe()
             atexit.unregister(self.close)
+            del self._bindings, self._engine  # they hold the scene's buffers
             try:
                 if save:
-                    with self._destination.draft() as draft:
-                        self._write(draft, self._spool)
-            finally:
-                self._spool.close()
-                del self._bindings, self._engine, self._write  # they hold the scene's buffers and a copy of its stage
+                    with self._keeping_frames():
+                        unfinished.finish(self._folder, self._destination)
+            except KeyboardInterrupt:
+                warn(f"{self._destination.name}: was not written; {self._way_out()}")
+                raise
+            shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _labels(physx: Sources, worlds: list[int], bodies: Column, robots: Column) -> dict[str, Any]:
@@ -152,10 +187,8 @@ def _labels(physx: Sources, worlds: list[int], bodies: Column, robots: Column) -
     }
 
 
-def _usd_writer(
-    physx: Sources, destination: Destination, worlds: list[int], bodies: Column
-) -> Callable[[Path, Spool], None]:
-    from ovphysx.usd.recording.motion import Recording  # it loads scipy.spatial, which simulating does not need
+def _still_scene(physx: Sources, destination: Destination, worlds: list[int], bodies: Column) -> "StillScene":
+    from ovphysx.usd.recording.scene import StillScene  # it loads scipy.spatial, which simulating does not need
 
     model, stages = physx._structure(), {}
     failure = f"{destination.name}: cannot be written"
@@ -171,7 +204,4 @@ def _usd_writer(
         return np.asarray(~np.isin(paths.owners(np.array(prims, object), model.roots), [*worlds, -1]))
 
     parts = find_parts(model, {handle: stage.prefix for handle, stage in stages.items()}, bodies, worlds)
-    recording = Recording(stages, parts, in_other_worlds, failure)
-    return lambda path, spool: recording.save(
-        path, np.concatenate(list(spool.blocks("times"))), partial(spool.blocks, "poses")
-    )
+    return StillScene(stages, parts, in_other_worlds, failure)

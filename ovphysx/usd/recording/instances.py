@@ -18,7 +18,8 @@ _HELD_ARRAYS = ("protoIndices", "ids", "scales", "velocities", "angularVelocitie
 
 
 class Instancer(NamedTuple):
-    node: Node
+    positions: Floats  # of all its instances, as loaded
+    orientations: Floats
     instances: Indices  # those that hold a body
     bodies: Indices  # the row of the body that each follows
     loaded_poses: Floats  # of those bodies, in the node's own stage
@@ -27,14 +28,7 @@ class Instancer(NamedTuple):
     def write_motion(self, prim: Usd.Prim, frames: Iterable[tuple[float, Floats]]) -> Iterator[int]:
         """Moves the instances of `prim`, a copy of the node, with their bodies. Yields each frame's number of poses."""
         points = UsdGeom.PointInstancer(prim)
-        positions = self.node.vectors("positions").copy()
-        orientations = read_orientations(self.node, len(positions))
-        for name in _HELD_ARRAYS:
-            if (value := self.node.value(name)) is not None:
-                prim.GetAttribute(name).Clear()
-                prim.GetAttribute(name).Set(value)
-        for name in ("positions", "orientations", "orientationsf", "extent"):
-            prim.GetAttribute(name).Block()
+        positions, orientations = self.positions.copy(), self.orientations.copy()
 
         # In the frames of their bodies, instances stand still.
         start, matrix = self.loaded_poses, self.loaded_matrix
@@ -54,21 +48,33 @@ class Instancer(NamedTuple):
             yield len(positions)
 
 
-def find_instancers(tree: Tree, bodies: Mapping[str, int], loaded_poses: Mapping[str, Floats]) -> list[Instancer]:
+def hold_arrays(node: Node, copy: Usd.Prim) -> None:
+    """Leaves the copy of an instancer without any motion of its own."""
+    for name in _HELD_ARRAYS:
+        if (value := node.value(name)) is not None:
+            copy.GetAttribute(name).Clear()
+            copy.GetAttribute(name).Set(value)
+    for name in ("positions", "orientations", "orientationsf", "extent"):
+        copy.GetAttribute(name).Block()
+
+
+def find_instancers(tree: Tree, bodies: Mapping[str, int], loaded_poses: Mapping[str, Floats]) -> dict[Node, Instancer]:
     """Those that hold any of `bodies`, their rows by path. Warns of motion that their arrays cannot express."""
     text = np.dtypes.StringDType()
     body_paths, body_rows = np.array(list(bodies), text), np.array(list(bodies.values()), np.intp)
     prims, bracket, rest = np.strings.partition(body_paths, np.array("[", text))
     rows = np.flatnonzero(bracket != "")
     numbers = np.strings.partition(rest[rows], np.array("]", text))[0].astype(np.intp)
-    instancers = []
+    instancers = {}
     for path in np.unique(prims[rows]).tolist():
         own = np.flatnonzero(prims[rows] == path)
         instances, leaders = np.unique(numbers[own], return_index=True)
         node, followed = tree.by_path[path], rows[own[leaders]]
         poses = np.array([loaded_poses[body] for body in body_paths[followed]])
         matrix = _to_world(node.prim, tree.time)
-        instancers.append(Instancer(node, instances, body_rows[followed], poses, matrix))
+        positions = node.vectors("positions")
+        orientations = read_orientations(node, len(positions))
+        instancers[node] = Instancer(positions, orientations, instances, body_rows[followed], poses, matrix)
         warn_of_lost_motion(node, matrix, len(own) - len(instances), "in the recording")
     return instancers
 
