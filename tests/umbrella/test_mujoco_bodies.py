@@ -57,13 +57,13 @@ def test_a_lopsided_body_tumbles_slows_and_is_pushed_as_in_our_engine():
     np.testing.assert_allclose(world.velocities()[0], ours[7:], atol=1e-2)
 
 
-def test_a_body_with_impossible_moments_keeps_them_and_its_angular_momentum():
-    scene, moments = Scene(ground=False), (0.02, 0.03, 0.07)
-    scene.body("top", None, spin=(2, 3, 1), attributes={"physics:diagonalInertia": moments})
+def test_a_body_with_impossible_moments_gets_the_mended_ones_and_keeps_its_angular_momentum():
+    scene, moments = Scene(ground=False), (0.03, 0.04, 0.07)
+    scene.body("top", None, spin=(2, 3, 1), attributes={"physics:diagonalInertia": (0.02, 0.03, 0.07)})
     world = after(scene, 1000, 5e-4)
     turn = Rotation.from_quat(world.poses()[0, 3:])
     momentum = turn.apply(moments * turn.inv().apply(world.velocities()[0, 3:].copy()))
-    np.testing.assert_allclose(momentum, (0.04, 0.09, 0.07), atol=1e-4)
+    np.testing.assert_allclose(momentum, (0.06, 0.12, 0.07), atol=1e-4)
 
 
 SHAPES = {

@@ -91,7 +91,7 @@ def _compile(draft: Draft) -> Any:
 
 
 def _weigh(draft: Draft, model: Any, data: Any) -> None:
-    """After compiling, which would refuse the moments of many a real file as impossible."""
+    """After compiling, which would refuse a plate's rounded moments as impossible."""
     for row, parts in draft.parts.items():
         body, ids = draft.scene.bodies[row], [part.id for part in parts]
         if not body["kinematic"]:
