@@ -66,6 +66,7 @@ constexpr float MIMIC_RECOVERY_SPEED = 20.0f;  // m/s or rad/s
 constexpr float TURN_PER_SUBSTEP = 0.1f;       // rad
 constexpr float SPIN_RATE_DECAY_TIME = 0.5f;   // s
 constexpr float ENERGY_SLACK = 0.02f;          // of its kinetic energy, that a fast robot may gain in a step
+constexpr float RUNAWAY_SPIN = 3840.0f;        // rad/s, beyond which a joint gains no speed while its robot is touched
 constexpr float TOUCHED_ENERGY_SLACK = 0.1f;   // the same with contacts, where steps are only first order
 constexpr float SUBSTEPS_PER_TENSION = 3.0f;   // in a radian of one link's swing; a whole chain zigzags faster
 constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, each substep turns less than that
@@ -81,6 +82,9 @@ constexpr float UNSUPPORTED_REST = 1.0e-8f;      // of the sleep threshold
 constexpr float STALE_INERTIA_ANGLE = 0.1f;  // rad
 constexpr float CALM_TURN = 0.03f;           // rad; a body in flight that wobbles less in a step needs no substeps
 constexpr float STEADY_TURN = 0.3f;          // the same for one that spins without a wobble
+constexpr float FREE_TURN = 0.3f;            // rad a substep; a body that would turn further asks for more substeps
+constexpr float NEEDLE_MOMENTS = 20.0f;      // a body's greatest moment over its least, from which it is a needle
+constexpr float NEEDLE_SPIN = 500.0f;        // rad/s, to which contacts may spin a needle up
 constexpr float CALM_DAMPING = 0.005f;       // likewise: the share of its speed that it loses
 constexpr float MOST_GYROSCOPIC_KICK =
     0.05f;  // of the spin; a greater change by contacts is an impact, not to be repeated
