@@ -122,7 +122,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   motion.max_linear_speed.set(body.max_linear_speed);
   // Contacts keep the lever arms of the start of the step. If they spun a thin rod up about its length without bound,
   // they would take that spin for a swing of its ends once it had turned, and make energy.
-  const Mask is_needle = (touched || world.sweeps != 0) && !has(flags, BodyFlag::JOINTED) &&
+  const Mask is_needle = (touched || has(world.haste, SWEEPING)) && !has(flags, BodyFlag::JOINTED) &&
                          -least(-moments) > NEEDLE_MOMENTS * least(moments);
   const Real followed = select(is_needle, max_of(turn / dt, Real(NEEDLE_SPIN)), Real(INFINITE));
   motion.max_angular_speed.set(min_of(body.max_angular_speed, followed));
