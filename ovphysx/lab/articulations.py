@@ -63,7 +63,7 @@ class Articulation(Asset):
                 names if isinstance(joint, str) else range(len(names))
             ):
                 raise PhysXValueError(f"{self.uid} has no joint {joint!r}: it has {', '.join([*self._parts, *names])}")
-            ids.append(self._column_named(joint) if isinstance(joint, str) else int(joint))
+            ids.append(names.index(joint) if isinstance(joint, str) else int(joint))
         return ids
 
     def get_link_id(self, link: str) -> int:
@@ -161,14 +161,6 @@ class Articulation(Asset):
         """[B]: static and dynamic, of all its shapes."""
         self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
 
-    def _columns_named(self, joint: str) -> list[int]:
-        return [column for column, name in enumerate(self._tree.dof_names) if name == joint]
-
-    def _column_named(self, joint: str) -> int:
-        if len(columns := self._columns_named(joint)) > 1:
-            raise PhysXValueError(f"{self.uid} has {len(columns)} joints named {joint!r}, at the indices {columns}")
-        return columns[0]
-
     def _columns(self, joints: Joints) -> Array:
         if (ids := tuple(self.get_joint_ids(joints))) not in self._columns_on_device:
             self._columns_on_device[ids] = self._arenas.xp.asarray(np.array(ids, np.int64))
@@ -196,7 +188,7 @@ class Robot(Articulation):
         for part, patterns in cfg.control_parts.items():
             listed, owner = [patterns] if isinstance(patterns, str) else patterns, f"{cfg.uid}: control part {part!r}"
             names = dict.fromkeys(name for pattern in listed for name in matching(tree.dof_names, pattern, owner))
-            self._parts[part] = [column for name in names for column in self._columns_named(name)]
+            self._parts[part] = [tree.dof_names.index(name) for name in names]
 
     @property
     def control_parts(self) -> dict[str, list[str]]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -121,8 +120,7 @@ class SimulationManager:
         """Its links are the bodies "uid/link", and its root is also "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
         part, description = parts.articulation_part(path, cfg, self._material(cfg.material))
-        (tree,) = description.articulations
-        tree = replace(tree, link_names=parts.distinct_names(description.bodies["path"][tree.links].tolist()))
+        tree = parts.named_tree(part, description)
         found = self._current, description.bodies["path"][tree.links[0]], tree
         asset = Robot(cfg, *found) if isinstance(cfg, RobotCfg) else Articulation(cfg.uid, *found)
         self._scene.add(part)

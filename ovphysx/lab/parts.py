@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from ovphysx.description import SceneDescription
+from ovphysx.description import Articulation, SceneDescription
 from ovphysx.lab.cfg import (
     ArticulationCfg,
     JointDriveCfg,
@@ -22,8 +23,9 @@ from ovphysx.usd.authoring.part import Part
 
 
 def matching(names: Sequence[str], pattern: str, owner: str) -> list[str]:
+    """A name with ancestors in front also matches without them, so "hip" means every hip."""
     try:
-        found = [name for name in names if re.fullmatch(pattern, name)]
+        found = [name for name in names if any(re.fullmatch(pattern, it) for it in (name, name.rpartition("/")[2]))]
     except (re.error, TypeError) as error:
         raise PhysXValueError(f"{owner}: {pattern!r} is no regular expression: {error}") from None
     if not found:
@@ -72,7 +74,8 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
     if cfg.fix_base is not None and cfg.fix_base != robot.is_fixed_base:
         change = joints.weld_to_world if cfg.fix_base else joints.free_from_world
         change(part, description.bodies["path"][robot.links[0]])
-    movable = joints.movable_joints(part)
+    names = _joint_names(part)
+    movable = {names[path]: path for path, moves in joints.joints_of(part).items() if moves}
     if _overlays(cfg, material):
         _set_physics(part, cfg.attrs, material)
         for setting, values in vars(cfg.drive).items():
@@ -89,8 +92,9 @@ def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> Non
     description = part.describe()
     (robot,) = description.articulations
     # A follower starts where its leader puts it, and its own drive must not pull both away from there.
-    followers = {robot.dof_names[dof]: float(robot.dofs["position"][dof]) for dof in robot.mimics["follower"]}
-    joints.set_on_joints(part, "position", {name: at for name, at in followers.items() if name not in positions})
+    paths = dict(zip(robot.joint_names, robot.joint_paths, strict=True))
+    starts = {paths.get(robot.dof_names[dof]): float(robot.dofs["position"][dof]) for dof in robot.mimics["follower"]}
+    joints.set_on_joints(part, "position", {path: at for path, at in starts.items() if path and path not in positions})
     if is_posed:
         links = description.bodies[robot.links]
         part.place(dict(zip(links["path"], links["pose"], strict=True)))
@@ -106,10 +110,12 @@ def _warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:
         warn(f"{uid}: its file's ground is left out ({', '.join(ground)}), as it would be placed along with the asset")
 
 
-def _by_joint(values: PerJoint, names: Sequence[str], owner: str) -> dict[str, float]:
+def _by_joint(values: PerJoint, paths: Mapping[str, str], owner: str) -> dict[str, float]:
+    """By path. `paths` has those of the joints' names."""
     if isinstance(values, Mapping):
-        return {name: float(value) for pattern, value in values.items() for name in matching(names, pattern, owner)}
-    return {} if values is None else dict.fromkeys(names, float(values))
+        names = list(paths)
+        return {paths[name]: float(value) for form, value in values.items() for name in matching(names, form, owner)}
+    return {} if values is None else dict.fromkeys(paths.values(), float(values))
 
 
 def _overlays(cfg: RigidObjectCfg | ArticulationCfg, material: MaterialCfg | None) -> bool:
@@ -156,7 +162,26 @@ def _set_material(part: Part, material: MaterialCfg | None) -> None:
         part.set_material({f"physics:{name}": float(value) for name, value in values.items()}, material.color)
 
 
-def distinct_names(paths: Sequence[str]) -> tuple[str, ...]:
+def named_tree(part: Part, description: SceneDescription) -> Articulation:
+    """Its articulation, with names that say where a link or joint is: `front_left/hip` for the core's `hip_0`."""
+    (tree,), names = description.articulations, _joint_names(part)
+    joint_names = tuple(names[path] for path in tree.joint_paths)
+    renamed = dict(zip(tree.joint_names, joint_names, strict=True))
+    dofs = (name.partition(":") for name in tree.dof_names)
+    return replace(
+        tree,
+        link_names=_distinct_names(description.bodies["path"][tree.links].tolist()),
+        joint_names=joint_names,
+        dof_names=tuple(renamed[joint] + colon + number for joint, colon, number in dofs),
+    )
+
+
+def _joint_names(part: Part) -> dict[str, str]:
+    paths = list(joints.joints_of(part))
+    return dict(zip(paths, _distinct_names(paths), strict=True))
+
+
+def _distinct_names(paths: Sequence[str]) -> tuple[str, ...]:
     """Each prim's name, with as many of its ancestors' as tell it from the others."""
     endings = [[path.split("/", cut)[-1] for cut in range(path.count("/"), -1, -1)] for path in paths]
     uses = Counter(ending for own in endings for ending in own)

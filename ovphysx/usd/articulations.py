@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -49,12 +49,15 @@ def describe_articulation(
     _report(tree, astray, "pose")
     _report(tree, [link for link in links if states.lost_velocity(rows[link], _SAME_VELOCITY)], "velocity")
 
+    joint_names = _unique([joint.node.name for joint in joints])
     return Articulation(
         path=skeleton.path,
         links=np.array([rows[link] for link in links], np.int64),
-        link_names=tuple(link.name for link in links),
-        joint_names=tuple(joint.node.name for joint in joints),
-        dof_names=tuple(name for joint in joints for name in _dof_names(joint)),
+        link_names=_unique([link.name for link in links]),
+        joint_names=joint_names,
+        dof_names=tuple(
+            dof for joint, name in zip(joints, joint_names, strict=True) for dof in _dof_names(joint, name)
+        ),
         axes=axis_table(axes, numbers, dofs),
         dofs=dof_table(dofs),
         mimics=np.array([(dofs[m.follower], dofs[m.leader], m.ratio, m.offset) for m in mimics], MIMIC),
@@ -62,6 +65,7 @@ def describe_articulation(
         base_pose=np.array(base.row()),
         self_collision=_self_collision(skeleton),
         joint_links=tuple(held[joint] for joint in joints),
+        joint_paths=tuple(joint.node.path for joint in joints),
     )
 
 
@@ -77,9 +81,21 @@ def public_joints(skeleton: Skeleton) -> list[Joint]:
     return parents_first(tops, below, lambda joint: joint.node.row)
 
 
-def _dof_names(joint: Joint) -> list[str]:
+def _unique(names: Sequence[str]) -> tuple[str, ...]:
+    """`tip`, `tip_0`, `tip_1`. A prim that is itself called `tip_0` keeps that name."""
+    authored = set(names)
+
+    def variants(name: str) -> Iterator[str]:
+        yield name
+        yield from (free for number in itertools.count() if (free := f"{name}_{number}") not in authored)
+
+    unused = {name: variants(name) for name in authored}
+    return tuple(next(unused[name]) for name in names)
+
+
+def _dof_names(joint: Joint, name: str) -> list[str]:
     count = len(joint.dofs)
-    return [joint.node.name] if count == 1 else [f"{joint.node.name}:{number}" for number in range(count)]
+    return [name] if count == 1 else [f"{name}:{number}" for number in range(count)]
 
 
 def _self_collision(skeleton: Skeleton) -> bool:

@@ -14,7 +14,7 @@ from ovphysx.cli.batch import ROBOT_SCENE
 from ovphysx.lab import ArticulationCfg, BoxCfg, JointDriveCfg, MaterialCfg, RigidObjectCfg, RobotCfg, SphereCfg
 from ovphysx.lab import RigidBodyAttributesCfg as Attributes
 from tests.gpu.emulator.machine import machine
-from tests.robots import Rig, Y
+from tests.robots import Rig, Y, bind_robots
 from tests.scenes import DT, ENV, G, Scene, bind, box, state
 
 BOX = Path(__file__).parents[2] / "tutorials/box.usda"
@@ -397,12 +397,24 @@ def test_a_name_that_several_links_or_joints_share_picks_none_of_them():
     with manager() as sim:
         with pytest.warns(PhysXWarning, match="ground"):
             robot = sim.add_robot(RobotCfg(uid="dog", fpath=BOX.parents[1] / "ovphysx/cli/quadruped.usda"))
-        with pytest.raises(PhysXError, match="4 joints named 'hip', at the indices"):
+        with pytest.raises(PhysXError, match=r"no joint 'hip'.*front_left/hip.*back_right/hip"):
             robot.get_joint_ids("hip")
         assert len(set(robot.link_names)) == 9
         assert robot.link_names[0] == "torso"
         with pytest.raises(PhysXError, match=r"no body 'dog/shin'.*dog/front_left/shin.*dog/back_right/shin"):
             sim.add_sensor(lab.ImuCfg(uid="imu", parent="dog/shin"))
+
+
+def test_joints_that_share_a_name_are_set_together_by_it_or_singly_by_their_own():
+    drive = lab.JointDriveCfg(stiffness={"hip": 7, "back_left/hip": 9})
+    source = BOX.parents[1] / "ovphysx/cli/quadruped.usda"
+    with manager() as sim:
+        with pytest.warns(PhysXWarning, match="ground"):
+            robot = sim.add_robot(RobotCfg(uid="dog", fpath=source, drive=drive, control_parts={"hips": "hip"}))
+        sim.prepare()
+        stiffness = bind_robots(sim.physx, "DOF_STIFFNESS").read()[0, robot.get_joint_ids("hips")]
+        expected = {f"{leg}/hip": 7 for leg in ("front_left", "front_right", "back_right")} | {"back_left/hip": 9}
+        assert dict(zip(robot.control_parts["hips"], stiffness, strict=True)) == pytest.approx(expected)
 
 
 def test_a_mesh_file_is_an_object_or_a_terrain(tmp_path):

@@ -21,16 +21,17 @@ _SETTINGS = {
 _TURNS, _SLIDES = ("rotX", "rotY", "rotZ"), ("transX", "transY", "transZ")
 
 
-def movable_joints(part: Part) -> list[str]:
-    return [prim.GetName() for prim in part.prims(UsdPhysics.Joint) if _free_axes(prim)]
+def joints_of(part: Part) -> dict[str, bool]:
+    """By path, whether each can move."""
+    return {str(prim.GetPath()): bool(_free_axes(prim)) for prim in part.prims(UsdPhysics.Joint)}
 
 
-def set_on_joints(part: Part, setting: str, by_name: Mapping[str, float]) -> None:
+def set_on_joints(part: Part, setting: str, by_path: Mapping[str, float]) -> None:
     """In radians and metres, for every free axis of each joint."""
     names, power = _SETTINGS[setting]
-    for joint in part.prims(lambda prim: prim.IsA(UsdPhysics.Joint) and prim.GetName() in by_name):
+    for joint in part.prims(lambda prim: prim.IsA(UsdPhysics.Joint) and str(prim.GetPath()) in by_path):
         for axis in _free_axes(joint):
-            value = by_name[joint.GetName()] * (math.degrees(1) ** power if axis in ("angular", *_TURNS) else 1.0)
+            value = by_path[str(joint.GetPath())] * (math.degrees(1) ** power if axis in ("angular", *_TURNS) else 1.0)
             if any(name.startswith("drive") for name in names):
                 drive = UsdPhysics.DriveAPI.Apply(joint, axis)
                 if setting in ("stiffness", "damping"):  # an acceleration drive would scale the gain by an inertia

@@ -43,7 +43,7 @@ def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointS
     for robot in description.articulations:
         own = robots.get(description.bodies["path"][robot.links[0]], [])
         states = [state for joint in own for state in _states(joint)]
-        is_same = tuple(joint.node.name for joint in own) == robot.joint_names and len(states) == len(robot.dofs)
+        is_same = tuple(joint.node.path for joint in own) == robot.joint_paths and len(states) == len(robot.dofs)
         described += states if is_same else [None] * len(robot.dofs)
     in_trees = {joint for own in robots.values() for joint in own}
     return described, [state for joint in joints if joint not in in_trees for state in _states(joint)]
