@@ -62,7 +62,7 @@ Addressed = tuple[Rows, Selection | Measurement]
 _BY_JOINTS = "follows from its articulation's joints: write the ARTICULATION_ROOT_ and ARTICULATION_DOF_ tensors"
 _LOCKS = {
     TensorType.RIGID_BODY_POSE: (BodyFlag.FOLLOWER, _BY_JOINTS),
-    TensorType.RIGID_BODY_VELOCITY: (BodyFlag.FOLLOWER | BodyFlag.ANCHORED, f"is fixed, or {_BY_JOINTS}"),
+    TensorType.RIGID_BODY_VELOCITY: (BodyFlag.FOLLOWER, _BY_JOINTS),
     TensorType.RIGID_BODY_DISABLE_SIMULATION: (BodyFlag.LINK, "must stay 0 for a link of an articulation"),
 }
 
@@ -74,12 +74,12 @@ def body_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTyp
     else:
         values = Selection(storage.memory, storage[spec.field], rows)
     locking, reason = _LOCKS.get(kind, (0, ""))
-    lock = _lock(flags & locking != 0, reason)
+    lock = Lock(locked, reason) if (locked := flags & locking != 0).any() else None
     return Rows(scene.paths[rows], scene.worlds[rows], flags & BodyFlag.KINEMATIC != 0, lock, None), values
 
 
 def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorType, spec: TensorSpec) -> Addressed:
-    robots, field, lock = scene.robots, FIELD_BY_NAME[spec.field], None
+    robots, field = scene.robots, FIELD_BY_NAME[spec.field]
     outlines = list({robots.outlines[index] for index in np.unique(robots.outline_index[rows])})
     links = robots.links[rows, : max((len(outline.link_names) for outline in outlines), default=0)]
     values: Selection | Measurement
@@ -93,14 +93,7 @@ def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTy
         values = Selection(storage.memory, storage[spec.field], links, links < 0)
     else:
         values = Selection(storage.memory, storage[spec.field], rows)
-    if kind is TensorType.ARTICULATION_ROOT_VELOCITY:
-        fixed = np.array([outline.is_fixed_base for outline in robots.outlines], bool)
-        lock = _lock(fixed[robots.outline_index[rows]], "must stay zero, since its base is fixed")
-    return Rows(robots.paths[rows], robots.worlds[rows], np.zeros(len(rows), bool), lock, outlines), values
-
-
-def _lock(rows: Mask, reason: str) -> Lock | None:
-    return Lock(rows, reason) if rows.any() else None
+    return Rows(robots.paths[rows], robots.worlds[rows], np.zeros(len(rows), bool), None, outlines), values
 
 
 def _slots(storage: Storage, field: str, rows: Indices, counts: Indices) -> Selection:

@@ -33,7 +33,7 @@ STAGE void accept_roots(const Fields& f, const Tile& tile, Batch robots) {
   const RobotLanes robot = gather(f.robot, robots.index);
   const Mask frozen = robots.active && has(gather(f.status, robot.world), WorldStatus::NON_FINITE);
   const Int flags = gather(f.body_flags, robot.root);
-  const Mask is_link = !has(flags, BodyFlag::FOLLOWER), floats = !has(flags, BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
+  const Mask is_link = !has(flags, BodyFlag::FOLLOWER), is_fixed = has(flags, BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
   Mask unchanged = !frozen;
   if (tile.watches(Watch::ROOT_POSE))
     unchanged = unchanged && shows_pose(f, f.root_pose, robots.index, base_of(f, robot.root, is_link), robot.world);
@@ -45,7 +45,7 @@ STAGE void accept_roots(const Fields& f, const Tile& tile, Batch robots) {
   BodyStateLanes base = base_of(f, robot.root, is_link);
   const Vec3 origin = gather(f.world, robot.world).origin;
   const Writes writes(base, origin, gather(f.root_pose, robots.index), gather(f.root_velocity, robots.index), lanes);
-  const Mask taken = writes.take(f, base, robot.world, lanes, floats);
+  const Mask taken = writes.take(f, base, robot.world, lanes, lanes, is_fixed);
   store_and_publish(f, robot.root, taken && is_link, base, origin);
   scatter(f.kinematic_start, robot.root, taken && !is_link, base);
   scatter(f.root_pose, robots.index, lanes, public_pose(base, origin));

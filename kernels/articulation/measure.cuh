@@ -100,7 +100,7 @@ DEVICE void put_joint_forces(const Robots& robots, const Sheet& sheet) {
   sum_subtrees(robots);
   for_each_link(robots, [&](int i, Frame& frame) {
     const Axis& axis = robots.axes[i];
-    if (i == 0 && robots.design.floating) return;
+    if (i == 0) return;  // the base: a weld to the world is none of the articulation's joints
     const Quat rotation = frame.rotation.get();
     const Vec3 anchor = rotate(rotation, in_lanes(axis.link_position + axis.joint_position));
     sheet.put(6 * axis.link, 1,

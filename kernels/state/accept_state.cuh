@@ -72,15 +72,17 @@ struct Writes {
 
   DEVICE Int edits() const { return select(placed, EDITS, int(BodyFlag::EDITED)); }
 
-  // Flags the worlds whose writes are refused, and returns the lanes whose state has changed.
-  DEVICE Mask take(const Fields& f, BodyStateLanes& state, Int world, Mask may_place, Mask may_push) const {
+  // Flags the worlds whose writes are refused, and returns the lanes whose state has changed. A fixed base accepts any
+  // velocity and stays at rest, so that one reset serves fixed and floating robots.
+  DEVICE Mask take(const Fields& f, BodyStateLanes& state, Int world, Mask may_place, Mask may_push,
+                   Mask is_fixed_base) const {
     const Mask takes_pose = placed && may_place && !(length_squared(pose.rotation) < TINY),
-               takes_velocity = pushed && may_push;
+               takes_velocity = pushed && may_push && !is_fixed_base;
     accept_position(state, takes_pose, pose.position, published.position, origin);
     state.rotation = select(takes_pose && turned, as_unit(pose.rotation), state.rotation);
     state.linear = select(takes_velocity, velocity.linear, state.linear);
     state.angular = select(takes_velocity, velocity.angular, state.angular);
-    for_each_lane((placed && !takes_pose) || (pushed && !takes_velocity), world,
+    for_each_lane((placed && !takes_pose) || (pushed && !may_push), world,
                   [&](int w) { flag_world(f, w, WorldStatus::BAD_INPUT); });
     return takes_pose || takes_velocity;
   }
@@ -118,7 +120,7 @@ STAGE void accept_state(const Fields& f, const Tile& tile, Batch bodies) {
   // A kinematic body may be seen by every world, so it must never carry a NaN.
   const Mask dynamic = !has(flags, BodyFlag::KINEMATIC), own = !has(flags, BodyFlag::FOLLOWER);
   const Mask taken = writes.take(f, state, world, own && (dynamic || is_finite(writes.pose)),
-                                 own && !has(flags, BodyFlag::ANCHORED) && (dynamic || is_finite(writes.velocity)));
+                                 own && (dynamic || is_finite(writes.velocity)), has(flags, BodyFlag::ANCHORED));
   store_and_publish(f, bodies.index, writes.placed || writes.pushed, state, writes.origin);
   scatter(f.body_flags, bodies.index, dynamic && taken, flags | writes.edits());
   for_each_lane(taken && has(flags, BodyFlag::LINK), world, [&](int w) { note_robot_edit(f, w); });

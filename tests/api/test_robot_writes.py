@@ -23,7 +23,6 @@ IMPOSSIBLE = [
     ("BODY_MASS", 0, "greater than 0"),
     ("BODY_INERTIA", 1, "positive definite"),
     ("BODY_COM_POSE", 0, "quaternion"),
-    ("ROOT_VELOCITY", 1, "base is fixed"),
 ]
 
 
@@ -129,7 +128,6 @@ def test_an_impossible_value_is_put_back_in_a_view(name, value):
         ("POSE", "arm/link_1", "follows from"),
         ("POSE", "rod/link_0", "follows from"),
         ("VELOCITY", "snake/link_3", "follows from"),
-        ("VELOCITY", "arm/link_0", "is fixed"),
         ("DISABLE_SIMULATION", "snake/link_0", "must stay 0"),
     ],
 )

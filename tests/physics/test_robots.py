@@ -59,7 +59,7 @@ def test_case_18_a_drive_sags_and_reports_its_torque():
     for name in ("DOF_DRIVE_FORCE", "DOF_PROJECTED_JOINT_FORCE"):
         assert get(physx, name)[0] == pytest.approx(-4.899, abs=1e-3)
     base, arm = get(physx, "LINK_INCOMING_JOINT_FORCE")
-    np.testing.assert_allclose(base, [0, 0, 2 * G, 0, -4.899, 0], atol=1e-3)
+    assert not base.any()
     np.testing.assert_allclose(arm, [0, G * np.sin(sag), G * np.cos(sag), -4.899, 0, 0], atol=1e-3)
 
 
