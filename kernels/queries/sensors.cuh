@@ -18,6 +18,7 @@ struct SensorRequest {
   const int* filters;       // [sensors, columns]: rows of `members`
   const byte* members;      // [filters, shapes]
   uint64 columns, shapes;
+  const Range* partners;  // [sensors, columns]: only the members among these shapes count; null for all
   // To sum forces:
   uint64 of_friction;
   Float3 *net, *matrix;  // either may be null
@@ -79,6 +80,7 @@ DEVICE void for_each_sensor(const Fields& f, const SensorRequest& request, int w
 
 template <class Visit> DEVICE void for_each_cell(const SensorRequest& request, int sensor, int other, Visit visit) {
   for (uint64 cell = sensor * request.columns; cell < (sensor + 1) * request.columns; ++cell) {
+    if (request.partners && (other < request.partners[cell].begin || other >= request.partners[cell].end)) continue;
     if (request.members[request.filters[cell] * request.shapes + other]) visit(cell);
   }
 }

@@ -8,6 +8,7 @@ from ovphysx import arguments
 from ovphysx.engine import Engine
 from ovphysx.model.matching import matching_bodies, matching_colliders
 from ovphysx.model.table import Column
+from ovphysx.runtime.pairing import paired, shape_ranges
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.storage import Array, new_array
 
@@ -36,7 +37,7 @@ def points_on(engine: Engine, shapes: Column) -> Column:
     """The `POINT`s of all contacts that have one of a mask of shapes, world by world and on the host."""
     memory = engine.storage.memory
     with memory.active():
-        tables = None, None, None, memory.xp.asarray(shapes), 0, 0
+        tables = None, None, None, memory.xp.asarray(shapes), 0, 0, None
         listing = _listed_points(engine, tables, engine.structure.world_count)
         return np.array(memory.to_host(listing.points)).view(POINT)[:, 0]
 
@@ -55,7 +56,7 @@ def _listed_points(engine: Engine, tables: tuple[Array | int | None, ...], cells
 
 
 class Sensors:
-    """Sensors come pattern by pattern. A filter stands for all that its pattern matches in the sensor's world."""
+    """Sensors come pattern by pattern. A filter stands for all its matches in the sensor's world, unless paired."""
 
     def __init__(self, engine: Engine, sensor_patterns: Any, filter_patterns: Any, filters_per_sensor: Any) -> None:
         layout = self._layout = engine.layout
@@ -89,7 +90,12 @@ class Sensors:
             following[start : start + len(rows)], first[rows] = first[rows], start + np.arange(len(rows))
             start += len(rows)
         tables = map(engine.storage.memory.xp.asarray, (first, following, self._filters, self._members))
-        self._tables = *tables, self.columns, len(layout.shape_paths)
+        self._pairs = paired(layout, groups, of_groups, self._patterns, self._members)
+        sizes = self.columns, len(layout.shape_paths)
+        ranges = (
+            engine.storage.memory.xp.asarray(shape_ranges(self._pairs, len(bodies), *sizes)) if self._pairs else None
+        )
+        self._tables = *tables, *sizes, ranges
 
     def sum_forces(self, engine: Engine, of_friction: bool, net: Array | None, matrix: Array | None) -> None:
         engine.accept_writes()
@@ -110,7 +116,10 @@ class Sensors:
             own, common = seen.get((number, world), set()), seen.get((number, shared), set())
             return str(min(own or common)) if len(own) + len(common) == 1 else self._patterns[number]
 
-        return [[name(number, world) for number in row] for row, world in zip(self._filters, self._worlds, strict=True)]
+        rows = [[name(number, world) for number in row] for row, world in zip(self._filters, self._worlds, strict=True)]
+        for (sensor, column), match in self._pairs.items():
+            rows[sensor][column] = match.path
+        return rows
 
 
 def _patterns(patterns: Any, argument: str) -> list[str]:
