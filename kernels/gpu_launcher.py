@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tensors.errors import PhysXError
+from ..tensors.errors import PhysXDeviceError, PhysXError
 from ..tensors.storage import Array, Storage
 from .cpu_launcher import usable_cores
 from .gpu.modules import BLOCK_SIZE, SET_LAUNCH, Module, gpu_source
@@ -67,7 +67,7 @@ def _was_forked() -> bool:
 
 def _refuse_if_forked() -> None:
     if _was_forked():
-        raise PhysXError(f"cannot use a GPU: {FORKED}")
+        raise PhysXDeviceError(f"cannot use a GPU: {FORKED}")
 
 
 def _first_line(error: Exception) -> str:
@@ -84,7 +84,7 @@ class GpuLauncher:
 
     def __init__(self, programs: Mapping[str, Program], index: int) -> None:
         if reason := why_no_gpu(index):
-            raise PhysXError(f"cannot use a GPU: {reason}")
+            raise PhysXDeviceError(f"cannot use a GPU: {reason}")
         self.name, self.programs = f"cuda:{index}", programs
         self.xp: Any = importlib.import_module("cupy")
         self._device = self.xp.cuda.Device(index)
@@ -100,7 +100,7 @@ class GpuLauncher:
             # This shows that the compiler works, and has CuPy load it before several threads ask for it.
             self.set_launch = self._compiled(SET_LAUNCH)
         except Exception as error:  # CuPy's compiler and driver errors share no closer base
-            raise PhysXError(f"cannot use {self.name}: {_first_line(error)}") from error
+            raise PhysXDeviceError(f"cannot use {self.name}: {_first_line(error)}") from error
 
     def load(self, modules: Sequence[Module]) -> list[Any]:
         """Their functions. NVRTC runs without the GIL, and CuPy writes each module to its cache atomically."""

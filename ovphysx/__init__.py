@@ -2,6 +2,14 @@
 
 from ovphysx.async_scene import AsyncScene
 from ovphysx.config import PhysXConfig
+from ovphysx.contact_types import ContactEventHeader, ContactPoint, FrictionAnchor
+from ovphysx.log import (
+    disable_python_logging,
+    enable_default_log_output,
+    enable_python_logging,
+    get_log_level,
+    set_log_level,
+)
 from ovphysx.physx import PhysX
 from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.queries import RayHits
@@ -11,16 +19,34 @@ from ovphysx.runtime.states.state import State
 from ovphysx.runtime.statistics import PerformanceStats
 from ovphysx.runtime.stepping import Subscription
 from ovphysx.tensors.binding import TensorBinding
-from ovphysx.tensors.errors import PhysXError, PhysXWarning
-from ovphysx.types import ContactEventType, SceneQueryGeometryType, SceneQueryMode, TensorType, WorldStatus
+from ovphysx.tensors.errors import PhysXDeviceError, PhysXError, PhysXWarning
+from ovphysx.types import (
+    OP_INDEX_ALL,
+    ContactEventType,
+    DeviceType,
+    LogLevel,
+    SceneQueryGeometryType,
+    SceneQueryMode,
+    TensorType,
+    WorldStatus,
+)
+
+__version__ = "0.1.0"
 
 __all__ = [
+    "OP_INDEX_ALL",
     "AsyncScene",
     "ContactBinding",
+    "ContactEventHeader",
     "ContactEventType",
+    "ContactPoint",
+    "DeviceType",
+    "FrictionAnchor",
+    "LogLevel",
     "PerformanceStats",
     "PhysX",
     "PhysXConfig",
+    "PhysXDeviceError",
     "PhysXError",
     "PhysXWarning",
     "RayHits",
@@ -33,4 +59,9 @@ __all__ = [
     "TensorBinding",
     "TensorType",
     "WorldStatus",
+    "disable_python_logging",
+    "enable_default_log_output",
+    "enable_python_logging",
+    "get_log_level",
+    "set_log_level",
 ]

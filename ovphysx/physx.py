@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from ovphysx import arguments
+from ovphysx.config import PhysXConfig
+from ovphysx.devices import open_device
 from ovphysx.kernels.gpu_launcher import GpuLauncher
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.matching import matching_bodies, matching_robots
@@ -15,16 +17,29 @@ from ovphysx.runtime.statistics import Statistics
 from ovphysx.runtime.stepping import Stepping
 from ovphysx.runtime.worlds import Worlds
 from ovphysx.tensors.binding import TensorBinding
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.types import ROBOT_SPECS, TensorType
 
 
 class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
-    """One scene of any number of worlds, on `device`: "auto", "cpu", "gpu" or "cuda:N".
+    """One scene of any number of worlds, on `device`: "auto", "cpu", "gpu", "cuda:N", a `DeviceType` or None.
 
+    `active_cuda_gpus`, such as "1" or "0,1", lists the cards that may be used; the scene takes the first.
     Lengths and masses are in the stage's units, angles in radians, and quaternions xyzw.
     """
+
+    def __init__(
+        self,
+        config: PhysXConfig | None = None,
+        *,
+        device: str | int | None = "auto",
+        active_cuda_gpus: str | None = None,
+    ) -> None:
+        if not isinstance(config, PhysXConfig | None):
+            raise PhysXTypeError(f"config must be a PhysXConfig, not {config!r}; the device goes in device=")
+        config = config or PhysXConfig()
+        super().__init__(config, open_device(device, config.num_threads, active_cuda_gpus))
 
     @property
     def device(self) -> str:

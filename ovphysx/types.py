@@ -1,11 +1,43 @@
-"""The enums of the public API."""
+"""The enums and constants of the public API."""
 
 from enum import IntEnum
 
+from ovphysx.tensors.errors import PhysXDeviceError
 from ovphysx.tensors.flags import WorldStatus
 from ovphysx.tensors.types import TensorType
 
-__all__ = ["ContactEventType", "SceneQueryGeometryType", "SceneQueryMode", "TensorType", "WorldStatus"]
+__all__ = [
+    "OP_INDEX_ALL",
+    "ContactEventType",
+    "DeviceType",
+    "LogLevel",
+    "PhysXDeviceError",
+    "SceneQueryGeometryType",
+    "SceneQueryMode",
+    "TensorType",
+    "WorldStatus",
+]
+
+OP_INDEX_ALL = 2**64 - 1
+"""For `PhysX.wait_op`: all that is queued."""
+
+
+class DeviceType(IntEnum):
+    """What `PhysX` takes as its `device`, beside the names. The numbers are not those of cards."""
+
+    AUTO = 0
+    GPU = 1
+    CPU = 2
+
+
+class LogLevel(IntEnum):
+    """The least that is reported. All reports are warnings, so `ERROR` and `NONE` silence them."""
+
+    VERBOSE = 0
+    INFO = 1
+    WARNING = 2
+    ERROR = 3
+    NONE = 4
 
 
 class SceneQueryMode(IntEnum):

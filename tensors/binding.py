@@ -101,8 +101,8 @@ class TensorBinding:
 
     @property
     def dof_count(self) -> int:
-        """The most degrees of freedom that any of the articulations has."""
-        return max((len(outline.dof_names) for outline in self._outlines("dof_count")), default=0)
+        """The most degrees of freedom that any of the articulations has; 0 for a binding of rigid bodies."""
+        return max((len(outline.dof_names) for outline in self._rows.outlines or ()), default=0)
 
     @property
     def body_count(self) -> int:
@@ -115,18 +115,30 @@ class TensorBinding:
         return max((len(outline.joint_names) for outline in self._outlines("joint_count")), default=0)
 
     @property
+    def fixed_tendon_count(self) -> int:
+        """0, since tendons are not simulated. Loading one is a warning."""
+        self._outlines("fixed_tendon_count")
+        return 0
+
+    @property
+    def spatial_tendon_count(self) -> int:
+        """0, likewise."""
+        self._outlines("spatial_tendon_count")
+        return 0
+
+    @property
     def dof_names(self) -> list[str]:
         """A joint with several degrees of freedom gives `name:0`, `name:1` and so on."""
         return self._names("dof_names", lambda outline: outline.dof_names)
 
     @property
     def body_names(self) -> list[str]:
-        """[L]: the links' prim names, parents first. An error if the articulations differ in them."""
+        """[L]: the links' prim names, made unique, parents first. An error if the articulations differ in them."""
         return self._names("body_names", lambda outline: outline.link_names)
 
     @property
     def joint_names(self) -> list[str]:
-        """The joints' prim names, parents first. An error if the articulations differ in them."""
+        """The joints' prim names, made unique, parents first. An error if the articulations differ in them."""
         return self._names("joint_names", lambda outline: outline.joint_names)
 
     @property

@@ -1,8 +1,10 @@
 """Errors and warnings. Each error is a `PhysXError` and also the built-in that fits."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 
 class PhysXError(RuntimeError):
@@ -47,10 +49,26 @@ class PhysXTimeoutError(PhysXError, TimeoutError):
     """Queued work did not finish in time."""
 
 
+class PhysXDeviceError(PhysXError):
+    """The GPU that was asked for cannot be used."""
+
+    __module__ = "ovphysx"
+
+
 class PhysXWarning(UserWarning):
     """Something in a file is not simulated as authored, or a world was flagged."""
 
     __module__ = "ovphysx"
+
+
+@dataclass
+class _Routes:
+    silenced: bool = False
+    as_warnings: bool = True
+    logger: logging.Logger | None = None
+
+
+warning_routes = _Routes()  # set through ovphysx.log
 
 
 def first_few(names: Sequence[object], most: int = 8) -> str:
@@ -61,7 +79,12 @@ def first_few(names: Sequence[object], most: int = 8) -> str:
 
 def warn(message: str) -> None:
     """Issue a `PhysXWarning` from the user's line, however deep below it the cause was found."""
+    if warning_routes.silenced:
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("ovphysx."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, PhysXWarning, stacklevel=level)
+    if warning_routes.logger:
+        warning_routes.logger.warning("%s", message, stacklevel=level)
+    if warning_routes.as_warnings:
+        warnings.warn(message, PhysXWarning, stacklevel=level)

@@ -12,7 +12,7 @@ from tools.public_surface import exports
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "tutorials/README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The umbrella's names are those of `omni.physics.core`, and are described in its page.
-PUBLIC = {name: value for name, value in exports().items() if not name.startswith("ovphysx.umbrella")}
+PUBLIC = {name: it for name, it in exports().items() if callable(it) and not name.startswith("ovphysx.umbrella")}
 
 
 def prose(page):

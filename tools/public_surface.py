@@ -19,6 +19,8 @@ from ovphysx import cli
 LISTING = Path(__file__).parents[1] / "tests/public_surface.txt"
 MODULES = (
     "ovphysx",
+    "ovphysx.api",
+    "ovphysx.contact_types",
     "ovphysx.types",
     "ovphysx.lab",
     "ovphysx.lab.sensors",

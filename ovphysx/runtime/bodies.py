@@ -8,6 +8,7 @@ import numpy as np
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.paths import path_text
 from ovphysx.model.table import Column
 from ovphysx.runtime.core import Core
@@ -25,8 +26,8 @@ _NEVER_SLEEPS = {
 
 
 class Bodies(Core):
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        super().__init__(config, device=device)
+    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
+        super().__init__(config, launcher)
         self._rows_by_path: WeakKeyDictionary[Engine, dict[str, int]] = WeakKeyDictionary()
 
     @exclusive

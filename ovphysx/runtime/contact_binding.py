@@ -17,7 +17,7 @@ class ContactBinding:
     """S sensor bodies, each with F filters. Make one with `PhysX.create_contact_binding`.
 
     Forces act on the sensor, in the world frame, and are means over the last step. Each `read_` call fills the DLPack
-    tensors that it is given; those with one `out` return it, or a new array on the device.
+    tensors that it is given; those with one `output` return it, or a new array on the device.
     """
 
     def __init__(self, engine: Engine, sensors: Sensors, most_points: int) -> None:
@@ -47,44 +47,50 @@ class ContactBinding:
 
     @property
     def filter_paths(self) -> list[list[str]]:
-        """[S][F]: the body or static collider that each sensor's world has for a filter; its pattern if not one."""
+        """[S][F]: the body or static collider that a filter means for each sensor; its pattern if not just one."""
         return self._sensors.filter_paths()
 
     @exclusive
-    def read_net_forces(self, out: Any = None) -> Any:
+    def read_net_forces(self, output: Any = None) -> Any:
         """[S, 3]: the normal forces from everything that a sensor touches."""
-        return self._read_sums(out, of_friction=False, by_filter=False)
+        return self._read_sums(output, of_friction=False, by_filter=False)
 
     @exclusive
-    def read_force_matrix(self, out: Any = None) -> Any:
+    def read_force_matrix(self, output: Any = None) -> Any:
         """[S, F, 3]: the normal forces from each filter."""
-        return self._read_sums(out, of_friction=False, by_filter=True)
+        return self._read_sums(output, of_friction=False, by_filter=True)
 
     @exclusive
-    def read_net_friction_forces(self, out: Any = None) -> Any:
+    def read_net_friction_forces(self, output: Any = None) -> Any:
         """[S, 3]: the friction from everything that a sensor touches."""
-        return self._read_sums(out, of_friction=True, by_filter=False)
+        return self._read_sums(output, of_friction=True, by_filter=False)
 
     @exclusive
-    def read_friction_force_matrix(self, out: Any = None) -> Any:
+    def read_friction_force_matrix(self, output: Any = None) -> Any:
         """[S, F, 3]: the friction from each filter."""
-        return self._read_sums(out, of_friction=True, by_filter=True)
+        return self._read_sums(output, of_friction=True, by_filter=True)
 
     @exclusive
     def read_contact_data(
-        self, forces: Any, positions: Any, normals: Any, separations: Any, counts: Any, start_indices: Any
+        self, contact_forces: Any, positions: Any, normals: Any, separations: Any, counts: Any, start_indices: Any
     ) -> None:
         """Each point's force [C, 1] along its normal [C, 3], its position [C, 3], and its gap [C, 1].
 
         Those of sensor s and filter f are `counts[s, f]` rows from `start_indices[s, f]`. Further rows are zeroed.
         """
-        buffers = {"forces": forces, "positions": positions, "normals": normals, "separations": separations}
+        buffers = {
+            "contact_forces": contact_forces,
+            "positions": positions,
+            "normals": normals,
+            "separations": separations,
+        }
         self._read_points(buffers, ("force", "position", "normal", "separation"), counts, start_indices)
 
     @exclusive
-    def read_friction_data(self, forces: Any, points: Any, counts: Any, start_indices: Any) -> None:
+    def read_friction_data(self, friction_forces: Any, friction_points: Any, counts: Any, start_indices: Any) -> None:
         """Friction forces [C, 3] and where they act [C, 3], row for row as in `read_contact_data`."""
-        self._read_points({"forces": forces, "points": points}, ("friction", "position"), counts, start_indices)
+        buffers = {"friction_forces": friction_forces, "friction_points": friction_points}
+        self._read_points(buffers, ("friction", "position"), counts, start_indices)
 
     def destroy(self) -> None:
         """Let go of the simulation. Safe to call twice."""
@@ -117,17 +123,17 @@ class ContactBinding:
             raise PhysXTypeError(f"{name} holds {target.dtype}, but must hold {wanted}")
         return target
 
-    def _read_sums(self, out: Any, of_friction: bool, by_filter: bool) -> Any:
+    def _read_sums(self, output: Any, of_friction: bool, by_filter: bool) -> Any:
         engine, memory = self._live_engine(), self._memory
         shape = (self.sensor_count, self.filter_count, 3) if by_filter else (self.sensor_count, 3)
         with memory.active():
-            target = None if out is None else self._output(out, "out", shape)
+            target = None if output is None else self._output(output, "output", shape)
             sums = new_array(memory, shape, np.dtype(np.float32))
             self._sensors.sum_forces(engine, of_friction, None if by_filter else sums, sums if by_filter else None)
             if target is None:
                 return sums
             foreign.fill(target, sums, memory)
-        return out
+        return output
 
     def _read_points(self, buffers: dict[str, Any], members: Sequence[str], counts: Any, starts: Any) -> None:
         engine, memory, cells = self._live_engine(), self._memory, (self.sensor_count, self.filter_count)

@@ -8,23 +8,28 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
+from ovphysx.contact_types import ContactEventHeader, ContactPoint, FrictionAnchor
 from ovphysx.engine import Engine
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.runtime.contact_binding import ContactBinding
-from ovphysx.runtime.core import Core
+from ovphysx.runtime.queries import instance_in
 from ovphysx.runtime.sensors import Sensors, points_on
+from ovphysx.runtime.sources import Sources
+from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.guard import exclusive
 from ovphysx.types import ContactEventType
 
 _PATHS = ("actor0", "actor1", "collider0", "collider1")
 _SPANS = ("contactDataOffset", "numContactData", "frictionAnchorsDataOffset", "numfrictionAnchorsData")
-_HEADER = np.dtype([("type", "i4"), *((name, object) for name in _PATHS), *((name, "i8") for name in _SPANS)])
+_NUMBERS = (*_SPANS, "protoIndex0", "protoIndex1", "stageId")
+_HEADER = np.dtype([("type", "i4"), *((name, object) for name in _PATHS), *((name, "i8") for name in _NUMBERS)])
 _Pair = tuple[str, str, str, str]
 
 
-class Contacts(Core):
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        super().__init__(config, device=device)
+class Contacts(Sources):
+    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
+        super().__init__(config, launcher)
         self._reported_at = -1, -1
         self._pairs_before: set[_Pair] = set()
         self._pairs_reported: set[_Pair] = set()
@@ -40,7 +45,8 @@ class Contacts(Core):
         """Sense the contacts of the bodies that match, which need no schema.
 
         `filter_patterns` name bodies or static colliders: `filters_per_sensor` of them for each sensor pattern in turn,
-        or one list for all.
+        or one list for all. A filter adds up its matches in the sensor's world. But if it has no `**`, and as many
+        matches there as the sensor pattern has, sensor i is paired with match i.
         """
         most, engine = arguments.count(max_contact_data_count, "max_contact_data_count"), self._running()
         with self._launcher.active():
@@ -55,7 +61,8 @@ class Contacts(Core):
         `headers`, `points` and, if asked for, `anchors` are NumPy record arrays on the host, and `num_headers` and so
         on their lengths. docs/sensing.md lists their members.
         """
-        pairs, points, counts = _touching(self._running())
+        engine = self._running()
+        pairs, points, counts = _touching(engine)
         moment = self._last_op, self._clock.steps  # a restore rewinds the second, and the first waits for `step_n_sync`
         if moment != self._reported_at or set(pairs) != self._pairs_reported:
             self._reported_at, self._pairs_before = moment, self._pairs_reported
@@ -67,24 +74,53 @@ class Contacts(Core):
             for kind, pair, start, count in zip(kinds, pairs, starts, counts, strict=True)
         ]
         rows += [(ContactEventType.LOST, *pair, 0, 0, 0, 0) for pair in lost]
+        stage_id = self._stage_id_if_any() if rows else -1
+        rows = [(*row, instance_in(row[3]), instance_in(row[4]), stage_id) for row in rows]
+        materials = engine.structure.shapes["material"]
+        material0, material1 = (materials[engine.layout.shape_order[points[side]]] for side in ("shape", "other"))
+        no_face = np.full(len(points), -1, np.int32)  # a point belongs to a patch, which may span many faces
         dt = np.where(points["duration"] > 0, points["duration"], np.float32(self._clock.last_step))[:, None]
         tables = {
-            "headers": np.array(rows, _HEADER).view(np.recarray),
+            "headers": np.array(rows, (ContactEventHeader, _HEADER)).view(_Table),
             "points": _records(
+                ContactPoint,
                 position=points["position"],
                 normal=points["normal"],
                 impulse=dt * points["force"][:, None] * points["normal"],
                 separation=points["separation"],
+                faceIndex0=no_face,
+                faceIndex1=no_face,
+                material0=material0,
+                material1=material1,
             ),
         }
         if include_friction_anchors:
-            tables["anchors"] = _records(position=points["position"], impulse=dt * points["friction"])
+            tables["anchors"] = _records(FrictionAnchor, position=points["position"], impulse=dt * points["friction"])
         return tables | {f"num_{name}": len(table) for name, table in tables.items()}
 
+    def _stage_id_if_any(self) -> int:
+        try:
+            return self.get_stage_id()
+        except PhysXError:  # its file has changed since it was loaded, which is no reason to withhold contacts
+            return -1
 
-def _records(**columns: NDArray[np.float32]) -> Any:
+
+class _Table(np.recarray[Any, Any]):
+    """Keeps the type of its rows, which a plain record array replaces by `record`."""
+
+    def __array_finalize__(self, source: object) -> None:
+        pass
+
+    def __getitem__(self, index: Any) -> Any:
+        return (np.recarray if isinstance(index, str) else np.ndarray).__getitem__(self, index)
+
+
+def _records(row_type: type[np.record], **columns: NDArray[Any]) -> Any:
     kind = np.dtype([(name, column.dtype, column.shape[1:]) for name, column in columns.items()])
-    return np.rec.fromarrays(list(columns.values()), kind)
+    table = np.zeros(len(columns["position"]), (row_type, kind))
+    for name, column in columns.items():
+        table[name] = column
+    return table.view(_Table)
 
 
 def _touching(engine: Engine) -> tuple[list[_Pair], NDArray[np.void], NDArray[np.int64]]:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ovphysx.config import PhysXConfig
-from ovphysx.devices import open_device
 from ovphysx.engine import Engine
 from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.model import Model
-from ovphysx.tensors.errors import PhysXError, PhysXTypeError
+from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.guard import Guard
 
@@ -23,11 +23,8 @@ class Clock:
 
 
 class Core:
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        if not isinstance(config, PhysXConfig | None):
-            raise PhysXTypeError(f"config must be a PhysXConfig, not {config!r}; the device goes in device=")
-        self._config, self._guard, self._clock = config or PhysXConfig(), Guard(), Clock()
-        self._launcher = open_device(device, self._config.num_threads)
+    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
+        self._config, self._launcher, self._guard, self._clock = config, launcher, Guard(), Clock()
         self._model: Model | None = Model()  # None once released
         self._engine: Engine | None = None  # built when it is first needed; from then on it holds the state
         self._last_op = 0

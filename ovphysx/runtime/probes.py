@@ -29,14 +29,14 @@ class Probe(NamedTuple):
     shapes: Column = np.zeros(0, np.int32)
 
 
-def sphere_probe(memory: Memory, radius: Any, position: Any) -> Probe:
+def sphere_probe(memory: Memory, radius: Any, position: Any = (0, 0, 0)) -> Probe:
     size = arguments.length(arguments.number(radius, "radius"), "radius")
     if not size:
         raise PhysXValueError("radius must be greater than 0")
     return Probe(arguments.vector(position, "position", memory), np.zeros((1, 3)), size)
 
 
-def box_probe(memory: Memory, half_extent: Any, position: Any, rotation: Any = (0, 0, 0, 1)) -> Probe:
+def box_probe(memory: Memory, half_extent: Any, position: Any = (0, 0, 0), rotation: Any = (0, 0, 0, 1)) -> Probe:
     half = arguments.vector(half_extent, "half_extent", memory)
     if half.min() < 0 or not half.any():
         raise PhysXValueError(f"half_extent must not be negative, or all 0, but is {half.tolist()}")

@@ -90,7 +90,11 @@ class Queries(Stages):
         world: int | None = None,
         **geometry: Any,
     ) -> list[Hit]:
-        """The colliders that a shape touches, as hits whose position, normal and distance are zero."""
+        """The colliders that a shape touches, as hits whose position, normal and distance are zero.
+
+        None is closer than another, so `CLOSEST` gives them all.
+        """
+        mode = SceneQueryMode.ALL if _choice(SceneQueryMode, mode, "mode") is SceneQueryMode.CLOSEST else mode
         hits = self._cast(self._probe(geometry_type, geometry), (0, 0, 1), 0.0, mode, True, world)
         return [hit | {"position": (0.0, 0.0, 0.0), "normal": (0.0, 0.0, 0.0)} for hit in hits]
 

@@ -8,6 +8,7 @@ from typing import Any
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXValueError, first_few, warn
@@ -15,6 +16,7 @@ from ovphysx.tensors.guard import exclusive
 from ovphysx.usd.live.edits import EditListener
 from ovphysx.usd.live.writer import StageWriter
 from ovphysx.usd.origin import Origin
+from ovphysx.usd.stage_ids import CacheEntry, cache_entry
 
 _NAMED_PRIMS = 20
 
@@ -29,16 +31,29 @@ class Source:
 
 
 class Sources(Core):
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        super().__init__(config, device=device)
+    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
+        super().__init__(config, launcher)
         self._sources: dict[int, Source] = {}
         self._writers: dict[Any, StageWriter] = {}  # by stage, which may be loaded under several prefixes
+        self._cache_entries: dict[Any, CacheEntry] = {}  # by stage
         self._tracking = False
 
     @exclusive
-    def get_stage(self, handle: int) -> Any:
+    def get_stage(self, usd_handle: int) -> Any:
         """The `Usd.Stage` that `add_usd` loaded. For a file, it is opened now, as a copy that no other stage shares."""
-        return self._open(self._source(handle))
+        return self._open(self._source(usd_handle))
+
+    @exclusive
+    def get_stage_id(self) -> int:
+        """The id in `UsdUtils.StageCache` of the oldest loaded stage, as `get_stage` gives it; -1 if there is none.
+
+        A stage that this puts into the cache leaves it when it leaves the scene.
+        """
+        self._structure()
+        if not self._sources:
+            return -1
+        stage = self._open(self._sources[min(self._sources)])
+        return self._cache_entries.setdefault(stage, cache_entry(stage)).id
 
     def _stage_at(self, path: str) -> tuple[Any, str] | None:
         """The loaded stage that has this prim, and its path there. None for a clone, which has no prim."""
@@ -49,7 +64,7 @@ class Sources(Core):
         return None
 
     def _source(self, handle: int) -> Source:
-        if arguments.count(handle, "handle") not in self._structure().stages:
+        if arguments.count(handle, "usd_handle") not in self._structure().stages:
             raise PhysXValueError(f"handle {handle} is not that of a loaded stage")
         return self._sources[handle]
 
@@ -68,8 +83,10 @@ class Sources(Core):
         for handle in self._sources.keys() - (model.stages if model else ()):
             if (listener := self._sources.pop(handle).listener) is not None:
                 listener.close()
-        for stage in self._writers.keys() - {source.origin.stage for source in self._sources.values()}:
-            del self._writers[stage]
+        loaded = {source.origin.stage for source in self._sources.values()}
+        for by_stage in (self._writers, self._cache_entries):
+            for stage in by_stage.keys() - loaded:
+                del by_stage[stage]
         return op
 
     def _report(self, lines: Iterable[str], prefix: str) -> None:

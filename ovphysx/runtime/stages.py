@@ -5,6 +5,7 @@ from typing import Any
 
 from ovphysx.config import PhysXConfig
 from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.model import Model
 from ovphysx.model.paths import checked_path
 from ovphysx.model.sources import conflicts, with_source, without_source
@@ -18,20 +19,20 @@ from ovphysx.usd.origin import Origin
 
 
 class Stages(WriteBack, Tracking):
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        super().__init__(config, device=device)
+    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
+        super().__init__(config, launcher)
         self._last_handle = 0
 
     @exclusive
-    def add_usd(self, source: "str | os.PathLike[str] | Any", path_prefix: str = "") -> tuple[int, int]:
+    def add_usd(self, usd_path: "str | os.PathLike[str] | Any", path_prefix: str = "") -> tuple[int, int]:
         """Load a USD, URDF or MJCF file or a `Usd.Stage`, below `path_prefix`. Returns a handle and an op."""
         model = self._structure()
         prefix = "" if path_prefix == "" else checked_path(path_prefix, "path_prefix").rstrip("/")
-        stage = open_stage(source)
+        stage = open_stage(usd_path)
         description = self._describe_as_authored(stage) if stage in self._writers else describe(stage)
         lines = [*description.warnings, *conflicts(model, description)]
         self._report(lines, prefix)
-        handle, loaded = self._last_handle + 1, Source(Origin(source, stage), prefix, description, set(lines))
+        handle, loaded = self._last_handle + 1, Source(Origin(usd_path, stage), prefix, description, set(lines))
 
         def register() -> None:
             self._last_handle, self._sources[handle] = handle, loaded
@@ -41,10 +42,10 @@ class Stages(WriteBack, Tracking):
         return handle, op
 
     @exclusive
-    def remove_usd(self, handle: int) -> int:
+    def remove_usd(self, usd_handle: int) -> int:
         """Take out what `add_usd` loaded, and its clones."""
-        self._source(handle)
-        return self._restructure("remove_usd", lambda model: without_source(model, handle))
+        self._source(usd_handle)
+        return self._restructure("remove_usd", lambda model: without_source(model, usd_handle))
 
     @exclusive
     def reset(self) -> int:

@@ -11,11 +11,13 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
 from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXTimeoutError, PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.storage import Array
+from ovphysx.types import OP_INDEX_ALL
 
 # Many steps are taken in bursts, and Ctrl-C acts between two. A call's first is short, since its steps may cost far
 # more than the last call's did.
@@ -44,8 +46,8 @@ class Subscription:
 
 
 class Stepping(Core):
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        super().__init__(config, device=device)
+    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
+        super().__init__(config, launcher)
         self._pre_step: list[Subscription] = []
         self._post_step: list[Subscription] = []
         self._stepped = False  # whether the last step advanced time, and the buffers are still those that it ran on
@@ -108,10 +110,11 @@ class Stepping(Core):
         return Subscription(phase, callback, arguments.number(order, "order"))
 
     @exclusive
-    def wait_op(self, op: int, timeout_ns: int | None = None) -> None:
-        """Wait for the call that returned `op`."""
-        if not 0 < arguments.count(op, "op", np.inf) <= self._last_op:
-            raise PhysXValueError(f"op {op} was not returned by this simulation")
+    def wait_op(self, op_index: int, timeout_ns: int | None = None) -> None:
+        """Wait for the call that returned `op_index`, or with `OP_INDEX_ALL` for every call."""
+        index = arguments.count(op_index, "op_index", np.inf)
+        if index != OP_INDEX_ALL and not 0 < index <= self._last_op:
+            raise PhysXValueError(f"op {op_index} was not returned by this simulation")
         self.wait_all(timeout_ns)
 
     @exclusive

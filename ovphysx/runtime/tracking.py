@@ -11,6 +11,7 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
 from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.model import paths
 from ovphysx.model.differences import same
 from ovphysx.model.model import Model
@@ -28,8 +29,8 @@ _PARTS = ("position", "rotation", "linear", "angular")
 
 
 class Tracking(Sources):
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        super().__init__(config, device=device)
+    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
+        super().__init__(config, launcher)
         self._paused = False
         scene = weakref.proxy(self)  # a cycle would keep a dropped scene's memory until the next collection
         self._follow_edits = lambda: None if scene._paused else scene._apply_edits()

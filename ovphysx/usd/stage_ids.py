@@ -1,5 +1,6 @@
 """Stages by their ids in `UsdUtils.StageCache`, and prim paths as text."""
 
+import weakref
 from typing import Any
 
 from pxr import Sdf, Usd, UsdUtils
@@ -18,6 +19,31 @@ def cached_id(stage: Usd.Stage) -> int:
 
 def uncache(stage_id: int) -> None:
     UsdUtils.StageCache.Get().Erase(Usd.StageCache.Id.FromLongInt(stage_id))
+
+
+class CacheEntry:
+    """Has a stage in the cache while it lives. One that was there before is somebody else's to take out."""
+
+    def __init__(self, stage: Usd.Stage) -> None:
+        self._stage = stage
+        if not UsdUtils.StageCache.Get().Contains(stage):
+            weakref.finalize(self, _erase, stage).atexit = False
+
+    @property
+    def id(self) -> int:
+        return cached_id(self._stage)
+
+
+_entries: weakref.WeakValueDictionary[Usd.Stage, CacheEntry] = weakref.WeakValueDictionary()
+
+
+def cache_entry(stage: Usd.Stage) -> CacheEntry:
+    """The same for all who ask, so that the stage keeps its id until the last lets go."""
+    return _entries.get(stage) or _entries.setdefault(stage, CacheEntry(stage))
+
+
+def _erase(stage: Usd.Stage) -> None:
+    UsdUtils.StageCache.Get().Erase(stage)
 
 
 def stage_of(stage_id: int) -> Usd.Stage:

@@ -109,7 +109,7 @@ def test_too_little_room_is_refused_with_the_size_needed(rows, most, name):
         (lambda p: p.create_contact_binding("lower"), "malformed"),
         (lambda p: p.create_contact_binding("/**", ["/a", "/b", "/c"], 2), "filter_patterns has 3"),
         (lambda p: p.create_contact_binding("/**", None, 1), "filter_patterns has 0"),
-        (lambda p: p.create_contact_binding("/**").read_net_forces(np.zeros((3, 3))), "out has shape"),
+        (lambda p: p.create_contact_binding("/**").read_net_forces(np.zeros((3, 3))), "output has shape"),
         (lambda p: p.create_contact_binding("/**").read_net_forces(np.zeros((2, 3), int)), "real numbers"),
         (lambda p: p.create_contact_binding("/**").read_contact_data(*buffers(9, (2, 0))), "has none"),
         (lambda p: p.create_contact_binding("/**", "/**").read_contact_data(*buffers(99, (1, 1))), "counts has shape"),

@@ -196,7 +196,7 @@ def test_a_wrong_setting_is_refused(setting, value):
         PhysXConfig(**{setting: value})
 
 
-@pytest.mark.parametrize("device", ["tpu", "cuda:x", "cuda:-1", "", None])
+@pytest.mark.parametrize("device", ["tpu", "cuda:x", "cuda:-1", "", 3])
 def test_a_wrong_device_is_refused(device):
     with pytest.raises(PhysXError, match="device"):
         PhysX(device=device)

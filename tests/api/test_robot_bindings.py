@@ -84,7 +84,7 @@ def test_unlike_robots_have_the_greatest_counts_and_no_names():
             getattr(binding, attribute)
 
 
-@pytest.mark.parametrize("attribute", ["dof_count", "body_count", "joint_names", "is_fixed_base"])
+@pytest.mark.parametrize("attribute", ["fixed_tendon_count", "body_count", "joint_names", "is_fixed_base"])
 def test_a_binding_of_rigid_bodies_describes_no_robot(attribute):
     with pytest.raises(PhysXError, match=f"{attribute} is for bindings of articulations"):
         getattr(bind(arm().simulate(), "POSE"), attribute)

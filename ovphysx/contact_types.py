@@ -1,0 +1,17 @@
+"""The rows of the contact report. docs/sensing.md lists their members."""
+
+import numpy as np
+
+__all__ = ["ContactEventHeader", "ContactPoint", "FrictionAnchor"]
+
+
+class ContactEventHeader(np.record):
+    """A pair of colliders that was found, persists or was lost, and which rows are its points and anchors."""
+
+
+class ContactPoint(np.record):
+    """A point of a pair, with the normal impulse on `actor0`."""
+
+
+class FrictionAnchor(np.record):
+    """A point of a pair, with the friction's impulse on `actor0`."""
