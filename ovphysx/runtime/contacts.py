@@ -75,7 +75,10 @@ class Contacts(Sources):
         ]
         rows += [(ContactEventType.LOST, *pair, 0, 0, 0, 0) for pair in lost]
         stage_id = self._stage_id_if_any() if rows else -1
-        rows = [(*row, instance_in(row[3]), instance_in(row[4]), stage_id) for row in rows]
+        rows = [
+            (*row, instance_in(pair[2]), instance_in(pair[3]), stage_id)
+            for row, pair in zip(rows, pairs + lost, strict=True)
+        ]
         materials = engine.structure.shapes["material"]
         material0, material1 = (materials[engine.layout.shape_order[points[side]]] for side in ("shape", "other"))
         no_face = np.full(len(points), -1, np.int32)  # a point belongs to a patch, which may span many faces
