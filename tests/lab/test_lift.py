@@ -56,10 +56,18 @@ def test_the_reward_rises_from_reaching_to_holding_and_only_a_held_cube_is_a_suc
 
 def run(env):
     actions = np.random.default_rng(0).uniform(-1, 1, (5, 2, 7)).astype(np.float32)
-    return [env.reset(seed=3)[0], *(part for action in actions for part in env.step(action)[:2])]
+    first, steps = env.reset(seed=3)[0], [env.step(action) for action in actions]
+    return [first, *(part for step in steps for part in (*step[:2], step[4]["hand_distance"]))]
 
 
 def test_a_seed_repeats_a_run_through_resets_and_on_a_gpu(emulated_gpu):
     env = make(2, max_episode_steps=3)
     for first, second, on_gpu in zip(run(env), run(env), run(make(2, "gpu", max_episode_steps=3)), strict=True):
         assert first.tolist() == second.tolist() == on_gpu.get().tolist()
+
+
+def test_the_cube_starts_turned_by_any_angle_about_the_vertical():
+    x, y, z, w = make(256).reset(seed=0)[0][:, 24:28].astype(float).T
+    assert not (x.any() or y.any())
+    assert np.hypot(z, w) == pytest.approx(1, abs=2e-7)
+    assert np.histogram(2 * np.arctan2(z, w), 4, (-np.pi, np.pi))[0].min() > 45

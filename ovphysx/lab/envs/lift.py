@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import JointDriveCfg, MaterialCfg, RigidBodyAttributesCfg, RigidObjectCfg, RobotCfg
 from ovphysx.lab.envs.randomization import RandomizationCfg
@@ -20,6 +22,7 @@ _SIDE = 0.05  # m, of the cube
 _GOAL_HEIGHT = 0.2  # m, of the cube's centre
 _HELD_WITHIN, _HELD_BELOW = 0.03, 0.1  # m from the grasp point, and m/s: a cube that was thrown up does not count
 _REACH_SCALE = 0.1  # m: the distance at which the reward for reaching is a half
+_SERIES_DEGREE = 12  # the next term is below float32's rounding
 _RANDOMIZATION = RandomizationCfg(mass=(0.25, 2.5), friction=(0.5, 1.5), uids=["cube"])
 
 
@@ -69,7 +72,7 @@ class Lift(TaskEnv):
     def begin(self, mask: Array) -> None:
         pose, half_yaw = self.cube.get_local_pose(), self.uniform(-math.pi / 2, math.pi / 2)
         pose[:, 0], pose[:, 1] = self.uniform(0.3, 0.5), self.uniform(-0.2, 0.2)
-        pose[:, 5], pose[:, 6] = self.xp.sin(half_yaw), self.xp.cos(half_yaw)
+        pose[:, 5], pose[:, 6] = _sine_and_cosine(half_yaw)
         self.cube.set_local_pose(pose, mask)
 
     def act(self, actions: Array) -> None:
@@ -96,4 +99,14 @@ class Lift(TaskEnv):
 
 
 def _length(vectors: Array) -> Array:
-    return sum_of_squares(vectors) ** 0.5
+    return np.sqrt(sum_of_squares(vectors))  # exact on every device, which a power of 0.5 is not
+
+
+def _sine_and_cosine(angles: Array) -> tuple[Array, Array]:
+    """Of up to a quarter turn, by their series: NumPy's functions and a GPU's round differently."""
+    squares = angles * angles
+    sine: Array = 1.0
+    cosine: Array = 1.0
+    for power in range(_SERIES_DEGREE, 0, -2):
+        sine, cosine = 1 - squares / (power * (power + 1)) * sine, 1 - squares / (power * (power - 1)) * cosine
+    return angles * sine, cosine
