@@ -35,7 +35,8 @@ def to_matrix(xp: Any, q: Array) -> Array:
         *(x * y + z * w, 0.5 - x * x - z * z, y * z - x * w),
         *(x * z - y * w, y * z + x * w, 0.5 - x * x - y * y),
     ]
-    return 2 * xp.concatenate(halves, -1).reshape(*q.shape[:-1], 3, 3)
+    # CuPy would upload a table of pointers to join more than eight arrays.
+    return 2 * xp.concatenate([xp.concatenate(halves[:2], -1), *halves[2:]], -1).reshape(*q.shape[:-1], 3, 3)
 
 
 def rotation_vector(xp: Any, q: Array) -> Array:
