@@ -1,12 +1,14 @@
 import gc
 import signal
-import sys
 import zlib
 
 import pytest
 
-from tests.gpu.emulator import cupy
-from tests.gpu.emulator.machine import machine
+from tests.gpu.emulator import hooks
+from tests.gpu.emulator.machine import driver, machine
+
+if hooks.is_chosen():
+    hooks.install_with_cupy()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,11 +28,19 @@ def ctrl_c_raises():
 
 
 @pytest.fixture
-def emulated_gpu(request, monkeypatch):
-    """Makes `device="gpu"` run the GPU's source and launcher on the host. Gives the stand-in for `cupy`."""
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.delitem(sys.modules, "cupyx", raising=False)  # the real CuPy leaves it to load lazily, from `cupy`
-    gc.collect()  # an earlier scene waits for its device when it is collected, which would count in this test
-    machine.reset(seed=zlib.crc32(request.node.name.encode()))
-    yield cupy
-    machine.finish()
+def emulated_gpu(request):
+    """Gives the real CuPy, with two emulated cards: `device="gpu"` runs the GPU's source and launcher on the host."""
+    if not hooks.is_chosen():
+        pytest.skip("this process has the hardware: OVPHYSX_TEST_GPU=emulated chooses the emulator")
+    pytest.importorskip("cupy")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(driver, "is_plugged_in", True)
+        cupy = hooks.emulated_cupy(patch)
+        gc.collect()  # an earlier scene waits for its device when it is collected, which would count in this test
+        cupy.get_default_pinned_memory_pool().free_all_blocks()
+        cupy.get_default_memory_pool().free_all_blocks()
+        machine.reset(seed=zlib.crc32(request.node.name.encode()))
+        driver.contexts.clear()
+        yield cupy
+        driver.faults.clear()
+        driver.finish()

@@ -22,6 +22,7 @@ REPORT = ROOT / "gpu-report"
 class Part(NamedTuple):
     name: str
     arguments: tuple[str, ...]  # of pytest
+    gpu: str = "hardware"
 
 
 class Outcome(NamedTuple):
@@ -35,7 +36,7 @@ class Outcome(NamedTuple):
 # Each has its own process, since a fault in a kernel spoils the CUDA context for good.
 PARTS = (
     Part("hardware", ("tests/gpu", "-k", "hardware")),
-    Part("tests", ("-k", "not hardware")),
+    Part("tests", ("-k", "not hardware"), "emulated"),
     Part(
         "benchmarks",
         ("tests/benchmarks", "-o", "addopts=", "--benchmark-only", "--benchmark-json=gpu-report/timings.json"),
@@ -48,7 +49,7 @@ def run(part: Part) -> Outcome:
     command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={results}", *part.arguments, *sys.argv[1:]]
     print(f"Running {part.name} ...", flush=True)
     with (REPORT / f"{part.name}.log").open("w") as log:
-        environment = os.environ | {"OVPHYSX_BENCH_DEVICE": "gpu"}
+        environment = os.environ | {"OVPHYSX_BENCH_DEVICE": "gpu", "OVPHYSX_TEST_GPU": part.gpu}
         code = subprocess.run(command, cwd=ROOT, env=environment, stdout=log, stderr=subprocess.STDOUT).returncode
     passed, failed, skipped = 0, [], []
     for case in ElementTree.parse(results).iter("testcase") if results.exists() else ():

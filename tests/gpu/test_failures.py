@@ -8,35 +8,18 @@ import pytest
 
 from ovphysx import PhysX, PhysXError, PhysXWarning, devices
 from ovphysx.kernels import gpu_launcher
-from tests.gpu.emulator import raw
+from tests.gpu.emulator.machine import driver
 from tests.gpu.test_streams import free_balls
 from tests.scenes import DT, jumble
 
 OUT_OF_MEMORY, NOT_INITIALIZED, ILLEGAL_ADDRESS = 2, 3, 700
 
 
-def failing_with(status):
-    def fail(*_):
-        error = RuntimeError(f"CUDA error {status}")
-        error.status = status
-        raise error
-
-    return fail
-
-
-@pytest.mark.parametrize(
-    ("owner", "name"),
-    [
-        (lambda cupy: cupy.cuda, "alloc_pinned_memory"),
-        (lambda cupy: cupy.cuda.Graph, "launch"),
-        (lambda cupy: raw.RawModule, "get_function"),
-    ],
-    ids=["pinned", "stack", "module"],
-)
-def test_lack_of_memory_is_a_memory_error_wherever_cuda_finds_it(emulated_gpu, monkeypatch, owner, name):
+@pytest.mark.parametrize("call", ["malloc", "hostAlloc", "graphLaunch", "moduleGetFunction"])
+def test_lack_of_memory_is_a_memory_error_wherever_cuda_finds_it(emulated_gpu, monkeypatch, call):
     physx = jumble(2).simulate(device="gpu")
-    monkeypatch.setattr(owner(emulated_gpu), name, failing_with(OUT_OF_MEMORY))
-    with pytest.raises(MemoryError, match="cuda:0 is out of memory"):
+    monkeypatch.setitem(driver.faults, call, OUT_OF_MEMORY)
+    with pytest.raises(MemoryError, match=r"(?i)out of memory|not enough memory"):
         physx.step(DT)
 
 
@@ -45,8 +28,8 @@ def test_a_kernels_fault_is_not_taken_for_a_timeout(emulated_gpu, monkeypatch):
     physx.step(DT)
     with monkeypatch.context() as patch:
         patch.setattr(emulated_gpu.cuda.runtime, "streamQuery", lambda stream: ILLEGAL_ADDRESS)
-        patch.setattr(emulated_gpu.cuda.Stream, "synchronize", failing_with(ILLEGAL_ADDRESS))
-        with pytest.raises(RuntimeError, match="CUDA error 700"):
+        patch.setitem(driver.faults, "streamSynchronize", ILLEGAL_ADDRESS)
+        with pytest.raises(RuntimeError, match="cudaErrorIllegalAddress"):
             physx.wait_all(timeout_ns=0)
 
 
@@ -63,8 +46,8 @@ def test_a_forked_process_is_told_to_spawn(emulated_gpu, monkeypatch):
 
 
 def test_so_is_one_whose_parent_started_cuda_through_another_library(emulated_gpu, monkeypatch):
-    monkeypatch.setattr(emulated_gpu.cuda.runtime, "getDeviceCount", failing_with(NOT_INITIALIZED))
-    with pytest.raises(PhysXError, match=r"CUDA error 3.*forked"):
+    monkeypatch.setitem(driver.faults, "getDeviceCount", NOT_INITIALIZED)
+    with pytest.raises(PhysXError, match=r"cudaErrorInitializationError.*forked"):
         PhysX(device="gpu")
 
 

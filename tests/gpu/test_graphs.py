@@ -11,7 +11,6 @@ from ovphysx.kernels.codegen import generated_headers
 from ovphysx.kernels.gpu.contents import NEEDS, Kind
 from ovphysx.step import PROGRAMS
 from tests.api.mechanisms import arm, pendulum
-from tests.gpu.emulator import raw
 from tests.gpu.emulator.machine import driver, machine
 from tests.gpu.robot_scenarios import walker
 from tests.robots import bind_robots, put
@@ -19,6 +18,7 @@ from tests.scenes import DT, ENV, Scene, author, bind, box, ellipsoid, sphere, t
 
 OPTIONAL = {"collide_primitives", "collide_hulls", "solve", "solve_general", "measure"}
 H100_MULTIPROCESSORS = 132
+NOT_FOUND = 500
 
 
 def with_a_body(shape, **settings):
@@ -93,7 +93,7 @@ def test_only_a_binding_of_scales_brings_in_convex_collision_for_spheres(emulate
 def test_a_kernel_that_does_not_compile_is_reported(emulated_gpu, monkeypatch):
     physx = arm().simulate(device="gpu")
     with monkeypatch.context() as patch:
-        patch.setattr(raw.RawModule, "get_function", lambda self, name: 1 / 0)
+        patch.setitem(driver.faults, "moduleGetFunction", NOT_FOUND)
         with pytest.raises(PhysXError, match="cannot compile the kernels for cuda:0"):
             physx.step(DT)
     physx.step_sync(DT)

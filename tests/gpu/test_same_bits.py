@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from ovphysx.kernels import gpu_launcher
-from tests.gpu.emulator import raw
 from tests.gpu.emulator.machine import machine
 from tests.gpu.robot_scenarios import ROBOT_SCENARIOS
 from tests.gpu.scenarios import SCENARIOS, kinematic_bodies_shared_and_own
@@ -33,8 +32,7 @@ def test_the_emulator_notices_missing_barriers(emulated_gpu):
 
 
 def test_the_emulator_notices_a_grid_that_is_not_cooperative(emulated_gpu, monkeypatch):
-    launch = raw.Function.__call__
-    monkeypatch.setattr(raw.Function, "__call__", lambda *args, **options: launch(*args))
+    machine.honours_cooperation = False
     monkeypatch.setattr(gpu_launcher, "WIDE_SIZE", 1)
     physx = jumble(8).simulate(device="gpu")
     with pytest.raises(RuntimeError, match="not resident"):

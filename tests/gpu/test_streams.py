@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysXError
-from tests.gpu.emulator import cupy as stand_in
 from tests.gpu.emulator.machine import machine
 from tests.scenes import DT, Scene, bind, jumble, read, sphere
 
@@ -19,10 +18,7 @@ SLOW_FILL = """extern "C" __global__ void fill(float* values, float value) {
 
 def fill_slowly(cupy, array, value):
     """On the current stream. The array keeps its old values for long enough that unordered work sees them."""
-    if cupy is stand_in:
-        cupy.cuda.get_current_stream().launch_host_func(array._memory.fill, value)
-    else:
-        cupy.RawKernel(SLOW_FILL, "fill")((1,), (array.size,), (array, np.float32(value)))
+    cupy.RawKernel(SLOW_FILL, "fill")((1,), (array.size,), (array, np.float32(value)))
 
 
 def free_balls():

@@ -374,14 +374,14 @@ def test_assets_do_their_array_work_on_the_simulations_stream(emulated_gpu, monk
     robot, thing = sim.add_robot(RobotCfg(uid="robot", fpath=arm(), init_pos=(0, 0, 1))), sim.add_rigid_object(cube())
     sim.prepare()
     sim.physx.stream = own = sim.xp.cuda.Stream(non_blocking=True)
-    used, queue = set(), machine.queue
+    used, submit = set(), machine.submit
 
-    def noting(handle=None):
-        if handle is None:
-            used.add(sim.xp.cuda.get_current_stream().ptr)
-        return queue(handle)
+    def noting(stream, work):
+        if machine.stream(stream).capture is None:
+            used.add(stream)
+        submit(stream, work)
 
-    monkeypatch.setattr(machine, "queue", noting)
+    monkeypatch.setattr(machine, "submit", noting)
     robot.set_qpos_target(robot.get_qpos(["finger"]), ["finger"], env_ids=[True, False])
     for asset in robot, thing:
         asset.set_local_pose(asset.get_local_pose())

@@ -1,1 +1,1 @@
-"""A GPU without a GPU: the CUDA source compiled for the host, behind a stand-in for CuPy."""
+"""Two GPUs without a GPU: the real CuPy, on a CUDA that is made of host memory and the host's compiler."""

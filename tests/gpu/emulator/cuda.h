@@ -3,9 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include <algorithm>
 #include <chrono>
 
-#include "fibers.h"
+#include "device.h"
 
 #define __device__
 #define __global__
@@ -14,9 +15,8 @@
 #define __grid_constant__
 #define __launch_bounds__(threads)
 
-inline void __syncthreads() { scheduler.synchronize_block(); }
 inline void __threadfence() {}
-inline void __nanosleep(unsigned) { scheduler.sleep(); }
+inline void __nanosleep(unsigned) { sleep_thread(); }
 inline long host_nanoseconds() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 inline int __popc(unsigned set) { return __builtin_popcount(set); }
 inline int __ffs(unsigned set) { return __builtin_ffs(set); }
@@ -25,7 +25,7 @@ inline int __ffs(unsigned set) { return __builtin_ffs(set); }
 template <class T, class Change> T atomically(T* address, Change change) {
   const T old = *address;
   *address = change(old);
-  scheduler.yield();
+  yield_thread();
   return old;
 }
 

@@ -11,18 +11,17 @@
 #include <random>
 #include <vector>
 
+#include "device.h"
+
 struct Grid {
   unsigned blocks, threads;
   unsigned cooperative;  // otherwise a block may count on no other, so they run one after another
+  unsigned fibers;       // 0 if no thread waits for another
+  unsigned lenient;      // a barrier does not wait for threads that have ended, as some of CuPy's kernels assume
   unsigned barriers;     // 0 breaks __syncthreads, to show that the tests notice
   unsigned seed;
   unsigned contents;  // that the module was compiled for
 };
-
-struct Index {
-  unsigned x;
-};
-inline Index threadIdx, blockIdx, blockDim, gridDim;
 
 class Scheduler {
  public:
@@ -40,17 +39,10 @@ class Scheduler {
     return nullptr;
   }
 
-  void synchronize_block() {
-    if (!grid_.barriers) return yield();
-    std::vector<Fiber*>& arrived = arrived_[blockIdx.x];
-    arrived.push_back(current_);
-    if (arrived.size() == grid_.threads) {
-      ready_.insert(ready_.end(), arrived.begin(), arrived.end());
-      arrived.clear();
-    }
-    idle_sleeps_ = 0;
-    suspend();
-  }
+  void synchronize_block() { grid_.barriers ? meet(arrived_[blockIdx.x], grid_.threads) : yield(); }
+
+  // Only kernels whose blocks run one after another use this.
+  void synchronize_warp() { meet(arrived_in_warp_[threadIdx.x / WARP], std::min(WARP, grid_.threads)); }
 
   void yield() {
     ready_.push_back(current_);
@@ -64,6 +56,7 @@ class Scheduler {
 
  private:
   static constexpr int STACK_BYTES = 1 << 17, HOPELESS_SLEEPS = 1 << 20;
+  static constexpr unsigned WARP = 32;
 
   struct Fiber {
     std::unique_ptr<char[]> stack{new char[STACK_BYTES]};
@@ -72,10 +65,21 @@ class Scheduler {
     bool parked = false;  // between two kernels, so it can be resumed for the next
   };
 
+  void meet(std::vector<Fiber*>& arrived, unsigned expected) {
+    arrived.push_back(current_);
+    if (arrived.size() == expected) {
+      ready_.insert(ready_.end(), arrived.begin(), arrived.end());
+      arrived.clear();
+    }
+    idle_sleeps_ = 0;
+    suspend();
+  }
+
   const char* run_blocks(const unsigned* blocks, unsigned count) {
     unfinished_ = count * grid_.threads, idle_sleeps_ = 0;
     if (fibers_.size() < unfinished_) fibers_.resize(unfinished_);
     arrived_.assign(grid_.blocks, {});
+    arrived_in_warp_.assign(grid_.threads / WARP + 1, {});
     ready_.clear();
     for (unsigned i = 0; i < unfinished_; ++i) {
       Fiber& fiber = fibers_[i];
@@ -89,6 +93,7 @@ class Scheduler {
       current_ = ready_.back(), threadIdx = current_->thread, blockIdx = current_->block;
       ready_.pop_back();
       jump(home_, current_->place);
+      if (ready_.empty() && grid_.lenient) ready_.swap(arrived_[blockIdx.x]);
     }
     return unfinished_ ? "some threads of a block never reach a barrier that the others wait at" : nullptr;
   }
@@ -116,7 +121,7 @@ class Scheduler {
   std::minstd_rand random_;
   std::deque<Fiber> fibers_;
   std::vector<Fiber*> ready_;
-  std::vector<std::vector<Fiber*>> arrived_;  // at each block's barrier
+  std::vector<std::vector<Fiber*>> arrived_, arrived_in_warp_;  // at the barrier of each block, and each warp
   Fiber* current_;
   jmp_buf home_;
   unsigned unfinished_, idle_sleeps_;

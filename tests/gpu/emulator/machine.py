@@ -1,13 +1,18 @@
-"""The emulated device. Queued work runs as late as it may, so that a missing wait shows as a stale result."""
+"""The emulated cards. Queued work runs as late as it may, so that a missing wait shows as a stale result."""
 
+import itertools
 import random
 import threading
-import weakref
-from collections import defaultdict, deque
-from types import SimpleNamespace
+from collections import deque
+from typing import NamedTuple
 
-MULTIPROCESSORS, MEMORY = 4, 2**28
-LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+import numpy as np
+
+CARDS, MULTIPROCESSORS, MEMORY = 2, 4, 2**28
+_ALIGNMENT, _GARBAGE = 512, 0xA5
+_PER_THREAD_STREAM = 2
+_RUNNING = threading.RLock()
+Graph = list  # of work
 
 
 class Queue:
@@ -18,6 +23,9 @@ class Queue:
     def length(self):
         """Of all that was ever queued."""
         return self._taken + len(self._pending)
+
+    def mark(self):
+        return Mark(self, self.length)
 
     def has_run(self, length):
         return self._taken >= length
@@ -32,38 +40,97 @@ class Queue:
                 self._pending.popleft()()
 
 
-class Machine(threading.local):
-    """Each host thread has a current stream, and its own order of CUDA threads."""
+class Mark(NamedTuple):
+    """A place in a queue, which is what an event holds."""
+
+    queue: Queue
+    length: int
+
+    @property
+    def done(self):
+        return self.queue.has_run(self.length)
+
+    def reach(self):
+        self.queue.run(until=self.length)
+
+
+class Stream:
+    def __init__(self, card, queue=None):
+        self.card, self.queue, self.capture = card, queue or Queue(), None
+
+
+class Block(NamedTuple):
+    memory: np.ndarray
+    card: int | None  # None for pinned memory
+
+
+class Driver:
+    """What all host threads share."""
 
     def __init__(self):
-        self.streams = []  # entered with `with`
-        self.stream = None  # the current one, if it is not the default
+        self.is_plugged_in = False
+        self.faults = {}  # the status that a call of this name fails with
+        self.contexts = set()  # the cards that have one
+        self.loaded = []  # the names of our kernels
+        self.capturing = set()
+        self.objects = {}  # streams, events, graphs, modules and functions, by their handles
+        self.default_streams = [Stream(card) for card in range(CARDS)]
+        self._handles, self._blocks = itertools.count(0x1000), {}
+
+    def add(self, thing):
+        self.objects[handle := next(self._handles)] = thing
+        return handle
+
+    def allocate(self, size, card):
+        memory = np.full(size + _ALIGNMENT, _GARBAGE, np.uint8)
+        memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
+        self._blocks[memory.ctypes.data] = Block(memory, card)
+        return memory.ctypes.data
+
+    def free(self, address):
+        self.finish()
+        del self._blocks[address]
+
+    def block_at(self, address):
+        return next((it for start, it in self._blocks.copy().items() if 0 <= address - start < len(it.memory)), None)
+
+    def finish(self):
+        """The cards catch up, which is no wait of the host's."""
+        for stream in [*self.default_streams, *self.objects.copy().values()]:
+            if isinstance(stream, Stream):
+                stream.queue.run()
+
+
+class Machine(threading.local):
+    """Each host thread has a current card, its own counts, and its own order of CUDA threads."""
+
+    def __init__(self):
         self.reset()
 
     def reset(self, seed=0):
+        self.card, self.has_context = 0, False
         self.random = random.Random(seed)
         self.host_waits = self.uploads = self.captures = 0  # a download is a wait
         self.free_bytes = MEMORY  # as the device reports it; allocations do not count
-        self.launches = []  # of kernels that have run: their names, and how many blocks
-        self.kernels_without_barriers = set()
+        self.launches = []  # of our kernels that have run: their names, and how many blocks
+        self.kernels_without_barriers, self.honours_cooperation = set(), True  # to show that the tests notice
 
-    def queue(self, handle=None):
-        """Of a stream, by default the current one. The default streams wait for each other, so they share one."""
-        if handle is None:
-            handle = self.stream.ptr if self.stream else 0
-        return _QUEUES[handle if handle > PER_THREAD_STREAM else 0]
+    def enter(self, card):
+        self.card, self.has_context = card, True
+        driver.contexts.add(card)
 
-    def wait(self, handle=None):
+    def stream(self, handle):
+        """The legacy and the per-thread default stream wait for each other, so they are one here."""
+        return driver.default_streams[self.card] if handle <= _PER_THREAD_STREAM else driver.objects[handle]
+
+    def submit(self, handle, work):
+        stream = self.stream(handle)
+        stream.queue.add(work) if stream.capture is None else stream.capture.append(work)
+
+    def wait(self, handle):
         self.host_waits += 1
-        self.queue(handle).run()
-
-    def finish(self):
-        for queue in list(_QUEUES.values()):
-            queue.run()
+        self.stream(handle).queue.run()
 
 
-_RUNNING = threading.RLock()
-_QUEUES = defaultdict(Queue)
+driver = Driver()
 machine = Machine()
-# What all host threads share: kernels' names, streams, and blocks of host memory.
-driver = SimpleNamespace(loaded=[], capturing=set(), pinned=weakref.WeakValueDictionary())
