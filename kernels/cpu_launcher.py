@@ -78,7 +78,7 @@ class CpuLauncher:
     def address(self, array: NDArray[Any]) -> int:
         return array.ctypes.data
 
-    def active(self) -> AbstractContextManager[None]:
+    def active(self, *, joins_default: bool = False) -> AbstractContextManager[None]:
         return _NO_CONTEXT
 
     def policy(self, total_size: int) -> Policy:

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..tensors.errors import PhysXDeviceError, PhysXError
 from ..tensors.storage import Array, Storage
 from .cpu_launcher import usable_cores
+from .gpu.cards import on_card
 from .gpu.modules import BLOCK_SIZE, SET_LAUNCH, Module, gpu_source
 from .gpu.runner import GpuRunner
 from .gpu.streams import LEGACY_STREAM, ForeignStream, Loans, handle_of
@@ -94,7 +95,7 @@ class GpuLauncher:
         self._loans = Loans()
         self._depth = 0  # how many calls of `active` are open
         try:
-            with self._device:
+            with self._on_card():
                 self.multiprocessors: int = self._device.attributes["MultiProcessorCount"]
                 self.capture_stream = self.xp.cuda.Stream(non_blocking=True)
             # This shows that the compiler works, and has CuPy load it before several threads ask for it.
@@ -115,9 +116,12 @@ class GpuLauncher:
         return [self._functions[module] for module in modules]
 
     def _compiled(self, module: Module) -> Any:
-        with self._device:  # each thread has its own current one
+        with self._on_card():  # each thread has its own current one
             # A RawKernel is cooperative in every launch or in none. The function inside it takes the choice with each.
             return self.xp.RawModule(code=self._source, options=module.options).get_function(module.entry).kernel
+
+    def _on_card(self) -> AbstractContextManager[None]:
+        return on_card(self.xp, self._device.id)
 
     def gpu_name(self) -> str:
         name: bytes = self.xp.cuda.runtime.getDeviceProperties(self._device.id)["name"]
@@ -125,7 +129,8 @@ class GpuLauncher:
 
     @property
     def spare_bytes(self) -> int:
-        free, total = self._device.mem_info
+        with self._on_card():
+            free, total = self._device.mem_info
         return int(min(_SPARE_OF_FREE * free, _SPARE_OF_TOTAL * total))
 
     @property
@@ -136,19 +141,19 @@ class GpuLauncher:
         """Takes a CuPy or PyTorch stream, a raw handle, or None for the legacy default stream."""
         _refuse_if_forked()
         handle, streams = handle_of(stream, self._device.id), self.xp.cuda.Stream
-        with self._device:
+        with self._on_card():
             chosen = streams.from_external(ForeignStream(handle, stream)) if handle > LEGACY_STREAM else streams.null
             chosen.wait_event(self._stream.record())
         self._stream = chosen
 
     @contextmanager
-    def active(self) -> Iterator[None]:
+    def active(self, *, joins_default: bool = False) -> Iterator[None]:
         """A CuPy array has no stream but the current one, which this hides: so order ours with the caller's here."""
         _refuse_if_forked()
-        with self._device:
+        with self._on_card():
             ours, callers = self._stream, self.xp.cuda.get_current_stream()
             # The default stream is current in every program that does not use CuPy itself, so it says nothing.
-            ordered = callers.ptr not in (0, ours.ptr)
+            ordered = callers.ptr != ours.ptr and (joins_default or callers.ptr != 0)
             if ordered:
                 ours.wait_event(callers.record())
             self._depth += 1
@@ -201,7 +206,7 @@ class GpuLauncher:
 
     def wait(self, timeout: float | None = None) -> bool:
         _refuse_if_forked()
-        with self._device:
+        with self._on_card():
             if timeout is not None:
                 deadline = time.monotonic() + timeout
                 # A stream's `done` takes a kernel's fault for work that is still running.

@@ -38,8 +38,11 @@ class Memory(Protocol):
 
     def address(self, array: Array) -> int: ...
 
-    def active(self) -> AbstractContextManager[Any]:
-        """Within this, array operations run on the device, in order with the kernels."""
+    def active(self, *, joins_default: bool = False) -> AbstractContextManager[Any]:
+        """Within this, array operations run on the device, in order with the kernels.
+
+        They are ordered both ways with CuPy's current stream; if that is the default one, only with `joins_default`.
+        """
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:

@@ -85,6 +85,32 @@ def test_a_pytorch_without_cuda_learns_the_same_from_a_gpu(emulated_gpu, monkeyp
     assert gpu == cpu
 
 
+def on_its_own_stream(cupy, env):
+    env.sim.physx.stream = cupy.cuda.Stream(non_blocking=True)
+    return env
+
+
+def test_replay_waits_for_a_stream_that_is_not_the_default(emulated_gpu):
+    usual, other = (Cartpole(2, device="gpu", max_episode_steps=4) for _ in range(2))
+    results = (lab.play(env, lab.Policy.load(SAMPLE)) for env in (usual, on_its_own_stream(emulated_gpu, other)))
+    np.testing.assert_equal(*results)
+
+
+def test_training_waits_for_a_stream_that_is_not_the_default(emulated_gpu, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    envs = on_its_own_stream(emulated_gpu, Cartpole(2, device="gpu")), Cartpole(2, device="cpu")
+    gpu, cpu = (lab.train(env, steps=1)(np.ones(4)) for env in envs)
+    assert gpu == cpu
+
+
+def test_a_step_on_its_own_stream_waits_for_actions_from_the_default_one(emulated_gpu):
+    gpu, cpu = on_its_own_stream(emulated_gpu, Cartpole(2, device="gpu")), Cartpole(2, device="cpu")
+    for env in gpu, cpu:
+        env.step(env.reset(seed=0)[0][:, :1] * 3)
+    gpu.sim.physx.wait_all()
+    assert gpu.actions.get().tolist() == cpu.actions.tolist()
+
+
 def test_replay_refuses_infos_that_come_as_a_list():
     with pytest.raises(PhysXError, match="DictInfoToList"):
         lab.play(gymnasium.wrappers.vector.DictInfoToList(cartpole()), lab.Policy.load(SAMPLE))

@@ -240,12 +240,15 @@ class TaskEnv(VectorEnv, ABC):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
 
     def _active(self, call: str, may_be_first: bool = False) -> AbstractContextManager[Any]:
-        """Puts a task's own array operations on the simulation's device and stream."""
+        """Puts a task's own array operations on the simulation's device and stream.
+
+        Policies, learners and wrappers know nothing of that stream, so the arrays that they give and get need order.
+        """
         if self.closed:
             raise PhysXError(f"{call}: this environment was closed")
         if self._declared is None and not may_be_first:
             raise PhysXError(f"{call}: call reset() first")
-        return self._memory.active()
+        return self._memory.active(joins_default=True)
 
     def _remember_declared(self) -> State:
         """Not in `__init__`, so that it includes what a subclass writes in its own."""

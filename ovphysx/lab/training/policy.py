@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ovphysx.kernels.gpu.cards import on_card
 from ovphysx.lab.arenas import Array
 from ovphysx.runtime.states import archive
 from ovphysx.runtime.states.archive import Archive, require
@@ -45,7 +46,8 @@ class Policy:
             raise PhysXValueError(
                 f"observations has shape {observations.shape}, but this policy takes {self.observation_size} in a row"
             )
-        with observations.device if _is_cupy(observations) else nullcontext():  # CuPy computes on the current one
+        # CuPy computes on the current card.
+        with on_card(sys.modules["cupy"], observations.device.id) if _is_cupy(observations) else nullcontext():
             xp, arrays = self._beside(observations)
             values = (observations - arrays["observation_mean"]) / arrays["observation_deviation"]
             values = xp.clip(values, -OBSERVATION_CLIP, OBSERVATION_CLIP)
