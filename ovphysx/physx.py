@@ -6,7 +6,6 @@ from typing import Any, Self
 from ovphysx import arguments
 from ovphysx.kernels.gpu_launcher import GpuLauncher
 from ovphysx.kernels.interrupts import interrupts_deferred
-from ovphysx.model.matching import matching_bodies, matching_robots
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contacts import Contacts
 from ovphysx.runtime.queries import Queries
@@ -61,7 +60,7 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
         if (pattern is None) == (prim_paths is None):
             raise PhysXValueError("give exactly one of pattern and prim_paths")
         engine, of_robots = self._running(), kind in ROBOT_SPECS
-        rows = (matching_robots if of_robots else matching_bodies)(engine.layout, pattern, prim_paths)
+        rows = (engine.directory.robots if of_robots else engine.directory.bodies)(pattern, prim_paths)
         if raise_if_empty and not len(rows):
             raise PhysXValueError(
                 f"no {'articulation' if of_robots else 'rigid body'} matches {pattern or prim_paths!r}"

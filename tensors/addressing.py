@@ -88,7 +88,7 @@ def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTy
     elif field.width == "dof_slot":
         values = _slots(storage, spec.field, rows, robots.dof_counts[rows])
     elif field.width == "shape_slot":
-        values = _shapes_of_links(storage, spec.field, links, np.append(scene.shape_counts, 0)[links])
+        values = _shapes_of_links(storage, spec.field, links, scene.shape_counts[links] * (links >= 0))
     elif field.domain == "body":
         values = Selection(storage.memory, storage[spec.field], links, links < 0)
     else:

@@ -36,6 +36,11 @@ def compile_pattern(pattern: str) -> Matcher:
     return lambda paths: map(attrgetter("is_match"), map(reduce, repeat(step), paths, repeat(first)))
 
 
+def literal_names(pattern: str) -> list[str]:
+    """Its levels without a wildcard. A path that matches has each of them among its own."""
+    return [level for level in pattern.split("/") if level and f"_{level}".isidentifier()]
+
+
 class _Node:
     """A place in a pattern. It is reached by a character that passes its test, or at once if it has none."""
 

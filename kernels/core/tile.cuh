@@ -99,6 +99,20 @@ template <class Struct, int WORDS> DEVICE Struct& lane_major(float* storage, int
 
 template <class I> DEVICE auto has(I set, int members) { return (set & members) != 0; }
 
+// How many of some ascending numbers are at most `value`, by bisection.
+DEVICE int upper_bound(const int* numbers, int count, int value) {
+  int low = 0;
+  for (int high = count; low < high;) {
+    const int middle = low + (high - low) / 2;
+    if (numbers[middle] <= value) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 template <class Action> DEVICE void for_each_lane(Mask mask, Int values, Action action) {
   for (unsigned left = bits(mask); left; left &= left - 1) action(lane(values, lowest_bit(left)));
 }

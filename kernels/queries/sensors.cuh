@@ -13,15 +13,16 @@ struct SensedPoint {
 };
 
 struct SensorRequest {
-  const int* first_sensor;  // of each body, or -1
-  const int* next_sensor;   // of the same body
-  const int* filters;       // [sensors, columns]: rows of `members`
-  const byte* members;      // [filters, shapes]
-  uint64 columns, shapes;
+  const int* first_sensor;   // of each body, or -1
+  const int* next_sensor;    // of the same body
+  const int* filters;        // [sensors, columns]
+  const int* first_filter;   // of each shape's run in `shape_filters`, and the end of the last
+  const int* shape_filters;  // those that a shape is in, ascending
+  uint64 columns;
   // To sum forces:
   uint64 of_friction;
   Float3 *net, *matrix;  // either may be null
-  // To list points, by sensor and column; or without sensors by world, if either shape is in the first filter:
+  // To list points, by sensor and column; or without sensors by world, if either shape is in any filter:
   int* cursors;
   SensedPoint* points;  // null while they are only counted
 };
@@ -77,9 +78,15 @@ DEVICE void for_each_sensor(const Fields& f, const SensorRequest& request, int w
   }
 }
 
+DEVICE int filter_count(const SensorRequest& request, int shape) {
+  return request.first_filter[shape + 1] - request.first_filter[shape];
+}
+
 template <class Visit> DEVICE void for_each_cell(const SensorRequest& request, int sensor, int other, Visit visit) {
+  const int* filters = request.shape_filters + request.first_filter[other];
   for (uint64 cell = sensor * request.columns; cell < (sensor + 1) * request.columns; ++cell) {
-    if (request.members[request.filters[cell] * request.shapes + other]) visit(cell);
+    const int place = upper_bound(filters, filter_count(request, other), request.filters[cell]);
+    if (place && filters[place - 1] == request.filters[cell]) visit(cell);
   }
 }
 
@@ -129,7 +136,8 @@ STAGE void list_contact_points(const Fields& f, const Tile&, int world) {
   for_each_contact(f, f.world[world], [&](int shape, int index) {
     const int partner = f.contact[index].partner;
     if (!request.first_sensor) {
-      if (request.members[shape] || request.members[partner]) list_points(f, request, shape, index, 1.0f, world);
+      if (filter_count(request, shape) || filter_count(request, partner))
+        list_points(f, request, shape, index, 1.0f, world);
       return;
     }
     for_each_sensor(f, request, world, shape, partner, [&](int sensor, int other, float sign) {

@@ -12,6 +12,7 @@ from ovphysx.kernels.launcher import Call, Launcher
 from ovphysx.kernels.tiling import Tiling, plan_tiles
 from ovphysx.model.buffers import model_buffers, other_domains, with_state_of, without_state
 from ovphysx.model.layout import Layout
+from ovphysx.model.matching import Directory
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, is_blank, starts
 from ovphysx.tensors.flags import Attempt, BodyFlag, Event, Feature, Measure, Watch, WorldEdit, WorldStatus
@@ -30,6 +31,7 @@ class Engine:
         self.retired, self.guard = "", guard or Guard()
         self.version = 0  # rises whenever the state may have changed
         self.layout = Layout(model)
+        self.directory = Directory(self.layout)  # a refit keeps the rows and their paths
         self.structure, self._launcher = without_state(model), launcher
         self._health = Health(model.status)
         # Buffers that the kernels look at in every step, and those written since they last looked.

@@ -1,49 +1,77 @@
-"""The rows of a binding: the bodies or robots that a pattern or a list of paths names."""
+"""The rows of a binding: the bodies, robots or colliders that a pattern or a list of paths names."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ovphysx.model.layout import Layout
-from ovphysx.model.paths import rows_of
+from ovphysx.model.lookup import Lookup
+from ovphysx.model.paths import lineage, names_in, rows_of
 from ovphysx.model.table import Column
-from ovphysx.tensors.patterns import Matcher, compile_pattern
+from ovphysx.tensors.patterns import Matcher, compile_pattern, literal_names
 
 
-def matching_bodies(layout: Layout, pattern: str | None, prim_paths: Any) -> Column:
-    if pattern is None:
-        return rows_of(prim_paths, layout.paths, "a rigid body")
-    return np.flatnonzero(_matches(compile_pattern(pattern), layout.paths))
+class Directory:
+    """Searches one layout. Many searches for a few rows each cost what they find, and not what there is."""
 
+    def __init__(self, layout: Layout) -> None:
+        self._layout, paths, robots = layout, layout.paths, layout.robots
 
-def matching_robots(layout: Layout, pattern: str | None, prim_paths: Any) -> Column:
-    """Each once, whether its root prim is named or any number of its links."""
-    robots, is_link = layout.robots, layout.robots.links >= 0
-    if pattern is None:
-        owners = np.concatenate([np.arange(len(robots.paths)), np.nonzero(is_link)[0]])
-        known = np.concatenate([robots.paths, layout.paths[robots.links[is_link]]])
-        named = owners[rows_of(prim_paths, known, "an articulation's root prim or link")]
-        return np.asarray(named[np.sort(np.unique(named, return_index=True)[1])])
-    test = compile_pattern(pattern)
-    found = _matches(test, robots.paths)
-    for links in robots.links.T:  # a link at a time, so that a robot is dropped at its first match
-        asked = ~found & (links >= 0)
-        found[asked] = _matches(test, layout.paths[links[asked]])
-    return np.flatnonzero(found)
+        def names_of_robot(row: int) -> set[str]:
+            links = robots.links[row]
+            return set(names_in("".join([robots.paths[row], *paths[links[links >= 0]]])))
 
+        self._bodies, self._shapes, self._robots = Lookup(names_in), Lookup(names_in), Lookup(names_of_robot)
+        self._robot_numbers = np.arange(len(robots.paths))
 
-def matching_colliders(layout: Layout, pattern: str) -> Column:
-    """A mask of the shapes. One matches through its body too, and a static one through any prim above it."""
-    test, is_static = compile_pattern(pattern), layout.shape_bodies < 0
-    found = _matches(test, layout.shape_paths) | np.append(_matches(test, layout.paths), False)[layout.shape_bodies]
-    found[is_static] |= np.array([any(test(_ancestors(path))) for path in layout.shape_paths[is_static]], bool)
-    return np.asarray(found)
+    @cached_property
+    def body_rows(self) -> dict[str, int]:
+        return dict(zip(self._layout.paths, range(len(self._layout.paths)), strict=True))
 
+    @cached_property
+    def _robot_rows(self) -> dict[str, int]:
+        robots, is_link = self._layout.robots, self._layout.robots.links >= 0
+        owners = np.concatenate([self._robot_numbers, np.nonzero(is_link)[0]])
+        return dict(zip([*robots.paths, *self._layout.paths[robots.links[is_link]]], owners.tolist(), strict=True))
 
-def _ancestors(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
+    def bodies(self, pattern: str | None, prim_paths: Any = None) -> Column:
+        if pattern is None:
+            return rows_of(prim_paths, self.body_rows, "a rigid body")
+        test, paths = compile_pattern(pattern), self._layout.paths
+        return self._bodies.find(paths, lambda rows: _matches(test, paths[rows]), [literal_names(pattern)])
+
+    def robots(self, pattern: str | None, prim_paths: Any = None) -> Column:
+        """Each once, whether its root prim is named or any number of its links."""
+        if pattern is None:
+            named = rows_of(prim_paths, self._robot_rows, "an articulation's root prim or link")
+            return np.asarray(named[np.sort(np.unique(named, return_index=True)[1])])
+        test, layout = compile_pattern(pattern), self._layout
+
+        def is_matched(rows: Column) -> Column:
+            found = _matches(test, layout.robots.paths[rows])
+            for links in layout.robots.links[rows].T:  # a link at a time, so that a robot is dropped at its first match
+                asked = ~found & (links >= 0)
+                found[asked] = _matches(test, layout.paths[links[asked]])
+            return found
+
+        return self._robots.find(self._robot_numbers, is_matched, [literal_names(pattern)])
+
+    def colliders(self, pattern: str) -> Column:
+        """Rows of the shapes. One matches through its body too, and a static one through any prim above it."""
+        test, layout = compile_pattern(pattern), self._layout
+
+        def is_matched(rows: Column) -> Column:
+            paths, bodies = layout.shape_paths[rows], layout.shape_bodies[rows]
+            found, is_static = _matches(test, paths), bodies < 0
+            found[~is_static] |= _matches(test, layout.paths[bodies[~is_static]])
+            found[is_static] |= np.array(
+                [any(test(lineage(path.rpartition("/")[0]))) for path in paths[is_static]], bool
+            )
+            return found
+
+        # A collider is at or below its body, so its path has all the names that matter.
+        return self._shapes.find(layout.shape_paths, is_matched, [literal_names(pattern)])
 
 
 def _matches(test: Matcher, paths: Column) -> Column:

@@ -1,7 +1,7 @@
 """Prim paths as plain strings. A point instance is `/instancer[i]`, and lies below its instancer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -50,17 +50,22 @@ def checked_roots(paths: Any, argument: str) -> list[str]:
     return roots
 
 
-def rows_of(prim_paths: Any, known: Column, kind: str) -> Column:
-    """Where each of these strings or `Sdf.Path`s is among the `known` paths, which are those of `kind`."""
+def rows_of(prim_paths: Any, known: Mapping[str, int], kind: str) -> Column:
+    """The row of each of these strings or `Sdf.Path`s. The `known` paths are those of `kind`."""
     given = checked_list(prim_paths, "prim_paths")
     texts = np.fromiter(map(getattr, given, repeat("pathString"), given), object, len(given))
     rows, is_text = np.full(len(texts), -1), _each(isinstance, texts, str, bool)
-    rows[is_text] = _each(dict(zip(known, range(len(known)), strict=True)).get, texts[is_text], -1, np.intp)
+    rows[is_text] = _each(known.get, texts[is_text], -1, np.intp)
     if (rows < 0).any():
         raise PhysXValueError(f"prim_paths holds {texts[rows.argmin()]!r}, which is not the path of {kind}")
-    if (repeated := np.bincount(rows) > 1).any():
-        raise PhysXValueError(f"prim_paths holds {known[repeated.argmax()]} twice")
+    if len(set(texts)) < len(texts):
+        raise PhysXValueError(f"prim_paths holds {Counter(texts).most_common(1)[0][0]} twice")
     return rows
+
+
+def names_in(path: str) -> list[str]:
+    """Its levels. Every path at or below it has them too."""
+    return list(filter(None, path.replace("[", "/").split("/")))
 
 
 def nearest(path: str, roots: Mapping[str, int]) -> int:
@@ -78,6 +83,17 @@ def owners(paths: Column, roots: Mapping[str, int]) -> Column:
 def within(paths: Column, root: str) -> Column:
     prefix = root.rstrip("/")
     return np.asarray((paths == root) | _each(str.startswith, paths, (f"{prefix}/", f"{prefix}["), bool))
+
+
+def among(paths: Column, chosen: Container[str]) -> Column:
+    return np.fromiter(map(chosen.__contains__, paths), bool, len(paths))
+
+
+def lineage(path: str) -> Iterator[str]:
+    """A path and then those above it, without the stage's root."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
 
 
 def moved(paths: Column, source: str, targets: list[str]) -> Column:

@@ -1,12 +1,10 @@
 """Control of single bodies by their prim paths: sleep, forces and torques."""
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ovphysx import arguments
-from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
 from ovphysx.model.paths import path_text
 from ovphysx.model.table import Column
@@ -25,10 +23,6 @@ _NEVER_SLEEPS = {
 
 
 class Bodies(Core):
-    def __init__(self, config: PhysXConfig | None = None, *, device: str = "auto") -> None:
-        super().__init__(config, device=device)
-        self._rows_by_path: WeakKeyDictionary[Engine, dict[str, int]] = WeakKeyDictionary()
-
     @exclusive
     def is_sleeping(self, path: str) -> bool:
         """False from the moment that the body is written to or given a force."""
@@ -100,10 +94,7 @@ class Bodies(Core):
             engine.note_write(int(Watch.WRENCH))
 
     def _body_rows(self) -> dict[str, int]:
-        engine = self._running()
-        if engine not in self._rows_by_path:
-            self._rows_by_path[engine] = dict(zip(engine.layout.paths, range(len(engine.layout.paths)), strict=True))
-        return self._rows_by_path[engine]
+        return self._running().directory.body_rows
 
     def _is_dynamic(self, path: str) -> bool | None:
         """None if there is no body at `path`."""

@@ -6,8 +6,7 @@ import numpy as np
 
 from ovphysx import arguments
 from ovphysx.engine import Engine
-from ovphysx.model.matching import matching_bodies, matching_colliders
-from ovphysx.model.table import Column
+from ovphysx.model.table import Column, starts
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.storage import Array, new_array
 
@@ -36,7 +35,7 @@ def points_on(engine: Engine, shapes: Column) -> Column:
     """The `POINT`s of all contacts that have one of a mask of shapes, world by world and on the host."""
     memory = engine.storage.memory
     with memory.active():
-        tables = None, None, None, memory.xp.asarray(shapes), 0, 0
+        tables = None, None, None, memory.xp.asarray(starts(shapes).astype(np.int32)), None, 0
         listing = _listed_points(engine, tables, engine.structure.world_count)
         return np.array(memory.to_host(listing.points)).view(POINT)[:, 0]
 
@@ -47,11 +46,11 @@ def _listed_points(engine: Engine, tables: tuple[Array | int | None, ...], cells
     counts = new_array(memory, (cells,), np.dtype(np.int32))
     engine.accept_writes()
     engine.serve("list_points", *request, counts, None)
-    starts = counts.cumsum().astype(np.int32) - counts
+    firsts = counts.cumsum().astype(np.int32) - counts
     points = new_array(memory, (int(counts.sum()), POINT.itemsize // 4), np.dtype(np.float32))
     if len(points):
-        engine.serve("list_points", *request, starts.copy(), points)
-    return Listing(points, counts, starts)
+        engine.serve("list_points", *request, firsts.copy(), points)
+    return Listing(points, counts, firsts)
 
 
 class Sensors:
@@ -67,16 +66,15 @@ class Sensors:
                 f"filter_patterns has {len(filters)} entries, but must have {self.columns} (filters_per_sensor), "
                 f"or that many for each of the {len(patterns)} sensor patterns"
             )
-        groups = [matching_bodies(layout, pattern, None) for pattern in patterns]
+        groups = [engine.directory.bodies(pattern) for pattern in patterns]
         self._patterns = list(dict.fromkeys(filters))
-        members = [matching_colliders(layout, pattern) for pattern in self._patterns]
-        self._members = np.array(members, np.uint8).reshape(len(members), len(layout.shape_paths))
+        members = self._members = [engine.directory.colliders(pattern) for pattern in self._patterns]
         bodies = np.concatenate([np.zeros(0, int), *groups])
         if len(bodies) * self.columns > _MOST_CELLS:
             raise PhysXValueError(f"{len(bodies)} sensors of {self.columns} filters each are more than {_MOST_CELLS}")
         for pattern in (pattern for pattern, rows in zip(patterns, groups, strict=True) if not len(rows)):
             warn(f"the sensor pattern {pattern!r} matches no rigid body")
-        for pattern in (pattern for pattern, mask in zip(self._patterns, members, strict=True) if not mask.any()):
+        for pattern in (pattern for pattern, rows in zip(self._patterns, members, strict=True) if not len(rows)):
             warn(f"the filter pattern {pattern!r} matches no collider")
 
         self.paths: Column = layout.paths[bodies]
@@ -88,8 +86,8 @@ class Sensors:
         for rows in groups:
             following[start : start + len(rows)], first[rows] = first[rows], start + np.arange(len(rows))
             start += len(rows)
-        tables = map(engine.storage.memory.xp.asarray, (first, following, self._filters, self._members))
-        self._tables = *tables, self.columns, len(layout.shape_paths)
+        tables = first, following, self._filters, *_filters_by_shape(members, len(layout.shape_paths))
+        self._tables = *map(engine.storage.memory.xp.asarray, tables), self.columns
 
     def sum_forces(self, engine: Engine, of_friction: bool, net: Array | None, matrix: Array | None) -> None:
         engine.accept_writes()
@@ -103,14 +101,23 @@ class Sensors:
         layout, shared = self._layout, len(self._layout.dynamic_shapes)
         names = np.where(layout.shape_bodies >= 0, np.append(layout.paths, "")[layout.shape_bodies], layout.shape_paths)
         seen: dict[tuple[int, int], set[str]] = {}
-        for number, shape in zip(*np.nonzero(self._members), strict=True):
-            seen.setdefault((number, layout.shape_worlds[shape]), set()).add(names[shape])
+        for number, shapes in enumerate(self._members):
+            for shape in shapes:
+                seen.setdefault((number, layout.shape_worlds[shape]), set()).add(names[shape])
 
         def name(number: int, world: int) -> str:
             own, common = seen.get((number, world), set()), seen.get((number, shared), set())
             return str(min(own or common)) if len(own) + len(common) == 1 else self._patterns[number]
 
         return [[name(number, world) for number in row] for row, world in zip(self._filters, self._worlds, strict=True)]
+
+
+def _filters_by_shape(members: list[Column], shape_count: int) -> tuple[Column, Column]:
+    """From the shapes of each filter: where each shape's run starts, and the runs of its filters, in order."""
+    shapes = np.concatenate([np.zeros(0, int), *members])
+    filters = np.repeat(np.arange(len(members), dtype=np.int32), [len(rows) for rows in members])
+    first = starts(np.bincount(shapes, minlength=shape_count))
+    return first.astype(np.int32), filters[np.argsort(shapes, kind="stable")]
 
 
 def _patterns(patterns: Any, argument: str) -> list[str]:
