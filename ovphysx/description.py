@@ -10,6 +10,8 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from ovphysx.groups import GroupTable
+
 Floats = NDArray[np.float64]
 Table = NDArray[np.void]
 
@@ -226,7 +228,7 @@ class SceneDescription:
     belts: tuple[Floats, ...]  # [n, 3] polylines in the prim frame, which a surface moves along
     animations: tuple[Floats, ...]  # [n, 8]: seconds from the start, then a pose relative to the loaded one
     forces: tuple[Table, ...]  # each holds the FORCE rows of one body
-    groups_collide: NDArray[np.bool_]  # [g, g], symmetric
+    groups_collide: GroupTable
     filtered_pairs: NDArray[np.int64]  # [n, 2] rows of the colliders that never touch
     frames: dict[str, Floats]  # the world pose of every body and collider and of all their ancestors, "/" too
     gravity: Floats

@@ -21,7 +21,6 @@ SCENE = record(
     shape_slots="int",  # columns of the per-shape tensors
     bounds_stride="int",
     mesh_bounds_stride="int",
-    group_words="int",
     has_separating_axes="int",
     dof_slots="int",  # columns of the per-DOF tensors
     measure_rows="int",  # the matrix that each articulation has in `measured`

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"tensors"},
     {"kernels", "_native", "extras"},
-    {"description", "geometry", "step", "config", "types", "limits"},
+    {"description", "groups", "geometry", "step", "config", "types", "limits"},
     {"model"},
     {"engine", "devices", "arguments"},
     {"usd"},

@@ -52,7 +52,7 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     scene["least_substeps"], scene["most_substeps"] = max(least, 1), min(most or MAX_SUBSTEPS, MAX_SUBSTEPS)
     scene["features"], scene["mesh_bounds_stride"] = _features(model, buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
-    scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
+    scene["bounds_stride"] = layout.first_tree_node[-1]
     # The pairs that can use separating axes have a link, and a shape that no closed form collides.
     has_axes = len(layout.robots.links) and np.isin(model.shapes["kind"], _GENERAL_KINDS).any()
     scene["has_separating_axes"] = has_axes
@@ -232,14 +232,14 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     pairs = pairs[(own == other) | (other == model.world_count)]
     counts = np.bincount(pairs[:, 0], minlength=len(model.shapes))
     filters = host_rows("filter", len(model.shapes))
-    filters["group"] = model.shapes["group"][layout.shape_order]
+    group_numbers, group_ranges = model.groups_collide.as_ranges()
+    filters["group"] = group_numbers[model.shapes["group"][layout.shape_order]]
     filters["first_excluded"], filters["excluded_count"] = starts(counts)[:-1], counts
     first_partners = _first_partners(layout)
     filters["near_partners"] = _near_partners(layout, first_partners, pairs).view(np.int32).reshape(-1, 2)
-    padded = np.pad(model.groups_collide, ((0, 0), (0, -len(model.groups_collide) % 32)))
     return {
         "filter": filters,
         "first_partner": first_partners,
         "excluded": pairs[np.argsort(pairs[:, 0]), 1],
-        "groups_collide": np.packbits(padded, axis=1, bitorder="little").view(np.int32).ravel(),
+        "groups_collide": group_ranges,
     }

@@ -16,8 +16,8 @@ from ovphysx.tensors.storage import host_rows
 JOINT_STATE_FIELDS, JOINT_ROW_STATE_FIELDS = state_fields("joint"), state_fields("joint_row")
 
 
-def joint_table(description: SceneDescription | None, bodies: Table, first_body: int, first_shape: int) -> NestedTable:
-    """`bodies` are the stage's own. In the model they start at row `first_body`, and its shapes at that stage order."""
+def joint_table(description: SceneDescription | None, bodies: Table, first_shape: int) -> NestedTable:
+    """`bodies` are the stage's own. In the model, its shapes start at the stage order `first_shape`."""
     joints = description.joints if description else np.zeros(0, JOINT)
     rows = description.joint_rows if description else np.zeros(0, JOINT_ROW)
     joint = matching_members("joint", joints)
@@ -35,7 +35,7 @@ def joint_table(description: SceneDescription | None, bodies: Table, first_body:
         Table(**parts),
         part_count=joints["row_count"],
         path=joints["path"],  # a clone keeps that of the prim
-        bodies=np.where(sides >= 0, sides + first_body, -1),
+        bodies=sides.copy(),
         frames=frames,
         joint=joint,
         **{name: host_rows(name, len(joints)) for name in JOINT_STATE_FIELDS},

@@ -5,12 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ovphysx.description import Floats
+from ovphysx.groups import GroupTable
 from ovphysx.model.joints import joint_table
 from ovphysx.model.robots import LINK_FLAGS, robot_table
 from ovphysx.model.rows import SHARED, body_table, shape_table
 from ovphysx.model.table import Column, NestedTable, Table, renumbering
 from ovphysx.tensors.flags import BodyFlag
 from ovphysx.tensors.storage import host_rows
+
+_ALL = slice(None)
+_NO_BODIES, _NO_SHAPES, _NO_ROBOTS = body_table(None, 0), shape_table(None, 0, 1.0), robot_table(())
+_NO_JOINTS = joint_table(None, _NO_BODIES, 0)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,13 @@ class Settings:
     bounce_threshold: float = 0.0
 
 
+def settings_in_force(stages: dict[int, Settings]) -> Settings:
+    """The units of the oldest stage, and the rest of the oldest that has a physics scene."""
+    first = next(iter(stages.values()), Settings())
+    authored = next((stage for stage in stages.values() if stage.gravity_is_authored), first)
+    return replace(authored, units=first.units)
+
+
 @dataclass(frozen=True)
 class Cloning:
     """One call of `clone`. Clones have no prims, so a recording finds theirs through this."""
@@ -39,7 +51,7 @@ class Cloning:
     targets: list[str]
     root: Floats  # the source's pose in the world
     places: Floats  # those of the targets
-    handles: list[int]  # of the stages that were loaded by then
+    last_handle: int  # of the newest stage that was loaded by then
 
 
 def _no_frames() -> Table:
@@ -52,14 +64,14 @@ def _no_contacts() -> Table:
 
 @dataclass(frozen=True)
 class Model:
-    bodies: Table = field(default_factory=lambda: body_table(None, 0))
-    shapes: Table = field(default_factory=lambda: shape_table(None, 0, 1.0))
-    robots: NestedTable = field(default_factory=lambda: robot_table(()))
-    joints: NestedTable = field(default_factory=lambda: joint_table(None, body_table(None, 0), 0, 0))
+    bodies: Table = _NO_BODIES
+    shapes: Table = _NO_SHAPES
+    robots: NestedTable = _NO_ROBOTS
+    joints: NestedTable = _NO_JOINTS
     frames: Table = field(default_factory=_no_frames)
     contacts: Table = field(default_factory=_no_contacts)
     exclusions: Column = field(default_factory=lambda: np.zeros((0, 2), int))  # pairs of shapes that never touch
-    groups_collide: Column = field(default_factory=lambda: np.ones((1, 1), bool))
+    groups_collide: GroupTable = field(default_factory=GroupTable)
     roots: dict[str, int] = field(default_factory=dict)  # the subtrees that make up the worlds
     origins: Column = field(default_factory=lambda: np.zeros((2, 3), np.float32))  # and a last one, for SHARED
     status: Column = field(default_factory=lambda: np.zeros(1, np.int32))
@@ -69,10 +81,7 @@ class Model:
 
     @property
     def settings(self) -> Settings:
-        """Those in force: the units of the oldest stage, and the rest of the oldest that has a physics scene."""
-        first = next(iter(self.stages.values()), Settings())
-        authored = next((stage for stage in self.stages.values() if stage.gravity_is_authored), first)
-        return replace(authored, units=first.units)
+        return settings_in_force(self.stages)
 
     @property
     def world_count(self) -> int:
@@ -84,10 +93,12 @@ class Model:
     def shared_bodies(self) -> Column:
         return np.asarray(self.kinematic() & ~self.bodies["rooted"])
 
-    def shape_worlds(self) -> Column:
-        body = self.shapes["body"]
-        of_bodies = np.append(np.where(self.shared_bodies(), SHARED, self.bodies["world"]), SHARED)
-        return np.where(body >= 0, of_bodies[body], self.shapes["world"])
+    def shape_worlds(self, rows: Column | slice = _ALL) -> Column:
+        body, worlds = self.shapes["body"][rows], self.shapes["world"][rows].copy()
+        carriers = body[body >= 0]
+        is_shared = (self.bodies["body_flags"][carriers] & BodyFlag.KINEMATIC != 0) & ~self.bodies["rooted"][carriers]
+        worlds[body >= 0] = np.where(is_shared, SHARED, self.bodies["world"][carriers])
+        return worlds
 
     def link_rows(self) -> Column:
         """[robots, links]: their rows among the bodies, padded with -1."""

@@ -1,6 +1,6 @@
 """What an edit does to a stage's own bodies and degrees of freedom: which parts of their state it sets."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -150,7 +150,3 @@ def with_flags(bodies: Table, edited: Column, displaced: Column) -> Table:
     for mask, flag in ((edited | displaced, BodyFlag.EDITED), (displaced, BodyFlag.DISPLACED)):
         flags[mask | (robot >= 0) & np.isin(robot, robot[mask])] |= flag
     return bodies.having(body_flags=flags)
-
-
-def among(paths: Column, chosen: Collection[str]) -> Column:
-    return np.fromiter(map(chosen.__contains__, paths), bool, len(paths))

@@ -73,7 +73,9 @@ class _Revision:
         self._reshaped = any_of(changes, "kind", "pose", "sizing", "hull", "mesh")
         self._changed_shapes = any_of(changes) | refiltered(old, new, run.rows)
         self._note(new.shapes["body"], self._changed_shapes, self._reshaped)
-        groups_collide, groups = joined_groups(model.groups_collide, new, present["group"], run.rows)
+        groups_collide, groups = joined_groups(
+            model.groups_collide, model.shapes["group"][run.others(model.shapes)], new, present["group"], run.rows
+        )
         own = own.having(body=self._bodies.shifted(new.shapes["body"]), group=groups, stage_order=self._orders)
         others = model.shapes.having(
             body=self._body_numbers[model.shapes["body"]], stage_order=self._reordering[model.shapes["stage_order"]]

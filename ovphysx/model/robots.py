@@ -39,11 +39,11 @@ def robot_table(articulations: tuple[Articulation, ...]) -> NestedTable:
     )
 
 
-def with_links(bodies: Table, articulations: tuple[Articulation, ...], first_robot: int) -> Table:
+def with_links(bodies: Table, articulations: tuple[Articulation, ...]) -> Table:
     """Marks the links among a stage's bodies, and gives each link 0 its robot's base."""
     changed = ("robot", "link", "link_axis", "body_flags", "loaded_pose", "loaded_start", "loaded_velocity")
     robot, link, link_axis, flags, pose, start, velocity = columns = [bodies[name].copy() for name in changed]
-    for number, articulation in enumerate(articulations, first_robot):
+    for number, articulation in enumerate(articulations):
         rows, carried = articulation.links, articulation.axes["link"]
         axes = np.flatnonzero(carried >= 0)
         robot[rows], link[rows], link_axis[rows[carried[axes]]] = number, np.arange(len(rows)), axes

@@ -1,14 +1,12 @@
 """Where a stage's own rows are in the model's tables, and which old row each new one continues."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from ovphysx.model.differences import earlier_rows, mask_of
 from ovphysx.model.model import Model
-from ovphysx.model.table import Column, NestedTable, Table
-
-_AnyTable = TypeVar("_AnyTable", Table, NestedTable)
+from ovphysx.model.table import AnyTable, Column, Table
 
 
 class Run(NamedTuple):
@@ -18,10 +16,10 @@ class Run(NamedTuple):
     length: int
     rows: Column  # for each new one, which of the old it is, or -1
 
-    def of(self, table: _AnyTable) -> _AnyTable:
+    def of(self, table: AnyTable) -> AnyTable:
         return table.take(np.arange(self.first, self.first + self.length))
 
-    def replaced(self, table: _AnyTable, new: _AnyTable) -> _AnyTable:
+    def replaced(self, table: AnyTable, new: AnyTable) -> AnyTable:
         return table.take(np.arange(self.first)) + new + table.take(np.arange(self.first + self.length, len(table)))
 
     def numbers(self, total: int) -> Column:

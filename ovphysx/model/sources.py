@@ -7,17 +7,18 @@ import numpy as np
 from ovphysx import limits
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
+from ovphysx.model.draft import Addition, Draft
 from ovphysx.model.joints import joint_table
-from ovphysx.model.model import Model, Settings, Units
+from ovphysx.model.model import Model, Settings, Units, settings_in_force
 from ovphysx.model.robots import robot_table, with_links
 from ovphysx.model.rows import body_table, frame_table, shape_table
-from ovphysx.model.table import Column, Table, renumbering
+from ovphysx.model.table import AnyTable, Column, renumbering
 from ovphysx.model.waking import awakened
 from ovphysx.model.worlds import flags_by_world, regrouped
 from ovphysx.tensors.errors import PhysXValueError
 
 
-def conflicts(model: Model, description: SceneDescription) -> list[str]:
+def conflicts(model: Model | Draft, description: SceneDescription) -> list[str]:
     """A line for each scene-wide setting of a further stage that differs from the one in force."""
     lines, new, old = [], _settings_of(description), model.settings
     if model.stages and new.units != old.units:
@@ -34,43 +35,57 @@ def conflicts(model: Model, description: SceneDescription) -> list[str]:
 
 
 def with_source(model: Model, description: SceneDescription, prefix: str, handle: int) -> Model:
+    draft = Draft(model)
+    return draft.add(loaded(draft, description, prefix, handle)).model()
+
+
+def loaded(draft: Draft, description: SceneDescription, prefix: str, handle: int) -> Addition:
+    model, stages, first_shape = draft.rows, {handle: _settings_of(description)}, draft.next_stage_order
     limits.BODIES.check(len(model.bodies) + len(description.bodies["path"]), "with this stage, the scene would have")
     limits.SHAPES.check(len(model.shapes) + len(description.colliders["path"]), "with this stage, the scene would have")
-    model = replace(model, stages=model.stages | {handle: _settings_of(description)})
 
-    def prefixed(table: Table) -> Table:
+    def prefixed(table: AnyTable) -> AnyTable:
         return table.having(path=paths.moved(table["path"], "/", [prefix])) if prefix else table
 
-    bodies, frames = prefixed(body_table(description, handle)), prefixed(frame_table(description, handle))
-    shapes = prefixed(shape_table(description, handle, 1 / model.settings.units.meters_per_unit))
-    if taken := {*bodies["path"], *shapes["path"]}.intersection([*model.bodies["path"], *model.shapes["path"]]):
+    bodies, units = prefixed(body_table(description, handle)), settings_in_force(draft.stages or stages).units
+    shapes = prefixed(shape_table(description, handle, 1 / units.meters_per_unit))
+    wanted = {*bodies["path"], *shapes["path"]}
+    if taken := [
+        path for name in ("bodies", "shapes") for path in getattr(model, name)["path"][draft.at(name, wanted)]
+    ]:
         raise PhysXValueError(f"{min(taken)} is already loaded: give add_usd another path_prefix")
 
-    def shifted(column: str, first: int, offset: int) -> Column:
-        return np.where(shapes[column] >= first, shapes[column] + offset, shapes[column])
-
-    first_shape = model.shapes["stage_order"].max(initial=-1) + 1
-    shapes = shapes.having(
-        body=shifted("body", 0, len(model.bodies)),
-        group=shifted("group", 1, len(model.groups_collide) - 1),
-        stage_order=shapes["stage_order"] + first_shape,
-        material=np.where(shapes["material"] == "", shapes["material"], prefix + shapes["material"]),
-    )
-    bodies = with_links(bodies, description.articulations, len(model.robots))
     # Authored poses are in the frame of no world; `regrouped` takes them from there.
-    bodies = bodies.having(world=np.full(len(bodies), -1))
-    joined = replace(
-        model,
-        bodies=model.bodies + bodies,
-        shapes=model.shapes + shapes,
-        robots=model.robots + prefixed(robot_table(description.articulations)),
-        joints=model.joints + prefixed(joint_table(description, bodies, len(model.bodies), first_shape)),
-        frames=model.frames + frames,
-        exclusions=np.concatenate([model.exclusions, description.filtered_pairs + len(model.shapes)]),
-        groups_collide=_joined_groups(model.groups_collide, description.groups_collide),
+    bodies = with_links(bodies, description.articulations).having(world=np.full(len(bodies), -1))
+    own = Model(
+        bodies=bodies,
+        shapes=shapes,
+        robots=prefixed(robot_table(description.articulations)),
+        joints=prefixed(joint_table(description, bodies, first_shape)),
+        origins=draft.origins,
+        status=np.zeros(draft.world_count, np.int32),
     )
-    joined = regrouped(joined, model.roots, model.origins)
-    return awakened(joined, joined.shape_worlds()[len(model.shapes) :])
+    own = regrouped(own, draft.roots, draft.origins)
+
+    def shifted(column: Column, first: int, offset: int) -> Column:
+        return np.where(column >= first, column + offset, column)
+
+    return Addition(
+        bodies=own.bodies.having(robot=shifted(bodies["robot"], 0, len(model.robots))),
+        shapes=own.shapes.having(
+            body=shifted(shapes["body"], 0, len(model.bodies)),
+            group=shifted(shapes["group"], 1, len(model.groups_collide) - 1),
+            stage_order=shapes["stage_order"] + first_shape,
+            material=np.where(shapes["material"] == "", shapes["material"], prefix + shapes["material"]),
+        ),
+        robots=own.robots,
+        joints=own.joints.having(bodies=shifted(own.joints["bodies"], 0, len(model.bodies))),
+        frames=prefixed(frame_table(description, handle)),
+        exclusions=description.filtered_pairs + len(model.shapes),
+        woken=own.shape_worlds(),
+        groups=description.groups_collide,
+        stages=stages,
+    )
 
 
 def without_source(model: Model, handle: int) -> Model:
@@ -92,7 +107,7 @@ def without_source(model: Model, handle: int) -> Model:
         model.with_world_count(max(roots.values(), default=0) + 1),
         shapes=shapes,
         frames=model.frames.take(model.frames["handle"] != handle),
-        groups_collide=model.groups_collide[np.ix_(groups, groups)],
+        groups_collide=model.groups_collide.take(groups),
         roots=roots,
         stages={other: settings for other, settings in model.stages.items() if other != handle},
     )
@@ -107,9 +122,3 @@ def _settings_of(description: SceneDescription) -> Settings:
         description.substep_range,
         description.bounce_threshold,
     )
-
-
-def _joined_groups(old: Column, new: Column) -> Column:
-    """To a group of one stage, the other stage's colliders are in no group."""
-    across = old[:, :1] & new[:1, 1:]
-    return np.block([[old, across], [across.T, new[1:, 1:]]])

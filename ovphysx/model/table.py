@@ -1,7 +1,7 @@
 """Columns of equal length. A table is never changed in place, so a failed edit leaves the model as it was."""
 
 from collections.abc import Container
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,9 @@ class Table:
     def having(self, **columns: Column) -> "Table":
         return Table(**(self.columns | columns))
 
+    def only(self, *names: str) -> "Table":
+        return Table(**{name: self[name] for name in names})
+
     def without(self, names: Container[str]) -> "Table":
         return Table(**{name: column for name, column in self.columns.items() if name not in names})
 
@@ -58,6 +61,38 @@ class NestedTable(Table):
 
     def having_parts(self, **columns: Column) -> "NestedTable":
         return NestedTable(self.parts.having(**columns), **self.columns)
+
+
+AnyTable = TypeVar("AnyTable", Table, NestedTable)
+
+
+class Room:
+    """Spare rows behind columns that grow again and again. They double, so a row is copied twice on average.
+
+    Only rows beyond a column's end are written, so whoever holds the shorter column sees no change.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: dict[str, Column] = {}
+
+    def table(self, name: str, table: AnyTable, rows: AnyTable) -> AnyTable:
+        if not len(rows):
+            return table
+        columns = {key: self.column(f"{name}.{key}", column, rows[key]) for key, column in table.columns.items()}
+        if isinstance(table, NestedTable):
+            return NestedTable(self.table(f"{name} parts", table.parts, rows.parts), **columns)
+        return Table(**columns)
+
+    def column(self, name: str, column: Column, rows: Column) -> Column:
+        block, end = self._blocks.get(name), len(column) + len(rows)
+        if block is None or not (rows.dtype == column.dtype or np.can_cast(rows.dtype, column.dtype)):
+            self._blocks[name] = _joined(column, rows)  # most grow only once, so they get no spare rows yet
+            return self._blocks[name]
+        if column.base is not block or end > len(block):
+            block = self._blocks[name] = np.zeros((2 * end, *column.shape[1:]), column.dtype)
+            block[: len(column)] = column
+        block[len(column) : end] = rows
+        return block[:end]
 
 
 def is_blank(column: Column) -> bool:
@@ -96,6 +131,12 @@ def renumbering(kept: Column, count: int) -> Column:
     numbers = np.full(count + 1, -1)
     numbers[kept] = np.arange(len(kept))
     return numbers
+
+
+def places_among(numbers: Column, kept: Column) -> Column:
+    """As `renumbering(kept, count)[numbers]` for ascending `kept`, without a cost for the count."""
+    places = np.searchsorted(kept, numbers)
+    return np.where(np.append(kept, -2)[places] == numbers, places, -1)
 
 
 def starts(counts: Column) -> Column:

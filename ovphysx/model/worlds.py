@@ -52,13 +52,12 @@ def regrouped(model: Model, roots: dict[str, int], origins: Column) -> Model:
     """Put everything in the world that `roots` gives it, relative to the new origins. Nothing moves in space."""
     owner = paths.owners(model.bodies["path"], roots)
     world = np.maximum(owner, 0)
-    old_origins = model.origins.astype(float)
-    bodies = moved_bodies(model.bodies, old_origins[model.bodies["world"]] - origins[world])
+    bodies = moved_bodies(model.bodies, model.origins[model.bodies["world"]].astype(float) - origins[world])
 
     static = model.shapes["body"] < 0
     shape_world, pose = np.full(len(model.shapes), SHARED), model.shapes["pose"].copy()
     shape_world[static] = paths.owners(model.shapes["path"][static], roots)
-    pose[:, :3] += old_origins[model.shapes["world"]] - origins[shape_world]
+    pose[:, :3] += model.origins[model.shapes["world"]].astype(float) - origins[shape_world]
     check_whole(model, world, model.kinematic() & (owner < 0), "each is in a different one")
     return replace(
         model,

@@ -8,6 +8,7 @@ from typing import Any
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
+from ovphysx.model.draft import Draft
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXValueError, first_few, warn
@@ -49,7 +50,7 @@ class Sources(Core):
         return None
 
     def _source(self, handle: int) -> Source:
-        if arguments.count(handle, "handle") not in self._structure().stages:
+        if arguments.count(handle, "handle") not in self._outline().stages:
             raise PhysXValueError(f"handle {handle} is not that of a loaded stage")
         return self._sources[handle]
 
@@ -63,8 +64,10 @@ class Sources(Core):
         if self._tracking and stage is not None and source.listener is None:
             source.listener = EditListener(stage, lambda: stage in writers and writers[stage].is_writing)
 
-    def _adopt(self, model: Model | None, call: str) -> int:
+    def _adopt(self, model: Model | Draft | None, call: str) -> int:
         op = super()._adopt(model, call)
+        if isinstance(model, Draft):  # it has only gained
+            return op
         for handle in self._sources.keys() - (model.stages if model else ()):
             if (listener := self._sources.pop(handle).listener) is not None:
                 listener.close()

@@ -7,7 +7,7 @@ from ovphysx.config import PhysXConfig
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.model import Model
 from ovphysx.model.paths import checked_path
-from ovphysx.model.sources import conflicts, with_source, without_source
+from ovphysx.model.sources import conflicts, loaded, without_source
 from ovphysx.runtime.core import Clock
 from ovphysx.runtime.sources import Source
 from ovphysx.runtime.tracking import Tracking
@@ -25,19 +25,19 @@ class Stages(WriteBack, Tracking):
     @exclusive
     def add_usd(self, source: "str | os.PathLike[str] | Any", path_prefix: str = "") -> tuple[int, int]:
         """Load a USD, URDF or MJCF file or a `Usd.Stage`, below `path_prefix`. Returns a handle and an op."""
-        model = self._structure()
+        model = self._outline()
         prefix = "" if path_prefix == "" else checked_path(path_prefix, "path_prefix").rstrip("/")
         stage = open_stage(source)
         description = self._describe_as_authored(stage) if stage in self._writers else describe(stage)
         lines = [*description.warnings, *conflicts(model, description)]
         self._report(lines, prefix)
-        handle, loaded = self._last_handle + 1, Source(Origin(source, stage), prefix, description, set(lines))
+        handle, added = self._last_handle + 1, Source(Origin(source, stage), prefix, description, set(lines))
 
         def register() -> None:
-            self._last_handle, self._sources[handle] = handle, loaded
-            self._listen(loaded)
+            self._last_handle, self._sources[handle] = handle, added
+            self._listen(added)
 
-        op = self._restructure("add_usd", lambda model: with_source(model, description, prefix, handle), register)
+        op = self._extend("add_usd", lambda draft: (draft, loaded(draft, description, prefix, handle)), register)
         return handle, op
 
     @exclusive

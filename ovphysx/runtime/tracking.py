@@ -14,7 +14,8 @@ from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model import paths
 from ovphysx.model.differences import same
 from ovphysx.model.model import Model
-from ovphysx.model.revised_bodies import Intent, among
+from ovphysx.model.paths import among
+from ovphysx.model.revised_bodies import Intent
 from ovphysx.model.revision import revised
 from ovphysx.model.sources import conflicts
 from ovphysx.runtime.sources import Sources

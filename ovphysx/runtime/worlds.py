@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.kernels.interrupts import interrupts_deferred
-from ovphysx.model.cloning import with_clones
+from ovphysx.model.cloning import cloned
 from ovphysx.model.paths import checked_path, checked_roots
 from ovphysx.model.worlds import with_assigned_worlds
 from ovphysx.runtime.core import Core
@@ -23,12 +23,12 @@ class Worlds(Core):
     @property
     def world_count(self) -> int:
         """W. Until `clone` or `assign_worlds` is called, everything is in world 0."""
-        return self._structure().world_count
+        return self._outline().world_count
 
     @property
     def world_origins(self) -> NDArray[np.float32]:
         """[W, 3] on the host: where the root of each world's subtree is."""
-        return self._structure().origins[:-1].copy()
+        return self._outline().origins[:-1].copy()
 
     @property
     @exclusive
@@ -90,7 +90,7 @@ class Worlds(Core):
             None if parent_transforms is None else arguments.placements(parent_transforms, len(targets), self._launcher)
         )
         worlds = None if env_ids is None else arguments.world_ids(env_ids, len(targets), self._launcher)
-        return self._restructure("clone", lambda model: with_clones(model, source, targets, places, worlds))
+        return self._extend("clone", lambda draft: cloned(draft, source, targets, places, worlds))
 
     @exclusive
     def assign_worlds(self, paths: Sequence[str]) -> int:

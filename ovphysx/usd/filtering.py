@@ -1,12 +1,15 @@
 """Collision groups and filtered pairs."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from pxr import Usd, UsdPhysics
 
 from ovphysx.geometry.arrays import Indices, Mask, distinct_rows, runs, starts_of
+from ovphysx.groups import GroupTable, table_of_sets
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Attribute
 from ovphysx.usd.frames import Frames
@@ -49,38 +52,40 @@ class Filters:
                 else:
                     self._listed.append((*ends, tree.nodes[0]))
 
-    def groups(self) -> tuple[Indices, Mask]:
-        """Each row's set of memberships, as a row of the matrix that says which sets collide."""
+    def groups(self) -> tuple[Indices, GroupTable]:
+        """Each row's set of memberships, as a row of the table that says which sets collide."""
         prims = self._tree.of_type("PhysicsCollisionGroup")
         if not (prims or self._grouped):
-            return np.zeros(len(self._which), np.intp), np.ones((1, 1), bool)
+            return np.zeros(len(self._which), np.intp), GroupTable()
         merged: dict[str | Node, int] = {}
         rows = {prim: merged.setdefault(prim[attributes.MERGE_GROUP] or prim, len(merged)) for prim in prims}
         count = len(merged) + 2 * len(self._grouped)
 
-        # An extra shape, in no group, comes first: that makes the empty set row 0.
-        members = np.zeros((1 + len(self._shapes), count), bool)
-        avoids, allows = np.zeros((2, count, count), bool)
+        members: list[tuple[int, Indices]] = []
+        avoids: list[tuple[int, int]] = []
+        allows: list[tuple[int, int]] = []
         inverted = np.zeros(count, bool)
         for prim, row in rows.items():
             prim.roles |= attributes.Role.GROUP
-            members[1:, row] |= self._members(prim)
+            members.append((row, self._members(prim)))
             inverts = prim[attributes.INVERT_FILTERED_GROUPS]
             inverted[row] |= inverts
             for target in self._targets(prim, attributes.FILTERED_GROUPS):
                 if target in rows:
-                    (allows if inverts else avoids)[row, rows[target]] = True
+                    (allows if inverts else avoids).append((row, rows[target]))
                 else:
                     self._tree.warn(prim, f"filters {target.path}, which is not a collision group")
         for row, (one, other) in zip(range(len(merged), count, 2), self._grouped, strict=True):
-            members[1 + one, row] = members[1 + other, row + 1] = avoids[row, row + 1] = True
+            members += [(row, one), (row + 1, other)]
+            avoids.append((row, row + 1))
 
-        distinct: dict[bytes, int] = {}
-        set_rows = np.array([distinct.setdefault(bits.tobytes(), len(distinct)) for bits in members])
-        sets = members[np.unique(set_rows, return_index=True)[1]]
-        refuses = _any_product(avoids, sets.T) | (inverted[:, None] & ~_any_product(allows, sets.T))  # [group, set]
-        blocked = _any_product(sets, refuses)
-        return set_rows[1:][self._which], ~(blocked | blocked.T)
+        memberships: defaultdict[int, set[int]] = defaultdict(set)
+        for row, shapes in members:
+            for shape in shapes.tolist():
+                memberships[shape].add(row)
+        sets = {frozenset[int](): 0}
+        set_rows = [sets.setdefault(frozenset(memberships[shape]), len(sets)) for shape in range(len(self._shapes))]
+        return np.array(set_rows, np.intp)[self._which], table_of_sets(list(sets), avoids, allows, inverted)
 
     def pairs(self, others: Indices) -> Indices:
         """The authored pairs of rows and some others: distinct, on different bodies, and the lower row first."""
@@ -145,31 +150,39 @@ class Filters:
             targets += [target for target in named if target.prototype is node.prototype] or named
         return targets
 
-    def _members(self, group: Node) -> Mask:
+    def _members(self, group: Node) -> Indices:
+        """Its shapes. Only those below what the collection names are looked at, as there may be a group for each."""
         query = UsdPhysics.CollisionGroup(group.prim).GetCollidersCollectionAPI().ComputeMembershipQuery()
+        members: set[int] = set()
         if not query.UsesPathExpansionRuleMap():
             included = Usd.CollectionAPI.ComputeIncludedPaths(query, self._tree.stage, Usd.TraverseInstanceProxies())
-            paths = {path.pathString for path in included}
-            return np.array([any(node.path in paths for node in shape.lineage()) for shape in self._shapes], bool)
+            for node in (node for path in included for node in self._tree.named(path.pathString)):
+                members.update(range(self._first[node.row], self._first[node.end]))
+            return np.fromiter(members, np.intp)
 
-        # Asking the query about each shape would be quadratic. Its rules apply from the top down instead.
-        members = np.zeros(len(self._shapes), bool)
         # A prototype may be kept anywhere, so a rule above it need not be above its instancer.
-        members[self._is_instanced] = [
-            query.IsPathIncluded(shape.path) for shape in itertools.compress(self._shapes, self._is_instanced)
-        ]
         rules = query.GetAsPathExpansionRuleMap().items()
+        for path, _ in rules:
+            members.update(
+                row for row in self._instanced_from(path.pathString) if query.IsPathIncluded(self._shapes[row].path)
+            )
+        # The rules apply from the top down.
         named = [(node, rule) for path, rule in rules for node in self._tree.named(path.pathString)]
         for node, rule in sorted(named, key=lambda pair: pair[0].row):
-            below = self._below(node)
+            below = range(self._first[node.row], self._first[node.end])
             if rule == Usd.Tokens.explicitOnly and node.type != "PointInstancer":
-                members[below] |= self._holders[below] == node.row
-                members[below.start : self._first[node.row + 1]] = True
+                members.update(row for row in below if self._holders[row] == node.row or self._shapes[row] is node)
+            elif rule == Usd.Tokens.exclude:
+                members.difference_update(below)
             else:
-                members[below] = rule != Usd.Tokens.exclude
-        return members
+                members.update(below)
+        return np.fromiter(members, np.intp)
 
+    @cached_property
+    def _instanced_by_path(self) -> list[tuple[str, int]]:
+        return sorted((f"{shape.path}/", row) for row, shape in enumerate(self._shapes) if shape.prototype)
 
-def _any_product(left: Mask, right: Mask) -> Mask:
-    """The Boolean matrix product, through floats: NumPy's own does not use BLAS."""
-    return (left.astype(np.float32) @ right.astype(np.float32)) > 0
+    def _instanced_from(self, path: str) -> Iterator[int]:
+        """The shapes in prototypes whose prims are at or below a path. "0" is the character after "/"."""
+        first, end = (bisect_left(self._instanced_by_path, (path.rstrip("/") + last,)) for last in "/0")
+        return (row for _, row in self._instanced_by_path[first:end])

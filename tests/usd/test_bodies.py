@@ -25,7 +25,7 @@ def test_an_empty_stage_is_in_centimetres_with_y_up():
     assert (len(scene.bodies), len(scene.colliders), scene.has_physics_scene) == (0, 0, False)
     assert (scene.meters_per_unit, scene.up_axis, scene.steps_per_second) == (0.01, "Y", None)
     assert scene.gravity == close([0, -981, 0])
-    assert scene.groups_collide.tolist() == [[True]] and scene.filtered_pairs.shape == (0, 2)
+    assert len(scene.groups_collide) == 1 and scene.groups_collide[0, 0] and scene.filtered_pairs.shape == (0, 2)
     assert scene.frames["/"].tolist() == [0, 0, 0, 0, 0, 0, 1]
 
 

@@ -154,7 +154,7 @@ def test_a_group_holds_the_instances_of_its_instancer_or_prototype(member):
     lines = f"rel collection:colliders:includes = <{member}>", "rel physics:filteredGroups = </group>"
     shapes = prim("Scope", "kept", "", CUBE), instancer(["/kept/cube"], [0, 0]), prim("Cube", "other", BOTH)
     scene = load(*shapes, prim("PhysicsCollisionGroup", "group", "", *lines))
-    assert (scene.colliders["group"].tolist(), scene.groups_collide[1].tolist()) == ([1, 1, 0], [True, False])
+    assert (scene.colliders["group"].tolist(), scene.groups_collide[1, [0, 1]].tolist()) == ([1, 1, 0], [True, False])
 
 
 def test_filtered_pairs_reach_all_instances_but_stay_within_one_inside_a_prototype():
@@ -165,7 +165,7 @@ def test_filtered_pairs_reach_all_instances_but_stay_within_one_inside_a_prototy
 def test_instances_filter_each_other_without_a_list_of_pairs():
     points = instancer(["/i/cube"], [0, 0], CUBE, "rel physics:filteredPairs = </i>")
     scene = load(points, prim("Cube", "other", BOTH))
-    assert (scene.colliders["group"].tolist(), scene.groups_collide[1].tolist()) == ([1, 1, 0], [True, False])
+    assert (scene.colliders["group"].tolist(), scene.groups_collide[1, [0, 1]].tolist()) == ([1, 1, 0], [True, False])
     assert len(scene.filtered_pairs) == 0
 
 

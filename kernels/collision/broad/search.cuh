@@ -42,27 +42,35 @@ template <class Query> DEVICE unsigned children_hit(BoundsArray bounds, const Qu
   return bounds.hits(query, first, count);
 }
 
+// The groups that one group collides with, as the ascending bounds of half-open ranges: see ovphysx/groups.py.
+struct PartnerGroups {
+  const int* bounds;
+  int count;
+
+  DEVICE PartnerGroups(const Fields& f, int group)
+      : bounds(f.groups_collide + f.groups_collide[group]),
+        count(f.groups_collide[group + 1] - f.groups_collide[group]) {}
+
+  DEVICE bool has_any_of(GroupRange groups) const {
+    const int passed = upper_bound(bounds, count, groups.least);
+    return passed % 2 || (passed < count && bounds[passed] <= groups.most);
+  }
+};
+
 // A shape's search for partners, which passes over a crowd that its collision group keeps it apart from.
 struct PartnerQuery : BoundsQuery {
   const GroupRange* node_groups;  // null without filters
-  const int* collides;            // a bit for each group
+  PartnerGroups partners;
 
   DEVICE PartnerQuery(const Fields& f, int shape, const BoundsQuery& box)
       : BoundsQuery(box),
         node_groups(uses(f, Feature::FILTERS) ? f.node_groups : nullptr),
-        collides(f.groups_collide + f.filter[shape].group * f.scene->group_words) {}
-
-  DEVICE bool collides_with(GroupRange groups) const {
-    unsigned found = collides[groups.least / 32] & ~0u << groups.least % 32;
-    for (int word = groups.least / 32; word < groups.most / 32; found = collides[++word]) {
-      if (found) return true;
-    }
-    return found & ~0u >> (31 - groups.most % 32);
-  }
+        partners(f, f.filter[shape].group) {}
 };
 
 DEVICE unsigned children_hit(BoundsArray bounds, const PartnerQuery& query, int node, int first, int count) {
-  return query.node_groups && !query.collides_with(query.node_groups[node]) ? 0 : bounds.hits(query, first, count);
+  return query.node_groups && !query.partners.has_any_of(query.node_groups[node]) ? 0
+                                                                                  : bounds.hits(query, first, count);
 }
 
 // Visits the leaves that overlap, in their order.
@@ -119,7 +127,7 @@ DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
   if (!uses(f, Feature::FILTERS)) return false;
   const Filter& filter = f.filter[earlier];
   const int group = f.filter[later].group, offset = later - earlier - 1;
-  if (!(f.groups_collide[filter.group * f.scene->group_words + group / 32] >> group % 32 & 1)) return true;
+  if (!PartnerGroups(f, filter.group).has_any_of({group, group})) return true;
   if (offset < NEAR_SHAPES && f.shape[later].world == f.shape[earlier].world)
     return !(filter.near_partners[offset / 32] >> offset % 32 & 1);
   for (int i = 0; i < filter.excluded_count; ++i) {

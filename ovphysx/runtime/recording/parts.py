@@ -42,7 +42,7 @@ def _undo_clonings(
     prims, motions = prims.copy(), np.tile(poses.IDENTITY, (len(prims), 1))
     for cloning in reversed(model.clonings):
         found = paths.owners(prims, {target: number for number, target in enumerate(cloning.targets)})
-        rows = np.flatnonzero((found >= 0) & is_clone & np.isin(handles, cloning.handles))
+        rows = np.flatnonzero((found >= 0) & is_clone & (handles <= cloning.last_handle))
         tails = [prims[row].removeprefix(cloning.targets[found[row]]) for row in rows]
         prims[rows] = [cloning.source.rstrip("/") + tail for tail in tails]
         depths[rows] = np.minimum(depths[rows], _depths(tails))

@@ -94,7 +94,7 @@ def _shapes(model: Model, layout: Layout, storage: Storage, body_numbers: Column
         points=_points(storage, sizing["kind"], shape["asset"]),
         softness=_members(softness, "stiffness damping acceleration_spring torsional_friction rolling_friction"),
         excluded=_run_sums(excluded, filters["first_excluded"], filters["excluded_count"]),
-        avoided_groups=(~model.groups_collide).sum(axis=1)[filters["group"]],
+        avoided_groups=model.groups_collide.avoided_counts()[model.shapes["group"][layout.shape_order]],
         material=material * (static & is_shared),  # every other material is part of the state
     )
 

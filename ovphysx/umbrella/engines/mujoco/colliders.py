@@ -21,8 +21,9 @@ _IMPEDANCE = (0.99, 0.99, 0.001, 0.5, 2.0)  # softer than a joint's, as contacts
 def add_colliders(draft: Draft) -> list[tuple[Any, int]]:
     """Each geom, with the row of its collider."""
     scene, geoms, meshes = draft.scene, [], dict[bytes, str]()
-    bits = 1 << np.minimum(np.arange(len(scene.groups_collide)), _BITS)
-    masks = [int(np.bitwise_or.reduce(bits[row])) for row in scene.groups_collide]
+    groups = np.arange(len(scene.groups_collide))
+    bits = 1 << np.minimum(groups, _BITS)
+    masks = [int(np.bitwise_or.reduce(bits[scene.groups_collide[group, groups]])) for group in groups]
     for row, (collider, holder) in enumerate(zip(scene.colliders, _holders(draft), strict=True)):
         pose = draft.center(collider["body"]).inverse() @ Pose.of(collider["pose"].tolist())
         for piece in pieces(draft, collider):
