@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -101,8 +101,12 @@ class CpuLauncher:
 class CpuRunner:
     def __init__(self, for_tiles: Any, for_requests: Any, programs: Mapping[str | None, int]) -> None:
         self._run, self._spread, self._programs = for_tiles.run, for_requests.spread, programs
+        self._run_tiles = for_tiles.run_tiles
 
-    def run(self, call: Call) -> int:
+    def run(self, call: Call, tiles: Collection[int] | None = None) -> int:
+        if tiles is not None:
+            self._run_tiles(self._programs[call.program], call.watch, list(tiles))
+            return 1
         done: int = self._run(self._programs[call[0]], self._programs[call[1]], *call[2:])
         return done
 

@@ -1,5 +1,6 @@
 """What the engine needs of a processor."""
 
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from ..tensors.storage import Memory, Storage
@@ -21,10 +22,11 @@ class Call(NamedTuple):
 class Runner(Protocol):
     """Programs bound to one scene's buffers."""
 
-    def run(self, call: Call) -> int:
+    def run(self, call: Call, tiles: Collection[int] | None = None) -> int:
         """Returns how many repeats were started, which is fewer if a world's contacts did not fit.
 
         Unless it is the only attempt, a step returns no sooner than the events say whether they did.
+        `tiles` is a promise that the call, which is no step, would change nothing in any other nor in what is shared.
         """
 
     def spread(self, program: str) -> None:

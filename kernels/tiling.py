@@ -46,6 +46,7 @@ class Worlds:
 class Tiling:
     buffers: dict[str, NDArray[Any]]  # the fields that hold the schedule
     seats: Ints  # of each robot
+    tiles: Ints  # of each world
     shared: Group
     narrow: Group
     wide: Group
@@ -95,6 +96,7 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
             "joint_order": np.lexsort((worlds.joint_colors, joint_ranks)),
         },
         seating.seats,
+        1 + place[rank],
         Group(0, 1, shared_shapes > policy.wide_size),
         Group(1, narrow_count, False),
         Group(1 + narrow_count, len(own) - narrow_count, True),

@@ -29,9 +29,9 @@ class Source(Protocol):
 
     def accept_writes(self) -> None: ...
 
-    def prepare_write(self, watch: int) -> None: ...
+    def prepare_write(self, watch: int, worlds: Indices | None = None) -> None: ...
 
-    def note_write(self, watch: int) -> None: ...
+    def note_write(self, watch: int, worlds: Indices | None = None) -> None: ...
 
     def note_export(self, watch: int) -> None: ...
 
@@ -168,10 +168,15 @@ class TensorBinding:
             # Looking at values or a mask on a GPU would stall it; the kernels skip and flag instead.
             if self._is_checked and foreign.on_host(values) and (picked is None or foreign.on_host(picked)):
                 self._refuse_impossible(source, stored, values, picked)
-            source.prepare_write(self._watch)
-            self._store(stored, values, picked)
+            rows = np.flatnonzero(picked) if picked is not None and self._memory.xp is np else None
+            worlds = None if rows is None else self._rows.worlds[rows]
+            source.prepare_write(self._watch, worlds)
+            if rows is None:
+                self._store(stored, values, picked)
+            else:
+                stored.scatter_rows(values, rows)
             self._mark_worlds(source, picked, stray_index)
-            source.note_write(self._watch)
+            source.note_write(self._watch, worlds)
 
     @exclusive
     def view(self) -> Any:

@@ -1,5 +1,6 @@
 """Checks of a write from the host. The kernels skip and flag the same values where the host never sees them."""
 
+import math
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,16 +16,15 @@ def check_rules(
     name: str, rows: Rows, selection: Selection, rules: tuple[Rule, ...], values: NDArray[Any], picked: Mask | None
 ) -> None:
     """The rules see a list of items: a body's or a robot's, or one link's, shape's or degree of freedom's."""
-    axes, checked = selection.index.shape, None if selection.padding is None else ~selection.padding
-    if picked is not None:
-        chosen = np.broadcast_to(picked.reshape((-1,) + (1,) * (len(axes) - 1)), axes)
-        checked = chosen if checked is None else chosen & checked
-    items = values.reshape(selection.index.size, *values.shape[len(axes) :]) if checked is None else values[checked]
+    chosen = slice(None) if picked is None else np.flatnonzero(picked)
+    given, checked = values[chosen], None if selection.padding is None else ~selection.padding[chosen]
+    axes = given.shape[: selection.index.ndim]
+    items = given.reshape(math.prod(axes), *values.shape[len(axes) :]) if checked is None else given[checked]
     for rule in rules:
         if not (holds := rule.holds(items)).all():
             item = np.argwhere(~holds)[0, 0]
-            place = np.unravel_index(item if checked is None else np.flatnonzero(checked)[item], axes)
-            _refuse(name, rows, place, rule.demand, values)
+            row, *column = np.unravel_index(item if checked is None else np.flatnonzero(checked)[item], axes)
+            _refuse(name, rows, (np.arange(len(values))[chosen][row], *column), rule.demand, values)
 
 
 def check_lock(

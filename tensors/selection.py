@@ -54,6 +54,11 @@ class Selection:
         else:
             self.view[...] = values
 
+    def scatter_rows(self, values: NDArray[Any], rows: Indices) -> None:
+        """Only these rows of the values, where the buffer is on the host."""
+        held = slice(None) if self.padding is None else ~self.padding[rows]
+        self._items[self.index[rows][held]] = values[rows][held]
+
 
 def _strided(xp: Any, items: Array, index: Indices) -> Array | None:
     """A view, if the index rises evenly along each of its axes."""

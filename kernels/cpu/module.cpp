@@ -55,6 +55,18 @@ class Runner {
     return run_(schedule_, {shared_program, program, dt, watch, watch_after_first, mode, repeats});
   }
 
+  // One after another: too few are named for threads to pay, except within a wide tile.
+  void run_tiles(int program, int watch, const std::vector<int>& tiles) const {
+    const int first_wide = schedule_.wide.first;
+    for (const int tile : tiles) {
+      if (tile < schedule_.narrow.first || tile >= first_wide + schedule_.wide.count)
+        throw std::out_of_range("there is no such tile");
+      Schedule one = schedule_;
+      one.narrow = {tile, 1, tile >= first_wide}, one.wide = {0, 0, true};
+      run_(one, {-1, program, 0.0f, watch, 0, 0, 1});
+    }
+  }
+
   void spread(int program) const {
     Schedule whole = schedule_;
     whole.narrow = {0, 0, false}, whole.wide = {0, 1, true};
@@ -92,5 +104,6 @@ NB_MODULE(_native, module) {
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<int, std::vector<std::uintptr_t>, std::array<Runner::Triple, 3>, int, Runner::PerWorker>())
       .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>())
+      .def("run_tiles", &Runner::run_tiles, nb::call_guard<nb::gil_scoped_release>())
       .def("spread", &Runner::spread, nb::call_guard<nb::gil_scoped_release>());
 }

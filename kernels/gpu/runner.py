@@ -1,5 +1,6 @@
 """One scene's programs on a GPU, as CUDA graphs."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,8 +31,11 @@ class GpuRunner:
         self._contents = contents_of(storage, tiling)
         launcher.load(modules_at_start(launcher.programs, self._contents))
 
-    def run(self, call: Call) -> int:
-        """Queues one repeat, since the caller may want to look at its outcome before the next."""
+    def run(self, call: Call, tiles: Collection[int] | None = None) -> int:
+        """Queues one repeat, since the caller may want to look at its outcome before the next.
+
+        It takes all tiles: they run side by side, and one graph is quicker to launch than several kernels.
+        """
         head, *tail = self._graphs_of(call.shared_program, call.program)
         settings = call.dt, call.watch, call.mode
         if settings != self._settings:

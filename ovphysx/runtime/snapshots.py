@@ -55,7 +55,7 @@ class Snapshots(Core):
                 restore(engine, launcher, contents)
                 if is_whole:
                     self._clock = replace(state._clock)
-                engine.republish(contents.needs.flagged)
+                engine.republish(contents.needs.flagged, None if is_whole else targets)
 
     def _pairs(self, outline: Outline, worlds: Any, source_worlds: Any) -> tuple[Column, Column]:
         """The state's sections, one for each or one for all, and the worlds that take them."""
@@ -94,6 +94,7 @@ class Snapshots(Core):
 
 
 def _each_once(worlds: Column) -> Column:
-    if len(worlds) > 1 and (counts := np.bincount(worlds)).max() > 1:
-        raise PhysXValueError(f"worlds names world {counts.argmax()} more than once")
+    ordered = np.sort(worlds)
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        raise PhysXValueError(f"worlds names world {repeated[0]} more than once")
     return worlds

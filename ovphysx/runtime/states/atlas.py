@@ -8,6 +8,7 @@ import numpy as np
 
 from ovphysx.engine import Engine
 from ovphysx.model.layout import Layout
+from ovphysx.model.table import Column, starts
 from ovphysx.runtime.states.contents import PARTS
 from ovphysx.runtime.states.fingerprint import fingerprints
 from ovphysx.runtime.states.ownership import ownership
@@ -32,6 +33,14 @@ class Atlas:
         # Only the contacts' buffers are ever replaced.
         self.views = {name: part.rows_in(storage) for name, part in PARTS.items() if part.domain != "contact"}
         self._plans: dict[Hashable, Any] = {}
+        self._contact_starts: tuple[Column, Column] | None = None
+
+    def contact_room(self, capacities: Column, sections: Column) -> tuple[Column, Column]:
+        """The first of each section's slots for contacts, and how many it has. The shared section has none."""
+        if self._contact_starts is None or self._contact_starts[0] is not capacities:
+            self._contact_starts = capacities, starts(np.append(capacities, 0))
+        first = self._contact_starts[1]
+        return first[sections], first[sections + 1] - first[sections]
 
     def plan(self, key: Hashable, make: Callable[[], _Plan]) -> _Plan:
         """Keeps the latest few: a control loop asks for the same ones again and again."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from ovphysx.engine import Engine
 from ovphysx.kernels.launcher import Launcher
-from ovphysx.model.table import Column, starts
+from ovphysx.model.table import Column, runs
 from ovphysx.runtime.states.atlas import Atlas, atlas_of
 from ovphysx.runtime.states.contacts import PARTNER, packed
-from ovphysx.runtime.states.contents import DOMAINS, PARTS, Contents, Needs, Outline, runs
+from ovphysx.runtime.states.contents import DOMAINS, PARTS, Contents, Needs, Outline
 from ovphysx.runtime.states.moves import Rows
 from ovphysx.tensors.flags import Feature
 
@@ -23,11 +23,11 @@ class _Plan:
         self.first_shapes = atlas.layout.first_shape[sections].astype(np.int32)
         self._slots: tuple[Column, Column, Rows, Any] | None = None
 
-    def slots(self, xp: Any, capacities: Column) -> tuple[Column, Rows, Any]:
+    def slots(self, atlas: Atlas, xp: Any, capacities: Column) -> tuple[Column, Rows, Any]:
         """How many each section has for contacts, their rows, and for each the first shape of its world."""
         if self._slots is None or self._slots[0] is not capacities:
-            counts = np.append(capacities, 0)[self.sections]
-            rows = Rows(xp, runs(starts(capacities)[self.sections], counts))
+            first, counts = atlas.contact_room(capacities, self.sections)
+            rows = Rows(xp, runs(first, counts))
             self._slots = capacities, counts, rows, xp.asarray(np.repeat(self.first_shapes, counts))
         return self._slots[1:]
 
@@ -42,10 +42,10 @@ def capture(engine: Engine, launcher: Launcher, worlds: Column) -> Contents:
 
     stored = {name: PARTS[name].rows_in(storage) for name in ("contact", "contact_load")}
     if launcher.asynchronous:
-        counts, rows, first_shapes = plan.slots(xp, capacities)
+        counts, rows, first_shapes = plan.slots(atlas, xp, capacities)
         arrays |= {name: rows.copy_of(array) for name, array in stored.items()}
     else:
-        first, shape_counts = starts(capacities)[plan.sections], plan.outline.counts["shape"]
+        first, shape_counts = atlas.contact_room(capacities, plan.sections)[0], plan.outline.counts["shape"]
         contacts, counts = packed(
             arrays["first_contact"], stored["contact"], stored["contact_load"], first, shape_counts
         )

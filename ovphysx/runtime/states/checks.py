@@ -3,10 +3,10 @@
 import numpy as np
 
 from ovphysx.description import ShapeKind
-from ovphysx.model.table import Column, starts
+from ovphysx.model.table import Column, runs, starts
 from ovphysx.runtime.states.atlas import Atlas
 from ovphysx.runtime.states.contacts import PARTNER, listed
-from ovphysx.runtime.states.contents import Contents, Outline, column_of, runs
+from ovphysx.runtime.states.contents import Contents, Outline, column_of
 from ovphysx.runtime.states.fingerprint import ASPECTS
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import BodyFlag

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ovphysx.model.table import Column, starts
-from ovphysx.runtime.states.contents import column_of, runs
+from ovphysx.model.table import Column, runs, starts
+from ovphysx.runtime.states.contents import column_of
 
 PARTNER, NEXT, SENSED = (column_of("contact", member) for member in ("partner", "next", "sensed"))
 

@@ -113,8 +113,6 @@ class Contents:
     gpu: Launcher | None = None
     is_from_file: bool = False
 
-
-def runs(first: Column, counts: Column) -> Column:
-    """The numbers from each `first`, as many as its count."""
-    ends = np.cumsum(counts)
-    return np.asarray(np.arange(ends[-1] if len(ends) else 0) + np.repeat(first - ends + counts, counts))
+    @cached_property
+    def first_contacts(self) -> Column:
+        return starts(self.contact_counts)

@@ -13,8 +13,7 @@ import numpy as np
 from ovphysx.description import CombineMode, ShapeKind
 from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
-from ovphysx.model.table import Column
-from ovphysx.runtime.states.contents import runs
+from ovphysx.model.table import Column, runs
 from ovphysx.runtime.states.ownership import Owned
 from ovphysx.tensors.flags import AxisKind, BodyFlag, Coordinate
 from ovphysx.tensors.storage import Storage

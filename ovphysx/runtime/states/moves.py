@@ -16,7 +16,8 @@ class Rows:
 
     def of(self, array: Array) -> Array:
         """May be the array's own memory."""
-        return array[self.index] if self.is_run else array.take(self.index, axis=0)
+        # `take` is quicker, but it first copies all of an array that has gaps.
+        return array[self.index] if self.is_run or not array.flags.c_contiguous else array.take(self.index, axis=0)
 
     def copy_of(self, array: Array) -> Array:
         return self.of(array).copy() if self.is_run else self.of(array)

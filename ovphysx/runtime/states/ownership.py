@@ -3,8 +3,7 @@
 import numpy as np
 
 from ovphysx.model.layout import Layout
-from ovphysx.model.table import Column, starts
-from ovphysx.runtime.states.contents import runs
+from ovphysx.model.table import Column, runs, starts
 from ovphysx.tensors.storage import Storage
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from ovphysx.engine import Engine
 from ovphysx.kernels.launcher import Launcher
-from ovphysx.model.table import Column, renumbering, starts
+from ovphysx.model.table import Column, places_among, runs
 from ovphysx.runtime.states.atlas import Atlas, atlas_of
 from ovphysx.runtime.states.checks import check_alike, check_fit
 from ovphysx.runtime.states.contacts import PARTNER, SENSED
-from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, PARTS, Contents, column_of, runs
+from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, PARTS, Contents, column_of
 from ovphysx.runtime.states.moves import Move
 from ovphysx.runtime.states.places import on_gpu, on_host
 from ovphysx.tensors.flags import Feature, Watch
@@ -43,7 +43,7 @@ class Restore:
 
         # The per-shape tensors are laid out for the sources' bodies, padding and all, and then copied as whole rows.
         self._body_count, shapes = len(taken["body"]), given["shape"][: len(taken["shape"])]
-        carriers = renumbering(given["body"][: self._body_count], len(layout.worlds))[layout.shape_bodies[shapes]]
+        carriers = places_among(layout.shape_bodies[shapes], given["body"][: self._body_count])
         slots = carriers * atlas.shape_slots + atlas.shape_columns[shapes]
         self._slots = Move(xp, taken["shape"][carriers >= 0], slots[carriers >= 0])
 
@@ -70,7 +70,7 @@ class Restore:
         if self._origins and needs.loads & Watch.WRENCH:
             self._shift_wrenches(views["wrench"].view(np.float32))
         self._copy_shape_tensors(engine.storage, arrays)
-        self._copy_contacts(engine.storage, contents, capacities, Feature.SENSING in features)
+        self._copy_contacts(engine, contents, capacities, Feature.SENSING in features)
 
         engine.note_write(needs.loads)
         if needs.sleep:
@@ -82,7 +82,7 @@ class Restore:
         """Makes room for the contacts. A GPU's empty slots are dropped first: another scene may have very many."""
 
         def lacks_room() -> bool:
-            room = np.append(engine.condition()[0], 0)[self._targets]
+            room = atlas_of(engine).contact_room(engine.condition()[0], self._targets)[1]
             return bool((contents.contact_counts[self._sources] > room).any())
 
         if contents.gpu and lacks_room():
@@ -111,15 +111,17 @@ class Restore:
             rows = (array.reshape(-1, slots * width) for array in (storage[name].view(np.int32), padded))
             self._moves["body"].put(*rows)
 
-    def _copy_contacts(self, storage: Storage, contents: Contents, capacities: Column, senses: bool) -> None:
-        counts, plan = contents.contact_counts, self._contact_plan
-        if plan is None or plan[0] is not capacities or plan[1] != counts.tobytes():
-            taken = counts[self._sources]
+    def _copy_contacts(self, engine: Engine, contents: Contents, capacities: Column, senses: bool) -> None:
+        storage, counts, plan = engine.storage, contents.contact_counts, self._contact_plan
+        sources, taken = contents.first_contacts[self._sources], counts[self._sources]
+        key = sources.tobytes() + taken.tobytes()
+        if plan is None or plan[0] is not capacities or plan[1] != key:
             given = np.broadcast_to(taken, self._targets.shape)
-            rows = runs(starts(counts)[self._sources], taken), runs(starts(capacities)[self._targets], given)
+            first = atlas_of(engine).contact_room(capacities, self._targets)[0]
+            rows = runs(sources, taken), runs(first, given)
             move = Move(self._xp, *rows)
             first_shapes = move.spread(np.repeat(self._first_shapes, given).astype(np.int32))
-            plan = self._contact_plan = capacities, counts.tobytes(), move, first_shapes
+            plan = self._contact_plan = capacities, key, move, first_shapes
         move, first_shapes = plan[2:]
         if not first_shapes.size:
             return
