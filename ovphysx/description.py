@@ -243,4 +243,6 @@ class SceneDescription:
     joints: Table
     joint_rows: Table
     joint_count: int  # of the prims, in articulations and outside
+    scene_path: str  # of the physics scene in use, or ""
+    entangled: frozenset[str]  # the prims whose subtrees cannot be described without something outside them
     warnings: tuple[str, ...]  # one line each, starting with a prim path

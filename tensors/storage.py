@@ -112,10 +112,16 @@ class Storage:
         for target, words in staged:
             target[...] = words
 
-    def download(self, name: str) -> NDArray[Any]:
-        """A host copy, shaped as `host_rows` would be."""
-        field = FIELD_BY_NAME[name]
-        rows = np.array(self.memory.to_host(self._arrays[name]))
+    def staged_rows(self, name: str, rows: NDArray[Any], values: NDArray[Any]) -> tuple[Array, Array]:
+        """An index of some rows, and their new values, both ready on the device."""
+        target, xp = self._arrays[name], self.memory.xp
+        words = np.ascontiguousarray(values, dtype_of(FIELD_BY_NAME[name].element)).view(target.dtype)
+        return xp.asarray(rows), xp.asarray(words.reshape(len(rows), *target.shape[1:]))
+
+    def download(self, name: str, chosen: NDArray[Any] | None = None) -> NDArray[Any]:
+        """A host copy of the chosen rows or of all, shaped as `host_rows` would be."""
+        field, array = FIELD_BY_NAME[name], self._arrays[name]
+        rows = np.array(self.memory.to_host(array if chosen is None else array[self.memory.xp.asarray(chosen)]))
         if isinstance(field.element, str):
             return rows
         records: NDArray[Any] = rows.view(dtype_of(field.element))

@@ -1,5 +1,6 @@
 """Runs the programs on one model's buffers, and gives them more room when they ask for it."""
 
+import copy
 import weakref
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ovphysx.config import PhysXConfig
 from ovphysx.engine.capacities import first_capacities, grown_capacities, may_run_out
 from ovphysx.engine.health import Health
+from ovphysx.engine.patches import Patch
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Call, Launcher
 from ovphysx.kernels.tiling import Tiling, plan_tiles
@@ -16,6 +18,7 @@ from ovphysx.model.matching import Directory
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, is_blank, starts
 from ovphysx.tensors.flags import Attempt, BodyFlag, Event, Feature, Measure, Watch, WorldEdit, WorldStatus
+from ovphysx.tensors.foreign import on_host
 from ovphysx.tensors.guard import Guard
 from ovphysx.tensors.selection import Selection
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, new_array
@@ -24,6 +27,7 @@ from ovphysx.tensors.types import BODY_STATE, LOADS, MASS_PROPERTIES, ROBOT_STAT
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(MASS_PROPERTIES), int(BODY_STATE), int(ROBOT_STATE)
 _HELD_WORLDS = int(Watch.HELD_WORLDS)
+_FEW_TILES = 1 / 4  # of all: more are quicker on all threads than one after another
 
 
 class Engine:
@@ -41,6 +45,7 @@ class Engine:
             if not is_blank(np.ascontiguousarray(model.bodies[name]))
         )
         self._written = 0
+        self._written_tiles: set[int] | None = set()  # where those writes are; None for anywhere
         self._located = -1  # the version
         self._request: tuple[object, ...] = ()
         self._has_shared_bodies = bool(self.layout.shared.any())
@@ -98,20 +103,34 @@ class Engine:
             self.republish(flagged=False)
         return True
 
-    def prepare_write(self, watch: int) -> None:
+    def patch(self, patch: Patch) -> None:
+        """As `refit`, for an edit of a few rows."""
+        storage, layout = self.storage, copy.copy(self.layout)  # what was derived from the old one is out of date
+        layout.flags = patch.flags
+        with self._launcher.active():
+            staged = [(name, *storage.staged_rows(name, *change)) for name, change in patch.rows.items()]
+            with interrupts_deferred():
+                for name, rows, words in staged:
+                    storage[name][rows] = words
+                self.layout, self.structure = layout, patch.structure
+                self._shared_shapes_are_placed, self._located = False, -1
+                self.switch(patch.features)
+                self.republish(False, patch.worlds)
+
+    def prepare_write(self, watch: int, worlds: Column | None = None) -> None:
         """Takes first what this write could overtake or undo.
 
         Inertia and principal axes depend on each other, and a robot's base is written both as a root and as a body.
         """
         if (_MASS if watch & _MASS else _rival_state(watch)) & (self._watched | self._written):
             self.accept_writes()
-        self._written |= watch & ~_LOADS  # already now, in case the write is interrupted
+        self._mark_written(watch & ~_LOADS, worlds)  # already now, in case the write is interrupted
 
-    def note_write(self, watch: int) -> None:
+    def note_write(self, watch: int, worlds: Column | None = None) -> None:
         if watch & _LOADS:
             self._watched |= watch
         elif watch:
-            self._written |= watch
+            self._mark_written(watch, worlds)
             # State waits for the next step, unless a later write through a view could overtake it.
             if not watch & _STATE or _rival_state(watch) & self._watched:
                 self.accept_writes()
@@ -125,8 +144,9 @@ class Engine:
     def accept_writes(self) -> None:
         """Like the other methods that bindings call, this expects the launcher to be active."""
         if watch := self._unseen() & ~_LOADS:
-            self._runner.run(Call(None, "accept", watch=watch))
-            self._written = 0
+            tiles = None if self._watched & ~_LOADS else self._written_tiles  # a view can be written anywhere
+            self._runner.run(Call(None, "accept", watch=watch), tiles)
+            self._written, self._written_tiles = 0, set()
             self._finish_run()
 
     def measure(self, kind: Measure, words: int) -> Array:
@@ -144,9 +164,9 @@ class Engine:
         """A copy of the selection that every step, accepted write and reset brings up to date from now on."""
         key = field, selection.shape, selection.index.tobytes()
         if key not in self._mirrors:
-            copy = new_array(self._launcher, selection.shape, selection.dtype)
-            copy[...] = selection.gather()
-            self._mirrors[key] = selection, copy
+            mirror = new_array(self._launcher, selection.shape, selection.dtype)
+            mirror[...] = selection.gather()
+            self._mirrors[key] = selection, mirror
         return self._mirrors[key][1]
 
     def locate_shapes(self) -> None:
@@ -197,6 +217,7 @@ class Engine:
                 attempt = Attempt.FIRST if self._may_run_out else Attempt.ONLY
                 count -= self._runner.run(Call(shared, "step", dt, watch, loads, attempt, count))
                 self._shared_shapes_are_placed, self._written, watch = True, 0, loads
+                self._written_tiles = set()
                 while attempt == Attempt.FIRST and self._events[_OVERFLOWED] and self._make_room():
                     self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
             if wait:
@@ -207,9 +228,13 @@ class Engine:
         """Shared kinematic bodies go back only when every world does."""
         self.accept_writes()
         xp, edits = self._launcher.xp, self.storage["world_edits"]
-        chosen = xp.asarray(chosen)
-        edits[...] = xp.concatenate([chosen, chosen.all()[None]]) * np.int32(WorldEdit.RESET)
-        self._runner.run(Call("reset", "reset", watch=self._watched & _LOADS))
+        worlds = np.flatnonzero(chosen) if on_host(edits) else None
+        if (tiles := self._tiles_of(worlds)) is not None:
+            edits[worlds] = WorldEdit.RESET
+        else:
+            chosen = xp.asarray(chosen)
+            edits[...] = xp.concatenate([chosen, chosen.all()[None]]) * np.int32(WorldEdit.RESET)
+        self._runner.run(Call("reset", "reset", watch=self._watched & _LOADS), tiles)
         if stray_index is not None:
             self.note_stray_index(stray_index)
         self._finish_run()
@@ -217,7 +242,7 @@ class Engine:
     def note_stray_index(self, is_stray: Array) -> None:
         """It names no world, so world 0 takes the flag."""
         self.storage["world_edits"][:1] |= is_stray * np.int32(WorldEdit.BAD_INDEX)
-        self._written |= _STATE
+        self._mark_written(_STATE, None)
 
     def condition(self) -> tuple[Column, Feature, int, bool]:
         """Each world's room for contacts, the features, the loads that may be pending, and whether a flag is known."""
@@ -227,9 +252,12 @@ class Engine:
         """Grows the storage as if a step had found this many pairs in each world, and last among the shared shapes."""
         self._grow(np.maximum(self._found_pairs(), needed[:-1]))
 
-    def republish(self, flagged: bool) -> None:
-        """Brings all that follows from the state up to date, after that was replaced with one that may be flagged."""
-        self._runner.run(Call("start", "start"))
+    def republish(self, flagged: bool, worlds: Column | None = None) -> None:
+        """Brings all that follows from the state up to date, after that was replaced with one that may be flagged.
+
+        `worlds` are those that changed, if nothing shared did.
+        """
+        self._runner.run(Call("start", "start"), self._tiles_of(worlds))
         if flagged or self._health.reported.any():
             self._events[_STATUS_CHANGED] = 1
         self._finish_run()
@@ -243,6 +271,20 @@ class Engine:
             self._events[_STATUS_CHANGED] = 0
             self._health.report(self.storage.download("status")[:-1])
 
+    def _tiles_of(self, worlds: Column | None) -> set[int] | None:
+        """None for all, if these worlds are not in a few."""
+        count = self._tiling.narrow.tiles + self._tiling.wide.tiles
+        if worlds is None or len(worlds) > count:
+            return None
+        tiles = set(self._tiling.tiles[worlds].tolist())
+        return tiles if len(tiles) <= _FEW_TILES * count else None
+
+    def _mark_written(self, watch: int, worlds: Column | None) -> None:
+        if watch and self._written_tiles is not None:
+            tiles = self._tiles_of(worlds)
+            self._written_tiles = None if tiles is None else self._written_tiles | tiles
+        self._written |= watch
+
     def _unseen(self) -> int:
         """The buffers that may hold writes. Written state revives a frozen world only if all of its state is finite."""
         watch = self._watched | self._written
@@ -250,8 +292,8 @@ class Engine:
 
     def _finish_run(self) -> None:
         self.version += 1
-        for selection, copy in self._mirrors.values():
-            copy[...] = selection.gather()
+        for selection, mirror in self._mirrors.values():
+            mirror[...] = selection.gather()
         self.handle_events()
 
     def _planned_tiles(self, capacities: Column) -> Tiling:

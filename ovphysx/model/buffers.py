@@ -110,16 +110,18 @@ def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
     )
 
 
-def contacts_of(storage: Storage, layout: Layout) -> Table:
-    """Follows every shape's list at once."""
-    stored, first = storage.download("contact"), storage.download("world")["first_contact"][layout.shape_worlds]
-    owner, at = np.arange(len(first)), storage.download("first_contact")
-    owners, slots = [owner[:0]], [owner[:0]]
-    while len(owner := owner[at >= 0]):
+def contacts_of(storage: Storage, layout: Layout, shapes: Column | None = None) -> Table:
+    """Follows the lists of all shapes at once, or of these rows of the buffers."""
+    owner = np.arange(len(layout.shape_worlds)) if shapes is None else shapes
+    at = storage.download("first_contact", owner)
+    owner, at = owner[at >= 0], at[at >= 0]
+    first = storage.download("world", layout.shape_worlds[owner])["first_contact"]
+    owners, found = [owner[:0]], [host_rows("contact", 0)]
+    while len(owner):
         owners.append(owner)
-        slots.append(first[owner] + at[at >= 0])
-        at = stored["next"][slots[-1]]
-    contact = stored[np.concatenate(slots)]
+        found.append(storage.download("contact", first + at))
+        owner, first, at = (each[found[-1]["next"] >= 0] for each in (owner, first, found[-1]["next"]))
+    contact = np.concatenate(found)
     pairs = np.stack([np.concatenate(owners), contact["partner"]], axis=1)
     return Table(shapes=layout.shape_order[pairs], contact=contact)
 
@@ -240,6 +242,6 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     return {
         "filter": filters,
         "first_partner": first_partners,
-        "excluded": pairs[np.argsort(pairs[:, 0]), 1],
+        "excluded": pairs[np.lexsort(pairs.T[::-1]), 1],
         "groups_collide": group_ranges,
     }

@@ -6,6 +6,7 @@ by the new ones, with every value that the two agree on kept as it is now. Clone
 
 import functools
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,20 @@ from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import BodyFlag, WorldStatus
 
 
+class Revised(NamedTuple):
+    model: Model
+    keeps_rows: bool  # every body, shape, robot, degree of freedom and joint is still where and what it was
+    changed: Column  # a mask of the shapes whose sleeping neighbours must wake
+    reshaped: Column  # and of the static ones whose contacts must start afresh
+
+
 def revised(
     model: Model, handle: int, prefix: str, before: SceneDescription, after: SceneDescription, intent: Intent
-) -> tuple[Model, bool]:
-    """Also returns whether every body, shape, robot, degree of freedom and joint is still where and what it was."""
+) -> Revised:
     revision = _Revision(model, handle, prefix, before, after, intent)
     result = revision.with_joints(revision.with_robots(revision.with_shapes(revision.with_bodies(model))))
     revision.check(result)
-    return without_empty_groups(revision.with_consequences(result)), revision.keeps_rows()
+    return revision.with_consequences(without_empty_groups(result))
 
 
 class _Revision:
@@ -136,7 +143,7 @@ class _Revision:
             raise PhysXValueError(f"{min(taken)} was added to a stage, but a clone or another stage has that path")
         check_whole(model, model.bodies["world"], model.shared_bodies(), "each is in a different one")
 
-    def with_consequences(self, model: Model) -> Model:
+    def with_consequences(self, model: Model) -> Revised:
         """Tells the edited bodies, wakes those that would not notice, and revives worlds that got a finite state."""
         bodies, shapes, pairs, own = model.bodies, model.shapes, model.contacts["shapes"], self._own
         masks = own.edited, own.displaced, own.restated, self._bodies.rows < 0
@@ -158,9 +165,10 @@ class _Revision:
         is_finite = np.isfinite(np.hstack([state[name] for name in state.dtype.names or ()])).all(axis=1)
         mended = mask_of(bodies["world"][restated], count) & ~mask_of(bodies["world"][~is_finite], count)
         status = np.where(mended, model.status & ~int(WorldStatus.NON_FINITE), model.status)
-        return replace(model, bodies=with_flags(bodies, edited & ~added, displaced & ~added), status=status)
+        model = replace(model, bodies=with_flags(bodies, edited & ~added, displaced & ~added), status=status)
+        return Revised(model, self._keeps_rows(), changed, reshaped)
 
-    def keeps_rows(self) -> bool:
+    def _keeps_rows(self) -> bool:
         old, new = (
             [(path, tree.outline) for path, tree in zip(m.robots["path"], m.robots["tree"], strict=True)]
             for m in (self._old, self._new)

@@ -48,9 +48,6 @@ class Run(NamedTuple):
 def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Run, Run, Run, Run]:
     """Of bodies, shapes, robots, joints and frames. Each starts ahead of all clones of it, and of all later stages."""
 
-    def start(table: Table) -> int:
-        return int(np.append(table["handle"] >= handle, True).argmax())
-
     def shape_keys(each: Model) -> list[tuple[str, str]]:
         return list(zip(each.shapes["path"], _body_paths(each, each.shapes["body"]), strict=True))
 
@@ -60,17 +57,25 @@ def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Ru
     def joint_keys(each: Model) -> list[tuple[str, ...]]:
         return list(zip(each.joints["path"], *_body_paths(each, each.joints["bodies"]).T, strict=True))
 
-    first = start(model.bodies)
-    first_robot, first_joint = (
-        int((rows < first).all(axis=1).sum()) for rows in (model.link_rows(), model.joints["bodies"])
-    )
+    first, first_shape, first_robot, first_joint = first_rows(model, handle)
     return (
         Run(first, len(old.bodies), earlier_rows(old.bodies["path"], new.bodies["path"])),
-        Run(start(model.shapes), len(old.shapes), earlier_rows(shape_keys(old), shape_keys(new))),
+        Run(first_shape, len(old.shapes), earlier_rows(shape_keys(old), shape_keys(new))),
         Run(first_robot, len(old.robots), earlier_rows(robot_keys(old), robot_keys(new))),
         Run(first_joint, len(old.joints), earlier_rows(joint_keys(old), joint_keys(new))),
-        Run(start(model.frames), len(old.frames), np.full(len(new.frames), -1)),
+        Run(_start(model.frames, handle), len(old.frames), np.full(len(new.frames), -1)),
     )
+
+
+def first_rows(model: Model, handle: int) -> tuple[int, int, int, int]:
+    """Of a stage's own bodies, shapes, robots and joints."""
+    first = _start(model.bodies, handle)
+    first_joint = int((model.joints["bodies"] < first).all(axis=1).sum()) if first else 0
+    return first, _start(model.shapes, handle), int(model.bodies["robot"][:first].max(initial=-1)) + 1, first_joint
+
+
+def _start(table: Table, handle: int) -> int:
+    return int(np.append(table["handle"] >= handle, True).argmax())
 
 
 def _body_paths(model: Model, rows: Column) -> Column:

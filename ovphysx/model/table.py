@@ -52,8 +52,7 @@ class NestedTable(Table):
         return NestedTable(self.parts + other.parts, **super().__add__(other).columns)
 
     def take(self, rows: Column) -> "NestedTable":
-        first, counts = starts(self["part_count"])[:-1][rows], self["part_count"][rows]
-        parts = np.arange(counts.sum()) + np.repeat(first - starts(counts)[:-1], counts)
+        parts = runs(starts(self["part_count"])[:-1][rows], self["part_count"][rows])
         return NestedTable(self.parts.take(parts), **super().take(rows).columns)
 
     def having(self, **columns: Column) -> "NestedTable":
@@ -134,11 +133,18 @@ def renumbering(kept: Column, count: int) -> Column:
 
 
 def places_among(numbers: Column, kept: Column) -> Column:
-    """As `renumbering(kept, count)[numbers]` for ascending `kept`, without a cost for the count."""
-    places = np.searchsorted(kept, numbers)
+    """As `renumbering(kept, count)[numbers]`, without a cost for the count."""
+    order = np.append(np.argsort(kept, kind="stable"), -1)
+    places = order[np.searchsorted(kept[order[:-1]], numbers)]
     return np.where(np.append(kept, -2)[places] == numbers, places, -1)
 
 
 def starts(counts: Column) -> Column:
     """Where each run begins if runs of these lengths follow each other, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def runs(first: Column, counts: Column) -> Column:
+    """The numbers from each `first`, as many as its count."""
+    ends = np.cumsum(counts)
+    return np.asarray(np.arange(ends[-1] if len(ends) else 0) + np.repeat(first - ends + counts, counts))

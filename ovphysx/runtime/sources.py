@@ -14,6 +14,7 @@ from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXValueError, first_few, warn
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd.live.edits import EditListener
+from ovphysx.usd.live.regions import RegionFinder
 from ovphysx.usd.live.writer import StageWriter
 from ovphysx.usd.origin import Origin
 
@@ -27,6 +28,7 @@ class Source:
     description: SceneDescription  # that the model's rows were last made from
     reported: set[str] = field(default_factory=set)  # the warnings that were issued
     listener: EditListener | None = None  # while changes are tracked, if the stage is open
+    finder: RegionFinder = field(default_factory=RegionFinder)  # for this description
 
 
 class Sources(Core):

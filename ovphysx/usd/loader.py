@@ -1,5 +1,7 @@
 """The stages of loading, in order."""
 
+from collections.abc import Sequence
+
 from pxr import Usd
 
 from ovphysx.description import SceneDescription
@@ -9,6 +11,7 @@ from ovphysx.usd.bodies import body_table
 from ovphysx.usd.colliders import collider_table, find_shapes, read_colliders
 from ovphysx.usd.conveyors import fill_belts, fill_surface_velocities
 from ovphysx.usd.diagnostics import stage_name, usd_errors
+from ovphysx.usd.entanglement import entangled_prims
 from ovphysx.usd.filtering import Filters
 from ovphysx.usd.forces import find_forces, read_forces
 from ovphysx.usd.frames import Frames
@@ -24,11 +27,14 @@ from ovphysx.usd.tree import Tree
 from ovphysx.usd.unsupported import report_prims, report_shear
 
 
-def describe(stage: Usd.Stage) -> SceneDescription:
-    """The physics of a stage at its start time. The stage is only read, and warnings are returned, not issued."""
+def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescription:
+    """The physics of a stage at its start time. The stage is only read, and warnings are returned, not issued.
+
+    `only` limits it to some subtrees, as `Tree` explains.
+    """
     with usd_errors(stage_name(stage)):
         units = read_units(stage)
-        tree = Tree(stage)
+        tree = Tree(stage, only)
         scene = find_scene(tree)
         bodies = [node for node in tree.nodes if node.body is node]
         shapes = find_shapes(tree)
@@ -85,5 +91,7 @@ def describe(stage: Usd.Stage) -> SceneDescription:
         articulations=robots.articulations,
         joints=robots.joints,
         joint_rows=robots.joint_rows,
+        scene_path=scene.path if scene else "",
+        entangled=entangled_prims(tree),
         warnings=(*read_notes(stage), *tree.warnings()),
     )

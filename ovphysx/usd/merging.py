@@ -27,6 +27,12 @@ def merged_meshes(tree: Tree, node: Node) -> list[Node]:
     ]
 
 
+def named_meshes(node: Node) -> list[str]:
+    """The paths that its collection includes."""
+    relationship = node.prim.GetRelationship(f"{_COLLECTION}:includes")
+    return [path.pathString for path in relationship.GetForwardedTargets()] if relationship else []
+
+
 def relative_matrix(cache: UsdGeom.XformCache, mesh: Node, node: Node) -> Floats:
     """For row vectors. Equal copies of a robot get equal bits, wherever they stand, and so share one shape."""
     matrix = np.eye(4)

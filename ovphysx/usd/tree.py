@@ -1,7 +1,7 @@
 """One pass over the stage, which leaves a node for each prim with the physics that is authored on it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from pxr import Usd, UsdGeom
 
@@ -22,7 +22,8 @@ _COLLISION_APIS = {"PhysicsCollisionAPI", "NewtonCollisionAPI", "NewtonMeshColli
 class Tree:
     """The prims of a stage in stage order, with instance proxies. A point instancer's children are its prototypes."""
 
-    def __init__(self, stage: Usd.Stage) -> None:
+    def __init__(self, stage: Usd.Stage, only: Sequence[str] | None = None) -> None:
+        """`only` limits it to some subtrees, in the order of their names, with their ancestors and without groups."""
         self.stage = stage
         self.time = Usd.TimeCode(stage.GetStartTimeCode())
         self.nodes = [Node(stage.GetPseudoRoot(), None, 0, self.time)]
@@ -30,8 +31,9 @@ class Tree:
         self._in_prototypes: dict[str, list[Node]] = defaultdict(list)  # several instancers may share one
         self._warnings: dict[str, int] = {}
 
-        check_prim_count(stage)
-        prims = list(stage.Traverse(Usd.TraverseInstanceProxies()))
+        if only is None:
+            check_prim_count(stage)
+        prims = list(stage.Traverse(Usd.TraverseInstanceProxies())) if only is None else _prims_of(stage, only)
         self._prototypes = {
             path for prim in prims if prim.GetTypeName() == "PointInstancer" for path in prototypes_of(prim)
         }
@@ -115,3 +117,11 @@ class Tree:
         node.collision = ancestor.collision if _COLLISION_APIS.isdisjoint(node.schemas) else node
         if node.collision is node or node.is_shape():
             node.roles |= Role.COLLIDER | Role.MASS
+
+
+def _prims_of(stage: Usd.Stage, roots: Sequence[str]) -> list[Usd.Prim]:
+    prims: list[Usd.Prim] = []
+    for root in map(stage.GetPrimAtPath, sorted(roots, key=lambda path: path.split("/"))):
+        prims += map(stage.GetPrimAtPath, root.GetPath().GetPrefixes()[:-1])
+        prims += Usd.PrimRange(root, Usd.TraverseInstanceProxies())
+    return [prim for prim in dict.fromkeys(prims) if prim.GetTypeName() != "PhysicsCollisionGroup"]

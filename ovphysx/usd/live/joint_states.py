@@ -1,5 +1,6 @@
 """Which attributes hold the state of each degree of freedom."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,11 +50,13 @@ def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointS
     return described, [state for joint in joints if joint not in in_trees for state in _states(joint)]
 
 
-def edited_dofs(stage: Usd.Stage, description: SceneDescription, edits: Edits) -> dict[str, np.ndarray]:
+def edited_dofs(
+    stage: Usd.Stage, description: SceneDescription, edits: Edits, only: Sequence[str] | None
+) -> dict[str, np.ndarray]:
     """For "position" and "velocity", a mask of the articulations' degrees of freedom that had theirs edited."""
     states: list[JointState | None] = [None] * sum(len(robot.dofs) for robot in description.articulations)
     if states and any(name.startswith("state:") for _, name in edits.properties):
-        states = joint_states(Tree(stage), description)[0]
+        states = joint_states(Tree(stage, only), description)[0]
     return {
         part: np.array(
             [bool(each and (each.joint.path, getattr(each, part)) in edits.properties) for each in states], bool
