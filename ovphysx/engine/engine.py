@@ -27,6 +27,7 @@ from ovphysx.tensors.types import BODY_STATE, LOADS, MASS_PROPERTIES, ROBOT_STAT
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(MASS_PROPERTIES), int(BODY_STATE), int(ROBOT_STATE)
 _HELD_WORLDS = int(Watch.HELD_WORLDS)
+POSE_WORDS = slice(0, 10)  # of a body's state: its position, the residual of that, and its rotation
 _FEW_TILES = 1 / 4  # of all: more are quicker on all threads than one after another
 
 
@@ -67,6 +68,7 @@ class Engine:
                 if not is_blank(rows):  # storage starts as zeros
                     self.storage.upload(**{name: rows})
             self._events = self.storage["events"]
+            self._shared_bodies = launcher.xp.asarray(np.flatnonzero(self.layout.shared))
             self._runner = launcher.bind(self.storage, tiling)
             self._runner.run(Call("start", "start"))
 
@@ -195,6 +197,17 @@ class Engine:
         flags, rest, xp = self.storage["body_flags"], self.storage.member("rest", "time")[:, 0], self._launcher.xp
         flags[...], rest[...] = xp.where(bodies, flags & ~int(BodyFlag.ASLEEP), flags), xp.where(bodies, 0, rest)
 
+    def wake_rested(self, bodies: Array | slice, chosen: Array) -> None:
+        """Those of some rows that a mask on the device picks. One that has slept since it was loaded stays so."""
+        flags, rest, xp = self.storage["body_flags"], self.storage.member("rest", "time")[:, 0], self._launcher.xp
+        held, times = flags[bodies], rest[bodies]
+        waking = chosen & (held & int(BodyFlag.ASLEEP) != 0) & (times > 0)
+        flags[bodies], rest[bodies] = xp.where(waking, held & ~int(BodyFlag.ASLEEP), held), xp.where(waking, 0, times)
+
+    def shared_poses(self) -> Array:
+        """A copy of where the kinematic bodies are that all worlds share."""
+        return self.storage["kinematic_start"][self._shared_bodies][:, POSE_WORDS]
+
     def warm_up(self) -> None:
         with self._launcher.active():
             self._runner.prepare()
@@ -212,6 +225,7 @@ class Engine:
                 self.storage["world_is_held"][:-1] = launcher.xp.asarray(~worlds)
                 loads |= _HELD_WORLDS
             watch = self._unseen() | loads
+            shared_poses = self.shared_poses() if worlds is not None and self._has_shared_bodies else None
             while count:
                 shared = "step_shared" if self._has_shared_bodies or not self._shared_shapes_are_placed else None
                 attempt = Attempt.FIRST if self._may_run_out else Attempt.ONLY
@@ -220,6 +234,9 @@ class Engine:
                 self._written_tiles = set()
                 while attempt == Attempt.FIRST and self._events[_OVERFLOWED] and self._make_room():
                     self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
+            if shared_poses is not None:  # a sleeper that was held back has missed their move, and would never know
+                is_held = self.storage["world_is_held"][self.storage.member("body", "world")[:, 0]] != 0
+                self.wake_rested(slice(None), is_held & (self.shared_poses() != shared_poses).any())
             if wait:
                 launcher.wait()
             self._finish_run()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.api.helpers import assert_same_bits, env, placed_at
-from tests.scenes import DT, ENV, Scene, box, read, state, trajectory
+from tests.scenes import DT, ENV, Scene, bind, box, read, state, trajectory
 from tests.showcase import SLEEPY
 
 
@@ -69,3 +69,22 @@ def test_a_body_that_starts_asleep_wakes_when_its_world_loses_a_collider():
     physx = hanging().simulate(2)
     physx.remove_usd(physx.add_usd(Scene().stage, f"{env(1)}/more")[0])
     assert heights_later(physx) == pytest.approx([1, 0.05], abs=1e-3)
+
+
+@pytest.mark.parametrize("moves", [True, False])
+@pytest.mark.parametrize("route", ["restored", "held"])
+def test_a_sleeper_falls_if_its_shared_support_left_while_it_was_not_looking(route, moves):
+    scene = Scene()
+    scene.body("/World/lift", box(0.5, 0.5, 0.1), (0, 0, 0.9), kinematic=True)
+    scene.body("box", box(0.1), (0, 0, 1.1), attributes={"physxRigidBody:sleepThreshold": 5e-3})
+    physx, path = scene.simulate(2), "/World/envs/env_1/box"
+    physx.step_n_sync(120, DT)
+    assert physx.is_sleeping(path)
+    saved = physx.capture_state([1])
+    bind(physx, "POSE", "/World/lift").write(np.array([[0, 0, 0.4 if moves else 0.9, 0, 0, 0, 1]], np.float32))
+    physx.step_n_sync(2, DT, worlds=[0] if route == "held" else None)
+    if route == "restored":
+        physx.restore_state(saved)
+    assert physx.is_sleeping(path) != moves
+    physx.step_n_sync(120, DT)
+    assert read(physx, "POSE", path)[0, 2] == pytest.approx(0.6 if moves else 1.1, abs=1e-3)

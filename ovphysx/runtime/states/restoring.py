@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ovphysx.engine import Engine
+from ovphysx.engine.engine import POSE_WORDS
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.table import Column, places_among, runs
 from ovphysx.runtime.states.atlas import Atlas, atlas_of
@@ -53,6 +54,10 @@ class Restore:
             bodies = atlas.owned["body"].counts[targets]
             self._origins = [self._moves["body"].spread(np.repeat(origin, bodies, axis=0)) for origin in origins]
         self._first_shapes, self._first_shared = layout.first_shape[targets], int(layout.first_shape[-2])
+        # Shared bodies that stay as they are, as the snapshot's rows, and the bodies that may have rested on them.
+        count, first = atlas.owned["body"].counts[-1], outline.first["body"][-2]
+        stay = count and count == outline.counts["body"][-1] and targets[-1] < atlas.world_count
+        self._left_behind = (slice(first, first + count), xp.asarray(given["body"])) if stay else None
         self._contact_plan: tuple[Column, bytes, Move, Array] | None = None
 
     def __call__(self, engine: Engine, launcher: Launcher, contents: Contents) -> None:
@@ -71,6 +76,10 @@ class Restore:
             self._shift_wrenches(views["wrench"].view(np.float32))
         self._copy_shape_tensors(engine.storage, arrays)
         self._copy_contacts(engine, contents, capacities, Feature.SENSING in features)
+        if self._left_behind and needs.sleep:
+            shared, restored = self._left_behind
+            then = arrays["kinematic_start"][shared].view(np.float32)[:, POSE_WORDS]
+            engine.wake_rested(restored, (then != engine.shared_poses()).any())
 
         engine.note_write(needs.loads)
         if needs.sleep:
