@@ -24,7 +24,7 @@ def check_rules(
         if not (holds := rule.holds(items)).all():
             item = np.argwhere(~holds)[0, 0]
             row, *column = np.unravel_index(item if checked is None else np.flatnonzero(checked)[item], axes)
-            _refuse(name, rows, (np.arange(len(values))[chosen][row], *column), rule.demand, values)
+            _refuse(name, rows, (np.intp(np.arange(len(values))[chosen].item(row)), *column), rule.demand, values)
 
 
 def check_lock(

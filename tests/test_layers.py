@@ -113,7 +113,7 @@ def test_every_library_that_is_imported_is_declared():
 
 def test_the_loader_knows_nothing_of_the_engine():
     used = {part(name) for module, name in IMPORTS if part(module) == "usd" and name.startswith("ovphysx")}
-    assert used <= {"usd", "description", "geometry", "limits", "tensors", "extras"}
+    assert used <= {"usd", "description", "groups", "geometry", "limits", "tensors", "extras"}
 
 
 @pytest.mark.parametrize(("library", "home"), HOMES.items())

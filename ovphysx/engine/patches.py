@@ -108,8 +108,7 @@ def _keeps_references(old: Model, new: Model) -> bool:
             is_reference = column.dtype.hasobject and name != "material"
             if (is_reference or name in ("kind", "part_count")) and not all(map(_is_same_item, column, other[name])):
                 return False
-    anchors = [(each.joints["joint"]["first_anchor"], each.joints["joint"]["end_anchor"]) for each in (old, new)]
-    return np.array_equal(*anchors)
+    return all(same(old.joints["joint"][end], new.joints["joint"][end]) for end in ("first_anchor", "end_anchor"))
 
 
 def _is_same_item(one: object, other: object) -> bool:

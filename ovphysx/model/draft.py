@@ -136,7 +136,7 @@ class Draft:
         def test(rows: Column) -> Column:
             if len(roots) == 1:
                 return paths.within(column[rows], *roots)
-            return paths.owners(column[rows], dict.fromkeys(roots, 0)) == 0
+            return np.asarray(paths.owners(column[rows], dict.fromkeys(roots, 0)) == 0)
 
         return self._paths[name].find(column, test, map(paths.names_in, roots))
 
@@ -150,4 +150,6 @@ def _naming(lookup: Lookup, column: Column, numbers: Column) -> Column:
     if not (len(numbers) and len(column)):
         return np.zeros(0, int)
     words = column.reshape(len(column), -1)
-    return lookup.find(column, lambda rows: np.isin(words[rows], numbers).any(axis=1), zip(numbers.tolist()))
+    return lookup.find(
+        column, lambda rows: np.asarray(np.isin(words[rows], numbers).any(axis=1)), zip(numbers.tolist())
+    )

@@ -79,6 +79,7 @@ class Room:
             return table
         columns = {key: self.column(f"{name}.{key}", column, rows[key]) for key, column in table.columns.items()}
         if isinstance(table, NestedTable):
+            assert isinstance(rows, NestedTable)
             return NestedTable(self.table(f"{name} parts", table.parts, rows.parts), **columns)
         return Table(**columns)
 

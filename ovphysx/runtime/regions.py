@@ -1,7 +1,8 @@
 """The subtrees of a stage that some edits concern, and their rows in its description."""
 
+from typing import Any
+
 import numpy as np
-from pxr import Usd
 
 from ovphysx.description import SceneDescription, Table
 from ovphysx.model import paths
@@ -15,8 +16,8 @@ _FAR_REACHING = {"Material", "PhysicsScene", "PhysicsCollisionGroup"}
 _MOST_ROOTS = 1 / 8  # of the stage's colliders and bodies: with more, describing it whole is as quick
 
 
-def edited_roots(stage: Usd.Stage, description: SceneDescription, edits: Edits) -> list[str]:
-    """Subtrees that are apart, hold all edits and can be described alone. None, if the whole stage is needed."""
+def edited_roots(stage: Any, description: SceneDescription, edits: Edits) -> list[str]:
+    """Subtrees that are apart, hold all edits and can be described alone. Empty if the whole stage is needed."""
     refuse_expired(stage)
     if edits.is_broad:
         return []

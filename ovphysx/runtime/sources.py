@@ -11,10 +11,10 @@ from ovphysx.description import SceneDescription
 from ovphysx.model.draft import Draft
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
+from ovphysx.runtime.regions import RegionFinder
 from ovphysx.tensors.errors import PhysXValueError, first_few, warn
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd.live.edits import EditListener
-from ovphysx.usd.live.regions import RegionFinder
 from ovphysx.usd.live.writer import StageWriter
 from ovphysx.usd.origin import Origin
 

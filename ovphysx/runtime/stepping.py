@@ -11,6 +11,7 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
 from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.model.draft import Draft
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXTimeoutError, PhysXTypeError, PhysXValueError
@@ -132,7 +133,7 @@ class Stepping(Core):
 
     warmup_gpu = warmup
 
-    def _adopt(self, model: Model | None, call: str) -> int:
+    def _adopt(self, model: Model | Draft | None, call: str) -> int:
         op = super()._adopt(model, call)
         self._stepped, self._step_seconds = False, None
         return op

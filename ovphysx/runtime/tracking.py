@@ -20,13 +20,13 @@ from ovphysx.model.paths import among
 from ovphysx.model.revised_bodies import Intent
 from ovphysx.model.revision import revised
 from ovphysx.model.sources import conflicts
+from ovphysx.runtime.regions import RegionFinder, edited_roots
 from ovphysx.runtime.sources import Source, Sources
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.live.edits import EditListener, Edits
 from ovphysx.usd.live.joint_states import edited_dofs
-from ovphysx.usd.live.regions import RegionFinder, edited_roots
 
 _PARTS = ("position", "rotation", "linear", "angular")
 _MANY_CLONES = 4  # with fewer copies of a stage, it is as quick to revise the whole model

@@ -1,8 +1,8 @@
 """Which subtrees of a stage depend on something outside them, so that an edit there reaches further."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
-from ovphysx.model.paths import lineage
 from ovphysx.usd import attributes
 from ovphysx.usd.attributes import Role
 from ovphysx.usd.merging import is_merged, named_meshes
@@ -26,8 +26,12 @@ def entangled_prims(tree: Tree) -> frozenset[str]:
         if node.parent in binding or node.prototypes or node.collision is node or node.roles & _BINDING:
             binding.add(node)
         for target in _targets(node):
-            found |= {*lineage(node.path)} ^ {*lineage(target)}
+            found |= _lineage(node.path) ^ _lineage(target)
     return frozenset(found)
+
+
+def _lineage(path: str) -> set[str]:
+    return set(accumulate(f"/{name}" for name in path.split("/") if name))
 
 
 def _targets(node: Node) -> Iterator[str]:

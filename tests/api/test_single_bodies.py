@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 from pxr import Sdf, UsdGeom
@@ -243,7 +245,8 @@ def test_paths_follow_changes_of_structure():
     physx = space().simulate()
     handle = physx.add_usd(space("other").stage, "/more")[0]
     physx.put_to_sleep(f"/more{ENV}/other")
+    paths = weakref.ref(physx._running().directory)
     physx.remove_usd(handle)
     with pytest.raises(PhysXError, match="not the path of a rigid body"):
         physx.is_sleeping(f"/more{ENV}/other")
-    assert len(physx._rows_by_path) == 1
+    assert paths() is None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ovphysx.model.table import Column
+from ovphysx.tensors.foreign import on_host
 from ovphysx.tensors.storage import Array
 
 
@@ -16,8 +17,10 @@ class Rows:
 
     def of(self, array: Array) -> Array:
         """May be the array's own memory."""
-        # `take` is quicker, but it first copies all of an array that has gaps.
-        return array[self.index] if self.is_run or not array.flags.c_contiguous else array.take(self.index, axis=0)
+        # `take` is quicker, but NumPy's first copies all of an array that has gaps.
+        if self.is_run or (on_host(array) and not array.flags.c_contiguous):
+            return array[self.index]
+        return array.take(self.index, axis=0)
 
     def copy_of(self, array: Array) -> Array:
         return self.of(array).copy() if self.is_run else self.of(array)
