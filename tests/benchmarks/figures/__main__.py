@@ -3,11 +3,22 @@
 import argparse
 
 import tests.installed_package  # noqa: F401
-from tests.benchmarks.figures import cameras, environments, footprint, kinematics, recording, sensing, stepping, threads
+from tests.benchmarks.figures import (
+    cameras,
+    environments,
+    footprint,
+    kinematics,
+    recording,
+    scaling,
+    sensing,
+    stepping,
+    threads,
+)
 
 PARTS = {
     "flight": stepping.flight,
     "growth": stepping.growth,
+    "scaling": scaling.scaling,
     "threads": threads.threads,
     "memory": footprint.memory,
     "start": footprint.start,
