@@ -52,7 +52,7 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     scene["least_substeps"], scene["most_substeps"] = max(least, 1), min(most or MAX_SUBSTEPS, MAX_SUBSTEPS)
     scene["features"], scene["mesh_bounds_stride"] = _features(model, buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
-    scene["bounds_stride"], scene["group_words"] = layout.first_tree_node[-1], -(-len(model.groups_collide) // 32)
+    scene["bounds_stride"] = layout.first_tree_node[-1]
     # The pairs that can use separating axes have a link, and a shape that no closed form collides.
     has_axes = len(layout.robots.links) and np.isin(model.shapes["kind"], _GENERAL_KINDS).any()
     scene["has_separating_axes"] = has_axes
@@ -110,16 +110,18 @@ def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
     )
 
 
-def contacts_of(storage: Storage, layout: Layout) -> Table:
-    """Follows every shape's list at once."""
-    stored, first = storage.download("contact"), storage.download("world")["first_contact"][layout.shape_worlds]
-    owner, at = np.arange(len(first)), storage.download("first_contact")
-    owners, slots = [owner[:0]], [owner[:0]]
-    while len(owner := owner[at >= 0]):
+def contacts_of(storage: Storage, layout: Layout, shapes: Column | None = None) -> Table:
+    """Follows the lists of all shapes at once, or of these rows of the buffers."""
+    owner = np.arange(len(layout.shape_worlds)) if shapes is None else shapes
+    at = storage.download("first_contact", owner)
+    owner, at = owner[at >= 0], at[at >= 0]
+    first = storage.download("world", layout.shape_worlds[owner])["first_contact"]
+    owners, found = [owner[:0]], [host_rows("contact", 0)]
+    while len(owner):
         owners.append(owner)
-        slots.append(first[owner] + at[at >= 0])
-        at = stored["next"][slots[-1]]
-    contact = stored[np.concatenate(slots)]
+        found.append(storage.download("contact", first + at))
+        owner, first, at = (each[found[-1]["next"] >= 0] for each in (owner, first, found[-1]["next"]))
+    contact = np.concatenate(found)
     pairs = np.stack([np.concatenate(owners), contact["partner"]], axis=1)
     return Table(shapes=layout.shape_order[pairs], contact=contact)
 
@@ -232,14 +234,14 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     pairs = pairs[(own == other) | (other == model.world_count)]
     counts = np.bincount(pairs[:, 0], minlength=len(model.shapes))
     filters = host_rows("filter", len(model.shapes))
-    filters["group"] = model.shapes["group"][layout.shape_order]
+    group_numbers, group_ranges = model.groups_collide.as_ranges()
+    filters["group"] = group_numbers[model.shapes["group"][layout.shape_order]]
     filters["first_excluded"], filters["excluded_count"] = starts(counts)[:-1], counts
     first_partners = _first_partners(layout)
     filters["near_partners"] = _near_partners(layout, first_partners, pairs).view(np.int32).reshape(-1, 2)
-    padded = np.pad(model.groups_collide, ((0, 0), (0, -len(model.groups_collide) % 32)))
     return {
         "filter": filters,
         "first_partner": first_partners,
-        "excluded": pairs[np.argsort(pairs[:, 0]), 1],
-        "groups_collide": np.packbits(padded, axis=1, bitorder="little").view(np.int32).ravel(),
+        "excluded": pairs[np.lexsort(pairs.T[::-1]), 1],
+        "groups_collide": group_ranges,
     }

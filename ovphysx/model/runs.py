@@ -1,14 +1,12 @@
 """Where a stage's own rows are in the model's tables, and which old row each new one continues."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from ovphysx.model.differences import earlier_rows, mask_of
 from ovphysx.model.model import Model
-from ovphysx.model.table import Column, NestedTable, Table
-
-_AnyTable = TypeVar("_AnyTable", Table, NestedTable)
+from ovphysx.model.table import AnyTable, Column, Table
 
 
 class Run(NamedTuple):
@@ -18,10 +16,10 @@ class Run(NamedTuple):
     length: int
     rows: Column  # for each new one, which of the old it is, or -1
 
-    def of(self, table: _AnyTable) -> _AnyTable:
+    def of(self, table: AnyTable) -> AnyTable:
         return table.take(np.arange(self.first, self.first + self.length))
 
-    def replaced(self, table: _AnyTable, new: _AnyTable) -> _AnyTable:
+    def replaced(self, table: AnyTable, new: AnyTable) -> AnyTable:
         return table.take(np.arange(self.first)) + new + table.take(np.arange(self.first + self.length, len(table)))
 
     def numbers(self, total: int) -> Column:
@@ -50,9 +48,6 @@ class Run(NamedTuple):
 def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Run, Run, Run, Run]:
     """Of bodies, shapes, robots, joints and frames. Each starts ahead of all clones of it, and of all later stages."""
 
-    def start(table: Table) -> int:
-        return int(np.append(table["handle"] >= handle, True).argmax())
-
     def shape_keys(each: Model) -> list[tuple[str, str]]:
         return list(zip(each.shapes["path"], _body_paths(each, each.shapes["body"]), strict=True))
 
@@ -62,17 +57,25 @@ def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Ru
     def joint_keys(each: Model) -> list[tuple[str, ...]]:
         return list(zip(each.joints["path"], *_body_paths(each, each.joints["bodies"]).T, strict=True))
 
-    first = start(model.bodies)
-    first_robot, first_joint = (
-        int((rows < first).all(axis=1).sum()) for rows in (model.link_rows(), model.joints["bodies"])
-    )
+    first, first_shape, first_robot, first_joint = first_rows(model, handle)
     return (
         Run(first, len(old.bodies), earlier_rows(old.bodies["path"], new.bodies["path"])),
-        Run(start(model.shapes), len(old.shapes), earlier_rows(shape_keys(old), shape_keys(new))),
+        Run(first_shape, len(old.shapes), earlier_rows(shape_keys(old), shape_keys(new))),
         Run(first_robot, len(old.robots), earlier_rows(robot_keys(old), robot_keys(new))),
         Run(first_joint, len(old.joints), earlier_rows(joint_keys(old), joint_keys(new))),
-        Run(start(model.frames), len(old.frames), np.full(len(new.frames), -1)),
+        Run(_start(model.frames, handle), len(old.frames), np.full(len(new.frames), -1)),
     )
+
+
+def first_rows(model: Model, handle: int) -> tuple[int, int, int, int]:
+    """Of a stage's own bodies, shapes, robots and joints."""
+    first = _start(model.bodies, handle)
+    first_joint = int((model.joints["bodies"] < first).all(axis=1).sum()) if first else 0
+    return first, _start(model.shapes, handle), int(model.bodies["robot"][:first].max(initial=-1)) + 1, first_joint
+
+
+def _start(table: Table, handle: int) -> int:
+    return int(np.append(table["handle"] >= handle, True).argmax())
 
 
 def _body_paths(model: Model, rows: Column) -> Column:

@@ -1,7 +1,7 @@
 """Columns of equal length. A table is never changed in place, so a failed edit leaves the model as it was."""
 
 from collections.abc import Container
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,9 @@ class Table:
     def having(self, **columns: Column) -> "Table":
         return Table(**(self.columns | columns))
 
+    def only(self, *names: str) -> "Table":
+        return Table(**{name: self[name] for name in names})
+
     def without(self, names: Container[str]) -> "Table":
         return Table(**{name: column for name, column in self.columns.items() if name not in names})
 
@@ -49,8 +52,7 @@ class NestedTable(Table):
         return NestedTable(self.parts + other.parts, **super().__add__(other).columns)
 
     def take(self, rows: Column) -> "NestedTable":
-        first, counts = starts(self["part_count"])[:-1][rows], self["part_count"][rows]
-        parts = np.arange(counts.sum()) + np.repeat(first - starts(counts)[:-1], counts)
+        parts = runs(starts(self["part_count"])[:-1][rows], self["part_count"][rows])
         return NestedTable(self.parts.take(parts), **super().take(rows).columns)
 
     def having(self, **columns: Column) -> "NestedTable":
@@ -58,6 +60,39 @@ class NestedTable(Table):
 
     def having_parts(self, **columns: Column) -> "NestedTable":
         return NestedTable(self.parts.having(**columns), **self.columns)
+
+
+AnyTable = TypeVar("AnyTable", Table, NestedTable)
+
+
+class Room:
+    """Spare rows behind columns that grow again and again. They double, so a row is copied twice on average.
+
+    Only rows beyond a column's end are written, so whoever holds the shorter column sees no change.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: dict[str, Column] = {}
+
+    def table(self, name: str, table: AnyTable, rows: AnyTable) -> AnyTable:
+        if not len(rows):
+            return table
+        columns = {key: self.column(f"{name}.{key}", column, rows[key]) for key, column in table.columns.items()}
+        if isinstance(table, NestedTable):
+            assert isinstance(rows, NestedTable)
+            return NestedTable(self.table(f"{name} parts", table.parts, rows.parts), **columns)
+        return Table(**columns)
+
+    def column(self, name: str, column: Column, rows: Column) -> Column:
+        block, end = self._blocks.get(name), len(column) + len(rows)
+        if block is None or not (rows.dtype == column.dtype or np.can_cast(rows.dtype, column.dtype)):
+            self._blocks[name] = _joined(column, rows)  # most grow only once, so they get no spare rows yet
+            return self._blocks[name]
+        if column.base is not block or end > len(block):
+            block = self._blocks[name] = np.zeros((2 * end, *column.shape[1:]), column.dtype)
+            block[: len(column)] = column
+        block[len(column) : end] = rows
+        return block[:end]
 
 
 def is_blank(column: Column) -> bool:
@@ -98,6 +133,19 @@ def renumbering(kept: Column, count: int) -> Column:
     return numbers
 
 
+def places_among(numbers: Column, kept: Column) -> Column:
+    """As `renumbering(kept, count)[numbers]`, without a cost for the count."""
+    order = np.append(np.argsort(kept, kind="stable"), -1)
+    places = order[np.searchsorted(kept[order[:-1]], numbers)]
+    return np.where(np.append(kept, -2)[places] == numbers, places, -1)
+
+
 def starts(counts: Column) -> Column:
     """Where each run begins if runs of these lengths follow each other, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def runs(first: Column, counts: Column) -> Column:
+    """The numbers from each `first`, as many as its count."""
+    ends = np.cumsum(counts)
+    return np.asarray(np.arange(ends[-1] if len(ends) else 0) + np.repeat(first - ends + counts, counts))

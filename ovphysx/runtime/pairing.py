@@ -24,7 +24,7 @@ Pairs = dict[tuple[int, int], Match]  # by sensor and column
 
 
 def paired(
-    layout: Layout, groups: Sequence[Column], filters: Column, patterns: Sequence[str], members: Column
+    layout: Layout, groups: Sequence[Column], filters: Column, patterns: Sequence[str], members: Sequence[Column]
 ) -> Pairs:
     """`groups` has each sensor pattern's bodies, and `filters` its row of indices into `patterns` and `members`."""
     pairs: Pairs = {}
@@ -37,7 +37,7 @@ def paired(
                 if "**" in patterns[number]:
                     continue
                 if number not in known:
-                    known[number] = _matches_by_world(layout, patterns[number], np.flatnonzero(members[number]))
+                    known[number] = _matches_by_world(layout, patterns[number], np.sort(members[number]))
                 own, common = known[number][world], known[number][shared]
                 if len(own) + len(common) != count:
                     continue

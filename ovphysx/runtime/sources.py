@@ -9,8 +9,10 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
 from ovphysx.kernels.launcher import Launcher
+from ovphysx.model.draft import Draft
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
+from ovphysx.runtime.regions import RegionFinder
 from ovphysx.tensors.errors import PhysXValueError, first_few, warn
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd.live.edits import EditListener
@@ -28,6 +30,7 @@ class Source:
     description: SceneDescription  # that the model's rows were last made from
     reported: set[str] = field(default_factory=set)  # the warnings that were issued
     listener: EditListener | None = None  # while changes are tracked, if the stage is open
+    finder: RegionFinder = field(default_factory=RegionFinder)  # for this description
 
 
 class Sources(Core):
@@ -64,7 +67,7 @@ class Sources(Core):
         return None
 
     def _source(self, handle: int) -> Source:
-        if arguments.count(handle, "usd_handle") not in self._structure().stages:
+        if arguments.count(handle, "usd_handle") not in self._outline().stages:
             raise PhysXValueError(f"handle {handle} is not that of a loaded stage")
         return self._sources[handle]
 
@@ -78,8 +81,10 @@ class Sources(Core):
         if self._tracking and stage is not None and source.listener is None:
             source.listener = EditListener(stage, lambda: stage in writers and writers[stage].is_writing)
 
-    def _adopt(self, model: Model | None, call: str) -> int:
+    def _adopt(self, model: Model | Draft | None, call: str) -> int:
         op = super()._adopt(model, call)
+        if isinstance(model, Draft):  # it has only gained
+            return op
         for handle in self._sources.keys() - (model.stages if model else ()):
             if (listener := self._sources.pop(handle).listener) is not None:
                 listener.close()

@@ -44,7 +44,16 @@ template <int N> DEVICE void reflect_row(const Fields& f, const Tile& tile, Row&
     time = select(due && -opening > f.scene->bounce_threshold, min_of(time, -gap / opening), time);
   }
   if (!any(lanes = lanes && time < INFINITE)) return;
-  const Vec3 normal = press(row, Mask{}, lanes, excess, impulses);
+  Vec3 normal = press(row, Mask{}, lanes, excess, impulses);
+  // A row takes a crowded body for lighter than it is, and no later pass would make up for that.
+  const Impulse trial = impulse_of(normal, zero3()), in_world = to_world(row.frame.get(), trial);
+  const Sides::Twists changes{row.a.get().pushed(zero6(), in_world),
+                              sides.both ? row.b.get().pushed(zero6(), -in_world) : zero6()};
+  Real expected = 0.0f;
+  UNROLL for (int i = 0; i < N; ++i) expected += impulses[i] * coupled(row.coupling, i, impulses);
+  const Real scale = expected / max_of(dot(trial, sides.relative(changes, 0.0f)), Real(TINY));
+  UNROLL for (int i = 0; i < N; ++i) impulses[i] = scale * impulses[i];
+  normal = scale * normal;
   Planar sliding = planar_part(velocity) + normal.x * row.drag[0].get();
   if (N > 1) sliding += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
   const Planar friction = impact_friction(row, sliding, normal.x);

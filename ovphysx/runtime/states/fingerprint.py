@@ -13,8 +13,7 @@ import numpy as np
 from ovphysx.description import CombineMode, ShapeKind
 from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
-from ovphysx.model.table import Column
-from ovphysx.runtime.states.contents import runs
+from ovphysx.model.table import Column, runs
 from ovphysx.runtime.states.ownership import Owned
 from ovphysx.tensors.flags import AxisKind, BodyFlag, Coordinate
 from ovphysx.tensors.storage import Storage
@@ -95,7 +94,7 @@ def _shapes(model: Model, layout: Layout, storage: Storage, body_numbers: Column
         points=_points(storage, sizing["kind"], shape["asset"]),
         softness=_members(softness, "stiffness damping acceleration_spring torsional_friction rolling_friction"),
         excluded=_run_sums(excluded, filters["first_excluded"], filters["excluded_count"]),
-        avoided_groups=(~model.groups_collide).sum(axis=1)[filters["group"]],
+        avoided_groups=model.groups_collide.avoided_counts()[model.shapes["group"][layout.shape_order]],
         material=material * (static & is_shared),  # every other material is part of the state
     )
 
