@@ -312,4 +312,4 @@ MANIFOLD = record(
 RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
 NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float", robot_mass="float")
 NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
-PALETTE = record("Palette", taken="int", next_spare="int", pairs="int", gives_energy="int")
+PALETTE = record("Palette", taken="int", next_spare="int", pairs="int", heavier="int", gives_energy="int")

@@ -88,7 +88,7 @@ def test_a_link_bounces_between_walls_at_its_speed():
 
 @pytest.mark.parametrize("dt", [DT, DT / 2])
 @pytest.mark.parametrize(("floor", "level"), [(None, 0), (box(30, 30, 0.5), -0.5)], ids=["plane", "box"])
-@pytest.mark.parametrize(("radius", "speed"), [(0.1, 1.5), (0.012, 0.6)])
+@pytest.mark.parametrize(("radius", "speed"), [(0.1, 1.5), (0.04, 1.0), (0.3, 3.0)])
 def test_a_leaning_disc_rolls_on_upright(radius, speed, floor, level, dt):
     """Without losses it would nod between 15 and 19 degrees for ever."""
     scene, lean, half = Scene(friction=0.8, ground=not floor), np.radians(15), 0.05 * radius

@@ -11,6 +11,13 @@ DEVICE void take_normal(Contacting& best, Mask lanes, Vec3 normal, Real distance
   best.normal = select(lanes, normal, best.normal), best.distance = select(lanes, distance, best.distance);
 }
 
+// Just short of an edge, a wheel's nearest point is ahead of its lowest. With the face's normal, the wheel's spin would
+// be a bump there. This is how far ahead a point is; nothing on a cap.
+template <class R> DEVICE Vec3T<R> lead_on_wheel(Vec3T<R> arm, Vec3T<R> axis, Vec3T<R> normal) {
+  const Vec3T<R> ahead = normalized(cross(axis, normal));
+  return select(magnitude(dot(axis, normal)) < EDGE_ON_COSINE, dot(arm, ahead), R(0.0f)) * ahead;
+}
+
 // A face's own normal is exact, and steady from step to step. Takes one that is nearly as good as the best.
 DEVICE void prefer_face(const CoreLanes& a, const CoreLanes& b, Contacting& best, Real preference, Mask lanes) {
   Polygon face;
@@ -23,14 +30,10 @@ DEVICE void prefer_face(const CoreLanes& a, const CoreLanes& b, Contacting& best
     const Real distance = distance_along(a, b, normal, flat);
     const Mask taken = flat && distance >= best.distance - preference;
     take_normal(best, taken, normal, distance), lanes = lanes && !taken;
-    // Just short of the face's edge, a wheel's nearest point is ahead of its lowest, where its spin would be a bump.
     const CoreLanes& other = side ? b : a;
-    if (const Mask wheel =
-            taken && other.is(ShapeKind::CYLINDER) && magnitude(dot(other.axes.x, normal)) < EDGE_ON_COSINE;
-        any(wheel)) {
-      const Vec3 ahead = normalized(cross(other.axes.x, normal));
-      best.witness = select(wheel, best.witness - dot(best.witness - other.position, ahead) * ahead, best.witness);
-    }
+    if (const Mask wheel = taken && other.is(ShapeKind::CYLINDER); any(wheel))
+      best.witness = select(wheel, best.witness - lead_on_wheel(best.witness - other.position, other.axes.x, normal),
+                            best.witness);
   }
 }
 

@@ -32,7 +32,9 @@ struct Patch {
       points[count] = {frame.to_world(kept[count].point), kept[count].gap};
   }
 
-  DEVICE Manifold finish(const ScalarPair& pair) {
+  DEVICE Manifold finish(const Fields& f, const ScalarPair& pair) {
+    for (int i = 0; i < count && f.shape[pair.shape_a].kind == ShapeKind::CYLINDER; ++i)
+      points[i].point -= lead_on_wheel(points[i].point, basis_of(pair.a.rotation).x, normal);
     reduce(pair);
     Manifold manifold{normal, count, {}, {INFINITE, INFINITE, INFINITE, INFINITE}, across, 0.0f, spread};
     for (int i = 0; i < count; ++i)
@@ -71,12 +73,12 @@ DEVICE void store_patches(const Fields& f, int first, Patch (&patches)[MESH_PART
       heir = part, cosine = dot(f.contact[previous].normal, patches[i].normal);
     }
     if (heir < 0) new_patches |= 1u << i;
-    if (heir >= 0) f.manifold[first + heir] = patches[i].finish(pair), free_parts &= ~(1u << heir);
+    if (heir >= 0) f.manifold[first + heir] = patches[i].finish(f, pair), free_parts &= ~(1u << heir);
   }
   for (; free_parts; free_parts &= free_parts - 1, new_patches &= new_patches - 1) {
     const int part = first + lowest_bit(free_parts);
     f.pair[part].previous = -1;
-    f.manifold[part] = new_patches ? patches[lowest_bit(new_patches)].finish(pair) : Manifold{};
+    f.manifold[part] = new_patches ? patches[lowest_bit(new_patches)].finish(f, pair) : Manifold{};
   }
 }
 

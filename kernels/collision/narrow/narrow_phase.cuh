@@ -16,9 +16,8 @@ DEVICE void turning_of(const Fields& f, const Tile& tile, Int shape, Mask lanes,
 // rocking body would gain energy. So a pair that already touches is looked at in the middle of the step's substeps,
 // unless that would move it far beside its size. A mesh's parts are looked at together.
 //
-// A round shape that rolls or slides on something flat and immovable is only turned: it is looked at where it stands,
-// however fast it goes. Ahead of there it might be past a seam that its other contacts have yet to reach. A mesh by
-// itself may be a bowl, and does not count as flat.
+// A round shape may roll or slide any way on something flat and immovable. At a seam it is only turned, and looked at
+// where it stands: ahead of there it might be past an edge that its other contacts have yet to reach.
 struct Lead {
   Real time;
   Vec3 skipped;  // the part of a's way in that time that is left out
@@ -44,7 +43,7 @@ DEVICE Lead lead_of(const Fields& f, const Tile& tile, Int index, int parts, con
   const Real longest =
       min_of(LEAD_TRAVEL * shapes.size / (sliding + swing + TINY), LEAD_DEPTH * thickness / (closing + swing + TINY));
   const Real time = max_of(min_of(0.5f * (tile.launch.dt - 1.0f / stiffness), longest), Real(0.0f));
-  return {time, select(rolls, time * velocity, zero3())};
+  return {time, select(rolls && gather(f.pair, index).at_seam != 0, time * velocity, zero3())};
 }
 
 DEVICE void advance(const CarrierLanes& carrier, Real time, PlacedLanes& shape) {

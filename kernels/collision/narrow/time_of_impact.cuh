@@ -73,9 +73,11 @@ DEVICE ManifoldT<R, I> manifold_at_impact(ShapePairT<R, I> shapes, const Turning
     const Vec3T<R> on_a = touch.points[i] - time * travel, on_b = touch.points[i] - touch.gaps[i] * touch.normal;
     R closing = -dot(travel, touch.normal);
     if (any(turns)) {
+      // A shape may have gone past one triangle through the next. No turning brings it to that one from behind.
+      const M passed = closing < 0.0f && dot(a.position - on_b, touch.normal) < 0.0f;
       const Vec3T<R> swept = cross(turning.angle_a, on_a - a.position + turning.arm_a) -
                              cross(turning.angle_b, on_b - b.position + turning.arm_b);
-      closing = select(turns, closing - dot(swept, touch.normal), closing);
+      closing = select(turns && !passed, closing - dot(swept, touch.normal), closing);
     }
     const R gap = (touch.gaps[i] - rest) + time * closing;
     const M kept = touch.gaps[i] < INFINITE && gap <= margin && !(time > 0.0f && closing <= 0.0f);

@@ -98,7 +98,7 @@ STAGE void clear_palettes(const Fields& f, const Tile& tile, Batch bodies) {
     owners = owners && (!has(flags, BodyFlag::LINK) || gather(f.link, bodies.index).root == bodies.index);
   }
   for_each_lane(owners, tile.node_of(bodies.index), [&](int node) {
-    f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0, 0};
+    f.palette[2 * node] = f.palette[2 * node + 1] = {0, KEPT_COLORS, 0, 0, 0};
     f.bid[2 * node] = f.bid[2 * node + 1] = NO_BID;
   });
 }
@@ -184,6 +184,11 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : pair.node_b >= 0 ? MIN_SUBSTEP_RATE : 0.0f;
   const auto demand = [&](float rate) { demand_substeps(f, tile, pair.world, max_of(rate, least)); };
   if (pair.previous < 0) demand(0.0f);
+  if (pair.node_b >= 0) {
+    const float a = f.body[tile.body_of(pair.node_a)].mass, b = f.body[tile.body_of(pair.node_b)].mass;
+    if (max_of(a, b) > HEAVIER * min_of(a, b))
+      contended_add(&f.palette[a < b ? palette_a(pair) : palette_b(pair)].heavier, 1);
+  }
   if (pair.node_b < 0 && !has(pair.flags, BodyFlag::LINK) && gives_energy(f, pair))
     contended_or(&f.palette[palette_a(pair)].gives_energy, 1);
   if (uses(f, Feature::COMPLIANCE)) {

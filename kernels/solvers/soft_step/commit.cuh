@@ -4,13 +4,16 @@
 #include "solvers/soft_step/row.cuh"
 #include "collision/broad/pairs.cuh"
 
-// Lever arms are fixed for a step, so the contacts of a body that turns far in it can make energy. If all that it
-// touches is still and rigid, it may end with no more than it began with and the external force has given it. The spin
-// pays first, so that the contacts' forces still make up its change of momentum.
-DEVICE TwistLanes within_energy(const Motion& motion, const BodyStateLanes& start, Real mass, const TwistLanes& end) {
+// Contacts can make energy: through lever arms that are fixed while a body turns far, and through friction in a bounce
+// (Kane's paradox). If all that a body touches is still and rigid, it may end with no more than it began with and the
+// external force has given it. The spin pays first, so that the contacts' forces still make up its change of momentum.
+DEVICE TwistLanes within_energy(const Motion& motion, const BodyStateLanes& start, Real mass, float bounce,
+                                const TwistLanes& end) {
   const Quat turn = motion.turn.get(), axes = motion.principal_axes.get();
   const TwistLanes push = motion.push.get();
-  const Mask checked = motion.is_passive.get() != 0 && 4.0f * length_squared(turn.v) > square(STALE_INERTIA_ANGLE) &&
+  const Mask checked = motion.is_passive.get() != 0 &&
+                       (4.0f * length_squared(turn.v) > square(STALE_INERTIA_ANGLE) ||
+                        length_squared(end.linear - start.linear) > square(bounce)) &&
                        length_squared(push.angular) == 0.0f;
   if (!any(checked)) return end;
   const Real before = length_squared(start.linear) + spin_energy(motion, axes, start.angular) / mass;
@@ -31,7 +34,8 @@ DEVICE BodyStateLanes moved_state(const Fields& f, Nodes nodes, const BodyStateL
   const auto position = exact_sum(start.position, start.residual + shift);
   const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
   const TwistLanes solved = without_false_energy(motion, gather(velocities(f), nodes.index) + motion.lag.get());
-  const TwistLanes velocity = limit_speeds(motion, within_energy(motion, start, body.mass, solved), true);
+  const TwistLanes velocity =
+      limit_speeds(motion, within_energy(motion, start, body.mass, f.scene->bounce_threshold, solved), true);
   return without_negative_zero(
       BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
 }

@@ -9,10 +9,10 @@ struct Motion {
   Column<Real> h;
   Column<TwistLanes> push;  // what external forces add in a substep
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
-  Column<Real> lag_share;  // 1/2 if nothing touches the body, else 0
-  Column<Int> contacts, jointed;
-  Column<Int> is_passive;       // it has contacts, and none that could give it energy
-  Column<Quat> principal_axes;  // at the start of the step
+  Column<Real> lag_share;                    // 1/2 if nothing touches the body, else 0
+  Column<Int> contacts, jointed, deflected;  // the last, by a sweep
+  Column<Int> is_passive;                    // it has contacts, and none that could give it energy
+  Column<Quat> principal_axes;               // at the start of the step
   Column<Vec3> moments;
   Column<Real> unseen_energy;  // the true spin_energy, less what the contacts take it for
   Column<Vec3> euler;          // (I_y - I_z) / I_x and so on; zero without gyroscopic forces
@@ -89,7 +89,9 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   // motion of a light tray, and is thrown off it.
   const Int neighbours = gather(f.palette, nodes.index * 2).pairs,
             obstacles = gather(f.palette, nodes.index * 2 + 1).pairs;
-  const Real crowding = max_of(to_real(neighbours) * (1.0f / UNCROWDED_PAIRS), Real(1.0f));
+  const Real crowding = max_of(
+      (to_real(neighbours) + 0.5f * to_real(gather(f.palette, nodes.index * 2).heavier)) * (1.0f / UNCROWDED_PAIRS),
+      Real(1.0f));
   const Mask touched = neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED);
   if (const Mask shown = nodes.active && (touched || has(world.haste, SWEEPING)); any(shown)) {
     scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding, 0.0f});
@@ -131,7 +133,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   motion.is_passive.set(select(
       obstacles > 0 && (neighbours | motion.jointed.get() | gather(f.palette, nodes.index * 2 + 1).gives_energy) == 0,
       1, 0));
-  motion.lag.set(zero6());
+  motion.lag.set(zero6()), motion.deflected.set(0);
   motion.principal_axes.set(axes), motion.moments.set(moments);
   motion.euler.set(wobble);
   motion.shift.set(zero3());

@@ -69,14 +69,16 @@ DEVICE bool has_row(const Fields& f, const Tile& tile, const ScalarPair& pair, c
 // wall from the edge of the next tile.
 SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int triangle, const Flight& flight,
                         Float3 travel_b, Hit& first) {
-  // Without CCD, a sweep leaves to the solver what the step's contacts hold, unless the shape tumbles away from them.
+  // Without CCD, a sweep is a last resort. It leaves to the solver what the step's contacts hold, unless the shape
+  // tumbles away from them, or a sweep has deflected it and they no longer know where it is.
+  const bool asked = has(f.body_flags[tile.body_of(flight.node)], CONTINUOUS);
   const float tumbling = length(tumbling_part(f.shape[pair.shape_a].kind, pair.a.rotation, flight.angular));
-  const bool defers = !has(f.body_flags[tile.body_of(flight.node)], CONTINUOUS) &&
-                      tile.launch.dt * tumbling * length(pair.a.half_extents) < pair.size;
+  const bool defers = !asked && !flight.hits && tile.launch.dt * tumbling * length(pair.a.half_extents) < pair.size;
   if (defers && triangle < 0 && has_row(f, tile, pair, nullptr)) return;
   const Placed start = pair.a;
   const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
-  const float depth = SWEEP_DEPTH * pair.size, rest = pair.a.rest_offset + pair.b.rest_offset;
+  const float depth = (asked ? SWEEP_DEPTH : LAST_RESORT_DEPTH) * pair.size,
+              rest = pair.a.rest_offset + pair.b.rest_offset;
   const float swing = swing_of(flight, start, center);
   pair.margin = rest + depth;
   float share = 0.0f;
@@ -193,7 +195,7 @@ SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
     flight.shift += min_of(hit.share, 1.0f) * flight.travel;
     flight.turn = from_rotation_vector(min_of(hit.share, 1.0f) * flight.angle) * flight.turn;
     if (hit.share >= 1.0f) break;
-    flight.hits = hits + 1, done += hit.share * (1.0f - done);
+    ++flight.hits, done += hit.share * (1.0f - done);
     flight.angular = limit_length(flight.angular, flight.max_angular_speed);
     if (!is_dynamic(f, hit.shape_b)) rebound(f, tile, flight, hit);
     flight.angular = limit_length(flight.angular, flight.max_angular_speed);
@@ -228,12 +230,16 @@ STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const Vec3 angle =
       limit_length(solved, min_of(motion.h.get() * motion.max_angular_speed.get(), Real(MAX_SWEEP_ANGLE)));
   const Quat turned = normalized(inverse(turn_by(solved)) * path.turn);
-  FlightT<Real, Int> flight{nodes.index, 0,     motion.h.get(), path.start,     path.travel,
-                            turned,      angle, before.linear,  before.angular, motion.max_angular_speed.get()};
+  FlightT<Real, Int> flight{nodes.index,    motion.deflected.get(),
+                            motion.h.get(), path.start,
+                            path.travel,    turned,
+                            angle,          before.linear,
+                            before.angular, motion.max_angular_speed.get()};
   for_each_lane(swept, lane_numbers(), [&](int i) { set_lane(flight, i, sweep_body(f, tile, lane(flight, i))); });
 
   const TwistLanes after{flight.linear, flight.angular};
-  const Mask hit = swept && (flight.hits > 0 || length_squared(angle) < length_squared(solved));
+  const Mask hit = swept && (flight.hits > motion.deflected.get() || length_squared(angle) < length_squared(solved));
+  motion.deflected.set(flight.hits);
   motion.shift.set(hit, flight.shift), motion.turn.set(hit, normalized(flight.turn));
   scatter(velocities(f), nodes.index, hit, after);
   scatter(f.node_unconstrained, nodes.index, hit, gather(f.node_unconstrained, nodes.index) + (after - before));
