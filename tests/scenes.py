@@ -211,3 +211,20 @@ def jumble(count, seed=0, columns=2, restitution=0.0):
         shape = shapes[(index + level) % len(shapes)]
         scene.body(f"body_{index}", shape, position, rotation / np.linalg.norm(rotation), **motion)
     return scene
+
+
+def obstacle_course():
+    """What crosses seams, starts inside a height field, ricochets, tumbles fast and knocks on through a row."""
+    scene = Scene(ground=False, friction=0.3, restitution=0.9)
+    for index in range(4):
+        scene.collider(f"/World/tile_{index}", (box_mesh if index % 2 else box)(0.25, 1, 0.1), (0.5 * index, 0, -0.1))
+    scene.collider("/World/wall", box(0.002, 1, 1), (1.6, 0, 0))
+    scene.collider("/World/land", terrain(0.5, 6), (0, 2, 0), attributes={"ovphysx:heightFieldBase": 0.2})
+    scene.body("buried", box(0.02), (0.1, 2.1, -0.05))
+    scene.body("wheel", cylinder(0.1, 0.03, "Y"), (0, -0.7, 0.1), velocity=(4, 0, 0), spin=(0, 40, 0))
+    scene.body("shot", sphere(0.02), (1, -0.3, 0.1), velocity=(40, 0, -20))
+    scene.body("ruler", box(0.15, 0.015, 0.001), (0.6, 0.7, 0.2), spin=(3, 50, 0))
+    for index in range(4):
+        place = (0.1 * index - 0.05 * (index == 0), 0.2, 0.05)
+        scene.body(f"ball_{index}", sphere(0.05), place, velocity=(3 * (index == 0), 0, 0))
+    return scene

@@ -6,7 +6,7 @@ import pytest
 from ovphysx import PhysX
 from ovphysx.kernels.cpu_launcher import supported_lanes
 from tests.api.helpers import assert_same_bits, env, placed_at
-from tests.scenes import DT, ENV, Scene, jumble, state, trajectory
+from tests.scenes import DT, ENV, Scene, bind, jumble, obstacle_course, state, trajectory
 from tests.showcase import FEATURES, rescale, showcase
 
 STEPS = 120
@@ -95,3 +95,18 @@ def test_the_features_of_other_worlds_change_no_bit(unlike_worlds, name):
     alone = trajectory(scenes[name].simulate(), STEPS)[-1]
     for side in "ab":
         assert_same_bits(state(together, f"/{side}/{name}/**"), alone)
+
+
+@pytest.mark.parametrize("lanes", supported_lanes())
+def test_a_world_of_fast_bodies_changes_no_bit_of_its_neighbours(lanes, monkeypatch):
+    def outcome(haste):
+        physx = obstacle_course().simulate(len(haste))
+        velocities = bind(physx, "VELOCITY")
+        velocities.write(velocities.read() * np.repeat(haste, velocities.count // len(haste))[:, None])
+        physx.step_n_sync(60, 1 / 60)
+        return state(physx).reshape(len(haste), -1).view(np.int32)
+
+    haste = np.float32([1, 0, 0.02, 3, 0.3])
+    alone = np.concatenate([outcome(haste[[index]]) for index in range(len(haste))])
+    monkeypatch.setenv("OVPHYSX_LANES", str(lanes))
+    np.testing.assert_array_equal(outcome(haste), alone)

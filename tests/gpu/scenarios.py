@@ -8,7 +8,7 @@ import numpy as np
 from ovphysx import SceneQueryGeometryType, TensorType
 from ovphysx.kernels.gpu_launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
-from tests.scenes import DT, ENV, Scene, bind, box, jumble, read, sphere, state, terrain, trajectory
+from tests.scenes import DT, ENV, Scene, bind, box, jumble, obstacle_course, read, sphere, state, terrain, trajectory
 from tests.showcase import hills, rescale, showcase, sleep
 
 SCENARIOS = []
@@ -205,6 +205,11 @@ def spheres_that_are_stretched_after_the_first_steps(device, xp):
     yield trajectory(physx, 5)
     physx.clone(ENV, ["/World/envs/late"])
     yield trajectory(physx, 5)
+
+
+@scenario
+def seams_height_fields_and_fast_bodies(device, xp):
+    yield trajectory(obstacle_course().simulate(2, device=device), 15, 2 * DT)
 
 
 @scenario

@@ -14,9 +14,9 @@ from tests.api.mechanisms import arm, pendulum
 from tests.gpu.emulator.machine import driver, machine
 from tests.gpu.robot_scenarios import walker
 from tests.robots import bind_robots, put
-from tests.scenes import DT, ENV, Scene, author, bind, box, ellipsoid, sphere, terrain
+from tests.scenes import DT, ENV, Scene, bind, box, ellipsoid, sphere, terrain
 
-OPTIONAL = {"collide_primitives", "collide_hulls", "solve", "solve_general", "measure"}
+OPTIONAL = {"collide_primitives", "collide_hulls", "solve", "solve_general", "solve_swept", "measure"}
 H100_MULTIPROCESSORS = 132
 NOT_FOUND = 500
 
@@ -24,12 +24,6 @@ NOT_FOUND = 500
 def with_a_body(shape, **settings):
     scene = Scene()
     scene.body("body", shape, (0, 0, 0.1), **settings)
-    return scene
-
-
-def swept():
-    scene = with_a_body(box(0.1), attributes={"physxRigidBody:enableCCD": True})
-    author(scene.physics, {"physxScene:enableCCD": True})
     return scene
 
 
@@ -56,14 +50,16 @@ def launched(physx):
 @pytest.mark.parametrize(
     ("make", "needed"),
     [
-        (lambda: with_a_body(sphere(0.1)), {"collide_primitives", "solve"}),
-        (lambda: with_a_body(ellipsoid(0.1, 0.2, 0.1)), {"collide_primitives", "collide_hulls", "solve"}),
-        (swept, {"collide_primitives", "solve", "solve_general"}),
-        (on_terrain, {"collide_primitives", "collide_hulls", "solve"}),
-        (hinged, {"collide_primitives", "solve_general"}),
+        (lambda: with_a_body(sphere(0.1)), {"collide_primitives", "solve", "solve_swept"}),
+        (
+            lambda: with_a_body(ellipsoid(0.1, 0.2, 0.1)),
+            {"collide_primitives", "collide_hulls", "solve", "solve_swept"},
+        ),
+        (on_terrain, {"collide_primitives", "collide_hulls", "solve", "solve_swept"}),
+        (hinged, {"collide_primitives", "solve_general", "solve_swept"}),
         (walker, {"collide_primitives", "solve_general"}),
     ],
-    ids=["ball", "egg", "swept", "terrain", "hinge", "robot"],
+    ids=["ball", "egg", "terrain", "hinge", "robot"],
 )
 def test_a_scene_compiles_and_launches_only_the_kernels_that_it_can_need(emulated_gpu, make, needed):
     driver.loaded.clear()

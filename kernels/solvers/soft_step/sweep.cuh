@@ -77,7 +77,8 @@ SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int 
   if (defers && triangle < 0 && has_row(f, tile, pair, nullptr)) return;
   const Placed start = pair.a;
   const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
-  const float depth = (asked ? SWEEP_DEPTH : LAST_RESORT_DEPTH) * pair.size,
+  const float depth = max_of(SWEEP_DEPTH * pair.size,
+                             asked ? 0.0f : LAST_RESORT_DEPTH * (least(pair.a.half_extents) + pair.a.radius)),
               rest = pair.a.rest_offset + pair.b.rest_offset;
   const float swing = swing_of(flight, start, center);
   pair.margin = rest + depth;
