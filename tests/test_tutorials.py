@@ -48,9 +48,9 @@ def the_balls_rebound_and_sag_and_the_pucks_slide(lengths):
     assert lengths == pytest.approx([0.8**2, G / 500, *slides], rel=0.02)
 
 
-def only_the_shot_without_ccd_gets_through_the_wall(places):
-    # The others meet the wall after 0.99 m, and come back at half the speed for the rest of 0.1 s.
-    assert places == pytest.approx([10, 0.99 - 50 * (0.1 - 0.0099), 0.99 - 50 * (0.1 - 0.0099)], abs=0.005)
+def no_shot_gets_through_the_wall(places):
+    # They meet the wall after 0.99 m, and come back at half the speed for the rest of 0.1 s.
+    assert places == pytest.approx(3 * [0.99 - 50 * (0.1 - 0.0099)], abs=0.005)
 
 
 def each_parcel_lags_its_belt_by_its_braking_distance(places):
@@ -87,7 +87,7 @@ OUTCOMES = {
     "05_jax.py": every_world_starts_far_from_its_goal_and_reaches_it,
     "06_forces.py": each_box_rises_by_its_thrust_over_its_mass,
     "07_materials.py": the_balls_rebound_and_sag_and_the_pucks_slide,
-    "08_ccd.py": only_the_shot_without_ccd_gets_through_the_wall,
+    "08_ccd.py": no_shot_gets_through_the_wall,
     "09_conveyors.py": each_parcel_lags_its_belt_by_its_braking_distance,
     "10_robots.py": every_world_starts_far_from_its_goal_and_reaches_it,
     "11_sensors.py": the_rays_see_the_box_fall_and_land,

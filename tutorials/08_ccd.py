@@ -1,4 +1,4 @@
-"""Continuous collision detection, authored in shots.usda: a shot that goes 1.7 m in a step meets a wall of 5 mm."""
+"""Fast bodies, with and without the CCD flags of shots.usda: shots that go 1.7 m in a step meet a wall of 5 mm."""
 
 from pathlib import Path
 

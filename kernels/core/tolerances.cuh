@@ -77,6 +77,7 @@ constexpr float MOST_DOUBT = 0.25f;
 // Sleep.
 constexpr float TIME_TO_SLEEP = 0.4f;            // s
 constexpr float RESTING_ACCELERATION = 1.0e-4f;  // of the external one: steadily more than this is no rest
+constexpr float SETTLING = 4.0e-4f;              // of the sleep threshold: contacts settle with less than this
 constexpr float UNSUPPORTED_REST = 1.0e-8f;      // of the sleep threshold
 
 // Free rotation.

@@ -133,15 +133,15 @@ STAGE void time_rest(const Fields& f, const Tile& tile, Nodes nodes) {
   const TwistLanes velocity = gather(velocities(f), nodes.index);
   const Vec3 spin = rotate(inverse(motion.turn.get() * motion.principal_axes.get()), velocity.angular);
   const Real energy = 0.5f * (length_squared(velocity.linear) + dot(spin, body.moments * spin) / body.mass);
+  RestLanes rest = gather(f.rest, index);
   // A slow body is not at rest if it steadily speeds up or slows down, or if nothing carries it. Trembling is not
   // steady.
   const Vec3 acceleration = (1.0f / tile.launch.dt) * (velocity.linear - gather(f.state, index).linear),
              before = gather(f.acceleration, index).linear;
   const Real external = length(motion.push.get().linear) / motion.h.get();
-  const Mask steady = length(acceleration) > RESTING_ACCELERATION * external &&
+  const Mask steady = energy > SETTLING * rest.threshold && length(acceleration) > RESTING_ACCELERATION * external &&
                       length_squared(acceleration - before) < 0.25f * length_squared(acceleration);
   const Mask supported = motion.contacts.get() > 0 && external > 0.0f;
-  RestLanes rest = gather(f.rest, index);
   const Mask slow = energy < select(supported, rest.threshold, UNSUPPORTED_REST * rest.threshold);
   const Real time = select(steady && supported, rest.time - tile.launch.dt, rest.time + tile.launch.dt);
   rest.time = select(slow, clamp(time, 0.0f, 2.0f * TIME_TO_SLEEP), Real(0.0f));

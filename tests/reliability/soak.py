@@ -21,6 +21,7 @@ SCENES = {
     "piles": (lambda: pile(48), 2, 0.0, 60.0),
 }
 _STEPS_PER_ACTION, _MEAN_EPISODE = 4, 2000  # steps
+_FASTEST_JOINT = 100.0  # rad/s: random torques would spin a light link without damping ever faster
 _MOST_GROWTH = 2 * 2**20  # bytes, after the first fifth: one word that leaked in each step would show
 
 
@@ -44,6 +45,8 @@ def soak(name, steps, memory_in_use=lambda: 0):
     physx, rng, outcome = scene().simulate(worlds, num_threads=1), np.random.default_rng(0), Outcome()
     torques, targets = (bind_robots(physx, kind) for kind in ("DOF_ACTUATION_FORCE", "DOF_POSITION_TARGET"))
     forces, velocities, masses = bind(physx, "FORCE"), bind(physx, "VELOCITY"), read(physx, "MASS")[:, None]
+    limits = bind_robots(physx, "DOF_MAX_VELOCITY")
+    limits.write(np.full(limits.shape, _FASTEST_JOINT))
     actions, settled = steps // _STEPS_PER_ACTION, 0
     for action in range(actions):
         torques.write(rng.uniform(-torque, torque, torques.shape))
