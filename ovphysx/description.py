@@ -191,6 +191,7 @@ class Articulation:
     base_pose: Floats  # in the world: where link 0 is when every coordinate is zero
     self_collision: bool
     joint_links: tuple[int, ...] = ()  # for each of `joint_names`, the link that it holds
+    carrier: int = -1  # the row of the kinematic body that a fixed base is on; -1 for the world
 
 
 @dataclass(frozen=True, eq=False)

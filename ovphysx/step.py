@@ -35,13 +35,16 @@ def _substeps(general: bool) -> Repeat:
         Each("nodes", "integrate_velocities"),
         *extra(_over_joints("warm_start_joints", "collect_from_joints")),
         When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_from_contacts")),
-        *extra(Each("seats", "accelerate_robots"), _over_joints("push_joints", "answer_joints")),
+        *extra(Each("seats", "accelerate_robots")),
+        *extra(When("has_joints", Each("nodes", "foresee_wobble"), Each("joints", "aim_chords"))),
+        *extra(_over_joints("push_joints", "answer_joints")),
         When("has_resistance", over_contacts("rows_of_color", "resist", "answer_resistance")),
         over_contacts("rows_of_color", "push_apart", "answer_push"),
+        *extra(When("has_joints", Each("nodes", "plan_swing"))),
         Each("nodes", "integrate_poses"),
         *extra(Each("seats", "move_robots"), _over_joints("relax_joints", "answer_joints")),
         over_contacts("rows_of_mirrored_color", "relax", "answer_relax"),
-        *extra(Each("seats", "relax_robots")),
+        *extra(Each("seats", "relax_robots"), When("has_joints", Each("nodes", "finish_swing"))),
         *extra(When("has_sweeps", Each("nodes", "note_paths"), Each("nodes", "sweep_nodes"))),
     )
 
@@ -126,7 +129,11 @@ def _unless_solved(name: str, *body: Node) -> Kernel:
 
 SOLVE = (
     _unless_solved("prepare_nodes", Each("nodes", "prepare_nodes"), Each("seats", "prepare_robots")),
-    _unless_solved("prepare_rows", Each("rows", "prepare_rows"), Each("joints", "prepare_joints")),
+    _unless_solved(
+        "prepare_rows",
+        Each("rows", "prepare_rows"),
+        When("has_joints", Each("joints", "prepare_joints"), Each("joints", "find_disturbances")),
+    ),
     # Two kernels, so that on a GPU the tiles of plain bodies do not pay for the other's registers.
     _unless_solved("solve", When("is_plain", _substeps(general=False))),
     _unless_solved("solve_general", When("is_not_plain", _substeps(general=True))),

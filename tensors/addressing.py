@@ -23,6 +23,7 @@ class RobotRows(Protocol):
     worlds: Column
     links: Column  # rows of the body fields, padded with -1
     dof_counts: Column
+    is_carried: Column  # by a kinematic body
     outline_index: Column
     outlines: list[Outline]
 
@@ -82,6 +83,8 @@ def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTy
     robots, field, lock = scene.robots, FIELD_BY_NAME[spec.field], None
     outlines = list({robots.outlines[index] for index in np.unique(robots.outline_index[rows])})
     links = robots.links[rows, : max((len(outline.link_names) for outline in outlines), default=0)]
+    if kind is TensorType.ARTICULATION_ROOT_POSE:
+        lock = _lock(robots.is_carried[rows], "follows the kinematic body that carries it: write that body's pose")
     values: Selection | Measurement
     if spec.measure is not None:
         values = Measurement(storage.memory, spec.measure, rows, outlines, robots.outlines)

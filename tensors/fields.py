@@ -15,7 +15,7 @@ MOST_KERNELS = 32
 AXES_PER_SHAPE = 8
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
-ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 64, 188, 8
+ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 84, 188, 8
 CONSTANTS = {
     "MESH_PARTS": MESH_PARTS,
     "MOST_PAIRS": MOST_PAIRS,
@@ -184,8 +184,10 @@ FIELDS = (
     Field("node_mobility", "node", j.LINK_MOBILITY, SCRATCH),
     Field("node_swerve", "node", r.TWIST, SCRATCH),
     Field("mail", "node", j.MAIL, SCRATCH, 2),
+    Field("trap", "shape", j.TRAP, SCRATCH),
     Field("wanted_axis", "node", "int", SCRATCH, 2),
     Field("joint_step", "joint", j.JOINT_STEP, SCRATCH),
+    Field("island_is_disturbed", "joint", "int", SCRATCH),
     Field("joint_side", "joint", j.JOINT_SIDE, SCRATCH, 2),
     Field("joint_push", "joint", j.JOINT_PUSH, SCRATCH, 2),
     Field("joint_mobility", "joint", j.LINK_MOBILITY, SCRATCH),

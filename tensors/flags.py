@@ -152,6 +152,7 @@ class Event(IntEnum):
 
     OVERFLOWED = 0
     STATUS_CHANGED = 1
+    TRAPPED = 2  # a link stays in an overlap that its joints cannot undo
 
 
 ENUMS = (

@@ -13,6 +13,7 @@ DESIGN = record(
     mimic_count="int",
     floating="int",
     is_chain="int",  # see kernels/articulation/chains.cuh
+    has_gimbals="int",
 )
 AXIS = record(
     "Axis",
@@ -20,6 +21,8 @@ AXIS = record(
     kind="int",
     is_last_child="int",
     subtree_end="int",  # the first later axis that it does not carry
+    crossed_hinges="int",  # on the first of two or three hinges through one point: how many
+    cardan="int",  # its place, from 1, among three such at right angles; see kernels/articulation/gimbals.cuh
     dof="int",
     link="int",
     body="int",  # of its link, counted from that of link 0
@@ -31,7 +34,7 @@ AXIS = record(
     joint_rotation="Quat",
 )
 MIMIC = record("Mimic", follower="int", leader="int", ratio="float", offset="float")  # of two axes
-ROBOT = record("Robot", root="int", design="int", world="int")
+ROBOT = record("Robot", root="int", design="int", world="int", mount="int")  # see articulation/moving_base.cuh; or -1
 # BLOCK seats for robots of one design in one tile. `first_word` counts BLOCK words at a time, from the tile's first.
 ROBOT_BLOCK = record("RobotBlock", design="int", count="int", first_word="int", words="int")
 RANGE = record("Interval", lower="float", upper="float")
@@ -76,6 +79,7 @@ JOINT = record(
     rotation_b="Quat",
     world="int",
     color="int",
+    island="int",  # the first of the joints that dynamic bodies connect it to
     first_row="int",
     row_count="int",
     cone_y="float",
@@ -100,8 +104,11 @@ JOINT_ROW_STATE = record("JointRowState", position="float", force="float")
 # The solver's scratch.
 LINK_MOBILITY = record("LinkMobility", upper="float[21]", doubt="float")
 MAIL = record("Mail", axis="int", linear="Vec3", angular="Vec3")  # an impulse for a link; the axis is -1 if empty
-# `sag` is a share of what is allowed. `force` and `torque` are the step's impulse.
-JOINT_STEP = record("JointStep", substeps="int", h="float", stiffness="float", sag="float", force="Vec3", torque="Vec3")
+TRAP = record("Trap", steps="int", lasts="int", partner="int")  # see kernels/articulation/overlaps.cuh
+# `sag` is a share of what is allowed, and `swing` a squared spin. `force` and `torque` are the step's impulse.
+JOINT_STEP = record(
+    "JointStep", substeps="int", h="float", stiffness="float", sag="float", swing="float", force="Vec3", torque="Vec3"
+)
 # At the start of the step. The node is -1 if nothing can move the side, which then keeps its velocity.
 JOINT_SIDE = record(
     "JointSide", node="int", center="Vec3", lever="Vec3", rotation="Quat", linear="Vec3", angular="Vec3"

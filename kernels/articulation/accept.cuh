@@ -45,7 +45,7 @@ STAGE void accept_roots(const Fields& f, const Tile& tile, Batch robots) {
   BodyStateLanes base = base_of(f, robot.root, is_link);
   const Vec3 origin = gather(f.world, robot.world).origin;
   const Writes writes(base, origin, gather(f.root_pose, robots.index), gather(f.root_velocity, robots.index), lanes);
-  const Mask taken = writes.take(f, base, robot.world, lanes, floats);
+  const Mask taken = writes.take(f, base, robot.world, lanes && robot.mount < 0, floats);
   store_and_publish(f, robot.root, taken && is_link, base, origin);
   scatter(f.kinematic_start, robot.root, taken && !is_link, base);
   scatter(f.root_pose, robots.index, lanes, public_pose(base, origin));
@@ -190,6 +190,11 @@ template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, B
   seat_robots(f, robots, seats);
   const Mask lanes =
       ALL ? robots.seated : robots.seated && has(gather(f.world_edits, robots.head.world.get()), WorldEdit::RESET);
+  // A kinematic body that all worlds share may be somewhere else by now.
+  if (const Mask carried = lanes && is_carried(robots); any(carried)) {
+    load_robots(f, robots), mount_bases(f, robots, carried, f.kinematic_start);
+    scatter(f.kinematic_start, robots.head.root.get(), carried, robots.head.base.get());
+  }
   if (any(lanes)) pose_links(f, robots, lanes);
 }
 

@@ -24,10 +24,15 @@ STAGE void finish_robots(const Fields& f, const Tile& tile, Batch seats) {
   RobotHead& head = robots.head;
   const Mask lanes = robots.seated && head.substeps.get() > 0;
   if (!any(lanes)) return;
+  if (const Mask carried = lanes && is_carried(robots); any(carried))
+    mount_bases(f, robots, carried, f.state), place_frames(robots);
   orient_frames(robots, robots.design.floating || any(head.audited.get() != 0));
   if (robots.design.floating) restore_momentum(robots, lanes);
+  const Mask near_lock = robots.design.has_gimbals ? head.gimbal_rate.get() > 0.0f : Mask{};
   const Mask audited = lanes && head.audited.get() != 0,
-             slowed = any(audited) ? settle_budget(robots, audited) : audited;
+             slowed = any(audited)
+                          ? settle_budget(robots, audited, select(near_lock, GIMBAL_ENERGY_SLACK, ENERGY_SLACK))
+                          : audited;
   head.audited.set(select(slowed, 1, 0));
   if (robots.design.floating) {
     if (any(slowed)) restore_momentum(robots, slowed);
@@ -51,11 +56,13 @@ STAGE void finish_robots(const Fields& f, const Tile& tile, Batch seats) {
 DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
   const Real rate = 1.0f / robots.head.h.get();
   Real fastest = length(robots.frames[0].twist.get().angular);
+  Mask passive = !robots.touched();
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof < 0) continue;
     const FrameDof& dof = robots.frames[i].dof;
     const Int slot = robots.dof_slot(f, i);
-    if (robots.axes[i].kind != AxisKind::SLIDE) fastest = max_of(fastest, magnitude(dof.speed.get()));
+    if (robots.axes[i].kind != AxisKind::SLIDE) fastest = max_of(fastest, turning_speed(robots, i));
+    passive = passive && dof.actuation.get() == 0.0f;
     const DofStateLanes state{dof.position.get() + 0.0f,
                               dof.residual.get() + 0.0f,
                               dof.speed.get() + 0.0f,
@@ -69,10 +76,15 @@ DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots,
     scatter(f.dof_drive_force, slot, lanes, clamp(dof.drive_sum.get() / tile.launch.dt, -most, most) + 0.0f);
   }
   const Int robot = robots.head.robot.get();
-  const Real fading = decayed_rate(gather(f.robot_rate, robot), tile.launch.dt, SPIN_RATE_DECAY_TIME);
+  Real needed = max_of(rate_for_spin(fastest), robots.head.tension_rate.get());
+  if (robots.design.has_gimbals) needed = max_of(needed, robots.head.gimbal_rate.get());
+  // A robot that swings freely will be as fast again, and would gain energy if its substeps changed with each swing.
+  const Real last = gather(f.robot_rate, robot);
+  passive = passive && last < STEADY_SWING_RATE && gather(f.robot_is_sprung, robot) == 0;
+  const Real fading = select(passive, decayed_rate(last, tile.launch.dt, SWING_RATE_DECAY_TIME),
+                             decayed_rate(last, tile.launch.dt, SPIN_RATE_DECAY_TIME));
   scatter(f.robot_rate, robot, lanes,
-          select(robots.head.audited.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)),
-                 max_of(max_of(rate_for_spin(fastest), rate_for_tension(robots)), fading)));
+          select(robots.head.audited.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)), max_of(needed, fading)));
   scatter(f.robot_dt, robot, lanes, Real(tile.launch.dt));
 }
 

@@ -1,12 +1,13 @@
 // From a robot's base and joints to its links.
 #pragma once
-#include "core/angles.cuh"
-#include "articulation/robot.cuh"
+#include "articulation/gimbals.cuh"
+#include "articulation/moving_base.cuh"
 
 DEVICE void seat_robots(const Fields& f, const Robots& robots, Batch seats, bool reseated = false) {
   const Int index = gather(reseated ? f.seating : f.seated_robot, seats.index);
   const RobotLanes robot = gather(f.robot, index);
   robots.head.robot.set(index), robots.head.root.set(robot.root), robots.head.world.set(robot.world);
+  robots.head.mount.set(robot.mount);
 }
 
 // The rotation vector, or the angular velocity, of the ball joint whose first axis this is.
@@ -65,6 +66,7 @@ SLOW_PATH void load_robots(const Fields& f, const Robots robots) {
       frame.dof.speed.set(state.velocity), frame.dof.ahead.set(state.acceleration);
       frame.dof.held.set(state.held), frame.dof.saturation.set(state.saturation);
     }
+    if (axis.cardan) frame.dof.as_ball.set(0);
     if (!robots.has_link(i)) continue;
     const BodyLanes body = gather(f.body, robots.body(i));
     FrameLink& link = frame.link;
@@ -79,7 +81,9 @@ SLOW_PATH void load_robots(const Fields& f, const Robots robots) {
   }
   const BodyStateLanes base = gather(robots.bases(f), head.root.get());
   head.base.set(base), head.shift.set(zero3());
-  robots.frames[0].twist.set(robots.design.floating ? Spatial{base.linear, base.angular} : zero6());
+  const Spatial twist{base.linear, base.angular};
+  robots.frames[0].twist.set(robots.design.floating ? twist : select(is_carried(robots), twist, zero6()));
+  if (any(is_carried(robots))) head.carriage.acceleration.set(zero6());
   robots.frames[0].rotation.set(base.rotation);
 }
 
@@ -134,14 +138,16 @@ DEVICE Spatial inertial_load(const Frame& frame, const Spatial& acceleration, Ve
 // from the last substep's change. Without it a double pendulum gains or loses energy at first order.
 template <class Visit> DEVICE void find_swerves(const Robots& robots, Visit visit) {
   Vec3 carrier = zero3();  // the spin of the joint's parent, which is all that turns the three axes of a ball together
+  const bool carried = any(is_carried(robots));
   for (int i = 0; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
-    Spatial swerve = zero6();
+    Spatial swerve = !i && carried ? robots.head.carriage.acceleration.get() : zero6();
     Vec3 spin = i ? robots.frames[axis.parent].spin.get() : frame.twist.get().angular + robots.head.spin_ahead.get();
     if (i) {
-      if (axis.kind != AxisKind::BALL_REST) carrier = spin;
-      if (axis.parent || robots.design.floating)
+      if (axis.kind != AxisKind::BALL_REST)
+        carrier = axis.cardan > 1 ? select(turns_as_ball(robots, i), carrier, spin) : spin;
+      if (axis.parent || robots.design.floating || carried)
         swerve = acceleration_at(robots.frames[axis.parent].change.get(), carrier, frame.offset.get());
     }
     if (axis.dof >= 0) {
@@ -154,6 +160,7 @@ template <class Visit> DEVICE void find_swerves(const Robots& robots, Visit visi
       }
     }
     frame.change.set(swerve), frame.spin.set(spin);
+    if (axis.cardan == 1 || axis.cardan == 2) spin = select(turns_as_ball(robots, i), carrier, spin);
     if (robots.has_link(i)) visit(i, acceleration_at(swerve, spin, frame.link.arm.get()), spin);
   }
 }
@@ -202,6 +209,7 @@ SLOW_PATH void publish_links(const Fields& f, const Robots robots, Mask lanes, b
     scatter(f.root_pose, head.robot.get(), lanes, public_pose(base, world_origin));
     scatter(f.root_velocity, head.robot.get(), lanes, TwistLanes{base.linear, base.angular});
   }
+  if (any(is_carried(robots))) scatter(f.kinematic_start, head.root.get(), lanes && is_carried(robots), base);
   if (robots.design.floating) scatter(f.robot_momentum, head.robot.get(), lanes, whole_of(robots).momentum + zero6());
   for (int i = !robots.design.floating; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
@@ -239,10 +247,14 @@ DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
 
 // Moves the joints and the base on at their speeds. Returns the base's new rotation, which is not yet stored.
 SLOW_PATH Quat drift(const Robots robots, Mask lanes, Real time) {
+  Vec3 gimbal = zero3();
   for (int i = 1; i < robots.count; ++i) {
-    const int kind = robots.axes[i].kind;
+    const int kind = robots.axes[i].kind, cardan = robots.axes[i].cardan;
     if (FrameDof& dof = robots.frames[i].dof; kind == AxisKind::SLIDE || kind == AxisKind::HINGE) {
-      const auto position = exact_sum(dof.position.get(), dof.residual.get() + time * dof.speed.get());
+      Real travel = time * dof.speed.get();
+      if (cardan == 1 && any(turns_as_ball(robots, i))) gimbal = turn_as_ball(robots, i, lanes, time);
+      if (cardan) travel = select(turns_as_ball(robots, i), component(gimbal, cardan - 1), travel);
+      const auto position = exact_sum(dof.position.get(), dof.residual.get() + travel);
       move_dof(dof, lanes, position.sum, position.error);
     } else if (kind == AxisKind::BALL) {
       const Vec3 spin = ball_vector(robots, i, [](const FrameDof& part) { return part.speed.get(); });

@@ -30,7 +30,10 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
     if (robots.axes[i].dof < 0) continue;
     FrameDof& dof = robots.frames[i].dof;
     const Int slot = robots.dof_slot(f, i);
-    const DofLanes law = gather(f.dof, slot);
+    DofLanes law = gather(f.dof, slot);
+    // Skew hinges lock at the edge of their reach, where the link turns back: at once, if nothing has inertia.
+    if (robots.axes[i].crossed_hinges == 3 && !robots.axes[i].cardan)
+      law.armature = max_of(law.armature, LEAST_SKEW_ARMATURE * own_inertia(robots, i + 2));
     dof.law.set(law), dof.actuation.set(gather(f.dof_actuation, slot));
     dof.position_target.set(gather(f.dof_position_target, slot));
     dof.velocity_target.set(gather(f.dof_velocity_target, slot));
@@ -128,12 +131,17 @@ STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Mask limited = load_dofs(f, robots);
   load_colors(f, tile, robots);
   const Mask touched = lanes && robots.touched(), glides = lanes && !touched;
+  if (robots.design.has_gimbals) choose_balls(robots, lanes);
+  if (any(lanes && is_carried(robots))) plan_carriage(f, tile, robots);
   const Mask audited =
       lanes && gather(f.robot_rate, head.robot.get()) > select(touched, MIN_SUBSTEP_RATE, GLIDING_SUBSTEP_RATE);
   head.audited.set(select(audited, 1, 0));
   // These need to know where the links are before they glide.
   const bool looks_first = any(audited) || tile.watches(Watch::WRENCH) || counts_of(f, tile).sweeps;
-  const auto glide = [&] { robots.frames[0].rotation.set(drift(robots, glides, 0.5f * head.h.get())); };
+  const auto glide = [&] {
+    robots.frames[0].rotation.set(drift(robots, glides, 0.5f * head.h.get()));
+    if (robots.design.has_gimbals) carry_spins(robots, glides);
+  };
   if (any(glides) && !looks_first) glide();
   place_frames(robots);
   load_links(f, tile, robots, lanes);
@@ -142,6 +150,7 @@ STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch seats) {
   orient_frames(robots);
   if (robots.design.floating) head.momentum.set(gather(f.robot_momentum, head.robot.get()));
   aim_dofs(f, robots, lanes);
+  if (robots.design.has_gimbals) choose_balls(robots, lanes);
   head.factored.set(any(touched) && !any(lanes && (limited || head.holds.get() != 0))), head.kicked.set(0);
   head.limited.set(select(limited, 1, 0));
 

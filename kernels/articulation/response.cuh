@@ -180,10 +180,15 @@ SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
     if (axis.dof >= 0) {
       FrameDof& dof = frame.dof;
       const Screw screw(axis, frame);
-      const Spatial momentum = screw.slides ? inertia.times(screw.direction, 0) : inertia.times(screw.direction, 3);
-      const Real least = (axis.link < 0 && axis.kind == AxisKind::HINGE ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA) *
-                         (screw.slides ? inertia.trace(0) : inertia.trace(3));
-      const Real own = max_of(screw.effort(momentum), least) + dof.law.get().armature;
+      Spatial momentum = screw.slides ? inertia.times(screw.direction, 0) : inertia.times(screw.direction, 3);
+      const bool is_gimbal = axis.crossed_hinges || (axis.link < 0 && axis.kind == AxisKind::HINGE);
+      Real least = is_gimbal ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA, armature = dof.law.get().armature;
+      if (const Mask ball = turns_as_ball(robots, i); axis.cardan && any(ball)) {
+        if (axis.cardan == 1) momentum = select(ball, gimbal_momentum(&frame, inertia), momentum);
+        least = select(ball, Real(square(LOCKED_SINE)), least), armature = select(ball, Real(0.0f), armature);
+      }
+      const Real own =
+          max_of(screw.effort(momentum) + armature, least * (screw.slides ? inertia.trace(0) : inertia.trace(3)));
       const Real scale = select(dof.law.get().is_acceleration != 0, own, Real(1.0f));
       const Mask apart = cautious ? has_effort_limit(dof.law.get()) : !(dof.saturation.get() == 0.0f);
       const Real rest = own + dof.passive_drag.get();

@@ -42,6 +42,8 @@ struct FrameDof {
   Column<Real> position, residual, start_speed, ahead;  // see find_swerves
   Column<Real> position_target, velocity_target, actuation;
   Column<DofLanes> law;
+  Column<Int> as_ball;  // these two: see articulation/gimbals.cuh
+  Column<Real> behind;  // of the first hinge, how far it has just turned; of the second, its angle before that
 };
 
 struct Frame {
@@ -61,8 +63,15 @@ struct Frame {
   FrameLink link;
 };
 
+// See articulation/moving_base.cuh.
+struct Carriage {
+  Column<Spatial> mean, change;  // the twist of the kinematic body's centre of mass, and its rate
+  Column<Vec3> arm;              // from there to the base's origin, at the start of the step
+  Column<Spatial> acceleration;  // of that origin, in this substep
+};
+
 struct RobotHead {
-  Column<Int> robot, root, world, substeps;
+  Column<Int> robot, root, world, mount, substeps;
   Column<Int> kicked;  // see articulation/impulses.cuh
   Column<Spatial> base_impulse;
   Column<Int> cursor;    // see articulation/chains.cuh
@@ -75,9 +84,11 @@ struct RobotHead {
   Column<Spatial> momentum;  // what it should be, about the robot's centre of mass
   Column<Int> audited;       // see articulation/audit.cuh; after the step, whether it overspent
   Column<Real> budget;
+  Column<Real> tension_rate, gimbal_rate;  // of substeps, as its last one found them
   Column<Vec3> spin_ahead;
   Column<Spatial> start_twist;  // of the base, in this substep
   Column<BodyStateLanes> base;
+  Carriage carriage;
 };
 
 struct MimicRow {

@@ -13,6 +13,9 @@ STAGE void orient_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Mask lanes = robots.moving(tile);
   if (!any(lanes)) return;
   if (tile.substep) orient_frames(robots), aim_dofs(f, robots, lanes);
+  if (const Mask carried = lanes && is_carried(robots); any(carried))
+    drive_bases(tile, robots, carried), spread_twists(robots, carried);
+  if (tile.substep && robots.design.has_gimbals) choose_balls(robots, lanes);
   if (tile.substep || !any(robots.head.factored.get() != 0)) factor(f, robots, false);
   robots.head.start_twist.set(robots.frames[0].twist.get());
   find_swerves(robots, [&](int i, const Spatial& swerve, Vec3 spin) {
@@ -48,8 +51,13 @@ STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (any(lanes && robots.touched())) settle_dofs(f, robots, lanes && robots.touched());
   const Real time =
       select(!robots.touched() && head.substeps.get() == tile.substep + 1, 0.5f * head.h.get(), head.h.get());
-  const Vec3 shift = head.shift.get(), travel = time * robots.frames[0].twist.get().linear;
-  const Quat rotation = drift(robots, lanes, time);
+  const Vec3 shift = head.shift.get();
+  Vec3 travel = time * robots.frames[0].twist.get().linear;
+  Quat rotation = drift(robots, lanes, time);
+  if (const Mask carried = lanes && is_carried(robots); any(carried)) {
+    rotation = select(carried, move_bases(tile, robots, carried), rotation);
+    travel = select(carried, head.shift.get() - shift, travel);
+  }
   place_frames(robots, rotation, [&](int i, Vec3 center, Quat now) {
     const Frame& frame = robots.frames[i];
     const Mask shown = is_shown(f, tile, frame, lanes);
@@ -75,7 +83,8 @@ DEVICE void count_drives(const Tile& tile, const Robots& robots, Mask lanes) {
     FrameDof& dof = robots.frames[i].dof;
     const Real speed = dof.speed.get();
     // A joint that has just been stopped is not about to go back.
-    dof.ahead.set(lanes, clamp(0.5f * (speed - dof.start_speed.get()), -magnitude(speed), magnitude(speed)));
+    const Real most = select(turns_as_ball(robots, i), Real(INFINITE), magnitude(speed));
+    dof.ahead.set(lanes, clamp(0.5f * (speed - dof.start_speed.get()), -most, most));
     if (!tile.watches(Watch::NOBODY_LOOKS)) dof.drive_sum.set(lanes, dof.drive_sum.get() + drive_applied(dof));
   }
 }
@@ -125,8 +134,17 @@ STAGE void relax_robots(const Fields& f, const Tile& tile, Batch seats) {
                              ? lanes
                              : recovering || (lanes && robots.touched() && (is_last || robots.head.limited.get() != 0));
   if (any(disturbed)) settle_dofs(f, robots, disturbed);
-  if (any(robots.head.audited.get() != 0)) audit_links(robots, lanes, true), audit_dofs(robots, lanes);
+  const Mask audited = lanes && robots.head.audited.get() != 0;
+  if (any(audited)) audit_links(robots, audited, true);
+  const Mask racing = any(audited) ? audit_dofs(robots, audited) && !is_last : audited;
   count_drives(tile, robots, lanes);
+  if (any(racing)) settle_budget(robots, racing, RUNAWAY_SLACK);
+  // These cannot wait for the end of the step: lanes that have more substeps go on to overwrite what they read.
+  if (any(is_last)) robots.head.tension_rate.set(is_last, rate_for_tension(robots));
+  if (robots.design.has_gimbals) {
+    if (any(is_last)) robots.head.gimbal_rate.set(is_last, rate_for_gimbals(robots, tile.launch.dt));
+    carry_spins(robots, lanes);
+  }
   if (!robots.skips_base) count_impulses(f, tile, robots, lanes);
   if (!robots.design.floating) return;
   const Spatial twist = limit_base_speeds(robots.head, robots.frames[0].twist.get());

@@ -38,7 +38,8 @@ constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's sprin
 // Joints.
 constexpr float JOINT_SAG = 4.0e-5f;           // m that a joint outside a tree may open before it asks for substeps
 constexpr float JOINT_BEND = 4.0e-4f;          // rad, likewise
-constexpr float JOINT_RATE_DECAY_TIME = 1.5f;  // s; a swing loses energy if the substeps keep changing with it
+constexpr float JOINT_SWING = 0.012f;          // rad that a body may swing round its joint in a substep
+constexpr float JOINT_RATE_DECAY_TIME = 1.5f;  // s; keeps the substeps from changing much within a swing
 constexpr float REDUNDANT = 1.0e-6f;           // of a row's mobility: if the others leave it less, they do its work
 constexpr float STUCK_SPEED = 0.002f;          // m/s or rad/s; from here on, dynamic friction replaces static
 constexpr float LIMIT_RECOVERY_SPEED = 3.0f;   // m/s or rad/s
@@ -49,22 +50,43 @@ constexpr float UNLIMITED = 1.0e30f;           // an effort limit from here on i
 
 // Robots.
 constexpr float LEAST_AXIS_INERTIA = 1.0e-6f;    // of its subtree's
-constexpr float LEAST_GIMBAL_INERTIA = 1.0e-3f;  // the same for a hinge that carries only another
+constexpr float LEAST_GIMBAL_INERTIA = 1.0e-4f;  // the same for a hinge that carries only another
 constexpr float HOLDING_DRAG = 1.0e12f;          // times a joint's inertia
 constexpr float HOLD_SLACK = 1.0e-5f;            // m/s or rad/s past a bound that a joint is not held for
 constexpr float EFFORT_SLACK = 1.0e-5f;          // likewise, as a share of an effort limit
 constexpr int BOLD_ROUNDS = 4;
 constexpr int MOST_FREEING_ROUNDS = 24;
-constexpr float MIMIC_CORRECTION = 0.5f;       // of the error, in each substep
-constexpr float MIMIC_RECOVERY_SPEED = 20.0f;  // m/s or rad/s
-constexpr float TURN_PER_SUBSTEP = 0.1f;       // rad
-constexpr float SPIN_RATE_DECAY_TIME = 0.5f;   // s
-constexpr float ENERGY_SLACK = 0.02f;          // of its kinetic energy, that a fast robot may gain in a step
-constexpr float TOUCHED_ENERGY_SLACK = 0.1f;   // the same with contacts, where steps are only first order
-constexpr float SUBSTEPS_PER_TENSION = 3.0f;   // in a radian of one link's swing; a whole chain zigzags faster
-constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, each substep turns less than that
-constexpr float LEAST_DOUBT = 1.0e-4f;         // of a link's mobility
+constexpr float MIMIC_CORRECTION = 0.5f;        // of the error, in each substep
+constexpr float MIMIC_RECOVERY_SPEED = 20.0f;   // m/s or rad/s
+constexpr float TURN_PER_SUBSTEP = 0.1f;        // rad
+constexpr float SPIN_RATE_DECAY_TIME = 0.5f;    // s
+constexpr float SWING_RATE_DECAY_TIME = 60.0f;  // s; in its place while nothing drives, brakes or touches the robot,
+constexpr float STEADY_SWING_RATE = 1000.0f;    // Hz, below this rate
+constexpr float ENERGY_SLACK = 0.02f;           // of its kinetic energy, that a fast robot may gain in a step
+constexpr float TOUCHED_ENERGY_SLACK = 0.1f;    // the same with contacts, where steps are only first order
+constexpr float RUNAWAY_SLACK = 0.25f;          // the same before the step is over
+constexpr float SUBSTEPS_PER_TENSION = 3.0f;    // in a radian of one link's swing; a whole chain zigzags faster
+constexpr float WHIPPING_SPEED = 50.0f;         // rad/s; from here on, each substep turns less than that
+constexpr float LEAST_DOUBT = 1.0e-4f;          // of a link's mobility
 constexpr float MOST_DOUBT = 0.25f;
+
+// Gimbals.
+constexpr float NEGLIGIBLE_GIMBAL = 1.0e-4f;    // inertia of the hinges themselves, over that of the link they carry
+constexpr float LEAST_SKEW_ARMATURE = 1.0e-3f;  // likewise
+constexpr float LOCKED_SINE = 1.0e-4f;          // nearer to the lock, rounding hides which way it is being passed
+constexpr float NEAR_LOCK = 0.3f;               // rad; from here on it asks for substeps
+constexpr float GIMBAL_TURN = 0.03f;            // rad that a hinge may turn in one of those
+constexpr float GIMBAL_ENERGY_SLACK = 1.0e-3f;  // in place of ENERGY_SLACK there, since each pass would gain a little
+constexpr float GIMBAL_FORESIGHT = 2.0f;        // steps
+
+// Overlaps of links.
+constexpr float ESCAPE_TURN = 0.5f;     // rad that a hinge is counted on to turn, to undo one
+constexpr float ESCAPE_SLIDE = 10.0f;   // times the depth: the same for a slide
+constexpr int MOST_ESCAPES = 12;        // more joints than these are taken to find a way out
+constexpr float CLEARANCE = 1.02f;      // times the depth that must remain: what a contact does not count
+constexpr float OWN_CLEARANCE = 2.0f;   // the same between links of one robot
+constexpr float TRAPPED_DEPTH = 0.02f;  // of the size: the user is told if more than this must remain,
+constexpr float TRAPPED_TIME = 0.1f;    // s, for this long
 
 // Sleep.
 constexpr float TIME_TO_SLEEP = 0.4f;  // s

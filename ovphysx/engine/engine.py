@@ -22,7 +22,7 @@ from ovphysx.tensors.types import BODY_STATE, LOADS, MASS_PROPERTIES, ROBOT_STAT
 
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(MASS_PROPERTIES), int(BODY_STATE), int(ROBOT_STATE)
-_HELD_WORLDS = int(Watch.HELD_WORLDS)
+_HELD_WORLDS, _TRAPPED = int(Watch.HELD_WORLDS), int(Event.TRAPPED)
 
 
 class Engine:
@@ -240,6 +240,10 @@ class Engine:
             self._launcher.wait()
             self._events[_STATUS_CHANGED] = 0
             self._health.report(self.storage.download("status")[:-1])
+        if self._events[_TRAPPED]:
+            self._launcher.wait()
+            self._events[_TRAPPED] = 0
+            self._health.report_traps(self.storage.download("trap"), self.structure.shapes, self.layout.shape_order)
 
     def _unseen(self) -> int:
         """The buffers that may hold writes. Written state revives a frozen world only if all of its state is finite."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ovphysx.model.table import Column
+from ovphysx.model.table import Column, Table
 from ovphysx.tensors.errors import PhysXMemoryError, first_few, warn
 from ovphysx.tensors.flags import WorldStatus
 
@@ -18,6 +18,7 @@ class Health:
         self.reported = status.copy()
         self.has_frozen_worlds = bool((status & WorldStatus.NON_FINITE).any())
         self._shortage = ""
+        self._trapped: set[tuple[int, int]] = set()  # by stage order, which clones share
 
     def note_shortage(self, starved: Column, cause: MemoryError) -> None:
         """These worlds, a mask, missed a step because their storage could not grow. The next report is an error."""
@@ -36,6 +37,19 @@ class Health:
                 warn(f"{_named(worlds)} {consequence}")
         if shortage:
             raise PhysXMemoryError(shortage)
+
+    def report_traps(self, traps: Column, shapes: Table, rows: Column) -> None:
+        """`rows` has the place in `shapes` of each shape in the buffers."""
+        owners = np.flatnonzero(traps["lasts"])
+        pairs = rows[np.column_stack([owners, traps["partner"][owners]])]
+        kinds, examples = np.unique(shapes["stage_order"][pairs], axis=0, return_index=True)
+        for kind, (one, other) in zip(map(tuple, kinds.tolist()), shapes["path"][pairs[examples]], strict=True):
+            if kind not in self._trapped:
+                self._trapped.add(kind)
+                warn(
+                    f"{one} is inside {other}, deeper than its joints can undo. The overlap is left as it is, and may "
+                    "hinder them: move the colliders apart, or filter the pair"
+                )
 
 
 def _named(worlds: Column) -> str:

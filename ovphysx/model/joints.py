@@ -6,7 +6,7 @@ into every clone and every world's frame.
 
 import numpy as np
 
-from ovphysx.description import JOINT, JOINT_ROW, SceneDescription
+from ovphysx.description import JOINT, JOINT_ROW, Articulation, SceneDescription
 from ovphysx.model import poses
 from ovphysx.model.rows import matching_members, state_fields
 from ovphysx.model.table import Column, NestedTable, Table
@@ -18,7 +18,8 @@ JOINT_STATE_FIELDS, JOINT_ROW_STATE_FIELDS = state_fields("joint"), state_fields
 
 def joint_table(description: SceneDescription | None, bodies: Table, first_body: int, first_shape: int) -> NestedTable:
     """`bodies` are the stage's own. In the model they start at row `first_body`, and its shapes at that stage order."""
-    joints = description.joints if description else np.zeros(0, JOINT)
+    authored = description.joints if description else np.zeros(0, JOINT)
+    joints = np.concatenate([authored, _mounts(description.articulations if description else (), bodies)])
     rows = description.joint_rows if description else np.zeros(0, JOINT_ROW)
     joint = matching_members("joint", joints)
     joint["cone_y"], joint["cone_z"] = joints["cone"].T
@@ -37,9 +38,24 @@ def joint_table(description: SceneDescription | None, bodies: Table, first_body:
         path=joints["path"],  # a clone keeps that of the prim
         bodies=np.where(sides >= 0, sides + first_body, -1),
         frames=frames,
+        is_mount=np.arange(len(joints)) >= len(authored),
         joint=joint,
         **{name: host_rows(name, len(joints)) for name in JOINT_STATE_FIELDS},
     )
+
+
+def _mounts(articulations: tuple[Articulation, ...], bodies: Table) -> Column:
+    """A joint without rows for each base that a kinematic body carries, from that body to link 0.
+
+    Its first frame is the base. Being a joint, it is cloned, kept in one world and removed as any other is.
+    """
+    carried = [robot for robot in articulations if robot.carrier >= 0]
+    mounts = np.zeros(len(carried), JOINT)
+    mounts["collides"], mounts["break_force"], mounts["break_torque"] = True, np.inf, np.inf
+    for mount, robot in zip(mounts, carried, strict=True):
+        mount["path"], mount["bodies"] = robot.path, (robot.carrier, robot.links[0])
+        mount["frames"] = poses.relative(bodies["loaded_pose"][robot.carrier], robot.base_pose), poses.IDENTITY
+    return mounts
 
 
 def dynamic_sides(sides: Column, bodies: Table) -> Column:

@@ -25,6 +25,9 @@ def robot_buffers(model: Model, layout: Layout, seats: Column) -> dict[str, Colu
 
     robot = buffers["robot"] = host_rows("robot", len(robots))
     robot["root"], robot["design"], robot["world"] = placed.links[:, 0], placed.design_index, placed.worlds
+    mounts, by_root = np.flatnonzero(model.joints["is_mount"][layout.joints.order]), np.full(len(model.bodies), -1)
+    by_root[layout.joints.bodies[mounts, 1]] = mounts
+    robot["mount"] = by_root[robot["root"]]
     link = buffers["link"] = host_rows("link", len(model.bodies))
     link["root"], link["axis"] = -1, model.bodies["link_axis"][layout.body_order]
     owner, rows = np.nonzero(placed.links >= 0)[0], placed.links[placed.links >= 0]
@@ -39,6 +42,7 @@ def joint_buffers(model: Model, layout: Layout) -> dict[str, Column]:
         joint[f"body_{name}"] = placed.bodies[:, side]
         joint[f"position_{name}"], joint[f"rotation_{name}"] = frames[:, side, :3], frames[:, side, 3:]
     joint["world"], joint["first_row"] = placed.worlds, starts(joints["part_count"])[:-1]
+    joint["island"] = _islands(np.where(placed.dynamic, placed.bodies, placed.bodies[:, ::-1]), len(model.bodies))
 
     held, spans = placed.bodies[placed.dynamic], host_rows("body_joints", len(model.bodies))
     spans["count"] = np.bincount(held, minlength=len(spans))
@@ -64,12 +68,25 @@ def with_joint_state_of(storage: Storage, model: Model, layout: Layout) -> Model
     )
 
 
+def _islands(ends: Column, body_count: int) -> Column:
+    """For each pair of bodies, the first pair that it is connected to. By hooking and pointer jumping."""
+    roots = np.arange(body_count)
+    while (apart := roots[ends[:, 0]] != roots[ends[:, 1]]).any():
+        lower, higher = np.sort(roots[ends[apart]], axis=1).T
+        np.minimum.at(roots, higher, lower)
+        while (roots[roots] != roots).any():
+            roots = roots[roots]
+    _, firsts, islands = np.unique(roots[ends[:, 0]], return_index=True, return_inverse=True)
+    return firsts[islands]
+
+
 def _designs(placed: RobotLayout) -> dict[str, Column]:
     trees, design = [tree for tree, _ in placed.designs], host_rows("design", len(placed.designs))
     design["axis_count"], design["mimic_count"] = [len(t.axes) for t in trees], [len(t.mimics) for t in trees]
     design["first_axis"], design["first_mimic"] = starts(design["axis_count"])[:-1], starts(design["mimic_count"])[:-1]
     design["dof_count"] = [len(tree.outline.dof_names) for tree in trees]
     design["floating"] = [not tree.outline.is_fixed_base for tree in trees]
+    design["has_gimbals"] = [tree.axes["crossed_hinges"].any() for tree in trees]
     axis = np.concatenate([host_rows("axis", 0), *(tree.axes for tree in trees)])
     bodies = (np.append(offsets, 0)[tree.axes["link"]] for tree, offsets in placed.designs)
     axis["body"] = np.concatenate([np.zeros(0, int), *bodies])

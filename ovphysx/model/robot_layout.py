@@ -20,6 +20,7 @@ class RobotLayout:
         self.paths: Column = model.robots["path"][self.order]
         self.links: Column = body_rows[links[self.order]]  # padded with -1
         self.dof_counts: Column = model.robots["part_count"][self.order]
+        self.is_carried: Column = np.isin(links[self.order, 0], model.joints["bodies"][model.joints["is_mount"], 1])
         self.first = starts(np.bincount(worlds, minlength=model.world_count))
 
         tree_index, trees = distinct(model.robots["tree"][self.order])

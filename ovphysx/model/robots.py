@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ovphysx.description import DOF, Articulation
+from ovphysx.model import poses
 from ovphysx.model.rows import matching_members, state_fields, states_at
 from ovphysx.model.table import Column, NestedTable, Table
 from ovphysx.tensors.flags import AxisKind, BodyFlag
@@ -13,6 +14,8 @@ from ovphysx.tensors.storage import host_rows
 
 ROBOT_STATE_FIELDS, DOF_STATE_FIELDS = state_fields("robot"), state_fields("robot", "dof_slot")
 LINK_FLAGS = int(BodyFlag.LINK | BodyFlag.FOLLOWER | BodyFlag.ANCHORED | BodyFlag.NO_SELF_COLLISION)
+_SAME_POINT = 1e-5  # of the longest of a tree's links
+_SQUARE = 1e-5  # the cosine between axes that are at right angles
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +82,7 @@ def _tree(articulation: Articulation) -> Tree:
     axis_of_dof = moving[np.argsort(axes["dof"][moving])]
     for name in ("follower", "leader"):
         mimics[name] = axis_of_dof[mimics[name]]
+    _mark_gimbals(axes, np.concatenate([mimics["follower"], mimics["leader"]]))
     outline = Outline(
         articulation.link_names,
         articulation.joint_names,
@@ -87,3 +91,20 @@ def _tree(articulation: Articulation) -> Tree:
         bool(axes["link"][0] == 0),
     )
     return Tree(outline, axes, mimics)
+
+
+def _mark_gimbals(axes: Column, coupled: Column) -> None:
+    """Finds the runs of hinges through one point, each the only child of the one before."""
+    is_hinge, apart = axes["kind"] == AxisKind.HINGE, np.linalg.norm(axes["position"], axis=1)
+    is_only_child = np.append(False, np.bincount(axes["parent"][1:], minlength=len(axes))[axes["parent"][1:]] == 1)
+    size = max(apart.max(), np.abs(axes["link_position"]).max())
+    follows = is_hinge & is_hinge[axes["parent"]] & is_only_child & (apart <= _SAME_POINT * size)
+    follows = np.append(follows, [False, False])
+    for first in np.flatnonzero(follows[1:] & ~follows[:-1]).tolist():
+        if not follows[first + 2]:
+            axes["crossed_hinges"][first] = 2 * (axes["link"][first + 1] >= 0)
+            continue
+        axes["crossed_hinges"][first], run = 3, axes[first : first + 3]
+        cosines = (poses.rotate(run["rotation"][1:], run["direction"][1:]) * run["direction"][:-1]).sum(axis=1)
+        if (np.abs(cosines) < _SQUARE).all() and not np.isin(coupled, range(first, first + 3)).any():
+            run["cardan"] = 1, 2, 3

@@ -77,6 +77,8 @@ def test_a_rope_that_cracks_like_a_whip_gains_no_energy(articulated, links, dt):
         rig.joint("Spherical", f"joint_{index}", above, link, (index / links, 0, 0))
         above = link
     physx = rig.simulate()
+    if articulated:
+        put(physx, "DOF_MAX_VELOCITY", np.inf)
     for _ in range(round(2.5 / dt)):
         physx.step(dt)
         energy = (0.5 * read(physx, "VELOCITY")[:, :3] ** 2).sum() + G * read(physx, "POSE")[:, 2].sum()

@@ -41,8 +41,30 @@ def test_a_pendulum_has_its_period_and_keeps_its_energy(articulated, kind, flipp
     crossing = np.flatnonzero((x[:-1] > 0) & (x[1:] <= 0))
     times = (crossing + x[crossing] / (x[crossing] - x[crossing + 1])) * DT
     assert np.diff(times).mean() == pytest.approx(4 * np.sqrt(0.26 / (0.5 * G)) * ellipk(0.5), rel=0.005)
-    assert path[-120:, 2].max() == pytest.approx(0, abs=0.001 if articulated else 0.01)
+    assert path[-120:, 2].max() == pytest.approx(0, abs=0.001)
     np.testing.assert_allclose(np.linalg.norm(path[:, :3], axis=1), 0.5, atol=1e-4)
+
+
+@pytest.mark.parametrize(("length", "dt"), [(0.1, DT), (0.1, 1 / 240), (0.03, DT), (1.0, 1 / 30)])
+def test_a_pendulum_of_any_length_keeps_its_energy_throughout(articulated, length, dt):
+    rig, inertia = Rig(articulated), 0.04 * length**2
+    rig.joint("Spherical", "pivot", None, rig.link("bob", (length, 0, 0), inertia=inertia), (0, 0, 0))
+    path = path_of(rig.simulate(), round(10 / dt), dt)
+    energy = 0.5 * (path[:, 7:10] ** 2).sum(axis=1) + 0.5 * inertia * (path[:, 10:] ** 2).sum(axis=1) + G * path[:, 2]
+    assert np.abs(energy).max() < 0.005 * G * length
+
+
+@pytest.mark.parametrize(
+    ("arm", "moments", "spin", "dt"),
+    [(0.1, (5e-3, 2.5e-3, 2.5e-3), 90, DT), (0.05, (1e-3, 6e-4, 6e-4), 90, 1 / 240), (0.1, (5e-3, 4e-3, 4e-3), 30, DT)],
+)
+def test_a_level_top_precesses_at_its_torque_over_its_momentum(arm, moments, spin, dt):
+    rig, rate = Rig(articulated=False), G * arm / (moments[0] * spin)
+    top = rig.link("bob", (arm, 0, 0), inertia=moments, spin=(spin, 0, rate), velocity=(0, rate * arm, 0))
+    rig.joint("Spherical", "pivot", None, top, (0, 0, 0))
+    path = path_of(rig.simulate(), round(5 / dt), dt)
+    assert np.abs(path[:, 2]).max() < arm * np.radians(0.5)
+    assert np.unwrap(np.arctan2(path[:, 1], path[:, 0]))[-1] == pytest.approx(5 * rate, rel=0.005)
 
 
 def test_a_slider_runs_down_its_rail_to_its_limit(articulated):

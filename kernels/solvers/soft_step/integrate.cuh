@@ -25,6 +25,9 @@ DEVICE Motion& motion_at(const Fields& f, Nodes nodes) {
   return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first);
 }
 
+// Such a body's gyroscopic forces are left to joints/bodies.cuh.
+DEVICE Mask swings_freely(const Motion& motion) { return motion.jointed.get() != 0 && motion.contacts.get() == 0; }
+
 namespace more {
 DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < counts_of(f, tile).substeps; }
 }  // namespace more
@@ -174,7 +177,7 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) 
                    start = limit_speeds(motion, without_false_energy(motion, solved));
   FreeSpin spin{start.angular, start.angular};
   const Vec3 euler = motion.euler.get();
-  const Mask wobbles = length_squared(euler) > 0.0f;
+  const Mask wobbles = length_squared(euler) > 0.0f && !swings_freely(motion);
   if (any(wobbles)) {
     const FreeSpin free =
         spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular, motion.h.get());

@@ -1,6 +1,7 @@
 // Turns manifolds, materials and last step's contacts into the solver's rows.
 #pragma once
 #include "articulation/link_mobility.cuh"
+#include "articulation/overlaps.cuh"
 #include "solvers/soft_step/belts.cuh"
 #include "solvers/soft_step/row_history.cuh"
 #include "solvers/soft_step/row_mobility.cuh"
@@ -196,6 +197,9 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
                                                     lead * (along_normal<N>(row, i, relative) + early));
   Real lowest = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) lowest = min_of(lowest, row.gap[i].get());
+  const Real size = min_of(surface_a.size, surface_b.size);
+  if (const Mask sunk = lanes && has(pair.flags, BodyFlag::LINK) && lowest < -ALLOWED_SAG * size; any(sunk))
+    lowest = min_of(lowest + forgive_overlaps(f, tile, row, N, sunk, pair, size), Real(0.0f));
   lowest -= COLLAPSE * min_of(surface_a.size, surface_b.size);
   // Nothing gets through a plane, and a foot's points may be far smaller than it may sink.
   if (const Mask direct = is_direct(pair); any(direct))

@@ -5,7 +5,7 @@
 #pragma once
 #include "solvers/soft_step/joints/coordinates.cuh"
 #include "articulation/link_mobility.cuh"
-#include "solvers/soft_step/integrate.cuh"
+#include "solvers/soft_step/joints/bodies.cuh"
 
 constexpr int MAX_LOCKS = 6;
 
@@ -36,6 +36,10 @@ struct Joints {
       visit(i, select(joint.row_count > i, joint.first_row + i, Int(0)), lanes && joint.row_count > i);
   }
 };
+
+DEVICE Real allowed_error(const Fields& f, Int coordinate) {
+  return select(is_angle(coordinate), JOINT_BEND, JOINT_SAG * f.scene->meter);
+}
 
 STAGE void demand_for_joint(const Fields& f, const Tile& tile, int index) {
   if (f.world_step[f.joint[index].world].active)
@@ -88,7 +92,9 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   const Real dt = tile.launch.dt, h = dt / to_real(world.substeps);
   const Real stiffness = followed_stiffness(state.stiffness, known && state.stiffness > 0.0f, 1.0f / h, dt);
   scatter(f.joint_step, joints.index, batch.active,
-          JointStepLanes{select(joints.lanes, world.substeps, Int(0)), h, stiffness, 0.0f, zero3(), zero3()});
+          JointStepLanes{select(joints.lanes, world.substeps, Int(0)), h, stiffness, 0.0f, 0.0f, zero3(), zero3()});
+
+  scatter(f.island_is_disturbed, joints.index, batch.active, Int(0));
 
   const Vec3 near = gather(f.state, max_of(joint.body_a, joint.body_b)).position;
   const JointSideLanes a = side_at_start(f, tile, joint.world, near, joint.body_a, joint.position_a, joint.rotation_a);
@@ -113,27 +119,36 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   scatter(f.joint_mobility, joints.index, joints.lanes, kept);
 }
 
-// A joint lasts while its body spins, so it sees the inertia turn too. Contacts do not, and where a body has both they
-// must agree, or each would overshoot in undoing the other.
-STAGE void note_places(const Fields& f, const Tile& tile, Nodes nodes) {
-  const Motion& motion = motion_at(f, nodes);
-  const Mask lanes = motion.substeps.get() > tile.substep && motion.jointed.get() != 0;
-  if (!any(lanes)) return;
-  scatter(f.node_path, nodes.index, lanes, NodePathLanes{motion.shift.get(), zero3(), motion.turn.get()});
-  ResponseLanes response = gather(f.node_response, nodes.index);
-  scatter(f.node_turned_response, nodes.index, lanes, response);
-  response.inverse_inertia =
-      from_principal(basis_of(motion.turn.get() * motion.principal_axes.get()), reciprocals(motion.moments.get()));
-  const Mask locked = has(gather(f.body_flags, tile.body_of(nodes.index)),
-                          BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
-  scatter(f.node_turned_response, nodes.index, lanes && !locked && motion.contacts.get() == 0, response);
+// Gliding needs velocities that keep the joints closed, and that nothing else is about to change.
+STAGE void find_disturbances(const Fields& f, const Tile& tile, Batch batch) {
+  const Joints joints(f, tile, batch);
+  const auto is_disturbed = [&](Int body) {
+    const Int own = select(body < 0, Int(tile.first_body), body);
+    const Mask special = has(gather(f.body_flags, own), BodyFlag::KINEMATIC | BodyFlag::LINK | CONTINUOUS);
+    const Int palette = 2 * tile.node_of(select(special, Int(tile.first_body), own));
+    return body >= 0 && (special || gather(f.palette, palette).pairs + gather(f.palette, palette + 1).pairs > 0);
+  };
+  Mask disturbed = is_disturbed(joints.joint.body_a) || is_disturbed(joints.joint.body_b);
+  if (any(joints.lanes && !disturbed)) {
+    const JointSideLanes a = gather(f.joint_side, joints.index * 2), b = gather(f.joint_side, joints.index * 2 + 1);
+    const Vec3 arm_a = (b.center - a.center) + b.lever;
+    const JointPose pose(a.rotation, b.rotation, arm_a - a.lever);
+    const Spatial velocity = twist_at({b.linear, b.angular}, b.lever) - twist_at({a.linear, a.angular}, arm_a);
+    joints.for_each_row([&](int, Int index, Mask lanes) {
+      const JointRowLanes row = gather(f.joint_row, index);
+      const Real opening = 0.5f * joints.step.h * dot(pose.read(row.coordinate, 0.0f, joints.joint).jacobian, velocity);
+      disturbed = disturbed || (lanes && row.locked != 0 && magnitude(opening) > allowed_error(f, row.coordinate));
+    });
+  }
+  for_each_lane(batch.active && disturbed, joints.joint.island,
+                [&](int island) { atomic_write(&f.island_is_disturbed[island], 1); });
 }
 
 // One side of a joint in this substep.
 struct SideNow {
   Vec3 center, lever;
   Quat rotation;
-  Spatial twist, swerve;  // of the centre
+  Spatial twist;  // of the centre
   Mask is_free;
 
   DEVICE SideNow(const Fields& f, const Tile& tile, const JointSideLanes& side, Real time) {
@@ -146,7 +161,6 @@ struct SideNow {
     center = side.center + select(moved, path.start + path.travel, time * side.linear);
     lever = rotate(turn, side.lever), rotation = turn * side.rotation, is_free = moved && !is_link;
     twist = select(moved, gather(velocities(f), node), Spatial{side.linear, side.angular});
-    swerve = select(is_link, gather(f.node_swerve, node), zero6());
   }
 
   DEVICE Mobility mobility(const Endpoint& endpoint) const {
@@ -177,12 +191,7 @@ STAGE void aim_joints(const Fields& f, const Tile& tile, Batch batch) {
   w += b.mobility(endpoint_of(f, tile, start_b.node, b.lever));
   if (has_robots(f, tile)) w += matrix_of(gather(f.joint_mobility, joints.index));
 
-  // Moving straight on for a substep would leave the joint's curve. Rows aim along the chord instead, which keeps the
-  // energy that pulling the bodies back would lose.
-  const Vec3 spin = a.twist.angular;
   const Spatial velocity = twist_at(b.twist, b.lever) - twist_at(a.twist, arm_a);
-  const Spatial swerve = acceleration_at(b.swerve, b.twist.angular, b.lever) - acceleration_at(a.swerve, spin, arm_a) -
-                         Spatial{2.0f * cross(spin, velocity.linear), cross(spin, velocity.angular)};
   joints.for_each_row([&](int place, Int row, Mask lanes) {
     const JointRowLanes kind = gather(f.joint_row, row);
     JointRowStepLanes step = gather(f.joint_row_step, row);
@@ -197,16 +206,50 @@ STAGE void aim_joints(const Fields& f, const Tile& tile, Batch batch) {
     }
     const Real mobility = dot(reading.jacobian, response);
     const Mask acts = mobility > max_of(REDUNDANT * alone, Real(LEAST_MOBILITY));
-    const Real orbit =
-        (length_squared(velocity.linear) - speed * speed) / max_of(reading.position, Real(JOINT_SAG * f.scene->meter));
-    const Real curve =
-        dot(reading.jacobian, swerve) + select(kind.coordinate == int(Coordinate::DISTANCE), orbit, Real(0.0f));
     scatter(f.joint_row_aim, row, lanes,
             JointRowAimLanes{reading.jacobian.linear, reading.jacobian.angular, direction.linear, direction.angular,
                              response.linear, response.angular, select(acts, mobility, Real(0.0f)),
-                             select(acts && kind.locked != 0, 1.0f / mobility, Real(0.0f)), speed,
-                             0.5f * joints.step.h * curve});
+                             select(acts && kind.locked != 0, 1.0f / mobility, Real(0.0f)), speed, 0.0f});
     step.position = reading.position, step.impulse = select(acts, step.impulse, Real(0.0f));
     scatter(f.joint_row_step, row, lanes, step);
+  });
+}
+
+// Moving straight on for a substep would leave the joint's curve. Rows aim along the chord instead, which keeps the
+// energy that pulling the bodies back would lose. That takes the velocities after the warm start, which are all but
+// those that the bodies will move by.
+STAGE void aim_chords(const Fields& f, const Tile& tile, Batch batch) {
+  Joints joints(f, tile, batch);
+  if (!any(joints.lanes)) return;
+  Spatial velocity = zero6(), swerve = zero6();
+  Vec3 spin = zero3();
+  ROLLED for (int side = 1; side >= 0; --side) {
+    const JointSideLanes start = gather(f.joint_side, joints.index * 2 + side);
+    const Int node = max_of(start.node, Int(tile.first_node));
+    const Mask moved = start.node >= 0;
+    const Vec3 arm = gather(f.joint_push, joints.index * 2 + side).arm;
+    const Spatial twist = select(moved, gather(velocities(f), node), Spatial{start.linear, start.angular});
+    const Real sign = side ? 1.0f : -1.0f;
+    spin = twist.angular, velocity = velocity + sign * twist_at(twist, arm);
+    swerve = swerve + sign * acceleration_at(select(moved, gather(f.node_swerve, node), zero6()), spin, arm);
+
+    // How fast its centre of mass goes round the joint: a wheel's own spin does not count.
+    const ResponseLanes response = gather(f.node_turned_response, node);
+    const Sym3 turning = response.inverse_inertia;
+    const Real gyration = 3.0f * greatest(response.inverse_mass) / (turning.xx + turning.yy + turning.zz + TINY);
+    const Real swing = length_squared(cross(spin, arm)) / (length_squared(arm) + gyration + TINY);
+    const Mask is_free = moved && address_of(f, tile, start.node, 0).axis < 0;
+    joints.step.swing = select(is_free, max_of(joints.step.swing, swing), joints.step.swing);
+  }
+  scatter(f.joint_step, joints.index, joints.lanes, joints.step);
+  swerve = swerve - Spatial{2.0f * cross(spin, velocity.linear), cross(spin, velocity.angular)};
+  joints.for_each_row([&](int, Int row, Mask lanes) {
+    JointRowAimLanes aim = gather(f.joint_row_aim, row);
+    const Spatial jacobian{aim.linear, aim.angular};
+    const Real orbit = (length_squared(velocity.linear) - square(dot(jacobian, velocity))) /
+                       max_of(gather(f.joint_row_step, row).position, Real(JOINT_SAG * f.scene->meter));
+    const Mask is_distance = gather(f.joint_row, row).coordinate == int(Coordinate::DISTANCE);
+    aim.chord = 0.5f * joints.step.h * (dot(jacobian, swerve) + select(is_distance, orbit, Real(0.0f)));
+    scatter(f.joint_row_aim, row, lanes, aim);
   });
 }

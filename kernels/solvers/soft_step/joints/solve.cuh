@@ -135,8 +135,7 @@ DEVICE void solve_joints(const Fields& f, const Tile& tile, Batch batch, bool pu
             JointRowStepLanes{step.position, impulse, select(is_free, step.stop, Real(0.0f))});
     twist = select(acts, twist + change * response, twist), leaked = select(locked, leaked + leak * response, leaked);
     total = select(acts, total + impulse * Spatial{aim.force, aim.torque}, total);
-    sag = select(acts, max_of(sag, error / select(is_angle(row.coordinate), JOINT_BEND, JOINT_SAG * f.scene->meter)),
-                 sag);
+    sag = select(acts, max_of(sag, error / allowed_error(f, row.coordinate)), sag);
   });
   apply_total(f, tile, joints, total, false);
   if (pushing) return;
@@ -148,13 +147,15 @@ STAGE void push_joints(const Fields& f, const Tile& tile, Batch batch) { solve_j
 STAGE void relax_joints(const Fields& f, const Tile& tile, Batch batch) { solve_joints(f, tile, batch, false); }
 
 // A joint breaks if its mean load over a step is too great. One that sags asks for more substeps, as a contact does.
+// So does one that swings fast, since its spring is damped and would take energy as its load changes.
 STAGE void commit_joint(const Fields& f, const Tile& tile, int index) {
   const Joint& joint = f.joint[index];
   const JointStep& step = f.joint_step[index];
   if (!step.substeps || !f.world_step[joint.world].active) return;
   const float dt = tile.launch.dt;
   const bool broken = length(step.force) > dt * joint.break_force || length(step.torque) > dt * joint.break_torque;
-  const float rate = max_of(min_of(step.stiffness * root(step.sag), MAX_SUBSTEP_RATE),
+  const float needed = max_of(step.stiffness * root(step.sag), root(step.swing) * (1.0f / JOINT_SWING));
+  const float rate = max_of(min_of(needed, MAX_SUBSTEP_RATE),
                             decayed_rate(f.joint_state[index].substep_rate, dt, JOINT_RATE_DECAY_TIME));
   f.joint_state[index] = {broken, broken ? 0.0f : rate, step.stiffness};
   for (int row = joint.first_row; row < joint.first_row + joint.row_count; ++row)

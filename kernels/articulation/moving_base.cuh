@@ -1,0 +1,72 @@
+// A base that a kinematic body carries. Its motion is prescribed, and its acceleration enters the tree's dynamics at
+// the root, as in the recursive Newton-Euler algorithm. The robot's `mount` is a joint without rows from that body to
+// it.
+//
+// A kinematic body has one velocity for each step, its mean. The base's changes evenly about that, so that a smooth
+// path does not shake the joints at the start of every step. What is left of a jump is an impulse in the first substep.
+#pragma once
+#include "articulation/robot.cuh"
+#include "core/angles.cuh"
+
+DEVICE Mask is_carried(const Robots& robots) { return robots.seated && robots.head.mount.get() >= 0; }
+
+// Puts the bases where they belong on bodies that have these states.
+SLOW_PATH void mount_bases(const Fields& f, const Robots robots, Mask lanes, const BodyState* states) {
+  RobotHead& head = robots.head;
+  const JointLanes mount = gather(f.joint, max_of(head.mount.get(), Int(0)));
+  const Int carrier = max_of(mount.body_a, Int(0));
+  const BodyStateLanes state = gather(states, carrier);
+  // A body that all worlds share is in the frame of world 0.
+  const Vec3 origin = gather(f.world, gather(f.body, carrier).world).origin - gather(f.world, head.world.get()).origin;
+  const auto position = exact_sum(state.position, state.residual + (origin + rotate(state.rotation, mount.position_a)));
+  const Spatial twist = robots.frames[0].twist.get();
+  const Quat rotation = state.rotation * mount.rotation_a;
+  head.base.set(lanes, without_negative_zero(
+                           BodyStateLanes{position.sum, position.error, rotation, twist.linear, twist.angular}));
+  robots.frames[0].rotation.set(lanes, rotation);
+}
+
+SLOW_PATH void plan_carriage(const Fields& f, const Tile& tile, const Robots robots) {
+  RobotHead& head = robots.head;
+  const JointLanes mount = gather(f.joint, max_of(head.mount.get(), Int(0)));
+  const Int carrier = max_of(mount.body_a, Int(0)), flags = gather(f.body_flags, carrier);
+  const Vec3 center = gather(f.body, carrier).center;
+  const BodyStateLanes way = state_at_start(f, tile, carrier, flags, center),
+                       start = gather(f.kinematic_start, carrier);
+  const Real dt = tile.launch.dt;
+  // A shared body has already taken this step.
+  const Mask shared = has(flags, BodyFlag::SHARED);
+  const Spatial stored{start.linear, start.angular},
+      mean = select(shared, stored, Spatial{way.linear, way.angular}),
+      last = select(shared, stored - dt * gather(f.acceleration, carrier), stored);
+  // Starting and stopping are jumps: the change must not turn the velocity round within the step.
+  const auto evenly = [&](Vec3 now, Vec3 before) {
+    return (1.0f / dt) * limit_length(now - before, 2.0f * root(min_of(length_squared(now), length_squared(before))));
+  };
+  head.carriage.mean.set(mean);
+  head.carriage.change.set({evenly(mean.linear, last.linear), evenly(mean.angular, last.angular)});
+  head.carriage.arm.set(rotate(head.base.get().rotation * inverse(mount.rotation_a), mount.position_a - center));
+}
+
+DEVICE Spatial travel_until(const Carriage& carriage, Real time, float dt) {
+  return time * (carriage.mean.get() + (0.5f * (time - dt)) * carriage.change.get());
+}
+
+// Gives the bases their twists for this substep, and the accelerations that lead there.
+SLOW_PATH void drive_bases(const Tile& tile, const Robots robots, Mask lanes) {
+  Carriage& carriage = robots.head.carriage;
+  const Real h = robots.head.h.get(), middle = (float(tile.substep) + 0.5f) * h;
+  const Vec3 arm = rotate(exact_turn(travel_until(carriage, middle, tile.launch.dt).angular), carriage.arm.get());
+  const Spatial twist = twist_at(carriage.mean.get() + (middle - 0.5f * tile.launch.dt) * carriage.change.get(), arm);
+  carriage.acceleration.set(lanes, (1.0f / h) * (twist - robots.frames[0].twist.get()));
+  robots.frames[0].twist.set(lanes, twist);
+}
+
+// To the end of this substep. Returns their rotations.
+SLOW_PATH Quat move_bases(const Tile& tile, const Robots robots, Mask lanes) {
+  RobotHead& head = robots.head;
+  const Spatial travel = travel_until(head.carriage, float(tile.substep + 1) * head.h.get(), tile.launch.dt);
+  const Quat turn = exact_turn(travel.angular);
+  head.shift.set(lanes, travel.linear + displacement(turn, head.carriage.arm.get()));
+  return turn * head.base.get().rotation;
+}
