@@ -53,7 +53,7 @@ def tree_lines(summary: dict[str, Any]) -> Iterator[str]:
     children: dict[int | None, list[int]] = {}
     for number, link in enumerate(links):
         children.setdefault(link["parent"], []).append(number)
-    waiting = [(0, 1)]
+    waiting = [(top, 1) for top in reversed(children[None])]
     while waiting:
         number, depth = waiting.pop()
         link = links[number]

@@ -33,9 +33,11 @@ def neighbour_pairs(
     for skeleton, self_collision in skeletons:
         if self_collision:
             bodies += [(rows[one], rows[other]) for one, other in _neighbours(skeleton)]
-        for joint in skeleton.mount.joints if skeleton.mount else ():
-            top, static = rows[skeleton.top], np.arange(*anchor_colliders(joint, filters))
-            if len(static) and not joint.collides:
+        for mount, joint in [(edge, joint) for edge in skeleton.mounts for joint in edge.joints]:
+            top, static = rows[mount.child], np.arange(*anchor_colliders(joint, filters))
+            if skeleton.carrier and not joint.collides:
+                bodies.append((rows[skeleton.carrier], top))
+            elif len(static) and not joint.collides:
                 ends = static[owners[static] == WORLD], order[starts[top] : starts[top] + counts[top]]
                 found.append(np.dstack(np.meshgrid(*ends)).reshape(-1, 2))
 

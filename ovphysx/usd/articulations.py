@@ -15,7 +15,7 @@ from ovphysx.usd.axes import axis_table, edge_pose, lay_out, link_states, rest_p
 from ovphysx.usd.coordinates import Tolerance
 from ovphysx.usd.dofs import dof_table
 from ovphysx.usd.joints import WORLD, Joint
-from ovphysx.usd.mimics import follow_leaders, read_mimics
+from ovphysx.usd.mimics import follow_leaders, mimics_within
 from ovphysx.usd.states import States
 from ovphysx.usd.topology import Edge, Skeleton, parents_first
 from ovphysx.usd.tree import Node, Tree
@@ -28,24 +28,27 @@ def describe_articulation(
     tree: Tree, skeleton: Skeleton, rows: Mapping[Node, int], states: States, tolerance: Tolerance
 ) -> Articulation:
     below = {link: [edge.child for edge in edges] for link, edges in skeleton.children.items()}
-    links = parents_first([skeleton.top], below, lambda link: link.row)
+    links = parents_first([mount.child for mount in skeleton.mounts] or [skeleton.top], below, lambda link: link.row)
     joints = public_joints(skeleton)
     numbers = {link: number for number, link in enumerate(links)}
     held = {joint: numbers[edge.child] for edge in skeleton.edges() for joint in edge.joints}
     dofs = {dof: number for number, dof in enumerate(dof for joint in joints for dof in joint.dofs.values())}
     limits.DEGREES_OF_FREEDOM.check(len(dofs), f"{skeleton.path}: has")
-    mimics = read_mimics(tree, joints)
+    mimics = mimics_within(tree, joints, joints)
     follow_leaders(tree, joints, mimics)
     for edge in skeleton.edges():
         for joint in edge.joints:
             if min(joint.break_force, joint.break_torque) < math.inf:
                 tree.warn(joint.node, f"a joint in a tree cannot break; set {attributes.EXCLUDED.name} on it")
 
-    top, mount, axes = rows[skeleton.top], skeleton.mount, lay_out(skeleton)
+    top, mount, axes = rows[skeleton.top], next(iter(skeleton.mounts), None), lay_out(skeleton)
+    carrier = rows[skeleton.carrier] if skeleton.carrier else WORLD
     base = rest_pose(mount, mount.joints[0]) if mount else states.pose(top)
+    if skeleton.carrier:
+        base = states.pose(carrier) @ base
     for link, state in link_states(axes, base, Twist() if mount else states.twist(top)).items():
         states.set(rows[link], *state)
-    astray = [edge.child for edge in skeleton.edges() if not _agrees(edge, rows, states, tolerance)]
+    astray = [edge.child for edge in skeleton.edges() if not _agrees(edge, carrier, rows, states, tolerance)]
     _report(tree, astray, "pose")
     _report(tree, [link for link in links if states.lost_velocity(rows[link], _SAME_VELOCITY)], "velocity")
 
@@ -62,6 +65,7 @@ def describe_articulation(
         base_pose=np.array(base.row()),
         self_collision=_self_collision(skeleton),
         joint_links=tuple(held[joint] for joint in joints),
+        carrier=carrier,
     )
 
 
@@ -90,9 +94,9 @@ def _self_collision(skeleton: Skeleton) -> bool:
     return next((bool(flag) for flag in flags if flag is not None), True)
 
 
-def _agrees(edge: Edge, rows: Mapping[Node, int], states: States, tolerance: Tolerance) -> bool:
+def _agrees(edge: Edge, carrier: int, rows: Mapping[Node, int], states: States, tolerance: Tolerance) -> bool:
     """Whether a link was authored where zero coordinates would put it, or where the joints' state would."""
-    parent = states.authored_pose(rows[edge.parent] if edge.parent else WORLD)
+    parent = states.authored_pose(rows[edge.parent] if edge.parent else carrier)
     child = states.authored_pose(rows[edge.child])
     return all(tolerance.coincide(parent @ rest_pose(edge, joint), child) for joint in edge.joints) or any(
         tolerance.coincide(parent @ edge_pose(edge, value), child)

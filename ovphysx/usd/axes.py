@@ -49,18 +49,25 @@ def edge_pose(edge: Edge, value: Callable[[Dof], float]) -> Pose:
 
 
 def lay_out(skeleton: Skeleton) -> list[Axis]:
-    """Depth first."""
-    mount, axes = skeleton.mount, [Axis(-1, _NO_STEP, Pose(), skeleton.top)]
-    if mount and mount.joints[0].dofs:
+    """Depth first. The base is the top link where zero coordinates put it, or that link itself if it cannot leave."""
+    top, mounts = skeleton.top, skeleton.mounts
+    axes = [Axis(-1, _NO_STEP, Pose(), top)]
+
+    def below(link: Node) -> list[tuple[int, Edge, Pose]]:
+        return [(len(axes) - 1, edge, rest_pose(edge, edge.joints[0])) for edge in reversed(skeleton.children[link])]
+
+    rests = [rest_pose(mount, mount.joints[0]) for mount in mounts]
+    waiting = [(0, mount, rests[0].inverse() @ rest) for mount, rest in zip(mounts[1:], rests[1:], strict=True)][::-1]
+    if mounts and (mounts[0].joints[0].dofs or skeleton.carrier):
         axes[0] = axes[0]._replace(link=None)
-        _extend(axes, 0, mount, Pose())
-    elif mount:
-        axes[0] = axes[0]._replace(joint_frame=mount.joints[0].frames[mount.side(mount.joints[0])])
-    waiting = [(len(axes) - 1, edge) for edge in reversed(skeleton.children[skeleton.top])]
+        _extend(axes, 0, mounts[0], Pose())
+    elif mounts:
+        axes[0] = axes[0]._replace(joint_frame=mounts[0].joints[0].frames[mounts[0].side(mounts[0].joints[0])])
+    waiting += below(top)
     while waiting:
-        parent, edge = waiting.pop()
-        _extend(axes, parent, edge, rest_pose(edge, edge.joints[0]))
-        waiting += [(len(axes) - 1, below) for below in reversed(skeleton.children[edge.child])]
+        parent, edge, rest = waiting.pop()
+        _extend(axes, parent, edge, rest)
+        waiting += below(edge.child)
     return axes
 
 

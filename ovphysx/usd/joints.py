@@ -23,6 +23,16 @@ class Side(NamedTuple):
     body: Node | None  # the one that moves it
 
 
+class Mimic(NamedTuple):
+    """follower = offset + ratio * leader, where the leader is a coordinate of `joint`."""
+
+    follower: Dof
+    leader: Dof
+    ratio: float
+    offset: float
+    joint: "Joint"
+
+
 @dataclass(eq=False)
 class Joint:
     node: Node
@@ -35,6 +45,7 @@ class Joint:
     is_excluded: bool = False
     break_force: float = math.inf
     break_torque: float = math.inf
+    mimics: list[Mimic] = field(default_factory=list)  # that its coordinates follow by
 
     # Known once bodies have their rows and prims their frames.
     bodies: tuple[int, int] = (WORLD, WORLD)

@@ -19,7 +19,7 @@ from ovphysx.usd.frames import Frames
 from ovphysx.usd.general_joints import colors, joint_tables
 from ovphysx.usd.joint_frames import place_joints
 from ovphysx.usd.joints import WORLD, Joint
-from ovphysx.usd.mimics import report_stray_mimic
+from ovphysx.usd.mimics import mimics_within, read_mimics
 from ovphysx.usd.scene import Units
 from ovphysx.usd.states import States
 from ovphysx.usd.topology import find_skeletons
@@ -39,13 +39,13 @@ class Robots:
         if joints:
             place_joints(tree, joints, frames, self._rows, tolerance)
         read_actuators(tree, joints)
+        read_mimics(tree, joints)
         self._skeletons = find_skeletons(tree, joints)
         built = [describe_articulation(tree, skeleton, self._rows, states, tolerance) for skeleton in self._skeletons]
 
         in_trees = {joint for skeleton in self._skeletons for edge in skeleton.edges() for joint in edge.joints}
         general = [joint for joint in joints if joint not in in_trees]
-        for joint in general:
-            report_stray_mimic(tree, joint)
+        mimics_within(tree, general, ())
         wholes, owners = self._wholes(joints, built)
         carry_bodies(tree, general, states, wholes, tolerance)
         self.articulations = tuple(map(self._carried, built))

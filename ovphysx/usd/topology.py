@@ -1,6 +1,7 @@
 """Finds the articulations among the joints, and gives each a root and a tree."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ _Item = TypeVar("_Item", bound=Hashable)
 class Edge(NamedTuple):
     """The joints that a link hangs by, in stage order. They act in series."""
 
-    parent: Node | None
+    parent: Node | None  # None is the skeleton's base
     child: Node
     joints: list[Joint]
 
@@ -37,12 +38,13 @@ class Edge(NamedTuple):
 class Skeleton:
     roots: list[Node]  # the prims with a root API that reach it, the nearest to its top first
     top: Node
-    mount: Edge | None = None  # from the world to the top
+    mounts: list[Edge] = field(default_factory=list)  # from a fixed base to each tree on it, the top's first
+    carrier: Node | None = None  # the kinematic body that is that base, unless the world is
     children: dict[Node, list[Edge]] = field(default_factory=dict)  # has every link; each list is in stage order
     path: str = ""
 
     def edges(self) -> list[Edge]:
-        return [*filter(None, [self.mount]), *(edge for edges in self.children.values() for edge in edges)]
+        return [*self.mounts, *(edge for edges in self.children.values() for edge in edges)]
 
 
 class Sets:
@@ -79,13 +81,13 @@ def parents_first(
 
 def find_skeletons(tree: Tree, joints: Sequence[Joint]) -> list[Skeleton]:
     """In the stage order of their top links."""
-    usable = [joint for joint in joints if not joint.is_excluded and all(map(_can_link, _bodies(joint)))]
+    usable = [joint for joint in joints if not joint.is_excluded and all(map(_can_link, _links(joint)))]
     sets = Sets()
     for joint in usable:
-        sets.join(_bodies(joint)[0], _bodies(joint)[-1])
+        sets.join(_links(joint)[0], _links(joint)[-1])
     members: dict[Node, list[Joint]] = defaultdict(list)
-    for joint in usable:
-        members[sets.find(_bodies(joint)[0])].append(joint)
+    for joint in _without_loose_mounts(usable, sets):
+        members[sets.find(_links(joint)[0])].append(joint)
 
     by_node = {joint.node: joint for joint in joints}
     roots: dict[Node, list[Node]] = defaultdict(list)
@@ -94,19 +96,60 @@ def find_skeletons(tree: Tree, joints: Sequence[Joint]) -> list[Skeleton]:
         for leader in dict.fromkeys(map(sets.find, seeds)):
             roots[leader].append(root)
 
-    skeletons = [_grow(found, leader, members.get(leader, [])) for leader, found in roots.items()]
-    reach = Counter(root for found in roots.values() for root in found)
+    skeletons = [_grow(forest, roots, members) for forest in _forests(roots, members)]
+    reach = Counter(root for skeleton in skeletons for root in skeleton.roots)
     for skeleton in skeletons:
         skeleton.path = next((root for root in skeleton.roots if reach[root] == 1), skeleton.top).path
     return sorted(skeletons, key=lambda skeleton: skeleton.top.row)
 
 
-def _bodies(joint: Joint) -> list[Node]:
-    return [side.body for side in joint.sides if side.body]
+def _links(joint: Joint) -> list[Node]:
+    return [side.body for side in joint.sides if side.body and side.body.is_dynamic()]
+
+
+def _carrier(joint: Joint) -> Node | None:
+    return next((side.body for side in joint.sides if side.body and not side.body.is_dynamic()), None)
 
 
 def _can_link(node: Node) -> bool:
     return node.body is node and node.is_dynamic() and not node.prototype
+
+
+def _without_loose_mounts(joints: Sequence[Joint], sets: Sets) -> list[Joint]:
+    """A kinematic body is no base for what can break off it, nor if all that it carries is rigid."""
+    moving = {sets.find(_links(joint)[0]) for joint in joints if joint.dofs}
+    bases = {_carrier(joint) for joint in joints if sets.find(_links(joint)[0]) in moving}
+    return [
+        joint
+        for joint in joints
+        if not _carrier(joint) or (_carrier(joint) in bases and min(joint.break_force, joint.break_torque) == math.inf)
+    ]
+
+
+def _forests(roots: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint]]) -> Iterable[list[Node]]:
+    """The sets of bodies, each by its leader, that make up each articulation.
+
+    Trees on one base are one articulation if a mimic couples them, or if that base is a kinematic body and they share a
+    root. A mimic needs an articulation, so it makes one even without a root.
+    """
+    mounts = {leader: _mount(roots.get(leader, []), joints) for leader, joints in members.items()}
+    bases = {leader: _carrier(mount) for leader, mount in mounts.items() if mount}
+    owners = {joint: leader for leader, joints in members.items() for joint in joints}
+    forests, chosen = Sets(), dict.fromkeys(roots)
+    for joint, own in owners.items():
+        for other in filter(None, (owners.get(mimic.joint) for mimic in joint.mimics)):
+            if other is own or (own in bases and other in bases and bases[own] is bases[other]):
+                forests.join(own, other)
+                chosen |= dict.fromkeys([own, other])
+    firsts: dict[tuple[Node, Node], Node] = {}
+    for leader, found in roots.items():
+        if carrier := bases.get(leader):
+            for root in found:
+                forests.join(firsts.setdefault((root, carrier), leader), leader)
+    found_forests = defaultdict(list)
+    for leader in chosen:
+        found_forests[forests.find(leader)].append(leader)
+    return found_forests.values()
 
 
 def _root_prims(tree: Tree) -> Iterable[Node]:
@@ -123,10 +166,9 @@ def _seeds(tree: Tree, root: Node, joints: Mapping[Node, Joint], is_jointed: Cal
     """The bodies that a root API makes links of. Loose ones below it stay free, unless there is nothing else."""
     below = tree.nodes[root.row : root.end]
     bodies = list(filter(_can_link, below))
-    held = [body for node in below if node in joints for body in _bodies(joints[node])]
+    held = [body for node in below if node in joints for body in _links(joints[node])]
     if root.body is root and not root.is_dynamic():
-        tree.warn(root, "a kinematic body cannot be a link; what is jointed to it has a floating base, which it holds")
-        held += [body for joint in joints.values() if root in _bodies(joint) for body in _bodies(joint)]
+        held += [body for joint in joints.values() if _carrier(joint) is root for body in _links(joint)]
     seeds = [body for body in filter(_can_link, bodies + held) if body is root or is_jointed(body)]
     if not seeds and len(bodies) <= 1:
         seeds = bodies or list(filter(_can_link, held or filter(None, [root.body])))[:1]
@@ -135,14 +177,19 @@ def _seeds(tree: Tree, root: Node, joints: Mapping[Node, Joint], is_jointed: Cal
     return seeds
 
 
-def _grow(roots: list[Node], leader: Node, joints: Sequence[Joint]) -> Skeleton:
+def _grow(forest: Sequence[Node], found: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint]]) -> Skeleton:
     pairs: dict[frozenset[Node], list[Joint]] = defaultdict(list)
-    for joint in joints:
-        pairs[frozenset(_bodies(joint))].append(joint)
-    top, mount = _top(roots, leader, joints)
+    for joint in (joint for leader in forest for joint in members.get(leader, [])):
+        pairs[frozenset(_links(joint))].append(joint)
+    tops = [_top(found.get(leader, []), leader, members.get(leader, [])) for leader in forest]
+    tops.sort(key=lambda each: each[0].row)
+    top, roots = tops[0][0], {root for leader in forest for root in found.get(leader, [])}
     skeleton = Skeleton(sorted(roots, key=lambda root: -root.row if root.row <= top.row < root.end else root.row), top)
-    if mount:
-        skeleton.mount = _edge(None, top, pairs[frozenset([top])])
+    for link, mount in tops:
+        if mount:
+            skeleton.carrier = _carrier(mount)
+            beside = [joint for joint in pairs[frozenset([link])] if _carrier(joint) is skeleton.carrier]
+            skeleton.mounts.append(_edge(None, link, beside))
 
     # A loop is cut at its last joint, but never at a driven one if there is a choice: that would lose its tensors.
     sets, around = Sets(), defaultdict(list)
@@ -151,7 +198,7 @@ def _grow(roots: list[Node], leader: Node, joints: Sequence[Joint]) -> Skeleton:
             one, other = pair
             around[one].append((other, between))
             around[other].append((one, between))
-    waiting = [top]
+    waiting = [link for link, _ in tops]
     while waiting:
         link = waiting.pop()
         edges = [_edge(link, child, between) for child, between in around[link] if child not in skeleton.children]
@@ -160,14 +207,22 @@ def _grow(roots: list[Node], leader: Node, joints: Sequence[Joint]) -> Skeleton:
     return skeleton
 
 
-def _top(roots: Sequence[Node], leader: Node, joints: Sequence[Joint]) -> tuple[Node, bool]:
-    """The first link, and whether it is jointed to the world."""
-    if mounts := [joint for joint in joints if len(_bodies(joint)) == 1]:
-        best = min(mounts, key=lambda joint: (joint.node not in roots, bool(joint.dofs), not _is_driven(joint)))
-        return _bodies(best)[0], True
-    bodies = {leader, *(body for joint in joints for body in _bodies(joint))}
+def _mount(roots: Sequence[Node], joints: Sequence[Joint]) -> Joint | None:
+    """The joint that holds a tree to its base: the world if it can be, else a kinematic body."""
+    return min(
+        (joint for joint in joints if len(_links(joint)) == 1),
+        key=lambda joint: (bool(_carrier(joint)), joint.node not in roots, bool(joint.dofs), not _is_driven(joint)),
+        default=None,
+    )
+
+
+def _top(roots: Sequence[Node], leader: Node, joints: Sequence[Joint]) -> tuple[Node, Joint | None]:
+    """A tree's first link, and its mount."""
+    if mount := _mount(roots, joints):
+        return _links(mount)[0], mount
+    bodies = {leader, *(body for joint in joints for body in _links(joint))}
     hanging = {joint.sides[1].body for joint in joints}
-    return min(bodies, key=lambda body: (body not in roots, body in hanging, body.row)), False
+    return min(bodies, key=lambda body: (body not in roots, body in hanging, body.row)), None
 
 
 def _is_driven(joint: Joint) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 from pxr import Gf, UsdGeom, UsdPhysics
 
+from tests.robots import Rig, X, Y, Z
 from tests.scenes import ENV, Scene, author, box, sphere
 
 SPACING = 0.3  # between links, along x
@@ -57,6 +58,20 @@ def pendulum(scene, name="bob", position=(0, -1, 1), carrier=None):
     bob = scene.body(name, sphere(0.05), np.add(position, (SPACING, 0, 0)))
     joint(scene, f"{name}_hinge", "Revolute", carrier, bob, position)
     return bob
+
+
+def crane(shared=False):
+    """A kinematic hook with a limb on a gimbal, whose wrist is wedged by 0.3 mm; and a top on a joint of its own."""
+    rig = Rig(self_collision=True)
+    hook = rig.body("/World/hook" if shared else "hook", None, kinematic=True)
+    limb = rig.link("limb", (0.15, 0, 0), box(0.1, 0.03, 0.03))
+    for name, axis in zip("zyx", (Z, Y, X), strict=True):
+        rig.joint("Revolute", name, hook, limb, (0, 0, 0), axis)
+    hand = rig.link("hand", (0.2797, 0, 0), box(0.03, 0.02, 0.02), mass=0.2)
+    rig.joint("Revolute", "wrist", limb, hand, (0.25, 0, 0), Y, attributes={"physics:collisionEnabled": True})
+    top = rig.body("top", box(0.01, 0.05, 0.05), (0.1, 1, 0), spin=(50, 0, 0))
+    rig.joint("Spherical", "pivot", None, top, (0, 1, 0), attributes={"physics:excludeFromArticulation": True})
+    return rig
 
 
 def workshop():

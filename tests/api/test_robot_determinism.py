@@ -5,9 +5,11 @@ import pytest
 
 from ovphysx import PhysXWarning, TensorType
 from ovphysx.kernels.cpu_launcher import supported_lanes
+from tests.api.mechanisms import crane
 from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic, snake
 from tests.scenes import author, box, capsule, sphere, state
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*deeper than its joints can undo")  # the crane is forced that deep
 DT, ROUNDS, STEPS = 1 / 60, 12, 4
 READABLE = [
     kind.name.removeprefix("ARTICULATION_")
@@ -66,7 +68,21 @@ def writhing_snake():
     return rig
 
 
+def gimbals():
+    """Touching nothing, so that it glides. One turns as a ball, and the other has armature."""
+    rig = Rig()
+    above = rig.base()
+    for index, armature in enumerate((0.0, 1e-3)):
+        limb = rig.link(f"limb_{index}", (0.15 + 0.3 * index, 0, 0), inertia=(0.02, 0.1, 0.1), mass=3)
+        for name, axis in zip("zyx", (Z, Y, X), strict=True):
+            settings = {"physxJoint:armature": armature}
+            rig.joint("Revolute", f"{name}_{index}", above, limb, (0.3 * index, 0, 0), axis, attributes=settings)
+        above = limb
+    return rig
+
+
 RIGS = {"alone": lambda: crawler(False), "with_toys": lambda: crawler(True), "cart": cart, "snake": writhing_snake}
+RIGS |= {"crane": crane, "gimbals": gimbals}
 
 
 def outcome(physx, seeds, at_once=True):

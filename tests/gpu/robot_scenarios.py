@@ -6,7 +6,7 @@ from ovphysx import TensorType
 from ovphysx.kernels.gpu_launcher import WIDE_SIZE
 from ovphysx.tensors.flags import Watch
 from ovphysx.tensors.types import LOADS, ROBOT_SPECS
-from tests.api.mechanisms import workshop
+from tests.api.mechanisms import crane, workshop
 from tests.gpu.scenarios import on_a_grid
 from tests.physics.test_hulls import tentacle
 from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic, read_robots, snake
@@ -160,6 +160,20 @@ def a_press_that_has_some_worlds_solved_again(device, xp):
         yield trajectory(physx, 1)
         redone |= physx._running().storage.download("world_step")["redone"][:4] != 0
     assert redone.tolist() == [True, False, True, False]
+
+
+@scenario
+def robots_on_bases_that_move(device, xp):
+    for shared in (False, True):
+        physx, rng = crane(shared).simulate(3, device=device), np.random.default_rng(2)
+        hook = bind(physx, "POSE", "/**/hook")
+        for step in range(1, 7):
+            pose = np.tile([0, 0, 0, 0, np.sin(0.02 * step), 0, np.cos(0.02 * step)], (hook.count, 1))
+            pose[:, :3] = rng.uniform(-0.01, 0.01, (hook.count, 3))
+            hook.write(xp.asarray(pose))
+            yield trajectory(physx, 1)
+        physx.reset_worlds(xp.asarray([1]))
+        yield state(physx)
 
 
 @scenario

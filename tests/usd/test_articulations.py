@@ -266,9 +266,9 @@ def test_makers_robots_are_authored_where_zero_coordinates_put_them(name):
     assert link_matrices(tree, np.zeros(len(tree.dofs))) == approx(authored, abs=1e-4)
 
 
-def test_a_kinematic_root_holds_a_floating_articulation():
+def test_a_kinematic_root_is_the_base_of_its_articulation():
     joints = joint("Revolute", "j", "k", "a", state("angular", 60)), joint("Revolute", "i", "a", "b")
     scene = load(link("k", (0, 0, 0), KINEMATIC, schemas=ROOT), link("a"), link("b"), *joints)
     (tree,) = scene.articulations
-    assert (tree.link_names, tree.is_fixed_base, warned(scene)) == (("a", "b"), False, ["/k"])
-    assert [tree.base_pose[3], *scene.bodies["pose"][:, 3]] == close([0.5, 0, 0.5, 0.5])
+    assert (tree.link_names, tree.is_fixed_base, tree.carrier, warned(scene)) == (("a", "b"), True, 0, [])
+    assert [tree.base_pose[3], *scene.bodies["pose"][:, 3]] == close([0, 0, 0.5, 0.5])

@@ -48,13 +48,13 @@ def test_a_ring_of_couplings_is_warned_about_once():
     assert (len(tree.mimics), warned(scene)) == (2, ["/r/leader"]) and "ring" in scene.warnings[0]
 
 
-def test_a_coupling_that_is_off_or_leads_out_of_its_tree_is_left_out():
+def test_a_coupling_that_is_off_or_leads_to_another_base_is_left_out():
     scene, tree = fingers("Revolute", NEWTON, "bool newton:mimicEnabled = 0")
     assert (len(tree.mimics), scene.warnings) == (0, ())
     scene = load(
         prim("Xform", "r", ROOT, link("a"), joint("Revolute", "leader", None, "a")),
-        prim("Xform", "s", ROOT, link("a"), joint("Revolute", "j", None, "a", PHYSX)),
-        prim("Xform", "t", "", link("a"), joint("Revolute", "j", None, "a", NEWTON)),
+        prim("Xform", "s", ROOT, link("a"), link("b"), joint("Revolute", "j", "a", "b", PHYSX)),
+        prim("Xform", "t", "", link("a"), link("b"), joint("Revolute", "j", "a", "b", NEWTON)),
     )
     assert (warned(scene), [len(tree.mimics) for tree in scene.articulations]) == (["/s/j", "/t/j"], [0, 0])
 

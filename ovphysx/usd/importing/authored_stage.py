@@ -51,7 +51,7 @@ def _is_articulated(blueprint: Blueprint) -> bool:
     """A URDF of one link is a robot too, but MuJoCo's lone free body is not."""
     is_lone_link = not blueprint.scene and sum(link.motion == "dynamic" for link in blueprint.links) == 1
     return is_lone_link or any(
-        not joint.closes_loop and (joint.parent is None or joint.parent.motion != "kinematic")
+        not joint.closes_loop and (joint.kind != "fixed" or joint.parent is None or joint.parent.motion != "kinematic")
         for joint in blueprint.joints
     )
 

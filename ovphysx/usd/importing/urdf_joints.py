@@ -65,7 +65,7 @@ def read_mimics(blueprint: Blueprint, sources: Sequence[Any], joints: Mapping[st
         if not (source.mimic and follower) or follower.kind == "fixed":
             continue
         leader = joints.get(source.mimic.joint)
-        if leader and {leader.kind, follower.kind} <= {"hinge", "slide"}:
+        if leader and follower.kind in ("hinge", "slide") and leader.kind in ("hinge", "slide", "fixed"):
             follower.mimic = Mimic(leader, source.mimic.multiplier, source.mimic.offset)
         else:
             why = "both must turn or slide on one axis" if source.mimic.joint in joints else "there is no such joint"

@@ -14,6 +14,7 @@ from ovphysx.usd.frames import Frames
 from ovphysx.usd.joint_frames import framing_nodes, place_joints
 from ovphysx.usd.joints import COORDINATE_NAMES, Joint, read_joints
 from ovphysx.usd.live.edits import Edits
+from ovphysx.usd.mimics import read_mimics
 from ovphysx.usd.scene import read_units
 from ovphysx.usd.topology import find_skeletons
 from ovphysx.usd.tree import Node, Tree
@@ -38,6 +39,7 @@ def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointS
         )
         place_joints(tree, joints, frames, bodies, Tolerance(read_units(tree.stage)))
         read_actuators(tree, joints)
+        read_mimics(tree, joints)
     robots = {skeleton.top.path: public_joints(skeleton) for skeleton in find_skeletons(tree, joints)}
     described: list[JointState | None] = []
     for robot in description.articulations:

@@ -10,11 +10,13 @@ from ovphysx.umbrella.engines.mujoco.draft import HARD, WORLD, Draft
 from ovphysx.umbrella.engines.mujoco.joints import Joint
 
 
-def add_other_bodies(draft: Draft) -> None:
-    scene = draft.scene
-    for row in np.flatnonzero(scene.bodies["kinematic"]).tolist():
+def add_kinematic_bodies(draft: Draft) -> None:
+    for row in np.flatnonzero(draft.scene.bodies["kinematic"]).tolist():
         draft.add_body(row, WORLD, draft.pose(row))
 
+
+def add_other_bodies(draft: Draft) -> None:
+    scene = draft.scene
     rows = np.split(scene.joint_rows, np.cumsum(scene.joints["row_count"]))
     joints = [Joint(draft, source, own) for source, own in zip(scene.joints, rows, strict=False)]
     touching: dict[int, list[Joint]] = defaultdict(list)

@@ -13,7 +13,7 @@ from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.umbrella.engines.mujoco.articulations import add_articulation
 from ovphysx.umbrella.engines.mujoco.colliders import add_colliders
 from ovphysx.umbrella.engines.mujoco.draft import Draft
-from ovphysx.umbrella.engines.mujoco.forest import add_other_bodies
+from ovphysx.umbrella.engines.mujoco.forest import add_kinematic_bodies, add_other_bodies
 from ovphysx.umbrella.engines.mujoco.omissions import report_omissions
 from ovphysx.umbrella.engines.mujoco.quiet import quiet
 
@@ -44,6 +44,7 @@ class Translation:
 def translate(scene: SceneDescription) -> Translation:
     draft = Draft(scene)
     _configure(draft)
+    add_kinematic_bodies(draft)
     dofs = [dof for robot in scene.articulations for dof in add_articulation(draft, robot)]
     add_other_bodies(draft)
     geoms = add_colliders(draft)
