@@ -194,6 +194,7 @@ class Articulation:
     self_collision: bool
     joint_links: tuple[int, ...] = ()  # for each of `joint_names`, the link that it holds
     joint_paths: tuple[str, ...] = ()  # likewise, its prim
+    carrier: int = -1  # the row of the kinematic body that a fixed base is on; -1 for the world
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ from ovphysx.tensors.types import BODY_STATE, LOADS, MASS_PROPERTIES, ROBOT_STAT
 
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(MASS_PROPERTIES), int(BODY_STATE), int(ROBOT_STATE)
-_HELD_WORLDS = int(Watch.HELD_WORLDS)
+_HELD_WORLDS, _TRAPPED = int(Watch.HELD_WORLDS), int(Event.TRAPPED)
 POSE_WORDS = slice(0, 10)  # of a body's state: its position, the residual of that, and its rotation
 _FEW_TILES = 1 / 4  # of all: more are quicker on all threads than one after another
 
@@ -287,6 +287,10 @@ class Engine:
             self._launcher.wait()
             self._events[_STATUS_CHANGED] = 0
             self._health.report(self.storage.download("status")[:-1])
+        if self._events[_TRAPPED]:
+            self._launcher.wait()
+            self._events[_TRAPPED] = 0
+            self._health.report_traps(self.storage.download("trap"), self.structure.shapes, self.layout.shape_order)
 
     def _tiles_of(self, worlds: Column | None) -> set[int] | None:
         """None for all, if these worlds are not in a few."""

@@ -26,6 +26,9 @@ DEVICE Motion& motion_at(const Fields& f, Nodes nodes) {
   return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first);
 }
 
+// Such a body's gyroscopic forces are left to joints/bodies.cuh.
+DEVICE Mask swings_freely(const Motion& motion) { return motion.jointed.get() != 0 && motion.contacts.get() == 0; }
+
 namespace more {
 DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < counts_of(f, tile).substeps; }
 }  // namespace more
@@ -207,7 +210,7 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) 
       limit_speeds(motion, without_false_energy(motion, tile.substep ? solved + motion.lag.get() : unconstrained));
   FreeSpin spin{start.angular, start.angular};
   const Vec3 euler = motion.euler.get();
-  const Mask wobbles = length_squared(euler) > 0.0f;
+  const Mask wobbles = length_squared(euler) > 0.0f && !swings_freely(motion);
   if (any(wobbles)) {
     // The contacts' impulses come at the start of the substep. Leaving them out here is first order: a disc falls over.
     const Vec3 kick = limit_length(warm.angular, MOST_GYROSCOPIC_KICK * length(start.angular));
@@ -240,6 +243,7 @@ STAGE void integrate_poses(const Fields& f, const Tile& tile, Nodes nodes) {
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
   TwistLanes travel = motion.h.get() * gather(velocities(f), nodes.index);
+  if (has_joints(f, tile)) travel = select(swings_freely(motion), gather(travels(f), nodes.index), travel);
   if (counts_of(f, tile).impacts) travel = travel + gather(f.node_delay, nodes.index);
   motion.shift.set(moving, motion.shift.get() + travel.linear);
   motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
