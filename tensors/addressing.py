@@ -61,6 +61,7 @@ class Rows:
 Addressed = tuple[Rows, Selection | Measurement]
 
 _BY_JOINTS = "follows from its articulation's joints: write the ARTICULATION_ROOT_ and ARTICULATION_DOF_ tensors"
+_BY_CARRIER = "follows the kinematic body that carries it: write that body's pose"
 _LOCKS = {
     TensorType.RIGID_BODY_POSE: (BodyFlag.FOLLOWER, _BY_JOINTS),
     TensorType.RIGID_BODY_VELOCITY: (BodyFlag.FOLLOWER, _BY_JOINTS),
@@ -83,8 +84,8 @@ def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTy
     robots, field = scene.robots, FIELD_BY_NAME[spec.field]
     outlines = list({robots.outlines[index] for index in np.unique(robots.outline_index[rows])})
     links = robots.links[rows, : max((len(outline.link_names) for outline in outlines), default=0)]
-    if kind is TensorType.ARTICULATION_ROOT_POSE:
-        lock = _lock(robots.is_carried[rows], "follows the kinematic body that carries it: write that body's pose")
+    carried = robots.is_carried[rows] & (kind is TensorType.ARTICULATION_ROOT_POSE)
+    lock = Lock(carried, _BY_CARRIER) if carried.any() else None
     values: Selection | Measurement
     if spec.measure is not None:
         values = Measurement(storage.memory, spec.measure, rows, outlines, robots.outlines)
@@ -96,7 +97,7 @@ def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTy
         values = Selection(storage.memory, storage[spec.field], links, links < 0)
     else:
         values = Selection(storage.memory, storage[spec.field], rows)
-    return Rows(robots.paths[rows], robots.worlds[rows], np.zeros(len(rows), bool), None, outlines), values
+    return Rows(robots.paths[rows], robots.worlds[rows], np.zeros(len(rows), bool), lock, outlines), values
 
 
 def _slots(storage: Storage, field: str, rows: Indices, counts: Indices) -> Selection:

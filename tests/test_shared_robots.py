@@ -18,7 +18,10 @@ SCENES = Path(__file__).parents[2] / "shared" / "scenes"
 FILES = sorted(str(path.relative_to(SCENES)) for path in SCENES.glob("*/*.usd*"))
 DT, WORLDS = 1 / 60, 64
 
-pytestmark = pytest.mark.skipif(not FILES, reason="there is no shared/scenes beside the checkout")
+pytestmark = [
+    pytest.mark.skipif(not FILES, reason="there is no shared/scenes beside the checkout"),
+    pytest.mark.filterwarnings("ignore:.*/cart/cart is inside .*/rail"),  # as cartpole_mjc.usda was authored
+]
 
 
 def load(source, worlds=1):

@@ -11,8 +11,10 @@ DEVICE Spatial limit_base_speeds(const RobotHead& head, const Spatial& twist) {
 // substeps would feed on itself. Past that point they grow no further, which leaves a balanced rotor exact.
 DEVICE Real inertial_time(const Robots& robots) {
   Real fastest_squared = 0.0f;
-  for (int i = 0; i < robots.count; ++i)
-    fastest_squared = max_of(fastest_squared, length_squared(robots.frames[i].twist.get().angular));
+  for (int i = 0; i < robots.count; ++i) {
+    if (robots.has_link(i))
+      fastest_squared = max_of(fastest_squared, length_squared(robots.frames[i].twist.get().angular));
+  }
   const Real h = robots.head.h.get();
   return h / max_of(square(h * (1.0f / MAX_GYROSCOPIC_TURN)) * fastest_squared, Real(1.0f));
 }

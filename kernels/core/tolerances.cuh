@@ -99,7 +99,6 @@ constexpr float TRAPPED_TIME = 0.1f;    // s, for this long
 // Sleep.
 constexpr float TIME_TO_SLEEP = 0.4f;            // s
 constexpr float RESTING_ACCELERATION = 1.0e-4f;  // of the external one: steadily more than this is no rest
-constexpr float SETTLING = 4.0e-4f;              // of the sleep threshold: contacts settle with less than this
 constexpr float UNSUPPORTED_REST = 1.0e-8f;      // of the sleep threshold
 
 // Free rotation.

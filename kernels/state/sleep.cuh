@@ -134,12 +134,13 @@ STAGE void time_rest(const Fields& f, const Tile& tile, Nodes nodes) {
   const Vec3 spin = rotate(inverse(motion.turn.get() * motion.principal_axes.get()), velocity.angular);
   const Real energy = 0.5f * (length_squared(velocity.linear) + dot(spin, body.moments * spin) / body.mass);
   RestLanes rest = gather(f.rest, index);
-  // A slow body is not at rest if it steadily speeds up or slows down, or if nothing carries it. Trembling is not
-  // steady.
-  const Vec3 acceleration = (1.0f / tile.launch.dt) * (velocity.linear - gather(f.state, index).linear),
-             before = gather(f.acceleration, index).linear;
-  const Real external = length(motion.push.get().linear) / motion.h.get();
-  const Mask steady = energy > SETTLING * rest.threshold && length(acceleration) > RESTING_ACCELERATION * external &&
+  // A slow body is not at rest if nothing carries it, or if it steadily speeds up or slows down. Trembling is not
+  // steady, and settling into its contacts is along the external force, so only what is across that counts.
+  const Vec3 push = motion.push.get().linear, down = normalized(push);
+  const Vec3 acceleration = cross(down, (1.0f / tile.launch.dt) * (velocity.linear - gather(f.state, index).linear)),
+             before = cross(down, gather(f.acceleration, index).linear);
+  const Real external = length(push) / motion.h.get();
+  const Mask steady = length(acceleration) > RESTING_ACCELERATION * external &&
                       length_squared(acceleration - before) < 0.25f * length_squared(acceleration);
   const Mask supported = motion.contacts.get() > 0 && external > 0.0f;
   const Mask slow = energy < select(supported, rest.threshold, UNSUPPORTED_REST * rest.threshold);

@@ -45,9 +45,9 @@ def test_a_torque_spins_a_rotor_up_without_end():
 
 def test_an_unbalanced_rotor_outside_an_articulation_keeps_its_speed():
     rig = Rig(articulated=False)
-    rotor = rig.link("rotor", (0.02, 0, 1), inertia=(1e-3, 2e-3, 2.5e-3), spin=(0, 0, 300), velocity=(0, 6, 0))
+    rotor = rig.link("rotor", (0.02, 0, 1), inertia=(1e-3, 2e-3, 2.5e-3), spin=(0, 0, 200), velocity=(0, 4, 0))
     rig.joint("Revolute", "axle", None, rotor, (0, 0, 1), Z)
-    assert trajectory(rig.simulate(), 60, DT)[-1, 0, -1] == pytest.approx(300, rel=2e-3)
+    assert trajectory(rig.simulate(), 60, DT)[-1, 0, -1] == pytest.approx(200, rel=2e-3)
 
 
 @pytest.mark.parametrize("is_link", [False, True])

@@ -67,7 +67,10 @@ STAGE void demand_for_spin(const Fields& f, const Tile& tile, Nodes nodes) {
   for_each_lane(nodes.active && spin_squared > square(FREE_TURN * MIN_SUBSTEP_RATE), index, [&](int body) {
     const int world = f.body[body].world;
     if (has(f.body_flags[body], BodyFlag::KINEMATIC | BodyFlag::DISABLED) || !f.world_step[world].active) return;
-    demand_substeps(f, tile, world, min_of(length(f.state[body].angular) / FREE_TURN, MAX_SUBSTEP_RATE));
+    demand_substeps(
+        f, tile, world,
+        min_of(length(f.state[body].angular) / (has(f.body_flags[body], BodyFlag::JOINTED) ? JOINT_SWING : FREE_TURN),
+               MAX_SUBSTEP_RATE));
   });
 }
 

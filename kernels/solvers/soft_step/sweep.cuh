@@ -118,7 +118,7 @@ DEVICE bool is_dynamic(const Fields& f, int shape) {
 }
 
 // `done` is the share of the substep that is over.
-DEVICE void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight, int a, float done, Hit& first) {
+SLOW_PATH void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight, int a, float done, Hit& first) {
   ScalarPair pair{f.placed[tile.placed_of(a)], {}, a, 0, 0.0f, 0.0f};
   follow_node(pair.a, f.node_frame[flight.node].center, flight.shift, flight.turn);
   const float swing = swing_of(flight, pair.a, f.node_frame[flight.node].center + flight.shift);
