@@ -120,6 +120,14 @@ def test_a_tower_that_is_set_up_at_rest_never_sinks_far_and_stays_up(count, half
     assert np.abs(top - (0, 0, half * (2 * count - 1))).max() < 0.1 * half
 
 
+@pytest.mark.parametrize("gap", [1e-4, 1e-3, 4e-3])
+def test_nor_does_one_whose_cubes_start_a_little_apart(gap):
+    scene = Scene()
+    for level in range(20):
+        scene.body(f"cube_{level:02}", box(0.05), (0, 0, 0.05 + (0.1 + gap) * level))
+    assert trajectory(scene.simulate(), 90, 1 / 60)[:, -1, 2].min() > 1.95 - 0.005
+
+
 @pytest.mark.parametrize(("count", "thickness", "half"), [(5, 0.001, 0.05), (5, 0.001, 0.1), (8, 0.003, 0.1)])
 def test_thin_plates_stay_stacked_on_a_slope(count, thickness, half):
     scene, tilt = Scene(ground=False), Rotation.from_euler("y", 10, degrees=True)
