@@ -240,7 +240,7 @@ TILE_COUNTS = record(
     least_substeps="int[3]",  # by population
     solving="int",  # whether the solver has yet to run
     bouncy="int",
-    impacts="int",  # whether two free bodies may bounce off each other
+    impacts="int",  # whether two bodies may bounce off each other
     last_impact="int",
     shapes_at_seams="int",
     chains="int",
@@ -293,6 +293,7 @@ PAIR = record(
     laden="int",  # new, and perhaps under a great load already
     at_seam="int",  # its shape a is near several immovable shapes
     is_ghost="int",
+    shares_face="int",  # with the contact on the next tile
     level="float",  # of the contact on a mesh: how far along the normal from the mesh's position
     axis="int",  # its slot among the separating axes, or -1
 )

@@ -122,7 +122,7 @@ STAGE void collect_from_contacts(const Fields& f, const Tile& tile, Batch seats)
   collect(f, tile, seats, tile.color);
 }
 STAGE void answer_joints(const Fields& f, const Tile& tile, Batch seats) { answer(f, tile, seats, JOINT_COLOR, -1); }
-STAGE void answer_resistance(const Fields& f, const Tile& tile, Batch seats) {
+STAGE void answer_in_rounds(const Fields& f, const Tile& tile, Batch seats) {
   answer(f, tile, seats, tile.color, is_last_color(f, tile) ? 0 : tile.color + 1);
 }
 STAGE void answer_push(const Fields& f, const Tile& tile, Batch seats) {

@@ -36,6 +36,7 @@ constexpr int BOUNCE_ROUNDS = 6;
 constexpr int MOST_IMPACT_ROUNDS = 256;        // in a substep
 constexpr float LEAST_IMPACT_DELAY = 1.0e-5f;  // of a substep; marks a body as struck
 constexpr float SLIDING_SPEED = 0.002f;        // m/s; from here on, dynamic friction replaces static
+constexpr float MEAN_RADIUS_SQUARED = 0.88f;   // over the mean of the squared radius, in a square
 constexpr float FLAT_PATCH = 1.0e-4f;          // squared width over length at which a patch counts as a line
 constexpr float STIFF_PATTERN = 1.0e-6f;    // of a point's mobility: pressing that moves less than this moves nothing
 constexpr float IMMOBILE = 1.0e-5f;         // of a contact's mobility: a direction that has less is locked
@@ -75,7 +76,7 @@ constexpr float RUNAWAY_SPIN = 3840.0f;         // rad/s, beyond which a joint g
 constexpr float RUNAWAY_SLACK = 0.25f;          // the same before the step is over
 constexpr float SUBSTEPS_PER_TENSION = 3.0f;    // in a radian of one link's swing; a whole chain zigzags faster
 constexpr float WHIPPING_SPEED = 50.0f;         // rad/s; from here on, each substep turns less than that
-constexpr float LEAST_DOUBT = 1.0e-4f;          // of a link's mobility
+constexpr float LEAST_DOUBT = 2.0e-5f;          // of a link's mobility
 constexpr float MOST_DOUBT = 0.25f;
 
 // Gimbals.

@@ -57,7 +57,6 @@ NEEDS = {
     "joint_color": Contents.JOINTS,
     "has_joints": Contents.JOINTS,
     "has_sweeps": Contents.FREE_BODIES,
-    "has_impacts": Contents.FREE_BODIES,
     "is_plain": Contents.PLAIN_TILES,
     "is_jointed": Contents.GENERAL_TILES,
     "round_plane_pairs": Contents.ROUND_SHAPES | Contents.PLANES,

@@ -83,7 +83,7 @@ def test_a_link_bounces_between_walls_at_its_speed():
     put(physx, "DOF_VELOCITY", 50)
     physx.step_n_sync(120, DT)
     assert abs(get(physx, "DOF_POSITION")[0]) < 0.93
-    assert abs(get(physx, "DOF_VELOCITY")[0]) == pytest.approx(50, rel=0.01)
+    assert abs(get(physx, "DOF_VELOCITY")[0]) == pytest.approx(50, rel=2e-3)
 
 
 @pytest.mark.parametrize("dt", [DT, DT / 2])
@@ -129,3 +129,19 @@ def test_a_cube_stays_against_the_wall_of_a_fast_turntable(has_floor, rate, dt):
         table.write(np.array([[0, 0, -0.02, *turn.as_quat()]]))
         physx.step(dt)
     assert turn.inv().apply(state(physx, "/**/cube")[0, :3]) == pytest.approx([0.3, 0, 0.03], abs=5e-3)
+
+
+@pytest.mark.parametrize(("articulated", "rate"), [(False, 15), (False, 8), (True, 5)])
+def test_and_against_that_of_one_that_a_motor_turns(articulated, rate):
+    rig = Rig(articulated)
+    spin = (0, 0, 0 if articulated else rate)
+    table = rig.link("table", (0, 0, -0.02), cylinder(0.4, 0.02), inertia=(5, 5, 8), mass=100, spin=spin)
+    rig.collider("robot/table/wall", box(0.01, 0.15, 0.1), (0.335, 0, 0.12))
+    rig.joint("Revolute", "motor", None, table, np.zeros(3), Z, damping=1e5, speed=float(rate))
+    rig.body("cube", box(0.025), (0.3, 0, 0.025), velocity=(0, 0.3 * rate, 0), spin=(0, 0, rate))
+    physx = rig.simulate()
+    if articulated:
+        put(physx, "DOF_VELOCITY", rate)
+    physx.step_n_sync(60, DT)
+    turn = Rotation.from_quat(read(physx, "POSE", "/**/table")[0, 3:])
+    assert turn.inv().apply(read(physx, "POSE", "/**/cube")[0, :3]) == pytest.approx([0.3, 0, 0.025], abs=5e-3)

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from pxr import UsdPhysics
 from scipy.spatial.transform import Rotation
 
+from tests.robots import Rig, Y
 from tests.scenes import G, Scene, box, box_hull, capsule, jumble, read, sphere, state, trajectory
 
 SHAPES = {"sphere": sphere(0.05), "box": box(0.05), "capsule": capsule(0.05, 0.1), "hull": box_hull(0.05, 0.05, 0.05)}
@@ -107,7 +109,7 @@ def test_a_tumbling_body_never_has_more_energy_than_it_was_dropped_with(half, re
     assert (energy.reshape(120, -1) / (G * drops)).max() < 1.001
 
 
-@pytest.mark.parametrize(("gap", "speed"), [(0, 1), (1e-4, 5), (0.01, 1)])
+@pytest.mark.parametrize(("gap", "speed"), [(0, 1), (1e-4, 5), (1e-3, 1), (0.01, 1)])
 @pytest.mark.parametrize("struck_by", [1, 2])
 @pytest.mark.parametrize("shape", [sphere(0.05), box(0.05)], ids=["balls", "cubes"])
 def test_newtons_cradle_sends_off_as_many_as_struck_it(shape, struck_by, gap, speed):
@@ -118,6 +120,18 @@ def test_newtons_cradle_sends_off_as_many_as_struck_it(shape, struck_by, gap, sp
     physx = scene.simulate()
     physx.step_n_sync(30, 1 / 60)
     np.testing.assert_allclose(state(physx)[:, 7] / speed, np.arange(5) >= 5 - struck_by, atol=5e-3)
+
+
+@pytest.mark.parametrize("articulated", [False, True])
+def test_so_does_one_that_hangs_on_hinges(articulated):
+    rig = Rig(articulated=False, friction=0.0, restitution=1.0)
+    for index, angle in enumerate([0.4, 0, 0, 0, 0]):
+        ball = rig.link(f"ball_{index}", (0.1 * index - 0.5 * np.sin(angle), 0, 1 - 0.5 * np.cos(angle)), sphere(0.05))
+        hinge = rig.joint("Revolute", f"hinge_{index}", None, ball, np.array([0.1 * index, 0, 1]), Y)
+        if articulated:
+            UsdPhysics.ArticulationRootAPI.Apply(hinge)
+    speeds = trajectory(rig.simulate(), 23, 1 / 60)[-1, :, 7]
+    np.testing.assert_allclose(speeds / np.sqrt(G * (1 - np.cos(0.4))), [0, 0, 0, 0, 1], atol=0.02)
 
 
 def test_a_ball_that_is_frozen_to_a_cushion_returns_the_blow():
@@ -132,12 +146,13 @@ def test_a_ball_that_is_frozen_to_a_cushion_returns_the_blow():
 
 @pytest.mark.parametrize("speed", [3, 8])
 @pytest.mark.parametrize("on_a_table", [False, True])
-def test_a_pool_break_keeps_its_energy_and_momentum(on_a_table, speed):
+@pytest.mark.parametrize("gap", [0, 0.002])
+def test_a_pool_break_keeps_its_energy_and_momentum(gap, on_a_table, speed):
     scene, radius = Scene(ground=on_a_table, gravity=(0, 0, -G * on_a_table), restitution=1.0, friction=0.0), 0.0286
     scene.body("cue", sphere(radius), (-0.5, 0.002, radius), velocity=(speed, 0, 0), mass=0.17)
     for row in range(5):
         for place in range(row + 1):
-            position = radius * np.array([row * 3**0.5, 2 * place - row, 1])
+            position = (*(radius + gap / 2) * np.array([row * 3**0.5, 2 * place - row]), radius)
             scene.body(f"ball_{row}_{place}", sphere(radius), position, mass=0.17)
     physx = scene.simulate()
     physx.step_n_sync(40, 1 / 60)

@@ -77,6 +77,38 @@ def test_a_step_of_two_millimetres_is_felt(tile, traveller):
     assert speeds.max() < 0.998
 
 
+@pytest.mark.parametrize("heading", [0.2, 0.5, np.pi / 4])
+@pytest.mark.parametrize("shape", [box(0.05), cylinder(0.05, 0.05), sphere(0.05)], ids=["cube", "puck", "ball"])
+@pytest.mark.parametrize("tile", [box(0.5, 0.5, 0.1), box_mesh(0.5, 0.5, 0.1)], ids=["box", "closed mesh"])
+def test_a_tiled_floor_is_crossed_at_any_angle_and_over_its_corners(tile, shape, heading):
+    scene, turn = Scene(ground=False, friction=0.0), Rotation.from_euler("z", heading)
+    for x, y in np.ndindex(6, 6):
+        scene.collider(f"/World/tile_{x}_{y}", tile, (x, y, -0.1))
+    scene.body("body", shape, (0, 0, 0.05), turn.as_quat(), velocity=turn.apply([5, 0, 0]))
+    physx = scene.simulate(32)
+    poses = read(physx, "POSE")
+    poses[:, :2] = np.random.default_rng(0).uniform(-0.4, 0.4, (32, 2))
+    bind(physx, "POSE").write(poses)
+    path = trajectory(physx, 54, DT)
+    assert np.abs(path[..., 2] - 0.05).max() < 5e-4
+    assert np.abs(path[-1, :, 7:10] - turn.apply([5, 0, 0])).max() < 0.01
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize(
+    ("shape", "arm"), [(box(0.1, 0.1, 0.01), 0.0765), (cylinder(0.1, 0.01), 0.0667)], ids=["square", "disc"]
+)
+def test_a_face_that_spins_over_several_tiles_is_braked_as_on_one(shape, arm, rows):
+    scene = Scene(ground=False)
+    for x, y in np.ndindex(2, rows):
+        scene.collider(f"/World/tile_{x}_{y}", box(0.5, 0.5, 0.1), (x - 0.5, y - 0.5 * (rows - 1), -0.1))
+    scene.body(
+        "top", shape, (0, 0, 0.01), spin=(0, 0, 20), attributes={"physics:diagonalInertia": (0.003, 0.003, 0.006)}
+    )
+    spin = trajectory(scene.simulate(), 12, DT)[:, 0, 12]
+    assert (spin[2] - spin[10]) / (8 * DT) == pytest.approx(0.5 * G * arm / 0.006, rel=0.07)
+
+
 def test_a_plank_rests_on_a_table_and_on_a_ramp_that_is_level_with_it():
     scene = Scene(ground=False)
     scene.collider("/World/table", box(0.2, 0.2, 0.1), (-0.4, 0, -0.1))

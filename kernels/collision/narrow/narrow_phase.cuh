@@ -121,7 +121,7 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
 }
 
 template <class R, class I> DEVICE void set_lead(ManifoldT<R, I>& manifold, R time, Vec3T<R> skipped) {
-  manifold.lead = time;
+  manifold.lead = time, manifold.across -= skipped;
   UNROLL for (int i = 0; i < 4; ++i) manifold.gaps[i] += dot(skipped, manifold.normal);
 }
 

@@ -59,9 +59,22 @@ DEVICE bool is_ghost(const Fields& f, const Tile& tile, int index) {
     if (!(floor.gaps[foot] < manifold.gaps[point]) ||
         length_squared(floor.normal - manifold.normal) < square(SEAM_SLOPE))
       continue;
-    const float rise = rise_of(f, tile, pair, floor.normal, floor.points[foot] - floor.gaps[foot] * floor.normal,
-                               manifold.points[point] + manifold.across, SEAM_DEPTH * size);
+    const Float3 level = floor.points[foot] - floor.gaps[foot] * floor.normal,
+                 hit = manifold.points[point] + manifold.across;
+    float rise = rise_of(f, tile, pair, floor.normal, level, hit, SEAM_DEPTH * size);
+    // Against a mesh's corner, the point may be anywhere along the shape's edge.
+    if (rise == -INFINITE)
+      rise = rise_of(f, tile, pair, floor.normal, level, hit, 2.0f * length(f.shape[pair.shape_a].half_extents));
     if (rise < min_of(GRAZE * size, SEAM_HEIGHT * f.scene->meter) && rise > -SEAM_DEPTH * size) return true;
+  }
+  return false;
+}
+
+DEVICE bool shares_face(const Fields& f, int first, int index) {
+  for (int at = first; at >= 0; at = f.pair[at].next) {
+    if (at != index && f.pair[at].node_b < 0 && f.manifold[at].count > 2 &&
+        length_squared(f.manifold[at].normal - f.manifold[index].normal) < square(SEAM_SLOPE))
+      return true;
   }
   return false;
 }
@@ -73,4 +86,6 @@ STAGE void remove_ghost_contacts(const Fields& f, const Tile& tile, int item) {
   for (int at = first; at >= 0; at = f.pair[at].next) {
     if (f.pair[at].is_ghost) f.manifold[at].count = 0;
   }
+  for (int at = first; at >= 0; at = f.pair[at].next)
+    f.pair[at].shares_face = f.pair[at].node_b < 0 && f.manifold[at].count > 2 && shares_face(f, first, at);
 }

@@ -70,13 +70,8 @@ DEVICE Mask is_over(const CoreLanes& triangle, Vec3 front, Vec3 point, Real dept
   return is_within(0) && is_within(1) && is_within(2);
 }
 
-// The distance is a true bound along the normal even where the triangle offers no points.
-SLOW_PATH Touch collide_triangle(const Fields& f, const ShapePair& pair, const Int& index, const Footing& footing,
-                                 Mask lanes) {
-  const MeshVertices vertices(f, pair);
-  const TriangleLanes triangle = gather(f.triangle, index);
-  const CoreLanes a(f, pair.shape_a, pair.a, pair.a.position);
-  const CoreLanes b(f, vertices[triangle.corners[0]], vertices[triangle.corners[1]], vertices[triangle.corners[2]]);
+DEVICE Touch collide_cores(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair, const MeshVertices& vertices,
+                           const TriangleLanes& triangle, const Footing& footing, Mask lanes) {
   const Vec3 front = b.triangle_normal(), normal = select(dot(front, b.axes.x) > 0.0f, -front, front);
   const Vec3 deepest = a.support(-normal, lanes);
   const Real height = dot(deepest - b.axes.x, normal), far = far_of(pair);
@@ -109,5 +104,33 @@ SLOW_PATH Touch collide_triangle(const Fields& f, const ShapePair& pair, const I
   }
   touch.normal = select(empty, near.normal, touch.normal);
   touch.distance = select(empty, near.distance - pair.a.radius, touch.distance);
+  return touch;
+}
+
+// A flat face that slides over the top of a wall barely overlaps the wall's side. That is no hit: it passes the edge.
+DEVICE void pass_grazed_edges(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair, Mask lanes, Touch& touch) {
+  const Vec3 front = b.triangle_normal(), corners[3] = {b.axes.x, b.axes.y, b.axes.z};
+  lanes = lanes && magnitude(dot(touch.normal, front)) > SAME_PATCH_COSINE && touch.distance < pair.margin;
+  UNROLL for (int i = 0; i < 3; ++i) {
+    const Vec3 outwards = normalized(cross(corners[(i + 1) % 3] - corners[i], front));
+    const Mask beyond = lanes && dot(corners[i], outwards) < 0.0f;
+    if (!any(beyond)) continue;
+    const Real distance = dot(a.support(-outwards, beyond) - corners[i], outwards);
+    const Mask grazes = beyond && distance > -GRAZE * pair.size;
+    touch.normal = select(grazes, outwards, touch.normal), touch.distance = select(grazes, distance, touch.distance);
+    UNROLL for (int k = 0; k < 4; ++k) touch.gaps[k] = select(grazes, Real(INFINITE), touch.gaps[k]);
+    lanes = lanes && !grazes;
+  }
+}
+
+// The distance is a true bound along the normal even where the triangle offers no points.
+SLOW_PATH Touch collide_triangle(const Fields& f, const ShapePair& pair, const Int& index, const Footing& footing,
+                                 Mask lanes) {
+  const MeshVertices vertices(f, pair);
+  const TriangleLanes triangle = gather(f.triangle, index);
+  const CoreLanes a(f, pair.shape_a, pair.a, pair.a.position);
+  const CoreLanes b(f, vertices[triangle.corners[0]], vertices[triangle.corners[1]], vertices[triangle.corners[2]]);
+  Touch touch = collide_cores(a, b, pair, vertices, triangle, footing, lanes);
+  if (any(lanes = lanes && pair.a.radius == 0.0f)) pass_grazed_edges(a, b, pair, lanes, touch);
   return touch;
 }

@@ -1,10 +1,12 @@
-// Carries an impact through a row or a cluster of bouncy free bodies, as a sequence of impacts of two.
+// Carries an impact through a row or a cluster of bouncy bodies, as a sequence of impacts of two.
 //
 // Solved all at once, the contacts that were at rest have no speed to return, and swallow the blow: Newton's cradle
 // would leave as one lump. So before a substep, each contact that is due to hit within it is reflected by itself, round
 // after round until none is. No reflection can gain energy. One that is due a time t into the substep changes the
-// velocity at once, and takes t times that change back out of the body's travel: its delay.
+// velocity at once, and takes t times that change back out of the body's travel: its delay. A link has none, and turns
+// back that little early.
 #pragma once
+#include "articulation/impulses.cuh"
 #include "solvers/soft_step/solve_rows.cuh"
 
 DEVICE bool has_impacts(const Fields& f, const Tile& tile) { return counts_of(f, tile).impacts; }
@@ -15,8 +17,8 @@ DEVICE bool impact(const Fields& f, const Tile& tile) {
 }
 }  // namespace more
 
-STAGE void clear_delays(const Fields& f, const Tile& tile, Nodes nodes) {
-  scatter(f.node_delay, nodes.index, nodes.active, zero6());
+STAGE void clear_delays(const Fields& f, const Tile& tile, Batch bodies) {
+  scatter(f.node_delay, tile.node_of(bodies.index), bodies.active, zero6());
   atomic_write(&counts_of(f, tile).last_impact, 0);
 }
 
@@ -51,15 +53,20 @@ template <int N> DEVICE void reflect_row(const Fields& f, const Tile& tile, Row&
                               sides.both ? row.b.get().pushed(zero6(), -in_world) : zero6()};
   Real expected = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) expected += impulses[i] * coupled(row.coupling, i, impulses);
-  const Real scale = expected / max_of(dot(trial, sides.relative(changes, 0.0f)), Real(TINY));
+  const Mask link_a = sides.with_links ? row.to_a.get().axis >= 0 : Mask{},
+             link_b = sides.with_links ? row.to_b.get().axis >= 0 : Mask{};
+  const Real scale =
+      select(link_a || link_b, Real(1.0f), expected / max_of(dot(trial, sides.relative(changes, 0.0f)), Real(TINY)));
   UNROLL for (int i = 0; i < N; ++i) impulses[i] = scale * impulses[i];
   normal = scale * normal;
   Planar sliding = planar_part(velocity) + normal.x * row.drag[0].get();
   if (N > 1) sliding += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
   const Planar friction = impact_friction(row, sliding, normal.x);
   const Impulse impulse = impulse_of(normal, friction);
-  sides.add(velocities(f), lanes, impulse), sides.forget(lanes, impulse);
-  sides.add(f.node_delay, lanes, -max_of(time, LEAST_IMPACT_DELAY * h) * impulse);
+  sides.apply(twists, lanes, impulse), sides.forget(lanes, impulse);
+  const Impulse late = -max_of(time, LEAST_IMPACT_DELAY * h) * to_world(row.frame.get(), impulse);
+  scatter(f.node_delay, row.a.get().node, lanes && !link_a, row.a.get().pushed(delays.a, late));
+  if (sides.both) scatter(f.node_delay, row.b.get().node, lanes && !link_b, row.b.get().pushed(delays.b, -late));
   if (uses(f, Feature::SENSING)) sum_impulses(row, lanes, impulses, friction);
   atomic_write(&counts_of(f, tile).last_impact, tile.impact + 1);
 }
@@ -68,12 +75,31 @@ STAGE void reflect(const Fields& f, const Tile& tile, Batch rows) {
   Row& row = row_at(f, rows);
   const Sides sides(f, tile, row, rows);
   const PairLanes pair = gather(f.pair, gather(f.row_pair, rows.index));
+  // A link's impacts with the ground are no part of a cluster: its whole robot takes them.
+  const Mask links = has(pair.flags, BodyFlag::LINK);
   const auto contacts = [&](Int node) {
-    return gather(f.palette, node * 2).pairs + gather(f.palette, node * 2 + 1).pairs;
+    return gather(f.palette, node * 2).pairs + select(links, Int(0), gather(f.palette, node * 2 + 1).pairs);
   };
-  const Mask lanes = sides.lanes && row.restitution.get() > 0.0f && !has(pair.flags, BodyFlag::LINK) &&
+  const Mask lanes = sides.lanes && row.restitution.get() > 0.0f && !is_direct(pair) &&
                      contacts(pair.owner_a) + contacts(select(pair.node_b < 0, pair.owner_a, pair.owner_b)) > 2;
   if (any(lanes))
     has_patches(row, lanes) ? reflect_row<POINTS>(f, tile, row, sides, lanes)
                             : reflect_row<1>(f, tile, row, sides, lanes);
+}
+
+// The solver goes on from where the delays put the bodies, so it finds no hit that the reflections have not.
+STAGE void delay_gaps(const Fields& f, const Tile& tile, Batch rows) {
+  Row& row = row_at(f, rows);
+  const Sides sides(f, tile, row, rows);
+  const TwistLanes delay = sides.relative(sides.read(f.node_delay), 0.0f);
+  const bool patches = has_patches(row, sides.lanes);
+  for (int i = 0; i < (patches ? POINTS : 1); ++i)
+    row.gap[i].set(sides.lanes,
+                   row.gap[i].get() + (patches ? along_normal<POINTS>(row, i, delay) : along_normal<1>(row, i, delay)));
+}
+
+STAGE void finish_impacts(const Fields& f, const Tile& tile, Batch seats) {
+  const Robots robots = robots_at(f, tile, seats.first);
+  if (!any(robots.moving(tile))) return;
+  if (const Mask changed = catch_up(robots); any(changed)) show_velocities(f, tile, robots, changed);
 }

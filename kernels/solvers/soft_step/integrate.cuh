@@ -241,15 +241,20 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) 
   scatter(velocities(f), nodes.index, moving, (end - lag) + warm);
 }
 
+// The contacts' gaps have the delay already: see impacts.cuh.
+DEVICE TwistLanes whole_travel(const Fields& f, const Tile& tile, Nodes nodes, const TwistLanes& travel) {
+  return counts_of(f, tile).impacts ? travel + gather(f.node_delay, nodes.index) : travel;
+}
+
 STAGE void integrate_poses(const Fields& f, const Tile& tile, Nodes nodes) {
   Motion& motion = motion_at(f, nodes);
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
   TwistLanes travel = motion.h.get() * gather(velocities(f), nodes.index);
   if (has_joints(f, tile)) travel = select(swings_freely(motion), gather(travels(f), nodes.index), travel);
-  if (counts_of(f, tile).impacts) travel = travel + gather(f.node_delay, nodes.index);
-  motion.shift.set(moving, motion.shift.get() + travel.linear);
-  motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
   if (any(motion.lag_share.get() == 0.0f) || counts_of(f, tile).sweeps)
     scatter(travels(f), nodes.index, moving, travel);
+  travel = whole_travel(f, tile, nodes, travel);
+  motion.shift.set(moving, motion.shift.get() + travel.linear);
+  motion.turn.set(moving, normalized(turn_by(travel.angular) * motion.turn.get()));
 }

@@ -47,6 +47,15 @@ DEVICE OtherSide other_side(const Fields& f, const Tile& tile, const PairLanes& 
   return b;
 }
 
+// Whether the contact goes round with its bodies: on a kinematic one that turns, or where two that touch turn together.
+DEVICE Mask is_carried_round(const PairLanes& pair, Vec3 spin_a, Vec3 spin_b, Real lead, Real dt) {
+  const Real turn_squared = square(dt) * length_squared(spin_b);
+  const Mask together = lead > 0.0f &&
+                        length_squared(spin_a - spin_b) < square(CIRCLING_ERROR) * length_squared(spin_b) &&
+                        turn_squared > square(LEAST_CARRIED_TURN) && turn_squared < square(SMALL_TURN);
+  return (pair.node_b < 0 && turn_squared > 0.0f) || together;
+}
+
 // The contact is in the middle of the points, at the level of the deepest. Returns its arm from a's centre of mass.
 template <int N>
 DEVICE Vec3 set_points(Row& row, const ManifoldLanes& manifold, Vec3 center, Vec3 (&points)[N], Mask (&used)[N]) {
@@ -91,10 +100,10 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
   Vec3 swing = cross(spin, frame.to_local(b.velocity.linear - velocity_a.linear));
   swing.z += spin.y * sliding.x - spin.x * sliding.y;
   // That is a straight line for what is a circle. Between free bodies it would make energy once the turn in a step is
-  // not small. What a kinematic body carries gets the line that fits the next two terms of the circle best, and makes
+  // not small. What is carried round gets the line that fits the next two terms of the circle best, and makes
   // up for the half substep by which its velocity lags.
   const Real dt = tile.launch.dt;
-  const Mask carried = pair.node_b < 0 && length_squared(b.velocity.angular) > 0.0f;
+  const Mask carried = is_carried_round(pair, velocity_a.angular, b.velocity.angular, lead, dt);
   swing = select(carried, Real(1.0f), 1.0f / (1.0f + square(square(dt / SMALL_TURN) * length_squared(spin)))) * swing;
   Vec3 start = -lead * swing;
   const Real bend = swing.z;
@@ -167,9 +176,17 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   Vec3 points[N];
   Mask used[N];
   const Endpoint a{pair.node_a, set_points(row, manifold, center, points, used), gather(f.node_response, pair.node_a)};
-  // On something immovable, the gap of a pair that touches is only how far a straight lead has left a curved way.
-  const Vec3 across = select(fixed && lead > 0.0f, zero3(), manifold.across);
-  const OtherSide b = other_side(f, tile, pair, world, center + (a.arm + across), lead);
+  OtherSide b =
+      other_side(f, tile, pair, world, center + (a.arm + select(fixed && lead > 0.0f, zero3(), manifold.across)), lead);
+  // For a pair that touches and is carried round, the way across is only how far a straight lead has left the curve.
+  if (const Mask round = !fixed && is_carried_round(pair, velocity_a.angular, b.velocity.angular, lead, dt); any(round))
+    b.endpoint.arm = select(round, b.endpoint.arm - manifold.across, b.endpoint.arm);
+  Real even = 0.0f;
+  if (N > 1 && any(pair.shares_face != 0)) {
+    UNROLL for (int i = 0; i < N; ++i) even += square(row.x[i].get()) + square(row.y[i].get());
+    even = select(pair.shares_face != 0, square(manifold.spread) * even / to_real(manifold.count), Real(0.0f));
+  }
+  if (N > 1) row.even_spread.set(even);
   const TwistLanes twist_b = to_local(frame, b.endpoint.at_contact(b.velocity));
   const TwistLanes relative = to_local(frame, a.at_contact(velocity_a)) - twist_b;
   if (any(fixed)) row.carried.set(twist_b);
@@ -191,7 +208,7 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   row.restitution.set(restitution);
   row.closing_acceleration.set(dot(b.acceleration - node_a.acceleration, frame.z));
   if (any(restitution > 0.0f)) atomic_or(&counts_of(f, tile).bouncy, 1);
-  if (any(restitution > 0.0f && !fixed && !has(pair.flags, BodyFlag::LINK))) atomic_or(&counts_of(f, tile).impacts, 1);
+  if (any(restitution > 0.0f && !fixed)) atomic_or(&counts_of(f, tile).impacts, 1);
 
   const ContactLanes last = gather(f.contact, select(known, pair.previous, tile.contact_of(index)));
   inherit(row, last, known, points, used, h);

@@ -32,7 +32,7 @@ struct Row {
   Column<Real> point_mass[POINTS];    // 1 / K_ii; zero for an empty slot
   Column<Real> coupling[10];          // K: what an impulse at one point does to the velocity of another
   Column<Real> pseudo_inverse[10];    // of K
-  Column<Real> spread;                // see spread_of
+  Column<Real> spread, even_spread;   // see spread_of
   Column<Real> x[POINTS], y[POINTS];  // a point's velocity along the normal is v_z + y w_x - x w_y
 
   Column<TwistLanes> carried;  // the twist of an immovable b
@@ -93,7 +93,12 @@ template <int N> DEVICE Pressure pressure_of(const Row& row, const Real (&impuls
   const Real scale = 1.0f / max_of(sum.x, Real(TINY)), x = -sum.z * scale, y = sum.y * scale;
   Real spread = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) spread += impulses[i] * (square(row.x[i].get() - x) + square(row.y[i].get() - y));
-  return {sum.x, x, y, row.spread.get() * root(spread * scale)};
+  // Of the patches that share one face, each puts its load at its end nearest the centre of mass. The face presses all
+  // over.
+  const Real even = row.even_spread.get();
+  return {sum.x, x, y,
+          root(select(even > 0.0f, even + MEAN_RADIUS_SQUARED * (x * x + y * y),
+                      square(row.spread.get()) * (spread * scale)))};
 }
 
 template <int N> DEVICE void load_impulses(const Row& row, Real (&impulses)[N]) {

@@ -50,15 +50,13 @@ struct Sides {
     if (both) push(row.b.get(), row.to_b, twists.b, -impulse);
   }
 
-  template <class Nodes> DEVICE void add(Nodes nodes, Mask mask, const Impulse& local) const {
-    const Impulse impulse = to_world(row.frame.get(), local);
-    const Twists twists = read(nodes);
-    scatter(nodes, row.a.get().node, mask, row.a.get().pushed(twists.a, impulse));
-    if (both) scatter(nodes, row.b.get().node, mask, row.b.get().pushed(twists.b, -impulse));
-  }
-
   // Keeps an impulse that was applied from being repeated by warm starting.
-  DEVICE void forget(Mask mask, const Impulse& local) const { add(f.node_unconstrained, mask, local); }
+  DEVICE void forget(Mask mask, const Impulse& local) const {
+    const Impulse impulse = to_world(row.frame.get(), local);
+    const Twists twists = read(f.node_unconstrained);
+    scatter(f.node_unconstrained, row.a.get().node, mask, row.a.get().pushed(twists.a, impulse));
+    if (both) scatter(f.node_unconstrained, row.b.get().node, mask, row.b.get().pushed(twists.b, -impulse));
+  }
 };
 
 template <int N> DEVICE Impulse total_impulse(const Row& row) {

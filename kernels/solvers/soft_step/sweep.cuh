@@ -65,6 +65,25 @@ DEVICE bool has_row(const Fields& f, const Tile& tile, const ScalarPair& pair, c
   return false;
 }
 
+// Whether the triangle stands below the plane of one of the shape's contacts, as the side of a tile does: see
+// seams.cuh.
+SLOW_PATH bool is_under_contact(const Fields& f, const Tile& tile, const ScalarPair& pair, int triangle) {
+  Float3 corners[3];
+  for (int i = 0; i < 3; ++i) {
+    const int vertex = f.mesh[f.shape[pair.shape_b].asset].first_vertex + f.triangle[triangle].corners[i];
+    corners[i] =
+        pair.b.position + rotate(pair.b.rotation, f.sizing[pair.shape_b].stretch * f.mesh_vertex[vertex].position);
+  }
+  const Float3 front = normalized(cross(corners[1] - corners[0], corners[2] - corners[0]));
+  for (int at = f.first_pair[tile.placed_of(pair.shape_a)]; at >= 0; at = f.pair[at].next) {
+    const Manifold& floor = f.manifold[at];
+    if (f.pair[at].node_b >= 0 || floor.count < 2 || magnitude(dot(front, floor.normal)) > EDGE_ON_COSINE) continue;
+    const auto rise = [&](int i) { return dot(corners[i] - floor.points[0], floor.normal) + floor.gaps[0]; };
+    if (magnitude(max_of(max_of(rise(0), rise(1)), rise(2))) < GRAZE * pair.size) return true;
+  }
+  return false;
+}
+
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
 // wall from the edge of the next tile.
 SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int triangle, const Flight& flight,
@@ -75,6 +94,7 @@ SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int 
   const float tumbling = length(tumbling_part(f.shape[pair.shape_a].kind, pair.a.rotation, flight.angular));
   const bool defers = !asked && !flight.hits && tile.launch.dt * tumbling * length(pair.a.half_extents) < pair.size;
   if (defers && triangle < 0 && has_row(f, tile, pair, nullptr)) return;
+  if (triangle >= 0 && !flight.hits && is_under_contact(f, tile, pair, triangle)) return;
   const Placed start = pair.a;
   const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
   const float depth = max_of(SWEEP_DEPTH * pair.size,
@@ -212,7 +232,8 @@ SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
 // Sweeps read each other's paths from here, while they change their own.
 STAGE void note_paths(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
-  const Vec3 travel = select(motion.substeps.get() > tile.substep, gather(travels(f), nodes.index).linear, zero3());
+  const Vec3 travel = select(motion.substeps.get() > tile.substep,
+                             whole_travel(f, tile, nodes, gather(travels(f), nodes.index)).linear, zero3());
   scatter(f.node_path, nodes.index, nodes.active,
           NodePathLanes{motion.shift.get() - travel, travel, motion.turn.get()});
 }
@@ -227,7 +248,7 @@ STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const NodePathLanes path = gather(f.node_path, nodes.index);
   const TwistLanes before = gather(velocities(f), nodes.index);
   // A hit may have spun the body far past its limit for this one substep, which no sweep could follow.
-  const Vec3 solved = gather(travels(f), nodes.index).angular;
+  const Vec3 solved = whole_travel(f, tile, nodes, gather(travels(f), nodes.index)).angular;
   const Vec3 angle =
       limit_length(solved, min_of(motion.h.get() * motion.max_angular_speed.get(), Real(MAX_SWEEP_ANGLE)));
   const Quat turned = normalized(inverse(turn_by(solved)) * path.turn);
