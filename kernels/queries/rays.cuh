@@ -38,6 +38,12 @@ DEVICE void cast_at(const Fields& f, int shape, const Rays& rays, Mask lanes, Ra
   const Rays local{axes.to_local(rays.origin - in_lanes(f.located[shape].position)), axes.to_local(rays.direction)};
   if (f.shape[shape].kind == ShapeKind::MESH) return cast_at_mesh(f, shape, local, lanes, rules.both_sides, hits);
   const Crossing crossing = cross_shape(f, shape, local);
+  // A sensor that is mounted on a surface starts inside it or outside, as rounding has it.
+  if (rules.ignore_inside && any(lanes = lanes && crossing.enter <= crossing.exit)) {
+    const Real height = -crossing.enter * dot(local.direction, crossing.normal);
+    const Real slack = RAY_SLACK * (greatest(magnitudes(rays.origin)) + greatest(magnitudes(local.origin)));
+    lanes = lanes && square(height) > square(slack) * length_squared(crossing.normal);
+  }
   take_crossing(crossing, shape, rays, lanes, rules, hits, [&] { return axes.to_world(crossing.normal); });
 }
 

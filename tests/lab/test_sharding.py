@@ -1,5 +1,6 @@
 """Shards on a Ray instance that these tests start, on loopback only."""
 
+import fcntl
 import os
 import signal
 import tempfile
@@ -28,7 +29,9 @@ def ray(tmp_path_factory):
             patch.setenv(name, value)
         ray = pytest.importorskip("ray")
         local = {"address": "local", "_node_ip_address": "127.0.0.1", "include_dashboard": False, "_temp_dir": folder}
-        ray.init(num_cpus=2, num_gpus=0, object_store_memory=100_000_000, log_to_driver=False, **local)
+        with (tmp_path_factory.getbasetemp().parent / "ray.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # two test workers that start Ray at once can leave one waiting for ever
+            ray.init(num_cpus=2, num_gpus=0, object_store_memory=100_000_000, log_to_driver=False, **local)
         try:
             yield ray
         finally:

@@ -207,3 +207,15 @@ def test_rays_along_the_axes_and_from_far_away_are_exact(shape, top):
     )
     assert hits.distance[0] == pytest.approx([3 - top, 3 - top, 1000 - top], rel=2e-7)
     assert hits.normal[0] == pytest.approx(np.array([(0, 0, 1), (0, 0, -1), (0, 0, 1)]), abs=1e-4)
+
+
+def test_a_ray_that_starts_on_a_surface_can_pass_out_of_it():
+    scene, turns = Scene(ground=False), Rotation.random(50, rng=np.random.default_rng(0))
+    places = np.outer(np.arange(50), [1.0, 0, 0])
+    for index, turn in enumerate(turns):
+        scene.collider(f"/World/box_{index}", scenes.box(0.1), places[index], turn.as_quat())
+    starts, ways = places + turns.apply([0, 0, 0.1]), turns.apply([0.96, 0, -0.28])
+    rays = {"directions": np.float32(ways), "distance": 0.3, "ignore_inside": True}
+    assert np.isinf(scene.simulate().raycast_batch(np.float32(starts), **rays).distance).all()
+    above = np.float32(starts + turns.apply([0, 0, 0.001]))
+    assert np.isfinite(scene.simulate().raycast_batch(above, **rays).distance).all()

@@ -62,7 +62,7 @@ def test_a_large_world_finds_the_pairs_that_its_groups_allow(groups):
         one.CreateFilteredGroupsRel().SetTargets([f"/World/g{other}" for other in np.flatnonzero(~allowed[index])])
     physx = scene.simulate()
     physx.step(1e-6)
-    overlap = np.linalg.norm(places[:, None] - places, axis=2) < 0.1
+    overlap = np.linalg.norm(places[:, None] - places, axis=2) < 0.1 + 5e-6  # what is this near touches
     assert physx.get_solver_stats().contact_pairs == np.triu(overlap & allowed[np.ix_(members, members)], 1).sum()
 
 
