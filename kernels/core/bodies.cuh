@@ -80,6 +80,13 @@ DEVICE bool takes_part(const Fields& f, const Tile& tile, int body) {
   return shared == is_shared_tile(f, tile) && (shared || f.world_step[f.body[body].world].active);
 }
 
+// A world of robots alone has nothing to sweep.
+DEVICE void add_haste(const Fields& f, const Tile& tile, int world, int haste) {
+  if (f.world[world].population == Population::ROBOTS) haste &= Haste::TURNING;
+  atomic_or(&f.world_step[world].haste, haste);
+  if (has(haste, SWEEPING)) atomic_or(&counts_of(f, tile).sweeps, 1);
+}
+
 DEVICE void flag_world(const Fields& f, int world, int status) {
   atomic_or(&f.status[world], status);
   atomic_write(&f.events[Event::STATUS_CHANGED], 1);

@@ -35,11 +35,9 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
 STAGE void excuse_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
   if (!is_shared_tile(f, tile) && !step.lively && !f.world_step[f.scene->shared_world].lively) step.active = 0;
-  if (!is_shared_tile(f, tile) && f.world[world].contact_capacity) {
-    const int shared = f.world_step[f.scene->shared_world].haste;
-    step.haste |= f.world[world].population == Population::ROBOTS ? shared & Haste::TURNING : shared;
-    if (has(step.haste, SWEEPING)) atomic_or(&counts_of(f, tile).sweeps, 1);
-  }
+  if (const int shared = f.world_step[f.scene->shared_world].haste;
+      shared && !is_shared_tile(f, tile) && f.world[world].contact_capacity)
+    add_haste(f, tile, world, shared);
   if (step.active) atomic_or(&counts_of(f, tile).busy, 1), atomic_or(&counts_of(f, tile).solving, 1);
 }
 

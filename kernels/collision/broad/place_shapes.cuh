@@ -87,11 +87,8 @@ DEVICE void note_haste(const Fields& f, const Tile& tile, Batch shapes, Int worl
   const Int haste = select(is_free && has(flags, CONTINUOUS), int(Haste::FLAGGED), 0) |
                     select(fast, int(Haste::FAST), 0) | select(turns, int(Haste::TURNING), 0);
   for_each_lane(shapes.active && haste != 0, lane_numbers(), [&](int i) {
-    const World& own = f.world[lane(world, i)];
-    const int needs = own.population == Population::ROBOTS ? lane(haste, i) & Haste::TURNING : lane(haste, i);
-    if (!own.contact_capacity && !is_shared_tile(f, tile)) return;
-    atomic_or(&f.world_step[lane(world, i)].haste, needs);
-    if (has(needs, SWEEPING)) atomic_or(&counts_of(f, tile).sweeps, 1);
+    if (f.world[lane(world, i)].contact_capacity || is_shared_tile(f, tile))
+      add_haste(f, tile, lane(world, i), lane(haste, i));
   });
 }
 

@@ -30,10 +30,7 @@ SLOW_PATH Burial burial_of(const Fields& f, const ScalarPair& pair) {
   if (magnitude(offset.z) > pair.b.half_extents.z || !may_be_buried(f, index, center)) return burial;
   const BoundsQuery column{{center.x, center.y, -INFINITE}, {center.x, center.y, INFINITE}, splat(0.0f)};
   search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, column, [&](int leaf) {
-    const auto corner = [&](int i) {
-      return stretch * f.mesh_vertex[mesh.first_vertex + f.triangle[mesh.first_triangle + leaf].corners[i]].position -
-             offset;
-    };
+    const auto corner = [&](int i) { return stretch * corner_of(f, mesh, mesh.first_triangle + leaf, i) - offset; };
     const Float3 a = corner(0), b = corner(1), c = corner(2), areas{cross(a, b).z, cross(b, c).z, cross(c, a).z};
     if (least(areas) < 0.0f && greatest(areas) > 0.0f) return;
     const Float3 front = normalized(cross(b - a, c - a)), normal = sign_of(front.z * mesh.solid_up) * front;

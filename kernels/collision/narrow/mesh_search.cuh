@@ -8,6 +8,11 @@ template <class R, class I> DEVICE R reach_of(const ShapePairT<R, I>& pair) {
   return (pair.a.reach + pair.b.reach) + (pair.a.rest_offset + pair.b.rest_offset);
 }
 
+// Before stretching. `triangle` counts among those of all meshes.
+DEVICE Float3 corner_of(const Fields& f, const Mesh& mesh, int triangle, int corner) {
+  return f.mesh_vertex[mesh.first_vertex + f.triangle[triangle].corners[corner]].position;
+}
+
 // The oriented box of a pair's shape a on its way, in the frame of the mesh b.
 template <class R> struct SweptBox {
   Vec3T<R> middle, way, half, stretch;  // it goes by `way` to either side of the middle

@@ -33,8 +33,7 @@ SLOW_PATH float rise_of(const Fields& f, const Tile& tile, const Pair& pair, Flo
                         splat(0.0f)};
   float top = -INFINITE;
   search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, box, [&](int leaf) {
-    for (const int corner : f.triangle[mesh.first_triangle + leaf].corners)
-      top = max_of(top, dot(f.mesh_vertex[mesh.first_vertex + corner].position, up));
+    for (int i = 0; i < 3; ++i) top = max_of(top, dot(corner_of(f, mesh, mesh.first_triangle + leaf, i), up));
   });
   return skin + top + dot(b.position - from, normal);
 }

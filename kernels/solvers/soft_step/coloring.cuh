@@ -15,6 +15,10 @@ constexpr uint64 NO_BID = ~uint64(0);
 DEVICE int palette_a(const Pair& pair) { return 2 * pair.owner_a + (pair.node_b < 0); }
 DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.owner_b; }
 
+// How many pairs a node has with other nodes, and with immovable things.
+DEVICE Int neighbours_of(const Fields& f, Int node) { return gather(f.palette, 2 * max_of(node, Int(0))).pairs; }
+DEVICE Int obstacles_of(const Fields& f, Int node) { return gather(f.palette, 2 * node + 1).pairs; }
+
 // A link that touches something immovable, or its own robot, meets it with the whole robot's inertia: the articulated
 // body algorithm sees to that. Unlike a stack, such a contact needs no substeps to pass its load on.
 template <class R, class I> DEVICE auto is_direct(const PairT<R, I>& pair) {

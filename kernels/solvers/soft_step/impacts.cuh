@@ -77,9 +77,7 @@ STAGE void reflect(const Fields& f, const Tile& tile, Batch rows) {
   const PairLanes pair = gather(f.pair, gather(f.row_pair, rows.index));
   // A link's impacts with the ground are no part of a cluster: its whole robot takes them.
   const Mask links = has(pair.flags, BodyFlag::LINK);
-  const auto contacts = [&](Int node) {
-    return gather(f.palette, node * 2).pairs + select(links, Int(0), gather(f.palette, node * 2 + 1).pairs);
-  };
+  const auto contacts = [&](Int node) { return neighbours_of(f, node) + select(links, Int(0), obstacles_of(f, node)); };
   const Mask lanes = sides.lanes && row.restitution.get() > 0.0f && !is_direct(pair) &&
                      contacts(pair.owner_a) + contacts(select(pair.node_b < 0, pair.owner_a, pair.owner_b)) > 2;
   if (any(lanes))

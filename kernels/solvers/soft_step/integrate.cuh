@@ -93,8 +93,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   }
   // Each contact of a crowded node counts on only a share of its mass. Otherwise the first in a sweep takes up all the
   // motion of a light tray, and is thrown off it.
-  const Int neighbours = gather(f.palette, nodes.index * 2).pairs,
-            obstacles = gather(f.palette, nodes.index * 2 + 1).pairs;
+  const Int neighbours = neighbours_of(f, nodes.index), obstacles = obstacles_of(f, nodes.index);
   const Real crowding = max_of(
       (to_real(neighbours) + 0.5f * to_real(gather(f.palette, nodes.index * 2).heavier)) * (1.0f / UNCROWDED_PAIRS),
       Real(1.0f));

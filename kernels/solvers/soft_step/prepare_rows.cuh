@@ -220,14 +220,13 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   const Planar slide = planar_part(relative) + motion.belts;
   const Real early = -0.5f * lead * motion.opening;
   // A point that is barely apart is held rigidly. It would stay there until rounding took it across, and only then sag.
-  const Real touching = CONVEX_PRECISION * min_of(surface_a.size, surface_b.size);
+  const Real size = min_of(surface_a.size, surface_b.size), touching = CONVEX_PRECISION * size;
   UNROLL for (int i = 0; i < N; ++i) {
     const Real gap = manifold.gaps[i] - lead * (along_normal<N>(row, i, relative) + early);
     row.gap[i].set(select(gap < touching, min_of(gap, Real(0.0f)), gap));
   }
   Real lowest = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) lowest = min_of(lowest, row.gap[i].get());
-  const Real size = min_of(surface_a.size, surface_b.size);
   if (const Mask sunk = lanes && has(pair.flags, BodyFlag::LINK) && lowest < -ALLOWED_SAG * size; any(sunk))
     lowest = min_of(lowest + forgive_overlaps(f, tile, row, N, sunk, pair, size), Real(0.0f));
   lowest -= COLLAPSE * min_of(surface_a.size, surface_b.size);

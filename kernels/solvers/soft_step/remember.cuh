@@ -3,8 +3,6 @@
 #include "collision/broad/pairs.cuh"
 #include "solvers/soft_step/row.cuh"
 
-DEVICE Int neighbours_of(const Fields& f, Int node) { return gather(f.palette, 2 * max_of(node, Int(0))).pairs; }
-
 // A free-standing column of n cubes of side a buckles on springs softer than 1.24 (g n^3 / a)^(1/2), by Greenhill's
 // formula. The load between two of them is 2 n g.
 DEVICE Real rate_for_column(const Fields& f, const Row& row, const PairLanes& pair, Real load, Real size) {

@@ -70,9 +70,8 @@ DEVICE bool has_row(const Fields& f, const Tile& tile, const ScalarPair& pair, c
 SLOW_PATH bool is_under_contact(const Fields& f, const Tile& tile, const ScalarPair& pair, int triangle) {
   Float3 corners[3];
   for (int i = 0; i < 3; ++i) {
-    const int vertex = f.mesh[f.shape[pair.shape_b].asset].first_vertex + f.triangle[triangle].corners[i];
-    corners[i] =
-        pair.b.position + rotate(pair.b.rotation, f.sizing[pair.shape_b].stretch * f.mesh_vertex[vertex].position);
+    const Float3 corner = corner_of(f, f.mesh[f.shape[pair.shape_b].asset], triangle, i);
+    corners[i] = pair.b.position + rotate(pair.b.rotation, f.sizing[pair.shape_b].stretch * corner);
   }
   const Float3 front = normalized(cross(corners[1] - corners[0], corners[2] - corners[0]));
   for (int at = f.first_pair[tile.placed_of(pair.shape_a)]; at >= 0; at = f.pair[at].next) {
