@@ -144,7 +144,7 @@ HULL = record(
     vertex_count="int",
     first_face="int",
     face_count="int",
-    first_cell="int",  # see ovphysx/model/support_map.py
+    first_cell="int",  # see ovphysx/model/buffers/support_map.py
     cells_per_side="int",
 )
 # A face, as one of its corners sees it.

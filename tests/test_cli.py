@@ -15,8 +15,9 @@ import pytest
 from pxr import Usd, UsdGeom
 
 from ovphysx import PhysX, PhysXError
-from ovphysx.cli import doctor, main, output
+from ovphysx.cli import main, output
 from ovphysx.cli.batch import ROBOT_SCENE, Batch
+from ovphysx.cli.commands import doctor
 from ovphysx.usd.visuals import Visuals
 from tests.scenes import ENV, G, Scene, author, box, sphere
 from tests.showcase import field_of_instances

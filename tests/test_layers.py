@@ -16,11 +16,11 @@ ROOT = Path(__file__).parents[1]
 # A layer may import from itself and from those before it.
 LAYERS = [
     {"tensors"},
-    {"kernels", "_native", "extras"},
+    {"kernels", "_native", "extras", "files"},
     {"description", "groups", "geometry", "step", "config", "types", "contact_types", "limits"},
     {"model"},
     {"engine", "devices", "arguments"},
-    {"usd", "log"},
+    {"usd", "importing", "log"},
     {"runtime"},
     {"physx"},
     {"async_scene", "api"},
@@ -35,7 +35,7 @@ HOMES = {
     "cupy": "ovphysx.kernels.gpu_launcher",
     "cupy_backends": "ovphysx.kernels.gpu_launcher",
     "typer": "ovphysx.cli.",
-    "rich": ("ovphysx.cli.", "ovphysx.usd.progress", "ovphysx.lab.training.run"),
+    "rich": ("ovphysx.cli.", "ovphysx.usd.colliders.progress", "ovphysx.lab.training.run"),
 }
 # The parts of these name them in annotations, under TYPE_CHECKING. No other import may close a circle.
 OWNERS = {"ovphysx.lab.manager.SimulationManager", "ovphysx.kernels.gpu_launcher.GpuLauncher"}
@@ -113,7 +113,7 @@ def test_every_library_that_is_imported_is_declared():
 
 def test_the_loader_knows_nothing_of_the_engine():
     used = {part(name) for module, name in IMPORTS if part(module) == "usd" and name.startswith("ovphysx")}
-    assert used <= {"usd", "description", "groups", "geometry", "limits", "tensors", "extras"}
+    assert used <= {"usd", "description", "groups", "geometry", "limits", "tensors", "extras", "files", "importing"}
 
 
 @pytest.mark.parametrize(("library", "home"), HOMES.items())

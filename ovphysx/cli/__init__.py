@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import typer
 
 from ovphysx import PhysXError
-from ovphysx.cli import bench, compare, demo, doctor, inspect, output, play, recover, run, train, view
+from ovphysx.cli import output
+from ovphysx.cli.commands import bench, compare, demo, doctor, inspect, play, recover, run, train, view
 from ovphysx.cli.interruption import interruptible
 
 __all__ = ["main"]

@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from ovphysx import PhysXError
-from ovphysx.usd import files
+from ovphysx import PhysXError, files
 
 
 class PlotFile:

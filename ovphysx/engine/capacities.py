@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ovphysx.model.buffers import lasting_contacts
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
+from ovphysx.model.buffers.packing import lasting_contacts
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXMemoryError

@@ -12,8 +12,8 @@ from ovphysx.engine.patches import Patch
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Call, Launcher
 from ovphysx.kernels.tiling import Tiling, plan_tiles
-from ovphysx.model.buffers import model_buffers, other_domains, with_state_of, without_state
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
+from ovphysx.model.buffers.packing import model_buffers, other_domains, with_state_of, without_state
 from ovphysx.model.matching import Directory
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, is_blank, starts

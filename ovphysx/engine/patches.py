@@ -12,15 +12,15 @@ import numpy as np
 from ovphysx.description import SceneDescription
 from ovphysx.kernels.tiling import Policy, plan_tiles
 from ovphysx.model import paths
-from ovphysx.model.buffers import model_buffers
-from ovphysx.model.bystanders import bystanders
-from ovphysx.model.differences import same
-from ovphysx.model.excerpts import Excerpt, Region, sliced, whole
+from ovphysx.model.buffers.layout import Layout
+from ovphysx.model.buffers.packing import model_buffers
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
-from ovphysx.model.layout import Layout
 from ovphysx.model.model import Model
-from ovphysx.model.revised_bodies import Intent
-from ovphysx.model.revision import revised
+from ovphysx.model.revision.bodies import Intent
+from ovphysx.model.revision.bystanders import bystanders
+from ovphysx.model.revision.differences import same
+from ovphysx.model.revision.excerpts import Excerpt, Region, sliced, whole
+from ovphysx.model.revision.revise import revised
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import AnyTable, Column, NestedTable, Table, runs, starts

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ovphysx.importing.mesh_files import joined, read_mesh
 from ovphysx.lab import checks
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.prims import mesh_values
-from ovphysx.usd.importing.mesh_files import joined, read_mesh
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]

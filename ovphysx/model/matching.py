@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.lookup import Lookup
 from ovphysx.model.paths import lineage, names_in, rows_of
 from ovphysx.model.table import Column

@@ -7,8 +7,8 @@ from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
-from ovphysx.model.draft import Addition, Draft
 from ovphysx.model.model import Model
+from ovphysx.model.structure.draft import Addition, Draft
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.guard import Guard

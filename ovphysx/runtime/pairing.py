@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.table import Column
 from ovphysx.tensors.patterns import compile_pattern
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ovphysx.description import SceneDescription, Table
 from ovphysx.model import paths
-from ovphysx.model.excerpts import Region
 from ovphysx.model.lookup import Lookup
+from ovphysx.model.revision.excerpts import Region
 from ovphysx.model.table import Column
 from ovphysx.usd.diagnostics import refuse_expired
 from ovphysx.usd.live.edits import Edits

@@ -7,8 +7,8 @@ import scipy  # it imports each of its parts at first use
 
 from ovphysx.description import Floats
 from ovphysx.model import poses
-from ovphysx.model.buffers import contacts_of
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
+from ovphysx.model.buffers.packing import contacts_of
 from ovphysx.model.table import Column
 from ovphysx.tensors.flags import BodyFlag, Coordinate
 from ovphysx.tensors.storage import Storage

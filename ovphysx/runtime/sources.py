@@ -9,8 +9,8 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
 from ovphysx.kernels.launcher import Launcher
-from ovphysx.model.draft import Draft
 from ovphysx.model.model import Model
+from ovphysx.model.structure.draft import Draft
 from ovphysx.runtime.core import Core
 from ovphysx.runtime.regions import RegionFinder
 from ovphysx.tensors.errors import PhysXValueError, first_few, warn

@@ -8,7 +8,7 @@ from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.model import Model
 from ovphysx.model.paths import checked_path
-from ovphysx.model.sources import conflicts, loaded, without_source
+from ovphysx.model.structure.sources import conflicts, loaded, without_source
 from ovphysx.runtime.core import Clock
 from ovphysx.runtime.sources import Source
 from ovphysx.runtime.tracking import Tracking

@@ -12,8 +12,8 @@ from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
-from ovphysx.model.draft import Draft
 from ovphysx.model.model import Model
+from ovphysx.model.structure.draft import Draft
 from ovphysx.runtime.core import Core
 from ovphysx.tensors.errors import PhysXTimeoutError, PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import exclusive

@@ -14,13 +14,13 @@ from ovphysx.engine.patches import Patch, planned_patch
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.model import paths
-from ovphysx.model.differences import same
-from ovphysx.model.excerpts import Region, spliced, whole
 from ovphysx.model.model import Model
 from ovphysx.model.paths import among
-from ovphysx.model.revised_bodies import Intent
-from ovphysx.model.revision import revised
-from ovphysx.model.sources import conflicts
+from ovphysx.model.revision.bodies import Intent
+from ovphysx.model.revision.differences import same
+from ovphysx.model.revision.excerpts import Region, spliced, whole
+from ovphysx.model.revision.revise import revised
+from ovphysx.model.structure.sources import conflicts
 from ovphysx.runtime.regions import RegionFinder, edited_roots
 from ovphysx.runtime.sources import Source, Sources
 from ovphysx.tensors.errors import PhysXError

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.kernels.interrupts import interrupts_deferred
-from ovphysx.model.cloning import cloned
 from ovphysx.model.paths import checked_path, checked_roots
-from ovphysx.model.worlds import with_assigned_worlds
+from ovphysx.model.structure.cloning import cloned
+from ovphysx.model.structure.worlds import with_assigned_worlds
 from ovphysx.runtime.core import Core
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXValueError

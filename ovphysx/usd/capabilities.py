@@ -4,9 +4,9 @@ import functools
 
 from pxr import Usd
 
-from ovphysx.usd import attributes
-from ovphysx.usd.attributes import Status
-from ovphysx.usd.tree import SHAPE_TYPES
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.attributes import Status
+from ovphysx.usd.stage.tree import SHAPE_TYPES
 
 # These have no attribute, and act by being there.
 _MARKERS = {"PhysicsArticulationRootAPI", "PhysxMeshMergeCollisionAPI", "PointInstancer", *SHAPE_TYPES}

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pxr import Ar, Sdf
 
+from ovphysx.files import reading, refuse_url
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
 from ovphysx.usd import nesting
 from ovphysx.usd.diagnostics import usd_errors
-from ovphysx.usd.files import reading, refuse_url
 from ovphysx.usd.text import encoding_of
 
 _BINARY, _ARCHIVE = b"PXR-USDC", b"PK"

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from pxr import Usd
 
 from ovphysx.description import SceneDescription
-from ovphysx.usd import attributes
-from ovphysx.usd.animations import read_animations
-from ovphysx.usd.bodies import body_table
-from ovphysx.usd.colliders import collider_table, find_shapes, read_colliders
-from ovphysx.usd.conveyors import fill_belts, fill_surface_velocities
+from ovphysx.usd.bodies.animations import read_animations
+from ovphysx.usd.bodies.conveyors import fill_belts, fill_surface_velocities
+from ovphysx.usd.bodies.forces import find_forces, read_forces
+from ovphysx.usd.bodies.masses import fill_masses, lighten_links
+from ovphysx.usd.bodies.table import body_table
+from ovphysx.usd.colliders.filtering import Filters
+from ovphysx.usd.colliders.materials import read_materials
+from ovphysx.usd.colliders.reporting import report_thresholds
+from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders
 from ovphysx.usd.diagnostics import stage_name, usd_errors
-from ovphysx.usd.entanglement import entangled_prims
-from ovphysx.usd.filtering import Filters
-from ovphysx.usd.forces import find_forces, read_forces
-from ovphysx.usd.frames import Frames
-from ovphysx.usd.joint_frames import framing_nodes
-from ovphysx.usd.joints import is_joint, read_joints
-from ovphysx.usd.masses import fill_masses, lighten_links
-from ovphysx.usd.materials import read_materials
+from ovphysx.usd.joints.frames import framing_nodes
+from ovphysx.usd.joints.loading import Robots
+from ovphysx.usd.joints.prims import is_joint, read_joints
 from ovphysx.usd.notes import read_notes
-from ovphysx.usd.reporting import report_thresholds
-from ovphysx.usd.robots import Robots
-from ovphysx.usd.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
-from ovphysx.usd.tree import Tree
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.entanglement import entangled_prims
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
+from ovphysx.usd.stage.tree import Tree
 from ovphysx.usd.unsupported import report_prims, report_shear
 
 

@@ -4,9 +4,9 @@ import os
 
 from pxr import Ar, Usd
 
+from ovphysx.files import absolute, refuse_url
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
 from ovphysx.usd.diagnostics import one_line, refuse_expired, stage_name, usd_errors
-from ovphysx.usd.files import absolute, refuse_url
 from ovphysx.usd.importing import formats
 from ovphysx.usd.layers import PrivateLayers
 

@@ -4,9 +4,9 @@ import os
 
 from pxr import Usd
 
+from ovphysx.files import absolute
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.usd.diagnostics import refuse_expired
-from ovphysx.usd.files import absolute
 from ovphysx.usd.opening import files_of, open_stage
 
 

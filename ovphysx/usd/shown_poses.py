@@ -8,8 +8,8 @@ from pxr import Usd, UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.rotations import quaternions_of
-from ovphysx.usd.instancers import instance_matrices
-from ovphysx.usd.transforms import check_finite, factor
+from ovphysx.usd.stage.instancers import instance_matrices
+from ovphysx.usd.stage.transforms import check_finite, factor
 
 _INSTANCE = re.compile(r"(.*?)\[(\d+)\]")
 

@@ -6,8 +6,8 @@ from typing import Any
 from pxr import Sdf, Usd, UsdUtils
 
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
-from ovphysx.usd import attributes
 from ovphysx.usd.diagnostics import stage_name
+from ovphysx.usd.stage import attributes
 
 _DEFAULT_RATE = 60
 

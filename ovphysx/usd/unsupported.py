@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.usd import attributes
-from ovphysx.usd.attributes import Attribute, Role, Status
 from ovphysx.usd.capabilities import is_simulated
-from ovphysx.usd.frames import Frames
-from ovphysx.usd.joints import is_joint
-from ovphysx.usd.scene import Units
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.joints.prims import is_joint
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.attributes import Attribute, Role, Status
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.scene import Units
+from ovphysx.usd.stage.tree import Node, Tree
 
 _PHYSICS_SCHEMAS = ("Physics", "Physx", "OmniPhysics", "Newton", "Mjc")
 # These do nothing by being there, and each of their attributes is judged on its own.

@@ -12,15 +12,15 @@ from ovphysx.geometry.rotations import quaternions_of
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.colliders.meshes import read_arrays
+from ovphysx.usd.colliders.primitives import axis_of, cube_size, round_of
 from ovphysx.usd.colors import Color, own_color
 from ovphysx.usd.diagnostics import stage_name, usd_errors
-from ovphysx.usd.instancers import instance_matrices, prototypes_of
-from ovphysx.usd.meshes import read_arrays
-from ovphysx.usd.node import Node
-from ovphysx.usd.primitives import axis_of, cube_size, round_of
-from ovphysx.usd.sizes import check_prim_count
-from ovphysx.usd.transforms import check_finite, factor
-from ovphysx.usd.tree import SHAPE_TYPES
+from ovphysx.usd.stage.instancers import instance_matrices, prototypes_of
+from ovphysx.usd.stage.node import Node
+from ovphysx.usd.stage.sizes import check_prim_count
+from ovphysx.usd.stage.transforms import check_finite, factor
+from ovphysx.usd.stage.tree import SHAPE_TYPES
 
 _SHOWN_PURPOSES = (UsdGeom.Tokens.default_, UsdGeom.Tokens.render)
 _STRETCH_DIGITS = 6  # shapes that agree to these share a skin

@@ -6,8 +6,9 @@ from pxr import Gf, UsdGeom, UsdPhysics
 
 from ovphysx import PhysX, PhysXError
 from ovphysx.engine import Engine
-from ovphysx.model.differences import same
-from ovphysx.usd import describe, tree
+from ovphysx.model.revision.differences import same
+from ovphysx.usd import describe
+from ovphysx.usd.stage import tree
 from tests.api.helpers import envs, placed_at
 from tests.api.live import SLEEPY, instancer
 from tests.api.mechanisms import SPACING, pendulum, workshop

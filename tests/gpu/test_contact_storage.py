@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysXWarning, WorldStatus
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
 from tests.api.helpers import assert_same_bits
 from tests.gpu.emulator.machine import machine
 from tests.gpu.robot_scenarios import walker

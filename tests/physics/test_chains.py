@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ovphysx.model import robot_buffers
+from ovphysx.model.buffers import robots as robot_buffers
 from tests.robots import Rig, Y, Z, friction, get, mimic, put, snake
 from tests.scenes import G, bind, box, capsule, read, sphere, trajectory
 

@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from ovphysx.description import ShapeKind
-from ovphysx.usd import progress
+from ovphysx.usd.colliders import progress
 from tests.usd.authoring import (
     BOTH,
     COLLIDER,

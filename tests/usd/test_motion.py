@@ -6,7 +6,8 @@ from pxr import Ts, UsdGeom
 from scipy.spatial.transform import Rotation
 
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd import animations, describe
+from ovphysx.usd import describe
+from ovphysx.usd.bodies import animations
 from tests.usd.authoring import BODY, BOTH, COLLIDER, KINEMATIC, METERS, apply, close, load, prim, stage, warned, xform
 
 PUSH = "vector3f physxForce:force = (1, 0, 0)", "vector3f physxForce:torque = (180, 0, 0)"

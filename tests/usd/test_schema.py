@@ -7,9 +7,9 @@ import pytest
 from pxr import Plug, Usd
 
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd import attributes
-from ovphysx.usd.node import Node
-from ovphysx.usd.values import plain
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.node import Node
+from ovphysx.usd.stage.values import plain
 from tests.usd.authoring import BOTH, load, prim, warned
 from tests.usd.jointing import ROOT, hinge_dof, joint, limit, link, only, robot
 

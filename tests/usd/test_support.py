@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ovphysx.usd import attributes, describe, open_stage
+from ovphysx.usd import describe, open_stage
+from ovphysx.usd.stage import attributes
 from tests.usd.authoring import BODY, BOTH, COLLIDER, SQUARE, load, mesh, prim, warned
 
 ROOT = Path(__file__).parents[2]

@@ -11,11 +11,11 @@ import mujoco
 import numpy as np
 
 from ovphysx.geometry.quaternions import rotate
+from ovphysx.importing.blueprint import Blueprint, Inertial, Joint, Triangles
+from ovphysx.importing.documents import Document, read_document
+from ovphysx.importing.mjcf.files import ModelFiles
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.importing.blueprint import Blueprint, Inertial, Joint, Triangles
-from ovphysx.usd.importing.documents import Document, read_document
 from ovphysx.usd.importing.formats import read_blueprint
-from ovphysx.usd.importing.mjcf_files import ModelFiles
 
 # Our importer accepts an inertia that is tiny or rounded, and links are looked up by their names.
 _URDF_SETTINGS = {"balanceinertia": "true", "boundinertia": "1e-12", "fusestatic": "false"}

@@ -11,10 +11,10 @@ from ovphysx.cli.output import counted
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.poses import Pose
+from ovphysx.importing.blueprint import Joint, Link, Shape
+from ovphysx.importing.mjcf.shapes import friction_of
 from ovphysx.umbrella.engines.mujoco.quiet import quiet
 from ovphysx.usd.importing.authored_stage import author
-from ovphysx.usd.importing.blueprint import Joint, Link, Shape
-from ovphysx.usd.importing.mjcf_shapes import friction_of
 from ovphysx.usd.notes import keep_notes
 
 # A joint without a position servo gets one that gives way by this much under its load, in radians or metres.

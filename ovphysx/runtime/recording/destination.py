@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from ovphysx import files
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd import files
 
 _SUFFIXES = (".usda", ".usdc", ".usd", ".usdz", ".npz")
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx import files
 from ovphysx.runtime.recording.destination import Destination
 from ovphysx.runtime.recording.spool import Spool
 from ovphysx.runtime.recording.trajectory import write_trajectory
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXValueError
-from ovphysx.usd import files
 
 FRAMES, LABELS, SCENE = "frames.npy", "labels.npz", "scene.usdc"
 _VERSION_KEY, _VERSION = "ovphysx_unfinished_version", 1

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx import files
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd import files
 from ovphysx.usd.diagnostics import one_line
 
 _VERSION = "ovphysx_{}_version"

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ovphysx.engine import Engine
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.table import Column, starts
 from ovphysx.runtime.states.contents import PARTS
 from ovphysx.runtime.states.fingerprint import fingerprints

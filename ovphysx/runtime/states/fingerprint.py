@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from ovphysx.description import CombineMode, ShapeKind
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, runs
 from ovphysx.runtime.states.ownership import Owned

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ovphysx.model.layout import Layout
+from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.table import Column, runs, starts
 from ovphysx.tensors.storage import Storage
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, UsdGeom, UsdPhysics
 
+from ovphysx import files
 from ovphysx.description import Floats
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd import files
 from ovphysx.usd.authoring.part import Part
 from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import usd_errors

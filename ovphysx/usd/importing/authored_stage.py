@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.geometry.poses import scaled
+from ovphysx.importing.blueprint import Blueprint, Friction, Group, Joint, Link, Scene, Shape
 from ovphysx.usd.authoring.prims import (
     MJCF_SLIDING,
     apply,
@@ -19,7 +20,6 @@ from ovphysx.usd.authoring.prims import (
     set_values,
 )
 from ovphysx.usd.importing.authored_joints import author_joints
-from ovphysx.usd.importing.blueprint import Blueprint, Friction, Group, Joint, Link, Scene, Shape
 from ovphysx.usd.importing.naming import add_child, add_children
 
 

@@ -5,13 +5,13 @@ from collections import defaultdict
 
 from pxr import Usd
 
+from ovphysx.importing.blueprint import Blueprint
+from ovphysx.importing.documents import Document, read_document
+from ovphysx.importing.mjcf.reader import read_mjcf
+from ovphysx.importing.urdf.packages import PackageDirs
+from ovphysx.importing.urdf.reader import read_urdf
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.usd.importing.authored_stage import author
-from ovphysx.usd.importing.blueprint import Blueprint
-from ovphysx.usd.importing.documents import Document, read_document
-from ovphysx.usd.importing.mjcf import read_mjcf
-from ovphysx.usd.importing.packages import PackageDirs
-from ovphysx.usd.importing.urdf import read_urdf
 from ovphysx.usd.notes import keep_notes
 
 SUFFIXES = (".urdf", ".xml", ".mjcf", ".xacro")  # xacro only to say what must be done with it

@@ -9,11 +9,11 @@ from pxr import Sdf, Vt
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.rotations import matrices_of, quaternions_of, turns_of
-from ovphysx.usd.frames import Frames
-from ovphysx.usd.instancers import read_orientations, warn_of_lost_motion
 from ovphysx.usd.live.overrides import Override, Overrides
 from ovphysx.usd.live.transforms import Spaces, rigid_frames, rigid_matrices
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.instancers import read_orientations, warn_of_lost_motion
+from ovphysx.usd.stage.tree import Node, Tree
 
 _Types = Sdf.ValueTypeNames
 # Each with the part of the state that it holds. `orientations` has only half precision, but older readers need it.

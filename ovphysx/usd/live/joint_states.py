@@ -7,18 +7,18 @@ import numpy as np
 from pxr import Usd
 
 from ovphysx.description import SceneDescription
-from ovphysx.usd import attributes
-from ovphysx.usd.actuators import read_actuators
-from ovphysx.usd.articulations import public_joints
-from ovphysx.usd.coordinates import Tolerance
-from ovphysx.usd.frames import Frames
-from ovphysx.usd.joint_frames import framing_nodes, place_joints
-from ovphysx.usd.joints import COORDINATE_NAMES, Joint, read_joints
+from ovphysx.usd.joints.actuators import read_actuators
+from ovphysx.usd.joints.articulations import public_joints
+from ovphysx.usd.joints.coordinates import Tolerance
+from ovphysx.usd.joints.frames import framing_nodes, place_joints
+from ovphysx.usd.joints.mimics import read_mimics
+from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, read_joints
+from ovphysx.usd.joints.topology import find_skeletons
 from ovphysx.usd.live.edits import Edits
-from ovphysx.usd.mimics import read_mimics
-from ovphysx.usd.scene import read_units
-from ovphysx.usd.topology import find_skeletons
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.scene import read_units
+from ovphysx.usd.stage.tree import Node, Tree
 
 _SINGLE_AXES = {"PhysicsRevoluteJoint": "angular", "PhysicsPrismaticJoint": "linear"}
 

@@ -9,13 +9,13 @@ from pxr import Gf, Sdf, Usd
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.geometry.arrays import Mask
 from ovphysx.tensors.errors import first_few, warn
-from ovphysx.usd import attributes
-from ovphysx.usd.frames import Frames
 from ovphysx.usd.live.instances import Instances
 from ovphysx.usd.live.joint_states import joint_states
 from ovphysx.usd.live.overrides import Overrides
 from ovphysx.usd.live.transforms import Spaces, Transforms, is_singular
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.tree import Node, Tree
 
 _Types = Sdf.ValueTypeNames
 _NAMED = 4  # prims in one warning

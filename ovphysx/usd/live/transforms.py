@@ -9,9 +9,9 @@ from pxr import Gf, Sdf, UsdGeom, Vt
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Mask
 from ovphysx.geometry.rotations import matrices_of, quaternions_of
-from ovphysx.usd.frames import Frames
 from ovphysx.usd.live.overrides import Override, Overrides
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.tree import Node, Tree
 
 _Op, _Types = UsdGeom.XformOp, Sdf.ValueTypeNames
 _EULER = {getattr(_Op, f"TypeRotate{axes}"): axes for axes in ("XYZ", "XZY", "YXZ", "YZX", "ZXY", "ZYX")}

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.rotations import turns_of
-from ovphysx.usd.instancers import read_orientations, warn_of_lost_motion
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.stage.instancers import read_orientations, warn_of_lost_motion
+from ovphysx.usd.stage.tree import Node, Tree
 
 # The simulation read these once. Left with samples, they would also carry an instance on between two frames.
 _HELD_ARRAYS = ("protoIndices", "ids", "scales", "velocities", "angularVelocities", "accelerations")

@@ -8,8 +8,8 @@ from pxr import Sdf, Usd
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.diagnostics import usd_errors
-from ovphysx.usd.frames import Frames
-from ovphysx.usd.tree import Node, Tree
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.tree import Node, Tree
 
 _NEST = Sdf.Path("/ovphysx_recorded_stage")
 

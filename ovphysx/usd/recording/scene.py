@@ -14,7 +14,7 @@ from ovphysx.usd.diagnostics import usd_errors
 from ovphysx.usd.recording import transforms
 from ovphysx.usd.recording.instances import Instancer, find_instancers, hold_arrays
 from ovphysx.usd.recording.parts import Part, RecordedStage
-from ovphysx.usd.tree import Node
+from ovphysx.usd.stage.tree import Node
 
 _VERSION = 1
 _SCENE_WIDE = {"PhysicsScene", "DomeLight", "DomeLight_1", "DistantLight"}  # a copy in each clone would add up

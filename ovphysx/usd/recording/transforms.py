@@ -8,7 +8,7 @@ from pxr import Gf, Sdf, UsdGeom, Vt
 
 from ovphysx.description import Floats
 from ovphysx.usd.recording.parts import Part, RecordedStage
-from ovphysx.usd.tree import Node
+from ovphysx.usd.stage.tree import Node
 
 
 def add_motion_ops(layer: Sdf.Layer, part: Part, body: Node, stretch: Floats, is_grafted: bool) -> None:

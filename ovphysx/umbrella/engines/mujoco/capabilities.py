@@ -1,6 +1,6 @@
 """The prim types and API schemas whose purpose the translation serves. docs/mujoco.md has the finer print."""
 
-from ovphysx.usd.tree import SHAPE_TYPES
+from ovphysx.usd.stage.tree import SHAPE_TYPES
 
 _USD = (
     "Scene",

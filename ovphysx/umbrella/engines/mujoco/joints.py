@@ -12,9 +12,9 @@ from ovphysx.geometry.poses import UNIT_VECTORS, Pose, Vector
 from ovphysx.tensors.flags import Coordinate
 from ovphysx.umbrella.engines.mujoco.dofs import HINGE, SLIDE, add_axis, add_ball, is_limited
 from ovphysx.umbrella.engines.mujoco.draft import HARD_LIMIT, UNBOUNDED, Draft
-from ovphysx.usd.coordinates import Tolerance
-from ovphysx.usd.dofs import Dof
-from ovphysx.usd.scene import Units
+from ovphysx.usd.joints.coordinates import Tolerance
+from ovphysx.usd.joints.dofs import Dof
+from ovphysx.usd.stage.scene import Units
 
 _SWINGS = (Coordinate.SWING_Y, Coordinate.SWING_Z)
 _TURNS = (*_SWINGS, Coordinate.TWIST)  # from the first frame to the second

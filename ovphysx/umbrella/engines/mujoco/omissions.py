@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ovphysx.description import Table
 from ovphysx.umbrella.engines.mujoco.draft import Draft
-from ovphysx.usd import attributes
+from ovphysx.usd.stage import attributes
 
 
 def report_omissions(draft: Draft) -> None:

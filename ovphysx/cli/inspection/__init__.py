@@ -1,0 +1,1 @@
+"""What `ovphysx inspect` finds out about a scene."""

@@ -1,0 +1,81 @@
+"""Reads an XML file strictly. yourdfpy would mend a truncated one in silence, and load half a robot."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from ovphysx import files
+from ovphysx.limits import NESTING
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.diagnostics import one_line
+from ovphysx.usd.text import encoding_of
+
+_FORMATS = {"robot": "URDF", "mujoco": "MJCF"}
+# ROS and MuJoCo accept what XML forbids: a declaration that is not first, and a comment with a row of dashes in it.
+_SKIPPED = re.compile(r"<\?xml\s.*?(?:\?>|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL)
+
+
+class Document(NamedTuple):
+    name: str  # as the user gave it
+    path: Path
+    root: Element
+
+    def error(self, message: str) -> PhysXValueError:
+        return PhysXValueError(f"{self.name}: {one_line(message)}")
+
+
+def read_document(source: str | os.PathLike[str], *roots: str) -> Document:
+    """`roots` are the tags that its root element may have, if that matters."""
+    name = files.name_of(source)
+    with files.reading(name) as file:
+        content = file.read()
+    text = content.decode(encoding_of(content), errors="replace")
+    if not text.strip():
+        raise PhysXValueError(f"{name}: the file is empty")
+    root = _Parser(name).parse(_SKIPPED.sub(lambda found: "\n" * found[0].count("\n"), text))
+    if roots and root.tag not in roots:
+        formats, tags = " or ".join(_FORMATS[tag] for tag in roots), " or ".join(f"<{tag}>" for tag in roots)
+        raise PhysXValueError(f"{name}: is not {formats}: its root element is <{root.tag}>, not {tags}")
+    return Document(name, files.absolute(name), root)
+
+
+class _Parser:
+    """Without namespaces, since real files use prefixes such as `sensor:` that they never declare.
+
+    It keeps the line breaks between elements, so that a tree that is written out has the file's line numbers.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name, self._builder, self._depth, self._line = name, TreeBuilder(), 0, 1
+        self._expat = expat.ParserCreate()  # which has a bound of its own on the expansion of entities
+        self._expat.StartElementHandler, self._expat.EndElementHandler = self._start, self._end
+        self._expat.ExternalEntityRefHandler = self._refuse_entity
+
+    def parse(self, text: str) -> Element:
+        try:
+            self._expat.Parse(text, False)
+        except expat.ExpatError as error:
+            raise PhysXValueError(f"{self._name}: is not well-formed XML: {error}") from None
+        try:
+            self._expat.Parse("", True)
+        except expat.ExpatError as error:
+            raise PhysXValueError(f"{self._name}: is truncated: the XML is unfinished at line {error.lineno}") from None
+        return self._builder.close()
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        line, self._depth = self._expat.CurrentLineNumber, self._depth + 1
+        NESTING.check(self._depth, f"{self._name}: <{tag}> at line {line} has")
+        if self._depth > 1:
+            self._builder.data("\n" * (line - self._line))
+            self._line = line
+        self._builder.start(tag, attributes)
+
+    def _end(self, tag: str) -> None:
+        self._depth -= 1
+        self._builder.end(tag)
+
+    def _refuse_entity(self, _context: str, _base: str | None, system: str | None, _public: str | None) -> NoReturn:
+        raise PhysXValueError(f"{self._name}: uses the external entity {system!r}, and those are never read")

@@ -1,0 +1,162 @@
+"""Reads mesh files through trimesh."""
+
+import io
+import math
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ovphysx import files
+from ovphysx.extras import require
+from ovphysx.importing.blueprint import Color, Triangles
+from ovphysx.limits import TRIANGLES
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.diagnostics import one_line
+from ovphysx.usd.text import encoding_of
+
+_STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes; the header ends with the count
+_UNFINISHED = re.compile(r"[vf](\s+\S+){0,2}\s*")
+_INDEX_ZERO = re.compile(r"^f\b[^#\n]*[ \t]0\b", re.MULTILINE)
+_NUMBER_LINE = re.compile(r"^[ \t]*(?:v|vertex|[-+]?\d+)\b[^#\n]*", re.MULTILINE | re.IGNORECASE)
+_COMMA = re.compile(r"(?<!\S)[-+]?\d*,\d\S*")
+_TEXT_PLY = re.compile(rb"ply\s+format\s+ascii")
+_NUMBERS = {"float_array", "matrix", "translate", "rotate", "scale"}  # the COLLADA elements that place points
+_OPTIONS = {".obj": {"split_objects": True, "group_material": False}, ".dae": {"ignore_broken": False}}
+_LOOKS = {"bind_material", "instance_camera", "instance_light"} | {
+    f"library_{kind}" for kind in ("images", "effects", "materials", "cameras", "lights", "animations")
+}
+
+
+class Part(NamedTuple):
+    triangles: Triangles
+    color: Color | None
+
+
+def read_mesh(path: Path) -> list[Part]:
+    """Each object of an OBJ file, and each material of others. Raises an error that starts with the path."""
+    trimesh, suffix = require("trimesh", "lab", "a mesh file"), path.suffix.lower()
+    if suffix == ".dae":
+        require("collada", "lab", "a COLLADA file")
+    with files.reading(str(path)) as file:
+        try:
+            scene = _load(trimesh, file, path, suffix)
+            nodes = map(scene.graph.get, scene.graph.nodes_geometry)
+            meshes = [(scene.geometry[name], matrix) for matrix, name in nodes]
+            meshes = [(mesh, matrix) for mesh, matrix in meshes if len(getattr(mesh, "faces", ()))]
+            TRIANGLES.check(sum(len(mesh.faces) for mesh, _ in meshes), "it has")  # a file may repeat one many times
+            parts = [_part(trimesh, mesh, matrix, suffix) for mesh, matrix in meshes]
+        except MemoryError:
+            raise
+        except Exception as error:  # each of trimesh's readers fails in ways of its own
+            raise PhysXValueError(f"{path}: cannot be read as a mesh: {one_line(str(error) or repr(error))}") from None
+    if not parts:
+        raise PhysXValueError(f"{path}: has no triangles; it may be empty or truncated")
+    return parts
+
+
+def joined(parts: list[Part]) -> Part:
+    points, corners = zip(*(part.triangles for part in parts), strict=True)
+    starts = np.cumsum([0, *map(len, points[:-1])])
+    shifted = [each + start for each, start in zip(corners, starts, strict=True)]
+    return Part(Triangles(np.concatenate(points), np.concatenate(shifted)), parts[0].color)
+
+
+def plain_content(file: BinaryIO, suffix: str) -> bytes:
+    """A mesh in the form that both trimesh and MuJoCo read. It refuses what they would misread without a word."""
+    if suffix == ".stl":
+        return _plain_stl(file)
+    content = file.read()
+    if suffix == ".off" or (suffix == ".ply" and _TEXT_PLY.match(content)):
+        return _plain_text(content).encode()
+    return _plain_obj(content) if suffix == ".obj" else content
+
+
+def _plain_obj(content: bytes) -> bytes:
+    text = _plain_text(content)
+    if _UNFINISHED.fullmatch(text.rstrip().rpartition("\n")[2]):
+        raise ValueError("it is truncated: its last line is unfinished")
+    if _INDEX_ZERO.search(text):
+        raise ValueError("a face has the corner 0, but an OBJ file counts from 1")
+    return f"{text}\n".encode()
+
+
+def _plain_stl(file: BinaryIO) -> bytes:
+    """A binary one without the padding that some exporters and transfers add, or text in UTF-8."""
+    size, _ = file.seek(0, io.SEEK_END), file.seek(0)
+    header = file.read(_STL_HEADER)
+    count = int.from_bytes(header[-4:], "little")
+    room = (size - _STL_HEADER) // _STL_TRIANGLE
+    if room < count:  # any text reads as a count of many millions
+        text = _plain_text(header + file.read())
+        if "\0" in text and room >= 0:
+            raise ValueError(f"it is truncated: its header counts {count:,} triangles, but it holds {room:,}")
+        return text.encode()
+    TRIANGLES.check(count, "it has")
+    content = header + file.read(count * _STL_TRIANGLE)
+    if room > count and file.read().strip(b"\0"):
+        raise ValueError(f"its header counts {count:,} triangles, but it holds {room:,}")
+    return content
+
+
+def _plain_text(content: bytes) -> str:
+    """Refuses a decimal comma, at which readers would end the number."""
+    text = "\n".join(content.decode(encoding_of(content), errors="replace").splitlines())
+    for line in _NUMBER_LINE.finditer(text) if "," in text else ():
+        if found := _COMMA.search(line[0]):
+            number = text.count("\n", 0, line.start()) + 1
+            raise ValueError(f"line {number} has {found[0]}, but numbers need a decimal point, not a comma")
+    return text
+
+
+def _check_collada(root: ElementTree.Element) -> None:
+    """pycollada takes a unit that it cannot read for a metre."""
+    for unit in root.iterfind("{*}asset/{*}unit"):
+        text = unit.get("meter", "1")
+        with suppress(ValueError):
+            if 0 < float(text) < math.inf:
+                continue
+        advice = ", with a decimal point, not a comma" if "," in text else ""
+        raise ValueError(f'<unit meter="{text}"> must be a positive number{advice}')
+    for element in root.iter():
+        if (tag := element.tag.rpartition("}")[2]) in _NUMBERS and (found := _COMMA.search(element.text or "")):
+            raise ValueError(f"a <{tag}> has {found[0]}, but numbers need a decimal point, not a comma")
+
+
+def _load(trimesh: Any, file: BinaryIO, path: Path, suffix: str) -> Any:
+    file = io.BytesIO(content := plain_content(file, suffix))
+    if suffix == ".dae":
+        _check_collada(root := ElementTree.fromstring(content.decode(encoding_of(content), errors="replace").strip()))
+    options = {"file_type": suffix[1:], "process": False, **_OPTIONS.get(suffix, {})}
+    try:
+        return trimesh.load_scene(file, resolver=trimesh.resolvers.FilePathResolver(str(path)), **options)
+    except Exception:
+        if suffix != ".dae":
+            raise
+    # Materials are often broken, and a lenient reading would drop the geometry that uses them without a word.
+    for element in list(root.iter()):
+        element[:] = [child for child in element if child.tag.rpartition("}")[2] not in _LOOKS]
+    return trimesh.load_scene(io.BytesIO(ElementTree.tostring(root)), **options)
+
+
+def _part(trimesh: Any, mesh: Any, matrix: Any, suffix: str) -> Part:
+    points, corners = np.asarray(mesh.vertices) @ matrix[:3, :3].T + matrix[:3, 3], np.asarray(mesh.faces)
+    if not (np.abs(points) <= np.finfo(np.float32).max).all():
+        raise ValueError("some of its points are not finite")
+    if corners.min() < 0 or corners.max() >= len(points):
+        raise ValueError(f"a face has a corner that is not among its {len(points)} points")
+    if suffix == ".dae" and mesh.units:  # ROS applies a COLLADA file's unit, though not its up axis
+        points *= trimesh.units.unit_conversion(mesh.units, "meters")
+    # STL repeats each point for every triangle at it.
+    rows = np.ascontiguousarray(points).view(f"V{3 * points.itemsize}").ravel()
+    _, first, merged = np.unique(rows, return_index=True, return_inverse=True)
+    corners = merged[corners[:, ::-1] if np.linalg.det(matrix) < 0 else corners]
+    return Part(Triangles(points[first], corners), _color(mesh.visual))
+
+
+def _color(visual: Any) -> Color | None:
+    color = getattr(visual.material if visual.kind == "texture" else visual, "main_color", None)
+    return tuple((np.asarray(color) / 255).tolist()) if visual.defined and color is not None else None

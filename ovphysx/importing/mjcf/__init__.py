@@ -1,0 +1,1 @@
+"""Reads MJCF, through the model that MuJoCo compiles. Start at `reader`."""

@@ -1,0 +1,112 @@
+"""Reads MuJoCo's joints, so that each coordinate here is the `qpos` there."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ovphysx.geometry import poses
+from ovphysx.geometry.poses import Pose
+from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link, vector
+from ovphysx.importing.mjcf.model import Compiled, pose_of
+
+_KINDS: dict[str, JointKind] = {"hinge": "hinge", "slide": "slide", "ball": "ball"}
+_DEPENDENT = 1e-2  # the least singular value of motions that the loader is sure to take as independent
+
+
+def read_joints(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]) -> dict[int, Joint]:
+    """By MuJoCo's index. A free joint is none here."""
+    model = compiled.model
+    joints: dict[int, Joint] = {}
+    for body, link in enumerate(links):
+        if link.motion != "dynamic":
+            continue
+        parent = links[model.body_parentid[body]] if model.body_parentid[body] else None
+        offset = pose_of(model.body_pos[body], model.body_quat[body])
+        own = range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
+        if not own:
+            blueprint.joints.append(Joint(f"{link.name}_weld", "fixed", parent, link, (offset, Pose())))
+        elif compiled.word("Joint", model.jnt_type[own[0]]) == "free":
+            _note_free(compiled, blueprint, link, own[0])
+        else:
+            series = [_joint(compiled, blueprint, index, parent, link) for index in own]
+            _place_together(series, offset)
+            if not _are_independent(series):
+                _place_apart(compiled, blueprint, series, offset, model.jnt_pos[own].tolist())
+            blueprint.joints += series
+            joints.update(zip(own, series, strict=True))
+    return joints
+
+
+def _note_free(compiled: Compiled, blueprint: Blueprint, link: Link, index: int) -> None:
+    model, dof = compiled.model, compiled.model.jnt_dofadr[index]
+    values = {name: getattr(model, f"dof_{name}")[dof] for name in ("armature", "damping", "frictionloss")}
+    if names := [name for name, value in (values | {"stiffness": model.jnt_stiffness[index]}).items() if value]:
+        blueprint.note(link, f"left out of its free joint: {', '.join(names)}")
+
+
+def _joint(compiled: Compiled, blueprint: Blueprint, index: int, parent: Link | None, child: Link) -> Joint:
+    model = compiled.model
+    kind, frame = _KINDS[compiled.word("Joint", model.jnt_type[index])], Pose(vector(model.jnt_pos[index]))
+    joint = Joint(compiled.name("joint", index), kind, parent, child, (frame, frame), vector(model.jnt_axis[index]))
+    dof, coordinate = model.jnt_dofadr[index], model.jnt_qposadr[index]
+    joint.armature = float(model.dof_armature[dof])
+    if compiled.is_on("damper"):
+        joint.damping = float(model.dof_damping[dof])
+    if compiled.is_on("spring"):
+        joint.spring_stiffness = float(model.jnt_stiffness[index])
+    if compiled.is_on("frictionloss", "constraint"):
+        joint.friction = float(model.dof_frictionloss[dof])
+    if model.jnt_limited[index] and compiled.is_on("limit", "constraint"):
+        joint.lower, joint.upper = model.jnt_range[index].tolist()
+    if kind != "ball":
+        joint.position = joint.target = float(model.qpos0[coordinate])
+        joint.spring_position = float(model.qpos_spring[coordinate])
+    elif joint.upper < math.inf:
+        blueprint.note(joint, "its range limits only the swing away from its Z axis, and not the twist about it")
+    # MuJoCo keeps a body from touching its parent, unless that is part of the world.
+    above = model.body_weldid[model.body_parentid[model.jnt_bodyid[index]]]
+    joint.collides = not (above and compiled.is_on("filterparent"))
+    return joint
+
+
+def _place_together(series: Sequence[Joint], offset: Pose) -> None:
+    """Frames for joints that all name the same two links.
+
+    MuJoCo has the child at offset * M1(q1 - ref1) * M2(q2 - ref2) * ..., and the loader at rest * N1(q1) * N2(q2) * ...
+    They agree if the rest pose takes up every M(-ref), and each frame is moved by the M(ref) of the joints after it.
+    """
+    after, frames = Pose(), []
+    for joint in reversed(series):
+        frame = joint.frames[1]
+        frames.append(after @ frame)
+        after = after @ frame @ joint.motion(joint.position) @ frame.inverse()
+    for joint, frame in zip(reversed(series), frames, strict=True):
+        joint.frames = offset @ after.inverse() @ frame, frame
+
+
+def _are_independent(series: Sequence[Joint]) -> bool:
+    """If not, as with Z-Y-Z hinges, the loader would take the last for a door's second hinge."""
+    size = max(math.hypot(*joint.frames[1].position) for joint in series) or 1.0
+    motions = []
+    for joint in series:
+        position, rotation = joint.frames[1]
+        for axis in poses.UNIT_VECTORS if joint.kind == "ball" else [joint.axis]:
+            along = poses.turn(rotation, axis)
+            moment = poses.cross(poses.scaled(position, 1 / size), along)
+            motions.append((*along, *poses.ZERO) if joint.kind == "slide" else (*moment, *along))
+    return bool(np.linalg.matrix_rank(np.array(motions), _DEPENDENT) == len(motions))
+
+
+def _place_apart(
+    compiled: Compiled, blueprint: Blueprint, series: Sequence[Joint], offset: Pose, anchors: list[list[float]]
+) -> None:
+    """With a massless link after each joint but the last."""
+    parent, child = series[0].parent, series[0].child
+    for joint, (x, y, z) in zip(series, anchors, strict=True):
+        if joint is not series[-1]:
+            joint.child = Link(f"{joint.name}_link", child.pose, inertial=compiled.frame_inertial)
+            blueprint.links.insert(blueprint.links.index(child), joint.child)
+        frame = Pose((x, y, z))
+        joint.parent, joint.frames = parent, (offset @ frame @ joint.motion(-joint.position), frame)
+        parent, offset = joint.child, Pose()

@@ -1,0 +1,94 @@
+"""Reads MuJoCo's geoms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ovphysx.importing.blueprint import Blueprint, Friction, Link, Shape, Triangles, listed, vector
+from ovphysx.importing.mjcf.model import Compiled, pose_of
+
+_DEFAULT_COLOR = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
+_LAST_DRAWN_GROUP = 2  # as in MuJoCo's viewer
+_ENDLESS_PLANE = 100.0  # m: how wide one is drawn
+
+
+def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]) -> list[Shape]:
+    """One for each geom."""
+    model, shapes = compiled.model, []
+    paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
+    for geom in range(model.ngeom):
+        link, shape = links[model.geom_bodyid[geom]], _shape(compiled, geom)
+        can_touch = bool(model.geom_contype[geom] or model.geom_conaffinity[geom]) or geom in paired
+        shape.collides = can_touch and compiled.is_on("contact", "constraint")
+        shape.is_drawn = model.geom_group[geom] <= _LAST_DRAWN_GROUP
+        shape.color, material = tuple(model.geom_rgba[geom].tolist()), model.geom_matid[geom]
+        if material >= 0 and shape.color == _DEFAULT_COLOR:
+            shape.color = tuple(model.mat_rgba[material].tolist())
+        if shape.collides:
+            shape.friction = friction_of(model.geom_condim[geom], *model.geom_friction[geom].tolist())
+            outranks = model.geom_priority[geom] > 0  # as a caster does, to stay without friction on any floor
+            shape.grip = shape.friction.sliding if outranks else float(model.geom_friction[geom, 0])
+            if compiled.word("Geom", model.geom_type[geom]) == "sdf":
+                blueprint.note(link, f"the distance field {shape.name} collides as the convex hull of its mesh")
+            if shape.kind == "Plane" and link.motion == "dynamic":  # a base that is welded to the world
+                shape.pose, link = link.pose @ shape.pose, links[0]
+        link.shapes.append(shape)
+        shapes.append(shape)
+
+    colliders = [geom for geom, shape in enumerate(shapes) if shape.friction]
+    outranking = [
+        shapes[geom].name
+        for geom in colliders
+        if model.geom_priority[geom] > model.geom_priority[colliders].min()
+        and any(_rubs_more(shapes[other], shapes[geom]) for other in colliders)
+    ]
+    if outranking:
+        blueprint.note(None, f"priority is left out, so the greater friction applies: {listed(outranking)}")
+    return shapes
+
+
+def friction_of(dimensions: int, sliding: float, torsional: float, rolling: float) -> Friction:
+    return Friction(sliding * bool(dimensions >= 3), torsional * bool(dimensions >= 4), rolling * bool(dimensions >= 6))
+
+
+def _rubs_more(one: Shape, other: Shape) -> bool:
+    return any(mine > theirs for mine, theirs in zip(one.friction or (), other.friction or (), strict=True))
+
+
+def _shape(compiled: Compiled, geom: int) -> Shape:
+    model = compiled.model
+    name, pose = compiled.name("geom", geom), pose_of(model.geom_pos[geom], model.geom_quat[geom])
+    x, y, _ = size = vector(model.geom_size[geom])
+    match compiled.word("Geom", model.geom_type[geom]):
+        case "plane":
+            return Shape(name, "Plane", pose, {"width": 2 * x or _ENDLESS_PLANE, "length": 2 * y or _ENDLESS_PLANE})
+        case "sphere":
+            return Shape(name, "Sphere", pose, {"radius": x})
+        case "ellipsoid":
+            return Shape(name, "Sphere", pose, {"radius": 1.0}, size)
+        case "capsule":
+            return Shape(name, "Capsule", pose, {"radius": x, "height": 2 * y})
+        case "cylinder":
+            return Shape(name, "Cylinder", pose, {"radius": x, "height": 2 * y})
+        case "box":
+            return Shape(name, "Cube", pose, {"size": 2.0}, size)
+        case "hfield":
+            field = model.geom_dataid[geom]
+            top, base = _height_field(model, field), float(model.hfield_size[field, 3])
+            return Shape(name, "Mesh", pose, triangles=top, is_convex=False, base=base)
+    mesh = model.geom_dataid[geom]
+    points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    corners = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+    return Shape(name, "Mesh", pose, triangles=Triangles(points, corners))
+
+
+def _height_field(model: Any, field: int) -> Triangles:
+    """Its top surface, with each cell cut along the same diagonal as in MuJoCo."""
+    rows, columns = model.hfield_nrow[field], model.hfield_ncol[field]
+    half_x, half_y, height, _ = model.hfield_size[field]
+    x, y = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
+    z = height * model.hfield_data[model.hfield_adr[field] :][: rows * columns]
+    first = np.arange(rows * columns).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+    corners = first + np.array([0, 1, columns + 1, 0, columns + 1, columns])
+    return Triangles(np.column_stack([x.ravel(), y.ravel(), z]), corners.reshape(-1, 3))

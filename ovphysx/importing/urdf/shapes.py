@@ -1,0 +1,77 @@
+"""Reads the collision and visual geometry of a URDF's links."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ovphysx.description import Floats
+from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.importing.blueprint import Color, Shape, ShapeKind, vector
+from ovphysx.importing.documents import Document
+from ovphysx.importing.mesh_files import Part, joined, read_mesh
+from ovphysx.importing.urdf.packages import Packages
+from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXOSError, PhysXValueError
+
+_GREY = (0.7, 0.7, 0.7, 1.0)
+_WITHOUT_VISUALS = "; import_urdf(..., visuals=False) needs no visual meshes"
+
+
+def pose_of(origin: Floats | None) -> Pose:
+    if origin is None:
+        return Pose()
+    return Pose.of([*origin[:3, 3].tolist(), *quaternions_of(origin[None, :3, :3])[0].tolist()])
+
+
+class Shapes:
+    def __init__(self, document: Document, robot: Any, packages: Packages) -> None:
+        self._document, self._packages = document, packages
+        self._read = functools.cache(read_mesh)
+        # A material that one link defines may be used by name in any other.
+        materials = [*(visual.material for link in robot.links for visual in link.visuals), *robot.materials]
+        self._colors = {each.name: each.color for each in materials if each and each.name and each.color}
+
+    def of(self, link: Any, is_static: bool) -> list[Shape]:
+        """From its own lists: yourdfpy's collision scene loses shapes whose names repeat."""
+        colliders = [shape for each in link.collisions for shape in self._shapes(link, each, "collision")]
+        for shape in colliders:
+            shape.collides, shape.is_drawn, shape.is_convex = True, not link.visuals, not is_static
+        drawn = []
+        for visual in link.visuals:
+            for shape in self._shapes(link, visual, "visual"):
+                shape.color = self._color(visual.material) or shape.color or _GREY
+                drawn.append(shape)
+        return colliders + drawn
+
+    def _color(self, material: Any) -> Color | None:
+        color = material and (material.color or self._colors.get(material.name))
+        return (*color.rgba.tolist(), 1.0)[:4] if color else None
+
+    def _shapes(self, link: Any, element: Any, role: str) -> list[Shape]:
+        name, pose, geometry = element.name or role, pose_of(element.origin), element.geometry
+        if geometry.box:
+            return [Shape(name, "Cube", pose, {"size": 1.0}, vector(geometry.box.size))]
+        if geometry.sphere:
+            return [Shape(name, "Sphere", pose, {"radius": geometry.sphere.radius})]
+        if rod := geometry.cylinder:
+            kind: ShapeKind = "Capsule" if math.copysign(1, rod.radius) < 0 else "Cylinder"
+            return [Shape(name, kind, pose, {"radius": abs(rod.radius), "height": rod.length})]
+        scale = vector(np.broadcast_to(1.0 if geometry.mesh.scale is None else geometry.mesh.scale, 3))
+        parts = self._parts(link, geometry.mesh.filename, role)
+        return [Shape(name, "Mesh", pose, scale=scale, triangles=triangles, color=color) for triangles, color in parts]
+
+    def _parts(self, link: Any, filename: str, role: str) -> list[Part]:
+        try:
+            if not (path := self._packages.find(filename)):
+                is_xacro = "$(" in filename or "${" in filename
+                advice = "it is xacro that was not expanded" if is_xacro else self._packages.advice(filename)
+                raise PhysXFileNotFoundError(f"{filename} is missing ({advice})")
+            parts = self._read(path)
+        except (PhysXValueError, PhysXFileNotFoundError, PhysXOSError) as error:
+            way_out = _WITHOUT_VISUALS if role == "visual" else ""
+            cause = " ".join(f"link {link.name}: its {role} mesh {error}{way_out}".splitlines())
+            raise type(error)(f"{self._document.name}: {cause}") from None
+        # A convex decomposition is commonly kept as the objects of one OBJ file. Other formats part by material.
+        return parts if role == "visual" or path.suffix.lower() == ".obj" else [joined(parts)]

@@ -1,0 +1,1 @@
+"""Reads rigid bodies: their state, mass properties, animations and authored forces."""

@@ -1,0 +1,1 @@
+"""Reads colliders: their shapes, materials and filters."""

@@ -1,0 +1,59 @@
+"""The shape of a prim that a query sweeps or overlaps with. It need not be a collider."""
+
+import numpy as np
+from pxr import Sdf, Usd, UsdGeom
+
+from ovphysx.description import Floats
+from ovphysx.geometry.solids import CORNERS
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.colliders.cooking import is_even
+from ovphysx.usd.colliders.meshes import Polygons, read_arrays
+from ovphysx.usd.colliders.primitives import axis_of, cube_size, round_of
+from ovphysx.usd.diagnostics import usd_errors
+from ovphysx.usd.stage.transforms import check_finite, factor, read_matrix
+from ovphysx.usd.stage.tree import SHAPE_TYPES, Node
+
+# Points to a full turn that keep a hull within 0.1 %. On a ball, the errors of two directions add up.
+_ROUND_A_DISC, _ROUND_A_BALL = 72, 100
+
+
+def probe_of(stage: Usd.Stage, path: str, body: str | None = None) -> tuple[Floats, float]:
+    """Points and a radius: their convex hull, grown by it, is the prim at the stage's start time.
+
+    They are in the world, or in the unscaled frame of the prim `body`.
+    """
+    with usd_errors(path):
+        prim = stage.GetPrimAtPath(path) if path.startswith("/") and Sdf.Path.IsValidPathString(path) else None
+        if not (prim and prim.IsActive()):
+            raise PhysXValueError(f"{path}: there is no such prim")
+        time = Usd.TimeCode(stage.GetStartTimeCode())
+        node = Node(prim, None, 0, time)
+        if node.type not in SHAPE_TYPES - {"Plane"}:
+            raise PhysXValueError(
+                f"{path}: is of type {node.type!r}, but a query needs a Sphere, Cube, Capsule, Cylinder, Cone or Mesh"
+            )
+        matrix = read_matrix(UsdGeom.XformCache(time), node)
+        check_finite(matrix[None], [path])
+        if body:
+            frame = read_matrix(UsdGeom.XformCache(time), Node(stage.GetPrimAtPath(body), None, 0, time)).copy()
+            frame[:3, :3] = factor(frame[None, :3, :3].swapaxes(1, 2))[0][0].T
+            matrix = matrix @ np.linalg.inv(frame)
+        points, radius = _in_prim_frame(node, np.linalg.svdvals(matrix[:3, :3]).astype(float))
+    if not len(points):
+        raise PhysXValueError(f"{path}: has no points")
+    return points @ matrix[:3, :3] + matrix[3, :3], radius
+
+
+def _in_prim_frame(node: Node, scales: Floats) -> tuple[Floats, float]:
+    """The radius is scaled already, since only an even scale leaves one."""
+    if node.type == "Mesh":
+        return Polygons(*read_arrays(node)).points, 0.0
+    if node.type == "Cube":
+        return CORNERS * (cube_size(node) / 2), 0.0
+    shape, radius = round_of(node), 0.0
+    if shape.capped and shape.bottom_radius == shape.top_radius and is_even(scales[None])[0]:
+        points = np.outer([-shape.half_height, shape.half_height], [1, 0, 0])
+        radius = shape.top_radius * float(scales.max())
+    else:
+        points = shape.surface_points(_ROUND_A_BALL if shape.capped else _ROUND_A_DISC)
+    return np.roll(np.unique(points + 0.0, axis=0), axis_of(node), axis=1), radius

@@ -1,0 +1,1 @@
+"""Reads joints, and finds the articulations among them. Start at `loading`."""

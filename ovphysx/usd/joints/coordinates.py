@@ -1,0 +1,107 @@
+"""Between a joint's coordinates and the pose of its second frame in its first."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ovphysx.geometry import poses
+from ovphysx.geometry.poses import UNIT_VECTORS, UNTURNED, ZERO, Pose, Quaternion, Vector
+from ovphysx.tensors.flags import AxisKind
+from ovphysx.usd.joints.dofs import Dof
+from ovphysx.usd.joints.prims import TURNS, Joint
+from ovphysx.usd.stage.scene import Units
+
+# Each turns X onto one axis, and Y onto the next.
+AXIS_TURNS: tuple[Quaternion, ...] = (UNTURNED, (0.5, 0.5, 0.5, 0.5), (-0.5, -0.5, -0.5, 0.5))
+
+_GAP = 1e-4  # m between two frames that still coincide
+_ANGLE = 2e-3  # rad, likewise
+_ROUNDING = 1e-6  # of a float32 position
+
+
+class Step(NamedTuple):
+    """One of the motions that a joint in a tree is a chain of."""
+
+    kind: AxisKind
+    direction: Vector  # in the joint's frame
+    dof: Dof
+
+
+class Tolerance:
+    def __init__(self, units: Units) -> None:
+        self._gap = units.length(_GAP)
+
+    def gap(self, near: Vector) -> float:
+        return self._gap + _ROUNDING * math.hypot(*near)
+
+    def coincide(self, one: Pose, other: Pose) -> bool:
+        turn = poses.multiply(poses.conjugate(one.rotation), other.rotation)
+        is_near = math.dist(one.position, other.position) <= self.gap(one.position)
+        return is_near and 2 * math.hypot(*turn[:3]) <= _ANGLE
+
+    def holds(self, joint: Joint, first: Pose, second: Pose) -> bool:
+        """Whether the joint's locked coordinates are zero, with its frames at these poses in the world."""
+        return all(
+            abs(value) <= (_ANGLE if place in TURNS else self.gap(first.position))
+            for place, value in enumerate(measure(joint, first.inverse() @ second))
+            if place not in joint.dofs
+        )
+
+
+def steps(joint: Joint, backwards: bool) -> list[Step]:
+    """From the first frame to the second, or back. A coordinate means the same either way."""
+    sign = -1.0 if backwards else 1.0
+    slides: list[Step] = []
+    turns: list[Step] = []
+    for place, dof in joint.dofs.items():
+        if place not in TURNS:
+            slides.append(Step(AxisKind.SLIDE, poses.scaled(UNIT_VECTORS[place], sign * joint.slide_sign), dof))
+        else:
+            kind = (AxisKind.BALL_REST if turns else AxisKind.BALL) if joint.is_ball() else AxisKind.HINGE
+            turns.append(Step(kind, poses.scaled(UNIT_VECTORS[place - 3], sign), dof))
+    if not backwards:
+        return slides + turns
+    return (turns if joint.is_ball() else turns[::-1]) + slides[::-1]
+
+
+def step_motion(chain: list[Step], index: int, value: Callable[[Dof], float]) -> Pose:
+    kind, direction, dof = chain[index]
+    if kind is AxisKind.BALL_REST:
+        return Pose()
+    vector = poses.scaled(direction, value(dof))
+    if kind is AxisKind.SLIDE:
+        return Pose(vector)
+    if kind is AxisKind.BALL:
+        for rest in chain[index + 1 : index + 3]:
+            vector = poses.add(vector, rest.direction, value(rest.dof))
+    return Pose(ZERO, poses.from_rotation_vector(vector))
+
+
+def chain_motion(chain: list[Step], value: Callable[[Dof], float]) -> Pose:
+    motion = Pose()
+    for index in range(len(chain)):
+        motion = motion @ step_motion(chain, index, value)
+    return motion
+
+
+def measure(joint: Joint, motion: Pose) -> list[float]:
+    """All six coordinates as a joint outside a tree has them: a twist about its axis, and then a swing of that."""
+    along, real = motion.rotation[joint.axis], motion.rotation[3]
+    twist = math.remainder(2 * math.atan2(along, real), math.tau)
+    untwist = poses.from_rotation_vector(poses.scaled(UNIT_VECTORS[joint.axis], -twist))
+    turns = list(poses.rotation_vector(poses.multiply(motion.rotation, untwist)))
+    turns[joint.axis] = twist
+    return [*poses.scaled(motion.position, joint.slide_sign), *turns]
+
+
+def split(joint: Joint, value: Callable[[Dof], float]) -> tuple[Vector, Vector, Vector]:
+    """The slide, swing and twist that some positions or velocities of such a joint stand for."""
+    x, y, z, i, j, k = (value(joint.dofs[place]) if place in joint.dofs else 0.0 for place in range(6))
+    twist = poses.scaled(UNIT_VECTORS[joint.axis], (i, j, k)[joint.axis])
+    return poses.scaled((x, y, z), joint.slide_sign), poses.add((i, j, k), twist, -1.0), twist
+
+
+def general_motion(joint: Joint) -> Pose:
+    """The inverse of `measure`, at the joint's start."""
+    slide, swing, twist = split(joint, lambda dof: dof.position)
+    return Pose(slide, poses.multiply(poses.from_rotation_vector(swing), poses.from_rotation_vector(twist)))

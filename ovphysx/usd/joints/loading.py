@@ -1,0 +1,104 @@
+"""The stages of loading joints and articulations, in order."""
+
+import dataclasses
+import math
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from ovphysx.description import Articulation, Table
+from ovphysx.geometry.arrays import Indices
+from ovphysx.usd.colliders.filtering import Filters
+from ovphysx.usd.joints.actuators import read_actuators
+from ovphysx.usd.joints.adjacency import anchor_colliders, neighbour_pairs
+from ovphysx.usd.joints.articulations import describe_articulation
+from ovphysx.usd.joints.carrying import carry_bodies
+from ovphysx.usd.joints.coordinates import Tolerance
+from ovphysx.usd.joints.frames import place_joints
+from ovphysx.usd.joints.general import colors, joint_tables
+from ovphysx.usd.joints.mimics import mimics_within, read_mimics
+from ovphysx.usd.joints.prims import WORLD, Joint
+from ovphysx.usd.joints.states import States
+from ovphysx.usd.joints.topology import find_skeletons
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.scene import Units
+from ovphysx.usd.stage.tree import Node, Tree
+
+
+class Robots:
+    """Everything that is jointed. Making it changes the bodies' table: links and held bodies follow their joints."""
+
+    def __init__(self, tree: Tree, joints: Sequence[Joint], bodies: Table, frames: Frames, units: Units) -> None:
+        self._tree, self._bodies = tree, bodies
+        frame = frames.of([node for node in tree.nodes if node.body is node])[0]
+        single = np.flatnonzero(frame < len(tree.nodes))  # not instances
+        self._rows = dict(zip((tree.nodes[row] for row in frame[single].tolist()), single.tolist(), strict=True))
+        states, tolerance = States(bodies), Tolerance(units)
+
+        if joints:
+            place_joints(tree, joints, frames, self._rows, tolerance)
+        read_actuators(tree, joints)
+        read_mimics(tree, joints)
+        self._skeletons = find_skeletons(tree, joints)
+        built = [describe_articulation(tree, skeleton, self._rows, states, tolerance) for skeleton in self._skeletons]
+
+        in_trees = {joint for skeleton in self._skeletons for edge in skeleton.edges() for joint in edge.joints}
+        general = [joint for joint in joints if joint not in in_trees]
+        mimics_within(tree, general, ())
+        wholes, owners = self._wholes(joints, built)
+        carry_bodies(tree, general, states, wholes, tolerance)
+        self.articulations = tuple(map(self._carried, built))
+        self._general, self.joints, self.joint_rows = joint_tables(tree, joints, in_trees, states, tolerance)
+        self.joints["color"] = colors(self._general, owners)
+        self._keep_awake(general)
+
+    def links_of_roots(self) -> dict[Node, list[Node]]:
+        links: dict[Node, list[Node]] = {}
+        for skeleton in self._skeletons:
+            for root in skeleton.roots:
+                links.setdefault(root, []).extend(skeleton.children)
+        return links
+
+    def filter(self, colliders: Table, filters: Filters) -> Indices:
+        """Gives the joints their anchors, and returns the pairs of colliders that the trees keep apart."""
+        for row, joint in enumerate(self._general):
+            self.joints["anchor_colliders"][row] = anchor_colliders(joint, filters)
+        if not self._skeletons:
+            return np.empty((0, 2), np.intp)
+        flags = [articulation.self_collision for articulation in self.articulations]
+        return neighbour_pairs(list(zip(self._skeletons, flags, strict=True)), self._rows, colliders, filters)
+
+    def _wholes(
+        self, joints: Sequence[Joint], articulations: Sequence[Articulation]
+    ) -> tuple[Mapping[int, Sequence[int]], Mapping[int, Hashable]]:
+        """For each jointed body: the bodies that move when it is moved, and what it is solved as if it is dynamic."""
+        kinematic = self._bodies["kinematic"]
+        ends = {body for joint in joints for body in joint.bodies}
+        owners: dict[int, Hashable] = {body: body for body in ends if body != WORLD and not kinematic[body]}
+        wholes = {body: [body] if body in owners else [] for body in ends}
+        for articulation in articulations:
+            links = articulation.links.tolist()
+            owners.update(dict.fromkeys(links, articulation))
+            wholes.update(dict.fromkeys(links, [] if articulation.is_fixed_base else links))
+        return wholes, owners
+
+    def _carried(self, articulation: Articulation) -> Articulation:
+        if articulation.is_fixed_base:
+            return articulation
+        return dataclasses.replace(articulation, base_pose=self._bodies["pose"][articulation.links[0]].copy())
+
+    def _keep_awake(self, general: Sequence[Joint]) -> None:
+        links = [link for skeleton in self._skeletons for link in skeleton.children]
+        held = [side.body for joint in general for side in joint.sides if side.body and side.body.is_dynamic()]
+        for body in (*links, *held):
+            threshold = body[attributes.SLEEP_THRESHOLD]
+            is_usual = not threshold or math.isclose(threshold, attributes.SLEEP_THRESHOLD.default, rel_tol=1e-6)
+            if body[attributes.STARTS_ASLEEP] or not is_usual:
+                self._tree.warn(body, "a jointed body never sleeps; its settings for sleep are ignored")
+        for link in links:
+            if link[attributes.LOCKED_POSITION] or link[attributes.LOCKED_ROTATION]:
+                self._tree.warn(link, "a link cannot have locked axes; use a joint to the world")
+        rows = [self._rows[body] for body in (*links, *held)]
+        self._bodies["sleep_threshold"][rows], self._bodies["starts_asleep"][rows] = 0.0, False
+        self._bodies["locked_axes"][rows[: len(links)]] = 0

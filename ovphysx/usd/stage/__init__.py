@@ -1,0 +1,1 @@
+"""One pass over a stage: its prims, their checked attributes, instances and frames."""
