@@ -4,8 +4,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 KERNELS := $(shell find kernels -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
-GENERATORS := tools/generate_headers.py kernels/codegen.py kernels/program.py ovphysx/step.py \
-              tensors/fields.py tensors/flags.py tensors/joint_records.py tensors/records.py tensors/schema.py
+GENERATORS := tools/build_kernels.py $(shell find kernels/solvers -name '*.py') kernels/codegen.py kernels/program.py \
+              kernels/step.py kernels/cpu/compiler.py $(addprefix tensors/,fields.py flags.py joint_records.py records.py schema.py)
 
 .PHONY: setup demo view test lint bench sanitize soak check-packages gpu-check gpu-kernels
 .DELETE_ON_ERROR:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from ..tensors.storage import Memory, Storage
+from .solvers import Solver
 from .tiling import Policy, Tiling
 
 
@@ -45,7 +46,7 @@ class Launcher(Memory, Protocol):
 
     def policy(self, total_size: int) -> Policy: ...
 
-    def bind(self, storage: Storage, tiling: Tiling) -> Runner: ...
+    def bind(self, solver: Solver, storage: Storage, tiling: Tiling) -> Runner: ...
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for all queued work. False if `timeout` seconds passed first."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from numbers import Integral
 
+from ovphysx.kernels.solvers import solver_named
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.fields import MOST_PAIRS
 
@@ -25,8 +26,11 @@ class PhysXConfig:
 
     On a GPU, a step need not wait for its broad phase if there is room for every pair of shapes.
     """
+    solver: str | None = None
+    """The solver's name. None takes "soft_step", the only one that is shipped."""
 
     def __post_init__(self) -> None:
+        solver_named(self.solver)
         for name, greatest in _GREATEST.items():
             value = getattr(self, name)
             if value is not None and (

@@ -3,10 +3,9 @@
 import re
 from numbers import Integral
 
-from ovphysx.kernels.cpu_launcher import CpuLauncher
-from ovphysx.kernels.gpu_launcher import FORKED, GpuLauncher, has_driver, why_no_gpu
+from ovphysx.kernels.cpu.launcher import CpuLauncher
+from ovphysx.kernels.gpu.launcher import FORKED, GpuLauncher, has_driver, why_no_gpu
 from ovphysx.kernels.launcher import Launcher
-from ovphysx.step import PROGRAMS
 from ovphysx.tensors.errors import PhysXDeviceError, PhysXValueError, warn
 from ovphysx.types import DeviceType
 
@@ -17,14 +16,14 @@ def open_device(device: str | int | None, threads: int | None, active_cuda_gpus:
         raise PhysXValueError(f"device {device!r} is not among active_cuda_gpus={active_cuda_gpus!r}")
     index = next(iter(allowed), 0) if named is None else named
     if kind is DeviceType.GPU:
-        return GpuLauncher(PROGRAMS, index)
+        return GpuLauncher(index)
     # Having no GPU is no news, unless one was named.
     if kind is DeviceType.AUTO and has_driver() and (allowed or (reason := why_no_gpu()) is None or FORKED in reason):
         try:
-            return GpuLauncher(PROGRAMS, index)
+            return GpuLauncher(index)
         except PhysXDeviceError as error:
             warn(f"{error}; using the CPU")
-    return CpuLauncher(PROGRAMS, threads)
+    return CpuLauncher(threads)
 
 
 def _parsed(device: object) -> tuple[DeviceType, int | None]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.devices import open_device
-from ovphysx.kernels.gpu_launcher import GpuLauncher
+from ovphysx.kernels.gpu.launcher import GpuLauncher
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contacts import Contacts

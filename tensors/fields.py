@@ -1,4 +1,4 @@
-"""The field table: every buffer, declared once. Allocation, kernel-side structs and bindings derive from it.
+"""The field table: every buffer but a solver's own. Allocation, kernel-side structs and bindings derive from it.
 
 Positions are relative to the world's origin, except in the public buffers. Shapes come by world, those of dynamic
 bodies first; shapes that every world sees come last, as one more world whose origin is zero.
@@ -6,11 +6,11 @@ bodies first; shapes that every world sees come last, as one more world whose or
 
 from . import joint_records as j
 from . import records as r
-from .schema import Field, Role
+from .flags import Feature
+from .schema import Field, Role, record
 
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
 MOST_PAIRS = 2**28  # in a world. Counting stops there, well before an int would overflow
-MOTION_WORDS, ROW_WORDS = 52, 172
 MOST_KERNELS = 32
 AXES_PER_SHAPE = 8
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
@@ -25,6 +25,7 @@ CONSTANTS = {
     "MIMIC_WORDS": MIMIC_WORDS,
 }
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
+NO_HISTORY = record("ContactHistory", unused="float")  # each solver puts its own record in place of this
 
 FIELDS = (
     # Public, in the layout of their bindings.
@@ -106,7 +107,10 @@ FIELDS = (
     Field("cell_triangle", "cell_triangle", "int", STRUCTURE),
     Field("first_contact", "shape", "int", STATE),
     Field("contact", "contact", r.CONTACT, STATE),
-    Field("contact_load", "contact", r.CONTACT_LOAD, STATE),  # only of a contact that is `sensed`
+    Field(
+        "contact_load", "contact", r.CONTACT_LOAD, STATE, needs=Feature.SENSING
+    ),  # only of a contact that is `sensed`
+    Field("contact_history", "contact", NO_HISTORY, STATE),
     Field("link", "body", j.LINK, STRUCTURE),
     Field("link_load", "body", r.TWIST, STATE),  # the last step's mean force and torque, from all but its tree's joints
     Field("design", "design", j.DESIGN, STRUCTURE),
@@ -114,7 +118,6 @@ FIELDS = (
     Field("mimic", "mimic", j.MIMIC, STRUCTURE),
     Field("robot", "robot", j.ROBOT, STRUCTURE),
     Field("robot_dt", "robot", "float", STATE),  # of the last step; 0 if there was none
-    Field("robot_rate", "robot", "float", STATE),  # of substeps, that it asks for
     Field("robot_is_sprung", "robot", "int", STRUCTURE),  # it has a drive, spring or damper
     Field("robot_momentum", "robot", r.TWIST, STRUCTURE),  # of a floating one, about its centre of mass
     Field("dof", "robot", j.DOF, STATE, "dof_slot"),
@@ -130,8 +133,6 @@ FIELDS = (
     # Scheduling.
     Field("robot_block", "robot_block", j.ROBOT_BLOCK, STRUCTURE),
     Field("seated_robot", "robot_block", "int", STRUCTURE, BLOCK),  # an empty seat repeats its block's first robot
-    Field("seating", "robot_block", "int", SCRATCH, BLOCK),  # the same, in this step's order
-    Field("seat_now", "robot_block", "int", SCRATCH, BLOCK),
     Field("tile_lead", "tile", "int", SCRATCH),  # steps that it has taken beyond the slowest tile
     Field("free_body", "free_body", "int", STRUCTURE),  # the bodies that are not links
     Field("joint_order", "joint", "int", STRUCTURE),  # each tile's joints, by colour
@@ -145,11 +146,11 @@ FIELDS = (
     Field("world_is_held", "world", "int", SCRATCH),  # back from a masked step
     Field("kernel_time", "tile", "uint64", SCRATCH, MOST_KERNELS),  # ns in the last step, for the tiles that are timed
     Field("request", "one", "uint64", SCRATCH, 16),  # the numbers and addresses that a query or a sensor brings
-    Field("located", "shape", r.LOCATED, SCRATCH),
+    Field("located", "shape", r.LOCATED, SCRATCH, needs=Feature.QUERIES),
     Field("world_step", "world", r.WORLD_STEP, SCRATCH),
     # Collision.
     Field("bounds", "bound", "float", SCRATCH, 6),  # six planes of `bounds_stride`: shapes, then tree nodes
-    Field("node_groups", "bound", r.GROUP_RANGE, SCRATCH),
+    Field("node_groups", "bound", r.GROUP_RANGE, SCRATCH, needs=Feature.FILTERS),
     Field("leaf_key", "shape", "uint64", SCRATCH),
     Field("placed", "placed", r.PLACED, SCRATCH),
     Field("carrier", "placed", r.CARRIER, SCRATCH),
@@ -159,41 +160,16 @@ FIELDS = (
     Field("separating_axis", "convex_owner", r.CACHED_AXIS, SCRATCH, AXES_PER_SHAPE),
     Field("pair", "pair", r.PAIR, SCRATCH),
     Field("manifold", "pair", r.MANIFOLD, SCRATCH),
-    Field("kept_contact", "pair", r.CONTACT, SCRATCH),  # a sleeping shape's, on its way to a new slot
-    Field("kept_load", "pair", r.CONTACT_LOAD, SCRATCH),
+    Field(
+        "kept_contact", "pair", r.CONTACT, SCRATCH, needs=Feature.SLEEP
+    ),  # a sleeping shape's, on its way to a new slot
+    Field("kept_load", "pair", r.CONTACT_LOAD, SCRATCH, needs=Feature.SLEEP | Feature.SENSING),
+    Field("kept_history", "pair", NO_HISTORY, SCRATCH, needs=Feature.SLEEP),
     Field("pair_list", "pair", "int", SCRATCH),
     Field("shapes_at_seams", "pair", "int", SCRATCH),
     Field("pairs_by_kind", "pair", "int", SCRATCH, r.PAIR_KINDS),
-    # The solver.
-    Field("touching_list", "pair", "int", SCRATCH),
-    Field("uncolored_list", "pair", "int", SCRATCH),
-    Field("palette", "node", r.PALETTE, SCRATCH, 2),
-    Field("bid", "node", "uint64", SCRATCH, 2),
-    Field("bin_end", "pair", "int", SCRATCH, 12),
-    Field("row_pair", "pair", "int", SCRATCH),
-    Field("row", "pair", "float", SCRATCH, ROW_WORDS),  # lane-major
-    Field("motion", "node", "float", SCRATCH, MOTION_WORDS),  # lane-major
-    Field("authored_load", "body", r.WRENCH, SCRATCH),
+    Field("authored_load", "body", r.WRENCH, SCRATCH, needs=Feature.FORCES),
     Field("node_restless", "node", "int", SCRATCH),
-    Field("node_path", "node", r.NODE_PATH, SCRATCH),
-    Field("node_frame", "node", r.NODE_FRAME, SCRATCH),
-    Field("node_response", "node", r.RESPONSE, SCRATCH),
-    Field("node_turned_response", "node", r.RESPONSE, SCRATCH),
-    Field("node_line", "node", "float", SCRATCH, 16),  # see `velocities` in kernels/core/spatial.cuh
-    Field("node_unconstrained", "node", r.TWIST, SCRATCH),
-    Field("node_touched", "node", "int", SCRATCH),  # a bit for each colour that a link has a row in
-    Field("node_mobility", "node", j.LINK_MOBILITY, SCRATCH),
-    Field("node_delay", "node", r.TWIST, SCRATCH),
-    Field("node_swerve", "node", r.TWIST, SCRATCH),
-    Field("mail", "node", j.MAIL, SCRATCH, 2),
-    Field("trap", "shape", j.TRAP, SCRATCH),
-    Field("wanted_axis", "node", "int", SCRATCH, 2),
-    Field("joint_step", "joint", j.JOINT_STEP, SCRATCH),
-    Field("island_is_disturbed", "joint", "int", SCRATCH),
-    Field("joint_side", "joint", j.JOINT_SIDE, SCRATCH, 2),
-    Field("joint_push", "joint", j.JOINT_PUSH, SCRATCH, 2),
-    Field("joint_mobility", "joint", j.LINK_MOBILITY, SCRATCH),
-    Field("joint_row_step", "joint_row", j.JOINT_ROW_STEP, SCRATCH),
-    Field("joint_row_aim", "joint_row", j.JOINT_ROW_AIM, SCRATCH),
+    Field("trap", "shape", j.TRAP, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("robot_word", "robot_word", "float", SCRATCH, BLOCK),  # lane-major
 )

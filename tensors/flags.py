@@ -95,15 +95,21 @@ class Measure(IntEnum):
 
 
 class Feature(IntFlag):
-    """What a scene uses anywhere. A scene without a feature skips its work."""
+    """What a scene uses anywhere. A scene without a feature skips its work and its fields."""
 
+    ARTICULATIONS = auto()
+    JOINTS = auto()  # outside their trees
     COMPLIANCE = auto()
-    RESISTANCE = auto()  # to rolling and spinning
+    ROLLING_FRICTION = auto()  # or torsional
+    SURFACE_VELOCITY = auto()
+    LOCKED_AXES = auto()
+    CCD = auto()  # that a body asks for
     FORCES = auto()
     ANIMATION = auto()
     SLEEP = auto()
     FILTERS = auto()
     SENSING = auto()  # of contact forces
+    QUERIES = auto()
     SINGLE_ISLAND = auto()  # each world sleeps and wakes as one
 
 

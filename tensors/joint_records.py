@@ -90,7 +90,7 @@ JOINT = record(
     first_anchor="int",  # the static shapes on its world side, by their `stage_order`
     end_anchor="int",
 )
-JOINT_STATE = record("JointState", broken="int", substep_rate="float", stiffness="float")
+JOINT_STATE = record("JointState", broken="int")
 JOINT_ROW = record(
     "JointRow",
     coordinate="int",
@@ -101,30 +101,4 @@ JOINT_ROW = record(
 )
 JOINT_ROW_STATE = record("JointRowState", position="float", force="float")
 
-# The solver's scratch.
-LINK_MOBILITY = record("LinkMobility", upper="float[21]", doubt="float")
-MAIL = record("Mail", axis="int", linear="Vec3", angular="Vec3")  # an impulse for a link; the axis is -1 if empty
 TRAP = record("Trap", steps="int", lasts="int", partner="int")  # see kernels/articulation/overlaps.cuh
-# `sag` is a share of what is allowed, and `swing` a squared spin. `force` and `torque` are the step's impulse.
-JOINT_STEP = record(
-    "JointStep", substeps="int", h="float", stiffness="float", sag="float", swing="float", force="Vec3", torque="Vec3"
-)
-# At the start of the step. The node is -1 if nothing can move the side, which then keeps its velocity.
-JOINT_SIDE = record(
-    "JointSide", node="int", center="Vec3", lever="Vec3", rotation="Quat", linear="Vec3", angular="Vec3"
-)
-JOINT_PUSH = record("JointPush", arm="Vec3", force="Vec3", torque="Vec3")  # a side's impulse, about its centre of mass
-JOINT_ROW_STEP = record("JointRowStep", position="float", impulse="float", stop="float")
-JOINT_ROW_AIM = record(
-    "JointRowAim",
-    linear="Vec3",  # its row of the Jacobian
-    angular="Vec3",
-    force="Vec3",  # the direction that it pushes in
-    torque="Vec3",
-    linear_response="Vec3",
-    angular_response="Vec3",
-    mobility="float",  # 0 if it can do nothing
-    lock_mass="float",  # 0 unless it is locked
-    start_speed="float",
-    chord="float",  # what the coordinate's curving adds to its mean speed in the substep
-)

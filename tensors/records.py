@@ -21,6 +21,7 @@ SCENE = record(
     shape_slots="int",  # columns of the per-shape tensors
     bounds_stride="int",
     mesh_bounds_stride="int",
+    history_words="int",  # of the solver's ContactHistory
     has_separating_axes="int",
     dof_slots="int",  # columns of the per-DOF tensors
     measure_rows="int",  # the matrix that each articulation has in `measured`
@@ -46,7 +47,6 @@ WORLD_STEP = record(
     pair_count="int",
     overflowed="int",
     lively="int",
-    redone="int",
     haste="int",
     restless="int",  # as a single island
 )
@@ -175,28 +175,20 @@ MESH_GRID = record(
 )
 TRIANGLE = record("Triangle", corners="int[3]", wings="int[3]")
 HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
-# What a touching pair remembers. It holds forces, not impulses, so that the step size may change.
+# What a touching pair keeps for the next step. It holds forces, not impulses, so that the step size may change.
 CONTACT = record(
     "Contact",
     partner="int",  # the other shape
     part="int",
     next="int",  # the owning shape's next contact, counted from its world's first; -1 ends the list
-    color="int",
-    substep_rate="float",
-    stiffness="float",
     gap="float",  # the least, at the end of the step
-    last_load="float",
-    preload="float",  # the part of its load that it carries without sagging
     normal="Vec3",
-    slipping="int",
     level="float",
+    response_time="float",  # s that its force takes to follow its gap; the narrow phase looks ahead by less for it
+    is_loaded="int",  # it is rigid, and carries a load
     points="Vec3[4]",  # from the owning body's centre of mass
     normal_forces="float[4]",
     friction="Vec3",
-    twist="float",
-    slip="Vec3",
-    twist_slip="float",
-    resistance="Vec3",  # the torque against rolling and spinning
     sensed="int",
 )
 # The forces above are the last substep's. These are means over the step, with each point's gap at its end.
@@ -231,19 +223,7 @@ TILE_SPAN = record(
 TILE_COUNTS = record(
     "TileCounts",
     pairs="int",
-    touching="int",
-    uncolored="int",
-    colored="int",
-    dynamic_colors="int",
-    fixed_colors="int",
-    substeps="int",
-    least_substeps="int[3]",  # by population
-    solving="int",  # whether the solver has yet to run
-    bouncy="int",
-    impacts="int",  # whether two bodies may bounce off each other
-    last_impact="int",
     shapes_at_seams="int",
-    chains="int",
     sweeps="int",
     busy="int",
     overflowed="int",
@@ -285,12 +265,11 @@ PAIR = record(
     world="int",
     next="int",
     previous="int",  # its contact of the last step, or -1
-    color="int",
+    has_contact="int",  # the solver has stored one
     kind="int",
     swapped="int",  # whether the narrow phase takes shape_b first
     flags="int",  # of both bodies
     part="int",
-    laden="int",  # new, and perhaps under a great load already
     at_seam="int",  # its shape a is near several immovable shapes
     is_ghost="int",
     shares_face="int",  # with the contact on the next tile
@@ -310,7 +289,3 @@ MANIFOLD = record(
     lead="float",  # how far into the step, in seconds, all this holds
     spread="float",  # the mean radius of the area that touches, over that of its corners
 )
-RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
-NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float", robot_mass="float")
-NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
-PALETTE = record("Palette", taken="int", next_spare="int", pairs="int", heavier="int", gives_energy="int")

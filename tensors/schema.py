@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from .flags import Feature
+
+_ALWAYS = Feature(0)
+
 
 @dataclass(frozen=True)
 class Record:
@@ -37,3 +41,4 @@ class Field:
     element: Record | str  # a record, or float, int, byte or uint64
     role: Role
     width: int | str = 1  # a number, or the name of another domain
+    needs: Feature = _ALWAYS  # it has no rows until the scene has all of these

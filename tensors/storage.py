@@ -1,7 +1,7 @@
 """The buffers of the field table, on one device."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, Protocol
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .errors import PhysXMemoryError
 from .fields import FIELDS
+from .flags import Feature
 from .schema import Field, Record
 
 Array = Any  # a NumPy or a CuPy array
@@ -77,37 +78,50 @@ def host_rows(name: str, count: int) -> NDArray[Any]:
 class Storage:
     """`storage[name]` is a device array with a row for each item. Records show as float32 words."""
 
-    def __init__(self, memory: Memory, sizes: Mapping[str, int]) -> None:
-        self.memory = memory
-        self.sizes = dict(sizes)
+    def __init__(self, memory: Memory, fields: Iterable[Field], sizes: Mapping[str, int], features: Feature) -> None:
+        self.memory, self.fields = memory, {field.name: field for field in fields}
+        self.sizes, self.features = dict(sizes), features
         self.bound_fields: set[str] = set()  # those that a binding was made for
         self._arrays: dict[str, Array] = {}
         self._addresses: dict[str, int] = {}
-        self._renew(sizes)
+        self._renew(self.fields.values())
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]
 
     def member(self, name: str, member: str) -> Array:
         """A view of one member of a field's records, with its own type. Its last axis has the member's words."""
-        kind, offset = dtype_of(FIELD_BY_NAME[name].element).fields[member][:2]  # type: ignore[index]
+        kind, offset = dtype_of(self.fields[name].element).fields[member][:2]  # type: ignore[index]
         return self._arrays[name].view(kind.base)[..., offset // 4 : (offset + kind.itemsize) // 4]
 
     @contextmanager
-    def resizing(self, sizes: Mapping[str, int]) -> Iterator[None]:
-        """Gives these domains new, zeroed buffers. If that fails, or the block does, they get their old ones back."""
-        old = self.sizes, self._arrays, self._addresses
-        self.sizes, self._arrays, self._addresses = self.sizes | dict(sizes), dict(old[1]), dict(old[2])
+    def resizing(self, sizes: Mapping[str, int], features: Feature | None = None) -> Iterator[None]:
+        """Gives new, zeroed buffers to these domains, and to the fields that these further features need.
+
+        If that fails, or the block does, they get their old ones back.
+        """
+        old = self.sizes, self.features, self._arrays, self._addresses
+        wanted = self.features if features is None else self.features | features
+        renewed = [*self.lacking(wanted), *(field for field in self.fields.values() if field.domain in sizes)]
+        self.sizes, self.features = self.sizes | dict(sizes), wanted
+        self._arrays, self._addresses = dict(self._arrays), dict(self._addresses)
         try:
-            self._renew(sizes)
+            self._renew(renewed)
             yield
         except BaseException:
-            self.sizes, self._arrays, self._addresses = old
+            self.sizes, self.features, self._arrays, self._addresses = old
             raise
+
+    def has(self, name: str) -> bool:
+        return self.fields[name].needs in self.features
+
+    def lacking(self, features: Feature) -> list[Field]:
+        """The fields that have no rows now, and would with these features."""
+        return [field for field in self.fields.values() if not self.has(field.name) and field.needs in features]
 
     def addresses(self) -> list[int]:
         """The kernels' struct of fields."""
-        return [self._addresses[field.name] for field in FIELDS]
+        return [self._addresses[name] for name in self.fields]
 
     def upload(self, **buffers: NDArray[Any]) -> None:
         """All of them or, if memory runs out, none."""
@@ -118,12 +132,12 @@ class Storage:
     def staged_rows(self, name: str, rows: NDArray[Any], values: NDArray[Any]) -> tuple[Array, Array]:
         """An index of some rows, and their new values, both ready on the device."""
         target, xp = self._arrays[name], self.memory.xp
-        words = np.ascontiguousarray(values, dtype_of(FIELD_BY_NAME[name].element)).view(target.dtype)
+        words = np.ascontiguousarray(values, dtype_of(self.fields[name].element)).view(target.dtype)
         return xp.asarray(rows), xp.asarray(words.reshape(len(rows), *target.shape[1:]))
 
     def download(self, name: str, chosen: NDArray[Any] | None = None) -> NDArray[Any]:
         """A host copy of the chosen rows or of all, shaped as `host_rows` would be."""
-        field, array = FIELD_BY_NAME[name], self._arrays[name]
+        field, array = self.fields[name], self._arrays[name]
         rows = np.array(self.memory.to_host(array if chosen is None else array[self.memory.xp.asarray(chosen)]))
         if isinstance(field.element, str):
             return rows
@@ -132,16 +146,15 @@ class Storage:
 
     def _staged(self, name: str, rows: NDArray[Any]) -> Array:
         target = self._arrays[name]
-        words = np.ascontiguousarray(rows, dtype_of(FIELD_BY_NAME[name].element)).view(target.dtype)
+        words = np.ascontiguousarray(rows, dtype_of(self.fields[name].element)).view(target.dtype)
         return self.memory.xp.asarray(words.reshape(target.shape))
 
-    def _renew(self, domains: Container[str]) -> None:
-        for field in FIELDS:
-            if field.domain in domains:
-                self._arrays[field.name], self._addresses[field.name] = self._allocate(field)
+    def _renew(self, fields: Iterable[Field]) -> None:
+        for field in fields:
+            self._arrays[field.name], self._addresses[field.name] = self._allocate(field)
 
     def _allocate(self, field: Field) -> tuple[Array, int]:
-        shape = [int(self.sizes[field.domain])]
+        shape = [int(self.sizes[field.domain]) if self.has(field.name) else 0]
         if field.width != 1:
             shape.append(int(self.sizes[field.width]) if isinstance(field.width, str) else field.width)
         if (items := math.prod(shape) if isinstance(field.width, str) else shape[0]) > _MOST_ITEMS:

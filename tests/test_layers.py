@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"tensors"},
     {"kernels", "_native", "extras", "files"},
-    {"description", "groups", "geometry", "step", "config", "types", "contact_types", "limits"},
+    {"description", "groups", "geometry", "config", "types", "contact_types", "limits"},
     {"model"},
     {"engine", "devices", "arguments"},
     {"usd", "importing", "log"},
@@ -32,8 +32,8 @@ LAYERS = [
 ]
 HOMES = {
     "pxr": "ovphysx.usd.",
-    "cupy": "ovphysx.kernels.gpu_launcher",
-    "cupy_backends": "ovphysx.kernels.gpu_launcher",
+    "cupy": "ovphysx.kernels.gpu.launcher",
+    "cupy_backends": "ovphysx.kernels.gpu.launcher",
     "typer": "ovphysx.cli.",
     "rich": ("ovphysx.cli.", "ovphysx.usd.colliders.progress", "ovphysx.lab.training.run"),
 }

@@ -1,6 +1,7 @@
 """Builds the sdist, and the wheel from it. Installs that alone, and with each extra alone, and runs a job in each."""
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -66,8 +67,8 @@ def check_contents(sdist: Path, wheel: Path) -> None:
     packaged = {before + name for name in tracked for folder, before in _PACKAGES.items() if name.startswith(folder)}
     with zipfile.ZipFile(wheel) as zipped:
         held = {name for name in zipped.namelist() if ".dist-info/" not in name and not name.endswith("/")}
-    held = {"ovphysx/_native" if name.startswith("ovphysx/_native.") else name for name in held}
-    _compare(wheel, held, packaged | {"ovphysx/_native"})
+    held = {re.sub(r"^(ovphysx/_(native|libraries))\W.*", r"\1", name) for name in held}
+    _compare(wheel, held, packaged | {"ovphysx/_native", "ovphysx/_libraries"})
 
 
 def _compare(package: Path, held: set[str], wanted: set[str]) -> None:

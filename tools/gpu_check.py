@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from ovphysx.kernels.gpu_launcher import GpuLauncher, why_no_gpu
-from ovphysx.step import PROGRAMS
+from ovphysx.kernels.gpu.launcher import GpuLauncher, why_no_gpu
 from ovphysx.tensors.errors import PhysXError
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -108,7 +107,7 @@ def main() -> None:
     if reason := why_no_gpu():
         sys.exit(f"gpu-check needs a GPU: {reason}")
     try:
-        launcher = GpuLauncher(PROGRAMS, 0)
+        launcher = GpuLauncher(0)
     except PhysXError as error:
         sys.exit(f"gpu-check failed: {error}")
     shutil.rmtree(REPORT, ignore_errors=True)

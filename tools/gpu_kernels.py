@@ -6,29 +6,30 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from ovphysx import PhysX
-from ovphysx.kernels.codegen import kernels_of
-from ovphysx.kernels.cpu_launcher import usable_cores
-from ovphysx.kernels.gpu.contents import EVERYTHING, Contents, contents_of
-from ovphysx.kernels.gpu.modules import SET_LAUNCH, Module, gpu_source, modules_at_start, modules_of
-from ovphysx.step import PROGRAMS
+from ovphysx.kernels.cpu.launcher import usable_cores
+from ovphysx.kernels.gpu.contents import EVERYTHING, contents_of
+from ovphysx.kernels.gpu.modules import SET_LAUNCH, Module, modules_at_start, modules_of
+from ovphysx.kernels.program import Contents, kernels_of
+from ovphysx.kernels.solvers import solver_named
 from tools.gpu_compiler import RESIDENT_WARPS, Compiled, compiled, occupancy, why_no_compiler
 
 
-def _module(name: str, contents: Contents) -> Module:
-    return modules_of((kernel for kernel in kernels_of(PROGRAMS) if kernel.name == name), contents)[0]
+def modules_by_name(solver_name: str | None, contents: Contents) -> dict[str, Module]:
+    solver = solver_named(solver_name)
+    modules = modules_of(solver, kernels_of(solver.programs.values()), contents)
+    return {module.kernel.name: module for module in modules}
 
 
 # Every kernel with all of its stages, and the general solver as most scenes with robots get it.
 VARIANTS = {
-    "solve_general, no joints": _module("solve_general", ~Contents.JOINTS),
-    **{module.kernel: module for module in modules_of(kernels_of(PROGRAMS), EVERYTHING)},
+    "solve_general, no joints": modules_by_name(None, ~Contents.JOINTS)["solve_general"],
+    **modules_by_name(None, EVERYTHING),
 }
 
 
 def compile_all(modules: list[Module], architecture: str, threads: int) -> list[Compiled]:
-    source = gpu_source(PROGRAMS)
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda module: compiled(source, module.options, architecture), modules))
+        return list(pool.map(lambda module: compiled(module.source, module.options, architecture), modules))
 
 
 def print_table(architectures: list[str], threads: int) -> None:
@@ -52,7 +53,7 @@ def print_cold_start(scene: str, architectures: list[str], threads: int) -> None
     with PhysX(device="cpu") as physx:
         physx.add_usd(scene)
         engine = physx._running()
-        modules = modules_at_start(PROGRAMS, contents_of(engine.storage, engine._tiling))
+        modules = modules_at_start(engine.solver, contents_of(engine.storage, engine._tiling))
     for architecture in architectures:
         wall, cpu = time.perf_counter(), time.process_time()
         compile_all([SET_LAUNCH], architecture, 1)

@@ -105,16 +105,16 @@ def mujoco() -> None:
 
 def cuda13() -> None:
     """`doctor` steps a scene on a GPU if there is one. The installed sources compile without."""
-    from ovphysx.kernels.codegen import kernels_of
     from ovphysx.kernels.gpu.contents import EVERYTHING
-    from ovphysx.kernels.gpu.modules import SET_LAUNCH, gpu_source, modules_of
-    from ovphysx.step import PROGRAMS
+    from ovphysx.kernels.gpu.modules import SET_LAUNCH, modules_of
+    from ovphysx.kernels.solvers import solver_named
 
     command("doctor")
     sys.path.append(str(Path(__file__).parent))
     compiler = importlib.import_module("gpu_compiler")
-    for module in (SET_LAUNCH, modules_of(kernels_of(PROGRAMS), EVERYTHING)[0]):
-        assert ".entry" in compiler.compiled(gpu_source(PROGRAMS), module.options, "sm_90").ptx
+    solver = solver_named(None)
+    for module in (SET_LAUNCH, *modules_of(solver, solver.reset, EVERYTHING)):
+        assert ".entry" in compiler.compiled(module.source, module.options, "sm_90").ptx
 
 
 if __name__ == "__main__":

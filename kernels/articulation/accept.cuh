@@ -170,7 +170,7 @@ STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Int world = gather(f.robot, gather(f.seated_robot, seats.index)).world;
   const Mask lanes = robots.seated && has(gather(f.world_edits, world), WorldEdit::ROBOT);
   if (!any(lanes)) return;
-  seat_robots(f, robots, seats);
+  seat_robots(f, robots, gather(f.seated_robot, seats.index));
   const Int edits = gather(f.body_flags, robots.head.root.get()) & EDITS;
   const Mask edited = lanes && edits != 0;
   Mask stale = edited;
@@ -187,7 +187,7 @@ STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch seats) {
 template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
   if (!any(robots.seated)) return;
-  seat_robots(f, robots, seats);
+  seat_robots(f, robots, gather(f.seated_robot, seats.index));
   const Mask lanes =
       ALL ? robots.seated : robots.seated && has(gather(f.world_edits, robots.head.world.get()), WorldEdit::RESET);
   // A kinematic body that all worlds share may be somewhere else by now.
@@ -220,5 +220,5 @@ STAGE void reset_dofs(const Fields& f, const Tile&, int index) {
     f.dof_position_target[slot] = loaded.position_target, f.dof_velocity_target[slot] = loaded.velocity_target;
     f.dof_actuation[slot] = f.dof_drive_force[slot] = 0.0f;
   }
-  f.robot_dt[index] = f.robot_rate[index] = 0.0f;
+  f.robot_dt[index] = 0.0f;
 }

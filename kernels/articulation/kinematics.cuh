@@ -3,8 +3,7 @@
 #include "articulation/gimbals.cuh"
 #include "articulation/moving_base.cuh"
 
-DEVICE void seat_robots(const Fields& f, const Robots& robots, Batch seats, bool reseated = false) {
-  const Int index = gather(reseated ? f.seating : f.seated_robot, seats.index);
+DEVICE void seat_robots(const Fields& f, const Robots& robots, Int index) {
   const RobotLanes robot = gather(f.robot, index);
   robots.head.robot.set(index), robots.head.root.set(robot.root), robots.head.world.set(robot.world);
   robots.head.mount.set(robot.mount);
@@ -51,6 +50,11 @@ template <class Moved> DEVICE void place_frames(const Robots& robots, Quat base_
 
 SLOW_PATH void place_frames(const Robots robots) {
   place_frames(robots, robots.frames[0].rotation.get(), [](int, Vec3, Quat) {});
+}
+
+// From the world's origin to the base's, at the start of the step.
+DEVICE Vec3 base_origin(const RobotHead& head) {
+  return head.base.get().position + rotate(head.base.get().rotation, head.pivot.get());
 }
 
 // Reads the state and the masses.

@@ -1,6 +1,6 @@
 // The tensors that are worked out when they are read. Each robot gets one matrix in `measured`, padded with zeros.
 #pragma once
-#include "articulation/substep.cuh"
+#include "articulation/kinematics.cuh"
 
 struct Sheet {
   float* words;
@@ -112,7 +112,7 @@ STAGE void measure_robots(const Fields& f, const Tile& tile, Batch seats) {
   const Robots robots = robots_at(f, tile, seats.first);
   if (!any(robots.seated)) return;
   const RobotHead& head = robots.head;
-  seat_robots(f, robots, seats);
+  seat_robots(f, robots, gather(f.seated_robot, seats.index));
   pose_robots(f, robots);
   const int measure = tile.launch.mode;
   const Sheet sheet{f.measured, sheet_size(*f.scene, measure), head.robot.get(), robots.seated};

@@ -53,9 +53,9 @@ DEVICE Spatial travel_until(const Carriage& carriage, Real time, float dt) {
 }
 
 // Gives the bases their twists for this substep, and the accelerations that lead there.
-SLOW_PATH void drive_bases(const Tile& tile, const Robots robots, Mask lanes) {
+SLOW_PATH void drive_bases(const Tile& tile, int substep, const Robots robots, Mask lanes) {
   Carriage& carriage = robots.head.carriage;
-  const Real h = robots.head.h.get(), middle = (float(tile.substep) + 0.5f) * h;
+  const Real h = robots.head.h.get(), middle = (float(substep) + 0.5f) * h;
   const Vec3 arm = rotate(exact_turn(travel_until(carriage, middle, tile.launch.dt).angular), carriage.arm.get());
   const Spatial twist = twist_at(carriage.mean.get() + (middle - 0.5f * tile.launch.dt) * carriage.change.get(), arm);
   carriage.acceleration.set(lanes, (1.0f / h) * (twist - robots.frames[0].twist.get()));
@@ -63,9 +63,9 @@ SLOW_PATH void drive_bases(const Tile& tile, const Robots robots, Mask lanes) {
 }
 
 // To the end of this substep. Returns their rotations.
-SLOW_PATH Quat move_bases(const Tile& tile, const Robots robots, Mask lanes) {
+SLOW_PATH Quat move_bases(const Tile& tile, int substep, const Robots robots, Mask lanes) {
   RobotHead& head = robots.head;
-  const Spatial travel = travel_until(head.carriage, float(tile.substep + 1) * head.h.get(), tile.launch.dt);
+  const Spatial travel = travel_until(head.carriage, float(substep + 1) * head.h.get(), tile.launch.dt);
   const Quat turn = exact_turn(travel.angular);
   head.shift.set(lanes, travel.linear + displacement(turn, head.carriage.arm.get()));
   return turn * head.base.get().rotation;

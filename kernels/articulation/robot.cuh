@@ -30,7 +30,7 @@ struct Held {
   enum : int { NO, SLOWEST, FASTEST, STILL };
 };
 
-// What a frame's degree of freedom brings. See articulation/dof_modes.cuh. Efforts are impulses in a substep.
+// What a frame's degree of freedom brings. See articulation/active_set.cuh. Efforts are impulses in a substep.
 struct FrameDof {
   Column<Real> speed, folded_drag;
   Column<Real> folded;  // what that drag has given so far: the drive, or all that holds the joint
@@ -54,7 +54,7 @@ struct Frame {
   Column<Vec3> offset, direction;  // the offset is from its parent's origin
   Column<Spatial> twist;
   Column<Vec3> spin;  // see find_swerves; free for other use after that
-  // See articulation/response.cuh.
+  // See articulation/aba.cuh.
   Column<Spatial> reaction, pending, change;
   Column<Real> inverse_inertia, kick, shove;
   Column<Sym6> matrix;
@@ -72,9 +72,9 @@ struct Carriage {
 
 struct RobotHead {
   Column<Int> robot, root, world, mount, substeps;
-  Column<Int> kicked;  // see articulation/impulses.cuh
+  Column<Int> kicked;  // see solvers/soft_step/robots/impulses.cuh
   Column<Spatial> base_impulse;
-  Column<Int> cursor;    // see articulation/chains.cuh
+  Column<Int> cursor;    // see solvers/soft_step/robots/chains.cuh
   Column<Int> factored;  // already, for the first substep
   Column<Int> limited;   // whether a drive could saturate
   Column<Int> holds;     // whether a joint starts the substep held
@@ -82,7 +82,7 @@ struct RobotHead {
   Column<Vec3> pivot;        // the base's origin in its prim frame: its centre of mass if it floats
   Column<Vec3> shift;        // of that origin, since the start of the step
   Column<Spatial> momentum;  // what it should be, about the robot's centre of mass
-  Column<Int> audited;       // see articulation/audit.cuh; after the step, whether it overspent
+  Column<Int> audited;       // see articulation/energy_check.cuh; after the step, whether it overspent
   Column<Real> budget;
   Column<Real> tension_rate, gimbal_rate;  // of substeps, as its last one found them
   Column<Vec3> spin_ahead;
@@ -120,18 +120,13 @@ struct Robots {
   DEVICE Int dof_slot(const Fields& f, int axis) const {
     return head.robot.get() * f.scene->dof_slots + axes[axis].dof;
   }
-  DEVICE Mask moving(const Tile& tile) const { return seated && head.substeps.get() > tile.substep; }
   DEVICE Mask touched() const { return frames[0].colors.get() != 0; }
   // Where the base keeps its state.
   DEVICE BodyState* bases(const Fields& f) const { return axes[0].link < 0 ? f.kinematic_start : f.state; }
 };
 
-DEVICE bool is_untouched(const Fields& f, const Tile& tile) {
-  return !counts_of(f, tile).touching && !counts_of(f, tile).sweeps && !has_joints(f, tile);
-}
-
 // `seat` is that of the first lane.
-DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat) {
+DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat, bool may_skip_base = false) {
   const RobotBlock& block = f.robot_block[seat / BLOCK];
   const Design& design = f.design[block.design];
   const int place = seat % BLOCK;
@@ -144,7 +139,7 @@ DEVICE Robots robots_at(const Fields& f, const Tile& tile, int seat) {
           lane_numbers() + place < block.count,
           *head,
           reinterpret_cast<Frame*>(head + 1),
-          !design.floating && tile.watches(Watch::NOBODY_LOOKS) && is_untouched(f, tile)};
+          !design.floating && may_skip_base};
 }
 
 DEVICE bool has_children(const Robots& robots, int i) { return i + 1 < robots.count && robots.axes[i + 1].parent == i; }

@@ -19,6 +19,7 @@ DEVICE void store_and_publish(const Fields& f, Int body, Mask mask, const BodySt
 
 constexpr int CONTINUOUS = BodyFlag::SWEPT | BodyFlag::SPECULATIVE;
 constexpr int SWEEPING = Haste::FLAGGED | Haste::FAST;
+constexpr int UNSOLVED = BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP;  // no solver moves these
 constexpr int EDITS = BodyFlag::EDITED | BodyFlag::DISPLACED;
 
 // Skipped work may leave a zero of either sign, depending on the other lanes.

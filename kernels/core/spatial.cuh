@@ -4,11 +4,6 @@
 
 using Spatial = TwistLanes;  // a twist of a point, or a wrench about it
 
-// A node's velocity, and its travel in the substep, have a cache line to themselves. Threads that work on different
-// parts of a large world would otherwise keep taking lines from each other.
-DEVICE Spaced<Twist, NODE_LINE_WIDTH> velocities(const Fields& f) { return {f.node_line}; }
-DEVICE Spaced<Twist, NODE_LINE_WIDTH> travels(const Fields& f) { return {f.node_line + NODE_LINE_WIDTH / 2}; }
-
 DEVICE Spatial zero6() { return {zero3(), zero3()}; }
 DEVICE Spatial operator+(const Spatial& a, const Spatial& b) { return {a.linear + b.linear, a.angular + b.angular}; }
 DEVICE Spatial operator-(const Spatial& a, const Spatial& b) { return {a.linear - b.linear, a.angular - b.angular}; }
@@ -61,17 +56,6 @@ struct Sym6 {
 DEVICE Sym6 select(Mask mask, Sym6 a, const Sym6& b) {
   UNROLL for (int i = 0; i < 21; ++i) a.upper[i] = select(mask, a.upper[i], b.upper[i]);
   return a;
-}
-
-DEVICE Sym6 matrix_of(const LinkMobilityLanes& stored) {
-  Sym6 w;
-  UNROLL for (int k = 0; k < 21; ++k) w.upper[k] = stored.upper[k];
-  return w;
-}
-DEVICE LinkMobilityLanes packed(const Sym6& w, Real doubt) {
-  LinkMobilityLanes stored{{}, doubt};
-  UNROLL for (int k = 0; k < 21; ++k) stored.upper[k] = w.upper[k];
-  return stored;
 }
 
 // The inertia that is `m` at the far end of `arm`, as the near end feels it: X^T m X, where X is twist_at.

@@ -5,8 +5,8 @@
 // mask would have come out the same: that is what keeps the bits equal for every SIMD width.
 #pragma once
 #include "core/math.cuh"
-#include "generated/fields.cuh"
 #include "core/tolerances.cuh"
+#include "generated/fields.cuh"
 
 struct ShapeKind {
   enum : int {
@@ -22,6 +22,24 @@ struct ShapeKind {
     TRIANGLE
   };  // an oval is a stretched sphere or capsule
 };
+
+struct PairKind {
+  enum : int {
+    ROUND_PLANE,
+    BOX_PLANE,
+    ROUND_ROUND,
+    SPHERE_BOX,
+    CAPSULE_BOX,
+    BOX_BOX,
+    CONVEX,
+    CONVEX_PLANE,
+    ROUND_MESH,  // apart from the others, which keep the lanes of GJK busy for far longer
+    MESH,
+    COUNT,
+    ASLEEP = COUNT
+  };
+};
+static_assert(PairKind::COUNT == PAIRS_BY_KIND_WIDTH, "the field table must have a list for each kind");
 
 DEVICE Mask is_round(Int kind) {
   return kind < int(ShapeKind::BOX) || kind == int(ShapeKind::CYLINDER) || kind == int(ShapeKind::CONE) ||
@@ -48,13 +66,11 @@ DEVICE int batch_count(Range range) {
   return range.end > range.begin ? (range.end - 1) / LANES - range.begin / LANES + 1 : 0;
 }
 
-struct Tile : TileSpan {
+struct Tile : TileSpan, LoopCounters {
   int index;
   bool concurrent;  // several threads work on it
   int first_shared_shape;
   Launch launch;
-  // The rounds of the program's loops:
-  int sort_pass, tree_level, color_round, substep, color, joint_color, impact, waking, unrest;
 
   DEVICE bool watches(int buffers) const { return launch.watch & buffers; }
   // Where bodies, shapes and contacts keep their scratch. Shared shapes keep theirs in front of every tile's.
@@ -78,8 +94,7 @@ DEVICE Nodes nodes_of(const Fields& f, const Tile& tile, Batch batch) {
 }
 
 DEVICE Tile open_tile(const Fields& f, int index, bool concurrent, const Launch& launch) {
-  return {
-      f.tile[index], index, concurrent, f.world[f.scene->shared_world].first_shape, launch, 0, 0, 0, 0, 0, 0, 0, 0, 0};
+  return {f.tile[index], {}, index, concurrent, f.world[f.scene->shared_world].first_shape, launch};
 }
 
 DEVICE TileCounts& counts_of(const Fields& f, const Tile& tile) { return f.counts[tile.slot]; }
@@ -93,6 +108,11 @@ template <class I> DEVICE auto origin_of(const Fields& f, const Tile& tile, I sh
 
 DEVICE bool has_robots(const Fields&, const Tile& tile) { return tile.end_robot > tile.first_robot; }
 DEVICE bool has_joints(const Fields&, const Tile& tile) { return tile.end_joint > tile.first_joint; }
+
+// Shared stages carry a contact's history along as plain words. Only the solver knows what they mean.
+DEVICE int* history_at(const Fields& f, void* histories, int contact) {
+  return static_cast<int*>(histories) + uint64(contact) * f.scene->history_words;
+}
 
 DEVICE bool uses(const Fields& f, int feature) { return f.scene->features & feature; }
 
@@ -128,5 +148,9 @@ DEVICE Range once(const Fields&, const Tile&) { return {0, 1}; }
 DEVICE Range worlds(const Fields&, const Tile& tile) { return {tile.first_world, tile.end_world}; }
 DEVICE Range bodies(const Fields&, const Tile& tile) { return {tile.first_body, tile.end_body}; }
 DEVICE Range shapes(const Fields&, const Tile& tile) { return {tile.first_shape, tile.end_shape}; }
+DEVICE Range joints(const Fields&, const Tile& tile) { return {tile.first_joint, tile.end_joint}; }
+DEVICE Range pairs(const Fields& f, const Tile& tile) {
+  return {tile.first_pair, tile.first_pair + counts_of(f, tile).pairs};
+}
 DEVICE Range nodes(const Fields&, const Tile& tile) { return {tile.first_node, tile.first_node + tile.free_bodies}; }
 }  // namespace over

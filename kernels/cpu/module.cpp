@@ -1,82 +1,119 @@
-// The Python module `ovphysx._native`: picks the kernels for this processor, and runs them without the GIL.
+// The Python module `ovphysx._native`: schedules tiles on threads, and runs their kernels without the GIL.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <stdexcept>
 #include <vector>
 
 #include "cpu/interrupts.h"
-#include "cpu/variant.h"
-#include "generated/digest.h"
+#include "cpu/pool.h"
+#include "cpu/tile_call.h"
 
 namespace nb = nanobind;
 using namespace ovphysx;
 
 namespace {
 
-struct Variant {
-  int lanes;
-  int (*run)(const Schedule&, const Call&);
-};
-
 // Widest last.
-std::vector<Variant> supported_variants() {
-  std::vector<Variant> variants{{4, lanes4::run}};
-#if defined(OVPHYSX_HAS_AVX_VARIANTS)
-  if (__builtin_cpu_supports("avx2")) variants.push_back({8, lanes8::run});
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    variants.push_back({16, lanes16::run});
-  }
+std::vector<int> supported_lanes() {
+  std::vector<int> lanes{4};
+#if defined(OVPHYSX_HAS_AVX_KERNELS)
+  if (__builtin_cpu_supports("avx2")) lanes.push_back(8);
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+    lanes.push_back(16);
 #endif
-  return variants;
+  return lanes;
 }
 
-class Runner {
- public:
-  using Triple = std::array<int, 3>;
-  using PerWorker = std::array<int, 4>;
+using Address = std::uintptr_t;
+using Program = std::vector<Address>;  // of its TileKernels
+using Tiles = std::array<int, 3>;      // the first, how many, and whether each is wide: worked on by all threads
 
-  Runner(int lanes, std::vector<std::uintptr_t> addresses, std::array<Triple, 3> groups, int threads,
-         PerWorker per_worker)
-      : addresses_(std::move(addresses)) {
-    for (const Variant& variant : supported_variants()) {
-      if (variant.lanes == lanes) run_ = variant.run;
-    }
-    if (!run_) throw std::invalid_argument("this processor has no kernels of that SIMD width");
-    const auto group = [&](int i) { return TileGroup{groups[i][0], groups[i][1], groups[i][2] != 0}; };
-    schedule_ = {addresses_.data(), group(0),      group(1),      group(2),     threads,
-                 per_worker[0],     per_worker[1], per_worker[2], per_worker[3]};
-  }
+// kernels/cpu/launcher.py says what the arguments mean.
+struct Runner {
+  std::vector<Address> fields;  // laid out as the kernels' struct
+  std::vector<Program> programs;
+  Tiles shared, narrow, wide;
+  int threads;
+  std::array<int, 4> per_worker;  // narrow tiles reuse their thread's scratch
+  Address tile_lead, overflowed;
+  int unobserved;
 
-  int run(int shared_program, int program, float dt, int watch, int watch_after_first, int mode, int repeats) const {
-    return run_(schedule_, {shared_program, program, dt, watch, watch_after_first, mode, repeats});
+  // Returns the number of repeats made: it stops after one in which a world overflowed.
+  int run(int shared_program, int program, float dt, int watch, int later_watch, int mode, int repeats,
+          bool tiles_are_independent) const {
+    const FlushDenormals flush;
+    const auto run_repeat = [&](int which, TileCall call, int repeat) {
+      call.dt = dt, call.watch = (repeat ? later_watch : watch) | (repeat + 1 < repeats ? unobserved : 0),
+      call.mode = mode;
+      return run_program(which, call);
+    };
+    if (tiles_are_independent)
+      return run_tile_by_tile(repeats,
+                              [&](const TileCall& call, int repeat) { return run_repeat(program, call, repeat); });
+    int done = 0;
+    do {
+      if (shared_program >= 0)
+        for_each_tile(shared, [&](const TileCall& call) { run_repeat(shared_program, call, done); });
+      for (const Tiles& tiles : {narrow, wide})
+        for_each_tile(tiles, [&](const TileCall& call) { run_repeat(program, call, done); });
+    } while (++done < repeats && !*reinterpret_cast<const int*>(overflowed));
+    return done;
   }
 
   // One after another: too few are named for threads to pay, except within a wide tile.
   void run_tiles(int program, int watch, const std::vector<int>& tiles) const {
-    const int first_wide = schedule_.wide.first;
+    const FlushDenormals flush;
     for (const int tile : tiles) {
-      if (tile < schedule_.narrow.first || tile >= first_wide + schedule_.wide.count)
-        throw std::out_of_range("there is no such tile");
-      Schedule one = schedule_;
-      one.narrow = {tile, 1, tile >= first_wide}, one.wide = {0, 0, true};
-      run_(one, {-1, program, 0.0f, watch, 0, 0, 1});
+      if (tile < narrow[0] || tile >= wide[0] + wide[1]) throw std::out_of_range("there is no such tile");
+      TileCall call = call_for(tile, tile >= wide[0] ? threads : 1, 0);
+      call.watch = watch, run_program(program, call);
     }
   }
 
   void spread(int program) const {
-    Schedule whole = schedule_;
-    whole.narrow = {0, 0, false}, whole.wide = {0, 1, true};
-    run_(whole, {-1, program, 0.0f, 0, 0, 0, 1});
+    const FlushDenormals flush;
+    run_program(program, call_for(0, threads, 0));
   }
 
- private:
-  std::vector<std::uintptr_t> addresses_;  // laid out as the kernels' struct of fields
-  int (*run_)(const Schedule&, const Call&) = nullptr;
-  Schedule schedule_;
+  // Each tile takes all of its steps while it is in the cache. One that overflows stops there, and the others remember
+  // how far ahead of it they are.
+  template <class Step> int run_tile_by_tile(int repeats, Step step) const {
+    int* lead = reinterpret_cast<int*>(tile_lead);
+    for (const Tiles& tiles : {narrow, wide}) {
+      for_each_tile(tiles, [&](const TileCall& call) {
+        int done = lead[call.tile];
+        for (bool stopped = false; done < repeats && !stopped; ++done) stopped = step(call, done);
+        lead[call.tile] = done;
+      });
+    }
+    int done = repeats;
+    for (int tile = narrow[0]; tile < wide[0] + wide[1]; ++tile) done = std::min(done, lead[tile]);
+    for (int tile = narrow[0]; tile < wide[0] + wide[1]; ++tile) lead[tile] -= done;
+    return done;
+  }
+
+  template <class Visit> void for_each_tile(const Tiles& tiles, Visit visit) const {
+    const int first = tiles[0], count = tiles[1], is_wide = tiles[2];
+    if (!is_wide)
+      return call_for(0, threads, 0).parallel(count, [&](int i, int worker) { visit(call_for(first + i, 1, worker)); });
+    for (int i = 0; i < count; ++i) visit(call_for(first + i, threads, 0));
+  }
+
+  TileCall call_for(int tile, int team, int worker) const {
+    const auto offset = [&](int domain) { return worker * per_worker[domain]; };
+    return {fields.data(), tile, team, worker, offset(0), offset(1), offset(2), offset(3), 0.0f, 0, 0, parallel_for};
+  }
+
+  bool run_program(int program, const TileCall& call) const {
+    bool has_overflowed = false;
+    for (const Address kernel : programs[program]) has_overflowed = reinterpret_cast<TileKernel>(kernel)(call);
+    return has_overflowed;
+  }
 };
 
 // An interrupt that came just before is raised here, and not at some point of the block.
@@ -91,18 +128,14 @@ void enter(InterruptDeferral& deferral) {
 
 NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // a scene that a server's thread still refers to at exit is no leak
-  module.attr("LAYOUT_DIGEST") = LAYOUT_DIGEST;
-  module.def("supported_lanes", [] {
-    std::vector<int> lanes;
-    for (const Variant& variant : supported_variants()) lanes.push_back(variant.lanes);
-    return lanes;
-  });
+  module.def("supported_lanes", supported_lanes);
   nb::class_<InterruptDeferral>(module, "InterruptDeferral")
       .def(nb::init<>())
       .def("__enter__", enter)
       .def("__exit__", [](InterruptDeferral& deferral, const nb::args&) { deferral.end(); });
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<int, std::vector<std::uintptr_t>, std::array<Runner::Triple, 3>, int, Runner::PerWorker>())
+      .def(nb::init<std::vector<Address>, std::vector<Program>, Tiles, Tiles, Tiles, int, std::array<int, 4>, Address,
+                    Address, int>())
       .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>())
       .def("run_tiles", &Runner::run_tiles, nb::call_guard<nb::gil_scoped_release>())
       .def("spread", &Runner::spread, nb::call_guard<nb::gil_scoped_release>());

@@ -13,7 +13,7 @@
 // A module holds its ENTRIES, without the stages that a scene of these CONTENTS can do without.
 DEVICE bool contains(int needs) { return (CONTENTS & needs) == needs; }
 
-#include "programs.cuh"
+#include "generated/kernels.cuh"
 
 struct Team {
   bool is_grid;

@@ -1,75 +1,59 @@
-"""The GPU's modules: one source text, and for each kernel the options that cut it down to what a scene needs."""
+"""The GPU's modules: one source text for each library, and for each kernel the options that cut it down to what a scene needs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
-from ..codegen import flattened, generated_headers, kernels_of
-from ..program import Kernel, Node, Program
-from .contents import NOTHING, Contents, consulted_by, has_work, needs_of
+from ..codegen import source_of
+from ..program import Contents, Kernel, Library, kernels_of
+from ..solvers import Solver
+from ..step import ON_DEMAND, SHARED
+from .contents import NOTHING, consulted_by, has_work
 
 BLOCK_SIZE = 128
 # As on the CPU: no fused multiply-adds, and exact division and square roots. CuPy adds -ftz=true itself.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", f"-DBLOCK_SIZE={BLOCK_SIZE}")
-# Programs that many simulations never run.
-_ON_FIRST_USE = ("measure", "locate", "cast_rays", "probe", "sum_forces", "list_points")
-_SLOWEST_FIRST = (
-    "solve_swept",
-    "solve_general",
-    "collide_hulls",
-    "solve",
-    "prepare_rows",
-    "collide_primitives",
-    "accept_writes",
-    "commit",
-)
 
 
 class Module(NamedTuple):
-    kernel: str
+    library: Library
+    kernel: Kernel
     contents: Contents  # only those that matter to it, so that unlike scenes share it
 
     @property
+    def source(self) -> str:
+        return _source(self.library)
+
+    @property
     def entry(self) -> str:
-        return f"ovphysx_{self.kernel}"
+        return f"ovphysx_{self.kernel.name}"
 
     @property
     def options(self) -> tuple[str, ...]:
-        entries = "SET_LAUNCH" if self == SET_LAUNCH else f"ENTRY({self.kernel})"
+        entries = "SET_LAUNCH" if self == SET_LAUNCH else f"ENTRY({self.kernel.name})"
         options = *COMPILE_OPTIONS, f"-DENTRIES={entries}", f"-DCONTENTS={int(self.contents)}"
-        blocks = self._resident_blocks
+        blocks = self.kernel.resident_blocks
         return (*options, f"-DRESIDENT_BLOCKS={blocks}") if blocks else options
 
-    @property
-    def _resident_blocks(self) -> int | None:
-        """Set where the compiler, left alone, would spill to fit one more block on a multiprocessor."""
-        if self.kernel == "probe":  # single queries never fill a card
-            return 1
-        if self.kernel == "solve_general":
-            return 3
-        return 4 if self.kernel in ("prepare_nodes", "broad_phase") else None
+
+SET_LAUNCH = Module(SHARED, Kernel("set_launch"), NOTHING)
 
 
-SET_LAUNCH = Module("set_launch", NOTHING)
+@cache
+def _source(library: Library) -> str:
+    return source_of(library, "gpu/entries.cuh")
 
 
-def gpu_source(programs: Mapping[str, Program]) -> str:
-    def guard(node: Node) -> str:
-        return f"if (contains({int(needs)})) " if (needs := needs_of(node)) else ""
-
-    return flattened("gpu/entries.cuh", generated_headers(programs, guard))
-
-
-def modules_of(kernels: Iterable[Kernel], contents: Contents) -> list[Module]:
+def modules_of(solver: Solver, kernels: Iterable[Kernel], contents: Contents) -> list[Module]:
     """Of the kernels that have anything to do, in their order."""
+    homes = ((SHARED if kernel in SHARED.kernels else solver.library, kernel) for kernel in kernels)
     return [
-        Module(kernel.name, contents & consulted_by(kernel.body))
-        for kernel in kernels
-        if has_work(kernel.body, contents)
+        Module(library, kernel, contents & consulted_by(library, kernel.body))
+        for library, kernel in homes
+        if has_work(library, kernel.body, contents)
     ]
 
 
-def modules_at_start(programs: Mapping[str, Program], contents: Contents) -> list[Module]:
-    """The slowest to compile come first, so that no thread is left with a long one at the end."""
-    kernels = kernels_of({name: program for name, program in programs.items() if name not in _ON_FIRST_USE})
-    rank = {name: place for place, name in enumerate(_SLOWEST_FIRST)}
-    return sorted(modules_of(kernels, contents), key=lambda module: rank.get(module.kernel, len(rank)))
+def modules_at_start(solver: Solver, contents: Contents) -> list[Module]:
+    kernels = (kernel for kernel in kernels_of(solver.programs.values()) if kernel not in ON_DEMAND)
+    return modules_of(solver, sorted(kernels, key=lambda kernel: not kernel.is_large), contents)

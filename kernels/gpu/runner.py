@@ -1,35 +1,45 @@
 """One scene's programs on a GPU, as CUDA graphs."""
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from ...tensors.flags import Attempt, Teamwork
 from ...tensors.storage import Storage
 from ..launcher import Call
-from ..program import Each, Node, Program
+from ..program import Library, Program
+from ..solvers import Solver
+from ..step import BROAD_PHASE
 from ..tiling import Group, Tiling
 from .contents import contents_of, with_stretching
-from .modules import BLOCK_SIZE, modules_at_start, modules_of
-
-if TYPE_CHECKING:
-    from ..gpu_launcher import GpuLauncher
+from .modules import BLOCK_SIZE, SET_LAUNCH, Module, modules_at_start, modules_of
 
 _SPREAD_BLOCKS = 16  # for each multiprocessor: as many as it can hold
-_CAPACITY_CHECK = "check_capacity"  # the only stage that may find a world's storage too small
+
+
+class Card(Protocol):
+    """What a runner needs of its launcher."""
+
+    multiprocessors: int
+    capture_stream: Any
+    set_launch: Any
+
+    @property
+    def stream(self) -> Any: ...
+
+    def load(self, modules: Sequence[Module]) -> list[Any]: ...
 
 
 class GpuRunner:
-    def __init__(self, launcher: "GpuLauncher", storage: Storage, tiling: Tiling) -> None:
-        self._launcher, self._tiling, self._bound_fields = launcher, tiling, storage.bound_fields
-        addresses = storage.addresses()
-        # CuPy passes a one-element structured array by value: this is the kernels' struct of fields.
-        self._fields = np.array([(addresses,)], np.dtype([("addresses", np.uint64, len(addresses))]))
+    def __init__(self, launcher: Card, solver: Solver, storage: Storage, tiling: Tiling) -> None:
+        self._launcher, self._solver, self._tiling, self._bound_fields = launcher, solver, tiling, storage.bound_fields
+        self._addresses = storage.addresses()
+        self._structs: dict[Library, Any] = {}
         self._graphs: dict[tuple[str | None, str], list[Any]] = {}
         self._settings: tuple[float, int, int] | None = None
         self._contents = contents_of(storage, tiling)
-        launcher.load(modules_at_start(launcher.programs, self._contents))
+        launcher.load(modules_at_start(solver, self._contents))
 
     def run(self, call: Call, tiles: Collection[int] | None = None) -> int:
         """Queues one repeat, since the caller may want to look at its outcome before the next.
@@ -39,7 +49,8 @@ class GpuRunner:
         head, *tail = self._graphs_of(call.shared_program, call.program)
         settings = call.dt, call.watch, call.mode
         if settings != self._settings:
-            arguments = self._fields, np.float32(call.dt), np.int32(call.watch), np.int32(call.mode)
+            fields = self._fields(SET_LAUNCH.library)
+            arguments = fields, np.float32(call.dt), np.int32(call.watch), np.int32(call.mode)
             self._launcher.set_launch((1,), (1,), arguments)
             self._settings = settings
         stream = self._launcher.stream
@@ -54,8 +65,8 @@ class GpuRunner:
 
     def spread(self, program: str) -> None:
         grid = (_SPREAD_BLOCKS * self._launcher.multiprocessors,)
-        for function in self._functions(self._launcher.programs[program]):
-            function(grid, (BLOCK_SIZE,), (self._fields, np.int32(0), np.int32(Teamwork.LOOSE_GRID)))
+        for function, fields in self._functions(self._solver.programs[program]):
+            function(grid, (BLOCK_SIZE,), (fields, np.int32(0), np.int32(Teamwork.LOOSE_GRID)))
 
     def prepare(self) -> None:
         for shared_program in (None, "step_shared"):
@@ -66,7 +77,7 @@ class GpuRunner:
         if "shape_scale" in self._bound_fields and (contents := with_stretching(self._contents)) != self._contents:
             self._contents, self._graphs = contents, {}
         if (shared_program, program) not in self._graphs:
-            programs = self._launcher.programs
+            programs = self._solver.programs
             head, tail = _cut_after_check(programs[program])
             graphs = [self._captured(programs[shared_program] if shared_program else (), head)]
             self._graphs[shared_program, program] = [*graphs, self._captured((), tail)] if tail else graphs
@@ -86,27 +97,31 @@ class GpuRunner:
                 graph = stream.end_capture()
         return graph
 
-    def _functions(self, kernels: Program) -> list[Any]:
-        return self._launcher.load(modules_of(kernels, self._contents))
+    def _functions(self, kernels: Program) -> list[tuple[Any, Any]]:
+        """Each with its first argument."""
+        modules = modules_of(self._solver, kernels, self._contents)
+        fields = (self._fields(module.library) for module in modules)
+        return list(zip(self._launcher.load(modules), fields, strict=True))
 
-    def _launch(self, functions: list[Any], group: Group) -> None:
+    def _fields(self, library: Library) -> Any:
+        """The kernels' struct of fields. CuPy passes a structured array of one element by value."""
+        if library not in self._structs:
+            addresses = self._addresses[: len(library.fields)]
+            self._structs[library] = np.array([(addresses,)], np.dtype([("addresses", np.uint64, len(addresses))]))
+        return self._structs[library]
+
+    def _launch(self, functions: list[tuple[Any, Any]], group: Group) -> None:
         if group.wide:  # one block on each multiprocessor is sure to be resident
             launches = [(self._launcher.multiprocessors, group.first + i) for i in range(group.tiles)]
         else:
             launches = [(group.tiles, group.first)] if group.tiles else []
         for blocks, first_tile in launches:
-            arguments = self._fields, np.int32(first_tile), np.int32(Teamwork.GRID if group.wide else Teamwork.BLOCK)
-            for function in functions:
-                function((blocks,), (BLOCK_SIZE,), arguments, enable_cooperative_groups=group.wide)
+            arguments = np.int32(first_tile), np.int32(Teamwork.GRID if group.wide else Teamwork.BLOCK)
+            for function, fields in functions:
+                function((blocks,), (BLOCK_SIZE,), (fields, *arguments), enable_cooperative_groups=group.wide)
 
 
 def _cut_after_check(program: Program) -> tuple[Program, Program]:
-    ends = [end for end, kernel in enumerate(program, 1) if _checks_capacity(kernel.body)]
-    cut = ends[-1] if ends else len(program)
+    """Only the broad phase can find a world's storage too small."""
+    cut = program.index(BROAD_PHASE) + 1 if BROAD_PHASE in program else len(program)
     return program[:cut], program[cut:]
-
-
-def _checks_capacity(body: tuple[Node, ...]) -> bool:
-    return any(
-        node.stage == _CAPACITY_CHECK if isinstance(node, Each) else _checks_capacity(node.body) for node in body
-    )

@@ -1,9 +1,8 @@
 // A batch of rays against a triangle mesh. A ray that crosses only a few cells of the mesh's grid, as one from above a
 // terrain does, takes its triangles from those. The others go through the mesh's tree together.
 #pragma once
-#include "queries/corridor.cuh"
+#include "queries/ray_bounds.cuh"
 #include "collision/narrow/grid.cuh"
-#include "queries/hits.cuh"
 #include "queries/locate.cuh"
 
 DEVICE Float3 corner_of(const Fields& f, int shape, int triangle, int i) {

@@ -1,7 +1,6 @@
 // Takes over written masses, switches and surfaces. An impossible value is put back, and flags its world.
 #pragma once
 #include "state/accept_state.cuh"
-#include "collision/broad/size_shapes.cuh"
 
 constexpr int MASS_WATCHES = Watch::MASS | Watch::INERTIA | Watch::COM_POSE;
 constexpr int SHAPE_WATCHES = Watch::MATERIAL | Watch::SHAPE_SIZE;
@@ -88,6 +87,26 @@ DEVICE void accept_switch(byte& written, int& flags, int flag, bool possible, Ve
   if (verdict.takes(has(flags, flag) != bool(written), possible)) flags ^= flag;
   written = has(flags, flag);
 }
+
+// Gives a shape its size, from its loaded size and the scale that was written. Hulls and meshes keep their vertices,
+// which clones share, and are scaled as they are read.
+DEVICE void size_shape(const Fields& f, int index) {
+  Sizing& sizing = f.sizing[index];
+  Shape& shape = f.shape[index];
+  if (sizing.kind == ShapeKind::PLANE) return;
+  Float3 factor = sizing.factor;
+  for (int turn = 0; turn < sizing.axis; ++turn) factor = {factor.y, factor.z, factor.x};
+  const Float3 stretch = sizing.stretch = sizing.loaded_stretch * factor;
+  const bool oval = sizing.kind <= ShapeKind::CAPSULE && least(stretch) != greatest(stretch);
+  shape.kind = oval ? int(ShapeKind::OVAL) : sizing.kind;
+  shape.half_extents = stretch * (sizing.half_extents + splat(oval ? sizing.radius : 0.0f));
+  shape.radius = oval ? 0.0f : stretch.x * sizing.radius;
+  if (shape.body >= 0)
+    shape.position = sizing.position + rotate(shape.rotation, (factor - splat(1.0f)) * sizing.center);
+  f.surface[index].size = least(factor) * sizing.size;
+}
+
+STAGE void size_shapes(const Fields& f, const Tile&, int shape) { size_shape(f, shape); }
 
 DEVICE void accept_surfaces(const Fields& f, int body, Verdict& verdict) {
   const Span shapes = f.body_shapes[body];

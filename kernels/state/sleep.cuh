@@ -1,9 +1,9 @@
 // Sleeping. An island is the bodies whose bounds overlap each other's, and it sleeps and wakes as one. It is never
 // listed: unrest and waking each spread from body to body until nothing changes, which ends the same in any order.
 #pragma once
-#include "solvers/soft_step/integrate.cuh"
+#include "state/worlds.cuh"
 #include "state/accept_state.cuh"
-#include "state/scripted.cuh"
+#include "state/authored.cuh"
 #include "collision/broad/search.cuh"
 
 namespace over {
@@ -125,24 +125,25 @@ STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
   });
 }
 
-STAGE void time_rest(const Fields& f, const Tile& tile, Nodes nodes) {
+// A solver that lets bodies sleep calls this with their new velocities and principal axes. `push` is the velocity that
+// external forces add in the time `h`.
+DEVICE void update_sleep_timers(const Fields& f, const Tile& tile, Nodes nodes, Mask moved, Mask has_contacts,
+                                const TwistLanes& velocity, Quat axes, Vec3 push, Real h) {
   const Int index = tile.body_of(nodes.index);
   const BodyLanes body = gather(f.body, index);
-  const Motion& motion = motion_at(f, nodes);
-  const Mask moved = motion.substeps.get() > 0 && gather(f.world_step, body.world).active != 0;
-  const TwistLanes velocity = gather(velocities(f), nodes.index);
-  const Vec3 spin = rotate(inverse(motion.turn.get() * motion.principal_axes.get()), velocity.angular);
+  moved = moved && gather(f.world_step, body.world).active != 0;
+  const Vec3 spin = rotate(inverse(axes), velocity.angular);
   const Real energy = 0.5f * (length_squared(velocity.linear) + dot(spin, body.moments * spin) / body.mass);
   RestLanes rest = gather(f.rest, index);
   // A slow body is not at rest if nothing carries it, or if it steadily speeds up or slows down. Trembling is not
   // steady, and settling into its contacts is along the external force, so only what is across that counts.
-  const Vec3 push = motion.push.get().linear, down = normalized(push);
+  const Vec3 down = normalized(push);
   const Vec3 acceleration = cross(down, (1.0f / tile.launch.dt) * (velocity.linear - gather(f.state, index).linear)),
              before = cross(down, gather(f.acceleration, index).linear);
-  const Real external = length(push) / motion.h.get();
+  const Real external = length(push) / h;
   const Mask steady = length(acceleration) > RESTING_ACCELERATION * external &&
                       length_squared(acceleration - before) < 0.25f * length_squared(acceleration);
-  const Mask supported = motion.contacts.get() > 0 && external > 0.0f;
+  const Mask supported = has_contacts && external > 0.0f;
   const Mask slow = energy < select(supported, rest.threshold, UNSUPPORTED_REST * rest.threshold);
   const Real time = select(steady && supported, rest.time - tile.launch.dt, rest.time + tile.launch.dt);
   rest.time = select(slow, clamp(time, 0.0f, 2.0f * TIME_TO_SLEEP), Real(0.0f));

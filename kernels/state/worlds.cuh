@@ -2,18 +2,7 @@
 #pragma once
 #include "core/bodies.cuh"
 
-DEVICE int substeps_at_rate(const Fields& f, const Tile& tile, float rate) {
-  const float wanted = ceilf(rate * tile.launch.dt - SUBSTEP_ROUNDING);
-  return int(clamp(wanted, float(f.scene->least_substeps), float(f.scene->most_substeps)));
-}
-
-STAGE void begin_tile(const Fields& f, const Tile& tile, int) {
-  counts_of(f, tile) = {};
-  TileCounts& counts = counts_of(f, tile);
-  counts.least_substeps[Population::BODIES] = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
-  counts.least_substeps[Population::ROBOTS_AND_BODIES] = substeps_at_rate(f, tile, ROBOT_SUBSTEP_RATE);
-  counts.least_substeps[Population::ROBOTS] = substeps_at_rate(f, tile, GLIDING_SUBSTEP_RATE);
-}
+STAGE void begin_tile(const Fields& f, const Tile& tile, int) { counts_of(f, tile) = {}; }
 
 DEVICE bool is_held(const Fields& f, const Tile& tile, int world) {
   return tile.watches(Watch::HELD_WORLDS) && f.world_is_held[world];
@@ -24,11 +13,13 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   if (tile.launch.mode == Attempt::RETRY && !step.overflowed) return void(step.active = 0);  // its numbers stand
   const bool active = !is_held(f, tile, world) && !has(f.status[world], WorldStatus::NON_FINITE);
   // The broad phase will follow lists through last step's contacts, which no cache can foresee.
-  const Contact* contacts = f.contact + f.world[world].first_contact;
-  if (!tile.concurrent) prefetch(contacts, contacts + min_of(step.pair_count, f.world[world].contact_capacity));
-  const int substeps = counts_of(f, tile).least_substeps[f.world[world].population];
-  atomic_max(&counts_of(f, tile).substeps, substeps);
-  step = {active, substeps, 0, 0, !uses(f, Feature::SLEEP), 0, 0, 0};
+  const int first = f.world[world].first_contact,
+            end = first + min_of(step.pair_count, f.world[world].contact_capacity);
+  if (!tile.concurrent) {
+    prefetch(f.contact + first, f.contact + end);
+    prefetch(history_at(f, f.contact_history, first), history_at(f, f.contact_history, end));
+  }
+  step = {active, 1, 0, 0, !uses(f, Feature::SLEEP), 0, 0};
 }
 
 // A world in which everything sleeps sits the step out, unless something that all worlds share is moving.
@@ -38,14 +29,13 @@ STAGE void excuse_world(const Fields& f, const Tile& tile, int world) {
   if (const int shared = f.world_step[f.scene->shared_world].haste;
       shared && !is_shared_tile(f, tile) && f.world[world].contact_capacity)
     add_haste(f, tile, world, shared);
-  if (step.active) atomic_or(&counts_of(f, tile).busy, 1), atomic_or(&counts_of(f, tile).solving, 1);
+  if (step.active) atomic_or(&counts_of(f, tile).busy, 1);
 }
 
 // A tile without room for a pair has no two shapes that could touch.
 DEVICE bool may_touch(const Fields& f, const Tile& tile) {
   return counts_of(f, tile).busy && (tile.contact_capacity || is_shared_tile(f, tile));
 }
-DEVICE bool is_unsolved(const Fields& f, const Tile& tile) { return counts_of(f, tile).solving; }
 DEVICE bool is_busy(const Fields& f, const Tile& tile) { return counts_of(f, tile).busy; }
 
 // A world with more pairs than storage sits the step out, untouched.
@@ -74,6 +64,14 @@ STAGE void reset_bodies(const Fields& f, const Tile& tile, Batch bodies) {
     f.body_flags[body] = has(flags, BodyFlag::STARTS_ASLEEP) ? flags | BodyFlag::ASLEEP : flags;
     f.rest[body].time = 0.0f, f.clock[body] = {0.0f, 0.0f};
   });
+}
+
+STAGE void reset_joint(const Fields& f, const Tile&, int index) {
+  const Joint& joint = f.joint[index];
+  if (!has(f.world_edits[joint.world], WorldEdit::RESET)) return;
+  f.joint_state[index] = {0};
+  for (int row = joint.first_row; row < joint.first_row + joint.row_count; ++row)
+    f.joint_row_state[row] = {f.joint_row[row].loaded_position, 0.0f};
 }
 
 STAGE void forget_contacts(const Fields& f, const Tile&, int shape) {

@@ -2,24 +2,25 @@
 
 import numpy as np
 
+from ovphysx.kernels.solvers import Solver
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.buffers.packing import lasting_contacts
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXMemoryError
-from ovphysx.tensors.fields import FIELDS, MOST_PAIRS
-from ovphysx.tensors.storage import host_rows
+from ovphysx.tensors.fields import MOST_PAIRS
+from ovphysx.tensors.storage import dtype_of
 
 _PAIRS_PER_SHAPE = 4  # to start with
 _HEADROOM = 1.5
-_PAIR_BYTES = sum(host_rows(field.name, 1).nbytes for field in FIELDS if field.domain in ("pair", "contact"))
 
 
-def first_capacities(model: Model, layout: Layout, per_world: int | None, spare_bytes: int) -> Column:
+def first_capacities(model: Model, layout: Layout, solver: Solver, per_world: int | None, spare_bytes: int) -> Column:
     """Room for every pair that there can be, if that takes no more than `spare_bytes`."""
-    most = layout.most_pairs()
+    most, fields = layout.most_pairs(), [each for each in solver.library.fields if each.domain in ("pair", "contact")]
+    pair_bytes = sum(dtype_of(field.element).itemsize * int(field.width) for field in fields)
     wanted = per_world or (
-        most if int(most.sum()) * _PAIR_BYTES <= spare_bytes else _PAIRS_PER_SHAPE * layout.dynamic_shapes
+        most if int(most.sum()) * pair_bytes <= spare_bytes else _PAIRS_PER_SHAPE * layout.dynamic_shapes
     )
     carried = np.bincount(lasting_contacts(model.contacts, layout)["world"], minlength=model.world_count)
     return np.asarray(np.maximum(np.minimum(wanted, most), carried))

@@ -11,9 +11,10 @@ from ovphysx.engine.health import Health
 from ovphysx.engine.patches import Patch
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Call, Launcher
+from ovphysx.kernels.solvers import solver_named
 from ovphysx.kernels.tiling import Tiling, plan_tiles
 from ovphysx.model.buffers.layout import Layout
-from ovphysx.model.buffers.packing import model_buffers, other_domains, with_state_of, without_state
+from ovphysx.model.buffers.packing import model_buffers, other_domains, solver_buffers, with_state_of, without_state
 from ovphysx.model.matching import Directory
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, is_blank, starts
@@ -21,12 +22,12 @@ from ovphysx.tensors.flags import Attempt, BodyFlag, Event, Feature, Measure, Wa
 from ovphysx.tensors.foreign import on_host
 from ovphysx.tensors.guard import Guard
 from ovphysx.tensors.selection import Selection
-from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, new_array
+from ovphysx.tensors.storage import Array, Storage, dtype_of, new_array
 from ovphysx.tensors.types import BODY_STATE, LOADS, MASS_PROPERTIES, ROBOT_STATE, STATE
 
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(MASS_PROPERTIES), int(BODY_STATE), int(ROBOT_STATE)
-_HELD_WORLDS, _TRAPPED = int(Watch.HELD_WORLDS), int(Event.TRAPPED)
+_HELD_WORLDS, _SURFACE_VELOCITY, _TRAPPED = int(Watch.HELD_WORLDS), int(Watch.SURFACE_VELOCITY), int(Event.TRAPPED)
 POSE_WORDS = slice(0, 10)  # of a body's state: its position, the residual of that, and its rotation
 _FEW_TILES = 1 / 4  # of all: more are quicker on all threads than one after another
 
@@ -34,6 +35,7 @@ _FEW_TILES = 1 / 4  # of all: more are quicker on all threads than one after ano
 class Engine:
     def __init__(self, model: Model, launcher: Launcher, config: PhysXConfig, guard: Guard | None = None) -> None:
         self.retired, self.guard = "", guard or Guard()
+        self.solver = solver_named(config.solver)
         self.version = 0  # rises whenever the state may have changed
         self.layout = Layout(model)
         self.directory = Directory(self.layout)  # a refit keeps the rows and their paths
@@ -53,29 +55,31 @@ class Engine:
         self._shared_shapes_are_placed = False
         self._mirrors: dict[tuple[object, ...], tuple[Selection, Array]] = {}
 
-        self._capacities = first_capacities(model, self.layout, config.contacts_per_world, launcher.spare_bytes)
+        self._capacities = first_capacities(
+            model, self.layout, self.solver, config.contacts_per_world, launcher.spare_bytes
+        )
         self._may_run_out = may_run_out(self._capacities, self.layout)
         tiling = self._tiling = self._planned_tiles(self._capacities)
-        buffers = model_buffers(model, self.layout, tiling, self._capacities, config.substeps or 0)
+        buffers, sizes = self._buffers_of(model, self.layout, config.substeps or 0)
         self._features = Feature(int(buffers["scene"]["features"][0]))
-        sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
+        sizes |= other_domains(self.layout) | tiling.domains
         # Queued kernels hold only addresses, so they must finish before a dropped engine's buffers are freed.
         weakref.finalize(self, launcher.wait).atexit = False
         with launcher.active():
-            self.storage = Storage(launcher, sizes | other_domains(self.layout) | tiling.domains)
+            self.storage = Storage(launcher, self.solver.library.fields, sizes, self._features)
             while buffers:
                 name, rows = buffers.popitem()
                 if not is_blank(rows):  # storage starts as zeros
                     self.storage.upload(**{name: rows})
             self._events = self.storage["events"]
             self._shared_bodies = launcher.xp.asarray(np.flatnonzero(self.layout.shared))
-            self._runner = launcher.bind(self.storage, tiling)
+            self._runner = launcher.bind(self.solver, self.storage, tiling)
             self._runner.run(Call("start", "start"))
 
     def current_model(self) -> Model:
         with self._launcher.active():
             self.accept_writes()
-            return with_state_of(self.storage, self.structure, self.layout)
+            return with_state_of(self.storage, self.structure, self.layout, self.solver)
 
     def refit(self, model: Model, substeps: int) -> bool:
         """Loads the current model, edited without a change of rows, into the same buffers, so that views stay valid.
@@ -85,21 +89,21 @@ class Engine:
         layout, storage, launcher = Layout(model), self.storage, self._launcher
         if not layout.is_scheduled_like(self.layout):
             return False
-        buffers = model_buffers(model, layout, self._tiling, self._capacities, substeps)
-        for name in ("contact", "first_contact", *self._tiling.buffers):  # contacts stay, with their mean loads
-            del buffers[name]
-        buffers["scene"]["features"] |= int(self._features)
-        sizes = {FIELD_BY_NAME[name].domain: len(rows) for name, rows in buffers.items()}
+        buffers, sizes = self._buffers_of(model, layout, substeps)
+        for name in ("contact", "contact_history", "first_contact", *self._tiling.buffers):
+            buffers.pop(name, None)  # contacts stay, with their mean loads
+        features = Feature(int(buffers["scene"]["features"][0])) | self._features
+        buffers["scene"]["features"] = int(features)
         # Only what no binding reaches can differ in size: hulls, meshes, forces and the like.
         resized = {domain: size for domain, size in sizes.items() if size != storage.sizes[domain]}
         launcher.wait()
         with launcher.active(), interrupts_deferred():
-            with storage.resizing(resized):
+            with storage.resizing(resized, features):
                 storage.upload(**buffers)
-            self._runner = launcher.bind(storage, self._tiling)
+            self._runner = launcher.bind(self.solver, storage, self._tiling)
             self.layout, self.structure = layout, without_state(model)
             self._may_run_out = may_run_out(self._capacities, layout)
-            self._features = Feature(int(buffers["scene"]["features"][0]))
+            self._features = features
             self._shared_shapes_are_placed, self._located = False, -1
             self._health.reported &= model.status
             self.republish(flagged=False)
@@ -110,6 +114,7 @@ class Engine:
         storage, layout = self.storage, copy.copy(self.layout)  # what was derived from the old one is out of date
         layout.flags = patch.flags
         with self._launcher.active():
+            self.provide(patch.features)
             staged = [(name, *storage.staged_rows(name, *change)) for name, change in patch.rows.items()]
             with interrupts_deferred():
                 for name, rows, words in staged:
@@ -124,6 +129,7 @@ class Engine:
 
         Inertia and principal axes depend on each other, and a robot's base is written both as a root and as a body.
         """
+        self._check_surfaces(watch)
         if (_MASS if watch & _MASS else _rival_state(watch)) & (self._watched | self._written):
             self.accept_writes()
         self._mark_written(watch & ~_LOADS, worlds)  # already now, in case the write is interrupted
@@ -138,6 +144,7 @@ class Engine:
                 self.accept_writes()
 
     def note_export(self, watch: int) -> None:
+        self._check_surfaces(watch)
         self._watched |= watch
 
     def may_have_frozen_worlds(self) -> bool:
@@ -157,7 +164,7 @@ class Engine:
         if size > self.storage.sizes["measure"]:
             self._launcher.wait()
             with interrupts_deferred(), self.storage.resizing({"measure": size}):
-                self._runner = self._launcher.bind(self.storage, self._tiling)
+                self._runner = self._launcher.bind(self.solver, self.storage, self._tiling)
         if size:
             self._runner.run(Call(None, "measure", mode=int(kind)))
         return self.storage["measured"][:size]
@@ -175,6 +182,7 @@ class Engine:
         """Brings the shapes' poses and bounds up to date, for queries."""
         self.accept_writes()
         if self._located != self.version:
+            self.provide(Feature.QUERIES)
             moves = self._has_shared_bodies or self._located < 0
             self._runner.run(Call("locate" if moves else None, "locate"))
             self._located = self.version
@@ -187,9 +195,21 @@ class Engine:
         self._request = request  # a queued kernel holds only addresses
         self._runner.spread(program)
 
+    def provide(self, features: Feature) -> None:
+        """Allocates the fields that these need. If the solver lacks one or memory runs out, nothing has changed."""
+        storage = self.storage
+        if features not in storage.features:
+            self.solver.require(features)
+            moves = storage.lacking(storage.features | features)
+            with interrupts_deferred(), storage.resizing({}, features):
+                if moves:
+                    self._launcher.wait()
+                    self._runner = self._launcher.bind(self.solver, storage, self._tiling)
+
     def switch(self, feature: Feature, on: bool = True) -> None:
         features = self._features | feature if on else self._features & ~feature
         if features != self._features:
+            self.provide(features)
             self._features, self.storage.member("scene", "features")[...] = features, int(features)
 
     def wake(self, bodies: Array) -> None:
@@ -292,6 +312,20 @@ class Engine:
             self._events[_TRAPPED] = 0
             self._health.report_traps(self.storage.download("trap"), self.structure.shapes, self.layout.shape_order)
 
+    def _buffers_of(self, model: Model, layout: Layout, substeps: int) -> tuple[dict[str, Column], dict[str, int]]:
+        """With the sizes of their domains."""
+        buffers = model_buffers(model, layout, self._tiling, self._capacities, substeps)
+        self.solver.require(Feature(int(buffers["scene"]["features"][0])))
+        buffers["scene"]["history_words"] = dtype_of(self.solver.history).itemsize // 4
+        sizes = {
+            field.domain: len(buffers[field.name]) for field in self.solver.library.fields if field.name in buffers
+        }
+        return buffers | solver_buffers(model, layout, self.solver), sizes
+
+    def _check_surfaces(self, watch: int) -> None:
+        if watch & _SURFACE_VELOCITY:
+            self.solver.require(Feature.SURFACE_VELOCITY)
+
     def _tiles_of(self, worlds: Column | None) -> set[int] | None:
         """None for all, if these worlds are not in a few."""
         count = self._tiling.narrow.tiles + self._tiling.wide.tiles
@@ -343,13 +377,12 @@ class Engine:
         capacities = grown_capacities(old, needed, self.layout)
         tiling, world = self._planned_tiles(capacities), storage.download("world")
         world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
-        names = ("contact", "contact_load") if Feature.SENSING in self._features else ("contact",)
-        kept = {name: storage[name] for name in names}
+        kept = {name: storage[name] for name in ("contact", "contact_load", "contact_history") if storage.has(name)}
         places = self._launcher.xp.asarray(np.arange(old.sum()) + np.repeat(starts(capacities - old)[:-1], old))
         with interrupts_deferred(), storage.resizing({"contact": capacities.sum(), "pair": tiling.domains["pair"]}):
             for name, rows in kept.items():
                 storage[name][places] = rows
-            runner = self._launcher.bind(storage, tiling)
+            runner = self._launcher.bind(self.solver, storage, tiling)
             storage.upload(world=world, tile=tiling.buffers["tile"])
             self._capacities, self._tiling, self._runner = capacities, tiling, runner
             self._may_run_out = may_run_out(capacities, self.layout)

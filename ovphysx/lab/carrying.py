@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
+from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, [*JOINT_STATE_FIELDS, "solver_row"]
 from ovphysx.model.model import Model
 from ovphysx.model.revision.differences import earlier_rows
-from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
+from ovphysx.model.robots import DOF_STATE_FIELDS, [*ROBOT_STATE_FIELDS, "solver_row"]
 from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, SHARED
 from ovphysx.model.structure.waking import awakened
 from ovphysx.model.table import Column, NestedTable, Table
@@ -24,11 +24,12 @@ def carried(old: Model, new: Model) -> Model:
     touching = earlier_rows(new.shapes["path"], old.shapes["path"])[old.contacts["shapes"]]
     model = replace(
         new,
-        bodies=new.bodies.having(**_columns(old.bodies, new.bodies, BODY_STATE_FIELDS)),
+        bodies=new.bodies.having(**_columns(old.bodies, new.bodies, [*BODY_STATE_FIELDS, "solver_row"])),
         shapes=new.shapes.having(**_columns(old.shapes, new.shapes, SHAPE_STATE_FIELDS)),
-        robots=_nested(old.robots, new.robots, ROBOT_STATE_FIELDS, DOF_STATE_FIELDS),
-        joints=_nested(old.joints, new.joints, JOINT_STATE_FIELDS, JOINT_ROW_STATE_FIELDS),
+        robots=_nested(old.robots, new.robots, [*ROBOT_STATE_FIELDS, "solver_row"], DOF_STATE_FIELDS),
+        joints=_nested(old.joints, new.joints, [*JOINT_STATE_FIELDS, "solver_row"], JOINT_ROW_STATE_FIELDS),
         contacts=old.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),
+        solver_state=old.solver_state,
         status=old.status,
         gravities=old.gravities,
     )

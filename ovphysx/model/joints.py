@@ -40,6 +40,7 @@ def joint_table(description: SceneDescription | None, bodies: Table, first_shape
         frames=frames,
         is_mount=np.arange(len(joints)) >= len(authored),
         joint=joint,
+        solver_row=np.zeros(len(joints), np.int32),
         **{name: host_rows(name, len(joints)) for name in JOINT_STATE_FIELDS},
     )
 

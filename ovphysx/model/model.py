@@ -78,6 +78,8 @@ class Model:
     gravities: Column | None = None  # of each world, once they have been set apart from the stage's
     stages: dict[int, Settings] = field(default_factory=dict)  # by handle, oldest first
     clonings: tuple[Cloning, ...] = ()
+    # The solver's own state, by field. Bodies, robots and joints have their row of it in `solver_row`: 0 is blank.
+    solver_state: dict[str, Column] = field(default_factory=dict)
 
     @property
     def settings(self) -> Settings:

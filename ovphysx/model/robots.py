@@ -37,6 +37,7 @@ def robot_table(articulations: tuple[Articulation, ...]) -> NestedTable:
         Table(**parts),
         part_count=np.array([len(robot.dofs) for robot in articulations], np.int64),
         path=np.array([robot.path for robot in articulations], object),
+        solver_row=np.zeros(len(articulations), np.int32),
         tree=np.fromiter(map(_tree, articulations), object, len(articulations)),
         **{name: host_rows(name, len(articulations)) for name in ROBOT_STATE_FIELDS},
     )

@@ -84,6 +84,7 @@ def body_table(description: SceneDescription | None, handle: int) -> Table:
         loaded_start=bodies["pose"],  # what `kinematic_start` was loaded with: the same, or a link 0's base
         loaded_velocity=bodies["velocity"],
         robot=np.full(count, -1),
+        solver_row=np.zeros(count, np.int32),
         link=np.zeros(count, np.int32),
         link_axis=np.zeros(count, np.int32),
         max_depenetration_speed=bodies["max_depenetration_speed"],

@@ -2,14 +2,10 @@
 
 from dataclasses import dataclass
 
-from ovphysx.kernels.codegen import kernels_of
+from ovphysx.kernels.solvers import solver_named
 from ovphysx.runtime.solver_stats import SolverStats, solver_stats
 from ovphysx.runtime.stepping import Stepping
-from ovphysx.step import PROGRAMS
 from ovphysx.tensors.guard import exclusive
-
-_NUMBERS = {kernel.name: number for number, kernel in enumerate(kernels_of(PROGRAMS))}
-_STAGES = {kernel.name: _NUMBERS[kernel.name] for kernel in PROGRAMS["step"]}
 
 
 @dataclass(frozen=True)
@@ -36,14 +32,15 @@ class Statistics(Stepping):
     def get_performance_stats(self) -> PerformanceStats:
         """The time of the last step and of its stages. All are 0 after a change of structure."""
         self._structure()
+        timers = solver_named(self._config.solver).timers
         if not self._engine:
-            return PerformanceStats(0.0, dict.fromkeys(_STAGES, 0.0))
+            return PerformanceStats(0.0, dict.fromkeys(timers, 0.0))
         with self._launcher.active():
             # Tile 0 has the shared shapes, and does not run in every step.
-            tiles = self._engine.storage.download("kernel_time")[1:, list(_STAGES.values())] / 1e9
+            tiles = self._engine.storage.download("kernel_time")[1:, list(timers.values())] / 1e9
         if self._launcher.asynchronous:  # tiles run side by side
             seconds = tiles.max(axis=0)
         else:  # only a sample is timed, and threads overlap
             seconds = tiles.sum(axis=0) * ((self._step_seconds or 0.0) / (tiles.sum() or 1.0))
         total = float(seconds.sum()) if self._step_seconds is None else self._step_seconds
-        return PerformanceStats(total, dict(zip(_STAGES, seconds.tolist(), strict=True)))
+        return PerformanceStats(total, dict(zip(timers, seconds.tolist(), strict=True)))

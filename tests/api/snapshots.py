@@ -3,7 +3,6 @@
 import numpy as np
 
 from ovphysx import PhysX
-from ovphysx.tensors.fields import FIELDS
 from ovphysx.tensors.schema import Role
 from tests.api.helpers import env, envs
 from tests.api.mechanisms import workshop
@@ -55,8 +54,11 @@ def future(physx, world, steps=40):
 def buffers(physx):
     """The bytes of all that lasts between steps, but for the contacts' slots, which mean nothing."""
     storage = physx._running().storage
-    names = {field.name for field in FIELDS if field.role is not Role.SCRATCH}
-    return {name: storage.download(name).tobytes() for name in names - {"contact", "contact_load", "first_contact"}}
+    names = {field.name for field in storage.fields.values() if field.role is not Role.SCRATCH}
+    return {
+        name: storage.download(name).tobytes()
+        for name in names - {"contact", "contact_load", "contact_history", "first_contact"}
+    }
 
 
 def differences(before, after):

@@ -7,7 +7,7 @@ import pytest
 from pxr import Sdf, UsdGeom
 
 from ovphysx import PhysX
-from ovphysx.kernels.cpu_launcher import supported_lanes
+from ovphysx.kernels.cpu.launcher import supported_lanes
 from tests.api.helpers import assert_same_bits, env, placed_at
 from tests.scenes import DT, ENV, bind, jumble, read, state, trajectory
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysX
-from ovphysx.kernels.cpu_launcher import supported_lanes
+from ovphysx.kernels.cpu.launcher import supported_lanes
 from tests.api.helpers import assert_same_bits, env, placed_at
 from tests.scenes import DT, ENV, Scene, bind, jumble, obstacle_course, state, trajectory
 from tests.showcase import FEATURES, rescale, showcase

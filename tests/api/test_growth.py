@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ovphysx import PhysX, TensorType
-from ovphysx.kernels.cpu_launcher import CpuRunner
+from ovphysx.kernels.cpu.launcher import CpuRunner
 from ovphysx.model import lookup
 from tests.api.helpers import envs, placed_at, refused
 from tests.api.live import SLEEPY, instancer

@@ -10,7 +10,7 @@ from pxr import UsdGeom
 from ovphysx import PhysX
 from ovphysx import SceneQueryGeometryType as Geometry
 from ovphysx import SceneQueryMode as Mode
-from ovphysx.kernels.cpu_launcher import supported_lanes
+from ovphysx.kernels.cpu.launcher import supported_lanes
 from tests.api.helpers import assert_same_bits, env, placed_at, refused
 from tests.robots import Rig, Z, put
 from tests.scenes import DT, ENV, Scene, bind, box, jumble, mesh, sphere, state

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysXWarning, TensorType
-from ovphysx.kernels.cpu_launcher import supported_lanes
+from ovphysx.kernels.cpu.launcher import supported_lanes
 from tests.api.mechanisms import crane
 from tests.robots import Rig, X, Y, Z, bind_robots, friction, mimic, snake
 from tests.scenes import author, box, capsule, sphere, state

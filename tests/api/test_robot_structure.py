@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysX
-from ovphysx.kernels.cpu_launcher import supported_lanes
+from ovphysx.kernels.cpu.launcher import supported_lanes
 from tests.api.helpers import QUARTER_TURN, assert_same_bits, env, envs, placed_at, refused
 from tests.api.mechanisms import SPACING, arm, chain, joint, pendulum, workshop
 from tests.robots import bind_robots, read_robots

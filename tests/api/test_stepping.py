@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysXError, PhysXWarning, WorldStatus
-from ovphysx.tensors.fields import FIELDS
 from ovphysx.tensors.schema import Role
 from tests.api.helpers import assert_same_bits, env, refused, space
 from tests.api.mechanisms import workshop
@@ -39,7 +38,7 @@ def lasting_bits(physx, world):
     storage = physx._running().storage
     return {
         field.name: storage.download(field.name).reshape(WORLDS, -1)[world].tobytes()
-        for field in FIELDS
+        for field in storage.fields.values()
         if field.role is Role.STATE and field.domain in ("body", "robot", "joint", "joint_row")
         if storage.sizes[field.domain]
     }

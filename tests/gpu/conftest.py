@@ -2,7 +2,7 @@ import importlib
 
 import pytest
 
-from ovphysx.kernels.gpu_launcher import why_no_gpu
+from ovphysx.kernels.gpu.launcher import why_no_gpu
 from tests.gpu.emulator import hooks
 
 

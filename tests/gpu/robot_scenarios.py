@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovphysx import TensorType
-from ovphysx.kernels.gpu_launcher import WIDE_SIZE
+from ovphysx.kernels.gpu.launcher import WIDE_SIZE
 from ovphysx.tensors.flags import Watch
 from ovphysx.tensors.types import LOADS, ROBOT_SPECS
 from tests.api.mechanisms import crane, workshop
@@ -158,7 +158,7 @@ def a_press_that_has_some_worlds_solved_again(device, xp):
     redone = np.zeros(4, bool)
     for _ in range(5):
         yield trajectory(physx, 1)
-        redone |= physx._running().storage.download("world_step")["redone"][:4] != 0
+        redone |= physx._running().storage.download("world_is_redone")[:4] != 0
     assert redone.tolist() == [True, False, True, False]
 
 

@@ -6,7 +6,7 @@ Each takes the device and its array module, so that its inputs are already there
 import numpy as np
 
 from ovphysx import SceneQueryGeometryType, TensorType
-from ovphysx.kernels.gpu_launcher import WIDE_SIZE
+from ovphysx.kernels.gpu.launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
 from tests.scenes import DT, ENV, Scene, bind, box, jumble, obstacle_course, read, sphere, state, terrain, trajectory
 from tests.showcase import hills, rescale, showcase, sleep

@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ovphysx.kernels.cpu_launcher import usable_cores
-from ovphysx.kernels.gpu.modules import SET_LAUNCH, gpu_source
-from ovphysx.step import PROGRAMS
+from ovphysx.kernels.cpu.launcher import usable_cores
+from ovphysx.kernels.gpu.modules import SET_LAUNCH
 from tests.gpu.cache import cached
 from tools import gpu_compiler
 from tools.gpu_kernels import VARIANTS
@@ -28,13 +27,13 @@ HOT = ("solve", "solve_general", "prepare_nodes", "prepare_rows", "collide_primi
 def compiled(request):
     if reason := gpu_compiler.why_no_compiler():
         pytest.skip(reason)
-    source, version = gpu_source(PROGRAMS), gpu_compiler.nvrtc().getVersion()
+    version = gpu_compiler.nvrtc().getVersion()
 
     def report(module):
         def build(path):
-            path.write_text(json.dumps(gpu_compiler.compiled(source, module.options, request.param)))
+            path.write_text(json.dumps(gpu_compiler.compiled(module.source, module.options, request.param)))
 
-        path = cached(f"{module.kernel}-{request.param}.json", (source, module.options, version), build)
+        path = cached(f"{module.kernel.name}-{request.param}.json", (module.source, module.options, version), build)
         return gpu_compiler.Compiled(*json.loads(path.read_text()))
 
     modules = {**VARIANTS, "set_launch": SET_LAUNCH}
@@ -48,7 +47,7 @@ def test_a_kernel_stays_within_its_registers_and_stack(compiled, name):
     assert report.stack <= STACK_EXCEPTIONS.get(name, MOST_STACK_BYTES)
     assert max(report.spills.values()) <= MOST_SPILLED_BYTES
     assert report.registers <= MOST_REGISTERS.get(name, 255)
-    if VARIANTS[name].kernel in HOT:
+    if VARIANTS[name].kernel.name in HOT:
         assert sum(report.spills.values()) == 0
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from ovphysx import PhysX, PhysXError, PhysXWarning, devices
-from ovphysx.kernels import gpu_launcher
+from ovphysx.kernels.gpu import launcher as gpu_launcher
 from tests.gpu.emulator.machine import driver
 from tests.gpu.test_streams import free_balls
 from tests.scenes import DT, jumble

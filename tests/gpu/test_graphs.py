@@ -1,15 +1,14 @@
 """What is compiled, captured and launched, and when. Only the emulator can tell."""
 
-import re
 
 import numpy as np
 import pytest
 
 from ovphysx import PhysXError, TensorType
 from ovphysx.description import ShapeKind
-from ovphysx.kernels.codegen import generated_headers
-from ovphysx.kernels.gpu.contents import NEEDS, Kind
-from ovphysx.step import PROGRAMS
+from ovphysx.kernels.gpu.contents import Kind
+from ovphysx.kernels.program import kernels_of, walk
+from ovphysx.kernels.solvers import solver_named
 from tests.api.mechanisms import arm, pendulum
 from tests.gpu.emulator.machine import driver, machine
 from tests.gpu.robot_scenarios import walker
@@ -96,7 +95,8 @@ def test_a_kernel_that_does_not_compile_is_reported(emulated_gpu, monkeypatch):
 
 
 def test_the_tables_of_contents_name_what_exists():
-    assert set(NEEDS) <= set(re.findall(r"\w+", generated_headers(PROGRAMS)["generated/programs.cuh"]))
+    solver = solver_named(None)
+    assert set(solver.library.needs) <= {node.name for node in walk(kernels_of(solver.programs.values()))}
     assert all(kind == ShapeKind[kind.name] for kind in Kind)
 
 

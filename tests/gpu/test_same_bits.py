@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from ovphysx.kernels import gpu_launcher
+from ovphysx.kernels.gpu import launcher as gpu_launcher
 from tests.gpu.emulator.machine import machine
 from tests.gpu.robot_scenarios import ROBOT_SCENARIOS
 from tests.gpu.scenarios import SCENARIOS, kinematic_bodies_shared_and_own

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ovphysx.kernels.cpu_launcher import supported_lanes
+from ovphysx.kernels.cpu.launcher import supported_lanes
 from tests import scenes
 from tests.api.helpers import assert_same_bits
 from tests.physics.test_queries import hills, unit

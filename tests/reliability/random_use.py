@@ -7,7 +7,6 @@ import warnings
 import numpy as np
 
 from ovphysx import PhysX, PhysXConfig, PhysXError, PhysXWarning, SceneQueryGeometryType, TensorType, WorldStatus
-from ovphysx.tensors.fields import FIELDS
 from tests import showcase
 from tests.reliability.scenes import workshop
 from tests.scenes import DT, ENV, bind, jumble, read
@@ -34,7 +33,7 @@ def any_numbers(rng, shape):
 def check_padding(physx):
     """Kernels may read past the end of a buffer, so a sanitizer would not see them write there."""
     if engine := physx._engine:
-        for field, address in zip(FIELDS, engine.storage.addresses(), strict=True):
+        for field, address in zip(engine.storage.fields.values(), engine.storage.addresses(), strict=True):
             array = engine.storage[field.name]
             end = address + array.nbytes - array.base.ctypes.data
             assert not array.base[end:].any(), f"a kernel wrote past the end of {field.name}"

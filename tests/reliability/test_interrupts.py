@@ -12,7 +12,7 @@ from tests.api.helpers import assert_same_bits, envs
 from tests.scenes import DT, ENV, bind, jumble, state
 
 _SCENE = jumble(3, columns=1)
-_WATCHED = ("/engine/", "/runtime/", "/storage.py", "/cpu_launcher.py", "/binding.py")
+_WATCHED = ("/engine/", "/runtime/", "/storage.py", "/cpu/launcher.py", "/binding.py")
 MOMENTS = [*range(16), *(int(16 * 1.25**power) for power in range(30))]
 
 

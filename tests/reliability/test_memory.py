@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysXError, WorldStatus, limits
-from ovphysx.kernels.cpu_launcher import CpuLauncher
+from ovphysx.kernels.cpu.launcher import CpuLauncher
 from tests.api.helpers import assert_same_bits, envs, refused
 from tests.reliability.processes import in_a_new_process
 from tests.reliability.scenes import scattered_balls

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ovphysx.kernels.cpu_launcher import supported_lanes
+from ovphysx.kernels.cpu.launcher import supported_lanes
 from tests import showcase
 from tests.benchmarks.workloads import pile, tabletop
 from tests.reliability.scenes import driven_chains

@@ -1,26 +1,9 @@
 // The pairs of a step, listed by their first shape and by their kind. Where a pair is stored depends on timing, so
 // nothing may depend on that.
 #pragma once
+#include "collision/contact_cache.cuh"
 #include "collision/broad/mid_phase.cuh"
 #include "collision/broad/search.cuh"
-
-struct PairKind {
-  enum : int {
-    ROUND_PLANE,
-    BOX_PLANE,
-    ROUND_ROUND,
-    SPHERE_BOX,
-    CAPSULE_BOX,
-    BOX_BOX,
-    CONVEX,
-    CONVEX_PLANE,
-    ROUND_MESH,  // apart from the others, which keep the lanes of GJK busy for far longer
-    MESH,
-    COUNT,
-    ASLEEP = COUNT
-  };
-};
-static_assert(PairKind::COUNT == PAIRS_BY_KIND_WIDTH, "the field table must have a list for each kind");
 
 DEVICE Int pair_kind(Int a, Int b) {
   const Int first = min_of(a, b), second = max_of(a, b), box = int(ShapeKind::BOX);
@@ -35,20 +18,6 @@ template <class I> DEVICE auto is_with_mesh(I kind) { return kind >= int(PairKin
 
 DEVICE int* list_of_kind(const Fields& f, const Tile& tile, int kind) {
   return f.pairs_by_kind + uint64(tile.first_pair) * PairKind::COUNT + uint64(kind) * tile.contact_capacity;
-}
-
-DEVICE Int previous_contacts(const Fields& f, Mask lanes, const PairLanes& pair) {
-  const Int heads = gather(f.first_contact, pair.shape_a);
-  int found[LANES] = {};
-  for_each_lane(lanes = lanes && heads >= 0, lane_numbers(), [&](int i) {
-    const int first = f.world[lane(pair.world, i)].first_contact;
-    const Contact* contacts = f.contact + first;
-    int at = lane(heads, i);
-    while (at >= 0 && (contacts[at].partner != lane(pair.shape_b, i) || contacts[at].part != lane(pair.part, i)))
-      at = contacts[at].next;
-    found[i] = at < 0 ? -1 : first + at;
-  });
-  return any(lanes) ? select(lanes, load_lanes(found), Int(-1)) : Int(-1);
 }
 
 // Pairs whose bounds overlap, gathered until they fill the lanes. Those of one shape come one after another.
@@ -128,7 +97,7 @@ SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidat
              link_b = has(flags_b, BodyFlag::LINK);
   PairLanes pair{};
   pair.shape_a = a, pair.shape_b = b, pair.world = shape_a.world, pair.flags = flags_a | flags_b;
-  pair.node_a = pair.owner_a = tile.node_of(shape_a.body), pair.color = pair.axis = -1;
+  pair.node_a = pair.owner_a = tile.node_of(shape_a.body), pair.axis = -1;
   pair.node_b = pair.owner_b = select(fixed, Int(-1), tile.node_of(shape_b.body));
   const auto root_of = [&](Int body) { return tile.node_of(gather(f.link, max_of(body, Int(0))).root); };
   if (any(link_a)) pair.owner_a = select(link_a, root_of(shape_a.body), pair.owner_a);
@@ -154,22 +123,6 @@ SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidat
   for_each_lane(apart && !fixed && !(link_a && link_b), select(link_a, pair.node_b, pair.node_a),
                 [&](int node) { atomic_write(&f.node_restless[node], 1); });
   store_pairs(f, tile, lanes && !apart, pair, afresh);
-}
-
-// A sleeping shape looks for nothing, but keeps its contacts: they hold its load when it wakes.
-DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
-  const World& world = f.world[f.shape[a].world];
-  int head = -1;
-  for (int at = f.first_contact[a]; at >= 0; at = f.contact[world.first_contact + at].next) {
-    const int slot = atomic_add(&f.world_step[f.shape[a].world].pair_count, 1, tile.concurrent);
-    if (slot >= world.contact_capacity) continue;
-    const int pair = tile.pair_of(world.first_contact + slot);
-    f.kept_contact[pair] = f.contact[world.first_contact + at];
-    if (f.kept_contact[pair].sensed) f.kept_load[pair] = f.contact_load[world.first_contact + at];
-    f.pair[pair].next = head, f.pair[pair].kind = PairKind::ASLEEP, f.pair[pair].color = 0;
-    head = pair;
-  }
-  return head;
 }
 
 // Lists pairs by their kind of shapes, so that all lanes of the narrow phase do the same thing.

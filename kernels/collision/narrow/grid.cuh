@@ -1,5 +1,5 @@
-// Looking up the triangles under a box in a mesh's uniform 2D grid, which ovphysx/model/buffers/mesh_grids.py builds. Unlike a
-// tree, it takes the same few loads for every lane.
+// Looking up the triangles under a box in a mesh's uniform 2D grid, which ovphysx/model/buffers/mesh_grids.py builds.
+// Unlike a tree, it takes the same few loads for every lane.
 #pragma once
 #include "core/tile.cuh"
 

@@ -31,18 +31,18 @@ DEVICE Lead lead_of(const Fields& f, const Tile& tile, Int index, int parts, con
   const Vec3 velocity = (a.linear + cross(a.angular, at - a.pivot)) - (b.linear + cross(b.angular, at - b.pivot));
   const Vec3 spin = tumbling_part(select(rolls, kind_a, Int(ShapeKind::BOX)), shapes.a.rotation, a.angular - b.angular);
   const Real swing = root(length_squared(spin) * select(a_is_smaller, span_a, span_b));
-  Real stiffness = 0.0f, closing = 0.0f;
+  Real response_time = INFINITE, closing = 0.0f;
   for (int part = 0; part < parts; ++part) {
     const PairLanes pair = gather(f.pair, index + part);
     const ContactLanes last = gather(f.contact, max_of(pair.previous, Int(tile.first_contact)));
     const Mask touches = pair.previous >= 0 && last.gap < LEAD_GAP * shapes.size;
-    stiffness = select(touches, max_of(stiffness, last.stiffness), stiffness);
+    response_time = select(touches, min_of(response_time, last.response_time), response_time);
     closing = select(touches, max_of(closing, magnitude(dot(velocity, last.normal))), closing);
   }
   const Real sliding = select(rolls, Real(0.0f), greatest(magnitudes(velocity)));
   const Real longest =
       min_of(LEAD_TRAVEL * shapes.size / (sliding + swing + TINY), LEAD_DEPTH * thickness / (closing + swing + TINY));
-  const Real time = max_of(min_of(0.5f * (tile.launch.dt - 1.0f / stiffness), longest), Real(0.0f));
+  const Real time = max_of(min_of(0.5f * (tile.launch.dt - response_time), longest), Real(0.0f));
   return {time, select(rolls && gather(f.pair, index).at_seam != 0, time * velocity, zero3())};
 }
 

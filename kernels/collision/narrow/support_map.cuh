@@ -1,5 +1,5 @@
-// A hull's farthest vertex in a direction, from the cube map that ovphysx/model/buffers/support_map.py builds. Climbing edges
-// from the last answer was the alternative: it needs a memory for each pair, and stalls on nearly flat faces.
+// A hull's farthest vertex in a direction, from the cube map that ovphysx/model/buffers/support_map.py builds. Climbing
+// edges from the last answer was the alternative: it needs a memory for each pair, and stalls on nearly flat faces.
 #pragma once
 #include "core/tile.cuh"
 

@@ -10,6 +10,8 @@
 constexpr int KEPT_COLORS = 32;  // a node with more contacts hands out further colours afresh in every step
 constexpr uint64 NO_BID = ~uint64(0);
 
+DEVICE SolverPair& solver_pair(const Fields& f, const Pair& pair) { return f.solver_pair[&pair - f.pair]; }
+
 // A body has one palette and one bid for its pairs with others, and one for those with immovable things. A robot's
 // links all use those of its first.
 DEVICE int palette_a(const Pair& pair) { return 2 * pair.owner_a + (pair.node_b < 0); }
@@ -25,7 +27,7 @@ template <class R, class I> DEVICE auto is_direct(const PairT<R, I>& pair) {
   return has(pair.flags, BodyFlag::LINK) && (pair.node_b < 0 || pair.owner_a == pair.owner_b);
 }
 
-DEVICE int color_count(const TileCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
+DEVICE int color_count(const SolverCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
 
 // Within a colour, rows that cost alike come together: those of one point, and those that go on for more substeps.
@@ -33,7 +35,7 @@ DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint
 constexpr int BINS_PER_COLOR = 4;
 
 DEVICE int first_fixed_row(const Fields& f, const Tile& tile) {
-  const int colors = counts_of(f, tile).dynamic_colors;
+  const int colors = solver_counts(f, tile).dynamic_colors;
   return colors ? bins_of(f, tile)[BINS_PER_COLOR * colors - 1] : tile.first_pair;
 }
 
@@ -42,9 +44,9 @@ DEVICE int color_bit(int color) { return int(1u << color % 32); }
 // The colours that a body no longer uses with immovable things are closed up, which leaves their order as it is.
 DEVICE int bin_of(const Fields& f, const Tile& tile, int item) {
   const int index = f.touching_list[item];
-  const TileCounts& counts = counts_of(f, tile);
+  const SolverCounts& counts = solver_counts(f, tile);
   const Pair& pair = f.pair[index];
-  int color = pair.color;
+  int color = solver_pair(f, pair).color;
   if (pair.node_b < 0 && color > 0 && color < KEPT_COLORS)
     color = count_bits(f.palette[palette_a(pair)].taken & ((1u << color) - 1));
   if (pair.node_b < 0) color += counts.dynamic_colors;
@@ -58,24 +60,23 @@ DEVICE int bin_of(const Fields& f, const Tile& tile, int item) {
 
 // Going back the way it came keeps a sweep from favouring the first bodies on a crowded tray. The immovable stay last.
 DEVICE int mirrored_color(const Fields& f, const Tile& tile, int color) {
-  const int dynamic = counts_of(f, tile).dynamic_colors;
+  const int dynamic = solver_counts(f, tile).dynamic_colors;
   return color < dynamic ? dynamic - 1 - color : color;
 }
 
 namespace over {
-DEVICE Range pairs(const Fields& f, const Tile& tile) {
-  return {tile.first_pair, tile.first_pair + counts_of(f, tile).pairs};
-}
 DEVICE Range touching_pairs(const Fields& f, const Tile& tile) {
-  return {tile.first_pair, tile.first_pair + counts_of(f, tile).touching};
+  return {tile.first_pair, tile.first_pair + solver_counts(f, tile).touching};
 }
 DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) {
-  return {tile.first_pair, tile.first_pair + counts_of(f, tile).uncolored};
+  return {tile.first_pair, tile.first_pair + solver_counts(f, tile).uncolored};
 }
 DEVICE Range bodies_with_palettes(const Fields& f, const Tile& tile) {
   return tile.free_bodies || counts_of(f, tile).pairs || has_joints(f, tile) ? bodies(f, tile) : Range{0, 0};
 }
-DEVICE Range bins(const Fields& f, const Tile& tile) { return {0, BINS_PER_COLOR * color_count(counts_of(f, tile))}; }
+DEVICE Range bins(const Fields& f, const Tile& tile) {
+  return {0, BINS_PER_COLOR * color_count(solver_counts(f, tile))};
+}
 DEVICE Range rows(const Fields& f, const Tile& tile) { return touching_pairs(f, tile); }
 DEVICE Range rows_with(const Fields& f, const Tile& tile, int color) {
   const int* ends = bins_of(f, tile) + BINS_PER_COLOR * color;
@@ -89,9 +90,9 @@ DEVICE Range rows_of_mirrored_color(const Fields& f, const Tile& tile) {
 
 namespace more {
 DEVICE bool color_round(const Fields& f, const Tile& tile) {
-  return counts_of(f, tile).colored < counts_of(f, tile).uncolored;
+  return solver_counts(f, tile).colored < solver_counts(f, tile).uncolored;
 }
-DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color_count(counts_of(f, tile)); }
+DEVICE bool color(const Fields& f, const Tile& tile) { return tile.color < color_count(solver_counts(f, tile)); }
 }  // namespace more
 
 STAGE void clear_palettes(const Fields& f, const Tile& tile, Batch bodies) {
@@ -107,9 +108,9 @@ STAGE void clear_palettes(const Fields& f, const Tile& tile, Batch bodies) {
   });
 }
 
-DEVICE void take_color(const Fields& f, const Tile& tile, Pair& pair, int color) {
-  TileCounts& counts = counts_of(f, tile);
-  pair.color = color;
+DEVICE void take_color(const Fields& f, const Tile& tile, const Pair& pair, int color) {
+  SolverCounts& counts = solver_counts(f, tile);
+  solver_pair(f, pair).color = color;
   contended_add(&f.palette[palette_a(pair)].pairs, 1);
   if (pair.node_b >= 0) contended_add(&f.palette[palette_b(pair)].pairs, 1);
   contended_max(pair.node_b < 0 ? &counts.fixed_colors : &counts.dynamic_colors, color + 1);
@@ -134,9 +135,10 @@ DEVICE bool gives_energy(const Fields& f, const Pair& pair) {
 
 STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   const int index = f.pair_list[item];
+  f.solver_pair[index] = {-1, 0};
   if (!f.manifold[index].count) return;
-  TileCounts& counts = counts_of(f, tile);
-  Pair& pair = f.pair[index];
+  SolverCounts& counts = solver_counts(f, tile);
+  const Pair& pair = f.pair[index];
   f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
   const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : pair.node_b >= 0 ? MIN_SUBSTEP_RATE : 0.0f;
   const auto demand = [&](float rate) { demand_substeps(f, tile, pair.world, max_of(rate, least)); };
@@ -153,14 +155,14 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
                               pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
     demand(max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
   }
-  if (pair.previous >= 0) demand(f.contact[pair.previous].substep_rate);
+  if (pair.previous >= 0) demand(f.contact_history[pair.previous].substep_rate);
   if (counts.chains && is_direct(pair) && design_of(f, tile.body_of(pair.node_a)).is_chain) return;  // see color_chain
   if (pair.previous >= 0) {
-    const Contact& previous = f.contact[pair.previous];
-    if (previous.color < KEPT_COLORS) return take_color(f, tile, pair, previous.color);
+    if (const int color = f.contact_history[pair.previous].color; color < KEPT_COLORS)
+      return take_color(f, tile, pair, color);
   } else if (pair.node_b >= 0 && pair.owner_a != pair.owner_b) {
     if (const float rate = rate_for_first_load(f, tile, pair, f.manifold[index]); rate > 0.0f)
-      pair.laden = 1, demand(rate);
+      solver_pair(f, pair).laden = 1, demand(rate);
   }
   f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
 }
@@ -184,7 +186,7 @@ DEVICE uint64 bid_of(const Fields& f, const Tile& tile, const Pair& pair) {
 
 STAGE void bid_for_color(const Fields& f, const Tile& tile, int item) {
   const Pair& pair = f.pair[f.uncolored_list[item]];
-  if (pair.color >= 0) return;
+  if (solver_pair(f, pair).color >= 0) return;
   const uint64 bid = bid_of(f, tile, pair);
   contended_min(&f.bid[palette_a(pair)], bid);
   contended_min(&f.bid[palette_b(pair)], bid);
@@ -192,15 +194,15 @@ STAGE void bid_for_color(const Fields& f, const Tile& tile, int item) {
 
 // Only winners withdraw their bids: a loser would make the same bid again.
 STAGE void claim_color(const Fields& f, const Tile& tile, int item) {
-  Pair& pair = f.pair[f.uncolored_list[item]];
-  if (pair.color >= 0) return;
+  const Pair& pair = f.pair[f.uncolored_list[item]];
+  if (solver_pair(f, pair).color >= 0) return;
   const uint64 bid = bid_of(f, tile, pair);
   if (f.bid[palette_a(pair)] != bid || f.bid[palette_b(pair)] != bid) return;
   const Palette a = f.palette[palette_a(pair)], b = f.palette[palette_b(pair)];
   const unsigned free = ~unsigned(a.taken | b.taken);
   take_color(f, tile, pair, free ? lowest_bit(free) : max_of(a.next_spare, b.next_spare));
   f.bid[palette_a(pair)] = f.bid[palette_b(pair)] = NO_BID;
-  contended_add(&counts_of(f, tile).colored, 1);
+  contended_add(&solver_counts(f, tile).colored, 1);
 }
 
 STAGE void clear_bin(const Fields& f, const Tile& tile, int bin) { bins_of(f, tile)[bin] = 0; }

@@ -9,6 +9,22 @@
 using Impulse = Spatial;
 using Mobility = Sym6;  // W in (change of twist) = W (impulse)
 
+// A node's velocity, and its travel in the substep, have a cache line to themselves. Threads that work on different
+// parts of a large world would otherwise keep taking lines from each other.
+DEVICE Spaced<Twist, NODE_LINE_WIDTH> velocities(const Fields& f) { return {f.node_line}; }
+DEVICE Spaced<Twist, NODE_LINE_WIDTH> travels(const Fields& f) { return {f.node_line + NODE_LINE_WIDTH / 2}; }
+
+DEVICE Sym6 matrix_of(const LinkMobilityLanes& stored) {
+  Sym6 w;
+  UNROLL for (int k = 0; k < 21; ++k) w.upper[k] = stored.upper[k];
+  return w;
+}
+DEVICE LinkMobilityLanes packed(const Sym6& w, Real doubt) {
+  LinkMobilityLanes stored{{}, doubt};
+  UNROLL for (int k = 0; k < 21; ++k) stored.upper[k] = w.upper[k];
+  return stored;
+}
+
 struct Endpoint {
   Int node;
   Vec3 arm;                // from the centre of mass to the contact

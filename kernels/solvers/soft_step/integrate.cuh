@@ -30,7 +30,7 @@ DEVICE Motion& motion_at(const Fields& f, Nodes nodes) {
 DEVICE Mask swings_freely(const Motion& motion) { return motion.jointed.get() != 0 && motion.contacts.get() == 0; }
 
 namespace more {
-DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < counts_of(f, tile).substeps; }
+DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < solver_counts(f, tile).substeps; }
 }  // namespace more
 DEVICE bool is_first_substep(const Fields&, const Tile& tile) { return tile.substep == 0; }
 
@@ -106,8 +106,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   scatter(velocities(f), nodes.index, nodes.active, velocity);
   if (any(touched)) scatter(f.node_unconstrained, nodes.index, nodes.active && touched, velocity);
 
-  const Mask moves =
-      nodes.active && world.active != 0 && !has(flags, BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP);
+  const Mask moves = nodes.active && world.active != 0 && !has(flags, UNSOLVED);
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
   const Vec3 euler =
       clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
@@ -242,7 +241,7 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) 
 
 // The contacts' gaps have the delay already: see impacts.cuh.
 DEVICE TwistLanes whole_travel(const Fields& f, const Tile& tile, Nodes nodes, const TwistLanes& travel) {
-  return counts_of(f, tile).impacts ? travel + gather(f.node_delay, nodes.index) : travel;
+  return solver_counts(f, tile).impacts ? travel + gather(f.node_delay, nodes.index) : travel;
 }
 
 STAGE void integrate_poses(const Fields& f, const Tile& tile, Nodes nodes) {

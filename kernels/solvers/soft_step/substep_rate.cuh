@@ -1,6 +1,32 @@
 // The rates of substeps that loads and springs ask for. docs/solver.md gives the policy.
 #pragma once
+#include "solvers/soft_step/tolerances.cuh"
 #include "state/worlds.cuh"
+
+DEVICE SolverCounts& solver_counts(const Fields& f, const Tile& tile) { return f.solver_counts[tile.slot]; }
+DEVICE bool is_unsolved(const Fields& f, const Tile& tile) {
+  return is_busy(f, tile) && solver_counts(f, tile).solving;
+}
+
+DEVICE int substeps_at_rate(const Fields& f, const Tile& tile, float rate) {
+  const float wanted = ceilf(rate * tile.launch.dt - SUBSTEP_ROUNDING);
+  return int(clamp(wanted, float(f.scene->least_substeps), float(f.scene->most_substeps)));
+}
+
+STAGE void begin_solve(const Fields& f, const Tile& tile, int) {
+  SolverCounts& counts = solver_counts(f, tile) = {};
+  counts.solving = 1;
+  counts.least_substeps[Population::BODIES] = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
+  counts.least_substeps[Population::ROBOTS_AND_BODIES] = substeps_at_rate(f, tile, ROBOT_SUBSTEP_RATE);
+  counts.least_substeps[Population::ROBOTS] = substeps_at_rate(f, tile, GLIDING_SUBSTEP_RATE);
+}
+
+STAGE void begin_substeps(const Fields& f, const Tile& tile, int world) {
+  if (!f.world_step[world].active) return;
+  SolverCounts& counts = solver_counts(f, tile);
+  atomic_max(&counts.substeps, f.world_step[world].substeps = counts.least_substeps[f.world[world].population]);
+  f.world_is_redone[world] = 0;
+}
 
 // A contact under an acceleration `load` sags by load / stiffness^2, and is at most as stiff as the rate of substeps.
 // Light loads may sag further: it is under heavy ones that sag adds up, and makes a tower buckle.
@@ -24,7 +50,7 @@ DEVICE void demand_substeps(const Fields& f, const Tile& tile, int world, float 
   if (rate * tile.launch.dt <= float(f.world_step[world].substeps)) return;
   const int substeps = substeps_at_rate(f, tile, rate);
   contended_max(&f.world_step[world].substeps, substeps);
-  contended_max(&counts_of(f, tile).substeps, substeps);
+  contended_max(&solver_counts(f, tile).substeps, substeps);
 }
 
 // A spring that is too fast for the substeps loses its bounce. One that is well damped has none to lose.

@@ -6,7 +6,7 @@
 #include "collision/narrow/height_field.cuh"
 #include "collision/narrow/triangle.cuh"
 #include "solvers/soft_step/integrate.cuh"
-#include "solvers/soft_step/materials.cuh"
+#include "collision/materials.cuh"
 
 DEVICE bool has_sweeps(const Fields& f, const Tile& tile) { return counts_of(f, tile).sweeps; }
 DEVICE bool is_plain(const Fields& f, const Tile& tile) {

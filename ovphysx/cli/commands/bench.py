@@ -12,7 +12,7 @@ from ovphysx.cli.output import counted
 from ovphysx.cli.plot import throughput_svg
 from ovphysx.cli.plot_file import PlotFile
 from ovphysx.config import MAX_THREADS
-from ovphysx.kernels.cpu_launcher import usable_cores
+from ovphysx.kernels.cpu.launcher import usable_cores
 from ovphysx.limits import WORLDS
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.umbrella.engines.mujoco import require_mujoco

@@ -12,8 +12,8 @@ from ovphysx import PhysXError
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import DEMO_SCENE, Batch, Scene
 from ovphysx.extras import how_to_install
-from ovphysx.kernels.cpu_launcher import supported_lanes, usable_cores
-from ovphysx.kernels.gpu_launcher import why_no_gpu
+from ovphysx.kernels.cpu.launcher import supported_lanes, usable_cores
+from ovphysx.kernels.gpu.launcher import why_no_gpu
 
 _LIBRARIES = ("ovphysx-open", "numpy", "scipy", "usd-core", "torch", "jax")
 _CUPY_BUILDS = ("cupy", "cupy-cuda12x", "cupy-cuda13x")

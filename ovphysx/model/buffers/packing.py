@@ -6,6 +6,7 @@ import numpy as np
 
 from ovphysx.config import MAX_SUBSTEPS
 from ovphysx.description import ShapeKind
+from ovphysx.kernels.solvers import Solver
 from ovphysx.kernels.tiling import Tiling
 from ovphysx.model import poses
 from ovphysx.model.buffers.assets import body_assets, shape_assets
@@ -20,6 +21,7 @@ from ovphysx.tensors.storage import Storage, host_rows
 
 _AXIS_NOISE = 1e-7  # what a quaternion leaves in the normal of a plane that lies along the axes
 _GENERAL_KINDS = (ShapeKind.HULL, ShapeKind.CYLINDER, ShapeKind.CONE)
+_LOCKS = sum(flag for name, flag in BodyFlag.__members__.items() if name.startswith("LOCKED_"))
 _CELLS_PER_SHAPE = 2  # how finely the broad phase's tree tells positions apart
 
 
@@ -76,6 +78,18 @@ def _populations(layout: Layout, count: int) -> Column:
     return np.select([jointed | (free & ~links), free], kinds, Population.ROBOTS)
 
 
+def solver_buffers(model: Model, layout: Layout, solver: Solver) -> dict[str, Column]:
+    """The solver's own state, if the model has been stepped."""
+    rows = {
+        "body": model.bodies["solver_row"][layout.body_order],
+        "robot": model.robots["solver_row"][layout.robots.order],
+        "joint": model.joints["solver_row"][layout.joints.order],
+    }
+    return {
+        field.name: model.solver_state[field.name][rows[field.domain]] for field in solver.state if model.solver_state
+    }
+
+
 def other_domains(layout: Layout) -> dict[str, int]:
     """The sizes that neither the model's buffers nor the tiling give."""
     return {
@@ -90,23 +104,28 @@ def other_domains(layout: Layout) -> dict[str, int]:
 def without_state(model: Model) -> Model:
     """The model less its largest columns, which are out of date once the buffers run. `with_state_of` restores them."""
     bodies, shapes = model.bodies.without(BODY_STATE_FIELDS), model.shapes.without(SHAPE_STATE_FIELDS)
-    return replace(model, bodies=bodies, shapes=shapes)
+    return replace(model, bodies=bodies, shapes=shapes, solver_state={})
 
 
-def with_state_of(storage: Storage, model: Model, layout: Layout) -> Model:
+def with_state_of(storage: Storage, model: Model, layout: Layout, solver: Solver) -> Model:
     """The model with the state that the buffers have reached."""
+    model = with_joint_state_of(storage, model, layout)
     bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}
     gravities = storage.download("world")["gravity"][:-1]
     is_set = model.gravities is not None or (gravities != model.settings.gravity.astype(np.float32)).any()
+    own = {field.name: storage.download(field.name) for field in solver.state}
     return replace(
-        with_joint_state_of(storage, model, layout),
-        bodies=model.bodies.having(**bodies),
+        model,
+        bodies=model.bodies.having(**bodies, solver_row=1 + layout.body_rows[:-1]),
         shapes=model.shapes.having(
             **{name: storage.download(name)[layout.shape_rows[:-1]] for name in SHAPE_STATE_FIELDS}
         ),
+        robots=model.robots.having(solver_row=1 + np.argsort(layout.robots.order)),
+        joints=model.joints.having(solver_row=1 + np.argsort(layout.joints.order)),
         contacts=contacts_of(storage, layout),
         status=storage.download("status")[:-1],
         gravities=gravities if is_set else None,
+        solver_state={name: np.insert(rows, 0, np.zeros(1, rows.dtype), axis=0) for name, rows in own.items()},
     )
 
 
@@ -116,14 +135,15 @@ def contacts_of(storage: Storage, layout: Layout, shapes: Column | None = None) 
     at = storage.download("first_contact", owner)
     owner, at = owner[at >= 0], at[at >= 0]
     first = storage.download("world", layout.shape_worlds[owner])["first_contact"]
-    owners, found = [owner[:0]], [host_rows("contact", 0)]
+    owners, rows, found = [owner[:0]], [owner[:0]], [host_rows("contact", 0)]
     while len(owner):
         owners.append(owner)
-        found.append(storage.download("contact", first + at))
+        rows.append(first + at)
+        found.append(storage.download("contact", rows[-1]))
         owner, first, at = (each[found[-1]["next"] >= 0] for each in (owner, first, found[-1]["next"]))
-    contact = np.concatenate(found)
+    contact, history = np.concatenate(found), storage.download("contact_history", np.concatenate(rows))
     pairs = np.stack([np.concatenate(owners), contact["partner"]], axis=1)
-    return Table(shapes=layout.shape_order[pairs], contact=contact)
+    return Table(shapes=layout.shape_order[pairs], contact=contact, contact_history=history)
 
 
 def lasting_contacts(contacts: Table, layout: Layout) -> Table:
@@ -140,25 +160,40 @@ def contact_buffers(contacts: Table, layout: Layout, capacities: Column) -> dict
     place = np.arange(len(world)) - np.searchsorted(world, world)
     contact["partner"], contact["next"] = partner, np.where(np.diff(owner, append=-1) == 0, place + 1, -1)
     contact["sensed"] = 0  # the model keeps no mean loads
-    stored, first = host_rows("contact", int(capacities.sum())), np.full(len(layout.shape_order), -1)
-    stored[starts(capacities)[world] + place] = contact
-    first[owner[::-1]] = place[::-1]
-    return {"contact": stored, "first_contact": first}
+    buffers = {"first_contact": np.full(len(layout.shape_order), -1)}
+    buffers["first_contact"][owner[::-1]] = place[::-1]
+    for name, rows in lasting.without(("shapes", "world")).columns.items():
+        buffers[name] = np.zeros(int(capacities.sum()), rows.dtype)
+        buffers[name][starts(capacities)[world] + place] = rows
+    return buffers
+
+
+def needed_capabilities(bodies: Table, shapes: Table, joints: Table) -> Feature:
+    softness, flags = shapes["softness"], np.bitwise_or.reduce(bodies["body_flags"], initial=0)
+    in_use = {
+        Feature.ARTICULATIONS: flags & BodyFlag.LINK,
+        Feature.JOINTS: len(joints),
+        Feature.COMPLIANCE: softness["stiffness"].any(),
+        Feature.ROLLING_FRICTION: softness["rolling_friction"].any() or softness["torsional_friction"].any(),
+        Feature.SURFACE_VELOCITY: flags & BodyFlag.BELT,
+        Feature.LOCKED_AXES: flags & _LOCKS,
+        Feature.CCD: flags & (BodyFlag.SWEPT | BodyFlag.SPECULATIVE),
+    }
+    return Feature(sum(feature for feature, used in in_use.items() if used))
 
 
 def _features(model: Model, buffers: dict[str, Column]) -> int:
-    softness, flags = buffers["softness"], buffers["body_flags"]
+    flags = buffers["body_flags"]
     may_sleep = (buffers["rest"]["threshold"] > 0) & (flags & BodyFlag.KINEMATIC == 0)
     in_use = {
-        Feature.COMPLIANCE: softness["stiffness"].any(),
-        Feature.RESISTANCE: softness["rolling_friction"].any() or softness["torsional_friction"].any(),
         Feature.FORCES: len(buffers["authored_force"]),
         Feature.ANIMATION: len(buffers["keyframe"]),
         Feature.FILTERS: len(buffers["excluded"]) or buffers["filter"]["group"].any(),
         Feature.SENSING: not np.isnan(model.shapes["report_threshold"]).all(),
         Feature.SLEEP: may_sleep.any() or (flags & (BodyFlag.STARTS_ASLEEP | BodyFlag.ASLEEP)).any(),
     }
-    return sum(feature for feature, used in in_use.items() if used)
+    shared = sum(feature for feature, used in in_use.items() if used)
+    return shared | needed_capabilities(model.bodies, model.shapes, model.joints)
 
 
 def _bodies(model: Model, layout: Layout) -> dict[str, Column]:

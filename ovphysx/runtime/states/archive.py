@@ -24,6 +24,8 @@ class Damage(Exception):
 
 
 class Archive:
+    version = 0
+
     def __init__(self, members: zipfile.ZipFile, size: int) -> None:
         self._members, self._bytes_left = members, size
         self.unread = {name.removesuffix(".npy") for name in members.namelist()}
@@ -72,7 +74,7 @@ def opened(source: Any, kind: str, newest: int) -> Iterator[Archive]:
             for other in {"state", "policy"} - {kind}:
                 if _VERSION.format(other) in archive.unread:
                     raise PhysXValueError(f"{name} is not a {kind}, but a {other}")
-            version = int(archive.read(_VERSION.format(kind), _COUNT, ()))
+            version = archive.version = int(archive.read(_VERSION.format(kind), _COUNT, ()))
             if version > newest:
                 raise PhysXValueError(
                     f"{name} is a {kind} of the newer version {version}, and this ovphysx reads up to {newest}: "

@@ -9,7 +9,7 @@ import numpy as np
 from ovphysx.engine import Engine
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.table import Column, starts
-from ovphysx.runtime.states.contents import PARTS
+from ovphysx.runtime.states.contents import parts_of
 from ovphysx.runtime.states.fingerprint import fingerprints
 from ovphysx.runtime.states.ownership import ownership
 
@@ -23,6 +23,7 @@ class Atlas:
     def __init__(self, engine: Engine) -> None:
         storage, self.layout = engine.storage, engine.layout
         self.origins, self.world_count = engine.structure.origins, engine.structure.world_count
+        self.solver, self.parts = engine.solver, parts_of(engine.solver)
         self.owned = ownership(self.layout, storage)
         self.fingerprints = fingerprints(engine.structure, self.layout, storage, self.owned)
         sizing = storage.download("sizing")
@@ -31,7 +32,7 @@ class Atlas:
         # The width of the per-shape tensors, and the column there of each shape that has a body.
         self.shape_slots, self.shape_columns = storage.sizes["shape_slot"], np.arange(len(first)) - first
         # Only the contacts' buffers are ever replaced.
-        self.views = {name: part.rows_in(storage) for name, part in PARTS.items() if part.domain != "contact"}
+        self.views = {name: part.rows_in(storage) for name, part in self.parts.items() if part.domain != "contact"}
         self._plans: dict[Hashable, Any] = {}
         self._contact_starts: tuple[Column, Column] | None = None
 

@@ -9,7 +9,7 @@ from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.table import Column, runs
 from ovphysx.runtime.states.atlas import Atlas, atlas_of
 from ovphysx.runtime.states.contacts import PARTNER, packed
-from ovphysx.runtime.states.contents import DOMAINS, PARTS, Contents, Needs, Outline
+from ovphysx.runtime.states.contents import CONTACT_PARTS, DOMAINS, Contents, Needs, Outline
 from ovphysx.runtime.states.moves import Rows
 from ovphysx.tensors.flags import Feature
 
@@ -18,7 +18,9 @@ class _Plan:
     def __init__(self, atlas: Atlas, xp: Any, worlds: Column) -> None:
         self.sections = sections = np.append(worlds, atlas.world_count)
         counts = {domain: atlas.owned[domain].counts[sections] for domain in DOMAINS}
-        self.outline = Outline(worlds, atlas.world_count, atlas.origins[sections], atlas.fingerprints[worlds], counts)
+        self.outline = Outline(
+            atlas.solver, worlds, atlas.world_count, atlas.origins[sections], atlas.fingerprints[worlds], counts
+        )
         self.rows = {domain: Rows(xp, atlas.owned[domain].rows_of(sections)) for domain in DOMAINS}
         self.first_shapes = atlas.layout.first_shape[sections].astype(np.int32)
         self._slots: tuple[Column, Column, Rows, Any] | None = None
@@ -37,19 +39,19 @@ def capture(engine: Engine, launcher: Launcher, worlds: Column) -> Contents:
     engine.accept_writes()
     atlas, xp, storage = atlas_of(engine), launcher.xp, engine.storage
     plan = atlas.plan(worlds.tobytes(), lambda: _Plan(atlas, xp, worlds))
-    arrays = {name: plan.rows[PARTS[name].domain].copy_of(view) for name, view in atlas.views.items()}
+    arrays = {name: plan.rows[atlas.parts[name].domain].copy_of(view) for name, view in atlas.views.items()}
     capacities, features, loads, flagged = engine.condition()
 
-    stored = {name: PARTS[name].rows_in(storage) for name in ("contact", "contact_load")}
+    stored = {name: atlas.parts[name].rows_in(storage) for name in CONTACT_PARTS if storage.has(name)}
     if launcher.asynchronous:
         counts, rows, first_shapes = plan.slots(atlas, xp, capacities)
         arrays |= {name: rows.copy_of(array) for name, array in stored.items()}
     else:
         first, shape_counts = atlas.contact_room(capacities, plan.sections)[0], plan.outline.counts["shape"]
-        contacts, counts = packed(
-            arrays["first_contact"], stored["contact"], stored["contact_load"], first, shape_counts
-        )
-        arrays, first_shapes = arrays | contacts, np.repeat(plan.first_shapes, counts)
+        arrays, counts = packed(arrays | stored, first, shape_counts)
+        first_shapes = np.repeat(plan.first_shapes, counts)
+    if not storage.has("contact_load"):
+        arrays["contact_load"] = xp.zeros((len(arrays["contact"]), atlas.parts["contact_load"].words), np.int32)
     partners, first_shared = arrays["contact"][:, PARTNER], int(plan.first_shapes[-1])
     partners[...] = xp.where(partners < first_shared, partners - first_shapes, first_shared - 1 - partners)
 

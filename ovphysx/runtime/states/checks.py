@@ -27,6 +27,10 @@ _SHARING = (
 
 def check_alike(atlas: Atlas, outline: Outline, sources: Column, targets: Column) -> None:
     """The last pair may be that of the shared bodies."""
+    if outline.solver is not atlas.solver:
+        raise PhysXValueError(
+            f"the state is from the solver {outline.solver.name!r}, and this scene has {atlas.solver.name!r}"
+        )
     sources = np.broadcast_to(sources, targets.shape)
     own = targets < atlas.world_count
     differs = np.zeros((len(targets), len(ASPECTS)), bool)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovphysx.model.table import Column, runs, starts
-from ovphysx.runtime.states.contents import column_of
+from ovphysx.runtime.states.contents import CONTACT_PARTS, column_of
 
 PARTNER, NEXT, SENSED = (column_of("contact", member) for member in ("partner", "next", "sensed"))
 
@@ -36,12 +36,11 @@ def linked(contacts: Column, owners: Column, shape_counts: Column) -> tuple[Colu
     return heads, counts
 
 
-def packed(
-    heads: Column, contacts: Column, loads: Column, first: Column, shape_counts: Column
-) -> tuple[dict[str, Column], Column]:
-    """The arrays of those contacts that are in a list, and each section's count. Its own start at `first`."""
-    owners, rows = listed(heads[:, 0], np.repeat(first, shape_counts), contacts)
-    contacts, loads = contacts.take(rows, axis=0), loads.take(rows, axis=0)
-    loads[contacts[:, SENSED] == 0] = 0  # left over from other contacts
-    heads, counts = linked(contacts, owners, shape_counts)
-    return {"first_contact": heads, "contact": contacts, "contact_load": loads}, counts
+def packed(arrays: dict[str, Column], first: Column, shape_counts: Column) -> tuple[dict[str, Column], Column]:
+    """The arrays with only those contacts that are in a list, and each section's count. Its own start at `first`."""
+    owners, rows = listed(arrays["first_contact"][:, 0], np.repeat(first, shape_counts), arrays["contact"])
+    kept = {name: arrays[name].take(rows, axis=0) for name in CONTACT_PARTS if name in arrays}
+    if "contact_load" in kept:
+        kept["contact_load"][kept["contact"][:, SENSED] == 0] = 0  # left over from other contacts
+    kept["first_contact"], counts = linked(kept["contact"], owners, shape_counts)
+    return arrays | kept, counts

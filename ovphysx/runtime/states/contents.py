@@ -4,19 +4,20 @@ A snapshot has a section for each of its worlds, and a last one for the kinemati
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ovphysx.kernels.launcher import Launcher
+from ovphysx.kernels.solvers import Solver
 from ovphysx.model.table import Column, starts
-from ovphysx.tensors.fields import FIELDS
 from ovphysx.tensors.flags import BodyFlag
-from ovphysx.tensors.schema import Role
+from ovphysx.tensors.schema import Field, Role
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, dtype_of
 
 DOMAINS = ("world", "body", "shape", "robot", "dof", "joint", "joint_row")
+CONTACT_PARTS = ("contact", "contact_load", "contact_history")
 # Steps and writes change these. The other flags are the scene's.
 CHANGING_FLAGS = (
     BodyFlag.NO_GRAVITY
@@ -34,21 +35,25 @@ _ONE_MEMBER = {"sizing": "factor", "world": "gravity"}  # the rest of these reco
 class Part(NamedTuple):
     """A field, or one member of its records."""
 
-    field: str
+    field: Field
     domain: str
     member: str | None
+    prefix: str  # of its names in a file
+
+    @property
+    def words(self) -> int:
+        """In a row. A byte counts as one."""
+        kind, width = dtype_of(self.field.element), self.field.width
+        return max((kind[self.member] if self.member else kind).itemsize // 4, 1) * (
+            width if isinstance(width, int) else 1
+        )
 
     def rows_in(self, storage: Storage) -> Array:
         """A view with a row for each item. Its words are integers, which no device rounds or flushes."""
-        array = storage.member(self.field, self.member) if self.member else storage[self.field]
+        array = storage.member(self.field.name, self.member) if self.member else storage[self.field.name]
         if array.dtype == np.float32:
             array = array.view(np.int32)
-        return array if self.member else array.reshape(-1, max(word_count(self.field), 1))
-
-
-def word_count(field: str) -> int:
-    width = FIELD_BY_NAME[field].width
-    return dtype_of(FIELD_BY_NAME[field].element).itemsize // 4 * (width if isinstance(width, int) else 1)
+        return array if self.member else array.reshape(-1, self.words)
 
 
 def column_of(field: str, member: str) -> int:
@@ -56,17 +61,25 @@ def column_of(field: str, member: str) -> int:
     return int(dtype_of(FIELD_BY_NAME[field].element).fields[member][1]) // 4  # type: ignore[index]
 
 
-PARTS = {
-    field.name: Part(field.name, "dof" if field.width == "dof_slot" else field.domain, _ONE_MEMBER.get(field.name))
-    for field in FIELDS
-    if (field.role is Role.STATE or field.name in _ONE_MEMBER) and field.name not in _REPUBLISHED
-}
+@cache
+def parts_of(solver: Solver) -> dict[str, Part]:
+    return {
+        field.name: Part(
+            field,
+            "dof" if field.width == "dof_slot" else field.domain,
+            _ONE_MEMBER.get(field.name),
+            "solver." if field in solver.state or field.name == "contact_history" else "",
+        )
+        for field in solver.library.fields
+        if (field.role is Role.STATE or field.name in _ONE_MEMBER) and field.name not in _REPUBLISHED
+    }
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
     """Which worlds a snapshot has, and what they are like. Captures of the same worlds share one."""
 
+    solver: Solver
     worlds: Column
     world_count: int  # of the scene that they were in
     origins: Column  # of each section

@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import CombineMode
+from ovphysx.kernels.solvers import Solver, solver_named
 from ovphysx.limits import WORLDS
 from ovphysx.model.table import Column, starts
 from ovphysx.runtime.core import Clock
 from ovphysx.runtime.states import archive
 from ovphysx.runtime.states.archive import Archive, require
 from ovphysx.runtime.states.contacts import linked, listed
-from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, PARTS, Contents, Needs, Outline, word_count
+from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, Contents, Needs, Outline, Part, parts_of
 from ovphysx.runtime.states.fingerprint import ASPECTS
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.fields import MESH_PARTS
 from ovphysx.tensors.flags import BodyFlag, Watch, WorldStatus
-from ovphysx.tensors.storage import FIELD_BY_NAME, dtype_of
+from ovphysx.tensors.storage import dtype_of
 
-VERSION = 1
-_INT, _COUNT, _HASH, _FLOAT, _TIME, _BOOL = map(np.dtype, ("i4", "i8", "u8", "f4", "f8", "?"))
+VERSION = 2
+_INT, _COUNT, _HASH, _FLOAT, _TIME, _BOOL, _BYTE = map(np.dtype, ("i4", "i8", "u8", "f4", "f8", "?", "u1"))
 _MOST = 2**31 - 1
 _MOST_STEPS = 2**62  # so that the count still fits in a file after any more
 _HOLDS = 4  # `Held` in the kernels
@@ -34,14 +36,21 @@ _GREATEST = {
     "surface.friction_mode": max(CombineMode),
     "surface.restitution_mode": max(CombineMode),
     "contact.part": MESH_PARTS - 1,
-    "contact.color": _MOST,
-    "contact.slipping": 1,
+    "contact.is_loaded": 1,
     "contact.sensed": 1,
     "dof.is_acceleration": 1,
     "dof_state.held": _HOLDS - 1,
     "joint_state.broken": 1,
 }
 _POSITIVE = ("mass", "body.mass", "sizing.factor")
+# Version 1 knew only the soft step, and kept its state among the rest. These are its names for what has moved since.
+_HISTORY_1 = "color substep_rate stiffness last_load preload slipping twist twist_slip slip resistance"
+_NAMES_1 = {
+    **{f"solver.contact_history.{member}": f"contact.{member}" for member in _HISTORY_1.split()},
+    **{f"solver.joint_history.{member}": f"joint_state.{member}" for member in ("substep_rate", "stiffness")},
+    "solver.robot_rate": "robot_rate",
+}
+_NEW_IN_2 = ("contact.response_time", "contact.is_loaded")
 
 
 def save(path: Any, contents: Contents, clock: Clock) -> None:
@@ -51,6 +60,7 @@ def save(path: Any, contents: Contents, clock: Clock) -> None:
     bases = np.repeat(starts(contact_counts)[:-1], shape_counts)
     owners, _ = listed(arrays["first_contact"][:, 0], bases, arrays["contact"])
     named = {
+        "solver": np.frombuffer(outline.solver.name.encode(), _BYTE),
         "time": np.array(clock.time, _TIME),
         "steps": np.array(clock.steps, _COUNT),
         "last_step": np.array(clock.last_step, _TIME),
@@ -61,7 +71,7 @@ def save(path: Any, contents: Contents, clock: Clock) -> None:
         **{f"count.{domain}": outline.counts[domain].astype(_COUNT) for domain in DOMAINS[1:]},
         "contact.owner": owners.astype(_INT),
         **{name: arrays["body_flags"][:, 0] & flag != 0 for name, flag in _FLAGS.items()},
-        **dict(_members(arrays)),
+        **dict(_members(outline.solver, arrays)),
     }
     archive.write(path, "state", VERSION, named)
 
@@ -73,23 +83,34 @@ def load(path: Any) -> tuple[Contents, Clock]:
         )
         require(all(0 <= value < np.inf for value in vars(clock).values()), "its clock is negative or not finite")
         require(clock.steps <= _MOST_STEPS, "its clock has more steps than can have been taken")
-        return _contents(file, _outline(file)), clock
+        name = "soft_step" if file.version == 1 else file.read("solver", _BYTE, (None,)).tobytes().decode("latin-1")
+        try:
+            solver = solver_named(name)
+        except PhysXValueError as error:
+            raise PhysXValueError(f"{path} needs a solver that is not installed: {error}") from None
+        return _contents(file, _outline(file, solver)), clock
 
 
-def _members(arrays: dict[str, Column]) -> Iterator[tuple[str, Column]]:
+def _members(solver: Solver, arrays: dict[str, Column]) -> Iterator[tuple[str, Column]]:
     """Views of the rows' members, with their own types and their names in the file. Flags are stored apart."""
     for name, rows in arrays.items():
-        kind, only = dtype_of(FIELD_BY_NAME[name].element), PARTS[name].member
+        part = parts_of(solver)[name]
+        kind, only, name = dtype_of(part.field.element), part.member, part.prefix + name
         if only:
             found = {f"{name}.{only}": rows.view(kind[only].base)}
         elif kind.names:
-            found = {f"{name}.{member}": rows.view(kind)[:, 0][member] for member in kind.names}
+            found = {f"{name}.{member}": _unpacked(rows, kind)[member] for member in kind.names}
         else:
-            found = {name: rows.view(kind) if rows.shape[1] > 1 else rows.view(kind)[:, 0]}
+            found = {name: _unpacked(rows, kind)}
         yield from (item for item in found.items() if item[0] not in (*_NOT_STORED, "body_flags"))
 
 
-def _outline(file: Archive) -> Outline:
+def _unpacked(rows: Column, kind: np.dtype[Any]) -> Column:
+    items = rows.view(kind)
+    return items if items.shape[1] > 1 else items[:, 0]
+
+
+def _outline(file: Archive, solver: Solver) -> Outline:
     world_count, worlds = int(file.read("world_count", _COUNT, ())), file.read("worlds", _COUNT, (None,))
     count = len(worlds)
     require(0 < world_count <= WORLDS.most, f"world_count is {world_count}")
@@ -102,33 +123,36 @@ def _outline(file: Archive) -> Outline:
         counts[domain] = file.read(f"count.{domain}", _COUNT, (count + 1,))
         require(((counts[domain] >= 0) & (counts[domain] <= _MOST)).all(), f"count.{domain} is out of range")
     prints = np.stack([file.read(f"fingerprint.{aspect}", _HASH, (count,)) for aspect in ASPECTS], axis=1)
-    return Outline(worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts)
+    return Outline(solver, worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts)
 
 
-def _blank_rows(name: str, count: int) -> Column:
-    kind, only = dtype_of(FIELD_BY_NAME[name].element), PARTS[name].member
-    if kind == np.uint8:
-        return np.zeros((count, 1), np.uint8)
-    return np.zeros((count, kind[only].itemsize // 4 if only else word_count(name)), _INT)
+def _blank_rows(part: Part, count: int) -> Column:
+    return np.zeros((count, part.words), _BYTE if part.field.element == "byte" else _INT)
 
 
 def _contents(file: Archive, outline: Outline) -> Contents:
-    owners = file.read("contact.owner", _INT, (None,))
+    solver, parts, owners = outline.solver, parts_of(outline.solver), file.read("contact.owner", _INT, (None,))
     sizes = {domain: int(counts.sum()) for domain, counts in outline.counts.items()} | {"contact": len(owners)}
+    names, lacking = (_NAMES_1, _NEW_IN_2) if file.version == 1 else ({}, ())
     # Read first: only then are the declared sizes known to be real ones, that may be allocated.
     stored = {
-        name: file.read(name, like.dtype, (sizes[part.domain], *like.shape[1:]))
-        for part in PARTS.values()
-        for name, like in _members({part.field: _blank_rows(part.field, 0)})
+        name: file.read(names.get(name, name), like.dtype, (sizes[part.domain], *like.shape[1:]))
+        for field, part in parts.items()
+        for name, like in _members(solver, {field: _blank_rows(part, 0)})
+        if name not in lacking
     }
-    _check_values(stored)
+    if file.version == 1:
+        with np.errstate(all="ignore"):
+            stored["contact.response_time"] = 1 / stored["solver.contact_history.stiffness"]
+        stored["contact.is_loaded"] = stored["solver.contact_history.last_load"] > 0
+    _check_values(stored, _GREATEST | {f"solver.{name}": most for name, most in solver.greatest.items()}, names)
     _check_contacts(owners, stored["contact.partner"], stored["contact.part"], outline)
-    arrays = {name: _blank_rows(name, sizes[part.domain]) for name, part in PARTS.items()}
-    for name, member in _members(arrays):
+    arrays = {name: _blank_rows(part, sizes[part.domain]) for name, part in parts.items()}
+    for name, member in _members(solver, arrays):
         member[...] = stored[name]
     flags = arrays["body_flags"][:, 0]
     for name, flag in _FLAGS.items():
-        flags[file.read(name, _BOOL, (sizes["body"],))] |= flag
+        flags[file.read(names.get(name, name), _BOOL, (sizes["body"],))] |= flag
     arrays["first_contact"], contact_counts = linked(arrays["contact"], owners, outline.counts["shape"])
     needs = Needs(
         loads=sum(int(Watch[name.upper()]) for name in ("force", "wrench") if arrays[name].any()),
@@ -139,11 +163,11 @@ def _contents(file: Archive, outline: Outline) -> Contents:
     return Contents(outline, arrays, contact_counts, needs, is_from_file=True)
 
 
-def _check_values(stored: dict[str, Column]) -> None:
+def _check_values(stored: dict[str, Column], greatest: dict[str, int], names: dict[str, str]) -> None:
     """Other floats may be anything, as those that users write may: a step freezes the world."""
     for name, values in stored.items():
         if values.dtype.kind != "f" and name != "contact.partner":
-            require(((values >= 0) & (values <= _GREATEST[name])).all(), f"{name} is out of range")
+            require(((values >= 0) & (values <= greatest[name])).all(), f"{names.get(name, name)} is out of range")
     for name in _POSITIVE:
         require((np.isfinite(stored[name]) & (stored[name] > 0)).all(), f"{name} is not positive and finite")
 

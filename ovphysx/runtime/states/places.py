@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ovphysx.kernels.gpu_launcher import GpuLauncher
+from ovphysx.kernels.gpu.launcher import GpuLauncher
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.table import starts
 from ovphysx.runtime.states.contacts import packed
@@ -20,9 +20,8 @@ def on_host(contents: Contents) -> Contents:
         return contents
     with gpu.active():
         arrays = {name: gpu.to_host(array) for name, array in contents.arrays.items()}
-    lists = arrays["first_contact"], arrays["contact"], arrays["contact_load"]
-    contacts, counts = packed(*lists, starts(contents.contact_counts)[:-1], contents.outline.counts["shape"])
-    return replace(contents, arrays=arrays | contacts, contact_counts=counts, gpu=None)
+    arrays, counts = packed(arrays, starts(contents.contact_counts)[:-1], contents.outline.counts["shape"])
+    return replace(contents, arrays=arrays, contact_counts=counts, gpu=None)
 
 
 def on_gpu(contents: Contents, gpu: Launcher) -> Contents:

@@ -11,7 +11,7 @@ from ovphysx.model.table import Column, places_among, runs
 from ovphysx.runtime.states.atlas import Atlas, atlas_of
 from ovphysx.runtime.states.checks import check_alike, check_fit
 from ovphysx.runtime.states.contacts import PARTNER, SENSED
-from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, PARTS, Contents, column_of
+from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, Contents, column_of
 from ovphysx.runtime.states.moves import Move
 from ovphysx.runtime.states.places import on_gpu, on_host
 from ovphysx.tensors.flags import Feature, Watch
@@ -63,12 +63,13 @@ class Restore:
     def __call__(self, engine: Engine, launcher: Launcher, contents: Contents) -> None:
         """Takes contents that are where the engine is."""
         contents = self._fitted(engine, launcher, contents)
-        views, arrays, needs, bodies = atlas_of(engine).views, contents.arrays, contents.needs, self._moves["body"]
+        views, parts = atlas_of(engine).views, atlas_of(engine).parts
+        arrays, needs, bodies = contents.arrays, contents.needs, self._moves["body"]
         capacities, features, loads, _ = engine.condition()
         unused = [name for name, watch in _LOAD_WATCHES.items() if not watch & (loads | needs.loads)]
         for name, view in views.items():
             if name not in unused and name != "body_flags":
-                self._moves[PARTS[name].domain].copy(view, arrays[name])
+                self._moves[parts[name].domain].copy(view, arrays[name])
         bodies.put(views["body"][:, _WORLD], self._body_worlds)
         flags = views["body_flags"]
         bodies.put(flags, bodies.held(flags) & ~_CHANGING | bodies.sources.of(arrays["body_flags"]) & _CHANGING)
@@ -94,6 +95,8 @@ class Restore:
             room = atlas_of(engine).contact_room(engine.condition()[0], self._targets)[1]
             return bool((contents.contact_counts[self._sources] > room).any())
 
+        if contents.needs.sleep:
+            engine.provide(Feature.SLEEP)
         if contents.gpu and lacks_room():
             contents = on_gpu(on_host(contents), launcher)
         if lacks_room():
@@ -134,9 +137,11 @@ class Restore:
         move, first_shapes = plan[2:]
         if not first_shapes.size:
             return
-        stored, contacts = PARTS["contact"].rows_in(storage), move.sources.copy_of(contents.arrays["contact"])
+        parts = atlas_of(engine).parts
+        move.copy(parts["contact_history"].rows_in(storage), contents.arrays["contact_history"])
+        stored, contacts = parts["contact"].rows_in(storage), move.sources.copy_of(contents.arrays["contact"])
         if senses:
-            move.copy(PARTS["contact_load"].rows_in(storage), contents.arrays["contact_load"])
+            move.copy(parts["contact_load"].rows_in(storage), contents.arrays["contact_load"])
         else:  # such an engine does not look after mean loads
             contacts[:, SENSED] = 0
         move.put(stored, contacts)

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ovphysx.kernels.cpu_launcher import usable_cores
+from ovphysx.kernels.cpu.launcher import usable_cores
 from tests import scenes
 from tests.benchmarks import workloads
 from tests.benchmarks.figures.timing import in_turns, stepper

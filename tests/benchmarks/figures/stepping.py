@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from ovphysx.kernels.cpu_launcher import usable_cores
+from ovphysx.kernels.cpu.launcher import usable_cores
 from ovphysx.tensors.storage import host_rows
 from tests.benchmarks import workloads
 from tests.benchmarks.figures.timing import ROUNDS, in_turns, stepper

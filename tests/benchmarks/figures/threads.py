@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from ovphysx.kernels.cpu_launcher import usable_cores
+from ovphysx.kernels.cpu.launcher import usable_cores
 from tests.benchmarks import workloads
 from tests.benchmarks.figures.timing import ROUNDS, in_turns, seconds, stepper
 

@@ -12,7 +12,7 @@ import re
 import sys
 import sysconfig
 
-from ovphysx.kernels.gpu_launcher import has_driver
+from ovphysx.kernels.gpu.launcher import has_driver
 
 from . import libraries, modules
 from .calls import Driver, Runtime, entered

@@ -3,15 +3,11 @@
 // A joint has a row for each coordinate that it acts on. Each row pushes in a direction that leaves the locked rows
 // before it undisturbed, so one pass solves the locks exactly, and a drive feels the inertia that the locks leave it.
 #pragma once
-#include "solvers/soft_step/joints/coordinates.cuh"
-#include "articulation/link_mobility.cuh"
+#include "joints/coordinates.cuh"
+#include "solvers/soft_step/robots/delassus.cuh"
 #include "solvers/soft_step/joints/bodies.cuh"
 
 constexpr int MAX_LOCKS = 6;
-
-namespace over {
-DEVICE Range joints(const Fields&, const Tile& tile) { return {tile.first_joint, tile.end_joint}; }
-}  // namespace over
 
 namespace more {
 DEVICE bool joint_color(const Fields&, const Tile& tile) { return tile.joint_color < tile.joint_colors; }
@@ -43,7 +39,7 @@ DEVICE Real allowed_error(const Fields& f, Int coordinate) {
 
 STAGE void demand_for_joint(const Fields& f, const Tile& tile, int index) {
   if (f.world_step[f.joint[index].world].active)
-    demand_substeps(f, tile, f.joint[index].world, f.joint_state[index].substep_rate);
+    demand_substeps(f, tile, f.joint[index].world, f.joint_history[index].substep_rate);
 }
 
 // Centres are taken from a point that is `near`, so that a joint far from its world's origin is as tight as any.
@@ -81,16 +77,17 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   Joints joints(f, tile, batch);
   const JointLanes& joint = joints.joint;
   const WorldStepLanes world = gather(f.world_step, joint.world);
-  const JointStateLanes state = gather(f.joint_state, joints.index);
+  const JointHistoryLanes last = gather(f.joint_history, joints.index);
   const auto flags_of = [&](Int body) {
     const Int flags = gather(f.body_flags, max_of(body, Int(0)));
     return select(body < 0, Int(0), select(has(flags, BodyFlag::KINEMATIC), flags & int(BodyFlag::DISABLED), flags));
   };
   const Int flags = flags_of(joint.body_a) | flags_of(joint.body_b);
-  joints.lanes = batch.active && world.active != 0 && state.broken == 0 && !has(flags, BodyFlag::DISABLED);
+  joints.lanes = batch.active && world.active != 0 && gather(f.joint_state, joints.index).broken == 0 &&
+                 !has(flags, BodyFlag::DISABLED);
   const Mask known = !has(flags, BodyFlag::DISPLACED);
   const Real dt = tile.launch.dt, h = dt / to_real(world.substeps);
-  const Real stiffness = followed_stiffness(state.stiffness, known && state.stiffness > 0.0f, 1.0f / h, dt);
+  const Real stiffness = followed_stiffness(last.stiffness, known && last.stiffness > 0.0f, 1.0f / h, dt);
   scatter(f.joint_step, joints.index, batch.active,
           JointStepLanes{select(joints.lanes, world.substeps, Int(0)), h, stiffness, 0.0f, 0.0f, zero3(), zero3()});
 
@@ -105,9 +102,9 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   for (int side = 0; side < 2; ++side)
     scatter(f.joint_push, joints.index * 2 + side, joints.lanes, JointPushLanes{zero3(), zero3(), zero3()});
   joints.for_each_row([&](int, Int row, Mask lanes) {
-    const JointRowStateLanes last = gather(f.joint_row_state, row);
+    const JointRowStateLanes state = gather(f.joint_row_state, row);
     scatter(f.joint_row_step, row, lanes,
-            JointRowStepLanes{last.position, select(known, h * last.force, Real(0.0f)), 0.0f});
+            JointRowStepLanes{state.position, select(known, h * state.force, Real(0.0f)), 0.0f});
   });
   if (!has_robots(f, tile)) return;
 

@@ -6,7 +6,7 @@
 #pragma once
 #include "solvers/soft_step/joints/prepare.cuh"
 #include "solvers/soft_step/commit.cuh"
-#include "solvers/soft_step/dof_law.cuh"
+#include "joints/dof_forces.cuh"
 
 struct DofImpulse {
   Real total, stop;
@@ -156,16 +156,12 @@ STAGE void commit_joint(const Fields& f, const Tile& tile, int index) {
   const bool broken = length(step.force) > dt * joint.break_force || length(step.torque) > dt * joint.break_torque;
   const float needed = max_of(step.stiffness * root(step.sag), root(step.swing) * (1.0f / JOINT_SWING));
   const float rate = max_of(min_of(needed, MAX_SUBSTEP_RATE),
-                            decayed_rate(f.joint_state[index].substep_rate, dt, JOINT_RATE_DECAY_TIME));
-  f.joint_state[index] = {broken, broken ? 0.0f : rate, step.stiffness};
+                            decayed_rate(f.joint_history[index].substep_rate, dt, JOINT_RATE_DECAY_TIME));
+  f.joint_state[index] = {broken}, f.joint_history[index] = {broken ? 0.0f : rate, step.stiffness};
   for (int row = joint.first_row; row < joint.first_row + joint.row_count; ++row)
     f.joint_row_state[row] = {f.joint_row_step[row].position + 0.0f, f.joint_row_step[row].impulse / step.h + 0.0f};
 }
 
-STAGE void reset_joint(const Fields& f, const Tile&, int index) {
-  const Joint& joint = f.joint[index];
-  if (!has(f.world_edits[joint.world], WorldEdit::RESET)) return;
-  f.joint_state[index] = {0, 0.0f, 0.0f};
-  for (int row = joint.first_row; row < joint.first_row + joint.row_count; ++row)
-    f.joint_row_state[row] = {f.joint_row[row].loaded_position, 0.0f};
+STAGE void reset_joint_history(const Fields& f, const Tile&, int index) {
+  if (has(f.world_edits[f.joint[index].world], WorldEdit::RESET)) f.joint_history[index] = {};
 }

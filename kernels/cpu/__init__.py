@@ -1,0 +1,1 @@
+"""The kernels as threaded SIMD code. Start at `launcher`."""

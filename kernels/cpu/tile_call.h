@@ -1,0 +1,24 @@
+// How the scheduler in module.cpp calls a kernel of any library.
+#pragma once
+
+namespace ovphysx {
+
+struct TileCall {
+  const void* fields;
+  int tile, threads;
+  int slot, node, placed, pair, robot_word;  // how far this worker's scratch lies beyond the tile's own
+  float dt;
+  int watch, mode;
+  void (*parallel_for)(int chunks, int threads, void (*work)(void* context, int chunk, int worker), void* context);
+
+  template <class Work> void parallel(int chunks, Work work) const {
+    parallel_for(
+        chunks, threads, [](void* context, int chunk, int worker) { (*static_cast<Work*>(context))(chunk, worker); },
+        &work);
+  }
+};
+
+// Returns whether one of the tile's worlds has overflowed its contact storage.
+using TileKernel = bool (*)(const TileCall&);
+
+}  // namespace ovphysx

@@ -1,0 +1,125 @@
+"""The soft step's stages, in order: substepped Gauss-Seidel with soft constraints, for bodies, joints and robots."""
+
+from pathlib import Path
+
+from ...program import Contents, Each, Kernel, Node, Repeat, When
+from ...step import KEEP_ISLANDS_AWAKE
+from .. import CAPABILITIES, Solver
+from .fields import CONTACT_HISTORY, FIELDS
+
+
+def _substeps(general: bool, swept: bool = False) -> Repeat:
+    """The plain version leaves out robots and joints."""
+
+    def extra(*body: Node) -> tuple[Node, ...]:
+        return body if general else ()
+
+    def over_joints(stage: str, robots_then: str) -> Repeat:
+        return Repeat("joint_color", Each("joints", stage), Each("seats", robots_then))
+
+    def over_contacts(rows: str, stage: str, robots_then: str) -> Repeat:
+        chains = When("has_chains", Each(rows, "ask_for_links"), Each("seats", "show_wanted_links"))
+        before = () if stage == "warm_start" else extra(chains)
+        return Repeat("color", *before, Each(rows, stage), *extra(Each("seats", robots_then)))
+
+    return Repeat(
+        "substep",
+        *extra(Each("seats", "orient_robots")),
+        *extra(When("has_joints", Each("nodes", "note_places"), Each("joints", "aim_joints"))),
+        When(
+            "has_impacts",
+            Each("bodies", "clear_delays"),
+            Repeat("impact", over_contacts("rows_of_color", "reflect", "answer_in_rounds")),
+            Repeat("color", Each("rows_of_color", "delay_gaps")),
+            *extra(Each("seats", "finish_impacts")),
+        ),
+        When("has_bounce", Each("rows", "note_approach")),
+        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_from_contacts")),
+        Each("nodes", "integrate_velocities"),
+        *extra(over_joints("warm_start_joints", "collect_from_joints")),
+        *extra(Each("seats", "accelerate_robots")),
+        *extra(When("has_joints", Each("nodes", "foresee_wobble"), Each("joints", "aim_chords"))),
+        *extra(over_joints("push_joints", "answer_joints")),
+        When("has_resistance", over_contacts("rows_of_color", "resist", "answer_in_rounds")),
+        over_contacts("rows_of_color", "push_apart", "answer_push"),
+        *extra(When("has_joints", Each("nodes", "plan_swing"))),
+        Each("nodes", "integrate_poses"),
+        *extra(Each("seats", "move_robots"), over_joints("relax_joints", "answer_joints")),
+        over_contacts("rows_of_mirrored_color", "relax", "answer_relax"),
+        *extra(Each("seats", "relax_robots"), When("has_joints", Each("nodes", "finish_swing"))),
+        *((Each("nodes", "note_paths"), Each("nodes", "sweep_nodes")) if swept else ()),
+    )
+
+
+COLOR = When(
+    "is_busy",
+    Each("once", "begin_solve"),
+    Each("worlds", "begin_substeps"),
+    Each("bodies_with_palettes", "clear_palettes"),
+    Each("nodes", "demand_for_spin", contended=True),
+    Each("robots", "demand_for_robot", contended=True),
+    Each("joints", "demand_for_joint", contended=True),
+    Each("pairs", "keep_color", contended=True),
+    When("has_chains", Each("robots", "color_chain", contended=True)),
+    Repeat(
+        "color_round",
+        Each("uncolored_pairs", "bid_for_color", contended=True),
+        Each("uncolored_pairs", "claim_color", contended=True),
+    ),
+    Each("bins", "clear_bin"),
+    Each("touching_pairs", "count_row", contended=True),
+    Each("once", "sum_bins"),
+    Each("touching_pairs", "assign_row", contended=True),
+    Each("reseated_blocks", "reseat_robots"),
+)
+
+PREPARE_NODES = When("is_unsolved", Each("nodes", "prepare_nodes"), Each("seats", "prepare_robots"))
+PREPARE_JOINTS = When("has_joints", Each("joints", "prepare_joints"), Each("joints", "find_disturbances"))
+
+SOLVE = (
+    Kernel("prepare_nodes", PREPARE_NODES, resident_blocks=4),
+    Kernel("prepare_rows", When("is_unsolved", Each("rows", "prepare_rows"), PREPARE_JOINTS), is_large=True),
+    # Three kernels, so that on a GPU no tile pays for the registers of stages that it does without.
+    *(
+        Kernel(name, When("is_unsolved", When(test, substeps)), resident_blocks=blocks, is_large=True)
+        for name, test, substeps, blocks in (
+            ("solve", "is_plain", _substeps(general=False), 0),
+            ("solve_general", "is_jointed", _substeps(general=True), 3),
+            ("solve_swept", "has_sweeps", _substeps(general=True, swept=True), 0),
+        )
+    ),
+)
+
+CHECK = When("is_busy", Each("once", "note_solved"), Each("rows", "find_collapses"))
+
+COMMIT = When(
+    "is_busy",
+    Each("nodes", "check_finite"),
+    Each("seats", "finish_robots"),
+    Each("nodes_that_may_sleep", "time_rest"),
+    KEEP_ISLANDS_AWAKE,
+    Each("rows", "remember_contacts"),
+    Each("nodes", "commit_bodies"),
+    Each("seats", "commit_robots"),
+    Each("joints", "commit_joint"),
+)
+
+SOLVER = Solver(
+    "soft_step",
+    Path(__file__).with_name("soft_step.cuh"),
+    # The second solve is only for tiles in which a contact has collapsed.
+    step=(Kernel("color_contacts", COLOR), *SOLVE, Kernel("check_solve", CHECK), *SOLVE, Kernel("commit", COMMIT)),
+    reset=(Kernel("reset_solver", Each("robots", "reset_robot_rate"), Each("joints", "reset_joint_history")),),
+    supports=CAPABILITIES,
+    fields=FIELDS,
+    history=CONTACT_HISTORY,
+    needs={
+        "reseated_blocks": Contents.ROBOTS,
+        "has_chains": Contents.ROBOTS,
+        "joint_color": Contents.JOINTS,
+        "has_sweeps": Contents.FREE_BODIES,
+        "is_plain": Contents.PLAIN_TILES,
+        "is_jointed": Contents.GENERAL_TILES,
+    },
+    greatest={"contact_history.color": 2**31 - 1, "contact_history.slipping": 1},
+)

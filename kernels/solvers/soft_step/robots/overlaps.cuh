@@ -1,0 +1,133 @@
+// Overlaps that no motion of the joints can undo, as of a knuckle that is modelled inside its palm, or of a link that
+// is at its limit inside a wall. Pushing at one would take ever greater impulses, so the contact does not count it.
+//
+// With g_i the gaps of a contact's points and J_ik what a unit of joint k's travel t_k adds to them, the depth that
+// must remain is -max_t min_i (g_i + J_ik t_k). By duality that is the greatest, over all weights p >= 0 that add up to
+// 1, of
+//
+//   -p.g - sum_k max_t (p.J_k t),
+//
+// which is linear in pieces. It peaks at a corner of the patch, or where an edge or a line p.J_k = 0 crosses another.
+#pragma once
+#include "solvers/soft_step/robots/scheduling.cuh"
+#include "solvers/soft_step/contacts/row.cuh"
+
+// A contact, with the deepest point in its empty slots.
+struct Overlap {
+  Float3 normal, offsets[POINTS];
+  float gaps[POINTS];
+};
+
+struct Escape {
+  float lifts[POINTS], least, most;  // J, and the range of t
+
+  DEVICE float best(float lift) const { return max_of(lift * least, lift * most); }
+};
+
+DEVICE float remaining_depth(const Overlap& overlap, const Escape* escapes, int count) {
+  float deepest = 0.0f;
+  for (int left_out = 0; left_out < POINTS; ++left_out) {
+    const auto corners = [&](const float (&values)[POINTS]) {
+      return Float3{values[(left_out + 1) % POINTS], values[(left_out + 2) % POINTS], values[(left_out + 3) % POINTS]};
+    };
+    // In the barycentric coordinates of the other three points. The first three lines are the triangle's edges.
+    const auto line = [&](int k) {
+      return k < 0 ? Float3{float(k == -1), float(k == -2), float(k == -3)} : corners(escapes[k].lifts);
+    };
+    for (int one = -3; one < count; ++one) {
+      for (int other = -3; other < one; ++other) {
+        const Float3 crossing = cross(line(one), line(other));
+        const float sum = crossing.x + crossing.y + crossing.z;
+        if (magnitude(sum) < TINY) continue;
+        const Float3 weights = (1.0f / sum) * crossing;
+        if (least(weights) < 0.0f) continue;
+        float depth = -dot(weights, corners(overlap.gaps));
+        for (int k = 0; k < count; ++k) depth -= escapes[k].best(dot(weights, corners(escapes[k].lifts)));
+        deepest = max_of(deepest, depth);
+      }
+    }
+  }
+  return deepest;
+}
+
+// A body of -1 is immovable. `arms` lead from the links' centres of mass to the contact.
+SLOW_PATH float lasting_depth(const Fields& f, const Tile& tile, const int (&bodies)[2], const Float3 (&arms)[2],
+                              const Overlap& overlap, float depth) {
+  const bool one_robot = bodies[1] >= 0 && f.link[bodies[0]].root == f.link[bodies[1]].root;
+  Escape escapes[MOST_ESCAPES];
+  int count = 0;
+  float assured = 0.0f;  // what the joints can lift all points by
+  for (int side = 0; side < 2 && bodies[side] >= 0; ++side) {
+    const Link& link = f.link[bodies[side]];
+    const int seat = is_reseated(f, tile) ? f.seat_now[link.seat] : link.seat, own = seat % LANES;
+    const Robots robots = stepped_robots(f, tile, seat - own);
+    const int other = one_robot ? f.link[bodies[1 - side]].axis : 0;
+    const Float3 point = of_lane(robots.frames[link.axis].link.center.get(), own) + arms[side];
+    const Float3 normal = side ? -overlap.normal : overlap.normal;
+    for (int i = link.axis; other < i || other >= robots.axes[i].subtree_end; i = robots.axes[i].parent) {
+      if (robots.axes[i].dof < 0) continue;
+      if (count == MOST_ESCAPES) return 0.0f;
+      const Frame& frame = robots.frames[i];
+      const bool slides = robots.axes[i].kind == AxisKind::SLIDE;
+      const Float3 direction = of_lane(frame.direction.get(), own), lever = point - of_lane(frame.origin.get(), own);
+      const float position = lane(frame.dof.position.get(), own), far = slides ? ESCAPE_SLIDE * depth : ESCAPE_TURN;
+      Escape& escape = escapes[count++];
+      escape.least = clamp(lane(frame.dof.law.get().lower, own) - position, -far, 0.0f);
+      escape.most = clamp(lane(frame.dof.law.get().upper, own) - position, 0.0f, far);
+      float low = INFINITE, high = -INFINITE;
+      for (int k = 0; k < POINTS; ++k) {
+        escape.lifts[k] = dot(normal, slides ? direction : cross(direction, lever + overlap.offsets[k]));
+        low = min_of(low, escape.lifts[k]), high = max_of(high, escape.lifts[k]);
+      }
+      assured += max_of(max_of(low * escape.most, high * escape.least), 0.0f);
+      if (assured >= depth) return 0.0f;
+    }
+  }
+  return remaining_depth(overlap, escapes, count);
+}
+
+// Tells the host of a pair that stays trapped. No result depends on this.
+DEVICE void note_trapped(const Fields& f, const Tile& tile, int shape, int partner, bool is_new) {
+  Trap& trap = f.trap[shape];
+  if (atomic_read(&trap.lasts)) return;
+  const int steps = is_new ? 1 : atomic_read(&trap.steps) + 1;
+  atomic_write(&trap.steps, steps);
+  if (float(steps) * tile.launch.dt < TRAPPED_TIME) return;
+  atomic_write(&trap.partner, partner), atomic_write(&trap.lasts, 1), atomic_write(&f.events[Event::TRAPPED], 1);
+}
+
+// Adds what cannot be undone to a row's gaps, and returns it. A robot's own links also get room to move in, since only
+// their model can have put them so. Anything else may have been driven in, and still holds the link against its limit.
+SLOW_PATH Real forgive_overlaps(const Fields& f, const Tile& tile, Row& row, int points, Mask lanes,
+                                const PairLanes& pair, Real size) {
+  const auto is_based = [&](Int root) {
+    return has(gather(f.body_flags, tile.body_of(root)), BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
+  };
+  const Mask within = pair.owner_a == pair.owner_b;
+  lanes =
+      lanes &&
+      (within || (is_based(pair.owner_a) && (pair.node_b < 0 || is_based(max_of(pair.owner_b, Int(tile.first_node))))));
+  Real forgiven = 0.0f;
+  for_each_lane(lanes, lane_numbers(), [&](int i) {
+    const Basis frame = row.frame.get();
+    int deepest = 0;
+    for (int k = 1; k < points; ++k)
+      deepest = lane(row.gap[k].get(), i) < lane(row.gap[deepest].get(), i) ? k : deepest;
+    Overlap overlap{of_lane(frame.z, i), {}, {}};
+    for (int k = 0; k < POINTS; ++k) {
+      const int at = k < points && lane(row.gap[k].get(), i) < INFINITE ? k : deepest;
+      overlap.offsets[k] = of_lane(row.x[at].get() * frame.x + row.y[at].get() * frame.y, i);
+      overlap.gaps[k] = lane(row.gap[at].get(), i);
+    }
+    const int node_b = lane(pair.node_b, i);
+    const int bodies[2] = {tile.body_of(lane(pair.node_a, i)), node_b < 0 ? -1 : tile.body_of(node_b)};
+    const Float3 arms[2] = {of_lane(row.a.get().arm, i), of_lane(row.b.get().arm, i)};
+    const float depth = lasting_depth(f, tile, bodies, arms, overlap, -overlap.gaps[deepest]);
+    forgiven = select(lane_numbers() == i, Real(depth), forgiven);
+    if (depth > TRAPPED_DEPTH * lane(size, i))
+      note_trapped(f, tile, lane(pair.shape_a, i), lane(pair.shape_b, i), lane(pair.previous, i) < 0);
+  });
+  forgiven = forgiven * select(within, OWN_CLEARANCE, CLEARANCE);
+  for (int k = 0; k < points; ++k) row.gap[k].set(forgiven > 0.0f, row.gap[k].get() + forgiven);
+  return forgiven;
+}

@@ -1,0 +1,136 @@
+"""What a step does, in order, whatever the solver. Every program runs on one tile of worlds at a time."""
+
+from pathlib import Path
+
+from ..tensors.fields import FIELDS
+from .program import Contents, Each, Kernel, Library, Program, Repeat, When, kernels_of, loops_of
+
+
+def programs_with(solve: Program, reset: Program) -> dict[str, Program]:
+    """The programs of a scene, given its solver's kernels."""
+    collide = BOUND_SHAPES, BROAD_PHASE, COLLIDE_PRIMITIVES, COLLIDE_HULLS, REMOVE_GHOSTS
+    return {
+        "step": (ACCEPT_WRITES, BEGIN, *collide, *solve, FINISH),
+        "step_shared": (ACCEPT_WRITES, BEGIN, BOUND_SHAPES, COMMIT_SHARED),  # runs first, on what every world sees
+        "accept": (ACCEPT_WRITES,),
+        "reset": (*reset, RESET),
+        "start": (START,),
+        **{kernel.name: (kernel,) for kernel in ON_DEMAND},
+    }
+
+
+ACCEPT_WRITES = Kernel(
+    "accept_writes",
+    Each("bodies_with_watched_properties", "accept_properties"),
+    Each("robots_with_watched_roots", "accept_roots"),
+    Each("robots_with_watched_dofs", "accept_dofs"),
+    Each("bodies_with_watched_state", "accept_state"),
+    Each("watched_seats", "pose_edited_robots"),
+    Each("worlds", "judge_edits"),
+)
+
+BEGIN = Kernel(
+    "begin",
+    Each("once", "begin_tile"),
+    Each("worlds", "begin_world"),
+    Each("animated_bodies", "aim_animation"),
+    Each("forced_bodies", "sum_authored_forces"),
+    Each("bodies_that_may_sleep", "stir_bodies"),
+    Each("worlds", "excuse_world"),
+)
+
+FIT_TREES = (
+    When("tree_is_stale", Each("shapes", "key_leaf"), Repeat("sort_pass", Each("shapes", "order_leaves"))),
+    Repeat("tree_level", Each("shapes", "fit_tree_node")),
+    Each("once", "age_tree"),
+)
+
+BOUND_SHAPES = Kernel("bound_shapes", When("may_touch", Each("shapes", "place_shapes"), *FIT_TREES))
+
+BROAD_PHASE = Kernel(
+    "broad_phase",
+    When(
+        "may_touch",
+        Repeat("waking", Each("shapes", "spread_waking")),
+        Each("shapes", "find_pairs"),
+        Each("worlds", "check_capacity"),
+        Each("shapes", "list_pairs", contended=True),
+    ),
+    resident_blocks=4,
+)
+
+_PRIMITIVE_PAIRS = {
+    "round_plane_pairs": Contents.ROUND_SHAPES | Contents.PLANES,
+    "box_plane_pairs": Contents.BOXES | Contents.PLANES,
+    "round_round_pairs": Contents.ROUND_SHAPES,
+    "sphere_box_pairs": Contents.SPHERES | Contents.BOXES,
+    "capsule_box_pairs": Contents.CAPSULES | Contents.BOXES,
+    "box_box_pairs": Contents.BOXES,
+}
+_GENERAL_PAIRS = {
+    "convex_plane_pairs": Contents.CONVEX_SHAPES | Contents.PLANES,
+    "convex_pairs": Contents.CONVEX_SHAPES,
+    "round_mesh_pairs": Contents.ROUND_SHAPES | Contents.MESHES,
+    "mesh_pairs": Contents.MESHES,
+}
+COLLIDE_PRIMITIVES = Kernel("collide_primitives", *(Each(pairs, f"collide_{pairs}") for pairs in _PRIMITIVE_PAIRS))
+COLLIDE_HULLS = Kernel("collide_hulls", *(Each(pairs, f"collide_{pairs}") for pairs in _GENERAL_PAIRS), is_large=True)
+REMOVE_GHOSTS = Kernel("remove_ghosts", Each("shapes_at_seams", "remove_ghost_contacts"))
+
+# For a solver that lets bodies sleep: it runs this between `update_sleep_timers` and `commit_nodes`.
+KEEP_ISLANDS_AWAKE = Repeat("unrest", Each("pairs", "spread_unrest", contended=True))
+
+FINISH = Kernel(
+    "finish",
+    When("may_touch", Each("shapes", "link_contacts")),
+    Each("animated_bodies", "advance_clock"),
+    Each("bodies_with_forces", "use_up_forces"),
+)
+
+COMMIT_SHARED = Kernel(
+    "commit_shared", Each("bodies", "commit_shared_bodies"), Each("animated_bodies", "advance_clock")
+)
+
+RESET = Kernel(
+    "reset",
+    Each("bodies", "reset_bodies"),
+    Each("robots", "reset_dofs"),
+    Each("seats", "pose_reset_robots"),
+    Each("joints", "reset_joint"),
+    Each("shapes", "forget_contacts"),
+    Each("worlds", "clear_flags"),
+)
+
+START = Kernel(
+    "start",
+    Each("shapes", "size_shapes"),
+    Each("bodies", "publish_bodies"),
+    Each("robots", "publish_dofs"),
+    Each("seats", "pose_all_robots"),
+)
+
+# Many simulations never run these, so a GPU compiles each on first use.
+ON_DEMAND = (
+    Kernel("measure", Each("seats", "measure_robots")),
+    Kernel("locate", Each("shapes", "locate_shapes"), *FIT_TREES),
+    # Requests. Each is one stage over the whole scene, which is spread over all threads whatever the tiles.
+    Kernel("cast_rays", Each("rays", "cast_rays")),
+    Kernel("probe", Each("probed_worlds", "probe_world"), resident_blocks=1),
+    Kernel("sum_forces", Each("all_worlds", "sum_contact_forces")),
+    Kernel("list_points", Each("all_worlds", "list_contact_points")),
+)
+
+_ROBOT_RANGES = "robots", "robots_with_watched_roots", "robots_with_watched_dofs", "seats", "watched_seats"
+_KERNELS = kernels_of(programs_with((), ()).values())
+
+SHARED = Library(
+    "shared",
+    Path(__file__).with_suffix(".cuh"),
+    FIELDS,
+    _KERNELS,
+    loops_of((*_KERNELS, KEEP_ISLANDS_AWAKE)),
+    {"nodes": Contents.FREE_BODIES, "joints": Contents.JOINTS, "has_joints": Contents.JOINTS}
+    | dict.fromkeys(_ROBOT_RANGES, Contents.ROBOTS)
+    | _PRIMITIVE_PAIRS
+    | _GENERAL_PAIRS,
+)
