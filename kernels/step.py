@@ -25,18 +25,18 @@ ACCEPT_WRITES = Kernel(
     Each("robots_with_watched_roots", "accept_roots"),
     Each("robots_with_watched_dofs", "accept_dofs"),
     Each("bodies_with_watched_state", "accept_state"),
-    Each("watched_seats", "pose_edited_robots"),
-    Each("worlds", "judge_edits"),
+    Each("watched_lane_slots", "pose_edited_robots"),
+    Each("worlds", "update_world_status"),
 )
 
 BEGIN = Kernel(
     "begin",
     Each("once", "begin_tile"),
     Each("worlds", "begin_world"),
-    Each("animated_bodies", "aim_animation"),
+    Each("animated_bodies", "sample_animation"),
     Each("forced_bodies", "sum_authored_forces"),
-    Each("bodies_that_may_sleep", "stir_bodies"),
-    Each("worlds", "excuse_world"),
+    Each("bodies_that_may_sleep", "wake_disturbed_bodies"),
+    Each("worlds", "skip_sleeping_world"),
 )
 
 FIT_TREES = (
@@ -51,7 +51,7 @@ BROAD_PHASE = Kernel(
     "broad_phase",
     When(
         "may_touch",
-        Repeat("waking", Each("shapes", "spread_waking")),
+        Repeat("waking", Each("shapes", "propagate_waking")),
         Each("shapes", "find_pairs"),
         Each("worlds", "check_capacity"),
         Each("shapes", "list_pairs", contended=True),
@@ -78,13 +78,13 @@ COLLIDE_HULLS = Kernel("collide_hulls", *(Each(pairs, f"collide_{pairs}") for pa
 REMOVE_GHOSTS = Kernel("remove_ghosts", Each("shapes_at_seams", "remove_ghost_contacts"))
 
 # For a solver that lets bodies sleep: it runs this between `update_sleep_timers` and `commit_nodes`.
-KEEP_ISLANDS_AWAKE = Repeat("unrest", Each("pairs", "spread_unrest", contended=True))
+KEEP_ISLANDS_AWAKE = Repeat("keep_awake", Each("pairs", "propagate_keep_awake", contended=True))
 
 FINISH = Kernel(
     "finish",
     When("may_touch", Each("shapes", "link_contacts")),
     Each("animated_bodies", "advance_clock"),
-    Each("bodies_with_forces", "use_up_forces"),
+    Each("bodies_with_forces", "clear_applied_forces"),
 )
 
 COMMIT_SHARED = Kernel(
@@ -95,9 +95,9 @@ RESET = Kernel(
     "reset",
     Each("bodies", "reset_bodies"),
     Each("robots", "reset_dofs"),
-    Each("seats", "pose_reset_robots"),
+    Each("lane_slots", "pose_reset_robots"),
     Each("joints", "reset_joint"),
-    Each("shapes", "forget_contacts"),
+    Each("shapes", "clear_contacts"),
     Each("worlds", "clear_flags"),
 )
 
@@ -106,12 +106,12 @@ START = Kernel(
     Each("shapes", "size_shapes"),
     Each("bodies", "publish_bodies"),
     Each("robots", "publish_dofs"),
-    Each("seats", "pose_all_robots"),
+    Each("lane_slots", "pose_all_robots"),
 )
 
 # Many simulations never run these, so a GPU compiles each on first use.
 ON_DEMAND = (
-    Kernel("measure", Each("seats", "measure_robots")),
+    Kernel("measure", Each("lane_slots", "measure_robots")),
     Kernel("locate", Each("shapes", "locate_shapes"), *FIT_TREES),
     # Requests. Each is one stage over the whole scene, which is spread over all threads whatever the tiles.
     Kernel("cast_rays", Each("rays", "cast_rays")),
@@ -120,7 +120,7 @@ ON_DEMAND = (
     Kernel("list_points", Each("all_worlds", "list_contact_points")),
 )
 
-_ROBOT_RANGES = "robots", "robots_with_watched_roots", "robots_with_watched_dofs", "seats", "watched_seats"
+_ROBOT_RANGES = "robots", "robots_with_watched_roots", "robots_with_watched_dofs", "lane_slots", "watched_lane_slots"
 _KERNELS = kernels_of(programs_with((), ()).values())
 
 SHARED = Library(

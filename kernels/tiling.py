@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..tensors.fields import BLOCK
 from ..tensors.storage import host_rows
-from .seating import Ints, Robots, may_start_tile, seat_robots
+from .lane_slots import Ints, Robots, assign_lanes, may_start_tile
 
 
 class Policy(NamedTuple):
@@ -45,7 +45,7 @@ class Worlds:
 @dataclass(frozen=True)
 class Tiling:
     buffers: dict[str, NDArray[Any]]  # the fields that hold the schedule
-    seats: Ints  # of each robot
+    lane_slots: Ints  # of each robot
     tiles: Ints  # of each world
     shared: Group
     narrow: Group
@@ -81,21 +81,21 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
 
     rank = np.cumsum(is_start) - 1  # of each world's tile, before the wide ones were put last
     place = np.argsort(order)
-    seating = seat_robots(worlds.robots, np.repeat(place[rank], np.diff(worlds.robots.first)), len(own))
-    own["first_block"], own["end_block"] = seating.first_block[:-1], seating.first_block[1:]
+    assignment = assign_lanes(worlds.robots, np.repeat(place[rank], np.diff(worlds.robots.first)), len(own))
+    own["first_block"], own["end_block"] = assignment.first_block[:-1], assignment.first_block[1:]
     joint_ranks = np.repeat(rank, np.diff(worlds.first_joint))
     np.maximum.at(own["joint_colors"], place[joint_ranks], worlds.joint_colors + 1)
 
     shared_shapes = int(worlds.first_shape[-1] - worlds.first_shape[-2])
-    domains, per_worker = _place_scratch(tiles, narrow_count, shared_shapes, seating.words, policy.workers)
+    domains, per_worker = _place_scratch(tiles, narrow_count, shared_shapes, assignment.words, policy.workers)
     return Tiling(
         {
             "tile": tiles,
-            "robot_block": seating.blocks,
-            "seated_robot": seating.seated,
+            "robot_block": assignment.blocks,
+            "slot_robot": assignment.slot_robots,
             "joint_order": np.lexsort((worlds.joint_colors, joint_ranks)),
         },
-        seating.seats,
+        assignment.lane_slots,
         1 + place[rank],
         Group(0, 1, shared_shapes > policy.wide_size),
         Group(1, narrow_count, False),

@@ -113,7 +113,7 @@ FIELDS = (
     Field("contact_history", "contact", NO_HISTORY, STATE),
     Field("link", "body", j.LINK, STRUCTURE),
     Field("link_load", "body", r.TWIST, STATE),  # the last step's mean force and torque, from all but its tree's joints
-    Field("design", "design", j.DESIGN, STRUCTURE),
+    Field("topology", "topology", j.TOPOLOGY, STRUCTURE),
     Field("axis", "axis", j.AXIS, STRUCTURE),
     Field("mimic", "mimic", j.MIMIC, STRUCTURE),
     Field("robot", "robot", j.ROBOT, STRUCTURE),
@@ -132,7 +132,7 @@ FIELDS = (
     Field("body_joint", "body_joint", "int", STRUCTURE),
     # Scheduling.
     Field("robot_block", "robot_block", j.ROBOT_BLOCK, STRUCTURE),
-    Field("seated_robot", "robot_block", "int", STRUCTURE, BLOCK),  # an empty seat repeats its block's first robot
+    Field("slot_robot", "robot_block", "int", STRUCTURE, BLOCK),  # an empty slot repeats its block's first robot
     Field("tile_lead", "tile", "int", SCRATCH),  # steps that it has taken beyond the slowest tile
     Field("free_body", "free_body", "int", STRUCTURE),  # the bodies that are not links
     Field("joint_order", "joint", "int", STRUCTURE),  # each tile's joints, by colour
@@ -143,7 +143,7 @@ FIELDS = (
     Field("tile_age", "tile", "int", SCRATCH),
     Field("counts", "slot", r.TILE_COUNTS, SCRATCH),
     Field("world_edits", "world", "int", SCRATCH),
-    Field("world_is_held", "world", "int", SCRATCH),  # back from a masked step
+    Field("world_is_masked", "world", "int", SCRATCH),  # back from a masked step
     Field("kernel_time", "tile", "uint64", SCRATCH, MOST_KERNELS),  # ns in the last step, for the tiles that are timed
     Field("request", "one", "uint64", SCRATCH, 16),  # the numbers and addresses that a query or a sensor brings
     Field("located", "shape", r.LOCATED, SCRATCH, needs=Feature.QUERIES),
@@ -153,7 +153,7 @@ FIELDS = (
     Field("node_groups", "bound", r.GROUP_RANGE, SCRATCH, needs=Feature.FILTERS),
     Field("leaf_key", "shape", "uint64", SCRATCH),
     Field("placed", "placed", r.PLACED, SCRATCH),
-    Field("carrier", "placed", r.CARRIER, SCRATCH),
+    Field("shape_motion", "placed", r.SHAPE_MOTION, SCRATCH),
     Field("first_pair", "placed", "int", SCRATCH),
     # A cache that lasts from step to step: see kernels/collision/broad/mid_phase.cuh.
     Field("axis_partner", "convex_owner", "int", SCRATCH, AXES_PER_SHAPE),
@@ -169,7 +169,7 @@ FIELDS = (
     Field("shapes_at_seams", "pair", "int", SCRATCH),
     Field("pairs_by_kind", "pair", "int", SCRATCH, r.PAIR_KINDS),
     Field("authored_load", "body", r.WRENCH, SCRATCH, needs=Feature.FORCES),
-    Field("node_restless", "node", "int", SCRATCH),
+    Field("node_stays_awake", "node", "int", SCRATCH),
     Field("trap", "shape", j.TRAP, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("robot_word", "robot_word", "float", SCRATCH, BLOCK),  # lane-major
 )

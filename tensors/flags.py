@@ -28,7 +28,7 @@ class BodyFlag(IntFlag):
     BELT = auto()  # its surface moves
     ASLEEP = auto()
     STARTS_ASLEEP = auto()
-    STIRRED = auto()  # kinematic, and disturbing what it touches in this step
+    MOVING = auto()  # kinematic, and disturbing what it touches in this step
     LOCKED_X = auto()
     LOCKED_Y = auto()
     LOCKED_Z = auto()
@@ -50,10 +50,10 @@ class Population(IntEnum):
     ROBOTS = 2
 
 
-class Haste(IntFlag):
+class Ccd(IntFlag):
     """What a world's fast shapes need in this step."""
 
-    FLAGGED = auto()  # sweeps of the bodies that ask for CCD
+    REQUESTED = auto()  # sweeps of the bodies that ask for CCD
     FAST = auto()  # sweeps of all free bodies
     TURNING = auto()  # contacts that foresee turning
 
@@ -133,8 +133,8 @@ class Watch(IntFlag):
     DOF_GAINS = auto()  # stiffness and damping
     DOF_LIMITS = auto()  # of position, velocity and force
     DOF_PASSIVE = auto()  # armature and friction
-    NOBODY_LOOKS = auto()  # no buffer: another step follows at once, so robots need not publish this one
-    HELD_WORLDS = auto()
+    UNOBSERVED = auto()  # no buffer: another step follows at once, so robots need not publish this one
+    MASKED_WORLDS = auto()
 
 
 class WorldEdit(IntFlag):
@@ -173,7 +173,7 @@ ENUMS = (
     WorldStatus,
     BodyFlag,
     Population,
-    Haste,
+    Ccd,
     AxisKind,
     Coordinate,
     Measure,

@@ -2,17 +2,17 @@
 
 from .schema import record
 
-# Articulations, which the kernels call robots. Those of one design differ only in their state and properties.
-LINK = record("Link", root="int", axis="int", seat="int")  # the body of link 0; -1 for a body that is no link
-DESIGN = record(
-    "Design",
+# Articulations, which the kernels call robots. Those of one topology differ only in their state and properties.
+LINK = record("Link", root="int", axis="int", lane_slot="int")  # the body of link 0; -1 for a body that is no link
+TOPOLOGY = record(
+    "Topology",
     first_axis="int",
     axis_count="int",
     dof_count="int",
     first_mimic="int",
     mimic_count="int",
     floating="int",
-    is_chain="int",  # see kernels/articulation/chains.cuh
+    is_chain="int",  # see kernels/solvers/soft_step/robots/chains.cuh
     has_gimbals="int",
 )
 AXIS = record(
@@ -34,9 +34,9 @@ AXIS = record(
     joint_rotation="Quat",
 )
 MIMIC = record("Mimic", follower="int", leader="int", ratio="float", offset="float")  # of two axes
-ROBOT = record("Robot", root="int", design="int", world="int", mount="int")  # see articulation/moving_base.cuh; or -1
-# BLOCK seats for robots of one design in one tile. `first_word` counts BLOCK words at a time, from the tile's first.
-ROBOT_BLOCK = record("RobotBlock", design="int", count="int", first_word="int", words="int")
+ROBOT = record("Robot", root="int", topology="int", world="int", mount="int")  # see articulation/moving_base.cuh; or -1
+# BLOCK lane slots for robots of one topology in one tile. `first_word` counts BLOCK words at a time, within the tile.
+ROBOT_BLOCK = record("RobotBlock", topology="int", count="int", first_word="int", words="int")
 RANGE = record("Interval", lower="float", upper="float")
 DOF_FRICTION = record("DofFriction", static_friction="float", dynamic_friction="float", viscous_friction="float")
 DOF = record(
@@ -56,14 +56,14 @@ DOF = record(
     spring_damping="float",
     spring_position="float",
 )
-# The last three are of the last substep: see kernels/articulation/dof_modes.cuh.
+# The last three are of the last substep: see kernels/articulation/active_set.cuh.
 DOF_STATE = record(
     "DofState",
     position="float",
     residual="float",
     velocity="float",
     acceleration="float",
-    held="int",
+    active="int",
     saturation="float",
 )
 LOADED_DOF = record("LoadedDof", position="float", velocity="float", position_target="float", velocity_target="float")
@@ -101,4 +101,4 @@ JOINT_ROW = record(
 )
 JOINT_ROW_STATE = record("JointRowState", position="float", force="float")
 
-TRAP = record("Trap", steps="int", lasts="int", partner="int")  # see kernels/articulation/overlaps.cuh
+TRAP = record("Trap", steps="int", lasts="int", partner="int")  # an overlap that joints cannot undo

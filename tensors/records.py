@@ -46,9 +46,9 @@ WORLD_STEP = record(
     substeps="int",
     pair_count="int",
     overflowed="int",
-    lively="int",
-    haste="int",
-    restless="int",  # as a single island
+    is_awake="int",
+    ccd="int",
+    stays_awake="int",  # as a single island
 )
 BODY = record(
     "Body",
@@ -228,9 +228,9 @@ TILE_COUNTS = record(
     busy="int",
     overflowed="int",
     sleepers="int",
-    drowsy="int",
+    ready_to_sleep="int",
     last_waking="int",  # the round after the latest that changed anything
-    last_unrest="int",
+    last_keep_awake="int",
     pairs_of_kind=f"int[{PAIR_KINDS}]",
     apart="int[32]",  # keeps two threads' counts out of one pair of cache lines
 )
@@ -245,8 +245,8 @@ PLACED = record(
     reach="float",  # contact offset, and what turning adds to the travel
 )
 LOCATED = record("Located", position="Vec3", x="Vec3", y="Vec3", z="Vec3")  # between steps, for queries
-CARRIER = record(
-    "Carrier",
+SHAPE_MOTION = record(
+    "ShapeMotion",
     pivot="Vec3",
     linear="Vec3",
     angular="Vec3",
@@ -286,6 +286,6 @@ MANIFOLD = record(
     points="Vec3[4]",  # on a's surface
     gaps="float[4]",  # negative where the shapes overlap; infinite for an empty slot
     across="Vec3",  # from the nearest point on a to where it will meet b
-    lead="float",  # how far into the step, in seconds, all this holds
+    mid_step="float",  # how far into the step, in seconds, all this holds
     spread="float",  # the mean radius of the area that touches, over that of its corners
 )

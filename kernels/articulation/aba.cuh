@@ -1,14 +1,13 @@
-// How a robot answers impulses: Featherstone's articulated-body algorithm, in time linear in the number of axes.
+// The articulated-body algorithm (Featherstone, "Rigid Body Dynamics Algorithms", ch. 7), for impulses. It takes time
+// linear in the number of axes. With I the articulated inertia (`matrix`) and S the motion subspace of a frame,
 //
-// With I a frame's `matrix`, the inertia of its subtree as its joints let it move, and S its screw,
+//   D = S.I S + armature + damping,    inverse_inertia = 1 / D,    reaction G = I S / D.
 //
-//   D = S.I S + armature + drag      inverse_inertia = 1 / D      reaction G = I S / D.
+// An impulse P on the subtree and t on the axis give the joint impulse u = t + S.P, and pass P - G u on to the parent.
+// If the parent's twist then changes by c, the axis's speed changes by u / D - G.c.
 //
-// An impulse P on the subtree and t on the axis kick it by u = t + S.P, and pass P - G u on to the parent. If the
-// parent's twist then changes by c, the axis's speed changes by u / D - G.c.
-//
-// Springs and dampers are implicit: they give an impulse of b - drag v at the substep's final speed v, and the drag is
-// folded into D. So no gain is too stiff, and contacts feel a stiff arm as stiff.
+// Springs and dampers are implicit: they give an impulse of b - damping v at the substep's final speed v, and the
+// damping is folded into D. So no gain is too stiff, and contacts feel a stiff arm as stiff.
 #pragma once
 #include "articulation/kinematics.cuh"
 
@@ -20,21 +19,24 @@ DEVICE Sym6 rigid_inertia(const FrameLink& link) {
            0.0f, -moment.x, c.xy, c.yy, -moment.y, moment.x, 0.0f, c.xz,      c.yz,     c.zz}};
 }
 
-DEVICE Mask has_effort_limit(const DofLanes& law) {
-  return law.max_force < UNLIMITED && law.stiffness + law.damping > 0.0f;
+DEVICE Mask has_effort_limit(const DofLanes& properties) {
+  return properties.max_force < UNLIMITED && properties.stiffness + properties.damping > 0.0f;
 }
 
-// Turns a frame's `kick` into u, and adds what is left of its `pending` impulse to its parent's. Returns that too.
+// The inward pass for one frame: turns its `joint_impulse` into u, and adds P - G u to its parent's `pending` impulse.
+// Returns what it added.
 //
-// With SHOVED, `shove` is a further impulse on the axis: what its folded drive or hold would give if its speed stayed.
-// That can be a million times what the drive ends up giving, which stays exact only if the two are never subtracted.
-template <bool SHOVED = false> DEVICE Spatial pass_one_up(const Robots& robots, int i) {
+// WITH_FOLDED adds `folded_impulse`: what the folded drive or active constraint would give at an unchanged speed. That
+// can be a million times the final impulse, which stays exact only if the two are never subtracted.
+template <bool WITH_FOLDED = false> DEVICE Spatial pass_one_up(const Robots& robots, int i) {
   const Axis& axis = robots.axes[i];
   Frame& frame = robots.frames[i];
   Spatial passed = frame.pending.get();
   if (axis.dof >= 0) {
-    const Real kick = frame.kick.get() + Screw(axis, frame).effort(passed);
-    frame.kick.set(kick), passed = passed - (SHOVED ? kick + frame.shove.get() : kick) * frame.reaction.get();
+    const Real joint_impulse = frame.joint_impulse.get() + MotionSubspace(axis, frame).effort(passed);
+    frame.joint_impulse.set(joint_impulse),
+        passed =
+            passed - (WITH_FOLDED ? joint_impulse + frame.folded_impulse.get() : joint_impulse) * frame.reaction.get();
   }
   passed = wrench_from(passed, frame.offset.get());
   Column<Spatial>& above = robots.frames[axis.parent].pending;
@@ -43,47 +45,47 @@ template <bool SHOVED = false> DEVICE Spatial pass_one_up(const Robots& robots, 
 }
 
 // Returns the impulse that reaches the base.
-template <bool SHOVED = false> DEVICE Spatial pass_up(const Robots& robots) {
-  for (int i = robots.count - 1; i > 0; --i) pass_one_up<SHOVED>(robots, i);
+template <bool WITH_FOLDED = false> DEVICE Spatial pass_up(const Robots& robots) {
+  for (int i = robots.count - 1; i > 0; --i) pass_one_up<WITH_FOLDED>(robots, i);
   return robots.frames[0].pending.get();
 }
 
 DEVICE Spatial base_change(const Robots& robots, const Spatial& impulse) {
-  return robots.design.floating ? robots.frames[0].matrix.get() * impulse : zero6();
+  return robots.topology.floating ? robots.frames[0].matrix.get() * impulse : zero6();
 }
 
 struct Change {
   Spatial twist;
-  Real speed, yielded;  // the second is without the shove
+  Real speed, yielded;  // `yielded` leaves out the folded impulse
 };
 
-// From its kick and its parent's `change`.
-template <bool SHOVED = false> DEVICE Change follow_parent(const Robots& robots, int i) {
+// The outward pass for one frame, from its joint impulse and its parent's `change`.
+template <bool WITH_FOLDED = false> DEVICE Change follow_parent(const Robots& robots, int i) {
   const Axis& axis = robots.axes[i];
   const Frame& frame = robots.frames[i];
   const Spatial carried = twist_at(robots.frames[axis.parent].change.get(), frame.offset.get());
   if (axis.dof < 0) return {carried, 0.0f, 0.0f};
-  const Real yielded = frame.kick.get() * frame.inverse_inertia.get() - dot(frame.reaction.get(), carried);
-  const Real speed = SHOVED ? yielded + frame.shove.get() * frame.inverse_inertia.get() : yielded;
-  return {Screw(axis, frame).moved(carried, speed), speed, yielded};
+  const Real yielded = frame.joint_impulse.get() * frame.inverse_inertia.get() - dot(frame.reaction.get(), carried);
+  const Real speed = WITH_FOLDED ? yielded + frame.folded_impulse.get() * frame.inverse_inertia.get() : yielded;
+  return {MotionSubspace(axis, frame).moved(carried, speed), speed, yielded};
 }
 
 // Leaves each frame's change of twist in `change`, and calls `visit(axis, change)`.
-template <bool SHOVED = false, class Visit>
+template <bool WITH_FOLDED = false, class Visit>
 DEVICE void pass_down(const Robots& robots, const Spatial& base_impulse, Visit visit) {
   const Spatial base = base_change(robots, base_impulse);
   robots.frames[0].change.set(base), visit(0, Change{base, 0.0f, 0.0f});
   for (int i = 1; i < robots.count; ++i) {
-    const Change change = follow_parent<SHOVED>(robots, i);
+    const Change change = follow_parent<WITH_FOLDED>(robots, i);
     robots.frames[i].change.set(change.twist), visit(i, change);
   }
 }
 
 DEVICE void speed_up_dof(FrameDof& dof, Real change) {
-  dof.speed.set(dof.speed.get() + change), dof.folded.set(dof.folded.get() - dof.folded_drag.get() * change);
+  dof.speed.set(dof.speed.get() + change), dof.folded.set(dof.folded.get() - dof.folded_damping.get() * change);
 }
 
-// Lanes that are to stay as they are must have no kicks.
+// Lanes that must not change need joint impulses of zero.
 SLOW_PATH void speed_up(const Robots robots, const Spatial& base_impulse) {
   pass_down(robots, base_impulse, [&](int i, const Change& change) {
     Frame& frame = robots.frames[i];
@@ -92,17 +94,18 @@ SLOW_PATH void speed_up(const Robots robots, const Spatial& base_impulse) {
   });
 }
 
-// Each mimic's response is made to leave the earlier ones alone. Then one pass over them holds them all exactly.
+// Orthogonalises each mimic's response against the earlier ones (Gram-Schmidt), so that one pass enforces them all.
 DEVICE void factor_mimics(const Fields& f, const Robots& robots) {
-  const Mimic* mimics = f.mimic + robots.design.first_mimic;
+  const Mimic* mimics = f.mimic + robots.topology.first_mimic;
   const auto strain = [&](int m, MimicRow& by) {
     return by.response(mimics[m].follower).get() - mimics[m].ratio * by.response(mimics[m].leader).get();
   };
-  for (int m = 0; m < robots.design.mimic_count; ++m) {
+  for (int m = 0; m < robots.topology.mimic_count; ++m) {
     MimicRow& row = robots.mimic(m);
     for (int i = 0; i < robots.count; ++i) {
       robots.frames[i].pending.set(zero6());
-      robots.frames[i].kick.set(float(i == mimics[m].follower) - (i == mimics[m].leader ? mimics[m].ratio : 0.0f));
+      robots.frames[i].joint_impulse.set(float(i == mimics[m].follower) -
+                                         (i == mimics[m].leader ? mimics[m].ratio : 0.0f));
     }
     pass_down(robots, pass_up(robots), [&](int i, const Change& change) { row.response(i).set(change.speed); });
     row.base_response.set(robots.frames[0].change.get());
@@ -114,14 +117,14 @@ DEVICE void factor_mimics(const Fields& f, const Robots& robots) {
         row.response(i).set(row.response(i).get() - share * earlier.response(i).get());
       row.base_response.set(row.base_response.get() - share * earlier.base_response.get());
     }
-    const Real mobility = strain(m, row);
-    row.mass.set(select(mobility > max_of(REDUNDANT * alone, Real(TINY)), 1.0f / mobility, Real(0.0f)));
+    const Real inverse_mass = strain(m, row);
+    row.mass.set(select(inverse_mass > max_of(REDUNDANT * alone, Real(TINY)), 1.0f / inverse_mass, Real(0.0f)));
   }
 }
 
-SLOW_PATH void hold_mimics(const Fields& f, const Robots robots, Mask lanes) {
-  for (int m = 0; m < robots.design.mimic_count; ++m) {
-    const Mimic& mimic = f.mimic[robots.design.first_mimic + m];
+SLOW_PATH void enforce_mimics(const Fields& f, const Robots robots, Mask lanes) {
+  for (int m = 0; m < robots.topology.mimic_count; ++m) {
+    const Mimic& mimic = f.mimic[robots.topology.first_mimic + m];
     MimicRow& row = robots.mimic(m);
     const Real strain =
         robots.frames[mimic.follower].dof.speed.get() - mimic.ratio * robots.frames[mimic.leader].dof.speed.get();
@@ -136,35 +139,36 @@ SLOW_PATH void hold_mimics(const Fields& f, const Robots robots, Mask lanes) {
   spread_twists(robots, lanes);
 }
 
-// Replaces each `matrix` above a touched link by its frame's response to an impulse there. With W the parent's and y =
-// W G, an axis has the mobility w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S S^T.
-SLOW_PATH void find_mobilities(const Robots robots) {
+// Replaces each `matrix` above a touched link by its frame's Delassus block (inverse operational-space inertia). With W
+// the parent's and y = W G, the axis has the inverse mass w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S
+// S^T.
+SLOW_PATH void compute_delassus(const Robots robots) {
   for (int i = 1; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
     if (!any(frame.colors.get() != 0)) continue;
-    Sym6 w = mobility_at(robots.frames[axis.parent].matrix.get(), frame.offset.get());
+    Sym6 w = delassus_at(robots.frames[axis.parent].matrix.get(), frame.offset.get());
     if (axis.dof >= 0) {
-      const Screw screw(axis, frame);
+      const MotionSubspace subspace(axis, frame);
       const Spatial y = w * frame.reaction.get();
-      const Real mobility = frame.inverse_inertia.get() + max_of(dot(frame.reaction.get(), y), Real(0.0f));
-      const Spatial z = screw.moved(y, -0.5f * mobility);
+      const Real inverse_mass = frame.inverse_inertia.get() + max_of(dot(frame.reaction.get(), y), Real(0.0f));
+      const Spatial z = subspace.moved(y, -0.5f * inverse_mass);
       const auto lower = [&](int first) {
         UNROLL for (int j = 0; j < 3; ++j) {
           UNROLL for (int k = 0; k < 6; ++k) {
-            const Real term = component(screw.direction, j) * component(z, k);
+            const Real term = component(subspace.direction, j) * component(z, k);
             w(first + j, k) -= k == first + j ? term + term : term;
           }
         }
       };
-      screw.slides ? lower(0) : lower(3);
+      subspace.slides ? lower(0) : lower(3);
     }
     frame.matrix.set(w);
   }
 }
 
-// If `cautious`, no joint is held and no drive that could saturate is folded in. That gives the greatest response that
-// the step can see, which is the only one that contacts can safely count on.
+// Computes the articulated inertias. If `cautious`, it folds in no active constraint and no drive that could saturate.
+// That gives the greatest response that the step can see, which is the only one with which contacts cannot overshoot.
 SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
   // A frame's last child comes first in this order, and gives its `matrix` a value; the others add to that.
   const auto subtree_inertia = [&](int i) {
@@ -179,35 +183,35 @@ SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
     Sym6 inertia = subtree_inertia(i);
     if (axis.dof >= 0) {
       FrameDof& dof = frame.dof;
-      const Screw screw(axis, frame);
-      Spatial momentum = screw.slides ? inertia.times(screw.direction, 0) : inertia.times(screw.direction, 3);
+      const MotionSubspace subspace(axis, frame);
+      Spatial momentum = subspace.slides ? inertia.times(subspace.direction, 0) : inertia.times(subspace.direction, 3);
       const bool is_gimbal = axis.crossed_hinges || (axis.link < 0 && axis.kind == AxisKind::HINGE);
-      Real least = is_gimbal ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA, armature = dof.law.get().armature;
+      Real least = is_gimbal ? LEAST_GIMBAL_INERTIA : LEAST_AXIS_INERTIA, armature = dof.properties.get().armature;
       if (const Mask ball = turns_as_ball(robots, i); axis.cardan && any(ball)) {
         if (axis.cardan == 1) momentum = select(ball, gimbal_momentum(&frame, inertia), momentum);
         least = select(ball, Real(square(LOCKED_SINE)), least), armature = select(ball, Real(0.0f), armature);
       }
       const Real own =
-          max_of(screw.effort(momentum) + armature, least * (screw.slides ? inertia.trace(0) : inertia.trace(3)));
-      const Real scale = select(dof.law.get().is_acceleration != 0, own, Real(1.0f));
-      const Mask apart = cautious ? has_effort_limit(dof.law.get()) : !(dof.saturation.get() == 0.0f);
-      const Real rest = own + dof.passive_drag.get();
-      Real drag = select(apart, Real(0.0f), scale * dof.drive_drag.get());
-      if (!cautious) drag = select(dof.held.get() != int(Held::NO), HOLDING_DRAG * rest, drag);
-      const Real inverse = 1.0f / (rest + drag);
-      dof.folded_drag.set(drag), dof.folded_share.set(rest * inverse);
+          max_of(subspace.effort(momentum) + armature, least * (subspace.slides ? inertia.trace(0) : inertia.trace(3)));
+      const Real scale = select(dof.properties.get().is_acceleration != 0, own, Real(1.0f));
+      const Mask apart = cautious ? has_effort_limit(dof.properties.get()) : !(dof.saturation.get() == 0.0f);
+      const Real rest = own + dof.passive_damping.get();
+      Real damping = select(apart, Real(0.0f), scale * dof.drive_damping.get());
+      if (!cautious) damping = select(dof.active.get() != int(Active::NO), ACTIVE_DAMPING * rest, damping);
+      const Real inverse = 1.0f / (rest + damping);
+      dof.folded_damping.set(damping), dof.folded_share.set(rest * inverse);
       const Spatial reaction = inverse * momentum;
       dof.drive_scale.set(scale), frame.inverse_inertia.set(inverse), frame.reaction.set(reaction);
       UNROLL for (int k = 0; k < 6; ++k) {
         UNROLL for (int j = 0; j <= k; ++j) inertia(j, k) -= component(reaction, j) * component(momentum, k);
       }
     }
-    if (axis.parent == 0 && !robots.design.floating) continue;
+    if (axis.parent == 0 && !robots.topology.floating) continue;
     inertia = inertia_from(inertia, frame.offset.get());
     if (!axis.is_last_child) inertia += robots.frames[axis.parent].matrix.get();
     robots.frames[axis.parent].matrix.set(inertia);
   }
-  robots.frames[0].matrix.set(robots.design.floating ? inverse(subtree_inertia(0)) : Sym6{});
-  if (robots.design.mimic_count) factor_mimics(f, robots);
-  if (robots.design.is_chain && any(robots.touched())) find_mobilities(robots);
+  robots.frames[0].matrix.set(robots.topology.floating ? inverse(subtree_inertia(0)) : Sym6{});
+  if (robots.topology.mimic_count) factor_mimics(f, robots);
+  if (robots.topology.is_chain && any(robots.touched())) compute_delassus(robots);
 }

@@ -1,4 +1,4 @@
-// Takes over what was written to the robots' tensors, and brings their links up to date. Resets them too.
+// Validates what was written to the robots' tensors, and updates their links by forward kinematics. Also resets robots.
 #pragma once
 #include "articulation/kinematics.cuh"
 #include "state/accept_properties.cuh"
@@ -14,8 +14,8 @@ DEVICE Range robots_with_watched_roots(const Fields& f, const Tile& tile) {
 DEVICE Range robots_with_watched_dofs(const Fields& f, const Tile& tile) {
   return tile.watches(Watch::DOF_STATE | DOF_PROPERTY_WATCHES) ? robots(f, tile) : Range{0, 0};
 }
-DEVICE Range watched_seats(const Fields& f, const Tile& tile) {
-  return tile.watches(STATE_WATCHES | BODY_PROPERTY_WATCHES) ? seats(f, tile) : Range{0, 0};
+DEVICE Range watched_lane_slots(const Fields& f, const Tile& tile) {
+  return tile.watches(STATE_WATCHES | BODY_PROPERTY_WATCHES) ? lane_slots(f, tile) : Range{0, 0};
 }
 }  // namespace over
 
@@ -51,9 +51,9 @@ STAGE void accept_roots(const Fields& f, const Tile& tile, Batch robots) {
   scatter(f.root_pose, robots.index, lanes, public_pose(base, origin));
   scatter(f.root_velocity, robots.index, lanes, TwistLanes{base.linear, base.angular});
   scatter(f.body_flags, robot.root, taken, flags | writes.edits());
-  for_each_lane(taken, robot.world, [&](int world) { note_robot_edit(f, world); });
-  // A base that is a link may yet be mended by a write to its body.
-  note_edits(f, robot.world, taken && frozen, lanes && (taken || !is_link) && !is_finite(base));
+  for_each_lane(taken, robot.world, [&](int world) { mark_robot_edit(f, world); });
+  // A non-finite base that is a link may still be repaired by a write to its body.
+  mark_edits(f, robot.world, taken && frozen, lanes && (taken || !is_link) && !is_finite(base));
 }
 
 DEVICE void publish_properties(const Fields& f, uint64 slot, const Dof& dof) {
@@ -63,11 +63,11 @@ DEVICE void publish_properties(const Fields& f, uint64 slot, const Dof& dof) {
   f.dof_friction[slot] = {dof.static_friction, dof.dynamic_friction, dof.viscous_friction};
 }
 
-DEVICE void accept_dof_properties(const Fields& f, uint64 slot, Verdict& verdict) {
+DEVICE void accept_dof_properties(const Fields& f, uint64 slot, WriteCheck& check) {
   Dof& dof = f.dof[slot];
-  const auto amount = [&](float& written, float& accepted) { verdict.settle(written, accepted, written >= 0.0f); };
+  const auto amount = [&](float& written, float& accepted) { check.settle(written, accepted, written >= 0.0f); };
   const auto bound = [&](float written, float& accepted) {
-    if (verdict.takes(differs(written, accepted), written >= 0.0f)) accepted = written;
+    if (check.takes(differs(written, accepted), written >= 0.0f)) accepted = written;
   };
   amount(f.dof_stiffness[slot], dof.stiffness), amount(f.dof_damping[slot], dof.damping);
   amount(f.dof_armature[slot], dof.armature), amount(f.dof_friction[slot].static_friction, dof.static_friction);
@@ -75,15 +75,15 @@ DEVICE void accept_dof_properties(const Fields& f, uint64 slot, Verdict& verdict
   amount(f.dof_friction[slot].viscous_friction, dof.viscous_friction);
   bound(f.dof_max_velocity[slot], dof.max_velocity), bound(f.dof_max_force[slot], dof.max_force);
   const Interval limit = f.dof_limit[slot];
-  if (verdict.takes(differs(limit.lower, dof.lower) || differs(limit.upper, dof.upper), limit.lower <= limit.upper))
+  if (check.takes(differs(limit.lower, dof.lower) || differs(limit.upper, dof.upper), limit.lower <= limit.upper))
     dof.lower = limit.lower, dof.upper = limit.upper;
   publish_properties(f, slot, dof);
 }
 
-DEVICE void note_springs(const Fields& f, int robot) {
+DEVICE void mark_springs(const Fields& f, int robot) {
   const Dof* dofs = f.dof + uint64(robot) * f.scene->dof_slots;
   float gains = 0.0f;
-  for (int i = 0; i < f.design[f.robot[robot].design].dof_count; ++i)
+  for (int i = 0; i < f.topology[f.robot[robot].topology].dof_count; ++i)
     gains += dofs[i].stiffness + dofs[i].damping + dofs[i].spring_stiffness + dofs[i].spring_damping +
              dofs[i].viscous_friction;
   f.robot_is_sprung[robot] = gains > 0.0f;
@@ -91,12 +91,12 @@ DEVICE void note_springs(const Fields& f, int robot) {
 
 DEVICE void accept_robot_dofs(const Fields& f, const Tile& tile, int index) {
   const Robot& robot = f.robot[index];
-  const uint64 first = uint64(index) * f.scene->dof_slots, end = first + f.design[robot.design].dof_count;
-  Verdict verdict;
+  const uint64 first = uint64(index) * f.scene->dof_slots, end = first + f.topology[robot.topology].dof_count;
+  WriteCheck check;
   int edits = 0;
   bool finite = true;
   for (uint64 slot = first; slot < end; ++slot) {
-    if (tile.watches(DOF_PROPERTY_WATCHES)) accept_dof_properties(f, slot, verdict);
+    if (tile.watches(DOF_PROPERTY_WATCHES)) accept_dof_properties(f, slot, check);
     DofState& state = f.dof_state[slot];
     if (differs(f.dof_position[slot], state.position))
       state.position = f.dof_position[slot], state.residual = 0.0f, edits = EDITS;
@@ -107,15 +107,15 @@ DEVICE void accept_robot_dofs(const Fields& f, const Tile& tile, int index) {
     f.dof_position[slot] = f.dof_velocity[slot] = 0.0f;
     if (tile.watches(DOF_PROPERTY_WATCHES)) publish_properties(f, slot, {});
   }
-  if (verdict.edited) note_springs(f, index);
-  if (verdict.refused) flag_world(f, robot.world, WorldStatus::BAD_INPUT);
-  if (edits) f.body_flags[robot.root] |= edits, note_robot_edit(f, robot.world);
+  if (check.edited) mark_springs(f, index);
+  if (check.refused) flag_world(f, robot.world, WorldStatus::BAD_INPUT);
+  if (edits) f.body_flags[robot.root] |= edits, mark_robot_edit(f, robot.world);
   if (edits && has(f.status[robot.world], WorldStatus::NON_FINITE))
     atomic_or(&f.world_edits[robot.world], WorldEdit::FINITE);
   if (!finite) atomic_or(&f.world_edits[robot.world], WorldEdit::NON_FINITE);
 }
 
-// Of the slots from `first` on. A state that is not finite counts as changed, as it keeps its world frozen.
+// Tests a batch of DOF slots from `first` on. A non-finite state counts as changed, because it keeps its world frozen.
 DEVICE Mask dofs_are_unchanged(const Fields& f, const Tile& tile, int first, Int slot) {
   Mask same = !Mask{};
   const auto compare = [&](const float* written, Real accepted) {
@@ -164,13 +164,13 @@ DEVICE void pose_links(const Fields& f, const Robots& robots, Mask lanes) {
   publish_links(f, robots, lanes, true);
 }
 
-// A write to a robot's state is one to all of its links. A new centre of mass only changes a velocity.
-STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = robots_at(f, tile, seats.first);
-  const Int world = gather(f.robot, gather(f.seated_robot, seats.index)).world;
-  const Mask lanes = robots.seated && has(gather(f.world_edits, world), WorldEdit::ROBOT);
+// A write to a robot's state counts as a write to all of its links. A new centre of mass only changes a velocity.
+STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = robots_at(f, tile, slots.first);
+  const Int world = gather(f.robot, gather(f.slot_robot, slots.index)).world;
+  const Mask lanes = robots.occupied && has(gather(f.world_edits, world), WorldEdit::ROBOT);
   if (!any(lanes)) return;
-  seat_robots(f, robots, gather(f.seated_robot, seats.index));
+  assign_lanes(f, robots, gather(f.slot_robot, slots.index));
   const Int edits = gather(f.body_flags, robots.head.root.get()) & EDITS;
   const Mask edited = lanes && edits != 0;
   Mask stale = edited;
@@ -183,13 +183,13 @@ STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch seats) {
   if (any(stale)) pose_links(f, robots, stale);
 }
 
-// Those that are being reset, or all of them when the buffers are new.
-template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = robots_at(f, tile, seats.first);
-  if (!any(robots.seated)) return;
-  seat_robots(f, robots, gather(f.seated_robot, seats.index));
+// Updates the links of the robots that are being reset, or of all robots when the buffers are new.
+template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = robots_at(f, tile, slots.first);
+  if (!any(robots.occupied)) return;
+  assign_lanes(f, robots, gather(f.slot_robot, slots.index));
   const Mask lanes =
-      ALL ? robots.seated : robots.seated && has(gather(f.world_edits, robots.head.world.get()), WorldEdit::RESET);
+      ALL ? robots.occupied : robots.occupied && has(gather(f.world_edits, robots.head.world.get()), WorldEdit::RESET);
   // A kinematic body that all worlds share may be somewhere else by now.
   if (const Mask carried = lanes && is_carried(robots); any(carried)) {
     load_robots(f, robots), mount_bases(f, robots, carried, f.kinematic_start);
@@ -198,16 +198,16 @@ template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, B
   if (any(lanes)) pose_links(f, robots, lanes);
 }
 
-STAGE void pose_all_robots(const Fields& f, const Tile& tile, Batch seats) { pose_chosen<true>(f, tile, seats); }
-STAGE void pose_reset_robots(const Fields& f, const Tile& tile, Batch seats) { pose_chosen<false>(f, tile, seats); }
+STAGE void pose_all_robots(const Fields& f, const Tile& tile, Batch slots) { pose_chosen<true>(f, tile, slots); }
+STAGE void pose_reset_robots(const Fields& f, const Tile& tile, Batch slots) { pose_chosen<false>(f, tile, slots); }
 
 STAGE void publish_dofs(const Fields& f, const Tile&, int index) {
   const uint64 first = uint64(index) * f.scene->dof_slots;
-  for (uint64 slot = first; slot < first + f.design[f.robot[index].design].dof_count; ++slot) {
+  for (uint64 slot = first; slot < first + f.topology[f.robot[index].topology].dof_count; ++slot) {
     f.dof_position[slot] = f.dof_state[slot].position, f.dof_velocity[slot] = f.dof_state[slot].velocity;
     publish_properties(f, slot, f.dof[slot]);
   }
-  note_springs(f, index);
+  mark_springs(f, index);
 }
 
 STAGE void reset_dofs(const Fields& f, const Tile&, int index) {
@@ -215,7 +215,7 @@ STAGE void reset_dofs(const Fields& f, const Tile&, int index) {
   const uint64 first = uint64(index) * f.scene->dof_slots;
   for (uint64 slot = first; slot < first + f.scene->dof_slots; ++slot) {
     const LoadedDof& loaded = f.loaded_dof[slot];
-    f.dof_state[slot] = {loaded.position, 0.0f, loaded.velocity, 0.0f, Held::NO, 0.0f};
+    f.dof_state[slot] = {loaded.position, 0.0f, loaded.velocity, 0.0f, Active::NO, 0.0f};
     f.dof_position[slot] = loaded.position, f.dof_velocity[slot] = loaded.velocity;
     f.dof_position_target[slot] = loaded.position_target, f.dof_velocity_target[slot] = loaded.velocity_target;
     f.dof_actuation[slot] = f.dof_drive_force[slot] = 0.0f;

@@ -45,53 +45,54 @@ DEVICE Real turning_speed(const Robots& robots, int i) {
   return select(turns_as_ball(robots, i), length(twist.angular), own);
 }
 
-// At most, about its frame's origin.
+// An upper bound of the link's moments of inertia about its frame's origin.
 DEVICE Real own_inertia(const Robots& robots, int i) {
   if (robots.axes[i].link < 0) return 0.0f;
   const FrameLink& link = robots.frames[i].link;
   return greatest(link.moments.get()) + link.mass.get() * length_squared(link.local_center.get());
 }
 
-DEVICE Mask holds_a_hinge(const Robots& robots, int first) {
-  return greatest(of_gimbal(robots, first, [](const FrameDof& dof) { return to_real(dof.held.get()); })) > 0.0f;
+DEVICE Mask has_active_hinge(const Robots& robots, int first) {
+  return greatest(of_gimbal(robots, first, [](const FrameDof& dof) { return to_real(dof.active.get()); })) > 0.0f;
 }
 
-// Whatever resists the hinges' own speeds, or aims at their angles, needs them integrated as they are.
+// A gimbal is integrated as a ball joint only if no armature, drive, friction or active limit acts on its hinges.
 SLOW_PATH void choose_balls(const Robots robots, Mask lanes) {
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].cardan != 1) continue;
-    const Real armature = greatest(of_gimbal(robots, i, [](const FrameDof& dof) { return dof.law.get().armature; }));
+    const Real armature =
+        greatest(of_gimbal(robots, i, [](const FrameDof& dof) { return dof.properties.get().armature; }));
     Mask loose = armature + own_inertia(robots, i) + own_inertia(robots, i + 1) <=
                  NEGLIGIBLE_GIMBAL * own_inertia(robots, i + 2);
     if (any(loose)) {
-      const Vec3 grips = of_gimbal(robots, i, [](const FrameDof& dof) {
-        const DofLanes law = dof.law.get();
-        return law.stiffness + law.damping + law.static_friction + law.dynamic_friction;
+      const Vec3 resistances = of_gimbal(robots, i, [](const FrameDof& dof) {
+        const DofLanes properties = dof.properties.get();
+        return properties.stiffness + properties.damping + properties.static_friction + properties.dynamic_friction;
       });
-      loose = loose && greatest(grips) == 0.0f && !holds_a_hinge(robots, i);
+      loose = loose && greatest(resistances) == 0.0f && !has_active_hinge(robots, i);
     }
     robots.frames[i].dof.as_ball.set(lanes, select(loose, 1, 0));
   }
 }
 
 // I a, for the articulated inertia I that the first hinge carries. Near the lock, a plain product would be all
-// rounding: I c is zero but for the last hinge's drag. So a is split into its parts along c and square to both other
+// rounding: I c is zero but for the last hinge's damping. So a is split into its parts along c and square to both other
 // axes.
 SLOW_PATH Spatial gimbal_momentum(const Frame* frames, const Sym6& inertia) {
   const Vec3 a = frames[0].direction.get(), b = frames[1].direction.get(), c = frames[2].direction.get(),
              n = cross(b, c);
   const Spatial reaction = frames[2].reaction.get();
-  const Real drag = frames[2].dof.passive_drag.get() + frames[2].dof.folded_drag.get();
+  const Real damping = frames[2].dof.passive_damping.get() + frames[2].dof.folded_damping.get();
   return dot(a, n) * inertia.times(n, 3) +
-         (dot(a, c) * drag) * (reaction - dot(reaction.angular, b) * frames[1].reaction.get());
+         (dot(a, c) * damping) * (reaction - dot(reaction.angular, b) * frames[1].reaction.get());
 }
 
-// Of unit vectors at right angles to the axis, less than half a turn apart.
+// The angle between two unit vectors that are at right angles to the axis and less than half a turn apart.
 DEVICE Real angle_about(Vec3 axis, Vec3 from, Vec3 to) {
   return dot(axis, rotation_vector(normalized(Quat{cross(from, to), 1.0f + dot(from, to)})));
 }
 
-// What the three angles gain as the link turns on at its spin. Lanes that a limit is in the way of stop being balls.
+// Returns the change of the three angles as the link turns at its spin. Lanes that hit a limit stop being balls.
 SLOW_PATH Vec3 turn_as_ball(const Robots robots, int first, Mask lanes, Real time) {
   FrameDof &outer = robots.frames[first].dof, &middle = robots.frames[first + 1].dof;
   const Vec3 angles = of_gimbal(robots, first, [](const FrameDof& dof) { return dof.position.get(); });
@@ -106,15 +107,15 @@ SLOW_PATH Vec3 turn_as_ball(const Robots robots, int first, Mask lanes, Real tim
   gain.y = angle_about(b, rotate(turn_about(axes.a, gain.x, 0.0f), axes.c), c);
   gain.z = angle_about(c, b, rotate(turn, axes.b));
 
-  const Vec3 lower = of_gimbal(robots, first, [](const FrameDof& dof) { return dof.law.get().lower; }),
-             upper = of_gimbal(robots, first, [](const FrameDof& dof) { return dof.law.get().upper; });
+  const Vec3 lower = of_gimbal(robots, first, [](const FrameDof& dof) { return dof.properties.get().lower; }),
+             upper = of_gimbal(robots, first, [](const FrameDof& dof) { return dof.properties.get().upper; });
   const Mask stopped = least(angles + gain - lower) < 0.0f || least(upper - angles - gain) < 0.0f;
-  outer.as_ball.set(lanes && (stopped || holds_a_hinge(robots, first)), 0);
+  outer.as_ball.set(lanes && (stopped || has_active_hinge(robots, first)), 0);
   outer.behind.set(gain.x), middle.behind.set(angles.y);
   return gain;
 }
 
-// Once nothing needs the axes of before the last turn: gives the same spin the speeds that it has about the new ones.
+// Re-expresses each ball's spin as speeds about the new axes. Call it once nothing needs the old axes any more.
 SLOW_PATH void carry_spins(const Robots robots, Mask lanes) {
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].cardan != 1) continue;
@@ -132,8 +133,8 @@ SLOW_PATH void carry_spins(const Robots robots, Mask lanes) {
   }
 }
 
-// For the gimbals that are not balls, and may come near their lock within the next step. Two hinges lock when the first
-// lines up with a thin link, which then has only its inertia about its length to bound their speeds.
+// The substep rate for gimbals that are not balls and may come near their lock within the next step. Two hinges lock
+// when the first lines up with a thin link, whose inertia about its length is then all that bounds their speeds.
 SLOW_PATH Real rate_for_gimbals(const Robots robots, float dt) {
   Real rate = 0.0f;
   for (int i = 1; i < robots.count; ++i) {
@@ -142,7 +143,7 @@ SLOW_PATH Real rate_for_gimbals(const Robots robots, float dt) {
     const Frame* frames = robots.frames + i;
     const auto resistance = [&](int k) {
       const FrameDof& dof = frames[k].dof;
-      return dof.law.get().armature + dof.passive_drag.get() + dof.folded_drag.get();
+      return dof.properties.get().armature + dof.passive_damping.get() + dof.folded_damping.get();
     };
     const Vec3 last = count == 3 ? frames[2].direction.get() : normalized(frames[1].link.arm.get());
     const Real sine = magnitude(dot(cross(frames[0].direction.get(), frames[1].direction.get()), last));
@@ -154,7 +155,7 @@ SLOW_PATH Real rate_for_gimbals(const Robots robots, float dt) {
         max_of(own_inertia(robots, i + count - 1), frames[1].dof.folded_share.get() / frames[1].inverse_inertia.get());
     const Real closing = max_of(spin, magnitude(frames[1].dof.speed.get()));
     const Real nearest = root(square(max_of(sine - (GIMBAL_FORESIGHT * dt) * closing, Real(0.0f))) + rotor / load);
-    const Mask near = nearest < NEAR_LOCK && frames[1].dof.held.get() == int(Held::NO) && !turns_as_ball(robots, i);
+    const Mask near = nearest < NEAR_LOCK && frames[1].dof.active.get() == int(Active::NO) && !turns_as_ball(robots, i);
     rate = select(
         near,
         max_of(rate, spin * (1.0f / GIMBAL_TURN) * (1.0f / max_of(nearest, Real(LOCKED_SINE)) - 1.0f / NEAR_LOCK)),

@@ -1,9 +1,11 @@
-// From a robot's base and joints to its links.
+// Forward kinematics (Featherstone, ch. 4 and 5): poses, twists and bias accelerations from the base and the joints.
+//
+//   X_i = X_parent X_tree X_joint(q),    v_i = v_parent + S dq,    c_i = c_parent + v_i x S dq.
 #pragma once
 #include "articulation/gimbals.cuh"
 #include "articulation/moving_base.cuh"
 
-DEVICE void seat_robots(const Fields& f, const Robots& robots, Int index) {
+DEVICE void assign_lanes(const Fields& f, const Robots& robots, Int index) {
   const RobotLanes robot = gather(f.robot, index);
   robots.head.robot.set(index), robots.head.root.set(robot.root), robots.head.world.set(robot.world);
   robots.head.mount.set(robot.mount);
@@ -20,8 +22,8 @@ DEVICE Quat ball_turn(const Robots& robots, int first) {
   return exact_turn(ball_vector(robots, first, [](const FrameDof& dof) { return dof.position.get(); }));
 }
 
-// Finds the frames' poses from the base's rotation and the joints' positions. `moved(axis, center, rotation)` hears
-// of each link while it still holds its last place.
+// Finds the frames' poses from the base's rotation and the joints' positions. It calls `moved(axis, center, rotation)`
+// for each link before it overwrites that link's last pose.
 template <class Moved> DEVICE void place_frames(const Robots& robots, Quat base_rotation, Moved moved) {
   for (int i = 0; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
@@ -68,7 +70,7 @@ SLOW_PATH void load_robots(const Fields& f, const Robots robots) {
       const DofStateLanes state = gather(f.dof_state, robots.dof_slot(f, i));
       frame.dof.position.set(state.position), frame.dof.residual.set(state.residual);
       frame.dof.speed.set(state.velocity), frame.dof.ahead.set(state.acceleration);
-      frame.dof.held.set(state.held), frame.dof.saturation.set(state.saturation);
+      frame.dof.active.set(state.active), frame.dof.saturation.set(state.saturation);
     }
     if (axis.cardan) frame.dof.as_ball.set(0);
     if (!robots.has_link(i)) continue;
@@ -76,9 +78,9 @@ SLOW_PATH void load_robots(const Fields& f, const Robots robots) {
     FrameLink& link = frame.link;
     link.flags.set(gather(f.body_flags, robots.body(i)));
     link.mass.set(body.mass), link.moments.set(body.moments), link.principal_axes.set(body.axes);
-    link.linear_drag.set(body.linear_damping), link.angular_drag.set(body.angular_damping);
+    link.linear_damping.set(body.linear_damping), link.angular_damping.set(body.angular_damping);
     link.local_center.set(body.center + in_lanes(axis.link_position));
-    if (i == 0 && robots.design.floating) {
+    if (i == 0 && robots.topology.floating) {
       head.pivot.set(body.center), link.local_center.set(zero3());
       head.max_linear_speed.set(body.max_linear_speed), head.max_angular_speed.set(body.max_angular_speed);
     }
@@ -86,8 +88,8 @@ SLOW_PATH void load_robots(const Fields& f, const Robots robots) {
   const BodyStateLanes base = gather(robots.bases(f), head.root.get());
   head.base.set(base), head.shift.set(zero3());
   const Spatial twist{base.linear, base.angular};
-  robots.frames[0].twist.set(robots.design.floating ? twist : select(is_carried(robots), twist, zero6()));
-  if (any(is_carried(robots))) head.carriage.acceleration.set(zero6());
+  robots.frames[0].twist.set(robots.topology.floating ? twist : select(is_carried(robots), twist, zero6()));
+  if (any(is_carried(robots))) head.base_motion.acceleration.set(zero6());
   robots.frames[0].rotation.set(base.rotation);
 }
 
@@ -95,7 +97,7 @@ DEVICE Spatial twist_from_parent(const Robots& robots, int i) {
   const Axis& axis = robots.axes[i];
   const Frame& frame = robots.frames[i];
   const Spatial carried = twist_at(robots.frames[axis.parent].twist.get(), frame.offset.get());
-  return axis.dof < 0 ? carried : Screw(axis, frame).moved(carried, frame.dof.speed.get());
+  return axis.dof < 0 ? carried : MotionSubspace(axis, frame).moved(carried, frame.dof.speed.get());
 }
 
 SLOW_PATH void spread_twists(const Robots robots, Mask lanes) {
@@ -116,7 +118,7 @@ SLOW_PATH void orient_frames(const Robots robots, bool with_inertias = true) {
     if (!robots.has_link(i)) continue;
     FrameLink& link = frame.link;
     link.arm.set(link.center.get() - frame.origin.get());
-    if (i == 0 && !robots.design.floating) {
+    if (i == 0 && !robots.topology.floating) {
       link.inertia.set({});  // nothing turns it
     } else if (with_inertias) {
       link.inertia.set(from_principal(basis_of(rotation * link.principal_axes.get()), link.moments.get()));
@@ -136,41 +138,41 @@ DEVICE Spatial inertial_load(const Frame& frame, const Spatial& acceleration, Ve
   return {load.linear, load.angular + cross(spin, frame.link.inertia.get() * spin)};
 }
 
-// Calls `visit(axis, acceleration, spin)` with how each link's centre of mass swerves while no speed changes.
+// Calls `visit(axis, acceleration, spin)` with each link's Coriolis and centripetal acceleration at its centre of mass.
 //
-// A substep's speeds are those of its middle, so they lag half a substep behind the pose. `ahead` makes up for that,
-// from the last substep's change. Without it a double pendulum gains or loses energy at first order.
-template <class Visit> DEVICE void find_swerves(const Robots& robots, Visit visit) {
+// A substep's speeds are those of its middle, so they lag half a substep behind the pose. `ahead` extrapolates them by
+// the last substep's change. Without it a double pendulum gains or loses energy at first order.
+template <class Visit> DEVICE void compute_bias_accelerations(const Robots& robots, Visit visit) {
   Vec3 carrier = zero3();  // the spin of the joint's parent, which is all that turns the three axes of a ball together
   const bool carried = any(is_carried(robots));
   for (int i = 0; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     Frame& frame = robots.frames[i];
-    Spatial swerve = !i && carried ? robots.head.carriage.acceleration.get() : zero6();
+    Spatial bias_acceleration = !i && carried ? robots.head.base_motion.acceleration.get() : zero6();
     Vec3 spin = i ? robots.frames[axis.parent].spin.get() : frame.twist.get().angular + robots.head.spin_ahead.get();
     if (i) {
       if (axis.kind != AxisKind::BALL_REST)
         carrier = axis.cardan > 1 ? select(turns_as_ball(robots, i), carrier, spin) : spin;
-      if (axis.parent || robots.design.floating || carried)
-        swerve = acceleration_at(robots.frames[axis.parent].change.get(), carrier, frame.offset.get());
+      if (axis.parent || robots.topology.floating || carried)
+        bias_acceleration = acceleration_at(robots.frames[axis.parent].change.get(), carrier, frame.offset.get());
     }
     if (axis.dof >= 0) {
       const Vec3 motion = (frame.dof.speed.get() + frame.dof.ahead.get()) * frame.direction.get(),
                  turning = cross(carrier, motion);
       if (axis.kind == AxisKind::SLIDE) {
-        swerve.linear += turning + turning;
+        bias_acceleration.linear += turning + turning;
       } else {
-        swerve.angular += turning, spin += motion;
+        bias_acceleration.angular += turning, spin += motion;
       }
     }
-    frame.change.set(swerve), frame.spin.set(spin);
+    frame.change.set(bias_acceleration), frame.spin.set(spin);
     if (axis.cardan == 1 || axis.cardan == 2) spin = select(turns_as_ball(robots, i), carrier, spin);
-    if (robots.has_link(i)) visit(i, acceleration_at(swerve, spin, frame.link.arm.get()), spin);
+    if (robots.has_link(i)) visit(i, acceleration_at(bias_acceleration, spin, frame.link.arm.get()), spin);
   }
 }
 
-// The robot as if it were rigid.
-struct Whole {
+// The robot as one rigid body.
+struct CompositeBody {
   Real mass;
   Vec3 center;       // from the base's origin
   Spatial momentum;  // this and the inertia are about the centre
@@ -183,8 +185,8 @@ DEVICE Sym3 with_point_mass(const Sym3& m, Real mass, Vec3 at) {
           m.xy - moment.x * at.y,         m.xz - moment.x * at.z,         m.yz - moment.y * at.z};
 }
 
-DEVICE Whole whole_of(const Robots& robots) {
-  Whole whole{0.0f, zero3(), zero6(), {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f}};
+DEVICE CompositeBody composite_of(const Robots& robots) {
+  CompositeBody whole{0.0f, zero3(), zero6(), {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f}};
   for (int i = 0; i < robots.count; ++i) {
     if (!robots.has_link(i)) continue;
     const FrameLink& link = robots.frames[i].link;
@@ -214,8 +216,9 @@ SLOW_PATH void publish_links(const Fields& f, const Robots robots, Mask lanes, b
     scatter(f.root_velocity, head.robot.get(), lanes, TwistLanes{base.linear, base.angular});
   }
   if (any(is_carried(robots))) scatter(f.kinematic_start, head.root.get(), lanes && is_carried(robots), base);
-  if (robots.design.floating) scatter(f.robot_momentum, head.robot.get(), lanes, whole_of(robots).momentum + zero6());
-  for (int i = !robots.design.floating; i < robots.count; ++i) {
+  if (robots.topology.floating)
+    scatter(f.robot_momentum, head.robot.get(), lanes, composite_of(robots).momentum + zero6());
+  for (int i = !robots.topology.floating; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];
     if (!robots.has_link(i)) continue;
     const Frame& frame = robots.frames[i];
@@ -233,19 +236,19 @@ SLOW_PATH void publish_links(const Fields& f, const Robots robots, Mask lanes, b
   }
 }
 
-// For the robots as they are stored.
+// Forward kinematics of the stored state.
 DEVICE void pose_robots(const Fields& f, const Robots& robots) {
   load_robots(f, robots);
   place_frames(robots);
   orient_frames(robots);
 }
 
-// No limit is ever passed: what the rows have left undone is cut off here, and contacts see the travel that remains.
+// Clamps the position to its limits, so that none is ever passed. Contacts see the travel that remains.
 DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
-  const DofLanes law = dof.law.get();
-  const Real allowed =
-      min_of(max_of(law.upper, dof.position.get()), max_of(min_of(law.lower, dof.position.get()), position));
-  const Mask stopped = allowed <= law.lower || allowed >= law.upper;
+  const DofLanes properties = dof.properties.get();
+  const Real allowed = min_of(max_of(properties.upper, dof.position.get()),
+                              max_of(min_of(properties.lower, dof.position.get()), position));
+  const Mask stopped = allowed <= properties.lower || allowed >= properties.upper;
   dof.position.set(lanes, allowed), dof.residual.set(lanes, select(stopped, Real(0.0f), residual));
 }
 
@@ -269,7 +272,7 @@ SLOW_PATH Quat drift(const Robots robots, Mask lanes, Real time) {
     }
   }
   const Quat rotation = robots.frames[0].rotation.get();
-  if (!robots.design.floating) return rotation;
+  if (!robots.topology.floating) return rotation;
   const Spatial travel = time * robots.frames[0].twist.get();
   robots.head.shift.set(lanes, robots.head.shift.get() + travel.linear);
   return select(lanes && length_squared(travel.angular) > 0.0f, normalized(exact_turn(travel.angular) * rotation),

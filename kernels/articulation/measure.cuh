@@ -1,10 +1,12 @@
-// The tensors that are worked out when they are read. Each robot gets one matrix in `measured`, padded with zeros.
+// The dynamics tensors, computed when they are read. Each robot gets one matrix in `measured`, padded with zeros.
+// Forces come from the recursive Newton-Euler algorithm, tau_i = S_i . (sum of the subtree's wrenches). The Jacobian
+// and the mass matrix come column by column, from unit speeds (Walker and Orin 1982, method 1).
 #pragma once
 #include "articulation/kinematics.cuh"
 
-struct Sheet {
+struct Output {
   float* words;
-  int size;  // of each robot's
+  int size;  // of each robot's matrix
   Int robot;
   Mask lanes;
 
@@ -19,7 +21,7 @@ struct Sheet {
   }
 };
 
-DEVICE int sheet_size(const Scene& scene, int measure) {
+DEVICE int output_size(const Scene& scene, int measure) {
   if (measure == Measure::JACOBIAN) return scene.measure_rows * scene.measure_columns;
   if (measure == Measure::MASS_MATRIX) return scene.measure_columns * scene.measure_columns;
   if (measure == Measure::JOINT_FORCE) return scene.measure_rows;
@@ -39,16 +41,16 @@ SLOW_PATH void sum_subtrees(const Robots robots) {
 }
 
 // The generalised forces that carry those loads. Armature takes its own share at the present speeds.
-SLOW_PATH void put_efforts(const Fields& f, const Robots robots, const Sheet& sheet, int at, bool with_base,
+SLOW_PATH void put_efforts(const Fields& f, const Robots robots, const Output& output, int at, bool with_base,
                            bool with_armature) {
   sum_subtrees(robots);
-  if (with_base) sheet.put(at, 1, robots.frames[0].pending.get()), at += 6;
+  if (with_base) output.put(at, 1, robots.frames[0].pending.get()), at += 6;
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof < 0) continue;
     const Frame& frame = robots.frames[i];
-    Real effort = Screw(robots.axes[i], frame).effort(frame.pending.get());
+    Real effort = MotionSubspace(robots.axes[i], frame).effort(frame.pending.get());
     if (with_armature) effort += gather(f.dof, robots.dof_slot(f, i)).armature * frame.dof.speed.get();
-    sheet.put(at + robots.axes[i].dof, effort);
+    output.put(at + robots.axes[i].dof, effort);
   }
 }
 
@@ -59,22 +61,22 @@ template <class Visit> DEVICE void for_each_link(const Robots& robots, Visit vis
 }
 
 // A column of either matrix is what a unit speed of one coordinate gives: the links' velocities, or the momenta.
-DEVICE void put_matrix(const Fields& f, const Robots& robots, const Sheet& sheet, bool is_jacobian) {
-  const bool floating = robots.design.floating;
+DEVICE void put_matrix(const Fields& f, const Robots& robots, const Output& output, bool is_jacobian) {
+  const bool floating = robots.topology.floating;
   const int base = floating ? 6 : 0, columns = f.scene->measure_columns,
             first_link = !floating && robots.axes[0].link == 0;
-  for (int column = 0; column < base + robots.design.dof_count; ++column) {
+  for (int column = 0; column < base + robots.topology.dof_count; ++column) {
     const auto unit = [&](int k) { return Real(k == column && floating ? 1.0f : 0.0f); };
     robots.frames[0].twist.set({{unit(0), unit(1), unit(2)}, {unit(3), unit(4), unit(5)}});
     for (int i = 1; i < robots.count; ++i)
       robots.frames[i].dof.speed.set(base + robots.axes[i].dof == column ? 1.0f : 0.0f);
-    spread_twists(robots, robots.seated);
+    spread_twists(robots, robots.occupied);
     for_each_link(robots, [&](int i, Frame& frame) {
       const int row = 6 * (robots.axes[i].link - first_link);
-      if (is_jacobian && row >= 0) sheet.put(row * columns + column, columns, link_velocity(frame));
+      if (is_jacobian && row >= 0) output.put(row * columns + column, columns, link_velocity(frame));
       if (!is_jacobian) frame.link.coasting.set(link_momentum(frame, link_velocity(frame)));
     });
-    if (!is_jacobian) put_efforts(f, robots, sheet, column * columns, floating, true);
+    if (!is_jacobian) put_efforts(f, robots, output, column * columns, floating, true);
   }
 }
 
@@ -83,9 +85,9 @@ DEVICE void put_matrix(const Fields& f, const Robots& robots, const Sheet& sheet
 DEVICE void find_joint_loads(const Fields& f, const Robots& robots) {
   const Real dt = gather(f.robot_dt, robots.head.robot.get()), back = -0.5f * dt;
   for (int i = 1; i < robots.count; ++i) {
-    if (robots.axes[i].dof >= 0) robots.frames[i].dof.law.set(gather(f.dof, robots.dof_slot(f, i)));
+    if (robots.axes[i].dof >= 0) robots.frames[i].dof.properties.set(gather(f.dof, robots.dof_slot(f, i)));
   }
-  robots.frames[0].rotation.set(drift(robots, robots.seated, back));
+  robots.frames[0].rotation.set(drift(robots, robots.occupied, back));
   place_frames(robots);
   orient_frames(robots);
   for_each_link(robots, [&](int i, Frame& frame) {
@@ -96,54 +98,55 @@ DEVICE void find_joint_loads(const Fields& f, const Robots& robots) {
   });
 }
 
-DEVICE void put_joint_forces(const Robots& robots, const Sheet& sheet) {
+DEVICE void put_joint_forces(const Robots& robots, const Output& output) {
   sum_subtrees(robots);
   for_each_link(robots, [&](int i, Frame& frame) {
     const Axis& axis = robots.axes[i];
     if (i == 0) return;  // the base: a weld to the world is none of the articulation's joints
     const Quat rotation = frame.rotation.get();
     const Vec3 anchor = rotate(rotation, in_lanes(axis.link_position + axis.joint_position));
-    sheet.put(6 * axis.link, 1,
-              to_local(basis_of(rotation * in_lanes(axis.joint_rotation)), wrench_from(frame.pending.get(), -anchor)));
+    output.put(6 * axis.link, 1,
+               to_local(basis_of(rotation * in_lanes(axis.joint_rotation)), wrench_from(frame.pending.get(), -anchor)));
   });
 }
 
-STAGE void measure_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = robots_at(f, tile, seats.first);
-  if (!any(robots.seated)) return;
+STAGE void measure_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = robots_at(f, tile, slots.first);
+  if (!any(robots.occupied)) return;
   const RobotHead& head = robots.head;
-  seat_robots(f, robots, gather(f.seated_robot, seats.index));
+  assign_lanes(f, robots, gather(f.slot_robot, slots.index));
   pose_robots(f, robots);
   const int measure = tile.launch.mode;
-  const Sheet sheet{f.measured, sheet_size(*f.scene, measure), head.robot.get(), robots.seated};
-  for_each_lane(sheet.lanes, sheet.robot, [&](int robot) {
-    for (int at = 0; at < sheet.size; ++at) sheet.words[uint64(robot) * sheet.size + at] = 0.0f;
+  const Output output{f.measured, output_size(*f.scene, measure), head.robot.get(), robots.occupied};
+  for_each_lane(output.lanes, output.robot, [&](int robot) {
+    for (int at = 0; at < output.size; ++at) output.words[uint64(robot) * output.size + at] = 0.0f;
   });
   const WorldLanes world = gather(f.world, head.world.get());
 
   if (measure <= Measure::MASS_CENTER_LOCAL) {
-    const Vec3 center = whole_of(robots).center;
+    const Vec3 center = composite_of(robots).center;
     const Vec3 local = head.pivot.get() + rotate(inverse(head.base.get().rotation), center);
-    sheet.put(0, 1,
-              {measure == Measure::MASS_CENTER_LOCAL ? local : world.origin + (base_origin(head) + center), zero3()},
-              3);
+    output.put(0, 1,
+               {measure == Measure::MASS_CENTER_LOCAL ? local : world.origin + (base_origin(head) + center), zero3()},
+               3);
   } else if (measure <= Measure::MASS_MATRIX) {
-    put_matrix(f, robots, sheet, measure == Measure::JACOBIAN);
+    put_matrix(f, robots, output, measure == Measure::JACOBIAN);
   } else if (measure == Measure::CORIOLIS_FORCE) {
     robots.head.spin_ahead.set(zero3());
     for (int i = 1; i < robots.count; ++i) robots.frames[i].dof.ahead.set(0.0f);
-    find_swerves(robots, [&](int i, const Spatial& swerve, Vec3 spin) {
-      robots.frames[i].link.coasting.set(inertial_load(robots.frames[i], swerve, spin));
+    compute_bias_accelerations(robots, [&](int i, const Spatial& bias_acceleration, Vec3 spin) {
+      robots.frames[i].link.coasting.set(inertial_load(robots.frames[i], bias_acceleration, spin));
     });
-    put_efforts(f, robots, sheet, 0, robots.design.floating, false);
+    put_efforts(f, robots, output, 0, robots.topology.floating, false);
   } else if (measure == Measure::GRAVITY_FORCE) {
     for_each_link(robots, [&](int, Frame& frame) {
       const Mask weightless = has(frame.link.flags.get(), BodyFlag::NO_GRAVITY);
       frame.link.coasting.set({select(weightless, zero3(), -(frame.link.mass.get() * world.gravity)), zero3()});
     });
-    put_efforts(f, robots, sheet, 0, robots.design.floating, false);
+    put_efforts(f, robots, output, 0, robots.topology.floating, false);
   } else {
     find_joint_loads(f, robots);
-    measure == Measure::JOINT_FORCE ? put_joint_forces(robots, sheet) : put_efforts(f, robots, sheet, 0, false, false);
+    measure == Measure::JOINT_FORCE ? put_joint_forces(robots, output)
+                                    : put_efforts(f, robots, output, 0, false, false);
   }
 }

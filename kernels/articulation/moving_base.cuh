@@ -1,14 +1,14 @@
 // A base that a kinematic body carries. Its motion is prescribed, and its acceleration enters the tree's dynamics at
-// the root, as in the recursive Newton-Euler algorithm. The robot's `mount` is a joint without rows from that body to
-// it.
+// the root, as in the recursive Newton-Euler algorithm. The robot's `mount` is a joint without rows from that body.
 //
-// A kinematic body has one velocity for each step, its mean. The base's changes evenly about that, so that a smooth
-// path does not shake the joints at the start of every step. What is left of a jump is an impulse in the first substep.
+// A kinematic body has only its mean twist V for each step. The base's twist is V + (t - dt / 2) A, with A from the
+// last step, so that a smooth path does not shake the joints. What is left of a jump is an impulse in the first
+// substep.
 #pragma once
 #include "articulation/robot.cuh"
 #include "core/angles.cuh"
 
-DEVICE Mask is_carried(const Robots& robots) { return robots.seated && robots.head.mount.get() >= 0; }
+DEVICE Mask is_carried(const Robots& robots) { return robots.occupied && robots.head.mount.get() >= 0; }
 
 // Puts the bases where they belong on bodies that have these states.
 SLOW_PATH void mount_bases(const Fields& f, const Robots robots, Mask lanes, const BodyState* states) {
@@ -26,7 +26,7 @@ SLOW_PATH void mount_bases(const Fields& f, const Robots robots, Mask lanes, con
   robots.frames[0].rotation.set(lanes, rotation);
 }
 
-SLOW_PATH void plan_carriage(const Fields& f, const Tile& tile, const Robots robots) {
+SLOW_PATH void plan_base_motion(const Fields& f, const Tile& tile, const Robots robots) {
   RobotHead& head = robots.head;
   const JointLanes mount = gather(f.joint, max_of(head.mount.get(), Int(0)));
   const Int carrier = max_of(mount.body_a, Int(0)), flags = gather(f.body_flags, carrier);
@@ -43,30 +43,31 @@ SLOW_PATH void plan_carriage(const Fields& f, const Tile& tile, const Robots rob
   const auto evenly = [&](Vec3 now, Vec3 before) {
     return (1.0f / dt) * limit_length(now - before, 2.0f * root(min_of(length_squared(now), length_squared(before))));
   };
-  head.carriage.mean.set(mean);
-  head.carriage.change.set({evenly(mean.linear, last.linear), evenly(mean.angular, last.angular)});
-  head.carriage.arm.set(rotate(head.base.get().rotation * inverse(mount.rotation_a), mount.position_a - center));
+  head.base_motion.mean.set(mean);
+  head.base_motion.change.set({evenly(mean.linear, last.linear), evenly(mean.angular, last.angular)});
+  head.base_motion.arm.set(rotate(head.base.get().rotation * inverse(mount.rotation_a), mount.position_a - center));
 }
 
-DEVICE Spatial travel_until(const Carriage& carriage, Real time, float dt) {
-  return time * (carriage.mean.get() + (0.5f * (time - dt)) * carriage.change.get());
+DEVICE Spatial travel_until(const BaseMotion& base_motion, Real time, float dt) {
+  return time * (base_motion.mean.get() + (0.5f * (time - dt)) * base_motion.change.get());
 }
 
 // Gives the bases their twists for this substep, and the accelerations that lead there.
 SLOW_PATH void drive_bases(const Tile& tile, int substep, const Robots robots, Mask lanes) {
-  Carriage& carriage = robots.head.carriage;
+  BaseMotion& base_motion = robots.head.base_motion;
   const Real h = robots.head.h.get(), middle = (float(substep) + 0.5f) * h;
-  const Vec3 arm = rotate(exact_turn(travel_until(carriage, middle, tile.launch.dt).angular), carriage.arm.get());
-  const Spatial twist = twist_at(carriage.mean.get() + (middle - 0.5f * tile.launch.dt) * carriage.change.get(), arm);
-  carriage.acceleration.set(lanes, (1.0f / h) * (twist - robots.frames[0].twist.get()));
+  const Vec3 arm = rotate(exact_turn(travel_until(base_motion, middle, tile.launch.dt).angular), base_motion.arm.get());
+  const Spatial twist =
+      twist_at(base_motion.mean.get() + (middle - 0.5f * tile.launch.dt) * base_motion.change.get(), arm);
+  base_motion.acceleration.set(lanes, (1.0f / h) * (twist - robots.frames[0].twist.get()));
   robots.frames[0].twist.set(lanes, twist);
 }
 
-// To the end of this substep. Returns their rotations.
+// Moves the bases to the end of this substep, and returns their rotations.
 SLOW_PATH Quat move_bases(const Tile& tile, int substep, const Robots robots, Mask lanes) {
   RobotHead& head = robots.head;
-  const Spatial travel = travel_until(head.carriage, float(substep + 1) * head.h.get(), tile.launch.dt);
+  const Spatial travel = travel_until(head.base_motion, float(substep + 1) * head.h.get(), tile.launch.dt);
   const Quat turn = exact_turn(travel.angular);
-  head.shift.set(lanes, travel.linear + displacement(turn, head.carriage.arm.get()));
+  head.shift.set(lanes, travel.linear + displacement(turn, head.base_motion.arm.get()));
   return turn * head.base.get().rotation;
 }

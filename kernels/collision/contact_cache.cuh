@@ -32,7 +32,7 @@ DEVICE void copy_history(const Fields& f, void* sources, int source, void* targe
     history_at(f, targets, target)[i] = history_at(f, sources, source)[i];
 }
 
-// A sleeping shape looks for nothing, but keeps its contacts: they hold its load when it wakes.
+// A sleeping shape searches for no pairs, but keeps its contacts: they warm-start it when it wakes.
 DEVICE int keep_contacts(const Fields& f, const Tile& tile, int a) {
   const World& world = f.world[f.shape[a].world];
   int head = -1;

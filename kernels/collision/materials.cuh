@@ -1,4 +1,5 @@
-// What two materials make together.
+// Materials: the combine modes of USD's PhysX schema, compliant contacts' springs, and the surface velocity of
+// conveyors.
 #pragma once
 #include "core/tile.cuh"
 

@@ -1,4 +1,5 @@
-// Rotations by any angle, to float precision and with the same bits everywhere.
+// Rotations by any angle, from range reduction (Cody and Waite 1980) and Taylor series. Library functions would not
+// give the same bits on every processor.
 #pragma once
 #include "core/math.cuh"
 
@@ -10,7 +11,7 @@ DEVICE Real wrapped(Real angle, Real residual) {
   return ((angle - 6.25f * turns) - 0.033203125f * turns) + (residual + 1.78178204e-5f * turns);
 }
 
-// Of half of an angle of up to half a turn.
+// The sine and cosine of half an angle, for angles of up to half a turn.
 struct HalfAngle {
   Real sine_over_angle, cosine;
 };

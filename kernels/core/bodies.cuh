@@ -1,4 +1,5 @@
-// Reading and publishing a body's state, for the stages that share the need.
+// Reading and publishing a body's state. A position is a compensated sum: `position` plus its rounding error
+// `residual`.
 #pragma once
 #include "core/tile.cuh"
 
@@ -18,7 +19,7 @@ DEVICE void store_and_publish(const Fields& f, Int body, Mask mask, const BodySt
 }
 
 constexpr int CONTINUOUS = BodyFlag::SWEPT | BodyFlag::SPECULATIVE;
-constexpr int SWEEPING = Haste::FLAGGED | Haste::FAST;
+constexpr int SWEEPING = Ccd::REQUESTED | Ccd::FAST;
 constexpr int UNSOLVED = BodyFlag::KINEMATIC | BodyFlag::DISABLED | BodyFlag::ASLEEP;  // no solver moves these
 constexpr int EDITS = BodyFlag::EDITED | BodyFlag::DISPLACED;
 
@@ -82,10 +83,10 @@ DEVICE bool takes_part(const Fields& f, const Tile& tile, int body) {
 }
 
 // A world of robots alone has nothing to sweep.
-DEVICE void add_haste(const Fields& f, const Tile& tile, int world, int haste) {
-  if (f.world[world].population == Population::ROBOTS) haste &= Haste::TURNING;
-  atomic_or(&f.world_step[world].haste, haste);
-  if (has(haste, SWEEPING)) atomic_or(&counts_of(f, tile).sweeps, 1);
+DEVICE void request_ccd(const Fields& f, const Tile& tile, int world, int ccd) {
+  if (f.world[world].population == Population::ROBOTS) ccd &= Ccd::TURNING;
+  atomic_or(&f.world_step[world].ccd, ccd);
+  if (has(ccd, SWEEPING)) atomic_or(&counts_of(f, tile).sweeps, 1);
 }
 
 DEVICE void flag_world(const Fields& f, int world, int status) {

@@ -1,4 +1,5 @@
-// Six-vectors and their symmetric matrices: the linear x, y and z, then the angular.
+// Spatial algebra (Featherstone, ch. 2): six-vectors and symmetric 6 x 6 matrices, with the linear part first. Moving
+// by an arm r, a twist (v, w) becomes (v + w x r, w), and a wrench (f, t) comes back as (f, t + r x f).
 #pragma once
 #include "core/tile.cuh"
 
@@ -74,7 +75,7 @@ template <int LINEAR = 0, int ANGULAR = 3> DEVICE Sym6 inertia_from(Sym6 m, Vec3
 }
 
 // X m X^T, which is the same with the two halves exchanged.
-DEVICE Sym6 mobility_at(const Sym6& m, Vec3 arm) { return inertia_from<3, 0>(m, -arm); }
+DEVICE Sym6 delassus_at(const Sym6& m, Vec3 arm) { return inertia_from<3, 0>(m, -arm); }
 
 DEVICE Sym6 to_local(const Basis& frame, const Sym6& m) {
   const Vec3 axes[3] = {frame.x, frame.y, frame.z};
@@ -86,7 +87,7 @@ DEVICE Sym6 to_local(const Basis& frame, const Sym6& m) {
   return local;
 }
 
-// Of a positive definite matrix, by Gauss-Jordan steps that keep it symmetric.
+// Inverts a positive definite matrix, by Gauss-Jordan steps that keep it symmetric.
 DEVICE Sym6 inverse(Sym6 m) {
   UNROLL for (int k = 0; k < 6; ++k) {
     const Real pivot = 1.0f / m(k, k);

@@ -30,7 +30,7 @@ DEVICE void run_units(const Fields& f, const Tile& tile, Range range, int begin,
 // Only a sample of the tiles is timed, so that timing costs next to nothing.
 DEVICE bool is_timed(const Tile& tile) {
   constexpr int ONE_IN = 16;
-  return tile.index && tile.launch.dt > 0.0f && !tile.watches(Watch::NOBODY_LOOKS) &&
+  return tile.index && tile.launch.dt > 0.0f && !tile.watches(Watch::UNOBSERVED) &&
          (tile.index % ONE_IN == 1 || tile.tree_leaves);
 }
 

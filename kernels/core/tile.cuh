@@ -1,8 +1,7 @@
 // A tile is a run of whole worlds that one team of threads carries through a program. No result depends on the tiling.
 //
-// A stage takes one item (an int), a Batch of lanes, or a Range of as many batches as its thread has.
-// It may skip work with any(mask) only if the lanes outside the
-// mask would have come out the same: that is what keeps the bits equal for every SIMD width.
+// A stage takes one item (an int), a Batch of lanes, or a Range of as many batches as its thread has. It may skip work
+// with any(mask) only if the lanes outside the mask would come out the same. That keeps the bits equal in every width.
 #pragma once
 #include "core/math.cuh"
 #include "core/tolerances.cuh"
@@ -83,8 +82,8 @@ struct Tile : TileSpan, LoopCounters {
   template <class I> DEVICE I contact_of(I pair) const { return pair - (first_pair - first_contact); }
 };
 
-// A batch of the bodies that are not links, which are left to their robots. `index` holds their nodes, and `first`
-// counts them alone.
+// A batch of free bodies: those that are not links. `index` holds their nodes, which number a tile's bodies in its
+// scratch. `first` counts free bodies alone.
 struct Nodes : Batch {};
 
 DEVICE Nodes nodes_of(const Fields& f, const Tile& tile, Batch batch) {

@@ -1,7 +1,8 @@
-// Every tuned number. Lengths are in metres, to be multiplied by the scene's `meter`, or fractions of a shape's size.
+// The shared stages' tuned numbers. Lengths are in metres, to be multiplied by the scene's `meter`, or shares of a
+// size.
 #pragma once
 
-// Substeps. docs/architecture.md gives the reasoning.
+// Substeps.
 constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
 
 // Contacts.
@@ -9,7 +10,7 @@ constexpr float LEAST_CARRIED_TURN = 0.003f;  // rad in a step; below it, a chor
 constexpr float CIRCLING_ERROR = 0.25f;       // of the centripetal acceleration
 
 // Joints.
-constexpr float REDUNDANT = 1.0e-6f;          // of a row's mobility: if the others leave it less, they do its work
+constexpr float REDUNDANT = 1.0e-6f;          // of a row's inverse mass: a row that the others leave less is redundant
 constexpr float STUCK_SPEED = 0.002f;         // m/s or rad/s; from here on, dynamic friction replaces static
 constexpr float LIMIT_RECOVERY_SPEED = 3.0f;  // m/s or rad/s
 constexpr float LEAST_SWING = 1.0e-6f;        // rad; a smaller one has no direction
@@ -20,11 +21,11 @@ constexpr float UNLIMITED = 1.0e30f;          // an effort limit from here on is
 // Robots.
 constexpr float LEAST_AXIS_INERTIA = 1.0e-6f;    // of its subtree's
 constexpr float LEAST_GIMBAL_INERTIA = 1.0e-4f;  // the same for a hinge that carries only another
-constexpr float HOLDING_DRAG = 1.0e12f;          // times a joint's inertia
-constexpr float HOLD_SLACK = 1.0e-5f;            // m/s or rad/s past a bound that a joint is not held for
+constexpr float ACTIVE_DAMPING = 1.0e12f;        // times a joint's inertia
+constexpr float ACTIVE_SET_SLACK = 1.0e-5f;      // m/s or rad/s past a bound before its constraint becomes active
 constexpr float EFFORT_SLACK = 1.0e-5f;          // likewise, as a share of an effort limit
-constexpr int BOLD_ROUNDS = 4;
-constexpr int MOST_FREEING_ROUNDS = 24;
+constexpr int BLOCK_PIVOT_ROUNDS = 4;
+constexpr int MOST_RELEASE_ROUNDS = 24;
 constexpr float MIMIC_CORRECTION = 0.5f;       // of the error, in each substep
 constexpr float MIMIC_RECOVERY_SPEED = 20.0f;  // m/s or rad/s
 constexpr float TURN_PER_SUBSTEP = 0.1f;       // rad
@@ -41,9 +42,10 @@ constexpr float GIMBAL_TURN = 0.03f;          // rad that a hinge may turn in on
 constexpr float GIMBAL_FORESIGHT = 2.0f;      // steps
 
 // Sleep.
-constexpr float TIME_TO_SLEEP = 0.4f;            // s
-constexpr float RESTING_ACCELERATION = 1.0e-4f;  // of the external one: steadily more than this is no rest
-constexpr float UNSUPPORTED_REST = 1.0e-8f;      // of the sleep threshold
+constexpr float TIME_TO_SLEEP = 0.4f;  // s
+constexpr float RESTING_ACCELERATION =
+    1.0e-4f;  // of the external acceleration: a body that steadily has more is not at rest
+constexpr float UNSUPPORTED_REST = 1.0e-8f;  // of the sleep threshold
 
 // Collision.
 constexpr float MAX_ANTICIPATED_SPEED = 300.0f;  // m/s; without CCD, contacts are found no further ahead than this
@@ -58,25 +60,25 @@ constexpr float DEEPEST_POINT_SLOPE = 0.002f;    // rad; below this tilt a patch
 constexpr float PARALLEL_SINE_SQUARED = 1.0e-6f;
 constexpr float SIDE_BY_SIDE_SINE_SQUARED = 0.01f;  // capsules within about 6 degrees touch along a line
 constexpr float CONVEX_PRECISION = 1.0e-4f;         // of the size: where GJK and EPA stop
-constexpr float ROUGH_DISTANCE = 0.9f;   // of the distance: a separating axis that shows this much is worth remembering
+constexpr float ROUGH_DISTANCE = 0.9f;   // of the distance: a separating axis that shows this much is worth caching
 constexpr float AXIS_SLACK = 3.0e-4f;    // of a shape's extent: covers rounding, and that precision
 constexpr float CLIP_SLACK = 1.0e-3f;    // of the size: faces that match exactly still clip to their corners
 constexpr float EDGE_ON_COSINE = 0.1f;   // a face this steep to the normal is no use for clipping
 constexpr float EDGE_ON_SINE = 1.0e-3f;  // and one this near to edge on covers nothing
-constexpr float ROUND_SIDESTEP = 0.01f;  // of the size: sideways travel before a hit that makes its normal stale
-constexpr float FLAT_SIDESTEP = 0.1f;    // the same between flat-sided shapes
-constexpr float LEAD_GAP = 0.02f;        // of the size: a pair this near is looked at in mid-step
-constexpr float LEAD_TRAVEL = 0.5f;      // of the size: how far it may move by then
-constexpr float LEAD_DEPTH = 0.25f;      // of the two half thicknesses: how far it may sink in by then
+constexpr float ROUND_TANGENT_TRAVEL = 0.01f;  // of the size: sideways travel before a hit that makes its normal stale
+constexpr float FLAT_TANGENT_TRAVEL = 0.1f;    // the same between flat-sided shapes
+constexpr float MID_STEP_GAP = 0.02f;          // of the size: a pair this near is collided in mid-step
+constexpr float MID_STEP_TRAVEL = 0.5f;        // of the size: how far it may move by then
+constexpr float MID_STEP_DEPTH = 0.25f;        // of the two half thicknesses: how far it may sink in by then
 constexpr int MAX_LOOK_AHEADS = 3;
 constexpr int MAX_CONVEX_ITERATIONS = 48;
-constexpr float FLAT_CAP_SINE = 0.01f;       // a cap that tilts less keeps the same points, whichever way it leans
-constexpr float SAME_PATCH_COSINE = 0.999f;  // triangles whose normals are this close make one contact
-constexpr float NEAR_PATCH_COSINE = 0.9f;    // and these, if there is no part left for them
-constexpr float WING_SLOPE = 1.0e-3f;        // rad that the next triangle may rise over a contact's plane
-constexpr float VERTEX_BEND = 1.5f;          // at a vertex, normals lean further than at any one of its edges
-constexpr float FOOTING_TOLERANCE = 1.0f;    // of its half thickness: nearer planes are the same floor
-constexpr float INNER_EDGE_DEPTH = 0.05f;    // of the size: how much deeper a face's own normal may find a shape
+constexpr float FLAT_CAP_SINE = 0.01f;        // a cap that tilts less keeps the same points, whichever way it leans
+constexpr float SAME_PATCH_COSINE = 0.999f;   // triangles whose normals are this close make one contact
+constexpr float NEAR_PATCH_COSINE = 0.9f;     // and these, if there is no part left for them
+constexpr float WING_SLOPE = 1.0e-3f;         // rad that the next triangle may rise over a contact's plane
+constexpr float VERTEX_BEND = 1.5f;           // at a vertex, normals lean further than at any one of its edges
+constexpr float SAME_PLANE_TOLERANCE = 1.0f;  // of its half thickness: nearer planes are the same floor
+constexpr float INNER_EDGE_DEPTH = 0.05f;     // of the size: how much deeper a face's own normal may find a shape
 
 // Continuous collision.
 constexpr float FAST_SPEED = 2.0f;  // m/s; a body that is faster, and moves by its size in a step, is swept
@@ -95,7 +97,7 @@ constexpr float LEAST_RAY_SLACK = 1.0e-9f;  // in the stage's units
 constexpr float QUERY_PRECISION = 2.0e-5f;  // of the smaller shape's size: shapes this near count as touching
 constexpr float TRUSTED_GAP = 50.0f;        // times that: across a smaller gap, the direction is mostly rounding
 constexpr int MAX_QUERY_ADVANCES = 64;
-constexpr int LEAST_BUNDLED_LEAVES = 8;  // this and the next three affect speed only
+constexpr int LEAST_PACKET_LEAVES = 8;  // this and the next three affect speed only
 constexpr int MOST_LONE_RAYS = 3;
 constexpr int MOST_GRID_CELLS = 6;       // under a ray; with more, it goes through the mesh's tree
 constexpr int MOST_GRID_TRIANGLES = 32;  // in one row of those, likewise

@@ -127,7 +127,7 @@ class CpuLauncher:
             tiling.per_worker,
             self.address(storage["tile_lead"]),
             self.address(storage["events"][Event.OVERFLOWED :]),
-            int(Watch.NOBODY_LOOKS),
+            int(Watch.UNOBSERVED),
         )
         return CpuRunner(runner, numbers, requests)
 

@@ -1,4 +1,4 @@
-"""The GPU's modules: one source text for each library, and for each kernel the options that cut it down to what a scene needs."""
+"""The GPU's modules: each kernel's source, and the options that cut it down to what a scene needs."""
 
 from collections.abc import Iterable
 from functools import cache

@@ -1,4 +1,5 @@
-// The coordinates of a joint outside the robots' trees: of its second frame, b, in its first, a.
+// The coordinates of a joint outside the robots' trees, and their Jacobians. They are those of its second frame, b, in
+// its first, a. The rotation is a swing-twist decomposition: q_a^-1 q_b = swing twist, with the twist about x.
 #pragma once
 #include "core/angles.cuh"
 #include "core/spatial.cuh"

@@ -1,4 +1,4 @@
-// Where the shapes are between steps, for queries. Their bounds go where a step keeps its own, and share its trees.
+// Places the shapes between steps, for queries. Their bounds go where a step keeps its own, and share its trees.
 #pragma once
 #include "collision/broad/search.cuh"
 

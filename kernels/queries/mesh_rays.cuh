@@ -1,5 +1,5 @@
-// A batch of rays against a triangle mesh. A ray that crosses only a few cells of the mesh's grid, as one from above a
-// terrain does, takes its triangles from those. The others go through the mesh's tree together.
+// Rays against a triangle mesh, by a watertight test (Woop, Benthin and Wald 2013). A ray that crosses only a few cells
+// of the mesh's grid takes its triangles from those. The others go through the mesh's tree as a packet.
 #pragma once
 #include "queries/ray_bounds.cuh"
 #include "collision/narrow/grid.cuh"
@@ -47,10 +47,11 @@ DEVICE Mask cast_through_grid(const Fields& f, const MeshRays& rays, Mask lanes,
   const Float3 stretch = f.sizing[rays.shape].stretch;
   const Rays plain = rays.scaled(reciprocals(stretch));
   // The part of each ray that is within the mesh's bounds.
-  const Vec3 slack = slack_at(magnitudes(plain.origin) + in_lanes(grid.half_extents)), pace = pace_of(plain.direction);
+  const Vec3 slack = slack_at(magnitudes(plain.origin) + in_lanes(grid.half_extents)),
+             inverse_direction = inverse_of(plain.direction);
   const Vec3 reach = signs(plain.direction) * (in_lanes(grid.half_extents) + slack);
-  const Real enter = max_of(greatest((-reach - plain.origin) * pace), Real(0.0f)),
-             exit = least((reach - plain.origin) * pace);
+  const Real enter = max_of(greatest((-reach - plain.origin) * inverse_direction), Real(0.0f)),
+             exit = least((reach - plain.origin) * inverse_direction);
   const Vec3 middle = plain.at(0.5f * (enter + exit)),
              half = magnitudes((0.5f * (exit - enter)) * plain.direction) + slack;
   const Cells cells = cells_under(grid, middle - half, middle + half);
@@ -64,34 +65,34 @@ DEVICE Mask cast_through_grid(const Fields& f, const MeshRays& rays, Mask lanes,
          });
 }
 
-struct MeshBundle : Bundle {
+struct MeshBundle : RayPacket {
   const Triangle* triangles;
   int first_leaf, end_leaf;
 };
 
 // A large mesh is not in the cache, so triangles are fetched while their bounds are tested.
-DEVICE unsigned children_hit(BoundsArray bounds, const MeshBundle& bundle, int node, int first, int count) {
-  const Triangle* triangles = bundle.triangles + (first - bundle.first_leaf);
-  if (first < bundle.end_leaf && any(bundle.near(bounds, node))) prefetch(triangles, triangles + count);
-  return children_hit(bounds, static_cast<const Bundle&>(bundle), node, first, count);
+DEVICE unsigned children_hit(BoundsArray bounds, const MeshBundle& packet, int node, int first, int count) {
+  const Triangle* triangles = packet.triangles + (first - packet.first_leaf);
+  if (first < packet.end_leaf && any(packet.near(bounds, node))) prefetch(triangles, triangles + count);
+  return children_hit(bounds, static_cast<const RayPacket&>(packet), node, first, count);
 }
 
 SLOW_PATH void cast_through_tree(const Fields& f, const MeshRays& rays, Mask lanes, bool both_sides, Hits& hits) {
   const Mesh& mesh = f.mesh[f.shape[rays.shape].asset];
-  const MeshBundle bundle{
+  const MeshBundle packet{
       {rays.scaled(reciprocals(f.sizing[rays.shape].stretch)), lanes, hits.distance, mesh.triangle_count},
       f.triangle + mesh.first_triangle,
       mesh.first_node,
       mesh.first_node + mesh.triangle_count};
   const auto cast = [&](int triangle) {
-    const Mask near = bundle.near(triangle_bounds(f), mesh.first_node + triangle);
+    const Mask near = packet.near(triangle_bounds(f), mesh.first_node + triangle);
     if (!any(near)) return;
     const auto corner = [&](int i) { return corner_of(f, rays.shape, triangle, i); };
     cast_at_triangle(f, rays, near, triangle, corner(0), corner(1), corner(2),
                      both_sides || f.triangle_has_back[mesh.first_triangle + triangle], hits);
   };
-  if (Bundle::is_worth_bundling(mesh.triangle_count))
-    return search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, bundle, cast);
+  if (RayPacket::is_worth_a_packet(mesh.triangle_count))
+    return search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, packet, cast);
   for (int triangle = 0; triangle < mesh.triangle_count; ++triangle) cast(triangle);
 }
 

@@ -1,4 +1,5 @@
-// Single queries: every shape that one ray, or one convex probe on its way, meets. An overlap is a way of no length.
+// Single queries: every shape that one ray or one swept convex probe hits. Sweeps are conservative advancement on GJK's
+// distance, t += gap / closing speed. An overlap is a sweep of no length.
 #pragma once
 #include "collision/narrow/gjk.cuh"
 #include "queries/rays.cuh"
@@ -101,8 +102,8 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
   const Float3 local = axes.to_local(start - f.located[shape].position), shrink = reciprocals(f.sizing[shape].stretch);
   Float3 middle, half;
   probe.bound(axes, middle, half);
-  const Corridor way =
-      corridor_of(shrink * (local + middle), shrink * half, shrink * axes.to_local(direction), found.distance);
+  const BoxCast way =
+      box_cast_of(shrink * (local + middle), shrink * half, shrink * axes.to_local(direction), found.distance);
   search_tree(triangle_bounds(f), mesh.first_node, mesh.triangle_count, way, [&](int triangle) {
     if (found.triangle >= 0 && found.distance == 0.0f) return;
     const auto corner = [&](int i) { return axes.to_world(corner_of(f, shape, triangle, i) - local); };
@@ -123,7 +124,7 @@ DEVICE void sweep_in_world(const Fields& f, const ProbeRequest& request, const W
   Float3 middle, half;
   probe.bound(basis_of(QuatT<float>{{}, 1.0f}), middle, half);
   const float size = max_of(greatest(half), TINY);
-  search_world(f, world, world.first_shape, corridor_of(start + middle, half, numbers.direction, numbers.distance),
+  search_world(f, world, world.first_shape, box_cast_of(start + middle, half, numbers.direction, numbers.distance),
                [&](int shape) {
                  FoundShape found{numbers.distance, {}, {}, shape, -1};
                  if (!sweep_at(f, shape, probe, start, numbers.direction, size, found)) return;
@@ -135,7 +136,7 @@ DEVICE void sweep_in_world(const Fields& f, const ProbeRequest& request, const W
 DEVICE void cast_one_ray(const Fields& f, const ProbeRequest& request, const World& world, Float3 start) {
   const ProbeRequest::Numbers& numbers = *request.numbers;
   const Rays ray{in_lanes(start), in_lanes(numbers.direction)};
-  search_world(f, world, world.first_shape, corridor_of(start, {}, numbers.direction, numbers.distance),
+  search_world(f, world, world.first_shape, box_cast_of(start, {}, numbers.direction, numbers.distance),
                [&](int shape) {
                  Hits hit{numbers.distance, zero3(), -1, -1};
                  cast_at(f, shape, ray, lane_numbers() == 0, {request.both_sides != 0, false}, hit);

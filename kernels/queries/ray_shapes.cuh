@@ -1,4 +1,5 @@
-// The stretch of each ray that lies inside one convex shape, by closed forms in the shape's frame.
+// The interval of each ray that lies inside a convex shape, in the shape's frame: quadratics for round shapes, and the
+// intersection of half-spaces for boxes and hulls.
 #pragma once
 #include "core/tile.cuh"
 
@@ -29,8 +30,8 @@ struct Crossing {
     clip(n, dot(n, ray.origin) - offset, dot(n, ray.direction));
   }
   DEVICE void clip_to_slab(Float3 axis, Real place, Real rate, float half) {
-    const Real side = sign_of(rate), pace = 1.0f / max_of(magnitude(rate), Real(TINY));
-    const Real near = (-half - side * place) * pace, far = (half - side * place) * pace;
+    const Real side = sign_of(rate), inverse_direction = 1.0f / max_of(magnitude(rate), Real(TINY));
+    const Real near = (-half - side * place) * inverse_direction, far = (half - side * place) * inverse_direction;
     const Mask along = rate == 0.0f, enters = !along && near > enter;
     enter = select(enters, near, enter), normal = select(enters, -side * in_lanes(axis), normal);
     exit = select(along, select(magnitude(place) > half, Real(-INFINITE), exit), min_of(exit, far));

@@ -1,4 +1,4 @@
-// A batch of rays against the shapes of a world.
+// Batched ray casts against the shapes of a world, with one ray in each lane.
 #pragma once
 #include "queries/mesh_rays.cuh"
 
@@ -47,9 +47,9 @@ DEVICE void cast_at(const Fields& f, int shape, const Rays& rays, Mask lanes, Ra
   take_crossing(crossing, shape, rays, lanes, rules, hits, [&] { return axes.to_world(crossing.normal); });
 }
 
-SLOW_PATH void cast_if_near(const Fields& f, int shape, const Rays& rays, const Bundle& bundle, RayRules rules,
+SLOW_PATH void cast_if_near(const Fields& f, int shape, const Rays& rays, const RayPacket& packet, RayRules rules,
                             Hits& hits) {
-  if (const Mask near = bundle.near(shape_bounds(f), shape); any(near)) cast_at(f, shape, rays, near, rules, hits);
+  if (const Mask near = packet.near(shape_bounds(f), shape); any(near)) cast_at(f, shape, rays, near, rules, hits);
 }
 
 // `ignored` has a flag for each shape, or is null.
@@ -61,11 +61,11 @@ DEVICE void cast_in_world(const Fields& f, const World& world, const Rays& rays,
   if (world.shape_count == 1 && f.shape[world.first_shape].kind == ShapeKind::PLANE &&
       f.shape[world.first_shape].body < 0 && counts(world.first_shape))
     return cast_at_plane(f, world.first_shape, rays, lanes, rules, hits);
-  const Bundle bundle(rays, lanes, hits.distance, world.shape_count);
+  const RayPacket packet(rays, lanes, hits.distance, world.shape_count);
   const auto cast = [&](int shape) {
-    if (counts(shape)) cast_if_near(f, shape, rays, bundle, rules, hits);
+    if (counts(shape)) cast_if_near(f, shape, rays, packet, rules, hits);
   };
-  if (Bundle::is_worth_bundling(world.shape_count)) return search_world(f, world, world.first_shape, bundle, cast);
+  if (RayPacket::is_worth_a_packet(world.shape_count)) return search_world(f, world, world.first_shape, packet, cast);
   for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape) cast(shape);
 }
 

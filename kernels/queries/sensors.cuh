@@ -1,4 +1,4 @@
-// Reads the contacts of the last step. One thread takes a whole world, so its sums are always in the same order.
+// Contact sensors, which read the contact cache. One thread takes a whole world, so its sums always have one order.
 #pragma once
 #include "queries/locate.cuh"
 
@@ -28,12 +28,12 @@ struct SensorRequest {
   SensedPoint* points;  // null while they are only counted
 };
 
-// A body that has been put elsewhere since the step feels nothing of it any more.
+// A body that has been teleported since the step senses none of that step's contacts.
 DEVICE bool is_displaced(const Fields& f, int shape) {
   return f.shape[shape].body >= 0 && has(f.body_flags[f.shape[shape].body], BodyFlag::DISPLACED);
 }
 
-// A contact from before sensing began has only its last substep to tell of.
+// A contact from before sensing began has only its last substep's forces.
 DEVICE ContactLoad load_of(const Fields& f, int index) {
   const Contact& contact = f.contact[index];
   if (contact.sensed) return f.contact_load[index];
@@ -109,8 +109,8 @@ STAGE void sum_contact_forces(const Fields& f, const Tile&, int world) {
   });
 }
 
-// Those that pressed, or are within the contact offsets. Friction acts at the centre of pressure, which is the same as
-// sharing it out by the normal forces.
+// Lists the points that carried a force or are within the contact offsets. Friction acts at the centre of pressure,
+// which is the same as sharing it out by the normal forces.
 DEVICE void list_points(const Fields& f, const SensorRequest& request, int shape, int index, float sign, uint64 cell) {
   const Contact& contact = f.contact[index];
   const ContactLoad load = load_of(f, index);

@@ -1,4 +1,4 @@
-// Takes over written masses, switches and surfaces. An impossible value is put back, and flags its world.
+// Validates written masses, switches and surfaces. An impossible value is put back, and flags its world.
 #pragma once
 #include "state/accept_state.cuh"
 
@@ -12,7 +12,7 @@ DEVICE Range bodies_with_watched_properties(const Fields& f, const Tile& tile) {
 }
 }  // namespace over
 
-struct Verdict {
+struct WriteCheck {
   bool edited = false, refused = false, reshaped = false;
 
   // Whether the written value is new and can be taken.
@@ -44,9 +44,9 @@ DEVICE void diagonalize(const Sym3T<float>& tensor, QuatT<float>& axes, Float3& 
   moments = {dot(b.x, tensor * b.x), dot(b.y, tensor * b.y), dot(b.z, tensor * b.z)};
 }
 
-DEVICE void accept_mass(const Fields& f, int index, Verdict& verdict) {
+DEVICE void accept_mass(const Fields& f, int index, WriteCheck& check) {
   Body& body = f.body[index];
-  verdict.settle(f.mass[index], body.mass, f.mass[index] > TINY);
+  check.settle(f.mass[index], body.mass, f.mass[index] > TINY);
 
   float* inertia = f.inertia + 9 * uint64(index);
   float* accepted = f.accepted_inertia + 9 * uint64(index);
@@ -57,8 +57,8 @@ DEVICE void accept_mass(const Fields& f, int index, Verdict& verdict) {
   if (!reshaped && !turned && !differs(com.position, body.center)) return;
 
   const float norm = length_squared(com.rotation);
-  if (verdict.takes(turned || differs(com.position, body.center),
-                    is_finite(com.position) && is_finite(norm) && norm > TINY)) {
+  if (check.takes(turned || differs(com.position, body.center),
+                  is_finite(com.position) && is_finite(norm) && norm > TINY)) {
     body.center = com.position;
     if (turned) {
       body.axes = as_unit(com.rotation);
@@ -74,7 +74,7 @@ DEVICE void accept_mass(const Fields& f, int index, Verdict& verdict) {
     const float asymmetry =
         magnitude(inertia[1] - inertia[3]) + magnitude(inertia[2] - inertia[6]) + magnitude(inertia[5] - inertia[7]);
     const bool symmetric = asymmetry <= ASYMMETRY * (inertia[0] + inertia[4] + inertia[8]);
-    if (verdict.takes(true, symmetric && is_finite(moments) && least(moments) > TINY)) {
+    if (check.takes(true, symmetric && is_finite(moments) && least(moments) > TINY)) {
       body.axes = axes, body.moments = moments;
       UNROLL for (int i = 0; i < 9; ++i) accepted[i] = inertia[i];
     }
@@ -83,8 +83,8 @@ DEVICE void accept_mass(const Fields& f, int index, Verdict& verdict) {
   UNROLL for (int i = 0; i < 9; ++i) inertia[i] = accepted[i];
 }
 
-DEVICE void accept_switch(byte& written, int& flags, int flag, bool possible, Verdict& verdict) {
-  if (verdict.takes(has(flags, flag) != bool(written), possible)) flags ^= flag;
+DEVICE void accept_switch(byte& written, int& flags, int flag, bool possible, WriteCheck& check) {
+  if (check.takes(has(flags, flag) != bool(written), possible)) flags ^= flag;
   written = has(flags, flag);
 }
 
@@ -108,7 +108,7 @@ DEVICE void size_shape(const Fields& f, int index) {
 
 STAGE void size_shapes(const Fields& f, const Tile&, int shape) { size_shape(f, shape); }
 
-DEVICE void accept_surfaces(const Fields& f, int body, Verdict& verdict) {
+DEVICE void accept_surfaces(const Fields& f, int body, WriteCheck& check) {
   const Span shapes = f.body_shapes[body];
   for (int i = 0; i < f.scene->shape_slots; ++i) {
     const uint64 slot = uint64(body) * f.scene->shape_slots + i;
@@ -120,24 +120,24 @@ DEVICE void accept_surfaces(const Fields& f, int body, Verdict& verdict) {
       continue;
     }
     Surface& surface = f.surface[shapes.first + i];
-    verdict.settle(material.static_friction, surface.static_friction, material.static_friction >= 0.0f);
-    verdict.settle(material.dynamic_friction, surface.dynamic_friction, material.dynamic_friction >= 0.0f);
-    verdict.settle(material.restitution, surface.restitution,
-                   material.restitution >= 0.0f && material.restitution <= 1.0f);
-    verdict.settle(f.contact_offset[slot], surface.contact_offset, f.contact_offset[slot] >= 0.0f);
-    verdict.settle(f.rest_offset[slot], surface.rest_offset, true);
+    check.settle(material.static_friction, surface.static_friction, material.static_friction >= 0.0f);
+    check.settle(material.dynamic_friction, surface.dynamic_friction, material.dynamic_friction >= 0.0f);
+    check.settle(material.restitution, surface.restitution,
+                 material.restitution >= 0.0f && material.restitution <= 1.0f);
+    check.settle(f.contact_offset[slot], surface.contact_offset, f.contact_offset[slot] >= 0.0f);
+    check.settle(f.rest_offset[slot], surface.rest_offset, true);
     if (Float3& factor = f.sizing[shapes.first + i].factor; differs(scale, factor)) {
-      if (verdict.takes(true, is_finite(scale) && least(scale) > TINY)) factor = scale, verdict.reshaped = true;
+      if (check.takes(true, is_finite(scale) && least(scale) > TINY)) factor = scale, check.reshaped = true;
       scale = factor;
       size_shape(f, shapes.first + i);
     }
   }
 }
 
-DEVICE void accept_surface_velocity(const Fields& f, int body, int& flags, Verdict& verdict) {
+DEVICE void accept_surface_velocity(const Fields& f, int body, int& flags, WriteCheck& check) {
   Twist &written = f.surface_velocity[body], &accepted = f.accepted_surface_velocity[body];
   if (!differs(written.linear, accepted.linear) && !differs(written.angular, accepted.angular)) return;
-  if (verdict.takes(true, is_finite(written.linear) && is_finite(written.angular))) accepted = written;
+  if (check.takes(true, is_finite(written.linear) && is_finite(written.angular))) accepted = written;
   written = accepted;
   const bool moves =
       length_squared(accepted.linear) + length_squared(accepted.angular) + square(f.extras[body].belt_speed) > 0.0f;
@@ -145,23 +145,23 @@ DEVICE void accept_surface_velocity(const Fields& f, int body, int& flags, Verdi
 }
 
 DEVICE void accept_body_properties(const Fields& f, const Tile& tile, int body) {
-  Verdict verdict;
+  WriteCheck check;
   int flags = f.body_flags[body];
   const Body before = f.body[body];
-  if (tile.watches(MASS_WATCHES)) accept_mass(f, body, verdict);
+  if (tile.watches(MASS_WATCHES)) accept_mass(f, body, check);
   if (tile.watches(Watch::SWITCHES)) {
-    accept_switch(f.disable_simulation[body], flags, BodyFlag::DISABLED, !has(flags, BodyFlag::LINK), verdict);
-    accept_switch(f.disable_gravity[body], flags, BodyFlag::NO_GRAVITY, true, verdict);
+    accept_switch(f.disable_simulation[body], flags, BodyFlag::DISABLED, !has(flags, BodyFlag::LINK), check);
+    accept_switch(f.disable_gravity[body], flags, BodyFlag::NO_GRAVITY, true, check);
   }
-  if (tile.watches(SHAPE_WATCHES)) accept_surfaces(f, body, verdict);
-  if (tile.watches(Watch::SURFACE_VELOCITY)) accept_surface_velocity(f, body, flags, verdict);
+  if (tile.watches(SHAPE_WATCHES)) accept_surfaces(f, body, check);
+  if (tile.watches(Watch::SURFACE_VELOCITY)) accept_surface_velocity(f, body, flags, check);
   const Body& after = f.body[body];
-  const bool displaced = verdict.reshaped || differs(before.center, after.center) ||
+  const bool displaced = check.reshaped || differs(before.center, after.center) ||
                          has(flags ^ f.body_flags[body], BodyFlag::DISABLED) ||
                          max_of(before.mass, after.mass) > SIMILAR_MASS * min_of(before.mass, after.mass);
-  if (verdict.edited) f.body_flags[body] = flags | (displaced ? EDITS : int(BodyFlag::EDITED));
-  if (verdict.edited && has(flags, BodyFlag::LINK)) note_robot_edit(f, after.world);
-  if (verdict.refused) flag_world(f, after.world, WorldStatus::BAD_INPUT);
+  if (check.edited) f.body_flags[body] = flags | (displaced ? EDITS : int(BodyFlag::EDITED));
+  if (check.edited && has(flags, BodyFlag::LINK)) mark_robot_edit(f, after.world);
+  if (check.refused) flag_world(f, after.world, WorldStatus::BAD_INPUT);
 }
 
 // A bit for each body whose row of WIDTH words differs between two buffers. A batch's rows are one run of words, so it

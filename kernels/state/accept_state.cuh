@@ -1,7 +1,7 @@
 // Finds what was written to the pose and velocity buffers: any component that differs from what was published.
 //
 // A buffer that has a view is searched in every step and read, and has seldom been written. So each accept stage first
-// screens a batch in lanes, reading only the buffers that are watched, and goes on only if something may differ.
+// screens a batch in lanes, reading only the watched buffers, and goes on only if something may differ.
 #pragma once
 #include "core/bodies.cuh"
 
@@ -88,13 +88,13 @@ struct Writes {
   }
 };
 
-DEVICE void note_edits(const Fields& f, Int world, Mask reviving, Mask broken) {
+DEVICE void mark_edits(const Fields& f, Int world, Mask reviving, Mask broken) {
   for_each_lane(reviving, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::FINITE); });
   for_each_lane(broken, world, [&](int w) { atomic_or(&f.world_edits[w], WorldEdit::NON_FINITE); });
 }
 
 // Tells `pose_edited_robots` where to look.
-DEVICE void note_robot_edit(const Fields& f, int world) { atomic_or(&f.world_edits[world], WorldEdit::ROBOT); }
+DEVICE void mark_robot_edit(const Fields& f, int world) { atomic_or(&f.world_edits[world], WorldEdit::ROBOT); }
 
 DEVICE Mask shows_pose(const Fields& f, const Pose* poses, Int row, const BodyStateLanes& state, Int world) {
   return matches(gather(poses, row), public_pose(state, gather(f.world, world).origin));
@@ -123,12 +123,12 @@ STAGE void accept_state(const Fields& f, const Tile& tile, Batch bodies) {
                                  own && (dynamic || is_finite(writes.velocity)), has(flags, BodyFlag::ANCHORED));
   store_and_publish(f, bodies.index, writes.placed || writes.pushed, state, writes.origin);
   scatter(f.body_flags, bodies.index, dynamic && taken, flags | writes.edits());
-  for_each_lane(taken && has(flags, BodyFlag::LINK), world, [&](int w) { note_robot_edit(f, w); });
-  note_edits(f, world, dynamic && taken && frozen, bodies.active && !unchanged && own && !is_finite(state));
+  for_each_lane(taken && has(flags, BodyFlag::LINK), world, [&](int w) { mark_robot_edit(f, w); });
+  mark_edits(f, world, dynamic && taken && frozen, bodies.active && !unchanged && own && !is_finite(state));
 }
 
 // Written state revives a frozen world, once none of its bodies holds a NaN any more.
-STAGE void judge_edits(const Fields& f, const Tile&, int world) {
+STAGE void update_world_status(const Fields& f, const Tile&, int world) {
   const int edits = f.world_edits[world];
   if (!edits) return;
   if (edits & WorldEdit::NON_FINITE) {

@@ -1,4 +1,4 @@
-// What a stage tells bodies to do by themselves: constant forces, and the time samples of kinematic bodies.
+// What a stage authors for bodies: constant forces, and kinematic animation, interpolated linearly and by slerp.
 #pragma once
 #include "core/bodies.cuh"
 
@@ -36,7 +36,7 @@ DEVICE bool is_playing(const Fields& f, const Tile& tile, int body) {
          f.clock[body].time < f.keyframe[extras.first_keyframe + extras.keyframe_count - 1].time;
 }
 
-STAGE void aim_animation(const Fields& f, const Tile& tile, int body) {
+STAGE void sample_animation(const Fields& f, const Tile& tile, int body) {
   if (!is_playing(f, tile, body)) return;
   const Keyframe* frames = f.keyframe + f.extras[body].first_keyframe;
   const Clock clock = f.clock[body];

@@ -45,8 +45,8 @@ DEVICE void commit_nodes(const Fields& f, const Tile& tile, Nodes nodes, Mask mo
   const Mask stepped = nodes.active && gather(f.world_step, body.world).active != 0 && !has(flags, BodyFlag::SHARED);
   moved = moved && stepped;
   const Mask kinematic = has(flags, BodyFlag::KINEMATIC);
-  Mask sleeps = moved && (counts_of(f, tile).drowsy ? gather(f.node_restless, nodes.index) : Int(1)) == 0;
-  if (uses(f, Feature::SINGLE_ISLAND)) sleeps = sleeps && gather(f.world_step, body.world).restless == 0;
+  Mask sleeps = moved && (counts_of(f, tile).ready_to_sleep ? gather(f.node_stays_awake, nodes.index) : Int(1)) == 0;
+  if (uses(f, Feature::SINGLE_ISLAND)) sleeps = sleeps && gather(f.world_step, body.world).stays_awake == 0;
   const BodyStateLanes before = gather(f.state, index);
   BodyStateLanes after = solved(before, body);
   after.linear = select(sleeps, zero3(), after.linear), after.angular = select(sleeps, zero3(), after.angular);
@@ -65,12 +65,12 @@ DEVICE Range bodies_with_forces(const Fields& f, const Tile& tile) {
 }
 }  // namespace over
 
-// A frozen world uses up even retained forces: a NaN among them would outlive its cure.
-STAGE void use_up_forces(const Fields& f, const Tile& tile, Batch bodies) {
+// A frozen world loses even its retained forces, or a NaN among them would freeze it again.
+STAGE void clear_applied_forces(const Fields& f, const Tile& tile, Batch bodies) {
   const Int world = gather(f.body, bodies.index).world;
   Mask kept = has(gather(f.body_flags, bodies.index), BodyFlag::RETAINS_FORCES);
   if (any(kept)) kept = kept && !has(gather(f.status, world), WorldStatus::NON_FINITE);
-  if (tile.watches(Watch::HELD_WORLDS)) kept = kept || gather(f.world_is_held, world) != 0;
+  if (tile.watches(Watch::MASKED_WORLDS)) kept = kept || gather(f.world_is_masked, world) != 0;
   clear_forces(f, tile, bodies.index, bodies.active && !kept && gather(f.world_step, world).overflowed == 0);
 }
 

@@ -1,5 +1,6 @@
-// Sleeping. An island is the bodies whose bounds overlap each other's, and it sleeps and wakes as one. It is never
-// listed: unrest and waking each spread from body to body until nothing changes, which ends the same in any order.
+// Island sleeping. A body is ready to sleep once its kinetic energy over its mass has stayed below a threshold for
+// TIME_TO_SLEEP. An island is the bodies whose bounds overlap, and it sleeps and wakes as one. Islands are never
+// listed: waking and keeping awake are flood fills, which end the same in any order.
 #pragma once
 #include "state/worlds.cuh"
 #include "state/accept_state.cuh"
@@ -19,8 +20,8 @@ namespace more {
 DEVICE bool waking(const Fields& f, const Tile& tile) {
   return counts_of(f, tile).sleepers && counts_of(f, tile).last_waking == tile.waking;
 }
-DEVICE bool unrest(const Fields& f, const Tile& tile) {
-  return counts_of(f, tile).drowsy && counts_of(f, tile).last_unrest == tile.unrest;
+DEVICE bool keep_awake(const Fields& f, const Tile& tile) {
+  return counts_of(f, tile).ready_to_sleep && counts_of(f, tile).last_keep_awake == tile.keep_awake;
 }
 }  // namespace more
 
@@ -33,7 +34,7 @@ DEVICE bool is_forced(const Fields& f, const Tile& tile, int body) {
 }
 
 // Coming to a stop counts too, until the body reports neither a velocity nor an acceleration.
-DEVICE bool is_stirring(const Fields& f, const Tile& tile, int body) {
+DEVICE bool is_moving(const Fields& f, const Tile& tile, int body) {
   const BodyState &start = f.kinematic_start[body], &target = f.state[body];
   return differs(start.position, target.position) || differs(start.residual, target.residual) ||
          differs(start.rotation, target.rotation) || !is_zero(target.linear) || !is_zero(target.angular) ||
@@ -41,49 +42,49 @@ DEVICE bool is_stirring(const Fields& f, const Tile& tile, int body) {
          !is_zero(f.acceleration[body].angular) || (uses(f, Feature::ANIMATION) && is_playing(f, tile, body));
 }
 
-// A shared support moves on while a world is held. What sleeps on it must wake when that world is stepped again.
-DEVICE void stir_held_body(const Fields& f, const Tile& tile, int body) {
-  if (is_shared_tile(f, tile) || !is_held(f, tile, f.body[body].world) || !has(f.body_flags[body], BodyFlag::ASLEEP))
+// A shared support moves on while a world is masked out. What sleeps on it must wake when that world is stepped again.
+DEVICE void wake_masked_body(const Fields& f, const Tile& tile, int body) {
+  if (is_shared_tile(f, tile) || !is_masked(f, tile, f.body[body].world) || !has(f.body_flags[body], BodyFlag::ASLEEP))
     return;
   const Contact* contacts = f.contact + f.world[f.body[body].world].first_contact;
   const Span shapes = f.body_shapes[body];
   for (int shape = shapes.first; shape < shapes.first + shapes.count; ++shape) {
     for (int at = f.first_contact[shape]; at >= 0; at = contacts[at].next) {
       const int other = f.shape[contacts[at].partner].body;
-      if (other >= 0 && has(f.body_flags[other], BodyFlag::SHARED) && has(f.body_flags[other], BodyFlag::STIRRED))
+      if (other >= 0 && has(f.body_flags[other], BodyFlag::SHARED) && has(f.body_flags[other], BodyFlag::MOVING))
         f.body_flags[body] |= BodyFlag::EDITED;
     }
   }
 }
 
-DEVICE void stir_body(const Fields& f, const Tile& tile, int body) {
-  if (!takes_part(f, tile, body)) return stir_held_body(f, tile, body);
+DEVICE void wake_if_disturbed(const Fields& f, const Tile& tile, int body) {
+  if (!takes_part(f, tile, body)) return wake_masked_body(f, tile, body);
   int flags = f.body_flags[body];
   const bool disturbed = has(flags, BodyFlag::EDITED | BodyFlag::BELT) || is_forced(f, tile, body);
-  bool lively = disturbed;
+  bool is_awake = disturbed;
   if (has(flags, BodyFlag::KINEMATIC)) {
-    lively = disturbed || is_stirring(f, tile, body);
-    flags = lively ? flags | BodyFlag::STIRRED : flags & ~BodyFlag::STIRRED;
+    is_awake = disturbed || is_moving(f, tile, body);
+    flags = is_awake ? flags | BodyFlag::MOVING : flags & ~BodyFlag::MOVING;
   } else if (disturbed) {
     flags &= ~BodyFlag::ASLEEP, f.rest[body].time = 0.0f;
   } else if (has(flags, BodyFlag::ASLEEP)) {
     atomic_or(&counts_of(f, tile).sleepers, 1);
   } else {
-    lively = !has(flags, BodyFlag::DISABLED);
+    is_awake = !has(flags, BodyFlag::DISABLED);
   }
   f.body_flags[body] = flags;
-  if (lively) atomic_or(&f.world_step[is_shared_tile(f, tile) ? tile.first_world : f.body[body].world].lively, 1);
+  if (is_awake) atomic_or(&f.world_step[is_shared_tile(f, tile) ? tile.first_world : f.body[body].world].is_awake, 1);
 }
 
 // Finds what keeps a world from sleeping through this step, and wakes the bodies that were written to.
-STAGE void stir_bodies(const Fields& f, const Tile& tile, Batch bodies) {
+STAGE void wake_disturbed_bodies(const Fields& f, const Tile& tile, Batch bodies) {
   const Int flags = gather(f.body_flags, bodies.index), world = gather(f.body, bodies.index).world;
   const Mask links = has(flags, BodyFlag::LINK);  // they never sleep
   if (!is_shared_tile(f, tile))
-    scatter(f.node_restless, tile.node_of(bodies.index), bodies.active, select(links, 1, 0));
+    scatter(f.node_stays_awake, tile.node_of(bodies.index), bodies.active, select(links, 1, 0));
   if (uses(f, Feature::SINGLE_ISLAND) && !is_shared_tile(f, tile))
-    for_each_lane(bodies.active && links, world, [&](int index) { atomic_or(&f.world_step[index].restless, 1); });
-  // A body that is simply awake only keeps its world so.
+    for_each_lane(bodies.active && links, world, [&](int index) { atomic_or(&f.world_step[index].stays_awake, 1); });
+  // A body that is merely awake only has to keep its world awake.
   constexpr int SPECIAL =
       BodyFlag::KINEMATIC | BodyFlag::EDITED | BodyFlag::BELT | BodyFlag::ASLEEP | BodyFlag::DISABLED;
   const bool forces = tile.watches(Watch::FORCE | Watch::WRENCH) || uses(f, Feature::FORCES);
@@ -91,10 +92,10 @@ STAGE void stir_bodies(const Fields& f, const Tile& tile, Batch bodies) {
       is_shared_tile(f, tile) ? Mask{} : bodies.active && !has(flags, SPECIAL) && (forces ? links : bodies.active);
   for (unsigned left = bits(plain); left;) {
     const int index = lane(world, lowest_bit(left));
-    if (f.world_step[index].active) atomic_or(&f.world_step[index].lively, 1);
+    if (f.world_step[index].active) atomic_or(&f.world_step[index].is_awake, 1);
     left &= ~bits(world == index);
   }
-  for_each_lane(bodies.active && !plain, bodies.index, [&](int body) { stir_body(f, tile, body); });
+  for_each_lane(bodies.active && !plain, bodies.index, [&](int body) { wake_if_disturbed(f, tile, body); });
 }
 
 DEVICE void wake(const Fields& f, const Tile& tile, int body) {
@@ -104,7 +105,7 @@ DEVICE void wake(const Fields& f, const Tile& tile, int body) {
   atomic_write(&counts_of(f, tile).last_waking, tile.waking + 1);
 }
 
-STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
+STAGE void propagate_waking(const Fields& f, const Tile& tile, int a) {
   const Shape& shape = f.shape[a];
   if (shape.body < 0 || !f.world_step[shape.world].active) return;
   const World& world = f.world[shape.world];
@@ -114,13 +115,13 @@ STAGE void spread_waking(const Fields& f, const Tile& tile, int a) {
   // A support that was teleported, shrunk or switched off overlaps nothing any more, but its contacts remember it.
   for (int at = f.first_contact[a]; tile.waking == 0 && at >= 0; at = f.contact[world.first_contact + at].next) {
     const int b = f.contact[world.first_contact + at].partner;
-    if (has(flags_of(a) | flags_of(b), BodyFlag::EDITED | BodyFlag::STIRRED))
+    if (has(flags_of(a) | flags_of(b), BodyFlag::EDITED | BodyFlag::MOVING))
       wake(f, tile, shape.body), wake(f, tile, f.shape[b].body);
   }
-  if (uses(f, Feature::SINGLE_ISLAND) && f.world_step[shape.world].lively) wake(f, tile, shape.body);
+  if (uses(f, Feature::SINGLE_ISLAND) && f.world_step[shape.world].is_awake) wake(f, tile, shape.body);
   if (!has(flags_of(a), BodyFlag::ASLEEP)) return;
   search_neighbours(f, a, bounds_of(f, a), [&](int b) {
-    if (has(flags_of(b), BodyFlag::STIRRED) || !has(flags_of(b), BodyFlag::KINEMATIC | BodyFlag::ASLEEP))
+    if (has(flags_of(b), BodyFlag::MOVING) || !has(flags_of(b), BodyFlag::KINEMATIC | BodyFlag::ASLEEP))
       wake(f, tile, shape.body);
   });
 }
@@ -148,19 +149,20 @@ DEVICE void update_sleep_timers(const Fields& f, const Tile& tile, Nodes nodes, 
   const Real time = select(steady && supported, rest.time - tile.launch.dt, rest.time + tile.launch.dt);
   rest.time = select(slow, clamp(time, 0.0f, 2.0f * TIME_TO_SLEEP), Real(0.0f));
   scatter(f.rest, index, moved, rest);
-  const Mask drowsy = moved && rest.time >= TIME_TO_SLEEP;
-  scatter(f.node_restless, nodes.index, nodes.active && !drowsy, Int(1));
-  if (any(drowsy)) atomic_or(&counts_of(f, tile).drowsy, 1);
+  const Mask ready_to_sleep = moved && rest.time >= TIME_TO_SLEEP;
+  scatter(f.node_stays_awake, nodes.index, nodes.active && !ready_to_sleep, Int(1));
+  if (any(ready_to_sleep)) atomic_or(&counts_of(f, tile).ready_to_sleep, 1);
   if (!uses(f, Feature::SINGLE_ISLAND)) return;
-  const Mask keeps_awake = (moved && !drowsy) || has(gather(f.body_flags, index), BodyFlag::STIRRED | BodyFlag::BELT);
-  for_each_lane(keeps_awake, body.world, [&](int world) { atomic_or(&f.world_step[world].restless, 1); });
+  const Mask keeps_awake =
+      (moved && !ready_to_sleep) || has(gather(f.body_flags, index), BodyFlag::MOVING | BodyFlag::BELT);
+  for_each_lane(keeps_awake, body.world, [&](int world) { atomic_or(&f.world_step[world].stays_awake, 1); });
 }
 
-STAGE void spread_unrest(const Fields& f, const Tile& tile, int item) {
+STAGE void propagate_keep_awake(const Fields& f, const Tile& tile, int item) {
   const Pair& pair = f.pair[f.pair_list[item]];
-  const int a = f.node_restless[pair.node_a];
-  const int b = pair.node_b < 0 ? a || has(pair.flags, BodyFlag::STIRRED) : f.node_restless[pair.node_b];
+  const int a = f.node_stays_awake[pair.node_a];
+  const int b = pair.node_b < 0 ? a || has(pair.flags, BodyFlag::MOVING) : f.node_stays_awake[pair.node_b];
   if (a == b) return;
-  f.node_restless[a ? pair.node_b : pair.node_a] = 1;
-  counts_of(f, tile).last_unrest = tile.unrest + 1;
+  f.node_stays_awake[a ? pair.node_b : pair.node_a] = 1;
+  counts_of(f, tile).last_keep_awake = tile.keep_awake + 1;
 }

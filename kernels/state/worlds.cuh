@@ -4,15 +4,16 @@
 
 STAGE void begin_tile(const Fields& f, const Tile& tile, int) { counts_of(f, tile) = {}; }
 
-DEVICE bool is_held(const Fields& f, const Tile& tile, int world) {
-  return tile.watches(Watch::HELD_WORLDS) && f.world_is_held[world];
+DEVICE bool is_masked(const Fields& f, const Tile& tile, int world) {
+  return tile.watches(Watch::MASKED_WORLDS) && f.world_is_masked[world];
 }
 
 STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
-  if (tile.launch.mode == Attempt::RETRY && !step.overflowed) return void(step.active = 0);  // its numbers stand
-  const bool active = !is_held(f, tile, world) && !has(f.status[world], WorldStatus::NON_FINITE);
-  // The broad phase will follow lists through last step's contacts, which no cache can foresee.
+  if (tile.launch.mode == Attempt::RETRY && !step.overflowed)
+    return void(step.active = 0);  // it has taken this step already
+  const bool active = !is_masked(f, tile, world) && !has(f.status[world], WorldStatus::NON_FINITE);
+  // The broad phase will follow linked lists through these, which the hardware cannot prefetch.
   const int first = f.world[world].first_contact,
             end = first + min_of(step.pair_count, f.world[world].contact_capacity);
   if (!tile.concurrent) {
@@ -22,13 +23,13 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
   step = {active, 1, 0, 0, !uses(f, Feature::SLEEP), 0, 0};
 }
 
-// A world in which everything sleeps sits the step out, unless something that all worlds share is moving.
-STAGE void excuse_world(const Fields& f, const Tile& tile, int world) {
+// A world in which everything sleeps skips the step, unless something that all worlds share is moving.
+STAGE void skip_sleeping_world(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
-  if (!is_shared_tile(f, tile) && !step.lively && !f.world_step[f.scene->shared_world].lively) step.active = 0;
-  if (const int shared = f.world_step[f.scene->shared_world].haste;
+  if (!is_shared_tile(f, tile) && !step.is_awake && !f.world_step[f.scene->shared_world].is_awake) step.active = 0;
+  if (const int shared = f.world_step[f.scene->shared_world].ccd;
       shared && !is_shared_tile(f, tile) && f.world[world].contact_capacity)
-    add_haste(f, tile, world, shared);
+    request_ccd(f, tile, world, shared);
   if (step.active) atomic_or(&counts_of(f, tile).busy, 1);
 }
 
@@ -38,7 +39,7 @@ DEVICE bool may_touch(const Fields& f, const Tile& tile) {
 }
 DEVICE bool is_busy(const Fields& f, const Tile& tile) { return counts_of(f, tile).busy; }
 
-// A world with more pairs than storage sits the step out, untouched.
+// A world with more pairs than storage skips the step, unchanged.
 STAGE void check_capacity(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];
   if (step.pair_count <= f.world[world].contact_capacity) return;
@@ -74,7 +75,7 @@ STAGE void reset_joint(const Fields& f, const Tile&, int index) {
     f.joint_row_state[row] = {f.joint_row[row].loaded_position, 0.0f};
 }
 
-STAGE void forget_contacts(const Fields& f, const Tile&, int shape) {
+STAGE void clear_contacts(const Fields& f, const Tile&, int shape) {
   if (has(f.world_edits[f.shape[shape].world], WorldEdit::RESET)) f.first_contact[shape] = -1;
 }
 

@@ -27,7 +27,7 @@ from ovphysx.tensors.types import BODY_STATE, LOADS, MASS_PROPERTIES, ROBOT_STAT
 
 _LOADS, _STATE, _OVERFLOWED, _STATUS_CHANGED = int(LOADS), int(STATE), int(Event.OVERFLOWED), int(Event.STATUS_CHANGED)
 _MASS, _BODY_STATE, _ROBOT_STATE = int(MASS_PROPERTIES), int(BODY_STATE), int(ROBOT_STATE)
-_HELD_WORLDS, _SURFACE_VELOCITY, _TRAPPED = int(Watch.HELD_WORLDS), int(Watch.SURFACE_VELOCITY), int(Event.TRAPPED)
+_MASKED_WORLDS, _SURFACE_VELOCITY, _TRAPPED = int(Watch.MASKED_WORLDS), int(Watch.SURFACE_VELOCITY), int(Event.TRAPPED)
 POSE_WORDS = slice(0, 10)  # of a body's state: its position, the residual of that, and its rotation
 _FEW_TILES = 1 / 4  # of all: more are quicker on all threads than one after another
 
@@ -242,8 +242,8 @@ class Engine:
         with launcher.active():
             loads = self._watched & _LOADS
             if worlds is not None:
-                self.storage["world_is_held"][:-1] = launcher.xp.asarray(~worlds)
-                loads |= _HELD_WORLDS
+                self.storage["world_is_masked"][:-1] = launcher.xp.asarray(~worlds)
+                loads |= _MASKED_WORLDS
             watch = self._unseen() | loads
             shared_poses = self.shared_poses() if worlds is not None and self._has_shared_bodies else None
             while count:
@@ -255,7 +255,7 @@ class Engine:
                 while attempt == Attempt.FIRST and self._events[_OVERFLOWED] and self._make_room():
                     self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
             if shared_poses is not None:  # a sleeper that was held back has missed their move, and would never know
-                is_held = self.storage["world_is_held"][self.storage.member("body", "world")[:, 0]] != 0
+                is_held = self.storage["world_is_masked"][self.storage.member("body", "world")[:, 0]] != 0
                 self.wake_rested(slice(None), is_held & (self.shared_poses() != shared_poses).any())
             if wait:
                 launcher.wait()

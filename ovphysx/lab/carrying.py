@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, [*JOINT_STATE_FIELDS, "solver_row"]
+from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
 from ovphysx.model.model import Model
 from ovphysx.model.revision.differences import earlier_rows
-from ovphysx.model.robots import DOF_STATE_FIELDS, [*ROBOT_STATE_FIELDS, "solver_row"]
+from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, SHARED
 from ovphysx.model.structure.waking import awakened
 from ovphysx.model.table import Column, NestedTable, Table

@@ -64,7 +64,7 @@ class Bodies(Core):
             storage.member("rest", "time")[row] = 0  # like one that starts asleep, it sleeps through an `add_usd`
             engine.switch(Feature.SLEEP)
             # Without that feature the shared shapes count as moving, and static ones are never looked at again.
-            storage.member("world_step", "lively")[-1] = 0
+            storage.member("world_step", "is_awake")[-1] = 0
 
     @exclusive
     def add_force_at_pos(self, path: str, force: Any, position: Any = None) -> None:

@@ -24,8 +24,9 @@ from tests.robots import read_robots
 from tests.scenes import DT, G, read, state, trajectory
 from tests.showcase import rescale
 
-# Never write these again: a new version of the format gets a new pair.
-SAMPLE, SAMPLE_SCENE = (Path(__file__).parents[1] / "data" / f"state_1.{kind}" for kind in ("npz", "usda"))
+# Never write these again: a new version of the format gets a new sample.
+DATA = Path(__file__).parents[1] / "data"
+SAMPLE, SAMPLE_SCENE = DATA / f"state_{file_format.VERSION}.npz", DATA / "state_1.usda"
 
 
 @pytest.fixture
@@ -46,9 +47,10 @@ def assert_refused(path, cause, kind=ValueError):
     assert str(path) in str(caught.value)
 
 
-def test_the_sample_of_version_1_opens_and_goes_on():
+@pytest.mark.parametrize("version", range(1, file_format.VERSION + 1))
+def test_the_sample_of_each_version_opens_and_goes_on(version):
     """It was taken 0.5 s in. World 1 has a gravity of 4, written properties, and a pending force."""
-    snapshot, physx = State.load(SAMPLE), from_file(SAMPLE_SCENE, 2)
+    snapshot, physx = State.load(DATA / f"state_{version}.npz"), from_file(SAMPLE_SCENE, 2)
     physx.restore_state(snapshot)
     assert snapshot.worlds.tolist() == [0, 1]
     assert (physx.step_count, physx.simulation_time, physx.last_time_step) == (60, pytest.approx(0.5), DT)
@@ -67,6 +69,25 @@ def test_the_sample_of_version_1_opens_and_goes_on():
     assert read(physx, "POSE", "/deck")[0, 2] == pytest.approx(0.2)
     assert read(physx, "POSE", "/ball")[:, 2] == pytest.approx(0.6, abs=1e-3)
     assert_same_bits(read(physx, "POSE", "/sleeper"), asleep)
+
+
+def test_version_1_is_migrated_whole(path):
+    """Its solver's members move into a section, and the two that collision reads in their place are derived."""
+    State.load(DATA / "state_1.npz").save(path)
+    with np.load(DATA / "state_1.npz") as old, np.load(path) as new:
+        renamed = {"dof_state.active": "dof_state.held", "body_flags.moving": "body_flags.stirred"}
+        renamed |= {
+            name: name.removeprefix("solver.").replace("contact_history", "contact").replace("_history", "_state")
+            for name in new
+            if name.startswith("solver.")
+        }
+        added = {"solver", "contact.response_time", "contact.is_loaded"}
+        assert {renamed.get(name, name) for name in set(new) - added} == set(old)
+        for name in set(new) - added - {"ovphysx_state_version"}:
+            np.testing.assert_array_equal(new[name], old[renamed.get(name, name)], name)
+        assert new["solver"].tobytes() == b"soft_step"
+        assert_same_bits(new["contact.response_time"], 1 / old["contact.stiffness"])
+        assert new["contact.is_loaded"].tolist() == (old["contact.last_load"] > 0).tolist()
 
 
 def test_the_stored_members_are_those_of_the_sample(path, arrays):
@@ -91,7 +112,7 @@ def test_a_loaded_state_is_saved_as_it_was(path, arrays):
     State.load(path).save(path)
     with np.load(path) as saved:
         for name in arrays:
-            if name.startswith(("contact", "state", "dof", "joint", "body", "fingerprint")):
+            if name.startswith(("contact", "solver", "state", "dof", "joint", "body", "fingerprint")):
                 assert saved[name] == pytest.approx(arrays[name], abs=1e-6), name
 
 
@@ -100,8 +121,8 @@ def test_a_file_holds_all_that_the_state_does(name, path):
     physx, fresh = (batch(SCENES[name](), 3, contacts_per_world=500) for _ in range(2))
     stirred(rescale(physx), 70).capture_state().save(path)
     fresh.restore_state(State.load(path))
-    # Each engine numbers its hulls and designs of robots in an order of its own.
-    numbered = "shape hull hull_vertex hull_face hull_corner design axis robot link robot_block seated_robot"
+    # Each engine numbers its hulls and topologies of robots in an order of its own.
+    numbered = "shape hull hull_vertex hull_face hull_corner topology axis robot link robot_block slot_robot"
     numbered += " vertex_faces vertex_face support_cell support_word"
     assert set(differences(buffers(physx), buffers(fresh))) <= set(numbered.split())
     assert_same_bits(trajectory(fresh, 50), trajectory(physx, 50))
@@ -256,9 +277,10 @@ def forged(path, arrays, name, value, where=0):
         ("contact.owner", 10**6, "owner is out of range"),
         ("contact.owner", 9, "out of order"),
         ("contact.partner", 10**6, "partner"),
-        ("contact.color", -1, "color"),
+        ("solver.contact_history.color", -1, "color"),
+        ("contact.is_loaded", 2, "is_loaded"),
         ("contact.part", 4, "part"),
-        ("dof_state.held", 4, "held"),
+        ("dof_state.active", 4, "active"),
         ("surface.friction_mode", 4, "friction_mode"),
         ("body.mass", 0, "mass"),
         ("sizing.factor", np.nan, "factor"),
@@ -269,7 +291,11 @@ def test_an_impossible_value_is_refused_on_loading(path, arrays, name, value, ca
 
 
 def test_a_repeated_contact_is_refused(path, arrays):
-    twice = {name: np.repeat(array, 2, axis=0) for name, array in arrays.items() if name.startswith("contact")}
+    twice = {
+        name: np.repeat(array, 2, axis=0)
+        for name, array in arrays.items()
+        if name.startswith(("contact", "solver.contact"))
+    }
     np.savez(path, **arrays | twice)
     assert_refused(path, "listed twice")
 

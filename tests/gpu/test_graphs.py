@@ -1,6 +1,5 @@
 """What is compiled, captured and launched, and when. Only the emulator can tell."""
 
-
 import numpy as np
 import pytest
 

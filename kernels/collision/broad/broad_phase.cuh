@@ -1,5 +1,5 @@
-// The broad phase: each shape of a dynamic body looks for the later shapes of its world, and the shared shapes, that it
-// may touch in this step.
+// The broad phase: axis-aligned bounds, tested by brute force in small worlds and through a tree in large ones. Each
+// shape of a dynamic body looks for the later shapes of its world, and the shared shapes, whose bounds overlap its own.
 #pragma once
 #include "collision/broad/pairs.cuh"
 
@@ -28,7 +28,7 @@ DEVICE Int overlaps_ahead(const Fields& f, Batch shapes, int distance, Int wante
   return found & wanted;
 }
 
-// Likewise of the shapes that all worlds share, if they are few.
+// Up to this many shapes that all worlds share are tested in lanes, without a search.
 constexpr int FEW_SHARED_SHAPES = 4;
 
 DEVICE Int overlaps_shared(const Fields& f, Batch shapes, Vec3 origin, const World& shared) {
@@ -57,7 +57,7 @@ DEVICE void find_candidates(const Fields& f, const Tile& tile, Batch shapes, Can
   const World& shared = f.world[f.scene->shared_world];
   const Mask seeks = dynamic && !asleep;
   if (!any(seeks)) return;
-  // A tree holds all of its world's shapes. Without one, only those that are far ahead are left to a search.
+  // A world with a tree is searched whole. In any other, only the shapes beyond NEAR_SHAPES need a search.
   const WorldLanes worlds = gather(f.world, shape.world);
   const Mask is_small = seeks && worlds.first_tree_node < 0;
   const Int partner = gather(f.first_partner, shapes.index),

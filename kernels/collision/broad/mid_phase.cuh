@@ -1,9 +1,9 @@
 // The mid phase rules out pairs whose bounds overlap but whose shapes are too far apart to get a contact. A robot's
 // links nest in each other's bounds, so that is most of their pairs.
 //
-// Two tests run in lanes. The axes of the shapes' oriented boxes come first. Then convex pairs try the separating axis
-// that the narrow phase last found for them. That cache is no part of the state: it rules out only pairs to which the
-// narrow phase would give no points, so a result never depends on it.
+// It is the separating axis test, in lanes: first on the face axes of the oriented boxes (Gottschalk 1996), and then on
+// the axis that GJK last found for the pair (van den Bergen 1999). That cache is no part of the state. It rules out
+// only pairs to which the narrow phase would give no points, so a result never depends on it.
 #pragma once
 #include "collision/narrow/core.cuh"
 #include "collision/narrow/mesh_search.cuh"
@@ -16,12 +16,12 @@ DEVICE Mask is_smaller(const PlacedLanes& a, const PlacedLanes& b) {
   return length_squared(a.half_extents) < length_squared(b.half_extents);
 }
 
-// Any shape might be stopped within the step, so each looks as far ahead as it moves in the world. Links of one robot
-// move together, and would then always be in contact. They look only as far as the smaller moves past the other.
+// Any shape might be stopped within the step, so its speculative margin is its travel in the world. Links of one robot
+// move together, and would then always be in contact. Their margin is only their relative travel.
 DEVICE void look_ahead_together(const Fields& f, const Tile& tile, Mask lanes, ShapePair& pair) {
   if (!any(lanes)) return;
-  const CarrierLanes a = gather(f.carrier, tile.placed_of(pair.shape_a)),
-                     b = gather(f.carrier, tile.placed_of(pair.shape_b));
+  const ShapeMotionLanes a = gather(f.shape_motion, tile.placed_of(pair.shape_a)),
+                         b = gather(f.shape_motion, tile.placed_of(pair.shape_b));
   const Mask on_a = is_smaller(pair.a, pair.b);
   const Vec3 at = select(on_a, pair.a.position, pair.b.position);
   const Vec3 velocity = (a.linear + cross(a.angular, at - a.pivot)) - (b.linear + cross(b.angular, at - b.pivot));
@@ -69,7 +69,7 @@ DEVICE Real gap_along(const CachedAxisLanes& axis, const ShapePair& pair) {
 }
 
 // `normal` leads from b to a.
-DEVICE void remember_axis(const Fields& f, Int slot, Mask lanes, const ShapePair& pair, Vec3 normal) {
+DEVICE void cache_axis(const Fields& f, Int slot, Mask lanes, const ShapePair& pair, Vec3 normal) {
   if (!any(lanes)) return;
   const CoreLanes a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.b.position);
   const CachedAxisLanes axis{

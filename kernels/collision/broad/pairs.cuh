@@ -51,7 +51,7 @@ DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, 
     slots[i] = claim_axis(f, candidates.a[i], candidates.b[i], candidates.taken_axes);
   });
   pair.axis = select(convex, load_lanes(slots), pair.axis);
-  // One that had a contact is looked at later in the step, where it may be nearer.
+  // A pair that had a contact is collided in mid-step, where it may be nearer.
   const Mask known = pair.axis >= 0 && pair.previous < 0;
   return apart || (known && gap_along(gather(f.separating_axis, max_of(pair.axis, Int(0))), shapes) > far);
 }
@@ -107,21 +107,22 @@ SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidat
   const Mask afresh = has(flags_a | select(fixed, Int(0), flags_b), BodyFlag::DISPLACED);
   pair.previous = previous_contacts(f, lanes && !afresh, pair);
 
-  const Int haste = gather(f.world_step, pair.world).haste;
-  if (const Mask turning = has(haste, Haste::TURNING) && pair.owner_a != pair.owner_b; any(turning)) {
-    const Mask turns = (gather(f.carrier, tile.placed_of(a)).turns | gather(f.carrier, tile.placed_of(b)).turns) != 0;
+  const Int ccd = gather(f.world_step, pair.world).ccd;
+  if (const Mask turning = has(ccd, Ccd::TURNING) && pair.owner_a != pair.owner_b; any(turning)) {
+    const Mask turns =
+        (gather(f.shape_motion, tile.placed_of(a)).turns | gather(f.shape_motion, tile.placed_of(b)).turns) != 0;
     pair.flags = pair.flags | select(turning && turns, int(BodyFlag::SPECULATIVE), 0);
   }
-  if (const Mask fast = has(haste, Haste::FAST) && !fixed && !has(flags_a | flags_b, CONTINUOUS); any(fast))
+  if (const Mask fast = has(ccd, Ccd::FAST) && !fixed && !has(flags_a | flags_b, CONTINUOUS); any(fast))
     lanes = lanes && !(fast && pass_each_other(f, tile, gather(f.placed, tile.placed_of(a)),
                                                gather(f.placed, tile.placed_of(b))));
 
   const Mask doubtful =
       lanes && shape_b.kind != int(ShapeKind::PLANE) && (link_a || link_b) && !has(pair.flags, CONTINUOUS);
   const Mask apart = any(doubtful) ? rule_out(f, tile, candidates, doubtful, pair) : doubtful;
-  // A link keeps awake whatever its bounds overlap, pair or no pair.
+  // A link keeps a body awake whenever their bounds overlap, even if the pair is ruled out.
   for_each_lane(apart && !fixed && !(link_a && link_b), select(link_a, pair.node_b, pair.node_a),
-                [&](int node) { atomic_write(&f.node_restless[node], 1); });
+                [&](int node) { atomic_write(&f.node_stays_awake[node], 1); });
   store_pairs(f, tile, lanes && !apart, pair, afresh);
 }
 
@@ -130,7 +131,7 @@ DEVICE void list_pairs_of(const Fields& f, const Tile& tile, int shape) {
   if (!f.world_step[f.shape[shape].world].active) return;
   TileCounts& counts = counts_of(f, tile);
   int obstacles = 0;
-  bool on_mesh = false;  // whose own triangles can make a ghost for a flat face
+  bool on_mesh = false;  // a mesh's own triangles can give a flat face a ghost contact
   for (int pair = f.first_pair[tile.placed_of(shape)]; pair >= 0; pair = f.pair[pair].next) {
     const int kind = f.pair[pair].kind;
     if (kind == PairKind::ASLEEP) return;

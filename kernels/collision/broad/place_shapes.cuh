@@ -1,4 +1,5 @@
-// Puts each shape where its body is, and bounds it together with the way that it is about to go.
+// Places each shape by its body's pose, and computes its swept bounds for speculative contacts. With half extents e,
+// rotation R and the expected travel d, their centre is p + d / 2 and their half size is |R| e + |d| / 2 + margin.
 #pragma once
 #include "core/bodies.cuh"
 
@@ -60,35 +61,35 @@ template <class R, class I> DEVICE Vec3T<R> tumbling_part(I kind, QuatT<R> rotat
   return select(has_axis, spin - dot(spin, axis) * axis, spin);
 }
 
-// A kinematic body's centre takes the chord of its way. If that has turned with the body since the last step, the body
-// is going round a fixed axis, and what it carries needs the arc. So the pivot moves onto that axis.
-DEVICE CarrierLanes about_its_axis(CarrierLanes carrier, Mask lanes, Real dt) {
-  const Real rate = length(carrier.angular), angle = dt * rate;
-  if (!any(lanes = lanes && angle > LEAST_CARRIED_TURN && angle < 1.0f)) return carrier;
-  const Vec3 axis = (1.0f / rate) * carrier.angular, inwards = cross(axis, carrier.linear),
-             across = cross(inwards, axis);
+// A kinematic body's centre moves along the chord of its path. If that chord has turned with the body since the last
+// step, the body is circling a fixed axis, and what it carries needs the arc. So the pivot is moved onto that axis.
+DEVICE ShapeMotionLanes with_pivot_on_axis(ShapeMotionLanes motion, Mask lanes, Real dt) {
+  const Real rate = length(motion.angular), angle = dt * rate;
+  if (!any(lanes = lanes && angle > LEAST_CARRIED_TURN && angle < 1.0f)) return motion;
+  const Vec3 axis = (1.0f / rate) * motion.angular, inwards = cross(axis, motion.linear), across = cross(inwards, axis);
   const Real squared = square(angle), cotangent = 2.0f / angle - angle * (1.0f / 6.0f + squared * (1.0f / 360.0f));
   const Vec3 to_axis = (0.5f * dt) * (across + cotangent * inwards);
   const Vec3 circling = rate * ((1.0f - squared * (1.0f / 6.0f)) * inwards + (0.5f * angle) * across);
-  const Vec3 rest = carrier.linear_acceleration - circling + cross(carrier.angular_acceleration, to_axis);
+  const Vec3 rest = motion.linear_acceleration - circling + cross(motion.angular_acceleration, to_axis);
   lanes = lanes && length_squared(rest) < square(CIRCLING_ERROR) * length_squared(circling);
-  carrier.pivot = select(lanes, carrier.pivot + to_axis, carrier.pivot);
-  carrier.linear = select(lanes, carrier.linear - across, carrier.linear);
-  carrier.linear_acceleration = select(lanes, zero3(), carrier.linear_acceleration);
-  return carrier;
+  motion.pivot = select(lanes, motion.pivot + to_axis, motion.pivot);
+  motion.linear = select(lanes, motion.linear - across, motion.linear);
+  motion.linear_acceleration = select(lanes, zero3(), motion.linear_acceleration);
+  return motion;
 }
 
-// Tells each world what its fast shapes need. A fast link or kinematic body counts, because it may throw a free one.
-DEVICE void note_haste(const Fields& f, const Tile& tile, Batch shapes, Int world, Int flags, Real speed, Real size,
-                       Mask turns) {
+// Tells each world what CCD its fast shapes need. A fast link or kinematic body counts, because it may throw a free
+// one.
+DEVICE void request_ccd_for_shapes(const Fields& f, const Tile& tile, Batch shapes, Int world, Int flags, Real speed,
+                                   Real size, Mask turns) {
   const Mask is_free = !has(flags, BodyFlag::LINK | BodyFlag::KINEMATIC);
   const Mask fast = speed > select(is_free, max_of(size / tile.launch.dt, Real(FAST_SPEED * f.scene->meter)),
                                    Real(ORDINARY_SPEED * f.scene->meter));
-  const Int haste = select(is_free && has(flags, CONTINUOUS), int(Haste::FLAGGED), 0) |
-                    select(fast, int(Haste::FAST), 0) | select(turns, int(Haste::TURNING), 0);
-  for_each_lane(shapes.active && haste != 0, lane_numbers(), [&](int i) {
+  const Int ccd = select(is_free && has(flags, CONTINUOUS), int(Ccd::REQUESTED), 0) | select(fast, int(Ccd::FAST), 0) |
+                  select(turns, int(Ccd::TURNING), 0);
+  for_each_lane(shapes.active && ccd != 0, lane_numbers(), [&](int i) {
     if (f.world[lane(world, i)].contact_capacity || is_shared_tile(f, tile))
-      add_haste(f, tile, lane(world, i), lane(haste, i));
+      request_ccd(f, tile, lane(world, i), lane(ccd, i));
   });
 }
 
@@ -99,7 +100,7 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const Mask attached = shape.body >= 0, is_plane = shape.kind == int(ShapeKind::PLANE);
   PlacedLanes placed{shape.position,      shape.radius, shape.rotation,        shape.half_extents,
                      surface.rest_offset, zero3(),      surface.contact_offset};
-  CarrierLanes carrier{shape.position, zero3(), zero3(), zero3(), zero3(), 0};
+  ShapeMotionLanes motion{shape.position, zero3(), zero3(), zero3(), zero3(), 0};
   Int flags = 0;
 
   if (any(attached)) {
@@ -125,20 +126,20 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
         select(attached, limit_length(dt * velocity, select(unbounded, Real(INFINITE), farthest)), placed.travel);
     placed.reach = select(attached, placed.reach + swing, placed.reach);
     const Real speed = select(attached, length(velocity) + swinging, Real(0.0f));
-    // A link is not swept after a hit, so a fast one looks as far in every direction as it could be thrown.
+    // A link is not swept after a hit, so a fast one's margin covers its travel in every direction.
     const Mask flagged = has(flags, BodyFlag::SPECULATIVE);
     if (const Mask link = has(flags, BodyFlag::LINK) && (flagged || speed > ORDINARY_SPEED * f.scene->meter); any(link))
       placed.reach = select(link, placed.reach + length(placed.travel), placed.reach);
     const Mask turns =
         attached &&
         (flagged || (swing > surface.size && square(dt) * length_squared(state.angular) > square(FAST_TURN)));
-    note_haste(f, tile, shapes, shape.world, flags, speed, surface.size, turns);
-    carrier = {select(attached, center, carrier.pivot),
-               select(attached, state.linear, zero3()),
-               select(attached, state.angular, zero3()),
-               zero3(),
-               zero3(),
-               select(turns, 1, 0)};
+    request_ccd_for_shapes(f, tile, shapes, shape.world, flags, speed, surface.size, turns);
+    motion = {select(attached, center, motion.pivot),
+              select(attached, state.linear, zero3()),
+              select(attached, state.angular, zero3()),
+              zero3(),
+              zero3(),
+              select(turns, 1, 0)};
     if (const Mask kinematic = has(flags, BodyFlag::KINEMATIC); any(kinematic)) {
       const BodyStateLanes last = gather(f.kinematic_start, index);
       // Starting and stopping are jumps, not accelerations.
@@ -146,13 +147,13 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
         return length_squared(s.linear) + length_squared(s.angular) > 0.0f;
       };
       const Mask smooth = kinematic && moves(last) && moves(state);
-      carrier.linear_acceleration = select(smooth, (1.0f / dt) * (state.linear - last.linear), zero3());
-      carrier.angular_acceleration = select(smooth, (1.0f / dt) * (state.angular - last.angular), zero3());
+      motion.linear_acceleration = select(smooth, (1.0f / dt) * (state.linear - last.linear), zero3());
+      motion.angular_acceleration = select(smooth, (1.0f / dt) * (state.angular - last.angular), zero3());
     }
   }
 
   const Int slot = tile.placed_of(shapes.index);
   scatter(f.placed, slot, shapes.active, placed);
-  scatter(f.carrier, slot, shapes.active, carrier);
+  scatter(f.shape_motion, slot, shapes.active, motion);
   store_bounds(f, shapes, placed, is_plane, flags);
 }

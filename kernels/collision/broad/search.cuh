@@ -1,4 +1,4 @@
-// Finding what overlaps a box: among a world's shapes, the shared shapes, or a mesh's triangles.
+// Box queries, by depth-first traversal of a packed tree or by a linear scan, and the collision filters.
 #pragma once
 #include "collision/broad/tree.cuh"
 
@@ -37,7 +37,7 @@ struct BoundsQuery {
   }
 };
 
-// A query may have a better way, knowing the node that the children are in.
+// A query may overload this, to use what it knows of the parent node.
 template <class Query> DEVICE unsigned children_hit(BoundsArray bounds, const Query& query, int, int first, int count) {
   return bounds.hits(query, first, count);
 }
@@ -57,7 +57,7 @@ struct PartnerGroups {
   }
 };
 
-// A shape's search for partners, which passes over a crowd that its collision group keeps it apart from.
+// A shape's search for partners. It skips subtrees that hold no collision group that it collides with.
 struct PartnerQuery : BoundsQuery {
   const GroupRange* node_groups;  // null without filters
   PartnerGroups partners;
@@ -149,7 +149,7 @@ DEVICE bool are_joined(const Fields& f, int body, const Shape& other) {
 }
 
 // Whether joints keep a dynamic body, which has these flags, from touching a shape.
-DEVICE bool is_held_apart(const Fields& f, int body, int flags, const Shape& other) {
+DEVICE bool is_filtered_by_joints(const Fields& f, int body, int flags, const Shape& other) {
   if (!has(flags, BodyFlag::LINK | BodyFlag::JOINTED)) return false;
   if (has(flags, BodyFlag::NO_SELF_COLLISION) && other.body >= 0 && f.link[other.body].root == f.link[body].root)
     return true;
@@ -161,7 +161,7 @@ DEVICE bool is_held_apart(const Fields& f, int body, int flags, const Shape& oth
 
 DEVICE bool may_collide(const Fields& f, int a, int b) {
   const int body = f.shape[a].body, flags = atomic_read(&f.body_flags[body]);  // other threads may be waking it
-  return f.shape[b].body != body && !is_held_apart(f, body, flags, f.shape[b]) &&
+  return f.shape[b].body != body && !is_filtered_by_joints(f, body, flags, f.shape[b]) &&
          !is_filtered(f, min_of(a, b), max_of(a, b));
 }
 

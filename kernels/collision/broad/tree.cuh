@@ -1,6 +1,6 @@
-// The broad phase's tree, for worlds with many shapes: leaves in Hilbert order, packed 16 to a node, so that it needs
-// no pointers and a CPU tests a whole node at once. It is refitted in every step and sorted now and then. It only ever
-// rules pairs out, so neither its order nor its age shows in a result.
+// The broad phase's bounding volume hierarchy: a Hilbert-packed R-tree (Kamel and Faloutsos 1993) with 16 children to a
+// node, so that it needs no pointers and a CPU tests a whole node at once. It is refitted in every step, and sorted now
+// and then by a bitonic sort. It only ever rules pairs out, so neither its order nor its age shows in a result.
 #pragma once
 #include "collision/broad/place_shapes.cuh"
 

@@ -1,5 +1,6 @@
-// Two boxes: the separating axis test, then one face clipped to another. There are no branches: every point that could
-// be a corner of the overlap is computed, and those that are not are left out. All of it happens in b's frame.
+// Box against box: the separating axis test on 15 axes (Gottschalk 1996), then the incident face clipped to the
+// reference face. The separation along an axis n is |n.d| - sum |n.a_i| - sum |n.b_i|, for half edges a_i and b_i.
+// There are no branches: every possible corner of the overlap is computed, in b's frame, and masked.
 #pragma once
 #include "collision/narrow/plane.cuh"
 #include "collision/narrow/round.cuh"
@@ -55,7 +56,7 @@ DEVICE void clip_to_rectangle(const BoxFace& face, Real half_x, Real half_y, Can
   }
 }
 
-DEVICE Touch collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) {
+DEVICE ContactPoints collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) {
   const Basis world = basis_of(pair.b.rotation), a = basis_of(inverse(pair.b.rotation) * pair.a.rotation);
   const Basis b{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}};
   const Vec3 half_a = pair.a.half_extents, half_b = pair.b.half_extents;
@@ -71,10 +72,10 @@ DEVICE Touch collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) 
   axis.challenge(a_wins, a.to_world(face_a.direction), face_a.separation);
   const Mask edge_wins = edge.separation > axis.separation + preference;
   axis.challenge(edge_wins, edge.direction, edge.separation);
-  Touch touch = touch_at_point<Int>(world.to_world(axis.direction), pair.a.position, Real(INFINITE));
-  touch.distance = axis.separation, touch.spread = spread_of(Real(4.0f));
+  ContactPoints contacts = single_point<Int>(world.to_world(axis.direction), pair.a.position, Real(INFINITE));
+  contacts.distance = axis.separation, contacts.spread = spread_of(Real(4.0f));
   const Mask near = wanted && axis.separation < pair.margin;
-  if (!any(near)) return touch;
+  if (!any(near)) return contacts;
 
   // The reference face is the one that lies flattest to the axis. An edge contact is then one corner of the overlap.
   const Vec3 normal_in_a = a.to_local(axis.direction);
@@ -103,11 +104,11 @@ DEVICE Touch collide_box_box(const Fields&, const ShapePair& pair, Mask wanted) 
     const Real gap = cosine * corners[i].gap;
     corners[i].gap = select(solid && gap < pair.margin, gap, Real(INFINITE));
   }
-  keep_four(corners, 12, pair.size, kept);
+  reduce_to_four(corners, 12, pair.size, kept);
   UNROLL for (int i = 0; i < 4; ++i) {
     const Vec3 point{kept[i].point.x, kept[i].point.y, select(on_a, Real(0.0f), kept[i].point.z)};
-    touch.points[i] = pair.b.position + world.to_world(origin + frame.to_world(point));
-    touch.gaps[i] = kept[i].gap;
+    contacts.points[i] = pair.b.position + world.to_world(origin + frame.to_world(point));
+    contacts.gaps[i] = kept[i].gap;
   }
-  return touch;
+  return contacts;
 }

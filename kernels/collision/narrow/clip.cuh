@@ -1,7 +1,7 @@
-// Contact points from the two faces that meet along a normal: the corners of their overlap, as seen along it.
+// Contact points by clipping the incident face to the reference face, as seen along the normal.
 //
-// Sutherland-Hodgman clipping would leave each lane with a polygon of its own length. Here each edge of one face is
-// cut to the other as an interval (Cyrus-Beck), and the other's corners are tested, which all lanes can do in step.
+// Sutherland-Hodgman clipping would leave each lane with a polygon of its own length. Here each edge of one face is cut
+// to the other as an interval (Cyrus and Beck 1978), and the other's corners are tested, which lanes can do in step.
 #pragma once
 #include "collision/narrow/faces.cuh"
 
@@ -95,7 +95,7 @@ DEVICE void align_faces(Polygon& a, Polygon& b, const Basis& frame, Mask swap) {
   a.count = select(swap, count_b, count_a), b.count = select(swap, count_a, count_b);
 }
 
-struct Contacting {
+struct ClosestFeatures {
   Vec3 normal;    // from b to a
   Real distance;  // between the cores, along it
   Vec3 witness;   // a nearest point on a
@@ -104,8 +104,8 @@ struct Contacting {
 
 // Corners and rims can meet where no faces do, so the witness stands in if the overlap has nothing as deep. The cores
 // are placed relative to the position of the pair's shape a.
-SLOW_PATH Touch clip_faces(const CoreLanes& a, const CoreLanes& b, const Contacting& along, const ShapePair& pair,
-                           Mask lanes) {
+SLOW_PATH ContactPoints clip_faces(const CoreLanes& a, const CoreLanes& b, const ClosestFeatures& along,
+                                   const ShapePair& pair, Mask lanes) {
   const Basis frame = basis_around(along.normal);
   Polygon incident, reference;
   support_face(a, -along.normal, lanes, incident), support_face(b, along.normal, lanes, reference);
@@ -123,20 +123,20 @@ SLOW_PATH Touch clip_faces(const CoreLanes& a, const CoreLanes& b, const Contact
               frame.to_local(along.witness), along.distance);
 
   const Real radii = pair.a.radius + pair.b.radius;
-  Touch touch = touch_at_point<Int>(along.normal, pair.a.position, Real(INFINITE));
-  touch.distance = along.distance - radii, touch.spread = spread;
+  ContactPoints contacts = single_point<Int>(along.normal, pair.a.position, Real(INFINITE));
+  contacts.distance = along.distance - radii, contacts.spread = spread;
   int count = 0;
   for (int i = 0; i < outline.count; ++i) {
     const Real gap = max_of(outline.corners[i].gap, along.distance) - radii;
     outline.corners[count] = {outline.corners[i].point, select(gap < pair.margin, gap, Real(INFINITE))};
     count += any(gap < pair.margin);
   }
-  if (!count) return touch;
+  if (!count) return contacts;
   Candidate<Real> kept[4];
-  keep_four(outline.corners, count, pair.size, kept);
+  reduce_to_four(outline.corners, count, pair.size, kept);
   UNROLL for (int i = 0; i < 4; ++i) {
-    touch.points[i] = pair.a.position + (frame.to_world(kept[i].point) - pair.a.radius * frame.z);
-    touch.gaps[i] = kept[i].gap;
+    contacts.points[i] = pair.a.position + (frame.to_world(kept[i].point) - pair.a.radius * frame.z);
+    contacts.gaps[i] = kept[i].gap;
   }
-  return touch;
+  return contacts;
 }

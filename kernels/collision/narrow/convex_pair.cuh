@@ -7,19 +7,19 @@ DEVICE Real distance_along(const CoreLanes& a, const CoreLanes& b, Vec3 normal, 
   return dot(a.support(-normal, lanes) - b.support(normal, lanes), normal);
 }
 
-DEVICE void take_normal(Contacting& best, Mask lanes, Vec3 normal, Real distance) {
+DEVICE void take_normal(ClosestFeatures& best, Mask lanes, Vec3 normal, Real distance) {
   best.normal = select(lanes, normal, best.normal), best.distance = select(lanes, distance, best.distance);
 }
 
-// Just short of an edge, a wheel's nearest point is ahead of its lowest. With the face's normal, the wheel's spin would
-// be a bump there. This is how far ahead a point is; nothing on a cap.
-template <class R> DEVICE Vec3T<R> lead_on_wheel(Vec3T<R> arm, Vec3T<R> axis, Vec3T<R> normal) {
+// Just before an edge, a wheel's closest point is ahead of its lowest. With the face's normal, the wheel's spin would
+// make a bump there. Returns that offset, which is zero on a cap.
+template <class R> DEVICE Vec3T<R> offset_along_wheel(Vec3T<R> arm, Vec3T<R> axis, Vec3T<R> normal) {
   const Vec3T<R> ahead = normalized(cross(axis, normal));
   return select(magnitude(dot(axis, normal)) < EDGE_ON_COSINE, dot(arm, ahead), R(0.0f)) * ahead;
 }
 
-// A face's own normal is exact, and steady from step to step. Takes one that is nearly as good as the best.
-DEVICE void prefer_face(const CoreLanes& a, const CoreLanes& b, Contacting& best, Real preference, Mask lanes) {
+// A face's own normal is exact, and steady from step to step, so it is preferred if it is nearly as good as the best.
+DEVICE void prefer_face(const CoreLanes& a, const CoreLanes& b, ClosestFeatures& best, Real preference, Mask lanes) {
   Polygon face;
   ROLLED for (int side = 0; side < 2; ++side) {
     if (!any(lanes)) return;
@@ -32,14 +32,14 @@ DEVICE void prefer_face(const CoreLanes& a, const CoreLanes& b, Contacting& best
     take_normal(best, taken, normal, distance), lanes = lanes && !taken;
     const CoreLanes& other = side ? b : a;
     if (const Mask wheel = taken && other.is(ShapeKind::CYLINDER); any(wheel))
-      best.witness = select(wheel, best.witness - lead_on_wheel(best.witness - other.position, other.axes.x, normal),
-                            best.witness);
+      best.witness = select(
+          wheel, best.witness - offset_along_wheel(best.witness - other.position, other.axes.x, normal), best.witness);
   }
 }
 
-// The search stops a little short on a curved side, which would set stacked logs rolling. A cylinder's side meets
-// another round shape along one of these lines.
-DEVICE void prefer_axes(const CoreLanes& a, const CoreLanes& b, Contacting& best, Real precision, Mask lanes) {
+// GJK stops a little short on a curved side, which would set stacked logs rolling. A cylinder's side meets another
+// round shape along one of these exact directions.
+DEVICE void prefer_axes(const CoreLanes& a, const CoreLanes& b, ClosestFeatures& best, Real precision, Mask lanes) {
   const Vec3 offset = a.position - b.position, found = best.normal;
   Real least = best.distance - precision;
   ROLLED for (int i = 0; i < 3; ++i) {
@@ -52,7 +52,7 @@ DEVICE void prefer_axes(const CoreLanes& a, const CoreLanes& b, Contacting& best
   }
 }
 
-SLOW_PATH void refine_normal(const CoreLanes& a, const CoreLanes& b, Contacting& best, const ShapePair& pair,
+SLOW_PATH void refine_normal(const CoreLanes& a, const CoreLanes& b, ClosestFeatures& best, const ShapePair& pair,
                              Mask lanes) {
   const auto is_curved = [](const CoreLanes& core) {
     return core.kind < int(ShapeKind::BOX) || core.is(ShapeKind::OVAL);
@@ -68,7 +68,7 @@ SLOW_PATH void refine_normal(const CoreLanes& a, const CoreLanes& b, Contacting&
 DEVICE Real far_of(const ShapePair& pair) { return pair.margin + (pair.a.radius + pair.b.radius); }
 
 // Overlapping cores go through EPA one at a time: contacts are shallow, and few pairs get that far.
-SLOW_PATH Contacting nearest_features(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair, Mask lanes) {
+SLOW_PATH ClosestFeatures nearest_features(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair, Mask lanes) {
   const Real precision = CONVEX_PRECISION * pair.size;
   SimplexT<Real, Int> simplex;
   const auto approach = closest_approach(a, b, precision, simplex, max_of(far_of(pair), precision), lanes);
@@ -79,23 +79,24 @@ SLOW_PATH Contacting nearest_features(const CoreLanes& a, const CoreLanes& b, co
   return {best.normal, best.distance, approach.on_a, lanes};
 }
 
-DEVICE Touch without_points(const Contacting& along, const ShapePair& pair) {
-  Touch touch = touch_at_point<Int>(along.normal, pair.a.position, Real(INFINITE));
-  touch.distance = along.distance - (pair.a.radius + pair.b.radius);
-  return touch;
+DEVICE ContactPoints without_points(const ClosestFeatures& along, const ShapePair& pair) {
+  ContactPoints contacts = single_point<Int>(along.normal, pair.a.position, Real(INFINITE));
+  contacts.distance = along.distance - (pair.a.radius + pair.b.radius);
+  return contacts;
 }
 
-SLOW_PATH Touch collide_convex(const Fields& f, const ShapePair& pair, Mask lanes) {
+SLOW_PATH ContactPoints collide_convex(const Fields& f, const ShapePair& pair, Mask lanes) {
   const CoreLanes a(f, pair.shape_a, pair.a, pair.a.position), b(f, pair.shape_b, pair.b, pair.a.position);
-  Contacting along = nearest_features(a, b, pair, lanes);
+  ClosestFeatures along = nearest_features(a, b, pair, lanes);
   if (!any(lanes = lanes && along.distance < far_of(pair))) return without_points(along, pair);
   refine_normal(a, b, along, pair, lanes);
   return clip_faces(a, b, along, pair, lanes);
 }
 
-SLOW_PATH Touch collide_convex_plane(const Fields& f, const ShapePair& pair, Mask lanes) {
+SLOW_PATH ContactPoints collide_convex_plane(const Fields& f, const ShapePair& pair, Mask lanes) {
   const CoreLanes a(f, pair.shape_a, pair.a, pair.a.position), plane(f, pair.shape_b, pair.b, pair.a.position);
-  const Contacting along{plane.half, dot(a.support(-plane.half, lanes) - plane.position, plane.half), zero3(), Mask{}};
+  const ClosestFeatures along{plane.half, dot(a.support(-plane.half, lanes) - plane.position, plane.half), zero3(),
+                              Mask{}};
   if (!any(lanes = lanes && along.distance < far_of(pair))) return without_points(along, pair);
   return clip_faces(a, plane, along, pair, lanes);
 }

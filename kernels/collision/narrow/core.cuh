@@ -1,4 +1,5 @@
-// Any convex shape, as GJK sees it: a core, which may be as little as a segment or a point, grown by a radius.
+// Support mappings, s(d) = argmax of d.x over the shape (van den Bergen 1999). A convex shape is a core, which may be
+// as little as a segment or a point, inflated by a radius.
 #pragma once
 #include "collision/narrow/support_map.cuh"
 #include "collision/narrow/manifold.cuh"
@@ -57,7 +58,7 @@ template <class R, class I> struct CoreT {
   // The core's farthest point in a direction. Only the `wanted` lanes mean anything.
   SLOW_PATH Vec3T<R> support(const Vec3T<R>& direction, MaskOf<R> wanted = !MaskOf<R>{}) const {
     const Vec3T<R> local = axes.to_local(direction);
-    if (any(is(ShapeKind::TRIANGLE))) {  // then all are
+    if (any(is(ShapeKind::TRIANGLE))) {  // a batch has only triangles, or none
       return select(local.x >= local.y && local.x >= local.z, axes.x, select(local.y >= local.z, axes.y, axes.z));
     }
     Vec3T<R> point = signs(local) * half;

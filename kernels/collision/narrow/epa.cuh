@@ -1,5 +1,5 @@
-// The shortest way to part two overlapping cores, by the expanding polytope algorithm: grow a polytope inside their
-// difference a - b until its face nearest to the origin is a face of the difference.
+// Penetration depth by the expanding polytope algorithm, EPA (van den Bergen 2001). It grows a polytope inside the
+// Minkowski difference a - b, until its face nearest to the origin is a face of that difference.
 #pragma once
 #include "collision/narrow/gjk.cuh"
 

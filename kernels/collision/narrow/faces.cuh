@@ -1,4 +1,4 @@
-// The faces of convex cores, from which contact points are clipped.
+// The support faces of convex cores: the polygon, segment or point that is most aligned with a direction.
 #pragma once
 #include "collision/narrow/core.cuh"
 

@@ -1,5 +1,6 @@
-// The distance between two convex cores (Gilbert, Johnson and Keerthi): the point of their difference a - b that is
-// nearest to the origin, approached through simplices of its vertices. It runs on one pair or on lanes of pairs.
+// The distance between two convex cores by GJK (Gilbert, Johnson and Keerthi 1988), on one pair or on lanes of pairs.
+// It finds the point v of the Minkowski difference a - b nearest to the origin. Each iteration adds the support point w
+// = s(-v) to a simplex, and it stops when the bounds |v| and v.w / |v| on the distance meet.
 #pragma once
 #include "collision/narrow/core.cuh"
 
@@ -85,7 +86,7 @@ DEVICE ApproachT<R, I> closest_approach(const CoreT<R, I>& a, const Other& b, R 
     apart = select(is_far, (lower / upper) * apart, apart);
     if (!any(lanes = lanes && !is_far && upper - lower > precision)) break;
     const Nearest<R> nearest = nearest_with(simplex, tip, lanes);
-    lanes = lanes && nearest.squared < squared;  // rounding has the last word
+    lanes = lanes && nearest.squared < squared;  // stop once rounding prevents progress
     apart = select(lanes, nearest.point, apart);
     const R rest = max_of(1.0f - (nearest.weights[0] + nearest.weights[1] + nearest.weights[2]), R(TINY));
     MaskOf<R> homeless = lanes;

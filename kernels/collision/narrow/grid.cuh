@@ -1,5 +1,5 @@
-// Looking up the triangles under a box in a mesh's uniform 2D grid, which ovphysx/model/buffers/mesh_grids.py builds.
-// Unlike a tree, it takes the same few loads for every lane.
+// Finds the triangles under a box in a mesh's uniform 2D grid, which ovphysx/model/buffers/mesh_grids.py builds. Unlike
+// a tree, a grid takes the same few loads in every lane.
 #pragma once
 #include "core/tile.cuh"
 
@@ -10,8 +10,8 @@ struct Cells {
   DEVICE Int count() const { return (last_column - first_column + 1) * (last_row - first_row + 1); }
 };
 
-// They list every triangle whose bounds overlap the box, which is in the mesh's frame before stretching. A box beside
-// the grid gets cells on its rim.
+// The cells that list every triangle whose bounds overlap the box, which is in the mesh's frame before scaling. A box
+// beside the grid gets cells on its rim.
 DEVICE Cells cells_under(const MeshGrid& grid, Vec3 low, Vec3 high) {
   const auto cell = [&](Vec3 point, Float3 to_cell, float margin, int count) {
     const Real place = dot(point, in_lanes(to_cell)) + (dot(grid.half_extents, to_cell) + margin);

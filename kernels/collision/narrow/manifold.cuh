@@ -1,4 +1,5 @@
-// What every pair of shapes is asked, and answers.
+// The input and output of every pair function, and the reduction of a manifold to four points: the deepest, the
+// farthest from that, and the two that add the most area (Gregorius, "Robust Contact Creation", 2015).
 #pragma once
 #include "core/tile.cuh"
 
@@ -11,23 +12,23 @@ template <class R, class I> struct ShapePairT {
 using ShapePair = ShapePairT<Real, Int>;
 using ScalarPair = ShapePairT<float, int>;
 
-template <class R, class I> struct TouchT {
+template <class R, class I> struct ContactPointsT {
   Vec3T<R> normal;     // from b to a
   R distance;          // along the normal; never more than the true distance, and given even if there are no points
   Vec3T<R> points[4];  // on a's surface
   R gaps[4];           // INFINITE for an empty slot
   R spread;            // see spread_of
 };
-using Touch = TouchT<Real, Int>;
-using ScalarTouch = TouchT<float, int>;
+using ContactPoints = ContactPointsT<Real, Int>;
+using ScalarContactPoints = ContactPointsT<float, int>;
 
-// A face presses all over, and not only at its corners. This is its mean radius over theirs, to within 4 % for a
-// regular polygon, and for a line.
+// The mean radius of an evenly loaded face, over the radius of its corners: 2 / 3 - 2 / n^2 for a regular polygon of n
+// corners, to within 4 %, and 1 / 2 for a line. It scales torsional friction.
 template <class R> DEVICE R spread_of(R corners) {
   return select(corners > 2.0f, 2.0f / 3.0f - 2.0f / square(corners), R(0.5f));
 }
 
-template <class I, class R> DEVICE TouchT<R, I> touch_at_point(Vec3T<R> normal, Vec3T<R> point, R gap) {
+template <class I, class R> DEVICE ContactPointsT<R, I> single_point(Vec3T<R> normal, Vec3T<R> point, R gap) {
   return {normal, gap, {point, point, point, point}, {gap, INFINITE, INFINITE, INFINITE}, spread_of(R(2.0f))};
 }
 
@@ -51,7 +52,8 @@ DEVICE Candidate<T> best_candidate(const Candidate<T>* candidates, int count, T 
 }
 
 // Keeps the deepest point and the three that span the most area with it.
-template <class T> DEVICE void keep_four(const Candidate<T>* candidates, int count, T size, Candidate<T> (&kept)[4]) {
+template <class T>
+DEVICE void reduce_to_four(const Candidate<T>* candidates, int count, T size, Candidate<T> (&kept)[4]) {
   const auto area = [](Vec3T<T> a, Vec3T<T> b, Vec3T<T> c) {
     return (b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x);
   };

@@ -1,5 +1,5 @@
-// A convex shape against a triangle mesh. Triangles that push the same way make one patch, so a box on a fine mesh
-// costs the solver what it would on a plane.
+// A convex shape against a triangle mesh, with contacts clustered by normal. Triangles whose normals nearly agree make
+// one patch of up to four points, so a box on a fine mesh costs the solver what it would on a plane.
 #pragma once
 #include "collision/narrow/time_of_impact.cuh"
 #include "collision/narrow/height_field.cuh"
@@ -27,14 +27,14 @@ struct Patch {
     const BasisT<float> frame = basis_around(normal);
     for (int i = 0; i < count; ++i) points[i].point = frame.to_local(points[i].point);
     Candidate<float> kept[4];
-    keep_four(points, count, pair.size, kept);
+    reduce_to_four(points, count, pair.size, kept);
     for (count = 0; count < 4 && kept[count].gap < INFINITE; ++count)
       points[count] = {frame.to_world(kept[count].point), kept[count].gap};
   }
 
   DEVICE Manifold finish(const Fields& f, const ScalarPair& pair) {
     for (int i = 0; i < count && f.shape[pair.shape_a].kind == ShapeKind::CYLINDER; ++i)
-      points[i].point -= lead_on_wheel(points[i].point, basis_of(pair.a.rotation).x, normal);
+      points[i].point -= offset_along_wheel(points[i].point, basis_of(pair.a.rotation).x, normal);
     reduce(pair);
     Manifold manifold{normal, count, {}, {INFINITE, INFINITE, INFINITE, INFINITE}, across, 0.0f, spread};
     for (int i = 0; i < count; ++i)
@@ -60,7 +60,7 @@ DEVICE void add_to_patches(Patch (&patches)[MESH_PARTS], int& count, const Manif
   patches[nearest].add(manifold, pair);
 }
 
-// Each patch goes to the part that pushed its way in the last step, so that it inherits that part's forces.
+// Each patch goes to the part that had the nearest normal in the last step, so that it is warm-started by that part.
 DEVICE void store_patches(const Fields& f, int first, Patch (&patches)[MESH_PARTS], int count, const ScalarPair& pair) {
   unsigned free_parts = (1u << MESH_PARTS) - 1, new_patches = 0;
   for (int i = 0; i < count; ++i) {
@@ -87,7 +87,7 @@ struct MeshCollider {
   const Fields& f;
   ScalarPair pairs[LANES];
   TurningT<float, int> turnings[LANES];
-  FootingT<float, int> footings[LANES];
+  PreviousPlanesT<float, int> previous_planes[LANES];
   int firsts[LANES];  // each pair's first part, which the others follow
   int owners[LANES], triangles[LANES], queued = 0;
   Patch patches[MESH_PARTS];  // of the first pair that is not yet stored
@@ -104,10 +104,10 @@ struct MeshCollider {
     const Mask lanes = lane_numbers() < queued;
     const Int owner = select(lanes, load_lanes(owners), Int(owners[0])),
               triangle = select(lanes, load_lanes(triangles), Int(triangles[0]));
-    const Footing footing = gather(footings, owner);
+    const PreviousPlanes previous = gather(previous_planes, owner);
     const ManifoldLanes manifolds = manifold_at_impact(
-        gather(pairs, owner), gather(turnings, owner), lanes, Mask{}, FLAT_SIDESTEP,
-        [&](const ShapePair& now, Mask wanted) { return collide_triangle(f, now, triangle, footing, wanted); });
+        gather(pairs, owner), gather(turnings, owner), lanes, Mask{}, FLAT_TANGENT_TRAVEL,
+        [&](const ShapePair& now, Mask wanted) { return collide_triangle(f, now, triangle, previous, wanted); });
     for_each_lane(lanes && manifolds.count > 0, lane_numbers(), [&](int i) {
       store_before(owners[i]);
       add_to_patches(patches, patch_count, lane(manifolds, i), pairs[owners[i]]);
@@ -156,14 +156,14 @@ DEVICE void collide_meshes(const Fields& f, Int first, const ShapePair& pair, co
     collider.firsts[i] = lane(first, i);
     for (int part = 0; part < MESH_PARTS; ++part) {
       const int previous = f.pair[collider.firsts[i] + part].previous;
-      collider.footings[i].normals[part] = previous < 0 ? splat(0.0f) : f.contact[previous].normal;
-      collider.footings[i].levels[part] = previous < 0 ? 0.0f : f.contact[previous].level;
+      collider.previous_planes[i].normals[part] = previous < 0 ? splat(0.0f) : f.contact[previous].normal;
+      collider.previous_planes[i].levels[part] = previous < 0 ? 0.0f : f.contact[previous].level;
     }
     const ScalarPair& own = collider.pairs[i];
-    if (const Burial burial = burial_of(f, own); burial.depth > 0.0f) {
+    if (const Penetration penetration = height_field_penetration(f, own); penetration.depth > 0.0f) {
       if (collider.queued) collider.flush();
       collider.store_before(i);
-      add_to_patches(collider.patches, collider.patch_count, buried_manifold(f, own, burial), own);
+      add_to_patches(collider.patches, collider.patch_count, manifold_below_surface(f, own, penetration), own);
     } else if (unknown >> i & 1 || lists[i].count > TriangleList::CAPACITY) {
       search_mesh(f, own, own.a.travel - own.b.travel, reach_of(own), [&](int triangle) { collider.add(i, triangle); });
     } else {

@@ -1,4 +1,4 @@
-// Finding the triangles of a mesh that a moving shape may touch.
+// The mid phase for meshes: finds the triangles that a shape's swept, oriented box may touch, by grid or by tree.
 #pragma once
 #include "collision/narrow/grid.cuh"
 #include "collision/narrow/manifold.cuh"

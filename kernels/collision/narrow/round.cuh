@@ -1,25 +1,27 @@
-// Spheres and capsules against each other and against boxes. A sphere is a capsule of no length.
+// Spheres and capsules against each other and against boxes, by the closest points of segments (Ericson, "Real-Time
+// Collision Detection", ch. 5): gap = distance - radii. A sphere is a capsule of no length.
 #pragma once
 #include "collision/narrow/manifold.cuh"
 
 // Two ends of a line of contact, and the nearest point in case it lies between them. The deepest comes first.
-DEVICE Touch touch_along_line(Vec3 normal, Candidate<Real> nearest, Candidate<Real> start, Candidate<Real> end,
-                              Real size) {
+DEVICE ContactPoints points_along_line(Vec3 normal, Candidate<Real> nearest, Candidate<Real> start, Candidate<Real> end,
+                                       Real size) {
   const Mask reversed = end.gap < start.gap;
   const Candidate<Real> low{select(reversed, end.point, start.point), min_of(start.gap, end.gap)};
   const Candidate<Real> high{select(reversed, start.point, end.point), max_of(start.gap, end.gap)};
   const Mask between = nearest.gap < low.gap - CLIP_SLACK * size;
-  Touch touch =
-      touch_at_point<Int>(normal, select(between, nearest.point, low.point), select(between, nearest.gap, low.gap));
+  ContactPoints contacts =
+      single_point<Int>(normal, select(between, nearest.point, low.point), select(between, nearest.gap, low.gap));
   const auto unless_same = [&](Candidate<Real> other) {
-    return select(length_squared(other.point - touch.points[0]) > square(SAME_POINT * size), other.gap, Real(INFINITE));
+    return select(length_squared(other.point - contacts.points[0]) > square(SAME_POINT * size), other.gap,
+                  Real(INFINITE));
   };
-  touch.points[1] = high.point, touch.gaps[1] = unless_same(high);
-  touch.points[2] = low.point, touch.gaps[2] = unless_same(low);
-  return touch;
+  contacts.points[1] = high.point, contacts.gaps[1] = unless_same(high);
+  contacts.points[2] = low.point, contacts.gaps[2] = unless_same(low);
+  return contacts;
 }
 
-DEVICE Touch collide_round_round(const Fields&, const ShapePair& pair, Mask) {
+DEVICE ContactPoints collide_round_round(const Fields&, const ShapePair& pair, Mask) {
   const Vec3 axis_a = basis_of(pair.a.rotation).x, axis_b = basis_of(pair.b.rotation).x;
   const Vec3 offset = pair.a.position - pair.b.position;
   const Real half_a = pair.a.half_extents.x, half_b = pair.b.half_extents.x, radii = pair.a.radius + pair.b.radius;
@@ -41,14 +43,14 @@ DEVICE Touch collide_round_round(const Fields&, const ShapePair& pair, Mask) {
   const Candidate<Real> nearest{surface + s * axis_a, distance - radii};
 
   const Mask side_by_side = sine_squared < SIDE_BY_SIDE_SINE_SQUARED && half_a > 0.0f && half_b > 0.0f;
-  if (!any(side_by_side)) return touch_at_point<Int>(normal, nearest.point, nearest.gap);
+  if (!any(side_by_side)) return single_point<Int>(normal, nearest.point, nearest.gap);
   const auto end_at = [&](Real end) {
     return Candidate<Real>{surface + end * axis_a, select(side_by_side, length(apart(end)) - radii, Real(INFINITE))};
   };
-  return touch_along_line(normal, nearest, end_at(s_near(-half_b)), end_at(s_near(half_b)), pair.size);
+  return points_along_line(normal, nearest, end_at(s_near(-half_b)), end_at(s_near(half_b)), pair.size);
 }
 
-DEVICE Touch collide_sphere_box(const Fields&, const ShapePair& pair, Mask) {
+DEVICE ContactPoints collide_sphere_box(const Fields&, const ShapePair& pair, Mask) {
   const Basis axes = basis_of(pair.b.rotation);
   const Vec3 center = axes.to_local(pair.a.position - pair.b.position), half = pair.b.half_extents;
   const Vec3 outside = center - clamp_to_box(center, half), heights = magnitudes(center) - half;
@@ -56,8 +58,8 @@ DEVICE Touch collide_sphere_box(const Fields&, const ShapePair& pair, Mask) {
   const Vec3 nearest_face = signs(center) * dominant_axis(heights - splat(least(heights)));
   const Mask inside = distance <= 0.0f;
   const Vec3 normal = axes.to_world(select(inside, nearest_face, (1.0f / distance) * outside));
-  return touch_at_point<Int>(normal, pair.a.position - pair.a.radius * normal,
-                             select(inside, height, distance) - pair.a.radius);
+  return single_point<Int>(normal, pair.a.position - pair.a.radius * normal,
+                           select(inside, height, distance) - pair.a.radius);
 }
 
 DEVICE Vec3 safe_reciprocals(Vec3 a) {
@@ -112,7 +114,7 @@ DEVICE SeparatingAxis shallowest_exit(Vec3 center, Vec3 arm, Vec3 half) {
   return best;
 }
 
-DEVICE Touch collide_capsule_box(const Fields&, const ShapePair& pair, Mask) {
+DEVICE ContactPoints collide_capsule_box(const Fields&, const ShapePair& pair, Mask) {
   const Basis axes = basis_of(pair.b.rotation);
   const Vec3 world_arm = pair.a.half_extents.x * basis_of(pair.a.rotation).x, half = pair.b.half_extents;
   const Vec3 center = axes.to_local(pair.a.position - pair.b.position), arm = axes.to_local(world_arm);
@@ -141,7 +143,7 @@ DEVICE Touch collide_capsule_box(const Fields&, const ShapePair& pair, Mask) {
     return Candidate<Real>{surface + end * world_arm,
                            max_of(select(pierces, height, distance), axis.separation) - pair.a.radius};
   };
-  return touch_along_line(normal, {surface + t * world_arm, axis.separation - pair.a.radius},
-                          end_at(clamp(greatest(beside(middle - reach, -1.0f)), -1.0f, t)),
-                          end_at(clamp(least(beside(middle + reach, 1.0f)), t, 1.0f)), pair.size);
+  return points_along_line(normal, {surface + t * world_arm, axis.separation - pair.a.radius},
+                           end_at(clamp(greatest(beside(middle - reach, -1.0f)), -1.0f, t)),
+                           end_at(clamp(least(beside(middle + reach, 1.0f)), t, 1.0f)), pair.size);
 }

@@ -38,7 +38,7 @@ SLOW_PATH float rise_of(const Fields& f, const Tile& tile, const Pair& pair, Flo
   return skin + top + dot(b.position - from, normal);
 }
 
-// One that already carries a load this way is real, as under the tip of a plank that overhangs a table.
+// A contact that already carries a load along this normal is real, as under the tip of a plank that overhangs a table.
 DEVICE bool carries_load(const Fields& f, const Pair& pair, Float3 normal) {
   return pair.previous >= 0 && f.contact[pair.previous].is_loaded &&
          dot(f.contact[pair.previous].normal, normal) > SAME_PATCH_COSINE;

@@ -1,5 +1,5 @@
-// A hull's farthest vertex in a direction, from the cube map that ovphysx/model/buffers/support_map.py builds. Climbing
-// edges from the last answer was the alternative: it needs a memory for each pair, and stalls on nearly flat faces.
+// A hull's support vertex, from the cube map that ovphysx/model/buffers/support_map.py builds. Hill climbing from the
+// last answer was the alternative: it needs a cache for each pair, and stalls on nearly flat faces.
 #pragma once
 #include "core/tile.cuh"
 
@@ -23,7 +23,7 @@ template <class R, class I> DEVICE I support_cell(I first_cell, I side, Vec3T<R>
   return first_cell + (face * side + place(seen.y)) * side + place(seen.z);
 }
 
-// Of vertices that are equally far, the first: so the width of the lanes makes no difference.
+// Ties go to the first vertex, so that the SIMD width makes no difference.
 DEVICE SupportVertex support_vertex(const Fields& f, int index, Float3 direction) {
   const Span cell = f.support_cell[index];
   const float* words = f.support_word + cell.first;

@@ -1,9 +1,9 @@
-// The manifold of a pair over the coming step.
+// Speculative contacts (Catto, "Continuous Collision", 2013), taken at the time of impact.
 //
 // Shapes that are still apart get points too, so that the solver can stop them just as they meet. If they will have
-// moved sideways by then, the normal of today would deflect a near miss and spoil a glancing hit. So the pair is
-// looked at again where it is due to meet, and the gaps are counted back from there. For a shape that turns fast
-// that is foreseen too; then each look advances only as far as the fastest point could safely go.
+// moved sideways by then, the present normal would deflect a near miss and spoil a glancing hit. So the pair is
+// collided again by conservative advancement (Mirtich 1996), t += gap / (closing speed + spin x radius), and its gaps
+// are counted back from there.
 #pragma once
 #include "collision/narrow/manifold.cuh"
 
@@ -13,13 +13,14 @@ template <class R, class I> struct TurningT {
   I looks;
 };
 
-template <class R, class I, class M> DEVICE TouchT<R, I> select(M mask, const TouchT<R, I>& a, const TouchT<R, I>& b) {
-  TouchT<R, I> touch{
+template <class R, class I, class M>
+DEVICE ContactPointsT<R, I> select(M mask, const ContactPointsT<R, I>& a, const ContactPointsT<R, I>& b) {
+  ContactPointsT<R, I> contacts{
       select(mask, a.normal, b.normal), select(mask, a.distance, b.distance), {}, {}, select(mask, a.spread, b.spread)};
   UNROLL for (int i = 0; i < 4; ++i) {
-    touch.points[i] = select(mask, a.points[i], b.points[i]), touch.gaps[i] = select(mask, a.gaps[i], b.gaps[i]);
+    contacts.points[i] = select(mask, a.points[i], b.points[i]), contacts.gaps[i] = select(mask, a.gaps[i], b.gaps[i]);
   }
-  return touch;
+  return contacts;
 }
 
 template <class R, class I, class M>
@@ -29,11 +30,11 @@ DEVICE void turn_shape(PlacedT<R, I>& shape, M mask, QuatT<R> rotation, Vec3T<R>
   shape.rotation = select(mask, turn * rotation, rotation);
 }
 
-// `sidestep` is the sideways travel, in sizes, from which a second look is worth its cost; a plane never needs one.
+// `tangent_travel`, in sizes, is the sideways travel from which a second pass is worth its cost; a plane needs none.
 // With `swapped`, the manifold is the one that shape b sees.
 template <class R, class I, class M, class Collide>
 DEVICE ManifoldT<R, I> manifold_at_impact(ShapePairT<R, I> shapes, const TurningT<R, I>& turning, M lanes, M swapped,
-                                          float sidestep, Collide collide) {
+                                          float tangent_travel, Collide collide) {
   const PlacedT<R, I> a = shapes.a, b = shapes.b;
   const Vec3T<R> travel = a.travel - b.travel;
   const R rest = a.rest_offset + b.rest_offset;
@@ -44,15 +45,15 @@ DEVICE ManifoldT<R, I> manifold_at_impact(ShapePairT<R, I> shapes, const Turning
             length(turning.angle_b) * (length(turning.arm_b) + length(b.half_extents));
   }
 
-  TouchT<R, I> touch;
+  ContactPointsT<R, I> contacts;
   R time = 0.0f;  // in steps
   ROLLED for (int look = 0; look <= MAX_CCD_LOOK_AHEADS; ++look) {
-    const TouchT<R, I> seen = collide(shapes, lanes);
-    touch = look ? select(lanes, seen, touch) : seen;
-    if (sidestep == INFINITE) break;
-    const R closing = -dot(travel, touch.normal), gap = touch.distance - rest, wait = gap / (closing + swing);
+    const ContactPointsT<R, I> seen = collide(shapes, lanes);
+    contacts = look ? select(lanes, seen, contacts) : seen;
+    if (tangent_travel == INFINITE) break;
+    const R closing = -dot(travel, contacts.normal), gap = contacts.distance - rest, wait = gap / (closing + swing);
     const M strays =
-        gap > 0.0f && wait * wait * (length_squared(travel) - closing * closing) > square(sidestep * shapes.size);
+        gap > 0.0f && wait * wait * (length_squared(travel) - closing * closing) > square(tangent_travel * shapes.size);
     lanes = lanes && turning.looks > look && gap < (1.0f - time) * (closing + swing) && gap > 0.0f &&
             (strays || (turns && gap > TURNING_REACH * shapes.size));
     if (!any(lanes)) break;
@@ -65,22 +66,29 @@ DEVICE ManifoldT<R, I> manifold_at_impact(ShapePairT<R, I> shapes, const Turning
   }
 
   const R margin =
-      (a.reach + b.reach) + (magnitude(dot(a.travel, touch.normal)) + magnitude(dot(b.travel, touch.normal)));
-  const Vec3T<R> across = time * travel - touch.distance * touch.normal;
-  ManifoldT<R, I> manifold{
-      select(swapped, -touch.normal, touch.normal), 0, {}, {}, select(swapped, -across, across), 0.0f, touch.spread};
+      (a.reach + b.reach) + (magnitude(dot(a.travel, contacts.normal)) + magnitude(dot(b.travel, contacts.normal)));
+  const Vec3T<R> across = time * travel - contacts.distance * contacts.normal;
+  ManifoldT<R, I> manifold{select(swapped, -contacts.normal, contacts.normal),
+                           0,
+                           {},
+                           {},
+                           select(swapped, -across, across),
+                           0.0f,
+                           contacts.spread};
   UNROLL for (int i = 0; i < 4; ++i) {
-    const Vec3T<R> on_a = touch.points[i] - time * travel, on_b = touch.points[i] - touch.gaps[i] * touch.normal;
-    R closing = -dot(travel, touch.normal);
+    const Vec3T<R> on_a = contacts.points[i] - time * travel,
+                   on_b = contacts.points[i] - contacts.gaps[i] * contacts.normal;
+    R closing = -dot(travel, contacts.normal);
     if (any(turns)) {
-      // A shape may have gone past one triangle through the next. No turning brings it to that one from behind.
-      const M passed = closing < 0.0f && dot(a.position - on_b, touch.normal) < 0.0f;
+      // A shape may have passed one triangle by going through the next. Rotation cannot make it hit that one from
+      // behind.
+      const M passed = closing < 0.0f && dot(a.position - on_b, contacts.normal) < 0.0f;
       const Vec3T<R> swept = cross(turning.angle_a, on_a - a.position + turning.arm_a) -
                              cross(turning.angle_b, on_b - b.position + turning.arm_b);
-      closing = select(turns && !passed, closing - dot(swept, touch.normal), closing);
+      closing = select(turns && !passed, closing - dot(swept, contacts.normal), closing);
     }
-    const R gap = (touch.gaps[i] - rest) + time * closing;
-    const M kept = touch.gaps[i] < INFINITE && gap <= margin && !(time > 0.0f && closing <= 0.0f);
+    const R gap = (contacts.gaps[i] - rest) + time * closing;
+    const M kept = contacts.gaps[i] < INFINITE && gap <= margin && !(time > 0.0f && closing <= 0.0f);
     manifold.points[i] = select(kept, select(swapped, on_b, on_a), splat(R(0.0f)));
     manifold.gaps[i] = select(kept, gap, R(INFINITE));
     manifold.count = select(kept, I(i + 1), manifold.count);

@@ -1,4 +1,5 @@
-// Convex shapes against triangles of meshes, from either side.
+// A convex shape against a two-sided triangle, by GJK and clipping. Normals outside an edge's Voronoi region are
+// rejected as internal edges. That takes the "wings": the far vertices of the neighbouring triangles.
 #pragma once
 #include "collision/narrow/convex_pair.cuh"
 
@@ -20,8 +21,8 @@ struct MeshVertices {
   DEVICE Vec3 operator[](Int index) const { return position + axes.to_world(gather(vertices, first + index).position); }
 };
 
-// Whether the mesh could really push this way. It cannot if the next triangle rises through the plane of contact, nor
-// further from the face's normal than the mesh bends: those are the bumps that a shape would feel at inner edges.
+// Whether the mesh can push along this normal. It cannot if the next triangle rises through the contact plane, or if
+// the normal leans further than the mesh bends. Those would be bumps at internal edges.
 DEVICE Mask is_exposed(const MeshVertices& vertices, const TriangleLanes& triangle, const CoreLanes& core, Vec3 front,
                        Vec3 normal) {
   const Vec3 corners[3] = {core.axes.x, core.axes.y, core.axes.z}, top = core.support(normal);
@@ -42,20 +43,20 @@ DEVICE Mask is_exposed(const MeshVertices& vertices, const TriangleLanes& triang
 }
 
 // The planes on which the shape touched the mesh in the last step. A part that did not has no normal.
-template <class R, class I> struct FootingT {
+template <class R, class I> struct PreviousPlanesT {
   Vec3T<R> normals[MESH_PARTS];
   R levels[MESH_PARTS];  // along the normals, from the mesh's position
 };
-using Footing = FootingT<Real, Int>;
+using PreviousPlanes = PreviousPlanesT<Real, Int>;
 
 // Whether it was on this side of this face. A thin shape that has sunk in past its middle has not changed sides.
-DEVICE Mask was_on(const Footing& footing, Vec3 normal, Vec3 corner, const ShapePair& pair) {
+DEVICE Mask was_on(const PreviousPlanes& previous, Vec3 normal, Vec3 corner, const ShapePair& pair) {
   const Vec3 foot = dot(corner, normal) * normal + (pair.a.position - pair.b.position);
-  const Real tolerance = FOOTING_TOLERANCE * (least(pair.a.half_extents) + pair.a.radius + SAME_POINT * pair.size);
+  const Real tolerance = SAME_PLANE_TOLERANCE * (least(pair.a.half_extents) + pair.a.radius + SAME_POINT * pair.size);
   Mask found{};
   UNROLL for (int i = 0; i < MESH_PARTS; ++i) {
-    found = found || (dot(footing.normals[i], normal) > SAME_PATCH_COSINE &&
-                      magnitude(dot(footing.normals[i], foot) - footing.levels[i]) < tolerance);
+    found = found || (dot(previous.normals[i], normal) > SAME_PATCH_COSINE &&
+                      magnitude(dot(previous.normals[i], foot) - previous.levels[i]) < tolerance);
   }
   return found;
 }
@@ -70,67 +71,70 @@ DEVICE Mask is_over(const CoreLanes& triangle, Vec3 front, Vec3 point, Real dept
   return is_within(0) && is_within(1) && is_within(2);
 }
 
-DEVICE Touch collide_cores(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair, const MeshVertices& vertices,
-                           const TriangleLanes& triangle, const Footing& footing, Mask lanes) {
+DEVICE ContactPoints collide_cores(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair,
+                                   const MeshVertices& vertices, const TriangleLanes& triangle,
+                                   const PreviousPlanes& previous, Mask lanes) {
   const Vec3 front = b.triangle_normal(), normal = select(dot(front, b.axes.x) > 0.0f, -front, front);
   const Vec3 deepest = a.support(-normal, lanes);
   const Real height = dot(deepest - b.axes.x, normal), far = far_of(pair);
-  Contacting along{normal, height, deepest, Mask{}};
+  ClosestFeatures along{normal, height, deepest, Mask{}};
   if (!any(lanes = lanes && height < far)) return without_points(along, pair);
 
-  const Mask sunk = lanes && was_on(footing, -normal, b.axes.x, pair);
+  const Mask sunk = lanes && was_on(previous, -normal, b.axes.x, pair);
   if (any(sunk)) take_normal(along, sunk, -normal, dot(b.axes.x - a.support(normal, sunk), normal));
   // With its lowest point over the face, a shape needs no search.
   along.has_witness = lanes && !sunk && is_over(b, front, deepest, max_of(-height, Real(0.0f)));
   const Mask beside = lanes && !sunk && !along.has_witness;
   if (!any(beside)) return clip_faces(a, b, along, pair, lanes);
 
-  Contacting near = nearest_features(a, b, pair, beside);
+  ClosestFeatures near = nearest_features(a, b, pair, beside);
   const Mask close = beside && near.distance < far;
   const Mask exposed = any(close) ? close && is_exposed(vertices, triangle, b, front, near.normal) : close;
   if (any(exposed)) refine_normal(a, b, near, pair, exposed);
   take_normal(along, exposed, near.normal, near.distance);
   along.witness = select(exposed, near.witness, along.witness), along.has_witness = along.has_witness || exposed;
   lanes = (lanes && !beside) || close;
-  Touch touch = any(lanes) ? clip_faces(a, b, along, pair, lanes) : without_points(along, pair);
+  ContactPoints contacts = any(lanes) ? clip_faces(a, b, along, pair, lanes) : without_points(along, pair);
 
   // What lies over the face still counts, unless the shape is far below it: then it is beside the mesh, not on it.
   const Real floor = min_of(near.distance - pair.a.radius, Real(0.0f)) - INNER_EDGE_DEPTH * pair.size;
-  const Mask hidden = beside && !exposed, off_it = hidden && !was_on(footing, normal, b.axes.x, pair);
+  const Mask hidden = beside && !exposed, off_it = hidden && !was_on(previous, normal, b.axes.x, pair);
   Mask empty = hidden;
   UNROLL for (int i = 0; i < 4; ++i) {
-    touch.gaps[i] = select(off_it && touch.gaps[i] < floor, Real(INFINITE), touch.gaps[i]);
-    empty = empty && !(touch.gaps[i] < INFINITE);
+    contacts.gaps[i] = select(off_it && contacts.gaps[i] < floor, Real(INFINITE), contacts.gaps[i]);
+    empty = empty && !(contacts.gaps[i] < INFINITE);
   }
-  touch.normal = select(empty, near.normal, touch.normal);
-  touch.distance = select(empty, near.distance - pair.a.radius, touch.distance);
-  return touch;
+  contacts.normal = select(empty, near.normal, contacts.normal);
+  contacts.distance = select(empty, near.distance - pair.a.radius, contacts.distance);
+  return contacts;
 }
 
 // A flat face that slides over the top of a wall barely overlaps the wall's side. That is no hit: it passes the edge.
-DEVICE void pass_grazed_edges(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair, Mask lanes, Touch& touch) {
+DEVICE void pass_grazed_edges(const CoreLanes& a, const CoreLanes& b, const ShapePair& pair, Mask lanes,
+                              ContactPoints& contacts) {
   const Vec3 front = b.triangle_normal(), corners[3] = {b.axes.x, b.axes.y, b.axes.z};
-  lanes = lanes && magnitude(dot(touch.normal, front)) > SAME_PATCH_COSINE && touch.distance < pair.margin;
+  lanes = lanes && magnitude(dot(contacts.normal, front)) > SAME_PATCH_COSINE && contacts.distance < pair.margin;
   UNROLL for (int i = 0; i < 3; ++i) {
     const Vec3 outwards = normalized(cross(corners[(i + 1) % 3] - corners[i], front));
     const Mask beyond = lanes && dot(corners[i], outwards) < 0.0f;
     if (!any(beyond)) continue;
     const Real distance = dot(a.support(-outwards, beyond) - corners[i], outwards);
     const Mask grazes = beyond && distance > -GRAZE * pair.size;
-    touch.normal = select(grazes, outwards, touch.normal), touch.distance = select(grazes, distance, touch.distance);
-    UNROLL for (int k = 0; k < 4; ++k) touch.gaps[k] = select(grazes, Real(INFINITE), touch.gaps[k]);
+    contacts.normal = select(grazes, outwards, contacts.normal),
+    contacts.distance = select(grazes, distance, contacts.distance);
+    UNROLL for (int k = 0; k < 4; ++k) contacts.gaps[k] = select(grazes, Real(INFINITE), contacts.gaps[k]);
     lanes = lanes && !grazes;
   }
 }
 
 // The distance is a true bound along the normal even where the triangle offers no points.
-SLOW_PATH Touch collide_triangle(const Fields& f, const ShapePair& pair, const Int& index, const Footing& footing,
-                                 Mask lanes) {
+SLOW_PATH ContactPoints collide_triangle(const Fields& f, const ShapePair& pair, const Int& index,
+                                         const PreviousPlanes& previous, Mask lanes) {
   const MeshVertices vertices(f, pair);
   const TriangleLanes triangle = gather(f.triangle, index);
   const CoreLanes a(f, pair.shape_a, pair.a, pair.a.position);
   const CoreLanes b(f, vertices[triangle.corners[0]], vertices[triangle.corners[1]], vertices[triangle.corners[2]]);
-  Touch touch = collide_cores(a, b, pair, vertices, triangle, footing, lanes);
-  if (any(lanes = lanes && pair.a.radius == 0.0f)) pass_grazed_edges(a, b, pair, lanes, touch);
-  return touch;
+  ContactPoints contacts = collide_cores(a, b, pair, vertices, triangle, previous, lanes);
+  if (any(lanes = lanes && pair.a.radius == 0.0f)) pass_grazed_edges(a, b, pair, lanes, contacts);
+  return contacts;
 }

@@ -15,39 +15,39 @@ def _substeps(general: bool, swept: bool = False) -> Repeat:
         return body if general else ()
 
     def over_joints(stage: str, robots_then: str) -> Repeat:
-        return Repeat("joint_color", Each("joints", stage), Each("seats", robots_then))
+        return Repeat("joint_color", Each("joints", stage), Each("lane_slots", robots_then))
 
     def over_contacts(rows: str, stage: str, robots_then: str) -> Repeat:
-        chains = When("has_chains", Each(rows, "ask_for_links"), Each("seats", "show_wanted_links"))
+        chains = When("has_chains", Each(rows, "request_links"), Each("lane_slots", "update_requested_links"))
         before = () if stage == "warm_start" else extra(chains)
-        return Repeat("color", *before, Each(rows, stage), *extra(Each("seats", robots_then)))
+        return Repeat("color", *before, Each(rows, stage), *extra(Each("lane_slots", robots_then)))
 
     return Repeat(
         "substep",
-        *extra(Each("seats", "orient_robots")),
-        *extra(When("has_joints", Each("nodes", "note_places"), Each("joints", "aim_joints"))),
+        *extra(Each("lane_slots", "orient_robots")),
+        *extra(When("has_joints", Each("nodes", "record_jointed_poses"), Each("joints", "linearize_joints"))),
         When(
             "has_impacts",
             Each("bodies", "clear_delays"),
-            Repeat("impact", over_contacts("rows_of_color", "reflect", "answer_in_rounds")),
+            Repeat("impact", over_contacts("rows_of_color", "reflect", "propagate_in_rounds")),
             Repeat("color", Each("rows_of_color", "delay_gaps")),
-            *extra(Each("seats", "finish_impacts")),
+            *extra(Each("lane_slots", "finish_impacts")),
         ),
-        When("has_bounce", Each("rows", "note_approach")),
-        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_from_contacts")),
+        When("has_bounce", Each("rows", "record_approach_speeds")),
+        When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_contact_impulses")),
         Each("nodes", "integrate_velocities"),
-        *extra(over_joints("warm_start_joints", "collect_from_joints")),
-        *extra(Each("seats", "accelerate_robots")),
-        *extra(When("has_joints", Each("nodes", "foresee_wobble"), Each("joints", "aim_chords"))),
-        *extra(over_joints("push_joints", "answer_joints")),
-        When("has_resistance", over_contacts("rows_of_color", "resist", "answer_in_rounds")),
-        over_contacts("rows_of_color", "push_apart", "answer_push"),
-        *extra(When("has_joints", Each("nodes", "plan_swing"))),
+        *extra(over_joints("warm_start_joints", "collect_joint_impulses")),
+        *extra(Each("lane_slots", "accelerate_robots")),
+        *extra(When("has_joints", Each("nodes", "predict_gyroscopic_change"), Each("joints", "add_curvature_terms"))),
+        *extra(over_joints("solve_joints_with_bias", "propagate_after_joints")),
+        When("has_rolling_friction", over_contacts("rows_of_color", "solve_rolling_friction", "propagate_in_rounds")),
+        over_contacts("rows_of_color", "solve_with_bias", "propagate_after_bias"),
+        *extra(When("has_joints", Each("nodes", "plan_swinging_travel"))),
         Each("nodes", "integrate_poses"),
-        *extra(Each("seats", "move_robots"), over_joints("relax_joints", "answer_joints")),
-        over_contacts("rows_of_mirrored_color", "relax", "answer_relax"),
-        *extra(Each("seats", "relax_robots"), When("has_joints", Each("nodes", "finish_swing"))),
-        *((Each("nodes", "note_paths"), Each("nodes", "sweep_nodes")) if swept else ()),
+        *extra(Each("lane_slots", "move_robots"), over_joints("relax_joints", "propagate_after_joints")),
+        over_contacts("rows_of_mirrored_color", "relax", "propagate_after_relax"),
+        *extra(Each("lane_slots", "relax_robots"), When("has_joints", Each("nodes", "finish_swinging_spin"))),
+        *((Each("nodes", "record_paths"), Each("nodes", "sweep_nodes")) if swept else ()),
     )
 
 
@@ -56,9 +56,9 @@ COLOR = When(
     Each("once", "begin_solve"),
     Each("worlds", "begin_substeps"),
     Each("bodies_with_palettes", "clear_palettes"),
-    Each("nodes", "demand_for_spin", contended=True),
-    Each("robots", "demand_for_robot", contended=True),
-    Each("joints", "demand_for_joint", contended=True),
+    Each("nodes", "request_substeps_for_spin", contended=True),
+    Each("robots", "request_substeps_for_robot", contended=True),
+    Each("joints", "request_substeps_for_joint", contended=True),
     Each("pairs", "keep_color", contended=True),
     When("has_chains", Each("robots", "color_chain", contended=True)),
     Repeat(
@@ -70,10 +70,10 @@ COLOR = When(
     Each("touching_pairs", "count_row", contended=True),
     Each("once", "sum_bins"),
     Each("touching_pairs", "assign_row", contended=True),
-    Each("reseated_blocks", "reseat_robots"),
+    Each("sorted_blocks", "sort_lanes"),
 )
 
-PREPARE_NODES = When("is_unsolved", Each("nodes", "prepare_nodes"), Each("seats", "prepare_robots"))
+PREPARE_NODES = When("is_unsolved", Each("nodes", "prepare_nodes"), Each("lane_slots", "prepare_robots"))
 PREPARE_JOINTS = When("has_joints", Each("joints", "prepare_joints"), Each("joints", "find_disturbances"))
 
 SOLVE = (
@@ -90,17 +90,17 @@ SOLVE = (
     ),
 )
 
-CHECK = When("is_busy", Each("once", "note_solved"), Each("rows", "find_collapses"))
+CHECK = When("is_busy", Each("once", "mark_solved"), Each("rows", "find_collapses"))
 
 COMMIT = When(
     "is_busy",
     Each("nodes", "check_finite"),
-    Each("seats", "finish_robots"),
-    Each("nodes_that_may_sleep", "time_rest"),
+    Each("lane_slots", "finish_robots"),
+    Each("nodes_that_may_sleep", "advance_sleep_timers"),
     KEEP_ISLANDS_AWAKE,
-    Each("rows", "remember_contacts"),
+    Each("rows", "store_row_contacts"),
     Each("nodes", "commit_bodies"),
-    Each("seats", "commit_robots"),
+    Each("lane_slots", "commit_robots"),
     Each("joints", "commit_joint"),
 )
 
@@ -114,7 +114,7 @@ SOLVER = Solver(
     fields=FIELDS,
     history=CONTACT_HISTORY,
     needs={
-        "reseated_blocks": Contents.ROBOTS,
+        "sorted_blocks": Contents.ROBOTS,
         "has_chains": Contents.ROBOTS,
         "joint_color": Contents.JOINTS,
         "has_sweeps": Contents.FREE_BODIES,

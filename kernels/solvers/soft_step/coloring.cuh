@@ -1,8 +1,8 @@
-// Colours the touching pairs so that no two of a colour share a node, and gives each a row, in order of colour.
+// Graph colouring: no two touching pairs of one colour share a node, so a colour's rows can be solved in parallel.
 //
-// Pairs with something immovable have colours of their own, solved last, and their rows skip that side. A pair keeps
-// its colour while it touches. New pairs bid for their nodes, and one that wins both takes the lowest free colour. Bids
-// are made of numbers within the world, so its colours are the same in any batch and any order of threads.
+// A pair keeps its colour while it touches. New pairs are coloured in rounds (Jones and Plassmann 1993): each bids for
+// its nodes, and one that wins both takes the lowest free colour. Bids are made of numbers within the world, so colours
+// are the same in any batch. Pairs with something immovable have colours of their own, which are solved last.
 #pragma once
 #include "collision/broad/tree.cuh"
 #include "solvers/soft_step/substep_rate.cuh"
@@ -12,8 +12,8 @@ constexpr uint64 NO_BID = ~uint64(0);
 
 DEVICE SolverPair& solver_pair(const Fields& f, const Pair& pair) { return f.solver_pair[&pair - f.pair]; }
 
-// A body has one palette and one bid for its pairs with others, and one for those with immovable things. A robot's
-// links all use those of its first.
+// A body has one palette of colours for its pairs with other nodes, and one for those with immovable things. All links
+// of a robot share the palettes of its first.
 DEVICE int palette_a(const Pair& pair) { return 2 * pair.owner_a + (pair.node_b < 0); }
 DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair) : 2 * pair.owner_b; }
 
@@ -21,8 +21,8 @@ DEVICE int palette_b(const Pair& pair) { return pair.node_b < 0 ? palette_a(pair
 DEVICE Int neighbours_of(const Fields& f, Int node) { return gather(f.palette, 2 * max_of(node, Int(0))).pairs; }
 DEVICE Int obstacles_of(const Fields& f, Int node) { return gather(f.palette, 2 * node + 1).pairs; }
 
-// A link that touches something immovable, or its own robot, meets it with the whole robot's inertia: the articulated
-// body algorithm sees to that. Unlike a stack, such a contact needs no substeps to pass its load on.
+// A direct contact is a link's with something immovable or with its own robot. The articulated-body algorithm gives it
+// the whole robot's inertia, so unlike a stack it needs no substeps to pass its load on.
 template <class R, class I> DEVICE auto is_direct(const PairT<R, I>& pair) {
   return has(pair.flags, BodyFlag::LINK) && (pair.node_b < 0 || pair.owner_a == pair.owner_b);
 }
@@ -30,8 +30,8 @@ template <class R, class I> DEVICE auto is_direct(const PairT<R, I>& pair) {
 DEVICE int color_count(const SolverCounts& counts) { return counts.dynamic_colors + counts.fixed_colors; }
 DEVICE int* bins_of(const Fields& f, const Tile& tile) { return f.bin_end + uint64(tile.first_pair) * BIN_END_WIDTH; }
 
-// Within a colour, rows that cost alike come together: those of one point, and those that go on for more substeps.
-// One large world has none of the second sort, and is cut into two regions instead.
+// Within a colour, rows are binned by cost: by whether they have one point, and whether they take extra substeps. All
+// rows of a large world take the same substeps, so it is cut into two regions instead.
 constexpr int BINS_PER_COLOR = 4;
 
 DEVICE int first_fixed_row(const Fields& f, const Tile& tile) {
@@ -58,7 +58,7 @@ DEVICE int bin_of(const Fields& f, const Tile& tile, int item) {
   return BINS_PER_COLOR * color + (color & 1 ? BINS_PER_COLOR - 1 - place : place);
 }
 
-// Going back the way it came keeps a sweep from favouring the first bodies on a crowded tray. The immovable stay last.
+// Relaxing in reverse order (symmetric Gauss-Seidel) favours no body on a crowded tray. Immovable pairs stay last.
 DEVICE int mirrored_color(const Fields& f, const Tile& tile, int color) {
   const int dynamic = solver_counts(f, tile).dynamic_colors;
   return color < dynamic ? dynamic - 1 - color : color;
@@ -122,8 +122,8 @@ DEVICE void take_color(const Fields& f, const Tile& tile, const Pair& pair, int 
   }
 }
 
-DEVICE const Design& design_of(const Fields& f, int link) {
-  return f.design[f.robot_block[f.link[link].seat / BLOCK].design];
+DEVICE const Topology& topology_of(const Fields& f, int link) {
+  return f.topology[f.robot_block[f.link[link].lane_slot / BLOCK].topology];
 }
 
 // Whether an immovable thing could give the body energy, by moving or as a spring.
@@ -141,8 +141,8 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   const Pair& pair = f.pair[index];
   f.touching_list[tile.first_pair + contended_add(&counts.touching, 1)] = index;
   const float least = has(pair.flags, BodyFlag::LINK) ? ROBOT_SUBSTEP_RATE : pair.node_b >= 0 ? MIN_SUBSTEP_RATE : 0.0f;
-  const auto demand = [&](float rate) { demand_substeps(f, tile, pair.world, max_of(rate, least)); };
-  if (pair.previous < 0) demand(0.0f);
+  const auto request = [&](float rate) { request_substeps(f, tile, pair.world, max_of(rate, least)); };
+  if (pair.previous < 0) request(0.0f);
   if (pair.node_b >= 0) {
     const float a = f.body[tile.body_of(pair.node_a)].mass, b = f.body[tile.body_of(pair.node_b)].mass;
     if (max_of(a, b) > HEAVIER * min_of(a, b))
@@ -153,16 +153,17 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
   if (uses(f, Feature::COMPLIANCE)) {
     const float mass = min_of(f.body[tile.body_of(pair.node_a)].mass,
                               pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
-    demand(max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
+    request(max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
   }
-  if (pair.previous >= 0) demand(f.contact_history[pair.previous].substep_rate);
-  if (counts.chains && is_direct(pair) && design_of(f, tile.body_of(pair.node_a)).is_chain) return;  // see color_chain
+  if (pair.previous >= 0) request(f.contact_history[pair.previous].substep_rate);
+  if (counts.chains && is_direct(pair) && topology_of(f, tile.body_of(pair.node_a)).is_chain)
+    return;  // see color_chain
   if (pair.previous >= 0) {
     if (const int color = f.contact_history[pair.previous].color; color < KEPT_COLORS)
       return take_color(f, tile, pair, color);
   } else if (pair.node_b >= 0 && pair.owner_a != pair.owner_b) {
     if (const float rate = rate_for_first_load(f, tile, pair, f.manifold[index]); rate > 0.0f)
-      solver_pair(f, pair).laden = 1, demand(rate);
+      solver_pair(f, pair).expects_load = 1, request(rate);
   }
   f.uncolored_list[tile.first_pair + contended_add(&counts.uncolored, 1)] = index;
 }
@@ -208,7 +209,7 @@ STAGE void claim_color(const Fields& f, const Tile& tile, int item) {
 STAGE void clear_bin(const Fields& f, const Tile& tile, int bin) { bins_of(f, tile)[bin] = 0; }
 
 STAGE void count_row(const Fields& f, const Tile& tile, int item) {
-  // The list of uncoloured pairs has done its work, and now keeps the bins.
+  // The list of uncoloured pairs is no longer needed, and is reused for the bins.
   contended_add(&bins_of(f, tile)[f.uncolored_list[item] = bin_of(f, tile, item)], 1);
 }
 

@@ -1,12 +1,12 @@
-// Makes a step's outcome the state. Until here nothing lasting has changed, so a world that fails keeps every bit.
+// Ends a step for the free bodies: the energy check, the check for non-finite values, and the new state.
 #pragma once
 #include "state/commit.cuh"
 #include "state/sleep.cuh"
 #include "solvers/soft_step/integrate.cuh"
 
-// Contacts can make energy: through lever arms that are fixed while a body turns far, and through friction in a bounce
-// (Kane's paradox). If all that a body touches is still and rigid, it may end with no more than it began with and the
-// external force has given it. The spin pays first, so that the contacts' forces still make up its change of momentum.
+// The energy check. Contacts can add energy, through lever arms that stay fixed while a body turns far, and through
+// friction in a bounce (Kane's paradox). If all that a body touches is still and rigid, its final energy is limited to
+// the initial plus the external work. Spin is reduced first, so that contact forces still match the change of momentum.
 DEVICE TwistLanes within_energy(const Motion& motion, const BodyStateLanes& start, Real mass, float bounce,
                                 const TwistLanes& end) {
   const Quat turn = motion.turn.get(), axes = motion.principal_axes.get();
@@ -50,7 +50,7 @@ STAGE void check_finite(const Fields& f, const Tile& tile, Nodes nodes) {
   for_each_lane(failed, tile.body_of(nodes.index), [&](int body) { freeze_world(f, f.body[body].world); });
 }
 
-STAGE void time_rest(const Fields& f, const Tile& tile, Nodes nodes) {
+STAGE void advance_sleep_timers(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   update_sleep_timers(f, tile, nodes, motion.substeps.get() > 0, motion.contacts.get() > 0,
                       gather(velocities(f), nodes.index), motion.turn.get() * motion.principal_axes.get(),

@@ -1,26 +1,26 @@
-// One side of a contact or a joint. The solver knows it only through three operations: read its twist, give its
-// response to an impulse, and apply one.
+// One side of a contact or a joint. Rows use it in three ways: they read its twist, get its Delassus block W = J M^-1
+// J^T, and apply an impulse.
 //
-// A free body answers for itself. A link has its twist and response put here by its robot, and sends it impulses by
-// mail. A robot has one row in each colour at most, and reads its mail before the next.
+// A free body's velocity changes at once. A link's impulse is left in `link_impulse`, for its robot to propagate. A
+// robot has at most one row in each colour, and propagates before the next.
 #pragma once
 #include "core/spatial.cuh"
 
 using Impulse = Spatial;
-using Mobility = Sym6;  // W in (change of twist) = W (impulse)
+using Delassus = Sym6;  // W in (change of twist) = W (impulse)
 
 // A node's velocity, and its travel in the substep, have a cache line to themselves. Threads that work on different
 // parts of a large world would otherwise keep taking lines from each other.
 DEVICE Spaced<Twist, NODE_LINE_WIDTH> velocities(const Fields& f) { return {f.node_line}; }
 DEVICE Spaced<Twist, NODE_LINE_WIDTH> travels(const Fields& f) { return {f.node_line + NODE_LINE_WIDTH / 2}; }
 
-DEVICE Sym6 matrix_of(const LinkMobilityLanes& stored) {
+DEVICE Sym6 matrix_of(const DelassusBlockLanes& stored) {
   Sym6 w;
   UNROLL for (int k = 0; k < 21; ++k) w.upper[k] = stored.upper[k];
   return w;
 }
-DEVICE LinkMobilityLanes packed(const Sym6& w, Real doubt) {
-  LinkMobilityLanes stored{{}, doubt};
+DEVICE DelassusBlockLanes packed(const Sym6& w, Real regularization) {
+  DelassusBlockLanes stored{{}, regularization};
   UNROLL for (int k = 0; k < 21; ++k) stored.upper[k] = w.upper[k];
   return stored;
 }
@@ -32,11 +32,10 @@ struct Endpoint {
 
   DEVICE TwistLanes at_contact(const TwistLanes& twist) const { return twist_at(twist, arm); }
 
-  // Of a free body: W = J M^-1 J^T, where the row of J for a direction e is (e, arm x e), or (0, e) for a turn about
-  // it.
-  DEVICE Mobility mobility(const Basis& frame) const {
+  // For a free body. The row of J for a direction e is (e, arm x e), or (0, e) for a rotation about it.
+  DEVICE Delassus delassus(const Basis& frame) const {
     const Vec3 levers[6] = {cross(arm, frame.x), cross(arm, frame.y), cross(arm, frame.z), frame.x, frame.y, frame.z};
-    Mobility w;
+    Delassus w;
     UNROLL for (int j = 0; j < 6; ++j) {
       const Vec3 turn = response.inverse_inertia * levers[j];
       UNROLL for (int i = 0; i <= j; ++i) w(i, j) = dot(levers[i], turn);
@@ -53,20 +52,22 @@ struct Endpoint {
   }
 };
 
-// A robot has a mailbox for each side, because both may be its own links.
-struct Address {
-  Int mailbox, axis;  // the axis is -1 for anything but a link
+// A robot has an impulse slot for each side, because both sides may be its own links.
+struct LinkRef {
+  Int impulse_slot, axis;  // the axis is -1 for anything but a link
 };
 
-// A negative node has no address.
-DEVICE Address address_of(const Fields& f, const Tile& tile, Int node, int side) {
+// A negative node is no link.
+DEVICE LinkRef link_ref_of(const Fields& f, const Tile& tile, Int node, int side) {
   const LinkLanes link = gather(f.link, select(node < 0, Int(tile.first_body), tile.body_of(node)));
   return {tile.node_of(link.root) * 2 + side, select(node < 0 || link.root < 0, Int(-1), link.axis)};
 }
 
 // `impulse` is about the link's centre of mass. Returns the lanes that are not links.
-DEVICE Mask post(const Fields& f, const Address& address, Mask lanes, const Impulse& impulse) {
-  const Mask is_link = address.axis >= 0, sends = lanes && is_link && !(dot(impulse, impulse) == 0.0f);
-  if (any(sends)) scatter(f.mail, address.mailbox, sends, MailLanes{address.axis, impulse.linear, impulse.angular});
+DEVICE Mask apply_to_link(const Fields& f, const LinkRef& link_ref, Mask lanes, const Impulse& impulse) {
+  const Mask is_link = link_ref.axis >= 0, sends = lanes && is_link && !(dot(impulse, impulse) == 0.0f);
+  if (any(sends))
+    scatter(f.link_impulse, link_ref.impulse_slot, sends,
+            LinkImpulseLanes{link_ref.axis, impulse.linear, impulse.angular});
   return lanes && !is_link;
 }

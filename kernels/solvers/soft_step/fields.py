@@ -21,7 +21,9 @@ CONTACT_HISTORY = record(
     resistance="Vec3",  # the torque against rolling and spinning
 )
 JOINT_HISTORY = record("JointHistory", substep_rate="float", stiffness="float")
-SOLVER_PAIR = record("SolverPair", color="int", laden="int")  # the last: it is new, and may be under a great load
+SOLVER_PAIR = record(
+    "SolverPair", color="int", expects_load="int"
+)  # the last: it is new, and may be under a great load
 SOLVER_COUNTS = record(
     "SolverCounts",
     touching="int",
@@ -39,11 +41,13 @@ SOLVER_COUNTS = record(
     apart="int[32]",  # keeps two threads' counts out of one pair of cache lines
 )
 RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
-NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", crowding="float", robot_mass="float")
+NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", mass_split="float", robot_mass="float")
 NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
 PALETTE = record("Palette", taken="int", next_spare="int", pairs="int", heavier="int", gives_energy="int")
-LINK_MOBILITY = record("LinkMobility", upper="float[21]", doubt="float")
-MAIL = record("Mail", axis="int", linear="Vec3", angular="Vec3")  # an impulse for a link; the axis is -1 if empty
+DELASSUS_BLOCK = record("DelassusBlock", upper="float[21]", regularization="float")
+LINK_IMPULSE = record(
+    "LinkImpulse", axis="int", linear="Vec3", angular="Vec3"
+)  # an impulse for a link; the axis is -1 if empty
 # `sag` is a share of what is allowed, and `swing` a squared spin. `force` and `torque` are the step's impulse.
 JOINT_STEP = record(
     "JointStep", substeps="int", h="float", stiffness="float", sag="float", swing="float", force="Vec3", torque="Vec3"
@@ -52,17 +56,19 @@ JOINT_STEP = record(
 JOINT_SIDE = record(
     "JointSide", node="int", center="Vec3", lever="Vec3", rotation="Quat", linear="Vec3", angular="Vec3"
 )
-JOINT_PUSH = record("JointPush", arm="Vec3", force="Vec3", torque="Vec3")  # a side's impulse, about its centre of mass
+JOINT_IMPULSE = record(
+    "JointImpulse", arm="Vec3", force="Vec3", torque="Vec3"
+)  # a side's impulse, about its centre of mass
 JOINT_ROW_STEP = record("JointRowStep", position="float", impulse="float", stop="float")
-JOINT_ROW_AIM = record(
-    "JointRowAim",
+JOINT_JACOBIAN = record(
+    "JointJacobian",
     linear="Vec3",  # its row of the Jacobian
     angular="Vec3",
     force="Vec3",  # the direction that it pushes in
     torque="Vec3",
     linear_response="Vec3",
     angular_response="Vec3",
-    mobility="float",  # 0 if it can do nothing
+    inverse_mass="float",  # 0 if it can do nothing
     lock_mass="float",  # 0 unless it is locked
     start_speed="float",
     chord="float",  # what the coordinate's curving adds to its mean speed in the substep
@@ -71,8 +77,8 @@ JOINT_ROW_AIM = record(
 FIELDS = (
     Field("robot_rate", "robot", "float", STATE),  # of substeps, that it asks for
     Field("joint_history", "joint", JOINT_HISTORY, STATE),
-    Field("seating", "robot_block", "int", SCRATCH, BLOCK),  # the same, in this step's order
-    Field("seat_now", "robot_block", "int", SCRATCH, BLOCK),
+    Field("sorted_robot", "robot_block", "int", SCRATCH, BLOCK),  # the same, in this step's order
+    Field("sorted_slot", "robot_block", "int", SCRATCH, BLOCK),
     Field("solver_counts", "slot", SOLVER_COUNTS, SCRATCH),
     Field("world_is_redone", "world", "int", SCRATCH),
     Field("solver_pair", "pair", SOLVER_PAIR, SCRATCH),
@@ -93,16 +99,16 @@ FIELDS = (
     Field(
         "node_touched", "node", "int", SCRATCH, needs=Feature.ARTICULATIONS
     ),  # a bit for each colour that a link has a row in
-    Field("node_mobility", "node", LINK_MOBILITY, SCRATCH, needs=Feature.ARTICULATIONS),
+    Field("link_delassus", "node", DELASSUS_BLOCK, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("node_delay", "node", TWIST, SCRATCH),
-    Field("node_swerve", "node", TWIST, SCRATCH, needs=Feature.JOINTS),
-    Field("mail", "node", MAIL, SCRATCH, 2, needs=Feature.ARTICULATIONS),
-    Field("wanted_axis", "node", "int", SCRATCH, 2, needs=Feature.ARTICULATIONS),
+    Field("node_bias_acceleration", "node", TWIST, SCRATCH, needs=Feature.JOINTS),
+    Field("link_impulse", "node", LINK_IMPULSE, SCRATCH, 2, needs=Feature.ARTICULATIONS),
+    Field("requested_axis", "node", "int", SCRATCH, 2, needs=Feature.ARTICULATIONS),
     Field("joint_step", "joint", JOINT_STEP, SCRATCH),
     Field("island_is_disturbed", "joint", "int", SCRATCH),
     Field("joint_side", "joint", JOINT_SIDE, SCRATCH, 2),
-    Field("joint_push", "joint", JOINT_PUSH, SCRATCH, 2),
-    Field("joint_mobility", "joint", LINK_MOBILITY, SCRATCH),
+    Field("joint_impulse", "joint", JOINT_IMPULSE, SCRATCH, 2),
+    Field("joint_delassus", "joint", DELASSUS_BLOCK, SCRATCH),
     Field("joint_row_step", "joint_row", JOINT_ROW_STEP, SCRATCH),
-    Field("joint_row_aim", "joint_row", JOINT_ROW_AIM, SCRATCH),
+    Field("joint_jacobian", "joint_row", JOINT_JACOBIAN, SCRATCH),
 )

@@ -1,4 +1,5 @@
-// What free bodies do in a substep, before and after the contacts have had their say.
+// Integrates free bodies by semi-implicit Euler: v += h (g + F / m) before the constraints, and x += h v after them.
+// Gyroscopic forces use the implicit midpoint rule, and a body that touches nothing moves by its mean velocity.
 #pragma once
 #include "core/bodies.cuh"
 #include "solvers/soft_step/coloring.cuh"
@@ -10,7 +11,7 @@ struct Motion {
   Column<TwistLanes> push;  // what external forces add in a substep
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
   Column<Real> lag_share;                    // 1/2 if nothing touches the body, else 0
-  Column<Int> contacts, jointed, deflected;  // the last, by a sweep
+  Column<Int> contacts, jointed, deflected;  // `deflected` counts the hits of its sweeps
   Column<Int> is_passive;                    // it has contacts, and none that could give it energy
   Column<Quat> principal_axes;               // at the start of the step
   Column<Vec3> moments;
@@ -26,8 +27,8 @@ DEVICE Motion& motion_at(const Fields& f, Nodes nodes) {
   return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first);
 }
 
-// Such a body's gyroscopic forces are left to joints/bodies.cuh.
-DEVICE Mask swings_freely(const Motion& motion) { return motion.jointed.get() != 0 && motion.contacts.get() == 0; }
+// Jointed, and without contacts. Its gyroscopic forces are left to joints/bodies.cuh.
+DEVICE Mask is_swinging(const Motion& motion) { return motion.jointed.get() != 0 && motion.contacts.get() == 0; }
 
 namespace more {
 DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < solver_counts(f, tile).substeps; }
@@ -61,13 +62,13 @@ DEVICE Sym3 lock_turning(const Sym3& m, Vec3 axis, Mask locked) {
 }
 
 // The midpoint rule and the lever arms of contacts both need a substep's turn to be small.
-STAGE void demand_for_spin(const Fields& f, const Tile& tile, Nodes nodes) {
+STAGE void request_substeps_for_spin(const Fields& f, const Tile& tile, Nodes nodes) {
   const Int index = tile.body_of(nodes.index);
   const Real spin_squared = length_squared(gather(f.state, index).angular);
   for_each_lane(nodes.active && spin_squared > square(FREE_TURN * MIN_SUBSTEP_RATE), index, [&](int body) {
     const int world = f.body[body].world;
     if (has(f.body_flags[body], BodyFlag::KINEMATIC | BodyFlag::DISABLED) || !f.world_step[world].active) return;
-    demand_substeps(
+    request_substeps(
         f, tile, world,
         min_of(length(f.state[body].angular) / (has(f.body_flags[body], BodyFlag::JOINTED) ? JOINT_SWING : FREE_TURN),
                MAX_SUBSTEP_RATE));
@@ -91,15 +92,15 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
     for (int i = 0; i < 3; ++i, axis = next_axis(axis))
       inverse_inertia = lock_turning(inverse_inertia, axis, dot(may_turn, axis) == 0.0f);
   }
-  // Each contact of a crowded node counts on only a share of its mass. Otherwise the first in a sweep takes up all the
-  // motion of a light tray, and is thrown off it.
+  // Mass splitting (Tonge 2012): each contact of a body with many neighbours sees only a share of its mass. Otherwise
+  // the first contact in a sweep takes up all the motion of a light tray, and is thrown off it.
   const Int neighbours = neighbours_of(f, nodes.index), obstacles = obstacles_of(f, nodes.index);
-  const Real crowding = max_of(
-      (to_real(neighbours) + 0.5f * to_real(gather(f.palette, nodes.index * 2).heavier)) * (1.0f / UNCROWDED_PAIRS),
+  const Real mass_split = max_of(
+      (to_real(neighbours) + 0.5f * to_real(gather(f.palette, nodes.index * 2).heavier)) * (1.0f / UNSPLIT_PAIRS),
       Real(1.0f));
   const Mask touched = neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED);
-  if (const Mask shown = nodes.active && (touched || has(world.haste, SWEEPING)); any(shown)) {
-    scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, crowding, 0.0f});
+  if (const Mask shown = nodes.active && (touched || has(world.ccd, SWEEPING)); any(shown)) {
+    scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, mass_split, 0.0f});
     scatter(f.node_response, nodes.index, shown, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
   }
   const TwistLanes velocity{may_move * state.linear, may_turn * state.angular};
@@ -110,12 +111,12 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
   const Vec3 euler =
       clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
-  const Vec3 wobble = select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3());
+  const Vec3 gyroscopic = select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3());
   const Vec3 spin_up = inverse_inertia * load.torque;
   const Real dt = tile.launch.dt, turn = dt * (length(state.angular) + dt * length(spin_up));
-  const Mask calm = !touched && !has(world.haste, SWEEPING) &&
+  const Mask calm = !touched && !has(world.ccd, SWEEPING) &&
                     dt * max_of(body.linear_damping, body.angular_damping) < CALM_DAMPING &&
-                    turn < select(length_squared(wobble) > 0.0f, CALM_TURN, STEADY_TURN);
+                    turn < select(length_squared(gyroscopic) > 0.0f, CALM_TURN, STEADY_TURN);
   const Int substeps = select(calm, Int(f.scene->least_substeps), world.substeps);
   const Real h = dt / to_real(substeps);
   Motion& motion = motion_at(f, nodes);
@@ -128,7 +129,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   motion.max_linear_speed.set(body.max_linear_speed);
   // Contacts keep the lever arms of the start of the step. If they spun a thin rod up about its length without bound,
   // they would take that spin for a swing of its ends once it had turned, and make energy.
-  const Mask is_needle = (touched || has(world.haste, SWEEPING)) && !has(flags, BodyFlag::JOINTED) &&
+  const Mask is_needle = (touched || has(world.ccd, SWEEPING)) && !has(flags, BodyFlag::JOINTED) &&
                          -least(-moments) > NEEDLE_MOMENTS * least(moments);
   const Real followed = select(is_needle, max_of(turn / dt, Real(NEEDLE_SPIN)), Real(INFINITE));
   motion.max_angular_speed.set(min_of(body.max_angular_speed, followed));
@@ -139,7 +140,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
       1, 0));
   motion.lag.set(zero6()), motion.deflected.set(0);
   motion.principal_axes.set(axes), motion.moments.set(moments);
-  motion.euler.set(wobble);
+  motion.euler.set(gyroscopic);
   motion.shift.set(zero3());
   motion.turn.set({zero3(), 1.0f});
 }
@@ -184,8 +185,8 @@ DEVICE Mask has_stale_inertia(const Motion& motion, Real angle_squared) {
          length_squared(motion.euler.get()) > 0.0f;
 }
 
-// Contacts use the inertia of the start of the step, so a body that has turned far since then may not keep more energy
-// from them than they meant to give it.
+// Contacts use the inertia of the start of the step. If a body has turned far since then, its rotational energy is
+// limited to what their impulses would have given it with that inertia.
 DEVICE TwistLanes without_false_energy(const Motion& motion, TwistLanes solved) {
   const Quat turn = motion.turn.get(), then = motion.principal_axes.get();
   const Mask stale = has_stale_inertia(motion, 4.0f * length_squared(turn.v));
@@ -211,13 +212,13 @@ STAGE void integrate_velocities(const Fields& f, const Tile& tile, Nodes nodes) 
       limit_speeds(motion, without_false_energy(motion, tile.substep ? solved + motion.lag.get() : unconstrained));
   FreeSpin spin{start.angular, start.angular};
   const Vec3 euler = motion.euler.get();
-  const Mask wobbles = length_squared(euler) > 0.0f && !swings_freely(motion);
-  if (any(wobbles)) {
+  const Mask precesses = length_squared(euler) > 0.0f && !is_swinging(motion);
+  if (any(precesses)) {
     // The contacts' impulses come at the start of the substep. Leaving them out here is first order: a disc falls over.
     const Vec3 kick = limit_length(warm.angular, MOST_GYROSCOPIC_KICK * length(start.angular));
     const FreeSpin free =
         spin_freely(motion.turn.get() * motion.principal_axes.get(), euler, start.angular + kick, motion.h.get());
-    spin = {select(wobbles, free.middle - kick, spin.middle), select(wobbles, free.end - kick, spin.end)};
+    spin = {select(precesses, free.middle - kick, spin.middle), select(precesses, free.end - kick, spin.end)};
   }
   const Real angle = 2.0f * length(motion.turn.get().v) + motion.h.get() * length(start.angular);
   Real unseen = 0.0f;
@@ -249,7 +250,7 @@ STAGE void integrate_poses(const Fields& f, const Tile& tile, Nodes nodes) {
   const Mask moving = motion.substeps.get() > tile.substep;
   if (!any(moving)) return;
   TwistLanes travel = motion.h.get() * gather(velocities(f), nodes.index);
-  if (has_joints(f, tile)) travel = select(swings_freely(motion), gather(travels(f), nodes.index), travel);
+  if (has_joints(f, tile)) travel = select(is_swinging(motion), gather(travels(f), nodes.index), travel);
   if (any(motion.lag_share.get() == 0.0f) || counts_of(f, tile).sweeps)
     scatter(travels(f), nodes.index, moving, travel);
   travel = whole_travel(f, tile, nodes, travel);

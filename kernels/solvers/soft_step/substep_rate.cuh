@@ -1,4 +1,5 @@
-// The rates of substeps that loads and springs ask for. docs/solver.md gives the policy.
+// Adaptive substepping. A world takes ceil(rate dt) substeps, for the highest rate that its loads, springs and spins
+// ask for. docs/design/solver.md gives the policy.
 #pragma once
 #include "solvers/soft_step/tolerances.cuh"
 #include "state/worlds.cuh"
@@ -18,7 +19,7 @@ STAGE void begin_solve(const Fields& f, const Tile& tile, int) {
   counts.solving = 1;
   counts.least_substeps[Population::BODIES] = substeps_at_rate(f, tile, MIN_SUBSTEP_RATE);
   counts.least_substeps[Population::ROBOTS_AND_BODIES] = substeps_at_rate(f, tile, ROBOT_SUBSTEP_RATE);
-  counts.least_substeps[Population::ROBOTS] = substeps_at_rate(f, tile, GLIDING_SUBSTEP_RATE);
+  counts.least_substeps[Population::ROBOTS] = substeps_at_rate(f, tile, LEAPFROG_SUBSTEP_RATE);
 }
 
 STAGE void begin_substeps(const Fields& f, const Tile& tile, int world) {
@@ -28,8 +29,8 @@ STAGE void begin_substeps(const Fields& f, const Tile& tile, int world) {
   f.world_is_redone[world] = 0;
 }
 
-// A contact under an acceleration `load` sags by load / stiffness^2, and is at most as stiff as the rate of substeps.
-// Light loads may sag further: it is under heavy ones that sag adds up, and makes a tower buckle.
+// Under an acceleration `load` a contact sags by load / stiffness^2, and its stiffness is at most the substep rate.
+// Light loads may sag further, because only under heavy ones does sag add up and make a tower buckle.
 template <class T> DEVICE T rate_for_load(T load, T size) {
   const T rate = root(load / (ALLOWED_SAG * size));
   return min_of(rate * root(min_of(rate * (1.0f / HEAVY_LOAD_RATE), T(1.0f))), T(MAX_SUBSTEP_RATE));
@@ -46,7 +47,7 @@ DEVICE Real followed_stiffness(Real last, Mask known, Real rate, Real dt) {
 }
 
 // A world takes as many substeps as its most demanding contact or joint asked for.
-DEVICE void demand_substeps(const Fields& f, const Tile& tile, int world, float rate) {
+DEVICE void request_substeps(const Fields& f, const Tile& tile, int world, float rate) {
   if (rate * tile.launch.dt <= float(f.world_step[world].substeps)) return;
   const int substeps = substeps_at_rate(f, tile, rate);
   contended_max(&f.world_step[world].substeps, substeps);

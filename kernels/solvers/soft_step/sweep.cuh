@@ -1,7 +1,8 @@
-// Swept CCD. The contacts of a step lie along the way that each body was expected to go, and the solver deals with the
-// first hit there. A fast body then leaves that way, so each substep's travel is checked against the scene. It bounces
-// off what is immovable and goes on with the rest of the substep. One that asks for CCD also stops at another dynamic
-// body, with its velocity intact, and the next step's solver shares the impact between them.
+// Swept CCD, by conservative advancement (Mirtich 1996): t += gap / (closing speed + spin x radius).
+//
+// Speculative contacts lie along each body's expected path, and the solver deals with the first hit there. A fast body
+// then leaves that path, so each substep's travel is swept. It bounces off what is immovable, and goes on. One that
+// asks for CCD also stops at another dynamic body with its velocity intact, and the next step solves that impact.
 #pragma once
 #include "collision/narrow/height_field.cuh"
 #include "collision/narrow/triangle.cuh"
@@ -14,7 +15,7 @@ DEVICE bool is_plain(const Fields& f, const Tile& tile) {
 }
 DEVICE bool is_jointed(const Fields& f, const Tile& tile) { return !is_plain(f, tile) && !has_sweeps(f, tile); }
 
-template <class R, class I> struct FlightT {
+template <class R, class I> struct SweptBodyT {
   I node, hits;
   R h;
   Vec3T<R> shift, travel;  // so far in the step, and still to go in the substep
@@ -23,7 +24,7 @@ template <class R, class I> struct FlightT {
   Vec3T<R> linear, angular;
   R max_angular_speed;
 };
-using Flight = FlightT<float, int>;
+using SweptBody = SweptBodyT<float, int>;
 
 struct Hit {
   float share = INFINITE;  // of the travel
@@ -40,13 +41,13 @@ DEVICE void follow_node(Placed& shape, Float3 center, Float3 shift, QuatT<float>
   shape.rotation = turn * shape.rotation;
 }
 
-// The farthest that the rest of the flight's turning can carry a point of the shape.
-DEVICE float swing_of(const Flight& flight, const Placed& shape, Float3 center) {
-  return length(flight.angle) * (length(shape.position - center) + length(shape.half_extents));
+// The farthest that the rest of the substep's rotation can carry a point of the shape.
+DEVICE float swing_of(const SweptBody& swept, const Placed& shape, Float3 center) {
+  return length(swept.angle) * (length(shape.position - center) + length(shape.half_extents));
 }
 
 // Sweeps are rare, so they borrow the first lane of the narrow phase. `triangle` is -1 unless shape b is a mesh.
-SLOW_PATH ScalarTouch collide_one(const Fields& f, const ScalarPair& one, int triangle) {
+SLOW_PATH ScalarContactPoints collide_one(const Fields& f, const ScalarPair& one, int triangle) {
   const ShapePair pair = gather(&one, Int(0));
   const Mask first = lane_numbers() == 0;
   if (triangle >= 0) return lane(collide_triangle(f, pair, triangle, {}, first), 0);
@@ -85,38 +86,38 @@ SLOW_PATH bool is_under_contact(const Fields& f, const Tile& tile, const ScalarP
 
 // Advances by as much as a separating plane allows, again and again. It aims a little inside, where the normal tells a
 // wall from the edge of the next tile.
-SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int triangle, const Flight& flight,
+SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int triangle, const SweptBody& swept,
                         Float3 travel_b, Hit& first) {
   // Without CCD, a sweep is a last resort. It leaves to the solver what the step's contacts hold, unless the shape
   // tumbles away from them, or a sweep has deflected it and they no longer know where it is.
-  const bool asked = has(f.body_flags[tile.body_of(flight.node)], CONTINUOUS);
-  const float tumbling = length(tumbling_part(f.shape[pair.shape_a].kind, pair.a.rotation, flight.angular));
-  const bool defers = !asked && !flight.hits && tile.launch.dt * tumbling * length(pair.a.half_extents) < pair.size;
+  const bool asked = has(f.body_flags[tile.body_of(swept.node)], CONTINUOUS);
+  const float tumbling = length(tumbling_part(f.shape[pair.shape_a].kind, pair.a.rotation, swept.angular));
+  const bool defers = !asked && !swept.hits && tile.launch.dt * tumbling * length(pair.a.half_extents) < pair.size;
   if (defers && triangle < 0 && has_row(f, tile, pair, nullptr)) return;
-  if (triangle >= 0 && !flight.hits && is_under_contact(f, tile, pair, triangle)) return;
+  if (triangle >= 0 && !swept.hits && is_under_contact(f, tile, pair, triangle)) return;
   const Placed start = pair.a;
-  const Float3 center = f.node_frame[flight.node].center + flight.shift, relative = flight.travel - travel_b;
+  const Float3 center = f.node_frame[swept.node].center + swept.shift, relative = swept.travel - travel_b;
   const float depth = max_of(SWEEP_DEPTH * pair.size,
                              asked ? 0.0f : LAST_RESORT_DEPTH * (least(pair.a.half_extents) + pair.a.radius)),
               rest = pair.a.rest_offset + pair.b.rest_offset;
-  const float swing = swing_of(flight, start, center);
+  const float swing = swing_of(swept, start, center);
   pair.margin = rest + depth;
   float share = 0.0f;
   for (int iteration = 1; share <= min_of(first.share, 1.0f); ++iteration) {
     pair.a = start;
-    follow_node(pair.a, center, share * relative, from_rotation_vector(share * flight.angle));
-    const ScalarTouch touch = collide_one(f, pair, triangle);
-    if (defers && has_row(f, tile, pair, &touch.normal)) return;
-    const float fastest = swing - dot(relative, touch.normal), gap = touch.distance - rest;
+    follow_node(pair.a, center, share * relative, from_rotation_vector(share * swept.angle));
+    const ScalarContactPoints contacts = collide_one(f, pair, triangle);
+    if (defers && has_row(f, tile, pair, &contacts.normal)) return;
+    const float fastest = swing - dot(relative, contacts.normal), gap = contacts.distance - rest;
     if (!(fastest > CONVEX_PRECISION * pair.size && gap - (1.0f - share) * fastest < -depth)) return;
 
     // A hit is deep, and still coming: at a point, or with the whole body, which must never get through.
     Float3 sum = splat(0.0f);
-    float count = 0.0f, coming = -dot(relative, touch.normal);
+    float count = 0.0f, coming = -dot(relative, contacts.normal);
     for (int i = 0; i < 4; ++i) {
-      if (!(touch.gaps[i] < touch.distance + depth)) continue;
-      const Float3 arm = touch.points[i] - (center + share * relative);
-      sum += arm, count += 1.0f, coming = max_of(coming, -dot(relative + cross(flight.angle, arm), touch.normal));
+      if (!(contacts.gaps[i] < contacts.distance + depth)) continue;
+      const Float3 arm = contacts.points[i] - (center + share * relative);
+      sum += arm, count += 1.0f, coming = max_of(coming, -dot(relative + cross(swept.angle, arm), contacts.normal));
     }
     if (iteration < MAX_SWEEP_ITERATIONS && (gap > -0.25f * depth || coming <= CONVEX_PRECISION * pair.size)) {
       // Turning makes `fastest` a loose bound, under which a shape that only grazes would never get on.
@@ -127,7 +128,7 @@ SLOW_PATH void find_hit(const Fields& f, const Tile& tile, ScalarPair pair, int 
     }
     // Shapes are met in no fixed order, so ties go by the order of the stage.
     if (share == first.share && pair.shape_a == first.shape_a && !comes_before(f, pair.shape_b, first.shape_b)) return;
-    first = {share, pair.shape_a, pair.shape_b, touch.normal, (1.0f / max_of(count, 1.0f)) * sum, travel_b};
+    first = {share, pair.shape_a, pair.shape_b, contacts.normal, (1.0f / max_of(count, 1.0f)) * sum, travel_b};
     return;
   }
 }
@@ -137,62 +138,62 @@ DEVICE bool is_dynamic(const Fields& f, int shape) {
 }
 
 // `done` is the share of the substep that is over.
-SLOW_PATH void sweep_shape(const Fields& f, const Tile& tile, const Flight& flight, int a, float done, Hit& first) {
+SLOW_PATH void sweep_shape(const Fields& f, const Tile& tile, const SweptBody& swept, int a, float done, Hit& first) {
   ScalarPair pair{f.placed[tile.placed_of(a)], {}, a, 0, 0.0f, 0.0f};
-  follow_node(pair.a, f.node_frame[flight.node].center, flight.shift, flight.turn);
-  const float swing = swing_of(flight, pair.a, f.node_frame[flight.node].center + flight.shift);
-  const Float3 middle = pair.a.position + 0.5f * flight.travel;
+  follow_node(pair.a, f.node_frame[swept.node].center, swept.shift, swept.turn);
+  const float swing = swing_of(swept, pair.a, f.node_frame[swept.node].center + swept.shift);
+  const Float3 middle = pair.a.position + 0.5f * swept.travel;
   const Float3 extent = basis_of(pair.a.rotation).extent_of(pair.a.half_extents) +
-                        splat(pair.a.radius + pair.a.rest_offset + swing) + magnitudes(0.5f * flight.travel);
+                        splat(pair.a.radius + pair.a.rest_offset + swing) + magnitudes(0.5f * swept.travel);
   search_neighbours(f, a, {middle - extent, middle + extent, splat(0.0f)}, [&](int b) {
     pair.shape_b = b, pair.b = f.placed[tile.placed_of(b)];
     pair.size = min_of(f.surface[a].size, f.surface[b].size);
     Float3 travel_b;
     if (is_dynamic(f, b)) {
-      if (!has(f.body_flags[tile.body_of(flight.node)], CONTINUOUS)) return;
+      if (!has(f.body_flags[tile.body_of(swept.node)], CONTINUOUS)) return;
       const int node = tile.node_of(f.shape[b].body);
       const NodePath& path = f.node_path[node];
       follow_node(pair.b, f.node_frame[node].center, path.start + done * path.travel, path.turn);
       travel_b = (1.0f - done) * path.travel;
     } else {
-      const Carrier& carrier = f.carrier[tile.placed_of(b)];
-      const float time = (float(tile.substep) + done) * flight.h;
-      follow_node(pair.b, carrier.pivot, time * carrier.linear, from_rotation_vector(time * carrier.angular));
+      const ShapeMotion& motion = f.shape_motion[tile.placed_of(b)];
+      const float time = (float(tile.substep) + done) * swept.h;
+      follow_node(pair.b, motion.pivot, time * motion.linear, from_rotation_vector(time * motion.angular));
       const Float3 origin = origin_of(f, tile, b, f.shape[a].world);
       pair.b.position -= origin;
-      const Float3 arm = pair.a.position - (carrier.pivot - origin + time * carrier.linear);
-      travel_b = ((1.0f - done) * flight.h) * (carrier.linear + cross(carrier.angular, arm));
+      const Float3 arm = pair.a.position - (motion.pivot - origin + time * motion.linear);
+      travel_b = ((1.0f - done) * swept.h) * (motion.linear + cross(motion.angular, arm));
     }
-    if (f.shape[b].kind != ShapeKind::MESH) return find_hit(f, tile, pair, -1, flight, travel_b, first);
-    if (burial_of(f, pair).depth > 0.0f) return;
-    search_mesh(f, pair, flight.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing,
-                [&](int triangle) { find_hit(f, tile, pair, triangle, flight, travel_b, first); });
+    if (f.shape[b].kind != ShapeKind::MESH) return find_hit(f, tile, pair, -1, swept, travel_b, first);
+    if (height_field_penetration(f, pair).depth > 0.0f) return;
+    search_mesh(f, pair, swept.travel - travel_b, pair.a.rest_offset + pair.b.rest_offset + swing,
+                [&](int triangle) { find_hit(f, tile, pair, triangle, swept, travel_b, first); });
   });
 }
 
 // An impulse at one point: restitution along the normal, then as much friction as stops the sliding or the cone allows.
-SLOW_PATH void rebound(const Fields& f, const Tile& tile, Flight& flight, const Hit& hit) {
+SLOW_PATH void rebound(const Fields& f, const Tile& tile, SweptBody& swept, const Hit& hit) {
   // The body has turned since its response was worked out, unless that would turn a locked axis.
-  const Response& response = f.node_response[flight.node];
-  const bool locked = has(f.body_flags[tile.body_of(flight.node)],
+  const Response& response = f.node_response[swept.node];
+  const bool locked = has(f.body_flags[tile.body_of(swept.node)],
                           BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
   const auto spin_from = [&](Float3 torque) {
     return locked ? response.inverse_inertia * torque
-                  : rotate(flight.turn, response.inverse_inertia * rotate(inverse(flight.turn), torque));
+                  : rotate(swept.turn, response.inverse_inertia * rotate(inverse(swept.turn), torque));
   };
-  const Carrier& carrier = f.carrier[tile.placed_of(hit.shape_b)];
+  const ShapeMotion& motion = f.shape_motion[tile.placed_of(hit.shape_b)];
   const Surface &a = f.surface[hit.shape_a], &b = f.surface[hit.shape_b];
-  const Float3 arm = hit.arm, point = f.node_frame[flight.node].center + flight.shift + arm;
-  const Float3 pivot = carrier.pivot - origin_of(f, tile, hit.shape_b, f.shape[hit.shape_a].world);
+  const Float3 arm = hit.arm, point = f.node_frame[swept.node].center + swept.shift + arm;
+  const Float3 pivot = motion.pivot - origin_of(f, tile, hit.shape_b, f.shape[hit.shape_a].world);
   const auto velocity = [&] {
-    return flight.linear + cross(flight.angular, arm) - carrier.linear - cross(carrier.angular, point - pivot);
+    return swept.linear + cross(swept.angular, arm) - motion.linear - cross(motion.angular, point - pivot);
   };
   const auto mass_along = [&](Float3 e) {
     return 1.0f /
-           max_of(dot(e, response.inverse_mass * e) + dot(cross(arm, e), spin_from(cross(arm, e))), LEAST_MOBILITY);
+           max_of(dot(e, response.inverse_mass * e) + dot(cross(arm, e), spin_from(cross(arm, e))), LEAST_INVERSE_MASS);
   };
   const auto push = [&](Float3 impulse) {
-    flight.linear += response.inverse_mass * impulse, flight.angular += spin_from(cross(arm, impulse));
+    swept.linear += response.inverse_mass * impulse, swept.angular += spin_from(cross(arm, impulse));
   };
   const float speed = -dot(velocity(), hit.normal);
   if (speed <= 0.0f) return;
@@ -203,33 +204,33 @@ SLOW_PATH void rebound(const Fields& f, const Tile& tile, Flight& flight, const 
   push(-min_of(length(sliding) * mass_along(along), friction_of(a, b, true) * impulse) * along);
 }
 
-SLOW_PATH Flight sweep_body(const Fields& f, const Tile& tile, Flight flight) {
-  const Span shapes = f.body_shapes[tile.body_of(flight.node)];
+SLOW_PATH SweptBody sweep_body(const Fields& f, const Tile& tile, SweptBody swept) {
+  const Span shapes = f.body_shapes[tile.body_of(swept.node)];
   float done = 0.0f, size = INFINITE;
   for (int i = 0; i < shapes.count; ++i) size = min_of(size, f.surface[shapes.first + i].size);
   const bool fast =
-      length(flight.shift) + length(flight.travel) > SWEEP_FROM * size || length(flight.angle) > SWEEP_FROM_ANGLE;
+      length(swept.shift) + length(swept.travel) > SWEEP_FROM * size || length(swept.angle) > SWEEP_FROM_ANGLE;
   for (int hits = 0; hits < MAX_SWEEP_HITS; ++hits) {
     Hit hit;
-    for (int i = 0; fast && i < shapes.count; ++i) sweep_shape(f, tile, flight, shapes.first + i, done, hit);
-    flight.shift += min_of(hit.share, 1.0f) * flight.travel;
-    flight.turn = from_rotation_vector(min_of(hit.share, 1.0f) * flight.angle) * flight.turn;
+    for (int i = 0; fast && i < shapes.count; ++i) sweep_shape(f, tile, swept, shapes.first + i, done, hit);
+    swept.shift += min_of(hit.share, 1.0f) * swept.travel;
+    swept.turn = from_rotation_vector(min_of(hit.share, 1.0f) * swept.angle) * swept.turn;
     if (hit.share >= 1.0f) break;
-    ++flight.hits, done += hit.share * (1.0f - done);
-    flight.angular = limit_length(flight.angular, flight.max_angular_speed);
-    if (!is_dynamic(f, hit.shape_b)) rebound(f, tile, flight, hit);
-    flight.angular = limit_length(flight.angular, flight.max_angular_speed);
-    flight.travel = ((1.0f - done) * flight.h) * flight.linear;
-    flight.angle = ((1.0f - done) * flight.h) * flight.angular;
+    ++swept.hits, done += hit.share * (1.0f - done);
+    swept.angular = limit_length(swept.angular, swept.max_angular_speed);
+    if (!is_dynamic(f, hit.shape_b)) rebound(f, tile, swept, hit);
+    swept.angular = limit_length(swept.angular, swept.max_angular_speed);
+    swept.travel = ((1.0f - done) * swept.h) * swept.linear;
+    swept.angle = ((1.0f - done) * swept.h) * swept.angular;
     // What still leads inwards, because the spin is at its limit or the hit is left for later, is not travelled.
-    const float onwards = dot(flight.travel - (1.0f - hit.share) * hit.travel_b, hit.normal);
-    flight.travel -= min_of(onwards + min_of(dot(cross(flight.angle, hit.arm), hit.normal), 0.0f), 0.0f) * hit.normal;
+    const float onwards = dot(swept.travel - (1.0f - hit.share) * hit.travel_b, hit.normal);
+    swept.travel -= min_of(onwards + min_of(dot(cross(swept.angle, hit.arm), hit.normal), 0.0f), 0.0f) * hit.normal;
   }
-  return flight;
+  return swept;
 }
 
 // Sweeps read each other's paths from here, while they change their own.
-STAGE void note_paths(const Fields& f, const Tile& tile, Nodes nodes) {
+STAGE void record_paths(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Vec3 travel = select(motion.substeps.get() > tile.substep,
                              whole_travel(f, tile, nodes, gather(travels(f), nodes.index)).linear, zero3());
@@ -240,10 +241,10 @@ STAGE void note_paths(const Fields& f, const Tile& tile, Nodes nodes) {
 STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   Motion& motion = motion_at(f, nodes);
   const Int body = tile.body_of(nodes.index);
-  const Mask swept = motion.substeps.get() > tile.substep &&
-                     (has(gather(f.body_flags, body), CONTINUOUS) ||
-                      has(gather(f.world_step, gather(f.body, body).world).haste, Haste::FAST));
-  if (!any(swept)) return;
+  const Mask sweeps =
+      motion.substeps.get() > tile.substep && (has(gather(f.body_flags, body), CONTINUOUS) ||
+                                               has(gather(f.world_step, gather(f.body, body).world).ccd, Ccd::FAST));
+  if (!any(sweeps)) return;
   const NodePathLanes path = gather(f.node_path, nodes.index);
   const TwistLanes before = gather(velocities(f), nodes.index);
   // A hit may have spun the body far past its limit for this one substep, which no sweep could follow.
@@ -251,17 +252,17 @@ STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const Vec3 angle =
       limit_length(solved, min_of(motion.h.get() * motion.max_angular_speed.get(), Real(MAX_SWEEP_ANGLE)));
   const Quat turned = normalized(inverse(turn_by(solved)) * path.turn);
-  FlightT<Real, Int> flight{nodes.index,    motion.deflected.get(),
-                            motion.h.get(), path.start,
-                            path.travel,    turned,
-                            angle,          before.linear,
-                            before.angular, motion.max_angular_speed.get()};
-  for_each_lane(swept, lane_numbers(), [&](int i) { set_lane(flight, i, sweep_body(f, tile, lane(flight, i))); });
+  SweptBodyT<Real, Int> swept{nodes.index,    motion.deflected.get(),
+                              motion.h.get(), path.start,
+                              path.travel,    turned,
+                              angle,          before.linear,
+                              before.angular, motion.max_angular_speed.get()};
+  for_each_lane(sweeps, lane_numbers(), [&](int i) { set_lane(swept, i, sweep_body(f, tile, lane(swept, i))); });
 
-  const TwistLanes after{flight.linear, flight.angular};
-  const Mask hit = swept && (flight.hits > motion.deflected.get() || length_squared(angle) < length_squared(solved));
-  motion.deflected.set(flight.hits);
-  motion.shift.set(hit, flight.shift), motion.turn.set(hit, normalized(flight.turn));
+  const TwistLanes after{swept.linear, swept.angular};
+  const Mask hit = sweeps && (swept.hits > motion.deflected.get() || length_squared(angle) < length_squared(solved));
+  motion.deflected.set(swept.hits);
+  motion.shift.set(hit, swept.shift), motion.turn.set(hit, normalized(swept.turn));
   scatter(velocities(f), nodes.index, hit, after);
   scatter(f.node_unconstrained, nodes.index, hit, gather(f.node_unconstrained, nodes.index) + (after - before));
 }

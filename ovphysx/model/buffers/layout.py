@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovphysx.description import ShapeKind
-from ovphysx.kernels.seating import Robots
+from ovphysx.kernels.lane_slots import Robots
 from ovphysx.kernels.tiling import Worlds
 from ovphysx.model.buffers.robot_layout import JointLayout, RobotLayout
 from ovphysx.model.model import Model
@@ -61,7 +61,7 @@ class Layout:
             first_free_body=starts(self.flags & BodyFlag.LINK == 0)[self.first_body],
             first_joint=self.joints.first,
             joint_colors=self.joints.colors,
-            robots=Robots(self.robots.first, self.robots.design_index, self.robots.design_words()),
+            robots=Robots(self.robots.first, self.robots.topology_index, self.robots.topology_words()),
             has_tree=self.has_tree,
             shared_bodies=span,
         )
@@ -69,7 +69,7 @@ class Layout:
     def is_scheduled_like(self, other: "Layout") -> bool:
         """Of two with the same rows."""
         mine, theirs = (
-            (it.robots.design_index, it.robots.design_words(), it.joints.colors, it.flags & BodyFlag.LINK)
+            (it.robots.topology_index, it.robots.topology_words(), it.joints.colors, it.flags & BodyFlag.LINK)
             for it in (self, other)
         )
         return all(map(np.array_equal, mine, theirs))

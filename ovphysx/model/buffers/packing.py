@@ -30,7 +30,7 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     buffers = _bodies(model, layout) | _shapes(model, layout) | _filters(model, layout)
     buffers |= _public_surfaces(layout, buffers["surface"], buffers["sizing"], buffers["body_shapes"])
     buffers |= contact_buffers(model.contacts, layout, capacities)
-    buffers |= robot_buffers(model, layout, tiling.seats) | joint_buffers(model, layout) | tiling.buffers
+    buffers |= robot_buffers(model, layout, tiling.lane_slots) | joint_buffers(model, layout) | tiling.buffers
 
     world = buffers["world"] = host_rows("world", model.world_count + 1)
     world["origin"], world["gravity"] = model.origins, model.settings.gravity

@@ -10,7 +10,7 @@ from ovphysx.tensors.fields import AXIS_WORDS, MIMIC_WORDS, ROBOT_WORDS
 
 
 class RobotLayout:
-    """Robots come by world, in stage order. Those with equal trees, and links spaced alike, share a design."""
+    """Robots come by world, in stage order. Those with equal trees, and links spaced alike, share a topology."""
 
     def __init__(self, model: Model, body_rows: Column) -> None:
         links = model.link_rows()
@@ -27,17 +27,17 @@ class RobotLayout:
         self.outline_index, self.outlines = tree_index, [tree.outline for tree in trees]
         offsets = np.where(self.links >= 0, self.links - self.links[:, :1], 0)
         keys = np.column_stack([_first_equals(trees)[tree_index], offsets])
-        _, examples, self.design_index = np.unique(
+        _, examples, self.topology_index = np.unique(
             keys.view(f"V{keys.itemsize * keys.shape[1]}").ravel(), return_index=True, return_inverse=True
         )
-        self.designs: list[tuple[Tree, Column]] = [(trees[tree_index[row]], offsets[row]) for row in examples]
+        self.topologies: list[tuple[Tree, Column]] = [(trees[tree_index[row]], offsets[row]) for row in examples]
 
     def dof_slots(self) -> Column:
         """[robots, slots]: which are in use."""
         return np.asarray(np.arange(self.dof_counts.max(initial=0)) < self.dof_counts[:, None])
 
-    def design_words(self) -> Column:
-        sizes = [(len(tree.axes), len(tree.mimics)) for tree, _ in self.designs]
+    def topology_words(self) -> Column:
+        sizes = [(len(tree.axes), len(tree.mimics)) for tree, _ in self.topologies]
         return np.array(
             [ROBOT_WORDS + axes * AXIS_WORDS + mimics * (MIMIC_WORDS + axes) for axes, mimics in sizes], int
         )

@@ -15,7 +15,7 @@ from ovphysx.tensors.storage import Storage, host_rows
 _CHAIN_DEPTH = 32  # axes from the base to a tip: beyond this, contacts are solved in the order of the links
 
 
-def robot_buffers(model: Model, layout: Layout, seats: Column) -> dict[str, Column]:
+def robot_buffers(model: Model, layout: Layout, lane_slots: Column) -> dict[str, Column]:
     """The public buffers that mirror `dof` and `dof_state` are left to the kernels."""
     placed, robots = layout.robots, model.robots.take(layout.robots.order)
     buffers, in_use = {name: robots[name] for name in ROBOT_STATE_FIELDS}, placed.dof_slots()
@@ -24,15 +24,15 @@ def robot_buffers(model: Model, layout: Layout, seats: Column) -> dict[str, Colu
         buffers[name][in_use] = values
 
     robot = buffers["robot"] = host_rows("robot", len(robots))
-    robot["root"], robot["design"], robot["world"] = placed.links[:, 0], placed.design_index, placed.worlds
+    robot["root"], robot["topology"], robot["world"] = placed.links[:, 0], placed.topology_index, placed.worlds
     mounts, by_root = np.flatnonzero(model.joints["is_mount"][layout.joints.order]), np.full(len(model.bodies), -1)
     by_root[layout.joints.bodies[mounts, 1]] = mounts
     robot["mount"] = by_root[robot["root"]]
     link = buffers["link"] = host_rows("link", len(model.bodies))
     link["root"], link["axis"] = -1, model.bodies["link_axis"][layout.body_order]
     owner, rows = np.nonzero(placed.links >= 0)[0], placed.links[placed.links >= 0]
-    link["root"][rows], link["seat"][rows] = robot["root"][owner], seats[owner]
-    return buffers | _designs(placed)
+    link["root"][rows], link["lane_slot"][rows] = robot["root"][owner], lane_slots[owner]
+    return buffers | _topologies(placed)
 
 
 def joint_buffers(model: Model, layout: Layout) -> dict[str, Column]:
@@ -80,22 +80,25 @@ def _islands(ends: Column, body_count: int) -> Column:
     return firsts[islands]
 
 
-def _designs(placed: RobotLayout) -> dict[str, Column]:
-    trees, design = [tree for tree, _ in placed.designs], host_rows("design", len(placed.designs))
-    design["axis_count"], design["mimic_count"] = [len(t.axes) for t in trees], [len(t.mimics) for t in trees]
-    design["first_axis"], design["first_mimic"] = starts(design["axis_count"])[:-1], starts(design["mimic_count"])[:-1]
-    design["dof_count"] = [len(tree.outline.dof_names) for tree in trees]
-    design["floating"] = [not tree.outline.is_fixed_base for tree in trees]
-    design["has_gimbals"] = [tree.axes["crossed_hinges"].any() for tree in trees]
+def _topologies(placed: RobotLayout) -> dict[str, Column]:
+    trees, topology = [tree for tree, _ in placed.topologies], host_rows("topology", len(placed.topologies))
+    topology["axis_count"], topology["mimic_count"] = [len(t.axes) for t in trees], [len(t.mimics) for t in trees]
+    topology["first_axis"], topology["first_mimic"] = (
+        starts(topology["axis_count"])[:-1],
+        starts(topology["mimic_count"])[:-1],
+    )
+    topology["dof_count"] = [len(tree.outline.dof_names) for tree in trees]
+    topology["floating"] = [not tree.outline.is_fixed_base for tree in trees]
+    topology["has_gimbals"] = [tree.axes["crossed_hinges"].any() for tree in trees]
     axis = np.concatenate([host_rows("axis", 0), *(tree.axes for tree in trees)])
-    bodies = (np.append(offsets, 0)[tree.axes["link"]] for tree, offsets in placed.designs)
+    bodies = (np.append(offsets, 0)[tree.axes["link"]] for tree, offsets in placed.topologies)
     axis["body"] = np.concatenate([np.zeros(0, int), *bodies])
     extents = [_depth_and_subtree_ends(tree.axes["parent"].tolist()) for tree in trees]
     axis["subtree_end"] = [end for _, ends in extents for end in ends]
     # Mimics tie distant joints together, so each impulse has to reach the whole tree.
-    design["is_chain"] = np.greater([depth for depth, _ in extents], _CHAIN_DEPTH) & (design["mimic_count"] == 0)
+    topology["is_chain"] = np.greater([depth for depth, _ in extents], _CHAIN_DEPTH) & (topology["mimic_count"] == 0)
     return {
-        "design": design,
+        "topology": topology,
         "axis": axis,
         "mimic": np.concatenate([host_rows("mimic", 0), *(t.mimics for t in trees)]),
     }

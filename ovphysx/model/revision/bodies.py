@@ -66,7 +66,7 @@ def revised_bodies(
     for name in ("state", "acceleration"):
         table[name]["linear"][switched & new.kinematic()] = table[name]["angular"][switched & new.kinematic()] = 0
     table["kinematic_start"][switched] = table["state"][switched]
-    table["body_flags"][switched] &= ~int(BodyFlag.ASLEEP | BodyFlag.STIRRED)
+    table["body_flags"][switched] &= ~int(BodyFlag.ASLEEP | BodyFlag.MOVING)
 
     edited = {part: np.zeros(len(table), bool) for part in _PARTS}
     for part, (name, words) in _PARTS.items():

@@ -26,7 +26,7 @@ CHANGING_FLAGS = (
     | BodyFlag.DISPLACED
     | BodyFlag.BELT
     | BodyFlag.ASLEEP
-    | BodyFlag.STIRRED
+    | BodyFlag.MOVING
 )
 _REPUBLISHED = ("pose", "velocity")  # from `state`, about the origin of the world that takes it
 _ONE_MEMBER = {"sizing": "factor", "world": "gravity"}  # the rest of these records is structure

@@ -24,7 +24,6 @@ VERSION = 2
 _INT, _COUNT, _HASH, _FLOAT, _TIME, _BOOL, _BYTE = map(np.dtype, ("i4", "i8", "u8", "f4", "f8", "?", "u1"))
 _MOST = 2**31 - 1
 _MOST_STEPS = 2**62  # so that the count still fits in a file after any more
-_HOLDS = 4  # `Held` in the kernels
 # A slot decides the first. The others are the contacts' lists, which a file gives by owners, so that none can loop.
 _NOT_STORED = ("body.world", "contact.next", "first_contact")
 _FLAGS = {f"body_flags.{str(flag.name).lower()}": int(flag) for flag in CHANGING_FLAGS}
@@ -39,7 +38,7 @@ _GREATEST = {
     "contact.is_loaded": 1,
     "contact.sensed": 1,
     "dof.is_acceleration": 1,
-    "dof_state.held": _HOLDS - 1,
+    "dof_state.active": 3,  # the last of `Active` in the kernels
     "joint_state.broken": 1,
 }
 _POSITIVE = ("mass", "body.mass", "sizing.factor")
@@ -49,6 +48,8 @@ _NAMES_1 = {
     **{f"solver.contact_history.{member}": f"contact.{member}" for member in _HISTORY_1.split()},
     **{f"solver.joint_history.{member}": f"joint_state.{member}" for member in ("substep_rate", "stiffness")},
     "solver.robot_rate": "robot_rate",
+    "dof_state.active": "dof_state.held",
+    "body_flags.moving": "body_flags.stirred",
 }
 _NEW_IN_2 = ("contact.response_time", "contact.is_loaded")
 

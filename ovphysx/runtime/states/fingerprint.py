@@ -112,23 +112,23 @@ def _points(storage: Storage, kinds: Column, assets: Column) -> Column:
 
 
 def _robots(layout: Layout, storage: Storage, body_numbers: Column) -> Column:
-    design, axis, links = storage.download("design"), storage.download("axis"), layout.robots.links
+    topology, axis, links = storage.download("topology"), storage.download("axis"), layout.robots.links
     axes = _hash(
-        place=runs(np.zeros(len(design), int), design["axis_count"]),
+        place=runs(np.zeros(len(topology), int), topology["axis_count"]),
         kind=_names(AxisKind, axis["kind"]),
         tree=_members(axis, "parent dof link"),
         frames=_members(axis, "position rotation direction link_position"),
     )
     mimics = _members(storage.download("mimic"), "follower leader ratio offset")
-    designs = _hash(
-        floating=design["floating"],
-        axes=_run_sums(axes, design["first_axis"], design["axis_count"]),
-        mimics=_run_sums(mimics, design["first_mimic"], design["mimic_count"]),
+    topologies = _hash(
+        floating=topology["floating"],
+        axes=_run_sums(axes, topology["first_axis"], topology["axis_count"]),
+        mimics=_run_sums(mimics, topology["first_mimic"], topology["mimic_count"]),
     )
     robot, link = np.nonzero(links >= 0)
     bodies = _sums(_hash(link=link, body=body_numbers[links[robot, link]]), robot, len(links))
     places = np.arange(len(links)) - layout.robots.first[layout.robots.worlds]
-    return _hash(place=places, design=designs[layout.robots.design_index], bodies=bodies)
+    return _hash(place=places, design=topologies[layout.robots.topology_index], bodies=bodies)
 
 
 def _joints(storage: Storage, places: Column, body_numbers: Column) -> Column:

@@ -1,18 +1,19 @@
-// Friction of one contact: a force f at the centre of pressure and a twist t about the normal, within the round cone
+// Coulomb friction of one contact: a force f at the centre of pressure and a twist t about the normal, projected onto
+// the ellipsoidal limit surface (Howe and Cutkosky 1996)
 //
 //   |f|^2 + (t / radius)^2 <= (mu N)^2.
 //
-// A sticking contact remembers how far it has slipped and is drawn back as by a stiff spring, so it cannot creep. One
+// A sticking contact has a friction anchor: it is drawn back by its slip as by a stiff spring, so it cannot creep. One
 // cone for the whole patch makes the breakaway force exact, where a cone for each point would give way one by one.
 #pragma once
 #include "solvers/soft_step/contacts/row.cuh"
 
-struct PlanarMobility {
+struct PlanarDelassus {
   Real xx, yy, xy, zz;
   Real xz, yz;  // couple the force and the twist
 };
 
-template <int N> DEVICE PlanarMobility mobility_at(const Pressure& at, const Sym3& w) {
+template <int N> DEVICE PlanarDelassus delassus_at(const Pressure& at, const Sym3& w) {
   if (N == 1) return {w.xx, w.yy, w.xy, w.zz, w.xz, w.yz};
   const Real xz = w.xz - at.y * w.zz, yz = w.yz + at.x * w.zz;
   return {w.xx - at.y * (w.xz + xz), w.yy + at.x * (w.yz + yz), w.xy + (at.x * w.xz - at.y * yz), w.zz, xz, yz};
@@ -20,8 +21,8 @@ template <int N> DEVICE PlanarMobility mobility_at(const Pressure& at, const Sym
 
 // `velocity` and the result are about the row's origin. With SOFT, slip is pulled back; without, it is only stopped.
 template <int N, bool SOFT>
-DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar velocity, Planar slip, float meter) {
-  const PlanarMobility w = mobility_at<N>(at, row.planar_mobility.get());
+DEVICE Planar project_friction(Row& row, Mask lanes, const Pressure& at, Planar velocity, Planar slip, float meter) {
+  const PlanarDelassus w = delassus_at<N>(at, row.planar_delassus.get());
   const Real limit = row.friction_coefficient.get() * at.total, bias = row.bias.get();
   Planar old = row.friction.get();
   if (N > 1) {
@@ -43,12 +44,12 @@ DEVICE Planar solve_friction(Row& row, Mask lanes, const Pressure& at, Planar ve
     const Real twist = kept.z - (error.z + w.xz * (next.x - old.x) + w.yz * (next.y - old.y)) / w.zz;
     next.z = clamp(twist, -most, most);
     spins = spins || magnitude(twist) >= most;
-    // A patch that really spins has no sticking left in any direction. One that pivots on a corner has.
+    // A patch that spins about its normal cannot stick in any direction. One that pivots on a corner can.
     slides = slides || (spins && at.radius * magnitude(velocity.z) > SLIDING_SPEED * meter);
   }
 
-  // Sliding takes a step against the velocity with one gain for all directions, then returns to the cone. Scaling the
-  // sticking impulse instead would leave the force askew to the motion wherever the mobility is uneven.
+  // Sliding is a projected gradient step, with one gain for all directions. Scaling the sticking impulse instead would
+  // leave the force askew to the motion wherever the effective mass is anisotropic.
   if (any(lanes && slides)) {
     const Real gain = 1.0f / max_of(max_of(w.xx, w.yy) + magnitude(w.xy), square(at.radius) * w.zz);
     Planar trial{old.x - gain * velocity.x, old.y - gain * velocity.y, 0.0f};

@@ -1,10 +1,9 @@
-// Carries an impact through a row or a cluster of bouncy bodies, as a sequence of impacts of two.
+// Impact propagation through clusters of bouncy bodies, by pairwise reflections (as in Smith et al. 2012).
 //
-// Solved all at once, the contacts that were at rest have no speed to return, and swallow the blow: Newton's cradle
-// would leave as one lump. So before a substep, each contact that is due to hit within it is reflected by itself, round
-// after round until none is. No reflection can gain energy. One that is due a time t into the substep changes the
-// velocity at once, and takes t times that change back out of the body's travel: its delay. A link has none, and turns
-// back that little early.
+// Solved all at once, contacts that were at rest have no speed to return, and Newton's cradle would leave as one lump.
+// So before a substep, each contact that hits within it is reflected alone, v' = -e v, in rounds until none does. No
+// reflection can gain energy. A hit at the time t changes the velocity at once, and takes t times that change back out
+// of the body's travel: its delay. A link has no delay, and so turns back slightly early.
 #pragma once
 #include "solvers/soft_step/robots/impulses.cuh"
 #include "solvers/soft_step/contacts/solve.cuh"
@@ -24,7 +23,7 @@ STAGE void clear_delays(const Fields& f, const Tile& tile, Batch bodies) {
 
 // As much friction as stops the sliding, or as the cone allows.
 DEVICE Planar impact_friction(const Row& row, Planar velocity, Real normal_impulse) {
-  const Sym3 w = row.planar_mobility.get();
+  const Sym3 w = row.planar_delassus.get();
   const Planar stopping = (-1.0f / (w.xx * w.yy - w.xy * w.xy)) *
                           Planar{w.yy * velocity.x - w.xy * velocity.y, w.xx * velocity.y - w.xy * velocity.x, 0.0f};
   return min_of(row.friction_coefficient.get() * normal_impulse / max_of(length(stopping), Real(TINY)), Real(1.0f)) *
@@ -46,21 +45,21 @@ template <int N> DEVICE void reflect_row(const Fields& f, const Tile& tile, Row&
     time = select(due && -opening > f.scene->bounce_threshold, min_of(time, -gap / opening), time);
   }
   if (!any(lanes = lanes && time < INFINITE)) return;
-  Vec3 normal = press(row, Mask{}, lanes, excess, impulses);
-  // A row takes a crowded body for lighter than it is, and no later pass would make up for that.
+  Vec3 normal = solve_normal_impulses(row, Mask{}, lanes, excess, impulses);
+  // Mass splitting makes a body seem lighter than it is, and no later pass would make up for that.
   const Impulse trial = impulse_of(normal, zero3()), in_world = to_world(row.frame.get(), trial);
   const Sides::Twists changes{row.a.get().pushed(zero6(), in_world),
                               sides.both ? row.b.get().pushed(zero6(), -in_world) : zero6()};
   Real expected = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) expected += impulses[i] * coupled(row.coupling, i, impulses);
-  const Mask link_a = sides.with_links ? row.to_a.get().axis >= 0 : Mask{},
-             link_b = sides.with_links ? row.to_b.get().axis >= 0 : Mask{};
+  const Mask link_a = sides.with_links ? row.link_ref_a.get().axis >= 0 : Mask{},
+             link_b = sides.with_links ? row.link_ref_b.get().axis >= 0 : Mask{};
   const Real scale =
       select(link_a || link_b, Real(1.0f), expected / max_of(dot(trial, sides.relative(changes, 0.0f)), Real(TINY)));
   UNROLL for (int i = 0; i < N; ++i) impulses[i] = scale * impulses[i];
   normal = scale * normal;
-  Planar sliding = planar_part(velocity) + normal.x * row.drag[0].get();
-  if (N > 1) sliding += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
+  Planar sliding = planar_part(velocity) + normal.x * row.normal_to_planar[0].get();
+  if (N > 1) sliding += normal.y * row.normal_to_planar[1].get() + normal.z * row.normal_to_planar[2].get();
   const Planar friction = impact_friction(row, sliding, normal.x);
   const Impulse impulse = impulse_of(normal, friction);
   sides.apply(twists, lanes, impulse), sides.forget(lanes, impulse);
@@ -96,8 +95,8 @@ STAGE void delay_gaps(const Fields& f, const Tile& tile, Batch rows) {
                    row.gap[i].get() + (patches ? along_normal<POINTS>(row, i, delay) : along_normal<1>(row, i, delay)));
 }
 
-STAGE void finish_impacts(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
+STAGE void finish_impacts(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
   if (!any(takes_substep(robots, tile))) return;
-  if (const Mask changed = catch_up(robots); any(changed)) show_velocities(f, tile, robots, changed);
+  if (const Mask changed = flush_impulses(robots); any(changed)) store_link_velocities(f, tile, robots, changed);
 }

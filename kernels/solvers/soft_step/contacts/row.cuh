@@ -1,11 +1,12 @@
-// A contact as the solver keeps it through a step. Everything is in the contact's frame, whose z is the normal from b
-// to a, and about the middle of its points. Velocities are a's relative to b's, and impulses act on a.
+// A contact's constraint row: up to four normal constraints, and three of friction. Everything is in the contact's
+// frame, whose z is the normal from b to a, and about the middle of its points. Velocities are a's relative to b's, and
+// impulses act on a.
 #pragma once
 #include "solvers/soft_step/coloring.cuh"
 #include "solvers/soft_step/endpoint.cuh"
 
 constexpr int POINTS = 4;
-DEVICE int symmetric(int i, int j) { return Mobility::place(i, j); }
+DEVICE int symmetric(int i, int j) { return Delassus::place(i, j); }
 
 // Three numbers in the plane of contact: along x, along y, and about z.
 using Planar = Vec3;
@@ -14,20 +15,21 @@ DEVICE Planar planar_part(const TwistLanes& twist) { return {twist.linear.x, twi
 // What the passes over single points use comes first, so that they read one run of memory.
 struct Row {
   Column<Int> count, substeps;
-  Column<Real> rate, bias;  // of substeps; see stiffen
+  Column<Real> rate, bias;  // of substeps; see set_stiffness
   Column<Basis> frame;
   Column<Endpoint> a, b;
-  Column<Sym3> planar_mobility;
+  Column<Sym3> planar_delassus;
   Column<Real> friction_coefficient;
   Column<Planar> friction;
-  Column<Planar> slip;        // of the surfaces since they stuck, at the centre of pressure
-  Column<Vec3> glide, drift;  // the surfaces' own velocity at the start of the step, and what each substep adds to it
-  Column<Real> glide_spin;
+  Column<Planar> slip;  // of the surfaces since they stuck, at the centre of pressure
+  Column<Vec3> surface_velocity,
+      surface_change;  // the surfaces' own velocity at the start of the step, and what each substep adds to it
+  Column<Real> surface_spin;
   Column<Int> slipping;
   Column<Real> max_depenetration_speed;
   Column<Real> preload;  // as a change of speed in a substep; see lasting_preload
 
-  Column<Planar> drag[3];  // what the normal impulse and its two moments do to the planar velocity
+  Column<Planar> normal_to_planar[3];  // what the normal impulse and its two moments do to the planar velocity
   Column<Real> gap[POINTS], impulse[POINTS];
   Column<Real> point_mass[POINTS];    // 1 / K_ii; zero for an empty slot
   Column<Real> coupling[10];          // K: what an impulse at one point does to the velocity of another
@@ -35,14 +37,14 @@ struct Row {
   Column<Real> spread, even_spread;   // see spread_of
   Column<Real> x[POINTS], y[POINTS];  // a point's velocity along the normal is v_z + y w_x - x w_y
 
-  Column<TwistLanes> carried;  // the twist of an immovable b
-  Column<Address> to_a, to_b;  // set only in a tile with robots
+  Column<TwistLanes> carried;              // the twist of an immovable b
+  Column<LinkRef> link_ref_a, link_ref_b;  // set only in a tile with robots
   Column<Real> stiffness;
   Column<Real> restitution, closing_acceleration, rebound[POINTS];
-  Column<Real> spring, compliance[POINTS];  // see soften
-  Column<Vec3> resistance, resistance_lengths, spin_mass;
-  Column<Real> last_load, last_rate;                  // see demanded_rate
-  Column<Real> collapse;                              // the gap below which it has
+  Column<Real> spring, compliance[POINTS];  // see add_compliance
+  Column<Vec3> resistance, rolling_coefficients, spin_mass;
+  Column<Real> last_load, last_rate;                  // see requested_rate
+  Column<Real> collapse;                              // the gap below which the step is solved again
   Column<Real> impulse_sum[POINTS], friction_sum[2];  // over the step, if contacts are sensed
 };
 
@@ -77,7 +79,7 @@ DEVICE Impulse impulse_of(Vec3 normal, Planar friction) {
   return {{friction.x, friction.y, normal.x}, {normal.y, normal.z, friction.z}};
 }
 
-// Where the normal impulses press, and how widely. Friction acts there.
+// The centre of pressure and the mean radius of the normal impulses. Friction acts there.
 struct Pressure {
   Real total, x, y, radius;
 
@@ -93,8 +95,7 @@ template <int N> DEVICE Pressure pressure_of(const Row& row, const Real (&impuls
   const Real scale = 1.0f / max_of(sum.x, Real(TINY)), x = -sum.z * scale, y = sum.y * scale;
   Real spread = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) spread += impulses[i] * (square(row.x[i].get() - x) + square(row.y[i].get() - y));
-  // Of the patches that share one face, each puts its load at its end nearest the centre of mass. The face presses all
-  // over.
+  // Each of several patches under one face puts its load nearest the centre of mass, but the whole face is loaded.
   const Real even = row.even_spread.get();
   return {sum.x, x, y,
           root(select(even > 0.0f, even + MEAN_RADIUS_SQUARED * (x * x + y * y),

@@ -1,9 +1,9 @@
-// The passes over the contacts in a substep of length h. With v a point's velocity along the normal, s its gap and p
-// its impulse, each pass requires
+// Sequential impulses with soft constraints (Catto 2005, 2011). With h the substep, v a point's velocity along the
+// normal, s its gap and p >= 0 its impulse, each pass requires
 //
-//   v + s / h >= 0                     while the point is apart: it may close the gap, and no more;
-//   v + bias s + LEAK K p >= 0         in push_apart, once it overlaps: a stiff, damped spring;
-//   v >= 0, or the rebound speed       in relax, which takes the pushing back out of the velocities.
+//   v + s / h >= 0                     while the point is apart: a speculative contact may only close its gap;
+//   v + bias s + LEAK K p >= 0         in solve_with_bias, once it overlaps: a stiff, damped spring;
+//   v >= 0, or the rebound speed       in relax, which takes the bias back out of the velocities.
 #pragma once
 #include "solvers/soft_step/contacts/friction.cuh"
 
@@ -40,13 +40,13 @@ struct Sides {
 
   DEVICE void apply(const Twists& twists, Mask mask, const Impulse& local) const {
     const Impulse impulse = to_world(row.frame.get(), local);
-    const auto push = [&](const Endpoint& side, const Column<Address>& address, const TwistLanes& twist,
+    const auto push = [&](const Endpoint& side, const Column<LinkRef>& link_ref, const TwistLanes& twist,
                           const Impulse& own) {
-      const Mask is_free = with_links ? post(f, address.get(), mask, wrench_from(own, side.arm)) : mask;
+      const Mask is_free = with_links ? apply_to_link(f, link_ref.get(), mask, wrench_from(own, side.arm)) : mask;
       if (any(is_free)) scatter(velocities(f), side.node, is_free, side.pushed(twist, own));
     };
-    push(row.a.get(), row.to_a, twists.a, impulse);
-    if (both) push(row.b.get(), row.to_b, twists.b, -impulse);
+    push(row.a.get(), row.link_ref_a, twists.a, impulse);
+    if (both) push(row.b.get(), row.link_ref_b, twists.b, -impulse);
   }
 
   // Keeps an impulse that was applied from being repeated by warm starting.
@@ -73,7 +73,7 @@ STAGE void warm_start(const Fields& f, const Tile& tile, Batch rows) {
 }
 
 // The solver slows a point before it arrives, so the speed that it would have hit with is worked out beforehand.
-STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
+STAGE void record_approach_speeds(const Fields& f, const Tile& tile, Batch rows) {
   Row& row = row_at(f, rows);
   const Real restitution = row.restitution.get();
   if (!any(restitution > 0.0f)) return;
@@ -98,16 +98,16 @@ STAGE void note_approach(const Fields& f, const Tile& tile, Batch rows) {
 }
 
 // What the surfaces do in this substep, beyond the twists of the nodes.
-DEVICE TwistLanes drift_now(const Tile& tile, const Row& row) {
-  return {row.glide.get() + Real(float(tile.substep) + 0.5f) * row.drift.get(), {0.0f, 0.0f, row.glide_spin.get()}};
+DEVICE TwistLanes surface_motion_now(const Tile& tile, const Row& row) {
+  return {row.surface_velocity.get() + Real(float(tile.substep) + 0.5f) * row.surface_change.get(),
+          {0.0f, 0.0f, row.surface_spin.get()}};
 }
 
 // The block solver for the points of one contact. It finds impulses p >= 0 with r = r0 + K (p - p0) >= 0, and r = 0
 // wherever p > 0. Here p0 are the impulses so far, and r0 is how much faster than required each point separates.
 //
-// If every point stays pressed, one product gives the answer, and it favours no point: a box that lands flat does not
-// start to turn. So go that way until a point lets go. A sweep of Gauss-Seidel then sees to the rest, and to what the
-// product cannot: unequal gaps that no tilt can even out.
+// If all points stay loaded, the pseudo-inverse solves this and favours none, so a box that lands flat does not start
+// to turn. That step is cut short where an impulse reaches zero, and a Gauss-Seidel sweep does the rest.
 template <int N> DEVICE void solve_normals(const Row& row, Real (&excess)[N], Real (&impulses)[N]) {
   Real step[N];
   if (N > 1) {
@@ -128,7 +128,8 @@ template <int N> DEVICE void solve_normals(const Row& row, Real (&excess)[N], Re
 
 // Solves for the normal impulses and stores them. Returns the resultant of their change. A bounce has no later substep
 // to correct it, and an overshoot would be energy, so `bouncing` lanes are solved several times over.
-template <int N> DEVICE Vec3 press(Row& row, Mask lanes, Mask bouncing, const Real (&excess)[N], Real (&impulses)[N]) {
+template <int N>
+DEVICE Vec3 solve_normal_impulses(Row& row, Mask lanes, Mask bouncing, const Real (&excess)[N], Real (&impulses)[N]) {
   Real before[N], change[N], left[N];
   UNROLL for (int i = 0; i < N; ++i) before[i] = impulses[i],
                                      left[i] = select(row.point_mass[i].get() > 0.0f, excess[i], Real(0.0f));
@@ -151,25 +152,27 @@ template <int N> DEVICE Vec3 press(Row& row, Mask lanes, Mask bouncing, const Re
 }
 
 // Solves for friction and stores it. Returns its change.
-template <int N, bool SOFT>
-DEVICE Planar rub(const Fields& f, Row& row, Mask lanes, const Pressure& pressure, Planar velocity, Planar slip) {
+template <int N, bool SOFT> DEVICE Planar solve_friction_impulse(const Fields& f, Row& row, Mask lanes,
+                                                                 const Pressure& pressure, Planar velocity,
+                                                                 Planar slip) {
   const Planar before = row.friction.get();
-  const Planar friction = solve_friction<N, SOFT>(row, lanes, pressure, velocity, slip, f.scene->meter);
+  const Planar friction = project_friction<N, SOFT>(row, lanes, pressure, velocity, slip, f.scene->meter);
   row.friction.set(lanes, friction);
   return friction - before;
 }
 
-template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
+template <int N> DEVICE void solve_row_with_bias(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
   const Sides::Twists twists = sides.read(velocities(f));
-  TwistLanes velocity = sides.relative(twists, 1.0f) + drift_now(tile, row);
+  TwistLanes velocity = sides.relative(twists, 1.0f) + surface_motion_now(tile, row);
   Real impulses[N], excess[N];
   load_impulses(row, impulses);
 
-  const Planar friction =
-      rub<N, true>(f, row, sides.lanes, pressure_of(row, impulses), planar_part(velocity), row.slip.get());
-  velocity.linear.z += dot(friction, row.drag[0].get());
+  const Planar friction = solve_friction_impulse<N, true>(f, row, sides.lanes, pressure_of(row, impulses),
+                                                          planar_part(velocity), row.slip.get());
+  velocity.linear.z += dot(friction, row.normal_to_planar[0].get());
   if (N > 1)
-    velocity.angular.x += dot(friction, row.drag[1].get()), velocity.angular.y += dot(friction, row.drag[2].get());
+    velocity.angular.x += dot(friction, row.normal_to_planar[1].get()),
+        velocity.angular.y += dot(friction, row.normal_to_planar[2].get());
 
   UNROLL for (int i = 0; i < N; ++i) {
     const Real gap = row.gap[i].get();
@@ -190,7 +193,8 @@ template <int N> DEVICE void push_row(const Fields& f, const Tile& tile, Row& ro
     }
     excess[i] = along_normal<N>(row, i, velocity) + allowance;
   }
-  sides.apply(twists, sides.lanes, impulse_of(press(row, sides.lanes, Mask{}, excess, impulses), friction));
+  sides.apply(twists, sides.lanes,
+              impulse_of(solve_normal_impulses(row, sides.lanes, Mask{}, excess, impulses), friction));
 }
 
 template <int N> DEVICE void sum_impulses(Row& row, Mask lanes, const Real (&impulses)[N], Planar friction) {
@@ -202,8 +206,9 @@ template <int N> DEVICE void sum_impulses(Row& row, Mask lanes, const Real (&imp
 template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
   const Real rate = row.rate.get(), h = 1.0f / rate;
   const Sides::Twists twists = sides.read(velocities(f));
-  const TwistLanes drift = drift_now(tile, row), velocity = sides.relative(twists, 1.0f) + drift;
-  const TwistLanes travel = sides.relative(sides.read(travels(f)), h) + h * drift;
+  const TwistLanes surface_change = surface_motion_now(tile, row),
+                   velocity = sides.relative(twists, 1.0f) + surface_change;
+  const TwistLanes travel = sides.relative(sides.read(travels(f)), h) + h * surface_change;
   const bool may_bounce = has_bounce(f, tile);
   Real impulses[N], excess[N];
   load_impulses(row, impulses);
@@ -223,15 +228,16 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
     }
     if (uses(f, Feature::COMPLIANCE)) excess[i] = select(row.spring.get() > 0.0f, Real(0.0f), excess[i]);
   }
-  const Vec3 normal = press(row, sides.lanes, bounced, excess, impulses);
+  const Vec3 normal = solve_normal_impulses(row, sides.lanes, bounced, excess, impulses);
 
   const Pressure pressure = pressure_of(row, impulses);
   const Planar moved = planar_part(travel);
-  Planar planar = planar_part(velocity) + normal.x * row.drag[0].get();
-  if (N > 1) planar += normal.y * row.drag[1].get() + normal.z * row.drag[2].get();
+  Planar planar = planar_part(velocity) + normal.x * row.normal_to_planar[0].get();
+  if (N > 1) planar += normal.y * row.normal_to_planar[1].get() + normal.z * row.normal_to_planar[2].get();
   const Planar slip = row.slip.get() + (N == 1 ? moved : pressure.motion_here(moved));
-  sides.apply(twists, sides.lanes, impulse_of(normal, rub<N, false>(f, row, sides.lanes, pressure, planar, slip)));
-  // What a row holds after relaxing is all that it has given in the substep.
+  sides.apply(twists, sides.lanes,
+              impulse_of(normal, solve_friction_impulse<N, false>(f, row, sides.lanes, pressure, planar, slip)));
+  // After relaxing, a row's accumulated impulse is its total for the substep.
   if (uses(f, Feature::SENSING)) sum_impulses(row, sides.lanes, impulses, row.friction.get());
 
   if (any(bounced)) {
@@ -249,12 +255,13 @@ DEVICE void prefetch_next(const Tile& tile, const Row& row, Mask lanes) {
   prefetch(&next, has_patches(row, lanes) ? static_cast<const void*>(&next.carried) : &next.coupling[1]);
 }
 
-STAGE void push_apart(const Fields& f, const Tile& tile, Batch rows) {
+STAGE void solve_with_bias(const Fields& f, const Tile& tile, Batch rows) {
   Row& row = row_at(f, rows);
   prefetch_next(tile, row, rows.active);
   const Sides sides(f, tile, row, rows);
   if (any(sides.lanes))
-    has_patches(row, sides.lanes) ? push_row<POINTS>(f, tile, row, sides) : push_row<1>(f, tile, row, sides);
+    has_patches(row, sides.lanes) ? solve_row_with_bias<POINTS>(f, tile, row, sides)
+                                  : solve_row_with_bias<1>(f, tile, row, sides);
 }
 
 STAGE void relax(const Fields& f, const Tile& tile, Batch rows) {
@@ -265,13 +272,13 @@ STAGE void relax(const Fields& f, const Tile& tile, Batch rows) {
     has_patches(row, sides.lanes) ? relax_row<POINTS>(f, tile, row, sides) : relax_row<1>(f, tile, row, sides);
 }
 
-DEVICE bool has_resistance(const Fields& f, const Tile&) { return uses(f, Feature::ROLLING_FRICTION); }
+DEVICE bool has_rolling_friction(const Fields& f, const Tile&) { return uses(f, Feature::ROLLING_FRICTION); }
 
 // Rolling and torsional friction: a torque against the relative spin, of at most a length times the normal force.
-STAGE void resist(const Fields& f, const Tile& tile, Batch rows) {
+STAGE void solve_rolling_friction(const Fields& f, const Tile& tile, Batch rows) {
   Row& row = row_at(f, rows);
   const Sides sides(f, tile, row, rows);
-  const Vec3 lengths = row.resistance_lengths.get();
+  const Vec3 lengths = row.rolling_coefficients.get();
   const Mask lanes = sides.lanes && lengths.x + lengths.z > 0.0f;
   if (!any(lanes)) return;
   const Sides::Twists twists = sides.read(velocities(f));

@@ -1,4 +1,5 @@
-// What each contact hands on to the next step: its forces, its slip, and the rate and preload that its load needs.
+// Stores each row in the contact cache: its forces and friction anchor, and the substep rate and preload that its load
+// needs. Under an acceleration a, a contact of stiffness w sags by (a - preload) / w^2.
 #pragma once
 #include "collision/contact_cache.cuh"
 #include "solvers/soft_step/contacts/row.cuh"
@@ -14,17 +15,17 @@ DEVICE Real rate_for_column(const Fields& f, const Row& row, const PairLanes& pa
   return select(flat && neighbours < 3 && gravity > 0.0f, min_of(rate, Real(MAX_SUBSTEP_RATE)), Real(0.0f));
 }
 
-// Only a load that has lasted two steps asks for more substeps: an impact is over before they could help. And until it
-// has lasted for a while it may sag further.
+// A load asks for more substeps only once it has lasted two steps, because an impact is over before they could help.
+// Until it has lasted for a while, it may sag further.
 //
-// What touches a link is no tower that could buckle, so its rate falls in proportion to its load. A direct contact sags
-// only until that load is taken off its spring, and may sag much further. It still needs a high rate where the link is
-// far lighter than its load, as behind a joint at its limit.
-DEVICE Real demanded_rate(const Fields& f, const Row& row, const PairLanes& pair, Mask laden, Real load, Real size,
-                          float dt) {
+// A link's contact cannot buckle like a tower, so its rate is only proportional to its load. A direct contact sags only
+// until its preload has built up, and may sag much further. It still needs a high rate where the link is far lighter
+// than its load, as behind a joint at its limit.
+DEVICE Real requested_rate(const Fields& f, const Row& row, const PairLanes& pair, Mask expects_load, Real load,
+                           Real size, float dt) {
   load = min_of(load, row.last_load.get());
   const Real last = row.last_rate.get();
-  const Real at_once = rate_for_load(load, select(laden, size, PASSING_SAG * size));
+  const Real at_once = rate_for_load(load, select(expects_load, size, PASSING_SAG * size));
   const Real stacked = max_of(
       at_once,
       min_of(max_of(rate_for_load(load, size), rate_for_column(f, row, pair, load, size)), last + dt * RATE_RISE));
@@ -32,17 +33,16 @@ DEVICE Real demanded_rate(const Fields& f, const Row& row, const PairLanes& pair
   const Real on_link = load / select(is_direct(pair), direct, (MAX_SUBSTEP_RATE * ALLOWED_SAG) * size);
   const Real rate = select(has(pair.flags, BodyFlag::LINK), min_of(on_link, stacked), stacked);
   // In the middle of a stack that has yet to fall into place, the first rate stays until the load has arrived.
-  Mask falling = laden && row.gap[0].get() > 0.0f;
+  Mask falling = expects_load && row.gap[0].get() > 0.0f;
   if (any(falling)) falling = falling && min_of(neighbours_of(f, pair.owner_a), neighbours_of(f, pair.owner_b)) > 1;
   return max_of(rate, decayed_rate(select(falling, row.rate.get(), last), dt));
 }
 
-// What would sag by more than is allowed is slowly taken off the spring, because stiffening that would make it
-// unstable. Some sag must stay: at a gap of zero a contact chatters. Most contacts first ask for the highest rate of
-// substeps.
+// The preload slowly takes excess load off the spring, because stiffening the spring would make it unstable. Some sag
+// must stay, as a contact chatters at a gap of zero. Most contacts first ask for the highest substep rate.
 //
-// A direct contact does not. Its preload is integral control of the gap, which is stable if its time is more than
-// LEAK K M substeps, where K is the link's mobility and M the mass behind it: at most the robot's.
+// A direct contact does not. Its preload is integral control of the gap, which is stable if its time is more than LEAK
+// K M substeps, where K is the link's inverse effective mass and M the mass behind it: at most the robot's.
 DEVICE Real lasting_preload(const Fields& f, const Row& row, const PairLanes& pair, Real load, Real size, float dt) {
   const Mask direct = is_direct(pair);
   const Real stiffness = select(direct, row.stiffness.get(), Real(MAX_SUBSTEP_RATE));
@@ -67,7 +67,7 @@ template <int N> DEVICE ContactLoadLanes mean_load(const Row& row, float dt) {
   return load;
 }
 
-template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch rows) {
+template <int N> DEVICE void store_row(const Fields& f, const Tile& tile, Batch rows) {
   const Row& row = row_at(f, rows);
   const Int index = gather(f.row_pair, rows.index);
   const PairLanes pair = gather(f.pair, index);
@@ -97,7 +97,7 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
   history.twist = rate * (friction.z - pressure_of(row, impulses).moment_of(friction));
   history.slip = slip.x * frame.x + slip.y * frame.y, history.twist_slip = slip.z;
   const Real size = min_of(gather(f.surface, pair.shape_a).size, gather(f.surface, pair.shape_b).size);
-  history.substep_rate = demanded_rate(f, row, pair, own.laden != 0, history.last_load, size, tile.launch.dt);
+  history.substep_rate = requested_rate(f, row, pair, own.expects_load != 0, history.last_load, size, tile.launch.dt);
   history.preload = lasting_preload(f, row, pair, history.last_load, size, tile.launch.dt);
   history.stiffness = row.stiffness.get();
   contact.response_time = 1.0f / history.stiffness, contact.is_loaded = select(history.last_load > 0.0f, 1, 0);
@@ -108,11 +108,11 @@ template <int N> DEVICE void remember(const Fields& f, const Tile& tile, Batch r
     scatter(f.contact_load, tile.contact_of(index), rows.active && stepped, mean_load<N>(row, tile.launch.dt));
 }
 
-STAGE void remember_contacts(const Fields& f, const Tile& tile, Batch rows) {
-  has_patches(row_at(f, rows), rows.active) ? remember<POINTS>(f, tile, rows) : remember<1>(f, tile, rows);
+STAGE void store_row_contacts(const Fields& f, const Tile& tile, Batch rows) {
+  has_patches(row_at(f, rows), rows.active) ? store_row<POINTS>(f, tile, rows) : store_row<1>(f, tile, rows);
 }
 
-STAGE void note_solved(const Fields& f, const Tile& tile, int) { solver_counts(f, tile).solving = 0; }
+STAGE void mark_solved(const Fields& f, const Tile& tile, int) { solver_counts(f, tile).solving = 0; }
 
 // Substeps are chosen from the last step's loads, so a sudden load, as from a press, would go right through before they
 // could rise. A world in which a contact has collapsed is therefore solved again with the most substeps. The rest of

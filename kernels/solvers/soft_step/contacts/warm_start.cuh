@@ -1,10 +1,10 @@
-// What a row takes over from its contact of the last step.
+// Warm starting (Catto 2005): a row starts from the forces of the last step's contact, times the new substep.
 #pragma once
 #include "solvers/soft_step/contacts/row.cuh"
 
-// Each point of the last step hands its force to the nearest point of this one, which needs no names for features.
-template <int N> DEVICE void inherit(Row& row, const ContactLanes& last, const ContactHistoryLanes& history, Mask known,
-                                     const Vec3 (&points)[N], const Mask (&used)[N], Real h) {
+// Each point of the last step hands its force to the nearest point of this one, which needs no feature IDs.
+template <int N> DEVICE void inherit_impulses(Row& row, const ContactLanes& last, const ContactHistoryLanes& history,
+                                              Mask known, const Vec3 (&points)[N], const Mask (&used)[N], Real h) {
   Real impulses[N] = {};
   UNROLL for (int old = 0; old < POINTS; ++old) {
     Real nearest = INFINITE;
@@ -28,11 +28,11 @@ template <int N> DEVICE void inherit(Row& row, const ContactLanes& last, const C
   row.slip.set({slip.x, slip.y, select(twists, history.twist_slip, Real(0.0f))});
 }
 
-DEVICE void stiffen(Row& row, const ContactHistoryLanes& last, Mask known, Mask laden, Real dt) {
+DEVICE void set_stiffness(Row& row, const ContactHistoryLanes& last, Mask known, Mask expects_load, Real dt) {
   const Real rate = row.rate.get(), stiffness = followed_stiffness(last.stiffness, known, rate, dt);
   row.stiffness.set(stiffness);
-  // A laden contact's first load is believed at once, or the substeps that it was given would be taken away again.
-  row.last_load.set(select(known, last.last_load, select(laden, INFINITE, 0.0f)));
+  // If a contact expects a load, its first load counts at once, or its extra substeps would be taken away again.
+  row.last_load.set(select(known, last.last_load, select(expects_load, INFINITE, 0.0f)));
   row.last_rate.set(select(known, last.substep_rate, Real(0.0f)));
   row.preload.set(select(known, last.preload / rate, Real(0.0f)));
   row.bias.set(CONTACT_LEAK * stiffness * stiffness / rate);

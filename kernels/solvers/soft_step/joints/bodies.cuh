@@ -1,13 +1,12 @@
-// Makes the substeps of a jointed free body that touches nothing a leapfrog scheme (SHAKE): first all impulses at the
-// present pose, then free motion to the next. That keeps a top's angular momentum.
+// Leapfrog integration of jointed free bodies that touch nothing, as in SHAKE (Ryckaert et al. 1977): all impulses act
+// at the present pose, and free motion leads to the next. That conserves a top's angular momentum.
 //
-// Like robots, such bodies glide: they move for half a substep before the first and after the last. So a step ends with
-// poses and velocities of one moment, and a change in the number of substeps costs a pendulum no energy. All bodies of
-// an island of joints must do so together.
+// Such bodies take a half step before the first substep and after the last. So a step ends with poses and velocities of
+// one moment, and a change in the number of substeps costs a pendulum no energy. An island of joints does so as one.
 #pragma once
 #include "solvers/soft_step/integrate.cuh"
 
-// A joint lasts while its body spins, so it sees the inertia turn too. Contacts do not, and where a body has both they
+// A joint lasts while its body spins, so it uses the rotated inertia. Contacts do not, and on a body that has both they
 // must agree, or each would overshoot in undoing the other.
 DEVICE void turn_response(const Fields& f, const Tile& tile, Nodes nodes, Mask lanes) {
   const Motion& motion = motion_at(f, nodes);
@@ -20,20 +19,20 @@ DEVICE void turn_response(const Fields& f, const Tile& tile, Nodes nodes, Mask l
   scatter(f.node_turned_response, nodes.index, lanes && !locked && motion.contacts.get() == 0, response);
 }
 
-DEVICE Mask glides(const Fields& f, const Tile& tile, Nodes nodes, Mask lanes) {
+DEVICE Mask leapfrogs(const Fields& f, const Tile& tile, Nodes nodes, Mask lanes) {
   const Int first = select(lanes, gather(f.body_joints, tile.body_of(nodes.index)).first, Int(0));
   return lanes && gather(f.island_is_disturbed, gather(f.joint, gather(f.body_joint, first)).island) == 0;
 }
 
 // Free rotation from the pose that this turn leads to.
 DEVICE FreeSpin coast(const Motion& motion, Quat turn, Vec3 spin, Real time) {
-  const Mask wobbles = swings_freely(motion) && length_squared(motion.euler.get()) > 0.0f;
-  if (!any(wobbles)) return {spin, spin};
+  const Mask precesses = is_swinging(motion) && length_squared(motion.euler.get()) > 0.0f;
+  if (!any(precesses)) return {spin, spin};
   const FreeSpin free = spin_freely(turn * motion.principal_axes.get(), motion.euler.get(), spin, time);
-  return {select(wobbles, free.middle, spin), select(wobbles, free.end, spin)};
+  return {select(precesses, free.middle, spin), select(precesses, free.end, spin)};
 }
 
-DEVICE void glide_in(const Fields& f, Nodes nodes, Mask lanes) {
+DEVICE void leapfrog_half_step(const Fields& f, Nodes nodes, Mask lanes) {
   Motion& motion = motion_at(f, nodes);
   const Spatial velocity = gather(velocities(f), nodes.index);
   const Real time = 0.5f * motion.h.get();
@@ -43,34 +42,34 @@ DEVICE void glide_in(const Fields& f, Nodes nodes, Mask lanes) {
   scatter(f.node_unconstrained, nodes.index, lanes, Spatial{velocity.linear, spin.end});
 }
 
-STAGE void note_places(const Fields& f, const Tile& tile, Nodes nodes) {
+STAGE void record_jointed_poses(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Mask lanes = motion.substeps.get() > tile.substep && motion.jointed.get() != 0;
   if (!any(lanes)) return;
-  if (!tile.substep) glide_in(f, nodes, glides(f, tile, nodes, lanes));
+  if (!tile.substep) leapfrog_half_step(f, nodes, leapfrogs(f, tile, nodes, lanes));
   scatter(f.node_path, nodes.index, lanes, NodePathLanes{motion.shift.get(), zero3(), motion.turn.get()});
   turn_response(f, tile, nodes, lanes);
 }
 
-// How the body's spin would change in this substep, for its joints to aim by.
-STAGE void foresee_wobble(const Fields& f, const Tile& tile, Nodes nodes) {
+// The gyroscopic change of the body's spin in this substep, for its joints' curvature terms.
+STAGE void predict_gyroscopic_change(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Mask lanes = motion.substeps.get() > tile.substep && motion.jointed.get() != 0;
   if (!any(lanes)) return;
   const Vec3 spin = gather(velocities(f), nodes.index).angular;
   const Vec3 gain = coast(motion, motion.turn.get(), spin, motion.h.get()).middle - spin;
-  scatter(f.node_swerve, nodes.index, lanes, Spatial{zero3(), (2.0f / motion.h.get()) * gain});
+  scatter(f.node_bias_acceleration, nodes.index, lanes, Spatial{zero3(), (2.0f / motion.h.get()) * gain});
 }
 
 // The share of this substep that it moves for.
 DEVICE Real moving_share(const Fields& f, const Tile& tile, Nodes nodes, Mask lanes) {
   const Mask last = lanes && motion_at(f, nodes).substeps.get() == tile.substep + 1;
-  return select(any(last) ? glides(f, tile, nodes, last) : last, 0.5f, 1.0f);
+  return select(any(last) ? leapfrogs(f, tile, nodes, last) : last, 0.5f, 1.0f);
 }
 
-STAGE void plan_swing(const Fields& f, const Tile& tile, Nodes nodes) {
+STAGE void plan_swinging_travel(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
-  const Mask lanes = motion.substeps.get() > tile.substep && swings_freely(motion);
+  const Mask lanes = motion.substeps.get() > tile.substep && is_swinging(motion);
   if (!any(lanes)) return;
   const Spatial velocity = gather(velocities(f), nodes.index);
   const Real share = moving_share(f, tile, nodes, lanes);
@@ -79,10 +78,10 @@ STAGE void plan_swing(const Fields& f, const Tile& tile, Nodes nodes) {
 }
 
 // Takes the spin from the pose that the substep began in to the one that it has reached.
-STAGE void finish_swing(const Fields& f, const Tile& tile, Nodes nodes) {
+STAGE void finish_swinging_spin(const Fields& f, const Tile& tile, Nodes nodes) {
   const Motion& motion = motion_at(f, nodes);
   const Mask lanes =
-      motion.substeps.get() > tile.substep && swings_freely(motion) && length_squared(motion.euler.get()) > 0.0f;
+      motion.substeps.get() > tile.substep && is_swinging(motion) && length_squared(motion.euler.get()) > 0.0f;
   if (!any(lanes)) return;
   Spatial velocity = gather(velocities(f), nodes.index);
   const Real time = moving_share(f, tile, nodes, lanes) * motion.h.get();

@@ -1,7 +1,8 @@
-// Gets the joints outside the robots' trees ready: for a step, and again for each substep, where they have got to.
+// Builds the rows of joints in maximal coordinates: once for a step, and their Jacobians again in each substep.
 //
-// A joint has a row for each coordinate that it acts on. Each row pushes in a direction that leaves the locked rows
-// before it undisturbed, so one pass solves the locks exactly, and a drive feels the inertia that the locks leave it.
+// A joint has a row for each coordinate that it acts on. Each row's impulse direction d is made conjugate to the locked
+// rows J before it, J W d = 0, which is an LDL^T factorisation of the joint's block. So one pass solves the locks
+// exactly, and a drive feels the inertia that the locks leave it.
 #pragma once
 #include "joints/coordinates.cuh"
 #include "solvers/soft_step/robots/delassus.cuh"
@@ -37,9 +38,9 @@ DEVICE Real allowed_error(const Fields& f, Int coordinate) {
   return select(is_angle(coordinate), JOINT_BEND, JOINT_SAG * f.scene->meter);
 }
 
-STAGE void demand_for_joint(const Fields& f, const Tile& tile, int index) {
+STAGE void request_substeps_for_joint(const Fields& f, const Tile& tile, int index) {
   if (f.world_step[f.joint[index].world].active)
-    demand_substeps(f, tile, f.joint[index].world, f.joint_history[index].substep_rate);
+    request_substeps(f, tile, f.joint[index].world, f.joint_history[index].substep_rate);
 }
 
 // Centres are taken from a point that is `near`, so that a joint far from its world's origin is as tight as any.
@@ -100,7 +101,7 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   scatter(f.joint_side, joints.index * 2, batch.active, a),
       scatter(f.joint_side, joints.index * 2 + 1, batch.active, b);
   for (int side = 0; side < 2; ++side)
-    scatter(f.joint_push, joints.index * 2 + side, joints.lanes, JointPushLanes{zero3(), zero3(), zero3()});
+    scatter(f.joint_impulse, joints.index * 2 + side, joints.lanes, JointImpulseLanes{zero3(), zero3(), zero3()});
   joints.for_each_row([&](int, Int row, Mask lanes) {
     const JointRowStateLanes state = gather(f.joint_row_state, row);
     scatter(f.joint_row_step, row, lanes,
@@ -108,15 +109,15 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
   });
   if (!has_robots(f, tile)) return;
 
-  const Doubted links = mobility_of_links(
+  const RegularizedDelassus links = delassus_of_links(
       f, tile, joints.lanes, endpoint_of(f, tile, a.node, (b.center - a.center) + b.lever),
-      address_of(f, tile, a.node, 0), endpoint_of(f, tile, b.node, b.lever), address_of(f, tile, b.node, 1));
-  LinkMobilityLanes kept = packed(links.w, 0.0f);
+      link_ref_of(f, tile, a.node, 0), endpoint_of(f, tile, b.node, b.lever), link_ref_of(f, tile, b.node, 1));
+  DelassusBlockLanes kept = packed(links.w, 0.0f);
   UNROLL for (int k = 0; k < 6; ++k) kept.upper[Sym6::place(k, k)] += links.margin(k / 3);
-  scatter(f.joint_mobility, joints.index, joints.lanes, kept);
+  scatter(f.joint_delassus, joints.index, joints.lanes, kept);
 }
 
-// Gliding needs velocities that keep the joints closed, and that nothing else is about to change.
+// The leapfrog half step needs velocities that keep the joints closed, and that nothing else is about to change.
 STAGE void find_disturbances(const Fields& f, const Tile& tile, Batch batch) {
   const Joints joints(f, tile, batch);
   const auto is_disturbed = [&](Int body) {
@@ -149,7 +150,7 @@ struct SideNow {
   Mask is_free;
 
   DEVICE SideNow(const Fields& f, const Tile& tile, const JointSideLanes& side, Real time) {
-    const Mask moved = side.node >= 0, is_link = address_of(f, tile, side.node, 0).axis >= 0;
+    const Mask moved = side.node >= 0, is_link = link_ref_of(f, tile, side.node, 0).axis >= 0;
     const Int node = max_of(side.node, Int(tile.first_node));
     const NodePathLanes path = gather(f.node_path, node);
     Quat turn = select(moved, path.turn, Quat{zero3(), 1.0f});
@@ -160,17 +161,17 @@ struct SideNow {
     twist = select(moved, gather(velocities(f), node), Spatial{side.linear, side.angular});
   }
 
-  DEVICE Mobility mobility(const Endpoint& endpoint) const {
+  DEVICE Delassus delassus(const Endpoint& endpoint) const {
     const ResponseLanes& r = endpoint.response;
-    Mobility w{};
+    Delassus w{};
     w(0, 0) = r.inverse_mass.x, w(1, 1) = r.inverse_mass.y, w(2, 2) = r.inverse_mass.z;
     w(3, 3) = r.inverse_inertia.xx, w(4, 4) = r.inverse_inertia.yy, w(5, 5) = r.inverse_inertia.zz;
     w(3, 4) = r.inverse_inertia.xy, w(3, 5) = r.inverse_inertia.xz, w(4, 5) = r.inverse_inertia.yz;
-    return select(is_free, mobility_at(w, endpoint.arm), Mobility{});
+    return select(is_free, delassus_at(w, endpoint.arm), Delassus{});
   }
 };
 
-STAGE void aim_joints(const Fields& f, const Tile& tile, Batch batch) {
+STAGE void linearize_joints(const Fields& f, const Tile& tile, Batch batch) {
   Joints joints(f, tile, batch);
   if (!any(joints.lanes)) return;
   const Real time = float(tile.substep) * joints.step.h;
@@ -180,13 +181,13 @@ STAGE void aim_joints(const Fields& f, const Tile& tile, Batch batch) {
   const Vec3 arm_a = (b.center - a.center) + b.lever;
   const JointPose pose(a.rotation, b.rotation, arm_a - a.lever);
   for (int side = 0; side < 2; ++side) {
-    JointPushLanes push = gather(f.joint_push, joints.index * 2 + side);
+    JointImpulseLanes push = gather(f.joint_impulse, joints.index * 2 + side);
     push.arm = side ? b.lever : arm_a;
-    scatter(f.joint_push, joints.index * 2 + side, joints.lanes, push);
+    scatter(f.joint_impulse, joints.index * 2 + side, joints.lanes, push);
   }
-  Mobility w = a.mobility(endpoint_of(f, tile, start_a.node, arm_a));
-  w += b.mobility(endpoint_of(f, tile, start_b.node, b.lever));
-  if (has_robots(f, tile)) w += matrix_of(gather(f.joint_mobility, joints.index));
+  Delassus w = a.delassus(endpoint_of(f, tile, start_a.node, arm_a));
+  w += b.delassus(endpoint_of(f, tile, start_b.node, b.lever));
+  if (has_robots(f, tile)) w += matrix_of(gather(f.joint_delassus, joints.index));
 
   const Spatial velocity = twist_at(b.twist, b.lever) - twist_at(a.twist, arm_a);
   joints.for_each_row([&](int place, Int row, Mask lanes) {
@@ -196,57 +197,60 @@ STAGE void aim_joints(const Fields& f, const Tile& tile, Batch batch) {
     Spatial direction = reading.jacobian, response = w * direction;
     const Real alone = dot(direction, response), speed = dot(direction, velocity);
     ROLLED for (int earlier = 0; earlier < min_of(place, MAX_LOCKS); ++earlier) {
-      const JointRowAimLanes lock = gather(f.joint_row_aim, select(lanes, joints.joint.first_row + earlier, Int(0)));
+      const JointJacobianLanes lock = gather(f.joint_jacobian, select(lanes, joints.joint.first_row + earlier, Int(0)));
       const Real share = lock.lock_mass * dot(Spatial{lock.linear, lock.angular}, response);
       direction = direction - share * Spatial{lock.force, lock.torque};
       response = response - share * Spatial{lock.linear_response, lock.angular_response};
     }
-    const Real mobility = dot(reading.jacobian, response);
-    const Mask acts = mobility > max_of(REDUNDANT * alone, Real(LEAST_MOBILITY));
-    scatter(f.joint_row_aim, row, lanes,
-            JointRowAimLanes{reading.jacobian.linear, reading.jacobian.angular, direction.linear, direction.angular,
-                             response.linear, response.angular, select(acts, mobility, Real(0.0f)),
-                             select(acts && kind.locked != 0, 1.0f / mobility, Real(0.0f)), speed, 0.0f});
+    const Real inverse_mass = dot(reading.jacobian, response);
+    const Mask acts = inverse_mass > max_of(REDUNDANT * alone, Real(LEAST_INVERSE_MASS));
+    scatter(f.joint_jacobian, row, lanes,
+            JointJacobianLanes{reading.jacobian.linear, reading.jacobian.angular, direction.linear, direction.angular,
+                               response.linear, response.angular, select(acts, inverse_mass, Real(0.0f)),
+                               select(acts && kind.locked != 0, 1.0f / inverse_mass, Real(0.0f)), speed, 0.0f});
     step.position = reading.position, step.impulse = select(acts, step.impulse, Real(0.0f));
     scatter(f.joint_row_step, row, lanes, step);
   });
 }
 
-// Moving straight on for a substep would leave the joint's curve. Rows aim along the chord instead, which keeps the
-// energy that pulling the bodies back would lose. That takes the velocities after the warm start, which are all but
-// those that the bodies will move by.
-STAGE void aim_chords(const Fields& f, const Tile& tile, Batch batch) {
+// Moving along the tangent for a substep would leave the constraint's curve. Adding h dJ/dt v / 2 aims along the chord
+// instead, which keeps the energy that the bias would lose. It uses the warm-started velocities, which are nearly
+// final.
+STAGE void add_curvature_terms(const Fields& f, const Tile& tile, Batch batch) {
   Joints joints(f, tile, batch);
   if (!any(joints.lanes)) return;
-  Spatial velocity = zero6(), swerve = zero6();
+  Spatial velocity = zero6(), bias_acceleration = zero6();
   Vec3 spin = zero3();
   ROLLED for (int side = 1; side >= 0; --side) {
     const JointSideLanes start = gather(f.joint_side, joints.index * 2 + side);
     const Int node = max_of(start.node, Int(tile.first_node));
     const Mask moved = start.node >= 0;
-    const Vec3 arm = gather(f.joint_push, joints.index * 2 + side).arm;
+    const Vec3 arm = gather(f.joint_impulse, joints.index * 2 + side).arm;
     const Spatial twist = select(moved, gather(velocities(f), node), Spatial{start.linear, start.angular});
     const Real sign = side ? 1.0f : -1.0f;
     spin = twist.angular, velocity = velocity + sign * twist_at(twist, arm);
-    swerve = swerve + sign * acceleration_at(select(moved, gather(f.node_swerve, node), zero6()), spin, arm);
+    bias_acceleration =
+        bias_acceleration +
+        sign * acceleration_at(select(moved, gather(f.node_bias_acceleration, node), zero6()), spin, arm);
 
     // How fast its centre of mass goes round the joint: a wheel's own spin does not count.
     const ResponseLanes response = gather(f.node_turned_response, node);
     const Sym3 turning = response.inverse_inertia;
     const Real gyration = 3.0f * greatest(response.inverse_mass) / (turning.xx + turning.yy + turning.zz + TINY);
     const Real swing = length_squared(cross(spin, arm)) / (length_squared(arm) + gyration + TINY);
-    const Mask is_free = moved && address_of(f, tile, start.node, 0).axis < 0;
+    const Mask is_free = moved && link_ref_of(f, tile, start.node, 0).axis < 0;
     joints.step.swing = select(is_free, max_of(joints.step.swing, swing), joints.step.swing);
   }
   scatter(f.joint_step, joints.index, joints.lanes, joints.step);
-  swerve = swerve - Spatial{2.0f * cross(spin, velocity.linear), cross(spin, velocity.angular)};
+  bias_acceleration = bias_acceleration - Spatial{2.0f * cross(spin, velocity.linear), cross(spin, velocity.angular)};
   joints.for_each_row([&](int, Int row, Mask lanes) {
-    JointRowAimLanes aim = gather(f.joint_row_aim, row);
-    const Spatial jacobian{aim.linear, aim.angular};
+    JointJacobianLanes linearized = gather(f.joint_jacobian, row);
+    const Spatial jacobian{linearized.linear, linearized.angular};
     const Real orbit = (length_squared(velocity.linear) - square(dot(jacobian, velocity))) /
                        max_of(gather(f.joint_row_step, row).position, Real(JOINT_SAG * f.scene->meter));
     const Mask is_distance = gather(f.joint_row, row).coordinate == int(Coordinate::DISTANCE);
-    aim.chord = 0.5f * joints.step.h * (dot(jacobian, swerve) + select(is_distance, orbit, Real(0.0f)));
-    scatter(f.joint_row_aim, row, lanes, aim);
+    linearized.chord =
+        0.5f * joints.step.h * (dot(jacobian, bias_acceleration) + select(is_distance, orbit, Real(0.0f)));
+    scatter(f.joint_jacobian, row, lanes, linearized);
   });
 }

@@ -1,8 +1,8 @@
-// The passes over the joints outside the robots' trees. As with contacts, a lock is a stiff spring while pushing,
+// Sequential impulses for joints outside the robots' trees. As with contacts, a lock is a soft constraint,
 //
 //   v + bias C + LEAK K p = 0,
 //
-// and rigid while relaxing. Drives, friction and limits follow `solve_dof`.
+// in the pass with bias, and rigid while relaxing. Drives, friction and limits follow `solve_dof`.
 #pragma once
 #include "solvers/soft_step/joints/prepare.cuh"
 #include "solvers/soft_step/commit.cuh"
@@ -12,21 +12,22 @@ struct DofImpulse {
   Real total, stop;
 };
 
-// One coordinate of a joint: its drive, friction and limits, solved together. With v its speed at the end of the
-// substep, w its mobility and p their impulse,
+// Solves one coordinate's drive, friction and limits together. With v its final speed, w its inverse effective mass and
+// p their impulse,
 //
-//   v = free + w p,    p = clamp(b - drag v, -most, most) + friction + stop,    slowest <= v <= fastest,
+//   v = free + w p,    p = clamp(b - damping v, -most, most) + friction + stop,    min_speed <= v <= max_speed,
 //
 // where friction opposes v, and `stop` acts only at a bound.
-DEVICE DofImpulse solve_dof(Real free, Real w, Implicit drive, Real most, Friction friction, Real slowest,
-                            Real fastest) {
+DEVICE DofImpulse solve_dof(Real free, Real w, Implicit drive, Real most, Friction friction, Real min_speed,
+                            Real max_speed) {
   const Real mass = 1.0f / w, holding = -free * mass - clamp(drive.impulse, -most, most);
-  const Real rubbing =
-      select(magnitude(holding) <= friction.grip, holding, clamp(holding, -friction.drag, friction.drag));
-  const Real braked = free + w * rubbing;
-  const Real driving = clamp((drive.impulse - drive.drag * braked) / (1.0f + drive.drag * w), -most, most);
-  const Real speed = braked + w * driving, allowed = clamp(speed, slowest, fastest), stop = (allowed - speed) * mass;
-  return {rubbing + driving + stop, stop};
+  const Real friction_impulse = select(magnitude(holding) <= friction.static_friction, holding,
+                                       clamp(holding, -friction.dynamic_friction, friction.dynamic_friction));
+  const Real braked = free + w * friction_impulse;
+  const Real driving = clamp((drive.impulse - drive.damping * braked) / (1.0f + drive.damping * w), -most, most);
+  const Real speed = braked + w * driving, allowed = clamp(speed, min_speed, max_speed),
+             stop = (allowed - speed) * mass;
+  return {friction_impulse + driving + stop, stop};
 }
 
 DEVICE bool has_joints_of_color(const Fields& f, const Tile& tile, Batch batch) {
@@ -36,24 +37,26 @@ DEVICE bool has_joints_of_color(const Fields& f, const Tile& tile, Batch batch) 
 DEVICE Spatial total_impulse(const Fields& f, const Joints& joints) {
   Spatial sum = zero6();
   joints.for_each_row([&](int, Int row, Mask lanes) {
-    const JointRowAimLanes aim = gather(f.joint_row_aim, row);
-    sum = select(lanes, sum + gather(f.joint_row_step, row).impulse * Spatial{aim.force, aim.torque}, sum);
+    const JointJacobianLanes linearized = gather(f.joint_jacobian, row);
+    sum =
+        select(lanes, sum + gather(f.joint_row_step, row).impulse * Spatial{linearized.force, linearized.torque}, sum);
   });
   return sum;
 }
 
-// Makes `total` what the joints have given b in this substep, and taken from a. A link starts a substep with the last
-// one's impulses. A free body would repeat their change of velocity, which is stale once it has turned, so it forgets.
+// Sets the joints' accumulated impulse on b, and its opposite on a, to `total`. A link is warm-started by the last
+// substep's impulses. A free body would repeat their change of velocity, which is stale once it has turned. So that
+// change goes into its unconstrained velocity too.
 DEVICE void apply_total(const Fields& f, const Tile& tile, const Joints& joints, const Spatial& total, bool is_first) {
   ROLLED for (int side = 0; side < 2; ++side) {
     const Int slot = joints.index * 2 + side, node = gather(f.joint_side, slot).node;
     const Mask lanes = joints.lanes && node >= 0;
     if (!any(lanes)) continue;
-    const JointPushLanes before = gather(f.joint_push, slot);
+    const JointImpulseLanes before = gather(f.joint_impulse, slot);
     const Spatial after = wrench_from(side ? total : -total, before.arm),
                   change = after - Spatial{before.force, before.torque};
-    scatter(f.joint_push, slot, lanes, JointPushLanes{before.arm, after.linear, after.angular});
-    const Mask is_free = post(f, address_of(f, tile, node, side), lanes, change);
+    scatter(f.joint_impulse, slot, lanes, JointImpulseLanes{before.arm, after.linear, after.angular});
+    const Mask is_free = apply_to_link(f, link_ref_of(f, tile, node, side), lanes, change);
     if (!any(is_free)) continue;
     const Int safe = max_of(node, Int(tile.first_node));
     const Spatial kick = endpoint_of(f, tile, node, zero3()).pushed(zero6(), is_first ? after : change);
@@ -73,36 +76,41 @@ DEVICE Spatial relative_twist(const Fields& f, const Tile& tile, Int joint) {
   const auto twist_of = [&](Int slot) {
     const JointSideLanes side = gather(f.joint_side, slot);
     const Spatial own = gather(velocities(f), max_of(side.node, Int(tile.first_node)));
-    return twist_at(select(side.node >= 0, own, Spatial{side.linear, side.angular}), gather(f.joint_push, slot).arm);
+    return twist_at(select(side.node >= 0, own, Spatial{side.linear, side.angular}), gather(f.joint_impulse, slot).arm);
   };
   return twist_of(joint * 2 + 1) - twist_of(joint * 2);
 }
 
 // Sets the impulse of a row that is not locked, whose coordinate would move at `free` without it.
-DEVICE void solve_free_row(const Fields& f, const JointStepLanes& joint, const JointRowLanes& row, const DofLanes& law,
-                           const JointRowAimLanes& aim, Real free, bool pushing, JointRowStepLanes& step) {
+DEVICE void solve_free_row(const Fields& f, const JointStepLanes& joint, const JointRowLanes& row,
+                           const DofLanes& properties, const JointJacobianLanes& linearized, Real free, bool pushing,
+                           JointRowStepLanes& step) {
   const Real h = joint.h, rate = 1.0f / h, bias = CONTACT_LEAK * square(joint.stiffness) * h;
-  Implicit passive = passive_spring(law, step.position, h);
-  passive = {passive.impulse + law.armature * aim.start_speed, passive.drag + law.armature};
-  const Real yield = 1.0f / (1.0f + passive.drag * aim.mobility), w = yield * aim.mobility;
-  const Real scale = select(law.is_acceleration != 0, 1.0f / aim.mobility + law.armature, Real(1.0f));
+  Implicit passive = passive_spring(properties, step.position, h);
+  passive = {passive.impulse + properties.armature * linearized.start_speed, passive.damping + properties.armature};
+  const Real yield = 1.0f / (1.0f + passive.damping * linearized.inverse_mass), w = yield * linearized.inverse_mass;
+  const Real scale =
+      select(properties.is_acceleration != 0, 1.0f / linearized.inverse_mass + properties.armature, Real(1.0f));
   // A swing comes round again after half a turn.
   const Mask swings = row.coordinate == int(Coordinate::SWING_Y) || row.coordinate == int(Coordinate::SWING_Z);
   const Real way = row.position_target - step.position, stretch = select(swings, wrapped(way, 0.0f), way);
-  const Implicit drive = implicit_spring(scale * law.stiffness, scale * law.damping, stretch, row.velocity_target, h);
+  const Implicit drive =
+      implicit_spring(scale * properties.stiffness, scale * properties.damping, stretch, row.velocity_target, h);
   // The fastest that a bound may be approached. Past it, it is a spring as the locks are.
   const auto approach = [&](Real gap, Real stop) {
     return min_of(
         select(gap > 0.0f, rate * gap, pushing ? bias * gap + CONTACT_LEAK * w * max_of(stop, Real(0.0f)) : Real(0.0f)),
-        law.max_velocity);
+        properties.max_velocity);
   };
-  const Real position = pushing ? step.position : step.position + h * (free + aim.mobility * step.impulse + aim.chord);
-  const Real coasting = yield * (free + aim.mobility * passive.impulse);
+  const Real position =
+      pushing ? step.position : step.position + h * (free + linearized.inverse_mass * step.impulse + linearized.chord);
+  const Real coasting = yield * (free + linearized.inverse_mass * passive.impulse);
   const DofImpulse impulse = solve_dof(
-      coasting, w, drive, h * law.max_force,
-      friction_at(law, aim.start_speed, select(is_angle(row.coordinate), 1.0f, f.scene->meter), h),
-      -approach(position - law.lower, step.stop) - aim.chord, approach(law.upper - position, -step.stop) - aim.chord);
-  step.impulse = yield * (impulse.total + (passive.impulse - passive.drag * free)), step.stop = impulse.stop;
+      coasting, w, drive, h * properties.max_force,
+      friction_at(properties, linearized.start_speed, select(is_angle(row.coordinate), 1.0f, f.scene->meter), h),
+      -approach(position - properties.lower, step.stop) - linearized.chord,
+      approach(properties.upper - position, -step.stop) - linearized.chord);
+  step.impulse = yield * (impulse.total + (passive.impulse - passive.damping * free)), step.stop = impulse.stop;
 }
 
 DEVICE void solve_joints(const Fields& f, const Tile& tile, Batch batch, bool pushing) {
@@ -117,24 +125,27 @@ DEVICE void solve_joints(const Fields& f, const Tile& tile, Batch batch, bool pu
   Real sag = 0.0f;
   joints.for_each_row([&](int, Int index, Mask lanes) {
     const JointRowLanes row = gather(f.joint_row, index);
-    const JointRowAimLanes aim = gather(f.joint_row_aim, index);
+    const JointJacobianLanes linearized = gather(f.joint_jacobian, index);
     JointRowStepLanes step = gather(f.joint_row_step, index);
-    const Spatial jacobian{aim.linear, aim.angular}, response{aim.linear_response, aim.angular_response};
-    const Mask acts = lanes && aim.mobility > 0.0f, locked = acts && row.locked != 0, is_free = acts && row.locked == 0;
+    const Spatial jacobian{linearized.linear, linearized.angular},
+        response{linearized.linear_response, linearized.angular_response};
+    const Mask acts = lanes && linearized.inverse_mass > 0.0f, locked = acts && row.locked != 0,
+               is_free = acts && row.locked == 0;
     const Real before = step.impulse, leak = pushing ? CONTACT_LEAK * before : Real(0.0f);
-    Real change = -aim.lock_mass * (dot(jacobian, twist) + aim.chord + bias * step.position),
+    Real change = -linearized.lock_mass * (dot(jacobian, twist) + linearized.chord + bias * step.position),
          error = magnitude(step.position);
     Real impulse = before + change - leak;
     if (any(is_free)) {
-      const DofLanes law = gather(f.joint_row_dof, index);
-      solve_free_row(f, joint, row, law, aim, dot(jacobian, twist - leaked) - aim.mobility * before, pushing, step);
+      const DofLanes properties = gather(f.joint_row_dof, index);
+      solve_free_row(f, joint, row, properties, linearized,
+                     dot(jacobian, twist - leaked) - linearized.inverse_mass * before, pushing, step);
       impulse = select(is_free, step.impulse, impulse), change = select(is_free, step.impulse - before, change);
-      error = select(is_free, max_of(law.lower - step.position, step.position - law.upper), error);
+      error = select(is_free, max_of(properties.lower - step.position, step.position - properties.upper), error);
     }
     scatter(f.joint_row_step, index, acts,
             JointRowStepLanes{step.position, impulse, select(is_free, step.stop, Real(0.0f))});
     twist = select(acts, twist + change * response, twist), leaked = select(locked, leaked + leak * response, leaked);
-    total = select(acts, total + impulse * Spatial{aim.force, aim.torque}, total);
+    total = select(acts, total + impulse * Spatial{linearized.force, linearized.torque}, total);
     sag = select(acts, max_of(sag, error / allowed_error(f, row.coordinate)), sag);
   });
   apply_total(f, tile, joints, total, false);
@@ -143,7 +154,9 @@ DEVICE void solve_joints(const Fields& f, const Tile& tile, Batch batch, bool pu
   scatter(f.joint_step, joints.index, joints.lanes, joint);
 }
 
-STAGE void push_joints(const Fields& f, const Tile& tile, Batch batch) { solve_joints(f, tile, batch, true); }
+STAGE void solve_joints_with_bias(const Fields& f, const Tile& tile, Batch batch) {
+  solve_joints(f, tile, batch, true);
+}
 STAGE void relax_joints(const Fields& f, const Tile& tile, Batch batch) { solve_joints(f, tile, batch, false); }
 
 // A joint breaks if its mean load over a step is too great. One that sags asks for more substeps, as a contact does.

@@ -1,9 +1,9 @@
 // Gauss-Seidel over the contacts of a rope, a cable or a snake, in time linear in its length.
 //
-// Other robots pass each impulse to the base and back, which for a chain on the ground is quadratic. Here a cursor
-// walks the tree instead, and the contacts are coloured in the order of their links, so it has never far to go. With W
-// a frame's response (see find_mobilities), an impulse P at the cursor changes its twist by W P at once. P is passed
-// to the parent only when the cursor goes up, and a child learns its change only when the cursor comes down to it.
+// Other robots propagate each impulse to the base and back, which for a chain on the ground is quadratic. Here a cursor
+// walks the tree, and contacts are coloured in the order of their links. With W a frame's Delassus block, an impulse P
+// at the cursor changes its twist by W P at once. P is passed to the parent only when the cursor goes up, and a child's
+// twist is updated only when the cursor comes down to it.
 #pragma once
 #include "solvers/soft_step/robots/prepare.cuh"
 #include "solvers/soft_step/contacts/row.cuh"
@@ -13,10 +13,11 @@ DEVICE bool has_chains(const Fields& f, const Tile& tile) { return solver_counts
 // A chain's contacts with immovable things and with itself take one colour after another, link by link.
 STAGE void color_chain(const Fields& f, const Tile& tile, int index) {
   const Robot& robot = f.robot[index];
-  const Design& design = f.design[robot.design];
-  if (!design.is_chain || !f.world_step[robot.world].active || !solver_counts(f, tile).touching) return;
+  const Topology& topology = f.topology[robot.topology];
+  if (!topology.is_chain || !f.world_step[robot.world].active || !solver_counts(f, tile).touching) return;
   int fixed = 0, within = KEPT_COLORS;  // its pairs with other bodies keep the colours below
-  for (const Axis* axis = f.axis + design.first_axis; axis < f.axis + design.first_axis + design.axis_count; ++axis) {
+  for (const Axis* axis = f.axis + topology.first_axis; axis < f.axis + topology.first_axis + topology.axis_count;
+       ++axis) {
     const Span shapes = axis->link < 0 ? Span{0, 0} : f.body_shapes[robot.root + axis->body];
     for (int shape = shapes.first; shape < shapes.first + shapes.count;) {
       // A shape's pairs are listed in no fixed order.
@@ -33,19 +34,19 @@ STAGE void color_chain(const Fields& f, const Tile& tile, int index) {
   }
 }
 
-DEVICE void push_at(Frame& frame, Mask lanes, const Spatial& impulse) {
+DEVICE void apply_at(Frame& frame, Mask lanes, const Spatial& impulse) {
   frame.pending.set(lanes, frame.pending.get() + impulse);
   frame.change.set(lanes, frame.change.get() + frame.matrix.get() * impulse);
 }
 
-// Lanes whose target is negative stay where they are. `arrive(axis, lanes)` hears of the others.
+// Lanes whose target is negative stay where they are. It calls `arrive(axis, lanes)` for the others.
 template <class Arrive> DEVICE void move_cursors(const Robots& robots, const Int targets, Arrive arrive) {
   RobotHead& head = robots.head;
-  if (!any(head.kicked.get() != 0)) {
-    for (int i = 1; i < robots.count; ++i) robots.frames[i].kick.set(0.0f);
+  if (!any(head.has_impulses.get() != 0)) {
+    for (int i = 1; i < robots.count; ++i) robots.frames[i].joint_impulse.set(0.0f);
     head.cursor.set(0), robots.frames[0].pending.set(zero6()), robots.frames[0].change.set(zero6());
   }
-  head.kicked.set(targets >= 0, 1);
+  head.has_impulses.set(targets >= 0, 1);
   for (Mask left = targets >= 0, lanes; any(left); left = left && !lanes) {
     const int target = lane(targets, lowest_bit(bits(left)));
     int at = lane(head.cursor.get(), lowest_bit(bits(left)));
@@ -55,10 +56,11 @@ template <class Arrive> DEVICE void move_cursors(const Robots& robots, const Int
       Frame& frame = robots.frames[at];
       Spatial passed = frame.pending.get();
       if (axis.dof >= 0) {
-        const Real kick = Screw(axis, frame).effort(passed);
-        frame.kick.set(lanes, frame.kick.get() + kick), passed = passed - kick * frame.reaction.get();
+        const Real joint_impulse = MotionSubspace(axis, frame).effort(passed);
+        frame.joint_impulse.set(lanes, frame.joint_impulse.get() + joint_impulse),
+            passed = passed - joint_impulse * frame.reaction.get();
       }
-      push_at(robots.frames[axis.parent], lanes, wrench_from(passed, frame.offset.get()));
+      apply_at(robots.frames[axis.parent], lanes, wrench_from(passed, frame.offset.get()));
     }
     while (at != target) {
       for (++at; robots.axes[at].subtree_end <= target;) at = robots.axes[at].subtree_end;
@@ -69,11 +71,11 @@ template <class Arrive> DEVICE void move_cursors(const Robots& robots, const Int
   }
 }
 
-SLOW_PATH void push_chains(const Robots robots, const Int& hit, const Spatial& impulse) {
+SLOW_PATH void apply_to_chains(const Robots robots, const Int& hit, const Spatial& impulse) {
   move_cursors(robots, hit, [&](int i, Mask lanes) {
     FrameLink& link = robots.frames[i].link;
     link.contacts.set(lanes, link.contacts.get() + impulse);
-    push_at(robots.frames[i], lanes, wrench_from(impulse, link.arm.get()));
+    apply_at(robots.frames[i], lanes, wrench_from(impulse, link.arm.get()));
   });
 }
 
@@ -84,24 +86,24 @@ SLOW_PATH Spatial return_to_base(const Robots robots, Mask lanes) {
 }
 
 // Rows ask for the twists of their links, since a chain has too many links to look through for each colour.
-STAGE void ask_for_links(const Fields& f, const Tile& tile, Batch rows) {
+STAGE void request_links(const Fields& f, const Tile& tile, Batch rows) {
   const Row& row = row_at(f, rows);
   const Mask lanes = rows.active && row.substeps.get() > tile.substep;
   for (int side = 0; side < 2; ++side) {
-    const Address address = side ? row.to_b.get() : row.to_a.get();
-    scatter(f.wanted_axis, address.mailbox, lanes && address.axis >= 0, address.axis);
+    const LinkRef link_ref = side ? row.link_ref_b.get() : row.link_ref_a.get();
+    scatter(f.requested_axis, link_ref.impulse_slot, lanes && link_ref.axis >= 0, link_ref.axis);
   }
 }
 
-STAGE void show_wanted_links(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
-  const Mask touched = robots.design.is_chain ? takes_substep(robots, tile) && robots.touched() : Mask{};
+STAGE void update_requested_links(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
+  const Mask touched = robots.topology.is_chain ? takes_substep(robots, tile) && robots.touched() : Mask{};
   ROLLED for (int side = 0; side < 2; ++side) {
     if (!any(touched)) return;
-    const Int mailbox = tile.node_of(robots.head.root.get()) * 2 + side;
-    const Int wanted = select(touched, gather(f.wanted_axis, mailbox), Int(-1));
+    const Int impulse_slot = tile.node_of(robots.head.root.get()) * 2 + side;
+    const Int wanted = select(touched, gather(f.requested_axis, impulse_slot), Int(-1));
     if (!any(wanted >= 0)) continue;
-    scatter(f.wanted_axis, mailbox, wanted >= 0, Int(-1));
+    scatter(f.requested_axis, impulse_slot, wanted >= 0, Int(-1));
     move_cursors(robots, wanted, [&](int i, Mask lanes) {
       const Frame& frame = robots.frames[i];
       scatter(velocities(f), tile.node_of(robots.body(i)), lanes,

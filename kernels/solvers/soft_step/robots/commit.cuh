@@ -1,12 +1,12 @@
-// Makes the outcome of a step the robots' state.
+// Ends a step for the robots: the momentum correction, the energy check, and the new state.
 #pragma once
 #include "articulation/accept.cuh"
 #include "solvers/soft_step/robots/substep.cuh"
 #include "solvers/soft_step/commit.cuh"
 
-// Stepping in joint coordinates lets momentum drift by the integrator's error. A rigid motion puts that right.
+// Stepping in joint coordinates lets momentum drift by the integrator's error. A rigid motion of the robot corrects it.
 SLOW_PATH void restore_momentum(const Robots robots, Mask lanes) {
-  const Whole whole = whole_of(robots);
+  const CompositeBody whole = composite_of(robots);
   const Spatial missing = robots.head.momentum.get() - whole.momentum;
   // Scaled to unit trace, so that a tiny robot's determinant does not vanish.
   const Sym3 m = whole.inertia;
@@ -19,22 +19,22 @@ SLOW_PATH void restore_momentum(const Robots robots, Mask lanes) {
   spread_twists(robots, lanes);
 }
 
-STAGE void finish_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
+STAGE void finish_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
   RobotHead& head = robots.head;
-  const Mask lanes = robots.seated && head.substeps.get() > 0;
+  const Mask lanes = robots.occupied && head.substeps.get() > 0;
   if (!any(lanes)) return;
   if (const Mask carried = lanes && is_carried(robots); any(carried))
     mount_bases(f, robots, carried, f.state), place_frames(robots);
-  orient_frames(robots, robots.design.floating || any(head.audited.get() != 0));
-  if (robots.design.floating) restore_momentum(robots, lanes);
-  const Mask near_lock = robots.design.has_gimbals ? head.gimbal_rate.get() > 0.0f : Mask{};
-  const Mask audited = lanes && head.audited.get() != 0,
-             slowed = any(audited)
-                          ? settle_budget(robots, audited, select(near_lock, GIMBAL_ENERGY_SLACK, ENERGY_SLACK))
-                          : audited;
-  head.audited.set(select(slowed, 1, 0));
-  if (robots.design.floating) {
+  orient_frames(robots, robots.topology.floating || any(head.checks_energy.get() != 0));
+  if (robots.topology.floating) restore_momentum(robots, lanes);
+  const Mask near_lock = robots.topology.has_gimbals ? head.gimbal_rate.get() > 0.0f : Mask{};
+  const Mask checks_energy = lanes && head.checks_energy.get() != 0,
+             slowed = any(checks_energy)
+                          ? limit_energy(robots, checks_energy, select(near_lock, GIMBAL_ENERGY_SLACK, ENERGY_SLACK))
+                          : checks_energy;
+  head.checks_energy.set(select(slowed, 1, 0));
+  if (robots.topology.floating) {
     if (any(slowed)) restore_momentum(robots, slowed);
     const BodyStateLanes start = head.base.get();
     const Quat rotation = robots.frames[0].rotation.get();
@@ -63,34 +63,32 @@ DEVICE void commit_dofs(const Fields& f, const Tile& tile, const Robots& robots,
     const Int slot = robots.dof_slot(f, i);
     if (robots.axes[i].kind != AxisKind::SLIDE) fastest = max_of(fastest, turning_speed(robots, i));
     passive = passive && dof.actuation.get() == 0.0f;
-    const DofStateLanes state{dof.position.get() + 0.0f,
-                              dof.residual.get() + 0.0f,
-                              dof.speed.get() + 0.0f,
-                              2.0f * rate * dof.ahead.get() + 0.0f,
-                              dof.held.get(),
-                              dof.saturation.get()};
+    const DofStateLanes state{dof.position.get() + 0.0f, dof.residual.get() + 0.0f,
+                              dof.speed.get() + 0.0f,    2.0f * rate * dof.ahead.get() + 0.0f,
+                              dof.active.get(),          dof.saturation.get()};
     scatter(f.dof_state, slot, lanes, state);
-    if (tile.watches(Watch::NOBODY_LOOKS)) continue;
-    const Real most = dof.law.get().max_force;
+    if (tile.watches(Watch::UNOBSERVED)) continue;
+    const Real most = dof.properties.get().max_force;
     scatter(f.dof_position, slot, lanes, state.position), scatter(f.dof_velocity, slot, lanes, state.velocity);
     scatter(f.dof_drive_force, slot, lanes, clamp(dof.drive_sum.get() / tile.launch.dt, -most, most) + 0.0f);
   }
   const Int robot = robots.head.robot.get();
   Real needed = max_of(rate_for_spin(fastest), robots.head.tension_rate.get());
-  if (robots.design.has_gimbals) needed = max_of(needed, robots.head.gimbal_rate.get());
+  if (robots.topology.has_gimbals) needed = max_of(needed, robots.head.gimbal_rate.get());
   // A robot that swings freely will be as fast again, and would gain energy if its substeps changed with each swing.
   const Real last = gather(f.robot_rate, robot);
   passive = passive && last < STEADY_SWING_RATE && gather(f.robot_is_sprung, robot) == 0;
   const Real fading = select(passive, decayed_rate(last, tile.launch.dt, SWING_RATE_DECAY_TIME),
                              decayed_rate(last, tile.launch.dt, SPIN_RATE_DECAY_TIME));
   scatter(f.robot_rate, robot, lanes,
-          select(robots.head.audited.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)), max_of(needed, fading)));
+          select(robots.head.checks_energy.get() != 0, min_of(2.0f * rate, Real(MAX_SUBSTEP_RATE)),
+                 max_of(needed, fading)));
   scatter(f.robot_dt, robot, lanes, Real(tile.launch.dt));
 }
 
 DEVICE void commit_links(const Fields& f, const Tile& tile, const Robots& robots, Mask lanes) {
   const Real rate = 1.0f / tile.launch.dt;
-  const bool seen = !tile.watches(Watch::NOBODY_LOOKS);
+  const bool seen = !tile.watches(Watch::UNOBSERVED);
   if (robots.skips_base) {
     const Int root = robots.head.root.get(), flags = gather(f.body_flags, root);
     scatter(f.body_flags, root, lanes && has(flags, BodyFlag::EDITED), flags & ~EDITS);
@@ -99,7 +97,7 @@ DEVICE void commit_links(const Fields& f, const Tile& tile, const Robots& robots
     if (!robots.has_link(i)) continue;
     const FrameLink& link = robots.frames[i].link;
     const Int body = robots.body(i), flags = link.flags.get();
-    if (seen || (i == 0 && robots.design.floating)) {  // the next step reads a base's
+    if (seen || (i == 0 && robots.topology.floating)) {  // the next step reads a base's
       const BodyStateLanes before = gather(f.state, body);
       scatter(f.acceleration, body, lanes,
               rate * (link_velocity(robots.frames[i]) - Spatial{before.linear, before.angular}) + zero6());
@@ -113,13 +111,13 @@ DEVICE void commit_links(const Fields& f, const Tile& tile, const Robots& robots
   publish_links(f, robots, lanes, seen);
 }
 
-STAGE void commit_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
-  if (!any(robots.seated)) return;
-  const Mask lanes = robots.seated && gather(f.world_step, robots.head.world.get()).active != 0;
+STAGE void commit_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
+  if (!any(robots.occupied)) return;
+  const Mask lanes = robots.occupied && gather(f.world_step, robots.head.world.get()).active != 0;
   if (any(lanes)) commit_dofs(f, tile, robots, lanes), commit_links(f, tile, robots, lanes);
   // A world that has just frozen keeps the state of the step before, which may never have been published.
-  const Mask frozen = robots.seated && !lanes && robots.head.substeps.get() > 0;
+  const Mask frozen = robots.occupied && !lanes && robots.head.substeps.get() > 0;
   if (!any(frozen)) return;
   pose_links(f, robots, frozen);
   for_each_lane(frozen, robots.head.robot.get(), [&](int robot) { publish_dofs(f, tile, robot); });

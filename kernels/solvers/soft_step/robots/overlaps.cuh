@@ -1,13 +1,12 @@
 // Overlaps that no motion of the joints can undo, as of a knuckle that is modelled inside its palm, or of a link that
-// is at its limit inside a wall. Pushing at one would take ever greater impulses, so the contact does not count it.
+// is at its limit inside a wall. Resolving one would take ever greater impulses, so the contact does not count it.
 //
-// With g_i the gaps of a contact's points and J_ik what a unit of joint k's travel t_k adds to them, the depth that
-// must remain is -max_t min_i (g_i + J_ik t_k). By duality that is the greatest, over all weights p >= 0 that add up to
-// 1, of
+// This is a small linear program. With g_i the gaps of a contact's points and J_ik what joint k's travel t_k adds to
+// them, the depth that must remain is -max_t min_i (g_i + J_ik t_k). Its dual, over weights p >= 0 that add up to 1, is
 //
-//   -p.g - sum_k max_t (p.J_k t),
+//   max_p (-p.g - sum_k max_t (p.J_k t)),
 //
-// which is linear in pieces. It peaks at a corner of the patch, or where an edge or a line p.J_k = 0 crosses another.
+// which is piecewise linear. It peaks at a corner of the patch, or where an edge or a line p.J_k = 0 crosses another.
 #pragma once
 #include "solvers/soft_step/robots/scheduling.cuh"
 #include "solvers/soft_step/contacts/row.cuh"
@@ -59,8 +58,8 @@ SLOW_PATH float lasting_depth(const Fields& f, const Tile& tile, const int (&bod
   float assured = 0.0f;  // what the joints can lift all points by
   for (int side = 0; side < 2 && bodies[side] >= 0; ++side) {
     const Link& link = f.link[bodies[side]];
-    const int seat = is_reseated(f, tile) ? f.seat_now[link.seat] : link.seat, own = seat % LANES;
-    const Robots robots = stepped_robots(f, tile, seat - own);
+    const int slot = are_lanes_sorted(f, tile) ? f.sorted_slot[link.lane_slot] : link.lane_slot, own = slot % LANES;
+    const Robots robots = stepped_robots(f, tile, slot - own);
     const int other = one_robot ? f.link[bodies[1 - side]].axis : 0;
     const Float3 point = of_lane(robots.frames[link.axis].link.center.get(), own) + arms[side];
     const Float3 normal = side ? -overlap.normal : overlap.normal;
@@ -72,8 +71,8 @@ SLOW_PATH float lasting_depth(const Fields& f, const Tile& tile, const int (&bod
       const Float3 direction = of_lane(frame.direction.get(), own), lever = point - of_lane(frame.origin.get(), own);
       const float position = lane(frame.dof.position.get(), own), far = slides ? ESCAPE_SLIDE * depth : ESCAPE_TURN;
       Escape& escape = escapes[count++];
-      escape.least = clamp(lane(frame.dof.law.get().lower, own) - position, -far, 0.0f);
-      escape.most = clamp(lane(frame.dof.law.get().upper, own) - position, 0.0f, far);
+      escape.least = clamp(lane(frame.dof.properties.get().lower, own) - position, -far, 0.0f);
+      escape.most = clamp(lane(frame.dof.properties.get().upper, own) - position, 0.0f, far);
       float low = INFINITE, high = -INFINITE;
       for (int k = 0; k < POINTS; ++k) {
         escape.lifts[k] = dot(normal, slides ? direction : cross(direction, lever + overlap.offsets[k]));
@@ -87,7 +86,7 @@ SLOW_PATH float lasting_depth(const Fields& f, const Tile& tile, const int (&bod
 }
 
 // Tells the host of a pair that stays trapped. No result depends on this.
-DEVICE void note_trapped(const Fields& f, const Tile& tile, int shape, int partner, bool is_new) {
+DEVICE void report_trapped(const Fields& f, const Tile& tile, int shape, int partner, bool is_new) {
   Trap& trap = f.trap[shape];
   if (atomic_read(&trap.lasts)) return;
   const int steps = is_new ? 1 : atomic_read(&trap.steps) + 1;
@@ -98,8 +97,8 @@ DEVICE void note_trapped(const Fields& f, const Tile& tile, int shape, int partn
 
 // Adds what cannot be undone to a row's gaps, and returns it. A robot's own links also get room to move in, since only
 // their model can have put them so. Anything else may have been driven in, and still holds the link against its limit.
-SLOW_PATH Real forgive_overlaps(const Fields& f, const Tile& tile, Row& row, int points, Mask lanes,
-                                const PairLanes& pair, Real size) {
+SLOW_PATH Real discount_overlaps(const Fields& f, const Tile& tile, Row& row, int points, Mask lanes,
+                                 const PairLanes& pair, Real size) {
   const auto is_based = [&](Int root) {
     return has(gather(f.body_flags, tile.body_of(root)), BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
   };
@@ -125,7 +124,7 @@ SLOW_PATH Real forgive_overlaps(const Fields& f, const Tile& tile, Row& row, int
     const float depth = lasting_depth(f, tile, bodies, arms, overlap, -overlap.gaps[deepest]);
     forgiven = select(lane_numbers() == i, Real(depth), forgiven);
     if (depth > TRAPPED_DEPTH * lane(size, i))
-      note_trapped(f, tile, lane(pair.shape_a, i), lane(pair.shape_b, i), lane(pair.previous, i) < 0);
+      report_trapped(f, tile, lane(pair.shape_a, i), lane(pair.shape_b, i), lane(pair.previous, i) < 0);
   });
   forgiven = forgiven * select(within, OWN_CLEARANCE, CLEARANCE);
   for (int k = 0; k < points; ++k) row.gap[k].set(forgiven > 0.0f, row.gap[k].get() + forgiven);

@@ -1,16 +1,16 @@
-// How many substeps robots take, and which of them share a batch.
+// How many substeps robots ask for, and the lane sorting that puts robots of similar cost into one batch.
 #pragma once
 #include "articulation/robot.cuh"
 #include "solvers/soft_step/coloring.cuh"
 
 // The batch as the solver steps it.
-DEVICE Robots stepped_robots(const Fields& f, const Tile& tile, int seat) {
+DEVICE Robots stepped_robots(const Fields& f, const Tile& tile, int slot) {
   const bool is_untouched = !solver_counts(f, tile).touching && !counts_of(f, tile).sweeps && !has_joints(f, tile);
-  return robots_at(f, tile, seat, tile.watches(Watch::NOBODY_LOOKS) && is_untouched);
+  return robots_at(f, tile, slot, tile.watches(Watch::UNOBSERVED) && is_untouched);
 }
 
 DEVICE Mask takes_substep(const Robots& robots, const Tile& tile) {
-  return robots.seated && robots.head.substeps.get() > tile.substep;
+  return robots.occupied && robots.head.substeps.get() > tile.substep;
 }
 
 // Forces that depend on speed are explicit, so a fast robot asks for more substeps.
@@ -19,8 +19,8 @@ template <class T> DEVICE T rate_for_spin(T fastest) {
                 T(MAX_SUBSTEP_RATE));
 }
 
-// A pull along a link is a spring against its turning, which substeps take explicitly: a light chain under a heavy
-// weight needs many. This uses the pull that the last substep would have had with its speeds unchanged.
+// Tension along a link is a geometric stiffness against its rotation, which substeps take explicitly. So a light chain
+// under a heavy weight needs many. This uses the tension that the last substep would have had at unchanged speeds.
 DEVICE Real rate_for_tension(const Robots& robots) {
   Real stiffest = 0.0f;
   for (int i = robots.count - 1; i > 1; --i) {
@@ -45,40 +45,40 @@ DEVICE Real rate_for_tension(const Robots& robots) {
 DEVICE float rate_for_new_spin(const Fields& f, int index) {
   const Robot& robot = f.robot[index];
   if (f.robot_dt[index] > 0.0f && !has(f.body_flags[robot.root], BodyFlag::EDITED)) return 0.0f;
-  const Design& design = f.design[robot.design];
-  float fastest = design.floating ? length(f.state[robot.root].angular) : 0.0f;
-  for (int i = 1; i < design.axis_count; ++i) {
-    if (const Axis& axis = f.axis[design.first_axis + i]; axis.dof >= 0 && axis.kind != AxisKind::SLIDE)
+  const Topology& topology = f.topology[robot.topology];
+  float fastest = topology.floating ? length(f.state[robot.root].angular) : 0.0f;
+  for (int i = 1; i < topology.axis_count; ++i) {
+    if (const Axis& axis = f.axis[topology.first_axis + i]; axis.dof >= 0 && axis.kind != AxisKind::SLIDE)
       fastest = max_of(fastest, magnitude(f.dof_state[uint64(index) * f.scene->dof_slots + axis.dof].velocity));
   }
   return fastest > WHIPPING_SPEED ? rate_for_spin(fastest) : 0.0f;
 }
 
-STAGE void demand_for_robot(const Fields& f, const Tile& tile, int index) {
-  if (f.design[f.robot[index].design].is_chain) solver_counts(f, tile).chains = 1;
+STAGE void request_substeps_for_robot(const Fields& f, const Tile& tile, int index) {
+  if (f.topology[f.robot[index].topology].is_chain) solver_counts(f, tile).chains = 1;
   const float rate = max_of(max_of(f.robot_rate[index], rate_for_new_spin(f, index)),
                             f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
-  if (rate > GLIDING_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
-    demand_substeps(f, tile, f.robot[index].world, rate);
+  if (rate > LEAPFROG_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
+    request_substeps(f, tile, f.robot[index].world, rate);
 }
 
-DEVICE bool is_reseated(const Fields& f, const Tile& tile) {
+DEVICE bool are_lanes_sorted(const Fields& f, const Tile& tile) {
   return solver_counts(f, tile).touching || solver_counts(f, tile).substeps > 1;
 }
 
 namespace over {
-DEVICE Range reseated_blocks(const Fields& f, const Tile& tile) {
-  return {tile.first_block, is_reseated(f, tile) ? tile.end_block : tile.first_block};
+DEVICE Range sorted_blocks(const Fields& f, const Tile& tile) {
+  return {tile.first_block, are_lanes_sorted(f, tile) ? tile.end_block : tile.first_block};
 }
 }  // namespace over
 
-// A batch takes as long as its busiest robot, so in each step a block's robots sit in order of their work.
-STAGE void reseat_robots(const Fields& f, const Tile& tile, int block) {
+// A batch takes as long as its busiest robot, so in each step a block's robots are sorted into lanes by their work.
+STAGE void sort_lanes(const Fields& f, const Tile& tile, int block) {
   constexpr int MOST_ROWS = 63;
   const int count = f.robot_block[block].count, first = block * BLOCK;
   int keys[BLOCK];
   for (int home = 0; home < BLOCK; ++home) {
-    const Robot& robot = f.robot[f.seated_robot[first + home]];
+    const Robot& robot = f.robot[f.slot_robot[first + home]];
     const Palette* palettes = f.palette + 2 * tile.node_of(robot.root);
     const int rows = solver_counts(f, tile).touching ? min_of(palettes[0].pairs + palettes[1].pairs, MOST_ROWS) : 0;
     keys[home] = home < count ? (f.world_step[robot.world].substeps * (MOST_ROWS + 1) + rows) * BLOCK + home : ~0u >> 1;
@@ -87,6 +87,6 @@ STAGE void reseat_robots(const Fields& f, const Tile& tile, int block) {
     int place = 0;
     for (int other = 0; other < BLOCK; ++other) place += keys[other] < keys[home];
     if (home >= count) place = home;
-    f.seating[first + place] = f.seated_robot[first + home], f.seat_now[first + home] = first + place;
+    f.sorted_robot[first + place] = f.slot_robot[first + home], f.sorted_slot[first + home] = first + place;
   }
 }

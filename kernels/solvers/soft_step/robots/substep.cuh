@@ -1,4 +1,5 @@
-// What robots do in a substep. Their dynamics are worked out afresh in each, from where they have got to.
+// A robot's substep: semi-implicit Euler in joint coordinates, M(q) (v' - v) = h (tau - c(q, v)) + J^T p and q += h v'.
+// The articulated inertias are factored again in each substep.
 #pragma once
 #include "solvers/soft_step/robots/impulses.cuh"
 
@@ -20,48 +21,50 @@ DEVICE Real inertial_time(const Robots& robots) {
 }
 
 // Everything that depends only on where the robots are and how fast they move.
-STAGE void orient_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
+STAGE void orient_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
   const Mask lanes = takes_substep(robots, tile);
   if (!any(lanes)) return;
-  if (tile.substep) orient_frames(robots), aim_dofs(f, robots, lanes);
+  if (tile.substep) orient_frames(robots), linearize_dofs(f, robots, lanes);
   if (const Mask carried = lanes && is_carried(robots); any(carried))
     drive_bases(tile, tile.substep, robots, carried), spread_twists(robots, carried);
-  if (tile.substep && robots.design.has_gimbals) choose_balls(robots, lanes);
+  if (tile.substep && robots.topology.has_gimbals) choose_balls(robots, lanes);
   if (tile.substep || !any(robots.head.factored.get() != 0)) factor(f, robots, false);
   robots.head.start_twist.set(robots.frames[0].twist.get());
   const Real time = inertial_time(robots);
-  find_swerves(robots, [&](int i, const Spatial& swerve, Vec3 spin) {
+  compute_bias_accelerations(robots, [&](int i, const Spatial& bias_acceleration, Vec3 spin) {
     Frame& frame = robots.frames[i];
     FrameLink& link = frame.link;
     const Spatial momentum = link_momentum(frame, link_velocity(frame));
-    const Spatial applied =
-        link.push.get() - Spatial{link.linear_drag.get() * momentum.linear, link.angular_drag.get() * momentum.angular};
+    const Spatial applied = link.push.get() - Spatial{link.linear_damping.get() * momentum.linear,
+                                                      link.angular_damping.get() * momentum.angular};
     link.applied.set(applied);
-    link.coasting.set(applied - time * inertial_load(frame, swerve, spin));
+    link.coasting.set(applied - time * inertial_load(frame, bias_acceleration, spin));
     if (has_joints(f, tile))
-      scatter(f.node_swerve, tile.node_of(robots.body(i)), lanes && link.touched.get() != 0, swerve);
+      scatter(f.node_bias_acceleration, tile.node_of(robots.body(i)), lanes && link.touched.get() != 0,
+              bias_acceleration);
   });
-  if (any(robots.head.audited.get() != 0)) audit_links(robots, lanes, false);
-  if (tile.substep && (solver_counts(f, tile).bouncy || has_joints(f, tile))) show_velocities(f, tile, robots, lanes);
+  if (any(robots.head.checks_energy.get() != 0)) add_link_work(robots, lanes, false);
+  if (tile.substep && (solver_counts(f, tile).bouncy || has_joints(f, tile)))
+    store_link_velocities(f, tile, robots, lanes);
 }
 
-STAGE void accelerate_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
+STAGE void accelerate_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
   const Mask lanes = takes_substep(robots, tile);
   if (!any(lanes)) return;
   solve_robots(robots, lanes);
-  settle_dofs(f, robots, lanes);
-  if (any(robots.touched())) show_velocities(f, tile, robots, lanes);
+  solve_active_set(f, robots, lanes);
+  if (any(robots.touched())) store_link_velocities(f, tile, robots, lanes);
 }
 
-STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
+STAGE void move_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
   const Mask lanes = takes_substep(robots, tile);
   if (!any(lanes)) return;
   RobotHead& head = robots.head;
-  catch_up(robots);
-  if (any(lanes && robots.touched())) settle_dofs(f, robots, lanes && robots.touched());
+  flush_impulses(robots);
+  if (any(lanes && robots.touched())) solve_active_set(f, robots, lanes && robots.touched());
   const Real time =
       select(!robots.touched() && head.substeps.get() == tile.substep + 1, 0.5f * head.h.get(), head.h.get());
   const Vec3 shift = head.shift.get();
@@ -73,7 +76,7 @@ STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
   }
   place_frames(robots, rotation, [&](int i, Vec3 center, Quat now) {
     const Frame& frame = robots.frames[i];
-    const Mask shown = is_shown(f, tile, frame, lanes);
+    const Mask shown = needs_node(f, tile, frame, lanes);
     if (!any(shown)) return;
     const Int body = robots.body(i);
     const Vec3 way = travel + (center - frame.link.center.get());
@@ -86,8 +89,8 @@ STAGE void move_robots(const Fields& f, const Tile& tile, Batch seats) {
     scatter(f.node_path, tile.node_of(body), shown,
             NodePathLanes{start, way, now * inverse(gather(f.state, body).rotation)});
   });
-  if (any(robots.touched())) show_velocities(f, tile, robots, lanes);
-  for (int m = 0; m < robots.design.mimic_count; ++m) robots.mimic(m).target.set(0.0f);
+  if (any(robots.touched())) store_link_velocities(f, tile, robots, lanes);
+  for (int m = 0; m < robots.topology.mimic_count; ++m) robots.mimic(m).target.set(0.0f);
 }
 
 DEVICE void count_drives(const Tile& tile, const Robots& robots, Mask lanes) {
@@ -98,7 +101,7 @@ DEVICE void count_drives(const Tile& tile, const Robots& robots, Mask lanes) {
     // A joint that has just been stopped is not about to go back.
     const Real most = select(turns_as_ball(robots, i), Real(INFINITE), magnitude(speed));
     dof.ahead.set(lanes, clamp(0.5f * (speed - dof.start_speed.get()), -most, most));
-    if (!tile.watches(Watch::NOBODY_LOOKS)) dof.drive_sum.set(lanes, dof.drive_sum.get() + drive_applied(dof));
+    if (!tile.watches(Watch::UNOBSERVED)) dof.drive_sum.set(lanes, dof.drive_sum.get() + drive_applied(dof));
   }
 }
 
@@ -110,8 +113,8 @@ DEVICE void count_impulses(const Fields& f, const Tile& tile, const Robots& robo
     if (!robots.has_link(i)) continue;
     FrameLink& link = robots.frames[i].link;
     const Spatial impulse = link.applied.get() + link.contacts.get();
-    if (!tile.watches(Watch::NOBODY_LOOKS)) link.received.set(lanes, link.received.get() + impulse);
-    if (robots.design.floating) {
+    if (!tile.watches(Watch::UNOBSERVED)) link.received.set(lanes, link.received.get() + impulse);
+    if (robots.topology.floating) {
       sum = sum + wrench_from(impulse, link.center.get());
       mass += link.mass.get(), moment += link.mass.get() * link.center.get();
     }
@@ -121,45 +124,46 @@ DEVICE void count_impulses(const Fields& f, const Tile& tile, const Robots& robo
       scatter(f.node_unconstrained, node, touched, zero6());
     }
   }
-  if (robots.design.floating)
+  if (robots.topology.floating)
     robots.head.momentum.set(lanes, robots.head.momentum.get() + wrench_from(sum, (-1.0f / mass) * moment));
 }
 
 // Takes the corrections of position back out of the speeds, and counts up the substep's impulses.
-STAGE void relax_robots(const Fields& f, const Tile& tile, Batch seats) {
-  const Robots robots = stepped_robots(f, tile, seats.first);
+STAGE void relax_robots(const Fields& f, const Tile& tile, Batch slots) {
+  const Robots robots = stepped_robots(f, tile, slots.first);
   const Mask lanes = takes_substep(robots, tile);
   if (!any(lanes)) return;
-  catch_up(robots);
+  flush_impulses(robots);
   Mask recovering{};
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof < 0) continue;
     FrameDof& dof = robots.frames[i].dof;
-    const Mask outside = dof.slowest.get() > 0.0f || dof.fastest.get() < 0.0f;
+    const Mask outside = dof.min_speed.get() > 0.0f || dof.max_speed.get() < 0.0f;
     if (!any(outside)) continue;
-    dof.slowest.set(min_of(dof.slowest.get(), Real(0.0f))), dof.fastest.set(max_of(dof.fastest.get(), Real(0.0f)));
+    dof.min_speed.set(min_of(dof.min_speed.get(), Real(0.0f))),
+        dof.max_speed.set(max_of(dof.max_speed.get(), Real(0.0f)));
     recovering = recovering || (lanes && outside);
   }
   if (any(recovering)) solve_robots(robots, recovering);
   // The next substep sees to the limits anyway, but could not take back what a drive has given.
   const Mask is_last = robots.head.substeps.get() == tile.substep + 1;
-  const Mask disturbed = robots.design.mimic_count
+  const Mask disturbed = robots.topology.mimic_count
                              ? lanes
                              : recovering || (lanes && robots.touched() && (is_last || robots.head.limited.get() != 0));
-  if (any(disturbed)) settle_dofs(f, robots, disturbed);
-  const Mask audited = lanes && robots.head.audited.get() != 0;
-  if (any(audited)) audit_links(robots, audited, true);
-  const Mask racing = any(audited) ? audit_dofs(robots, audited) && !is_last : audited;
+  if (any(disturbed)) solve_active_set(f, robots, disturbed);
+  const Mask checks_energy = lanes && robots.head.checks_energy.get() != 0;
+  if (any(checks_energy)) add_link_work(robots, checks_energy, true);
+  const Mask racing = any(checks_energy) ? add_dof_work(robots, checks_energy) && !is_last : checks_energy;
   count_drives(tile, robots, lanes);
-  if (any(racing)) settle_budget(robots, racing, RUNAWAY_SLACK);
+  if (any(racing)) limit_energy(robots, racing, RUNAWAY_SLACK);
   // These cannot wait for the end of the step: lanes that have more substeps go on to overwrite what they read.
   if (any(is_last)) robots.head.tension_rate.set(is_last, rate_for_tension(robots));
-  if (robots.design.has_gimbals) {
+  if (robots.topology.has_gimbals) {
     if (any(is_last)) robots.head.gimbal_rate.set(is_last, rate_for_gimbals(robots, tile.launch.dt));
     carry_spins(robots, lanes);
   }
   if (!robots.skips_base) count_impulses(f, tile, robots, lanes);
-  if (!robots.design.floating) return;
+  if (!robots.topology.floating) return;
   const Spatial twist = limit_base_speeds(robots.head, robots.frames[0].twist.get());
   robots.frames[0].twist.set(lanes, twist);
   robots.head.spin_ahead.set(0.5f * (twist.angular - robots.head.start_twist.get().angular));
