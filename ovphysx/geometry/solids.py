@@ -12,13 +12,12 @@ import numpy as np
 from ovphysx.description import Floats, Hull, Mesh, ShapeKind
 from ovphysx.geometry.hull import cook_hull
 from ovphysx.geometry.mass import NO_BULK, Bulk, box_bulk, hull_bulk
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import AXIS_ROTATIONS, quaternions_of
 from ovphysx.geometry.round import Round
 
 CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _ZERO, _ONE = np.zeros(3), np.ones(3)
-# For each axis, the turn that takes x, y and z to it and the two after it; and the same after half a turn about z.
-_ONTO_AXIS = ((0.0, 0.0, 0.0, 1.0), (0.5, 0.5, 0.5, 0.5), (-0.5, -0.5, -0.5, 0.5))
+# `AXIS_ROTATIONS` after half a turn about Z, which points X against each axis.
 _AGAINST_AXIS = ((0.0, 0.0, 1.0, 0.0), (0.5, -0.5, 0.5, -0.5), (-0.5, 0.5, 0.5, 0.5))
 
 
@@ -31,7 +30,7 @@ class Solid(NamedTuple):
     stretch: Floats = _ONE  # along its own axes
     axis: int = 0
     position: Floats = _ZERO
-    rotation: tuple[float, ...] = _ONTO_AXIS[0]
+    rotation: tuple[float, ...] = AXIS_ROTATIONS[0]
     hull: Hull | None = None
     mesh: Mesh | None = None
     part: int = 0  # which of its prim's materials it has
@@ -115,7 +114,7 @@ def _exact_solid(shape: Round, axis: int, stretch: Floats) -> Solid | None:
 
     scales = np.abs(stretch.diagonal())[[axis, (axis + 1) % 3, (axis + 2) % 3]]
     solid = Solid(
-        ShapeKind.CYLINDER, np.array([half_height, radius, radius]), 0.0, scales, axis, _ZERO, _ONTO_AXIS[axis]
+        ShapeKind.CYLINDER, np.array([half_height, radius, radius]), 0.0, scales, axis, _ZERO, AXIS_ROTATIONS[axis]
     )
     if bottom == top and capped:
         return solid._replace(kind=ShapeKind.CAPSULE, half_extents=np.array([half_height, 0.0, 0.0]), radius=radius)
@@ -124,7 +123,7 @@ def _exact_solid(shape: Round, axis: int, stretch: Floats) -> Solid | None:
     if capped or (bottom and top):
         return None
     points_along_axis = (top == 0) == (stretch[axis, axis] > 0)
-    return solid._replace(kind=ShapeKind.CONE, rotation=(_ONTO_AXIS if points_along_axis else _AGAINST_AXIS)[axis])
+    return solid._replace(kind=ShapeKind.CONE, rotation=(AXIS_ROTATIONS if points_along_axis else _AGAINST_AXIS)[axis])
 
 
 def _is_scale(stretch: Floats) -> bool:

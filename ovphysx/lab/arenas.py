@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType
+from ovphysx.geometry import poses
 from ovphysx.geometry.grid import grid
 from ovphysx.lab.carrying import carried
 from ovphysx.lab.cfg import SimulationManagerCfg
-from ovphysx.model import poses
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError
 

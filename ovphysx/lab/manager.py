@@ -8,6 +8,7 @@ import numpy as np
 
 from ovphysx import PhysX, PhysXError
 from ovphysx.description import Floats, SceneDescription
+from ovphysx.geometry import poses
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.lab import parts
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
@@ -25,7 +26,6 @@ from ovphysx.lab.cfg import (
 )
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
-from ovphysx.model import poses
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.usd.authoring.scene import SceneStage
 

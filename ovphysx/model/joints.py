@@ -7,7 +7,7 @@ into every clone and every world's frame.
 import numpy as np
 
 from ovphysx.description import JOINT, JOINT_ROW, Articulation, SceneDescription
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.rows import matching_members, state_fields
 from ovphysx.model.table import Column, NestedTable, Table
 from ovphysx.tensors.flags import BodyFlag

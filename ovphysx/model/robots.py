@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ovphysx.description import DOF, Articulation
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.rows import matching_members, state_fields, states_at
 from ovphysx.model.table import Column, NestedTable, Table
 from ovphysx.tensors.flags import AxisKind, BodyFlag

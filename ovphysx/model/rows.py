@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import BODY, COLLIDER, Floats, SceneDescription, ShapeKind
-from ovphysx.model import paths, poses
+from ovphysx.geometry import poses
+from ovphysx.model import paths
 from ovphysx.model.table import Column, Table
 from ovphysx.tensors.fields import FIELDS
 from ovphysx.tensors.flags import BodyFlag

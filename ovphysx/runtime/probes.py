@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from ovphysx import arguments
 from ovphysx.description import Floats, ShapeKind
 from ovphysx.engine import Engine
+from ovphysx.geometry import poses
 from ovphysx.geometry.solids import CORNERS
-from ovphysx.model import poses
 from ovphysx.model.paths import within
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXValueError

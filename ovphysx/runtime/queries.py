@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.paths import checked_path, nearest
 from ovphysx.runtime import probes
 from ovphysx.runtime.probes import Probe

@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # it imports each of its parts at first use
 
 from ovphysx.description import Floats
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.buffers.packing import contacts_of
 from ovphysx.model.table import Column

@@ -7,7 +7,7 @@ import numpy as np
 from pxr import Usd, UsdGeom
 
 from ovphysx.description import Floats
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import quaternions_of
 from ovphysx.usd.stage.instancers import instance_matrices
 from ovphysx.usd.stage.transforms import check_finite, factor
 

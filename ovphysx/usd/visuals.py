@@ -8,7 +8,7 @@ from pxr import Usd, UsdGeom, UsdPhysics
 
 from ovphysx.description import Floats
 from ovphysx.geometry.polygons import triangulate
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import quaternions_of
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.tensors.errors import PhysXValueError

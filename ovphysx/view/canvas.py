@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovphysx.description import Floats
+from ovphysx.geometry import poses
 from ovphysx.geometry.skins import Skin
-from ovphysx.model import poses
 from ovphysx.model.table import Column
 from ovphysx.view.pieces import STATIC, Piece, bounds, placed
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovphysx import TensorType as T
 from ovphysx.description import Floats
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.table import Column
 from ovphysx.view.shown import Shown
 

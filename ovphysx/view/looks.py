@@ -8,10 +8,11 @@ import numpy as np
 
 from ovphysx import PhysX
 from ovphysx.description import Hull, Mesh, ShapeKind
+from ovphysx.geometry import poses
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
-from ovphysx.model import paths, poses
+from ovphysx.model import paths
 from ovphysx.model.table import Column
 from ovphysx.runtime.recording.parts import find_parts
 from ovphysx.usd.recording.parts import Part

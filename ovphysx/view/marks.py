@@ -6,9 +6,9 @@ import numpy as np
 
 from ovphysx import arguments
 from ovphysx.description import Floats
+from ovphysx.geometry.poses import IDENTITY
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.skins import round_skin
-from ovphysx.model.poses import IDENTITY
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.storage import Memory

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovphysx import TensorType
 from ovphysx.description import Floats
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.table import Column, distinct
 from ovphysx.runtime.sensors import points_on
 from ovphysx.tensors.flags import AxisKind

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import Floats
+from ovphysx.geometry import poses
 from ovphysx.geometry.arrays import Mask
 from ovphysx.geometry.skins import Skin
 from ovphysx.geometry.solids import CORNERS
-from ovphysx.model import poses
 from ovphysx.usd.colors import Color
 
 STATIC = -1  # the carrier of what does not move

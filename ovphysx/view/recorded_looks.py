@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import Floats, SceneDescription
+from ovphysx.geometry.poses import IDENTITY
 from ovphysx.model import paths
-from ovphysx.model.poses import IDENTITY
 from ovphysx.usd.visuals import Visuals
 from ovphysx.view.pieces import STATIC, Piece, are_covered
 

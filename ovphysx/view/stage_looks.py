@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ovphysx import PhysX, PhysXError
-from ovphysx.model import paths, poses
+from ovphysx.geometry import poses
+from ovphysx.model import paths
 from ovphysx.runtime.sources import Source
 from ovphysx.usd.colors import Color, collider_colors
 from ovphysx.usd.visuals import Visuals

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysXError, PhysXWarning, TensorType, lab
-from ovphysx.geometry import quaternions
+from ovphysx.geometry import poses
 from ovphysx.lab import CameraCfg, ContactSensorCfg, HeightScanCfg, ImuCfg, LidarCfg
 from ovphysx.lab import RigidBodyAttributesCfg as Attributes
 from tests.gpu.emulator.machine import machine
@@ -26,10 +26,10 @@ def in_all(values, count=2):
 def test_quaternions_agree_with_scipy():
     a, b = Rotation.random(9, rng=1), Rotation.random(9, rng=2)
     p, q = a.as_quat(), b.as_quat()
-    assert quaternions.to_matrix(np, quaternions.multiply(np, p, q)) == pytest.approx((a * b).as_matrix())
-    assert quaternions.rotation_vector(np, quaternions.conjugate(np, p)) == pytest.approx(a.inv().as_rotvec())
-    assert quaternions.rotate(np, p, q[:, :3]) == pytest.approx(a.apply(q[:, :3]))
-    assert not quaternions.rotation_vector(np, np.float32([0, 0, 0, -1])).any()
+    assert poses.to_matrix(poses.multiply(p, q)) == pytest.approx((a * b).as_matrix())
+    assert poses.rotation_vector(poses.conjugate(p)) == pytest.approx(a.inv().as_rotvec())
+    assert poses.rotate(p, q[:, :3]) == pytest.approx(a.apply(q[:, :3]))
+    assert not poses.rotation_vector(np.float32([0, 0, 0, -1])).any()
 
 
 def test_an_imu_reads_nothing_in_free_fall_and_gravity_at_rest_and_after_a_reset():

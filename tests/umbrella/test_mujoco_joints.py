@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pxr import UsdPhysics
 
-from ovphysx.geometry.rotations import angles_between
+from ovphysx.geometry.poses import angles_between
 from ovphysx.umbrella.engines.mujoco.world import World
 from ovphysx.usd import describe
 from tests.physics.random_trees import RandomTree

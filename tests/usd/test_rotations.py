@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ovphysx.geometry.rotations import angles_between, matrices_of, quaternions_of
+from ovphysx.geometry.poses import angles_between, matrices_of, quaternions_of
 
 RANDOM = Rotation.from_quat(np.random.default_rng(0).normal(size=(200, 4)))
 SQUARE = Rotation.create_group("O").as_matrix().round()  # half turns among them, where w gives no sign

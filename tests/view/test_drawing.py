@@ -20,7 +20,7 @@ from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysX, PhysXError, Recorder, TensorType, lab
 from ovphysx.cli import main
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.visuals import Visuals
 from ovphysx.view import Viewer, overlays

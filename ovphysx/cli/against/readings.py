@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 import mujoco
 import numpy as np
 
-from ovphysx.geometry.quaternions import rotate
+from ovphysx.geometry.poses import rotate
 from ovphysx.importing.blueprint import Blueprint, Inertial, Joint, Triangles
 from ovphysx.importing.documents import Document, read_document
 from ovphysx.importing.mjcf.files import ModelFiles
@@ -111,7 +111,7 @@ def _without_mesh_files(source: Element, blueprint: Blueprint) -> tuple[Element,
             if shape.collides and shape.triangles:
                 # The pose and scale go into the points, since MuJoCo centres every mesh anyway.
                 name, (points, corners), (position, rotation) = f"mesh_{len(meshes)}", shape.triangles, shape.pose
-                meshes[name] = Triangles(rotate(np, np.array([rotation]), points * shape.scale) + position, corners)
+                meshes[name] = Triangles(rotate(np.array([rotation]), points * shape.scale) + position, corners)
                 SubElement(SubElement(SubElement(link, "collision"), "geometry"), "mesh", filename=f"{name}.obj")
     robot.extend(source.iterfind("joint"))
     return robot, meshes

@@ -18,7 +18,7 @@ from ovphysx.cli.output import counted
 from ovphysx.cli.plot_file import PlotFile
 from ovphysx.cli.trial import Trial, registered, run_trial
 from ovphysx.description import Floats
-from ovphysx.geometry.rotations import angles_between
+from ovphysx.geometry.poses import angles_between
 
 _MOST_STEPS = 1_000_000
 

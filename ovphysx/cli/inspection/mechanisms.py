@@ -7,7 +7,7 @@ import numpy as np
 
 from ovphysx.description import Articulation, Floats, SceneDescription
 from ovphysx.geometry.arrays import Mask
-from ovphysx.geometry.poses import ZERO, Pose, Twist, from_rotation_vector, scaled, turn
+from ovphysx.geometry.poses import ZERO, Pose, Twist, from_rotation_vector, scaled
 from ovphysx.model.table import Column
 from ovphysx.tensors.flags import AxisKind
 
@@ -89,7 +89,7 @@ def _motions(articulation: Articulation) -> dict[int, Twist]:
             vector = moved[row : row + (3 if axis["kind"] == AxisKind.BALL else 1)].sum(axis=0)
             frame = frame @ Pose(ZERO, from_rotation_vector(vector))
         frames.append(frame)
-        along = turn(frame.rotation, axis["direction"])
+        along = frame.rotate(axis["direction"])
         is_slide = axis["kind"] == AxisKind.SLIDE
         motions[int(axis["dof"])] = Twist(along) if is_slide else Twist.about(frame.position, ZERO, along)
     return motions

@@ -8,7 +8,7 @@ from ovphysx.cli.batch import Scene
 from ovphysx.cli.inspection.mechanisms import Mechanisms
 from ovphysx.cli.inspection.touching import touching_pairs
 from ovphysx.description import Floats, SceneDescription
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.table import Column
 
 _LISTED = 20  # of each kind

@@ -90,10 +90,10 @@ def _are_independent(series: Sequence[Joint]) -> bool:
     size = max(math.hypot(*joint.frames[1].position) for joint in series) or 1.0
     motions = []
     for joint in series:
-        position, rotation = joint.frames[1]
+        frame = joint.frames[1]
         for axis in poses.UNIT_VECTORS if joint.kind == "ball" else [joint.axis]:
-            along = poses.turn(rotation, axis)
-            moment = poses.cross(poses.scaled(position, 1 / size), along)
+            along = frame.rotate(axis)
+            moment = poses.cross(poses.scaled(frame.position, 1 / size), along)
             motions.append((*along, *poses.ZERO) if joint.kind == "slide" else (*moment, *along))
     return bool(np.linalg.matrix_rank(np.array(motions), _DEPENDENT) == len(motions))
 

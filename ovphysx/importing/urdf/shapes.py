@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import Floats
-from ovphysx.geometry.poses import Pose
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import Pose, quaternions_of
 from ovphysx.importing.blueprint import Color, Shape, ShapeKind, vector
 from ovphysx.importing.documents import Document
 from ovphysx.importing.mesh_files import Part, joined, read_mesh

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovphysx.description import Articulation as Tree
 from ovphysx.description import Floats, Table
-from ovphysx.geometry import quaternions
+from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Array
 from ovphysx.tensors.flags import AxisKind
 
@@ -94,10 +94,10 @@ class Linkage:
         turns = xp.concatenate([vectors * (xp.sin(angles / 2) / angles), xp.cos(angles / 2)], -1)
 
         # Only the rotations need a pass along the chain: the places are then a running sum.
-        rotations = xp.concatenate([setting.base[:, None, 3:], quaternions.multiply(xp, self._rotations, turns)], 1)
+        rotations = xp.concatenate([setting.base[:, None, 3:], poses.multiply(self._rotations, turns, xp)], 1)
         for axis in range(1, rotations.shape[1]):
-            rotations[:, axis] = quaternions.multiply(xp, rotations[:, axis - 1], rotations[:, axis])
-        frames = quaternions.to_matrix(xp, rotations)
+            rotations[:, axis] = poses.multiply(rotations[:, axis - 1], rotations[:, axis], xp)
+        frames = poses.to_matrix(rotations, xp)
         hinges, slides = ((frames[:, 1:] @ directions[..., None])[..., 0] for directions in (self._turns, self._slides))
         places = ((frames[:, :-1] @ self._positions[..., None])[..., 0] + coordinates * slides).cumsum(1)
 

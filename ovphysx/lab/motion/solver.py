@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovphysx.geometry import quaternions
+from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.motion.linkage import Linkage, Setting
 
@@ -26,8 +26,8 @@ class Goal(NamedTuple):
         move = self.target[:, :3] - pose[:, :3]
         if self.target.shape[1] == 3:
             return move
-        turn = quaternions.multiply(xp, self.target[:, 3:], quaternions.conjugate(xp, pose[:, 3:]))
-        return xp.concatenate([move, quaternions.rotation_vector(xp, turn)], -1)
+        turn = poses.multiply(self.target[:, 3:], poses.conjugate(pose[:, 3:], xp), xp)
+        return xp.concatenate([move, poses.rotation_vector(turn, xp)], -1)
 
     def is_met(self, error: Array) -> Array:
         distance, angle = sizes(error)

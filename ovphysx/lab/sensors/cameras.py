@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ovphysx.geometry import quaternions
+from ovphysx.geometry import poses
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.sensors import rays, segments
@@ -108,7 +108,7 @@ class StereoCamera(_Pinhole):
         with self._reading() as arenas:
             pose, outputs, baseline = self._pose(arenas), set[str](self.cfg.outputs), float(self.cfg.baseline)
             beside = pose.copy()
-            beside[:, :3] -= baseline * quaternions.to_matrix(arenas.xp, pose[:, 3:])[..., 1]
+            beside[:, :3] -= baseline * poses.to_matrix(pose[:, 3:], arenas.xp)[..., 1]
             left, right = self._render(arenas, pose, outputs | {"depth"}), self._render(arenas, beside, outputs)
             with np.errstate(divide="ignore"):
                 disparity = self.intrinsics[0] * baseline / left.depth

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ovphysx.description import Floats
+from ovphysx.geometry import poses
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.sensors import segments
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
-from ovphysx.model import poses
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 

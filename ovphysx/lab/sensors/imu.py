@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ovphysx import TensorType as T
-from ovphysx.geometry import quaternions
+from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
 
@@ -36,12 +36,12 @@ class Imu(MountedSensor):
                 # f = a + alpha x r + omega x (omega x r) - g, with a at the centre of mass and r from there.
                 center = self._of_parent(arenas, T.RIGID_BODY_COM_POSE)[:, :3]
                 offset = self._kept("lever", lambda: arenas.floats(self._offset[:3]))
-                lever = quaternions.rotate(xp, parent[:, 3:], offset - center)
+                lever = poses.rotate(parent[:, 3:], offset - center, xp)
                 spin = self._of_parent(arenas, T.RIGID_BODY_VELOCITY)[:, 3:]
                 change = self._of_parent(arenas, T.RIGID_BODY_ACCELERATION)
                 force += change[:, :3] + xp.cross(change[:, 3:], lever) + xp.cross(spin, xp.cross(spin, lever))
-            back = quaternions.conjugate(xp, pose[:, 3:])
-            force, spin = quaternions.rotate(xp, back, force), quaternions.rotate(xp, back, spin)
+            back = poses.conjugate(pose[:, 3:], xp)
+            force, spin = poses.rotate(back, force, xp), poses.rotate(back, spin, xp)
             return ImuReading(force, spin, pose[:, 3:].copy())
 
 

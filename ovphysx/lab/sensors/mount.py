@@ -7,12 +7,11 @@ import numpy as np
 
 from ovphysx import TensorType
 from ovphysx.description import Floats
-from ovphysx.geometry import quaternions
+from ovphysx.geometry import poses
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
 from ovphysx.lab.shapes import Quaternion, Vector
-from ovphysx.model import poses
 
 if TYPE_CHECKING:
     from ovphysx.lab.manager import SimulationManager
@@ -55,8 +54,7 @@ class MountedSensor(Sensor):
 
     def _pose_on(self, arenas: Arenas, parent: Array) -> Array:
         xp, offset = arenas.xp, self._kept("offset", lambda: arenas.floats(self._offset))
-        position = parent[:, :3] + quaternions.rotate(xp, parent[:, 3:], offset[:3])
-        return xp.concatenate([position, quaternions.multiply(xp, parent[:, 3:], offset[3:])], -1)
+        return poses.compose(parent, offset, xp)
 
     def _pose(self, arenas: Arenas) -> Array:
         return self._pose_on(arenas, self._parent_pose(arenas))

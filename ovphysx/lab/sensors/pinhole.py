@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.description import Floats
+from ovphysx.geometry import poses
 from ovphysx.lab import checks
 from ovphysx.lab.sensors.mount import MountedCfg
 from ovphysx.lab.sensors.sensor import SensorT
 from ovphysx.lab.shapes import Vector
-from ovphysx.model import poses
 from ovphysx.tensors.errors import PhysXValueError
 
 Output = Literal["color", "depth", "normals", "segmentation"]

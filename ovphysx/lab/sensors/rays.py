@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.geometry import quaternions
+from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.runtime.queries import RayHits
 
@@ -15,7 +15,7 @@ _ROWS_IN_A_PRODUCT = 1024  # for more, BLAS starts threads, which go on spinning
 
 def turned(xp: Any, rotation: Array, vectors: Array) -> Array:
     """[B, R, 3] from quaternions [B, 4] and vectors [R, 3]."""
-    axes = quaternions.to_matrix(xp, rotation).transpose(0, 2, 1)
+    axes = poses.to_matrix(rotation, xp).transpose(0, 2, 1)
     if xp is not np:  # CuPy's matrix product would need cuBLAS
         return sum(vectors[:, i, None] * axes[:, None, i] for i in range(3))
     # NumPy is slow along an axis of 3, so a row holds several vectors, and the matrix repeats down a diagonal.

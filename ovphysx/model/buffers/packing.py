@@ -6,8 +6,8 @@ import numpy as np
 
 from ovphysx.config import MAX_SUBSTEPS
 from ovphysx.description import ShapeKind
+from ovphysx.geometry import poses
 from ovphysx.kernels.tiling import Tiling
-from ovphysx.model import poses
 from ovphysx.model.buffers.assets import body_assets, shape_assets
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.buffers.robots import joint_buffers, robot_buffers, with_joint_state_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import SceneDescription
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.model import Model
 from ovphysx.model.revision.differences import any_of, differs, mask_of, merged
 from ovphysx.model.table import Column, Table

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovphysx.description import Floats, ShapeKind
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column

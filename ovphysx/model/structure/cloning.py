@@ -4,7 +4,8 @@ import numpy as np
 
 from ovphysx import limits
 from ovphysx.description import Floats
-from ovphysx.model import paths, poses
+from ovphysx.geometry import poses
+from ovphysx.model import paths
 from ovphysx.model.model import Cloning, Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.structure.draft import Addition, Draft

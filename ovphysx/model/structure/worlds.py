@@ -6,7 +6,8 @@ from itertools import compress
 import numpy as np
 
 from ovphysx.description import Floats
-from ovphysx.model import paths, poses
+from ovphysx.geometry import poses
+from ovphysx.model import paths
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.structure.waking import awakened

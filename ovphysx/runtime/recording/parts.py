@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ovphysx.model import paths, poses
+from ovphysx.geometry import poses
+from ovphysx.model import paths
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column

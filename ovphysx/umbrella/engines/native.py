@@ -6,7 +6,7 @@ import numpy as np
 
 from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryMode, TensorType
 from ovphysx.description import Floats
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import matrices_of
 from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.backend import BodyState, Box, Probe, Shape, Sphere, Touch
 from ovphysx.umbrella.engines.wiring import simulation_of

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import Floats
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import matrices_of
 from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.backend import Backend, BodyState, Forces, Rays
 from ovphysx.umbrella.types import Float3

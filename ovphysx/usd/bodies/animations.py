@@ -7,7 +7,7 @@ from pxr import UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask, dots
-from ovphysx.geometry.rotations import angles_between, quaternions_of
+from ovphysx.geometry.poses import angles_between, quaternions_of
 from ovphysx.usd.stage.frames import Frames, with_ancestors
 from ovphysx.usd.stage.scene import Units
 from ovphysx.usd.stage.transforms import check_finite, factor, read_matrix

@@ -9,7 +9,7 @@ import numpy as np
 from ovphysx.description import Floats, Table
 from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.mass import Parts, combine, is_impossible, made_possible, principal_inertia, scaled_parts
-from ovphysx.geometry.rotations import matrices_of, quaternions_of
+from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.table import Colliders
 from ovphysx.usd.stage import attributes

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ovphysx.description import BODY, Table
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import quaternions_of
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.scene import Units

@@ -11,7 +11,7 @@ from pxr import UsdGeom
 from ovphysx import limits
 from ovphysx.description import COLLIDER, Floats, Hull, Mesh, ShapeKind, Table
 from ovphysx.geometry.arrays import Indices, runs, starts_of
-from ovphysx.geometry.rotations import matrices_of, quaternions_of
+from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.geometry.solids import Solid
 from ovphysx.usd.colliders.cooking import Cooked, cook, is_even
 from ovphysx.usd.colliders.materials import Material, Materials

@@ -78,7 +78,7 @@ def _extend(axes: list[Axis], parent: int, edge: Edge, rest: Pose) -> None:
         frame = joint.frames[edge.side(joint)]
         offset = link @ Pose(frame.position)
         for step in steps(joint, not edge.side(joint)) or [_WELD]:
-            axes.append(Axis(parent, step._replace(direction=poses.turn(frame.rotation, step.direction)), offset))
+            axes.append(Axis(parent, step._replace(direction=frame.rotate(step.direction)), offset))
             parent, offset = len(axes) - 1, Pose()
         link = Pose(poses.scaled(frame.position, -1.0))
     axes[-1] = axes[-1]._replace(link=edge.child, link_position=link.position, joint_frame=frame)
@@ -101,7 +101,7 @@ def link_states(axes: list[Axis], base: Pose, base_twist: Twist) -> dict[Node, t
         if dof.position or kind is AxisKind.BALL:
             pose = pose @ step_motion(chain, index, lambda dof: dof.position)
         if dof.velocity:
-            along = poses.turn(pose.rotation, direction)
+            along = pose.rotate(direction)
             unit = Twist(along) if kind is AxisKind.SLIDE else Twist.about(pose.position, ZERO, along)
             twist = twist.plus(unit, dof.velocity)
         states.append((pose, twist))

@@ -74,8 +74,8 @@ def _carry(tree: Tree, joint: Joint, side: int, states: States, whole: Sequence[
     if any(dof.velocity for dof in joint.dofs.values()):
         first, second = (far, near) if side else (near, far)
         slide, swing, twist = split(joint, lambda dof: dof.velocity)
-        spin = poses.add(poses.turn(first.rotation, swing), poses.turn(second.rotation, twist))
-        relative = Twist.about(second.position, poses.turn(first.rotation, slide), spin)
+        spin = poses.add(first.rotate(swing), second.rotate(twist))
+        relative = Twist.about(second.position, first.rotate(slide), spin)
         kick = states.twist(parent).plus(relative, -1.0 if side else 1.0).plus(states.twist(child), -1.0)
     else:
         kick = states.twist(parent).plus(states.authored_twist(parent), -1.0)

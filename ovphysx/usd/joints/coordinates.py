@@ -5,14 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ovphysx.geometry import poses
-from ovphysx.geometry.poses import UNIT_VECTORS, UNTURNED, ZERO, Pose, Quaternion, Vector
+from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector
 from ovphysx.tensors.flags import AxisKind
 from ovphysx.usd.joints.dofs import Dof
 from ovphysx.usd.joints.prims import TURNS, Joint
 from ovphysx.usd.stage.scene import Units
-
-# Each turns X onto one axis, and Y onto the next.
-AXIS_TURNS: tuple[Quaternion, ...] = (UNTURNED, (0.5, 0.5, 0.5, 0.5), (-0.5, -0.5, -0.5, 0.5))
 
 _GAP = 1e-4  # m between two frames that still coincide
 _ANGLE = 2e-3  # rad, likewise
@@ -35,7 +32,7 @@ class Tolerance:
         return self._gap + _ROUNDING * math.hypot(*near)
 
     def coincide(self, one: Pose, other: Pose) -> bool:
-        turn = poses.multiply(poses.conjugate(one.rotation), other.rotation)
+        turn = one.inverse().rotated(other.rotation).rotation
         is_near = math.dist(one.position, other.position) <= self.gap(one.position)
         return is_near and 2 * math.hypot(*turn[:3]) <= _ANGLE
 
@@ -89,7 +86,7 @@ def measure(joint: Joint, motion: Pose) -> list[float]:
     along, real = motion.rotation[joint.axis], motion.rotation[3]
     twist = math.remainder(2 * math.atan2(along, real), math.tau)
     untwist = poses.from_rotation_vector(poses.scaled(UNIT_VECTORS[joint.axis], -twist))
-    turns = list(poses.rotation_vector(poses.multiply(motion.rotation, untwist)))
+    turns = list(motion.rotated(untwist).rotation_vector())
     turns[joint.axis] = twist
     return [*poses.scaled(motion.position, joint.slide_sign), *turns]
 
@@ -104,4 +101,4 @@ def split(joint: Joint, value: Callable[[Dof], float]) -> tuple[Vector, Vector, 
 def general_motion(joint: Joint) -> Pose:
     """The inverse of `measure`, at the joint's start."""
     slide, swing, twist = split(joint, lambda dof: dof.position)
-    return Pose(slide, poses.multiply(poses.from_rotation_vector(swing), poses.from_rotation_vector(twist)))
+    return Pose(slide, poses.from_rotation_vector(swing)).rotated(poses.from_rotation_vector(twist))

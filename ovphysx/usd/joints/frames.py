@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx.geometry import poses
-from ovphysx.geometry.poses import UNTURNED, Pose, Quaternion, Vector
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import NO_ROTATION, Pose, Quaternion, Vector, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.joints.coordinates import Tolerance, chain_motion, steps
 from ovphysx.usd.joints.prims import WORLD, Joint
@@ -17,7 +15,7 @@ from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.tree import Node, Tree
 
-_HALF_TURNS: tuple[Quaternion, ...] = (UNTURNED, (1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
+_HALF_TURNS: tuple[Quaternion, ...] = (NO_ROTATION, (1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
 
 
 class _Place(NamedTuple):
@@ -30,7 +28,7 @@ class _Place(NamedTuple):
     def scale(self, frame: Pose) -> Pose:
         x, y, z = frame.position
         i, j, k = (a * x + b * y + c * z for a, b, c in self.stretch)
-        return Pose((i, j, k), poses.multiply(self.flip, frame.rotation) if self.flip else frame.rotation)
+        return Pose((i, j, k), self.flip).rotated(frame.rotation) if self.flip else Pose((i, j, k), frame.rotation)
 
 
 def framing_nodes(joints: Sequence[Joint]) -> list[Node]:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import JOINT, JOINT_ROW, Table
-from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.poses import AXIS_ROTATIONS, Pose
 from ovphysx.tensors.flags import Coordinate
 from ovphysx.usd.joints.carrying import unwrapped
-from ovphysx.usd.joints.coordinates import AXIS_TURNS, Tolerance
+from ovphysx.usd.joints.coordinates import Tolerance
 from ovphysx.usd.joints.dofs import Dof
 from ovphysx.usd.joints.prims import TURNS, Joint
 from ovphysx.usd.joints.states import States
@@ -43,7 +43,7 @@ def joint_tables(
             own = sorted(_coordinates(joint, values), key=lambda row: (not row[1], row[0])) + own
             if not tolerance.holds(joint, first, second):
                 tree.warn(joint.node, "its two frames do not meet at the start, so it will pull its bodies together")
-        frames = [(frame @ Pose(rotation=AXIS_TURNS[joint.axis])).row() for frame in joint.frames]
+        frames = [(frame @ Pose(rotation=AXIS_ROTATIONS[joint.axis])).row() for frame in joint.frames]
         table.append((joint.node.path, joint.bodies, frames, len(own), joint.cone or 0.0, *breaks, collides, 0, 0))
         rows += [(coordinate, locked, *dof.row()) for coordinate, locked, dof in own]
     return kept, np.array(table, JOINT), np.array(rows, JOINT_ROW)

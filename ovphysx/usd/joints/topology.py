@@ -241,7 +241,7 @@ def _edge(parent: Node | None, child: Node, joints: list[Joint]) -> Edge:
     for joint in joints:
         frame, added = joint.frames[edge.side(joint)], []
         for step in steps(joint, False):
-            along = poses.turn(frame.rotation, step.direction)
+            along = frame.rotate(step.direction)
             moment = poses.cross(poses.scaled(frame.position, 1 / float(size)), along)
             added.append((*along, *poses.ZERO) if step.kind is AxisKind.SLIDE else (*moment, *along))
         if np.linalg.matrix_rank(np.array(motions + added), _DEPENDENT) == len(motions + added):

@@ -8,7 +8,7 @@ from pxr import Sdf, Vt
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask
-from ovphysx.geometry.rotations import matrices_of, quaternions_of, turns_of
+from ovphysx.geometry.poses import matrices_of, nearest_rotations, quaternions_of
 from ovphysx.usd.live.overrides import Override, Overrides
 from ovphysx.usd.live.transforms import Spaces, rigid_frames, rigid_matrices
 from ovphysx.usd.stage.frames import Frames
@@ -55,7 +55,9 @@ class Instances:
         origins = np.column_stack([positions[self._numbers], np.ones(len(leaders))]) @ to_world.T
         self._origins = to_body @ origins[:, :, None]
         self._turns = (
-            to_body[:, :3, :3] @ turns_of(to_world[:3, :3]) @ matrices_of(self._values["rotation"][self._numbers])
+            to_body[:, :3, :3]
+            @ nearest_rotations(to_world[:3, :3])
+            @ matrices_of(self._values["rotation"][self._numbers])
         )
 
         def rivals(part: str) -> list[str]:
@@ -69,7 +71,7 @@ class Instances:
         if not (changed[self._rows].any() or np.append(changed, False)[self._space.carriers[0]]):
             return
         from_world, bodies = self._space.from_world(poses)[0], rigid_matrices(poses[self._rows])
-        back, twists = turns_of(from_world[:3, :3]), velocities[self._rows]
+        back, twists = nearest_rotations(from_world[:3, :3]), velocities[self._rows]
         self._values["position"][self._numbers] = (from_world @ bodies @ self._origins)[:, :3, 0]
         self._values["rotation"][self._numbers] = quaternions_of(back @ bodies[:, :3, :3] @ self._turns)
         self._values["linear"][self._numbers] = twists[:, :3] @ from_world[:3, :3].T

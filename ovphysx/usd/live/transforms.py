@@ -8,7 +8,7 @@ from pxr import Gf, Sdf, UsdGeom, Vt
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Mask
-from ovphysx.geometry.rotations import matrices_of, quaternions_of
+from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.usd.live.overrides import Override, Overrides
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.tree import Node, Tree

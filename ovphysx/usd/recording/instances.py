@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
-from ovphysx.geometry.rotations import turns_of
+from ovphysx.geometry.poses import nearest_rotations
 from ovphysx.usd.stage.instancers import read_orientations, warn_of_lost_motion
 from ovphysx.usd.stage.tree import Node, Tree
 
@@ -89,4 +89,4 @@ def _transformed(matrix: Floats, points: Floats) -> Floats:
 
 
 def _rotation_of(matrix: Floats) -> Rotation:
-    return Rotation.from_matrix(turns_of(matrix[:3, :3].T))
+    return Rotation.from_matrix(nearest_rotations(matrix[:3, :3].T))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
-from ovphysx.geometry.rotations import turns_of
+from ovphysx.geometry.poses import nearest_rotations
 from ovphysx.usd.stage.instancers import Instances, read_instances
 from ovphysx.usd.stage.sizes import check_copy_counts
 from ovphysx.usd.stage.tree import Node
@@ -52,9 +52,9 @@ def _instanced(above: Copies, instancer: Node, instances: Instances) -> Copies:
 
     # Velocities are in the instancer's frame, as positions are. Its scale changes no spin, but a mirror reverses it.
     linear = above.matrices[:, :3, :3]
-    velocity = np.dstack([instances.velocity[:, :3] @ linear, instances.velocity[:, 3:] @ turns_of(linear)]).reshape(
-        -1, 6
-    )
+    velocity = np.dstack(
+        [instances.velocity[:, :3] @ linear, instances.velocity[:, 3:] @ nearest_rotations(linear)]
+    ).reshape(-1, 6)
 
     return Copies(
         instances.matrices[inner] @ above.matrices[outer],

@@ -8,7 +8,7 @@ from pxr import UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, runs, starts_of
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import quaternions_of
 from ovphysx.usd.stage.copies import Copies, copy_nodes
 from ovphysx.usd.stage.transforms import check_finite, factor, read_matrix, rotate
 from ovphysx.usd.stage.tree import Node, Tree

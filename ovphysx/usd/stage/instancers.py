@@ -7,8 +7,7 @@ from pxr import Usd, UsdGeom
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
-from ovphysx.geometry.poses import UNTURNED
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import NO_ROTATION, matrices_of
 from ovphysx.tensors.errors import PhysXValueError, warn
 from ovphysx.usd.stage.node import Node
 
@@ -47,7 +46,7 @@ def read_instances(node: Node) -> Instances:
         check_length(name, len(values))
         return values
 
-    turns = vectors(_orientations_name(node), UNTURNED)
+    turns = vectors(_orientations_name(node), NO_ROTATION)
     if not turns.any(axis=1).all():
         raise PhysXValueError(f"{node.path}: the orientation of instance {turns.any(axis=1).argmin()} is all zero")
     matrices = np.tile(np.eye(4), (count, 1, 1))
@@ -69,7 +68,7 @@ def read_instances(node: Node) -> Instances:
 def read_orientations(node: Node, count: int) -> Floats:
     """Of all its instances, in a new array."""
     turns = node.vectors(_orientations_name(node), 4)
-    return turns if len(turns) else np.tile(UNTURNED, (count, 1))
+    return turns if len(turns) else np.tile(NO_ROTATION, (count, 1))
 
 
 def instance_matrices(instancer: Usd.Prim, cache: UsdGeom.XformCache) -> Floats:

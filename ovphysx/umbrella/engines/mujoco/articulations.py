@@ -3,7 +3,6 @@
 from typing import Any
 
 from ovphysx.description import Articulation
-from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
 from ovphysx.tensors.flags import AxisKind
 from ovphysx.umbrella.engines.mujoco.dofs import HINGE, SLIDE, add_axis, add_ball, couple
@@ -35,7 +34,7 @@ def add_articulation(draft: Draft, robot: Articulation) -> list[tuple[Any, Any]]
             if kind in (AxisKind.FIXED, AxisKind.BALL_REST):
                 continue
             own = axes[step : step + (3 if kind == AxisKind.BALL else 1)]
-            directions = [poses.turn(frame.rotation, direction) for direction in own["direction"].tolist()]
+            directions = [frame.rotate(direction) for direction in own["direction"].tolist()]
             dofs, label = list(robot.dofs[own["dof"]]), _label(robot, own["dof"][0])
             if kind == AxisKind.BALL:
                 joint = add_ball(draft, body, label, frame.position, directions, dofs)

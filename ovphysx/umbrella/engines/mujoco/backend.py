@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.geometry.poses import Pose
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import Pose, matrices_of
 from ovphysx.tensors.errors import warn
 from ovphysx.umbrella.engines.backend import BodyState, Touch
 from ovphysx.umbrella.engines.mujoco import contacts, rays

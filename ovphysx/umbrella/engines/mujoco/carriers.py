@@ -25,11 +25,11 @@ class Carriers:
         for row in self._animated:
             pose, body = self._pose(row, time), self._scene.bodies[row]
             motion = pose.inverse() @ self._pose(row, time + dt)
-            angular = poses.scaled(poses.rotation_vector(motion.rotation), 1 / dt)
+            angular = poses.scaled(motion.rotation_vector(), 1 / dt)
             twist = Twist(poses.scaled(motion.position, 1 / dt), angular)
             self._set_surface(row, twist)
             local = twist.at(tuple(body["com_pose"][:3])), angular
-            self.velocities[row] = np.ravel([poses.turn(pose.rotation, vector) for vector in local])
+            self.velocities[row] = np.ravel([pose.rotate(vector) for vector in local])
 
     def place(self, time: float) -> None:
         model, data = self._built.model, self._built.data
@@ -51,6 +51,6 @@ class Carriers:
         center = Pose.of(self._built.centers[row].tolist())
         for geom in np.flatnonzero(self._owners == row):
             frame = center @ Pose.of([*model.geom_pos[geom], *np.roll(model.geom_quat[geom], -1)])
-            back = poses.conjugate(frame.rotation)
-            model.geom_surfacevel[geom] = *poses.turn(back, twist.at(frame.position)), *poses.turn(back, twist.angular)
+            back = frame.inverse()
+            model.geom_surfacevel[geom] = *back.rotate(twist.at(frame.position)), *back.rotate(twist.angular)
         model.flg_surfacevel = True

@@ -48,7 +48,7 @@ class Joint:
         frame = self._frame_in_body(side)
 
         def direction(place: int) -> Vector:
-            return poses.turn(frame.rotation, poses.scaled(UNIT_VECTORS[place % 3], sign))
+            return frame.rotate(poses.scaled(UNIT_VECTORS[place % 3], sign))
 
         for place in (self._slides + self._turns)[:: int(sign)]:
             if place in self._slides or not self._is_ball:
@@ -94,7 +94,7 @@ class Joint:
         """Sets the coordinates that come nearest to a pose of the second frame in the first, and returns theirs."""
         x, y, z, w = motion.rotation
         if self._is_ball:
-            angles = poses.rotation_vector(motion.rotation)
+            angles = motion.rotation_vector()
         elif set(_SWINGS) <= set(self._turns):  # Euler angles about Y, Z and X
             angles = (
                 math.atan2(2 * (x * w - y * z), 1 - 2 * (x * x + z * z)),
@@ -103,16 +103,16 @@ class Joint:
             )
         else:
             twist = 2 * math.atan2(x, w)
-            swing = poses.multiply(motion.rotation, poses.from_rotation_vector((-twist, 0.0, 0.0)))
-            angles = twist, *poses.rotation_vector(swing)[1:]
+            swing = motion.rotated(poses.from_rotation_vector((-twist, 0.0, 0.0)))
+            angles = twist, *swing.rotation_vector()[1:]
 
-        rotation = motion.rotation if self._is_ball else poses.UNTURNED
+        rotation = motion.rotation if self._is_ball else poses.NO_ROTATION
         for place in self._turns:
             row, angle = self._rows[place], angles[place % 3]
             if not self._is_ball:
                 angle = row["position"] + math.remainder(angle - row["position"], math.tau)  # keeps whole turns
                 turn = poses.from_rotation_vector(poses.scaled(UNIT_VECTORS[place % 3], angle))
-                rotation = poses.multiply(rotation, turn)
+                rotation = Pose(rotation=rotation).rotated(turn).rotation
             row["position"] = angle
         slide = poses.ZERO
         for axis in self._slides:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovphysx.description import Floats, SceneDescription
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import matrices_of
 from ovphysx.umbrella.engines.mujoco.translation import Translation
 
 

@@ -6,7 +6,6 @@ import mujoco
 import numpy as np
 
 from ovphysx.description import Floats, Mesh, ShapeKind
-from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
 from ovphysx.runtime.queries import instance_in
 from ovphysx.umbrella.checks import float3
@@ -62,7 +61,7 @@ def _hit_mesh(
 ) -> _Hit | None:
     """Solves start + t way = a + u ab + v ac for each triangle, by Cramer's rule."""
     back = pose.inverse()
-    start, way = np.array(back.apply(origin)), np.array(poses.turn(back.rotation, direction))
+    start, way = np.array(back.apply(origin)), np.array(back.rotate(direction))
     a, b, c = (mesh.vertices * stretch)[mesh.triangles.T]
     normals, moments = np.cross(b - a, c - a), np.cross(start - a, way)
     facing = -normals @ way
@@ -74,4 +73,4 @@ def _hit_mesh(
         return None
     first = met[t[met].argmin()]
     normal = normals[first] * np.sign(facing[first]) / np.linalg.norm(normals[first])
-    return float(t[first]), np.array(poses.turn(pose.rotation, float3(normal))), int(mesh.faces[first])
+    return float(t[first]), np.array(pose.rotate(float3(normal))), int(mesh.faces[first])

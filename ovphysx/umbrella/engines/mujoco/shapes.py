@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from ovphysx.description import Floats, Mesh, ShapeKind
-from ovphysx.geometry.poses import Pose, conjugate, turn
+from ovphysx.geometry.poses import Pose
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.tensors.errors import PhysXValueError
@@ -112,4 +112,4 @@ def _up(draft: Draft, collider: Any) -> Floats:
     scene = draft.scene
     x, y, z = -scene.gravity if scene.gravity.any() else np.eye(3)["XYZ".index(scene.up_axis)]
     pose = draft.pose(collider["body"]) @ Pose.of(collider["pose"])
-    return np.array(turn(conjugate(pose.rotation), (x, y, z)))
+    return np.array(pose.inverse().rotate((x, y, z)))

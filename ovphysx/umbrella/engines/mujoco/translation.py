@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.description import Floats, SceneDescription
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import matrices_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.umbrella.engines.mujoco.articulations import add_articulation
 from ovphysx.umbrella.engines.mujoco.colliders import add_colliders

@@ -4,9 +4,7 @@ import mujoco
 import numpy as np
 
 from ovphysx.description import Floats, SceneDescription
-from ovphysx.geometry import poses
-from ovphysx.geometry.poses import Pose
-from ovphysx.geometry.rotations import matrices_of, quaternions_of
+from ovphysx.geometry.poses import Pose, matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.umbrella.engines.mujoco.carriers import Carriers
 from ovphysx.umbrella.engines.mujoco.friction import Friction
@@ -86,7 +84,7 @@ class World:
                 column[:] = position[0], velocity[0]
             else:
                 w, x, y, z = position[:4]
-                column[:] = np.dot([poses.rotation_vector((x, y, z, w)), velocity[:3]], direction)
+                column[:] = np.dot([Pose(rotation=(x, y, z, w)).rotation_vector(), velocity[:3]], direction)
         return state[0], state[1]
 
     def _bodies(self) -> Floats:
