@@ -12,6 +12,7 @@ from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXOSError, PhysXTy
 
 _LFS = b"version https://git-lfs"
 _LONGEST_PREFIX = 50  # characters of up to four bytes, in a name of at most 255
+_LONGEST_MESSAGE = 400  # a parse error may quote a whole line, which can be megabytes of points
 _URL = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
@@ -23,6 +24,12 @@ def name_of(path: object) -> str:
     if "\0" in name:
         raise PhysXValueError(f"path {name!r} holds a null character")
     return name
+
+
+def one_line(message: str) -> str:
+    """A library's complaint about a file, on one line of bounded length."""
+    line, half = " ".join(message.split()), _LONGEST_MESSAGE // 2
+    return line if len(line) <= _LONGEST_MESSAGE else f"{line[:half]} ... {line[-half:]}"
 
 
 def absolute(name: str | os.PathLike[str]) -> Path:

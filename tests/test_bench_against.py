@@ -12,8 +12,7 @@ from tests.files import TETRAHEDRON
 
 pytest.importorskip("mujoco")
 
-from ovphysx.cli.against.engines import Mujoco, Ours
-from ovphysx.cli.against.race import Rules, race
+from ovphysx.cli.against.timing import Mujoco, Ours, Rules, race
 from ovphysx.cli.against.workload import load_workload
 
 FLOOR = '<geom type="plane" size="0 0 1"/>'

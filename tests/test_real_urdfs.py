@@ -10,8 +10,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysX, PhysXError, PhysXWarning
+from ovphysx.usd.authoring.prims import valid_name
 from ovphysx.usd.importing import import_urdf
-from ovphysx.usd.importing.naming import valid_name
 from tests.robots import bind_robots, get, put
 
 # Files that no reader could load, and what is wrong with them.

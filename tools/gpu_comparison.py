@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ovphysx.cli.against.engines import Ours
-from ovphysx.cli.against.race import STEPS_PER_CONTROL, Result, Rules, Targets, race
+from ovphysx.cli.against.timing import STEPS_PER_CONTROL, Ours, Result, Rules, Targets, race
 from ovphysx.cli.against.workload import Workload, load_workload
 from ovphysx.description import Floats
 

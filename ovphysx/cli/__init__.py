@@ -1,4 +1,4 @@
-"""The `ovphysx` command. Each subcommand has a module of its own."""
+"""The `ovphysx` command. Its subcommands are in `commands`."""
 
 import signal
 import sys
@@ -8,7 +8,7 @@ import typer
 
 from ovphysx import PhysXError
 from ovphysx.cli import output
-from ovphysx.cli.commands import bench, compare, demo, doctor, inspect, play, recover, run, train, view
+from ovphysx.cli.commands import bench, compare, demo, doctor, inspect, run, training, view
 from ovphysx.cli.interruption import interruptible
 
 __all__ = ["main"]
@@ -22,12 +22,12 @@ for _command in (
     run.run,
     inspect.inspect,
     view.view,
-    recover.recover,
+    run.recover,
     demo.demo,
     bench.bench,
     compare.compare,
-    train.train,
-    play.play,
+    training.train,
+    training.play,
     doctor.doctor,
 ):
     _app.command()(_command)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ovphysx import PhysX, PhysXConfig, Recorder, TensorType
 from ovphysx.cli import output
 from ovphysx.description import Floats
-from ovphysx.geometry.grid import grid
+from ovphysx.geometry.arrays import grid
 from ovphysx.geometry.poses import IDENTITY
 from ovphysx.runtime.recording.destination import Destination
 from ovphysx.tensors.errors import PhysXValueError

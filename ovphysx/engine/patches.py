@@ -17,10 +17,9 @@ from ovphysx.model.buffers.packing import model_buffers
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
 from ovphysx.model.model import Model
 from ovphysx.model.revision.bodies import Intent
-from ovphysx.model.revision.bystanders import bystanders
 from ovphysx.model.revision.differences import same
-from ovphysx.model.revision.excerpts import Excerpt, Region, sliced, whole
 from ovphysx.model.revision.revise import revised
+from ovphysx.model.revision.submodel import Excerpt, Region, bystanders, sliced, whole
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import AnyTable, Column, NestedTable, Table, runs, starts

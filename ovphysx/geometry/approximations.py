@@ -1,19 +1,28 @@
-"""The shapes that a mesh can collide as. Each is made from points that are stretched already."""
+"""The collision approximations of a mesh: triangles, a convex hull, convex pieces, a bounding sphere or a bounding box.
+
+Each is made from points that have been scaled already.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
-from ovphysx.description import Floats, ShapeKind
-from ovphysx.geometry.arrays import Indices
-from ovphysx.geometry.fitting import bounding_ball, bounding_box, fewer_vertices
+from ovphysx.description import Floats, Hull, ShapeKind
+from ovphysx.geometry.arrays import Indices, box_centre, dots
 from ovphysx.geometry.hull import cook_hull
 from ovphysx.geometry.mass import Bulk, box_bulk, surface_bulk, total_bulk
 from ovphysx.geometry.mesh import cook_meshes
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS, NOTHING, Shape, Solid, hull_shape, hull_solid, quaternion
 from ovphysx.geometry.surface import Surface
+
+_ON_THE_BALL = 1e-7  # of its radius: how far outside a point may be left
+_MOST_BALLS = 200  # rounding could make the search circle; it takes about ten
+_BOX_FACES = 24  # how many of a hull's largest faces are tried as a side of its box
+_BOX_EDGES = 256  # and how many edges of its outline, seen from each of them
+_WORTH_TURNING = 0.99  # the share of the upright box's size that a turned one must stay under
 
 
 def triangle_shape(surface: Surface, part_of_face: Indices, sheet_thickness: float, base: float = 0.0) -> Shape:
@@ -75,3 +84,90 @@ def crate_shape(points: Floats, sheet_thickness: float) -> Shape:
         return box_bulk(half_extents).transformed(axes).moved(centre)
 
     return Shape((Solid(ShapeKind.BOX, half_extents, position=centre, rotation=quaternion(axes)),), weigh)
+
+
+def fewer_vertices(hull: Hull, limit: int) -> Floats:
+    """At most `limit` of the vertices, four or more, each chosen for lying farthest outside the hull so far."""
+    points = hull.vertices
+    if len(points) <= limit:
+        return points
+    if len(hull.faces) == 2:
+        points = points @ _plane_axes(hull.normals[0])
+    chosen = _simplex(points)
+    planes, heights = np.zeros((len(points), points.shape[1] + 1)), np.zeros(len(points))
+    stale = np.ones(len(points), bool)
+    while len(chosen) < limit:
+        # Each point remembers the plane that it is highest above, and looks again only when that one has gone.
+        equations = scipy.spatial.ConvexHull(points[chosen], qhull_options="QJ").equations
+        above = points[stale] @ equations[:, :-1].T + equations[:, -1]
+        planes[stale], heights[stale] = equations[above.argmax(axis=1)], above.max(axis=1)
+        heights[chosen] = -np.inf
+        chosen.append(int(heights.argmax()))
+        stale = planes[:, :-1] @ points[chosen[-1]] + planes[:, -1] >= 0
+    return hull.vertices[chosen]
+
+
+def bounding_ball(points: Floats) -> tuple[Floats, float]:
+    """The centre and radius of the smallest ball: that of a few points, which the farthest outsider keeps joining."""
+    support, centre, radius = [points[0]], points[0], 0.0
+    for _ in range(_MOST_BALLS):
+        distances = np.linalg.norm(points - centre, axis=1)
+        if distances.max() <= radius * (1 + _ON_THE_BALL):
+            break
+        support, centre, radius = _smallest_ball(support, [points[distances.argmax()]])
+    return centre, float(np.linalg.norm(points - centre, axis=1).max())
+
+
+def bounding_box(hull: Hull) -> tuple[Floats, Floats, Floats]:
+    """The centre, half extents and axes, as columns, of a tight box. It is upright unless turning it gains enough."""
+    points = hull.vertices
+    areas = [np.linalg.norm(np.cross(points[face], points[np.roll(face, 1)]).sum(axis=0)) for face in hull.faces]
+    largest = np.argsort(areas, kind="stable")[-_BOX_FACES:]
+    turned = min((_box_on(points, normal) for normal in hull.normals[largest]), key=lambda axes: _area(points @ axes))
+    axes = turned if _area(points @ turned) < _WORTH_TURNING * _area(points) else np.eye(3)
+    return axes @ box_centre(points @ axes), np.ptp(points @ axes, axis=0) / 2, axes
+
+
+def _simplex(points: Floats) -> list[int]:
+    """A large triangle or tetrahedron: each corner is the farthest from the line or plane of those before it."""
+    chosen = [int(dots(points, points).argmax())]
+    rest = points - points[chosen[0]]
+    for _ in range(points.shape[1]):
+        chosen.append(int(dots(rest, rest).argmax()))
+        direction = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
+        rest = rest - np.outer(rest @ direction, direction)
+    return chosen
+
+
+def _smallest_ball(inside: list[Floats], touching: list[Floats]) -> tuple[list[Floats], Floats, float]:
+    """Welzl's recursion: the points that hold the ball, its centre and its radius."""
+    arms = np.array(touching) - touching[0]
+    centre = touching[0] + np.linalg.lstsq(arms, dots(arms, arms) / 2)[0]
+    support, radius = touching, float(np.linalg.norm(centre - touching[0]))
+    for count, point in enumerate(inside if len(touching) < 4 else []):
+        if np.linalg.norm(point - centre) > radius * (1 + _ON_THE_BALL):
+            support, centre, radius = _smallest_ball(inside[:count], [*touching, point])
+    return support, centre, radius
+
+
+def _box_on(points: Floats, normal: Floats) -> Floats:
+    """The axes of the smallest box with a side facing `normal`. Another side lies along an edge of the outline."""
+    plane = _plane_axes(normal)
+    outline = scipy.spatial.ConvexHull(points @ plane)
+    corners = outline.points[outline.vertices]
+    along = corners - np.roll(corners, 1, axis=0)
+    along = along[np.argsort(dots(along, along), kind="stable")[-_BOX_EDGES:]]
+    along /= np.linalg.norm(along, axis=1, keepdims=True)
+    areas = np.ptp(corners @ along.T, axis=0) * np.ptp(corners @ (along[:, ::-1] * [-1, 1]).T, axis=0)
+    first = plane @ along[areas.argmin()]
+    return np.column_stack([first, np.cross(normal, first), normal])
+
+
+def _area(points: Floats) -> float:
+    """Of the upright box around some points, halved. Volume could not rank flat boxes."""
+    sides = np.ptp(points, axis=0)
+    return float(sides @ np.roll(sides, 1))
+
+
+def _plane_axes(normal: Floats) -> Floats:
+    return np.linalg.svd(normal[None])[2][1:].T

@@ -1,5 +1,6 @@
-"""Index arithmetic that stands in for loops over vertices, triangles and instances."""
+"""Array helpers that stand in for loops over vertices, triangles, instances and worlds."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,11 @@ def box_centre(points: Floats) -> Floats:
 def dots(left: Floats, right: Floats) -> Floats:
     products: Floats = np.einsum("...i,...i->...", left, right)
     return products
+
+
+def grid(count: int, spacing: float, up_axis: str) -> Floats:
+    """[count, 3]: a level square, row by row from the origin."""
+    rows, columns = np.divmod(np.arange(count), math.ceil(math.sqrt(count)) or 1)
+    places = np.zeros((count, 3))
+    places[:, 0], places[:, 1 if up_axis == "Z" else 2] = spacing * columns, spacing * rows
+    return places

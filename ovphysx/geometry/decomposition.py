@@ -1,13 +1,19 @@
-"""Splits a concave surface into convex pieces, with CoACD."""
+"""Convex decomposition with CoACD. It is slow, so results are cached on disk under a hash of their input."""
 
+import contextlib
+import hashlib
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
-import scipy  # it imports each of its parts at first use, which spares scenes without meshes
+import scipy
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import box_centre
-from ovphysx.geometry.cache import cached
 from ovphysx.geometry.mass import surface_bulk
 from ovphysx.geometry.surface import Surface
 
@@ -22,6 +28,7 @@ _SETTINGS = {
     "mcts_max_depth": 2,
     "seed": 1,
 }
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
@@ -45,7 +52,7 @@ def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
         coacd.set_log_level("off")
         return [points for points, _ in coacd.run_coacd(coacd.Mesh(vertices, surface.triangles), **settings)]
 
-    return [points * size + centre for points in cached(content, run)]
+    return [points * size + centre for points in _cached(content, run)]
 
 
 def _is_convex(shell: Surface) -> bool:
@@ -54,3 +61,44 @@ def _is_convex(shell: Surface) -> bool:
         return bulk is not None and bulk.volume > _CONVEX * scipy.spatial.ConvexHull(shell.vertices).volume
     except scipy.spatial.QhullError:
         return False
+
+
+def _cached(content: Iterable[bytes], cook: Callable[[], list[Floats]]) -> list[Floats]:
+    """What `cook` returns, now or in an earlier run. A cache that is damaged or unwritable only costs time."""
+    name = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in content)).hexdigest()
+    # `Path.home` raises RuntimeError for a user without a home, as in some containers.
+    with contextlib.suppress(OSError, RuntimeError):
+        if pieces := _decode((_cache_folder() / name).read_bytes()):
+            return pieces
+    pieces = cook()
+    with contextlib.suppress(OSError, RuntimeError):
+        _write(_cache_folder() / name, _encode(pieces))
+    return pieces
+
+
+def _cache_folder() -> Path:
+    if chosen := os.environ.get("OVPHYSX_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ovphysx"
+
+
+def _encode(pieces: list[Floats]) -> bytes:
+    archive = io.BytesIO()
+    np.savez(archive, *pieces)
+    return hashlib.sha256(archive.getvalue()).digest() + archive.getvalue()
+
+
+def _decode(data: bytes) -> list[Floats]:
+    checksum, archive = data[:_CHECKSUM_SIZE], data[_CHECKSUM_SIZE:]
+    if hashlib.sha256(archive).digest() != checksum:
+        return []
+    return list(np.load(io.BytesIO(archive), allow_pickle=False).values())
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Through a rename, so that processes which load the same scene together never see half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        draft = Path(folder) / path.name
+        draft.write_bytes(data)
+        draft.replace(path)

@@ -1,16 +1,21 @@
-"""Reads an XML file strictly. yourdfpy would mend a truncated one in silence, and load half a robot."""
+"""Reads the XML of a URDF or MJCF file, and finds the files that it names.
+
+Parsing is strict, because yourdfpy would repair a truncated file in silence and load half a robot.
+"""
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
+from unicodedata import normalize
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from ovphysx import files
+from ovphysx.files import one_line
 from ovphysx.limits import NESTING
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.diagnostics import one_line
 from ovphysx.usd.text import encoding_of
 
 _FORMATS = {"robot": "URDF", "mujoco": "MJCF"}
@@ -79,3 +84,31 @@ class _Parser:
 
     def _refuse_entity(self, _context: str, _base: str | None, system: str | None, _public: str | None) -> NoReturn:
         raise PhysXValueError(f"{self._name}: uses the external entity {system!r}, and those are never read")
+
+
+def with_slashes(filename: str) -> str:
+    return filename.strip().replace("\\", "/")
+
+
+def first_file(paths: Iterable[Path]) -> Path | None:
+    """If none is there as it is spelled, the first that Windows or macOS would find."""
+    missing = []
+    for path in paths:
+        if os.path.isfile(path):
+            return path
+        missing.append(path)
+    return next(filter(os.path.isfile, map(_respelled, missing)), None)
+
+
+def _respelled(path: Path) -> Path:
+    found = Path()
+    for part in path.parts:
+        if not os.path.exists(found / part) and os.path.isdir(found) and os.access(found, os.R_OK):
+            alike = [name for name in os.listdir(found) if _folded(name) == _folded(part)]
+            part = alike[0] if len(alike) == 1 else part
+        found /= part
+    return found
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name).casefold()

@@ -12,10 +12,10 @@ import numpy as np
 
 from ovphysx import files
 from ovphysx.extras import require
+from ovphysx.files import one_line
 from ovphysx.importing.blueprint import Color, Triangles
 from ovphysx.limits import TRIANGLES
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.diagnostics import one_line
 from ovphysx.usd.text import encoding_of
 
 _STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes; the header ends with the count

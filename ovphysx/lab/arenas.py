@@ -10,7 +10,7 @@ import numpy as np
 
 from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType
 from ovphysx.geometry import poses
-from ovphysx.geometry.grid import grid
+from ovphysx.geometry.arrays import grid
 from ovphysx.lab.carrying import carried
 from ovphysx.lab.cfg import SimulationManagerCfg
 from ovphysx.tensors import foreign

@@ -14,8 +14,8 @@ from ovphysx.model.model import Model
 from ovphysx.model.revision.differences import earlier_rows
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, SHARED
-from ovphysx.model.structure.waking import awakened
 from ovphysx.model.table import Column, NestedTable, Table
+from ovphysx.model.waking import awakened
 
 
 def carried(old: Model, new: Model) -> Model:

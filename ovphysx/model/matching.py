@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from ovphysx.model.buffers.layout import Layout
-from ovphysx.model.lookup import Lookup
 from ovphysx.model.paths import lineage, names_in, rows_of
-from ovphysx.model.table import Column
+from ovphysx.model.table import Column, Lookup
 from ovphysx.tensors.patterns import Matcher, compile_pattern, literal_names
 
 

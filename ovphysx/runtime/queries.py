@@ -20,7 +20,7 @@ from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueEr
 from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.storage import Array, new_array
 from ovphysx.types import SceneQueryGeometryType, SceneQueryMode
-from ovphysx.usd.colliders.probes import probe_of
+from ovphysx.usd.colliders.primitives import probe_of
 
 Hit = dict[str, Any]
 _Choice = TypeVar("_Choice", bound=IntEnum)

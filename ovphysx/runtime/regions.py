@@ -6,9 +6,8 @@ import numpy as np
 
 from ovphysx.description import SceneDescription, Table
 from ovphysx.model import paths
-from ovphysx.model.lookup import Lookup
-from ovphysx.model.revision.excerpts import Region
-from ovphysx.model.table import Column
+from ovphysx.model.revision.submodel import Region
+from ovphysx.model.table import Column, Lookup
 from ovphysx.usd.diagnostics import refuse_expired
 from ovphysx.usd.live.edits import Edits
 

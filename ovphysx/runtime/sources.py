@@ -17,7 +17,7 @@ from ovphysx.tensors.errors import PhysXValueError, first_few, warn
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd.live.edits import EditListener
 from ovphysx.usd.live.writer import StageWriter
-from ovphysx.usd.origin import Origin
+from ovphysx.usd.opening import Origin
 from ovphysx.usd.stage_ids import CacheEntry, cache_entry
 
 _NAMED_PRIMS = 20

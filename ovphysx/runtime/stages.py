@@ -15,7 +15,7 @@ from ovphysx.runtime.tracking import Tracking
 from ovphysx.runtime.write_back import WriteBack
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.origin import Origin
+from ovphysx.usd.opening import Origin
 
 
 class Stages(WriteBack, Tracking):

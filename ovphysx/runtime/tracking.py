@@ -18,8 +18,8 @@ from ovphysx.model.model import Model
 from ovphysx.model.paths import among
 from ovphysx.model.revision.bodies import Intent
 from ovphysx.model.revision.differences import same
-from ovphysx.model.revision.excerpts import Region, spliced, whole
 from ovphysx.model.revision.revise import revised
+from ovphysx.model.revision.submodel import Region, spliced, whole
 from ovphysx.model.structure.sources import conflicts
 from ovphysx.runtime.regions import RegionFinder, edited_roots
 from ovphysx.runtime.sources import Source, Sources

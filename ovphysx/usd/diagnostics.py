@@ -1,16 +1,17 @@
-"""Keeps USD's own diagnostics off stderr, and turns its errors into ours."""
+"""Turns USD's errors into ours, keeps its warnings off stderr, and stores an importer's warnings in its stage."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from pxr import Tf, Usd
+from pxr import Tf, Usd, Vt
 
+from ovphysx.files import one_line
 from ovphysx.tensors.errors import PhysXValueError
 
 # The arguments that mark our private layers, and the C++ names of the parser's rules.
 _NOISE = re.compile(r":SDF_FORMAT_ARGS:ovphysx=(\w+|\[\w+\])| matching \S*pxrInternal.*?(?= at )")
-_LONGEST_MESSAGE = 400  # a parse error quotes the whole line, which can be megabytes of points
+_KEY = "ovphysxImportWarnings"
 
 
 @contextmanager
@@ -27,15 +28,14 @@ def usd_errors(subject: str) -> Iterator[None]:
 
 def commentary(error: Tf.ErrorException) -> str:
     try:
-        return one_line(error.args[0].commentary)
+        return usd_line(error.args[0].commentary)
     except UnicodeDecodeError as undecodable:  # the parser quotes bytes, and may cut a character in two
-        return one_line(undecodable.object.decode(errors="replace"))
+        return usd_line(undecodable.object.decode(errors="replace"))
 
 
-def one_line(message: str) -> str:
-    line = " ".join(_NOISE.sub("", message).split())
-    half = _LONGEST_MESSAGE // 2
-    return line if len(line) <= _LONGEST_MESSAGE else f"{line[:half]} ... {line[-half:]}"
+def usd_line(message: str) -> str:
+    """A message of USD's as one line, without its internal names."""
+    return one_line(_NOISE.sub("", message))
 
 
 def refuse_expired(stage: Usd.Stage) -> None:
@@ -47,3 +47,14 @@ def refuse_expired(stage: Usd.Stage) -> None:
 def stage_name(stage: Usd.Stage) -> str:
     layer = stage.GetRootLayer()
     return str(layer.realPath or layer.identifier)
+
+
+def keep_notes(stage: Usd.Stage, notes: Sequence[tuple[str, str]]) -> None:
+    """Each note is a prim's path and a text."""
+    if notes:
+        stage.GetRootLayer().customLayerData = {_KEY: Vt.StringArray([f"{path}: {text}" for path, text in notes])}
+
+
+def read_notes(stage: Usd.Stage) -> list[str]:
+    notes = stage.GetRootLayer().customLayerData.get(_KEY)
+    return list(notes) if isinstance(notes, Vt.StringArray) else []

@@ -1,20 +1,32 @@
-"""Reads a USD file and all that it refers to, going by each file's content and not by its name."""
+"""Reads a USD file and all the layers that it refers to, going by each file's content and not by its name.
+
+Text that is nested too deeply is refused first, because USD's parser recurses and would crash the process.
+"""
 
 import io
 import os
+import re
 import uuid
 import zipfile
 from pathlib import Path
 
+import numpy as np
 from pxr import Ar, Sdf
 
+from ovphysx import limits
 from ovphysx.files import reading, refuse_url
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
-from ovphysx.usd import nesting
 from ovphysx.usd.diagnostics import usd_errors
 from ovphysx.usd.text import encoding_of
 
 _BINARY, _ARCHIVE = b"PXR-USDC", b"PK"
+_PAIRS = (b"{}", b"[]", b"()")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"".join(_PAIRS)))
+_PROSE = re.compile(
+    rb"""("{3}|'{3}|@{3})(?s:.*?)\1 | (["'])(?:\\.|(?!\2).)*+\2 | @[^@\n]*@ | (?:\#|//).* | /\*(?s:.*?)\*/""",
+    re.VERBOSE,
+)
+_TEXT = b"#usda"
 
 
 class PrivateLayers:
@@ -58,7 +70,7 @@ class PrivateLayers:
             refuse_url(asset)
             if os.path.isabs(path):  # else it is not beside the layer, and is for USD's search paths to find
                 layer.UpdateCompositionAssetDependency(asset, self._open(path).identifier)
-        except nesting.TooDeepError as error:
+        except TooDeepError as error:
             nowhere = f"/{self._token}/{len(self._failures)}.usda"
             layer.UpdateCompositionAssetDependency(asset, nowhere)
             self._failures[nowhere] = str(error)
@@ -69,7 +81,7 @@ class PrivateLayers:
 def _read(path: str, arguments: dict[str, str]) -> Sdf.Layer:
     file = Sdf.Layer.SplitIdentifier(path)[0]
     if Ar.IsPackageRelativePath(file):
-        nesting.check_packaged(file)
+        check_packaged(file)
         layer = Sdf.Layer.FindOrOpen(path, arguments)
     else:
         layer = _read_file(Path(file), path, arguments)
@@ -88,7 +100,7 @@ def _read_file(file: Path, path: str, arguments: dict[str, str]) -> Sdf.Layer | 
             raise PhysXValueError(f"{file}: the archive is truncated or damaged")
         if suffix != ".usdz":
             raise PhysXValueError(f"{file}: is an archive, so its name must end in .usdz")
-        nesting.check_packaged(str(file))
+        check_packaged(str(file))
     elif head == _BINARY:
         if suffix not in (".usdc", ".usd"):
             layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usdc"), path, arguments)
@@ -108,5 +120,34 @@ def _plain_text(file: Path, content: bytes) -> bytes:
         raise PhysXValueError(f"{file}: the file is empty")
     if not text.startswith(b"#usda"):
         raise PhysXValueError(f"{file}: is not a USD file (a text one starts with `#usda 1.0`)")
-    nesting.check_text(text, str(file))
+    check_text(text, str(file))
     return text
+
+
+class TooDeepError(PhysXValueError):
+    """USD must not be left to try this layer for itself."""
+
+
+def check_text(text: bytes, name: str) -> None:
+    if _depth(text) > limits.NESTING.most:  # leaving out strings and comments is slow, so it is the second look
+        limits.NESTING.check(_depth(_PROSE.sub(b"", text)), f"{name}: has", TooDeepError)
+
+
+def check_packaged(path: str) -> None:
+    """A layer inside a package, or the first of the package itself. USD reports one that is missing or damaged."""
+    while (archive := _archive_at(path)) and (names := archive.GetFileNames()):
+        path = Ar.JoinPackageRelativePath(path, names[0])
+    asset = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(path))
+    if asset and asset.GetSize() > len(_TEXT) and asset.Read(len(_TEXT), 0) == _TEXT:
+        check_text(asset.Read(asset.GetSize(), 0), path)
+
+
+def _archive_at(path: str) -> Sdf.ZipFile | None:
+    return Sdf.ZipFile.Open(path) if path.rstrip("]").lower().endswith(".usdz") else None
+
+
+def _depth(text: bytes) -> int:
+    """Of the kind of bracket that is nested most."""
+    brackets = np.frombuffer(text.translate(None, _NOT_BRACKETS), np.uint8)
+    steps = ((brackets == opening).astype(np.int8) - (brackets == closing) for opening, closing in _PAIRS)
+    return max(int(each.cumsum(dtype=np.int32).max(initial=0)) for each in steps)

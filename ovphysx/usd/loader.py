@@ -1,30 +1,33 @@
-"""The stages of loading, in order."""
+"""Turns a stage into a `SceneDescription`. `describe` lists the steps of loading in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from pxr import Usd
 
 from ovphysx.description import SceneDescription
 from ovphysx.usd.bodies.animations import read_animations
 from ovphysx.usd.bodies.conveyors import fill_belts, fill_surface_velocities
-from ovphysx.usd.bodies.forces import find_forces, read_forces
 from ovphysx.usd.bodies.masses import fill_masses, lighten_links
-from ovphysx.usd.bodies.table import body_table
+from ovphysx.usd.bodies.table import body_table, find_forces, read_forces
 from ovphysx.usd.colliders.filtering import Filters
 from ovphysx.usd.colliders.materials import read_materials
-from ovphysx.usd.colliders.reporting import report_thresholds
-from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders
-from ovphysx.usd.diagnostics import stage_name, usd_errors
+from ovphysx.usd.colliders.meshes import is_merged, named_meshes
+from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders, report_thresholds
+from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.joints.frames import framing_nodes
 from ovphysx.usd.joints.loading import Robots
 from ovphysx.usd.joints.prims import is_joint, read_joints
-from ovphysx.usd.notes import read_notes
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.entanglement import entangled_prims
+from ovphysx.usd.stage.attributes import Role
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
-from ovphysx.usd.stage.tree import Tree
+from ovphysx.usd.stage.tree import Node, Tree
 from ovphysx.usd.unsupported import report_prims, report_shear
+
+# These name prims that are not read as part of any subtree, or as part of each.
+_HARMLESS = (attributes.FILTERED_GROUPS.name, attributes.SIMULATION_OWNER.name)
+_BINDING = Role.BODY | Role.ARTICULATION
 
 
 def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescription:
@@ -95,3 +98,34 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         entangled=entangled_prims(tree),
         warnings=(*read_notes(stage), *tree.warnings()),
     )
+
+
+def entangled_prims(tree: Tree) -> frozenset[str]:
+    """Those below a body, collider, articulation root or instancer, and those that a relationship leaves or enters.
+
+    It runs after all reading, which is when each node knows its roles.
+    """
+    found: set[str] = set()
+    binding: set[Node | None] = set()
+    for node in tree.nodes:
+        if node.parent in binding or node.prototype:
+            found.add(node.path)
+        if node.parent in binding or node.prototypes or node.collision is node or node.roles & _BINDING:
+            binding.add(node)
+        for target in _targets(node):
+            found |= _lineage(node.path) ^ _lineage(target)
+    return frozenset(found)
+
+
+def _lineage(path: str) -> set[str]:
+    return set(accumulate(f"/{name}" for name in path.split("/") if name))
+
+
+def _targets(node: Node) -> Iterator[str]:
+    for name, value in node.authored.items():
+        if type(value) is list and name not in _HARMLESS:
+            yield from (path for path in value if isinstance(path, str) and path.startswith("/"))
+    if node.type == "PointInstancer":
+        yield from (path.pathString for path in node.prim.GetRelationship("prototypes").GetForwardedTargets())
+    if is_merged(node):
+        yield from named_meshes(node)

@@ -1,12 +1,12 @@
-"""Opens a stage from a file as it is on disk now, or checks a live one."""
+"""Opens a stage from a file as it is on disk now, checks a live one, and opens a loaded one again."""
 
 import os
 
 from pxr import Ar, Usd
 
 from ovphysx.files import absolute, refuse_url
-from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
-from ovphysx.usd.diagnostics import one_line, refuse_expired, stage_name, usd_errors
+from ovphysx.tensors.errors import PhysXError, PhysXFileNotFoundError, PhysXTypeError, PhysXValueError
+from ovphysx.usd.diagnostics import refuse_expired, stage_name, usd_errors, usd_line
 from ovphysx.usd.importing import formats
 from ovphysx.usd.layers import PrivateLayers
 
@@ -26,7 +26,7 @@ def open_stage(source: str | os.PathLike[str] | Usd.Stage) -> Usd.Stage:
 
     if errors := _composition_errors(stage):
         more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
-        raise PhysXValueError(f"{name}: does not compose: {one_line(errors[0])}{more}")
+        raise PhysXValueError(f"{name}: does not compose: {usd_line(errors[0])}{more}")
     return stage
 
 
@@ -64,3 +64,38 @@ def _open_file(name: str) -> Usd.Stage:
 def _composition_errors(stage: Usd.Stage) -> list[str]:
     """All but those of MaterialX shaders, which usd-core cannot open and physics does not need."""
     return [error for error in map(str, stage.GetCompositionErrors()) if ".mtlx@" not in error]
+
+
+class Origin:
+    def __init__(self, source: str | os.PathLike[str] | Usd.Stage, stage: Usd.Stage) -> None:
+        """`stage` is what `open_stage` has made of `source`."""
+        self.stage: Usd.Stage | None = stage  # None until `open`, for a file
+        # An imported stage is kept: it has no layer whose file would show a change, and is slow to make again.
+        if not isinstance(source, Usd.Stage) and not stage.GetRootLayer().anonymous:
+            self.stage, self._path = None, str(absolute(os.fsdecode(source)))
+            self._stamps = {file: _stamp(file) for file in files_of(stage)}
+
+    def open(self) -> Usd.Stage:
+        if self.stage is None:
+            for file, stamp in self._stamps.items():
+                if _stamp(file) != stamp:
+                    raise PhysXError(
+                        f"{file}: has changed or gone since add_usd, so the stage that was loaded cannot be opened "
+                        "again; call get_stage before changing the file, or give add_usd a Usd.Stage"
+                    )
+            stage = open_stage(self._path)
+            # These name our private copies of what they refer to, which must not get into the user's files.
+            for layer in stage.GetUsedLayers():
+                if not layer.anonymous and any(layer.GetCompositionAssetDependencies()):
+                    layer.SetPermissionToSave(False)
+            self.stage = stage
+        refuse_expired(self.stage)
+        return self.stage
+
+
+def _stamp(file: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

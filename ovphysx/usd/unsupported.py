@@ -1,26 +1,60 @@
-"""Names everything in a stage that is not simulated as it was authored."""
+"""Says which schemas are simulated, and warns of everything in a stage that is not simulated as it was authored."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pxr import Usd
 
-from ovphysx.usd.capabilities import is_simulated
 from ovphysx.usd.joints.prims import is_joint
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Attribute, Role, Status
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.scene import Units
-from ovphysx.usd.stage.tree import Node, Tree
+from ovphysx.usd.stage.tree import SHAPE_TYPES, Node, Tree
 
+# These have no attribute, and act by being there.
+_MARKERS = {"PhysicsArticulationRootAPI", "PhysxMeshMergeCollisionAPI", "PointInstancer", *SHAPE_TYPES}
+# USD does not know these, and their names do not give their attributes away: one row stands for each.
+_ROWS = {
+    "PhysicsJointStateAPI": attributes.STATE_POSITION,
+    "NewtonSceneAPI": attributes.NEWTON_STEP_RATE,
+    "NewtonCollisionAPI": attributes.CONTACT_MARGIN,
+    "NewtonMeshCollisionAPI": attributes.MAX_HULL_VERTICES,
+    "NewtonMaterialAPI": attributes.ROLLING_FRICTION,
+    "NewtonJointAPI": attributes.NEWTON_ARMATURE,
+    "NewtonMimicAPI": attributes.NEWTON_LEADER,
+    "NewtonArticulationRootAPI": attributes.NEWTON_SELF_COLLISION,
+    "MjcSceneAPI": attributes.MJC_ANGLE,
+    "MjcJointAPI": attributes.MJC_ARMATURE,
+    "MjcActuator": attributes.ACTUATOR_TARGET,
+}
 _PHYSICS_SCHEMAS = ("Physics", "Physx", "OmniPhysics", "Newton", "Mjc")
 # These do nothing by being there, and each of their attributes is judged on its own.
 _INERT_SCHEMAS = re.compile(
     r"(Physx(Limit|CookedData|\w+Collision)|Mjc(\w*Collision|Equality\w+|Imageable|Material|Site)|NewtonSite)API"
 )
 _SAME = 1e-6  # the relative difference within which a float32 value equals a default
+
+
+@functools.cache
+def is_simulated(schema: str) -> bool:
+    """Whether any attribute of a prim type or an API schema is honoured. Loading warns of the others."""
+    if schema in _MARKERS:
+        return True
+    if schema in _ROWS:
+        return _ROWS[schema].status is Status.HONOURED
+    if schema.startswith("Physx"):
+        namespace = f"p{schema[1:].removesuffix('API')}:"
+        rows = [row for row in attributes.TABLE if row.name.startswith(namespace)]
+        return schema.endswith("API") and any(row.status is Status.HONOURED for row in rows)
+    registry = Usd.SchemaRegistry()
+    definition = registry.FindConcretePrimDefinition(schema) or registry.FindAppliedAPIPrimDefinition(schema)
+    names = definition.GetPropertyNames() if definition and schema.startswith("Physics") else ()
+    return any((row := attributes.find(name)) and row.status is Status.HONOURED for name in names)
 
 
 def report_prims(tree: Tree, units: Units) -> None:

@@ -1,29 +1,31 @@
-"""What a stage shows: its visible shapes, with their colours and their poses at any time."""
+"""Reads what a stage displays: its visible shapes, their colours, and the poses of shapes and bodies."""
 
-from collections.abc import Container, Hashable, Iterator
+import re
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from pxr import Usd, UsdGeom, UsdPhysics
+from pxr import Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.description import Floats
-from ovphysx.geometry.polygons import triangulate
 from ovphysx.geometry.poses import quaternions_of
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
+from ovphysx.geometry.surface import triangulate
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.meshes import read_arrays
 from ovphysx.usd.colliders.primitives import axis_of, cube_size, round_of
-from ovphysx.usd.colors import Color, own_color
 from ovphysx.usd.diagnostics import stage_name, usd_errors
-from ovphysx.usd.stage.instancers import instance_matrices, prototypes_of
+from ovphysx.usd.stage.frames import check_finite, factor
+from ovphysx.usd.stage.instancers import check_prim_count, instance_matrices, prototypes_of
 from ovphysx.usd.stage.node import Node
-from ovphysx.usd.stage.sizes import check_prim_count
-from ovphysx.usd.stage.transforms import check_finite, factor
 from ovphysx.usd.stage.tree import SHAPE_TYPES
 
 _SHOWN_PURPOSES = (UsdGeom.Tokens.default_, UsdGeom.Tokens.render)
 _STRETCH_DIGITS = 6  # shapes that agree to these share a skin
+Color = tuple[float, float, float]
+_DIFFUSE_INPUTS = ("diffuseColor", "diffuse_color_constant", "base_color")  # preview surface, OmniPBR, MaterialX
+_INSTANCE = re.compile(r"(.*?)\[(\d+)\]")
 
 
 class Visual(NamedTuple):
@@ -166,3 +168,61 @@ def _poses(matrices: Floats) -> Floats:
     """A matrix that is not finite, as a frozen world's may be, gives a position that is not."""
     turns = factor(np.nan_to_num(matrices[:, :3, :3], posinf=0, neginf=0).swapaxes(1, 2))[0]
     return np.hstack([matrices[:, 3, :3], quaternions_of(turns)])
+
+
+def collider_colors(stage: Usd.Stage, paths: Sequence[str]) -> list[Color | None]:
+    """Its own, or else the first on its body: a robot's colliders are mostly hidden behind coloured visual meshes."""
+    prims = [stage.GetPrimAtPath(path) for path in paths]
+    with usd_errors(stage_name(stage)):
+        return [(own_color(prim) or _color_of_body(prim)) if prim else None for prim in prims]
+
+
+def own_color(prim: Usd.Prim) -> Color | None:
+    display = UsdGeom.PrimvarsAPI(prim).FindPrimvarWithInheritance("displayColor")
+    if display and (color := _mean(display.Get(Usd.TimeCode.EarliestTime()))):
+        return color
+    material, _ = UsdShade.MaterialBindingAPI(prim).ComputeBoundMaterial()
+    for shader in map(UsdShade.Shader, Usd.PrimRange(material.GetPrim())) if material else ():
+        for given in filter(None, map(shader.GetInput, _DIFFUSE_INPUTS)) if shader else ():
+            for source in given.GetValueProducingAttributes():
+                if color := _mean(source.Get()):  # a texture has no value
+                    return color
+    return None
+
+
+def _color_of_body(collider: Usd.Prim) -> Color | None:
+    body = collider
+    while body and not body.HasAPI(UsdPhysics.RigidBodyAPI):
+        body = body.GetParent()
+    below = iter(Usd.PrimRange(body or collider))
+    for prim in below:
+        if prim != body and prim.HasAPI(UsdPhysics.RigidBodyAPI):
+            below.PruneChildren()
+        elif (prim.IsA(UsdGeom.Gprim) or prim.IsA(UsdGeom.Subset)) and (color := own_color(prim)):
+            return color
+    return None
+
+
+def _mean(value: object) -> Color | None:
+    colors = np.asarray(value)
+    if colors.dtype.kind != "f" or not colors.size or colors.shape[-1:] != (3,) or not np.isfinite(colors).all():
+        return None
+    red, green, blue = colors.reshape(-1, 3).mean(axis=0).clip(0, 1).tolist()
+    return red, green, blue
+
+
+def shown_poses(stage: Usd.Stage, paths: Sequence[str]) -> Floats:
+    """[bodies, 7] in the world. A body in a point instance has that instance's pose, which is all that USD keeps."""
+    time = Usd.TimeCode(stage.GetStartTimeCode())
+    cache, instancers, matrices = UsdGeom.XformCache(time), dict[str, Floats](), np.empty((len(paths), 4, 4))
+    for matrix, path in zip(matrices, paths, strict=True):
+        if not (instance := _INSTANCE.match(path)):
+            matrix[:] = np.frombuffer(cache.GetLocalToWorldTransform(stage.GetPrimAtPath(path))).reshape(4, 4)
+            continue
+        if instance[1] not in instancers:
+            instancers[instance[1]] = instance_matrices(stage.GetPrimAtPath(instance[1]), cache)
+        matrix[:] = instancers[instance[1]][int(instance[2])]
+    check_finite(matrices, paths)
+    linear = matrices[:, :3, :3].swapaxes(1, 2)
+    linear[np.linalg.det(linear) < 0] *= -1  # else `factor` would choose an axis to mirror anew for each pose
+    return np.hstack([matrices[:, 3, :3], quaternions_of(factor(linear)[0])])

@@ -10,7 +10,7 @@ from ovphysx.geometry import poses
 from ovphysx.geometry.arrays import Mask
 from ovphysx.geometry.skins import Skin
 from ovphysx.geometry.solids import CORNERS
-from ovphysx.usd.colors import Color
+from ovphysx.usd.visuals import Color
 
 STATIC = -1  # the carrier of what does not move
 _FLAT = 0.1  # a floor's thickness over its width

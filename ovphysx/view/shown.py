@@ -6,7 +6,7 @@ import numpy as np
 
 from ovphysx import PhysX, TensorBinding, TensorType
 from ovphysx.description import Floats
-from ovphysx.geometry.grid import grid
+from ovphysx.geometry.arrays import grid
 from ovphysx.model.table import Column
 from ovphysx.tensors.foreign import to_host
 from ovphysx.view.looks import EVERY_WORLD, Looks

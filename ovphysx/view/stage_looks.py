@@ -9,8 +9,7 @@ from ovphysx import PhysX, PhysXError
 from ovphysx.geometry import poses
 from ovphysx.model import paths
 from ovphysx.runtime.sources import Source
-from ovphysx.usd.colors import Color, collider_colors
-from ovphysx.usd.visuals import Visuals
+from ovphysx.usd.visuals import Color, Visuals, collider_colors
 from ovphysx.view.pieces import STATIC, Piece
 
 

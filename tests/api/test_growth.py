@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from ovphysx import PhysX, TensorType
 from ovphysx.kernels.cpu_launcher import CpuRunner
-from ovphysx.model import lookup
+from ovphysx.model import table
 from tests.api.helpers import envs, placed_at, refused
 from tests.api.live import SLEEPY, instancer
 from tests.api.mechanisms import pendulum, workshop
@@ -31,12 +31,12 @@ def peak_bytes(work):
 @pytest.fixture
 def searched(monkeypatch):
     """How many rows each search has read."""
-    counts, find = [], lookup.Lookup.find
+    counts, find = [], table.Lookup.find
 
     def counting(self, column, test, clues):
         return find(self, column, lambda rows: (counts.append(len(rows)), test(rows))[1], clues)
 
-    monkeypatch.setattr(lookup.Lookup, "find", counting)
+    monkeypatch.setattr(table.Lookup, "find", counting)
     return counts
 
 
@@ -72,7 +72,7 @@ def test_the_index_finds_what_a_scan_finds(monkeypatch):
     patterns += ["/World/envs/(env_1|env_2)/box", "/World/envs/env_1/shelf", "/World/ground", "/World/*/*/rod/link_?"]
 
     def found(scans):
-        monkeypatch.setattr(lookup, "_SCANS", scans)
+        monkeypatch.setattr(table, "_SCANS", scans)
         directory = scene.simulate(4)._running().directory
         searches = directory.bodies, directory.robots, directory.colliders
         return [[search(pattern).tolist() for pattern in patterns] for search in searches]

@@ -13,7 +13,7 @@ import pytest
 
 pytest.importorskip("mujoco")
 
-from ovphysx.cli.against.race import Rules
+from ovphysx.cli.against.timing import Rules
 from tools import gpu_comparison
 
 BRIEF = Rules(control_steps=25, rounds=1)

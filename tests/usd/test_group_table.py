@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from ovphysx.groups import GroupTable, mirrored, table_of_sets
 from ovphysx.model.model import Model
-from ovphysx.model.revision.shapes import joined_groups
+from ovphysx.model.revision.numbering import joined_groups
 from ovphysx.model.table import Table
 
 seeds = pytest.mark.parametrize("seed", range(12))

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.colliders.probes import probe_of
+from ovphysx.usd.colliders.primitives import probe_of
 from tests.usd.authoring import COLLIDER, TETRAHEDRON, close, load, mesh, prim, reach, stage, xform
 
 DIRECTIONS = Rotation.random(300, rng=0).apply([0, 0, 1])

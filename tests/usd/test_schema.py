@@ -8,8 +8,7 @@ from pxr import Plug, Usd
 
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.node import Node
-from ovphysx.usd.stage.values import plain
+from ovphysx.usd.stage.node import Node, plain
 from tests.usd.authoring import BOTH, load, prim, warned
 from tests.usd.jointing import ROOT, hinge_dof, joint, limit, link, only, robot
 

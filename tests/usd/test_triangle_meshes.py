@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx.description import ShapeKind
-from ovphysx.geometry.polygons import triangulate
+from ovphysx.geometry.surface import triangulate
 from ovphysx.tensors.errors import PhysXValueError
 from tests.usd.authoring import (
     BOTH,

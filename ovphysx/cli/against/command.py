@@ -7,8 +7,7 @@ from typing import Any
 import mujoco
 
 from ovphysx.cli import output
-from ovphysx.cli.against.engines import Mujoco, Ours
-from ovphysx.cli.against.race import STEPS_PER_CONTROL, Rules, race
+from ovphysx.cli.against.timing import STEPS_PER_CONTROL, Mujoco, Ours, Rules, race
 from ovphysx.cli.against.workload import Workload
 from ovphysx.cli.output import counted
 from ovphysx.umbrella.engines.mujoco.quiet import quiet

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple, TypeVar
 import mujoco
 import numpy as np
 
-from ovphysx.cli.against.readings import Readings, read_twice
+from ovphysx.cli.against.parsing import Readings, read_twice
 from ovphysx.cli.output import counted
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.poses import Pose
 from ovphysx.importing.blueprint import Joint, Link, Shape
-from ovphysx.importing.mjcf.shapes import friction_of
+from ovphysx.importing.mjcf.geoms import friction_of
 from ovphysx.umbrella.engines.mujoco.quiet import quiet
-from ovphysx.usd.importing.authored_stage import author
-from ovphysx.usd.notes import keep_notes
+from ovphysx.usd.diagnostics import keep_notes
+from ovphysx.usd.importing.stage import author
 
 # A joint without a position servo gets one that gives way by this much under its load, in radians or metres.
 _SAG = {"hinge": 0.25, "slide": 0.02}

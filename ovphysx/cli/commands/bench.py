@@ -92,7 +92,7 @@ def bench(
             raise typer.BadParameter(f"it must be from 0 to 1, not {wander:g}", param_hint="'--wander'")
         require_mujoco("bench --against mujoco")
         from ovphysx.cli.against.command import measure, print_comparison
-        from ovphysx.cli.against.race import Rules
+        from ovphysx.cli.against.timing import Rules
         from ovphysx.cli.against.workload import load_workload
 
         workload, rules = load_workload(path, fixed_base, dt), Rules.of(steps, rounds, wander)

@@ -1,4 +1,4 @@
-"""`ovphysx run`"""
+"""`ovphysx run`, and `ovphysx recover` for a recording that was cut short."""
 
 import math
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ovphysx import TensorType
+from ovphysx import Recorder, TensorType
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import Batch, Scene
 from ovphysx.cli.output import counted
@@ -19,6 +19,10 @@ Steps = Annotated[
 ]
 RecordedWorlds = Annotated[
     str | None, typer.Option(metavar="N,N,...", help="The worlds that --out records, or all.", show_default="0")
+]
+Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="What the recording left, named NAME.unfinished-...")]
+RecoveredFile = Annotated[
+    Path, typer.Argument(metavar="OUT", help="The file to write: .npz or USD, as the recording was to be.")
 ]
 
 
@@ -108,3 +112,8 @@ def _print(result: dict[str, Any]) -> None:
 
 def _row(body: dict[str, Any]) -> tuple[str, ...]:
     return body["path"], *(f"{value:z.3f}" for value in (*body["position"], math.hypot(*body["linear_velocity"])))
+
+
+def recover(folder: Folder, out: RecoveredFile) -> None:
+    """Write the frames of a recording that was cut short."""
+    output.say(f"Recovered {output.counted(Recorder.recover(folder, out), 'frame')} in {out}. {folder} can be deleted.")

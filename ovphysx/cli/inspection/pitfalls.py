@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ovphysx.cli.batch import Scene
-from ovphysx.cli.inspection.mechanisms import Mechanisms
-from ovphysx.cli.inspection.touching import touching_pairs
+from ovphysx.cli.inspection.contacts import Mechanisms, touching_pairs
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.geometry import poses
 from ovphysx.model.table import Column

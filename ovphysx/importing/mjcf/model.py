@@ -1,14 +1,39 @@
-"""A model that MuJoCo has compiled, with what its readers share."""
+"""Checks the files of an MJCF model, and has MuJoCo compile them.
 
+MuJoCo reads only UTF-8, names no file when one is damaged, and takes whatever memory a model asks for. So it gets
+checked copies from memory. It looks those up without their folders, which is why each copy has a unique name.
+"""
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path, PurePosixPath
 from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
+from ovphysx import files
 from ovphysx.description import Floats
 from ovphysx.extras import require
+from ovphysx.files import one_line
 from ovphysx.geometry.poses import Pose
 from ovphysx.importing.blueprint import Inertial, frame_inertial
-from ovphysx.importing.documents import Document
-from ovphysx.importing.mjcf.files import ModelFiles
+from ovphysx.importing.documents import Document, first_file, read_document, with_slashes
+from ovphysx.importing.mesh_files import plain_content
+from ovphysx.limits import BODIES, NESTING, SHAPES, TRIANGLES
+from ovphysx.tensors.errors import PhysXError, PhysXFileNotFoundError, PhysXValueError
+
+_NESTING = replace(NESTING, most=500)  # that of MuJoCo's parser
+_MODEL_NESTING = replace(NESTING, most=100)  # each level takes some of Python's stack
+_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
+_STAND_IN = re.compile(r"(?:(?<=')[^'\n]*[/\\])?([0-9a-f]{64}\.\w+)")  # with its folder, if it is quoted
+_PLACES = {"pos", "quat", "euler", "axisangle", "xyaxes", "zaxis", "fromto", "axis", "anchor", "relpose", "offset"}
+_FINITE = _PLACES | {"size", "scale", "mass", "density", "diaginertia", "fullinertia", "gravity", "ref", "springref"}
 
 
 class Compiled:
@@ -50,3 +75,131 @@ class Compiled:
 
 def pose_of(position: Floats, wxyz: Floats) -> Pose:
     return Pose.of([*position.tolist(), *wxyz[1:].tolist(), float(wxyz[0])])
+
+
+class ModelFiles:
+    def __init__(self, document: Document) -> None:
+        self.contents: dict[str, bytes] = {}
+        self._real_names: dict[str, str] = {}
+        self._bodies = self._geoms = 0
+        self.main = self._model(document, ())
+
+    def with_real_names(self, message: str) -> str:
+        return _STAND_IN.sub(lambda found: self._real_names.get(found[1], found[0]), message)
+
+    def _model(self, model: Document, users: tuple[Path, ...]) -> str:
+        """`users` are the models that are being read, and have this one among their assets."""
+        if model.path in users:
+            raise model.error("is among its own assets")
+        _MODEL_NESTING.check(len(users), f"{model.name}: its models have")
+        included: dict[Element, Document] = {}
+        elements = list(self._walk(model, included))
+        settings: dict[str, str] = {}
+        for _, element in elements:
+            if element.tag == "compiler":
+                settings |= {
+                    key: element.attrib["assetdir"] for key in _FOLDERS.values() if "assetdir" in element.attrib
+                }
+                settings |= element.attrib
+        for document, element in elements:
+            with _within(document, element):
+                if element.tag in _FOLDERS and "file" in element.attrib:
+                    self._asset(model, document, element, settings)
+                elif element.tag == "model" and element.get("file", "").lower().endswith((".xml", ".mjcf")):
+                    part = _named_document(element, model, document)
+                    element.set("file", self._model(part, (*users, model.path)))
+        for element, document in reversed(included.items()):  # the innermost first
+            element.set("file", self._copy(document))
+        return self._copy(model)
+
+    def _walk(self, model: Document, included: dict[Element, Document]) -> Iterator[tuple[Document, Element]]:
+        """Checks each element in MuJoCo's order, with those of included files."""
+        pending, seen = [(model, model.root, 1, 1)], {model.path}
+        while pending:
+            document, element, depth, copies = pending.pop()
+            _NESTING.check(depth, f"{document.name}: <{element.tag}> has")
+            children = list(element)
+            yield document, element
+            with _within(document, element):
+                _check_numbers(element)
+                copies = self._count(element, copies)
+                if element.tag == "include" and "file" in element.attrib:
+                    document = included[element] = _named_document(element, model, document)
+                    if document.path in seen:
+                        raise document.error("is included more than once, or by itself")
+                    seen.add(document.path)
+                    children = list(document.root)
+            pending += [(document, child, depth + 1, copies) for child in reversed(children)]
+
+    def _count(self, element: Element, copies: int) -> int:
+        """Takes how often the element is made, and gives how often its children are."""
+        if element.tag in ("replicate", "composite", "flexcomp"):
+            copies *= _product(element.get("count", ""))
+        self._bodies += copies * (element.tag in ("body", "composite", "flexcomp"))
+        self._geoms += copies * (element.tag == "geom")
+        BODIES.check(self._bodies, "with it, the model has")
+        SHAPES.check(self._geoms, "with it, the model has")
+        if element.tag == "hfield":
+            TRIANGLES.check(2 * _product(f"{element.get('nrow')} {element.get('ncol')}", less=1), "it has")
+        return copies
+
+    def _asset(self, model: Document, document: Document, element: Element, settings: dict[str, str]) -> None:
+        written = PurePosixPath(with_slashes(element.attrib["file"]))
+        filename = written.name if settings.get("strippath") == "true" else element.attrib["file"]
+        if not (path := _find(filename, model, document, settings.get(_FOLDERS[element.tag], ""))):
+            return  # MuJoCo names it, if it needs it
+        with files.reading(str(path)) as file:
+            try:
+                content = plain_content(file, path.suffix.lower())
+            except ValueError as error:
+                raise PhysXValueError(f"{path}: {error}") from None
+        element.attrib.setdefault("name", written.stem)
+        element.set("file", self._stand_in(str(path), path.suffix.lower(), content))
+
+    def _copy(self, document: Document) -> str:
+        """It is beside the real file, for the relative paths that are left in it."""
+        content = ElementTree.tostring(document.root, "unicode").encode()
+        folder = os.fsencode(document.path.parent).decode(errors="replace")
+        return os.path.join(folder, self._stand_in(document.name, ".xml", content))
+
+    def _stand_in(self, name: str, suffix: str, content: bytes) -> str:
+        # MuJoCo keeps assets by their names, so random ones would fill its cache.
+        stand_in = hashlib.sha256(os.fsencode(name) + content).hexdigest() + suffix
+        self.contents[stand_in], self._real_names[stand_in] = content, name
+        return stand_in
+
+
+def _named_document(element: Element, model: Document, document: Document) -> Document:
+    if path := _find(element.attrib["file"], model, document):
+        return read_document(path)
+    raise PhysXFileNotFoundError(f"{element.get('file')} is missing (a relative path starts from {model.path.parent})")
+
+
+def _find(filename: str, model: Document, document: Document, folder: str = "") -> Path | None:
+    """As MuJoCo does: from the model's main file, and else from the included file that names it."""
+    files.refuse_url(filename.strip())
+    written, folder = with_slashes(filename), with_slashes(folder)
+    places = [model.path.parent / folder, document.path.parent, document.path.parent / folder]
+    return first_file(place / written for place in places)
+
+
+@contextmanager
+def _within(document: Document, element: Element) -> Iterator[None]:
+    try:
+        yield
+    except PhysXError as error:
+        name = f' name="{element.get("name")}"' if "name" in element.attrib else ""
+        raise type(error)(f"{document.name}: {one_line(f'<{element.tag}{name}>: {error}')}") from None
+
+
+def _check_numbers(element: Element) -> None:
+    """MuJoCo takes NaN for a value that is not given."""
+    for name, text in element.items():
+        if name in _FINITE and any(word.lstrip("+-").startswith(("nan", "inf")) for word in text.lower().split()):
+            raise PhysXValueError(f'{name}="{text}" must be finite')
+
+
+def _product(counts: str, less: int = 0) -> int:
+    """Of up to three. MuJoCo refuses what is no count."""
+    words = (word.removeprefix("+") for word in counts.split()[:3])
+    return math.prod(int(word[:20]) - less for word in words if word.isdecimal())

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from ovphysx import files
-from ovphysx.importing.searching import first_file, with_slashes
+from ovphysx.importing.documents import first_file, with_slashes
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXTypeError
 
 _Folder = str | os.PathLike[str]

@@ -12,7 +12,7 @@ from ovphysx.lab.cfg import LightCfg, TerrainCfg
 from ovphysx.lab.sensors import rays, segments
 from ovphysx.lab.shapes import Vector
 from ovphysx.runtime.queries import RayHits
-from ovphysx.usd.colors import collider_colors
+from ovphysx.usd.visuals import collider_colors
 
 if TYPE_CHECKING:
     from ovphysx.lab.manager import SimulationManager

@@ -14,12 +14,19 @@ from ovphysx.description import SceneDescription
 from ovphysx.model.model import Model
 from ovphysx.model.revision.bodies import Intent, revised_bodies, revised_dofs, with_flags
 from ovphysx.model.revision.differences import any_of, earlier_rows, mask_of, merged, same
-from ovphysx.model.revision.runs import dof_keys, joint_row_keys, own_runs
-from ovphysx.model.revision.shapes import joined_groups, refiltered, stage_orders, without_empty_groups
-from ovphysx.model.revision.surroundings import sleepers_near
+from ovphysx.model.revision.numbering import (
+    dof_keys,
+    joined_groups,
+    joint_row_keys,
+    own_runs,
+    refiltered,
+    stage_orders,
+    without_empty_groups,
+)
 from ovphysx.model.structure.sources import with_source
-from ovphysx.model.structure.wholeness import check_whole
+from ovphysx.model.structure.worlds import check_whole
 from ovphysx.model.table import Column, NestedTable
+from ovphysx.model.waking import sleepers_near
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import BodyFlag, WorldStatus
 

@@ -9,8 +9,7 @@ from ovphysx.model import paths
 from ovphysx.model.model import Cloning, Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.structure.draft import Addition, Draft
-from ovphysx.model.structure.wholeness import check_whole
-from ovphysx.model.structure.worlds import moved_bodies, moved_poses, moved_states, regrouped, root_poses
+from ovphysx.model.structure.worlds import check_whole, moved_bodies, moved_poses, moved_states, regrouped, root_poses
 from ovphysx.model.table import Column, NestedTable, Table, places_among, starts
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import BodyFlag

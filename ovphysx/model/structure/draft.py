@@ -7,10 +7,9 @@ import numpy as np
 
 from ovphysx.groups import GroupTable
 from ovphysx.model import paths
-from ovphysx.model.lookup import Lookup
 from ovphysx.model.model import Cloning, Model, Settings, settings_in_force
-from ovphysx.model.structure.waking import awakened
-from ovphysx.model.table import Column, NestedTable, Room, Table
+from ovphysx.model.table import Column, Lookup, NestedTable, Room, Table
+from ovphysx.model.waking import awakened
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from ovphysx.model.model import Model, Settings, Units, settings_in_force
 from ovphysx.model.robots import robot_table, with_links
 from ovphysx.model.rows import body_table, frame_table, shape_table
 from ovphysx.model.structure.draft import Addition, Draft
-from ovphysx.model.structure.waking import awakened
 from ovphysx.model.structure.worlds import flags_by_world, regrouped
 from ovphysx.model.table import AnyTable, Column, renumbering
+from ovphysx.model.waking import awakened
 from ovphysx.tensors.errors import PhysXValueError
 
 

@@ -1,4 +1,4 @@
-"""Sorting subtrees into worlds, and moving what they hold between the worlds' frames."""
+"""Assigns subtrees to worlds, and moves their contents between the worlds' frames."""
 
 from dataclasses import replace
 from itertools import compress
@@ -10,9 +10,8 @@ from ovphysx.geometry import poses
 from ovphysx.model import paths
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
-from ovphysx.model.structure.waking import awakened
-from ovphysx.model.structure.wholeness import check_whole
 from ovphysx.model.table import Column, Table
+from ovphysx.model.waking import awakened
 from ovphysx.tensors.errors import PhysXValueError
 
 
@@ -129,3 +128,16 @@ def _turned_twists(twists: Floats, turn: Floats | None) -> Floats:
 
 def _inside_body(model: Model, path: str) -> bool:
     return paths.nearest(path, dict.fromkeys(model.bodies["path"], 0)) == 0
+
+
+def check_whole(model: Model, groups: Column, exempt: Column, how: str) -> None:
+    """Raises unless all that is joined is in one of the bodies' `groups`. Any joint may reach the `exempt` bodies."""
+    links, sides, paths = model.link_rows(), model.joints["bodies"], model.bodies["path"]
+    sides = np.where(np.append(exempt, True)[sides].any(axis=1, keepdims=True), -1, sides)
+    for kind, table, rows in (("articulation", model.robots, links), ("joint", model.joints, sides)):
+        if (apart := (rows >= 0) & (groups[rows] != groups[rows[:, :1]])).any():
+            row, column = np.argwhere(apart)[0]
+            raise PhysXValueError(
+                f"the {kind} {table['path'][row]} would be split across worlds: "
+                f"of {paths[rows[row, 0]]} and {paths[rows[row, column]]}, {how}"
+            )

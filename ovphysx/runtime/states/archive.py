@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ovphysx import files
+from ovphysx.files import one_line
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.diagnostics import one_line
 
 _VERSION = "ovphysx_{}_version"
 _COUNT = np.dtype("i8")

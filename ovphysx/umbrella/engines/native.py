@@ -12,7 +12,7 @@ from ovphysx.umbrella.engines.backend import BodyState, Box, Probe, Shape, Spher
 from ovphysx.umbrella.engines.wiring import simulation_of
 from ovphysx.umbrella.functions import Simulation
 from ovphysx.umbrella.types import NO_INDEX, ContactData, Float3, FrictionAnchor, OverlapHit, RaycastHit, SweepHit
-from ovphysx.usd.capabilities import is_simulated
+from ovphysx.usd.unsupported import is_simulated
 
 _GEOMETRY = {
     Sphere: SceneQueryGeometryType.SPHERE,

@@ -11,8 +11,7 @@ from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.authoring.prims import MJCF_SLIDING, new_stage, place, quaternion, set_values
-from ovphysx.usd.diagnostics import stage_name, usd_errors
-from ovphysx.usd.notes import read_notes
+from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 
 _Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
 # The powers of length and of mass in what a scale does not reach.

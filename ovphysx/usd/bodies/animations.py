@@ -8,9 +8,8 @@ from pxr import UsdGeom
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask, dots
 from ovphysx.geometry.poses import angles_between, quaternions_of
-from ovphysx.usd.stage.frames import Frames, with_ancestors
+from ovphysx.usd.stage.frames import Frames, check_finite, factor, read_matrix, with_ancestors
 from ovphysx.usd.stage.scene import Units
-from ovphysx.usd.stage.transforms import check_finite, factor, read_matrix
 from ovphysx.usd.stage.tree import Node, Tree
 
 # How far a blend of two poses may stray from what USD has between them:

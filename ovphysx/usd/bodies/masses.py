@@ -13,11 +13,10 @@ from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.table import Colliders
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.frames import Frames, rotate
+from ovphysx.usd.stage.node import FLOAT32_MAX
 from ovphysx.usd.stage.scene import Units
-from ovphysx.usd.stage.transforms import rotate
 from ovphysx.usd.stage.tree import Node, Tree
-from ovphysx.usd.stage.values import FLOAT32_MAX
 
 _DEFAULT_DENSITY = 1000.0  # kg/m³
 _DEFAULT_MASS = 1.0  # kg, of a body without colliders

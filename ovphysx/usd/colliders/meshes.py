@@ -1,4 +1,4 @@
-"""Reads mesh prims, and chooses what each collides as."""
+"""Reads mesh prims, merges those of a `PhysxMeshMergeCollisionAPI`, and chooses the collision approximation of each."""
 
 import functools
 import hashlib
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pxr import UsdGeom
+from pxr import Usd, UsdGeom
 
 from ovphysx import limits
 from ovphysx.description import Floats
@@ -19,9 +19,9 @@ from ovphysx.geometry.solids import Shape
 from ovphysx.geometry.surface import Surface, weld
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.cooking import Recipe, Scaling
-from ovphysx.usd.colliders.merging import is_merged, merged_meshes, relative_matrix
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Attribute
+from ovphysx.usd.stage.frames import check_finite, read_matrix
 from ovphysx.usd.stage.tree import Node, Tree
 
 _FEWEST_VERTICES = 4
@@ -29,6 +29,7 @@ _ORIENTATIONS = ("rightHanded", "leftHanded")
 _EXACT = ("none", "meshSimplification", "sdf", "sphereFill")  # as triangles, wherever triangles can collide
 _STAYS_CONCAVE = ("sdf", "sphereFill")
 _APPROXIMATE = ("convexHull", "convexDecomposition", "boundingSphere", "boundingCube")
+_COLLECTION = "collection:collisionmeshes"
 
 
 class Polygons:
@@ -188,3 +189,50 @@ def _triangle_count(counts: Indices) -> int:
 
 def _digest(array: NDArray[Any]) -> bytes:
     return hashlib.sha256(array.tobytes()).digest()
+
+
+def is_merged(node: Node) -> bool:
+    return node.collision is node and "PhysxMeshMergeCollisionAPI" in node.schemas
+
+
+def merged_meshes(tree: Tree, node: Node) -> list[Node]:
+    """Those in its collection, or those below it if that includes nothing. A mesh on another body is left out."""
+    includes, excludes = (_targets(tree, node, f"{_COLLECTION}:{name}") for name in ("includes", "excludes"))
+    is_explicit = node.value(f"{_COLLECTION}:expansionRule") == Usd.Tokens.explicitOnly
+    rules = dict.fromkeys(includes or [node], True) | dict.fromkeys(excludes, False)
+    reached = {below for top in rules for below in ([top] if is_explicit else tree.nodes[top.row : top.end])}
+    return [
+        mesh
+        for mesh in sorted(reached, key=lambda mesh: mesh.row)
+        if mesh.type == "Mesh" and mesh.body is node.body and next(rules[a] for a in mesh.lineage() if a in rules)
+    ]
+
+
+def named_meshes(node: Node) -> list[str]:
+    """The paths that its collection includes."""
+    relationship = node.prim.GetRelationship(f"{_COLLECTION}:includes")
+    return [path.pathString for path in relationship.GetForwardedTargets()] if relationship else []
+
+
+def relative_matrix(cache: UsdGeom.XformCache, mesh: Node, node: Node) -> Floats:
+    """For row vectors. Equal copies of a robot get equal bits, wherever they stand, and so share one shape."""
+    matrix = np.eye(4)
+    if node.row <= mesh.row < node.end and not cache.ComputeRelativeTransform(mesh.prim, node.prim)[1]:
+        for below in mesh.lineage():
+            if below is node:
+                break
+            matrix = matrix @ read_matrix(cache, below, in_world=False)
+    else:
+        matrix = read_matrix(cache, mesh) @ np.linalg.pinv(read_matrix(cache, node))
+    check_finite(matrix[None], [mesh.path])
+    return matrix
+
+
+def _targets(tree: Tree, node: Node, name: str) -> list[Node]:
+    relationship, targets = node.prim.GetRelationship(name), []
+    for path in relationship.GetForwardedTargets() if relationship else ():
+        named = [target for target in tree.named(path.pathString) if target.prototype is node.prototype]
+        if not named:
+            tree.warn(node, f"{name} names {path}, which is not in the scene")
+        targets += named
+    return targets

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -15,19 +15,19 @@ from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.geometry.solids import Solid
 from ovphysx.usd.colliders.cooking import Cooked, cook, is_even
 from ovphysx.usd.colliders.materials import Material, Materials
-from ovphysx.usd.colliders.merging import is_merged
-from ovphysx.usd.colliders.meshes import Meshes
+from ovphysx.usd.colliders.meshes import Meshes, is_merged
 from ovphysx.usd.colliders.primitives import primitive_recipe
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.attributes import Role
+from ovphysx.usd.stage.frames import Frames, rotate
 from ovphysx.usd.stage.scene import Units
-from ovphysx.usd.stage.transforms import rotate
 from ovphysx.usd.stage.tree import SHAPE_TYPES, Node, Tree
 
 _SHEET_THICKNESS = 1e-3  # metres; only for the mass of a flat collider
 _SIZED_ALONG_EACH_AXIS = (ShapeKind.BOX, ShapeKind.CYLINDER, ShapeKind.CONE, ShapeKind.PLANE)
 _UNSOLID = re.compile(r"(\w+Deformable(Body|Sim|Surface)|Physx(ParticleCloth|Trigger))API")
 _Shared = TypeVar("_Shared", Hull, Mesh)
+_API = "PhysxContactReportAPI"
 
 
 class Colliders(NamedTuple):
@@ -176,3 +176,25 @@ def _offsets(node: Node) -> tuple[float, float]:
         gap = node.setting(attributes.CONTACT_GAP)
         contact = math.nan if gap == -math.inf else max(rest + gap, 0.0)
     return rest, contact
+
+
+def report_thresholds(tree: Tree, shapes: Sequence[Node], links_of_roots: Mapping[Node, Sequence[Node]]) -> Floats:
+    """For each shape the threshold of the nearest prim that asks for its contacts, or NaN."""
+    asking = {}
+    for node in tree.nodes:
+        if _API in node.schemas:
+            node.roles |= Role.REPORTER
+            if node.body is node or Role.COLLIDER in node.roles or node in links_of_roots:
+                asking[node] = node[attributes.REPORT_THRESHOLD]
+            else:
+                tree.warn(node, f"{_API} reports nothing here: put it on a collider, a body or an articulation's root")
+    if not asking:
+        return np.full(len(shapes), math.nan)
+    # In stage order, so that of two nested roots the inner one wins.
+    root_of = {link: root for root in asking for link in links_of_roots.get(root, ())}
+
+    def threshold(shape: Node) -> float:
+        nearest_first = shape, shape.collision, shape.body, shape.body and root_of.get(shape.body)
+        return next((asking[node] for node in nearest_first if node in asking), math.nan)
+
+    return np.array([threshold(shape) for shape in shapes], float)

@@ -11,8 +11,8 @@ from ovphysx.importing.mjcf.reader import read_mjcf
 from ovphysx.importing.urdf.packages import PackageDirs
 from ovphysx.importing.urdf.reader import read_urdf
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
-from ovphysx.usd.importing.authored_stage import author
-from ovphysx.usd.notes import keep_notes
+from ovphysx.usd.diagnostics import keep_notes
+from ovphysx.usd.importing.stage import author
 
 SUFFIXES = (".urdf", ".xml", ".mjcf", ".xacro")  # xacro only to say what must be done with it
 

@@ -11,11 +11,10 @@ from ovphysx import limits
 from ovphysx.description import MIMIC, Articulation
 from ovphysx.geometry.poses import Twist
 from ovphysx.usd.joints.axes import axis_table, edge_pose, lay_out, link_states, rest_pose
-from ovphysx.usd.joints.coordinates import Tolerance
 from ovphysx.usd.joints.dofs import dof_table
+from ovphysx.usd.joints.kinematics import States, Tolerance
 from ovphysx.usd.joints.mimics import follow_leaders, mimics_within
 from ovphysx.usd.joints.prims import WORLD, Joint
-from ovphysx.usd.joints.states import States
 from ovphysx.usd.joints.topology import Edge, Skeleton, parents_first
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.tree import Node, Tree

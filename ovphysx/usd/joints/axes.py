@@ -9,8 +9,8 @@ from ovphysx.description import AXIS, Table
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import ZERO, Pose, Twist, Vector
 from ovphysx.tensors.flags import AxisKind
-from ovphysx.usd.joints.coordinates import Step, chain_motion, step_motion, steps
 from ovphysx.usd.joints.dofs import Dof
+from ovphysx.usd.joints.kinematics import Step, chain_motion, step_motion, steps
 from ovphysx.usd.joints.prims import Joint
 from ovphysx.usd.joints.topology import Edge, Skeleton
 from ovphysx.usd.stage.tree import Node

@@ -1,24 +1,26 @@
-"""Reads one coordinate of a joint: its limits, drive, state and passive terms."""
+"""Reads one degree of freedom of a joint: its limits, drive, state and passive terms."""
 
 import dataclasses
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from pxr import Sdf
 
 from ovphysx.description import DOF, Table
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Attribute
-from ovphysx.usd.stage.mujoco import spring_unit
-from ovphysx.usd.stage.tree import Node, Tree
+from ovphysx.usd.stage.node import Node, checked_token
+from ovphysx.usd.stage.tree import Tree
 
 DEGREE = math.pi / 180
 _BOUNDLESS = 1e30  # exporters write the greatest float32, or a round number near it, for "no bound"
 _ROUNDING = 1e-5  # how far outside a limit a start may be without a word
 _FIELDS = operator.attrgetter(*DOF.names or ())
+_UNITS = {"degree": math.pi / 180, "radian": 1.0}
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -127,3 +129,26 @@ def read_dof(node: Node, axis: str, is_angular: bool, lower: float, upper: float
     if rest := node[attributes.MJC_SPRING_POSITION]:
         dof.spring_position = rest * (spring_unit(node) if is_angular else 1.0)
     return dof
+
+
+def spring_unit(joint: Node) -> float:
+    """Radians for each unit of `mjc:springref`.
+
+    The physics scene says which. A reference to a robot leaves its scene behind, so the layers that the joint comes
+    from are asked before those of the stage.
+    """
+    own = [spec.layer for spec in joint.prim.GetPrimStack()]
+    for layer in dict.fromkeys([*own, *joint.prim.GetStage().GetLayerStack()]):
+        for scene in _scenes(layer):
+            if unit := scene.attributes.get(attributes.MJC_ANGLE.name):
+                return _UNITS[checked_token(scene.path.pathString, unit.name, unit.default, list(_UNITS))]
+            if layer in own and "MjcSceneAPI" in scene.GetInfo("apiSchemas").GetAppliedItems():
+                return _UNITS[attributes.MJC_ANGLE.default]
+    return _UNITS[attributes.MJC_ANGLE.default]
+
+
+def _scenes(layer: Sdf.Layer) -> Iterator[Sdf.PrimSpec]:
+    """Scenes are kept near the top, and a whole layer is too much to search for each joint."""
+    tops = list(layer.rootPrims)
+    yield from (spec for spec in tops if spec.typeName in ("PhysicsScene", ""))
+    yield from (spec for top in tops for spec in top.nameChildren if spec.typeName == "PhysicsScene")

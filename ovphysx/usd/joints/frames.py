@@ -9,7 +9,7 @@ import numpy as np
 
 from ovphysx.geometry.poses import NO_ROTATION, Pose, Quaternion, Vector, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.joints.coordinates import Tolerance, chain_motion, steps
+from ovphysx.usd.joints.kinematics import Tolerance, chain_motion, steps
 from ovphysx.usd.joints.prims import WORLD, Joint
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.frames import Frames

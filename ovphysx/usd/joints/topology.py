@@ -11,7 +11,7 @@ import numpy as np
 
 from ovphysx.geometry import poses
 from ovphysx.tensors.flags import AxisKind
-from ovphysx.usd.joints.coordinates import steps
+from ovphysx.usd.joints.kinematics import steps
 from ovphysx.usd.joints.prims import Joint
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Role

@@ -9,8 +9,8 @@ from pxr import Usd
 from ovphysx.description import SceneDescription
 from ovphysx.usd.joints.actuators import read_actuators
 from ovphysx.usd.joints.articulations import public_joints
-from ovphysx.usd.joints.coordinates import Tolerance
 from ovphysx.usd.joints.frames import framing_nodes, place_joints
+from ovphysx.usd.joints.kinematics import Tolerance
 from ovphysx.usd.joints.mimics import read_mimics
 from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, read_joints
 from ovphysx.usd.joints.topology import find_skeletons

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pxr import Usd, UsdGeom
 
 from ovphysx import limits
-from ovphysx.usd.diagnostics import one_line
+from ovphysx.files import one_line
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Role
-from ovphysx.usd.stage.instancers import prototypes_of
+from ovphysx.usd.stage.instancers import check_prim_count, prototypes_of
 from ovphysx.usd.stage.node import SHAPE_TYPES, Node
-from ovphysx.usd.stage.sizes import check_prim_count
 
 __all__ = ["SHAPE_TYPES", "Node", "Tree"]
 

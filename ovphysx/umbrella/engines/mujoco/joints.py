@@ -12,8 +12,8 @@ from ovphysx.geometry.poses import UNIT_VECTORS, Pose, Vector
 from ovphysx.tensors.flags import Coordinate
 from ovphysx.umbrella.engines.mujoco.dofs import HINGE, SLIDE, add_axis, add_ball, is_limited
 from ovphysx.umbrella.engines.mujoco.draft import HARD_LIMIT, UNBOUNDED, Draft
-from ovphysx.usd.joints.coordinates import Tolerance
 from ovphysx.usd.joints.dofs import Dof
+from ovphysx.usd.joints.kinematics import Tolerance
 from ovphysx.usd.stage.scene import Units
 
 _SWINGS = (Coordinate.SWING_Y, Coordinate.SWING_Z)

@@ -1,4 +1,6 @@
-"""Finds the sleeping bodies near some shapes. One that started asleep has no contacts that would tell."""
+"""Finds and wakes the sleeping bodies that an edit affects. They would not notice a lost support or a new obstacle."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +12,20 @@ from ovphysx.model.table import Column
 from ovphysx.tensors.flags import BodyFlag
 
 _MOST_TESTS = 2_000_000  # beyond that, waking whole worlds is quicker
+
+
+def awakened(model: Model, worlds: Column, *, all_sleepers: bool = False) -> Model:
+    """Wakes the bodies that have come to rest in these worlds; SHARED stands for all of them.
+
+    Those that started asleep are left so, unless `all_sleepers`: building a scene in several calls must not drop them.
+    """
+    bodies, rest = model.bodies, model.bodies["rest"].copy()
+    waking = (bodies["body_flags"] & BodyFlag.ASLEEP != 0) & (all_sleepers | (rest["time"] > 0))
+    if SHARED not in worlds:
+        waking &= np.isin(bodies["world"], worlds)
+    rest["time"][waking] = 0
+    flags = np.where(waking, bodies["body_flags"] & ~int(BodyFlag.ASLEEP), bodies["body_flags"])
+    return replace(model, bodies=bodies.having(body_flags=flags, rest=rest))
 
 
 def sleepers_near(model: Model, other: Model, shapes: Column) -> Column:

@@ -11,6 +11,8 @@ from ovphysx.geometry.poses import scaled
 from ovphysx.importing.blueprint import Blueprint, Friction, Group, Joint, Link, Scene, Shape
 from ovphysx.usd.authoring.prims import (
     MJCF_SLIDING,
+    add_child,
+    add_children,
     apply,
     mesh_values,
     new_stage,
@@ -19,8 +21,7 @@ from ovphysx.usd.authoring.prims import (
     relate,
     set_values,
 )
-from ovphysx.usd.importing.authored_joints import author_joints
-from ovphysx.usd.importing.naming import add_child, add_children
+from ovphysx.usd.importing.joints import author_joints
 
 
 class Authored(NamedTuple):

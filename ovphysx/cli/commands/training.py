@@ -1,4 +1,4 @@
-"""`ovphysx train`"""
+"""`ovphysx train` and `ovphysx play`. They import the lab only when they run, because that takes a while."""
 
 import csv
 import math
@@ -6,11 +6,12 @@ import os
 from contextlib import closing
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ovphysx.cli import interruption, options, output, tasks
+from ovphysx import PhysXError
+from ovphysx.cli import interruption, options, output
 from ovphysx.cli.plot import learning_svg
 from ovphysx.cli.plot_file import PlotFile
 from ovphysx.extras import require
@@ -24,6 +25,7 @@ Minutes = Annotated[float | None, typer.Option(metavar="M", help="Train for this
 Folder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="For the policy and its curve.", show_default="a new one in runs")
 ]
+PolicyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that train wrote, or a policy's file.")]
 
 
 def train(
@@ -40,11 +42,11 @@ def train(
         cause = "give it or --steps, not both" if steps else f"it must be positive and finite, not {minutes:g}"
         raise typer.BadParameter(cause, param_hint="'--minutes'")
     require("gymnasium", "train", "training")  # or `lab` would be named, which is not enough
-    task = tasks.task_id(task)
+    task = task_id(task)
     from ovphysx.lab.training import run
 
     out = _unused_folder(task) if out is None else Path(os.path.expanduser(out))
-    with closing(tasks.make(task, envs, device)) as env:
+    with closing(_make_env(task, envs, device)) as env:
         caption = f"{task}: {output.counted(envs, 'environment')} on {env.sim.device}, seed {seed}"
         env.sim.physx.subscribe_step(lambda _: interruption.check())
         is_free = not (out / run.CURVE_FILE).exists()
@@ -74,3 +76,50 @@ def _report(caption: str, policy: Path, curve: Path, plot: Path) -> None:
             ("Curve", f"{curve}, {plot}"),
         ]
     )
+
+
+def play(
+    folder: PolicyFolder,
+    envs: options.Environments = 64,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Replay a trained policy for one episode in each environment, and say what it achieved."""
+    from ovphysx import lab
+    from ovphysx.lab.training.run import POLICY_FILE
+
+    path = Path(os.path.expanduser(folder))
+    policy = lab.Policy.load(path / POLICY_FILE if path.is_dir() else path)
+    with closing(_make_env(task := task_id(policy.task), envs, device)) as env:
+        results, device = lab.play(env, policy, seed=seed), env.sim.device
+    broken = int(results.pop("final_non_finite").sum())
+    del results["non_finite"]
+    if broken:
+        output.report("warning", f"{output.counted(broken, 'episode')} ended in a state that is not finite")
+    names = dict.fromkeys(["return", "length", "terminated", *results])
+    figures = {name: {how: float(getattr(results[name], how)()) for how in ("mean", "min", "max")} for name in names}
+    if as_json:
+        output.print_json({"task": task, "device": device, "envs": envs, "seed": seed, "figures": figures})
+    else:
+        output.say(f"{task}: {output.counted(envs, 'episode')} on {device}, seed {seed}")
+        rows = ((name, *(f"{value:.4g}" for value in figure.values())) for name, figure in figures.items())
+        output.print_table(("Figure", "Mean", "Least", "Most"), rows)
+
+
+def task_id(name: str) -> str:
+    """From an id, or its name alone in any case. Gymnasium is not asked, as it would import a module named in one."""
+    gymnasium = require("gymnasium", "lab", "a task")
+    import ovphysx.lab  # noqa: F401
+
+    specs = [spec for spec in gymnasium.registry.values() if spec.namespace == "ovphysx"]
+    for spec in sorted(specs, key=lambda spec: -(spec.version or 0)):
+        if name.lower() in (spec.id.lower(), spec.id.lower().removeprefix("ovphysx/"), spec.name.lower()):
+            return str(spec.id)
+    raise PhysXError(f"there is no task {name!r}: there are {', '.join(spec.id for spec in specs)}")
+
+
+def _make_env(task: str, envs: int, device: str) -> Any:
+    import gymnasium
+
+    return gymnasium.make_vec(task, num_envs=envs, device=device)

@@ -13,7 +13,7 @@ import numpy as np
 from ovphysx.geometry.poses import rotate
 from ovphysx.importing.blueprint import Blueprint, Inertial, Joint, Triangles
 from ovphysx.importing.documents import Document, read_document
-from ovphysx.importing.mjcf.files import ModelFiles
+from ovphysx.importing.mjcf.model import ModelFiles
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.importing.formats import read_blueprint
 

@@ -8,8 +8,7 @@ from pxr import Gf, Usd
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
 from ovphysx.importing.blueprint import Joint, Link
-from ovphysx.usd.authoring.prims import apply, quaternion, relate, set_values
-from ovphysx.usd.importing.naming import add_child, add_children
+from ovphysx.usd.authoring.prims import add_child, add_children, apply, quaternion, relate, set_values
 
 _DEGREE = math.pi / 180
 _TYPES = {
