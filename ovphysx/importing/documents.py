@@ -3,6 +3,7 @@
 Parsing is strict, because yourdfpy would repair a truncated file in silence and load half a robot.
 """
 
+import codecs
 import os
 import re
 from collections.abc import Iterable
@@ -16,11 +17,16 @@ from ovphysx import files
 from ovphysx.files import one_line
 from ovphysx.limits import NESTING
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.text import encoding_of
 
 _FORMATS = {"robot": "URDF", "mujoco": "MJCF"}
 # ROS and MuJoCo accept what XML forbids: a declaration that is not first, and a comment with a row of dashes in it.
-_SKIPPED = re.compile(r"<\?xml\s.*?(?:\?>|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL)
+_SKIPPED = re.compile(rb"(<\?xml\s.*?(?:\?>|\Z))|<!--.*?(?:-->|\Z)", re.DOTALL)
+_SAVE_AS_UTF8 = 'save it as UTF-8, with encoding="UTF-8" in its XML declaration'
+_ADVICE = {
+    expat.errors.XML_ERROR_INCORRECT_ENCODING: f"; {_SAVE_AS_UTF8}",
+    expat.errors.XML_ERROR_UNKNOWN_ENCODING: f"; {_SAVE_AS_UTF8}",
+    expat.errors.XML_ERROR_INVALID_TOKEN: f"; if the character there looks right, {_SAVE_AS_UTF8}",
+}
 
 
 class Document(NamedTuple):
@@ -36,11 +42,11 @@ def read_document(source: str | os.PathLike[str], *roots: str) -> Document:
     """`roots` are the tags that its root element may have, if that matters."""
     name = files.name_of(source)
     with files.reading(name) as file:
-        content = file.read()
-    text = content.decode(encoding_of(content), errors="replace")
-    if not text.strip():
+        content = file.read().removeprefix(codecs.BOM_UTF8)
+    if not content.strip():
         raise PhysXValueError(f"{name}: the file is empty")
-    root = _Parser(name).parse(_SKIPPED.sub(lambda found: "\n" * found[0].count("\n"), text))
+    declaration = b" ".join(next(filter(None, _SKIPPED.findall(content)), b"").split())
+    root = _Parser(name).parse(declaration + _SKIPPED.sub(lambda found: b"\n" * found[0].count(b"\n"), content))
     if roots and root.tag not in roots:
         formats, tags = " or ".join(_FORMATS[tag] for tag in roots), " or ".join(f"<{tag}>" for tag in roots)
         raise PhysXValueError(f"{name}: is not {formats}: its root element is <{root.tag}>, not {tags}")
@@ -48,7 +54,7 @@ def read_document(source: str | os.PathLike[str], *roots: str) -> Document:
 
 
 class _Parser:
-    """Without namespaces, since real files use prefixes such as `sensor:` that they never declare.
+    """An XML parser without namespaces, since real files use prefixes such as `sensor:` that they never declare.
 
     It keeps the line breaks between elements, so that a tree that is written out has the file's line numbers.
     """
@@ -59,13 +65,18 @@ class _Parser:
         self._expat.StartElementHandler, self._expat.EndElementHandler = self._start, self._end
         self._expat.ExternalEntityRefHandler = self._refuse_entity
 
-    def parse(self, text: str) -> Element:
+    def parse(self, content: bytes) -> Element:
         try:
-            self._expat.Parse(text, False)
+            self._expat.Parse(content, False)
         except expat.ExpatError as error:
-            raise PhysXValueError(f"{self._name}: is not well-formed XML: {error}") from None
+            advice = _ADVICE.get(expat.ErrorString(error.code), "")
+            raise PhysXValueError(f"{self._name}: is not well-formed XML: {error}{advice}") from None
+        except PhysXValueError:
+            raise
+        except (LookupError, ValueError) as error:  # an encoding that Python or expat lacks
+            raise PhysXValueError(f"{self._name}: its encoding cannot be read ({error}); {_SAVE_AS_UTF8}") from None
         try:
-            self._expat.Parse("", True)
+            self._expat.Parse(b"", True)
         except expat.ExpatError as error:
             raise PhysXValueError(f"{self._name}: is truncated: the XML is unfinished at line {error.lineno}") from None
         return self._builder.close()

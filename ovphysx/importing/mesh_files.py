@@ -1,5 +1,6 @@
 """Reads mesh files through trimesh."""
 
+import codecs
 import io
 import math
 import re
@@ -16,7 +17,6 @@ from ovphysx.files import one_line
 from ovphysx.importing.blueprint import Color, Triangles
 from ovphysx.limits import TRIANGLES
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.text import encoding_of
 
 _STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes; the header ends with the count
 _UNFINISHED = re.compile(r"[vf](\s+\S+){0,2}\s*")
@@ -91,10 +91,10 @@ def _plain_stl(file: BinaryIO) -> bytes:
     count = int.from_bytes(header[-4:], "little")
     room = (size - _STL_HEADER) // _STL_TRIANGLE
     if room < count:  # any text reads as a count of many millions
-        text = _plain_text(header + file.read())
-        if "\0" in text and room >= 0:
+        content = header + file.read()
+        if b"\0" in content and room >= 0 and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise ValueError(f"it is truncated: its header counts {count:,} triangles, but it holds {room:,}")
-        return text.encode()
+        return _plain_text(content).encode()
     TRIANGLES.check(count, "it has")
     content = header + file.read(count * _STL_TRIANGLE)
     if room > count and file.read().strip(b"\0"):
@@ -102,9 +102,16 @@ def _plain_stl(file: BinaryIO) -> bytes:
     return content
 
 
+def _decode(content: bytes) -> str:
+    """A mesh's numbers are ASCII. A byte that is not UTF-8 is escaped, which keeps a name distinct and a number bad."""
+    if b"\0" in content[:4]:
+        raise ValueError("it is not UTF-8 text, and may be UTF-16; save it as UTF-8")
+    return content.decode("utf-8-sig", "backslashreplace")
+
+
 def _plain_text(content: bytes) -> str:
-    """Refuses a decimal comma, at which readers would end the number."""
-    text = "\n".join(content.decode(encoding_of(content), errors="replace").splitlines())
+    """The text with LF line ends. It refuses a decimal comma, at which readers would end the number."""
+    text = "\n".join(_decode(content).splitlines())
     for line in _NUMBER_LINE.finditer(text) if "," in text else ():
         if found := _COMMA.search(line[0]):
             number = text.count("\n", 0, line.start()) + 1
@@ -129,7 +136,7 @@ def _check_collada(root: ElementTree.Element) -> None:
 def _load(trimesh: Any, file: BinaryIO, path: Path, suffix: str) -> Any:
     file = io.BytesIO(content := plain_content(file, suffix))
     if suffix == ".dae":
-        _check_collada(root := ElementTree.fromstring(content.decode(encoding_of(content), errors="replace").strip()))
+        _check_collada(root := ElementTree.fromstring(_decode(content).strip()))
     options = {"file_type": suffix[1:], "process": False, **_OPTIONS.get(suffix, {})}
     try:
         return trimesh.load_scene(file, resolver=trimesh.resolvers.FilePathResolver(str(path)), **options)

@@ -30,7 +30,7 @@ def commentary(error: Tf.ErrorException) -> str:
     try:
         return usd_line(error.args[0].commentary)
     except UnicodeDecodeError as undecodable:  # the parser quotes bytes, and may cut a character in two
-        return usd_line(undecodable.object.decode(errors="replace"))
+        return usd_line(undecodable.object.decode(errors="backslashreplace"))
 
 
 def usd_line(message: str) -> str:

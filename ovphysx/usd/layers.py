@@ -3,6 +3,7 @@
 Text that is nested too deeply is refused first, because USD's parser recurses and would crash the process.
 """
 
+import codecs
 import io
 import os
 import re
@@ -17,12 +18,11 @@ from ovphysx import limits
 from ovphysx.files import reading, refuse_url
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
 from ovphysx.usd.diagnostics import usd_errors
-from ovphysx.usd.text import encoding_of
 
 _BINARY, _ARCHIVE = b"PXR-USDC", b"PK"
 _PAIRS = (b"{}", b"[]", b"()")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"".join(_PAIRS)))
-_PROSE = re.compile(
+_STRINGS_AND_COMMENTS = re.compile(
     rb"""("{3}|'{3}|@{3})(?s:.*?)\1 | (["'])(?:\\.|(?!\2).)*+\2 | @[^@\n]*@ | (?:\#|//).* | /\*(?s:.*?)\*/""",
     re.VERBOSE,
 )
@@ -70,7 +70,7 @@ class PrivateLayers:
             refuse_url(asset)
             if os.path.isabs(path):  # else it is not beside the layer, and is for USD's search paths to find
                 layer.UpdateCompositionAssetDependency(asset, self._open(path).identifier)
-        except TooDeepError as error:
+        except _RefusedLayerError as error:
             nowhere = f"/{self._token}/{len(self._failures)}.usda"
             layer.UpdateCompositionAssetDependency(asset, nowhere)
             self._failures[nowhere] = str(error)
@@ -81,7 +81,7 @@ class PrivateLayers:
 def _read(path: str, arguments: dict[str, str]) -> Sdf.Layer:
     file = Sdf.Layer.SplitIdentifier(path)[0]
     if Ar.IsPackageRelativePath(file):
-        check_packaged(file)
+        _check_packaged_nesting(file)
         layer = Sdf.Layer.FindOrOpen(path, arguments)
     else:
         layer = _read_file(Path(file), path, arguments)
@@ -100,7 +100,7 @@ def _read_file(file: Path, path: str, arguments: dict[str, str]) -> Sdf.Layer | 
             raise PhysXValueError(f"{file}: the archive is truncated or damaged")
         if suffix != ".usdz":
             raise PhysXValueError(f"{file}: is an archive, so its name must end in .usdz")
-        check_packaged(str(file))
+        _check_packaged_nesting(str(file))
     elif head == _BINARY:
         if suffix not in (".usdc", ".usd"):
             layer = Sdf.Layer.New(Sdf.FileFormat.FindById("usdc"), path, arguments)
@@ -114,32 +114,38 @@ def _read_file(file: Path, path: str, arguments: dict[str, str]) -> Sdf.Layer | 
 
 
 def _plain_text(file: Path, content: bytes) -> bytes:
-    """As USD's parser takes it. A byte of another encoding does no harm in a comment, and is an error in a name."""
-    text = io.TextIOWrapper(io.BytesIO(content), encoding_of(content), errors="replace").read().lstrip().encode()
-    if not text:
+    """UTF-8 text as USD's parser takes it: without a byte-order mark or leading blank lines, and with LF line ends."""
+    if not (start := content.removeprefix(codecs.BOM_UTF8).lstrip()):
         raise PhysXValueError(f"{file}: the file is empty")
-    if not text.startswith(b"#usda"):
-        raise PhysXValueError(f"{file}: is not a USD file (a text one starts with `#usda 1.0`)")
-    check_text(text, str(file))
+    if not start.startswith(_TEXT):
+        raise PhysXValueError(
+            f"{file}: is not a USD file (a text one starts with `#usda 1.0`, and must be saved as UTF-8, not UTF-16)"
+        )
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read().lstrip().encode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _RefusedLayerError(f"{file}: line {line} is not UTF-8; save the file as UTF-8") from None
+    _check_nesting(text, str(file))
     return text
 
 
-class TooDeepError(PhysXValueError):
-    """USD must not be left to try this layer for itself."""
+class _RefusedLayerError(PhysXValueError):
+    """A layer that USD must not try to read for itself."""
 
 
-def check_text(text: bytes, name: str) -> None:
+def _check_nesting(text: bytes, name: str) -> None:
     if _depth(text) > limits.NESTING.most:  # leaving out strings and comments is slow, so it is the second look
-        limits.NESTING.check(_depth(_PROSE.sub(b"", text)), f"{name}: has", TooDeepError)
+        limits.NESTING.check(_depth(_STRINGS_AND_COMMENTS.sub(b"", text)), f"{name}: has", _RefusedLayerError)
 
 
-def check_packaged(path: str) -> None:
-    """A layer inside a package, or the first of the package itself. USD reports one that is missing or damaged."""
+def _check_packaged_nesting(path: str) -> None:
+    """Checks a layer inside a package, or the package's root layer. USD reports one that is missing or damaged."""
     while (archive := _archive_at(path)) and (names := archive.GetFileNames()):
         path = Ar.JoinPackageRelativePath(path, names[0])
     asset = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(path))
     if asset and asset.GetSize() > len(_TEXT) and asset.Read(len(_TEXT), 0) == _TEXT:
-        check_text(asset.Read(asset.GetSize(), 0), path)
+        _check_nesting(asset.Read(asset.GetSize(), 0), path)
 
 
 def _archive_at(path: str) -> Sdf.ZipFile | None:
@@ -147,7 +153,7 @@ def _archive_at(path: str) -> Sdf.ZipFile | None:
 
 
 def _depth(text: bytes) -> int:
-    """Of the kind of bracket that is nested most."""
+    """The greatest nesting depth of any one kind of bracket."""
     brackets = np.frombuffer(text.translate(None, _NOT_BRACKETS), np.uint8)
     steps = ((brackets == opening).astype(np.int8) - (brackets == closing) for opening, closing in _PAIRS)
     return max(int(each.cumsum(dtype=np.int32).max(initial=0)) for each in steps)

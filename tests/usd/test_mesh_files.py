@@ -86,7 +86,18 @@ def test_a_binary_stl_that_miscounts_its_triangles_loses_none_in_silence(reader,
         mass_of("a.stl", content[:80] + count.to_bytes(4, "little") + content[84:], reader)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
 def test_a_text_stl_is_read_however_it_was_saved(encoding):
-    text = cube("stl_ascii").decode().replace("\n", "\r")
+    text = cube("stl_ascii").decode().replace("solid", "solid Würfel").replace("\n", "\r")
     assert mass_of("a.stl", text.encode(encoding)) == pytest.approx(1, rel=1e-5)
+
+
+def test_a_collada_file_is_read_with_a_comment_in_another_encoding():
+    content = cube("dae").replace(b"<up_axis>", "<!-- Größe --><up_axis>".encode("latin-1"))
+    assert mass_of("a.dae", content) == pytest.approx(1, rel=1e-5)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.stl", "stl_ascii"), ("a.obj", "obj"), ("a.dae", "dae")])
+def test_a_mesh_in_utf16_is_refused_with_the_remedy(name, kind):
+    with pytest.raises(PhysXError, match=f"{name}: .*UTF-16; save it as UTF-8"):
+        mass_of(name, cube(kind).decode().encode("utf-16"))

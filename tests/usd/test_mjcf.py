@@ -270,9 +270,13 @@ def test_what_is_left_out_is_named_once(load, rest, message):
     assert len(caught) == 1
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding"), [("a.mjcf", "utf-8"), ("MY MODEL.XML", "utf-8-sig"), ("wide.xml", "utf-16")]
-)
+def test_a_model_and_its_includes_may_be_utf16(tmp_path):
+    (tmp_path / "часть.xml").write_text(model(body("b", '<freejoint/><geom size="1" mass="2"/>')), "utf-16")
+    (tmp_path / "wide.xml").write_text('<?xml version="1.0"?><mujoco><include file="часть.xml"/></mujoco>', "utf-16")
+    assert describe(open_stage(tmp_path / "wide.xml")).bodies["mass"] == pytest.approx([2])
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("a.mjcf", "utf-8"), ("MY MODEL.XML", "utf-8-sig")])
 def test_a_file_finds_its_includes_and_meshes_however_it_was_saved(tmp_path, name, encoding):
     (folder := tmp_path / "a földer" / "assets").mkdir(parents=True)
     (folder / "Wedge.OBJ").write_text(TETRAHEDRON, encoding, newline="\r\n")

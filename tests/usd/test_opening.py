@@ -39,9 +39,7 @@ def test_formats_load(tmp_path, suffix):
     [
         ("a.usda", "", "utf-8-sig"),
         ("a.usda", "\r\n", "utf-8"),
-        ("a.usd", "", "utf-16"),
-        ("a.usda", "", "utf-16-le"),
-        ("a.usda", "", "utf-16-be"),
+        ("a.usd", "\n", "utf-8-sig"),
         ("a.usdc", "", "utf-8"),
         ("a b é 模型.USDA", "", "utf-8"),
     ],
@@ -61,8 +59,8 @@ def binary(content, folder):
 
 
 FORMS = {
-    "windows": ("a.usda", lambda content, _: ("\n" + content).replace("\n", "\r\n").encode("utf-16")),
-    "latin-1": ("a.usda", lambda content, _: (content + "# Größe\n").encode("latin-1")),
+    "windows": ("a.usda", lambda content, _: ("\n" + content).replace("\n", "\r\n").encode("utf-8-sig")),
+    "accents": ("a.usda", lambda content, _: (content + "# Größe\n").encode()),
     "text as usdc": ("a.USDC", lambda content, _: content.encode()),
     "binary as usda": ("a.usda", binary),
 }
@@ -86,6 +84,21 @@ def test_other_forms_and_backslashes_reach_the_stage_and_the_recording(tmp_path,
             physx.step(0.01)
         assert radii(physx.get_stage(handle)) == radii(tmp_path / "out.usda") == [3]
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("opened", ["a.usda", "root.usda"])
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [
+        ("latin-1", "line 2 is not UTF-8; save"),
+        *((f"utf-16{order}", "UTF-8, not UTF-16") for order in ("", "le", "be")),
+    ],
+)
+def test_text_that_is_not_utf8_is_refused_with_its_name_and_the_remedy(tmp_path, opened, encoding, cause):
+    (tmp_path / "a.usda").write_text(ball(3).replace("\n", "\n# Größe\n", 1), encoding)
+    (tmp_path / "root.usda").write_text(referencing("./a.usda"))
+    with pytest.raises(PhysXValueError, match=rf"a\.usda: .*{cause}"):
+        open_stage(tmp_path / opened)
 
 
 def test_a_chain_of_files_may_be_longer_than_python_recurses(tmp_path):

@@ -1,6 +1,7 @@
 """URDF files, from their text to their motion."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -360,11 +361,11 @@ def test_a_bad_mesh_gets_one_line_that_names_it(write, tmp_path, name, text, mes
         import_urdf(write(link("a", mesh(name))))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
 def test_an_obj_file_is_read_however_it_was_saved_and_finds_its_colours(write, tmp_path, encoding):
     (tmp_path / "网 格").mkdir()
     (tmp_path / "网 格/a.mtl").write_text("newmtl red\nKd 1 0 0\n")
-    text = TETRAHEDRON.replace("f", "mtllib a.mtl\nusemtl red\nf", 1)
+    text = "# Größe\no Würfel\n" + TETRAHEDRON.replace("f", "mtllib a.mtl\nusemtl red\nf", 1)
     (tmp_path / "网 格/a.OBJ").write_text(text, encoding, newline="\r\n")
     path = write(link("a", mesh("网 格\\a.OBJ") + mesh("网 格/a.OBJ", "visual"), mass=0))
     assert weight_of_colliders(path) == pytest.approx(1000 / 6, rel=1e-5)
@@ -380,14 +381,15 @@ def test_a_chain_longer_than_the_stack_is_deep_loads(write, physx):
 
 
 TEXT = robot(*WORLD, *ARM, '<!---- größe -- ----><material name="m"><sensor:camera/></material>')
+WIDE = re.sub("(?i)utf-8", "UTF-16", robot(*WORLD, *ARM))
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
         ("bom.urdf", TEXT.encode("utf-8-sig")),
-        ("wide.urdf", TEXT.encode("utf-16")),
-        ("bare.urdf", TEXT.encode("utf-16-be")),
+        ("wide.urdf", WIDE.encode("utf-16")),
+        ("bare.urdf", WIDE.encode("utf-16-be")),
         ("latin.urdf", TEXT.encode("latin-1")),
         ("crlf.urdf", TEXT.replace("\n", "\r\n").encode()),
         ("blank.urdf", f"\n\n{TEXT}".encode()),
@@ -400,6 +402,24 @@ def test_a_file_is_read_however_it_was_saved(write, tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     expected = import_urdf(write(*WORLD, *ARM))
     assert open_stage(name).GetRootLayer().ExportToString() == expected.GetRootLayer().ExportToString()
+
+
+DECLARED = '\n<!-- licence -->\n<?xml version="1.0" encoding="{}"?><robot name="r"><link name="größe"/></robot>'
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "ISO-8859-1", "windows-1252"])
+def test_names_are_read_in_the_encoding_that_the_file_declares(tmp_path, encoding):
+    (tmp_path / "a.urdf").write_text(DECLARED.format(encoding), encoding)
+    assert describe(open_stage(tmp_path / "a.urdf")).bodies["path"].tolist() == ["/r/größe"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved"), [("UTF-8", "latin-1"), ("UTF-16", "utf-8"), ("GBK", "utf-8"), ("nonesuch", "utf-8")]
+)
+def test_a_wrong_or_unreadable_encoding_is_refused_with_the_remedy(tmp_path, declared, saved):
+    (tmp_path / "a.urdf").write_text(DECLARED.format(declared), saved)
+    with pytest.raises(PhysXError, match=r"a\.urdf: .*save it as UTF-8"):
+        open_stage(tmp_path / "a.urdf")
 
 
 @pytest.mark.parametrize(

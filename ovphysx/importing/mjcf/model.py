@@ -159,7 +159,7 @@ class ModelFiles:
     def _copy(self, document: Document) -> str:
         """It is beside the real file, for the relative paths that are left in it."""
         content = ElementTree.tostring(document.root, "unicode").encode()
-        folder = os.fsencode(document.path.parent).decode(errors="replace")
+        folder = os.fsencode(document.path.parent).decode(errors="backslashreplace")
         return os.path.join(folder, self._stand_in(document.name, ".xml", content))
 
     def _stand_in(self, name: str, suffix: str, content: bytes) -> str:
