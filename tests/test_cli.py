@@ -315,10 +315,10 @@ def test_bench_measures_each_number_of_worlds(cli, cli_json):
 def test_bench_plots_what_it_measured(cli_json):
     cli_json("bench", saved(falling_ball(), "a<b&c.usda"), "--envs", "64,1,8", "--steps", "2", "--plot", "rates.svg")
     picture = ElementTree.parse("rates.svg").getroot()
-    words = [element.text for element in picture.findall("{*}text")]
+    words = [element.text for element in picture.findall(".//{*}text")]
     assert {"1", "8", "64"} <= set(words)
     assert any(line.startswith("a<b&c.usda: 1 body a world") for line in words)
-    assert len(picture.findall("{*}circle")) == 3
+    assert len(picture.findall(".//*[@id='curve']//{*}use")) == 3
 
 
 @pytest.mark.parametrize("name", ["rates.png", "nowhere/rates.svg", "folder.svg", "n" * 300 + ".svg"])

@@ -1,6 +1,7 @@
 """`ovphysx compare`"""
 
 import json
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -104,7 +105,8 @@ def test_the_table_and_the_plot_show_each_body(capsys, folder, steps):
     assert errors == ""
     plot = ElementTree.parse(folder / "gap.svg").getroot()
     assert {f"{ENV}/ball", "Distance (m)", "Time (s)"} <= set(plot.itertext())
-    assert len(plot.findall("{*}polyline")) == 3 * 3  # two panels and the legend
+    lines = [path for path in plot.iterfind(".//{*}path") if re.search("stroke: #(?!777b82)", path.get("style", ""))]
+    assert len(lines) == 3 * 3  # two panels and the legend
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-CHECKS = ("base", "lab", "train", "view", "ray", "mujoco", "cuda13", "cuda12", "oldest")
+CHECKS = ("base", "lab", "plot", "train", "view", "ray", "mujoco", "cuda13", "cuda12", "oldest")
 
-_WITH_OLDEST = ("lab", "view", "mujoco")
+_WITH_OLDEST = ("lab", "plot", "view", "mujoco")
 _LINKS = {"ovphysx/kernels", "ovphysx/tensors"}
 _PACKAGES = {"ovphysx/": "", "kernels/": "ovphysx/", "tensors/": "ovphysx/"}  # and what a wheel puts before each
 _JOB_SECONDS = 600

@@ -65,6 +65,11 @@ def lab() -> None:
         env.close()
 
 
+def plot() -> None:
+    command("bench --envs 1,2 --steps 2 --plot rates.svg")
+    assert "World steps a second" in Path("rates.svg").read_text("utf-8")
+
+
 def train() -> None:
     command("train Cartpole --envs 8 --steps 512 --out balancer")
     assert json.loads(command("play balancer --envs 2 --json"))["figures"]["length"]["min"] > 0
@@ -119,4 +124,4 @@ def cuda13() -> None:
 
 if __name__ == "__main__":
     assert Path(ovphysx.__file__).is_relative_to(sys.prefix), f"{ovphysx.__file__} is not the installed package"
-    {job.__name__: job for job in (base, lab, train, view, ray, mujoco, cuda13)}[sys.argv[1]]()
+    {job.__name__: job for job in (base, lab, plot, train, view, ray, mujoco, cuda13)}[sys.argv[1]]()

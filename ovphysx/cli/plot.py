@@ -1,58 +1,124 @@
-"""Throughput against the number of worlds, and learning curves, as SVG."""
+"""The plots of `bench`, `compare` and `train`, drawn as SVG by matplotlib."""
 
+import io
 import math
-from collections.abc import Iterator, Mapping
+import os
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from ovphysx.cli.svg import LEFT, LINE, RIGHT, Axis, document, grid, line, text, ticks
+import numpy as np
 
-_HEIGHT, _TOP, _BOTTOM = 380, 72, 326
-_LABEL_WIDTH = 44
+from ovphysx import PhysXError, files
+from ovphysx.description import Floats
+from ovphysx.extras import require
+
+# There is no background. The ink and the first colour have a contrast of over 4 with white and with near black.
+_INK, _COLORS = "#777b82", ("#2b7bd6", "#c85f14", "#1f8f5f", "#b552c4", "#d6455b")
+_STYLE = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), _INK),
+    **{"axes.grid": True, "grid.color": _INK, "grid.alpha": 0.3, "axes.spines.top": False, "axes.spines.right": False},
+    **{"figure.facecolor": "none", "axes.facecolor": "none", "axes.titlelocation": "left", "axes.titlesize": 9},
+    "text.parse_math": False,  # a `$` in a user's file name starts no formula
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "ovphysx",  # the same plot gives the same file
+}
+_CAPTION_LETTERS, _PATH_LETTERS = 80, 70
+_LABELS_ACROSS = 12  # how many labels of points fit side by side
+_DECADES_BELOW = 3  # how far below the tolerance a panel reaches; smaller differences lie on its floor
+
+
+class Panel(NamedTuple):
+    label: str
+    values: Floats  # [steps, bodies], after each step
+    tolerance: float
+
+
+class PlotFile:
+    """The name and the extra are checked at once, so that no run is lost. Only a whole plot replaces an older one."""
+
+    def __init__(self, name: Path) -> None:
+        if name.suffix.lower() != ".svg":
+            raise PhysXError(f"{name}: a plot's name must end in .svg")
+        _library("figure")
+        self._name, self._path = name, files.destination(str(name))
+        with files.write_errors(self._name):
+            files.scratch_folder(self._path).cleanup()
+            if self._path.exists() and not os.access(self._path, os.W_OK):
+                raise PhysXError(f"{name}: cannot be written")
+
+    def write(self, svg: str) -> None:
+        with files.write_errors(self._name), files.draft_of(self._path) as draft:
+            draft.write_text(svg, encoding="utf-8")
 
 
 def throughput_svg(rates: Mapping[int, float], caption: str) -> str:
     """`rates` holds the world steps a second at each number of worlds."""
-    lowest = math.floor(math.log10(min(rates.values())))
-    decades = [10.0**power for power in range(lowest, math.floor(math.log10(max(rates.values()))) + 2)]
-    across = Axis(min(rates), max(rates), LEFT + _LABEL_WIDTH / 2, RIGHT - _LABEL_WIDTH / 2)
-    up = Axis(decades[0], decades[-1], _BOTTOM, _TOP)
-    points = [(across.place(worlds), up.place(rate), worlds, rate) for worlds, rate in sorted(rates.items())]
-    parts = [
-        text((LEFT + RIGHT) / 2, _BOTTOM + 42, "Worlds", 'text-anchor="middle"'),
-        *grid(up, decades, _short),
-        line(point[:2] for point in points),
-        *_marks(points),
-    ]
-    return document(_HEIGHT, "World steps a second", "World steps a second against worlds", caption, parts)
+    counts, labelled = sorted(rates), list[int]()
+    for count in reversed(counts):  # where labels would overlap, the larger batch keeps its own
+        if not labelled or math.log(labelled[-1] / count) >= math.log(counts[-1] / counts[0]) / _LABELS_ACROSS:
+            labelled.append(count)
+    low, high = (10.0 ** math.floor(math.log10(end(rates.values()))) for end in (min, max))
+    with _figure("World steps a second", caption, 3.8) as (svg, [axes]):
+        axes.loglog(counts, [rates[count] for count in counts], "o-", color=_COLORS[0], gid="curve", clip_on=False)
+        axes.set(xlabel="Worlds", ylim=(low, 10 * high))
+        axes.set_xticks(labelled, [f"{count:,}" for count in labelled])
+        axes.minorticks_off()
+        axes.yaxis.set_major_formatter(short := _library("ticker").EngFormatter(sep=""))
+        for count in labelled:
+            label = short(float(f"{rates[count]:.3g}"))
+            axes.annotate(label, (count, rates[count]), (0, 8), textcoords="offset points", ha="center", weight="bold")
+    return svg.getvalue()
 
 
 def learning_svg(returns: Mapping[float, float], caption: str) -> str:
     """`returns` holds the mean return of an episode after each number of steps."""
-    levels, marks = ticks(min(0, *returns.values()), max(0, *returns.values())), ticks(0, max(returns))
-    across, up = Axis(0, marks[-1], LEFT, RIGHT, float), Axis(levels[0], levels[-1], _BOTTOM, _TOP, float)
-    points = [(across.place(steps), up.place(value)) for steps, value in sorted(returns.items())]
-    parts = [
-        text((LEFT + RIGHT) / 2, _BOTTOM + 42, "Steps", 'text-anchor="middle"'),
-        *grid(up, levels, "{:g}".format),
-        *(text(across.place(n), _BOTTOM + 20, _short(n) if n else "0", 'text-anchor="middle"') for n in marks),
-        line(points),
-        '<circle cx="{}" cy="{}" r="4" fill="{}"/>'.format(*points[-1], LINE),
-    ]
-    return document(_HEIGHT, "Return of an episode", "Return against steps of training", caption, parts)
+    with _figure("Return of an episode", caption, 3.8) as (svg, [axes]):
+        axes.plot(*np.transpose(sorted(returns.items())), "o-", markevery=[-1], color=_COLORS[0], gid="curve")
+        axes.axhline(0, color=_INK, linewidth=0.8)
+        axes.set(xlabel="Steps", xlim=(0, None))
+        axes.xaxis.set_major_formatter(_library("ticker").EngFormatter(sep=""))
+    return svg.getvalue()
 
 
-def _marks(points: list[tuple[float, float, int, float]]) -> Iterator[str]:
-    """Where labels would overlap, those of the larger batch are kept."""
-    labelled = math.inf
-    for x, y, worlds, rate in reversed(points):
-        yield f'<circle cx="{x}" cy="{y}" r="4" fill="{LINE}"/>'
-        if labelled - x >= _LABEL_WIDTH:
-            labelled = x
-            yield text(x, y - 11, _short(rate), 'text-anchor="middle" font-weight="bold"')
-            yield text(x, _BOTTOM + 20, f"{worlds:,}", 'text-anchor="middle"')
+def differences_svg(heading: str, caption: str, paths: Sequence[str], panels: Sequence[Panel], dt: float) -> str:
+    """The differences between two engines against time, for the first few bodies, with a panel for each measure."""
+    if len(paths) > len(_COLORS):
+        caption += f"; the {len(_COLORS)} that differ most"
+    with _figure(heading, caption, 6, len(panels)) as (svg, rows):
+        for axes, (label, values, tolerance) in zip(rows, panels, strict=True):
+            floor = 10.0 ** (math.floor(math.log10(tolerance)) - _DECADES_BELOW)
+            for body, (path, color) in enumerate(zip(paths, _COLORS, strict=False)):
+                name = _printable(path if len(path) <= _PATH_LETTERS else f"...{path[-_PATH_LETTERS:]}")
+                curve = np.maximum(np.append(0, values[:, body]), floor)
+                axes.semilogy(np.arange(len(curve)) * dt, curve, color=color, label=name, zorder=9 - body)
+            axes.axhline(tolerance, color=_INK, linestyle="--")
+            axes.set(ylabel=label, xlabel="Time (s)")
+            axes.set_title(f"dashed: the tolerance, {tolerance:g}", loc="right")
+            axes.minorticks_off()
+            axes.yaxis.set_major_formatter("{x:g}")
+        axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower left", frameon=False, fontsize=9)
+    return svg.getvalue()
 
 
-def _short(value: float) -> str:
-    """Three digits and a prefix, as in 284k."""
-    value = float(f"{value:.3g}")
-    thousands = min(max(math.floor(math.log10(value) / 3), 0), 3)
-    return f"{value / 1000**thousands:g}{('', 'k', 'M', 'G')[thousands]}"
+@contextmanager
+def _figure(heading: str, caption: str, inches: float, panels: int = 1) -> Iterator[tuple[io.StringIO, Any]]:
+    """Yields a buffer and a column of axes. The buffer holds the SVG once the block has ended."""
+    svg, title = io.StringIO(), f"{_printable(heading)}\n{textwrap.shorten(_printable(caption), _CAPTION_LETTERS)}"
+    with _library("style").context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw the text, not matplotlib's
+        figure = _library("figure").Figure((6.4, inches), layout="constrained")
+        figure.suptitle(title, x=0.01, ha="left", fontsize=10)
+        yield svg, figure.subplots(panels, squeeze=False)[:, 0]
+        figure.savefig(svg, format="svg", metadata={"Title": title, "Date": None})
+
+
+def _library(module: str) -> Any:
+    return require(f"matplotlib.{module}", "plot", "a plot")
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)  # XML forbids control characters

@@ -11,7 +11,6 @@ import torch
 
 from ovphysx import PhysXError, lab
 from ovphysx.cli import main
-from ovphysx.cli.plot import learning_svg
 from ovphysx.lab.envs.cartpole import Cartpole
 from ovphysx.lab.training.learner import ROLLOUT, Learner
 
@@ -199,9 +198,3 @@ def test_bad_input_is_one_line(arguments, status, cause, capfd):
     assert main(arguments.split()) == status
     out, err = capfd.readouterr()
     assert (out, err.count("\n"), cause in err) == ("", 1, True)
-
-
-@pytest.mark.parametrize("returns", [{32: 0.0}, {32: -0.004, 64: -3e5}, {8192: 30.0, 4e6: 4321.0}])
-def test_a_curve_of_any_range_stays_in_its_frame(returns):
-    points = ElementTree.fromstring(learning_svg(returns, "a caption")).find("{*}polyline").get("points").split()
-    assert all(64 <= x <= 604 and 72 <= y <= 326 for x, y in (map(float, point.split(",")) for point in points))

@@ -9,8 +9,7 @@ import typer
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch, Scene
 from ovphysx.cli.output import counted
-from ovphysx.cli.plot import throughput_svg
-from ovphysx.cli.plot_file import PlotFile
+from ovphysx.cli.plot import PlotFile, throughput_svg
 from ovphysx.config import MAX_THREADS
 from ovphysx.kernels.cpu_launcher import usable_cores
 from ovphysx.limits import WORLDS

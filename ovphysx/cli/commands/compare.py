@@ -15,9 +15,8 @@ import typer
 from ovphysx import PhysXError
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import Scene
-from ovphysx.cli.difference_plot import Panel, differences_svg
 from ovphysx.cli.output import counted
-from ovphysx.cli.plot_file import PlotFile
+from ovphysx.cli.plot import Panel, PlotFile, differences_svg
 from ovphysx.description import Floats
 from ovphysx.geometry.poses import angles_between
 from ovphysx.umbrella import PhysicsProfileStats, Simulation, get_physics_interface, register_engine

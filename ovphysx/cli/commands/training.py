@@ -12,8 +12,7 @@ import typer
 
 from ovphysx import PhysXError
 from ovphysx.cli import interruption, options, output
-from ovphysx.cli.plot import learning_svg
-from ovphysx.cli.plot_file import PlotFile
+from ovphysx.cli.plot import PlotFile, learning_svg
 from ovphysx.extras import require
 
 Task = Annotated[str, typer.Argument(metavar="TASK", help="Such as Cartpole, Ant or ovphysx/Ant-v0.")]
@@ -41,7 +40,8 @@ def train(
     if minutes is not None and (steps is not None or not 0 < minutes < math.inf):
         cause = "give it or --steps, not both" if steps else f"it must be positive and finite, not {minutes:g}"
         raise typer.BadParameter(cause, param_hint="'--minutes'")
-    require("gymnasium", "train", "training")  # or `lab` would be named, which is not enough
+    require("gymnasium", "train", "training")  # else the error would name `lab`, which is not enough
+    require("matplotlib", "train", "training")
     task = task_id(task)
     from ovphysx.lab.training import run
 
