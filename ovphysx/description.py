@@ -247,5 +247,5 @@ class SceneDescription:
     joint_rows: Table
     joint_count: int  # of the prims, in articulations and outside
     scene_path: str  # of the physics scene in use, or ""
-    entangled: frozenset[str]  # the prims whose subtrees cannot be described without something outside them
+    entangled: frozenset[str]  # the prims whose subtrees cannot be loaded on their own
     warnings: tuple[str, ...]  # one line each, starting with a prim path

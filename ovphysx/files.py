@@ -17,7 +17,7 @@ _URL = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
 def name_of(path: object) -> str:
-    """As the user gave it, for messages."""
+    """Returns the file's name as the user gave it, for messages."""
     if not isinstance(path, str | os.PathLike):
         raise PhysXTypeError(f"path must be a file name, not {path!r}")
     name = os.fsdecode(path)
@@ -43,7 +43,7 @@ def refuse_url(name: str) -> None:
 
 @contextmanager
 def reading(name: str) -> Iterator[BinaryIO]:
-    """A file that has content of its own. Each error starts with `name`."""
+    """Opens a regular file that is neither empty nor a Git LFS pointer. Each error starts with `name`."""
     refuse_url(name)
     path = os.path.expanduser(name)
     if os.path.exists(path) and not os.path.isfile(path):  # opening a pipe would wait for ever
@@ -64,7 +64,7 @@ def reading(name: str) -> Iterator[BinaryIO]:
 
 
 def destination(name: str) -> Path:
-    """Where writing to `name` leads, so that a link stays one."""
+    """Resolves the file that is to be written, so that a symbolic link is followed and not replaced."""
     path = Path(os.path.realpath(os.path.expanduser(name)))
     if os.path.exists(path) and not os.path.isfile(path):
         raise PhysXValueError(f"{name}: cannot be written: it exists, and is not a file")
@@ -82,18 +82,18 @@ def write_errors(name: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def prefix_of(path: Path, purpose: str) -> str:
-    """For a folder beside it. It is not hidden, since a process that is killed leaves it behind."""
+    """Names a temporary folder beside `path`. It is not hidden, since a killed process leaves it behind."""
     return f"{path.name[:_LONGEST_PREFIX]}.{purpose}-"
 
 
 def scratch_folder(beside: Path) -> tempfile.TemporaryDirectory[str]:
-    """Not in the system's own, since a rename is atomic only within one file system."""
+    """Makes a temporary folder beside a file, since a rename is atomic only within one file system."""
     return tempfile.TemporaryDirectory(prefix=prefix_of(beside, "draft"), dir=beside.parent)
 
 
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
-    """A name in a folder of its own. What is written there becomes `path` only if the block ends well."""
+    """Yields a temporary file, which atomically replaces `path` if the block ends without an error."""
     with scratch_folder(path) as folder:
         draft = Path(folder, f"draft{path.suffix.lower()}")
         yield draft

@@ -29,7 +29,7 @@ class GroupTable:
         return len(self.exclusive)
 
     def __getitem__(self, groups: tuple[ArrayLike, ArrayLike]) -> Mask:
-        """Whether they collide. The two are broadcast."""
+        """Returns whether pairs of groups collide. The two indices are broadcast."""
         one, other = (np.asarray(each, np.int64) for each in groups)
         is_exception = _is_among(one << 32 | other, self._keys)
         return np.asarray((self.exclusive[one] | self.exclusive[other]) == is_exception)
@@ -39,12 +39,12 @@ class GroupTable:
         return _keys_of(self.exceptions)
 
     def take(self, groups: Ints) -> "GroupTable":
-        """The rows and columns of these, which may repeat."""
+        """Returns the table of these groups, which may repeat."""
         places = np.column_stack([groups, np.arange(len(groups))])
         return GroupTable(self.exclusive[groups], composed(composed(places[:, ::-1], self.exceptions), places))
 
     def joined(self, other: "GroupTable") -> "GroupTable":
-        """With the groups of another stage after ours. To a group of one, the other's colliders are in no group."""
+        """Appends another stage's groups. Each stage's groups treat the other's colliders as ungrouped."""
         exceptions = np.vstack([self.exceptions, other.exceptions + len(self) - 1])
         return GroupTable(np.concatenate([self.exclusive, other.exclusive[1:]]), exceptions)
 
@@ -56,7 +56,7 @@ class GroupTable:
         return counts
 
     def differs_from(self, other: "GroupTable") -> Mask:
-        """For each row, of two tables of one size."""
+        """Returns which rows differ between two tables of the same size."""
         kinds, each = self.exclusive + 2 * other.exclusive.astype(np.int64), np.arange(4)
         rule_differs = np.isin(each[:, None] | each, (1, 2))  # for two kinds: one table has an exclusive among them
         counts = (rule_differs @ np.bincount(kinds, minlength=4))[kinds]

@@ -37,20 +37,20 @@ class Scene:
         self.default_dt = 1 / (self.description.steps_per_second or _DEFAULT_RATE)
 
     def check_destination(self, out: Path | None) -> None:
-        """Before the worlds are made, which can take long."""
+        """Refuses a bad output file before the worlds are made, which can take long."""
         if out is not None:
             Destination(out).spare(files_of(self.stage))
 
 
 def _places(physx: PhysX, worlds: int, chosen: Sequence[int]) -> Floats:
-    """[worlds, 7], with the chosen ones on the viewer's grid. `physx` has only the first so far."""
+    """Returns [worlds, 7] poses that put the chosen worlds on the viewer's grid. `physx` has only world 0 so far."""
     shown, places = Shown(physx, np.arange(1), None), np.tile(IDENTITY, (worlds, 1))
     places[list(chosen), :3] = grid(len(chosen), shown.room_for_a_world(), shown.up_axis)
     return places
 
 
 class Batch:
-    """World 0 is the scene itself, under its own prim paths. All lie in one place, but for those `side_by_side`."""
+    """Copies of a scene. World 0 keeps the scene's own prim paths. All overlap, except those `side_by_side`."""
 
     def __init__(
         self, scene: Scene, worlds: int, device: str, side_by_side: Sequence[int] = (), threads: int | None = None

@@ -37,7 +37,7 @@ def interruptible() -> Iterator[None]:
 
 
 def check() -> None:
-    """For loops that run long."""
+    """Raises `KeyboardInterrupt` if a signal has arrived. Long loops call this."""
     if _received:
         raise KeyboardInterrupt
 

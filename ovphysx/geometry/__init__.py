@@ -1,1 +1,1 @@
-"""Geometry that needs no USD: hulls, triangle meshes, curves, the shapes made from them, and mass properties."""
+"""Geometry that needs no USD: poses, hulls, triangle meshes, the shapes made from them, and mass properties."""

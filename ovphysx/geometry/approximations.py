@@ -26,8 +26,10 @@ _WORTH_TURNING = 0.99  # the share of the upright box's size that a turned one m
 
 
 def triangle_shape(surface: Surface, part_of_face: Indices, sheet_thickness: float, base: float = 0.0) -> Shape:
-    """It weighs as what it encloses, or as its hull if it is open. A height field's `base` is how far it is solid under
-    its lowest point, and is negative if it is upside down."""
+    """Makes a triangle mesh with the mass of what it encloses, or of its hull if it is open.
+
+    A height field's `base` is how far it is solid under its lowest point, and is negative if it is upside down.
+    """
     solids, up = [], np.sign(base)
     for part, (mesh, centre) in cook_meshes(surface, part_of_face).items():
         corners = mesh.vertices[np.bincount(mesh.triangles.ravel(), minlength=len(mesh.vertices)) > 0]
@@ -44,7 +46,7 @@ def triangle_shape(surface: Surface, part_of_face: Indices, sheet_thickness: flo
 
 
 def convex_shape(points: Floats, vertex_limit: int | None, sheet_thickness: float) -> Shape:
-    """It weighs as the whole hull, so that a vertex limit does not change its mass."""
+    """Makes a convex hull. Its mass is that of the full hull, so that a vertex limit does not change it."""
     shape = hull_shape(points, sheet_thickness)
     for solid in shape.solids:
         if solid.hull and vertex_limit and len(solid.hull.vertices) > vertex_limit:
@@ -71,7 +73,7 @@ def ball_shape(points: Floats) -> Shape:
 
 
 def crate_shape(points: Floats, sheet_thickness: float) -> Shape:
-    """A bounding box. That of a flat mesh is a rectangle, which only a hull can be."""
+    """Makes an oriented bounding box. That of a flat mesh is a rectangle, which only a hull can represent."""
     if (cooked := cook_hull(points)) is None:
         return NOTHING
     hull, hull_centre = cooked
@@ -108,7 +110,7 @@ def fewer_vertices(hull: Hull, limit: int) -> Floats:
 
 
 def bounding_ball(points: Floats) -> tuple[Floats, float]:
-    """The centre and radius of the smallest ball: that of a few points, which the farthest outsider keeps joining."""
+    """Returns the centre and radius of the minimal sphere, by adding the farthest point to a support set."""
     support, centre, radius = [points[0]], points[0], 0.0
     for _ in range(_MOST_BALLS):
         distances = np.linalg.norm(points - centre, axis=1)
@@ -164,7 +166,7 @@ def _box_on(points: Floats, normal: Floats) -> Floats:
 
 
 def _area(points: Floats) -> float:
-    """Of the upright box around some points, halved. Volume could not rank flat boxes."""
+    """Returns half the area of the points' axis-aligned bounding box. Volume could not rank flat boxes."""
     sides = np.ptp(points, axis=0)
     return float(sides @ np.roll(sides, 1))
 

@@ -13,18 +13,18 @@ Mask = NDArray[np.bool_]
 
 
 def starts_of(counts: Indices) -> Indices:
-    """Where each of several runs begins, if they are laid end to end."""
+    """Returns the exclusive prefix sum, which is where each run begins if they are laid end to end."""
     return np.cumsum(counts) - counts
 
 
 def runs(counts: Indices) -> tuple[Indices, Indices]:
-    """For each item of those runs: its run, and its place in that run."""
+    """Returns, for each item of runs with these lengths, its run and its index within that run."""
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) - starts_of(counts)[owners]
 
 
 def distinct_rows(*columns: NDArray[Any]) -> tuple[Indices, Indices]:
-    """The first row of each kind, and the kind of each row. Integers must fit 32 bits; floats count as float32."""
+    """Returns unique rows as first indices and an inverse. Integers must fit 32 bits; floats count as float32."""
     # One sort of integers for each column is several times quicker than `np.unique(axis=0)`.
     kinds = first = np.zeros(len(columns[0]), np.intp)
     for column in columns:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import io
 import os
-import tempfile
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 import scipy
 
 from ovphysx.description import Floats
+from ovphysx.files import draft_of
 from ovphysx.geometry.arrays import box_centre
 from ovphysx.geometry.mass import surface_bulk
 from ovphysx.geometry.surface import Surface
@@ -32,7 +32,7 @@ _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
-    """The points of each piece. The surface must not be flat."""
+    """Returns the points of each convex piece. The surface must not be flat."""
     if most_pieces == 1:
         return [surface.vertices]
     shells = surface.shells(most_pieces)
@@ -64,7 +64,7 @@ def _is_convex(shell: Surface) -> bool:
 
 
 def _cached(content: Iterable[bytes], cook: Callable[[], list[Floats]]) -> list[Floats]:
-    """What `cook` returns, now or in an earlier run. A cache that is damaged or unwritable only costs time."""
+    """Returns what `cook` gives, now or in an earlier run. A damaged or unwritable cache only costs time."""
     name = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in content)).hexdigest()
     # `Path.home` raises RuntimeError for a user without a home, as in some containers.
     with contextlib.suppress(OSError, RuntimeError):
@@ -72,7 +72,9 @@ def _cached(content: Iterable[bytes], cook: Callable[[], list[Floats]]) -> list[
             return pieces
     pieces = cook()
     with contextlib.suppress(OSError, RuntimeError):
-        _write(_cache_folder() / name, _encode(pieces))
+        _cache_folder().mkdir(parents=True, exist_ok=True)
+        with draft_of(_cache_folder() / name) as draft:  # processes that load together never see half a file
+            draft.write_bytes(_encode(pieces))
     return pieces
 
 
@@ -93,12 +95,3 @@ def _decode(data: bytes) -> list[Floats]:
     if hashlib.sha256(archive).digest() != checksum:
         return []
     return list(np.load(io.BytesIO(archive), allow_pickle=False).values())
-
-
-def _write(path: Path, data: bytes) -> None:
-    """Through a rename, so that processes which load the same scene together never see half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        draft = Path(folder) / path.name
-        draft.write_bytes(data)
-        draft.replace(path)

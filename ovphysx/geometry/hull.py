@@ -36,7 +36,7 @@ def fan_triangles(hull: Hull) -> Floats:
 
 
 def dimensions(points: Floats) -> int:
-    """3 for points around a volume, 2 for flat ones, and fewer for those without area."""
+    """Returns 3 for points that enclose a volume, 2 for coplanar ones, and fewer for those without area."""
     return len(_span(points)[1].T)
 
 
@@ -99,7 +99,7 @@ def _fans(vertices: Floats, corners: Indices, counts: Indices) -> Floats:
 
 
 def _normals(vertices: Floats, corners: Indices, counts: Indices) -> Floats:
-    """Area-weighted over each face: Qhull's own plane fits only the first of the facets that it merged."""
+    """Averages each face's normal by area, as Qhull's own plane fits only the first facet that it merged."""
     a, b, c = _fans(vertices, corners, counts).swapaxes(0, 1)
     areas = np.add.reduceat(np.cross(b - a, c - a), starts_of(counts))
     normals: Floats = areas / np.linalg.norm(areas, axis=1, keepdims=True)

@@ -22,7 +22,7 @@ _ZERO = np.zeros(3)
 
 
 class Bulk(NamedTuple):
-    """One shape of even density."""
+    """The mass properties of one shape at unit density."""
 
     volume: float
     centre: Floats
@@ -41,7 +41,7 @@ NO_BULK = Bulk(0.0, _ZERO, np.zeros((3, 3)))
 
 
 class Parts(NamedTuple):
-    """Several distributions of mass, one a row."""
+    """The mass properties of several shapes or bodies, one in each row."""
 
     mass: Floats  # [n]
     centre: Floats  # [n, 3]
@@ -64,7 +64,7 @@ def hull_bulk(hull: Hull, sheet_thickness: float) -> Bulk:
 
 
 def surface_bulk(surface: Surface) -> Bulk | None:
-    """What a surface encloses, whichever way it is wound. None if it is open, or encloses nothing."""
+    """Returns the mass properties of the enclosed volume, for either winding. None if it is open or empty."""
     if not (len(surface.triangles) and surface.is_closed()):
         return None
     inside = surface.vertices.mean(axis=0)
@@ -117,7 +117,7 @@ def principal_inertia(parts: Parts) -> tuple[Floats, Floats]:
 
 
 def _cone_volumes(triangles: Floats) -> Floats:
-    """Of the tetrahedra that have their fourth corner at the origin."""
+    """Returns the signed volume of the tetrahedron between each triangle and the origin."""
     return dots(triangles[:, 0], np.cross(triangles[:, 1], triangles[:, 2])) / 6
 
 
@@ -131,13 +131,13 @@ def _simplices(triangles: Floats, volumes: Floats, corner_count: int) -> Bulk:
 
 
 def is_impossible(moments: Floats) -> Mask:
-    """Of principal moments [..., 3]. No moment of a real body exceeds the other two together."""
+    """Returns which principal moments [..., 3] break the triangle inequality, as no real body's do."""
     greatest = moments.max(axis=-1)
     return np.asarray(moments.sum(axis=-1) - greatest < (1 - _PLATE) * greatest)
 
 
 def made_possible(moments: Floats) -> Floats:
-    """With the two lesser moments raised alike, to those of a plate."""
+    """Raises the two lesser moments equally until they meet the triangle inequality, as a plate's do."""
     greatest = moments.max(axis=-1, keepdims=True)
     moments = np.maximum(moments, _THINNEST * greatest)
     lack = np.maximum(2 * greatest - moments.sum(axis=-1, keepdims=True), 0)

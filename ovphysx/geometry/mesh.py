@@ -34,7 +34,7 @@ def _without_repeats(triangles: Indices) -> tuple[Indices, Mask]:
 
 
 def _with_area(vertices: Floats, triangles: Indices) -> Indices:
-    """The triangles that stand higher over their longest edge than float32 rounds."""
+    """Returns the triangles whose height over their longest edge exceeds float32's rounding."""
     a, b, c = (vertices[corner] for corner in triangles.T)
     normals = np.cross(b - a, c - a)
     longest_squared = np.max([dots(edge, edge) for edge in (b - a, c - b, a - c)], axis=0)
@@ -61,7 +61,7 @@ def _hilbert_keys(points: Floats) -> NDArray[np.int64]:
 
 
 def _wings(vertices: Floats, triangles: Indices) -> Indices:
-    """Edges are matched whichever way they run, as a mesh has no inside."""
+    """Returns the far vertex across each edge. Edges match in either direction, as a mesh is two-sided."""
     starts, ends, far = (np.roll(triangles, -step, axis=1).ravel() for step in range(3))
     keys = np.minimum(starts, ends) * len(vertices) + np.maximum(starts, ends)
     edges = np.argsort(keys, kind="stable")

@@ -19,6 +19,7 @@ from ovphysx.tensors.storage import Array
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 
+DEGREE = math.pi / 180
 ZERO: Vector = (0.0, 0.0, 0.0)
 UNIT_VECTORS: tuple[Vector, ...] = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 NO_ROTATION: Quaternion = (0.0, 0.0, 0.0, 1.0)
@@ -114,6 +115,22 @@ def nearest_rotations(linear: Floats) -> Floats:
     nearest = left @ right
     rotations: Floats = nearest * np.linalg.det(nearest)[..., None, None]
     return rotations
+
+
+def euler_degrees(matrix: Floats, axes: str) -> list[float]:
+    """The Euler angles about X, Y and Z of a rotation matrix, to be applied in the order of `axes`.
+
+    The last angle is solved from what the first leaves, which keeps the three consistent at gimbal lock.
+    """
+    i, j, k = map("XYZ".index, axes)
+    sign, m = (1.0 if (j - i) % 3 == 1 else -1.0), matrix
+    angles = np.zeros(3)
+    angles[i] = np.arctan2(sign * m[k, j], m[k, k])
+    angles[j] = np.arctan2(-sign * m[k, i], np.hypot(m[i, i], m[j, i]))
+    sine, cosine = np.sin(angles[i]), np.cos(angles[i])
+    angles[k] = np.arctan2(sine * m[i, k] - sign * cosine * m[i, j], cosine * m[j, j] - sign * sine * m[j, k])
+    degrees: list[float] = np.degrees(angles).tolist()
+    return degrees
 
 
 def angles_between(first: Floats, second: Floats) -> Floats:

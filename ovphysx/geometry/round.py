@@ -38,7 +38,7 @@ class Round(NamedTuple):
         return Bulk(volume, np.array([centre, 0.0, 0.0]), covariance)
 
     def surface_points(self, fineness: int = 0) -> Floats:
-        """With a `fineness`, no two neighbours are more than a full turn over that number apart."""
+        """Samples the surface. With a `fineness`, neighbours are at most 360° / `fineness` apart."""
         ends = np.array([[-self.half_height, self.bottom_radius], [self.half_height, self.top_radius]])
         sides = fineness or _SIDES
         if self.capped:

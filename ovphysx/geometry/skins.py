@@ -1,4 +1,4 @@
-"""Triangles to draw."""
+"""Triangle meshes for drawing."""
 
 from dataclasses import dataclass
 

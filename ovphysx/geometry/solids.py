@@ -37,7 +37,7 @@ class Solid(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """All that one prim collides as."""
+    """The solids that one prim collides as."""
 
     solids: tuple[Solid, ...]
     weigh: Callable[[], Bulk]  # not called for a static shape, which may be a million triangles

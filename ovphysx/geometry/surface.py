@@ -23,11 +23,11 @@ class Surface(NamedTuple):
         return np.array_equal(np.sort(starts * base + ends), np.sort(ends * base + starts))
 
     def turned_over(self, triangles: Mask) -> "Surface":
-        """With these triangles wound the other way. Reversing their polygons instead could cut them differently."""
+        """Flips these triangles. Reversing their polygons instead could triangulate them differently."""
         return self._replace(triangles=np.where(triangles[:, None], self.triangles[:, ::-1], self.triangles))
 
     def stretched(self, stretch: Floats) -> "Surface":
-        """A mirror must not turn it inside out."""
+        """Applies a linear map, and flips the winding under a mirror, so that the surface still faces outwards."""
         triangles = self.triangles[:, ::-1] if np.linalg.det(stretch) < 0 else self.triangles
         return Surface(self.vertices @ stretch.T, triangles, self.faces)
 
@@ -50,7 +50,7 @@ class Surface(NamedTuple):
         )
 
     def shells(self, most: int) -> list["Surface"] | None:
-        """The pieces that hang together, or None if there are more than `most`."""
+        """Returns the connected components, or None if there are more than `most`."""
         edges = np.concatenate([self.triangles[:, :2], self.triangles[:, 1:]])
         labels = _components(len(self.vertices), edges)[self.triangles[:, 0]]
         if len(found := np.unique(labels)) > most:
@@ -59,7 +59,7 @@ class Surface(NamedTuple):
 
 
 def weld(points: Floats, counts: Indices, corners: Indices) -> Surface:
-    """Exporters repeat a vertex wherever its normal or texture changes, not always to the last bit."""
+    """Triangulates, and merges nearly equal vertices, which exporters repeat wherever a normal or UV changes."""
     triangles, faces = triangulate(points, counts, corners)
     first, kinds = distinct_rows(*points.T)
     points = points[first]

@@ -1,4 +1,4 @@
-"""What either format comes to: links, joints and shapes in SI units and radians, with nothing of USD yet."""
+"""The intermediate model of URDF and MJCF: links, joints and shapes in SI units and radians, without USD."""
 
 import math
 import statistics
@@ -30,7 +30,7 @@ class Triangles(NamedTuple):
 
 
 class Friction(NamedTuple):
-    """Combines with another by the greater."""
+    """MuJoCo's coefficients of friction. A contact takes the greater of its two shapes'."""
 
     sliding: float
     torsional: float
@@ -51,7 +51,7 @@ class Shape:
     is_drawn: bool = True
     color: Color | None = None
     friction: Friction | None = None
-    grip: float | None = None  # its sliding friction where the other side brings the dimensions for any
+    grip: float | None = None  # its sliding friction in a contact whose `condim` comes from the other geom
 
 
 class Inertial(NamedTuple):
@@ -132,7 +132,7 @@ class Blueprint:
     notes: list[tuple[Link | Joint | None, str]] = field(default_factory=list)
 
     def note(self, subject: Link | Joint | None, text: str) -> None:
-        """Says what is not as the file has it. None stands for the whole model."""
+        """Records a difference between the simulation and the file. None stands for the whole model."""
         self.notes.append((subject, text))
 
     def check_size(self, source: str) -> None:
@@ -150,12 +150,12 @@ class Blueprint:
 
 
 def listed(names: Iterable[str]) -> str:
-    """For a note: each once, and only the first few of many."""
+    """Lists names for a note: each once, and only the first few of many."""
     return first_few(list(dict.fromkeys(names)))
 
 
 def frame_inertial(masses: list[float]) -> Inertial:
-    """For a link that stands for no matter, in a robot whose other links have these masses."""
+    """Returns a tiny inertia for a link that is only a frame, in a robot whose other links have these masses."""
     mass = _FRAME_SHARE * statistics.median(masses or [1.0])
     return Inertial(mass, Pose(), vector(np.full(3, mass * _FRAME_RADIUS**2)))
 

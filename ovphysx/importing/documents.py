@@ -102,7 +102,7 @@ def with_slashes(filename: str) -> str:
 
 
 def first_file(paths: Iterable[Path]) -> Path | None:
-    """If none is there as it is spelled, the first that Windows or macOS would find."""
+    """Returns the first path that exists, or else the first that does on a case-insensitive file system."""
     missing = []
     for path in paths:
         if os.path.isfile(path):

@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
 
 def read_mesh(path: Path) -> list[Part]:
-    """Each object of an OBJ file, and each material of others. Raises an error that starts with the path."""
+    """Returns a part for each object of an OBJ file, or each material of others. Errors start with the path."""
     trimesh, suffix = require("trimesh", "lab", "a mesh file"), path.suffix.lower()
     if suffix == ".dae":
         require("collada", "lab", "a COLLADA file")
@@ -60,9 +60,8 @@ def read_mesh(path: Path) -> list[Part]:
 
 def joined(parts: list[Part]) -> Part:
     points, corners = zip(*(part.triangles for part in parts), strict=True)
-    starts = np.cumsum([0, *map(len, points[:-1])])
-    shifted = [each + start for each, start in zip(corners, starts, strict=True)]
-    return Part(Triangles(np.concatenate(points), np.concatenate(shifted)), parts[0].color)
+    merged = require("trimesh", "lab", "a mesh file").util.append_faces(points, corners)
+    return Part(Triangles(*merged), parts[0].color)
 
 
 def plain_content(file: BinaryIO, suffix: str) -> bytes:
@@ -85,7 +84,7 @@ def _plain_obj(content: bytes) -> bytes:
 
 
 def _plain_stl(file: BinaryIO) -> bytes:
-    """A binary one without the padding that some exporters and transfers add, or text in UTF-8."""
+    """Returns a binary STL without the padding that some exporters and transfers add, or a text one in UTF-8."""
     size, _ = file.seek(0, io.SEEK_END), file.seek(0)
     header = file.read(_STL_HEADER)
     count = int.from_bytes(header[-4:], "little")

@@ -45,9 +45,9 @@ def joint_table(description: SceneDescription | None, bodies: Table, first_shape
 
 
 def _mounts(articulations: tuple[Articulation, ...], bodies: Table) -> Column:
-    """A joint without rows for each base that a kinematic body carries, from that body to link 0.
+    """Returns a joint without rows from each kinematic base to link 0 of its articulation.
 
-    Its first frame is the base. Being a joint, it is cloned, kept in one world and removed as any other is.
+    Its first frame is the base. As a joint, it is cloned, kept in one world and removed like any other.
     """
     carried = [robot for robot in articulations if robot.carrier >= 0]
     mounts = np.zeros(len(carried), JOINT)

@@ -41,7 +41,7 @@ class Directory:
         return self._bodies.find(paths, lambda rows: _matches(test, paths[rows]), [literal_names(pattern)])
 
     def robots(self, pattern: str | None, prim_paths: Any = None) -> Column:
-        """Each once, whether its root prim is named or any number of its links."""
+        """Returns each matching robot once, whether its root prim is named or any number of its links."""
         if pattern is None:
             named = rows_of(prim_paths, self._robot_rows, "an articulation's root prim or link")
             return np.asarray(named[np.sort(np.unique(named, return_index=True)[1])])

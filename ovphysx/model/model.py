@@ -115,6 +115,11 @@ class Model:
         gravities = None if self.gravities is None else self.gravities[like]
         return replace(self, origins=origins, status=status, gravities=gravities)
 
+    def without_empty_groups(self) -> "Model":
+        used = np.union1d(self.shapes["group"], [0])
+        group = renumbering(used, len(self.groups_collide))[self.shapes["group"]]
+        return replace(self, shapes=self.shapes.having(group=group), groups_collide=self.groups_collide.take(used))
+
     def keeping(self, bodies: Column, shapes: Column) -> "Model":
         """A robot or a joint goes with any of its bodies. Links that are left over become free bodies."""
         body_numbers, numbers = renumbering(bodies, len(self.bodies)), renumbering(shapes, len(self.shapes))

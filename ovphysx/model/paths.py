@@ -14,7 +14,7 @@ from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 
 def path_text(path: Any, argument: str) -> str:
-    """From a string or an `Sdf.Path`."""
+    """Returns the text of a string or an `Sdf.Path`."""
     text = getattr(path, "pathString", path)
     if not isinstance(text, str):
         raise PhysXTypeError(f"{argument} must be a prim path, not {path!r}")
@@ -64,7 +64,7 @@ def rows_of(prim_paths: Any, known: Mapping[str, int], kind: str) -> Column:
 
 
 def names_in(path: str) -> list[str]:
-    """Its levels. Every path at or below it has them too."""
+    """Returns the names in a path. Every path at or below it has them too."""
     return list(filter(None, path.replace("[", "/").split("/")))
 
 
@@ -103,7 +103,7 @@ def moved(paths: Column, source: str, targets: list[str]) -> Column:
 
 
 def prims_of(paths: Column) -> Column:
-    """The paths of prims as they are, and for whatever is in a point instancer, that of the instancer."""
+    """Replaces the path of anything inside a point instancer by that of the instancer."""
     prims, instanced = paths.copy(), _each(str.__contains__, paths, "[", bool)
     prims[instanced] = _heads(str.partition, paths[instanced], "[")
     return prims
@@ -122,7 +122,7 @@ def _owners(prims: Column, roots: Mapping[str, int]) -> Column:
 
 
 def _parents(prims: Column) -> Column:
-    """An empty string for the stage's root."""
+    """Returns the parents' paths, with an empty string for the stage's root."""
     return _heads(str.rpartition, prims, "/")
 
 
@@ -131,5 +131,5 @@ def _heads(split: Callable[[str, str], tuple[str, str, str]], paths: Column, sep
 
 
 def _each(method: Callable[[str, Any], Any], paths: Column, argument: Any, dtype: DTypeLike) -> Column:
-    """Mapping a built-in runs no Python, and spares the two conversions that `np.strings` would need."""
+    """Maps a string method over paths. That runs no Python, and spares the two conversions of `np.strings`."""
     return np.fromiter(map(method, paths, repeat(argument)), dtype, len(paths))

@@ -20,7 +20,7 @@ _SQUARE = 1e-5  # the cosine between axes that are at right angles
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """What a robot shares with its clones."""
+    """The topology that a robot shares with its clones."""
 
     outline: Outline
     axes: Column  # as the kernels take them, but for `body`, which depends on the layout
@@ -65,7 +65,7 @@ def with_links(bodies: Table, articulations: tuple[Articulation, ...]) -> Table:
 
 
 def _axis_flags(articulation: Articulation) -> Column:
-    """For each axis, those of the link that it may carry."""
+    """Returns, for each axis, the body flags of the link that may be attached to it."""
     axes = articulation.axes
     anchored = (axes["kind"] == AxisKind.FIXED) & articulation.is_fixed_base
     for axis in range(1, len(axes)):

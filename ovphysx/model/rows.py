@@ -16,7 +16,7 @@ from ovphysx.tensors.storage import host_rows
 
 
 def state_fields(domain: str, slots: str | None = None) -> list[str]:
-    """Those with a row for each item of the domain, or else those that have `slots` in each."""
+    """Names the state fields with one value for each item of the domain, or with `slots` values for each."""
     fields = [field for field in FIELDS if field.role is Role.STATE and field.domain == domain]
     return [field.name for field in fields if (field.width if isinstance(field.width, str) else None) == slots]
 
@@ -123,7 +123,7 @@ def shape_table(description: SceneDescription | None, handle: int, meter: float)
 
 
 def frame_table(description: SceneDescription, handle: int) -> Table:
-    """The prims above bodies and static shapes, with their world poses: what else a subtree can start at."""
+    """Lists the ancestors of bodies and static shapes with their world poses, as a subtree may start at one."""
     prims, colliders = paths.prims_of(description.bodies["path"]), description.colliders
     is_prim = prims == description.bodies["path"]  # an instancer stays outside the bodies that are its instances
     bodies = set(prims[is_prim])

@@ -70,7 +70,7 @@ AnyTable = TypeVar("AnyTable", Table, NestedTable)
 
 
 class Room:
-    """Spare rows behind columns that grow again and again. They double, so a row is copied twice on average.
+    """Spare capacity behind growing columns. It doubles, so a row is copied twice on average.
 
     Only rows beyond a column's end are written, so whoever holds the shorter column sees no change.
     """
@@ -100,7 +100,7 @@ class Room:
 
 
 def is_blank(column: Column) -> bool:
-    """Whether it is plain to see that every byte is zero."""
+    """Returns whether a contiguous column of numbers holds only zero bytes."""
     if column.dtype.hasobject or not column.flags.c_contiguous:
         return False
     data = column.reshape(-1).view(np.uint8)
@@ -138,7 +138,7 @@ def renumbering(kept: Column, count: int) -> Column:
 
 
 def places_among(numbers: Column, kept: Column) -> Column:
-    """As `renumbering(kept, count)[numbers]`, without a cost for the count."""
+    """Equals `renumbering(kept, count)[numbers]`, at a cost that does not grow with the count."""
     order = np.append(np.argsort(kept, kind="stable"), -1)
     places = order[np.searchsorted(kept[order[:-1]], numbers)]
     return np.where(np.append(kept, -2)[places] == numbers, places, -1)
@@ -150,7 +150,7 @@ def starts(counts: Column) -> Column:
 
 
 def runs(first: Column, counts: Column) -> Column:
-    """The numbers from each `first`, as many as its count."""
+    """Concatenates `arange(first, first + count)` for each entry."""
     ends = np.cumsum(counts)
     return np.asarray(np.arange(ends[-1] if len(ends) else 0) + np.repeat(first - ends + counts, counts))
 
@@ -163,7 +163,7 @@ class Lookup:
         self._rows: defaultdict[Hashable, list[int]] = defaultdict(list)
 
     def find(self, column: Column, test: Callable[[Column], Column], clues: Iterable[Iterable[Hashable]]) -> Column:
-        """The rows that pass a test, in order. It takes rows and gives a mask, and must imply all keys of some clue."""
+        """Returns the rows that pass `test`, in order. Each such row must have all the keys of one of the `clues`."""
         rows = self._candidates(column, clues) if self._scans >= _SCANS else np.arange(len(column))
         found = rows[test(rows)]
         self._scans += len(found) <= _FEW * len(column)

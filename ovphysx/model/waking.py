@@ -29,7 +29,7 @@ def awakened(model: Model, worlds: Column, *, all_sleepers: bool = False) -> Mod
 
 
 def sleepers_near(model: Model, other: Model, shapes: Column) -> Column:
-    """A mask of the model's bodies, for these rows of the shapes of `other`, which has the same worlds."""
+    """Returns a mask of the sleeping bodies near some shapes of `other`, a model with the same worlds."""
     near = np.zeros(len(model.bodies), bool)
     is_asleep = np.append(model.bodies["body_flags"] & BodyFlag.ASLEEP != 0, False)
     sleeping = np.flatnonzero(is_asleep[model.shapes["body"]])
@@ -57,7 +57,7 @@ def sleepers_near(model: Model, other: Model, shapes: Column) -> Column:
 
 
 def _boxes(model: Model, rows: Column) -> tuple[Floats, Floats]:
-    """Their poses in the world, and half extents that hold them with their offsets."""
+    """Returns the shapes' oriented bounding boxes in the world, as poses and half extents, with contact offsets."""
     shapes = model.shapes.take(rows)
     sizing, surface, body, pose = shapes["sizing"], shapes["surface"], shapes["body"], shapes["pose"]
     state = model.bodies["state"][body[body >= 0]]

@@ -25,7 +25,7 @@ from ovphysx.usd.stage.scene import find_scene, read_gravity, read_step_rate, re
 from ovphysx.usd.stage.tree import Node, Tree
 from ovphysx.usd.unsupported import report_prims, report_shear
 
-# These name prims that are not read as part of any subtree, or as part of each.
+# These relationships name groups and scenes, which do not tie one subtree to another.
 _HARMLESS = (attributes.FILTERED_GROUPS.name, attributes.SIMULATION_OWNER.name)
 _BINDING = Role.BODY | Role.ARTICULATION
 
@@ -101,7 +101,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
 
 
 def entangled_prims(tree: Tree) -> frozenset[str]:
-    """Those below a body, collider, articulation root or instancer, and those that a relationship leaves or enters.
+    """Returns the prims below a body, collider, articulation root or instancer, or crossed by a relationship.
 
     It runs after all reading, which is when each node knows its roles.
     """

@@ -62,11 +62,13 @@ def _open_file(name: str) -> Usd.Stage:
 
 
 def _composition_errors(stage: Usd.Stage) -> list[str]:
-    """All but those of MaterialX shaders, which usd-core cannot open and physics does not need."""
+    """Returns all errors but those of MaterialX shaders, which usd-core cannot open and physics does not need."""
     return [error for error in map(str, stage.GetCompositionErrors()) if ".mtlx@" not in error]
 
 
 class Origin:
+    """Opens a loaded stage again, without keeping a file's contents in memory until somebody asks for them."""
+
     def __init__(self, source: str | os.PathLike[str] | Usd.Stage, stage: Usd.Stage) -> None:
         """`stage` is what `open_stage` has made of `source`."""
         self.stage: Usd.Stage | None = stage  # None until `open`, for a file

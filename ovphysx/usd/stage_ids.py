@@ -22,7 +22,7 @@ def uncache(stage_id: int) -> None:
 
 
 class CacheEntry:
-    """Has a stage in the cache while it lives. One that was there before is somebody else's to take out."""
+    """Keeps a stage in the cache while this object lives. A stage that was there before is left there."""
 
     def __init__(self, stage: Usd.Stage) -> None:
         self._stage = stage
@@ -38,7 +38,7 @@ _entries: weakref.WeakValueDictionary[Usd.Stage, CacheEntry] = weakref.WeakValue
 
 
 def cache_entry(stage: Usd.Stage) -> CacheEntry:
-    """The same for all who ask, so that the stage keeps its id until the last lets go."""
+    """Returns one shared entry for a stage, so that the stage keeps its id until the last holder lets go."""
     return _entries.get(stage) or _entries.setdefault(stage, CacheEntry(stage))
 
 
@@ -70,7 +70,7 @@ def path_string(path: Any, name: str) -> str:
 
 
 def steps_per_second(stage: Usd.Stage, scene_path: str) -> float:
-    """Of the physics scene at `scene_path`, or of the first if that is empty."""
+    """Returns the step rate of the physics scene at `scene_path`, or of the first if that is empty."""
     prims = Usd.PrimRange.Stage(stage, Usd.TraverseInstanceProxies())
     scenes = (prim for prim in prims if prim.GetTypeName() == "PhysicsScene")
     scene = next((prim for prim in scenes if scene_path in ("", prim.GetPath().pathString)), None)

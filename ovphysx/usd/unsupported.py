@@ -58,7 +58,7 @@ def is_simulated(schema: str) -> bool:
 
 
 def report_prims(tree: Tree, units: Units) -> None:
-    """Runs after all reading, which is when each node knows its roles."""
+    """Warns of ignored schemas and attributes. It runs after all reading, when each node knows its roles."""
     for node in tree.nodes:
         if not node.is_left_out:
             _report_properties(tree, node, units)
@@ -93,7 +93,7 @@ def _report_properties(tree: Tree, node: Node, units: Units) -> None:
 
 
 def _is_ignored(schema: str) -> bool:
-    """Of a prim type or an applied API. Whatever is not known counts, so that no new schema passes in silence."""
+    """Tests a prim type or an applied API. Unknown ones count, so that no new schema passes in silence."""
     name = schema.partition(":")[0]
     return name.startswith(_PHYSICS_SCHEMAS) and not (is_simulated(name) or _INERT_SCHEMAS.fullmatch(name))
 

@@ -39,7 +39,7 @@ class Visual(NamedTuple):
 
 
 class Visuals:
-    """A shape that cannot be read is left out, and named in `warnings`."""
+    """The visible shapes of a stage. A shape that cannot be read is left out, and named in `warnings`."""
 
     def __init__(self, stage: Usd.Stage) -> None:
         self.stage, self.warnings = stage, list[str]()
@@ -69,7 +69,7 @@ class Visuals:
         return [shape.instancer is not None or _may_move(self.stage.GetPrimAtPath(shape.path)) for shape in self.shapes]
 
     def pose_of(self, path: str) -> Floats:
-        """Of any prim, at the start."""
+        """Returns any prim's pose in the world at the start."""
         return np.asarray(_poses(self._matrix(path, self._cache)[None])[0])
 
     def carriers(self, bodies: Container[str]) -> list[str | None]:
@@ -171,7 +171,7 @@ def _poses(matrices: Floats) -> Floats:
 
 
 def collider_colors(stage: Usd.Stage, paths: Sequence[str]) -> list[Color | None]:
-    """Its own, or else the first on its body: a robot's colliders are mostly hidden behind coloured visual meshes."""
+    """Returns each collider's colour, or else the first on its body, as visual meshes often hide colliders."""
     prims = [stage.GetPrimAtPath(path) for path in paths]
     with usd_errors(stage_name(stage)):
         return [(own_color(prim) or _color_of_body(prim)) if prim else None for prim in prims]
@@ -191,9 +191,7 @@ def own_color(prim: Usd.Prim) -> Color | None:
 
 
 def _color_of_body(collider: Usd.Prim) -> Color | None:
-    body = collider
-    while body and not body.HasAPI(UsdPhysics.RigidBodyAPI):
-        body = body.GetParent()
+    body = next((prim for prim in _lineage(collider) if prim.HasAPI(UsdPhysics.RigidBodyAPI)), None)
     below = iter(Usd.PrimRange(body or collider))
     for prim in below:
         if prim != body and prim.HasAPI(UsdPhysics.RigidBodyAPI):

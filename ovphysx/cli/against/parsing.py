@@ -82,7 +82,7 @@ def _urdf_spec(document: Document, blueprint: Blueprint) -> Any:
 
 
 def _weigh(body: Any, inertial: Inertial) -> None:
-    """MuJoCo would refuse the massless links and impossible inertias that our importer has mended."""
+    """Gives MuJoCo our importer's inertia, since it would refuse the massless or impossible ones in the file."""
     mass, (position, (x, y, z, w)), moments = inertial
     if moments:
         body.mass, body.ipos, body.iquat, body.inertia = mass, position, (w, x, y, z), moments

@@ -35,10 +35,10 @@ class Engine(Protocol):
         """Writes [worlds, driven joints], takes the steps of one control step, and reads those joints' positions."""
 
     def heights(self) -> Floats:
-        """Of the free bodies."""
+        """Returns the heights of the free bodies."""
 
     def trouble(self) -> str:
-        """What has gone wrong since the reset, as a phrase that follows the engine's name, or nothing."""
+        """Returns what has gone wrong since the reset, as a phrase that follows the engine's name, or ""."""
 
 
 class Rules(NamedTuple):
@@ -54,7 +54,7 @@ class Rules(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """Of one engine. A mean over nothing is NaN."""
+    """One engine's results. A mean over nothing is NaN."""
 
     world_steps_per_second: float
     height: float  # the mean of the free bodies
@@ -73,7 +73,7 @@ class Result(NamedTuple):
 
 
 def race(engines: Sequence[Engine], workload: Workload, worlds: int, rules: Rules) -> Result:
-    """Turns spread a machine's changes of speed over both engines. A round's targets are the same for both."""
+    """Alternates the engines, so that changes in the machine's speed affect both. Both get the same targets."""
     rounds: dict[str, list[Figures]] = {engine.name: [] for engine in engines}
     objections = []
     for engine in engines:  # the first steps allocate, compile and start threads
@@ -196,6 +196,6 @@ class Mujoco:
         return np.asarray(self._qpos[:, self._workload.height_addresses])
 
     def trouble(self) -> str:
-        """It resets a world that has diverged, and drops contacts that do not fit, with only a warning."""
+        """MuJoCo resets a world that has diverged, and drops contacts that do not fit, with only a warning."""
         kinds = np.unique(np.nonzero(self._batch.warning)[1]).tolist()
         return f"warned of {', '.join(mjtWarning(kind).name for kind in kinds)}" if kinds else ""

@@ -92,7 +92,7 @@ def load_workload(path: str, fixed_base: bool = False, dt: float | None = None) 
 
 
 def _counterparts(readings: Readings, model: Any) -> tuple[dict[int, Joint], dict[int, Link]]:
-    """Our hinges, slides and balls, and our free links, by the index of MuJoCo's joint."""
+    """Returns our hinges, slides and balls, and our free links, by the index of MuJoCo's joint."""
     movable = [joint for joint in readings.blueprint.joints if joint.kind != "fixed" and not joint.closes_loop]
 
     def named(parts: list[_Part], name: str) -> _Part | None:
@@ -168,7 +168,7 @@ def _add_servos(readings: Readings, model: Any, joints: dict[int, Joint], dt: fl
 
 
 def _gains(model: Any, index: int, joint: Joint, dt: float) -> tuple[float, float]:
-    """A leg carries the whole of a floating robot, and an arm only what hangs on it."""
+    """Returns a servo's stiffness and damping. A leg carries a whole floating robot, an arm only its subtree."""
     body, inertia = model.jnt_bodyid[index], float(model.dof_M0[model.jnt_dofadr[index]])
     root = model.body_rootid[body]
     mass = float(model.body_subtreemass[root if model.body_jntnum[root] else body])
@@ -179,7 +179,7 @@ def _gains(model: Any, index: int, joint: Joint, dt: float) -> tuple[float, floa
 
 
 def _add_floor(readings: Readings, model: Any, qpos: Floats) -> float:
-    """Under the lowest collider, if free bodies would otherwise fall for ever. Returns its height, or 0."""
+    """Adds a floor under the lowest collider if free bodies would otherwise fall. Returns its height, or 0."""
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     collides[model.pair_geom1] = collides[model.pair_geom2] = True
     if (
@@ -208,7 +208,7 @@ def _add_floor(readings: Readings, model: Any, qpos: Floats) -> float:
 
 
 def _tuned(readings: Readings, dt: float) -> Any:
-    """MuJoCo as its makers advise for speed. Its solver keeps the file's settings."""
+    """Compiles the model with the options that MuJoCo's manual advises for speed, and the file's solver settings."""
     spec, integrators = readings.spec, mujoco.mjtIntegrator
     spec.option.timestep = dt
     if spec.option.integrator in (integrators.mjINT_EULER, integrators.mjINT_RK4):

@@ -170,7 +170,7 @@ def _body_row(above: str, body: dict[str, Any]) -> tuple[str, ...]:
 
 @contextmanager
 def registered(name: str) -> Iterator[Simulation]:
-    """Inactive, and called directly, so that a program that has engines of its own is not disturbed."""
+    """Registers an engine as inactive, so that it does not disturb a program that has engines of its own."""
     physics, number = get_physics_interface(), register_engine(name)
     try:
         physics.deactivate_simulation(number)
@@ -183,7 +183,7 @@ def registered(name: str) -> Iterator[Simulation]:
 
 
 def run_trial(name: str, simulation: Any, scene_file: str, paths: Sequence[str], steps: int, dt: float) -> Trial:
-    """On a stage of its own, so that nothing that another engine has written can reach it."""
+    """Runs one engine on a stage of its own, so that nothing that another engine has written can reach it."""
     stage, core, profile = open_stage(scene_file), simulation.simulation_fns, simulation.benchmark_fns
     poses, walls, zones = np.empty((steps, len(paths), 7)), list[float](), list[float]()
 
@@ -214,7 +214,7 @@ def run_trial(name: str, simulation: Any, scene_file: str, paths: Sequence[str],
 
 @contextmanager
 def _blaming(name: str) -> Iterator[None]:
-    """Another package's engine may raise anything, and that is no fault of ours."""
+    """Reports whatever another package's engine raises as that engine's failure."""
     try:
         yield
     except Exception as error:

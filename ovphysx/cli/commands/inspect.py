@@ -157,5 +157,5 @@ def _dof_text(dof: dict[str, Any], leaders: dict[str, str]) -> str:
 
 
 def _finite(value: float) -> float | None:
-    """JSON has no infinity."""
+    """Turns infinity, which JSON lacks, into None."""
     return float(value) if math.isfinite(value) else None

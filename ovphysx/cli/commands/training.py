@@ -108,7 +108,7 @@ def play(
 
 
 def task_id(name: str) -> str:
-    """From an id, or its name alone in any case. Gymnasium is not asked, as it would import a module named in one."""
+    """Finds a task by its id or name, in any case. `gymnasium.spec` would import a module that the id names."""
     gymnasium = require("gymnasium", "lab", "a task")
     import ovphysx.lab  # noqa: F401
 

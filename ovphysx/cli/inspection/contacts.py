@@ -19,7 +19,7 @@ from ovphysx.model.table import Column
 from ovphysx.tensors.flags import AxisKind
 
 _INSTANT = 1e-4  # s
-# Bodies that are all in one place make a square of pairs, so a large scene is looked at in growing parts.
+# Bodies that are all in one place make a quadratic number of pairs, so a large scene is checked in parts.
 _FIRST_PART, _GROWTH = 256, 4
 _CROWDED = 32  # overlaps for each body
 _SQUARE = 1e-3  # the cosine between a motion and a normal below which the one does not move the other
@@ -37,7 +37,7 @@ class Touching(NamedTuple):
 
 
 def touching_pairs(description: SceneDescription) -> Touching:
-    """The deepest first. Stops short of the last bodies if the first are already one heap.
+    """Returns the pairs, deepest first. It skips the remaining bodies if the first already overlap heavily.
 
     Joints are taken out, so that the pairs that they hide from the solver are found too.
     """
@@ -90,7 +90,7 @@ class Mechanisms:
         self._dofs_above = functools.cache(_dofs_above)
 
     def may_touch(self, colliders: Column) -> Mask:
-        """For [n, 2] rows of the colliders, as far as articulations and the joints outside them have a say."""
+        """Returns which [n, 2] pairs of colliders the articulations and other joints allow to collide."""
         description = self._description
         bodies = description.colliders["body"][colliders]
         robots = self.robot[bodies]
@@ -108,7 +108,7 @@ class Mechanisms:
         return allowed
 
     def is_stuck(self, colliders: Column, normals: Floats, points: Floats) -> Mask:
-        """Whether joints move the two against each other, but none along the normal at any of the [n, p] points."""
+        """Returns which pairs have joints that move them, but never along the normal at any of the [n, p] points."""
         bodies = self._description.colliders["body"][colliders]
         robots = self.robot[bodies]
         is_based = np.array([*(robot.is_fixed_base for robot in self._description.articulations), False])[robots]
@@ -130,7 +130,7 @@ class Mechanisms:
 
 
 def _dofs_above(articulation: Articulation) -> dict[int, list[int]]:
-    """Those between the base and each link."""
+    """Returns the degrees of freedom between the base and each link."""
     above: list[list[int]] = []
     for parent, dof in articulation.axes[["parent", "dof"]].tolist():
         above.append((above[parent] if parent >= 0 else []) + [dof] * (dof >= 0))
@@ -138,7 +138,7 @@ def _dofs_above(articulation: Articulation) -> dict[int, list[int]]:
 
 
 def _motions(articulation: Articulation) -> dict[int, Twist]:
-    """What a unit speed of each degree of freedom does at the start, in the world."""
+    """Returns the twist in the world that a unit speed of each degree of freedom gives at the start."""
     axes, frames, motions = articulation.axes, [Pose.of(articulation.base_pose.tolist())], {}
     moved = np.append(articulation.dofs["position"], 0.0)[axes["dof"], None] * axes["direction"]
     for row, axis in enumerate(axes[1:], 1):

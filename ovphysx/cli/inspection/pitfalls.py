@@ -39,7 +39,7 @@ def pitfalls(scene: Scene) -> list[str]:
 
 
 def _suspicious_units(scene: Scene, reach: Floats) -> Iterator[str]:
-    """Judges the middle body, since a mistake of units affects them all."""
+    """Judges the median body, since a mistake of units affects all bodies."""
     description = scene.description
     if len(description.bodies) and not scene.stage.HasAuthoredMetadata("metersPerUnit"):
         yield "/: suspicious units: metersPerUnit is not authored, so lengths are read as centimetres"
@@ -78,7 +78,7 @@ def _inertia_out_of_scale(description: SceneDescription, reach: Floats) -> Itera
 
 
 def _mass_ratios(description: SceneDescription, mechanisms: Mechanisms, colliders: Column) -> Iterator[str]:
-    """Of the bodies that touch, and of the heaviest and the lightest that could.
+    """Checks the mass ratios of bodies that touch, and that of the heaviest body to the lightest.
 
     Links are left out: what a contact has to move there is not the link's own mass.
     """
@@ -104,7 +104,7 @@ def _mass_ratios(description: SceneDescription, mechanisms: Mechanisms, collider
 
 
 def _overlaps(description: SceneDescription, colliders: Column, depths: Floats) -> Iterator[str]:
-    """Once for each two bodies, or body and static collider, by their deepest pair."""
+    """Reports each overlapping pair of bodies, or of a body and a static collider, once, at its greatest depth."""
     owners, bodies = description.colliders["body"], description.bodies
     names = np.concatenate([bodies["path"], description.colliders["path"]])
     pairs = np.where(owners >= 0, owners, len(bodies) + np.arange(len(owners)))[colliders]
@@ -138,7 +138,7 @@ def _reach(description: SceneDescription) -> Floats:
 
 
 def _volumes(description: SceneDescription) -> Floats:
-    """For each body, that of the boxes around its colliders. A sheet counts as a hundredth of its width thick."""
+    """Returns each body's volume from its colliders' bounding boxes. A sheet is at least 1 % as thick as wide."""
     half = _half_extents(description.colliders)
     volumes = 8 * np.maximum(half, half.max(axis=1, keepdims=True) / 100).prod(axis=1)
     return np.bincount(description.colliders["body"] + 1, volumes, len(description.bodies) + 1)[1:].astype(float)

@@ -10,7 +10,7 @@ from ovphysx.importing.mjcf.model import Compiled
 
 
 class _Actuator(NamedTuple):
-    """In joint units, at the control nearest to zero."""
+    """An actuator in joint units, at the control nearest to zero."""
 
     force: float  # at a position of zero
     stiffness: float

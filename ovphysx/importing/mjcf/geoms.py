@@ -16,7 +16,7 @@ _ENDLESS_PLANE = 100.0  # m: how wide one is drawn
 
 
 def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]) -> list[Shape]:
-    """One for each geom."""
+    """Returns a shape for each geom."""
     model, shapes = compiled.model, []
     paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
     for geom in range(model.ngeom):
@@ -86,7 +86,7 @@ def _shape(compiled: Compiled, geom: int) -> Shape:
 
 
 def _height_field(model: Any, field: int) -> Triangles:
-    """Its top surface, with each cell cut along the same diagonal as in MuJoCo."""
+    """Returns a height field's top surface, with each cell cut along the same diagonal as in MuJoCo."""
     rows, columns = model.hfield_nrow[field], model.hfield_ncol[field]
     half_x, half_y, height, _ = model.hfield_size[field]
     x, y = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
@@ -97,7 +97,7 @@ def _height_field(model: Any, field: int) -> Triangles:
 
 
 class _Class(NamedTuple):
-    """Of geoms that all touch the same others."""
+    """The collision filter of geoms that all collide with the same others."""
 
     contype: int
     conaffinity: int
@@ -147,7 +147,7 @@ def _read_masks(compiled: Compiled, blueprint: Blueprint, shapes: Sequence[Shape
 
 
 def _bodies_apart(compiled: Compiled) -> set[frozenset[int]]:
-    """Those that are excluded, and those whose welded wholes are parent and child."""
+    """Returns the pairs of bodies that are excluded, or whose weld groups are parent and child."""
     model = compiled.model
     apart = {frozenset(divmod(signature, 1 << 16)) for signature in model.exclude_signature.tolist()}
     wholes = defaultdict(list)

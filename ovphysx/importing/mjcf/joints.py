@@ -16,7 +16,7 @@ _TORQUE_SCALE = 10  # its place in a weld's data
 
 
 def read_joints(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]) -> dict[int, Joint]:
-    """By MuJoCo's index. A free joint is none here."""
+    """Returns the joints by MuJoCo's index. A free joint has no entry."""
     model = compiled.model
     joints: dict[int, Joint] = {}
     for body, link in enumerate(links):
@@ -87,7 +87,7 @@ def _place_together(series: Sequence[Joint], offset: Pose) -> None:
 
 
 def _are_independent(series: Sequence[Joint]) -> bool:
-    """If not, as with Z-Y-Z hinges, the loader would take the last for a door's second hinge."""
+    """Tests the joints' axes. If they are dependent, as Z-Y-Z hinges are, the loader would drop the last."""
     size = max(math.hypot(*joint.frames[1].position) for joint in series) or 1.0
     motions = []
     for joint in series:
@@ -102,7 +102,7 @@ def _are_independent(series: Sequence[Joint]) -> bool:
 def _place_apart(
     compiled: Compiled, blueprint: Blueprint, series: Sequence[Joint], offset: Pose, anchors: list[list[float]]
 ) -> None:
-    """With a massless link after each joint but the last."""
+    """Chains the joints with a massless link after each but the last."""
     parent, child = series[0].parent, series[0].child
     for joint, (x, y, z) in zip(series, anchors, strict=True):
         if joint is not series[-1]:

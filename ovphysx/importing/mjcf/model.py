@@ -65,7 +65,7 @@ class Compiled:
         return [self.word(f"{enumeration}Bit", 1 << bit) for bit in range(bits.bit_length()) if bits >> bit & 1]
 
     def is_on(self, *flags: str) -> bool:
-        """Whether none of these is disabled."""
+        """Returns whether none of these flags is disabled."""
         return set(flags).isdisjoint(self.flags("Disable", self.model.opt.disableflags))
 
     @cached_property
@@ -157,7 +157,7 @@ class ModelFiles:
         element.set("file", self._stand_in(str(path), path.suffix.lower(), content))
 
     def _copy(self, document: Document) -> str:
-        """It is beside the real file, for the relative paths that are left in it."""
+        """Stores a document under a name beside the real file, so that its remaining relative paths resolve."""
         content = ElementTree.tostring(document.root, "unicode").encode()
         folder = os.fsencode(document.path.parent).decode(errors="backslashreplace")
         return os.path.join(folder, self._stand_in(document.name, ".xml", content))
@@ -176,7 +176,7 @@ def _named_document(element: Element, model: Document, document: Document) -> Do
 
 
 def _find(filename: str, model: Document, document: Document, folder: str = "") -> Path | None:
-    """As MuJoCo does: from the model's main file, and else from the included file that names it."""
+    """Searches as MuJoCo does: from the model's main file, and else from the included file that names it."""
     files.refuse_url(filename.strip())
     written, folder = with_slashes(filename), with_slashes(folder)
     places = [model.path.parent / folder, document.path.parent, document.path.parent / folder]
@@ -193,13 +193,13 @@ def _within(document: Document, element: Element) -> Iterator[None]:
 
 
 def _check_numbers(element: Element) -> None:
-    """MuJoCo takes NaN for a value that is not given."""
+    """Refuses numbers that are not finite, because MuJoCo takes NaN for a value that is not given."""
     for name, text in element.items():
         if name in _FINITE and any(word.lstrip("+-").startswith(("nan", "inf")) for word in text.lower().split()):
             raise PhysXValueError(f'{name}="{text}" must be finite')
 
 
 def _product(counts: str, less: int = 0) -> int:
-    """Of up to three. MuJoCo refuses what is no count."""
+    """Multiplies up to three counts. Other words are skipped, since MuJoCo refuses them itself."""
     words = (word.removeprefix("+") for word in counts.split()[:3])
     return math.prod(int(word[:20]) - less for word in words if word.isdecimal())

@@ -108,7 +108,7 @@ def note_unused(compiled: Compiled, blueprint: Blueprint) -> None:
 
 
 def _changed(compiled: Compiled, array: str) -> list[str]:
-    """Nothing if this version of MuJoCo has no such array."""
+    """Names the elements whose rows of an array differ from the default, if this MuJoCo has that array."""
     prefix, _, attribute = array.partition("_")
     if (values := getattr(compiled.model, array, None)) is None:
         return []
@@ -118,7 +118,7 @@ def _changed(compiled: Compiled, array: str) -> list[str]:
 
 
 def _unused_options(compiled: Compiled) -> list[str]:
-    """From MuJoCo's own list, so that those of a newer version are named too."""
+    """Names the ignored options, going by MuJoCo's own list, so that a newer version's are named too."""
     options = compiled.model.opt
     defaults = type(options)()
     names = [name for name in dir(options) if not name.startswith("_") and name not in (*_USED_OPTIONS, *_FLUID)]

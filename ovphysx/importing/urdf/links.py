@@ -38,7 +38,7 @@ class Shapes:
         self._colors = {each.name: each.color for each in materials if each and each.name and each.color}
 
     def of(self, link: Any, is_static: bool) -> list[Shape]:
-        """From its own lists: yourdfpy's collision scene loses shapes whose names repeat."""
+        """Reads a link's own lists of shapes, since yourdfpy's collision scene loses those whose names repeat."""
         colliders = [shape for each in link.collisions for shape in self._shapes(link, each, "collision")]
         for shape in colliders:
             shape.collides, shape.is_drawn, shape.is_convex = True, not link.visuals, not is_static

@@ -55,7 +55,7 @@ class Packages:
             yield self._beside / filename.removeprefix("file://")
 
     def _folders(self, package: str) -> Iterator[Path]:
-        """Never just any folder with such a file: two packages often both have a `meshes/base.stl`."""
+        """Yields only folders of this package, since two packages often both have a `meshes/base.stl`."""
         if package in self._named:
             yield self._named[package]
             return

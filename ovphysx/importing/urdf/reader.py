@@ -117,7 +117,7 @@ def _note_unread(document: Document, blueprint: Blueprint) -> None:
 
 
 def read_joint(document: Document, blueprint: Blueprint, source: Any, links: Mapping[str, Link]) -> Joint | None:
-    """None for a floating joint, whose child is simply free."""
+    """Returns None for a floating joint, whose child is simply free."""
     if source.type == "floating":
         return None
     if source.type not in _KINDS:
@@ -156,7 +156,7 @@ def _read_range(blueprint: Blueprint, joint: Joint, limit: Any) -> None:
 
 
 def read_mimics(blueprint: Blueprint, sources: Sequence[Any], joints: Mapping[str, Joint | None]) -> None:
-    """Also starts each follower where its leader puts it."""
+    """Couples the mimic joints, and starts each follower where its leader puts it."""
     for source in sources:
         follower = joints[source.name]
         if not (source.mimic and follower) or follower.kind == "fixed":

@@ -1,4 +1,4 @@
-"""What an edit does to a stage's own bodies and degrees of freedom: which parts of their state it sets."""
+"""Applies an edit to a stage's own bodies and degrees of freedom, and decides which parts of their state it sets."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -27,11 +27,11 @@ _PARTS = {
 
 @dataclass(frozen=True)
 class Intent:
-    """What two descriptions cannot tell about the edits between them. Masks are over the new one's rows."""
+    """What comparing two descriptions cannot tell about an edit. The masks are over the new one's rows."""
 
     may_move: bool  # else a changed start is a side effect, and not for the present state
     stated: Mapping[str, Column]  # by part: bodies that get it even if it is what they were loaded with
-    echoed: Mapping[str, Column]  # by part: bodies that do not, since it is only our own writing handed back
+    echoed: Mapping[str, Column]  # by part: bodies that keep theirs, since the edit only repeats what we wrote
     direct: Column  # bodies whose own transform was edited, and no other that places them
     stated_dofs: Mapping[str, Column]
     shown: Callable[[], SceneDescription] | None  # the stage with the state that was written to it, if there is any
@@ -117,7 +117,7 @@ def _restate(
     """Sets the edited parts of the state in `table`. Returns which bodies were placed, and which got anything."""
     flags, kinematic = new.bodies["body_flags"], new.kinematic()
     is_first, is_free = new.bodies["link"] == 0, flags & _BASE_FLAGS == 0
-    # Half of a new pose would tear a joint, and would make no sense for a body that a group has taken along.
+    # A jointed body, or one that moved with an ancestor, takes both position and rotation. Half a pose would be wrong.
     placed = (edited["position"] | edited["rotation"]) & is_free
     whole = placed & (~intent.direct | mask_of(new.joints["bodies"], len(table)))
     parts = {part: edited[part] & is_free | whole for part in ("position", "rotation")}
@@ -132,7 +132,7 @@ def _restate(
     carried = poses.compose(new.bodies["loaded_start"][animated], poses.relative(old_starts[rows[animated]], carried))
     table["state"]["position"][animated], table["state"]["rotation"][animated] = carried[:, :3], carried[:, 3:]
     table["state"]["residual"][parts["position"]] = 0
-    # A kinematic body's own edit is a target, as a written pose is. With its group it jumps, or it would hit the rest.
+    # A kinematic body's own edit is a target, as a written pose is. Moved with an ancestor, it teleports instead.
     jumps = kinematic & placed & ~intent.direct
     table["kinematic_start"][jumps] = table["state"][jumps]
 
@@ -145,7 +145,7 @@ def _restate(
 
 
 def with_flags(bodies: Table, edited: Column, displaced: Column) -> Table:
-    """As if by a write, so that the next step wakes them and what rests on them. A robot's links go together."""
+    """Flags edited bodies as a write would, so that the next step wakes them. A robot's links go together."""
     robot, flags = bodies["robot"], bodies["body_flags"].copy()
     for mask, flag in ((edited | displaced, BodyFlag.EDITED), (displaced, BodyFlag.DISPLACED)):
         flags[mask | (robot >= 0) & np.isin(robot, robot[mask])] |= flag

@@ -18,7 +18,7 @@ Changes = dict[str, Column]  # masks of rows, by "column" or "column.member"
 
 
 def differs(old: Column, new: Column, noise: float = _NOISE) -> Column:
-    """For each row."""
+    """Returns which rows differ by more than rounding."""
     if old.dtype.names:
         return np.asarray(np.any([differs(old[name], new[name], noise) for name in old.dtype.names], axis=0))
     if old.dtype.hasobject:
@@ -36,7 +36,7 @@ def differs(old: Column, new: Column, noise: float = _NOISE) -> Column:
 
 
 def same(old: Any, new: Any, noise: float = 0.0) -> bool:
-    """For descriptions, and all that they are made of."""
+    """Compares two descriptions, or any parts of them, up to rounding."""
     if type(old) is not type(new):
         return False
     if isinstance(old, np.ndarray):
@@ -62,7 +62,7 @@ def earlier_rows(old: Iterable[Hashable], new: Iterable[Hashable]) -> Column:
 def merged(
     present: Table, old: Table, new: Table, rows: Column, skipped: Collection[str] = ()
 ) -> tuple[Table, Changes]:
-    """The new table, with the present value wherever the old and the new agree. `rows` are from `earlier_rows`.
+    """Merges three ways: the new table, with the present value wherever old and new agree. See `earlier_rows`.
 
     The `skipped` columns are new throughout, and never count as changed.
     """
@@ -84,7 +84,7 @@ def any_of(changes: Changes, *names: str) -> Column:
 
 
 def mask_of(rows: Column, count: int) -> Column:
-    """Overlooks -1."""
+    """Turns row numbers into a mask, ignoring -1."""
     mask = np.zeros(count + 1, bool)
     mask[rows] = True
     return mask[:-1]

@@ -8,7 +8,7 @@ import numpy as np
 from ovphysx.groups import GroupTable, composed, mirrored
 from ovphysx.model.model import Model
 from ovphysx.model.revision.differences import earlier_rows, mask_of
-from ovphysx.model.table import AnyTable, Column, Table, renumbering
+from ovphysx.model.table import AnyTable, Column, Table
 
 
 class Run(NamedTuple):
@@ -39,16 +39,16 @@ class Run(NamedTuple):
         return np.array_equal(self.rows, np.arange(self.length))
 
     def spread(self, mask: Column, table: Table) -> Column:
-        """A mask of the new rows, as one of the whole new table."""
+        """Extends a mask of the stage's new rows to the whole new table."""
         return mask_of(self.first + np.flatnonzero(mask), len(table))
 
     def others(self, table: Table) -> Column:
-        """A mask of the old table."""
+        """Returns a mask of the old table's rows that are not the stage's own."""
         return ~mask_of(self.first + np.arange(self.length), len(table))
 
 
 def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Run, Run, Run, Run]:
-    """Of bodies, shapes, robots, joints and frames. Each starts ahead of all clones of it, and of all later stages."""
+    """Returns the stage's rows of bodies, shapes, robots, joints and frames. They precede clones and later stages."""
 
     def shape_keys(each: Model) -> list[tuple[str, str]]:
         return list(zip(each.shapes["path"], _body_paths(each, each.shapes["body"]), strict=True))
@@ -70,7 +70,7 @@ def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Ru
 
 
 def first_rows(model: Model, handle: int) -> tuple[int, int, int, int]:
-    """Of a stage's own bodies, shapes, robots and joints."""
+    """Returns the first row of a stage's own bodies, shapes, robots and joints."""
     first = _start(model.bodies, handle)
     first_joint = int((model.joints["bodies"] < first).all(axis=1).sum()) if first else 0
     return first, _start(model.shapes, handle), int(model.bodies["robot"][:first].max(initial=-1)) + 1, first_joint
@@ -85,7 +85,7 @@ def _body_paths(model: Model, rows: Column) -> Column:
 
 
 def dof_keys(model: Model) -> list[tuple[str, str]]:
-    """By the link that it moves, so that it keeps its state when robots are joined or cut apart."""
+    """Keys each degree of freedom by the link that it moves, so its state survives joining or splitting robots."""
     keys: list[tuple[str, str]] = []
     for tree, links in zip(model.robots["tree"], model.link_rows(), strict=True):
         axes, carrying = tree.axes, np.flatnonzero(tree.axes["link"] >= 0)
@@ -137,12 +137,6 @@ def joined_groups(
     across = np.column_stack([old, own + offset])[table[old, like[own]] != joined[old, own + offset]]
     joined = replace(joined, exceptions=mirrored(np.vstack([joined.exceptions, across])))
     return joined, np.where(groups > 0, groups + offset, 0)
-
-
-def without_empty_groups(model: Model) -> Model:
-    used = np.union1d(model.shapes["group"], [0])
-    group = renumbering(used, len(model.groups_collide))[model.shapes["group"]]
-    return replace(model, shapes=model.shapes.having(group=group), groups_collide=model.groups_collide.take(used))
 
 
 def refiltered(old: Model, new: Model, rows: Column) -> Column:

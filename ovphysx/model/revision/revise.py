@@ -21,7 +21,6 @@ from ovphysx.model.revision.numbering import (
     own_runs,
     refiltered,
     stage_orders,
-    without_empty_groups,
 )
 from ovphysx.model.structure.sources import with_source
 from ovphysx.model.structure.worlds import check_whole
@@ -44,7 +43,7 @@ def revised(
     revision = _Revision(model, handle, prefix, before, after, intent)
     result = revision.with_joints(revision.with_robots(revision.with_shapes(revision.with_bodies(model))))
     revision.check(result)
-    return revision.with_consequences(without_empty_groups(result))
+    return revision.with_consequences(result.without_empty_groups())
 
 
 class _Revision:
@@ -151,7 +150,7 @@ class _Revision:
         check_whole(model, model.bodies["world"], model.shared_bodies(), "each is in a different one")
 
     def with_consequences(self, model: Model) -> Revised:
-        """Tells the edited bodies, wakes those that would not notice, and revives worlds that got a finite state."""
+        """Flags the edited bodies, wakes their neighbours, and unfreezes worlds whose state is finite again."""
         bodies, shapes, pairs, own = model.bodies, model.shapes, model.contacts["shapes"], self._own
         masks = own.edited, own.displaced, own.restated, self._bodies.rows < 0
         edited, displaced, restated, added = (self._bodies.spread(mask, bodies) for mask in masks)
@@ -184,14 +183,14 @@ class _Revision:
         return all(run.is_unchanged() for run in runs) and old == new and not self._own.switched.any()
 
     def _note(self, bodies: Column, is_edited: Column, is_displaced: Column) -> None:
-        """`bodies` has one or more of the stage's for each item."""
+        """Marks bodies as edited or displaced. `bodies` has one or more of the stage's for each item."""
         own = self._own
         own.edited[...] |= mask_of(bodies[is_edited], len(own.edited))
         own.displaced[...] |= mask_of(bodies[is_displaced], len(own.edited))
 
 
 def _reanchored(joints: NestedTable, numbers: Column) -> NestedTable:
-    """With the stage orders of their anchors mapped."""
+    """Renumbers the stage orders of the joints' anchor colliders."""
     joint = joints["joint"].copy()
     first, end, has_any = joint["first_anchor"], joint["end_anchor"], joint["first_anchor"] < joint["end_anchor"]
     first[has_any], end[has_any] = numbers[first[has_any]], numbers[end[has_any] - 1] + 1

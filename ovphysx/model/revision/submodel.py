@@ -26,7 +26,7 @@ _REFERENCES = {"belt", "animation", "forces", "body", "hull", "mesh", "group", "
 
 
 class Region(NamedTuple):
-    """Rows of a description that refer to no others."""
+    """A self-contained set of a description's rows, which refer to no other rows."""
 
     bodies: Column
     colliders: Column
@@ -35,7 +35,7 @@ class Region(NamedTuple):
     is_whole: bool
 
     def holds_all_of(self, part: SceneDescription, description: SceneDescription) -> bool:
-        """Whether a new description of it has the same prims."""
+        """Returns whether `part`, a new description of the region, has the same prims."""
         tables = {"bodies": self.bodies, "colliders": self.colliders, "joints": self.joints}
         return (
             len(part.articulations) == len(self.robots)
@@ -54,7 +54,7 @@ def whole(description: SceneDescription) -> Region:
 
 
 def sliced(description: SceneDescription, region: Region, like: SceneDescription) -> SceneDescription:
-    """As if only the region had been described, and without groups. `like` is such a description, for its frames."""
+    """Returns the region's own description, without groups. `like` is such a description, and names the frames."""
     colliders, joints = description.colliders[region.colliders], description.joints[region.joints]
     colliders["body"], colliders["group"] = places_among(colliders["body"], region.bodies), 0
     joints["bodies"] = places_among(joints["bodies"], region.bodies)
@@ -78,7 +78,7 @@ def sliced(description: SceneDescription, region: Region, like: SceneDescription
 
 
 def spliced(description: SceneDescription, region: Region, part: SceneDescription) -> SceneDescription:
-    """With the values of a new description of the region. It takes over the old one's tables, and changes them."""
+    """Writes `part`, a new description of the region, into the whole description, whose tables it changes."""
     tables = {"bodies": region.bodies, "colliders": region.colliders, "joints": region.joints}
     for name, rows in (tables | {"joint_rows": _joint_rows(description, region)}).items():
         table = getattr(description, name)
@@ -154,7 +154,7 @@ class Excerpt:
         )
 
     def in_all_worlds(self, model: Model, origins: Column) -> Model:
-        """The small model or a revision of it, with its bodies and shapes in the worlds of the large one."""
+        """Renumbers the worlds of the submodel, or of a revision of it, to those of the whole model."""
         worlds = np.append(self.worlds, -1)
         bodies, shapes = (table.having(world=worlds[table["world"]]) for table in (model.bodies, model.shapes))
         return replace(model, bodies=bodies, shapes=shapes, origins=origins)
@@ -163,7 +163,7 @@ class Excerpt:
 def bystanders(
     structure: Model, layout: Layout, storage: Storage, excerpt: Excerpt, result: Revised
 ) -> tuple[Column, Column]:
-    """Rows of the buffers: the bodies that must wake, and those whose contacts must start afresh too."""
+    """Returns buffer rows outside the submodel: bodies that must wake, and those that lose their warm start."""
     old, new = (excerpt.in_all_worlds(model, structure.origins) for model in (excerpt.model, result.model))
 
     def rows_beside(shapes: Column, first: Column) -> Column:
@@ -183,7 +183,7 @@ def bystanders(
 
 
 def _outlines(structure: Model, layout: Layout, storage: Storage, rows: Column) -> Model:
-    """Only what tells where these bodies and their shapes are."""
+    """Returns a model with only the columns that tell where these bodies and their shapes are."""
     spans, bodies = storage.download("body_shapes", rows), layout.body_order[rows]
     shape_rows = runs(spans["first"], spans["count"])
     shapes = structure.shapes.only("body", "pose", "world").take(layout.shape_order[shape_rows])
@@ -200,7 +200,7 @@ def _outlines(structure: Model, layout: Layout, storage: Storage, rows: Column) 
 
 
 def _with_robots(structure: Model, layout: Layout, bodies: Column) -> Column:
-    """From rows of the model to rows of the buffers. A robot's links go together."""
+    """Maps rows of the model to rows of the buffers, and adds all other links of the same robots."""
     robots = np.setdiff1d(structure.bodies["robot"][bodies], [-1])
     links = layout.robots.links[np.isin(layout.robots.order, robots)] if len(robots) else robots
     return np.union1d(layout.body_rows[bodies], links[links >= 0])

@@ -92,7 +92,7 @@ def cloned(
 
 
 def _root_pose(draft: Draft, source: str, bodies: Column, shapes: Column, frames: Column) -> Floats:
-    """From the rows at and below the source, and the bodies above it."""
+    """Finds the source's pose in the world from the rows at and below it, and from the bodies above it."""
     model, bodies = draft.rows, np.union1d(bodies, draft.at("bodies", set(paths.lineage(source))))
     near = Model(
         bodies=model.bodies.only("path", "loaded_pose", "world").take(bodies),
@@ -115,7 +115,7 @@ def _check_targets(draft: Draft, source: str, targets: list[str]) -> None:
 def _check_whole(
     draft: Draft, source: str, inside: Column, robot_rows: Column, robots: NestedTable, joints: NestedTable
 ) -> None:
-    """Of the robots and joints that have a body inside the source."""
+    """Refuses a source that holds only a part of an articulation, or only one side of a joint."""
     rows = np.setdiff1d(np.append(draft.links_of(robot_rows), joints["bodies"]), [-1])
     if not len(rows):
         return
@@ -143,7 +143,7 @@ def _with_source_in_a_world(draft: Draft, source: str, root: Floats) -> tuple[Dr
 
 
 def _turns(source: Floats, targets: Floats) -> Floats | None:
-    """From the source's rotation to each target's. None if there is no turning, which spares all rounding."""
+    """Returns the rotation from the source to each target, or None if there is none, which avoids rounding."""
     turns = poses.multiply(targets, poses.conjugate(source))
     unturned = np.abs(turns[:, :3]).max(axis=1) < _SAME_ROTATION
     turns[unturned] = poses.IDENTITY[3:]
@@ -178,7 +178,7 @@ def _copied_robots(robots: NestedTable, bodies: Table, source: str, targets: lis
 
 
 def _copied_joints(joints: NestedTable, body_rows: Column, body_count: int, copies: int) -> NestedTable:
-    """A side outside the source is the world or a shared body, and stays that."""
+    """Copies joints for each target. A side outside the source is the world or a shared body, and stays that."""
     target, row = np.indices((copies, len(joints))).reshape(2, -1)
     joints = joints.take(row)
     numbers, first = places_among(joints["bodies"], body_rows), body_count + len(body_rows) * target
@@ -186,10 +186,10 @@ def _copied_joints(joints: NestedTable, body_rows: Column, body_count: int, copi
 
 
 def _copied_exclusions(draft: Draft, shape_rows: Column, source_world: int, worlds: Column) -> Column:
-    """A copy is kept from the copies of what its source is kept from, and from the same shapes outside.
+    """Filters each copy against the copies of its source's filtered partners, and against those outside.
 
-    An outsider in another world is remembered too, for the day that it is cloned into the copy's. But an outsider
-    that is itself such a clone matters only to its own world: pairing it with all would take a square of worlds.
+    A partner in another world is kept too, in case it is later cloned into the copy's world. A partner that is itself
+    a clone matters only in its own world, and pairing it with every copy would be quadratic in the number of worlds.
     """
     model, pairs = draft.rows, draft.exclusions_of(shape_rows)
     numbers = places_among(pairs, shape_rows)

@@ -35,7 +35,7 @@ class Addition:
 
 
 class Draft:
-    """Unlike a model it changes in place, but only in `add`: a model that it gave out stays as it is."""
+    """A growing model. It changes in place, but only in `add`, and a model that it gave out stays as it is."""
 
     def __init__(self, model: Model) -> None:
         # Its tables and groups are current. The rest is brought up to date by `model`.
@@ -55,7 +55,7 @@ class Draft:
 
     @property
     def origins(self) -> Column:
-        """With a last one for SHARED, as a model's."""
+        """The worlds' origins, followed by a zero one for SHARED, as in a model."""
         return self._origins[: self.world_count + 1]
 
     @property
@@ -75,7 +75,7 @@ class Draft:
         return self._finished
 
     def add(self, new: Addition) -> "Draft":
-        """If memory runs out, nothing has changed."""
+        """Appends the rows. If memory runs out, nothing has changed."""
         old, room, origins = self.rows, self._room, self._origins
         rows = replace(
             old,
@@ -109,7 +109,7 @@ class Draft:
         return np.asarray(self._root_names[self._below("roots", self._root_names, [root])])
 
     def at(self, table: str, wanted: set[str]) -> Column:
-        """Likewise, the rows with exactly these paths."""
+        """Returns the rows of a table that have exactly these paths."""
         column = getattr(self.rows, table)["path"]
         return self._paths[table].find(column, lambda rows: paths.among(column[rows], wanted), zip(wanted))
 
@@ -123,7 +123,7 @@ class Draft:
         return np.asarray(self.rows.exclusions[_naming(self._exclusions, self.rows.exclusions, shapes)])
 
     def are_originals(self, shapes: Column) -> Column:
-        """Whether they were loaded, and not cloned."""
+        """Returns which shapes were loaded, and not cloned."""
         orders = self.rows.shapes["stage_order"]
         distinct, first = np.unique(orders[self._ordered :], return_index=True)
         for order, row in zip(distinct.tolist(), (first + self._ordered).tolist(), strict=True):

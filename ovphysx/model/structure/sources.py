@@ -13,7 +13,7 @@ from ovphysx.model.robots import robot_table, with_links
 from ovphysx.model.rows import body_table, frame_table, shape_table
 from ovphysx.model.structure.draft import Addition, Draft
 from ovphysx.model.structure.worlds import flags_by_world, regrouped
-from ovphysx.model.table import AnyTable, Column, renumbering
+from ovphysx.model.table import AnyTable, Column
 from ovphysx.model.waking import awakened
 from ovphysx.tensors.errors import PhysXValueError
 
@@ -89,7 +89,7 @@ def loaded(draft: Draft, description: SceneDescription, prefix: str, handle: int
 
 
 def without_source(model: Model, handle: int) -> Model:
-    """Clones of the source go with it, and so do the last worlds if that leaves them empty."""
+    """Removes a stage with its clones, and the last worlds if that leaves them empty."""
     if model.stages.keys() == {handle}:
         return Model()
     model = awakened(model, model.shape_worlds()[model.shapes["handle"] == handle], all_sleepers=True)
@@ -99,15 +99,9 @@ def without_source(model: Model, handle: int) -> Model:
     numbers = {name: number for number, name in enumerate(names)}
     in_use = np.unique(paths.owners(np.concatenate([model.bodies["path"], model.shapes["path"]]), numbers))
     roots = {names[number]: model.roots[names[number]] for number in in_use if number >= 0}
-    groups = np.union1d(model.shapes["group"], [0])
-    shapes = model.shapes.having(
-        group=renumbering(groups, len(model.groups_collide))[model.shapes["group"]],
-    )
     return replace(
-        model.with_world_count(max(roots.values(), default=0) + 1),
-        shapes=shapes,
+        model.with_world_count(max(roots.values(), default=0) + 1).without_empty_groups(),
         frames=model.frames.take(model.frames["handle"] != handle),
-        groups_collide=model.groups_collide.take(groups),
         roots=roots,
         stages={other: settings for other, settings in model.stages.items() if other != handle},
     )

@@ -77,14 +77,14 @@ def flags_by_world(model: Model, worlds: Column) -> Column:
 
 
 def moved_poses(pose: Floats, shift: Floats, turn: Floats | None) -> Floats:
-    """Turned about the origin, then shifted."""
+    """Rotates poses about the origin, and then translates them."""
     if turn is None:
         return np.concatenate([pose[:, :3] + shift, pose[:, 3:]], axis=1)
     return np.concatenate([poses.rotate(turn, pose[:, :3]) + shift, poses.multiply(turn, pose[:, 3:])], axis=1)
 
 
 def moved_bodies(bodies: Table, shift: Floats, turn: Floats | None = None) -> Table:
-    """Both as they are and as they were loaded."""
+    """Moves both the present and the loaded state of the bodies."""
     if turn is None and not shift.any():
         return bodies
     return moved_states(bodies, shift, turn).having(
@@ -95,7 +95,7 @@ def moved_bodies(bodies: Table, shift: Floats, turn: Floats | None = None) -> Ta
 
 
 def moved_states(bodies: Table, shift: Floats, turn: Floats | None) -> Table:
-    """Only as they are: a reset undoes this."""
+    """Moves only the present state of the bodies, so a reset undoes it."""
     columns = {}
     with np.errstate(invalid="ignore", over="ignore"):  # a frozen world may hold infinities
         for name, loaded in (("state", bodies["loaded_pose"]), ("kinematic_start", bodies["loaded_start"])):
@@ -131,7 +131,7 @@ def _inside_body(model: Model, path: str) -> bool:
 
 
 def check_whole(model: Model, groups: Column, exempt: Column, how: str) -> None:
-    """Raises unless all that is joined is in one of the bodies' `groups`. Any joint may reach the `exempt` bodies."""
+    """Refuses an articulation or joint whose bodies are in different `groups`, apart from `exempt` bodies."""
     links, sides, paths = model.link_rows(), model.joints["bodies"], model.bodies["path"]
     sides = np.where(np.append(exempt, True)[sides].any(axis=1, keepdims=True), -1, sides)
     for kind, table, rows in (("articulation", model.robots, links), ("joint", model.joints, sides)):

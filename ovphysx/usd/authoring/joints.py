@@ -22,12 +22,12 @@ _TURNS, _SLIDES = ("rotX", "rotY", "rotZ"), ("transX", "transY", "transZ")
 
 
 def joints_of(part: Part) -> dict[str, bool]:
-    """By path, whether each can move."""
+    """Returns whether each joint can move, by its path."""
     return {str(prim.GetPath()): bool(_free_axes(prim)) for prim in part.prims(UsdPhysics.Joint)}
 
 
 def set_on_joints(part: Part, setting: str, by_path: Mapping[str, float]) -> None:
-    """In radians and metres, for every free axis of each joint."""
+    """Sets a value, in radians or metres, on every free axis of each joint."""
     names, power = _SETTINGS[setting]
     for joint in part.prims(lambda prim: prim.IsA(UsdPhysics.Joint) and str(prim.GetPath()) in by_path):
         for axis in _free_axes(joint):

@@ -1,4 +1,4 @@
-"""One asset on a stage of its own, so that a scene gets it whole or not at all."""
+"""Authors each asset on a stage of its own, so that a scene gets it whole or not at all."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ _DIMENSIONS = {
 
 
 class Part:
-    """It is authored at the path that it will have in the scene."""
+    """One asset on a stage of its own, authored at the path that it will have in the scene."""
 
     def __init__(self, path: str, position: ArrayLike = (0, 0, 0), rotation: ArrayLike = (0, 0, 0, 1)) -> None:
         self.stage, self.path = new_stage(), path
@@ -82,7 +82,7 @@ class Part:
             scene.SetActive(False)
 
     def adapt_mjcf_friction(self, keeps_mode: bool) -> None:
-        """A geom with `condim="1"` owed its grip to the file's floor, and "max" would hide any lesser friction."""
+        """Gives `condim="1"` geoms the friction that they had against the file's floor, and may drop the "max" mode."""
         for material in self.prims(UsdShade.Material):
             if (sliding := material.GetCustomDataByKey(MJCF_SLIDING)) is not None:
                 set_values(material, {"physics:staticFriction": sliding, "physics:dynamicFriction": sliding})
@@ -103,7 +103,7 @@ class Part:
         return names
 
     def make_body(self, kinematic: bool | None) -> None:
-        """Gives physics to what has none. A file's own bodies stay as they are, but for `kinematic`."""
+        """Adds colliders and a rigid body if there are none. A file's own bodies only take `kinematic`."""
         if not self.prims(UsdPhysics.CollisionAPI):
             for prim in self.prims(UsdGeom.Gprim):
                 _make_collider(prim, "none" if kinematic else "convexHull")
@@ -124,7 +124,7 @@ class Part:
             set_values(body, values)
 
     def set_mass(self, mass: float | None, density: float | None) -> None:
-        """Of each body. An authored inertia is scaled along with a mass, and gives way to a density."""
+        """Sets each body's mass or density. An authored inertia scales with a mass, and is dropped for a density."""
         for body in self.prims(UsdPhysics.RigidBodyAPI) if mass or density else ():
             api = UsdPhysics.MassAPI.Apply(body)
             old, inertia = api.GetMassAttr().Get(), api.GetDiagonalInertiaAttr().Get()
@@ -144,7 +144,7 @@ class Part:
 
 
 def _dimensions(prim: Usd.Prim) -> dict[str, tuple[int, int]]:
-    """A push or a spring has a mass in it unless it is given as an acceleration."""
+    """Returns each attribute's powers of length and mass. An acceleration drive or spring has no mass in it."""
     is_force = prim.GetAttribute("physxForce:mode").Get() == "force"
     spring = 0, int(not prim.GetAttribute("physxMaterial:compliantContactAccelerationSpring").Get())
     return _DIMENSIONS | {
@@ -168,7 +168,7 @@ def _make_collider(prim: Usd.Prim, approximation: str) -> None:
 
 
 def _without_instances(stage: Usd.Stage) -> Sdf.Layer:
-    """Flat, with every prim in its own place, where it can be edited."""
+    """Flattens a stage and expands its scenegraph instances, so that every prim can be edited."""
     copy = Usd.Stage.Open(stage.Flatten(addSourceFileComment=False))
     while instances := [prim.GetPath() for prim in copy.Traverse() if prim.IsInstance()]:
         for path in instances:
@@ -177,7 +177,7 @@ def _without_instances(stage: Usd.Stage) -> Sdf.Layer:
 
 
 def _copy_below(source: Sdf.Layer, target: Sdf.Layer, parent: Sdf.Path) -> None:
-    """Copying mends only the paths that stay within one root prim."""
+    """Copies a layer's root prims below `parent`, and fixes the paths between them, which `CopySpec` does not."""
     with Sdf.ChangeBlock():
         for root in source.rootPrims:
             if root.specifier == Sdf.SpecifierDef:

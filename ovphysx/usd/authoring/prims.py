@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, Vt
 
-MJCF_SLIDING = "mjcf_sliding_friction"  # in a material's custom data: what it has against a geom that can grip
+MJCF_SLIDING = "mjcf_sliding_friction"  # in a material's custom data: its friction against a geom with condim >= 3
 _TYPES = {bool: "Bool", int: "Int", float: "Float", str: "Token", tuple: "Float3"}
 _Key = TypeVar("_Key")
 
@@ -21,7 +21,7 @@ def new_stage() -> Usd.Stage:
 
 
 def set_values(prim: Usd.Prim, values: Mapping[str, Any]) -> None:
-    """Skips those that are None. PhysX's and Newton's schemas are not installed, so theirs take the value's type."""
+    """Sets the values that are not None. PhysX's and Newton's schemas are absent, so theirs take the value's type."""
     for name, value in values.items():
         if value is None:
             continue
@@ -68,7 +68,7 @@ def mesh_values(vertices: ArrayLike, triangles: ArrayLike) -> dict[str, Any]:
 
 
 def valid_name(name: str) -> str:
-    """USD takes the letters of every script."""
+    """Replaces the characters that USD refuses in a prim's name. Letters of every script are kept."""
     if Sdf.Path.IsValidIdentifier(name):
         return name
     plain = "".join(character if Sdf.Path.IsValidIdentifier(f"_{character}") else "_" for character in name)
@@ -76,7 +76,7 @@ def valid_name(name: str) -> str:
 
 
 def add_child(parent: Usd.Prim, name: str, kind: str, *schemas: str) -> Usd.Prim:
-    """It is numbered if its name is taken."""
+    """Defines a child prim, with a number after its name if that is taken."""
     name = valid_name(name)
     candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
     free = next(candidate for candidate in candidates if not parent.GetChild(candidate))

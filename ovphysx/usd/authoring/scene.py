@@ -64,7 +64,7 @@ class SceneStage:
         set_values(joint.GetPrim(), {"physics:excludeFromArticulation": True, **values})
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """An older file is replaced only by a complete one."""
+        """Saves the stage. An older file is replaced only by a complete one."""
         target = files.destination(files.name_of(path))
         if target.suffix.lower() not in _SUFFIXES:
             raise PhysXValueError(f"{path}: the name must end in one of {', '.join(_SUFFIXES)}")

@@ -45,7 +45,7 @@ def read_animations(
 
 
 def _movers(nodes: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:
-    """For each node the prims, from it up, whose time samples move it. Parents come first."""
+    """Returns, for each node, the prims at or above it whose time samples move it. Parents must come first."""
     movers: dict[Node, tuple[Node, ...]] = {}
     for node in nodes:
         xformable = UsdGeom.Xformable(node.prim)
@@ -55,7 +55,7 @@ def _movers(nodes: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:
 
 
 def _sample(tree: Tree, body: Node, movers: Sequence[Node], frames: Frames, units: Units) -> Floats | None:
-    """None if the body stands still from the start time on."""
+    """Returns the body's keyframes, or None if it stands still from the start time on."""
     start, rate = tree.time.GetValue(), tree.stage.GetTimeCodesPerSecond()
     position, rotation, stretch = frames.position[body.row], frames.rotation[body.row], frames.stretch[body.row]
     mirror = np.where(stretch.diagonal() < 0, -1.0, 1.0)  # undone first, or `factor` might choose another axis for it
@@ -85,7 +85,7 @@ def _key_times(mover: Node) -> list[float]:
 
 
 def _refine(poses: Floats, poses_at: Callable[[Floats], Floats], distance: float) -> tuple[Floats, bool]:
-    """Halves each interval until blending its ends is right. Also says whether that took few enough poses."""
+    """Bisects each interval until interpolation is accurate. Also returns whether the limit on poses sufficed."""
     found, added = [poses], 0
     before, after = poses[:-1], poses[1:]
     while len(before):

@@ -23,7 +23,7 @@ WRAPS = ("nonperiodic", "periodic", "pinned")
 
 
 def fill_surface_velocities(table: Table, tree: Tree, bodies: Sequence[Node], frames: Frames) -> None:
-    """Runs after the animations are known."""
+    """Fills in the surface velocities. The table must already have its animations."""
     frame, which = frames.of(bodies)
     authored = np.array([_surface_velocity(body) for body in bodies]).reshape(-1, 6)[which]
     linear, angular = authored[:, :3], np.radians(authored[:, 3:])

@@ -26,7 +26,7 @@ _MASS_NAMES = {attribute.name for attribute in attributes.TABLE if attribute.rol
 
 
 class Guessed(NamedTuple):
-    """The bodies that have a default, for want of colliders and of an authored value."""
+    """The bodies that got a default mass or inertia, because they have no colliders and no authored value."""
 
     mass: Mask
     inertia: Mask
@@ -77,7 +77,7 @@ def fill_masses(
 
 
 def lighten_links(table: Table, guessed: Guessed, robots: Sequence[Indices]) -> None:
-    """The defaults suit a free body, but would outweigh a small robot, whose bare links are mostly mere frames."""
+    """Reduces the default mass of links without colliders, which are mostly frames and would outweigh a robot."""
     mass, inertia = table["mass"], table["principal_inertia"]
     for links in robots:
         if not guessed.inertia[links].any():

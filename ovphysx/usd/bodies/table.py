@@ -105,7 +105,7 @@ def read_forces(nodes: Sequence[Node], frames: Frames) -> tuple[Indices, tuple[T
 
 
 def _forces(node: Node, frames: Frames) -> Table:
-    """One for each frame of the node."""
+    """Returns a row of FORCE for each frame of the node."""
     position, rotation = frames.relative_to_bodies(frames.of([node])[0])
     in_world = node[attributes.FORCE_IN_WORLD]
     is_acceleration = node.choice(attributes.FORCE_MODE, ("force", "acceleration")) == "acceleration"

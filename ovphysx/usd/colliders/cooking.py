@@ -63,7 +63,7 @@ def is_even(scales: Floats) -> Mask:
 
 
 def _split(stretches: Floats, recipe: Indices, scaling: Indices) -> tuple[Floats, Floats]:
-    """Each stretch as what must be cooked into the shape, mirroring and shear always, and a scale that follows it."""
+    """Splits each stretch into a part that is baked into the shape, such as mirror and shear, and a later scale."""
     sizes = np.abs(stretches.diagonal(axis1=1, axis2=2))
     is_scale = sizes.all(axis=1) & (np.count_nonzero(stretches, axis=(1, 2)) == 3)
 

@@ -97,7 +97,7 @@ class Filters:
         return pairs[apart]
 
     def anchored(self, anchor: Node) -> Indices:
-        """The rows that a joint holds on to when it names a static prim.
+        """Returns the collider rows that a joint is attached to when it names a static prim.
 
         A prim with bodies below it, such as the top of a converted robot, is just a place: the floor may be there too.
         """
@@ -109,7 +109,7 @@ class Filters:
         return self._rows_of(np.arange(below.start, below.stop)[self._bodies[below] == 0])
 
     def _end(self, node: Node, other: Node) -> Indices:
-        """An articulation root stands for all its links; but a root link that is paired with another, for itself."""
+        """Returns the shapes at one end of a pair. An articulation root means all links, unless paired with one."""
         links = self._links.get(node, ())
         if not links or (node.body is node and other.body in links):
             return self._meant_by(node)
@@ -151,7 +151,7 @@ class Filters:
         return targets
 
     def _members(self, group: Node) -> Indices:
-        """Its shapes. Only those below what the collection names are looked at, as there may be a group for each."""
+        """Returns a group's shapes. It searches only below the collection's paths, as groups may be many."""
         query = UsdPhysics.CollisionGroup(group.prim).GetCollidersCollectionAPI().ComputeMembershipQuery()
         members: set[int] = set()
         if not query.UsesPathExpansionRuleMap():

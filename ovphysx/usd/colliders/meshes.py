@@ -40,7 +40,7 @@ class Polygons:
 
     @functools.cached_property
     def points(self) -> Floats:
-        """Those that the faces use. A mesh that asks for a convex shape needs no faces."""
+        """The points that the faces use, or all if there are no faces, which a convex shape does not need."""
         return self._points[np.unique(self._corners)] if len(self.counts) else self._points
 
     @functools.cached_property
@@ -49,7 +49,7 @@ class Polygons:
         return surface.turned_over(self._clockwise[surface.faces])
 
     def moved(self, matrix: Floats, first: int) -> tuple[Floats, Indices, Indices, Mask]:
-        """Its arrays under a transform, with points numbered from `first`. A mirror must not turn it inside out."""
+        """Returns the arrays under a transform, with points numbered from `first`. A mirror flips the winding."""
         clockwise = self._clockwise ^ (np.linalg.det(matrix) < 0)
         return self._points @ matrix[:3, :3] + matrix[3, :3], self.counts, self._corners + first, clockwise
 
@@ -120,7 +120,7 @@ class Meshes:
         return Recipe((polygons, most, limit), cook, Scaling.SEVERAL)
 
     def _hull_vertex_limit(self, node: Node) -> int | None:
-        """PhysX's if it is authored, else Newton's, else the default that comes with PhysX's API."""
+        """Returns PhysX's limit if it is authored, else Newton's, else the default of PhysX's API if applied."""
         holders = node, node.collision or node
         for attribute in (attributes.HULL_VERTEX_LIMIT, attributes.MAX_HULL_VERTICES):
             if any(holder.has(attribute) for holder in holders):
@@ -166,7 +166,7 @@ class Meshes:
 
 
 def read_arrays(node: Node) -> tuple[Floats, Indices, Indices, Mask]:
-    """What `Polygons` takes."""
+    """Reads and checks a mesh prim's arrays, as the arguments of `Polygons`."""
     counts = node.integers("faceVertexCounts")
     limits.TRIANGLES.check(_triangle_count(counts), f"{node.path}: has")
     points = node.vectors("points")
@@ -196,7 +196,7 @@ def is_merged(node: Node) -> bool:
 
 
 def merged_meshes(tree: Tree, node: Node) -> list[Node]:
-    """Those in its collection, or those below it if that includes nothing. A mesh on another body is left out."""
+    """Returns the meshes in a merge's collection, or below it if that is empty, except those on another body."""
     includes, excludes = (_targets(tree, node, f"{_COLLECTION}:{name}") for name in ("includes", "excludes"))
     is_explicit = node.value(f"{_COLLECTION}:expansionRule") == Usd.Tokens.explicitOnly
     rules = dict.fromkeys(includes or [node], True) | dict.fromkeys(excludes, False)
@@ -209,13 +209,13 @@ def merged_meshes(tree: Tree, node: Node) -> list[Node]:
 
 
 def named_meshes(node: Node) -> list[str]:
-    """The paths that its collection includes."""
+    """Returns the paths that a merge's collection includes."""
     relationship = node.prim.GetRelationship(f"{_COLLECTION}:includes")
     return [path.pathString for path in relationship.GetForwardedTargets()] if relationship else []
 
 
 def relative_matrix(cache: UsdGeom.XformCache, mesh: Node, node: Node) -> Floats:
-    """For row vectors. Equal copies of a robot get equal bits, wherever they stand, and so share one shape."""
+    """Returns the transform from a mesh to `node`, for row vectors. It has the same bits wherever a robot stands."""
     matrix = np.eye(4)
     if node.row <= mesh.row < node.end and not cache.ComputeRelativeTransform(mesh.prim, node.prim)[1]:
         for below in mesh.lineage():

@@ -87,7 +87,7 @@ def probe_of(stage: Usd.Stage, path: str, body: str | None = None) -> tuple[Floa
 
 
 def _in_prim_frame(node: Node, scales: Floats) -> tuple[Floats, float]:
-    """The radius is scaled already, since only an even scale leaves one."""
+    """Returns points in the prim's frame, and a radius that is scaled already. Only a uniform scale leaves one."""
     if node.type == "Mesh":
         return Polygons(*read_arrays(node)).points, 0.0
     if node.type == "Cube":

@@ -73,7 +73,7 @@ def find_shapes(tree: Tree) -> list[Node]:
 
 
 def _unsolid(tree: Tree) -> dict[Node, str]:
-    """The prims of deformables and triggers, each with the API that says so. As colliders they would be walls."""
+    """Returns the prims of deformables and triggers, each with its API. As colliders they would act as walls."""
     return {
         below: schema
         for node in tree.nodes
@@ -130,7 +130,7 @@ def collider_table(colliders: Colliders, bodies: Sequence[Node], frames: Frames)
 
 
 def _solid_table(solids: Sequence[Solid]) -> tuple[Table, tuple[Hull, ...], tuple[Mesh, ...]]:
-    """Each pose is in the frame of the solid's prim."""
+    """Returns a collider row for each solid, posed in the frame of its prim, with the hulls and meshes."""
     table = np.zeros(len(solids), COLLIDER)
     for field in ("kind", "half_extents", "radius", "stretch", "axis"):
         table[field] = [getattr(solid, field) for solid in solids]
@@ -146,7 +146,7 @@ def _numbered(items: Sequence[_Shared | None]) -> tuple[list[int], tuple[_Shared
 
 
 def _scale(table: Table, scale: Floats) -> None:
-    """Into the sizes where they can say it. What is left is the stretch."""
+    """Bakes a scale into the sizes of the shapes that can express it. For the others it becomes the stretch."""
     table["pose"][:, :3] *= scale
     stretch = table["stretch"] * np.take_along_axis(scale, (table["axis"][:, None] + np.arange(3)) % 3, axis=1)
     stays_round = (table["radius"] > 0) & is_even(stretch)
@@ -158,7 +158,7 @@ def _scale(table: Table, scale: Floats) -> None:
 
 
 def _place(table: Table, frames: Frames, frame: Indices) -> None:
-    """From the frame of each row's prim into that of its body."""
+    """Takes each row's pose from the frame of its prim into that of its body."""
     position, rotation = frames.relative_to_bodies(frame)
     turns = matrices_of(table["pose"][:, 3:])
     table["center"] = rotate(turns.swapaxes(1, 2), table["pose"][:, :3])

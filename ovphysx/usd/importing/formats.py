@@ -1,4 +1,4 @@
-"""From a robot's file to a stage, by the reader of its format."""
+"""Imports a robot's file as a stage, through the reader of its format."""
 
 import os
 from collections import defaultdict
@@ -40,14 +40,14 @@ def import_mjcf(path: str | os.PathLike[str]) -> Usd.Stage:
 
 
 def import_file(path: str | os.PathLike[str], fixed_base: bool | None = None) -> Usd.Stage:
-    """Either format. The warnings are left for the loader, so that strict loading and `inspect` see them."""
+    """Imports URDF or MJCF. Warnings are left for the loader, so that strict loading and `inspect` see them."""
     stage, notes, _ = author(read_blueprint(read_document(path, "robot", "mujoco"), fixed_base))
     keep_notes(stage, notes)
     return stage
 
 
 def read_blueprint(document: Document, fixed_base: bool | None, visuals: bool = True) -> Blueprint:
-    """Either format. Only a URDF can do without its visuals."""
+    """Reads URDF or MJCF. `visuals=False` applies only to a URDF."""
     if document.root.tag == "robot":
         return read_urdf(document, fixed_base, None, visuals)
     if fixed_base is not None:

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from pxr import Gf, Usd
 
 from ovphysx.geometry import poses
-from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.poses import DEGREE, Pose
 from ovphysx.importing.blueprint import Joint, Link
 from ovphysx.usd.authoring.prims import add_child, add_children, apply, quaternion, relate, set_values
 
-_DEGREE = math.pi / 180
 _TYPES = {
     "fixed": "PhysicsFixedJoint",
     "hinge": "PhysicsRevoluteJoint",
@@ -58,11 +57,11 @@ def author_joints(top: Usd.Prim, joints: Sequence[Joint], links: Mapping[Link, U
 
 
 def _unit(joint: Joint) -> float:
-    return 1.0 if joint.kind == "slide" else _DEGREE
+    return 1.0 if joint.kind == "slide" else DEGREE
 
 
 def _frames(prim: Usd.Prim, joint: Joint) -> None:
-    """USD moves along one of the frame's own axes. The nearest is taken, so that most frames stay the source's."""
+    """Aligns the frame's nearest axis with the joint's, since a USD joint moves along X, Y or Z."""
     nearest = 2 if joint.kind == "planar" else max(range(3), key=lambda index: abs(joint.axis[index]))
     normal = poses.cross(poses.UNIT_VECTORS[nearest], joint.axis)
     sine = math.hypot(*normal)
@@ -83,14 +82,14 @@ def _limits(prim: Usd.Prim, joint: Joint) -> None:
             apply(prim, f"PhysicsLimitAPI:{locked}")
             set_values(prim, {f"limit:{locked}:physics:low": 1.0, f"limit:{locked}:physics:high": -1.0})
     elif joint.kind == "ball" and joint.upper < math.inf:
-        set_values(prim, {f"physics:coneAngle{number}Limit": joint.upper / _DEGREE for number in "01"})
+        set_values(prim, {f"physics:coneAngle{number}Limit": joint.upper / DEGREE for number in "01"})
     elif joint.kind in ("hinge", "slide"):
         ends = {"physics:lowerLimit": joint.lower, "physics:upperLimit": joint.upper}
         set_values(prim, {name: value / _unit(joint) for name, value in ends.items() if math.isfinite(value)})
 
 
 def _coordinate(prim: Usd.Prim, joint: Joint, name: str) -> None:
-    unit = 1.0 if name.startswith(("linear", "trans")) else _DEGREE
+    unit = 1.0 if name.startswith(("linear", "trans")) else DEGREE
     apply(prim, f"PhysicsDriveAPI:{name}", f"PhysxJointAxisAPI:{name}", f"PhysicsJointStateAPI:{name}")
     values = {
         f"state:{name}:physics:position": joint.position / unit,

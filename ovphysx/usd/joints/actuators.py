@@ -12,7 +12,7 @@ from ovphysx.usd.stage.tree import Node, Tree
 
 
 class _Servo(NamedTuple):
-    """In joint units, with a control of zero."""
+    """A servo in joint units, with a control of zero."""
 
     force: float  # at a position of zero
     stiffness: float

@@ -85,7 +85,7 @@ def public_joints(skeleton: Skeleton) -> list[Joint]:
 
 
 def _unique(names: Sequence[str]) -> tuple[str, ...]:
-    """`tip`, `tip_0`, `tip_1`. A prim that is itself called `tip_0` keeps that name."""
+    """Numbers repeated names as `tip`, `tip_0`, `tip_1`. A prim that is itself called `tip_0` keeps that name."""
     authored = set(names)
 
     def variants(name: str) -> Iterator[str]:
@@ -120,7 +120,7 @@ def _agrees(edge: Edge, carrier: int, rows: Mapping[Node, int], states: States, 
 
 
 def _report(tree: Tree, links: Sequence[Node], what: str) -> None:
-    """One line for a robot, since a file that is wrong in this way is often wrong in every link."""
+    """Warns once for a robot, since a file that is wrong in this way is often wrong in every link."""
     if links:
         first, *others = sorted(links, key=lambda link: link.row)
         names = ", ".join(link.name for link in others[:_NAMED]) + ", ..." * (len(others) > _NAMED)

@@ -30,12 +30,12 @@ _WELD = Step(AxisKind.FIXED, poses.UNIT_VECTORS[0], Dof())
 
 
 def series(edge: Edge) -> list[Joint]:
-    """From the parent to the child. Stage order leads from the first body to the second."""
+    """Orders an edge's joints from parent to child. Stage order leads from the first body to the second."""
     return edge.joints if edge.side(edge.joints[0]) else edge.joints[::-1]
 
 
 def rest_pose(edge: Edge, joint: Joint) -> Pose:
-    """Of the child in the parent, by one of its joints, at zero coordinates."""
+    """Returns the child's pose in the parent according to one of its joints, at zero coordinates."""
     side = edge.side(joint)
     return joint.frames[1 - side] @ joint.frames[side].inverse()
 
@@ -49,7 +49,7 @@ def edge_pose(edge: Edge, value: Callable[[Dof], float]) -> Pose:
 
 
 def lay_out(skeleton: Skeleton) -> list[Axis]:
-    """Depth first. The base is the top link where zero coordinates put it, or that link itself if it cannot leave."""
+    """Lists the axes depth first. Axis 0 is the top link's pose at zero coordinates, and holds it unless it moves."""
     top, mounts = skeleton.top, skeleton.mounts
     axes = [Axis(-1, _NO_STEP, Pose(), top)]
 
@@ -72,7 +72,7 @@ def lay_out(skeleton: Skeleton) -> list[Axis]:
 
 
 def _extend(axes: list[Axis], parent: int, edge: Edge, rest: Pose) -> None:
-    """Every axis sits at its joint's origin, and is turned as the child link is."""
+    """Appends an edge's axes. Each sits at its joint's origin, and has the rotation of the child link."""
     link = Pose(poses.add(axes[parent].link_position, rest.position), rest.rotation)  # in the axis before
     for joint in series(edge):
         frame = joint.frames[edge.side(joint)]

@@ -49,7 +49,7 @@ def joint_tables(
 
 
 def colors(joints: Sequence[Joint], owners: Mapping[int, Hashable]) -> list[int]:
-    """Greedy. `owners` has what each dynamic body is solved as: itself, or its articulation."""
+    """Colours the joints greedily. `owners` maps each dynamic body to itself, or to its articulation."""
     taken: dict[Any, set[int]] = defaultdict(set)
     chosen = []
     for joint in joints:
@@ -83,7 +83,7 @@ def _bounds(joint: Joint, values: Sequence[float]) -> Iterator[_Row]:
 def carry_bodies(
     tree: Tree, joints: Sequence[Joint], states: States, wholes: Mapping[int, Sequence[int]], tolerance: Tolerance
 ) -> None:
-    """Walks a spanning tree of the joints. `wholes` has what moves with each body: nothing if it cannot be moved."""
+    """Poses bodies along a spanning tree of the joints. `wholes` lists the bodies that move with each, if any."""
     around: dict[int, list[tuple[Joint, int]]] = defaultdict(list)
     for joint in joints:
         if not joint.distance:
@@ -106,7 +106,7 @@ def carry_bodies(
 
 
 def unwrapped(joint: Joint, motion: Pose) -> list[float]:
-    """Its six coordinates. The twist is in the turn nearest to its state, or else to its limits."""
+    """Returns a joint's six coordinates, with the twist unwrapped to lie nearest to its state and limits."""
     values = measure(joint, motion)
     if twist := joint.dofs.get(3 + joint.axis):
         nearest = twist.position + math.remainder(values[3 + joint.axis] - twist.position, math.tau)
@@ -116,7 +116,7 @@ def unwrapped(joint: Joint, motion: Pose) -> list[float]:
 
 
 def _carry(tree: Tree, joint: Joint, side: int, states: States, whole: Sequence[int], tolerance: Tolerance) -> None:
-    """From the body on one side of a joint to that on the other. What the joint does not say stays as authored."""
+    """Poses the body across a joint from the one on `side`. What the joint leaves open stays as authored."""
     parent, child = joint.bodies[side], joint.bodies[1 - side]
     first, second = (states.authored_pose(body) @ frame for body, frame in zip(joint.bodies, joint.frames, strict=True))
     placed = [states.pose(body) @ frame for body, frame in zip(joint.bodies, joint.frames, strict=True)]

@@ -10,17 +10,17 @@ import numpy as np
 from pxr import Sdf
 
 from ovphysx.description import DOF, Table
+from ovphysx.geometry.poses import DEGREE
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Attribute
 from ovphysx.usd.stage.node import Node, checked_token
 from ovphysx.usd.stage.tree import Tree
 
-DEGREE = math.pi / 180
 _BOUNDLESS = 1e30  # exporters write the greatest float32, or a round number near it, for "no bound"
 _ROUNDING = 1e-5  # how far outside a limit a start may be without a word
 _FIELDS = operator.attrgetter(*DOF.names or ())
-_UNITS = {"degree": math.pi / 180, "radian": 1.0}
+_UNITS = {"degree": DEGREE, "radian": 1.0}
 
 
 @dataclasses.dataclass(eq=False, slots=True)

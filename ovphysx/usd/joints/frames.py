@@ -19,11 +19,11 @@ _HALF_TURNS: tuple[Quaternion, ...] = (NO_ROTATION, (1.0, 0.0, 0.0, 0.0), (0.0, 
 
 
 class _Place(NamedTuple):
-    """Of a prim in the world."""
+    """A prim's transform to the world."""
 
     pose: Pose
     stretch: list[list[float]]
-    flip: Quaternion | None  # if it is mirrored: minus its mirror, which is a rotation
+    flip: Quaternion | None  # for a mirrored prim, the mirror times -1, which is a rotation
 
     def scale(self, frame: Pose) -> Pose:
         x, y, z = frame.position
@@ -75,7 +75,7 @@ class _Placer:
                 self._tree.warn(joint.node, "has no frame on the side of the world; it is anchored where its body is")
 
     def _meets(self, joint: Joint, first: Pose, second: Pose) -> bool:
-        """Whether its frames are as zero coordinates or its state would have them. A distance says nothing of that."""
+        """Returns whether a joint's frames agree with zero coordinates or its state. A distance joint never does."""
         return joint.distance is None and (
             self._tolerance.coincide(first, second)
             or self._tolerance.coincide(first @ chain_motion(steps(joint, False), lambda dof: dof.position), second)

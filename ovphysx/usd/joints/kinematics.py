@@ -18,7 +18,7 @@ _ROUNDING = 1e-6  # of a float32 position
 
 
 class Step(NamedTuple):
-    """One of the motions that a joint in a tree is a chain of."""
+    """One elementary motion, of the chain that makes up a joint in an articulation."""
 
     kind: AxisKind
     direction: Vector  # in the joint's frame
@@ -47,7 +47,7 @@ class Tolerance:
 
 
 def steps(joint: Joint, backwards: bool) -> list[Step]:
-    """From the first frame to the second, or back. A coordinate means the same either way."""
+    """Lists a joint's motions from its first frame to its second, or back. Coordinates keep their meaning."""
     sign = -1.0 if backwards else 1.0
     slides: list[Step] = []
     turns: list[Step] = []
@@ -83,7 +83,7 @@ def chain_motion(chain: list[Step], value: Callable[[Dof], float]) -> Pose:
 
 
 def measure(joint: Joint, motion: Pose) -> list[float]:
-    """All six coordinates as a joint outside a tree has them: a twist about its axis, and then a swing of that."""
+    """Returns the six coordinates of a maximal-coordinate joint, by a swing-twist decomposition about its axis."""
     along, real = motion.rotation[joint.axis], motion.rotation[3]
     twist = math.remainder(2 * math.atan2(along, real), math.tau)
     untwist = poses.from_rotation_vector(poses.scaled(UNIT_VECTORS[joint.axis], -twist))
@@ -131,7 +131,7 @@ class States:
         self._velocities[body] = *twist.at(self._centre(body)), *twist.angular
 
     def move(self, body: int, shift: Pose) -> None:
-        """Its velocity is in the world frame, and stays as it is."""
+        """Moves a body. Its velocity is in the world frame, and stays as it is."""
         self._poses[body] = (shift @ self.pose(body)).row()
 
     def lost_velocity(self, body: int, tolerance: float) -> bool:

@@ -26,7 +26,7 @@ from ovphysx.usd.stage.tree import Node, Tree
 
 
 class Robots:
-    """Everything that is jointed. Making it changes the bodies' table: links and held bodies follow their joints."""
+    """Loads all joints and articulations. It changes the table of bodies, whose poses follow their joints."""
 
     def __init__(self, tree: Tree, joints: Sequence[Joint], bodies: Table, frames: Frames, units: Units) -> None:
         self._tree, self._bodies = tree, bodies
@@ -71,7 +71,7 @@ class Robots:
     def _wholes(
         self, joints: Sequence[Joint], articulations: Sequence[Articulation]
     ) -> tuple[Mapping[int, Sequence[int]], Mapping[int, Hashable]]:
-        """For each jointed body: the bodies that move when it is moved, and what it is solved as if it is dynamic."""
+        """Maps each jointed body to the bodies that move with it, and each dynamic one to its solver node."""
         kinematic = self._bodies["kinematic"]
         ends = {body for joint in joints for body in joint.bodies}
         owners: dict[int, Hashable] = {body: body for body in ends if body != WORLD and not kinematic[body]}
@@ -114,7 +114,7 @@ def anchor_colliders(joint: Joint, filters: Filters) -> tuple[int, int]:
 def neighbour_pairs(
     skeletons: Sequence[tuple[Skeleton, bool]], rows: Mapping[Node, int], colliders: Table, filters: Filters
 ) -> Indices:
-    """Rows of the colliders. Each skeleton comes with whether it collides with itself."""
+    """Returns the collider pairs of adjacent links. Each topology comes with whether it has self-collision."""
     bodies, found = [], [np.empty((0, 2), np.intp)]
     owners = colliders["body"]
     order, counts = np.argsort(owners, kind="stable"), np.bincount(owners - WORLD, minlength=max(rows.values()) + 2)

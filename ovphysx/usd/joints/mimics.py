@@ -35,7 +35,7 @@ def read_mimics(tree: Tree, joints: Sequence[Joint]) -> None:
 
 
 def mimics_within(tree: Tree, joints: Sequence[Joint], in_tree: Sequence[Joint]) -> list[Mimic]:
-    """Those of `joints` whose leaders are among `in_tree`. The others get a warning."""
+    """Returns the mimics of `joints` whose leaders are among `in_tree`, and warns of the others."""
     mimics, leaders = [], set(in_tree)
     for joint in joints:
         for mimic in joint.mimics:
@@ -80,7 +80,7 @@ class _Ranges:
         self._left: dict[Dof, tuple[float, float]] = {}
 
     def add(self, mimic: Mimic) -> None:
-        """Leaders come first. Limits that would lock the head, as with a forgotten sign, give way to its own."""
+        """Narrows the head's range, leaders first. Follower limits that would lock it are replaced, with a warning."""
         follower = mimic.follower
         head, ratio, offset = self._heads.get(mimic.leader, (mimic.leader, 1.0, 0.0))
         ratio, offset = mimic.ratio * ratio, mimic.offset + mimic.ratio * offset
@@ -139,5 +139,5 @@ def _leader(tree: Tree, joint: Joint, path: str, joints: Mapping[str, Joint]) ->
 
 
 def _coordinate(joint: Joint, axis: str) -> Dof | None:
-    """A joint with one degree of freedom is coupled by that, whichever axis is named."""
+    """Returns the coupled coordinate. A joint with one degree of freedom uses that, whichever axis is named."""
     return next(iter(joint.dofs.values())) if len(joint.dofs) == 1 else joint.dofs.get(COORDINATE_NAMES.index(axis))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ovphysx.geometry.poses import Pose
-from ovphysx.usd.joints.dofs import DEGREE, Dof, bound, read_dof
+from ovphysx.usd.joints.dofs import Dof, bound, read_dof
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.tree import Node, Tree
 
@@ -50,10 +50,10 @@ class Joint:
     # Known once bodies have their rows and prims their frames.
     bodies: tuple[int, int] = (WORLD, WORLD)
     frames: tuple[Pose, Pose] = (Pose(), Pose())  # in each body's prim frame, or in the world
-    slide_sign: float = 1.0  # -1 in a mirror, where frames keep the sense of turning and so lose that of sliding
+    slide_sign: float = 1.0  # -1 in a mirror, whose frames keep the sense of rotation and so reverse translation
 
     def is_ball(self) -> bool:
-        """Three hinges lock up when the middle one turns square, so that needs a limit."""
+        """Three free rotations are a ball joint, unless the middle one has a limit that avoids gimbal lock."""
         return all(turn in self.dofs for turn in TURNS) and not self.dofs[TURNS[1]].is_limited()
 
 
@@ -62,7 +62,7 @@ def is_joint(node: Node) -> bool:
 
 
 def read_joints(tree: Tree) -> list[Joint]:
-    """Those that are simulated, in stage order."""
+    """Returns the joints that are simulated, in stage order."""
     joints = []
     for node in filter(is_joint, tree.nodes):
         if not node[attributes.JOINT_ENABLED]:
@@ -76,7 +76,7 @@ def read_joints(tree: Tree) -> list[Joint]:
 
 
 def _sides(tree: Tree, node: Node) -> tuple[Side, Side] | str:
-    """Or else why the joint cannot be simulated."""
+    """Returns the joint's two sides, or else the reason why it cannot be simulated."""
     if node.type not in _TYPES:
         return f"a {node.type} is not supported yet"
     if node.prototype:
@@ -146,14 +146,13 @@ def _cone(node: Node) -> tuple[float, float] | None:
     if towards_next < 0 and towards_last < 0:
         return None
     about_next, about_last = (
-        math.pi if angle < 0 else min(max(angle * DEGREE, _NARROWEST_CONE), math.pi)
-        for angle in (towards_last, towards_next)
+        math.pi if angle < 0 else min(max(angle * _NARROWEST_CONE), math.pi) for angle in (towards_last, towards_next)
     )
     return about_next, about_last
 
 
 def _distance(tree: Tree, node: Node, least: float, greatest: float) -> Dof | None:
-    """A negative bound is none."""
+    """Reads the limits of a distance. A negative one means no limit."""
     lower, upper = (least if least > 0 else -math.inf), (bound(greatest) if greatest >= 0 else math.inf)
     if lower > upper:
         tree.warn(node, f"its least distance of {lower:g} is above its greatest; both are taken to be {upper:g}")

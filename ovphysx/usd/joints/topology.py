@@ -23,7 +23,7 @@ _Item = TypeVar("_Item", bound=Hashable)
 
 
 class Edge(NamedTuple):
-    """The joints that a link hangs by, in stage order. They act in series."""
+    """The joints between a link and its parent, in stage order. They act in series."""
 
     parent: Node | None  # None is the skeleton's base
     child: Node
@@ -48,7 +48,7 @@ class Skeleton:
 
 
 class Sets:
-    """Disjoint sets of bodies."""
+    """A union-find structure over bodies."""
 
     def __init__(self) -> None:
         self._above: dict[Node, Node] = {}
@@ -70,7 +70,7 @@ class Sets:
 def parents_first(
     tops: Iterable[_Item], below: Mapping[_Item, list[_Item]], row: Callable[[_Item], int]
 ) -> list[_Item]:
-    """Always the earliest in stage order whose parent is placed, so an order that is parents first stays."""
+    """Sorts topologically, always taking the earliest in stage order, so an order that is valid is kept."""
     order, ready = [], sorted((row(top), top) for top in tops)
     while ready:
         order.append(heapq.heappop(ready)[1])
@@ -80,7 +80,7 @@ def parents_first(
 
 
 def find_skeletons(tree: Tree, joints: Sequence[Joint]) -> list[Skeleton]:
-    """In the stage order of their top links."""
+    """Returns the topology of each articulation, in the stage order of their top links."""
     usable = [joint for joint in joints if not joint.is_excluded and all(map(_can_link, _links(joint)))]
     sets = Sets()
     for joint in usable:
@@ -116,7 +116,7 @@ def _can_link(node: Node) -> bool:
 
 
 def _without_loose_mounts(joints: Sequence[Joint], sets: Sets) -> list[Joint]:
-    """A kinematic body is no base for what can break off it, nor if all that it carries is rigid."""
+    """Drops the joints to a kinematic body that can break, and all of them if nothing on it can move."""
     moving = {sets.find(_links(joint)[0]) for joint in joints if joint.dofs}
     bases = {_carrier(joint) for joint in joints if sets.find(_links(joint)[0]) in moving}
     return [
@@ -230,7 +230,7 @@ def _is_driven(joint: Joint) -> bool:
 
 
 def _edge(parent: Node | None, child: Node, joints: list[Joint]) -> Edge:
-    """A joint that repeats a motion of the others, as a door's second hinge does, is left to act beside them."""
+    """Builds an edge. A redundant joint, such as a door's second hinge, is left to be solved as a constraint."""
     if len(joints) == 1:
         return Edge(parent, child, joints)
     if welds := [joint for joint in joints if not joint.dofs]:

@@ -31,7 +31,7 @@ _is_unheard = ContextVar("is_unheard", default=False)
 
 @contextmanager
 def unheard() -> Iterator[None]:
-    """What this thread changes meanwhile is an edit to no listener. USD sends notices on the thread that edits."""
+    """Hides this thread's changes from all edit listeners. USD sends notices on the thread that edits."""
     token = _is_unheard.set(True)
     try:
         yield
@@ -48,11 +48,11 @@ class Edits:
         return self.is_broad or bool(self.properties)
 
     def may_move(self) -> bool:
-        """If not, a start that has changed is only a side effect, as when a new limit clamps a joint."""
+        """If this is false, a changed start is only a side effect, as when a new limit clamps a joint."""
         return self.is_broad or bool(self.moved_prims())
 
     def moved_prims(self) -> set[str]:
-        """Those with an edit of a transform, a velocity, a joint's state or an instancer's arrays."""
+        """Returns the prims with an edited transform, velocity, joint state or instancer array."""
         return {path for path, name in self.properties if _STATE.match(name)}
 
     def stating(self, part: str) -> set[str]:
@@ -109,6 +109,6 @@ def _entries(stage: Usd.Stage, paths: Iterable[Sdf.Path]) -> list[tuple[str, str
 
 
 def _only_views(prim: Usd.Prim) -> bool:
-    """A camera that flies through the scene must not cost a new description in every frame."""
+    """Tests for a camera or light without physics, whose motion must not cause a reload in every frame."""
     is_viewer = bool(prim) and prim.GetTypeName().endswith(_VIEWERS)
     return is_viewer and not prim.GetAllChildren() and "PhysicsRigidBodyAPI" not in prim.GetAppliedSchemas()

@@ -27,7 +27,7 @@ _ARRAYS = {
 
 
 class Instances:
-    """Each instance makes the rigid motion of its body. Those that hold none stay as they are."""
+    """Moves each point instance with its body. Instances without a body stay as they are."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class Instances:
 
 
 def echoes(override: Override, value: Any) -> tuple[str, Indices] | None:
-    """Of an instancer's array that was read, changed here and there and set: its part, and the rows that are ours."""
+    """For an instancer's array that a user has rewritten, returns its part of the state and the unchanged rows."""
     if override.name not in _ARRAYS or not (override.written and value):
         return None
     count = min(len(value), len(override.written))

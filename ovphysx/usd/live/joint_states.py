@@ -31,7 +31,7 @@ class JointState(NamedTuple):
 
 
 def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointState | None], list[JointState]]:
-    """Those of the described articulations in a row, None where the stage has lost one; and those of other joints."""
+    """Returns the attributes of the articulations' DOFs, with None for a lost one, and those of other joints."""
     joints = read_joints(tree)
     if joints:  # which of them make up the trees depends on their frames and drives
         bodies = {node: node.row for node in tree.nodes if node.body is node}

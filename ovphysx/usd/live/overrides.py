@@ -11,7 +11,7 @@ _ORDER = "xformOpOrder"
 
 
 class Override:
-    """One attribute. It must be made while none of our values is in place."""
+    """Our opinion of one attribute. It must be created while none of our values is in place."""
 
     def __init__(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName) -> None:
         self.prim, self.path, self.name = prim, prim.GetPath().pathString, name
@@ -29,7 +29,7 @@ class Override:
         self.written = self._spec.default = value
 
     def open(self, layer: Sdf.Layer) -> None:
-        """Takes the place of the session layer's own opinion. Its time samples would win over a default value."""
+        """Replaces the session layer's own opinion, with its time samples, which would win over a default value."""
         owner = Sdf.CreatePrimInLayer(layer, self.path)
         if not (spec := owner.attributes.get(self.name)):
             variability = Sdf.VariabilityUniform if self.name == _ORDER else Sdf.VariabilityVarying
@@ -42,7 +42,7 @@ class Override:
             spec.default = self.written
 
     def lift(self) -> bool:
-        """Brings that opinion back. Returns whether somebody has written a newer one, which is left as it is."""
+        """Restores the earlier opinion. Returns whether somebody has written a newer one, which is left as it is."""
         spec, self._spec = self._spec, None
         if spec is None:
             return False
@@ -61,13 +61,13 @@ class Override:
         return not is_intact
 
     def discard(self, layer: Sdf.Layer) -> None:
-        """After `lift`."""
+        """Removes the attribute's spec if we added it and it is empty. Call this after `lift`."""
         spec = layer.GetAttributeAtPath(f"{self.path}.{self.name}")
         if self._is_our_spec and spec and spec.hasOnlyRequiredFields:
             spec.owner.RemoveProperty(spec)
 
     def beneath(self, time: Usd.TimeCode) -> list[Any]:
-        """While it is lifted: the attribute's value, and those of its rivals."""
+        """Returns the authored values of the attribute and its related ones. Call this while it is lifted."""
         attributes = (self.prim.GetAttribute(name) for name in (self.name, *self.rivals))
         return [each.Get(time) if each and each.HasAuthoredValue() else None for each in attributes]
 
@@ -85,7 +85,7 @@ class Overrides:
         return bool(self._all)
 
     def claim(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName, rivals: Sequence[str] = ()) -> Override:
-        """While lifted. It can be set after `restore`."""
+        """Returns the override of an attribute. Call this while lifted, and set the value after `restore`."""
         key = prim.GetPath().pathString, name
         if key not in self._all:
             self._note_new_prims(prim.GetPath())
@@ -97,7 +97,7 @@ class Overrides:
         return override
 
     def uninstance(self, prim: Usd.Prim) -> None:
-        """USD ignores opinions inside a scenegraph instance."""
+        """Makes a prim not instanceable, because USD ignores opinions inside a scenegraph instance."""
         self._note_new_prims(prim.GetPath())
         spec = Sdf.CreatePrimInLayer(self._layer, prim.GetPath())
         self._uninstanced[spec.path.pathString] = spec.instanceable if spec.HasInstanceable() else None
@@ -128,11 +128,11 @@ class Overrides:
                 override.open(self._layer)
 
     def keep_only(self, overrides: Collection[Override], prims: Collection[str]) -> None:
-        """While lifted: these, and all on those prims."""
+        """Discards all overrides but these and those on `prims`. Call this while lifted."""
         self.discard([each for each in self._all.values() if each not in overrides and each.path not in prims])
 
     def discard(self, overrides: Iterable[Override]) -> None:
-        """While lifted."""
+        """Removes these overrides from the session layer. Call this while lifted."""
         with Sdf.ChangeBlock():
             paths = set()
             for override in overrides:
@@ -142,7 +142,7 @@ class Overrides:
             self._remove_empty_prims(paths)
 
     def remove(self) -> None:
-        """While lifted: all that is left of us."""
+        """Removes every trace of our writing from the session layer. Call this while lifted."""
         self.keep_only((), ())
         with Sdf.ChangeBlock():
             for path, earlier in self._uninstanced.items():

@@ -22,7 +22,7 @@ _NAMED = 4  # prims in one warning
 
 
 class WritingPlan:
-    """To be made while the overrides are lifted. It holds until the stage is edited."""
+    """The attributes to write. Create it while the overrides are lifted; it holds until the stage is edited."""
 
     def __init__(
         self, stage: Usd.Stage, description: SceneDescription, overrides: Overrides, spared: Collection[str]
@@ -83,7 +83,7 @@ class WritingPlan:
         claimed = {*self._transforms.overrides, *self._joints, *blocked}
         claimed.update(*self._velocities, *(instancer.overrides for instancer in self._instancers))
         overrides.keep_only(claimed, {node.path for node in left_alone})
-        if not spared:  # else the description is about to catch up
+        if not spared:  # else the description is about to be updated
             _report(lost, "is no longer a body on the stage")
             first_dofs = np.cumsum([0, *(len(robot.dofs) for robot in description.articulations)])
             robots = zip(description.articulations, first_dofs, strict=False)
@@ -110,7 +110,7 @@ class WritingPlan:
 
 
 def _editable_tree(stage: Usd.Stage, description: SceneDescription, overrides: Overrides) -> Tree:
-    """With the scenegraph instances undone that hold something to write, outer ones first."""
+    """Returns the prim tree after expanding the scenegraph instances that hold something to write."""
     while True:
         tree = Tree(stage)
         paths = {path.partition("[")[0] for path in description.bodies["path"]}

@@ -8,7 +8,7 @@ from pxr import Gf, Sdf, UsdGeom, Vt
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Mask
-from ovphysx.geometry.poses import matrices_of, quaternions_of
+from ovphysx.geometry.poses import euler_degrees, matrices_of, quaternions_of
 from ovphysx.usd.live.overrides import Override, Overrides
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.tree import Node, Tree
@@ -27,7 +27,7 @@ def rigid_matrices(poses: Floats) -> Floats:
 
 
 def rigid_frames(frames: Frames, rows: Any) -> Floats:
-    """Where these frames are, without their scale."""
+    """Returns the matrices of these frames, without their scale."""
     matrices = np.tile(np.eye(4), (len(rows), 1, 1))
     matrices[:, :3, :3], matrices[:, :3, 3] = frames.rotation[rows], frames.position[rows]
     return matrices
@@ -97,7 +97,7 @@ def is_singular(matrices: Floats) -> Mask:
 
 
 class _Stack:
-    """One prim's ops."""
+    """The xformOp stack of one prim."""
 
     def __init__(self, body: Node, tree: Tree, has_even_parent: bool, overrides: Overrides) -> None:
         xformable = UsdGeom.Xformable(body.prim)
@@ -105,7 +105,7 @@ class _Stack:
         names = [op.GetOpName() for op in ops]
 
         def own(index: int, *kinds: Any) -> bool:
-            """Not one that is used twice, as a pivot is, nor one that would round a pose visibly."""
+            """Tests whether we can write an op: it is not a pivot, which is used twice, and not of half precision."""
             if index >= len(ops) or ops[index].GetOpType() not in kinds or ops[index].IsInverseOp():
                 return False
             return f"!invert!{names[index]}" not in names and ops[index].GetPrecision() != _Op.PrecisionHalf
@@ -156,27 +156,13 @@ class _Stack:
         first.set(make_first(*position))
         turn, make_turn = self._ops[1]
         x, y, z, w = quaternion
-        turn.set(make_turn(*_euler_degrees(head, self._axes)) if self._axes else make_turn(w, x, y, z))
+        turn.set(make_turn(*euler_degrees(head, self._axes)) if self._axes else make_turn(w, x, y, z))
 
 
 def _maker(body: Node, override: Override, added: Sdf.ValueTypeName) -> Callable[..., Any]:
-    """An op keeps the precision that it was authored with."""
+    """Returns the Gf type of an op's value, so that the op keeps the precision that it was authored with."""
     maker: Callable[..., Any] = (body.prim.GetAttribute(override.name).GetTypeName() or added).type.pythonClass
     return maker
-
-
-def _euler_degrees(matrix: Floats, axes: str) -> list[float]:
-    """About x, y and z, to be applied in the order of `axes`. The last is taken from what the first leaves, which
-    keeps the three consistent where the middle one is square."""
-    i, j, k = map("XYZ".index, axes)
-    sign, m = (1.0 if (j - i) % 3 == 1 else -1.0), matrix
-    angles = np.zeros(3)
-    angles[i] = np.arctan2(sign * m[k, j], m[k, k])
-    angles[j] = np.arctan2(-sign * m[k, i], np.hypot(m[i, i], m[j, i]))
-    sine, cosine = np.sin(angles[i]), np.cos(angles[i])
-    angles[k] = np.arctan2(sine * m[i, k] - sign * cosine * m[i, j], cosine * m[j, j] - sign * sine * m[j, k])
-    degrees: list[float] = np.degrees(angles).tolist()
-    return degrees
 
 
 def _carrier(cache: UsdGeom.XformCache, node: Node | None, rows: Mapping[Node, int]) -> Node | None:

@@ -18,7 +18,7 @@ from ovphysx.usd.live.plan import WritingPlan
 
 
 class StageWriter:
-    """For any engine: it takes plain arrays, in the order and the units of the description."""
+    """Writes any engine's state, given as plain arrays in the order and the units of the description."""
 
     def __init__(self, stage: Usd.Stage, description: SceneDescription) -> None:
         if not stage.GetSessionLayer():
@@ -93,7 +93,7 @@ class StageWriter:
                 self._overrides.restore()
 
     def settle(self, description: SceneDescription) -> None:
-        """The edits so far have been taken over, and have led to this description."""
+        """Records that the edits so far have been applied to the simulation, and have led to this description."""
         self.description, self._plan = description, None
         self._yielded, self.erased, self.echoes = set(), set(), {}
 

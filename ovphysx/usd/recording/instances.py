@@ -13,7 +13,7 @@ from ovphysx.geometry.poses import nearest_rotations
 from ovphysx.usd.stage.instancers import read_orientations, warn_of_lost_motion
 from ovphysx.usd.stage.tree import Node, Tree
 
-# The simulation read these once. Left with samples, they would also carry an instance on between two frames.
+# The simulation read these only at the start. With time samples, viewers would also extrapolate between frames.
 _HELD_ARRAYS = ("protoIndices", "ids", "scales", "velocities", "angularVelocities", "accelerations")
 
 
@@ -59,7 +59,7 @@ def hold_arrays(node: Node, copy: Usd.Prim) -> None:
 
 
 def find_instancers(tree: Tree, bodies: Mapping[str, int], loaded_poses: Mapping[str, Floats]) -> dict[Node, Instancer]:
-    """Those that hold any of `bodies`, their rows by path. Warns of motion that their arrays cannot express."""
+    """Returns the instancers that hold any of `bodies`, and warns of motion that their arrays cannot express."""
     text = np.dtypes.StringDType()
     body_paths, body_rows = np.array(list(bodies), text), np.array(list(bodies.values()), np.intp)
     prims, bracket, rest = np.strings.partition(body_paths, np.array("[", text))
@@ -80,7 +80,7 @@ def find_instancers(tree: Tree, bodies: Mapping[str, int], loaded_poses: Mapping
 
 
 def _to_world(prim: Usd.Prim, time: float | Usd.TimeCode) -> Floats:
-    """For row vectors."""
+    """Returns a prim's transform to the world, for row vectors."""
     return np.array(UsdGeom.Xformable(prim).ComputeLocalToWorldTransform(time))
 
 

@@ -23,7 +23,7 @@ _UNSAVED_POSES = 200_000  # a crate layer lets go of its samples when it is save
 def write_motion(
     scene: Path, labels: Mapping[str, Any], path: Path, seconds: Floats, read: PoseReader, failure: str
 ) -> None:
-    """From what `StillScene.save` wrote and gave. `path` is in a folder of its own."""
+    """Adds time samples to the layer that `StillScene.save` wrote. `path` must be in a folder of its own."""
     with usd_errors(failure):
         if not (scene.is_file() and (still := Sdf.Layer.OpenAsAnonymous(str(scene)))):
             raise PhysXValueError(f"{failure}: {scene} is missing or damaged")
@@ -47,7 +47,7 @@ def write_motion(
 def _write_bodies(
     layer: Sdf.Layer, labels: Mapping[str, Any], times: Sequence[float], read: PoseReader
 ) -> Iterator[None]:
-    """Pauses for saves between whole bodies, since each save of an attribute would store its list of samples again."""
+    """Yields for a save only between whole bodies, since each save would store an attribute's samples again."""
     step = max(1, _UNSAVED_POSES // len(times))
     for first in range(0, len(labels["body_rows"]), step):
         poses = np.concatenate(list(read(labels["body_rows"][first : first + step])))
@@ -59,7 +59,7 @@ def _write_bodies(
 def _write_instancers(
     layer: Sdf.Layer, labels: Mapping[str, Any], times: Sequence[float], read: PoseReader
 ) -> Iterator[None]:
-    """Pauses for saves."""
+    """Yields whenever the layer should be saved."""
     if not len(labels["instancer_paths"]):
         return
     stage, unsaved = Usd.Stage.Open(layer), 0
@@ -74,7 +74,7 @@ def _write_instancers(
 
 
 def _export(layer: Sdf.Layer, path: Path) -> bool:
-    """From a saved crate layer."""
+    """Converts a saved crate layer to the format that `path` names."""
     if path.suffix == ".usda":
         return bool(layer.Export(str(path)))
     if path.suffix == ".usdz":

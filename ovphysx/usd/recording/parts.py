@@ -33,7 +33,7 @@ class Part(NamedTuple):
 
 
 class RecordedStage:
-    """A flat copy, which later edits to the stage do not reach."""
+    """A flattened copy of a stage, which later edits to the stage do not reach."""
 
     def __init__(self, stage: Usd.Stage, description: SceneDescription, prefix: str, failure: str) -> None:
         self.description, self.prefix = description, prefix
@@ -80,7 +80,7 @@ class RecordedStage:
 
     @cached_property
     def _nested(self) -> Sdf.Layer:
-        """All below one prim. `CopySpec` mends only the paths within what it copies, and cannot copy a whole layer."""
+        """The stage below one prim. `CopySpec` fixes only paths within what it copies, and cannot copy a layer."""
         flat, nested = Sdf.Layer.CreateAnonymous(), Sdf.Layer.CreateAnonymous()
         flat.TransferContent(self.layer)
         specs: list[Sdf.Path] = []

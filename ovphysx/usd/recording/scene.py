@@ -21,7 +21,7 @@ _SCENE_WIDE = {"PhysicsScene", "DomeLight", "DomeLight_1", "DistantLight"}  # a 
 
 
 class StillScene:
-    """All that does not move is authored at once, so that a scene that cannot be recorded is refused at the start."""
+    """A recording's layer without motion. It is authored at once, so an unrecordable scene is refused early."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class StillScene:
         needed: set[Sdf.Path],
         in_other_worlds: Callable[[list[str]], NDArray[np.bool_]],
     ) -> None:
-        """Bodies and shapes, and not whole worlds, whose materials the recorded ones may use."""
+        """Deactivates unrecorded bodies and shapes, but not whole worlds, whose materials recorded ones may use."""
         nodes, holders = transforms.nodes_of(stage, part), {path.partition("[")[0] for path in stage.loaded_poses}
         paths = [part.path_of(node) for node in nodes]
         for node, path, is_other in zip(nodes, paths, in_other_worlds(list(map(str, paths))), strict=True):
@@ -95,7 +95,7 @@ class StillScene:
 
 
 def _empty_layer(first: RecordedStage) -> Sdf.Layer:
-    """With the settings of the oldest stage, whose units are in force."""
+    """Returns a layer with the settings of the oldest stage, whose units are in force."""
     layer, settings = Sdf.Layer.CreateAnonymous(".usdc"), first.layer.pseudoRoot
     for key in settings.ListInfoKeys():
         if not (key == "defaultPrim" and first.prefix):

@@ -12,7 +12,7 @@ from ovphysx.usd.stage.tree import Node
 
 
 def add_motion_ops(layer: Sdf.Layer, part: Part, body: Node, stretch: Floats, is_grafted: bool) -> None:
-    """Position and rotation apart, because a viewer blends sampled matrices entry by entry, which shrinks a body."""
+    """Adds separate translate and orient ops, as viewers interpolate matrices by entry, which shrinks a body."""
     # The poses are in the world. Below a scaled parent, no local position and rotation could express them.
     prim = _Transform(layer, part, body, in_world=is_grafted or any(map(_has_transform, list(body.lineage())[1:])))
     prim.add_op("translate", Sdf.ValueTypeNames.Double3, Gf.Vec3d())
@@ -24,7 +24,7 @@ def add_motion_ops(layer: Sdf.Layer, part: Part, body: Node, stretch: Floats, is
 
 
 def write_motion(layer: Sdf.Layer, path: Sdf.Path, times: Sequence[float], poses: Floats) -> None:
-    """Of a prim that has its motion ops. A pose that is not finite has flagged its world, and gets no sample."""
+    """Writes time samples into a prim's motion ops. A pose that is not finite gets no sample."""
     position, rotation = path.AppendProperty("xformOp:translate"), path.AppendProperty("xformOp:orient")
     frames = np.flatnonzero(np.isfinite(poses).all(axis=1)).tolist()
     # Twice as quick as constructing each value, and announcing each change.
@@ -65,13 +65,13 @@ def regroup_colliders(layer: Sdf.Layer, stage: RecordedStage, part: Part) -> Non
 
 
 def nodes_of(stage: RecordedStage, part: Part) -> list[Node]:
-    """Parents first, without the prototypes of point instancers."""
+    """Returns a part's nodes, parents first, without the prototypes of point instancers."""
     root = stage.tree.by_path[part.source]
     return [node for node in stage.tree.nodes[max(root.row, 1) : root.end] if not node.prototype]
 
 
 def editable(layer: Sdf.Layer, part: Part, node: Node) -> Sdf.PrimSpec:
-    """USD ignores edits inside a scenegraph instance."""
+    """Returns a prim's spec after expanding the scenegraph instances above it, inside which USD ignores edits."""
     for ancestor in list(node.lineage())[1:]:
         if ancestor.prim.IsInstance() and part.holds(ancestor):
             Sdf.CreatePrimInLayer(layer, part.path_of(ancestor)).instanceable = False

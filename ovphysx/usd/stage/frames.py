@@ -105,7 +105,7 @@ def _stage_ranks(nodes: Indices, size: int, blocks: Sequence[Copies]) -> Indices
 
 
 def read_matrix(cache: UsdGeom.XformCache, node: Node, in_world: bool = True) -> Floats:
-    """From the prim to the world or to its parent, for row vectors. `check_finite` is still to be called."""
+    """Returns the transform to the world or to the parent, for row vectors. The caller must `check_finite` it."""
     try:
         matrix = cache.GetLocalToWorldTransform(node.prim) if in_world else cache.GetLocalTransformation(node.prim)[0]
     except Tf.ErrorException as error:
@@ -129,7 +129,7 @@ def rotate(matrices: Floats, vectors: Floats) -> Floats:
 
 
 def factor(linear: Floats) -> tuple[Floats, Floats, Mask]:
-    """Proper rotations, the stretches that they leave, and which of those are more than a scale."""
+    """Splits linear maps into proper rotations and stretches, and says which of the stretches have shear."""
     lengths = np.linalg.norm(linear, axis=1, keepdims=True)
     rotation = np.divide(linear, lengths, out=np.zeros_like(linear), where=lengths > 0)
     skew = np.abs(np.triu(rotation.swapaxes(1, 2) @ rotation, 1)).max(axis=(1, 2))

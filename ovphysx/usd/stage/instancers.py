@@ -76,20 +76,20 @@ def read_instances(node: Node) -> Instances:
 
 
 def read_orientations(node: Node, count: int) -> Floats:
-    """Of all its instances, in a new array."""
+    """Returns the orientations of all instances, in a new array."""
     turns = node.vectors(_orientations_name(node), 4)
     return turns if len(turns) else np.tile(NO_ROTATION, (count, 1))
 
 
 def instance_matrices(instancer: Usd.Prim, cache: UsdGeom.XformCache) -> Floats:
-    """As USD draws them at the cache's time: to the world, for row vectors, and with the inactive ones."""
+    """Returns each instance's world transform at the cache's time, for row vectors, with inactive ones."""
     time, kind = cache.GetTime(), UsdGeom.PointInstancer
     local = kind(instancer).ComputeInstanceTransformsAtTime(time, time, kind.IncludeProtoXform, kind.IgnoreMask)
     return np.asarray(np.array(local).reshape(-1, 4, 4) @ np.array(cache.GetLocalToWorldTransform(instancer)))
 
 
 def warn_of_lost_motion(node: Node, to_world: Floats, further_bodies: int, where: str) -> None:
-    """Of what the arrays cannot express. `further_bodies` are those that are not the first of their instance."""
+    """Warns of motion that the arrays cannot express. `further_bodies` counts those after an instance's first."""
     if further_bodies:
         warn(f"{node.path}: an instance has only one pose, so {where} all its bodies move with its first")
     factors = np.linalg.svdvals(to_world[:3, :3])
@@ -171,7 +171,7 @@ def check_prim_count(stage: Usd.Stage) -> None:
 
 
 def check_copy_counts(nodes: Sequence[Node], instances_of: Callable[[Node], Instances]) -> None:
-    """`nodes` are in point instancers' prototypes, parents first."""
+    """Refuses too many instances. `nodes` are in point instancers' prototypes, parents first."""
     copies: dict[Node, int] = {}
     for node in nodes:
         assert node.parent

@@ -79,7 +79,7 @@ class Node:
         return (self if attribute.name in self.authored else self.collision or self)[attribute]
 
     def value(self, name: str) -> Any:
-        """Of an attribute outside the physics schemas, such as a radius. None if it has none."""
+        """Reads an attribute outside the physics schemas, such as a radius. Returns None if it has no value."""
         attribute = self.prim.GetAttribute(name)
         if attribute.ValueMightBeTimeVarying() and name not in self.animated:
             self.animated.append(name)

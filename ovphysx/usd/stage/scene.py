@@ -34,7 +34,7 @@ class Units(NamedTuple):
         return float(attribute.default / self.meters_per_unit**attribute.length_power)
 
     def read(self, node: Node | None, attribute: Attribute) -> float:
-        """For an attribute whose default is in metres."""
+        """Reads an attribute whose default is in metres."""
         return float(node[attribute]) if node and node.has(attribute) else self.default(attribute)
 
 

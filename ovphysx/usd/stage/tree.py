@@ -54,7 +54,7 @@ class Tree:
         return tuple(sorted(self._warnings, key=self._warnings.__getitem__))
 
     def _walk(self, prims: Iterable[Usd.Prim]) -> None:
-        """With a stack of its own, since instancers may be nested deeper than Python recurses."""
+        """Walks with an explicit stack, since instancers may be nested deeper than Python recurses."""
         stack = [self._add_below(prims, self.by_path)]
         while stack:
             if instancer := next(stack[-1], None):
