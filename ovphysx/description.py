@@ -194,7 +194,7 @@ class Articulation:
     self_collision: bool
     joint_links: tuple[int, ...] = ()  # for each of `joint_names`, the link that it holds
     joint_paths: tuple[str, ...] = ()  # likewise, its prim
-    carrier: int = -1  # the row of the kinematic body that a fixed base is on; -1 for the world
+    kinematic_base: int = -1  # the row of the kinematic body that a fixed base is on; -1 for the world
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,5 +247,5 @@ class SceneDescription:
     joint_rows: Table
     joint_count: int  # of the prims, in articulations and outside
     scene_path: str  # of the physics scene in use, or ""
-    entangled: frozenset[str]  # the prims whose subtrees cannot be loaded on their own
+    dependent_prims: frozenset[str]  # the prims whose subtrees cannot be loaded on their own
     warnings: tuple[str, ...]  # one line each, starting with a prim path

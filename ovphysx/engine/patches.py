@@ -19,7 +19,7 @@ from ovphysx.model.model import Model
 from ovphysx.model.revision.bodies import Intent
 from ovphysx.model.revision.differences import same
 from ovphysx.model.revision.revise import revised
-from ovphysx.model.revision.submodel import Excerpt, Region, bystanders, sliced, whole
+from ovphysx.model.revision.submodel import Region, Submodel, affected_neighbours, sliced, whole
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import AnyTable, Column, NestedTable, Table, runs, starts
@@ -55,7 +55,7 @@ def planned_patch(
     if not region.holds_all_of(after, description) or (region.is_whole and not _keeps_groups(description, after)):
         return None
     before, after = sliced(description, region, after), sliced(after, whole(after), after)
-    excerpt = Excerpt(structure, layout, storage, handle, region, before)
+    excerpt = Submodel(structure, layout, storage, handle, region, before)
     if not np.array_equal(before.filtered_pairs, after.filtered_pairs):
         return None
     if (excerpt.model.status & WorldStatus.NON_FINITE).any():  # whether it revives depends on all of its bodies
@@ -70,7 +70,7 @@ def planned_patch(
         return None
 
     rows, features = found
-    woken, displaced = bystanders(structure, layout, storage, excerpt, result)
+    woken, displaced = affected_neighbours(structure, layout, storage, excerpt, result)
     own, own_flags = rows.get("body_flags", (woken[:0], layout.flags[:0]))
     bodies = np.union1d(own, np.append(woken, displaced))
     flags, layout_flags = storage.download("body_flags", bodies), layout.flags.copy()
@@ -114,7 +114,7 @@ def _is_same_item(one: object, other: object) -> bool:
     return one is other or (np.isscalar(one) and bool(one == other))
 
 
-def _moves_anchor_of_others(structure: Model, excerpt: Excerpt, new: Model) -> bool:
+def _moves_anchor_of_others(structure: Model, excerpt: Submodel, new: Model) -> bool:
     """The joints of clones may hang on a kinematic body, and their frames are worked out from where it was loaded."""
     moved = excerpt.bodies[new.kinematic() & _differing(excerpt.model.bodies["loaded_pose"], new.bodies["loaded_pose"])]
     if not len(moved):
@@ -123,7 +123,7 @@ def _moves_anchor_of_others(structure: Model, excerpt: Excerpt, new: Model) -> b
 
 
 def _changed_rows(
-    storage: Storage, excerpt: Excerpt, new: Model
+    storage: Storage, excerpt: Submodel, new: Model
 ) -> tuple[dict[str, tuple[Column, Column]], Feature] | None:
     layout, new_layout = Layout(excerpt.model), Layout(new)
     if not new_layout.is_scheduled_like(layout):

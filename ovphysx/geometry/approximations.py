@@ -12,14 +12,14 @@ import scipy
 from ovphysx.description import Floats, Hull, ShapeKind
 from ovphysx.geometry.arrays import Indices, box_centre, dots
 from ovphysx.geometry.hull import cook_hull
-from ovphysx.geometry.mass import Bulk, box_bulk, surface_bulk, total_bulk
+from ovphysx.geometry.mass import MassProperties, box_mass, surface_mass, total_mass
 from ovphysx.geometry.mesh import cook_meshes
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS, NOTHING, Shape, Solid, hull_shape, hull_solid, quaternion
 from ovphysx.geometry.surface import Surface
 
-_ON_THE_BALL = 1e-7  # of its radius: how far outside a point may be left
-_MOST_BALLS = 200  # rounding could make the search circle; it takes about ten
+_ON_THE_SPHERE = 1e-7  # of its radius: how far outside a point may be left
+_MOST_SPHERES = 200  # rounding could make the search circle; it takes about ten
 _BOX_FACES = 24  # how many of a hull's largest faces are tried as a side of its box
 _BOX_EDGES = 256  # and how many edges of its outline, seen from each of them
 _WORTH_TURNING = 0.99  # the share of the upright box's size that a turned one must stay under
@@ -42,7 +42,9 @@ def triangle_shape(surface: Surface, part_of_face: Indices, sheet_thickness: flo
         solids.append(Solid(ShapeKind.MESH, half, position=centre, mesh=mesh, part=part))
     if not solids:
         return NOTHING
-    return Shape(tuple(solids), lambda: surface_bulk(surface) or hull_shape(surface.vertices, sheet_thickness).weigh())
+    return Shape(
+        tuple(solids), lambda: surface_mass(surface) or hull_shape(surface.vertices, sheet_thickness).mass_properties()
+    )
 
 
 def convex_shape(points: Floats, vertex_limit: int | None, sheet_thickness: float) -> Shape:
@@ -61,18 +63,20 @@ def compound_shape(pieces: Sequence[Floats], surface: Surface, vertex_limit: int
     if not shapes:
         return NOTHING
     solids = tuple(solid for shape in shapes for solid in shape.solids)
-    return Shape(solids, lambda: surface_bulk(surface) or total_bulk([shape.weigh() for shape in shapes]))
+    return Shape(solids, lambda: surface_mass(surface) or total_mass([shape.mass_properties() for shape in shapes]))
 
 
-def ball_shape(points: Floats) -> Shape:
-    centre, radius = bounding_ball(points) if len(points) else (np.zeros(3), 0.0)
+def bounding_sphere_shape(points: Floats) -> Shape:
+    centre, radius = bounding_sphere(points) if len(points) else (np.zeros(3), 0.0)
     if radius == 0:
         return NOTHING
     ball = Round(0.0, radius, radius, capped=True)
-    return Shape((Solid(ShapeKind.SPHERE, radius=radius, position=centre),), lambda: ball.bulk().moved(centre))
+    return Shape(
+        (Solid(ShapeKind.SPHERE, radius=radius, position=centre),), lambda: ball.mass_properties().moved(centre)
+    )
 
 
-def crate_shape(points: Floats, sheet_thickness: float) -> Shape:
+def bounding_box_shape(points: Floats, sheet_thickness: float) -> Shape:
     """Makes an oriented bounding box. That of a flat mesh is a rectangle, which only a hull can represent."""
     if (cooked := cook_hull(points)) is None:
         return NOTHING
@@ -82,10 +86,10 @@ def crate_shape(points: Floats, sheet_thickness: float) -> Shape:
     if len(hull.faces) == 2:
         return hull_shape(CORNERS * half_extents @ axes.T + centre, sheet_thickness)
 
-    def weigh() -> Bulk:
-        return box_bulk(half_extents).transformed(axes).moved(centre)
+    def mass_properties() -> MassProperties:
+        return box_mass(half_extents).transformed(axes).moved(centre)
 
-    return Shape((Solid(ShapeKind.BOX, half_extents, position=centre, rotation=quaternion(axes)),), weigh)
+    return Shape((Solid(ShapeKind.BOX, half_extents, position=centre, rotation=quaternion(axes)),), mass_properties)
 
 
 def fewer_vertices(hull: Hull, limit: int) -> Floats:
@@ -109,14 +113,14 @@ def fewer_vertices(hull: Hull, limit: int) -> Floats:
     return hull.vertices[chosen]
 
 
-def bounding_ball(points: Floats) -> tuple[Floats, float]:
+def bounding_sphere(points: Floats) -> tuple[Floats, float]:
     """Returns the centre and radius of the minimal sphere, by adding the farthest point to a support set."""
     support, centre, radius = [points[0]], points[0], 0.0
-    for _ in range(_MOST_BALLS):
+    for _ in range(_MOST_SPHERES):
         distances = np.linalg.norm(points - centre, axis=1)
-        if distances.max() <= radius * (1 + _ON_THE_BALL):
+        if distances.max() <= radius * (1 + _ON_THE_SPHERE):
             break
-        support, centre, radius = _smallest_ball(support, [points[distances.argmax()]])
+        support, centre, radius = _smallest_sphere(support, [points[distances.argmax()]])
     return centre, float(np.linalg.norm(points - centre, axis=1).max())
 
 
@@ -141,14 +145,14 @@ def _simplex(points: Floats) -> list[int]:
     return chosen
 
 
-def _smallest_ball(inside: list[Floats], touching: list[Floats]) -> tuple[list[Floats], Floats, float]:
+def _smallest_sphere(inside: list[Floats], touching: list[Floats]) -> tuple[list[Floats], Floats, float]:
     """Welzl's recursion: the points that hold the ball, its centre and its radius."""
     arms = np.array(touching) - touching[0]
     centre = touching[0] + np.linalg.lstsq(arms, dots(arms, arms) / 2)[0]
     support, radius = touching, float(np.linalg.norm(centre - touching[0]))
     for count, point in enumerate(inside if len(touching) < 4 else []):
-        if np.linalg.norm(point - centre) > radius * (1 + _ON_THE_BALL):
-            support, centre, radius = _smallest_ball(inside[:count], [*touching, point])
+        if np.linalg.norm(point - centre) > radius * (1 + _ON_THE_SPHERE):
+            support, centre, radius = _smallest_sphere(inside[:count], [*touching, point])
     return support, centre, radius
 
 

@@ -14,7 +14,7 @@ import scipy
 from ovphysx.description import Floats
 from ovphysx.files import draft_of
 from ovphysx.geometry.arrays import box_centre
-from ovphysx.geometry.mass import surface_bulk
+from ovphysx.geometry.mass import surface_mass
 from ovphysx.geometry.surface import Surface
 
 _CONVEX = 0.999  # the share of its hull that a convex shell fills
@@ -57,8 +57,11 @@ def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
 
 def _is_convex(shell: Surface) -> bool:
     try:
-        bulk = surface_bulk(shell)
-        return bulk is not None and bulk.volume > _CONVEX * scipy.spatial.ConvexHull(shell.vertices).volume
+        mass_properties = surface_mass(shell)
+        return (
+            mass_properties is not None
+            and mass_properties.volume > _CONVEX * scipy.spatial.ConvexHull(shell.vertices).volume
+        )
     except scipy.spatial.QhullError:
         return False
 

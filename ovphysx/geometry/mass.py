@@ -21,7 +21,7 @@ _THINNEST = 1e-3  # the least moment of a mended inertia, as a share of the grea
 _ZERO = np.zeros(3)
 
 
-class Bulk(NamedTuple):
+class MassProperties(NamedTuple):
     """The mass properties of one shape at unit density."""
 
     volume: float
@@ -29,15 +29,15 @@ class Bulk(NamedTuple):
     covariance: Floats
     normal: Floats = _ZERO  # of a sheet, whose thickness no scale changes
 
-    def moved(self, offset: Floats) -> "Bulk":
+    def moved(self, offset: Floats) -> "MassProperties":
         return self._replace(centre=self.centre + offset)
 
-    def transformed(self, linear: Floats) -> "Bulk":
+    def transformed(self, linear: Floats) -> "MassProperties":
         volume = self.volume * abs(float(np.linalg.det(linear)))
-        return Bulk(volume, linear @ self.centre, linear @ self.covariance @ linear.T)
+        return MassProperties(volume, linear @ self.centre, linear @ self.covariance @ linear.T)
 
 
-NO_BULK = Bulk(0.0, _ZERO, np.zeros((3, 3)))
+NO_MASS = MassProperties(0.0, _ZERO, np.zeros((3, 3)))
 
 
 class Parts(NamedTuple):
@@ -48,11 +48,11 @@ class Parts(NamedTuple):
     covariance: Floats  # [n, 3, 3]
 
 
-def box_bulk(half_extents: Floats) -> Bulk:
-    return Bulk(8 * float(half_extents.prod()), np.zeros(3), np.diag(half_extents**2 / 3))
+def box_mass(half_extents: Floats) -> MassProperties:
+    return MassProperties(8 * float(half_extents.prod()), np.zeros(3), np.diag(half_extents**2 / 3))
 
 
-def hull_bulk(hull: Hull, sheet_thickness: float) -> Bulk:
+def hull_mass(hull: Hull, sheet_thickness: float) -> MassProperties:
     """A flat hull has no volume of its own, so it weighs as a sheet of the given thickness."""
     inside = hull.vertices.mean(axis=0)
     triangles = fan_triangles(hull) - inside
@@ -63,7 +63,7 @@ def hull_bulk(hull: Hull, sheet_thickness: float) -> Bulk:
     return _simplices(triangles, volumes, 3).moved(inside)._replace(normal=hull.normals[0])
 
 
-def surface_bulk(surface: Surface) -> Bulk | None:
+def surface_mass(surface: Surface) -> MassProperties | None:
     """Returns the mass properties of the enclosed volume, for either winding. None if it is open or empty."""
     if not (len(surface.triangles) and surface.is_closed()):
         return None
@@ -72,23 +72,25 @@ def surface_bulk(surface: Surface) -> Bulk | None:
     volumes = _cone_volumes(triangles)
     if abs(volumes.sum()) <= _HOLLOW * np.ptp(surface.vertices, axis=0).prod():
         return None
-    bulk = _simplices(triangles, volumes * np.sign(volumes.sum()), 4).moved(inside)
+    mass_properties = _simplices(triangles, volumes * np.sign(volumes.sum()), 4).moved(inside)
     # Shells that are wound in opposite ways subtract from each other, and can leave what no body could be.
-    return bulk if np.linalg.eigvalsh(bulk.covariance)[0] > 0 else None
+    return mass_properties if np.linalg.eigvalsh(mass_properties.covariance)[0] > 0 else None
 
 
-def total_bulk(bulks: Sequence[Bulk]) -> Bulk:
-    parts = scaled_parts(bulks, np.arange(len(bulks)), np.ones((len(bulks), 3)))
-    total = combine(parts, np.zeros(len(bulks), np.intp), 1)
-    return Bulk(float(total.mass[0]), total.centre[0], total.covariance[0])
+def total_mass(masses: Sequence[MassProperties]) -> MassProperties:
+    parts = scaled_parts(masses, np.arange(len(masses)), np.ones((len(masses), 3)))
+    total = combine(parts, np.zeros(len(masses), np.intp), 1)
+    return MassProperties(float(total.mass[0]), total.centre[0], total.covariance[0])
 
 
-def scaled_parts(bulks: Sequence[Bulk], which: Indices, scales: Floats) -> Parts:
+def scaled_parts(masses: Sequence[MassProperties], which: Indices, scales: Floats) -> Parts:
     """`bulks[which]` at unit density, each under its positive scale."""
-    volume = np.array([bulk.volume for bulk in bulks])[which] * scales.prod(axis=1)
-    centre = np.reshape([bulk.centre for bulk in bulks], (-1, 3))[which] * scales
-    covariance = np.reshape([bulk.covariance for bulk in bulks], (-1, 3, 3))[which]
-    thinning = np.linalg.norm(np.reshape([bulk.normal for bulk in bulks], (-1, 3))[which] / scales, axis=1)
+    volume = np.array([mass_properties.volume for mass_properties in masses])[which] * scales.prod(axis=1)
+    centre = np.reshape([mass_properties.centre for mass_properties in masses], (-1, 3))[which] * scales
+    covariance = np.reshape([mass_properties.covariance for mass_properties in masses], (-1, 3, 3))[which]
+    thinning = np.linalg.norm(
+        np.reshape([mass_properties.normal for mass_properties in masses], (-1, 3))[which] / scales, axis=1
+    )
     return Parts(volume * np.where(thinning, thinning, 1), centre, scales[:, :, None] * covariance * scales[:, None])
 
 
@@ -121,13 +123,13 @@ def _cone_volumes(triangles: Floats) -> Floats:
     return dots(triangles[:, 0], np.cross(triangles[:, 1], triangles[:, 2])) / 6
 
 
-def _simplices(triangles: Floats, volumes: Floats, corner_count: int) -> Bulk:
+def _simplices(triangles: Floats, volumes: Floats, corner_count: int) -> MassProperties:
     # Over a simplex with k corners p and their sum s, the mean of r rᵀ is (Σ p pᵀ + s sᵀ) / (k (k + 1)).
     shares, sums = volumes / volumes.sum(), triangles.sum(axis=1)
     centre = shares @ sums / corner_count
     moment = np.einsum("n,nki,nkj->ij", shares, triangles, triangles) + np.einsum("n,ni,nj->ij", shares, sums, sums)
     covariance = moment / (corner_count * (corner_count + 1)) - np.outer(centre, centre)
-    return Bulk(float(volumes.sum()), centre, covariance)
+    return MassProperties(float(volumes.sum()), centre, covariance)
 
 
 def is_impossible(moments: Floats) -> Mask:

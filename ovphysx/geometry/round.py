@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import Floats
-from ovphysx.geometry.mass import Bulk
+from ovphysx.geometry.mass import MassProperties
 
 _SIDES = 32  # of a sampled cylinder or cone
 _CAPPED_SIDES = 16  # fewer, because caps multiply them by their rings
@@ -24,7 +24,7 @@ class Round(NamedTuple):
     top_radius: float
     capped: bool
 
-    def bulk(self) -> Bulk:
+    def mass_properties(self) -> MassProperties:
         """Exact mass properties, from discs of area π r², whose mean y² is r² / 4."""
         volume = first = along = across = 0.0
         for x, radius_squared, width in self._slices():
@@ -35,7 +35,7 @@ class Round(NamedTuple):
             across += disc * radius_squared / 4
         centre = first / volume
         covariance = np.diag([along / volume - centre**2, across / volume, across / volume])
-        return Bulk(volume, np.array([centre, 0.0, 0.0]), covariance)
+        return MassProperties(volume, np.array([centre, 0.0, 0.0]), covariance)
 
     def surface_points(self, fineness: int = 0) -> Floats:
         """Samples the surface. With a `fineness`, neighbours are at most 360° / `fineness` apart."""

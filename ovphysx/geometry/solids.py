@@ -11,7 +11,7 @@ import numpy as np
 
 from ovphysx.description import Floats, Hull, Mesh, ShapeKind
 from ovphysx.geometry.hull import cook_hull
-from ovphysx.geometry.mass import NO_BULK, Bulk, box_bulk, hull_bulk
+from ovphysx.geometry.mass import NO_MASS, MassProperties, box_mass, hull_mass
 from ovphysx.geometry.poses import AXIS_ROTATIONS, quaternions_of
 from ovphysx.geometry.round import Round
 
@@ -40,11 +40,11 @@ class Shape(NamedTuple):
     """The solids that one prim collides as."""
 
     solids: tuple[Solid, ...]
-    weigh: Callable[[], Bulk]  # not called for a static shape, which may be a million triangles
+    mass_properties: Callable[[], MassProperties]  # not called for a static shape, which may be a million triangles
     caveat: str = ""  # how it differs from what was authored
 
 
-NOTHING = Shape((), lambda: NO_BULK, "has no area, and is left out")
+NOTHING = Shape((), lambda: NO_MASS, "has no area, and is left out")
 
 
 def hull_solid(hull: Hull, centre: Floats) -> Solid:
@@ -55,13 +55,13 @@ def hull_shape(points: Floats, sheet_thickness: float) -> Shape:
     if (cooked := cook_hull(points)) is None:
         return NOTHING
     hull, centre = cooked
-    return Shape((hull_solid(hull, centre),), lambda: hull_bulk(hull, sheet_thickness).moved(centre))
+    return Shape((hull_solid(hull, centre),), lambda: hull_mass(hull, sheet_thickness).moved(centre))
 
 
 def box_shape(size: float, stretch: Floats, sheet_thickness: float) -> Shape:
     half_extents = np.abs(stretch.diagonal()) * (size / 2)
     if _is_scale(stretch) and size:
-        return Shape((Solid(ShapeKind.BOX, half_extents),), lambda: box_bulk(half_extents))
+        return Shape((Solid(ShapeKind.BOX, half_extents),), lambda: box_mass(half_extents))
     return hull_shape(CORNERS * (size / 2) @ stretch.T, sheet_thickness)
 
 
@@ -69,17 +69,17 @@ def round_shape(shape: Round, axis: int, stretch: Floats, sheet_thickness: float
     """The shape itself where the kernels have it, else a hull of surface points with the mass of the true shape."""
     linear = stretch[:, [axis, (axis + 1) % 3, (axis + 2) % 3]]
 
-    def weigh() -> Bulk:
-        return shape.bulk().transformed(linear)
+    def mass_properties() -> MassProperties:
+        return shape.mass_properties().transformed(linear)
 
     if solid := _exact_solid(shape, axis, stretch):
-        return Shape((solid,), weigh)
+        return Shape((solid,), mass_properties)
     sampled = hull_shape(shape.surface_points() @ linear.T, sheet_thickness)
     if sampled is NOTHING:
         return NOTHING
     is_flat = any(solid.hull and len(solid.hull.faces) == 2 for solid in sampled.solids)
     caveat = "is tapered, sheared or flat, so it collides as a convex hull of points on its surface"
-    return Shape(sampled.solids, sampled.weigh if is_flat else weigh, caveat)
+    return Shape(sampled.solids, sampled.mass_properties if is_flat else mass_properties, caveat)
 
 
 def plane_shape(axis: int, stretch: Floats) -> Shape:
@@ -91,7 +91,7 @@ def plane_shape(axis: int, stretch: Floats) -> Shape:
     # The shortest turn from Z to the normal. Without trigonometry, a quarter turn has two equal components.
     turn = np.array([-y, x, 0.0, 1 + z] if x or y or z > 0 else [1.0, 0.0, 0.0, 0.0])
     rotation = tuple(np.copysign(np.sqrt(turn**2 / (turn @ turn)), turn))
-    return Shape((Solid(ShapeKind.PLANE, axis=(axis + 1) % 3, rotation=rotation),), lambda: NO_BULK)
+    return Shape((Solid(ShapeKind.PLANE, axis=(axis + 1) % 3, rotation=rotation),), lambda: NO_MASS)
 
 
 def quaternion(axes: Floats) -> tuple[float, ...]:

@@ -22,7 +22,7 @@ class Surface(NamedTuple):
         starts, ends, base = self.triangles.ravel(), np.roll(self.triangles, -1, axis=1).ravel(), len(self.vertices)
         return np.array_equal(np.sort(starts * base + ends), np.sort(ends * base + starts))
 
-    def turned_over(self, triangles: Mask) -> "Surface":
+    def flipped(self, triangles: Mask) -> "Surface":
         """Flips these triangles. Reversing their polygons instead could triangulate them differently."""
         return self._replace(triangles=np.where(triangles[:, None], self.triangles[:, ::-1], self.triangles))
 

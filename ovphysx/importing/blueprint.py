@@ -51,7 +51,7 @@ class Shape:
     is_drawn: bool = True
     color: Color | None = None
     friction: Friction | None = None
-    grip: float | None = None  # its sliding friction in a contact whose `condim` comes from the other geom
+    own_friction: float | None = None  # its sliding friction in a contact whose `condim` comes from the other geom
 
 
 class Inertial(NamedTuple):

@@ -49,12 +49,12 @@ def _mounts(articulations: tuple[Articulation, ...], bodies: Table) -> Column:
 
     Its first frame is the base. As a joint, it is cloned, kept in one world and removed like any other.
     """
-    carried = [robot for robot in articulations if robot.carrier >= 0]
-    mounts = np.zeros(len(carried), JOINT)
+    mounted = [robot for robot in articulations if robot.kinematic_base >= 0]
+    mounts = np.zeros(len(mounted), JOINT)
     mounts["collides"], mounts["break_force"], mounts["break_torque"] = True, np.inf, np.inf
-    for mount, robot in zip(mounts, carried, strict=True):
-        mount["path"], mount["bodies"] = robot.path, (robot.carrier, robot.links[0])
-        mount["frames"] = poses.relative(bodies["loaded_pose"][robot.carrier], robot.base_pose), poses.IDENTITY
+    for mount, robot in zip(mounts, mounted, strict=True):
+        mount["path"], mount["bodies"] = robot.path, (robot.kinematic_base, robot.links[0])
+        mount["frames"] = poses.relative(bodies["loaded_pose"][robot.kinematic_base], robot.base_pose), poses.IDENTITY
     return mounts
 
 
@@ -66,11 +66,11 @@ def joint_frames(joints: Table, bodies: Table, origins: Column) -> Column:
     """[n, 2, 7]: in each side's body, or relative to the world's origin."""
     frames = joints["frames"].copy()
     held, own, other = _anchored_sides(joints["bodies"], bodies)
-    anchors, carriers = poses.compose(bodies["loaded_pose"][other], frames[held]), own >= 0
+    anchors, on_body = poses.compose(bodies["loaded_pose"][other], frames[held]), own >= 0
     # A kinematic body that all worlds share has the origin of world 0.
-    own_origin, other_origin = (origins[bodies["world"][rows[carriers]]].astype(float) for rows in (own, other))
-    anchors[carriers, :3] += other_origin - own_origin
-    anchors[carriers] = poses.relative(bodies["loaded_pose"][own[carriers]], anchors[carriers])
+    own_origin, other_origin = (origins[bodies["world"][rows[on_body]]].astype(float) for rows in (own, other))
+    anchors[on_body, :3] += other_origin - own_origin
+    anchors[on_body] = poses.relative(bodies["loaded_pose"][own[on_body]], anchors[on_body])
     frames[held] = anchors
     return frames
 

@@ -95,9 +95,9 @@ class Model:
 
     def shape_worlds(self, rows: Column | slice = _ALL) -> Column:
         body, worlds = self.shapes["body"][rows], self.shapes["world"][rows].copy()
-        carriers = body[body >= 0]
-        is_shared = (self.bodies["body_flags"][carriers] & BodyFlag.KINEMATIC != 0) & ~self.bodies["rooted"][carriers]
-        worlds[body >= 0] = np.where(is_shared, SHARED, self.bodies["world"][carriers])
+        owners = body[body >= 0]
+        is_shared = (self.bodies["body_flags"][owners] & BodyFlag.KINEMATIC != 0) & ~self.bodies["rooted"][owners]
+        worlds[body >= 0] = np.where(is_shared, SHARED, self.bodies["world"][owners])
         return worlds
 
     def link_rows(self) -> Column:

@@ -15,7 +15,7 @@ from ovphysx.tensors.storage import host_rows
 ROBOT_STATE_FIELDS, DOF_STATE_FIELDS = state_fields("robot"), state_fields("robot", "dof_slot")
 LINK_FLAGS = int(BodyFlag.LINK | BodyFlag.FOLLOWER | BodyFlag.ANCHORED | BodyFlag.NO_SELF_COLLISION)
 _SAME_POINT = 1e-5  # of the longest of a tree's links
-_SQUARE = 1e-5  # the cosine between axes that are at right angles
+_PERPENDICULAR = 1e-5  # the cosine between axes that are at right angles
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,12 @@ def with_links(bodies: Table, articulations: tuple[Articulation, ...]) -> Table:
     changed = ("robot", "link", "link_axis", "body_flags", "loaded_pose", "loaded_start", "loaded_velocity")
     robot, link, link_axis, flags, pose, start, velocity = columns = [bodies[name].copy() for name in changed]
     for number, articulation in enumerate(articulations):
-        rows, carried = articulation.links, articulation.axes["link"]
-        axes = np.flatnonzero(carried >= 0)
-        robot[rows], link[rows], link_axis[rows[carried[axes]]] = number, np.arange(len(rows)), axes
+        rows, axis_links = articulation.links, articulation.axes["link"]
+        axes = np.flatnonzero(axis_links >= 0)
+        robot[rows], link[rows], link_axis[rows[axis_links[axes]]] = number, np.arange(len(rows)), axes
         flags[rows] |= _axis_flags(articulation)[link_axis[rows]]
         start[rows[0]] = articulation.base_pose
-        if carried[0] == 0:
+        if axis_links[0] == 0:
             pose[rows[0]] = articulation.base_pose
         if articulation.is_fixed_base:
             velocity[rows[0]] = 0
@@ -106,5 +106,5 @@ def _mark_gimbals(axes: Column, coupled: Column) -> None:
             continue
         axes["crossed_hinges"][first], run = 3, axes[first : first + 3]
         cosines = (poses.rotate(run["rotation"][1:], run["direction"][1:]) * run["direction"][:-1]).sum(axis=1)
-        if (np.abs(cosines) < _SQUARE).all() and not np.isin(coupled, range(first, first + 3)).any():
+        if (np.abs(cosines) < _PERPENDICULAR).all() and not np.isin(coupled, range(first, first + 3)).any():
             run["cardan"] = 1, 2, 3

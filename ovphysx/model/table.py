@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Column = NDArray[Any]
 
-_GLANCE = 4096  # bytes; most columns that are not blank show it here
+_PROBE_BYTES = 4096  # bytes; most columns that are not blank show it here
 _MANY_ROWS = 1024
 _SCANS = 8  # an index costs about as much as this many scans, so it is made only after they were spent
 _FEW = 1 / 8  # of the rows: a search that finds more gains little from an index
@@ -69,7 +69,7 @@ class NestedTable(Table):
 AnyTable = TypeVar("AnyTable", Table, NestedTable)
 
 
-class Room:
+class SpareRows:
     """Spare capacity behind growing columns. It doubles, so a row is copied twice on average.
 
     Only rows beyond a column's end are written, so whoever holds the shorter column sees no change.
@@ -104,7 +104,7 @@ def is_blank(column: Column) -> bool:
     if column.dtype.hasobject or not column.flags.c_contiguous:
         return False
     data = column.reshape(-1).view(np.uint8)
-    return not (np.count_nonzero(data[:_GLANCE]) or np.count_nonzero(data))
+    return not (np.count_nonzero(data[:_PROBE_BYTES]) or np.count_nonzero(data))
 
 
 # Many columns hold only zeros. Fresh ones take neither time nor memory until they are written, but copied ones do.

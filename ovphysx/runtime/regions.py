@@ -25,7 +25,7 @@ def edited_roots(stage: Any, description: SceneDescription, edits: Edits) -> lis
         prim = stage.GetPrimAtPath(path)
         if not (prim and prim.GetAttribute(name)) or prim.GetTypeName() in _FAR_REACHING or prim.IsInPrototype():
             return []
-        roots.add(next((each for each in paths.lineage(path) if each not in description.entangled), "/"))
+        roots.add(next((each for each in paths.lineage(path) if each not in description.dependent_prims), "/"))
     if "/" in roots or len(roots) > max(1, _MOST_ROOTS * (len(description.bodies) + len(description.colliders))):
         return []
     tops = [root for root in roots if roots.isdisjoint(paths.lineage(root.rpartition("/")[0]))]

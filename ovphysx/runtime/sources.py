@@ -17,7 +17,7 @@ from ovphysx.tensors.errors import PhysXValueError, first_few, warn
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd.live.edits import EditListener
 from ovphysx.usd.live.writer import StageWriter
-from ovphysx.usd.opening import Origin
+from ovphysx.usd.opening import StageSource
 from ovphysx.usd.stage_ids import CacheEntry, cache_entry
 
 _NAMED_PRIMS = 20
@@ -25,7 +25,7 @@ _NAMED_PRIMS = 20
 
 @dataclass(eq=False)
 class Source:
-    origin: Origin
+    origin: StageSource
     prefix: str
     description: SceneDescription  # that the model's rows were last made from
     reported: set[str] = field(default_factory=set)  # the warnings that were issued

@@ -15,7 +15,7 @@ from ovphysx.runtime.tracking import Tracking
 from ovphysx.runtime.write_back import WriteBack
 from ovphysx.tensors.guard import exclusive
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.opening import Origin
+from ovphysx.usd.opening import StageSource
 
 
 class Stages(WriteBack, Tracking):
@@ -32,7 +32,7 @@ class Stages(WriteBack, Tracking):
         description = self._describe_as_authored(stage) if stage in self._writers else describe(stage)
         lines = [*description.warnings, *conflicts(model, description)]
         self._report(lines, prefix)
-        handle, added = self._last_handle + 1, Source(Origin(usd_path, stage), prefix, description, set(lines))
+        handle, added = self._last_handle + 1, Source(StageSource(usd_path, stage), prefix, description, set(lines))
 
         def register() -> None:
             self._last_handle, self._sources[handle] = handle, added

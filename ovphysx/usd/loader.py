@@ -15,7 +15,7 @@ from ovphysx.usd.colliders.materials import read_materials
 from ovphysx.usd.colliders.meshes import is_merged, named_meshes
 from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders, report_thresholds
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
-from ovphysx.usd.joints.frames import framing_nodes
+from ovphysx.usd.joints.frames import frame_nodes
 from ovphysx.usd.joints.loading import Robots
 from ovphysx.usd.joints.prims import is_joint, read_joints
 from ovphysx.usd.stage import attributes
@@ -26,7 +26,7 @@ from ovphysx.usd.stage.tree import Node, Tree
 from ovphysx.usd.unsupported import report_prims, report_shear
 
 # These relationships name groups and scenes, which do not tie one subtree to another.
-_HARMLESS = (attributes.FILTERED_GROUPS.name, attributes.SIMULATION_OWNER.name)
+_GLOBAL_RELATIONSHIPS = (attributes.FILTERED_GROUPS.name, attributes.SIMULATION_OWNER.name)
 _BINDING = Role.BODY | Role.ARTICULATION
 
 
@@ -41,11 +41,11 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         scene = find_scene(tree)
         bodies = [node for node in tree.nodes if node.body is node]
         shapes = find_shapes(tree)
-        pushers = find_forces(tree)
+        force_prims = find_forces(tree)
         joints = read_joints(tree)
         materials = read_materials(tree, shapes, scene)
         placed = [tree.nodes[0], *bodies, *(part for parts in materials for part in parts)]
-        frames = Frames(tree, [*placed, *pushers, *framing_nodes(joints)])
+        frames = Frames(tree, [*placed, *force_prims, *frame_nodes(joints)])
 
         colliders = read_colliders(tree, shapes, materials, frames, units)
         body_rows = body_table(tree, bodies, frames, scene, units)
@@ -53,7 +53,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         collider_rows, owner, hulls, meshes = collider_table(colliders, bodies, frames)
 
         body_frames = frames.of(bodies)[0]
-        force_numbers, forces = read_forces(pushers, frames)
+        force_numbers, forces = read_forces(force_prims, frames)
         animation_numbers, animations = read_animations(tree, bodies, shapes, frames, units)
         body_rows["forces"], body_rows["animation"] = force_numbers[body_frames], animation_numbers[body_frames]
         fill_surface_velocities(body_rows, tree, bodies, frames)
@@ -95,12 +95,12 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         joints=robots.joints,
         joint_rows=robots.joint_rows,
         scene_path=scene.path if scene else "",
-        entangled=entangled_prims(tree),
+        dependent_prims=_dependent_prims(tree),
         warnings=(*read_notes(stage), *tree.warnings()),
     )
 
 
-def entangled_prims(tree: Tree) -> frozenset[str]:
+def _dependent_prims(tree: Tree) -> frozenset[str]:
     """Returns the prims below a body, collider, articulation root or instancer, or crossed by a relationship.
 
     It runs after all reading, which is when each node knows its roles.
@@ -123,7 +123,7 @@ def _lineage(path: str) -> set[str]:
 
 def _targets(node: Node) -> Iterator[str]:
     for name, value in node.authored.items():
-        if type(value) is list and name not in _HARMLESS:
+        if type(value) is list and name not in _GLOBAL_RELATIONSHIPS:
             yield from (path for path in value if isinstance(path, str) and path.startswith("/"))
     if node.type == "PointInstancer":
         yield from (path.pathString for path in node.prim.GetRelationship("prototypes").GetForwardedTargets())

@@ -66,7 +66,7 @@ def _composition_errors(stage: Usd.Stage) -> list[str]:
     return [error for error in map(str, stage.GetCompositionErrors()) if ".mtlx@" not in error]
 
 
-class Origin:
+class StageSource:
     """Opens a loaded stage again, without keeping a file's contents in memory until somebody asks for them."""
 
     def __init__(self, source: str | os.PathLike[str] | Usd.Stage, stage: Usd.Stage) -> None:

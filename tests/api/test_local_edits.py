@@ -191,10 +191,10 @@ def test_a_subtree_is_entangled_if_something_outside_it_has_a_say():
     UsdPhysics.FilteredPairsAPI.Apply(scene.stage.GetPrimAtPath(f"{ENV}/far")).CreateFilteredPairsRel().AddTarget(
         f"{ENV}/group/ball"
     )
-    entangled = describe(scene.stage).entangled
+    dependent_prims = describe(scene.stage).dependent_prims
     names = "box/shape", "arm/link_0", "bob", "bob_hinge", "far", "group", "group/ball", "points/box"
-    assert entangled >= {ENV, "/World/envs", "/World/beam", *(f"{ENV}/{name}" for name in names)}
-    assert entangled.isdisjoint(["/World", *(f"{ENV}/{name}" for name in ("box", "arm", "group/post", "points"))])
+    assert dependent_prims >= {ENV, "/World/envs", "/World/beam", *(f"{ENV}/{name}" for name in names)}
+    assert dependent_prims.isdisjoint(["/World", *(f"{ENV}/{name}" for name in ("box", "arm", "group/post", "points"))])
 
 
 def test_a_gpu_gives_the_same_bits(emulated_gpu):

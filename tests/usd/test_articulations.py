@@ -270,5 +270,5 @@ def test_a_kinematic_root_is_the_base_of_its_articulation():
     joints = joint("Revolute", "j", "k", "a", state("angular", 60)), joint("Revolute", "i", "a", "b")
     scene = load(link("k", (0, 0, 0), KINEMATIC, schemas=ROOT), link("a"), link("b"), *joints)
     (tree,) = scene.articulations
-    assert (tree.link_names, tree.is_fixed_base, tree.carrier, warned(scene)) == (("a", "b"), True, 0, [])
+    assert (tree.link_names, tree.is_fixed_base, tree.kinematic_base, warned(scene)) == (("a", "b"), True, 0, [])
     assert [tree.base_pose[3], *scene.bodies["pose"][:, 3]] == close([0, 0, 0.5, 0.5])

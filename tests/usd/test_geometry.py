@@ -7,7 +7,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from ovphysx.geometry.hull import cook_hull
-from ovphysx.geometry.mass import hull_bulk
+from ovphysx.geometry.mass import hull_mass
 from ovphysx.geometry.round import Round
 from tests.usd.authoring import close
 
@@ -33,7 +33,7 @@ def assert_is_hull_of(points, tolerance):
 def test_hull_of_a_cloud_has_qhulls_volume(seed):
     points = np.random.default_rng(seed).normal(size=(60, 3)) * [1, 3, 0.2] + 5
     hull = assert_is_hull_of(points, 1e-4)
-    assert hull_bulk(hull, 0).volume == close(ConvexHull(points).volume)
+    assert hull_mass(hull, 0).volume == close(ConvexHull(points).volume)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -57,9 +57,9 @@ def test_flat_points_make_a_two_sided_polygon_that_weighs_as_a_sheet():
     hull = assert_is_hull_of(turn.apply(GRID * [1, 2, 0]), 1e-9)
     assert (len(hull.vertices), len(hull.faces)) == (4, 2)
     assert hull.normals[0] == close(-hull.normals[1])
-    bulk = hull_bulk(hull, 0.01)
-    assert bulk.volume == close(0.08)
-    assert turn.as_matrix().T @ bulk.covariance @ turn.as_matrix() == close(np.diag([1 / 3, 4 / 3, 0]))
+    mass_properties = hull_mass(hull, 0.01)
+    assert mass_properties.volume == close(0.08)
+    assert turn.as_matrix().T @ mass_properties.covariance @ turn.as_matrix() == close(np.diag([1 / 3, 4 / 3, 0]))
 
 
 def test_a_thin_slab_keeps_its_thickness():
@@ -82,10 +82,10 @@ def test_points_on_a_line_have_no_hull(points):
     ids=["sphere", "one cap inside the other", "cylinder", "cone"],
 )
 def test_round_shapes_match_closed_forms(shape, volume, centre, along, across):
-    bulk = shape.bulk()
-    assert bulk.volume == close(volume)
-    assert bulk.centre == close([centre, 0, 0])
-    assert bulk.covariance == close(np.diag([along, across, across]))
+    mass_properties = shape.mass_properties()
+    assert mass_properties.volume == close(volume)
+    assert mass_properties.centre == close([centre, 0, 0])
+    assert mass_properties.covariance == close(np.diag([along, across, across]))
 
 
 @pytest.mark.parametrize("top", [1.0, 0.3, 1.8])
@@ -95,7 +95,7 @@ def test_capsules_match_a_fine_hull_of_their_two_balls(top):
     points = np.vstack([sphere - np.array([1, 0, 0]), top * sphere + [1, 0, 0]])
     hull, centre = cook_hull(points)
     shape = Round(1, 1, top, capped=True)
-    fine, exact = hull_bulk(hull, 0), shape.bulk()
+    fine, exact = hull_mass(hull, 0), shape.mass_properties()
     assert exact.volume == pytest.approx(fine.volume, rel=5e-3)
     assert exact.centre == pytest.approx(fine.centre + centre, abs=3e-3)
     assert exact.covariance == pytest.approx(fine.covariance, abs=5e-3)

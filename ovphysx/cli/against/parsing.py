@@ -21,7 +21,7 @@ from ovphysx.usd.importing.formats import read_blueprint
 _URDF_SETTINGS = {"balanceinertia": "true", "boundinertia": "1e-12", "fusestatic": "false"}
 
 
-class Readings(NamedTuple):
+class ParsedModel(NamedTuple):
     document: Document
     blueprint: Blueprint
     spec: Any  # an MjSpec
@@ -32,7 +32,7 @@ class Readings(NamedTuple):
             return self.spec.compile()
 
 
-def read_twice(path: str, fixed_base: bool) -> Readings:
+def parse_for_both(path: str, fixed_base: bool) -> ParsedModel:
     document = read_document(path, "robot", "mujoco")
     blueprint = read_blueprint(document, fixed_base or None, visuals=False)
     with _blaming_mujoco(document):
@@ -42,9 +42,9 @@ def read_twice(path: str, fixed_base: bool) -> Readings:
                 changes.append("joints have no speed limits, since MuJoCo has none")
             for joint in blueprint.joints:
                 joint.max_speed = math.inf
-            return Readings(document, blueprint, _urdf_spec(document, blueprint), changes)
+            return ParsedModel(document, blueprint, _urdf_spec(document, blueprint), changes)
         files = ModelFiles(read_document(path))  # anew, since each ModelFiles renames what its document refers to
-        return Readings(document, blueprint, mujoco.MjSpec.from_file(files.main, files.contents, files.contents), [])
+        return ParsedModel(document, blueprint, mujoco.MjSpec.from_file(files.main, files.contents, files.contents), [])
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def _urdf_spec(document: Document, blueprint: Blueprint) -> Any:
             if link not in held and not body.joints:
                 body.add_freejoint()
             if link.inertial:
-                _weigh(body, link.inertial)
+                _set_inertia(body, link.inertial)
     coupled = {equality.name1 for equality in spec.equalities}
     for joint in blueprint.joints:
         if joint.mimic and joint.name not in coupled:
@@ -81,7 +81,7 @@ def _urdf_spec(document: Document, blueprint: Blueprint) -> Any:
     return spec
 
 
-def _weigh(body: Any, inertial: Inertial) -> None:
+def _set_inertia(body: Any, inertial: Inertial) -> None:
     """Gives MuJoCo our importer's inertia, since it would refuse the massless or impossible ones in the file."""
     mass, (position, (x, y, z, w)), moments = inertial
     if moments:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import mujoco
 import numpy as np
 
-from ovphysx.cli.against.parsing import Readings, read_twice
+from ovphysx.cli.against.parsing import ParsedModel, parse_for_both
 from ovphysx.cli.output import counted
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
@@ -48,18 +48,18 @@ class Workload(NamedTuple):
 
 def load_workload(path: str, fixed_base: bool = False, dt: float | None = None) -> Workload:
     with quiet():
-        readings = read_twice(path, fixed_base)
-        model = readings.compiled()
+        parsed = parse_for_both(path, fixed_base)
+        model = parsed.compiled()
         if not model.nv:
-            raise readings.document.error("has no joints and no free bodies, so there is nothing to time")
+            raise parsed.document.error("has no joints and no free bodies, so there is nothing to time")
         dt = dt or float(model.opt.timestep)
-        joints, free_links = _counterparts(readings, model)
-        qpos = _home_pose(readings, model, joints)
-        driven = _add_servos(readings, model, joints, dt)
-        floor = _add_floor(readings, model, qpos) if free_links else 0.0
-        model = _tuned(readings, dt)
+        joints, free_links = _counterparts(parsed, model)
+        qpos = _home_pose(parsed, model, joints)
+        driven = _add_servos(parsed, model, joints, dt)
+        floor = _add_floor(parsed, model, qpos) if free_links else 0.0
+        model = _tuned(parsed, dt)
 
-    stage, notes, paths = author(readings.blueprint)
+    stage, notes, paths = author(parsed.blueprint)
     keep_notes(stage, [note for note in notes if not note[1].startswith("each <key>")])  # a keyframe is used here
     names = {index: paths[joint].rpartition("/")[2] for index, joint in joints.items()}
     addresses = np.array(model.jnt_qposadr, np.int64)
@@ -87,24 +87,24 @@ def load_workload(path: str, fixed_base: bool = False, dt: float | None = None) 
         limits=limits,
         spans=np.minimum(limits[:, 1] - limits[:, 0], widest),
         floor=floor,
-        changes=readings.changes,
+        changes=parsed.changes,
     )
 
 
-def _counterparts(readings: Readings, model: Any) -> tuple[dict[int, Joint], dict[int, Link]]:
+def _counterparts(parsed: ParsedModel, model: Any) -> tuple[dict[int, Joint], dict[int, Link]]:
     """Returns our hinges, slides and balls, and our free links, by the index of MuJoCo's joint."""
-    movable = [joint for joint in readings.blueprint.joints if joint.kind != "fixed" and not joint.closes_loop]
+    movable = [joint for joint in parsed.blueprint.joints if joint.kind != "fixed" and not joint.closes_loop]
 
     def named(parts: list[_Part], name: str) -> _Part | None:
         found = [part for part in parts if part.name == name]
         if len(found) > 1:
-            raise readings.document.error(f"{name} is also what an element without a name is called; rename it")
+            raise parsed.document.error(f"{name} is also what an element without a name is called; rename it")
         return found[0] if found else None
 
     joints, free_links = {}, {}
     for index, body in enumerate(model.jnt_bodyid.tolist()):
         if model.jnt_type[index] == mujoco.mjtJoint.mjJNT_FREE:
-            if link := named(readings.blueprint.links, model.body(body).name or f"body_{body}"):
+            if link := named(parsed.blueprint.links, model.body(body).name or f"body_{body}"):
                 free_links[index] = link
         # What hangs on a mocap body is no articulation here, and MuJoCo makes three joints of a planar one.
         elif model.body_mocapid[model.body_rootid[body]] < 0 and (
@@ -114,37 +114,37 @@ def _counterparts(readings: Readings, model: Any) -> tuple[dict[int, Joint], dic
     return joints, free_links
 
 
-def _home_pose(readings: Readings, model: Any, joints: dict[int, Joint]) -> Floats:
+def _home_pose(parsed: ParsedModel, model: Any, joints: dict[int, Joint]) -> Floats:
     qpos = np.array(model.qpos0)
     scalars = {index: joint for index, joint in joints.items() if joint.kind != "ball"}
     for index, joint in scalars.items():
         qpos[model.jnt_qposadr[index]] = joint.position
-    if readings.spec.numeric("home") and not model.nkey:
+    if parsed.spec.numeric("home") and not model.nkey:
         values, actuated = model.numeric("home").data, model.actuator_trnid[:, 0].tolist()
         if len(values) != len(actuated) or model.actuator_trntype.any() or not set(actuated) <= set(scalars):
-            raise readings.document.error("its numeric `home` must hold a joint position for each actuator")
+            raise parsed.document.error("its numeric `home` must hold a joint position for each actuator")
         qpos[model.jnt_qposadr[actuated]] = values
     elif model.nkey:
-        qpos[:] = model.key("home" if readings.spec.key("home") else 0).qpos
+        qpos[:] = model.key("home" if parsed.spec.key("home") else 0).qpos
     for index, joint in scalars.items():
         address = model.jnt_qposadr[index]
         qpos[address] = min(max(qpos[address], joint.lower), joint.upper)
     return qpos
 
 
-def _add_servos(readings: Readings, model: Any, joints: dict[int, Joint], dt: float) -> list[int]:
+def _add_servos(parsed: ParsedModel, model: Any, joints: dict[int, Joint], dt: float) -> list[int]:
     """Replaces MuJoCo's actuators by servos in joint units, which equal our drives. Returns the driven joints."""
-    spec, scalars = readings.spec, {index: joint for index, joint in joints.items() if joint.kind != "ball"}
+    spec, scalars = parsed.spec, {index: joint for index, joint in joints.items() if joint.kind != "ball"}
     is_on_joint = np.isin(
         model.actuator_trntype, [int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)]
     )
     on_joints = model.actuator_trnid[is_on_joint, 0].tolist()
     driven = [index for index in dict.fromkeys(on_joints) if index in scalars]
     if others := len(is_on_joint) - sum(index in scalars for index in on_joints):
-        readings.changes.append(f"actuators that are on neither a hinge nor a slide are left out ({others})")
+        parsed.changes.append(f"actuators that are on neither a hinge nor a slide are left out ({others})")
     driven = driven or [index for index, joint in scalars.items() if not joint.mimic and joint.lower < joint.upper]
     if slack := [index for index in driven if not joints[index].drive_stiffness]:
-        readings.changes.append(f"a position servo is added to {counted(len(slack), 'joint')}")
+        parsed.changes.append(f"a position servo is added to {counted(len(slack), 'joint')}")
 
     theirs = {joint.id: joint for joint in spec.joints}
     for element in (*spec.sensors, *spec.keys, *spec.actuators):  # we compute no sensors, so MuJoCo need not either
@@ -178,7 +178,7 @@ def _gains(model: Any, index: int, joint: Joint, dt: float) -> tuple[float, floa
     return stiffness, max(math.sqrt(stiffness * inertia), stiffness * max(_LAG, 2 * dt))
 
 
-def _add_floor(readings: Readings, model: Any, qpos: Floats) -> float:
+def _add_floor(parsed: ParsedModel, model: Any, qpos: Floats) -> float:
     """Adds a floor under the lowest collider if free bodies would otherwise fall. Returns its height, or 0."""
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     collides[model.pair_geom1] = collides[model.pair_geom2] = True
@@ -188,9 +188,9 @@ def _add_floor(readings: Readings, model: Any, qpos: Floats) -> float:
         or (model.body_weldid[model.geom_bodyid[collides]] == 0).any()
     ):
         return 0.0
-    plane = readings.spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], pos=[0, 0, 0])
+    plane = parsed.spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], pos=[0, 0, 0])
     plane.contype = plane.conaffinity = _EVERY_BIT
-    model = readings.compiled()
+    model = parsed.compiled()
     data = mujoco.MjData(model)
     data.qpos = qpos
     mujoco.mj_kinematics(model, data)
@@ -202,17 +202,17 @@ def _add_floor(readings: Readings, model: Any, qpos: Floats) -> float:
     plane.pos = [0, 0, height]
     friction = friction_of(plane.condim, *plane.friction.tolist())
     shape = Shape("plane", "Plane", Pose((0.0, 0.0, height)), collides=True, friction=friction)
-    readings.blueprint.links.append(Link("floor", motion="static", shapes=[shape]))
-    readings.changes.append("a floor is added under the lowest collider")
+    parsed.blueprint.links.append(Link("floor", motion="static", shapes=[shape]))
+    parsed.changes.append("a floor is added under the lowest collider")
     return float(height)
 
 
-def _tuned(readings: Readings, dt: float) -> Any:
+def _tuned(parsed: ParsedModel, dt: float) -> Any:
     """Compiles the model with the options that MuJoCo's manual advises for speed, and the file's solver settings."""
-    spec, integrators = readings.spec, mujoco.mjtIntegrator
+    spec, integrators = parsed.spec, mujoco.mjtIntegrator
     spec.option.timestep = dt
     if spec.option.integrator in (integrators.mjINT_EULER, integrators.mjINT_RK4):
         spec.option.integrator = integrators.mjINT_IMPLICITFAST
     spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)  # which a batch cannot have
     spec.compiler.fusestatic = not spec.excludes  # an excluded body must keep its name
-    return readings.compiled()
+    return parsed.compiled()

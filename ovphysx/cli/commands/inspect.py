@@ -102,11 +102,11 @@ def summarize(articulation: Articulation, description: SceneDescription) -> dict
     for name, link in zip(articulation.joint_names, articulation.joint_links, strict=True):
         links[link]["joints"].append(name)
 
-    carriers: list[int | None] = []  # for each axis, the nearest link at or above it
+    nearest_links: list[int | None] = []  # for each axis, the nearest link at or above it
     waiting = []  # the degrees of freedom since that link
     for parent, kind, dof, link in articulation.axes[["parent", "kind", "dof", "link"]].tolist():
-        above = carriers[parent] if parent >= 0 else None
-        carriers.append(link if link >= 0 else above)
+        above = nearest_links[parent] if parent >= 0 else None
+        nearest_links.append(link if link >= 0 else above)
         if dof >= 0:
             figures = {name: _finite(articulation.dofs[name][dof]) for name in _FIGURES}
             waiting.append({"index": dof, "name": articulation.dof_names[dof], "kind": _KINDS[kind], **figures})

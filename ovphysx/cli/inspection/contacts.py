@@ -21,8 +21,8 @@ from ovphysx.tensors.flags import AxisKind
 _INSTANT = 1e-4  # s
 # Bodies that are all in one place make a quadratic number of pairs, so a large scene is checked in parts.
 _FIRST_PART, _GROWTH = 256, 4
-_CROWDED = 32  # overlaps for each body
-_SQUARE = 1e-3  # the cosine between a motion and a normal below which the one does not move the other
+_MOST_OVERLAPS = 32  # overlaps for each body
+_PERPENDICULAR = 1e-3  # the cosine between a motion and a normal below which the one does not move the other
 
 
 class Touching(NamedTuple):
@@ -52,7 +52,7 @@ def touching_pairs(description: SceneDescription) -> Touching:
         left_out = (np.arange(len(bodies)) >= count) & ~bodies["kinematic"]
         shapes = np.flatnonzero(~np.append(left_out, False)[model.shapes["body"]])
         found = _touching(model.keeping(~left_out, shapes))
-        if count >= len(bodies) or (found.depths > 0).sum() > _CROWDED * count:
+        if count >= len(bodies) or (found.depths > 0).sum() > _MOST_OVERLAPS * count:
             return found._replace(colliders=shapes[found.colliders])
         count *= _GROWTH
 
@@ -74,7 +74,7 @@ def _touching(model: Model) -> Touching:
     return Touching(engine.layout.shape_order[shapes], depths[rows], sizes, manifold["normal"][rows], points[rows])
 
 
-class Mechanisms:
+class JointAnalysis:
     def __init__(self, description: SceneDescription) -> None:
         self._description = description
         count = len(description.bodies) + 1  # the last stands for the world
@@ -119,7 +119,7 @@ class Mechanisms:
             twists = np.array([self._motions(robot)[dof] for robot, dof in one ^ other]).reshape(-1, 2, 1, 3)
             velocities = twists[:, 0] + np.cross(twists[:, 1], points[row])
             speeds = np.linalg.norm(velocities, axis=2)
-            stuck[row] = len(twists) and (np.abs(velocities @ normals[row]) <= _SQUARE * speeds).all()
+            stuck[row] = len(twists) and (np.abs(velocities @ normals[row]) <= _PERPENDICULAR * speeds).all()
         return stuck
 
     def _movers(self, body: int) -> set[tuple[Articulation, int]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ovphysx.cli.batch import Scene
-from ovphysx.cli.inspection.contacts import Mechanisms, touching_pairs
+from ovphysx.cli.inspection.contacts import JointAnalysis, touching_pairs
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.geometry import poses
 from ovphysx.model.table import Column
@@ -25,14 +25,14 @@ _DENSITY = (1e-2, 1e8)  # kg/m³
 
 def pitfalls(scene: Scene) -> list[str]:
     description = scene.description
-    reach, touching, mechanisms = _reach(description), touching_pairs(description), Mechanisms(description)
-    touching = touching.take(mechanisms.may_touch(touching.colliders))
-    stuck = mechanisms.is_stuck(touching.colliders, touching.normals, touching.points)
+    reach, touching, joints = _reach(description), touching_pairs(description), JointAnalysis(description)
+    touching = touching.take(joints.may_touch(touching.colliders))
+    stuck = joints.is_stuck(touching.colliders, touching.normals, touching.points)
     overlapping = ~stuck & (touching.depths > _OVERLAP * touching.sizes)
     return [
         *_suspicious_units(scene, reach),
         *_inertia_out_of_scale(description, reach),
-        *_mass_ratios(description, mechanisms, touching.colliders[~stuck]),
+        *_mass_ratios(description, joints, touching.colliders[~stuck]),
         *_overlaps(description, touching.colliders[overlapping], touching.depths[overlapping]),
         *_stuck_contacts(description, touching.colliders[stuck & (touching.depths > -_NEAR * touching.sizes)]),
     ]
@@ -77,13 +77,13 @@ def _inertia_out_of_scale(description: SceneDescription, reach: Floats) -> Itera
     )
 
 
-def _mass_ratios(description: SceneDescription, mechanisms: Mechanisms, colliders: Column) -> Iterator[str]:
+def _mass_ratios(description: SceneDescription, joints: JointAnalysis, colliders: Column) -> Iterator[str]:
     """Checks the mass ratios of bodies that touch, and that of the heaviest body to the lightest.
 
     Links are left out: what a contact has to move there is not the link's own mass.
     """
     bodies, owners = description.bodies, description.colliders["body"]
-    mass = np.where(mechanisms.is_immovable | (mechanisms.robot >= 0), np.nan, np.append(bodies["mass"], np.nan))
+    mass = np.where(joints.is_immovable | (joints.robot >= 0), np.nan, np.append(bodies["mass"], np.nan))
     pairs = owners[colliders]
     pairs = np.take_along_axis(pairs, np.argsort(-mass[pairs], axis=1), axis=1)
     pairs = pairs[mass[pairs[:, 0]] > _TOUCHING_MASS_RATIO * mass[pairs[:, 1]]]

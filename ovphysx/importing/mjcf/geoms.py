@@ -30,7 +30,7 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
         if shape.collides:
             shape.friction = friction_of(model.geom_condim[geom], *model.geom_friction[geom].tolist())
             outranks = model.geom_priority[geom] > 0  # as a caster does, to stay without friction on any floor
-            shape.grip = shape.friction.sliding if outranks else float(model.geom_friction[geom, 0])
+            shape.own_friction = shape.friction.sliding if outranks else float(model.geom_friction[geom, 0])
             if compiled.word("Geom", model.geom_type[geom]) == "sdf":
                 blueprint.note(link, f"the distance field {shape.name} collides as the convex hull of its mesh")
             if shape.kind == "Plane" and link.motion == "dynamic":  # a base that is welded to the world
@@ -43,7 +43,7 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
         shapes[geom].name
         for geom in colliders
         if model.geom_priority[geom] > model.geom_priority[colliders].min()
-        and any(_rubs_more(shapes[other], shapes[geom]) for other in colliders)
+        and any(_has_more_friction(shapes[other], shapes[geom]) for other in colliders)
     ]
     if outranking:
         blueprint.note(None, f"priority is left out, so the greater friction applies: {listed(outranking)}")
@@ -54,7 +54,7 @@ def friction_of(dimensions: int, sliding: float, torsional: float, rolling: floa
     return Friction(sliding * bool(dimensions >= 3), torsional * bool(dimensions >= 4), rolling * bool(dimensions >= 6))
 
 
-def _rubs_more(one: Shape, other: Shape) -> bool:
+def _has_more_friction(one: Shape, other: Shape) -> bool:
     return any(mine > theirs for mine, theirs in zip(one.friction or (), other.friction or (), strict=True))
 
 
@@ -150,10 +150,10 @@ def _bodies_apart(compiled: Compiled) -> set[frozenset[int]]:
     """Returns the pairs of bodies that are excluded, or whose weld groups are parent and child."""
     model = compiled.model
     apart = {frozenset(divmod(signature, 1 << 16)) for signature in model.exclude_signature.tolist()}
-    wholes = defaultdict(list)
-    for body, whole in enumerate(model.body_weldid.tolist()):
-        wholes[whole].append(body)
-    for whole, bodies in wholes.items():
-        if (above := model.body_weldid[model.body_parentid[whole]]) and compiled.is_on("filterparent"):
-            apart.update(map(frozenset, itertools.product(bodies, wholes[above])))
+    weld_groups = defaultdict(list)
+    for body, weld_root in enumerate(model.body_weldid.tolist()):
+        weld_groups[weld_root].append(body)
+    for weld_root, bodies in weld_groups.items():
+        if (above := model.body_weldid[model.body_parentid[weld_root]]) and compiled.is_on("filterparent"):
+            apart.update(map(frozenset, itertools.product(bodies, weld_groups[above])))
     return {pair for pair in apart if len(pair) == 2}

@@ -90,26 +90,26 @@ def fill_inertials(blueprint: Blueprint, sources: Mapping[Link, Any]) -> None:
 
     # Links that fixed joints weld together need mass only as a whole, and none if they are welded to the world.
     above = {joint.child: joint for joint in blueprint.joints}
-    wholes: dict[Link | None, list[Link]] = defaultdict(list)
-    carrying: set[Link] = set()
+    weld_groups: dict[Link | None, list[Link]] = defaultdict(list)
+    with_mass_below: set[Link] = set()
     for link in bodies:
         top: Link | None = link
         while top in above and above[top].kind == "fixed":
             top = above[top].parent
-        wholes[top].append(link)
-        bearer = link if link.inertial or _is_solid(link) else None
-        while bearer and bearer not in carrying:
-            carrying.add(bearer)
-            bearer = above[bearer].parent if bearer in above else None
+        weld_groups[top].append(link)
+        ancestor = link if link.inertial or _is_solid(link) else None
+        while ancestor and ancestor not in with_mass_below:
+            with_mass_below.add(ancestor)
+            ancestor = above[ancestor].parent if ancestor in above else None
 
-    for top, links in wholes.items():
+    for top, links in weld_groups.items():
         needs_mass = top is not None and not any(link.inertial for link in links)
         for link in links:
             if needs_mass and _is_solid(link):
                 blueprint.note(link, "moves but has no mass, so it weighs what its colliders would in water's density")
             else:
                 link.inertial = link.inertial or frame
-        if top and top not in carrying:
+        if top and top not in with_mass_below:
             blueprint.note(top, "moves, but neither it nor any link below it has mass; it is given almost none")
 
 

@@ -106,13 +106,13 @@ def _mount(blueprint: Blueprint, root: Link, children: list[Link], fixed_base: b
 def _note_unread(document: Document, blueprint: Blueprint) -> None:
     if unread := sorted(set(unread_parts(document.root))):
         blueprint.note(None, f"not simulated, and left out: {', '.join(unread)}")
-    rubbing = {
+    with_friction = {
         element.get("reference") or element.get("name")
         for element in document.root
         if any(inner.tag in _CONTACT_SETTINGS for inner in element.iter())
     }
     for link in blueprint.links:
-        if link.name in rubbing and any(shape.collides for shape in link.shapes):
+        if link.name in with_friction and any(shape.collides for shape in link.shapes):
             blueprint.note(link, "its friction for Gazebo or Bullet is left out; the default material applies")
 
 

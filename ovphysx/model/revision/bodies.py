@@ -41,7 +41,7 @@ class RevisedBodies(NamedTuple):
     table: Table
     edited: Column
     displaced: Column  # so that their contacts and joints must start afresh
-    restated: Column  # given a pose or a velocity
+    state_set: Column  # given a pose or a velocity
     switched: Column  # between kinematic and dynamic
 
 
@@ -77,13 +77,13 @@ def revised_bodies(
     refixed = mask_of(
         kept[(toggled & _BASE_FLAGS != 0) | differs(before["loaded_start"], after["loaded_start"])], len(table)
     )
-    placed, restated = _restate(table, new, edited, refixed, intent, shown, old.bodies["loaded_start"], rows)
+    placed, state_set = _set_state(table, new, edited, refixed, intent, shown, old.bodies["loaded_start"], rows)
 
     masses = np.sort([now["mass"], table["mass"][kept]], axis=0)
     displaced = placed | switched | changes["body.center"] | mask_of(kept[toggled & BodyFlag.LINK != 0], len(table))
     displaced[kept] |= masses[1] > _SIMILAR_MASS * masses[0]
-    touched = any_of(changes) | displaced | restated | mask_of(kept[toggled != 0], len(table))
-    return RevisedBodies(table, touched, displaced, restated, switched)
+    touched = any_of(changes) | displaced | state_set | mask_of(kept[toggled != 0], len(table))
+    return RevisedBodies(table, touched, displaced, state_set, switched)
 
 
 def revised_dofs(
@@ -104,7 +104,7 @@ def revised_dofs(
     return table, any_of(changes) | edited["position"] | edited["velocity"], edited["position"]
 
 
-def _restate(
+def _set_state(
     table: Table,
     new: Model,
     edited: dict[str, Column],
@@ -124,13 +124,15 @@ def _restate(
     parts |= {part: edited[part] & is_free & ~kinematic for part in ("linear", "angular")}
 
     animated = placed & ~intent.direct & (table["clock"]["time"] > 0)
-    carried = np.hstack([table["state"]["position"][animated], table["state"]["rotation"][animated]]).astype(float)
+    moved_poses = np.hstack([table["state"]["position"][animated], table["state"]["rotation"][animated]]).astype(float)
     for part, mask in parts.items():
         if mask.any():
             name, words = _PARTS[part]
             table["state"][part][mask] = shown().bodies[name][mask, words]
-    carried = poses.compose(new.bodies["loaded_start"][animated], poses.relative(old_starts[rows[animated]], carried))
-    table["state"]["position"][animated], table["state"]["rotation"][animated] = carried[:, :3], carried[:, 3:]
+    moved_poses = poses.compose(
+        new.bodies["loaded_start"][animated], poses.relative(old_starts[rows[animated]], moved_poses)
+    )
+    table["state"]["position"][animated], table["state"]["rotation"][animated] = moved_poses[:, :3], moved_poses[:, 3:]
     table["state"]["residual"][parts["position"]] = 0
     # A kinematic body's own edit is a target, as a written pose is. Moved with an ancestor, it teleports instead.
     jumps = kinematic & placed & ~intent.direct

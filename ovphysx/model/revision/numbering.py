@@ -11,7 +11,7 @@ from ovphysx.model.revision.differences import earlier_rows, mask_of
 from ovphysx.model.table import AnyTable, Column, Table
 
 
-class Run(NamedTuple):
+class RowRange(NamedTuple):
     """The stage's own rows in one of the model's tables."""
 
     first: int
@@ -47,7 +47,9 @@ class Run(NamedTuple):
         return ~mask_of(self.first + np.arange(self.length), len(table))
 
 
-def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Run, Run, Run, Run]:
+def own_ranges(
+    model: Model, old: Model, new: Model, handle: int
+) -> tuple[RowRange, RowRange, RowRange, RowRange, RowRange]:
     """Returns the stage's rows of bodies, shapes, robots, joints and frames. They precede clones and later stages."""
 
     def shape_keys(each: Model) -> list[tuple[str, str]]:
@@ -61,11 +63,11 @@ def own_runs(model: Model, old: Model, new: Model, handle: int) -> tuple[Run, Ru
 
     first, first_shape, first_robot, first_joint = first_rows(model, handle)
     return (
-        Run(first, len(old.bodies), earlier_rows(old.bodies["path"], new.bodies["path"])),
-        Run(first_shape, len(old.shapes), earlier_rows(shape_keys(old), shape_keys(new))),
-        Run(first_robot, len(old.robots), earlier_rows(robot_keys(old), robot_keys(new))),
-        Run(first_joint, len(old.joints), earlier_rows(joint_keys(old), joint_keys(new))),
-        Run(_start(model.frames, handle), len(old.frames), np.full(len(new.frames), -1)),
+        RowRange(first, len(old.bodies), earlier_rows(old.bodies["path"], new.bodies["path"])),
+        RowRange(first_shape, len(old.shapes), earlier_rows(shape_keys(old), shape_keys(new))),
+        RowRange(first_robot, len(old.robots), earlier_rows(robot_keys(old), robot_keys(new))),
+        RowRange(first_joint, len(old.joints), earlier_rows(joint_keys(old), joint_keys(new))),
+        RowRange(_start(model.frames, handle), len(old.frames), np.full(len(new.frames), -1)),
     )
 
 
@@ -88,9 +90,9 @@ def dof_keys(model: Model) -> list[tuple[str, str]]:
     """Keys each degree of freedom by the link that it moves, so its state survives joining or splitting robots."""
     keys: list[tuple[str, str]] = []
     for tree, links in zip(model.robots["tree"], model.link_rows(), strict=True):
-        axes, carrying = tree.axes, np.flatnonzero(tree.axes["link"] >= 0)
+        axes, with_link = tree.axes, np.flatnonzero(tree.axes["link"] >= 0)
         moving = np.flatnonzero(axes["dof"] >= 0)
-        moved = axes["link"][carrying[np.searchsorted(carrying, moving[np.argsort(axes["dof"][moving])])]]
+        moved = axes["link"][with_link[np.searchsorted(with_link, moving[np.argsort(axes["dof"][moving])])]]
         keys += zip(model.bodies["path"][links[moved]], tree.outline.dof_names, strict=True)
     return keys
 
@@ -128,12 +130,12 @@ def joined_groups(
     like[groups[rows >= 0]] = present[rows[rows >= 0]]
     joined, others, added = table.joined(new.groups_collide), np.setdiff1d(others, [0]), np.arange(1, len(like))
     # The two can differ where the old group was an exception, or where it was of the other kind.
-    heirs, turned = (
+    successors, flipped = (
         np.column_stack([like[added], added]),
         added[table.exclusive[like[added]] != joined.exclusive[added + offset]],
     )
-    inherited = composed(table.exceptions[np.isin(table.exceptions[:, 0], others)], heirs)
-    old, own = np.vstack([inherited, np.column_stack([others.repeat(len(turned)), np.tile(turned, len(others))])]).T
+    inherited = composed(table.exceptions[np.isin(table.exceptions[:, 0], others)], successors)
+    old, own = np.vstack([inherited, np.column_stack([others.repeat(len(flipped)), np.tile(flipped, len(others))])]).T
     across = np.column_stack([old, own + offset])[table[old, like[own]] != joined[old, own + offset]]
     joined = replace(joined, exceptions=mirrored(np.vstack([joined.exceptions, across])))
     return joined, np.where(groups > 0, groups + offset, 0)

@@ -18,12 +18,12 @@ from ovphysx.model.revision.numbering import (
     dof_keys,
     joined_groups,
     joint_row_keys,
-    own_runs,
+    own_ranges,
     refiltered,
     stage_orders,
 )
 from ovphysx.model.structure.sources import with_source
-from ovphysx.model.structure.worlds import check_whole
+from ovphysx.model.structure.worlds import check_not_split
 from ovphysx.model.table import Column, NestedTable
 from ovphysx.model.waking import sleepers_near
 from ovphysx.tensors.errors import PhysXValueError
@@ -58,7 +58,7 @@ class _Revision:
         self._shown = functools.cache(
             lambda: with_source(blank, intent.shown(), prefix, handle) if intent.shown else new
         )
-        self._bodies, self._shapes, self._robots, self._joints, self._frames = own_runs(model, old, new, handle)
+        self._bodies, self._shapes, self._robots, self._joints, self._frames = own_ranges(model, old, new, handle)
         self._body_numbers, self._shape_numbers = (
             self._bodies.numbers(len(model.bodies)),
             self._shapes.numbers(len(model.shapes)),
@@ -117,7 +117,7 @@ class _Revision:
         bases = new.link_rows()[:, 0]
         self._note(bases, any_of(changes), any_of(changes, "tree"))
         self._note(owners := np.repeat(bases, new.robots["part_count"]), edited, moved)
-        self._own.restated[owners[moved]] = True
+        self._own.state_set[owners[moved]] = True
         return replace(model, robots=run.replaced(model.robots, NestedTable(dofs, **own.columns)))
 
     def with_joints(self, model: Model) -> Model:
@@ -147,13 +147,13 @@ class _Revision:
             others += [table["path"][: run.first], table["path"][run.first + len(run.rows) :]]
         if added and (taken := added.intersection(np.concatenate(others))):
             raise PhysXValueError(f"{min(taken)} was added to a stage, but a clone or another stage has that path")
-        check_whole(model, model.bodies["world"], model.shared_bodies(), "each is in a different one")
+        check_not_split(model, model.bodies["world"], model.shared_bodies(), "each is in a different one")
 
     def with_consequences(self, model: Model) -> Revised:
         """Flags the edited bodies, wakes their neighbours, and unfreezes worlds whose state is finite again."""
         bodies, shapes, pairs, own = model.bodies, model.shapes, model.contacts["shapes"], self._own
-        masks = own.edited, own.displaced, own.restated, self._bodies.rows < 0
-        edited, displaced, restated, added = (self._bodies.spread(mask, bodies) for mask in masks)
+        masks = own.edited, own.displaced, own.state_set, self._bodies.rows < 0
+        edited, displaced, state_set, added = (self._bodies.spread(mask, bodies) for mask in masks)
         reshaped = self._shapes.spread(self._reshaped, shapes) & (shapes["body"] < 0)
         displaced |= mask_of(shapes["body"][pairs[reshaped[pairs[:, 1]], 0]], len(bodies))
 
@@ -169,8 +169,8 @@ class _Revision:
 
         state, count = bodies["state"], model.world_count
         is_finite = np.isfinite(np.hstack([state[name] for name in state.dtype.names or ()])).all(axis=1)
-        mended = mask_of(bodies["world"][restated], count) & ~mask_of(bodies["world"][~is_finite], count)
-        status = np.where(mended, model.status & ~int(WorldStatus.NON_FINITE), model.status)
+        recovered = mask_of(bodies["world"][state_set], count) & ~mask_of(bodies["world"][~is_finite], count)
+        status = np.where(recovered, model.status & ~int(WorldStatus.NON_FINITE), model.status)
         model = replace(model, bodies=with_flags(bodies, edited & ~added, displaced & ~added), status=status)
         return Revised(model, self._keeps_rows(), changed, reshaped)
 

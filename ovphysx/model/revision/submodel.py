@@ -96,7 +96,7 @@ def _joint_rows(description: SceneDescription, region: Region) -> Column:
     return runs(starts(counts)[region.joints], counts[region.joints])
 
 
-class Excerpt:
+class Submodel:
     """A region of a running model, in the few worlds that it touches and world 0. It has no groups and no contacts."""
 
     def __init__(
@@ -160,11 +160,11 @@ class Excerpt:
         return replace(model, bodies=bodies, shapes=shapes, origins=origins)
 
 
-def bystanders(
-    structure: Model, layout: Layout, storage: Storage, excerpt: Excerpt, result: Revised
+def affected_neighbours(
+    structure: Model, layout: Layout, storage: Storage, submodel: Submodel, result: Revised
 ) -> tuple[Column, Column]:
     """Returns buffer rows outside the submodel: bodies that must wake, and those that lose their warm start."""
-    old, new = (excerpt.in_all_worlds(model, structure.origins) for model in (excerpt.model, result.model))
+    old, new = (submodel.in_all_worlds(model, structure.origins) for model in (submodel.model, result.model))
 
     def rows_beside(shapes: Column, first: Column) -> Column:
         worlds = np.unique(new.shape_worlds()[shapes])
@@ -172,17 +172,17 @@ def bystanders(
         return runs(first[worlds], first[worlds + 1] - first[worlds])
 
     pairs = contacts_of(storage, layout, rows_beside(result.reshaped, layout.first_shape))["shapes"]
-    touching = structure.shapes["body"][pairs[np.isin(pairs[:, 1], excerpt.shapes[result.reshaped]), 0]]
+    touching = structure.shapes["body"][pairs[np.isin(pairs[:, 1], submodel.shapes[result.reshaped]), 0]]
 
     rows = rows_beside(result.changed, layout.first_body)
     rows = rows[storage.download("body_flags", rows) & BodyFlag.ASLEEP != 0]
-    rows = rows[~np.isin(rows, excerpt.stored["body"])]
-    sleepers, changed = _outlines(structure, layout, storage, rows), np.flatnonzero(result.changed)
+    rows = rows[~np.isin(rows, submodel.stored["body"])]
+    sleepers, changed = _placements(structure, layout, storage, rows), np.flatnonzero(result.changed)
     near = rows[sleepers_near(sleepers, old, changed) | sleepers_near(sleepers, new, changed)]
     return _with_robots(structure, layout, layout.body_order[near]), _with_robots(structure, layout, touching)
 
 
-def _outlines(structure: Model, layout: Layout, storage: Storage, rows: Column) -> Model:
+def _placements(structure: Model, layout: Layout, storage: Storage, rows: Column) -> Model:
     """Returns a model with only the columns that tell where these bodies and their shapes are."""
     spans, bodies = storage.download("body_shapes", rows), layout.body_order[rows]
     shape_rows = runs(spans["first"], spans["count"])

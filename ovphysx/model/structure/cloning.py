@@ -9,7 +9,14 @@ from ovphysx.model import paths
 from ovphysx.model.model import Cloning, Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.structure.draft import Addition, Draft
-from ovphysx.model.structure.worlds import check_whole, moved_bodies, moved_poses, moved_states, regrouped, root_poses
+from ovphysx.model.structure.worlds import (
+    check_not_split,
+    moved_bodies,
+    moved_poses,
+    moved_states,
+    regrouped,
+    root_poses,
+)
 from ovphysx.model.table import Column, NestedTable, Table, places_among, starts
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import BodyFlag
@@ -38,14 +45,14 @@ def cloned(
     worlds = draft.world_count + np.arange(len(targets)) if worlds is None else worlds
     robot_rows = np.setdiff1d(model.bodies["robot"][body_rows], [-1])
     robots, joints = model.robots.take(robot_rows), model.joints.take(draft.joints_of(body_rows))
-    _check_whole(draft, source, body_rows, robot_rows, robots, joints)
+    _check_not_split(draft, source, body_rows, robot_rows, robots, joints)
     sides = places_among(joints["bodies"], body_rows) >= 0
     originals = model.bodies.take(body_rows)
     # What hangs on an anchor cannot be moved without it, and anchors are placed as they were loaded.
     is_anchored = (sides[:, 0] != sides[:, 1]).any()
     originals = originals if places is None or is_anchored else _with_root_as_loaded(originals, source)
     places = np.tile(root, (len(targets), 1)) if places is None else places
-    turns = _turns(root[3:], places[:, 3:])
+    rotations = _rotations(root[3:], places[:, 3:])
 
     # A new world's origin is its first target's, so that a plain copy has the very numbers of the source.
     distinct, first, of_targets = np.unique(worlds, return_index=True, return_inverse=True)
@@ -53,13 +60,13 @@ def cloned(
     origins, pivot = draft.origins[np.where(is_new, SHARED, distinct)], root[:3] - source_origin
     origins[is_new] = places[first[is_new], :3] - pivot
     shifts = places[:, :3].astype(np.float32).astype(float) - origins[of_targets]
-    shifts -= pivot if turns is None else poses.rotate(turns, pivot)
+    shifts -= pivot if rotations is None else poses.rotate(rotations, pivot)
 
     def copies(table: Table) -> tuple[Table, Column, Floats, Floats | None]:
         """The rows once for each target, and each copy's target, shift and turn."""
         target, row = np.indices((len(targets), len(table))).reshape(2, -1)
         copied = table.take(row).having(path=paths.moved(table["path"], source, targets))
-        return copied, target, shifts[target], None if turns is None else turns[target]
+        return copied, target, shifts[target], None if rotations is None else rotations[target]
 
     bodies, target, shift, turn = copies(originals)
     pending = {name: np.zeros_like(bodies[name]) for name in ("force", "wrench")}
@@ -85,7 +92,7 @@ def cloned(
         exclusions=_copied_exclusions(draft, shape_rows, source_world, worlds),
         woken=distinct,
         roots=dict(zip(targets, worlds.tolist(), strict=True)),
-        founded=distinct[is_new],
+        new_worlds=distinct[is_new],
         origins=origins[is_new],
         clonings=(Cloning(source, targets, root, places, next(reversed(draft.stages))),),
     )
@@ -112,7 +119,7 @@ def _check_targets(draft: Draft, source: str, targets: list[str]) -> None:
         raise PhysXValueError(f"target path {targets[inside.argmax()]} is inside the source {source}")
 
 
-def _check_whole(
+def _check_not_split(
     draft: Draft, source: str, inside: Column, robot_rows: Column, robots: NestedTable, joints: NestedTable
 ) -> None:
     """Refuses a source that holds only a part of an articulation, or only one side of a joint."""
@@ -125,7 +132,7 @@ def _check_whole(
         robots=robots,
         joints=joints.having(bodies=places_among(joints["bodies"], rows)),
     )
-    check_whole(joined, np.isin(rows, inside), joined.shared_bodies(), f"only one is in the source {source}")
+    check_not_split(joined, np.isin(rows, inside), joined.shared_bodies(), f"only one is in the source {source}")
 
 
 def _with_source_in_a_world(draft: Draft, source: str, root: Floats) -> tuple[Draft, int]:
@@ -142,12 +149,12 @@ def _with_source_in_a_world(draft: Draft, source: str, root: Floats) -> tuple[Dr
     return Draft(regrouped(draft.model(), draft.roots | {source: 0}, origins)), 0
 
 
-def _turns(source: Floats, targets: Floats) -> Floats | None:
+def _rotations(source: Floats, targets: Floats) -> Floats | None:
     """Returns the rotation from the source to each target, or None if there is none, which avoids rounding."""
-    turns = poses.multiply(targets, poses.conjugate(source))
-    unturned = np.abs(turns[:, :3]).max(axis=1) < _SAME_ROTATION
-    turns[unturned] = poses.IDENTITY[3:]
-    return None if unturned.all() else turns
+    rotations = poses.multiply(targets, poses.conjugate(source))
+    unrotated = np.abs(rotations[:, :3]).max(axis=1) < _SAME_ROTATION
+    rotations[unrotated] = poses.IDENTITY[3:]
+    return None if unrotated.all() else rotations
 
 
 def _with_root_as_loaded(bodies: Table, source: str) -> Table:

@@ -8,7 +8,7 @@ import numpy as np
 from ovphysx.groups import GroupTable
 from ovphysx.model import paths
 from ovphysx.model.model import Cloning, Model, Settings, settings_in_force
-from ovphysx.model.table import Column, Lookup, NestedTable, Room, Table
+from ovphysx.model.table import Column, Lookup, NestedTable, SpareRows, Table
 from ovphysx.model.waking import awakened
 
 
@@ -26,12 +26,12 @@ class Addition:
     groups: GroupTable = field(default_factory=GroupTable)
     stages: dict[int, Settings] = field(default_factory=dict)
     roots: dict[str, int] = field(default_factory=dict)
-    founded: Column = field(default_factory=lambda: np.zeros(0, int))  # the worlds that get their first root
+    new_worlds: Column = field(default_factory=lambda: np.zeros(0, int))  # the worlds that get their first root
     origins: Column = field(default_factory=lambda: np.zeros((0, 3), np.float32))  # of those
     clonings: tuple[Cloning, ...] = ()
 
     def worlds_beyond(self, draft: "Draft") -> int:
-        return max(int(self.founded.max(initial=0)) + 1 - draft.world_count, 0)
+        return max(int(self.new_worlds.max(initial=0)) + 1 - draft.world_count, 0)
 
 
 class Draft:
@@ -47,7 +47,7 @@ class Draft:
         self._root_names = np.array(list(model.roots), object)
         self._woken: list[Column] = []
         self._finished: Model | None = model
-        self._room = Room()
+        self._spare = SpareRows()
         self._paths = {name: Lookup(_path_keys) for name in ("bodies", "shapes", "frames", "roots")}
         self._links, self._joints, self._exclusions = Lookup(lambda robot: [robot]), Lookup(set), Lookup(set)
         self._originals: dict[int, int] = {}  # the first shape with each stage order
@@ -76,27 +76,27 @@ class Draft:
 
     def add(self, new: Addition) -> "Draft":
         """Appends the rows. If memory runs out, nothing has changed."""
-        old, room, origins = self.rows, self._room, self._origins
+        old, spare, origins = self.rows, self._spare, self._origins
         rows = replace(
             old,
             **{
-                name: room.table(name, getattr(old, name), getattr(new, name))
+                name: spare.table(name, getattr(old, name), getattr(new, name))
                 for name in ("bodies", "shapes", "robots", "joints", "frames")
             },
-            exclusions=room.column("exclusions", old.exclusions, new.exclusions),
+            exclusions=spare.column("exclusions", old.exclusions, new.exclusions),
             groups_collide=old.groups_collide.joined(new.groups),
         )
-        names = room.column("roots", self._root_names, np.array(list(new.roots), object))
+        names = spare.column("roots", self._root_names, np.array(list(new.roots), object))
         count = self.world_count + new.worlds_beyond(self)
         if count >= len(origins):
             origins = np.pad(origins, ((0, max(count + 1 - len(origins), len(origins))), (0, 0)))
 
-        origins[new.founded] = new.origins
+        origins[new.new_worlds] = new.origins
         self.rows, self._root_names, self._origins, self.world_count, self._finished = rows, names, origins, count, None
         self.next_stage_order = max(self.next_stage_order, int(new.shapes["stage_order"].max(initial=-1)) + 1)
         self.stages |= new.stages
         self.roots |= new.roots
-        self.used_worlds.update(new.founded.tolist())
+        self.used_worlds.update(new.new_worlds.tolist())
         self._clonings += new.clonings
         self._woken.append(new.woken)
         return self

@@ -58,7 +58,7 @@ def regrouped(model: Model, roots: dict[str, int], origins: Column) -> Model:
     shape_world, pose = np.full(len(model.shapes), SHARED), model.shapes["pose"].copy()
     shape_world[static] = paths.owners(model.shapes["path"][static], roots)
     pose[:, :3] += model.origins[model.shapes["world"]].astype(float) - origins[shape_world]
-    check_whole(model, world, model.kinematic() & (owner < 0), "each is in a different one")
+    check_not_split(model, world, model.kinematic() & (owner < 0), "each is in a different one")
     return replace(
         model,
         bodies=bodies.having(world=world, rooted=owner >= 0),
@@ -90,7 +90,7 @@ def moved_bodies(bodies: Table, shift: Floats, turn: Floats | None = None) -> Ta
     return moved_states(bodies, shift, turn).having(
         loaded_pose=moved_poses(bodies["loaded_pose"], shift, turn),
         loaded_start=moved_poses(bodies["loaded_start"], shift, turn),
-        loaded_velocity=_turned_twists(bodies["loaded_velocity"], turn),
+        loaded_velocity=_rotated_twists(bodies["loaded_velocity"], turn),
     )
 
 
@@ -104,25 +104,25 @@ def moved_states(bodies: Table, shift: Floats, turn: Floats | None) -> Table:
             # A body that has not moved takes the exact loaded pose along, so that it is rounded only once.
             unmoved = (state["position"] == rounded[:, :3]) & (state["residual"] == 0)
             exact = np.where(unmoved, loaded[:, :3], state["position"].astype(float) + state["residual"])
-            unturned = (state["rotation"] == rounded[:, 3:]).all(axis=1, keepdims=True)
-            rotation = np.where(unturned, loaded[:, 3:], state["rotation"])
+            unrotated = (state["rotation"] == rounded[:, 3:]).all(axis=1, keepdims=True)
+            rotation = np.where(unrotated, loaded[:, 3:], state["rotation"])
             pose = moved_poses(np.concatenate([exact, rotation], axis=1), shift, turn)
             state["position"], state["rotation"] = pose[:, :3], pose[:, 3:]
             state["residual"] = np.where(unmoved.all(axis=1, keepdims=True), 0, pose[:, :3] - state["position"])
-            _turn_in_place(state, turn)
+            _rotate_in_place(state, turn)
         for name in ("acceleration", "link_load"):
             columns[name] = bodies[name].copy()
-            _turn_in_place(columns[name], turn)
+            _rotate_in_place(columns[name], turn)
     return bodies.having(**columns)
 
 
-def _turn_in_place(twists: Column, turn: Floats | None) -> None:
+def _rotate_in_place(twists: Column, turn: Floats | None) -> None:
     if turn is not None:
         for part in ("linear", "angular"):
             twists[part] = poses.rotate(turn, twists[part])
 
 
-def _turned_twists(twists: Floats, turn: Floats | None) -> Floats:
+def _rotated_twists(twists: Floats, turn: Floats | None) -> Floats:
     return twists if turn is None else poses.rotate(turn[..., None, :], twists.reshape(-1, 2, 3)).reshape(-1, 6)
 
 
@@ -130,7 +130,7 @@ def _inside_body(model: Model, path: str) -> bool:
     return paths.nearest(path, dict.fromkeys(model.bodies["path"], 0)) == 0
 
 
-def check_whole(model: Model, groups: Column, exempt: Column, how: str) -> None:
+def check_not_split(model: Model, groups: Column, exempt: Column, how: str) -> None:
     """Refuses an articulation or joint whose bodies are in different `groups`, apart from `exempt` bodies."""
     links, sides, paths = model.link_rows(), model.joints["bodies"], model.bodies["path"]
     sides = np.where(np.append(exempt, True)[sides].any(axis=1, keepdims=True), -1, sides)

@@ -30,7 +30,7 @@ from ovphysx.usd.opening import files_of
 from ovphysx.usd.recording.parts import RecordedStage
 
 if TYPE_CHECKING:
-    from ovphysx.usd.recording.scene import StillScene
+    from ovphysx.usd.recording.scene import StaticScene
 
 _LAST = 1e300  # the order of a callback that sees what all the others have written
 
@@ -187,8 +187,8 @@ def _labels(physx: Sources, worlds: list[int], bodies: Column, robots: Column) -
     }
 
 
-def _still_scene(physx: Sources, destination: Destination, worlds: list[int], bodies: Column) -> "StillScene":
-    from ovphysx.usd.recording.scene import StillScene  # it loads scipy.spatial, which simulating does not need
+def _still_scene(physx: Sources, destination: Destination, worlds: list[int], bodies: Column) -> "StaticScene":
+    from ovphysx.usd.recording.scene import StaticScene  # it loads scipy.spatial, which simulating does not need
 
     model, stages = physx._structure(), {}
     failure = f"{destination.name}: cannot be written"
@@ -204,4 +204,4 @@ def _still_scene(physx: Sources, destination: Destination, worlds: list[int], bo
         return np.asarray(~np.isin(paths.owners(np.array(prims, object), model.roots), [*worlds, -1]))
 
     parts = find_parts(model, {handle: stage.prefix for handle, stage in stages.items()}, bodies, worlds)
-    return StillScene(stages, parts, in_other_worlds, failure)
+    return StaticScene(stages, parts, in_other_worlds, failure)

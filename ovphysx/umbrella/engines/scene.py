@@ -8,7 +8,7 @@ from typing import Any
 from ovphysx.tensors.errors import PhysXError, warn
 from ovphysx.umbrella.engines.backend import Backend, Tracking
 from ovphysx.usd.diagnostics import refuse_expired
-from ovphysx.usd.live.edits import EditListener, unheard
+from ovphysx.usd.live.edits import EditListener, edits_ignored
 from ovphysx.usd.stage_ids import stage_of, steps_per_second
 
 # One lock for all scenes, since a scene may have to take another's values off the stage. Steps and callbacks run
@@ -89,7 +89,7 @@ class Scene:
         self._rate = None
         if isinstance(self.backend, Tracking):
             self._clear_stage(keep=self)
-            with unheard():
+            with edits_ignored():
                 self.backend.apply_edits()
             self._listener.forget(count)
         else:
@@ -99,11 +99,11 @@ class Scene:
     def write_back(self) -> None:
         self._clear_stage(keep=self)
         _shown[self.stage_id] = self
-        with unheard():
+        with edits_ignored():
             self.backend.write_back()
 
     def _clear_stage(self, keep: "Scene | None" = None) -> None:
         if (shown := _shown.get(self.stage_id)) and shown is not keep:
-            with unheard():
+            with edits_ignored():
                 shown.backend.revert()
             del _shown[self.stage_id]

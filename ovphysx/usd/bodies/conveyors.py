@@ -9,7 +9,7 @@ from ovphysx.description import Floats, Table
 from ovphysx.geometry.arrays import distinct_rows
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.frames import Frames, check_finite, read_matrix, rotate
+from ovphysx.usd.stage.frames import Frames, apply_matrices, check_finite, read_matrix
 from ovphysx.usd.stage.tree import Node, Tree
 
 _SAMPLES = 32  # of each segment: a quarter circle then turns by less than three degrees at a time
@@ -31,8 +31,8 @@ def fill_surface_velocities(table: Table, tree: Tree, bodies: Sequence[Node], fr
     inverse = frames.rotation[frame].swapaxes(1, 2)
     table["surface_velocity"] = np.where(
         is_local[:, None],
-        np.hstack([rotate(frames.stretch[frame], linear), angular]),  # scaled with the prim, as PhysX does
-        np.hstack([rotate(inverse, linear), rotate(inverse, angular)]),
+        np.hstack([apply_matrices(frames.stretch[frame], linear), angular]),  # scaled with the prim, as PhysX does
+        np.hstack([apply_matrices(inverse, linear), apply_matrices(inverse, angular)]),
     )
     may_turn = ~table["kinematic"] | (table["animation"] >= 0)
     for row in np.unique(which[may_turn & ~is_local & authored.any(axis=1)]).tolist():

@@ -13,7 +13,7 @@ from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.table import Colliders
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.frames import Frames, rotate
+from ovphysx.usd.stage.frames import Frames, apply_matrices
 from ovphysx.usd.stage.node import FLOAT32_MAX
 from ovphysx.usd.stage.scene import Units
 from ovphysx.usd.stage.tree import Node, Tree
@@ -102,7 +102,7 @@ class _Authored:
         centres = np.array([node[attributes.CENTER_OF_MASS] for node in nodes], float)[self.which]
         centres[np.isinf(centres)] = math.nan
         self.mass = np.array([node[attributes.MASS] for node in nodes])[self.which]
-        self.centre = position + rotate(rotation @ stretch, centres)
+        self.centre = position + apply_matrices(rotation @ stretch, centres)
         self.moments = np.array([node[attributes.DIAGONAL_INERTIA] for node in nodes], float)[self.which]
 
         turns = np.array([node[attributes.PRINCIPAL_AXES] for node in nodes], float)[self.which]
@@ -161,8 +161,8 @@ def _collider_parts(colliders: Colliders, frames: Frames, units: Units) -> tuple
     """The colliders that give a body any mass: that mass in the body's frame, their own frames, and their nodes."""
     shapes, shape, scale = colliders.cooked
     carried = frames.body[colliders.frame] > 0
-    weighed, bulk = np.unique(shape[carried], return_inverse=True)
-    parts = scaled_parts([shapes[row].weigh() for row in weighed.tolist()], bulk, scale[carried])
+    weighed, mass_properties = np.unique(shape[carried], return_inverse=True)
+    parts = scaled_parts([shapes[row].mass_properties() for row in weighed.tolist()], mass_properties, scale[carried])
     volume, centre, covariance = (column[parts.mass > 0] for column in parts)
     frame, which = colliders.frame[carried][parts.mass > 0], colliders.which[carried][parts.mass > 0]
 
@@ -174,7 +174,7 @@ def _collider_parts(colliders: Colliders, frames: Frames, units: Units) -> tuple
     position, rotation = frames.relative_to_bodies(frame)
     mass = volume * np.array(densities)[which]
     return (
-        Parts(mass, position + rotate(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2)),
+        Parts(mass, position + apply_matrices(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2)),
         frame,
         which,
     )

@@ -12,7 +12,7 @@ from ovphysx.geometry.solids import Shape
 from ovphysx.usd.colliders.progress import cooking_progress
 from ovphysx.usd.stage.tree import Node, Tree
 
-_EVEN = 1e-5  # scales that differ by less than this share are equal
+_UNIFORM = 1e-5  # scales that differ by less than this share are equal
 _SAME = 1e-6  # likewise for stretches, which carry the rounding of their prims' float32 rotations
 
 
@@ -21,7 +21,7 @@ class Scaling(IntEnum):
 
     ANY = 0
     SEVERAL = 1  # any, but a shape that has just one is cooked with it, which spares the kernels a stretch
-    EVEN = 2  # the ball or box that bounds a mesh is not that of the unscaled mesh, scaled
+    UNIFORM = 2  # the ball or box that bounds a mesh is not that of the unscaled mesh, scaled
 
 
 class Recipe(NamedTuple):
@@ -57,8 +57,8 @@ def cook(tree: Tree, nodes: Sequence[Node], recipes: Sequence[Recipe], which: In
     return Cooked(shapes, shape, scale)
 
 
-def is_even(scales: Floats) -> Mask:
-    even: Mask = scales.min(axis=1) > scales.max(axis=1) * (1 - _EVEN)
+def is_uniform(scales: Floats) -> Mask:
+    even: Mask = scales.min(axis=1) > scales.max(axis=1) * (1 - _UNIFORM)
     return even
 
 
@@ -72,6 +72,6 @@ def _split(stretches: Floats, recipe: Indices, scaling: Indices) -> tuple[Floats
     differs = (np.abs(stretches - usual) > _SAME * np.abs(usual).max(axis=1, keepdims=True)).any(axis=(1, 2))
     alone = (scaling != Scaling.ANY) & (np.bincount(kinds, differs) == 0)[kinds]
 
-    later = is_scale & ~alone & ((scaling != Scaling.EVEN) | is_even(sizes))
+    later = is_scale & ~alone & ((scaling != Scaling.UNIFORM) | is_uniform(sizes))
     scale = np.where(later[:, None], sizes, 1.0)
     return np.where(alone[:, None, None], usual, stretches / scale[:, None]), scale

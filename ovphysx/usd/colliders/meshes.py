@@ -11,7 +11,13 @@ from pxr import Usd, UsdGeom
 
 from ovphysx import limits
 from ovphysx.description import Floats
-from ovphysx.geometry.approximations import ball_shape, compound_shape, convex_shape, crate_shape, triangle_shape
+from ovphysx.geometry.approximations import (
+    bounding_box_shape,
+    bounding_sphere_shape,
+    compound_shape,
+    convex_shape,
+    triangle_shape,
+)
 from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.decomposition import decompose
 from ovphysx.geometry.hull import dimensions
@@ -46,7 +52,7 @@ class Polygons:
     @functools.cached_property
     def surface(self) -> Surface:
         surface = weld(self._points, self.counts, self._corners)
-        return surface.turned_over(self._clockwise[surface.faces])
+        return surface.flipped(self._clockwise[surface.faces])
 
     def moved(self, matrix: Floats, first: int) -> tuple[Floats, Indices, Indices, Mask]:
         """Returns the arrays under a transform, with points numbered from `first`. A mirror flips the winding."""
@@ -82,9 +88,11 @@ class Meshes:
         for subset in subsets:
             self._tree.warn(subset, "only a triangle mesh has a material for each subset; the mesh's own is used")
         if method == "boundingSphere":
-            return Recipe(key, lambda stretch: ball_shape(polygons.points @ stretch.T), Scaling.EVEN)
+            return Recipe(key, lambda stretch: bounding_sphere_shape(polygons.points @ stretch.T), Scaling.UNIFORM)
         if method == "boundingCube":
-            return Recipe(key, lambda stretch: crate_shape(polygons.points @ stretch.T, thickness), Scaling.EVEN)
+            return Recipe(
+                key, lambda stretch: bounding_box_shape(polygons.points @ stretch.T, thickness), Scaling.UNIFORM
+            )
         if method == "convexDecomposition":
             return self._decomposition(node, polygons)
         limit = self._hull_vertex_limit(node)

@@ -9,7 +9,7 @@ from ovphysx.description import Floats
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS, box_shape, plane_shape, round_shape
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.colliders.cooking import Recipe, is_even
+from ovphysx.usd.colliders.cooking import Recipe, is_uniform
 from ovphysx.usd.colliders.meshes import Polygons, read_arrays
 from ovphysx.usd.diagnostics import usd_errors
 from ovphysx.usd.stage.attributes import Attribute, Role, Status
@@ -93,7 +93,7 @@ def _in_prim_frame(node: Node, scales: Floats) -> tuple[Floats, float]:
     if node.type == "Cube":
         return CORNERS * (cube_size(node) / 2), 0.0
     shape, radius = round_of(node), 0.0
-    if shape.capped and shape.bottom_radius == shape.top_radius and is_even(scales[None])[0]:
+    if shape.capped and shape.bottom_radius == shape.top_radius and is_uniform(scales[None])[0]:
         points = np.outer([-shape.half_height, shape.half_height], [1, 0, 0])
         radius = shape.top_radius * float(scales.max())
     else:

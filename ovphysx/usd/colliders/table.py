@@ -13,19 +13,19 @@ from ovphysx.description import COLLIDER, Floats, Hull, Mesh, ShapeKind, Table
 from ovphysx.geometry.arrays import Indices, runs, starts_of
 from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.geometry.solids import Solid
-from ovphysx.usd.colliders.cooking import Cooked, cook, is_even
+from ovphysx.usd.colliders.cooking import Cooked, cook, is_uniform
 from ovphysx.usd.colliders.materials import Material, Materials
 from ovphysx.usd.colliders.meshes import Meshes, is_merged
 from ovphysx.usd.colliders.primitives import primitive_recipe
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Role
-from ovphysx.usd.stage.frames import Frames, rotate
+from ovphysx.usd.stage.frames import Frames, apply_matrices
 from ovphysx.usd.stage.scene import Units
 from ovphysx.usd.stage.tree import SHAPE_TYPES, Node, Tree
 
 _SHEET_THICKNESS = 1e-3  # metres; only for the mass of a flat collider
 _SIZED_ALONG_EACH_AXIS = (ShapeKind.BOX, ShapeKind.CYLINDER, ShapeKind.CONE, ShapeKind.PLANE)
-_UNSOLID = re.compile(r"(\w+Deformable(Body|Sim|Surface)|Physx(ParticleCloth|Trigger))API")
+_NON_RIGID = re.compile(r"(\w+Deformable(Body|Sim|Surface)|Physx(ParticleCloth|Trigger))API")
 _Shared = TypeVar("_Shared", Hull, Mesh)
 _API = "PhysxContactReportAPI"
 
@@ -49,13 +49,13 @@ class ColliderTable(NamedTuple):
 
 def find_shapes(tree: Tree) -> list[Node]:
     """The prims that collide, each once however many prims above it have a CollisionAPI."""
-    shapes, unsolid = [], _unsolid(tree)
+    shapes, non_rigid = [], _non_rigid(tree)
     for node in tree.nodes:
         if not node.collision or not node.setting(attributes.COLLISION_ENABLED):
             continue
-        if node in unsolid:
+        if node in non_rigid:
             if node.prim.IsA(UsdGeom.Gprim):
-                tree.warn(node, f"is no rigid solid, having {unsolid[node]}, so it is left out")
+                tree.warn(node, f"is no rigid solid, having {non_rigid[node]}, so it is left out")
         elif is_merged(node):
             shapes.append(node)
         elif node.type == "Mesh" and is_merged(node.collision):
@@ -72,12 +72,12 @@ def find_shapes(tree: Tree) -> list[Node]:
     return shapes
 
 
-def _unsolid(tree: Tree) -> dict[Node, str]:
+def _non_rigid(tree: Tree) -> dict[Node, str]:
     """Returns the prims of deformables and triggers, each with its API. As colliders they would act as walls."""
     return {
         below: schema
         for node in tree.nodes
-        for schema in filter(_UNSOLID.fullmatch, node.schemas)
+        for schema in filter(_NON_RIGID.fullmatch, node.schemas)
         for below in tree.nodes[node.row : node.end]
         if below.body is node.body
     }
@@ -149,7 +149,7 @@ def _scale(table: Table, scale: Floats) -> None:
     """Bakes a scale into the sizes of the shapes that can express it. For the others it becomes the stretch."""
     table["pose"][:, :3] *= scale
     stretch = table["stretch"] * np.take_along_axis(scale, (table["axis"][:, None] + np.arange(3)) % 3, axis=1)
-    stays_round = (table["radius"] > 0) & is_even(stretch)
+    stays_round = (table["radius"] > 0) & is_uniform(stretch)
     stretch[stays_round] = stretch[stays_round].max(axis=1, keepdims=True)
     sized = stays_round | np.isin(table["kind"], _SIZED_ALONG_EACH_AXIS)
     table["half_extents"][sized] *= stretch[sized]
@@ -161,8 +161,8 @@ def _place(table: Table, frames: Frames, frame: Indices) -> None:
     """Takes each row's pose from the frame of its prim into that of its body."""
     position, rotation = frames.relative_to_bodies(frame)
     turns = matrices_of(table["pose"][:, 3:])
-    table["center"] = rotate(turns.swapaxes(1, 2), table["pose"][:, :3])
-    table["pose"][:, :3] = position + rotate(rotation, table["pose"][:, :3])
+    table["center"] = apply_matrices(turns.swapaxes(1, 2), table["pose"][:, :3])
+    table["pose"][:, :3] = position + apply_matrices(rotation, table["pose"][:, :3])
     turned = (rotation != np.eye(3)).any(axis=(1, 2))  # the others stay free of rounding
     table["pose"][turned, 3:] = quaternions_of(rotation[turned] @ turns[turned])
 

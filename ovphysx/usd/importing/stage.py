@@ -128,9 +128,9 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
     users: dict[tuple[Friction, float | None], list[Usd.Prim]] = defaultdict(list)
     for shape, prim in shapes.items():
         if shape.friction:
-            users[shape.friction, shape.grip].append(prim)
+            users[shape.friction, shape.own_friction].append(prim)
     scope = add_child(top, "materials", "Scope") if users else None
-    for (friction, grip), prims in users.items():
+    for (friction, own_friction), prims in users.items():
         material = add_child(scope, "material", "Material", "PhysicsMaterialAPI", "PhysxMaterialAPI")
         set_values(
             material,
@@ -142,8 +142,8 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
                 "physxMaterial:frictionCombineMode": "max",
             },
         )
-        if grip is not None:
-            material.SetCustomDataByKey(MJCF_SLIDING, grip)
+        if own_friction is not None:
+            material.SetCustomDataByKey(MJCF_SLIDING, own_friction)
         for prim in prims:
             UsdShade.MaterialBindingAPI.Apply(prim).Bind(UsdShade.Material(material), materialPurpose="physics")
 

@@ -10,12 +10,12 @@ import numpy as np
 from ovphysx import limits
 from ovphysx.description import MIMIC, Articulation
 from ovphysx.geometry.poses import Twist
-from ovphysx.usd.joints.axes import axis_table, edge_pose, lay_out, link_states, rest_pose
+from ovphysx.usd.joints.axes import axis_table, edge_pose, link_states, list_axes, rest_pose
 from ovphysx.usd.joints.dofs import dof_table
 from ovphysx.usd.joints.kinematics import States, Tolerance
 from ovphysx.usd.joints.mimics import follow_leaders, mimics_within
 from ovphysx.usd.joints.prims import WORLD, Joint
-from ovphysx.usd.joints.topology import Edge, Skeleton, parents_first
+from ovphysx.usd.joints.topology import Edge, Topology, parents_first
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.tree import Node, Tree
 
@@ -24,36 +24,36 @@ _NAMED = 4  # links in one warning
 
 
 def describe_articulation(
-    tree: Tree, skeleton: Skeleton, rows: Mapping[Node, int], states: States, tolerance: Tolerance
+    tree: Tree, topology: Topology, rows: Mapping[Node, int], states: States, tolerance: Tolerance
 ) -> Articulation:
-    below = {link: [edge.child for edge in edges] for link, edges in skeleton.children.items()}
-    links = parents_first([mount.child for mount in skeleton.mounts] or [skeleton.top], below, lambda link: link.row)
-    joints = public_joints(skeleton)
+    below = {link: [edge.child for edge in edges] for link, edges in topology.children.items()}
+    links = parents_first([mount.child for mount in topology.mounts] or [topology.top], below, lambda link: link.row)
+    joints = public_joints(topology)
     numbers = {link: number for number, link in enumerate(links)}
-    held = {joint: numbers[edge.child] for edge in skeleton.edges() for joint in edge.joints}
+    held = {joint: numbers[edge.child] for edge in topology.edges() for joint in edge.joints}
     dofs = {dof: number for number, dof in enumerate(dof for joint in joints for dof in joint.dofs.values())}
-    limits.DEGREES_OF_FREEDOM.check(len(dofs), f"{skeleton.path}: has")
+    limits.DEGREES_OF_FREEDOM.check(len(dofs), f"{topology.path}: has")
     mimics = mimics_within(tree, joints, joints)
     follow_leaders(tree, joints, mimics)
-    for edge in skeleton.edges():
+    for edge in topology.edges():
         for joint in edge.joints:
             if min(joint.break_force, joint.break_torque) < math.inf:
                 tree.warn(joint.node, f"a joint in a tree cannot break; set {attributes.EXCLUDED.name} on it")
 
-    top, mount, axes = rows[skeleton.top], next(iter(skeleton.mounts), None), lay_out(skeleton)
-    carrier = rows[skeleton.carrier] if skeleton.carrier else WORLD
+    top, mount, axes = rows[topology.top], next(iter(topology.mounts), None), list_axes(topology)
+    kinematic_base = rows[topology.kinematic_base] if topology.kinematic_base else WORLD
     base = rest_pose(mount, mount.joints[0]) if mount else states.pose(top)
-    if skeleton.carrier:
-        base = states.pose(carrier) @ base
+    if topology.kinematic_base:
+        base = states.pose(kinematic_base) @ base
     for link, state in link_states(axes, base, Twist() if mount else states.twist(top)).items():
         states.set(rows[link], *state)
-    astray = [edge.child for edge in skeleton.edges() if not _agrees(edge, carrier, rows, states, tolerance)]
-    _report(tree, astray, "pose")
+    misplaced = [edge.child for edge in topology.edges() if not _agrees(edge, kinematic_base, rows, states, tolerance)]
+    _report(tree, misplaced, "pose")
     _report(tree, [link for link in links if states.lost_velocity(rows[link], _SAME_VELOCITY)], "velocity")
 
     joint_names = _unique([joint.node.name for joint in joints])
     return Articulation(
-        path=skeleton.path,
+        path=topology.path,
         links=np.array([rows[link] for link in links], np.int64),
         link_names=_unique([link.name for link in links]),
         joint_names=joint_names,
@@ -65,15 +65,15 @@ def describe_articulation(
         mimics=np.array([(dofs[m.follower], dofs[m.leader], m.ratio, m.offset) for m in mimics], MIMIC),
         is_fixed_base=mount is not None,
         base_pose=np.array(base.row()),
-        self_collision=_self_collision(skeleton),
+        self_collision=_self_collision(topology),
         joint_links=tuple(held[joint] for joint in joints),
         joint_paths=tuple(joint.node.path for joint in joints),
-        carrier=carrier,
+        kinematic_base=kinematic_base,
     )
 
 
-def public_joints(skeleton: Skeleton) -> list[Joint]:
-    edges = [edge for edge in skeleton.edges() if edge.parent or edge.joints[0].dofs]
+def public_joints(topology: Topology) -> list[Joint]:
+    edges = [edge for edge in topology.edges() if edge.parent or edge.joints[0].dofs]
     last = {edge.child: edge.joints[-1] for edge in edges}
     below: dict[Joint, list[Joint]] = defaultdict(list)
     tops: list[Joint] = []
@@ -101,17 +101,17 @@ def _dof_names(joint: Joint, name: str) -> list[str]:
     return [name] if count == 1 else [f"{name}:{number}" for number in range(count)]
 
 
-def _self_collision(skeleton: Skeleton) -> bool:
+def _self_collision(topology: Topology) -> bool:
     flags = [
         node.first(attributes.PHYSX_SELF_COLLISION, attributes.NEWTON_SELF_COLLISION)
-        for node in (*skeleton.roots, skeleton.top)
+        for node in (*topology.roots, topology.top)
     ]
     return next((bool(flag) for flag in flags if flag is not None), True)
 
 
-def _agrees(edge: Edge, carrier: int, rows: Mapping[Node, int], states: States, tolerance: Tolerance) -> bool:
+def _agrees(edge: Edge, kinematic_base: int, rows: Mapping[Node, int], states: States, tolerance: Tolerance) -> bool:
     """Whether a link was authored where zero coordinates would put it, or where the joints' state would."""
-    parent = states.authored_pose(rows[edge.parent] if edge.parent else carrier)
+    parent = states.authored_pose(rows[edge.parent] if edge.parent else kinematic_base)
     child = states.authored_pose(rows[edge.child])
     return all(tolerance.coincide(parent @ rest_pose(edge, joint), child) for joint in edge.joints) or any(
         tolerance.coincide(parent @ edge_pose(edge, value), child)

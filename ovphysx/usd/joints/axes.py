@@ -12,7 +12,7 @@ from ovphysx.tensors.flags import AxisKind
 from ovphysx.usd.joints.dofs import Dof
 from ovphysx.usd.joints.kinematics import Step, chain_motion, step_motion, steps
 from ovphysx.usd.joints.prims import Joint
-from ovphysx.usd.joints.topology import Edge, Skeleton
+from ovphysx.usd.joints.topology import Edge, Topology
 from ovphysx.usd.stage.tree import Node
 
 
@@ -48,17 +48,17 @@ def edge_pose(edge: Edge, value: Callable[[Dof], float]) -> Pose:
     return pose
 
 
-def lay_out(skeleton: Skeleton) -> list[Axis]:
+def list_axes(topology: Topology) -> list[Axis]:
     """Lists the axes depth first. Axis 0 is the top link's pose at zero coordinates, and holds it unless it moves."""
-    top, mounts = skeleton.top, skeleton.mounts
+    top, mounts = topology.top, topology.mounts
     axes = [Axis(-1, _NO_STEP, Pose(), top)]
 
     def below(link: Node) -> list[tuple[int, Edge, Pose]]:
-        return [(len(axes) - 1, edge, rest_pose(edge, edge.joints[0])) for edge in reversed(skeleton.children[link])]
+        return [(len(axes) - 1, edge, rest_pose(edge, edge.joints[0])) for edge in reversed(topology.children[link])]
 
     rests = [rest_pose(mount, mount.joints[0]) for mount in mounts]
     waiting = [(0, mount, rests[0].inverse() @ rest) for mount, rest in zip(mounts[1:], rests[1:], strict=True)][::-1]
-    if mounts and (mounts[0].joints[0].dofs or skeleton.carrier):
+    if mounts and (mounts[0].joints[0].dofs or topology.kinematic_base):
         axes[0] = axes[0]._replace(link=None)
         _extend(axes, 0, mounts[0], Pose())
     elif mounts:

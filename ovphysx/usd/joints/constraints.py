@@ -80,29 +80,29 @@ def _bounds(joint: Joint, values: Sequence[float]) -> Iterator[_Row]:
         yield Coordinate.DISTANCE, False, dataclasses.replace(joint.distance, position=math.hypot(*values[:3]))
 
 
-def carry_bodies(
-    tree: Tree, joints: Sequence[Joint], states: States, wholes: Mapping[int, Sequence[int]], tolerance: Tolerance
+def pose_jointed_bodies(
+    tree: Tree, joints: Sequence[Joint], states: States, moving_with: Mapping[int, Sequence[int]], tolerance: Tolerance
 ) -> None:
-    """Poses bodies along a spanning tree of the joints. `wholes` lists the bodies that move with each, if any."""
+    """Poses bodies along a spanning tree of the joints. `moving_with` lists the bodies that move with each, if any."""
     around: dict[int, list[tuple[Joint, int]]] = defaultdict(list)
     for joint in joints:
         if not joint.distance:
             for side, body in enumerate(joint.bodies):
                 around[body].append((joint, side))
-    hanging = {body for joint in joints for body in wholes[joint.bodies[1]]}
-    pinned = [body for body in around if not wholes[body]]
+    hanging = {body for joint in joints for body in moving_with[joint.bodies[1]]}
+    pinned = [body for body in around if not moving_with[body]]
     placed = {WORLD, *pinned}
     for tops in (pinned, *([body] for body in sorted(around, key=lambda body: (body in hanging, body)))):
         if tops is not pinned and tops[0] in placed:
             continue
-        waiting = deque(tops if tops is pinned else wholes[tops[0]])
+        waiting = deque(tops if tops is pinned else moving_with[tops[0]])
         placed.update(waiting)
         while waiting:
             for joint, side in around.get(waiting.popleft(), ()):
                 if (child := joint.bodies[1 - side]) not in placed:
-                    _carry(tree, joint, side, states, wholes[child], tolerance)
-                    placed.update(wholes[child])
-                    waiting += wholes[child]
+                    _pose_child(tree, joint, side, states, moving_with[child], tolerance)
+                    placed.update(moving_with[child])
+                    waiting += moving_with[child]
 
 
 def unwrapped(joint: Joint, motion: Pose) -> list[float]:
@@ -115,7 +115,9 @@ def unwrapped(joint: Joint, motion: Pose) -> list[float]:
     return values
 
 
-def _carry(tree: Tree, joint: Joint, side: int, states: States, whole: Sequence[int], tolerance: Tolerance) -> None:
+def _pose_child(
+    tree: Tree, joint: Joint, side: int, states: States, moving: Sequence[int], tolerance: Tolerance
+) -> None:
     """Poses the body across a joint from the one on `side`. What the joint leaves open stays as authored."""
     parent, child = joint.bodies[side], joint.bodies[1 - side]
     first, second = (states.authored_pose(body) @ frame for body, frame in zip(joint.bodies, joint.frames, strict=True))
@@ -136,7 +138,7 @@ def _carry(tree: Tree, joint: Joint, side: int, states: States, whole: Sequence[
     is_moved = is_posed or states.pose(parent) != states.authored_pose(parent)
     shift = far @ joint.frames[1 - side].inverse() @ states.pose(child).inverse() if is_moved else None
     if shift:
-        for body in whole:
+        for body in moving:
             states.move(body, shift)
 
     if any(dof.velocity for dof in joint.dofs.values()):
@@ -144,9 +146,9 @@ def _carry(tree: Tree, joint: Joint, side: int, states: States, whole: Sequence[
         slide, swing, twist = split(joint, lambda dof: dof.velocity)
         spin = poses.add(first.rotate(swing), second.rotate(twist))
         relative = Twist.about(second.position, first.rotate(slide), spin)
-        kick = states.twist(parent).plus(relative, -1.0 if side else 1.0).plus(states.twist(child), -1.0)
+        change = states.twist(parent).plus(relative, -1.0 if side else 1.0).plus(states.twist(child), -1.0)
     else:
-        kick = states.twist(parent).plus(states.authored_twist(parent), -1.0)
-    if kick != Twist():
-        for body in whole:
-            states.set(body, states.pose(body), states.twist(body).plus(kick))
+        change = states.twist(parent).plus(states.authored_twist(parent), -1.0)
+    if change != Twist():
+        for body in moving:
+            states.set(body, states.pose(body), states.twist(body).plus(change))

@@ -31,7 +31,7 @@ class _Place(NamedTuple):
         return Pose((i, j, k), self.flip).rotated(frame.rotation) if self.flip else Pose((i, j, k), frame.rotation)
 
 
-def framing_nodes(joints: Sequence[Joint]) -> list[Node]:
+def frame_nodes(joints: Sequence[Joint]) -> list[Node]:
     """The prims whose frames `place_joints` needs."""
     return [side.target or joint.node for joint in joints for side in joint.sides]
 

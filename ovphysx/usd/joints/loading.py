@@ -13,12 +13,12 @@ from ovphysx.geometry.arrays import Indices, runs, starts_of
 from ovphysx.usd.colliders.filtering import Filters
 from ovphysx.usd.joints.actuators import read_actuators
 from ovphysx.usd.joints.articulations import describe_articulation
-from ovphysx.usd.joints.constraints import carry_bodies, colors, joint_tables
+from ovphysx.usd.joints.constraints import colors, joint_tables, pose_jointed_bodies
 from ovphysx.usd.joints.frames import place_joints
 from ovphysx.usd.joints.kinematics import States, Tolerance
 from ovphysx.usd.joints.mimics import mimics_within, read_mimics
 from ovphysx.usd.joints.prims import WORLD, Joint
-from ovphysx.usd.joints.topology import Sets, Skeleton, find_skeletons
+from ovphysx.usd.joints.topology import Topology, UnionFind, find_topologies
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.scene import Units
@@ -39,56 +39,56 @@ class Robots:
             place_joints(tree, joints, frames, self._rows, tolerance)
         read_actuators(tree, joints)
         read_mimics(tree, joints)
-        self._skeletons = find_skeletons(tree, joints)
-        built = [describe_articulation(tree, skeleton, self._rows, states, tolerance) for skeleton in self._skeletons]
+        self._topologies = find_topologies(tree, joints)
+        built = [describe_articulation(tree, topology, self._rows, states, tolerance) for topology in self._topologies]
 
-        in_trees = {joint for skeleton in self._skeletons for edge in skeleton.edges() for joint in edge.joints}
+        in_trees = {joint for topology in self._topologies for edge in topology.edges() for joint in edge.joints}
         general = [joint for joint in joints if joint not in in_trees]
         mimics_within(tree, general, ())
-        wholes, owners = self._wholes(joints, built)
-        carry_bodies(tree, general, states, wholes, tolerance)
-        self.articulations = tuple(map(self._carried, built))
+        moving_with, owners = self._moving_groups(joints, built)
+        pose_jointed_bodies(tree, general, states, moving_with, tolerance)
+        self.articulations = tuple(map(self._with_base_pose, built))
         self._general, self.joints, self.joint_rows = joint_tables(tree, joints, in_trees, states, tolerance)
         self.joints["color"] = colors(self._general, owners)
         self._keep_awake(general)
 
     def links_of_roots(self) -> dict[Node, list[Node]]:
         links: dict[Node, list[Node]] = {}
-        for skeleton in self._skeletons:
-            for root in skeleton.roots:
-                links.setdefault(root, []).extend(skeleton.children)
+        for topology in self._topologies:
+            for root in topology.roots:
+                links.setdefault(root, []).extend(topology.children)
         return links
 
     def filter(self, colliders: Table, filters: Filters) -> Indices:
         """Gives the joints their anchors, and returns the pairs of colliders that the trees keep apart."""
         for row, joint in enumerate(self._general):
             self.joints["anchor_colliders"][row] = anchor_colliders(joint, filters)
-        if not self._skeletons:
+        if not self._topologies:
             return np.empty((0, 2), np.intp)
         flags = [articulation.self_collision for articulation in self.articulations]
-        return neighbour_pairs(list(zip(self._skeletons, flags, strict=True)), self._rows, colliders, filters)
+        return neighbour_pairs(list(zip(self._topologies, flags, strict=True)), self._rows, colliders, filters)
 
-    def _wholes(
+    def _moving_groups(
         self, joints: Sequence[Joint], articulations: Sequence[Articulation]
     ) -> tuple[Mapping[int, Sequence[int]], Mapping[int, Hashable]]:
         """Maps each jointed body to the bodies that move with it, and each dynamic one to its solver node."""
         kinematic = self._bodies["kinematic"]
         ends = {body for joint in joints for body in joint.bodies}
         owners: dict[int, Hashable] = {body: body for body in ends if body != WORLD and not kinematic[body]}
-        wholes = {body: [body] if body in owners else [] for body in ends}
+        moving_with = {body: [body] if body in owners else [] for body in ends}
         for articulation in articulations:
             links = articulation.links.tolist()
             owners.update(dict.fromkeys(links, articulation))
-            wholes.update(dict.fromkeys(links, [] if articulation.is_fixed_base else links))
-        return wholes, owners
+            moving_with.update(dict.fromkeys(links, [] if articulation.is_fixed_base else links))
+        return moving_with, owners
 
-    def _carried(self, articulation: Articulation) -> Articulation:
+    def _with_base_pose(self, articulation: Articulation) -> Articulation:
         if articulation.is_fixed_base:
             return articulation
         return dataclasses.replace(articulation, base_pose=self._bodies["pose"][articulation.links[0]].copy())
 
     def _keep_awake(self, general: Sequence[Joint]) -> None:
-        links = [link for skeleton in self._skeletons for link in skeleton.children]
+        links = [link for topology in self._topologies for link in topology.children]
         held = [side.body for joint in general for side in joint.sides if side.body and side.body.is_dynamic()]
         for body in (*links, *held):
             threshold = body[attributes.SLEEP_THRESHOLD]
@@ -112,20 +112,20 @@ def anchor_colliders(joint: Joint, filters: Filters) -> tuple[int, int]:
 
 
 def neighbour_pairs(
-    skeletons: Sequence[tuple[Skeleton, bool]], rows: Mapping[Node, int], colliders: Table, filters: Filters
+    topologies: Sequence[tuple[Topology, bool]], rows: Mapping[Node, int], colliders: Table, filters: Filters
 ) -> Indices:
     """Returns the collider pairs of adjacent links. Each topology comes with whether it has self-collision."""
     bodies, found = [], [np.empty((0, 2), np.intp)]
     owners = colliders["body"]
     order, counts = np.argsort(owners, kind="stable"), np.bincount(owners - WORLD, minlength=max(rows.values()) + 2)
     starts, counts = starts_of(counts)[1:], counts[1:]
-    for skeleton, self_collision in skeletons:
+    for topology, self_collision in topologies:
         if self_collision:
-            bodies += [(rows[one], rows[other]) for one, other in _neighbours(skeleton)]
-        for mount, joint in [(edge, joint) for edge in skeleton.mounts for joint in edge.joints]:
+            bodies += [(rows[one], rows[other]) for one, other in _neighbours(topology)]
+        for mount, joint in [(edge, joint) for edge in topology.mounts for joint in edge.joints]:
             top, static = rows[mount.child], np.arange(*anchor_colliders(joint, filters))
-            if skeleton.carrier and not joint.collides:
-                bodies.append((rows[skeleton.carrier], top))
+            if topology.kinematic_base and not joint.collides:
+                bodies.append((rows[topology.kinematic_base], top))
             elif len(static) and not joint.collides:
                 ends = static[owners[static] == WORLD], order[starts[top] : starts[top] + counts[top]]
                 found.append(np.dstack(np.meshgrid(*ends)).reshape(-1, 2))
@@ -137,14 +137,14 @@ def neighbour_pairs(
     return np.concatenate(found)
 
 
-def _neighbours(skeleton: Skeleton) -> list[tuple[Node, Node]]:
-    pairs, welds = [], Sets()
-    for parent, child, joints in skeleton.edges():
+def _neighbours(topology: Topology) -> list[tuple[Node, Node]]:
+    pairs, welds = [], UnionFind()
+    for parent, child, joints in topology.edges():
         if parent and not joints[0].dofs:
             welds.join(parent, child)
         elif parent and not any(joint.collides for joint in joints):
             pairs.append((parent, child))
     welded = defaultdict(list)
-    for link in skeleton.children:
+    for link in topology.children:
         welded[welds.find(link)].append(link)
     return pairs + [pair for links in welded.values() for pair in itertools.combinations(links, 2)]

@@ -25,7 +25,7 @@ _Item = TypeVar("_Item", bound=Hashable)
 class Edge(NamedTuple):
     """The joints between a link and its parent, in stage order. They act in series."""
 
-    parent: Node | None  # None is the skeleton's base
+    parent: Node | None  # None is the articulation's base
     child: Node
     joints: list[Joint]
 
@@ -35,11 +35,11 @@ class Edge(NamedTuple):
 
 
 @dataclass(eq=False)
-class Skeleton:
+class Topology:
     roots: list[Node]  # the prims with a root API that reach it, the nearest to its top first
     top: Node
     mounts: list[Edge] = field(default_factory=list)  # from a fixed base to each tree on it, the top's first
-    carrier: Node | None = None  # the kinematic body that is that base, unless the world is
+    kinematic_base: Node | None = None  # the kinematic body that is that base, unless the world is
     children: dict[Node, list[Edge]] = field(default_factory=dict)  # has every link; each list is in stage order
     path: str = ""
 
@@ -47,7 +47,7 @@ class Skeleton:
         return [*self.mounts, *(edge for edges in self.children.values() for edge in edges)]
 
 
-class Sets:
+class UnionFind:
     """A union-find structure over bodies."""
 
     def __init__(self) -> None:
@@ -79,10 +79,10 @@ def parents_first(
     return order
 
 
-def find_skeletons(tree: Tree, joints: Sequence[Joint]) -> list[Skeleton]:
+def find_topologies(tree: Tree, joints: Sequence[Joint]) -> list[Topology]:
     """Returns the topology of each articulation, in the stage order of their top links."""
     usable = [joint for joint in joints if not joint.is_excluded and all(map(_can_link, _links(joint)))]
-    sets = Sets()
+    sets = UnionFind()
     for joint in usable:
         sets.join(_links(joint)[0], _links(joint)[-1])
     members: dict[Node, list[Joint]] = defaultdict(list)
@@ -96,18 +96,18 @@ def find_skeletons(tree: Tree, joints: Sequence[Joint]) -> list[Skeleton]:
         for leader in dict.fromkeys(map(sets.find, seeds)):
             roots[leader].append(root)
 
-    skeletons = [_grow(forest, roots, members) for forest in _forests(roots, members)]
-    reach = Counter(root for skeleton in skeletons for root in skeleton.roots)
-    for skeleton in skeletons:
-        skeleton.path = next((root for root in skeleton.roots if reach[root] == 1), skeleton.top).path
-    return sorted(skeletons, key=lambda skeleton: skeleton.top.row)
+    topologies = [_grow(forest, roots, members) for forest in _forests(roots, members)]
+    reach = Counter(root for topology in topologies for root in topology.roots)
+    for topology in topologies:
+        topology.path = next((root for root in topology.roots if reach[root] == 1), topology.top).path
+    return sorted(topologies, key=lambda topology: topology.top.row)
 
 
 def _links(joint: Joint) -> list[Node]:
     return [side.body for side in joint.sides if side.body and side.body.is_dynamic()]
 
 
-def _carrier(joint: Joint) -> Node | None:
+def _kinematic_side(joint: Joint) -> Node | None:
     return next((side.body for side in joint.sides if side.body and not side.body.is_dynamic()), None)
 
 
@@ -115,14 +115,15 @@ def _can_link(node: Node) -> bool:
     return node.body is node and node.is_dynamic() and not node.prototype
 
 
-def _without_loose_mounts(joints: Sequence[Joint], sets: Sets) -> list[Joint]:
+def _without_loose_mounts(joints: Sequence[Joint], sets: UnionFind) -> list[Joint]:
     """Drops the joints to a kinematic body that can break, and all of them if nothing on it can move."""
     moving = {sets.find(_links(joint)[0]) for joint in joints if joint.dofs}
-    bases = {_carrier(joint) for joint in joints if sets.find(_links(joint)[0]) in moving}
+    bases = {_kinematic_side(joint) for joint in joints if sets.find(_links(joint)[0]) in moving}
     return [
         joint
         for joint in joints
-        if not _carrier(joint) or (_carrier(joint) in bases and min(joint.break_force, joint.break_torque) == math.inf)
+        if not _kinematic_side(joint)
+        or (_kinematic_side(joint) in bases and min(joint.break_force, joint.break_torque) == math.inf)
     ]
 
 
@@ -133,9 +134,9 @@ def _forests(roots: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint
     root. A mimic needs an articulation, so it makes one even without a root.
     """
     mounts = {leader: _mount(roots.get(leader, []), joints) for leader, joints in members.items()}
-    bases = {leader: _carrier(mount) for leader, mount in mounts.items() if mount}
+    bases = {leader: _kinematic_side(mount) for leader, mount in mounts.items() if mount}
     owners = {joint: leader for leader, joints in members.items() for joint in joints}
-    forests, chosen = Sets(), dict.fromkeys(roots)
+    forests, chosen = UnionFind(), dict.fromkeys(roots)
     for joint, own in owners.items():
         for other in filter(None, (owners.get(mimic.joint) for mimic in joint.mimics)):
             if other is own or (own in bases and other in bases and bases[own] is bases[other]):
@@ -143,9 +144,9 @@ def _forests(roots: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint
                 chosen |= dict.fromkeys([own, other])
     firsts: dict[tuple[Node, Node], Node] = {}
     for leader, found in roots.items():
-        if carrier := bases.get(leader):
+        if kinematic_base := bases.get(leader):
             for root in found:
-                forests.join(firsts.setdefault((root, carrier), leader), leader)
+                forests.join(firsts.setdefault((root, kinematic_base), leader), leader)
     found_forests = defaultdict(list)
     for leader in chosen:
         found_forests[forests.find(leader)].append(leader)
@@ -168,7 +169,7 @@ def _seeds(tree: Tree, root: Node, joints: Mapping[Node, Joint], is_jointed: Cal
     bodies = list(filter(_can_link, below))
     held = [body for node in below if node in joints for body in _links(joints[node])]
     if root.body is root and not root.is_dynamic():
-        held += [body for joint in joints.values() if _carrier(joint) is root for body in _links(joint)]
+        held += [body for joint in joints.values() if _kinematic_side(joint) is root for body in _links(joint)]
     seeds = [body for body in filter(_can_link, bodies + held) if body is root or is_jointed(body)]
     if not seeds and len(bodies) <= 1:
         seeds = bodies or list(filter(_can_link, held or filter(None, [root.body])))[:1]
@@ -177,22 +178,22 @@ def _seeds(tree: Tree, root: Node, joints: Mapping[Node, Joint], is_jointed: Cal
     return seeds
 
 
-def _grow(forest: Sequence[Node], found: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint]]) -> Skeleton:
+def _grow(forest: Sequence[Node], found: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint]]) -> Topology:
     pairs: dict[frozenset[Node], list[Joint]] = defaultdict(list)
     for joint in (joint for leader in forest for joint in members.get(leader, [])):
         pairs[frozenset(_links(joint))].append(joint)
     tops = [_top(found.get(leader, []), leader, members.get(leader, [])) for leader in forest]
     tops.sort(key=lambda each: each[0].row)
     top, roots = tops[0][0], {root for leader in forest for root in found.get(leader, [])}
-    skeleton = Skeleton(sorted(roots, key=lambda root: -root.row if root.row <= top.row < root.end else root.row), top)
+    topology = Topology(sorted(roots, key=lambda root: -root.row if root.row <= top.row < root.end else root.row), top)
     for link, mount in tops:
         if mount:
-            skeleton.carrier = _carrier(mount)
-            beside = [joint for joint in pairs[frozenset([link])] if _carrier(joint) is skeleton.carrier]
-            skeleton.mounts.append(_edge(None, link, beside))
+            topology.kinematic_base = _kinematic_side(mount)
+            beside = [joint for joint in pairs[frozenset([link])] if _kinematic_side(joint) is topology.kinematic_base]
+            topology.mounts.append(_edge(None, link, beside))
 
     # A loop is cut at its last joint, but never at a driven one if there is a choice: that would lose its tensors.
-    sets, around = Sets(), defaultdict(list)
+    sets, around = UnionFind(), defaultdict(list)
     for pair, between in sorted(pairs.items(), key=lambda item: not any(map(_is_driven, item[1]))):
         if len(pair) == 2 and sets.join(*pair):
             one, other = pair
@@ -201,17 +202,22 @@ def _grow(forest: Sequence[Node], found: Mapping[Node, list[Node]], members: Map
     waiting = [link for link, _ in tops]
     while waiting:
         link = waiting.pop()
-        edges = [_edge(link, child, between) for child, between in around[link] if child not in skeleton.children]
-        skeleton.children[link] = sorted(edges, key=lambda edge: edge.child.row)
+        edges = [_edge(link, child, between) for child, between in around[link] if child not in topology.children]
+        topology.children[link] = sorted(edges, key=lambda edge: edge.child.row)
         waiting += [edge.child for edge in edges]
-    return skeleton
+    return topology
 
 
 def _mount(roots: Sequence[Node], joints: Sequence[Joint]) -> Joint | None:
     """The joint that holds a tree to its base: the world if it can be, else a kinematic body."""
     return min(
         (joint for joint in joints if len(_links(joint)) == 1),
-        key=lambda joint: (bool(_carrier(joint)), joint.node not in roots, bool(joint.dofs), not _is_driven(joint)),
+        key=lambda joint: (
+            bool(_kinematic_side(joint)),
+            joint.node not in roots,
+            bool(joint.dofs),
+            not _is_driven(joint),
+        ),
         default=None,
     )
 

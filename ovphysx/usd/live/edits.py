@@ -26,17 +26,17 @@ _STATE = re.compile(
     r"|(positions|orientationsf?|velocities|angularVelocities|protoIndices|prototypes)$"
 )
 
-_is_unheard = ContextVar("is_unheard", default=False)
+_are_edits_ignored = ContextVar("are_edits_ignored", default=False)
 
 
 @contextmanager
-def unheard() -> Iterator[None]:
+def edits_ignored() -> Iterator[None]:
     """Hides this thread's changes from all edit listeners. USD sends notices on the thread that edits."""
-    token = _is_unheard.set(True)
+    token = _are_edits_ignored.set(True)
     try:
         yield
     finally:
-        _is_unheard.reset(token)
+        _are_edits_ignored.reset(token)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class EditListener:
         self._key.Revoke()
 
     def _note(self, notice: Usd.Notice.ObjectsChanged, stage: Usd.Stage) -> None:
-        if self._is_ours() or _is_unheard.get():
+        if self._is_ours() or _are_edits_ignored.get():
             return
         changed = [
             path for path in notice.GetChangedInfoOnlyPaths() if set(notice.GetChangedFields(path)) - _ANNOTATIONS
@@ -103,12 +103,12 @@ def _entries(stage: Usd.Stage, paths: Iterable[Sdf.Path]) -> list[tuple[str, str
     for path in paths:
         if not path.IsPrimPropertyPath():
             entries.append(None)
-        elif not (_COSMETIC.match(path.name) or _only_views(stage.GetPrimAtPath(path.GetPrimPath()))):
+        elif not (_COSMETIC.match(path.name) or _is_camera_or_light(stage.GetPrimAtPath(path.GetPrimPath()))):
             entries.append((path.GetPrimPath().pathString, path.name))
     return entries
 
 
-def _only_views(prim: Usd.Prim) -> bool:
+def _is_camera_or_light(prim: Usd.Prim) -> bool:
     """Tests for a camera or light without physics, whose motion must not cause a reload in every frame."""
     is_viewer = bool(prim) and prim.GetTypeName().endswith(_VIEWERS)
     return is_viewer and not prim.GetAllChildren() and "PhysicsRigidBodyAPI" not in prim.GetAppliedSchemas()

@@ -60,15 +60,15 @@ class Instances:
             @ matrices_of(self._values["rotation"][self._numbers])
         )
 
-        def rivals(part: str) -> list[str]:
+        def related(part: str) -> list[str]:
             return ["protoIndices", *(name for name, (other, *_) in _ARRAYS.items() if other == part)]
 
         self.overrides = [
-            overrides.claim(node.prim, name, kind, rivals(of)) for name, (of, kind, *_) in _ARRAYS.items()
+            overrides.claim(node.prim, name, kind, related(of)) for name, (of, kind, *_) in _ARRAYS.items()
         ]
 
     def write(self, poses: Floats, velocities: Floats, changed: Mask) -> None:
-        if not (changed[self._rows].any() or np.append(changed, False)[self._space.carriers[0]]):
+        if not (changed[self._rows].any() or np.append(changed, False)[self._space.parent_bodies[0]]):
             return
         from_world, bodies = self._space.from_world(poses)[0], rigid_matrices(poses[self._rows])
         back, twists = nearest_rotations(from_world[:3, :3]), velocities[self._rows]

@@ -9,11 +9,11 @@ from pxr import Usd
 from ovphysx.description import SceneDescription
 from ovphysx.usd.joints.actuators import read_actuators
 from ovphysx.usd.joints.articulations import public_joints
-from ovphysx.usd.joints.frames import framing_nodes, place_joints
+from ovphysx.usd.joints.frames import frame_nodes, place_joints
 from ovphysx.usd.joints.kinematics import Tolerance
 from ovphysx.usd.joints.mimics import read_mimics
 from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, read_joints
-from ovphysx.usd.joints.topology import find_skeletons
+from ovphysx.usd.joints.topology import find_topologies
 from ovphysx.usd.live.edits import Edits
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.frames import Frames
@@ -36,12 +36,12 @@ def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointS
     if joints:  # which of them make up the trees depends on their frames and drives
         bodies = {node: node.row for node in tree.nodes if node.body is node}
         frames = Frames(
-            tree, [side.body for joint in joints for side in joint.sides if side.body] + framing_nodes(joints)
+            tree, [side.body for joint in joints for side in joint.sides if side.body] + frame_nodes(joints)
         )
         place_joints(tree, joints, frames, bodies, Tolerance(read_units(tree.stage)))
         read_actuators(tree, joints)
         read_mimics(tree, joints)
-    robots = {skeleton.top.path: public_joints(skeleton) for skeleton in find_skeletons(tree, joints)}
+    robots = {topology.top.path: public_joints(topology) for topology in find_topologies(tree, joints)}
     described: list[JointState | None] = []
     for robot in description.articulations:
         own = robots.get(description.bodies["path"][robot.links[0]], [])

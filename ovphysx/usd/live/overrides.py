@@ -16,7 +16,7 @@ class Override:
     def __init__(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName) -> None:
         self.prim, self.path, self.name = prim, prim.GetPath().pathString, name
         self.written: Any = None
-        self.rivals: Sequence[str] = ()  # an edit of these attributes of the prim outdates our value too
+        self.related: Sequence[str] = ()  # an edit of these attributes of the prim outdates our value too
         self.hidden: list[Any] = []
         self.was_erased = False  # by somebody else, as when the session layer is cleared
         self._kind = kind
@@ -66,9 +66,9 @@ class Override:
         if self._is_our_spec and spec and spec.hasOnlyRequiredFields:
             spec.owner.RemoveProperty(spec)
 
-    def beneath(self, time: Usd.TimeCode) -> list[Any]:
+    def authored_values(self, time: Usd.TimeCode) -> list[Any]:
         """Returns the authored values of the attribute and its related ones. Call this while it is lifted."""
-        attributes = (self.prim.GetAttribute(name) for name in (self.name, *self.rivals))
+        attributes = (self.prim.GetAttribute(name) for name in (self.name, *self.related))
         return [each.Get(time) if each and each.HasAuthoredValue() else None for each in attributes]
 
 
@@ -84,7 +84,7 @@ class Overrides:
     def __bool__(self) -> bool:
         return bool(self._all)
 
-    def claim(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName, rivals: Sequence[str] = ()) -> Override:
+    def claim(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName, related: Sequence[str] = ()) -> Override:
         """Returns the override of an attribute. Call this while lifted, and set the value after `restore`."""
         key = prim.GetPath().pathString, name
         if key not in self._all:
@@ -92,8 +92,8 @@ class Overrides:
             attribute = prim.GetAttribute(name)
             self._all[key] = Override(prim, name, attribute.GetTypeName() if attribute else kind)
         override = self._all[key]
-        override.rivals = rivals
-        override.hidden = override.beneath(self._time())
+        override.related = related
+        override.hidden = override.authored_values(self._time())
         return override
 
     def uninstance(self, prim: Usd.Prim) -> None:
@@ -114,7 +114,7 @@ class Overrides:
                 key in overwritten
                 or key in edits.properties
                 or not (override.prim and override.prim.IsDefined())
-                or override.beneath(time) != override.hidden
+                or override.authored_values(time) != override.hidden
             ):
                 outdated.append(override)
         for override in outdated:
@@ -157,14 +157,14 @@ class Overrides:
     def _keep_listed(self, op: Override) -> None:
         """An op that only we had put in a prim's order stays there once a user has given it a value."""
         order = self._all.get((op.path, _ORDER))
-        if not (order and op.prim and op.name in (order.written or ())) or op.beneath(self._time())[0] is None:
+        if not (order and op.prim and op.name in (order.written or ())) or op.authored_values(self._time())[0] is None:
             return
-        if op.name not in (listed := order.beneath(self._time())[0] or ()):
+        if op.name not in (listed := order.authored_values(self._time())[0] or ()):
             spec = self._layer.GetAttributeAtPath(f"{op.path}.{_ORDER}")
             spec.default = [name for name in order.written if name in listed or name == op.name]
             for override in self._all.values():
                 if override.path == op.path:
-                    override.hidden = override.beneath(self._time())
+                    override.hidden = override.authored_values(self._time())
 
     def _note_new_prims(self, path: Sdf.Path) -> None:
         while path not in self._own_prims and not self._layer.GetPrimAtPath(path):

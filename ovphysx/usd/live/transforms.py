@@ -16,7 +16,7 @@ from ovphysx.usd.stage.tree import Node, Tree
 _Op, _Types = UsdGeom.XformOp, Sdf.ValueTypeNames
 _EULER = {getattr(_Op, f"TypeRotate{axes}"): axes for axes in ("XYZ", "XZY", "YXZ", "YZX", "ZXY", "ZYX")}
 _ADDED = {"translate": _Types.Double3, "orient": _Types.Quatd, "transform": _Types.Matrix4d}
-_EVEN = 1e-9  # how far from a multiple of a rotation a parent may be
+_UNIFORM = 1e-9  # how far from a multiple of a rotation a parent may be
 _SINGULAR = 1e-12  # of a matrix's greatest singular value
 
 
@@ -38,19 +38,21 @@ class Spaces:
 
     def __init__(self, tree: Tree, nodes: Sequence[Node | None], rows: Mapping[Node, int], frames: Frames) -> None:
         cache = UsdGeom.XformCache(tree.time)
-        carriers = [_carrier(cache, node, rows) for node in nodes]
-        self.carriers = np.array([rows[carrier] if carrier else -1 for carrier in carriers], np.intp)
+        parent_bodies = [_parent_body(cache, node, rows) for node in nodes]
+        self.parent_bodies = np.array(
+            [rows[parent_body] if parent_body else -1 for parent_body in parent_bodies], np.intp
+        )
         matrices = [cache.GetLocalToWorldTransform(node.prim) if node else np.eye(4) for node in nodes]
         self.authored: Floats = np.reshape(np.array(matrices), (-1, 4, 4)).swapaxes(1, 2)
-        self._carried = np.flatnonzero(self.carriers >= 0)
-        at_start = rigid_frames(frames, [carrier.row for carrier in carriers if carrier])
-        self._to_carrier = np.linalg.inv(at_start) @ self.authored[self._carried]
-        self._inverse, self._from_carrier = np.linalg.pinv(self.authored), np.linalg.pinv(self._to_carrier)
+        self._on_body = np.flatnonzero(self.parent_bodies >= 0)
+        at_start = rigid_frames(frames, [parent_body.row for parent_body in parent_bodies if parent_body])
+        self._to_body = np.linalg.inv(at_start) @ self.authored[self._on_body]
+        self._inverse, self._from_body = np.linalg.pinv(self.authored), np.linalg.pinv(self._to_body)
 
     def from_world(self, poses: Floats) -> Floats:
         inverse = self._inverse.copy()
-        carriers = rigid_matrices(poses[self.carriers[self._carried]])
-        inverse[self._carried] = self._from_carrier @ np.linalg.inv(carriers)
+        parent_bodies = rigid_matrices(poses[self.parent_bodies[self._on_body]])
+        inverse[self._on_body] = self._from_body @ np.linalg.inv(parent_bodies)
         return np.asarray(inverse, float)
 
 
@@ -66,7 +68,7 @@ class Transforms:
         self._rows = np.array([rows[body] for body in bodies], np.intp)
         parents = [None if UsdGeom.Xformable(body.prim).GetResetXformStack() else body.parent for body in bodies]
         self._parents = Spaces(tree, parents, rows, frames)
-        even = is_even(self._parents.authored).tolist()
+        even = is_uniform(self._parents.authored).tolist()
         self._stacks = [_Stack(body, tree, each, overrides) for body, each in zip(bodies, even, strict=True)]
         self.overrides = [override for stack in self._stacks for override in stack.overrides]
 
@@ -77,7 +79,7 @@ class Transforms:
         self._pivots = np.reshape([stack.pivot for stack in self._stacks], (-1, 3))
 
     def write(self, poses: Floats, changed: Mask) -> None:
-        due = np.flatnonzero(changed[self._rows] | np.append(changed, False)[self._parents.carriers])
+        due = np.flatnonzero(changed[self._rows] | np.append(changed, False)[self._parents.parent_bodies])
         heads = self._parents.from_world(poses)[due] @ rigid_matrices(poses[self._rows[due]]) @ self._head_in_body[due]
         positions, quaternions = heads[:, :3, 3] - self._pivots[due], quaternions_of(heads[:, :3, :3])
         for row, head, position, quaternion in zip(
@@ -86,9 +88,9 @@ class Transforms:
             self._stacks[row].write(head, position, quaternion)
 
 
-def is_even(matrices: Floats) -> Mask:
+def is_uniform(matrices: Floats) -> Mask:
     factors = np.linalg.svdvals(matrices[:, :3, :3])
-    return np.asarray(np.ptp(factors, axis=1) <= _EVEN * factors.max(axis=1))
+    return np.asarray(np.ptp(factors, axis=1) <= _UNIFORM * factors.max(axis=1))
 
 
 def is_singular(matrices: Floats) -> Mask:
@@ -99,7 +101,7 @@ def is_singular(matrices: Floats) -> Mask:
 class _Stack:
     """The xformOp stack of one prim."""
 
-    def __init__(self, body: Node, tree: Tree, has_even_parent: bool, overrides: Overrides) -> None:
+    def __init__(self, body: Node, tree: Tree, has_uniform_parent: bool, overrides: Overrides) -> None:
         xformable = UsdGeom.Xformable(body.prim)
         ops = xformable.GetOrderedXformOps()
         names = [op.GetOpName() for op in ops]
@@ -123,7 +125,7 @@ class _Stack:
             return np.array(matrix).T
 
         order, self.pivot, self._axes = list(names), np.zeros(3), ""
-        if own(0, _Op.TypeTransform) or not has_even_parent:
+        if own(0, _Op.TypeTransform) or not has_uniform_parent:
             self.head = product(ops[: own(0, _Op.TypeTransform)])
             if not own(0, _Op.TypeTransform):
                 order.insert(0, unused("transform"))
@@ -141,8 +143,8 @@ class _Stack:
             written = {order[0]: "translate", order[turn + (not moves)]: "orient"}
 
         others = [op.GetName() for op in ops if op.GetOpType() != _Op.TypeScale and op.GetName() not in written]
-        rivals = ["xformOpOrder", *others]
-        self.overrides = [overrides.claim(body.prim, name, _ADDED[kind], rivals) for name, kind in written.items()]
+        related = ["xformOpOrder", *others]
+        self.overrides = [overrides.claim(body.prim, name, _ADDED[kind], related) for name, kind in written.items()]
         self._ops = [(override, _maker(body, override, _ADDED[written[override.name]])) for override in self.overrides]
         if order != names:
             listing = overrides.claim(body.prim, "xformOpOrder", _Types.TokenArray, others)
@@ -165,7 +167,7 @@ def _maker(body: Node, override: Override, added: Sdf.ValueTypeName) -> Callable
     return maker
 
 
-def _carrier(cache: UsdGeom.XformCache, node: Node | None, rows: Mapping[Node, int]) -> Node | None:
+def _parent_body(cache: UsdGeom.XformCache, node: Node | None, rows: Mapping[Node, int]) -> Node | None:
     """The nearest body at or above a prim, as far as USD hands transforms down."""
     for above in node.lineage() if node and any(each in rows for each in node.lineage()) else ():
         if above in rows:

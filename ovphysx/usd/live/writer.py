@@ -114,7 +114,7 @@ class StageWriter:
         if count or outdated:
             self._plan = None
         for override in outdated:
-            value = override.beneath(Usd.TimeCode(self._stage.GetStartTimeCode()))[0] if override.prim else None
+            value = override.authored_values(Usd.TimeCode(self._stage.GetStartTimeCode()))[0] if override.prim else None
             if override.was_erased and value == override.hidden[0]:
                 self.erased.add((override.path, override.name))
                 continue

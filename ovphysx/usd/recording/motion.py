@@ -23,7 +23,7 @@ _UNSAVED_POSES = 200_000  # a crate layer lets go of its samples when it is save
 def write_motion(
     scene: Path, labels: Mapping[str, Any], path: Path, seconds: Floats, read: PoseReader, failure: str
 ) -> None:
-    """Adds time samples to the layer that `StillScene.save` wrote. `path` must be in a folder of its own."""
+    """Adds time samples to the layer that `StaticScene.save` wrote. `path` must be in a folder of its own."""
     with usd_errors(failure):
         if not (scene.is_file() and (still := Sdf.Layer.OpenAsAnonymous(str(scene)))):
             raise PhysXValueError(f"{failure}: {scene} is missing or damaged")

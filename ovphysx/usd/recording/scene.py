@@ -20,7 +20,7 @@ _VERSION = 1
 _SCENE_WIDE = {"PhysicsScene", "DomeLight", "DomeLight_1", "DistantLight"}  # a copy in each clone would add up
 
 
-class StillScene:
+class StaticScene:
     """A recording's layer without motion. It is authored at once, so an unrecordable scene is refused early."""
 
     def __init__(

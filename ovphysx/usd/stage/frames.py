@@ -78,7 +78,7 @@ class Frames:
         inverse = self.rotation[bodies].swapaxes(1, 2)
         rotation = inverse @ self.rotation[frames]
         rotation[(self.rotation[bodies] == self.rotation[frames]).all(axis=(1, 2))] = np.eye(3)  # free of rounding
-        return rotate(inverse, self.position[frames] - self.position[bodies]), rotation
+        return apply_matrices(inverse, self.position[frames] - self.position[bodies]), rotation
 
     def poses(self, nodes: Iterable[Node]) -> dict[str, Floats]:
         """Of some nodes and their ancestors, leaving out prototypes."""
@@ -124,7 +124,7 @@ def check_finite(matrices: Floats, paths: Sequence[str] | NDArray[Any]) -> None:
         raise PhysXValueError(f"{paths[int(finite.argmin())]}: its transform is not finite")
 
 
-def rotate(matrices: Floats, vectors: Floats) -> Floats:
+def apply_matrices(matrices: Floats, vectors: Floats) -> Floats:
     return (matrices @ vectors[:, :, None])[:, :, 0]
 
 

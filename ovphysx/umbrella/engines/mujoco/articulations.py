@@ -16,13 +16,13 @@ def add_articulation(draft: Draft, robot: Articulation) -> list[tuple[Any, Any]]
     for axis in axes[1:]:
         frames.append(frames[axis["parent"]] @ Pose(tuple(axis["position"]), tuple(axis["rotation"])))
 
-    rest = {robot.carrier: draft.pose(robot.carrier)}
+    rest = {robot.kinematic_base: draft.pose(robot.kinematic_base)}
     for index in (axes["link"] >= 0).nonzero()[0].tolist():
         chain, above = [index], axes["parent"][index]
         while above >= 0 and axes["link"][above] < 0:
             chain, above = [above, *chain], axes["parent"][above]
         row = int(robot.links[axes["link"][index]])
-        parent = int(robot.links[axes["link"][above]]) if above >= 0 else robot.carrier
+        parent = int(robot.links[axes["link"][above]]) if above >= 0 else robot.kinematic_base
         rest[row] = frames[index] @ Pose(tuple(axes["link_position"][index]))
         body = draft.add_body(row, parent, rest[parent].inverse() @ rest[row])
         if index == 0 and not robot.is_fixed_base:
