@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.poses import DEGREE, Pose
 from ovphysx.usd.joints.dofs import Dof, bound, read_dof
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.tree import Node, Tree
@@ -146,7 +146,8 @@ def _cone(node: Node) -> tuple[float, float] | None:
     if towards_next < 0 and towards_last < 0:
         return None
     about_next, about_last = (
-        math.pi if angle < 0 else min(max(angle * _NARROWEST_CONE), math.pi) for angle in (towards_last, towards_next)
+        math.pi if angle < 0 else min(max(angle * DEGREE, _NARROWEST_CONE), math.pi)
+        for angle in (towards_last, towards_next)
     )
     return about_next, about_last
 
