@@ -161,8 +161,8 @@ def _collider_parts(colliders: Colliders, frames: Frames, units: Units) -> tuple
     """The colliders that give a body any mass: that mass in the body's frame, their own frames, and their nodes."""
     shapes, shape, scale = colliders.cooked
     carried = frames.body[colliders.frame] > 0
-    weighed, mass_properties = np.unique(shape[carried], return_inverse=True)
-    parts = scaled_parts([shapes[row].mass_properties() for row in weighed.tolist()], mass_properties, scale[carried])
+    weighed, which_shape = np.unique(shape[carried], return_inverse=True)
+    parts = scaled_parts([shapes[row].mass_properties() for row in weighed.tolist()], which_shape, scale[carried])
     volume, centre, covariance = (column[parts.mass > 0] for column in parts)
     frame, which = colliders.frame[carried][parts.mass > 0], colliders.which[carried][parts.mass > 0]
 
