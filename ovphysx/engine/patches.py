@@ -17,10 +17,9 @@ from ovphysx.model.buffers.packing import model_buffers
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
 from ovphysx.model.model import Model
 from ovphysx.model.revision.bodies import Intent
-from ovphysx.model.revision.bystanders import bystanders
 from ovphysx.model.revision.differences import same
-from ovphysx.model.revision.excerpts import Excerpt, Region, sliced, whole
 from ovphysx.model.revision.revise import revised
+from ovphysx.model.revision.submodel import Region, Submodel, affected_neighbours, sliced, whole
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import AnyTable, Column, NestedTable, Table, runs, starts
@@ -56,22 +55,22 @@ def planned_patch(
     if not region.holds_all_of(after, description) or (region.is_whole and not _keeps_groups(description, after)):
         return None
     before, after = sliced(description, region, after), sliced(after, whole(after), after)
-    excerpt = Excerpt(structure, layout, storage, handle, region, before)
+    submodel = Submodel(structure, layout, storage, handle, region, before)
     if not np.array_equal(before.filtered_pairs, after.filtered_pairs):
         return None
-    if (excerpt.model.status & WorldStatus.NON_FINITE).any():  # whether it revives depends on all of its bodies
+    if (submodel.model.status & WorldStatus.NON_FINITE).any():  # whether it revives depends on all of its bodies
         return None
-    result = revised(excerpt.model, handle, prefix, before, after, intent)
-    old, new = excerpt.model, result.model
+    result = revised(submodel.model, handle, prefix, before, after, intent)
+    old, new = submodel.model, result.model
     if not (result.keeps_rows and _keeps_references(old, new) and same(old.stages[handle], new.stages[handle])):
         return None
-    if _moves_anchor_of_others(structure, excerpt, new):
+    if _moves_anchor_of_others(structure, submodel, new):
         return None
-    if not (found := _changed_rows(storage, excerpt, new)):
+    if not (found := _changed_rows(storage, submodel, new)):
         return None
 
     rows, features = found
-    woken, displaced = bystanders(structure, layout, storage, excerpt, result)
+    woken, displaced = affected_neighbours(structure, layout, storage, submodel, result)
     own, own_flags = rows.get("body_flags", (woken[:0], layout.flags[:0]))
     bodies = np.union1d(own, np.append(woken, displaced))
     flags, layout_flags = storage.download("body_flags", bodies), layout.flags.copy()
@@ -82,14 +81,14 @@ def planned_patch(
 
     patched = replace(
         structure,
-        bodies=_patched(structure.bodies, excerpt.bodies, old.bodies, new.bodies),
-        shapes=_patched(structure.shapes, excerpt.shapes, old.shapes, new.shapes),
-        robots=_patched(structure.robots, excerpt.robots, old.robots, new.robots),
-        joints=_patched(structure.joints, excerpt.joints, old.joints, new.joints),
+        bodies=_patched(structure.bodies, submodel.bodies, old.bodies, new.bodies),
+        shapes=_patched(structure.shapes, submodel.shapes, old.shapes, new.shapes),
+        robots=_patched(structure.robots, submodel.robots, old.robots, new.robots),
+        joints=_patched(structure.joints, submodel.joints, old.joints, new.joints),
         frames=_patched_frames(structure.frames, handle, prefix, before, after),
     )
     is_shared = (new.shape_worlds()[result.changed] == SHARED).any() or layout.shared[bodies].any()
-    return Patch(patched, layout_flags, rows, features, None if is_shared else excerpt.worlds)
+    return Patch(patched, layout_flags, rows, features, None if is_shared else submodel.worlds)
 
 
 def _keeps_groups(old: SceneDescription, new: SceneDescription) -> bool:
@@ -115,24 +114,26 @@ def _is_same_item(one: object, other: object) -> bool:
     return one is other or (np.isscalar(one) and bool(one == other))
 
 
-def _moves_anchor_of_others(structure: Model, excerpt: Excerpt, new: Model) -> bool:
+def _moves_anchor_of_others(structure: Model, submodel: Submodel, new: Model) -> bool:
     """The joints of clones may hang on a kinematic body, and their frames are worked out from where it was loaded."""
-    moved = excerpt.bodies[new.kinematic() & _differing(excerpt.model.bodies["loaded_pose"], new.bodies["loaded_pose"])]
+    moved = submodel.bodies[
+        new.kinematic() & _differing(submodel.model.bodies["loaded_pose"], new.bodies["loaded_pose"])
+    ]
     if not len(moved):
         return False
-    return bool(len(np.setdiff1d(np.nonzero(np.isin(structure.joints["bodies"], moved))[0], excerpt.joints)))
+    return bool(len(np.setdiff1d(np.nonzero(np.isin(structure.joints["bodies"], moved))[0], submodel.joints)))
 
 
 def _changed_rows(
-    storage: Storage, excerpt: Excerpt, new: Model
+    storage: Storage, submodel: Submodel, new: Model
 ) -> tuple[dict[str, tuple[Column, Column]], Feature] | None:
-    layout, new_layout = Layout(excerpt.model), Layout(new)
+    layout, new_layout = Layout(submodel.model), Layout(new)
     if not new_layout.is_scheduled_like(layout):
         return None
     room = np.zeros(new.world_count, np.int64)
     tiling = plan_tiles(layout.tiled_worlds(room), _ANY_POLICY)
     before, after = (
-        model_buffers(excerpt.model, layout, tiling, room, 0),
+        model_buffers(submodel.model, layout, tiling, room, 0),
         model_buffers(new, new_layout, tiling, room, 0),
     )
     features = Feature(int(after["scene"]["features"][0]))
@@ -156,7 +157,7 @@ def _changed_rows(
         if field.domain not in orders or name in _NUMBERING or earlier.shape != later.shape:
             return None
         changed = _differing(earlier, later)
-        stored = excerpt.stored[field.domain][orders[field.domain]][changed]
+        stored = submodel.stored[field.domain][orders[field.domain]][changed]
         values = storage.download(name, stored)
         # The small model's rows may have fewer slots, which are the first.
         earlier, later = (_words(each[changed]) for each in (earlier, later))

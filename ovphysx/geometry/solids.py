@@ -11,14 +11,13 @@ import numpy as np
 
 from ovphysx.description import Floats, Hull, Mesh, ShapeKind
 from ovphysx.geometry.hull import cook_hull
-from ovphysx.geometry.mass import NO_BULK, Bulk, box_bulk, hull_bulk
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.mass import NO_MASS, MassProperties, box_mass, hull_mass
+from ovphysx.geometry.poses import AXIS_ROTATIONS, quaternions_of
 from ovphysx.geometry.round import Round
 
 CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _ZERO, _ONE = np.zeros(3), np.ones(3)
-# For each axis, the turn that takes x, y and z to it and the two after it; and the same after half a turn about z.
-_ONTO_AXIS = ((0.0, 0.0, 0.0, 1.0), (0.5, 0.5, 0.5, 0.5), (-0.5, -0.5, -0.5, 0.5))
+# `AXIS_ROTATIONS` after half a turn about Z, which points X against each axis.
 _AGAINST_AXIS = ((0.0, 0.0, 1.0, 0.0), (0.5, -0.5, 0.5, -0.5), (-0.5, 0.5, 0.5, 0.5))
 
 
@@ -31,21 +30,21 @@ class Solid(NamedTuple):
     stretch: Floats = _ONE  # along its own axes
     axis: int = 0
     position: Floats = _ZERO
-    rotation: tuple[float, ...] = _ONTO_AXIS[0]
+    rotation: tuple[float, ...] = AXIS_ROTATIONS[0]
     hull: Hull | None = None
     mesh: Mesh | None = None
     part: int = 0  # which of its prim's materials it has
 
 
 class Shape(NamedTuple):
-    """All that one prim collides as."""
+    """The solids that one prim collides as."""
 
     solids: tuple[Solid, ...]
-    weigh: Callable[[], Bulk]  # not called for a static shape, which may be a million triangles
+    mass_properties: Callable[[], MassProperties]  # not called for a static shape, which may be a million triangles
     caveat: str = ""  # how it differs from what was authored
 
 
-NOTHING = Shape((), lambda: NO_BULK, "has no area, and is left out")
+NOTHING = Shape((), lambda: NO_MASS, "has no area, and is left out")
 
 
 def hull_solid(hull: Hull, centre: Floats) -> Solid:
@@ -56,13 +55,13 @@ def hull_shape(points: Floats, sheet_thickness: float) -> Shape:
     if (cooked := cook_hull(points)) is None:
         return NOTHING
     hull, centre = cooked
-    return Shape((hull_solid(hull, centre),), lambda: hull_bulk(hull, sheet_thickness).moved(centre))
+    return Shape((hull_solid(hull, centre),), lambda: hull_mass(hull, sheet_thickness).moved(centre))
 
 
 def box_shape(size: float, stretch: Floats, sheet_thickness: float) -> Shape:
     half_extents = np.abs(stretch.diagonal()) * (size / 2)
     if _is_scale(stretch) and size:
-        return Shape((Solid(ShapeKind.BOX, half_extents),), lambda: box_bulk(half_extents))
+        return Shape((Solid(ShapeKind.BOX, half_extents),), lambda: box_mass(half_extents))
     return hull_shape(CORNERS * (size / 2) @ stretch.T, sheet_thickness)
 
 
@@ -70,17 +69,17 @@ def round_shape(shape: Round, axis: int, stretch: Floats, sheet_thickness: float
     """The shape itself where the kernels have it, else a hull of surface points with the mass of the true shape."""
     linear = stretch[:, [axis, (axis + 1) % 3, (axis + 2) % 3]]
 
-    def weigh() -> Bulk:
-        return shape.bulk().transformed(linear)
+    def mass_properties() -> MassProperties:
+        return shape.mass_properties().transformed(linear)
 
     if solid := _exact_solid(shape, axis, stretch):
-        return Shape((solid,), weigh)
+        return Shape((solid,), mass_properties)
     sampled = hull_shape(shape.surface_points() @ linear.T, sheet_thickness)
     if sampled is NOTHING:
         return NOTHING
     is_flat = any(solid.hull and len(solid.hull.faces) == 2 for solid in sampled.solids)
     caveat = "is tapered, sheared or flat, so it collides as a convex hull of points on its surface"
-    return Shape(sampled.solids, sampled.weigh if is_flat else weigh, caveat)
+    return Shape(sampled.solids, sampled.mass_properties if is_flat else mass_properties, caveat)
 
 
 def plane_shape(axis: int, stretch: Floats) -> Shape:
@@ -92,7 +91,7 @@ def plane_shape(axis: int, stretch: Floats) -> Shape:
     # The shortest turn from Z to the normal. Without trigonometry, a quarter turn has two equal components.
     turn = np.array([-y, x, 0.0, 1 + z] if x or y or z > 0 else [1.0, 0.0, 0.0, 0.0])
     rotation = tuple(np.copysign(np.sqrt(turn**2 / (turn @ turn)), turn))
-    return Shape((Solid(ShapeKind.PLANE, axis=(axis + 1) % 3, rotation=rotation),), lambda: NO_BULK)
+    return Shape((Solid(ShapeKind.PLANE, axis=(axis + 1) % 3, rotation=rotation),), lambda: NO_MASS)
 
 
 def quaternion(axes: Floats) -> tuple[float, ...]:
@@ -115,7 +114,7 @@ def _exact_solid(shape: Round, axis: int, stretch: Floats) -> Solid | None:
 
     scales = np.abs(stretch.diagonal())[[axis, (axis + 1) % 3, (axis + 2) % 3]]
     solid = Solid(
-        ShapeKind.CYLINDER, np.array([half_height, radius, radius]), 0.0, scales, axis, _ZERO, _ONTO_AXIS[axis]
+        ShapeKind.CYLINDER, np.array([half_height, radius, radius]), 0.0, scales, axis, _ZERO, AXIS_ROTATIONS[axis]
     )
     if bottom == top and capped:
         return solid._replace(kind=ShapeKind.CAPSULE, half_extents=np.array([half_height, 0.0, 0.0]), radius=radius)
@@ -124,7 +123,7 @@ def _exact_solid(shape: Round, axis: int, stretch: Floats) -> Solid | None:
     if capped or (bottom and top):
         return None
     points_along_axis = (top == 0) == (stretch[axis, axis] > 0)
-    return solid._replace(kind=ShapeKind.CONE, rotation=(_ONTO_AXIS if points_along_axis else _AGAINST_AXIS)[axis])
+    return solid._replace(kind=ShapeKind.CONE, rotation=(AXIS_ROTATIONS if points_along_axis else _AGAINST_AXIS)[axis])
 
 
 def _is_scale(stretch: Floats) -> bool:

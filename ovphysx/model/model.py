@@ -97,9 +97,9 @@ class Model:
 
     def shape_worlds(self, rows: Column | slice = _ALL) -> Column:
         body, worlds = self.shapes["body"][rows], self.shapes["world"][rows].copy()
-        carriers = body[body >= 0]
-        is_shared = (self.bodies["body_flags"][carriers] & BodyFlag.KINEMATIC != 0) & ~self.bodies["rooted"][carriers]
-        worlds[body >= 0] = np.where(is_shared, SHARED, self.bodies["world"][carriers])
+        owners = body[body >= 0]
+        is_shared = (self.bodies["body_flags"][owners] & BodyFlag.KINEMATIC != 0) & ~self.bodies["rooted"][owners]
+        worlds[body >= 0] = np.where(is_shared, SHARED, self.bodies["world"][owners])
         return worlds
 
     def link_rows(self) -> Column:
@@ -116,6 +116,11 @@ class Model:
         like = np.where(np.arange(count) < kept, np.arange(count), 0)  # new worlds take the gravity of world 0
         gravities = None if self.gravities is None else self.gravities[like]
         return replace(self, origins=origins, status=status, gravities=gravities)
+
+    def without_empty_groups(self) -> "Model":
+        used = np.union1d(self.shapes["group"], [0])
+        group = renumbering(used, len(self.groups_collide))[self.shapes["group"]]
+        return replace(self, shapes=self.shapes.having(group=group), groups_collide=self.groups_collide.take(used))
 
     def keeping(self, bodies: Column, shapes: Column) -> "Model":
         """A robot or a joint goes with any of its bodies. Links that are left over become free bodies."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.paths import checked_path, nearest
 from ovphysx.runtime import probes
 from ovphysx.runtime.probes import Probe
@@ -20,7 +20,7 @@ from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueEr
 from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.storage import Array, new_array
 from ovphysx.types import SceneQueryGeometryType, SceneQueryMode
-from ovphysx.usd.colliders.probes import probe_of
+from ovphysx.usd.colliders.primitives import probe_of
 
 Hit = dict[str, Any]
 _Choice = TypeVar("_Choice", bound=IntEnum)

@@ -6,9 +6,8 @@ import numpy as np
 
 from ovphysx.description import SceneDescription, Table
 from ovphysx.model import paths
-from ovphysx.model.lookup import Lookup
-from ovphysx.model.revision.excerpts import Region
-from ovphysx.model.table import Column
+from ovphysx.model.revision.submodel import Region
+from ovphysx.model.table import Column, Lookup
 from ovphysx.usd.diagnostics import refuse_expired
 from ovphysx.usd.live.edits import Edits
 
@@ -26,7 +25,7 @@ def edited_roots(stage: Any, description: SceneDescription, edits: Edits) -> lis
         prim = stage.GetPrimAtPath(path)
         if not (prim and prim.GetAttribute(name)) or prim.GetTypeName() in _FAR_REACHING or prim.IsInPrototype():
             return []
-        roots.add(next((each for each in paths.lineage(path) if each not in description.entangled), "/"))
+        roots.add(next((each for each in paths.lineage(path) if each not in description.dependent_prims), "/"))
     if "/" in roots or len(roots) > max(1, _MOST_ROOTS * (len(description.bodies) + len(description.colliders))):
         return []
     tops = [root for root in roots if roots.isdisjoint(paths.lineage(root.rpartition("/")[0]))]

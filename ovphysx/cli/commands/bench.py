@@ -9,8 +9,7 @@ import typer
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch, Scene
 from ovphysx.cli.output import counted
-from ovphysx.cli.plot import throughput_svg
-from ovphysx.cli.plot_file import PlotFile
+from ovphysx.cli.plot import PlotFile, throughput_svg
 from ovphysx.config import MAX_THREADS
 from ovphysx.kernels.cpu.launcher import usable_cores
 from ovphysx.limits import WORLDS
@@ -92,7 +91,7 @@ def bench(
             raise typer.BadParameter(f"it must be from 0 to 1, not {wander:g}", param_hint="'--wander'")
         require_mujoco("bench --against mujoco")
         from ovphysx.cli.against.command import measure, print_comparison
-        from ovphysx.cli.against.race import Rules
+        from ovphysx.cli.against.timing import Rules
         from ovphysx.cli.against.workload import load_workload
 
         workload, rules = load_workload(path, fixed_base, dt), Rules.of(steps, rounds, wander)

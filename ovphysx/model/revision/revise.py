@@ -14,12 +14,18 @@ from ovphysx.description import SceneDescription
 from ovphysx.model.model import Model
 from ovphysx.model.revision.bodies import Intent, revised_bodies, revised_dofs, with_flags
 from ovphysx.model.revision.differences import any_of, earlier_rows, mask_of, merged, same
-from ovphysx.model.revision.runs import dof_keys, joint_row_keys, own_runs
-from ovphysx.model.revision.shapes import joined_groups, refiltered, stage_orders, without_empty_groups
-from ovphysx.model.revision.surroundings import sleepers_near
+from ovphysx.model.revision.numbering import (
+    dof_keys,
+    joined_groups,
+    joint_row_keys,
+    own_ranges,
+    refiltered,
+    stage_orders,
+)
 from ovphysx.model.structure.sources import with_source
-from ovphysx.model.structure.wholeness import check_whole
+from ovphysx.model.structure.worlds import check_not_split
 from ovphysx.model.table import Column, NestedTable
+from ovphysx.model.waking import sleepers_near
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import BodyFlag, WorldStatus
 
@@ -37,7 +43,7 @@ def revised(
     revision = _Revision(model, handle, prefix, before, after, intent)
     result = revision.with_joints(revision.with_robots(revision.with_shapes(revision.with_bodies(model))))
     revision.check(result)
-    return revision.with_consequences(without_empty_groups(result))
+    return revision.with_consequences(result.without_empty_groups())
 
 
 class _Revision:
@@ -52,7 +58,7 @@ class _Revision:
         self._shown = functools.cache(
             lambda: with_source(blank, intent.shown(), prefix, handle) if intent.shown else new
         )
-        self._bodies, self._shapes, self._robots, self._joints, self._frames = own_runs(model, old, new, handle)
+        self._bodies, self._shapes, self._robots, self._joints, self._frames = own_ranges(model, old, new, handle)
         self._body_numbers, self._shape_numbers = (
             self._bodies.numbers(len(model.bodies)),
             self._shapes.numbers(len(model.shapes)),
@@ -111,7 +117,7 @@ class _Revision:
         bases = new.link_rows()[:, 0]
         self._note(bases, any_of(changes), any_of(changes, "tree"))
         self._note(owners := np.repeat(bases, new.robots["part_count"]), edited, moved)
-        self._own.restated[owners[moved]] = True
+        self._own.state_set[owners[moved]] = True
         return replace(model, robots=run.replaced(model.robots, NestedTable(dofs, **own.columns)))
 
     def with_joints(self, model: Model) -> Model:
@@ -141,13 +147,13 @@ class _Revision:
             others += [table["path"][: run.first], table["path"][run.first + len(run.rows) :]]
         if added and (taken := added.intersection(np.concatenate(others))):
             raise PhysXValueError(f"{min(taken)} was added to a stage, but a clone or another stage has that path")
-        check_whole(model, model.bodies["world"], model.shared_bodies(), "each is in a different one")
+        check_not_split(model, model.bodies["world"], model.shared_bodies(), "each is in a different one")
 
     def with_consequences(self, model: Model) -> Revised:
-        """Tells the edited bodies, wakes those that would not notice, and revives worlds that got a finite state."""
+        """Flags the edited bodies, wakes their neighbours, and unfreezes worlds whose state is finite again."""
         bodies, shapes, pairs, own = model.bodies, model.shapes, model.contacts["shapes"], self._own
-        masks = own.edited, own.displaced, own.restated, self._bodies.rows < 0
-        edited, displaced, restated, added = (self._bodies.spread(mask, bodies) for mask in masks)
+        masks = own.edited, own.displaced, own.state_set, self._bodies.rows < 0
+        edited, displaced, state_set, added = (self._bodies.spread(mask, bodies) for mask in masks)
         reshaped = self._shapes.spread(self._reshaped, shapes) & (shapes["body"] < 0)
         displaced |= mask_of(shapes["body"][pairs[reshaped[pairs[:, 1]], 0]], len(bodies))
 
@@ -163,8 +169,8 @@ class _Revision:
 
         state, count = bodies["state"], model.world_count
         is_finite = np.isfinite(np.hstack([state[name] for name in state.dtype.names or ()])).all(axis=1)
-        mended = mask_of(bodies["world"][restated], count) & ~mask_of(bodies["world"][~is_finite], count)
-        status = np.where(mended, model.status & ~int(WorldStatus.NON_FINITE), model.status)
+        recovered = mask_of(bodies["world"][state_set], count) & ~mask_of(bodies["world"][~is_finite], count)
+        status = np.where(recovered, model.status & ~int(WorldStatus.NON_FINITE), model.status)
         model = replace(model, bodies=with_flags(bodies, edited & ~added, displaced & ~added), status=status)
         return Revised(model, self._keeps_rows(), changed, reshaped)
 
@@ -177,14 +183,14 @@ class _Revision:
         return all(run.is_unchanged() for run in runs) and old == new and not self._own.switched.any()
 
     def _note(self, bodies: Column, is_edited: Column, is_displaced: Column) -> None:
-        """`bodies` has one or more of the stage's for each item."""
+        """Marks bodies as edited or displaced. `bodies` has one or more of the stage's for each item."""
         own = self._own
         own.edited[...] |= mask_of(bodies[is_edited], len(own.edited))
         own.displaced[...] |= mask_of(bodies[is_displaced], len(own.edited))
 
 
 def _reanchored(joints: NestedTable, numbers: Column) -> NestedTable:
-    """With the stage orders of their anchors mapped."""
+    """Renumbers the stage orders of the joints' anchor colliders."""
     joint = joints["joint"].copy()
     first, end, has_any = joint["first_anchor"], joint["end_anchor"], joint["first_anchor"] < joint["end_anchor"]
     first[has_any], end[has_any] = numbers[first[has_any]], numbers[end[has_any] - 1] + 1

@@ -6,13 +6,13 @@ import numpy as np
 
 from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryMode, TensorType
 from ovphysx.description import Floats
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import matrices_of
 from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.backend import BodyState, Box, Probe, Shape, Sphere, Touch
 from ovphysx.umbrella.engines.wiring import simulation_of
 from ovphysx.umbrella.functions import Simulation
 from ovphysx.umbrella.types import NO_INDEX, ContactData, Float3, FrictionAnchor, OverlapHit, RaycastHit, SweepHit
-from ovphysx.usd.capabilities import is_simulated
+from ovphysx.usd.unsupported import is_simulated
 
 _GEOMETRY = {
     Sphere: SceneQueryGeometryType.SPHERE,

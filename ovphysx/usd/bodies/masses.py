@@ -9,15 +9,14 @@ import numpy as np
 from ovphysx.description import Floats, Table
 from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.mass import Parts, combine, is_impossible, made_possible, principal_inertia, scaled_parts
-from ovphysx.geometry.rotations import matrices_of, quaternions_of
+from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.table import Colliders
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.frames import Frames, apply_matrices
+from ovphysx.usd.stage.node import FLOAT32_MAX
 from ovphysx.usd.stage.scene import Units
-from ovphysx.usd.stage.transforms import rotate
 from ovphysx.usd.stage.tree import Node, Tree
-from ovphysx.usd.stage.values import FLOAT32_MAX
 
 _DEFAULT_DENSITY = 1000.0  # kg/m³
 _DEFAULT_MASS = 1.0  # kg, of a body without colliders
@@ -27,7 +26,7 @@ _MASS_NAMES = {attribute.name for attribute in attributes.TABLE if attribute.rol
 
 
 class Guessed(NamedTuple):
-    """The bodies that have a default, for want of colliders and of an authored value."""
+    """The bodies that got a default mass or inertia, because they have no colliders and no authored value."""
 
     mass: Mask
     inertia: Mask
@@ -78,7 +77,7 @@ def fill_masses(
 
 
 def lighten_links(table: Table, guessed: Guessed, robots: Sequence[Indices]) -> None:
-    """The defaults suit a free body, but would outweigh a small robot, whose bare links are mostly mere frames."""
+    """Reduces the default mass of links without colliders, which are mostly frames and would outweigh a robot."""
     mass, inertia = table["mass"], table["principal_inertia"]
     for links in robots:
         if not guessed.inertia[links].any():
@@ -103,7 +102,7 @@ class _Authored:
         centres = np.array([node[attributes.CENTER_OF_MASS] for node in nodes], float)[self.which]
         centres[np.isinf(centres)] = math.nan
         self.mass = np.array([node[attributes.MASS] for node in nodes])[self.which]
-        self.centre = position + rotate(rotation @ stretch, centres)
+        self.centre = position + apply_matrices(rotation @ stretch, centres)
         self.moments = np.array([node[attributes.DIAGONAL_INERTIA] for node in nodes], float)[self.which]
 
         turns = np.array([node[attributes.PRINCIPAL_AXES] for node in nodes], float)[self.which]
@@ -162,8 +161,8 @@ def _collider_parts(colliders: Colliders, frames: Frames, units: Units) -> tuple
     """The colliders that give a body any mass: that mass in the body's frame, their own frames, and their nodes."""
     shapes, shape, scale = colliders.cooked
     carried = frames.body[colliders.frame] > 0
-    weighed, bulk = np.unique(shape[carried], return_inverse=True)
-    parts = scaled_parts([shapes[row].weigh() for row in weighed.tolist()], bulk, scale[carried])
+    weighed, which_shape = np.unique(shape[carried], return_inverse=True)
+    parts = scaled_parts([shapes[row].mass_properties() for row in weighed.tolist()], which_shape, scale[carried])
     volume, centre, covariance = (column[parts.mass > 0] for column in parts)
     frame, which = colliders.frame[carried][parts.mass > 0], colliders.which[carried][parts.mass > 0]
 
@@ -175,7 +174,7 @@ def _collider_parts(colliders: Colliders, frames: Frames, units: Units) -> tuple
     position, rotation = frames.relative_to_bodies(frame)
     mass = volume * np.array(densities)[which]
     return (
-        Parts(mass, position + rotate(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2)),
+        Parts(mass, position + apply_matrices(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2)),
         frame,
         which,
     )

@@ -7,33 +7,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx.geometry import poses
-from ovphysx.geometry.poses import UNTURNED, Pose, Quaternion, Vector
-from ovphysx.geometry.rotations import quaternions_of
+from ovphysx.geometry.poses import NO_ROTATION, Pose, Quaternion, Vector, quaternions_of
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.joints.coordinates import Tolerance, chain_motion, steps
+from ovphysx.usd.joints.kinematics import Tolerance, chain_motion, steps
 from ovphysx.usd.joints.prims import WORLD, Joint
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.tree import Node, Tree
 
-_HALF_TURNS: tuple[Quaternion, ...] = (UNTURNED, (1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
+_HALF_TURNS: tuple[Quaternion, ...] = (NO_ROTATION, (1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
 
 
 class _Place(NamedTuple):
-    """Of a prim in the world."""
+    """A prim's transform to the world."""
 
     pose: Pose
     stretch: list[list[float]]
-    flip: Quaternion | None  # if it is mirrored: minus its mirror, which is a rotation
+    flip: Quaternion | None  # for a mirrored prim, the mirror times -1, which is a rotation
 
     def scale(self, frame: Pose) -> Pose:
         x, y, z = frame.position
         i, j, k = (a * x + b * y + c * z for a, b, c in self.stretch)
-        return Pose((i, j, k), poses.multiply(self.flip, frame.rotation) if self.flip else frame.rotation)
+        return Pose((i, j, k), self.flip).rotated(frame.rotation) if self.flip else Pose((i, j, k), frame.rotation)
 
 
-def framing_nodes(joints: Sequence[Joint]) -> list[Node]:
+def frame_nodes(joints: Sequence[Joint]) -> list[Node]:
     """The prims whose frames `place_joints` needs."""
     return [side.target or joint.node for joint in joints for side in joint.sides]
 
@@ -77,7 +75,7 @@ class _Placer:
                 self._tree.warn(joint.node, "has no frame on the side of the world; it is anchored where its body is")
 
     def _meets(self, joint: Joint, first: Pose, second: Pose) -> bool:
-        """Whether its frames are as zero coordinates or its state would have them. A distance says nothing of that."""
+        """Returns whether a joint's frames agree with zero coordinates or its state. A distance joint never does."""
         return joint.distance is None and (
             self._tolerance.coincide(first, second)
             or self._tolerance.coincide(first @ chain_motion(steps(joint, False), lambda dof: dof.position), second)

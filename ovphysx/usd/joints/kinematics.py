@@ -1,18 +1,16 @@
-"""Between a joint's coordinates and the pose of its second frame in its first."""
+"""Converts between a joint's coordinates and the relative pose of its frames, and holds the bodies' starting states."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ovphysx.description import Table
 from ovphysx.geometry import poses
-from ovphysx.geometry.poses import UNIT_VECTORS, UNTURNED, ZERO, Pose, Quaternion, Vector
+from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Twist, Vector
 from ovphysx.tensors.flags import AxisKind
 from ovphysx.usd.joints.dofs import Dof
-from ovphysx.usd.joints.prims import TURNS, Joint
+from ovphysx.usd.joints.prims import TURNS, WORLD, Joint
 from ovphysx.usd.stage.scene import Units
-
-# Each turns X onto one axis, and Y onto the next.
-AXIS_TURNS: tuple[Quaternion, ...] = (UNTURNED, (0.5, 0.5, 0.5, 0.5), (-0.5, -0.5, -0.5, 0.5))
 
 _GAP = 1e-4  # m between two frames that still coincide
 _ANGLE = 2e-3  # rad, likewise
@@ -20,7 +18,7 @@ _ROUNDING = 1e-6  # of a float32 position
 
 
 class Step(NamedTuple):
-    """One of the motions that a joint in a tree is a chain of."""
+    """One elementary motion, of the chain that makes up a joint in an articulation."""
 
     kind: AxisKind
     direction: Vector  # in the joint's frame
@@ -35,7 +33,7 @@ class Tolerance:
         return self._gap + _ROUNDING * math.hypot(*near)
 
     def coincide(self, one: Pose, other: Pose) -> bool:
-        turn = poses.multiply(poses.conjugate(one.rotation), other.rotation)
+        turn = one.inverse().rotated(other.rotation).rotation
         is_near = math.dist(one.position, other.position) <= self.gap(one.position)
         return is_near and 2 * math.hypot(*turn[:3]) <= _ANGLE
 
@@ -49,7 +47,7 @@ class Tolerance:
 
 
 def steps(joint: Joint, backwards: bool) -> list[Step]:
-    """From the first frame to the second, or back. A coordinate means the same either way."""
+    """Lists a joint's motions from its first frame to its second, or back. Coordinates keep their meaning."""
     sign = -1.0 if backwards else 1.0
     slides: list[Step] = []
     turns: list[Step] = []
@@ -85,11 +83,11 @@ def chain_motion(chain: list[Step], value: Callable[[Dof], float]) -> Pose:
 
 
 def measure(joint: Joint, motion: Pose) -> list[float]:
-    """All six coordinates as a joint outside a tree has them: a twist about its axis, and then a swing of that."""
+    """Returns the six coordinates of a maximal-coordinate joint, by a swing-twist decomposition about its axis."""
     along, real = motion.rotation[joint.axis], motion.rotation[3]
     twist = math.remainder(2 * math.atan2(along, real), math.tau)
     untwist = poses.from_rotation_vector(poses.scaled(UNIT_VECTORS[joint.axis], -twist))
-    turns = list(poses.rotation_vector(poses.multiply(motion.rotation, untwist)))
+    turns = list(motion.rotated(untwist).rotation_vector())
     turns[joint.axis] = twist
     return [*poses.scaled(motion.position, joint.slide_sign), *turns]
 
@@ -104,4 +102,49 @@ def split(joint: Joint, value: Callable[[Dof], float]) -> tuple[Vector, Vector, 
 def general_motion(joint: Joint) -> Pose:
     """The inverse of `measure`, at the joint's start."""
     slide, swing, twist = split(joint, lambda dof: dof.position)
-    return Pose(slide, poses.multiply(poses.from_rotation_vector(swing), poses.from_rotation_vector(twist)))
+    return Pose(slide, poses.from_rotation_vector(swing)).rotated(poses.from_rotation_vector(twist))
+
+
+class States:
+    """Reads and writes rows of the bodies. The world is a body that stays at rest at the origin."""
+
+    def __init__(self, bodies: Table) -> None:
+        self._poses, self._velocities = bodies["pose"], bodies["velocity"]
+        self._centres = bodies["com_pose"][:, :3]
+        self._authored_poses, self._authored_velocities = self._poses.copy(), self._velocities.copy()
+
+    def pose(self, body: int) -> Pose:
+        return Pose() if body == WORLD else Pose.of(self._poses[body].tolist())
+
+    def authored_pose(self, body: int) -> Pose:
+        return Pose() if body == WORLD else Pose.of(self._authored_poses[body].tolist())
+
+    def twist(self, body: int) -> Twist:
+        return self._twist(body, self._velocities[body].tolist())
+
+    def authored_twist(self, body: int) -> Twist:
+        """The authored velocity, wherever the body is now."""
+        return self._twist(body, self._authored_velocities[body].tolist())
+
+    def set(self, body: int, pose: Pose, twist: Twist) -> None:
+        self._poses[body] = pose.row()
+        self._velocities[body] = *twist.at(self._centre(body)), *twist.angular
+
+    def move(self, body: int, shift: Pose) -> None:
+        """Moves a body. Its velocity is in the world frame, and stays as it is."""
+        self._poses[body] = (shift @ self.pose(body)).row()
+
+    def lost_velocity(self, body: int, tolerance: float) -> bool:
+        """Whether the body was authored with a velocity that it no longer has, by more than a share of it."""
+        authored = self._authored_velocities[body].tolist()
+        return any(authored) and math.dist(authored, self._velocities[body]) > tolerance * math.hypot(*authored)
+
+    def _centre(self, body: int) -> Vector:
+        x, y, z = self._centres[body].tolist()
+        return self.pose(body).apply((x, y, z))
+
+    def _twist(self, body: int, velocity: list[float]) -> Twist:
+        if body == WORLD or not any(velocity):
+            return Twist()
+        x, y, z, i, j, k = velocity
+        return Twist.about(self._centre(body), (x, y, z), (i, j, k))

@@ -1,20 +1,80 @@
-"""What joints do to a pair of colliders: keep them from touching, or leave their contact nothing to move."""
+"""Finds the colliders that touch at the start, by the engine's narrow phase, and what joints do to those pairs."""
 
 import functools
 from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ovphysx import PhysXConfig
 from ovphysx.description import Articulation, Floats, SceneDescription
+from ovphysx.devices import open_device
+from ovphysx.engine import Engine
 from ovphysx.geometry.arrays import Mask
-from ovphysx.geometry.poses import ZERO, Pose, Twist, from_rotation_vector, scaled, turn
+from ovphysx.geometry.poses import ZERO, Pose, Twist, from_rotation_vector, scaled
+from ovphysx.model.model import Model
+from ovphysx.model.structure.sources import with_source
 from ovphysx.model.table import Column
 from ovphysx.tensors.flags import AxisKind
 
-_SQUARE = 1e-3  # the cosine between a motion and a normal below which the one does not move the other
+_INSTANT = 1e-4  # s
+# Bodies that are all in one place make a quadratic number of pairs, so a large scene is checked in parts.
+_FIRST_PART, _GROWTH = 256, 4
+_MOST_OVERLAPS = 32  # overlaps for each body
+_PERPENDICULAR = 1e-3  # the cosine between a motion and a normal below which the one does not move the other
 
 
-class Mechanisms:
+class Touching(NamedTuple):
+    colliders: Column  # [n, 2] rows of the description; the first is on a dynamic body, and a mesh may come again
+    depths: Floats  # negative if they are only near
+    sizes: Floats  # of the smaller collider, about its least half extent
+    normals: Floats
+    points: Floats  # [n, 4, 3], in the world; the deepest stands in for those that a pair lacks
+
+    def take(self, rows: Column) -> "Touching":
+        return Touching(*(column[rows] for column in self))
+
+
+def touching_pairs(description: SceneDescription) -> Touching:
+    """Returns the pairs, deepest first. It skips the remaining bodies if the first already overlap heavily.
+
+    Joints are taken out, so that the pairs that they hide from the solver are found too.
+    """
+    bodies = description.bodies.copy()
+    bodies["velocity"], bodies["starts_asleep"] = 0, False
+    bodies["animation"] = bodies["forces"] = -1
+    loose = replace(description, articulations=(), joints=description.joints[:0], joint_rows=description.joint_rows[:0])
+    model = with_source(Model(), replace(loose, bodies=bodies, gravity=np.zeros(3)), "", 1)
+
+    count = _FIRST_PART
+    while True:
+        left_out = (np.arange(len(bodies)) >= count) & ~bodies["kinematic"]
+        shapes = np.flatnonzero(~np.append(left_out, False)[model.shapes["body"]])
+        found = _touching(model.keeping(~left_out, shapes))
+        if count >= len(bodies) or (found.depths > 0).sum() > _MOST_OVERLAPS * count:
+            return found._replace(colliders=shapes[found.colliders])
+        count *= _GROWTH
+
+
+def _touching(model: Model) -> Touching:
+    """With one world and one thread there is one tile, so after a step its pairs are still at the start of scratch."""
+    engine = Engine(model, open_device("cpu", 1), PhysXConfig(substeps=1))
+    engine.step(_INSTANT, 1, wait=True)
+    download = engine.storage.download
+    count = download("world_step")["pair_count"][0]
+    pair, manifold = download("pair")[:count], download("manifold")[:count]
+    gaps = np.where(np.arange(4) < manifold["count"][:, None], manifold["gaps"], np.inf)
+    depths, slots = -gaps.min(axis=1), np.where(np.isfinite(gaps), np.arange(4), gaps.argmin(axis=1)[:, None])
+    points = np.take_along_axis(manifold["points"], slots[:, :, None], axis=1)
+
+    rows = np.argsort(-depths, kind="stable")[: np.isfinite(depths).sum()]
+    shapes = np.column_stack([pair["shape_a"], pair["shape_b"]])[rows]
+    sizes = download("surface")["size"][shapes].min(axis=1)
+    return Touching(engine.layout.shape_order[shapes], depths[rows], sizes, manifold["normal"][rows], points[rows])
+
+
+class JointAnalysis:
     def __init__(self, description: SceneDescription) -> None:
         self._description = description
         count = len(description.bodies) + 1  # the last stands for the world
@@ -30,7 +90,7 @@ class Mechanisms:
         self._dofs_above = functools.cache(_dofs_above)
 
     def may_touch(self, colliders: Column) -> Mask:
-        """For [n, 2] rows of the colliders, as far as articulations and the joints outside them have a say."""
+        """Returns which [n, 2] pairs of colliders the articulations and other joints allow to collide."""
         description = self._description
         bodies = description.colliders["body"][colliders]
         robots = self.robot[bodies]
@@ -48,7 +108,7 @@ class Mechanisms:
         return allowed
 
     def is_stuck(self, colliders: Column, normals: Floats, points: Floats) -> Mask:
-        """Whether joints move the two against each other, but none along the normal at any of the [n, p] points."""
+        """Returns which pairs have joints that move them, but never along the normal at any of the [n, p] points."""
         bodies = self._description.colliders["body"][colliders]
         robots = self.robot[bodies]
         is_based = np.array([*(robot.is_fixed_base for robot in self._description.articulations), False])[robots]
@@ -59,7 +119,7 @@ class Mechanisms:
             twists = np.array([self._motions(robot)[dof] for robot, dof in one ^ other]).reshape(-1, 2, 1, 3)
             velocities = twists[:, 0] + np.cross(twists[:, 1], points[row])
             speeds = np.linalg.norm(velocities, axis=2)
-            stuck[row] = len(twists) and (np.abs(velocities @ normals[row]) <= _SQUARE * speeds).all()
+            stuck[row] = len(twists) and (np.abs(velocities @ normals[row]) <= _PERPENDICULAR * speeds).all()
         return stuck
 
     def _movers(self, body: int) -> set[tuple[Articulation, int]]:
@@ -70,7 +130,7 @@ class Mechanisms:
 
 
 def _dofs_above(articulation: Articulation) -> dict[int, list[int]]:
-    """Those between the base and each link."""
+    """Returns the degrees of freedom between the base and each link."""
     above: list[list[int]] = []
     for parent, dof in articulation.axes[["parent", "dof"]].tolist():
         above.append((above[parent] if parent >= 0 else []) + [dof] * (dof >= 0))
@@ -78,7 +138,7 @@ def _dofs_above(articulation: Articulation) -> dict[int, list[int]]:
 
 
 def _motions(articulation: Articulation) -> dict[int, Twist]:
-    """What a unit speed of each degree of freedom does at the start, in the world."""
+    """Returns the twist in the world that a unit speed of each degree of freedom gives at the start."""
     axes, frames, motions = articulation.axes, [Pose.of(articulation.base_pose.tolist())], {}
     moved = np.append(articulation.dofs["position"], 0.0)[axes["dof"], None] * axes["direction"]
     for row, axis in enumerate(axes[1:], 1):
@@ -89,7 +149,7 @@ def _motions(articulation: Articulation) -> dict[int, Twist]:
             vector = moved[row : row + (3 if axis["kind"] == AxisKind.BALL else 1)].sum(axis=0)
             frame = frame @ Pose(ZERO, from_rotation_vector(vector))
         frames.append(frame)
-        along = turn(frame.rotation, axis["direction"])
+        along = frame.rotate(axis["direction"])
         is_slide = axis["kind"] == AxisKind.SLIDE
         motions[int(axis["dof"])] = Twist(along) if is_slide else Twist.about(frame.position, ZERO, along)
     return motions

@@ -1,9 +1,11 @@
-"""Finds the sleeping bodies near some shapes. One that started asleep has no contacts that would tell."""
+"""Finds and wakes the sleeping bodies that an edit affects. They would not notice a lost support or a new obstacle."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from ovphysx.description import Floats, ShapeKind
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column
@@ -12,8 +14,22 @@ from ovphysx.tensors.flags import BodyFlag
 _MOST_TESTS = 2_000_000  # beyond that, waking whole worlds is quicker
 
 
+def awakened(model: Model, worlds: Column, *, all_sleepers: bool = False) -> Model:
+    """Wakes the bodies that have come to rest in these worlds; SHARED stands for all of them.
+
+    Those that started asleep are left so, unless `all_sleepers`: building a scene in several calls must not drop them.
+    """
+    bodies, rest = model.bodies, model.bodies["rest"].copy()
+    waking = (bodies["body_flags"] & BodyFlag.ASLEEP != 0) & (all_sleepers | (rest["time"] > 0))
+    if SHARED not in worlds:
+        waking &= np.isin(bodies["world"], worlds)
+    rest["time"][waking] = 0
+    flags = np.where(waking, bodies["body_flags"] & ~int(BodyFlag.ASLEEP), bodies["body_flags"])
+    return replace(model, bodies=bodies.having(body_flags=flags, rest=rest))
+
+
 def sleepers_near(model: Model, other: Model, shapes: Column) -> Column:
-    """A mask of the model's bodies, for these rows of the shapes of `other`, which has the same worlds."""
+    """Returns a mask of the sleeping bodies near some shapes of `other`, a model with the same worlds."""
     near = np.zeros(len(model.bodies), bool)
     is_asleep = np.append(model.bodies["body_flags"] & BodyFlag.ASLEEP != 0, False)
     sleeping = np.flatnonzero(is_asleep[model.shapes["body"]])
@@ -41,7 +57,7 @@ def sleepers_near(model: Model, other: Model, shapes: Column) -> Column:
 
 
 def _boxes(model: Model, rows: Column) -> tuple[Floats, Floats]:
-    """Their poses in the world, and half extents that hold them with their offsets."""
+    """Returns the shapes' oriented bounding boxes in the world, as poses and half extents, with contact offsets."""
     shapes = model.shapes.take(rows)
     sizing, surface, body, pose = shapes["sizing"], shapes["surface"], shapes["body"], shapes["pose"]
     state = model.bodies["state"][body[body >= 0]]
