@@ -21,7 +21,7 @@ def scenario(function):
 
 
 def shake(physx, xp, rng, name, size):
-    """Different values for every robot, so that the lanes of a warp part ways."""
+    """Different values for every robot, so that the threads of a warp diverge."""
     binding = bind_robots(physx, name)
     binding.write(xp.asarray(rng.uniform(-size, size, binding.shape)))
 
@@ -97,7 +97,7 @@ def a_robot_that_curls_up_against_itself(device, xp):
     physx = rig.simulate(3, device=device)
     yield trajectory(physx, 25, 2 * DT)
     angles = read_robots(physx, "DOF_POSITION")
-    assert angles.min() < 1.8  # it is in its own way
+    assert angles.min() < 1.8  # self-collision has stopped it
     yield angles
 
 
@@ -127,7 +127,7 @@ def a_linkage_that_closes_a_loop(device, xp):
 
 
 @scenario
-def general_joints_that_break_and_are_mended(device, xp):
+def general_joints_that_break_and_are_reset(device, xp):
     rig, above = Rig(articulated=False, ground=True), None
     kinds = {
         "Revolute": {"limits": (-0.1, 0.1), "stiffness": 5, "effort": 1},

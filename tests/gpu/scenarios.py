@@ -27,9 +27,9 @@ def on_host(array):
     return array if isinstance(array, np.ndarray) else array.get()
 
 
-def crowd(physx, copies):
+def pack_into_one_world(physx, copies):
     """Copies ENV into world 0, close enough for the copies to touch."""
-    paths = [f"/World/crowd_{i}" for i in range(1, copies)]
+    paths = [f"/World/copy_{i}" for i in range(1, copies)]
     physx.clone(ENV, paths, on_a_grid(copies, 0.25, columns=16), env_ids=[0] * len(paths))
 
 
@@ -44,7 +44,7 @@ def small_worlds(device, xp):
 @scenario
 def a_world_for_the_whole_grid_beside_small_ones(device, xp):
     physx = jumble(8).simulate(3, device=device)
-    crowd(physx, WIDE_SIZE // 8 + 3)
+    pack_into_one_world(physx, WIDE_SIZE // 8 + 3)
     yield trajectory(physx, 20, 2 * DT)  # long enough for the tree to be sorted again
 
 
@@ -91,7 +91,7 @@ def rays_sweeps_and_contact_sensors(device, xp):
 
 
 @scenario
-def a_body_with_more_contacts_than_kept_colors(device, xp):
+def a_body_with_more_contacts_than_graph_colors(device, xp):
     scene = Scene()
     scene.body("tray", box(0.5, 0.5, 0.02), (0, 0, 0.02))
     for i in range(49):

@@ -45,7 +45,7 @@ def test_a_forked_process_is_told_to_spawn(emulated_gpu, monkeypatch):
             assert PhysX().device == "cpu"
 
 
-def test_so_is_one_whose_parent_started_cuda_through_another_library(emulated_gpu, monkeypatch):
+def test_a_fork_is_told_to_spawn_if_another_library_started_cuda_in_its_parent(emulated_gpu, monkeypatch):
     monkeypatch.setitem(driver.faults, "getDeviceCount", NOT_INITIALIZED)
     with pytest.raises(PhysXError, match=r"cudaErrorInitializationError.*forked"):
         PhysX(device="gpu")

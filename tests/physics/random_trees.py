@@ -74,7 +74,7 @@ class RandomTree:
         place = f'pos="{_words(offset)}" axis="{direction}"'
         return f'<joint name="{name}" type="{_KINDS[kind]}" {place} armature="{armature}"/>'
 
-    def stir(self, physx, speed=2.0):
+    def randomize_state(self, physx, speed=2.0):
         """Gives both engines one random state. Returns our generalised velocity."""
         rng = np.random.default_rng(self._seed)
         for name, ball in self._joints:

@@ -25,7 +25,7 @@ def assert_close(ours, theirs):
 
 def test_poses_velocities_and_jacobians_agree(tree):
     physx = tree.rig.simulate()
-    velocity = tree.stir(physx)
+    velocity = tree.randomize_state(physx)
     assert tree.pose_error(physx) < 5e-6
     assert_close(get(physx, "LINK_VELOCITY"), tree.jacobian() @ tree.data.qvel)
     moving = slice(0 if tree.floating else 1, None)
@@ -36,7 +36,7 @@ def test_poses_velocities_and_jacobians_agree(tree):
 
 def test_mass_matrices_and_bias_forces_agree(tree):
     physx = tree.rig.simulate()
-    tree.stir(physx)
+    tree.randomize_state(physx)
     model, data, change = tree.model, tree.data, tree.to_ours()
     mass = np.zeros((model.nv, model.nv))
     for row, unit in zip(mass, np.eye(model.nv), strict=True):
@@ -60,7 +60,7 @@ def test_trajectories_converge_at_second_order(tree):
     for substeps in (1, 6):
         mujoco.mj_resetData(tree.model, tree.data)
         physx = tree.rig.simulate(substeps=substeps)
-        tree.stir(physx)
+        tree.randomize_state(physx)
         efforts = np.cos(np.arange(tree.model.nv))
         efforts[: 6 * tree.floating] = 0
         put(physx, "DOF_ACTUATION_FORCE", efforts[6 * tree.floating :])
@@ -76,7 +76,7 @@ def test_trajectories_converge_at_second_order(tree):
 def test_a_floating_robot_keeps_its_momentum_under_its_own_torques():
     tree = RandomTree(5, floating=True, kinds=("Revolute", "Spherical"), gravity=0)
     physx, rng = tree.rig.simulate(), np.random.default_rng(0)
-    tree.stir(physx)
+    tree.randomize_state(physx)
 
     def momentum():
         """Linear, and angular about the centre of mass."""

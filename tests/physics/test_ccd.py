@@ -57,7 +57,7 @@ def test_a_shot_leaves_a_thin_wall_at_e_times_its_speed_and_keeps_the_rest_of_it
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_two_shots_meet_head_on(kind):
+def test_two_shots_collide_head_on(kind):
     scene = range_with(restitution=1.0)
     scene.body("light", sphere(0.01), (-1.1, 0, 0), velocity=(200, 0, 0), attributes=KINDS[kind])
     scene.body("heavy", sphere(0.01), (0.9, 0, 0), velocity=(-100, 0, 0), mass=3, attributes=KINDS[kind])

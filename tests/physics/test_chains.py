@@ -1,4 +1,4 @@
-"""Many joints that lean on each other at once."""
+"""Chains in which many limits, drives and contacts are active at once."""
 
 import numpy as np
 import pytest
@@ -98,7 +98,7 @@ def test_a_ball_joint_that_overshoots_half_a_turn_comes_back(articulated):
     np.testing.assert_allclose(np.abs(read(physx, "POSE")[0, 3:]), [0, 0, np.sin(1.25), np.cos(1.25)], atol=1e-3)
 
 
-def test_a_press_does_not_squash_something_light_nor_lose_it_to_a_write():
+def test_a_press_does_not_crush_a_light_cube_even_when_its_mass_is_written():
     rig = Rig(ground=True)
     rig.joint(
         "Prismatic",
@@ -143,7 +143,7 @@ def test_a_long_chain_slides_as_far_as_its_friction_lets_it():
     assert get(physx, "ROOT_POSE")[0] == pytest.approx(2**2 / (2 * 0.5 * G), rel=0.02)
 
 
-def test_the_cursor_of_a_long_chain_gives_what_passing_each_impulse_to_the_base_does(monkeypatch):
+def test_propagating_impulses_along_a_chain_equals_propagating_each_through_the_base(monkeypatch):
     """With one contact at a time, the order of the contacts makes no difference."""
 
     def struck():
@@ -153,10 +153,10 @@ def test_the_cursor_of_a_long_chain_gives_what_passing_each_impulse_to_the_base_
         physx.step_n_sync(5, DT)
         return read(physx, "VELOCITY")
 
-    by_cursor = struck()
+    along_chain = struck()
     monkeypatch.setattr(robot_buffers, "_CHAIN_DEPTH", 100)
-    assert np.abs(by_cursor[:-1, 1]).max() > 0.5
-    np.testing.assert_allclose(by_cursor, struck(), atol=2e-3)
+    assert np.abs(along_chain[:-1, 1]).max() > 0.5
+    np.testing.assert_allclose(along_chain, struck(), atol=2e-3)
 
 
 @pytest.mark.parametrize("driven", [False, True])
@@ -165,10 +165,10 @@ def test_a_heavy_body_comes_to_rest_on_light_feet(body, foot, driven, gravity):
     """The feet slide, and are held by limits or by drives that could saturate."""
     rig = Rig(ground=True, gravity=(0, 0, -gravity))
     torso = rig.link("torso", (0.02, 0.01, 0.225), box(0.2, 0.1, 0.05), mass=body)
-    hold = {"stiffness": 1e5, "damping": 3e3, "effort": 5e3} if driven else {"limits": (-0.1, 0)}
+    support = {"stiffness": 1e5, "damping": 3e3, "effort": 5e3} if driven else {"limits": (-0.1, 0)}
     for index, at in enumerate([(x, y, 0.025) for x in (-0.2, 0.2) for y in (-0.1, 0.1)]):
         rig.joint(
-            "Prismatic", f"leg_{index}", torso, rig.link(f"foot_{index}", at, sphere(0.02), mass=foot), at, Z, **hold
+            "Prismatic", f"leg_{index}", torso, rig.link(f"foot_{index}", at, sphere(0.02), mass=foot), at, Z, **support
         )
     physx = rig.simulate()
     physx.step_n_sync(2000, 0.005)

@@ -132,7 +132,7 @@ def test_a_cube_stays_against_the_wall_of_a_fast_turntable(has_floor, rate, dt):
 
 
 @pytest.mark.parametrize(("articulated", "rate"), [(False, 15), (False, 8), (True, 5)])
-def test_and_against_that_of_one_that_a_motor_turns(articulated, rate):
+def test_a_cube_stays_against_the_wall_of_a_turntable_that_a_motor_drives(articulated, rate):
     rig = Rig(articulated)
     spin = (0, 0, 0 if articulated else rate)
     table = rig.link("table", (0, 0, -0.02), cylinder(0.4, 0.02), inertia=(5, 5, 8), mass=100, spin=spin)

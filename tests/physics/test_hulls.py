@@ -47,7 +47,7 @@ def tentacle():
 
 
 @pytest.mark.parametrize("growth", [1.0, 1.15])
-def test_remembered_separating_axes_change_no_result(growth):
+def test_cached_separating_axes_change_no_result(growth):
     """One scene has its axes from step to step. The other forgets them before every step."""
     rig, rng = tentacle(), np.random.default_rng(1)
     seasoned, forgetful = rig.simulate(8), rig.simulate(8)

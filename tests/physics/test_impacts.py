@@ -123,7 +123,7 @@ def test_newtons_cradle_sends_off_as_many_as_struck_it(shape, struck_by, gap, sp
 
 
 @pytest.mark.parametrize("articulated", [False, True])
-def test_so_does_one_that_hangs_on_hinges(articulated):
+def test_newtons_cradle_on_hinges_sends_off_as_many_as_struck_it(articulated):
     rig = Rig(articulated=False, friction=0.0, restitution=1.0)
     for index, angle in enumerate([0.4, 0, 0, 0, 0]):
         ball = rig.link(f"ball_{index}", (0.1 * index - 0.5 * np.sin(angle), 0, 1 - 0.5 * np.cos(angle)), sphere(0.05))
@@ -134,7 +134,7 @@ def test_so_does_one_that_hangs_on_hinges(articulated):
     np.testing.assert_allclose(speeds / np.sqrt(G * (1 - np.cos(0.4))), [0, 0, 0, 0, 1], atol=0.02)
 
 
-def test_a_ball_that_is_frozen_to_a_cushion_returns_the_blow():
+def test_a_ball_that_rests_against_a_cushion_reflects_an_impact():
     scene = Scene(ground=False, gravity=(0, 0, 0), restitution=1.0, friction=0.0)
     scene.body("ball_0", sphere(0.05), (-0.2037, 0, 0), velocity=(2, 0, 0))
     scene.body("ball_1", sphere(0.05))

@@ -104,7 +104,7 @@ def test_a_drive_at_its_effort_limit_accelerates_evenly_with_its_armature(articu
 
 
 @pytest.mark.parametrize(("torque", "acceleration"), [(0.3, 0), (0.49, 0), (1.05, 10), (-0.55, -5)])
-def test_friction_holds_below_its_static_effort_and_drags_with_its_dynamic(articulated, torque, acceleration):
+def test_a_joint_sticks_below_its_static_effort_and_slips_against_its_dynamic_one(articulated, torque, acceleration):
     rig = Rig(articulated, **WEIGHTLESS)
     bob = rig.link("bob", (0, 0, 0), inertia=0.1, attributes=RETAINED)
     rig.joint("Revolute", "pivot", None, bob, (0, 0, 0), Z, attributes=friction(0.5, 0.05))
@@ -144,7 +144,7 @@ def test_a_drive_winds_a_hinge_through_several_turns(articulated):
     assert np.unwrap(np.arctan2(path[:, 1], path[:, 0]))[-1] == pytest.approx(20, abs=0.01)
 
 
-def test_a_cone_holds_a_swing(articulated):
+def test_a_cone_limit_bounds_the_swing(articulated):
     rig, cone = Rig(articulated), {"physics:coneAngle0Limit": 30.0, "physics:coneAngle1Limit": 30.0}
     rig.joint("Spherical", "pivot", None, rig.link("bob", (0.5, 0, 0), inertia=0.01), (0, 0, 0), X, attributes=cone)
     path = path_of(rig.simulate(), 90)
@@ -199,7 +199,7 @@ def test_a_rod_keeps_a_body_circling_at_its_speed():
 
 @pytest.mark.parametrize(("name", "load"), [("Force", G), ("Torque", 0.5 * G)])
 @pytest.mark.parametrize("share", [0.9, 1.5])
-def test_a_joint_breaks_past_its_limit_and_a_reset_mends_it(name, load, share):
+def test_a_joint_breaks_past_its_limit_and_a_reset_restores_it(name, load, share):
     rig = Rig(False)
     rig.joint(
         "Fixed",

@@ -23,7 +23,7 @@ def height_field(rng):
 
 
 def uneven_cells(rng):
-    """Crowded in the middle, where a cell holds more triangles than the grid will look at."""
+    """Dense in the middle, where a cell holds more triangles than the grid will look at."""
     triangles = triangles_of(scenes.terrain(1, 20, hills))
     triangles[..., :2] = triangles[..., :2] ** 5 + 0.02 * triangles[..., :2]
     return triangles

@@ -83,7 +83,7 @@ def test_a_slow_body_far_from_the_origin_keeps_its_speed():
     assert state(physx)[0, 0] == pytest.approx(500.01, abs=float(np.spacing(np.float32(500))))
 
 
-def test_a_body_whose_inertia_had_to_be_mended_keeps_its_angular_momentum():
+def test_a_body_whose_inertia_had_to_be_corrected_keeps_its_angular_momentum():
     scene = Scene(gravity=(0, 0, 0), ground=False)
     scene.body("top", None, spin=(3, 4, 5), attributes={"physics:diagonalInertia": (0.01, 0.02, 0.04)})
     with pytest.warns(PhysXWarning, match="impossible inertia"):

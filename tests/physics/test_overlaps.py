@@ -1,4 +1,4 @@
-"""Links that start inside something: they leave if their joints let them, and else stay calm and are named."""
+"""Links that start inside something: they leave if their joints let them, and else stay at rest with a warning."""
 
 import numpy as np
 import pytest
@@ -44,7 +44,7 @@ def knuckle(shape, depth, kind="Revolute", axis=Y, limits=(-1, 1), scale=1.0, st
     ],
     ids=["wedged", "twisting", "on a ball", "in the ground", "at its limit", "large"],
 )
-def test_a_link_that_cannot_leave_an_overlap_comes_to_rest_and_is_named_once(shape, depth, settings, dt):
+def test_a_link_that_cannot_leave_an_overlap_comes_to_rest_with_one_warning(shape, depth, settings, dt):
     physx = knuckle(shape, depth, **settings).simulate(worlds=3)
     put(physx, "DOF_DAMPING", 0.05 * settings.get("scale", 1) ** 5)
     with pytest.warns(PhysXWarning, match=r"(?=.*finger/shape)(?=.*(palm|base/shape))") as caught:
@@ -63,7 +63,7 @@ def test_an_overlap_that_cannot_be_left_does_not_lock_a_hinge_that_twists_in_it(
 
 
 @pytest.mark.parametrize("static", [False, True])
-def test_a_link_that_can_leave_an_overlap_does_so_without_a_word(static):
+def test_a_link_that_can_leave_an_overlap_does_so_without_a_warning(static):
     physx = knuckle(sphere(0.02), 0.015, "Prismatic", Z, (-0.1, 0.1), static=static).simulate()
     physx.step_n_sync(100, 0.005)
     assert get(physx, "DOF_POSITION") == pytest.approx([0.015], abs=2e-4)

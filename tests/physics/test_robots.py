@@ -22,7 +22,7 @@ def level_arm(**drive):
     return rig.simulate()
 
 
-def test_case_16_links_follow_a_write_without_a_step():
+def test_links_follow_a_write_without_a_step():
     rig = Rig()
     upper, lower, tip = (
         rig.link(name, (x, 0, 0), inertia=0.1) for name, x in (("upper", 0.5), ("lower", 1.5), ("tip", 2))
@@ -41,7 +41,7 @@ def test_case_16_links_follow_a_write_without_a_step():
 @pytest.mark.parametrize(
     ("kind", "drive", "stiffness", "limit"), [("Revolute", "angular", 57.296, 1.5708), ("Prismatic", "linear", 1, 90)]
 )
-def test_case_17_gains_and_limits_are_read_in_radians(kind, drive, stiffness, limit):
+def test_gains_and_limits_are_read_in_radians(kind, drive, stiffness, limit):
     rig = Rig()
     joint = rig.joint(kind, "joint", rig.base(), rig.link("arm", (1, 0, 0), inertia=0.1), (0, 0, 0), stiffness=0)
     author(joint, {f"drive:{drive}:physics:stiffness": 1.0, "physics:lowerLimit": -90.0, "physics:upperLimit": 90.0})
@@ -50,7 +50,7 @@ def test_case_17_gains_and_limits_are_read_in_radians(kind, drive, stiffness, li
     np.testing.assert_allclose(get(physx, "DOF_LIMIT"), [[-limit, limit]], rtol=1e-5)
 
 
-def test_case_18_a_drive_sags_and_reports_its_torque():
+def test_a_drive_sags_by_its_load_over_its_stiffness_and_reports_its_torque():
     physx = level_arm(stiffness=100, damping=10)
     physx.step_n_sync(180, DT)
     sag = get(physx, "DOF_POSITION")[0]
@@ -64,7 +64,7 @@ def test_case_18_a_drive_sags_and_reports_its_torque():
 
 
 @pytest.mark.parametrize("stiffness", [100, 1e9])
-def test_case_18_a_drive_never_passes_its_effort_limit(stiffness):
+def test_a_drive_never_exceeds_its_effort_limit(stiffness):
     physx, spins = level_arm(stiffness=stiffness, damping=stiffness / 10, effort=2.0), [0.0]
     torques, angles = [], [0.0]
     for _ in range(180):
@@ -79,7 +79,7 @@ def test_case_18_a_drive_never_passes_its_effort_limit(stiffness):
 
 
 @pytest.mark.parametrize(("torque", "acceleration"), [(0.3, 0), (1.05, 10)])
-def test_case_19_joint_friction(torque, acceleration):
+def test_a_joint_sticks_below_its_static_friction_and_slips_against_its_dynamic_friction(torque, acceleration):
     rig = Rig()
     rig.joint(
         "Revolute",
@@ -111,7 +111,7 @@ def pinch(force, by_drives):
 
 
 @pytest.mark.parametrize("by_drives", [False, True])
-def test_case_20_a_grasp_does_not_creep(by_drives):
+def test_a_grasp_does_not_creep(by_drives):
     physx = pinch(12.0, by_drives)
     physx.step_n_sync(30, DT)
     start = read(physx, "POSE", "/**/capsule")[0, :3]
@@ -122,7 +122,7 @@ def test_case_20_a_grasp_does_not_creep(by_drives):
 
 
 @pytest.mark.parametrize(("force", "holds"), [(0.30, False), (0.33, True)])
-def test_case_20_a_grasp_slips_outside_the_friction_cone(force, holds):
+def test_a_grasp_slips_outside_the_friction_cone(force, holds):
     physx = pinch(force, by_drives=False)
     physx.step_n_sync(60, DT)
     assert (read(physx, "POSE", "/**/capsule")[0, 2] > -0.002) == holds
@@ -138,7 +138,7 @@ def fingers(**drive):
     return rig
 
 
-def test_case_21_a_loaded_mimic_holds_and_passes_its_load_on():
+def test_a_loaded_mimic_keeps_its_ratio_and_passes_its_load_on():
     physx = fingers(stiffness=5, damping=0.1).simulate()
     put(physx, "DOF_ACTUATION_FORCE", [0, 1])
     angles = history(physx, 60, "DOF_POSITION")
@@ -147,7 +147,7 @@ def test_case_21_a_loaded_mimic_holds_and_passes_its_load_on():
 
 
 @pytest.mark.parametrize("side", [1, -1])
-def test_case_21_blocking_one_finger_stops_both(side):
+def test_blocking_one_finger_stops_both(side):
     rig = fingers(damping=1.0, speed=1.0, effort=1.0)
     rig.collider("wall", box(0.1, 0.01, 0.1), (0.05, side * (0.12 + 0.05 * np.sin(0.5)), 0))
     physx = rig.simulate()
@@ -159,7 +159,7 @@ def test_case_21_blocking_one_finger_stops_both(side):
 
 @pytest.mark.parametrize("drive", [{}, {"stiffness": 200, "damping": 20}], ids=["swinging", "held"])
 @pytest.mark.parametrize("kind", ["Revolute", "Spherical"])
-def test_case_22_a_loaded_parallelogram_stays_closed(kind, drive):
+def test_a_loaded_parallelogram_stays_closed(kind, drive):
     rig, down = Rig(), np.array([0.4, 0, -0.3])
     base = rig.base()
     near, far = (
@@ -182,7 +182,7 @@ def test_case_22_a_loaded_parallelogram_stays_closed(kind, drive):
 
 @pytest.mark.parametrize("wall_speed", [0, 5])
 @pytest.mark.parametrize("mount", ["slide", "floating"])
-def test_case_11_a_fast_link_bounces_off_a_thin_wall(mount, wall_speed):
+def test_a_fast_link_leaves_a_thin_wall_at_e_times_its_relative_speed(mount, wall_speed):
     rig = Rig(restitution=0.8, **WEIGHTLESS)
     author(rig.physics, {"physxScene:enableCCD": True})
     ball = rig.link("ball", (0, 0, 0), sphere(0.02), attributes={"physxRigidBody:enableCCD": True})
@@ -253,7 +253,7 @@ def test_a_thrown_robot_follows_a_parabola():
 
 
 @pytest.mark.parametrize("self_collision", [False, True])
-def test_links_meet_each_other_only_with_self_collision(self_collision):
+def test_links_collide_with_each_other_only_with_self_collision(self_collision):
     rig = Rig(self_collision=self_collision, **WEIGHTLESS)
     palm = rig.link("palm", (0, 0, 0), inertia=0.01)
     for name, side in (("left", 1), ("right", -1)):

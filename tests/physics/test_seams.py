@@ -55,7 +55,7 @@ def crossing(tile, traveller, step=0.0, dt=DT, kinematic=False):
 
 @pytest.mark.parametrize("traveller", TRAVELLERS)
 @pytest.mark.parametrize("tile", TILES)
-def test_flush_tiles_are_crossed_as_one_plane(tile, traveller):
+def test_flush_tiles_make_no_ghost_contacts(tile, traveller):
     hops, speeds = crossing(tile, traveller)
     assert hops.max() < 5e-4
     np.testing.assert_allclose(speeds, 1, rtol=2e-3)
@@ -63,7 +63,7 @@ def test_flush_tiles_are_crossed_as_one_plane(tile, traveller):
 
 @pytest.mark.parametrize("settings", [{"dt": 1 / 240}, {"dt": 1 / 30}, {"kinematic": True}])
 @pytest.mark.parametrize("traveller", ["hull", "ball", "wheel"])
-def test_so_they_are_at_other_step_sizes_and_if_they_are_kinematic(traveller, settings):
+def test_flush_tiles_make_no_ghost_contacts_at_other_step_sizes_or_when_kinematic(traveller, settings):
     hops, speeds = crossing("box", traveller, **settings)
     assert hops.max() < 5e-4
     np.testing.assert_allclose(speeds, 1, rtol=2e-3)

@@ -56,7 +56,7 @@ def test_the_threshold_is_kinetic_energy_over_mass(speed, sleeps):
     assert (path[-1, 7] == 0) == sleeps
 
 
-def test_one_restless_body_keeps_its_island_awake():
+def test_one_moving_body_keeps_its_island_awake():
     scene = towers()
     scene.body("top", sphere(0.05), (0, 0, 0.35), spin=(0, 0, 5), attributes=SLEEPY)
     physx = scene.simulate()

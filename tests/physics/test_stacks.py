@@ -48,7 +48,7 @@ def test_a_light_cube_carries_a_heavy_one(ratio, limit, aside):
 
 
 @pytest.mark.parametrize("mass", [0.2, 5.0])
-def test_a_tray_carries_more_bodies_than_there_are_kept_colours(mass):
+def test_a_tray_carries_more_bodies_than_there_are_graph_colours(mass):
     scene = Scene()
     scene.body("tray", box(0.6, 0.6, 0.02), (0, 0, 0.02), mass=5)
     for index in range(81):
@@ -121,7 +121,7 @@ def test_a_tower_that_is_set_up_at_rest_never_sinks_far_and_stays_up(count, half
 
 
 @pytest.mark.parametrize("gap", [1e-4, 1e-3, 4e-3])
-def test_nor_does_one_whose_cubes_start_a_little_apart(gap):
+def test_a_tower_whose_cubes_start_a_little_apart_settles_to_the_same_sag(gap):
     scene = Scene()
     for level in range(20):
         scene.body(f"cube_{level:02}", box(0.05), (0, 0, 0.05 + (0.1 + gap) * level))

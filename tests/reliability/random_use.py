@@ -49,7 +49,7 @@ def action(weight):
 
 
 class RandomUser:
-    """Holds on to bindings, views and states for longer than is good for them."""
+    """Keeps bindings, views and states in use after changes of structure have invalidated them."""
 
     def __init__(self, seed):
         self.rng, self.names, self.done = np.random.default_rng(seed), 0, set()

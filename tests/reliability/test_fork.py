@@ -83,6 +83,6 @@ def a_child_that_is_forked_during_a_step_hears_ctrl_c():
         a_child_that_is_forked_during_a_step_hears_ctrl_c,
     ],
 )
-def test_forking(program):
+def test_a_forked_child_works_or_is_told_why_it_cannot(program):
     """From a process of its own: pytest's has the threads of JAX, which do not survive a fork."""
     in_a_new_process(program)

@@ -65,7 +65,7 @@ def clone_under_caps():
     assert_same_bits(state(physx), state(twin))
 
 
-def crowd_under_a_cap():
+def pile_up_under_a_cap():
     physx = field_of_instances(3000).simulate(2)
     physx.step(DT)
     pose = bind(physx, "POSE").view()
@@ -78,7 +78,7 @@ def crowd_under_a_cap():
 
 
 @can_be_capped
-@pytest.mark.parametrize("program", [clone_under_caps, crowd_under_a_cap])
+@pytest.mark.parametrize("program", [clone_under_caps, pile_up_under_a_cap])
 def test_a_scene_outlives_a_cap_on_memory(program):
     in_a_new_process(program)
 
