@@ -20,13 +20,13 @@ def tree(request):
 
 
 def assert_close(ours, theirs):
-    np.testing.assert_allclose(ours, theirs, rtol=0, atol=5e-6 * np.abs(theirs).max())
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-6 * np.abs(theirs).max())
 
 
 def test_poses_velocities_and_jacobians_agree(tree):
     physx = tree.rig.simulate()
     velocity = tree.randomize_state(physx)
-    assert tree.pose_error(physx) < 5e-6
+    assert tree.pose_error(physx) < 2e-6
     assert_close(get(physx, "LINK_VELOCITY"), tree.jacobian() @ tree.data.qvel)
     moving = slice(0 if tree.floating else 1, None)
     assert_close(get(physx, "JACOBIAN") @ tree.to_ours(), np.concatenate(tree.jacobian()[moving]))
@@ -69,8 +69,10 @@ def test_trajectories_converge_at_second_order(tree):
         mujoco.mj_step(tree.model, tree.data, 500)
         mujoco.mj_forward(tree.model, tree.data)
         errors.append(tree.pose_error(physx))
-    assert errors[1] < 5e-4
-    assert errors[1] < errors[0] / 10  # first order would give 6
+    assert errors[1] < 3e-4
+    assert errors[1] < errors[0] / 20  # six times the substeps give 36 at second order, and 6 at first
+    velocity = tree.jacobian() @ tree.data.qvel
+    np.testing.assert_allclose(get(physx, "LINK_VELOCITY"), velocity, rtol=0, atol=4e-4 * np.abs(velocity).max())
 
 
 def test_a_floating_robot_keeps_its_momentum_under_its_own_torques():
@@ -91,4 +93,4 @@ def test_a_floating_robot_keeps_its_momentum_under_its_own_torques():
     for _ in range(30):
         put(physx, "DOF_ACTUATION_FORCE", rng.uniform(-3, 3, tree.model.nv - 6))
         physx.step_n_sync(10, 1 / 60)
-    np.testing.assert_allclose(momentum(), before, atol=1e-4 * np.abs(before).max())
+    np.testing.assert_allclose(momentum(), before, atol=2e-5 * np.abs(before).max())

@@ -93,7 +93,7 @@ def test_a_fast_wobble_keeps_its_momentum_and_energy(is_link, moments, spin, dt)
     assert (momentum * path[:, 10:]).sum(axis=1) == pytest.approx(start @ spin, rel=3e-3)
 
 
-def test_only_the_world_that_spins_fast_takes_more_substeps():
+def test_a_world_that_spins_fast_changes_no_bit_of_its_neighbour():
     rig = Rig(articulated=False, ground=True)
     rig.link("ball", (0, 0, 0.1), sphere(0.1), velocity=(1, 0, 0))
     alone, pair = rig.simulate(), rig.simulate(2)

@@ -123,7 +123,7 @@ def test_newtons_cradle_sends_off_as_many_as_struck_it(shape, struck_by, gap, sp
 
 
 @pytest.mark.parametrize("articulated", [False, True])
-def test_newtons_cradle_on_hinges_sends_off_as_many_as_struck_it(articulated):
+def test_newtons_cradle_on_hinges_passes_all_the_speed_to_its_last_ball(articulated):
     rig = Rig(articulated=False, friction=0.0, restitution=1.0)
     for index, angle in enumerate([0.4, 0, 0, 0, 0]):
         ball = rig.link(f"ball_{index}", (0.1 * index - 0.5 * np.sin(angle), 0, 1 - 0.5 * np.cos(angle)), sphere(0.05))
