@@ -7,7 +7,7 @@ KERNELS := $(shell find kernels -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 GENERATORS := tools/generate_headers.py kernels/codegen.py kernels/program.py ovphysx/step.py \
               tensors/fields.py tensors/flags.py tensors/joint_records.py tensors/records.py tensors/schema.py
 
-.PHONY: setup demo view test lint bench sanitize soak check-packages gpu-check gpu-kernels
+.PHONY: setup demo view test lint docs bench sanitize soak check-packages gpu-check gpu-kernels
 .DELETE_ON_ERROR:
 
 setup: .venv/built
@@ -21,14 +21,17 @@ view: setup .venv/has-view
 test: setup .venv/has-test .venv/has-cupy
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-# The tutorials are checked against PyTorch's and JAX's own annotations.
-lint: setup .venv/has-lint .venv/has-test
+# The tutorials are checked against PyTorch's and JAX's own annotations, and the manual's hooks against MkDocs's.
+lint: setup .venv/has-lint .venv/has-test .venv/has-docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python -m mypy -p ovphysx
 	$(BIN)/python -m mypy tools tutorials
 	@echo clang-format --dry-run --Werror kernels
 	@$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+
+docs: .venv/has-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build $(ARGS)
 
 bench: setup .venv/has-test .venv/has-cupy
 	$(BIN)/python -m pytest tests/benchmarks --benchmark-only $(ARGS)

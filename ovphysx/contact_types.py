@@ -1,4 +1,4 @@
-"""The rows of the contact report. docs/sensing.md lists their members."""
+"""The rows of the contact report. docs/reference/queries.md lists their members."""
 
 import numpy as np
 

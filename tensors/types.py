@@ -12,7 +12,7 @@ from .validity import Rule
 
 
 class TensorType(IntEnum):
-    """What a binding exposes. docs/tensors.md gives the shapes, frames and units."""
+    """What a binding exposes. docs/reference/tensor-types.md gives the shapes, frames and units."""
 
     RIGID_BODY_POSE = 1
     RIGID_BODY_VELOCITY = 2

@@ -118,6 +118,6 @@ def test_a_mujoco_that_is_too_old_counts_as_missing(monkeypatch):
 
 def test_nothing_tells_users_to_install_this_project_by_name():
     """On PyPI, `ovphysx` is NVIDIA's, and `ovphysx-open` is anybody's to take."""
-    forms = ("README.md", "docs/*.md", "tutorials/*.*", "ovphysx/**/*.py", "kernels/**/*.py", "tensors/*.py")
+    forms = ("README.md", "docs/**/*.md", "tutorials/*.*", "ovphysx/**/*.py", "kernels/**/*.py", "tensors/*.py")
     paths = [path for form in forms for path in ROOT.glob(form)]
     assert [path for path in paths if re.search(r"pip install \W*ovphysx", path.read_text("utf-8"))] == []

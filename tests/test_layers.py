@@ -105,7 +105,9 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_every_library_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = [lines for extra, lines in project["optional-dependencies"].items() if not re.match("test|lint", extra)]
+    extras = [
+        lines for extra, lines in project["optional-dependencies"].items() if not re.match("test|lint|docs", extra)
+    ]
     declared = {re.match(r"[\w-]+", line)[0] for lines in (project["dependencies"], *extras) for line in lines}
     used = {name.split(".")[0] for _, name in IMPORTS} - sys.stdlib_module_names - {"ovphysx"}
     assert {DISTRIBUTIONS.get(name, name.replace("_", "-")) for name in used} - declared == set()

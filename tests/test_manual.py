@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tools.public_surface import exports
+from tools.public_surface import MODULES, exports
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "tutorials/README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The umbrella's names are those of `omni.physics.core`, and are described in its page.
+PAGES = [ROOT / "README.md", ROOT / "tutorials/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# The umbrella's names are those of `omni.physics.core`, and are described in docs/reference/engines.md.
 PUBLIC = {name: it for name, it in exports().items() if callable(it) and not name.startswith("ovphysx.umbrella")}
 
 
@@ -40,6 +40,28 @@ def test_every_relative_link_and_anchor_resolves():
     found = [(page, link) for page in PAGES for link in links(page)]
     assert found
     assert [f"{page.relative_to(ROOT)}: {link}" for page, link in found if not resolves(page, link)] == []
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/index.md"
+    reached = {(index.parent / link.partition("#")[0]).resolve() for link in links(index)}
+    assert [page for page in PAGES if page != index and page.resolve() not in reached] == []
+
+
+def test_the_api_reference_has_every_public_name():
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/api/*.md"))
+    modules = re.findall(r"^::: (\S+)$", text, re.MULTILINE)
+    assert set(modules) <= set(MODULES)
+    shown = {id(value) for name, value in exports().items() if name.rpartition(".")[0] in modules}
+    assert [name for name, value in exports().items() if id(value) not in shown] == []
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = ("ovphysx", "kernels", "tensors", "tests", "tools", "tutorials")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in (".py", ".cuh", ".h")]
+    named = [(path, page) for path in files for page in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))]
+    assert named
+    assert [f"{path.name}: {page}" for path, page in named if not (ROOT / page).exists()] == []
 
 
 def test_every_tutorial_is_listed_in_order():

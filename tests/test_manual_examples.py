@@ -1,10 +1,15 @@
-"""The Python blocks of each page run, in order and in one namespace, and give what their comments promise."""
+"""The Python blocks of each page run, in order and in one namespace, and give what their comments promise.
+
+A block that cannot run, as for want of a GPU, must follow a line `<!-- not run: the reason -->`. It is only compiled.
+"""
 
 import re
 import shutil
+import textwrap
 from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -12,26 +17,45 @@ from pxr import UsdUtils
 
 import ovphysx
 from ovphysx import PhysX, TensorType, umbrella
+from tests.lab.test_sharding import ray  # noqa: F401 (a fixture)
 from tests.scenes import ENV, G, Scene, box
 from tests.test_manual import PAGES as MANUAL
 
 ROOT = Path(__file__).parents[1]
+_FENCE = re.compile(r"^(?: *<!-- not run: (.+) -->\n+)? *(```+|~~~+)(.*)\n((?s:.*?))^ *\2$", re.MULTILINE)
+OTHER_LANGUAGES = {"cpp", "json", "sh", "text", "toml", "xml", "yaml"}
+
+
+class Block(NamedTuple):
+    language: str
+    code: str  # padded, so that a traceback has the page's line numbers
+    why_not_run: str | None
 
 
 def blocks_of(page):
-    """Each is padded, so that a traceback has the page's line numbers."""
     text = page.read_text("utf-8")
-    found = re.finditer(r"^ *```py(?:thon)?\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL)
-    return ["\n" * text.count("\n", 0, match.start(1)) + match[1] for match in found]
+    return [
+        Block(match[3], "\n" * text.count("\n", 0, match.start(4)) + textwrap.dedent(match[4]), match[1])
+        for match in _FENCE.finditer(text)
+    ]
 
 
-PAGES = {page.relative_to(ROOT).as_posix(): blocks for page in MANUAL if (blocks := blocks_of(page))}
-ONLY_COMPILED = {"docs/sharding.md": "it needs a cluster, and a plain `ray.init()` asks outside hosts where it is"}
-SHORTENED = {
-    "docs/training.md": {"num_envs=256": "num_envs=2, max_episode_steps=5", '"walker")': '"walker", steps=64)'},
-    "docs/viewer.md": {"range(600)": "range(3)", "Viewer(physx)": "Viewer(physx, port=0)"},
+BLOCKS = {page.relative_to(ROOT).as_posix(): blocks_of(page) for page in MANUAL}
+PAGES = {
+    page: python
+    for page, blocks in BLOCKS.items()
+    if (python := [block for block in blocks if block.language == "python"])
 }
-WARNINGS = dict.fromkeys(["docs/kinematics.md", "docs/lab.md"], "ground is left out")  # as those pages say
+REPLACED = {
+    "docs/guide/training.md": {
+        "num_envs=256": "num_envs=2, max_episode_steps=5",
+        "num_envs=4096": "num_envs=4",
+        '"walker")': '"walker", steps=64)',
+        "ray.init()": "assert ray.is_initialized()",  # by the fixture, which keeps it on loopback
+    },
+    "docs/guide/viewing.md": {"range(600)": "range(3)", "Viewer(physx)": "Viewer(physx, port=0)"},
+}
+WARNINGS = {"docs/guide/lab.md": "ground is left out"}  # as the page says
 
 
 def loaded(source, worlds):
@@ -49,11 +73,12 @@ def with_body(path):
     return {"physx": PhysX(device="cpu")}
 
 
-def importing():
+def loading():
     Path("arm.urdf").write_text(
         '<robot name="arm"><link name="base"><collision><geometry><box size="1 1 1"/></geometry></collision>'
         '<inertial><mass value="1"/><inertia ixx="1" iyy="1" izz="1"/></inertial></link></robot>'
     )
+    with_body("/World/box")
     return {}
 
 
@@ -66,8 +91,11 @@ def sensing():
     return {"physx": loaded(scene.stage, 4), "origins": origins, "directions": directions}
 
 
-def snapshots():
-    return {"ovphysx": ovphysx, "physx": loaded("tutorials/box.usda", 4), "other": loaded("tutorials/box.usda", 4)}
+def worlds():
+    other = with_body("box")["physx"]
+    other.add_usd("scene.usda")
+    other.clone(ENV, [f"/World/envs/env_{index}" for index in range(1, 4096)])
+    return {"ovphysx": ovphysx, "physx": PhysX(device="cpu"), "other": other}
 
 
 def stepping():
@@ -93,34 +121,32 @@ def an_engine():
 
 # What a page's fragments take for granted.
 PRELUDES = {
-    "docs/importing.md": importing,
-    "docs/live-usd.md": lambda: with_body("/World/box"),
-    "docs/sensing.md": sensing,
-    "docs/snapshots.md": snapshots,
-    "docs/stepping.md": stepping,
-    "docs/tensors.md": tensors,
-    "docs/umbrella.md": an_engine,
-    "docs/worlds.md": lambda: with_body("box"),
+    "docs/guide/loading.md": loading,
+    "docs/guide/sensing.md": sensing,
+    "docs/guide/stepping.md": stepping,
+    "docs/guide/tensors.md": tensors,
+    "docs/guide/umbrella.md": an_engine,
+    "docs/guide/worlds.md": worlds,
 }
 
 
-def sensor_readings(page):
+def lab_results(page):
     return [
         *page.imu.read().specific_force[0],
         *page.touch.read().filtered_in_contact[0].ravel(),
         page.lidar.read().distance[0].min(),
         page.camera.labels[int(page.camera.read().segmentation[0, 64, 64])],
+        *page.result.success.tolist(),
     ]
 
 
 # What to look at afterwards, and what the page says it is.
 PROMISES = {
     "README.md": (lambda page: page.velocity[-1, 2], pytest.approx(3 - G / 120, abs=0.01)),
-    "docs/kinematics.md": (lambda page: page.result.success.tolist(), [True, False]),
-    "docs/lab-sensors.md": (sensor_readings, pytest.approx([0, 0, G, True, False, 1.8, "ball"], abs=0.01)),
-    "docs/robots.md": (lambda page: page.position[0].tolist(), pytest.approx([1, 0.5, -0.5], abs=0.001)),
-    "docs/sensing.md": (lambda page: (page.by_filter.shape, page.hits.normal.shape), ((4, 2, 3), (4, 1, 3))),
-    "docs/worlds.md": (lambda page: page.physx.world_count, 4096),
+    "docs/guide/lab.md": (lab_results, pytest.approx([0, 0, G, True, False, 1.8, "ball", True, False], abs=0.01)),
+    "docs/guide/robots.md": (lambda page: page.position[0].tolist(), pytest.approx([1, 0.5, -0.5], abs=0.001)),
+    "docs/guide/sensing.md": (lambda page: (page.by_filter.shape, page.hits.normal.shape), ((4, 2, 3), (4, 1, 3))),
+    "docs/guide/worlds.md": (lambda page: page.physx.world_count, 4096),
 }
 
 
@@ -136,21 +162,25 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_every_page_that_is_named_here_has_blocks():
-    assert {*ONLY_COMPILED, *SHORTENED, *WARNINGS, *PRELUDES, *PROMISES} <= set(PAGES)
+    assert {*REPLACED, *WARNINGS, *PRELUDES, *PROMISES} <= set(PAGES)
 
 
-@pytest.mark.parametrize("page", ONLY_COMPILED)
-def test_the_blocks_that_cannot_run_here_compile(page):
+def test_no_python_block_hides_under_another_label():
+    labels = {(page, block.language) for page, blocks in BLOCKS.items() for block in blocks}
+    assert [label for label in labels if label[1] not in {"python", *OTHER_LANGUAGES}] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_blocks_of_a_page_run(page, folder, request):
     for block in PAGES[page]:
-        compile(block, ROOT / page, "exec")
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if page not in ONLY_COMPILED])
-def test_the_blocks_of_a_page_run(page, folder):
-    blocks, names = PAGES[page], PRELUDES.get(page, dict)()
-    for long, short in SHORTENED.get(page, {}).items():
-        assert any(long in block for block in blocks)
-        blocks = [block.replace(long, short) for block in blocks]
+        compile(block.code, ROOT / page, "exec")
+    blocks, names = [block.code for block in PAGES[page] if not block.why_not_run], PRELUDES.get(page, dict)()
+    for written, tested in REPLACED.get(page, {}).items():
+        assert any(written in block for block in blocks)
+        blocks = [block.replace(written, tested) for block in blocks]
+    if any("import ray" in block for block in blocks):
+        assert not any("ray.init(" in block for block in blocks), "Ray would contact outside hosts"
+        request.getfixturevalue("ray")
     with pytest.warns(ovphysx.PhysXWarning, match=WARNINGS[page]) if page in WARNINGS else nullcontext():
         for block in blocks:
             exec(compile(block, ROOT / page, "exec"), names)

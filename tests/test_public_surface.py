@@ -44,7 +44,7 @@ def test_every_class_that_a_public_name_takes_or_gives_is_exported():
 def test_the_manual_and_the_tutorials_import_only_public_names():
     public = {*exports(), *MODULES}
     texts = [
-        path.read_text("utf-8") for form in ("README.md", "docs/*.md", "tutorials/*.py") for path in ROOT.glob(form)
+        path.read_text("utf-8") for form in ("README.md", "docs/**/*.md", "tutorials/*.py") for path in ROOT.glob(form)
     ]
     lines = re.findall(r"^ *from (ovphysx[\w.]*) import (\([^)]*\)|[\w, ]+)", "\n".join(texts), re.MULTILINE)
     imported = {f"{module}.{name}" for module, names in lines for name in re.findall(r"(\w+)(?: as \w+)?", names)}

@@ -1,7 +1,7 @@
 // Every tuned number. Lengths are in metres, to be multiplied by the scene's `meter`, or fractions of a shape's size.
 #pragma once
 
-// Substeps. docs/architecture.md gives the reasoning.
+// Substeps. docs/design/substeps.md gives the reasoning.
 constexpr float MIN_SUBSTEP_RATE = 360.0f;      // Hz
 constexpr float ROBOT_SUBSTEP_RATE = 200.0f;    // Hz; in its place for a world with robots, until two free bodies touch
 constexpr float GLIDING_SUBSTEP_RATE = 120.0f;  // Hz; if they touch nothing and have no springs or dampers either

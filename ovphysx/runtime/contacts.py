@@ -59,7 +59,7 @@ class Contacts(Sources):
         """The touching pairs of prims with `PhysxContactReportAPI`, against the last report that was asked for.
 
         `headers`, `points` and, if asked for, `anchors` are NumPy record arrays on the host, and `num_headers` and so
-        on their lengths. docs/sensing.md lists their members.
+        on their lengths. docs/reference/queries.md lists their members.
         """
         engine = self._running()
         pairs, points, counts = _touching(engine)

@@ -43,7 +43,7 @@ def held(binding):
 
 
 def test_the_manual_lists_every_tensor_type_as_it_is():
-    manual = (Path(__file__).parents[2] / "docs/tensors.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/tensor-types.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| (\d+) \| (N[,\dS]*) \| (\w+) \| ([\w, ]+) \|", manual, re.MULTILINE)
     assert {TensorType[f"RIGID_BODY_{row[0]}"] for row in rows} == set(SPECS)
     physx = trio()

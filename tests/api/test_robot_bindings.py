@@ -35,7 +35,7 @@ DOF_VALUES = {
 
 
 def test_the_manual_lists_every_articulation_type_as_it_is():
-    manual = (Path(__file__).parents[2] / "docs/tensors.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/tensor-types.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| (\d+) \| (A,[,\w]*) \| ([\w, ]+) \|", manual, re.MULTILINE)
     assert sorted(row[0] for row in rows) == sorted(NAMES)
     scene = Scene()

@@ -88,7 +88,7 @@ def test_a_negative_gravity_is_named_with_what_it_comes_to(magnitude, z, is_name
 
 
 def test_the_manual_lists_the_attribute_table():
-    lines = (ROOT / "docs" / "usd.md").read_text("utf-8").partition("## Attributes")[2].splitlines()
+    lines = (ROOT / "docs/reference/usd-attributes.md").read_text("utf-8").partition("## Attributes")[2].splitlines()
     rows = [[cell.strip(" `") for cell in line.split("|")[1:4]] for line in lines if line.startswith("| `")]
     assert rows == [[row.name, row.status.value, shown(row.default)] for row in attributes.TABLE]
 

@@ -1,4 +1,4 @@
-// The rates of substeps that loads and springs ask for. docs/solver.md gives the policy.
+// The rates of substeps that loads and springs ask for. docs/design/substeps.md gives the policy.
 #pragma once
 #include "state/worlds.cuh"
 

@@ -1,4 +1,4 @@
-"""The one table of physics attributes. It drives reading, warnings and the support table in docs/usd.md."""
+"""The one table of physics attributes. It drives reading, warnings and docs/reference/usd-attributes.md."""
 
 import functools
 import math

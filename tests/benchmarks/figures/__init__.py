@@ -1,1 +1,1 @@
-"""The figures of docs/performance.md that need no other engine: `python -m tests.benchmarks.figures [PART ...]`."""
+"""Figures for docs/reference/performance.md: `python -m tests.benchmarks.figures [PART ...]`."""

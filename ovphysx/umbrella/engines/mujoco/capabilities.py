@@ -1,4 +1,4 @@
-"""The prim types and API schemas whose purpose the translation serves. docs/mujoco.md has the finer print."""
+"""The prim types and API schemas whose purpose the translation serves. See docs/reference/engines.md."""
 
 from ovphysx.usd.stage.tree import SHAPE_TYPES
 
