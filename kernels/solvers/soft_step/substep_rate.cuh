@@ -1,5 +1,5 @@
 // Adaptive substepping. A world takes ceil(rate dt) substeps, for the highest rate that its loads, springs and spins
-// ask for. docs/design/solver.md gives the policy.
+// ask for. docs/design/substeps.md gives the policy.
 #pragma once
 #include "solvers/soft_step/tolerances.cuh"
 #include "state/worlds.cuh"
