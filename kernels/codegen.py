@@ -50,7 +50,8 @@ def _generated(library: Library) -> dict[str, str]:
 def _fields(library: Library) -> Iterator[str]:
     for name, value in CONSTANTS.items():
         yield f"constexpr int {name} = {value};"
-    yield from map(_enum, ENUMS)
+    for enum in ENUMS:
+        yield _enum(enum)
     for record in dict.fromkeys(field.element for field in library.fields if isinstance(field.element, Record)):
         yield from _record(record)
     yield "struct Fields {"

@@ -7,7 +7,7 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.devices import open_device
 from ovphysx.kernels.gpu.launcher import GpuLauncher
-from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contacts import Contacts
 from ovphysx.runtime.queries import Queries

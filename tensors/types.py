@@ -5,10 +5,22 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from . import derived, validity
+from . import validity
 from .flags import Measure, Watch
 from .storage import Array
 from .validity import Rule
+
+
+def reciprocal(xp: Any, values: Array) -> Array:
+    return xp.reciprocal(values)
+
+
+def inverse_3x3(xp: Any, rows: Array) -> Array:
+    """By cofactors, which needs no solver library on a GPU, and in float64, where a tiny determinant still fits."""
+    matrix = rows.astype(xp.float64).reshape(-1, 3, 3)
+    cofactors = xp.cross(xp.roll(matrix, -1, axis=1), xp.roll(matrix, -2, axis=1))
+    determinant = (matrix[:, 0] * cofactors[:, 0]).sum(axis=1)
+    return (cofactors.transpose(0, 2, 1) / determinant[:, None, None]).astype(xp.float32).reshape(rows.shape)
 
 
 class TensorType(IntEnum):
@@ -95,9 +107,9 @@ SPECS = {  # of rigid bodies
     _T.RIGID_BODY_VELOCITY: TensorSpec("velocity", Watch.VELOCITY),
     _T.RIGID_BODY_ACCELERATION: TensorSpec("acceleration"),
     _T.RIGID_BODY_MASS: TensorSpec("mass", Watch.MASS, (validity.FINITE, validity.POSITIVE)),
-    _T.RIGID_BODY_INV_MASS: TensorSpec("mass", derive=derived.reciprocal),
+    _T.RIGID_BODY_INV_MASS: TensorSpec("mass", derive=reciprocal),
     _T.RIGID_BODY_INERTIA: TensorSpec("inertia", Watch.INERTIA, (validity.FINITE, validity.INERTIA)),
-    _T.RIGID_BODY_INV_INERTIA: TensorSpec("inertia", derive=derived.inverse_3x3),
+    _T.RIGID_BODY_INV_INERTIA: TensorSpec("inertia", derive=inverse_3x3),
     _T.RIGID_BODY_COM_POSE: TensorSpec("com_pose", Watch.COM_POSE, (validity.FINITE, validity.ROTATION)),
     _T.RIGID_BODY_DISABLE_SIMULATION: TensorSpec("disable_simulation", Watch.SWITCHES),
     _T.RIGID_BODY_DISABLE_GRAVITY: TensorSpec("disable_gravity", Watch.SWITCHES),

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ovphysx import PhysX
 from ovphysx.kernels.cpu.launcher import usable_cores
-from ovphysx.kernels.gpu.contents import EVERYTHING, contents_of
-from ovphysx.kernels.gpu.modules import SET_LAUNCH, Module, modules_at_start, modules_of
+from ovphysx.kernels.gpu.modules import EVERYTHING, SET_LAUNCH, Module, contents_of, modules_at_start, modules_of
 from ovphysx.kernels.program import Contents, kernels_of
 from ovphysx.kernels.solvers import solver_named
 from tools.gpu_compiler import RESIDENT_WARPS, Compiled, compiled, occupancy, why_no_compiler

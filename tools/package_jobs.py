@@ -110,8 +110,7 @@ def mujoco() -> None:
 
 def cuda13() -> None:
     """`doctor` steps a scene on a GPU if there is one. The installed sources compile without."""
-    from ovphysx.kernels.gpu.contents import EVERYTHING
-    from ovphysx.kernels.gpu.modules import SET_LAUNCH, modules_of
+    from ovphysx.kernels.gpu.modules import EVERYTHING, SET_LAUNCH, modules_of
     from ovphysx.kernels.solvers import solver_named
 
     command("doctor")

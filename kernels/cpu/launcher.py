@@ -70,13 +70,13 @@ def _loaded(library: Library, lanes: int) -> dict[Kernel, int]:
     name = f"{library.name}-{lanes}.so"
     if library.header.is_relative_to(SOURCES):
         try:
-            code = ctypes.CDLL(Path(native.__file__ or "").parent / "_libraries" / name)
+            code = ctypes.CDLL(f"{Path(str(native.__file__)).parent}/_libraries/{name}")
         except OSError as error:
             raise PhysXError(f"the kernels cannot be loaded ({error}): {HOW_TO_BUILD}") from error
     else:
         with tempfile.TemporaryDirectory() as folder:
             build(library, lanes, Path(folder, name))
-            code = ctypes.CDLL(Path(folder, name))
+            code = ctypes.CDLL(f"{folder}/{name}")
     if ctypes.c_char_p.in_dll(code, "ovphysx_digest").value != digest_of(library).encode():
         raise PhysXError(f"the kernels were built from other sources: {HOW_TO_BUILD}")
     table = (ctypes.c_void_p * len(library.kernels)).in_dll(code, "ovphysx_kernels")

@@ -18,10 +18,9 @@ from ...tensors.storage import Array, Storage
 from ..cpu.launcher import usable_cores
 from ..solvers import Solver
 from ..tiling import Policy, Tiling
-from .cards import on_card
 from .modules import BLOCK_SIZE, SET_LAUNCH, Module
 from .runner import GpuRunner
-from .streams import LEGACY_STREAM, ForeignStream, Loans, handle_of
+from .streams import LEGACY_STREAM, ForeignStream, Loans, handle_of, on_card
 
 WIDE_SIZE = 2048  # in bodies or shapes: a smaller world always stays on one block
 _WARP_SIZE = 32

@@ -12,8 +12,7 @@ from ..program import Library, Program
 from ..solvers import Solver
 from ..step import BROAD_PHASE
 from ..tiling import Group, Tiling
-from .contents import contents_of, with_stretching
-from .modules import BLOCK_SIZE, SET_LAUNCH, Module, modules_at_start, modules_of
+from .modules import BLOCK_SIZE, SET_LAUNCH, Module, contents_of, modules_at_start, modules_of, with_stretching
 
 _SPREAD_BLOCKS = 16  # for each multiprocessor: as many as it can hold
 

@@ -1,12 +1,32 @@
-"""Other libraries' streams, and the tensors that they lend to ours."""
+"""Sharing CUDA with other libraries: the current card, their streams, and the tensors that they lend."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ...tensors.errors import PhysXTypeError, PhysXValueError
 from ...tensors.storage import Array
 
 LEGACY_STREAM = 1  # CUDA's other handle for stream 0
+
+
+@contextmanager
+def on_card(cupy: Any, index: int) -> Iterator[None]:
+    """A thread that has not used CUDA yet stays on this card afterwards.
+
+    CuPy's `with device:` would go back to card 0, and `cudaSetDevice` makes a context there, of some hundred MB.
+    """
+    runtime = cupy.cuda.runtime
+    previous = runtime.getDevice()
+    goes_back = previous != index and cupy.cuda.driver.ctxGetCurrent()
+    if previous != index:
+        runtime.setDevice(index)
+    try:
+        yield
+    finally:
+        if goes_back:
+            runtime.setDevice(previous)
 
 
 class ForeignStream(NamedTuple):

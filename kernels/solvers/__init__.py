@@ -122,6 +122,7 @@ def register(solver: Solver) -> None:
 
 
 def solver_named(name: str | None) -> Solver:
-    if not isinstance(name, str | None) or (name := DEFAULT if name is None else name) not in _known():
+    name = DEFAULT if name is None else name
+    if not isinstance(name, str) or name not in _known():
         raise PhysXValueError(f"there is no solver {name!r}: choose from {', '.join(map(repr, _known()))}")
     return _known()[name]

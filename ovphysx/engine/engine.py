@@ -9,8 +9,8 @@ from ovphysx.config import PhysXConfig
 from ovphysx.engine.capacities import first_capacities, grown_capacities, may_run_out
 from ovphysx.engine.health import Health
 from ovphysx.engine.patches import Patch
-from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Call, Launcher
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.kernels.solvers import solver_named
 from ovphysx.kernels.tiling import Tiling, plan_tiles
 from ovphysx.model.buffers.layout import Layout

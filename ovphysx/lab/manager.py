@@ -9,7 +9,7 @@ import numpy as np
 from ovphysx import PhysX, PhysXError
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.geometry import poses
-from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.lab import parts
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
 from ovphysx.lab.articulations import Articulation, Robot

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
-from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.model.model import Model
 from ovphysx.model.structure.draft import Addition, Draft
 from ovphysx.tensors.errors import PhysXError

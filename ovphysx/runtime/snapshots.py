@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.model.table import Column
 from ovphysx.runtime.core import Core
 from ovphysx.runtime.states.atlas import atlas_of

@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from ovphysx.config import PhysXConfig
-from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.model.model import Model
 from ovphysx.model.paths import checked_path
 from ovphysx.model.structure.sources import conflicts, loaded, without_source

@@ -10,8 +10,8 @@ import numpy as np
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
-from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.model.model import Model
 from ovphysx.model.structure.draft import Draft
 from ovphysx.runtime.core import Core

@@ -11,8 +11,8 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.description import SceneDescription
 from ovphysx.engine.patches import Patch, planned_patch
-from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.model import paths
 from ovphysx.model.model import Model
 from ovphysx.model.paths import among

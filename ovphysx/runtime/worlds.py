@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx import arguments
-from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.model.paths import checked_path, checked_roots
 from ovphysx.model.structure.cloning import cloned
 from ovphysx.model.structure.worlds import with_assigned_worlds

@@ -5,7 +5,7 @@ import pytest
 
 from ovphysx import PhysXError, TensorType
 from ovphysx.description import ShapeKind
-from ovphysx.kernels.gpu.contents import Kind
+from ovphysx.kernels.gpu.modules import Kind
 from ovphysx.kernels.program import kernels_of, walk
 from ovphysx.kernels.solvers import solver_named
 from tests.api.mechanisms import arm, pendulum

@@ -8,7 +8,7 @@ from multiprocessing.pool import ThreadPool
 import pytest
 
 from ovphysx import AsyncScene, PhysXError
-from ovphysx.kernels.interrupts import interrupts_deferred
+from ovphysx.kernels.native import interrupts_deferred
 from tests.api.helpers import assert_same_bits
 from tests.reliability.processes import in_a_new_process
 from tests.scenes import DT, jumble, state, terrain

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ovphysx.kernels.gpu.cards import on_card
+from ovphysx.kernels.gpu.streams import on_card
 from ovphysx.lab.arenas import Array
 from ovphysx.runtime.states import archive
 from ovphysx.runtime.states.archive import Archive, require

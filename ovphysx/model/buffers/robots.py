@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovphysx.model.buffers.layout import Layout
-from ovphysx.model.buffers.robot_layout import RobotLayout
+from ovphysx.model.buffers.layout import Layout, RobotLayout
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS, joint_frames
 from ovphysx.model.model import Model
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS

@@ -7,10 +7,9 @@ import numpy as np
 from ovphysx.engine import Engine
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.table import Column, runs
-from ovphysx.runtime.states.atlas import Atlas, atlas_of
+from ovphysx.runtime.states.atlas import Atlas, Rows, atlas_of
 from ovphysx.runtime.states.contacts import PARTNER, packed
 from ovphysx.runtime.states.contents import CONTACT_PARTS, DOMAINS, Contents, Needs, Outline
-from ovphysx.runtime.states.moves import Rows
 from ovphysx.tensors.flags import Feature
 
 

@@ -1,9 +1,13 @@
-"""Contacts on the host: from the kernels' linked lists to packed rows, and back."""
+"""A snapshot's contacts as packed rows on the host, and moving it between the host and GPUs."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from ovphysx.kernels.gpu.launcher import GpuLauncher
+from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.table import Column, runs, starts
-from ovphysx.runtime.states.contents import CONTACT_PARTS, column_of
+from ovphysx.runtime.states.contents import CONTACT_PARTS, Contents, column_of
 
 PARTNER, NEXT, SENSED = (column_of("contact", member) for member in ("partner", "next", "sensed"))
 
@@ -44,3 +48,23 @@ def packed(arrays: dict[str, Column], first: Column, shape_counts: Column) -> tu
         kept["contact_load"][kept["contact"][:, SENSED] == 0] = 0  # left over from other contacts
     kept["first_contact"], counts = linked(kept["contact"], owners, shape_counts)
     return arrays | kept, counts
+
+
+def place_of(launcher: Launcher | None) -> tuple[str, int] | None:
+    """None for the host. Scenes share arrays only if they share a stream, which is all that orders their work."""
+    return (launcher.name, launcher.stream.ptr) if isinstance(launcher, GpuLauncher) else None
+
+
+def on_host(contents: Contents) -> Contents:
+    """Waits for the GPU that they are on."""
+    if (gpu := contents.gpu) is None:
+        return contents
+    with gpu.active():
+        arrays = {name: gpu.to_host(array) for name, array in contents.arrays.items()}
+    arrays, counts = packed(arrays, starts(contents.contact_counts)[:-1], contents.outline.counts["shape"])
+    return replace(contents, arrays=arrays, contact_counts=counts, gpu=None)
+
+
+def on_gpu(contents: Contents, gpu: Launcher) -> Contents:
+    """From the host. The launcher must be active."""
+    return replace(contents, arrays={name: gpu.xp.asarray(array) for name, array in contents.arrays.items()}, gpu=gpu)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.runtime.core import Clock
 from ovphysx.runtime.states import file_format
+from ovphysx.runtime.states.contacts import on_gpu, on_host, place_of
 from ovphysx.runtime.states.contents import Contents
-from ovphysx.runtime.states.places import on_gpu, on_host, place_of
 from ovphysx.tensors.errors import PhysXTypeError
 
 
