@@ -11,9 +11,9 @@ from ovphysx.log import (
     set_log_level,
 )
 from ovphysx.physx import PhysX
+from ovphysx.recording.recorder import Recorder
 from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.queries import RayHits
-from ovphysx.runtime.recording.recorder import Recorder
 from ovphysx.runtime.solver_stats import SolverStats
 from ovphysx.runtime.states.state import State
 from ovphysx.runtime.statistics import PerformanceStats

@@ -1,27 +1,52 @@
 """The simulation, as its users see it."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import functools
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.devices import open_device
 from ovphysx.kernels.gpu_launcher import GpuLauncher
-from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contacts import Contacts
+from ovphysx.runtime.core import Core
+from ovphysx.runtime.internals import SceneInternals
 from ovphysx.runtime.queries import Queries
 from ovphysx.runtime.snapshots import Snapshots
+from ovphysx.runtime.stages import Stages
 from ovphysx.runtime.statistics import Statistics
-from ovphysx.runtime.stepping import Stepping
+from ovphysx.runtime.stepping import Stepper
+from ovphysx.runtime.tracking import ChangeTracker
 from ovphysx.runtime.worlds import Worlds
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
-from ovphysx.tensors.guard import exclusive
+from ovphysx.tensors.guard import Guard, exclusive
 from ovphysx.tensors.types import ROBOT_SPECS, TensorType
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
-class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
+
+def _forward(
+    part: str, method: Callable[Concatenate[Any, _Arguments], _Result]
+) -> Callable[Concatenate[Any, _Arguments], _Result]:
+    """Make a method of `PhysX` that takes the scene's lock and calls a part's. It has that signature and docstring."""
+    part_of = attrgetter(part)
+
+    @functools.wraps(method)
+    def forwarded(physx: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return method(part_of(physx), *args, **kwargs)
+
+    forwarded.__module__, forwarded.__qualname__ = __name__, f"PhysX.{method.__name__}"
+    return exclusive(forwarded)
+
+
+class PhysX:
     """One scene of any number of worlds, on `device`: "auto", "cpu", "gpu", "cuda:N", a `DeviceType` or None.
 
     `active_cuda_gpus`, such as "1" or "0,1", lists the cards that may be used; the scene takes the first.
@@ -38,7 +63,59 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
         if not isinstance(config, PhysXConfig | None):
             raise PhysXTypeError(f"config must be a PhysXConfig, not {config!r}; the device goes in device=")
         config = config or PhysXConfig()
-        super().__init__(config, open_device(device, config.num_threads, active_cuda_gpus))
+        self._launcher, self._guard = open_device(device, config.num_threads, active_cuda_gpus), Guard()
+        # A part refers only to those made before it. A cycle would keep a dropped scene until the next collection.
+        self._core = core = Core(config, self._launcher, self._guard)
+        self._stages = stages = Stages(core)
+        self._tracker = ChangeTracker(core, stages)
+        self._stepper = Stepper(core, self._tracker)
+        self._worlds, self._bodies = Worlds(core), Bodies(core)
+        self._queries, self._contacts = Queries(core, stages), Contacts(core, stages)
+        self._snapshots, self._statistics = Snapshots(core), Statistics(core)
+        self._internals = SceneInternals(core, stages, self._stepper)
+
+    add_usd = _forward("_stages", Stages.add_usd)
+    remove_usd = _forward("_stages", Stages.remove_usd)
+    reset = _forward("_stages", Stages.reset)
+    get_stage = _forward("_stages", Stages.get_stage)
+    get_stage_id = _forward("_stages", Stages.get_stage_id)
+    write_to_stage = _forward("_stages", Stages.write_to_stage)
+    revert_stage = _forward("_stages", Stages.revert_stage)
+
+    pause_change_tracking = _forward("_tracker", ChangeTracker.pause_change_tracking)
+    is_change_tracking_paused = _forward("_tracker", ChangeTracker.is_change_tracking_paused)
+    flush_changes = _forward("_tracker", ChangeTracker.flush_changes)
+
+    clone = _forward("_worlds", Worlds.clone)
+    assign_worlds = _forward("_worlds", Worlds.assign_worlds)
+    world_status = _forward("_worlds", Worlds.world_status)
+    reset_worlds = _forward("_worlds", Worlds.reset_worlds)
+
+    subscribe_step = _forward("_stepper", Stepper.subscribe_step)
+    wait_op = _forward("_stepper", Stepper.wait_op)
+    wait_all = _forward("_stepper", Stepper.wait_all)
+    warmup = _forward("_stepper", Stepper.warmup)
+    warmup_gpu = warmup
+
+    is_sleeping = _forward("_bodies", Bodies.is_sleeping)
+    wake_up = _forward("_bodies", Bodies.wake_up)
+    put_to_sleep = _forward("_bodies", Bodies.put_to_sleep)
+    add_force_at_pos = _forward("_bodies", Bodies.add_force_at_pos)
+    add_torque = _forward("_bodies", Bodies.add_torque)
+
+    raycast = _forward("_queries", Queries.raycast)
+    raycast_batch = _forward("_queries", Queries.raycast_batch)
+    sweep = _forward("_queries", Queries.sweep)
+    overlap = _forward("_queries", Queries.overlap)
+
+    create_contact_binding = _forward("_contacts", Contacts.create_contact_binding)
+    get_contact_report = _forward("_contacts", Contacts.get_contact_report)
+
+    capture_state = _forward("_snapshots", Snapshots.capture_state)
+    restore_state = _forward("_snapshots", Snapshots.restore_state)
+
+    get_solver_stats = _forward("_statistics", Statistics.get_solver_stats)
+    get_performance_stats = _forward("_statistics", Statistics.get_performance_stats)
 
     @property
     def device(self) -> str:
@@ -58,6 +135,97 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
         elif stream is not None:
             raise PhysXValueError("stream can only be set on a GPU, and this simulation is on the CPU")
 
+    @property
+    def world_count(self) -> int:
+        """The number of worlds, W. Until `clone` or `assign_worlds` is called, everything is in world 0."""
+        return self._core.require_alive().world_count
+
+    @property
+    def world_origins(self) -> NDArray[np.float32]:
+        """[W, 3] on the host: where the root of each world's subtree is."""
+        return self._core.require_alive().origins[:-1].copy()
+
+    @property
+    @exclusive
+    def gravity(self) -> Any:
+        """[W, 3] on the host. Set it to a [3] for all worlds or a [W, 3], which wakes the worlds that it changes."""
+        return self._worlds.gravity()
+
+    @gravity.setter
+    @exclusive
+    def gravity(self, gravity: Any) -> None:
+        self._worlds.set_gravity(gravity)
+
+    @property
+    def force_single_island(self) -> bool:
+        """A debugging aid. While it is set, the bodies of a world fall asleep and wake only all together."""
+        self._core.require_alive()
+        return self._core.single_island
+
+    @force_single_island.setter
+    @exclusive
+    def force_single_island(self, single: bool) -> None:
+        self._worlds.set_single_island(single)
+
+    @property
+    def track_changes(self) -> bool:
+        """Whether edits to the loaded stages take effect at the next step. Turning it on catches up with them."""
+        self._core.require_alive()
+        return self._tracker.enabled
+
+    @track_changes.setter
+    @exclusive
+    def track_changes(self, track: bool) -> None:
+        self._tracker.enable(track)
+
+    @property
+    def simulation_time(self) -> float:
+        """The sum of the steps taken, in seconds. A masked step counts."""
+        self._core.require_alive()
+        return self._core.clock.time
+
+    @property
+    def step_count(self) -> int:
+        """The number of steps that advanced time."""
+        self._core.require_alive()
+        return self._core.clock.steps
+
+    @property
+    def last_time_step(self) -> float:
+        """The size of the last step that advanced time, or 0 before the first."""
+        self._core.require_alive()
+        return self._core.clock.last_step
+
+    @property
+    @exclusive
+    def shape_paths(self) -> list[str]:
+        """The collider prim of each shape, until the structure changes. A prim of several shapes is repeated."""
+        return list(self._core.ensure_engine().layout.shape_paths)
+
+    @exclusive
+    def step(self, dt: float, sim_time: float | None = None, *, worlds: Any = None) -> int:
+        """Advance by `dt` seconds. `sim_time` is accepted, but has no effect. Returns an op.
+
+        On a GPU this queues the work, and waits at most for its broad phase, if contact storage could run out.
+
+        `worlds`, a bool mask or indices, names those that advance; the others stay exactly as they are. A `dt` of 0
+        applies pending writes and runs the callbacks.
+        """
+        return self._stepper.advance(1, dt, sim_time, False, worlds)
+
+    @exclusive
+    def step_sync(self, dt: float, sim_time: float | None = None, *, worlds: Any = None) -> None:
+        """Take a step as `step` does, and wait for it."""
+        self._stepper.advance(1, dt, sim_time, True, worlds)
+
+    @exclusive
+    def step_n_sync(self, n: int, dt: float, current_time: float | None = None, *, worlds: Any = None) -> None:
+        """Take `n` steps of `dt` seconds and wait for them. A written force acts in the first.
+
+        Ctrl-C, or an error, stops it between two steps. `step_count` then says how far it came.
+        """
+        self._stepper.advance(arguments.count(n, "n"), dt, current_time, True, worlds)
+
     @exclusive
     def create_tensor_binding(
         self,
@@ -74,7 +242,7 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
         kind = arguments.tensor_type(tensor_type)
         if (pattern is None) == (prim_paths is None):
             raise PhysXValueError("give exactly one of pattern and prim_paths")
-        engine, of_robots = self._running(), kind in ROBOT_SPECS
+        engine, of_robots = self._core.ensure_engine(), kind in ROBOT_SPECS
         rows = (engine.directory.robots if of_robots else engine.directory.bodies)(pattern, prim_paths)
         if raise_if_empty and not len(rows):
             raise PhysXValueError(
@@ -85,16 +253,15 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
     @exclusive
     def update_articulations_kinematic(self) -> None:
         """Bring live views of links up to date after a write to joints or roots. `read` and `step` do so themselves."""
-        engine = self._running()
+        engine = self._core.ensure_engine()
         with self._launcher.active():
             engine.accept_writes()
 
     @exclusive
     def release(self) -> None:
         """Free the scene. Exported arrays stay valid memory. Safe to call twice."""
-        if self._model is not None:
-            with interrupts_deferred():
-                self._adopt(None, "release")
+        if not self._core.is_released:
+            self._stages.release("release")
 
     destroy = release
 
@@ -103,3 +270,8 @@ class PhysX(Queries, Contacts, Worlds, Bodies, Snapshots, Statistics, Stepping):
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+def internals(physx: PhysX) -> SceneInternals:
+    """Return the internal interface of a scene, which is all that the layers above may use besides its API."""
+    return physx._internals

@@ -23,7 +23,7 @@ LAYERS = [
     {"usd", "importing", "log"},
     {"runtime"},
     {"physx"},
-    {"async_scene", "api"},
+    {"async_scene", "recording", "api"},
     {"__init__"},
     {"lab"},
     {"umbrella", "view"},
@@ -38,7 +38,12 @@ HOMES = {
     "rich": ("ovphysx.cli.", "ovphysx.usd.colliders.progress", "ovphysx.lab.training.run"),
 }
 # The parts of these name them in annotations, under TYPE_CHECKING. No other import may close a circle.
-OWNERS = {"ovphysx.lab.manager.SimulationManager", "ovphysx.kernels.gpu_launcher.GpuLauncher"}
+OWNERS = {"ovphysx.kernels.gpu_launcher.GpuLauncher"}
+# Others use `internals(physx)` and `registry_of(sim)`.
+BEHIND_AN_INTERFACE = ["ovphysx.physx", "ovphysx.runtime.core", "ovphysx.runtime.internals", "ovphysx.lab.manager"]
+NAMED_TUPLE_MEMBERS = {"_replace", "_asdict", "_fields", "_make"}
+# A binding has no public way to say that it was destroyed.
+PRIVATE_USES = {("ovphysx.lab.asset", "kept._source"), ("ovphysx.tensors.errors", "sys._getframe")}
 IMPORTERS = {"import_module", "importlib.import_module", "require", "extras.require"}
 DISTRIBUTIONS = {"pxr": "usd-core", "collada": "pycollada", "cupy": "cupy-cuda13x", "cupy_backends": "cupy-cuda13x"}
 
@@ -101,6 +106,38 @@ def test_no_modules_import_each_other_in_a_circle():
         if name.split(".")[0] == "ovphysx" and not (name in OWNERS and name in annotation_imports(module)):
             graph.add(module, module_of(name))
     graph.prepare()  # its CycleError names the modules
+
+
+def foreign_privates(tree):
+    """The private attributes that a module uses on another object, each with its expression."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(owner, name) if ast.unparse(owner) not in ("self", "cls", "super()"):
+                if name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLE_MEMBERS:
+                    yield name, ast.unparse(node)
+
+
+def own_names(tree):
+    """The methods, and the attributes of `self`, that a module or a class defines."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.FunctionDef(name) | ast.Attribute(ast.Name("self"), name, ast.Store()):
+                yield name
+
+
+def test_no_layer_uses_the_private_attributes_of_another():
+    defined = {(part(module), name) for module, tree in TREES.items() for name in own_names(tree)}
+    uses = [(module, name, text) for module, tree in TREES.items() for name, text in foreign_privates(tree)]
+    found = {(module, text) for module, name, text in uses if (part(module), name) not in defined}
+    assert found == PRIVATE_USES
+
+
+@pytest.mark.parametrize("home", BEHIND_AN_INTERFACE)
+def test_a_scene_and_a_manager_are_reached_only_through_their_interfaces(home):
+    """Also from their own layer, and also by a name that the other layer happens to define too."""
+    private, others = set(own_names(TREES[home])), TREES.keys() - BEHIND_AN_INTERFACE
+    uses = [(module, name, text) for module in others for name, text in foreign_privates(TREES[module])]
+    assert [(module, text) for module, name, text in uses if name in private] == []
 
 
 def test_every_library_that_is_imported_is_declared():

@@ -51,7 +51,7 @@ def print_table(architectures: list[str], threads: int) -> None:
 def print_cold_start(scene: str, architectures: list[str], threads: int) -> None:
     with PhysX(device="cpu") as physx:
         physx.add_usd(scene)
-        engine = physx._running()
+        engine = physx._core.ensure_engine()
         modules = modules_at_start(PROGRAMS, contents_of(engine.storage, engine._tiling))
     for architecture in architectures:
         wall, cpu = time.perf_counter(), time.process_time()

@@ -63,7 +63,8 @@ def members(kind: type) -> dict[str, Any]:
 def _instance_attributes(kind: type) -> Iterator[str]:
     yield from inspect.get_annotations(kind)
     for method in map(inspect.unwrap, filter(inspect.isfunction, vars(kind).values())):
-        if method.__code__.co_filename.endswith(".py"):  # those of a dataclass have no source
+        # Those of a dataclass have no source, and the `self` of a forwarded one is another object.
+        if method.__code__.co_filename.endswith(".py") and method.__module__ == kind.__module__:
             for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(method)))):
                 match node:
                     case ast.Attribute(ast.Name("self"), name, ast.Store()):

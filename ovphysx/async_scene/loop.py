@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ovphysx import arguments
 from ovphysx.async_scene.outcomes import Failures, Outcome
 from ovphysx.async_scene.pacing import Pacing
-from ovphysx.physx import PhysX
+from ovphysx.physx import PhysX, internals
 from ovphysx.tensors.errors import PhysXError
 
 _EXIT_SECONDS = 5.0  # for all scenes together to finish what they are doing
@@ -76,7 +76,7 @@ class Loop(threading.Thread):
 
     def run(self) -> None:
         # Held throughout, so that a use from outside fails every time, and fails there instead of in a step.
-        guard = self._physx._guard
+        guard = internals(self._physx).guard
         self.has_scene.set_result(guard.acquire(False))
         if not self.has_scene.result():
             return
@@ -128,7 +128,7 @@ class Loop(threading.Thread):
     def _carry_out(self, command: _Command) -> None:
         outcome = command.outcome
         try:
-            if command.body is not None and command.body not in self._physx._body_rows():
+            if command.body is not None and command.body not in internals(self._physx).engine().directory.body_rows:
                 outcome.cancel()
         except Exception as error:
             if outcome.set_running_or_notify_cancel():

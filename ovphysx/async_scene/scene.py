@@ -10,7 +10,7 @@ from ovphysx import arguments
 from ovphysx.async_scene.loop import Loop
 from ovphysx.async_scene.pacing import Pacing
 from ovphysx.model.paths import path_text
-from ovphysx.physx import PhysX
+from ovphysx.physx import PhysX, internals
 from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXTypeError, PhysXValueError
 
 _Result = TypeVar("_Result")
@@ -39,7 +39,7 @@ class AsyncScene:
             _check_callable(dt_callback, "dt_callback")
         pacing, paused = Pacing(dt, dt_range, arguments.flag(real_time, "real_time")), arguments.flag(paused, "paused")
         scene = physx or PhysX()
-        scene._structure()
+        internals(scene).require_alive()
         self._loop = Loop(scene, physx is None, paused, pacing, dt_callback)
         self._loop.start()
         weakref.finalize(self, self._loop.stop, abandoned=True).atexit = False

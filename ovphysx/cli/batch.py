@@ -14,7 +14,7 @@ from ovphysx.cli import output
 from ovphysx.description import Floats
 from ovphysx.geometry.grid import grid
 from ovphysx.model.poses import IDENTITY
-from ovphysx.runtime.recording.destination import Destination
+from ovphysx.recording.destination import Destination
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.foreign import to_host
 from ovphysx.usd import describe, open_stage

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from ovphysx.geometry.grid import grid
 from ovphysx.lab.carrying import carried
 from ovphysx.lab.cfg import SimulationManagerCfg
 from ovphysx.model import poses
+from ovphysx.physx import internals
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError
 
@@ -30,8 +29,9 @@ class Arenas:
     def __init__(self, cfg: SimulationManagerCfg) -> None:
         self.count, self._space = cfg.num_envs, cfg.arena_space
         self.physx = PhysX(PhysXConfig(num_threads=cfg.num_threads, substeps=cfg.num_substeps), device=cfg.device)
-        self._memory = self.physx._launcher
-        self.xp: Any = self._memory.xp
+        self.internals = internals(self.physx)
+        self.memory = self.internals.launcher
+        self.xp: Any = self.memory.xp
         self.is_loaded = self.is_destroyed = False
 
     def load(self, stage: Any, earlier: "Arenas") -> None:
@@ -46,8 +46,10 @@ class Arenas:
         self.physx.assign_worlds([FIRST_ARENA])
         self.physx.clone(FIRST_ARENA, [in_arena(FIRST_ARENA, i) for i in range(1, self.count)], places[1:])
         if earlier.is_loaded:
-            self.physx._restructure("prepare", partial(carried, earlier.physx._current_model()))
-            _take_over(earlier.physx, self.physx)
+            old, new = earlier.physx, self.physx
+            self.internals.continue_from(earlier.internals, "prepare", carried)
+            new.force_single_island, new.track_changes = old.force_single_island, old.track_changes
+            new.pause_change_tracking(old.is_change_tracking_paused())
         self.physx.warmup()
         with self.active():
             self.origins: Array = self.xp.asarray(self.physx.world_origins)
@@ -61,12 +63,12 @@ class Arenas:
         return self
 
     def active(self) -> AbstractContextManager[None]:
-        return self._memory.active()
+        return self.memory.active()
 
     @property
     def gravity(self) -> Array:
         """[B, 3], not to be written. `PhysX.gravity` would wait for a GPU."""
-        return self.physx._running().storage.member("world", "gravity")[:-1]
+        return self.internals.engine().storage.member("world", "gravity")[:-1]
 
     def floats(self, values: Any) -> Array:
         """Host numbers as float32 on the device."""
@@ -80,11 +82,11 @@ class Arenas:
 
     def array(self, tensor: Any, name: str) -> Array:
         """Any DLPack tensor or nested list, on the device."""
-        return self.xp.asarray(foreign.as_input(tensor, self._memory, name))
+        return self.xp.asarray(foreign.as_input(tensor, self.memory, name))
 
     def spread(self, values: Any, shape: tuple[int, ...], env_ids: Any, name: str) -> tuple[Array, Array | None]:
         """Full-size float32 values and a mask of the arenas, from values for all arenas or for the listed ones."""
-        picked = None if env_ids is None else foreign.as_input(env_ids, self._memory, "env_ids")
+        picked = None if env_ids is None else foreign.as_input(env_ids, self.memory, "env_ids")
         is_listed = picked is not None and picked.dtype != bool
         mask = None if picked is None else self.mask(picked)
         full = self.xp.zeros(shape, np.float32)
@@ -102,18 +104,10 @@ class Arenas:
 
     def mask(self, env_ids: Any) -> Array:
         """[B] bools on the device, from bools or indices."""
-        picked = foreign.as_input(env_ids, self._memory, "env_ids")
+        picked = foreign.as_input(env_ids, self.memory, "env_ids")
         if picked.dtype == bool:
-            return self.xp.asarray(foreign.row_mask(picked, self.count, self._memory, "env_ids"))
-        mask, is_stray = foreign.mask_of_indices(picked, self.count, self._memory, "env_ids")
+            return self.xp.asarray(foreign.row_mask(picked, self.count, self.memory, "env_ids"))
+        mask, is_stray = foreign.mask_of_indices(picked, self.count, self.memory, "env_ids")
         if is_stray is not None and is_stray:  # waits for a GPU, which a mask does not
             raise PhysXIndexError(f"env_ids holds an index outside 0 to {self.count - 1}")
         return self.xp.asarray(mask)
-
-
-def _take_over(old: PhysX, new: PhysX) -> None:
-    """What outlasts a change of structure in the core, apart from the state."""
-    new._clock = replace(old._clock)
-    new._pre_step, new._post_step = old._pre_step, old._post_step  # the very lists, which subscriptions refer to
-    new.force_single_island, new.track_changes = old.force_single_island, old.track_changes
-    new.pause_change_tracking(old.is_change_tracking_paused())

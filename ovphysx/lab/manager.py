@@ -1,13 +1,11 @@
 """A scene that is declared, prepared, and then stepped in many arenas at once."""
 
 import os
-from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ovphysx import PhysX, PhysXError
-from ovphysx.description import Floats, SceneDescription
+from ovphysx import PhysX
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.lab import parts
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
@@ -24,6 +22,7 @@ from ovphysx.lab.cfg import (
     TerrainCfg,
 )
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
 from ovphysx.model import poses
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
@@ -43,11 +42,9 @@ class SimulationManager:
         if not isinstance(cfg, SimulationManagerCfg | None):
             raise PhysXTypeError(f"cfg must be a SimulationManagerCfg, not {cfg!r}")
         self.cfg = cfg or SimulationManagerCfg()
-        self._arenas = Arenas(self.cfg)
+        arenas = Arenas(self.cfg)
         self._scene = SceneStage(FIRST_ARENA, np.array(self.cfg.gravity, float), self.cfg.physics_dt)
-        self._items: dict[str, Any] = {}
-        self._bodies: dict[str, tuple[str, Floats]] = {}  # by "uid" or "uid/link": the prim, and its first pose
-        self._prepared: set[str] | None = None  # the uids that there were then
+        self._registry = Registry(arenas, self._scene.stage)
         if self.cfg.ground_plane:
             self.add_terrain(TerrainCfg(uid="ground"))
 
@@ -64,17 +61,17 @@ class SimulationManager:
     @property
     def device(self) -> str:
         """Where every tensor lives: "cpu" or "cuda:N"."""
-        return self._arenas.physx.device
+        return self._registry.arenas.physx.device
 
     @property
     def xp(self) -> Any:
         """The module of those tensors: NumPy or CuPy."""
-        return self._arenas.xp
+        return self._registry.arenas.xp
 
     @property
     def physx(self) -> PhysX:
         """The core's scene, in which arena i is world i. A `prepare()` after further declarations replaces it."""
-        return self._arenas.require("physx").physx
+        return self._registry.arenas.require("physx").physx
 
     @property
     def stage(self) -> Any:
@@ -83,28 +80,30 @@ class SimulationManager:
 
     def add_material(self, cfg: MaterialCfg) -> MaterialCfg:
         """Later assets may give its uid as their `material`."""
-        return self._register(self._new(cfg, MaterialCfg).uid, cfg)
+        return self._registry.add(self._new(cfg, MaterialCfg).uid, cfg)
 
     def add_light(self, cfg: LightCfg) -> LightCfg:
         """Lights replace the default lighting of cameras."""
         values = {"inputs:color": tuple(self._new(cfg, LightCfg).color), "inputs:intensity": float(cfg.intensity)}
         path, direction = f"/World/lights/{cfg.uid}", np.array(cfg.direction, float)
         self._scene.add_light(path, _LIGHTS[cfg.light_type], cfg.init_pos, direction, values)
-        return self._register(cfg.uid, cfg)
+        return self._registry.add(cfg.uid, cfg)
 
     def add_terrain(self, cfg: TerrainCfg) -> TerrainCfg:
         """The ground plane, if there is one, is the terrain "ground"."""
         path = f"{TERRAIN}/{self._new(cfg, TerrainCfg).uid}"
         self._scene.add(parts.terrain_part(path, cfg, self._material(cfg.material)))
-        return self._register(cfg.uid, cfg)
+        return self._registry.add(cfg.uid, cfg)
 
     def add_rigid_object(self, cfg: RigidObjectCfg) -> RigidObject:
         """One body in each arena, whose name is its "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectCfg).uid}"
         part, description = parts.object_part(path, cfg, self._material(cfg.material))
         self._scene.add(part)
-        self._name_bodies([cfg.uid], description, [0])
-        return self._register(cfg.uid, RigidObject(cfg.uid, self._current, list(description.bodies["path"])))
+        self._registry.name_bodies([cfg.uid], description, [0])
+        return self._registry.add(
+            cfg.uid, RigidObject(cfg.uid, self._registry.arenas_for, list(description.bodies["path"]))
+        )
 
     def add_rigid_object_group(self, cfg: RigidObjectGroupCfg) -> RigidObjectGroup:
         """Its objects are the bodies "uid/object uid"."""
@@ -112,21 +111,21 @@ class SimulationManager:
         made = {c.uid: parts.object_part(f"{path}/{c.uid}", c, self._material(c.material)) for c in cfg.rigid_objects}
         for name, (part, description) in made.items():
             self._scene.add(part)
-            self._name_bodies([f"{cfg.uid}/{name}"], description, [0])
+            self._registry.name_bodies([f"{cfg.uid}/{name}"], description, [0])
         paths = {name: description.bodies["path"][0] for name, (_, description) in made.items()}
-        return self._register(cfg.uid, RigidObjectGroup(cfg.uid, self._current, paths))
+        return self._registry.add(cfg.uid, RigidObjectGroup(cfg.uid, self._registry.arenas_for, paths))
 
     def add_articulation(self, cfg: ArticulationCfg) -> Articulation:
         """Its links are the bodies "uid/link", and its root is also "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
         part, description = parts.articulation_part(path, cfg, self._material(cfg.material))
         tree = parts.named_tree(part, description)
-        found = self._current, description.bodies["path"][tree.links[0]], tree
+        found = self._registry.arenas_for, description.bodies["path"][tree.links[0]], tree
         asset = Robot(cfg, *found) if isinstance(cfg, RobotCfg) else Articulation(cfg.uid, *found)
         self._scene.add(part)
         names = cfg.uid, *(f"{cfg.uid}/{link}" for link in tree.link_names)
-        self._name_bodies(names, description, (tree.links[0], *tree.links))
-        return self._register(cfg.uid, asset)
+        self._registry.name_bodies(names, description, (tree.links[0], *tree.links))
+        return self._registry.add(cfg.uid, asset)
 
     def add_robot(self, cfg: RobotCfg) -> Robot:
         """As `add_articulation`."""
@@ -137,8 +136,8 @@ class SimulationManager:
         """A joint in each arena. The bodies that it names must have been added."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidConstraintCfg).uid}"
         (first, first_pose), (second, second_pose) = (
-            ("", poses.IDENTITY) if cfg.body0 is None else self._body(cfg.body0),
-            self._body(cfg.body1),
+            ("", poses.IDENTITY) if cfg.body0 is None else self._registry.body(cfg.body0),
+            self._registry.body(cfg.body1),
         )
         if first == second:
             raise PhysXValueError(f"{cfg.uid}: body0 and body1 are the same body")
@@ -147,70 +146,71 @@ class SimulationManager:
         values = {"physics:breakForce": cfg.break_force, "physics:breakTorque": cfg.break_torque}
         axis = {"physics:axis": None if cfg.constraint_type == "fixed" else cfg.axis}
         self._scene.add_joint(path, cfg.constraint_type.title(), sides, values | axis)
-        return self._register(cfg.uid, cfg)
+        return self._registry.add(cfg.uid, cfg)
 
     def add_sensor(self, cfg: SensorCfg[SensorT]) -> SensorT:
         """The bodies that it names must have been added."""
-        return self._register(self._new(cfg, SensorCfg).uid, cfg._create(self))
+        return self._registry.add(self._new(cfg, SensorCfg).uid, cfg._create(self._registry))
 
     def get_material(self, uid: str) -> MaterialCfg:
-        """What `add_material` declared under this uid."""
-        return self._get(uid, MaterialCfg)
+        """Return what `add_material` declared under this uid."""
+        return self._registry.get(uid, MaterialCfg)
 
     def get_light(self, uid: str) -> LightCfg:
-        """What `add_light` declared under this uid."""
-        return self._get(uid, LightCfg)
+        """Return what `add_light` declared under this uid."""
+        return self._registry.get(uid, LightCfg)
 
     def get_terrain(self, uid: str) -> TerrainCfg:
-        """What `add_terrain` declared under this uid."""
-        return self._get(uid, TerrainCfg)
+        """Return what `add_terrain` declared under this uid."""
+        return self._registry.get(uid, TerrainCfg)
 
     def get_rigid_object(self, uid: str) -> RigidObject:
-        """What `add_rigid_object` declared under this uid."""
-        return self._get(uid, RigidObject)
+        """Return what `add_rigid_object` declared under this uid."""
+        return self._registry.get(uid, RigidObject)
 
     def get_rigid_object_group(self, uid: str) -> RigidObjectGroup:
-        """What `add_rigid_object_group` declared under this uid."""
-        return self._get(uid, RigidObjectGroup)
+        """Return what `add_rigid_object_group` declared under this uid."""
+        return self._registry.get(uid, RigidObjectGroup)
 
     def get_articulation(self, uid: str) -> Articulation:
-        """What `add_articulation` declared under this uid."""
-        return self._get(uid, Articulation)
+        """Return what `add_articulation` declared under this uid."""
+        return self._registry.get(uid, Articulation)
 
     def get_robot(self, uid: str) -> Robot:
-        """What `add_robot` declared under this uid."""
-        return self._get(uid, Robot)
+        """Return what `add_robot` declared under this uid."""
+        return self._registry.get(uid, Robot)
 
     def get_rigid_constraint(self, uid: str) -> RigidConstraintCfg:
-        """What `add_rigid_constraint` declared under this uid."""
-        return self._get(uid, RigidConstraintCfg)
+        """Return what `add_rigid_constraint` declared under this uid."""
+        return self._registry.get(uid, RigidConstraintCfg)
 
     def get_sensor(self, uid: str) -> Any:
-        """What `add_sensor` declared under this uid."""
-        return self._get(uid, Sensor)
+        """Return what `add_sensor` declared under this uid."""
+        return self._registry.get(uid, Sensor)
 
     def prepare(self) -> None:
         """Build what was declared. Takes no step, and does nothing if nothing is new.
 
         After further declarations the scene is built again, and earlier assets keep their state and properties.
         """
-        self._refuse_if_destroyed()
-        if self._prepared is not None and len(self._prepared) == len(self._items):
+        registry = self._registry
+        registry.refuse_if_destroyed()
+        if registry.is_prepared:
             return
-        self._arenas.physx._refuse_in_callback("prepare")
-        old, fresh = self._arenas, Arenas(self.cfg)
-        if not self._bodies:
+        registry.arenas.internals.refuse_in_callback("prepare")
+        old, fresh = registry.arenas, Arenas(self.cfg)
+        if not registry.bodies:
             self._scene.mark(FIRST_ARENA)
         fresh.load(self.stage, old)
         with interrupts_deferred():
-            self._arenas, self._prepared = fresh, set(self._items)
-            old.physx._adopt(None, "prepare")  # as `release`, but its bindings and recorders name the call made
-        for sensor in self._all(Sensor):
+            registry.adopt(fresh)
+            old.internals.retire("prepare")
+        for sensor in registry.all(Sensor):
             sensor._prepare()
 
     def update(self, step: int = 1) -> None:
         """Advance every arena by `step` times `physics_dt`."""
-        physx = self._ready("update()").physx
+        physx = self._registry.arenas_of_all("update()").physx
         if physx.device == "cpu" or type(step) is not int or step < 0:
             physx.step_n_sync(step, self.cfg.physics_dt)
         else:
@@ -219,7 +219,7 @@ class SimulationManager:
 
     def reset(self, env_ids: Any = None) -> None:
         """Put all arenas, or those of a mask or of indices, back as they were declared. Set properties stay."""
-        arenas = self._ready("reset()")
+        arenas = self._registry.arenas_of_all("reset()")
         with arenas.active():
             mask = ~arenas.xp.zeros(arenas.count, bool) if env_ids is None else arenas.mask(env_ids)
             arenas.physx.reset_worlds(mask)
@@ -230,8 +230,8 @@ class SimulationManager:
 
     def destroy(self) -> None:
         """Free the scene. Safe to call twice."""
-        self._arenas.physx.release()
-        self._arenas.is_destroyed = True
+        self._registry.arenas.physx.release()
+        self._registry.arenas.is_destroyed = True
 
     def __enter__(self) -> Self:
         return self
@@ -239,50 +239,18 @@ class SimulationManager:
     def __exit__(self, *_: object) -> None:
         self.destroy()
 
-    def _current(self, uid: str) -> Arenas:
-        """For the item of this uid, which must have been prepared."""
-        if self._prepared is not None and uid not in self._prepared:
-            raise PhysXError(f"{uid}: was added after prepare(), so call that again")
-        return self._arenas.require(uid)
-
-    def _ready(self, call: str) -> Arenas:
-        if self._arenas.require(call) and len(self._prepared or ()) != len(self._items):
-            raise PhysXError(f"{call}: {list(self._items)[-1]} was added after prepare(), so call that again")
-        return self._arenas
-
-    def _refuse_if_destroyed(self) -> None:
-        if self._arenas.is_destroyed:
-            raise PhysXError("this SimulationManager was destroyed")
-
     def _new(self, cfg: _Item, kind: Any) -> _Item:
-        self._refuse_if_destroyed()
+        self._registry.refuse_if_destroyed()
         if not isinstance(cfg, kind):
             raise PhysXTypeError(f"cfg must be a {kind.__name__}, not {cfg!r}")
-        if (uid := cfg.uid) in self._items:
+        if (uid := cfg.uid) in self._registry.items:
             raise PhysXValueError(f"the uid {uid!r} is already in use")
         return cfg
-
-    def _register(self, uid: str, item: _Item) -> _Item:
-        self._items[uid] = item
-        return item
-
-    def _all(self, kind: type[_Item]) -> list[_Item]:
-        return [item for item in self._items.values() if isinstance(item, kind)]
-
-    def _get(self, uid: str, kind: type[_Item]) -> _Item:
-        if not isinstance(item := self._items.get(uid), kind):
-            known = ", ".join(name for name, item in self._items.items() if isinstance(item, kind)) or "none"
-            raise PhysXValueError(f"there is no {kind.__name__.removesuffix('Cfg')} {uid!r}: there are {known}")
-        return item
 
     def _material(self, material: MaterialCfg | str | None) -> MaterialCfg | None:
         return self.get_material(material) if isinstance(material, str) else material
 
-    def _name_bodies(self, names: Iterable[str], description: SceneDescription, rows: Iterable[int]) -> None:
-        for name, row in zip(names, rows, strict=True):
-            self._bodies[name] = description.bodies["path"][row], description.bodies["pose"][row]
 
-    def _body(self, name: str) -> tuple[str, Floats]:
-        if name not in self._bodies:
-            raise PhysXValueError(f"there is no body {name!r}: there are {', '.join(self._bodies) or 'none'}")
-        return self._bodies[name]
+def registry_of(sim: SimulationManager) -> Registry:
+    """Return what a manager has declared and prepared, for the rest of the lab."""
+    return sim._registry

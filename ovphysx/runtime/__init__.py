@@ -1,1 +1,1 @@
-"""The parts of `PhysX`, one job each, on a common core."""
+"""The parts that a `PhysX` holds, one job each. They take no lock: `PhysX` does that before it calls them."""

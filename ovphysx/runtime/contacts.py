@@ -7,17 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx import arguments
-from ovphysx.config import PhysXConfig
 from ovphysx.contact_types import ContactEventHeader, ContactPoint, FrictionAnchor
 from ovphysx.engine import Engine
-from ovphysx.kernels.launcher import Launcher
 from ovphysx.runtime.contact_binding import ContactBinding
+from ovphysx.runtime.core import Core
 from ovphysx.runtime.queries import instance_in
 from ovphysx.runtime.sensors import Sensors, points_on
-from ovphysx.runtime.sources import Sources
+from ovphysx.runtime.stages import Stages
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.flags import Feature
-from ovphysx.tensors.guard import exclusive
 from ovphysx.types import ContactEventType
 
 _PATHS = ("actor0", "actor1", "collider0", "collider1")
@@ -27,14 +25,13 @@ _HEADER = np.dtype([("type", "i4"), *((name, object) for name in _PATHS), *((nam
 _Pair = tuple[str, str, str, str]
 
 
-class Contacts(Sources):
-    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
-        super().__init__(config, launcher)
+class Contacts:
+    def __init__(self, core: Core, stages: Stages) -> None:
+        self._core, self._stages = core, stages
         self._reported_at = -1, -1
         self._pairs_before: set[_Pair] = set()
         self._pairs_reported: set[_Pair] = set()
 
-    @exclusive
     def create_contact_binding(
         self,
         sensor_patterns: str | Sequence[str],
@@ -48,22 +45,22 @@ class Contacts(Sources):
         or one list for all. A filter adds up its matches in the sensor's world. But if it has no `**`, and as many
         matches there as the sensor pattern has, sensor i is paired with match i.
         """
-        most, engine = arguments.count(max_contact_data_count, "max_contact_data_count"), self._running()
-        with self._launcher.active():
+        most, engine = arguments.count(max_contact_data_count, "max_contact_data_count"), self._core.ensure_engine()
+        with self._core.launcher.active():
             sensors = Sensors(engine, sensor_patterns, filter_patterns, filters_per_sensor)
             engine.switch(Feature.SENSING)
         return ContactBinding(engine, sensors, most)
 
-    @exclusive
     def get_contact_report(self, include_friction_anchors: bool = False) -> dict[str, Any]:
-        """The touching pairs of prims with `PhysxContactReportAPI`, against the last report that was asked for.
+        """Report the pairs found, persisting and lost since the last report, for prims with `PhysxContactReportAPI`.
 
         `headers`, `points` and, if asked for, `anchors` are NumPy record arrays on the host, and `num_headers` and so
-        on their lengths. docs/sensing.md lists their members.
+        on are their lengths. docs/sensing.md lists their members.
         """
-        engine = self._running()
+        engine = self._core.ensure_engine()
         pairs, points, counts = _touching(engine)
-        moment = self._last_op, self._clock.steps  # a restore rewinds the second, and the first waits for `step_n_sync`
+        # Both are needed: a restore rewinds the step count, and `step_n_sync` is a single op.
+        moment = self._core.last_op, self._core.clock.steps
         if moment != self._reported_at or set(pairs) != self._pairs_reported:
             self._reported_at, self._pairs_before = moment, self._pairs_reported
         self._pairs_reported = set(pairs)
@@ -82,7 +79,7 @@ class Contacts(Sources):
         materials = engine.structure.shapes["material"]
         material0, material1 = (materials[engine.layout.shape_order[points[side]]] for side in ("shape", "other"))
         no_face = np.full(len(points), -1, np.int32)  # a point belongs to a patch, which may span many faces
-        dt = np.where(points["duration"] > 0, points["duration"], np.float32(self._clock.last_step))[:, None]
+        dt = np.where(points["duration"] > 0, points["duration"], np.float32(self._core.clock.last_step))[:, None]
         tables = {
             "headers": np.array(rows, (ContactEventHeader, _HEADER)).view(_Table),
             "points": _records(
@@ -103,7 +100,7 @@ class Contacts(Sources):
 
     def _stage_id_if_any(self) -> int:
         try:
-            return self.get_stage_id()
+            return self._stages.get_stage_id()
         except PhysXError:  # its file has changed since it was loaded, which is no reason to withhold contacts
             return -1
 
@@ -127,7 +124,7 @@ def _records(row_type: type[np.record], **columns: NDArray[Any]) -> Any:
 
 
 def _touching(engine: Engine) -> tuple[list[_Pair], NDArray[np.void], NDArray[np.int64]]:
-    """The pairs that reach their threshold, their points one pair after another, and how many each has."""
+    """Return the pairs that reach their force threshold, their points pair by pair, and the count of each."""
     layout = engine.layout
     thresholds = engine.structure.shapes["report_threshold"][layout.shape_order]
     points = points_on(engine, ~np.isnan(thresholds))

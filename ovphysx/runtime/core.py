@@ -1,10 +1,11 @@
-"""What every part of a scene shares: its model, the engine that runs it, and its clock."""
+"""The model of a scene, the engine that runs it, and its clock. Every other part of `PhysX` is given this one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
+from ovphysx.engine.patches import Patch
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.model.model import Model
@@ -14,6 +15,7 @@ from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.guard import Guard
 
 _MANY_ROWS = 10_000
+Hook = Callable[[], None] | None  # runs together with a change of structure, so that Ctrl-C cannot come between them
 
 
 @dataclass
@@ -24,84 +26,97 @@ class Clock:
 
 
 class Core:
-    def __init__(self, config: PhysXConfig, launcher: Launcher) -> None:
-        self._config, self._launcher, self._guard, self._clock = config, launcher, Guard(), Clock()
-        self._model: Model | Draft | None = Model()  # a draft during a run of additions; None once released
-        self._engine: Engine | None = None  # built when it is first needed; from then on it holds the state
-        self._last_op = 0
-        self._in_callback = self._single_island = False
-        self._before_step: list[Callable[[], None]] = []  # ahead of the user's callbacks; may change the structure
+    def __init__(self, config: PhysXConfig, launcher: Launcher, guard: Guard) -> None:
+        self.config, self.launcher, self.guard, self.clock = config, launcher, guard, Clock()
+        self._model: Model | Draft | None = Model()  # a draft during a run of additions, and None once released
+        self.engine: Engine | None = None  # built on first use; from then on it holds the state
+        self.last_op = 0
+        self.in_callback = self.single_island = False
+        self.has_stepped = False  # whether the engine's buffers hold the results of a step that advanced time
+        self.step_seconds: float | None = None  # the wall time of the engine's last step, if the caller waited for it
 
-    def _outline(self) -> Model | Draft:
-        """For its stages, settings and number of worlds, which a draft can tell without being finished."""
+    @property
+    def is_released(self) -> bool:
+        return self._model is None
+
+    def require_alive(self) -> Model | Draft:
+        """Return the model or its draft, either of which knows the stages, the settings and the number of worlds."""
         if self._model is None:
             raise PhysXError("this PhysX was released")
         return self._model
 
-    def _structure(self) -> Model:
-        """The model, which lacks its state while there is an engine."""
-        model = self._outline()
+    def structure(self) -> Model:
+        """Return the model. It lacks the state while there is an engine."""
+        model = self.require_alive()
         return model.model() if isinstance(model, Draft) else model
 
-    def _current_model(self) -> Model:
-        return self._engine.current_model() if self._engine else self._structure()
+    def current_model(self) -> Model:
+        """Return the model with its present state."""
+        return self.engine.current_model() if self.engine else self.structure()
 
-    def _running(self) -> Engine:
-        if self._engine is None:
-            return self._run_on(self._new_engine(self._structure()))
-        return self._engine
+    def ensure_engine(self) -> Engine:
+        if self.engine is None:
+            self.engine = self._new_engine(self.structure())
+            self._model = self.engine.structure
+        return self.engine
 
-    def _new_engine(self, model: Model) -> Engine:
-        engine = Engine(model, self._launcher, self._config, self._guard)
-        with self._launcher.active():
-            engine.switch(Feature.SINGLE_ISLAND, self._single_island)
-        return engine
-
-    def _run_on(self, engine: Engine) -> Engine:
-        self._engine, self._model = engine, engine.structure
-        return engine
-
-    def _refuse_in_callback(self, call: str) -> None:
-        if self._in_callback:
+    def refuse_in_callback(self, call: str) -> None:
+        if self.in_callback:
             raise PhysXError(f"{call}() cannot be called from a step callback, which may only read and write state")
 
-    def _restructure(self, call: str, edit: Callable[[Model], Model]) -> int:
-        self._refuse_in_callback(call)
-        size, model = _size(self._structure()), edit(self._current_model())
-        return self._replace(call, model, self._new_engine(model) if _is_much(_size(model) - size, size) else None)
+    def set_structure(self, model: Model) -> None:
+        """Replace the engine's model by one that needs no change to its buffers."""
+        self._model = self.ensure_engine().structure = model
 
-    def _extend(
-        self, call: str, plan: Callable[[Draft], tuple[Draft, Addition | None]], then: Callable[[], None] = lambda: None
-    ) -> int:
-        self._refuse_in_callback(call)
-        draft, addition = plan(self._model if isinstance(self._model, Draft) else Draft(self._current_model()))
+    def patch(self, patch: Patch) -> None:
+        self.ensure_engine().patch(patch)
+        self._model = patch.structure
+
+    def refit(self, model: Model) -> bool:
+        """Load an edited model with the same rows into the present buffers. Return False if it does not fit them."""
+        if not (self.engine and self.engine.refit(model, self.config.substeps or 0)):
+            return False
+        self._model = self.engine.structure
+        return True
+
+    def restructure(self, call: str, edit: Callable[[Model], Model], then: Hook = None) -> int:
+        """Replace the model by an edited copy, and return the op index."""
+        self.refuse_in_callback(call)
+        size, model = _size(self.structure()), edit(self.current_model())
+        return self.replace(call, model, then, self._new_engine(model) if _is_much(_size(model) - size, size) else None)
+
+    def extend(self, call: str, plan: Callable[[Draft], tuple[Draft, Addition | None]], then: Hook = None) -> int:
+        """Append rows to the draft, and return the op index."""
+        self.refuse_in_callback(call)
+        draft, addition = plan(self._model if isinstance(self._model, Draft) else Draft(self.current_model()))
         if addition and _is_much(
             len(addition.bodies) + len(addition.shapes) + addition.worlds_beyond(draft), _size(draft)
         ):
             model = Draft(draft.model()).add(addition).model()
             del draft, addition  # their memory is needed for the buffers
-            return self._replace(call, model, self._new_engine(model), then)
+            return self.replace(call, model, then, self._new_engine(model))
         with interrupts_deferred():
-            return self._replace(call, draft.add(addition) if addition else draft, None, then)
+            return self.replace(call, draft.add(addition) if addition else draft, then)
 
-    def _replace(
-        self, call: str, model: Model | Draft, engine: Engine | None, then: Callable[[], None] = lambda: None
-    ) -> int:
+    def replace(self, call: str, model: Model | Draft | None, then: Hook = None, engine: Engine | None = None) -> int:
+        """Retire the engine in favour of a new model, and return the op index. None releases the scene."""
+        self.refuse_in_callback(call)
         with interrupts_deferred():
-            op = self._adopt(model, call)
-            if engine:
-                self._run_on(engine)
-            then()
-        return op
+            if self.engine:
+                self.launcher.wait()
+                self.engine.retired = f"{call}()"
+            self._model, self.engine = engine.structure if engine else model, engine
+            self.has_stepped, self.step_seconds = False, None
+            self.last_op += 1
+            if then:
+                then()
+        return self.last_op
 
-    def _adopt(self, model: Model | Draft | None, call: str) -> int:
-        self._refuse_in_callback(call)
-        if self._engine:
-            self._launcher.wait()
-            self._engine.retired = f"{call}()"
-        self._model, self._engine = model, None
-        self._last_op += 1
-        return self._last_op
+    def _new_engine(self, model: Model) -> Engine:
+        engine = Engine(model, self.launcher, self.config, self.guard)
+        with self.launcher.active():
+            engine.switch(Feature.SINGLE_ISLAND, self.single_island)
+        return engine
 
 
 def _size(model: Model | Draft) -> int:
@@ -110,8 +125,8 @@ def _size(model: Model | Draft) -> int:
 
 
 def _is_much(growth: int, size: int) -> bool:
-    """Buffers wait until they are needed, as more edits often follow.
+    """Buffers are allocated lazily, because more edits often follow.
 
-    But those of a much larger scene are made at once, while a lack of memory can still leave the scene as it was.
+    After a large growth they are allocated at once, while a lack of memory can still leave the scene as it was.
     """
     return growth >= max(_MANY_ROWS, size / 4)

@@ -13,11 +13,11 @@ from ovphysx.description import Floats
 from ovphysx.model import poses
 from ovphysx.model.paths import checked_path, nearest
 from ovphysx.runtime import probes
+from ovphysx.runtime.core import Core
 from ovphysx.runtime.probes import Probe
 from ovphysx.runtime.stages import Stages
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError
-from ovphysx.tensors.guard import exclusive
 from ovphysx.tensors.storage import Array, new_array
 from ovphysx.types import SceneQueryGeometryType, SceneQueryMode
 from ovphysx.usd.colliders.probes import probe_of
@@ -30,7 +30,7 @@ _INSTANCE = re.compile(r"\[(\d+)\]")
 
 
 class RayHits(NamedTuple):
-    """What `PhysX.raycast_batch` finds, as new arrays on the simulation's device."""
+    """The result of `PhysX.raycast_batch`, as new arrays on the simulation's device."""
 
     distance: Any
     """[W, R] float32: inf on a miss, and NaN for a ray that is not finite or has no direction."""
@@ -40,14 +40,10 @@ class RayHits(NamedTuple):
     """[W, R] int32: an index into `PhysX.shape_paths`, or -1 on a miss."""
 
 
-class Queries(Stages):
-    @property
-    @exclusive
-    def shape_paths(self) -> list[str]:
-        """The collider prim of each shape, until the structure changes. A prim of several pieces comes as often."""
-        return list(self._running().layout.shape_paths)
+class Queries:
+    def __init__(self, core: Core, stages: Stages) -> None:
+        self._core, self._stages = core, stages
 
-    @exclusive
     def raycast(
         self,
         origin: Any,
@@ -58,17 +54,17 @@ class Queries(Stages):
         *,
         world: int | None = None,
     ) -> list[Hit]:
-        """What a ray hits within `distance`, in one world or in all. `both_sides` counts the backs of triangles too.
+        """Cast a ray up to `distance`, in one world or in all. With `both_sides` it also hits back faces.
 
         A hit has the prim paths `collision`, `rigid_body` and `material` ("" for none), `position`, `normal`,
         `distance`, and `face_index`, `proto_index` and `world` (-1 for none).
         """
-        ray = Probe(arguments.vector(origin, "origin", self._launcher))
+        ray = Probe(arguments.vector(origin, "origin", self._core.launcher))
         return self._cast(ray, direction, distance, mode, both_sides, world)
 
-    @exclusive
     def sweep(
         self,
+        /,
         geometry_type: SceneQueryGeometryType,
         direction: Any,
         distance: float,
@@ -78,19 +74,19 @@ class Queries(Stages):
         world: int | None = None,
         **geometry: Any,
     ) -> list[Hit]:
-        """As `raycast`, for a shape that moves without turning. Like a body, it meets triangles from both sides."""
+        """Cast a shape that does not rotate, and return hits as `raycast` does. It hits both sides of triangles."""
         return self._cast(self._probe(geometry_type, geometry), direction, distance, mode, both_sides, world)
 
-    @exclusive
     def overlap(
         self,
+        /,
         geometry_type: SceneQueryGeometryType,
         mode: SceneQueryMode = SceneQueryMode.ALL,
         *,
         world: int | None = None,
         **geometry: Any,
     ) -> list[Hit]:
-        """The colliders that a shape touches, as hits whose position, normal and distance are zero.
+        """Return the colliders that a shape touches, as hits whose position, normal and distance are zero.
 
         None is closer than another, so `CLOSEST` gives them all.
         """
@@ -98,17 +94,16 @@ class Queries(Stages):
         hits = self._cast(self._probe(geometry_type, geometry), (0, 0, 1), 0.0, mode, True, world)
         return [hit | {"position": (0.0, 0.0, 0.0), "normal": (0.0, 0.0, 0.0)} for hit in hits]
 
-    @exclusive
     def raycast_batch(
         self, origins: Any, directions: Any, distance: float, *, ignore_inside: bool = False, ignore_shapes: Any = None
     ) -> RayHits:
-        """The closest hit of R rays in each world. Triangles are hit from both sides.
+        """Cast R rays in each world, and return the closest hit of each. Triangles are hit from both sides.
 
         `origins` and `directions` are [W, R, 3] in the world frame, or broadcast to that: [W, 1, 3] and [R, 3] make a
         lidar. With `ignore_inside`, a ray passes out of the shapes that it starts in, instead of hitting them at 0.
         `ignore_shapes` is a mask over `shape_paths` of those that no ray hits, such as the robot that carries a sensor.
         """
-        engine, memory, worlds = self._running(), self._launcher, self._structure().world_count
+        engine, memory, worlds = self._core.ensure_engine(), self._core.launcher, self._core.structure().world_count
         limit = np.array([arguments.length(distance, "distance")], np.float32)
         with memory.active():
             starts, ways = self._rays(origins, "origins"), self._rays(directions, "directions")
@@ -133,9 +128,9 @@ class Queries(Stages):
         return hits
 
     def _rays(self, tensor: Any, name: str) -> Array:
-        """With three axes, and not yet copied: a broadcast view may stand for more than memory holds."""
-        worlds = self._structure().world_count
-        values = np.asarray(tensor) if foreign.on_host(tensor) else foreign.as_input(tensor, self._launcher, name)
+        """Reshape to three axes without a copy, since a broadcast view may be larger than memory."""
+        worlds = self._core.structure().world_count
+        values = np.asarray(tensor) if foreign.on_host(tensor) else foreign.as_input(tensor, self._core.launcher, name)
         shape = (1,) * (3 - values.ndim) + tuple(values.shape)
         if len(shape) != 3 or shape[0] not in (1, worlds) or shape[2] != 3:
             raise PhysXValueError(
@@ -144,8 +139,8 @@ class Queries(Stages):
         return values.reshape(shape)
 
     def _packed(self, rays: Array, name: str) -> Array:
-        """Contiguous float32 on the device."""
-        memory = self._launcher
+        """Return contiguous float32 on the device."""
+        memory = self._core.launcher
         values = foreign.as_input(rays, memory, name) if foreign.on_host(rays) else rays
         if not foreign.on_host(values):  # a copy of our own, since its owner may free it before the kernel has run
             return values.astype(np.float32, order="C")
@@ -155,7 +150,7 @@ class Queries(Stages):
     def _probe(self, geometry_type: Any, geometry: dict[str, Any]) -> Probe:
         kind = _choice(SceneQueryGeometryType, geometry_type, "geometry_type")
         make: Any = (probes.sphere_probe, probes.box_probe, Queries._prim_probe)[kind]
-        owner = self if kind is SceneQueryGeometryType.SHAPE else self._launcher
+        owner = self if kind is SceneQueryGeometryType.SHAPE else self._core.launcher
         try:
             inspect.signature(make).bind(owner, **geometry)
         except TypeError as error:
@@ -166,19 +161,19 @@ class Queries(Stages):
     def _prim_probe(self, prim_path: Any) -> Probe:
         is_instance = isinstance(prim_path, str) and instance_in(prim_path) >= 0
         path = prim_path if is_instance else checked_path(prim_path, "prim_path")
-        if loaded := probes.loaded_probe(self._running(), path):
+        if loaded := probes.loaded_probe(self._core.ensure_engine(), path):
             return loaded
-        if is_instance or not (source := self._stage_at(path)):
+        if is_instance or not (source := self._stages.stage_at(path)):
             raise PhysXValueError(f"prim_path {path} is neither a collider, nor above one, nor in a loaded stage")
-        (stage, inner), engine = source, self._running()
+        (stage, inner), engine = source, self._core.ensure_engine()
         body = nearest(path, {name: row for row, name in enumerate(engine.layout.paths) if path.startswith(name)})
         if body < 0:
             points, radius = probe_of(stage, inner)
         else:
             points, radius = probe_of(stage, inner, engine.layout.paths[body][len(path) - len(inner) :])
-            with self._launcher.active():
+            with self._core.launcher.active():
                 engine.accept_writes()
-                pose = self._launcher.to_host(engine.storage["pose"][body]).astype(float)
+                pose = self._core.launcher.to_host(engine.storage["pose"][body]).astype(float)
             if not np.isfinite(pose).all():
                 raise PhysXValueError(f"prim_path {path} is on a body whose pose is not finite")
             points = poses.rotate(pose[3:], points) + pose[:3]
@@ -186,16 +181,16 @@ class Queries(Stages):
 
     def _cast(self, probe: Probe, direction: Any, distance: Any, mode: Any, both_sides: bool, world: Any) -> list[Hit]:
         way, reach = (
-            arguments.unit_vector(direction, "direction", self._launcher),
+            arguments.unit_vector(direction, "direction", self._core.launcher),
             arguments.length(distance, "distance"),
         )
         wants_all = _choice(SceneQueryMode, mode, "mode") is SceneQueryMode.ALL
-        worlds = range(self._structure().world_count)
+        worlds = range(self._core.structure().world_count)
         if world is not None:
             if arguments.count(world, "world") not in worlds:
                 raise PhysXIndexError(f"world is {world}, which is outside 0 to {len(worlds) - 1}")
             worlds = worlds[int(world) : int(world) + 1]
-        found = probes.found_by(self._running(), probe, way, reach, worlds, bool(both_sides))
+        found = probes.found_by(self._core.ensure_engine(), probe, way, reach, worlds, bool(both_sides))
         hits: dict[str, Hit] = {}
         for row in found if wants_all else found[:1]:
             hit = self._hit(row)
@@ -203,7 +198,7 @@ class Queries(Stages):
         return list(hits.values())
 
     def _hit(self, found: NDArray[np.void]) -> Hit:
-        engine, shape = self._running(), int(found["shape"])
+        engine, shape = self._core.ensure_engine(), int(found["shape"])
         layout, model = engine.layout, engine.structure
         path, body, row = layout.shape_paths[shape], layout.shape_bodies[shape], layout.shape_order[shape]
         world = int(layout.shape_worlds[shape])
@@ -243,6 +238,6 @@ def _choice(kind: type[_Choice], value: Any, name: str) -> _Choice:
 
 
 def _with_strides(rays: Array) -> tuple[Array, int, int]:
-    """In words. An axis of length 1 is repeated."""
+    """Add the world and ray strides, in floats. An axis of length 1 is broadcast by a stride of 0."""
     worlds, count, _ = rays.shape
     return rays, 3 * count * (worlds > 1), 3 * (count > 1)

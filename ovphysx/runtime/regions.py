@@ -17,7 +17,7 @@ _MOST_ROOTS = 1 / 8  # of the stage's colliders and bodies: with more, describin
 
 
 def edited_roots(stage: Any, description: SceneDescription, edits: Edits) -> list[str]:
-    """Subtrees that are apart, hold all edits and can be described alone. Empty if the whole stage is needed."""
+    """Return disjoint subtrees that hold all edits and can be loaded alone, or none if the whole stage is needed."""
     refuse_expired(stage)
     if edits.is_broad:
         return []
@@ -34,14 +34,14 @@ def edited_roots(stage: Any, description: SceneDescription, edits: Edits) -> lis
 
 
 class RegionFinder:
-    """For the descriptions of one stage, for as long as they keep their rows."""
+    """An index into the descriptions of one stage. It is valid for as long as they keep their rows."""
 
     def __init__(self) -> None:
         self._bodies, self._colliders, self._joints = (Lookup(paths.names_in) for _ in range(3))
         self._robots: dict[int, int] | None = None  # by the row of link 0
 
     def region(self, description: SceneDescription, roots: list[str]) -> Region:
-        """Its rows come root by root."""
+        """Return the rows below `roots`, root by root."""
         numbers = {root: number for number, root in enumerate(roots)}
 
         def rows_below(lookup: Lookup, table: Table) -> Column:

@@ -15,21 +15,21 @@ from ovphysx.runtime.states.restoring import Restore
 from ovphysx.runtime.states.state import State
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError
-from ovphysx.tensors.guard import exclusive
 
 
-class Snapshots(Core):
-    @exclusive
+class Snapshots:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
     def capture_state(self, worlds: Any = None) -> State:
-        """A copy of all that decides the future of `worlds`: indices or a bool mask, and by default all of them."""
-        engine, count = self._running(), self._structure().world_count
-        with self._launcher.active():
+        """Copy the full state of `worlds`, solver history included. They are indices or a bool mask, by default all."""
+        engine, count = self._core.ensure_engine(), self._core.structure().world_count
+        with self._core.launcher.active():
             chosen = np.arange(count) if worlds is None else _each_once(self._indices(worlds, count, "worlds"))
-            return State(capture(engine, self._launcher, chosen), self._clock)
+            return State(capture(engine, self._core.launcher, chosen), self._core.clock)
 
-    @exclusive
     def restore_state(self, state: State, worlds: Any = None, source_worlds: Any = None) -> None:
-        """Give `worlds` the state of `source_worlds`, which are one for each or one for all, out of `state.worlds`.
+        """Give `worlds` the state of `source_worlds`: one of `state.worlds` for each, or a single one for all.
 
         Without `source_worlds`, each world takes its own, or the state's only one. Without `worlds`, all worlds take
         `source_worlds`. Without either, the state's worlds go back to their slots, but a scene of one world fills all.
@@ -37,7 +37,7 @@ class Snapshots(Core):
         """
         if not isinstance(state, State):
             raise PhysXTypeError(f"state must be a State, from capture_state or State.load, not {state!r}")
-        engine, launcher, outline = self._running(), self._launcher, state._contents.outline
+        engine, launcher, outline = self._core.ensure_engine(), self._core.launcher, state._contents.outline
         with launcher.active():
             sources, targets = self._pairs(outline, worlds, source_worlds)
             if not len(targets):
@@ -50,16 +50,16 @@ class Snapshots(Core):
                 lambda: Restore(atlas, launcher.xp, state._contents, sources, targets),
             )
             contents = state._on(launcher)
-            engine.accept_writes()  # those to other worlds must outlast the republishing
+            engine.accept_writes()  # pending writes to other worlds must survive the restore
             with interrupts_deferred():
                 restore(engine, launcher, contents)
                 if is_whole:
-                    self._clock = replace(state._clock)
+                    self._core.clock = replace(state._clock)
                 engine.republish(contents.needs.flagged, None if is_whole else targets)
 
     def _pairs(self, outline: Outline, worlds: Any, source_worlds: Any) -> tuple[Column, Column]:
-        """The state's sections, one for each or one for all, and the worlds that take them."""
-        count, held = self._structure().world_count, outline.worlds
+        """Return the sections of the state to copy from, and the worlds to copy to."""
+        count, held = self._core.structure().world_count, outline.worlds
         if worlds is not None:
             targets = _each_once(self._indices(worlds, count, "worlds"))
         elif source_worlds is not None or outline.world_count == len(held) == 1:
@@ -85,11 +85,11 @@ class Snapshots(Core):
         return sources, targets
 
     def _indices(self, worlds: Any, count: int, name: str) -> Column:
-        """On the host and in their order, since they decide which rows are copied."""
-        picked = np.atleast_1d(self._launcher.to_host(foreign.as_input(worlds, self._launcher, name)))
+        """Return indices on the host and in the given order, since they decide which rows are copied."""
+        picked = np.atleast_1d(self._core.launcher.to_host(foreign.as_input(worlds, self._core.launcher, name)))
         if picked.dtype == bool:
-            return np.flatnonzero(foreign.row_mask(picked, count, self._launcher, name))
-        foreign.mask_of_indices(picked, count, self._launcher, name)  # refuses what is no index
+            return np.flatnonzero(foreign.row_mask(picked, count, self._core.launcher, name))
+        foreign.mask_of_indices(picked, count, self._core.launcher, name)  # refuses what is no index
         return picked.astype(np.int64)
 
 

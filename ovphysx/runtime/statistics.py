@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from ovphysx.kernels.codegen import kernels_of
+from ovphysx.runtime.core import Core
 from ovphysx.runtime.solver_stats import SolverStats, solver_stats
-from ovphysx.runtime.stepping import Stepping
 from ovphysx.step import PROGRAMS
-from ovphysx.tensors.guard import exclusive
 
 _NUMBERS = {kernel.name: number for number, kernel in enumerate(kernels_of(PROGRAMS))}
 _STAGES = {kernel.name: _NUMBERS[kernel.name] for kernel in PROGRAMS["step"]}
@@ -14,36 +13,39 @@ _STAGES = {kernel.name: _NUMBERS[kernel.name] for kernel in PROGRAMS["step"]}
 
 @dataclass(frozen=True)
 class PerformanceStats:
-    """Of the last step that advanced time."""
+    """The timings of the last step that advanced time."""
 
     step_seconds: float
-    """On the wall clock, without callbacks. For a GPU step that nobody waited for, the sum of its stages."""
+    """The wall time without callbacks. For a GPU step that nobody waited for, it is the sum of the stages."""
     stage_seconds: dict[str, float]
-    """By the names of the kernels, in their order. The names may change between versions."""
+    """The time of each kernel by its name, in their order. The names may change between versions."""
 
 
-class Statistics(Stepping):
-    @exclusive
+class Statistics:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
     def get_solver_stats(self) -> SolverStats:
-        """Contacts, islands, substeps and residuals. All are 0 after a `step(0)` or a change of structure."""
-        self._structure()
-        if not (self._stepped and self._engine):
+        """Return counts of contacts, islands and substeps, and residuals. `step(0)` or a new structure zeroes them."""
+        core = self._core
+        core.require_alive()
+        if not (core.has_stepped and core.engine):
             return SolverStats()
-        with self._launcher.active():
-            return solver_stats(self._engine.storage, self._engine.layout, self._clock.last_step, self._single_island)
+        with core.launcher.active():
+            return solver_stats(core.engine.storage, core.engine.layout, core.clock.last_step, core.single_island)
 
-    @exclusive
     def get_performance_stats(self) -> PerformanceStats:
-        """The time of the last step and of its stages. All are 0 after a change of structure."""
-        self._structure()
-        if not self._engine:
+        """Return the time of the last step and of its stages. All are 0 after a change of structure."""
+        core = self._core
+        core.require_alive()
+        if not core.engine:
             return PerformanceStats(0.0, dict.fromkeys(_STAGES, 0.0))
-        with self._launcher.active():
+        with core.launcher.active():
             # Tile 0 has the shared shapes, and does not run in every step.
-            tiles = self._engine.storage.download("kernel_time")[1:, list(_STAGES.values())] / 1e9
-        if self._launcher.asynchronous:  # tiles run side by side
+            tiles = core.engine.storage.download("kernel_time")[1:, list(_STAGES.values())] / 1e9
+        if core.launcher.asynchronous:  # tiles run side by side
             seconds = tiles.max(axis=0)
         else:  # only a sample is timed, and threads overlap
-            seconds = tiles.sum(axis=0) * ((self._step_seconds or 0.0) / (tiles.sum() or 1.0))
-        total = float(seconds.sum()) if self._step_seconds is None else self._step_seconds
+            seconds = tiles.sum(axis=0) * ((core.step_seconds or 0.0) / (tiles.sum() or 1.0))
+        total = float(seconds.sum()) if core.step_seconds is None else core.step_seconds
         return PerformanceStats(total, dict(zip(_STAGES, seconds.tolist(), strict=True)))

@@ -6,14 +6,14 @@ from itertools import compress
 
 import numpy as np
 
-from ovphysx import PhysX
 from ovphysx.description import Hull, Mesh, ShapeKind
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.model import paths, poses
 from ovphysx.model.table import Column
-from ovphysx.runtime.recording.parts import find_parts
+from ovphysx.recording.parts import find_parts
+from ovphysx.runtime.internals import SceneInternals
 from ovphysx.usd.recording.parts import Part
 from ovphysx.view.pieces import STATIC, Piece, are_covered
 from ovphysx.view.stage_looks import StageLooks
@@ -25,10 +25,10 @@ EVERY_WORLD = -1
 class Looks:
     """`bodies` are the rows that are shown, and a piece's carrier is a place among them."""
 
-    def __init__(self, physx: PhysX, worlds: Column, bodies: Column) -> None:
-        self._engine, self._worlds, self._bodies = physx._running(), worlds, bodies
-        self._prefixes = {handle: source.prefix for handle, source in physx._sources.items()}
-        self._stages = {handle: StageLooks(physx, source) for handle, source in physx._sources.items()}
+    def __init__(self, scene: SceneInternals, worlds: Column, bodies: Column) -> None:
+        self._engine, self._worlds, self._bodies = scene.engine(), worlds, bodies
+        self._prefixes = {handle: source.prefix for handle, source in scene.sources.items()}
+        self._stages = {handle: StageLooks(scene, source) for handle, source in scene.sources.items()}
         self.warnings = [line for stage in self._stages.values() for line in stage.warnings]
 
     def colliders(self, worlds: Column) -> list[Placed]:

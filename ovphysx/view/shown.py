@@ -8,6 +8,7 @@ from ovphysx import PhysX, TensorBinding, TensorType
 from ovphysx.description import Floats
 from ovphysx.geometry.grid import grid
 from ovphysx.model.table import Column
+from ovphysx.physx import internals
 from ovphysx.tensors.foreign import to_host
 from ovphysx.view.looks import EVERY_WORLD, Looks
 from ovphysx.view.pieces import STATIC, Piece, bounds
@@ -19,14 +20,14 @@ class Shown:
     """A body's `place` is its index in `rows`, which are those of the layout. Worlds that coincide go on a grid."""
 
     def __init__(self, physx: PhysX, worlds: Column, spacing: float | None) -> None:
-        self.physx, self.engine = physx, physx._running()
+        self.physx, self.engine = physx, internals(physx).engine()
         layout, model = self.engine.layout, self.engine.structure
         self.worlds: Column = worlds[worlds < model.world_count]
         self.up_axis = model.settings.units.up_axis
         self.rows = np.flatnonzero(np.isin(layout.worlds, self.worlds) | layout.shared)
         self.paths: list[str] = layout.paths[self.rows].tolist()
         self.robots = np.flatnonzero(np.isin(layout.robots.worlds, self.worlds))
-        self.looks = Looks(physx, self.worlds, self.rows)
+        self.looks = Looks(internals(physx), self.worlds, self.rows)
         self._bindings: dict[TensorType, TensorBinding] = {}
         self._given_spacing = spacing
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ovphysx import PhysX, PhysXError
+from ovphysx import PhysXError
 from ovphysx.model import paths, poses
-from ovphysx.runtime.sources import Source
+from ovphysx.runtime.internals import SceneInternals
+from ovphysx.runtime.stages import Source
 from ovphysx.usd.colors import Color, collider_colors
 from ovphysx.usd.visuals import Visuals
 from ovphysx.view.pieces import STATIC, Piece
@@ -16,7 +17,7 @@ from ovphysx.view.pieces import STATIC, Piece
 class StageLooks:
     """If the stage's file has changed since it was loaded, it shows nothing. Paths are those in the stage."""
 
-    def __init__(self, physx: PhysX, source: Source) -> None:
+    def __init__(self, scene: SceneInternals, source: Source) -> None:
         description = source.description
         self.warnings = list(description.warnings)
         self._colliders = list(set(paths.prims_of(description.colliders["path"])))
@@ -25,7 +26,7 @@ class StageLooks:
         self.visible_colliders: set[str] = set()  # of those that are static
         self._visuals: Visuals | None = None
         try:
-            self._visuals = visuals = Visuals(physx._open(source))
+            self._visuals = visuals = Visuals(scene.open_stage(source))
         except PhysXError as error:
             self.warnings.append(f"Only colliders are drawn: {error}")
             return

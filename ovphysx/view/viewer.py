@@ -13,6 +13,7 @@ import numpy as np
 
 from ovphysx import PhysX, PhysXError, arguments
 from ovphysx.description import Floats
+from ovphysx.physx import internals
 from ovphysx.runtime.stepping import Subscription
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, warn
 from ovphysx.view.canvas import Canvas
@@ -141,7 +142,7 @@ class Viewer:
             raise PhysXIndexError(f"world {world} is not among those that are shown")
         first = worlds[0] if len(worlds) else EVERY_WORLD
         shift = self._shown.shifts[first if world is None else world]
-        return self._page.server.scene, f"/marks/{next(self._names)}", self._physx._launcher, shift
+        return self._page.server.scene, f"/marks/{next(self._names)}", internals(self._physx).launcher, shift
 
     def _add_panels(self, paused: bool) -> None:
         server = self._page.server
@@ -166,7 +167,7 @@ class Viewer:
             with suppress(PhysXError):  # a manager may be destroyed, or in the middle of `prepare`
                 physx = self._physx
             old = self._subscription
-            self._subscription = Subscription(physx._post_step, self._after_step, math.inf) if self.is_watched else None
+            self._subscription = internals(physx).subscribe_last(self._after_step) if self.is_watched else None
             if old:
                 old.unsubscribe()
 
@@ -175,7 +176,7 @@ class Viewer:
         self._hand.pull(dt)
 
     def _refresh(self, at_once: bool = False) -> None:
-        if self._physx._running() is not self._shown.engine:
+        if internals(self._physx).engine() is not self._shown.engine:
             self._show(Shown(self._physx, self._worlds, self._spacing))
             self._listen()
         while self._requests:

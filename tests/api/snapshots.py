@@ -42,7 +42,7 @@ def stirred(physx, steps=50):
 
 def motion(physx, world):
     """The bodies' state about the world's origin, which public poses round."""
-    engine = physx._running()
+    engine = physx._core.ensure_engine()
     rows = np.char.startswith(engine.layout.paths.astype(str), f"{env(world)}/")
     return engine.storage.download("state")[rows].view(np.float32).reshape(-1, 16)
 
@@ -54,7 +54,7 @@ def future(physx, world, steps=40):
 
 def buffers(physx):
     """The bytes of all that lasts between steps, but for the contacts' slots, which mean nothing."""
-    storage = physx._running().storage
+    storage = physx._core.ensure_engine().storage
     names = {field.name for field in FIELDS if field.role is not Role.SCRATCH}
     return {name: storage.download(name).tobytes() for name in names - {"contact", "contact_load", "first_contact"}}
 

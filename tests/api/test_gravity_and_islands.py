@@ -51,7 +51,7 @@ def test_gravity_survives_growth_resets_and_changes_of_structure():
     physx = jumble(12).simulate(3, contacts_per_world=1)
     physx.gravity = gravities = GRAVITIES * 2
     physx.step_n_sync(30, DT)
-    assert physx._engine.storage.sizes["contact"] > 3
+    assert physx._core.engine.storage.sizes["contact"] > 3
     physx.reset_worlds([1])
     physx.clone(env(0), [env(3)])
     physx.remove_usd(physx.add_usd(jumble(1).stage, "/more")[0])

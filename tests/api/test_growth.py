@@ -73,7 +73,7 @@ def test_the_index_finds_what_a_scan_finds(monkeypatch):
 
     def found(scans):
         monkeypatch.setattr(lookup, "_SCANS", scans)
-        directory = scene.simulate(4)._running().directory
+        directory = scene.simulate(4)._core.ensure_engine().directory
         searches = directory.bodies, directory.robots, directory.colliders
         return [[search(pattern).tolist() for pattern in patterns] for search in searches]
 
@@ -150,7 +150,7 @@ def test_a_collision_group_for_each_environment_takes_room_in_proportion():
     few, many = (peak_bytes(scene.simulate) for scene in scenes)
     assert many < 11 * few
     physx, alone = scenes[0].simulate(), table_top().simulate()
-    assert physx._running().storage["groups_collide"].size < 10 * 60
+    assert physx._core.ensure_engine().storage["groups_collide"].size < 10 * 60
     for each in (physx, alone):
         each.step_n_sync(20, DT)
     np.testing.assert_allclose(read(physx, "POSE"), np.tile(read(alone, "POSE"), (60, 1)), atol=1e-5)
@@ -171,7 +171,7 @@ def test_a_few_worlds_are_reset_restored_and_written_in_their_own_tiles(monkeypa
     few, all_tiles = (workshop().simulate(600, num_threads=2) for _ in range(2))
 
     def spy(runner, call, tiles=None):
-        if runner is few._running()._runner and call.program != "step":
+        if runner is few._core.ensure_engine()._runner and call.program != "step":
             counts.append(len(tiles))
             return run(runner, call, tiles)
         return run(runner, call)
@@ -188,7 +188,7 @@ def test_a_write_through_a_view_is_taken_also_where_no_indexed_write_was():
     mass = bind(physx, "MASS", "/**/box")
     mass.view()[1999] = 4.0
     mass.write(np.full(mass.shape, 2.0, np.float32), indices=[0])
-    assert physx._running().storage.download("body")["mass"][[0, -2]].tolist() == [2.0, 4.0]
+    assert physx._core.ensure_engine().storage.download("body")["mass"][[0, -2]].tolist() == [2.0, 4.0]
 
 
 def test_a_few_worlds_take_no_memory_for_the_others():

@@ -104,11 +104,13 @@ def without_empty_anchors(joints):
 
 
 def buffer_bytes(physx):
-    return buffers(physx) | {"joint": without_empty_anchors(physx._running().storage.download("joint")).tobytes()}
+    return buffers(physx) | {
+        "joint": without_empty_anchors(physx._core.ensure_engine().storage.download("joint")).tobytes()
+    }
 
 
 def structure_bytes(physx):
-    model = physx._current_model()
+    model = physx._core.current_model()
     joints = model.joints.having(joint=without_empty_anchors(model.joints["joint"]))
     tables = [model.bodies, model.shapes, model.frames, model.robots.parts, joints, joints.parts]
     return {
@@ -124,7 +126,7 @@ def test_an_edit_in_place_gives_the_bits_of_a_whole_revision(is_cloned, is_writt
     scenes = [authored_copies(yard(is_cloned), 1 if is_cloned else 3) for _ in range(2)]
     (local, whole), patches, patch = (tracked(scene, is_cloned) for scene in scenes), [], Engine.patch
     monkeypatch.setattr(Engine, "patch", lambda *arguments: patches.append(patch(*arguments)))
-    monkeypatch.setattr(whole, "_planned_patch", lambda *_: None)
+    monkeypatch.setattr(whole._tracker, "_planned_patch", lambda *_: None)
     for edit, is_local in EDITS:
         if "/World/beam" in edit and not is_cloned:
             continue
@@ -137,7 +139,7 @@ def test_an_edit_in_place_gives_the_bits_of_a_whole_revision(is_cloned, is_writt
         assert is_local in (None, bool(patches)), edit
         assert not differences(buffer_bytes(local), buffer_bytes(whole)), edit
         assert not differences(structure_bytes(local), structure_bytes(whole)), edit
-        assert same(local._sources[2].description, whole._sources[2].description), edit
+        assert same(local._stages.sources[2].description, whole._stages.sources[2].description), edit
         for physx in (local, whole):
             physx.step_n_sync(2, DT)
         assert state(local).tobytes() == state(whole).tobytes(), edit
@@ -180,7 +182,7 @@ def test_a_failed_edit_changes_nothing_until_it_is_mended():
     apply(scene.stage, env(3), {"box": {"physics:mass": 5.0}, "ball": {"physics:mass": np.nan}})
     with pytest.raises(PhysXError, match=r"env_3/ball.*mass"):
         physx.flush_changes()
-    assert not differences(before, buffers(physx)) and same(described, physx._sources[1].description)
+    assert not differences(before, buffers(physx)) and same(described, physx._stages.sources[1].description)
     apply(scene.stage, env(3), {"ball": {"physics:mass": 2.0}})
     physx.flush_changes()
     assert bind(physx, "MASS", f"{env(3)}/(box|ball)").read().ravel().tolist() == [5.0, 2.0]

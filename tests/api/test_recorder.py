@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from ovphysx import PhysX, PhysXError, PhysXWarning, Recorder, TensorType, lab
 from ovphysx.cli import main
 from ovphysx.cli.batch import DEMO_SCENE, ROBOT_SCENE, Batch
-from ovphysx.runtime.recording import spool
+from ovphysx.recording import spool
 from ovphysx.usd.recording import motion
 from tests.scenes import DT, ENV, Scene, bind, box, read, sphere
 from tests.showcase import instancer

@@ -209,6 +209,6 @@ def test_a_clone_of_a_clone_joins_an_existing_world():
 def test_tiles_hold_whole_batches_of_robots(links):
     physx = arm(links=links).simulate(400, num_threads=8)
     physx.warmup()
-    tiles = physx._engine.storage.download("tile")[1:]
+    tiles = physx._core.engine.storage.download("tile")[1:]
     assert len(tiles) >= 8
     assert ((tiles["end_robot"] - tiles["first_robot"])[:-1] % 16 == 0).all()

@@ -245,7 +245,7 @@ def test_paths_follow_changes_of_structure():
     physx = space().simulate()
     handle = physx.add_usd(space("other").stage, "/more")[0]
     physx.put_to_sleep(f"/more{ENV}/other")
-    paths = weakref.ref(physx._running().directory)
+    paths = weakref.ref(physx._core.ensure_engine().directory)
     physx.remove_usd(handle)
     with pytest.raises(PhysXError, match="not the path of a rigid body"):
         physx.is_sleeping(f"/more{ENV}/other")

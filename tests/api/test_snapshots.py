@@ -309,9 +309,9 @@ def test_views_and_bindings_follow_at_once():
     bindings = [bind(physx, "POSE"), *(bind_robots(physx, name) for name in ("LINK_POSE", "ROOT_POSE", "DOF_POSITION"))]
     views = [binding.view() for binding in bindings]
     snapshot, before = physx.capture_state(), [view.copy() for view in views]
-    version = stirred(physx)._running().version
+    version = stirred(physx)._core.ensure_engine().version
     physx.restore_state(snapshot)
-    assert physx._running().version > version
+    assert physx._core.ensure_engine().version > version
     for binding, view, values in zip(bindings, views, before, strict=True):
         assert_same_bits(view, values)
         assert_same_bits(binding.read(), values)
@@ -398,19 +398,19 @@ def test_a_restore_revives_a_frozen_world_and_can_freeze_one():
 def test_mean_contact_loads_reach_a_scene_that_senses():
     source, sensing, plain = (batch(resting_box(), 2) for _ in range(3))
     for physx in (source, sensing):
-        physx._running().switch(Feature.SENSING)
+        physx._core.ensure_engine().switch(Feature.SENSING)
     source.step_n_sync(30, DT)
     for physx in (sensing, plain):
         physx.restore_state(source.capture_state([0]), [1])
-    storage = sensing._running().storage
+    storage = sensing._core.ensure_engine().storage
     assert storage.download("contact")["sensed"].tolist() == [0, 1]
     assert storage.download("contact_load")["normal_forces"][1].sum() == pytest.approx(9.81, rel=1e-3)
-    assert not plain._running().storage.download("contact")["sensed"].any()
+    assert not plain._core.ensure_engine().storage.download("contact")["sensed"].any()
 
 
 def test_a_state_outlives_changes_of_structure_and_its_scene():
     physx = stirred(batch(jumble(6), 2))
-    snapshot, expected, engine = physx.capture_state([1]), future(physx, 1), weakref.ref(physx._running())
+    snapshot, expected, engine = physx.capture_state([1]), future(physx, 1), weakref.ref(physx._core.ensure_engine())
     physx.clone(ENV, [env(2)])
     physx.restore_state(snapshot, [2])
     assert_same_bits(future(physx, 2), expected)
@@ -466,7 +466,7 @@ def test_a_state_moves_between_devices(emulated_gpu, devices, tmp_path):
     target.step_n_sync(10, DT)
     for world in (0, 2, 3):
         assert_same_bits(motion(target, world), expected)
-    assert target._running().storage.sizes["contact"] < 300
+    assert target._core.ensure_engine().storage.sizes["contact"] < 300
 
 
 def test_a_state_moves_between_streams(emulated_gpu):

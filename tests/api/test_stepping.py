@@ -36,7 +36,7 @@ def by_world(physx):
 
 def lasting_bits(physx, world):
     """All that a world's bodies and robots keep from step to step."""
-    storage = physx._running().storage
+    storage = physx._core.ensure_engine().storage
     return {
         field.name: storage.download(field.name).reshape(WORLDS, -1)[world].tobytes()
         for field in FIELDS
@@ -68,7 +68,7 @@ def test_held_worlds_keep_every_bit_and_the_others_step_as_they_would_alone(scen
 @pytest.mark.parametrize("steps", [1, 7])
 def test_storage_grows_under_a_mask(steps):
     physx = check_masked_run(jumble(12), "cpu", 21 // steps, steps, contacts_per_world=1)
-    assert physx._engine.storage.sizes["contact"] > WORLDS
+    assert physx._core.engine.storage.sizes["contact"] > WORLDS
 
 
 def test_masks_reach_across_tiles_and_threads():

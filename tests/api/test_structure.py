@@ -208,7 +208,7 @@ def test_a_scene_that_is_dropped_with_steps_queued_keeps_its_buffers_until_they_
     physx = space().simulate(device="gpu")
     physx.step(DT)
     stream, was_done = physx.stream, []
-    weakref.finalize(physx._running().storage, lambda: was_done.append(stream.done))
+    weakref.finalize(physx._core.ensure_engine().storage, lambda: was_done.append(stream.done))
     assert not stream.done
     del physx
     gc.collect()

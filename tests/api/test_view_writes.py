@@ -35,7 +35,7 @@ def changed(value):
 def accepted(physx):
     """The kernels' own copies of all that can be written."""
     names = "state", "body", "body_flags", "surface", "sizing", "accepted_surface_velocity", "dof", "dof_state"
-    return [physx._running().storage[name].tobytes() for name in names]
+    return [physx._core.ensure_engine().storage[name].tobytes() for name in names]
 
 
 @pytest.mark.parametrize("kind", COMPARED, ids=lambda kind: kind.name)

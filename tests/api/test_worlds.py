@@ -192,7 +192,7 @@ def test_a_filter_holds_between_parts_that_are_cloned_one_after_the_other():
     for part, order in (("table", 1), ("ball", -1)):
         worlds = np.arange(1, count)[::order]
         physx.clone(f"{ENV}/{part}", [f"{env(world)}/{part}" for world in worlds], env_ids=worlds)
-    assert len(physx._structure().exclusions) < 4 * count, "not one for every two worlds"
+    assert len(physx._core.structure().exclusions) < 4 * count, "not one for every two worlds"
     assert settled_heights(physx) == [0.1] * count
 
 

@@ -88,7 +88,7 @@ def test_any_stack_of_ops_below_any_parent_keeps_its_scale_and_takes_the_pose(pa
         fill(UsdGeom.Xformable(prims[-1]))
     before, physx = [world_matrix(prim)[:3, :3] for prim in prims], PhysX(device="cpu")
     with pytest.MonkeyPatch.context() as patch:  # an uneven parent shears its children, which is only a load warning
-        patch.setattr("ovphysx.runtime.sources.warn", lambda message: None)
+        patch.setattr("ovphysx.runtime.stages.warn", lambda message: None)
         physx.add_usd(scene.stage)
     start = state(physx)
     physx.step_n_sync(40, DT)
@@ -238,8 +238,8 @@ def test_the_stage_of_a_file_is_private_and_never_makes_a_later_load_stale(tmp_p
     unasked, _ = physx.add_usd(path, "/unasked")
     stage = physx.get_stage(first)
     assert physx.get_stage(first) is stage
-    assert physx._stage_at(f"/first{ENV}/ball/shape") == (stage, f"{ENV}/ball/shape")
-    assert physx._stage_at(f"/firstborn{ENV}/ball") is None
+    assert physx._stages.stage_at(f"/first{ENV}/ball/shape") == (stage, f"{ENV}/ball/shape")
+    assert physx._stages.stage_at(f"/firstborn{ENV}/ball") is None
 
     move(scene.stage.GetPrimAtPath(f"{ENV}/ball"), 0, 0, 12.5)
     scene.stage.Export(path)
@@ -262,7 +262,7 @@ def test_each_of_several_stages_gets_its_own_state():
     physx.write_to_stage()
     for index, scene in enumerate(scenes):
         assert_same_state(describe_state(scene.stage), state(physx, f"/s{index}/**"))
-    assert physx._stage_at("/copy/robot/a") is None
+    assert physx._stages.stage_at("/copy/robot/a") is None
 
 
 def test_the_writer_needs_only_arrays():

@@ -158,7 +158,7 @@ def a_press_that_has_some_worlds_solved_again(device, xp):
     redone = np.zeros(4, bool)
     for _ in range(5):
         yield trajectory(physx, 1)
-        redone |= physx._running().storage.download("world_step")["redone"][:4] != 0
+        redone |= physx._core.ensure_engine().storage.download("world_step")["redone"][:4] != 0
     assert redone.tolist() == [True, False, True, False]
 
 

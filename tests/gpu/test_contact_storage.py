@@ -107,7 +107,7 @@ def test_queued_steps_that_overflow_give_the_bits_of_ample_storage(cupy, make, l
         found = list(loop(physx, cupy))  # on the device, so that the test itself waits for nothing in between
         assert_same_bits(np.array([each.get() for each in found]), np.array(expected))
         assert physx.world_status().get().tolist() == [0] * WORLDS
-        assert physx._running().condition()[0].min() > 1
+        assert physx._core.ensure_engine().condition()[0].min() > 1
 
 
 def kernels_run_by_a_step(physx):

@@ -157,6 +157,6 @@ def test_4096_robots_give_an_h100_one_full_warp_for_each_multiprocessor(emulated
     physx = make().simulate(device="gpu")
     physx._launcher.multiprocessors = H100_MULTIPROCESSORS
     physx.clone(ENV, [f"/copy_{i}" for i in range(1, 4096)])
-    tiling = physx._running()._tiling
+    tiling = physx._core.ensure_engine()._tiling
     assert (tiling.narrow.tiles, tiling.wide.tiles) == (128, 0)
     assert tiling.buffers["robot_block"]["count"].tolist() == [32] * 128

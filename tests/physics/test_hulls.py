@@ -55,7 +55,7 @@ def test_remembered_separating_axes_change_no_result(growth):
     forgetful.create_contact_binding("/**/link_*")
     for step in range(150):
         targets = rng.uniform(-2.5, 2.5, (8, 7))
-        forgetful._engine.storage["separating_axis"][...] = 0
+        forgetful._core.engine.storage["separating_axis"][...] = 0
         for physx in (seasoned, forgetful):
             if step % 30 == 0:
                 bind_robots(physx, "DOF_POSITION_TARGET").write(targets)
@@ -66,7 +66,7 @@ def test_remembered_separating_axes_change_no_result(growth):
         touched += np.count_nonzero(sensor.read_net_forces().any(axis=1))
         np.testing.assert_array_equal(state(seasoned), state(forgetful))
     assert touched > 500
-    assert seasoned._engine.storage.download("separating_axis")["normal"].any()
+    assert seasoned._core.engine.storage.download("separating_axis")["normal"].any()
 
 
 def tongs(speed):
@@ -95,4 +95,4 @@ def test_links_stop_each_other_however_fast_their_robot_flies(flight, closing):
 def test_links_that_fly_together_make_no_contacts():
     physx = tongs(30)
     physx.step_n_sync(3, DT)
-    assert not physx._engine.storage.download("world_step")["pair_count"].any()
+    assert not physx._core.engine.storage.download("world_step")["pair_count"].any()

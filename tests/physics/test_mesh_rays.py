@@ -107,7 +107,7 @@ def test_a_ray_in_the_plane_of_a_wall_does_not_hit_it_from_beside():
 
 
 def test_a_height_field_gets_its_own_cells_back():
-    storage = scene_of(height_field(None)).simulate()._running().storage
+    storage = scene_of(height_field(None)).simulate()._core.ensure_engine().storage
     assert np.diff(storage.download("cell_start")).tolist() == 400 * [2]
 
 

@@ -78,7 +78,7 @@ def manifolds(scene):
     offsets = scenes.bind(physx, "CONTACT_OFFSET")
     offsets.write(np.full(offsets.shape, 0.05 * SIZE))
     physx.step(1e-6)
-    engine = physx._engine
+    engine = physx._core.engine
     pairs, found = engine.storage.download("pair"), engine.storage.download("manifold")
     listed = engine.storage.download("pair_list")[: engine.storage.download("counts")["pairs"][0]]
     listed = listed[pairs["part"][listed] == 0]

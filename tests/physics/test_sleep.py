@@ -29,7 +29,7 @@ def asleep(physx):
 def _awake_flags(physx):
     from ovphysx.tensors.flags import BodyFlag
 
-    engine = physx._engine
+    engine = physx._core.engine
     cubes = ["cube_" in path for path in engine.layout.paths]
     return (engine.storage.download("body_flags") & BodyFlag.ASLEEP == 0)[cubes]
 

@@ -33,7 +33,7 @@ def any_numbers(rng, shape):
 
 def check_padding(physx):
     """Kernels may read past the end of a buffer, so a sanitizer would not see them write there."""
-    if engine := physx._engine:
+    if engine := physx._core.engine:
         for field, address in zip(FIELDS, engine.storage.addresses(), strict=True):
             array = engine.storage[field.name]
             end = address + array.nbytes - array.base.ctypes.data

@@ -44,7 +44,13 @@ def stepped(steps):
 
 def future(physx):
     physx.step_n_sync(2, DT)
-    return physx.step_count, physx.world_count, sorted(physx._sources), physx.gravity.tobytes(), state(physx).tobytes()
+    return (
+        physx.step_count,
+        physx.world_count,
+        sorted(physx._stages.sources),
+        physx.gravity.tobytes(),
+        state(physx).tobytes(),
+    )
 
 
 def test_many_steps_stop_soon_after_ctrl_c(monkeypatch):

@@ -134,7 +134,7 @@ def test_stages_count_together(name, monkeypatch):
 
 
 def test_a_buffer_that_an_int_cannot_index_is_refused():
-    storage = scattered_balls(1).simulate()._running().storage
+    storage = scattered_balls(1).simulate()._core.ensure_engine().storage
     refusal = pytest.raises(MemoryError, match="measured needs 2,147,483,648 items")
     with refusal, storage.resizing({"measure": 2**31}):
         pass

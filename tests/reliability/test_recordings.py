@@ -12,7 +12,7 @@ from pxr import Usd, UsdGeom
 
 from ovphysx import PhysX, PhysXError, PhysXWarning, Recorder
 from ovphysx.cli import main
-from ovphysx.runtime.recording import unfinished
+from ovphysx.recording import unfinished
 from tests.scenes import ENV, G, Scene, box, sphere
 from tests.showcase import instancer
 

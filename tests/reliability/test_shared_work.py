@@ -17,7 +17,7 @@ def test_threads_that_share_a_world_change_no_bit(scene, copies, steps):
         sensor = physx.create_contact_binding("/**")
         for name in ("POSE", "VELOCITY", "MASS", "FORCE", "SHAPE_SCALE"):
             bind(physx, name).view()
-        assert physx._running()._tiling.wide.tiles or threads == 1
+        assert physx._core.ensure_engine()._tiling.wide.tiles or threads == 1
         physx.step_n_sync(steps, DT)
         yield from (state(physx), sensor.read_net_forces())
         physx.reset_worlds([0])

@@ -49,7 +49,7 @@ def test_material_paths_take_the_prefix_and_clones_keep_their_sources():
     with PhysX(device="cpu") as physx:
         physx.add_usd(stage(floor, prim("Xform", "env", "", material("ice", 0), box)), "/p")
         physx.clone("/p/env", ["/copy"])
-        shapes = physx._structure().shapes
+        shapes = physx._core.structure().shapes
     assert shapes["path"].tolist() == ["/p/floor", "/p/floor/part", "/p/env/box", "/copy/box"]
     assert shapes["material"].tolist() == ["", *["/p/env/ice"] * 3]
     np.testing.assert_array_equal(shapes["report_threshold"], [np.nan, np.nan, 5, 5])

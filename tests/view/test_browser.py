@@ -117,7 +117,7 @@ def test_a_scene_is_drawn_and_obeys_its_buttons_and_sliders(attach, page):
         until(lambda: (green_spot(page) or start)[1] < start[1] - 40, loop)
 
         page.close()
-        until(lambda: not physx._post_step)
+        until(lambda: not physx._stepper.post_step)
 
 
 def test_a_recording_is_replayed(page):

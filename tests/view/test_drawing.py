@@ -134,16 +134,16 @@ def test_a_scene_has_a_callback_only_while_watched_and_keeps_its_bits(attach, mo
     with ball(2, z=0.3) as alone, ball(2, z=0.3) as physx:
         viewer = attach(physx)
         assert viewer.url.startswith("http://127.0.0.1:")
-        assert not physx._post_step
+        assert not physx._stepper.post_step
         watch(viewer, monkeypatch)
         for box in viewer._overlays._boxes.values():
             box.value = True
         for _ in range(40):
             alone.step(DT), physx.step(DT), viewer.update()
         assert scenes.read(physx, "POSE").tolist() == scenes.read(alone, "POSE").tolist()
-        assert len(physx._post_step) == 1
+        assert len(physx._stepper.post_step) == 1
         watch(viewer, monkeypatch, False)
-        assert not physx._post_step
+        assert not physx._stepper.post_step
 
 
 def test_a_dragged_body_hangs_below_the_pointer_by_its_weight(attach, monkeypatch):
@@ -164,7 +164,7 @@ def test_it_follows_a_manager_through_a_second_prepare(attach, monkeypatch):
         sim.prepare()
         viewer.update()
         assert viewer._shown.paths == [f"/World/envs/env_{i}/{uid}" for i in (0, 2) for uid in ("first", "second")]
-        assert len(sim.physx._post_step) == 1
+        assert len(sim.physx._stepper.post_step) == 1
 
 
 def test_a_browser_that_comes_after_a_second_prepare_sees_the_new_scene(attach, monkeypatch):
@@ -186,7 +186,7 @@ def test_two_threads_that_subscribe_at_once_leave_one_callback(attach, monkeypat
         watch(viewer, monkeypatch, property(lambda _: sleep(0.05) or True))
         with ThreadPoolExecutor(2) as pool:
             pool.submit(viewer._listen), pool.submit(viewer._listen)
-        assert len(physx._post_step) == 1
+        assert len(physx._stepper.post_step) == 1
 
 
 def test_a_drag_may_start_while_the_last_one_is_pulling(attach, monkeypatch):

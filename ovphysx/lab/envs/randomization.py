@@ -8,7 +8,7 @@ from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation
 from ovphysx.lab.asset import Asset
-from ovphysx.lab.manager import SimulationManager
+from ovphysx.lab.registry import Registry
 from ovphysx.tensors.errors import PhysXValueError
 
 Range = tuple[float, float]
@@ -39,8 +39,8 @@ class RandomizationCfg:
 class Randomizer:
     """Takes the values that the scene has now as those that the factors apply to."""
 
-    def __init__(self, cfg: RandomizationCfg, sim: SimulationManager) -> None:
-        assets = sim._all(Asset) if cfg.uids is None else [sim._get(uid, Asset) for uid in cfg.uids]
+    def __init__(self, cfg: RandomizationCfg, registry: Registry) -> None:
+        assets = registry.all(Asset) if cfg.uids is None else [registry.get(uid, Asset) for uid in cfg.uids]
         # A range, how many leading dimensions get factors of their own, and the tensors that share those factors.
         self._groups: list[tuple[Asset, Range, int, dict[T, Array]]] = []
         for asset in assets:

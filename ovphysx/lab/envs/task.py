@@ -18,7 +18,7 @@ from ovphysx.lab.cfg import SimulationManagerCfg
 from ovphysx.lab.envs import captures, draws
 from ovphysx.lab.envs.inputs import check_actions, reset_mask
 from ovphysx.lab.envs.randomization import RandomizationCfg, Randomizer
-from ovphysx.lab.manager import SimulationManager
+from ovphysx.lab.manager import SimulationManager, registry_of
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
@@ -85,12 +85,12 @@ class TaskEnv(VectorEnv, ABC):
             )
         )
         self.xp: Any = self.sim.xp
-        self._memory = self.sim._arenas._memory
+        self._memory = registry_of(self.sim).arenas.memory
         with self._memory.active():
             self.build(self.sim)
         self._memory.wait(None)  # the prepared scene has another stream
         self.sim.prepare()
-        self._memory = self.sim._arenas._memory
+        self._memory = registry_of(self.sim).arenas.memory
         self._declare_spaces()
         with self._memory.active():
             self.actions: Array = self.xp.zeros(self.action_space.shape, np.float32)
@@ -253,7 +253,7 @@ class TaskEnv(VectorEnv, ABC):
     def _remember_declared(self) -> State:
         """Not in `__init__`, so that it includes what a subclass writes in its own."""
         if self._declared is None:
-            self._randomizer = Randomizer(self.randomization, self.sim) if self.randomization else None
+            self._randomizer = Randomizer(self.randomization, registry_of(self.sim)) if self.randomization else None
             self._declared = self.sim.physx.capture_state()
         return self._declared
 

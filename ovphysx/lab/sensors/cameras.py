@@ -1,22 +1,20 @@
 """Cameras that cast a ray for each pixel. They see colliders, not visual meshes."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ovphysx.geometry import quaternions
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
-from ovphysx.lab.sensors import rays, segments
+from ovphysx.lab.registry import Registry
+from ovphysx.lab.sensors import rays
 from ovphysx.lab.sensors.mount import MountedSensor, for_each_arena
 from ovphysx.lab.sensors.pinhole import PinholeCfg
 from ovphysx.lab.sensors.shading import Shader
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 
 class CameraReading(NamedTuple):
@@ -44,10 +42,10 @@ class StereoReading(NamedTuple):
 
 
 class _Pinhole(MountedSensor):
-    def __init__(self, cfg: PinholeCfg[Any], sim: "SimulationManager") -> None:
-        super().__init__(cfg, sim)
+    def __init__(self, cfg: PinholeCfg[Any], registry: Registry) -> None:
+        super().__init__(cfg, registry)
         self.cfg = cfg
-        check_ray_count(sim.num_envs, cfg.width * cfg.height, cfg.uid)
+        check_ray_count(registry.arenas.count, cfg.width * cfg.height, cfg.uid)
 
     @property
     def intrinsics(self) -> tuple[float, float, float, float]:
@@ -57,7 +55,7 @@ class _Pinhole(MountedSensor):
     @property
     def labels(self) -> list[str]:
         """The "uid" or "uid/link" of each segmentation id, alike in all arenas and cameras. The first is ""."""
-        return ["", *segments.named_prims(self._sim)]
+        return ["", *self._registry.named_prims()]
 
     def _render(self, arenas: Arenas, pose: Array, outputs: set[str]) -> CameraReading:
         own, runs, cosines = self._kept("rays", lambda: self._rays(arenas))
@@ -66,7 +64,7 @@ class _Pinhole(MountedSensor):
         starts, directions = pose[:, None, :3], rays.turned(arenas.xp, pose[:, 3:], own)
         hits, images = rays.cast(arenas, starts, directions, self.cfg.max_distance), {}
         if "color" in outputs:
-            shader = self._kept("shader", lambda: Shader(self._sim, arenas, self.cfg.background))
+            shader = self._kept("shader", lambda: Shader(self._registry, arenas, self.cfg.background))
             images["color"] = _image(shader.shade(hits, starts, directions), runs)
         if "depth" in outputs:
             images["depth"] = _image(hits.distance, runs)
@@ -83,9 +81,9 @@ class _Pinhole(MountedSensor):
 
     def _ids(self, arenas: Arenas) -> Array:
         """Of each shape, and last of a miss, which is the shape -1."""
-        paths, of_shapes = segments.colliders(arenas)
+        paths, of_shapes = self._registry.colliders()
         numbers = {name: number for number, name in enumerate(self.labels)}
-        ids = np.array([numbers[name] for name in segments.owners(self._sim, paths)], np.int32)
+        ids = np.array([numbers[name] for name in self._registry.owners(paths)], np.int32)
         return arenas.xp.asarray(np.append(ids[of_shapes], np.int32(0)))
 
 
@@ -124,8 +122,8 @@ class CameraCfg(PinholeCfg[Camera]):
         if not self.outputs:
             raise PhysXValueError("CameraCfg.outputs must name at least one image")
 
-    def _create(self, sim: "SimulationManager") -> Camera:
-        return Camera(self, sim)
+    def _create(self, registry: Registry) -> Camera:
+        return Camera(self, registry)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,8 +137,8 @@ class StereoCameraCfg(PinholeCfg[StereoCamera]):
         super().__post_init__()
         checks.sizes(self, "baseline")
 
-    def _create(self, sim: "SimulationManager") -> StereoCamera:
-        return StereoCamera(self, sim)
+    def _create(self, registry: Registry) -> StereoCamera:
+        return StereoCamera(self, registry)
 
 
 def _image(values: Array, runs: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,9 @@ from ovphysx import ContactBinding
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import FIRST_ARENA, Arenas, Array, in_arena
 from ovphysx.lab.parts import matching
-from ovphysx.lab.sensors.segments import named_prims
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 
 class ContactReading(NamedTuple):
@@ -38,11 +35,11 @@ class ContactReading(NamedTuple):
 class ContactSensor(Sensor):
     """Make one with `add_sensor(ContactSensorCfg(...))`."""
 
-    def __init__(self, cfg: "ContactSensorCfg", sim: "SimulationManager") -> None:
-        super().__init__(cfg.uid, sim)
+    def __init__(self, cfg: "ContactSensorCfg", registry: Registry) -> None:
+        super().__init__(cfg.uid, registry)
         self.cfg = cfg
-        found = (name for body in _listed(cfg.bodies) for name in matching(list(sim._bodies), body, cfg.uid))
-        self._names = {sim._body(name)[0]: name for name in found}  # by path, as a root link has two names
+        found = (name for body in _listed(cfg.bodies) for name in matching(list(registry.bodies), body, cfg.uid))
+        self._names = {registry.body(name)[0]: name for name in found}  # by path, as a root link has two names
         self._filters = [self._pattern(name) for name in _listed(cfg.filters)]
 
     @property
@@ -71,7 +68,7 @@ class ContactSensor(Sensor):
         return (force * force).sum(-1) > self.cfg.force_threshold**2
 
     def _pattern(self, name: str) -> str:
-        prims = named_prims(self._sim)
+        prims = self._registry.named_prims()
         if name not in prims:
             raise PhysXValueError(
                 f"{self.uid}: there is nothing called {name!r} to filter by: there are {', '.join(prims)}"
@@ -110,8 +107,8 @@ class ContactSensorCfg(SensorCfg[ContactSensor]):
             raise PhysXValueError("ContactSensorCfg.bodies must name at least one body")
         checks.amounts(self, "force_threshold")
 
-    def _create(self, sim: "SimulationManager") -> ContactSensor:
-        return ContactSensor(self, sim)
+    def _create(self, registry: Registry) -> ContactSensor:
+        return ContactSensor(self, registry)
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:

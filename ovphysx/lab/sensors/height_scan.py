@@ -2,21 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
-from ovphysx.lab.sensors import segments
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.model import poses
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 
 class HeightScanReading(NamedTuple):
@@ -31,10 +28,10 @@ class HeightScanReading(NamedTuple):
 class HeightScan(MountedSensor):
     """Make one with `add_sensor(HeightScanCfg(...))`."""
 
-    def __init__(self, cfg: "HeightScanCfg", sim: "SimulationManager") -> None:
-        super().__init__(cfg, sim)
+    def __init__(self, cfg: "HeightScanCfg", registry: Registry) -> None:
+        super().__init__(cfg, registry)
         self.cfg = cfg
-        check_ray_count(sim.num_envs, math.prod(cfg._counts()), cfg.uid)
+        check_ray_count(registry.arenas.count, math.prod(cfg._counts()), cfg.uid)
 
     def read(self) -> HeightScanReading:
         """Looks straight down, through the asset that carries it."""
@@ -50,10 +47,10 @@ class HeightScan(MountedSensor):
 
     def _own_shapes(self, arenas: Arenas) -> Array:
         """A mask over the core's shapes."""
-        paths, of_shapes = segments.colliders(arenas)
+        paths, of_shapes = self._registry.colliders()
         parent = self.cfg.parent or ""
-        is_group = parent and self._sim._items[parent.partition("/")[0]]._is_group
-        names = [name if is_group else name.partition("/")[0] for name in (parent, *segments.owners(self._sim, paths))]
+        is_group = parent and self._registry.items[parent.partition("/")[0]]._is_group
+        names = [name if is_group else name.partition("/")[0] for name in (parent, *self._registry.owners(paths))]
         is_own = np.array([bool(parent) and name == names[0] for name in names[1:]], bool)[of_shapes]
         return arenas.xp.asarray(is_own)
 
@@ -86,8 +83,8 @@ class HeightScanCfg(MountedCfg[HeightScan]):
         """[2, X, Y]: the x and the y of each point."""
         return np.stack([self.resolution * (index - index.max() / 2) for index in np.indices(self._counts())])
 
-    def _create(self, sim: "SimulationManager") -> HeightScan:
-        return HeightScan(self, sim)
+    def _create(self, registry: Registry) -> HeightScan:
+        return HeightScan(self, registry)
 
 
 def _starts(arenas: Arenas, pose: Array, grid: Array) -> Array:

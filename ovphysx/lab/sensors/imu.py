@@ -1,15 +1,13 @@
 """An inertial measurement unit."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ovphysx import TensorType as T
 from ovphysx.geometry import quaternions
 from ovphysx.lab.arenas import Array
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 
 class ImuReading(NamedTuple):
@@ -49,5 +47,5 @@ class Imu(MountedSensor):
 class ImuCfg(MountedCfg[Imu]):
     """An `Imu` at an offset on its `parent`."""
 
-    def _create(self, sim: "SimulationManager") -> Imu:
-        return Imu(self, sim)
+    def _create(self, registry: Registry) -> Imu:
+        return Imu(self, registry)

@@ -2,20 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors import rays
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 
 class LidarReading(NamedTuple):
@@ -30,10 +28,10 @@ class LidarReading(NamedTuple):
 class Lidar(MountedSensor):
     """Make one with `add_sensor(LidarCfg(...))`."""
 
-    def __init__(self, cfg: "LidarCfg", sim: "SimulationManager") -> None:
-        super().__init__(cfg, sim)
+    def __init__(self, cfg: "LidarCfg", registry: Registry) -> None:
+        super().__init__(cfg, registry)
         self.cfg = cfg
-        check_ray_count(sim.num_envs, cfg.channels * cfg.columns, cfg.uid)
+        check_ray_count(registry.arenas.count, cfg.channels * cfg.columns, cfg.uid)
 
     @property
     def directions(self) -> Array:
@@ -80,8 +78,8 @@ class LidarCfg(MountedCfg[Lidar]):
         around = _spaced(*self.horizontal_range, self.columns)
         return np.stack(np.broadcast_arrays(np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)), -1)
 
-    def _create(self, sim: "SimulationManager") -> Lidar:
-        return Lidar(self, sim)
+    def _create(self, registry: Registry) -> Lidar:
+        return Lidar(self, registry)
 
 
 def _spaced(first: float, last: float, count: int) -> Floats:

@@ -1,7 +1,7 @@
 """Sensors that have a frame: X is ahead, Y to the left and Z up."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from ovphysx.description import Floats
 from ovphysx.geometry import quaternions
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
 from ovphysx.lab.shapes import Quaternion, Vector
 from ovphysx.model import poses
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +35,9 @@ class MountedCfg(SensorCfg[SensorT]):
 
 
 class MountedSensor(Sensor):
-    def __init__(self, cfg: MountedCfg[Any], sim: "SimulationManager") -> None:
-        super().__init__(cfg.uid, sim)
-        self._body = None if cfg.parent is None else sim._body(cfg.parent)[0]
+    def __init__(self, cfg: MountedCfg[Any], registry: Registry) -> None:
+        super().__init__(cfg.uid, registry)
+        self._body = None if cfg.parent is None else registry.body(cfg.parent)[0]
         self._offset = cfg._offset()
 
     def _of_parent(self, arenas: Arenas, tensor_type: TensorType) -> Array:

@@ -4,13 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
+from ovphysx.lab.registry import Registry
 
 _Kept = TypeVar("_Kept")
 
@@ -18,8 +16,8 @@ _Kept = TypeVar("_Kept")
 class Sensor:
     """Make one with `SimulationManager.add_sensor`."""
 
-    def __init__(self, uid: str, sim: "SimulationManager") -> None:
-        self.uid, self._sim = uid, sim
+    def __init__(self, uid: str, registry: Registry) -> None:
+        self.uid, self._registry = uid, registry
         self._made: dict[object, Any] = {}
 
     def __repr__(self) -> str:
@@ -32,7 +30,7 @@ class Sensor:
     @contextmanager
     def _reading(self) -> Iterator[Arenas]:
         """Array work within it goes to the simulation's own GPU and stream."""
-        arenas = self._sim._current(self.uid)
+        arenas = self._registry.arenas_for(self.uid)
         with arenas.active():
             yield arenas
 
@@ -55,4 +53,4 @@ class SensorCfg(ABC, Generic[SensorT]):
         checks.uid(self)
 
     @abstractmethod
-    def _create(self, sim: "SimulationManager") -> SensorT: ...
+    def _create(self, registry: Registry) -> SensorT: ...

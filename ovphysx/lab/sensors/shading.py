@@ -3,19 +3,17 @@
 import colorsys
 import hashlib
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.cfg import LightCfg, TerrainCfg
-from ovphysx.lab.sensors import rays, segments
+from ovphysx.lab.registry import Registry
+from ovphysx.lab.sensors import rays
 from ovphysx.lab.shapes import Vector
 from ovphysx.runtime.queries import RayHits
 from ovphysx.usd.colors import collider_colors
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 # From two sides, so that the faces of a box differ from wherever it is seen.
 _DEFAULT_LIGHTS = (
@@ -28,11 +26,11 @@ _PIXELS_IN_CACHE = 2**15  # NumPy makes a pass over memory for each operation, s
 
 
 class Shader:
-    def __init__(self, sim: "SimulationManager", arenas: Arenas, background: Vector) -> None:
-        self._xp, lights = arenas.xp, sim._all(LightCfg) or _DEFAULT_LIGHTS
-        paths, of_shapes = segments.colliders(arenas)
-        found = zip(collider_colors(sim.stage, paths), segments.owners(sim, paths), strict=True)
-        colors = np.array([color or _default_color(sim, name) for color, name in found]).reshape(-1, 3)
+    def __init__(self, registry: Registry, arenas: Arenas, background: Vector) -> None:
+        self._xp, lights = arenas.xp, registry.all(LightCfg) or _DEFAULT_LIGHTS
+        paths, of_shapes = registry.colliders()
+        found = zip(collider_colors(registry.stage, paths), registry.owners(paths), strict=True)
+        colors = np.array([color or _default_color(registry, name) for color, name in found]).reshape(-1, 3)
         self._albedo = arenas.floats(255 * np.vstack([background, colors[of_shapes]]).T)  # a miss is the first
         # Under white lights one brightness serves all three channels.
         channels = 1 if all(len(set(light.color)) == 1 for light in lights) else 3
@@ -83,8 +81,8 @@ def _from_point(ways: Array, normals: Array) -> Array:
     return along / (squared * squared**0.5 + 1e-20)
 
 
-def _default_color(sim: "SimulationManager", name: str) -> Any:
+def _default_color(registry: Registry, name: str) -> Any:
     """It depends on the name alone, and so is the same in every scene and run."""
-    if isinstance(sim._items.get(name), TerrainCfg):
+    if isinstance(registry.items.get(name), TerrainCfg):
         return _TERRAIN_COLOR
     return colorsys.hsv_to_rgb(hashlib.sha256(name.encode()).digest()[0] / 256, 0.55, 0.9)

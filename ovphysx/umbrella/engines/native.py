@@ -7,6 +7,7 @@ import numpy as np
 from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryMode, TensorType
 from ovphysx.description import Floats
 from ovphysx.geometry.rotations import matrices_of
+from ovphysx.physx import internals
 from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.backend import BodyState, Box, Probe, Shape, Sphere, Touch
 from ovphysx.umbrella.engines.wiring import simulation_of
@@ -54,8 +55,10 @@ class NativeBackend:
         self._physx.flush_changes()
 
     def body(self, path: str) -> BodyState | None:
-        if (is_dynamic := self._physx._is_dynamic(path)) is None:
+        engine = internals(self._physx).engine()
+        if (row := engine.directory.body_rows.get(path)) is None:
             return None
+        is_dynamic = not engine.layout.kinematic[row]
 
         def read(name: str) -> Floats:
             kind = TensorType[f"RIGID_BODY_{name}"]

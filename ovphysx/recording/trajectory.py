@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from ovphysx.runtime.recording.spool import Spool
+from ovphysx.recording.spool import Spool
 
 _VERSION = 1
 

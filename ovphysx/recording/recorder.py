@@ -1,4 +1,4 @@
-"""`Recorder`"""
+"""The recorder, which appends a frame to a file on disk after the steps of a scene."""
 
 import atexit
 import os
@@ -6,22 +6,23 @@ import shlex
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ovphysx import arguments
+from ovphysx.engine import Engine
 from ovphysx.model import paths
 from ovphysx.model.table import Column
-from ovphysx.runtime.recording import unfinished
-from ovphysx.runtime.recording.destination import Destination
-from ovphysx.runtime.recording.parts import find_parts
-from ovphysx.runtime.recording.spool import Spool
-from ovphysx.runtime.recording.unfinished import FRAMES, SCENE
-from ovphysx.runtime.sources import Sources
-from ovphysx.runtime.stepping import Stepping
+from ovphysx.physx import PhysX, internals
+from ovphysx.recording import unfinished
+from ovphysx.recording.destination import Destination
+from ovphysx.recording.parts import find_parts
+from ovphysx.recording.spool import Spool
+from ovphysx.recording.unfinished import FRAMES, SCENE
+from ovphysx.runtime.internals import SceneInternals
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXError, PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.guard import exclusive
@@ -47,12 +48,12 @@ class Recorder:
         self, simulation: Any, path: str | os.PathLike[str], *, worlds: Iterable[int] = (0,), every: int = 1
     ) -> None:
         physx = getattr(simulation, "physx", simulation)
-        if not (isinstance(physx, Sources) and isinstance(physx, Stepping)):
+        if not isinstance(physx, PhysX):
             raise PhysXTypeError(f"a Recorder needs a PhysX or a SimulationManager, not {simulation!r}")
         self._every = arguments.count(every, "every")
         if not self._every:
             raise PhysXValueError("every must be at least 1, not 0")
-        self._destination, self._guard = Destination(path), physx._guard
+        self._destination, self._guard = Destination(path), internals(physx).guard
         self._steps, self._seconds = 0, 0.0  # its own clock, since restoring a state turns the scene's back
         self._lock, self._closed = threading.RLock(), False  # an AsyncScene steps on another thread
         self._process = os.getpid()
@@ -83,9 +84,9 @@ class Recorder:
         self._finish(save=error is None or self.frame_count > 1)  # a failed start is not worth an older recording
 
     @exclusive
-    def _start(self, physx: Sources, worlds: Iterable[int]) -> None:
-        chosen = arguments.world_list(worlds, physx._structure().world_count)
-        engine = physx._running()
+    def _start(self, physx: PhysX, worlds: Iterable[int]) -> None:
+        chosen = arguments.world_list(worlds, physx.world_count)
+        engine = internals(physx).engine()
         layout = engine.layout
         bodies = np.flatnonzero(np.isin(layout.worlds, chosen) | layout.shared)
         self._engine = engine
@@ -104,9 +105,9 @@ class Recorder:
                 self._bindings["joint_positions"] = joints
                 self._is_joint = np.arange(joints.shape[1]) < layout.robots.dof_counts[robots, None]
         else:
-            scene = _still_scene(physx, self._destination, chosen, layout.body_order[bodies])
+            scene = _still_scene(internals(physx), self._destination, chosen, layout.body_order[bodies])
         with unfinished.new_folder(self._destination) as self._folder:
-            labels = scene.save(self._folder / SCENE) if scene else _labels(physx, chosen, bodies, robots)
+            labels = scene.save(self._folder / SCENE) if scene else _labels(engine, chosen, bodies, robots)
             unfinished.write_labels(self._folder, labels)
             self._spool = Spool.create(self._folder / FRAMES, shapes)
             self._add_frame()
@@ -171,8 +172,8 @@ class Recorder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _labels(physx: Sources, worlds: list[int], bodies: Column, robots: Column) -> dict[str, Any]:
-    layout, units = physx._running().layout, physx._structure().settings.units
+def _labels(engine: Engine, worlds: list[int], bodies: Column, robots: Column) -> dict[str, Any]:
+    layout, units = engine.layout, engine.structure.settings.units
     outlines = (layout.robots.outlines[index] for index in layout.robots.outline_index[robots])
     owners = np.repeat(robots, layout.robots.dof_counts[robots])
     return {
@@ -187,15 +188,15 @@ def _labels(physx: Sources, worlds: list[int], bodies: Column, robots: Column) -
     }
 
 
-def _still_scene(physx: Sources, destination: Destination, worlds: list[int], bodies: Column) -> "StillScene":
+def _still_scene(scene: SceneInternals, destination: Destination, worlds: list[int], bodies: Column) -> "StillScene":
     from ovphysx.usd.recording.scene import StillScene  # it loads scipy.spatial, which simulating does not need
 
-    model, stages = physx._structure(), {}
+    model, stages = scene.engine().structure, {}
     failure = f"{destination.name}: cannot be written"
-    for handle, source in physx._sources.items():
-        stage = physx._open(source)
+    for handle, source in scene.sources.items():
+        stage = scene.open_stage(source)
         destination.spare(files_of(stage))
-        with physx._writers[stage].lifted() if stage in physx._writers else nullcontext():
+        with scene.as_authored(stage):
             stages[handle] = RecordedStage(stage, source.description, source.prefix, failure)
     if not stages:
         raise PhysXValueError(f"{destination.name}: there is no stage to record: call add_usd first")

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ovphysx import files
-from ovphysx.runtime.recording.destination import Destination
-from ovphysx.runtime.recording.spool import Spool
-from ovphysx.runtime.recording.trajectory import write_trajectory
+from ovphysx.recording.destination import Destination
+from ovphysx.recording.spool import Spool
+from ovphysx.recording.trajectory import write_trajectory
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXValueError
 
 FRAMES, LABELS, SCENE = "frames.npy", "labels.npz", "scene.usdc"

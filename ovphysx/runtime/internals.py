@@ -1,0 +1,56 @@
+"""The one interface through which the recorder, `AsyncScene`, the lab, the viewer and the umbrella go past the API."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+from ovphysx.engine import Engine
+from ovphysx.model.model import Model
+from ovphysx.runtime.core import Core
+from ovphysx.runtime.stages import Source, Stages
+from ovphysx.runtime.stepping import Stepper, Subscription
+
+
+class SceneInternals:
+    """`ovphysx.physx.internals(physx)` returns it. Nothing here takes the scene's lock, which is `guard`."""
+
+    def __init__(self, core: Core, stages: Stages, stepper: Stepper) -> None:
+        self._core, self._stages, self._stepper = core, stages, stepper
+        self.guard, self.launcher = core.guard, core.launcher
+        self.sources: Mapping[int, Source] = stages.sources  # the loaded stages, by handle
+
+    def engine(self) -> Engine:
+        """Return the buffers, their layout and the model. A change of structure makes a new engine."""
+        return self._core.ensure_engine()
+
+    def require_alive(self) -> None:
+        self._core.require_alive()
+
+    def refuse_in_callback(self, call: str) -> None:
+        self._core.refuse_in_callback(call)
+
+    def open_stage(self, source: Source) -> Any:
+        """Return the `Usd.Stage` of one of `sources`."""
+        return self._stages.open(source)
+
+    def as_authored(self, stage: Any) -> AbstractContextManager[Any]:
+        """Within this block, the stage lacks what `write_to_stage` has put into it."""
+        return self._stages.as_authored(stage)
+
+    def subscribe_last(self, callback: Callable[[float], object]) -> Subscription:
+        """Add a post-step callback that runs after all others. Any thread may call this, also during a step."""
+        return Subscription(self._stepper.post_step, callback, math.inf)
+
+    def continue_from(self, old: "SceneInternals", call: str, transfer: Callable[[Model, Model], Model]) -> None:
+        """Take over the clock and the callbacks of `old`, and the state that `transfer(old, new)` carries across."""
+        before = old._core.current_model()
+        self._core.restructure(call, lambda model: transfer(before, model))
+        self._core.clock = replace(old._core.clock)
+        # The lists themselves are shared, because subscriptions refer to them.
+        self._stepper.pre_step, self._stepper.post_step = old._stepper.pre_step, old._stepper.post_step
+
+    def retire(self, call: str) -> None:
+        """Release a scene that another one continues. Its bindings and recorders then name `call` as the cause."""
+        self._stages.release(call)
