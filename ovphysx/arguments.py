@@ -1,9 +1,14 @@
-"""Checks of the public API's arguments. Each returns the value in the form that the layers below take."""
+"""Checks of the public API's arguments. There is one for each kind, and it takes the value and its name.
+
+Each returns the value in the form that the layers below take. `fields` applies one to the fields of a config.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import is_dataclass
+from enum import Enum
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -13,10 +18,45 @@ from ovphysx.model.table import Column
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Array, Memory
-from ovphysx.tensors.types import TensorType
 
+_Member = TypeVar("_Member", bound=Enum)
 _ENDLESS = 1e30
 _STEP_RANGE = (1e-9, 1e3)  # s
+
+
+def fields(cfg: object, check: Callable[..., object], *names: str, **options: Any) -> None:
+    """Check attributes under the name "Class.field". A dataclass may hold None where that is the default."""
+    for name in names:
+        value = getattr(cfg, name)
+        if value is not None or not is_dataclass(cfg) or getattr(type(cfg), name, 0) is not None:
+            check(value, f"{type(cfg).__name__}.{name}", **options)
+
+
+def instance(value: Any, name: str, of: Any, text: str) -> None:
+    if not isinstance(value, of):
+        raise PhysXTypeError(f"{name} must be {text}, not {value!r}")
+
+
+def callback(value: Any, name: str) -> Callable[..., Any]:
+    instance(value, name, Callable, "callable")
+    return cast(Callable[..., Any], value)
+
+
+def choice(value: Any, name: str, among: Collection[object]) -> None:
+    if value not in among:
+        raise PhysXValueError(f"{name} must be one of {', '.join(map(repr, among))}, not {value!r}")
+
+
+def member(value: Any, name: str, of: type[_Member]) -> _Member:
+    try:
+        return of(value)
+    except ValueError:
+        raise PhysXValueError(f"{name} must be a {of.__name__}, not {value!r}") from None
+
+
+def identifier(value: Any, name: str) -> None:
+    if not (isinstance(value, str) and value.isidentifier()):
+        raise PhysXValueError(f"{name} must be a name of letters, digits and _, not {value!r}")
 
 
 def number(value: Any, name: str) -> float:
@@ -32,9 +72,40 @@ def number(value: Any, name: str) -> float:
     return float(value)
 
 
-def flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise PhysXTypeError(f"{name} must be True or False, not {value!r}")
+def numbers(
+    value: Any, name: str, length: int = 0, least: float = -math.inf, most: float = math.inf, nonzero: bool = False
+) -> None:
+    """Check a plain number, or `length` of them, that a config stores as it is. `nonzero` refuses all zeros."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "iuf" or array.shape != ((length,) if length else ()) or not np.isfinite(array).all():
+        wanted = f"{length} finite numbers" if length else "a finite number"
+        raise PhysXValueError(f"{name} must be {wanted}, not {value!r}")
+    if array.min() < least or array.max() > most:
+        bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise PhysXValueError(f"{name} must be {bounds}, not {value!r}")
+    if nonzero and not array.any():
+        raise PhysXValueError(f"{name} must not be zero")
+
+
+def positive(value: Any, name: str, length: int = 0) -> None:
+    numbers(value, name, length)
+    if np.min(value) <= 0:
+        raise PhysXValueError(f"{name} must be greater than 0, not {value!r}")
+
+
+def per_joint(value: Any, name: str, least: float = -math.inf) -> None:
+    """Check a number, or a mapping to numbers."""
+    for each in value.values() if isinstance(value, Mapping) else (value,):
+        numbers(each, name, least=least)
+
+
+def flag(value: Any, name: str, or_bit: bool = False) -> bool:
+    """With `or_bit`, 0 and 1 pass too, as they do in the libraries that the lab and the umbrella follow."""
+    if not (or_bit and isinstance(value, int | np.integer) and value in (0, 1)):
+        instance(value, name, (bool, np.bool_), "True or False")
     return bool(value)
 
 
@@ -47,19 +118,13 @@ def step_size(dt: Any) -> float:
     return seconds
 
 
-def count(value: Any, name: str, limit: float = 2**31) -> int:
+def count(value: Any, name: str, limit: float = 2**31, least: int = 0) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise PhysXTypeError(f"{name} must be an integer, not {value!r}")
-    if not 0 <= int(value) < limit:
-        raise PhysXValueError(f"{name} must be at least 0 and below {limit}, not {value}")
+    if not least <= int(value) < limit:
+        below = f" and below {limit}" if limit < math.inf else ""
+        raise PhysXValueError(f"{name} must be at least {least}{below}, not {value}")
     return int(value)
-
-
-def tensor_type(value: Any) -> TensorType:
-    try:
-        return TensorType(value)
-    except ValueError as error:
-        raise PhysXValueError(f"tensor_type must be a TensorType, not {value!r}") from error
 
 
 def placements(transforms: Any, targets: int, memory: Memory) -> Floats:
@@ -87,7 +152,7 @@ def world_ids(env_ids: Any, targets: int, memory: Memory) -> Column:
 
 
 def world_mask(worlds: Any, count: int, memory: Memory, name: str = "worlds") -> tuple[Array, Array | None]:
-    """From a bool mask or from indices. For indices on a GPU, also whether any was out of range."""
+    """Return a mask from a mask or from indices, and for indices on a GPU also whether any was out of range."""
     picked = foreign.as_input(worlds, memory, name)
     if picked.dtype == bool:
         return foreign.row_mask(picked, count, memory, name), None
@@ -95,7 +160,7 @@ def world_mask(worlds: Any, count: int, memory: Memory, name: str = "worlds") ->
 
 
 def world_list(worlds: Any, world_count: int) -> list[int]:
-    """At least one world, in order and each once."""
+    """Return at least one world, sorted and without repeats."""
     worlds = worlds.tolist() if hasattr(worlds, "tolist") else worlds
     if isinstance(worlds, str | bytes) or not isinstance(worlds, Iterable):
         raise PhysXTypeError(f"worlds must be a list of world indices, not {worlds!r}")
@@ -108,25 +173,34 @@ def world_list(worlds: Any, world_count: int) -> list[int]:
 
 
 def length(value: Any, name: str) -> float:
-    """Infinity becomes a length that nothing reaches."""
+    """Check a distance. Infinity is allowed, and becomes a huge finite one."""
     size = math.inf if isinstance(value, float | np.floating) and value == math.inf else number(value, name)
     if size < 0:
         raise PhysXValueError(f"{name} must not be negative, but is {size}")
     return min(size, _ENDLESS)
 
 
-def unit_vector(value: Any, name: str, memory: Memory, length: int = 3) -> Floats:
-    numbers = vector(value, name, memory, length)
-    if not (size := math.hypot(*numbers)):
+def unit_vector(value: Any, name: str, memory: Memory | None = None, length: int = 3) -> Floats:
+    array = vector(value, name, memory, length)
+    if not (size := math.hypot(*array)):
         raise PhysXValueError(f"{name} must not be zero")
-    return numbers / size
+    return array / size
 
 
-def vector(value: Any, name: str, memory: Memory, length: int = 3) -> Floats:
-    numbers = _floats(value, memory, name)
-    if numbers.shape != (length,) or not (np.abs(numbers) <= np.finfo(np.float32).max).all():
+def vector(value: Any, name: str, memory: Memory | None = None, length: int = 3) -> Floats:
+    """Convert a tensor, which may be on the device of `memory`. Without `memory`, convert any iterable of numbers."""
+    if memory is None:
+        try:
+            items = list(value)
+        except TypeError:
+            items = []
+        if len(items) != length:
+            raise PhysXValueError(f"{name} must be {length} numbers, not {value!r}")
+        return np.array([number(item, f"{name}[{index}]") for index, item in enumerate(items)])
+    array = _floats(value, memory, name)
+    if array.shape != (length,) or not (np.abs(array) <= np.finfo(np.float32).max).all():
         raise PhysXValueError(f"{name} must be {length} finite numbers, not {value!r}")
-    return numbers
+    return array
 
 
 def _floats(tensor: Any, memory: Memory, name: str) -> Floats:

@@ -239,7 +239,7 @@ class PhysX:
 
         The `ARTICULATION_` types bind articulations, which match through their root prim or any link.
         """
-        kind = arguments.tensor_type(tensor_type)
+        kind = arguments.member(tensor_type, "tensor_type", TensorType)
         if (pattern is None) == (prim_paths is None):
             raise PhysXValueError("give exactly one of pattern and prim_paths")
         engine, of_robots = self._core.ensure_engine(), kind in ROBOT_SPECS

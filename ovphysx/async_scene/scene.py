@@ -11,7 +11,7 @@ from ovphysx.async_scene.loop import Loop
 from ovphysx.async_scene.pacing import Pacing
 from ovphysx.model.paths import path_text
 from ovphysx.physx import PhysX, internals
-from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXValueError
 
 _Result = TypeVar("_Result")
 
@@ -33,10 +33,9 @@ class AsyncScene:
         dt_callback: Callable[[PhysX], float | None] | None = None,
         real_time: bool = True,
     ) -> None:
-        if not isinstance(physx, PhysX | None):
-            raise PhysXTypeError(f"physx must be a PhysX, not {physx!r}")
+        arguments.instance(physx, "physx", PhysX | None, "a PhysX")
         if dt_callback is not None:
-            _check_callable(dt_callback, "dt_callback")
+            arguments.callback(dt_callback, "dt_callback")
         pacing, paused = Pacing(dt, dt_range, arguments.flag(real_time, "real_time")), arguments.flag(paused, "paused")
         scene = physx or PhysX()
         internals(scene).require_alive()
@@ -61,13 +60,11 @@ class AsyncScene:
 
     def queue_command(self, command: Callable[[PhysX], _Result]) -> Future[_Result]:
         """Run `command(physx)` between two steps, after the commands before it. It may change the structure."""
-        _check_callable(command, "command")
-        return self._loop.queue(command)
+        return self._loop.queue(arguments.callback(command, "command"))
 
     def queue_body_command(self, path: str, command: Callable[[PhysX], _Result]) -> Future[_Result]:
         """As `queue_command`, but cancelled if there is no rigid body at `path` when its turn comes."""
-        _check_callable(command, "command")
-        return self._loop.queue(command, path_text(path, "path"))
+        return self._loop.queue(arguments.callback(command, "command"), path_text(path, "path"))
 
     def wait_for_queued_commands(self, timeout: float | None = None) -> None:
         """Wait for those queued so far. Raises what a step, a callback or a command raised, unless it was collected."""
@@ -106,11 +103,6 @@ class AsyncScene:
     def _refuse_on_own_thread(self, call: str) -> None:
         if threading.current_thread() is self._loop:
             raise PhysXError(f"{call}() cannot be called from a command or a callback, which it would wait for")
-
-
-def _check_callable(function: Any, name: str) -> None:
-    if not callable(function):
-        raise PhysXTypeError(f"{name} must be callable, not {function!r}")
 
 
 def _checked_timeout(timeout: Any) -> float | None:

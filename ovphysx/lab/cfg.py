@@ -3,12 +3,11 @@
 A property that is None is left as the source has it, or at its default.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from ovphysx.lab import checks
+from ovphysx import arguments
 from ovphysx.lab.shapes import PlaneCfg, Quaternion, ShapeCfg, Vector
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
@@ -33,12 +32,12 @@ class SimulationManagerCfg:
     ground_plane: bool = True
 
     def __post_init__(self) -> None:
-        checks.count(self, "num_envs")
-        checks.kind(self, "physics_dt", int | float, "a number")
-        checks.flags(self, "ground_plane")
-        checks.sizes(self, "physics_dt")
-        checks.amounts(self, "arena_space")
-        checks.vector(self, "gravity")
+        arguments.fields(self, arguments.count, "num_envs", least=1)
+        arguments.fields(self, arguments.instance, "physics_dt", of=int | float, text="a number")
+        arguments.fields(self, arguments.flag, "ground_plane", or_bit=True)
+        arguments.fields(self, arguments.positive, "physics_dt")
+        arguments.fields(self, arguments.numbers, "arena_space", least=0)
+        arguments.fields(self, arguments.numbers, "gravity", length=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,12 +56,12 @@ class MaterialCfg:
     color: Vector | None = None
 
     def __post_init__(self) -> None:
-        checks.uid(self)
-        checks.amounts(self, "static_friction", "dynamic_friction")
-        checks.amounts(self, "restitution", most=1)
-        for mode in ("friction_combine_mode", "restitution_combine_mode"):
-            checks.choice(self, mode, *get_args(CombineMode))
-        checks.amounts(self, "color", most=1, length=3)
+        arguments.fields(self, arguments.identifier, "uid")
+        arguments.fields(self, arguments.numbers, "static_friction", "dynamic_friction", least=0)
+        arguments.fields(self, arguments.numbers, "restitution", least=0, most=1)
+        modes = "friction_combine_mode", "restitution_combine_mode"
+        arguments.fields(self, arguments.choice, *modes, among=get_args(CombineMode))
+        arguments.fields(self, arguments.numbers, "color", least=0, most=1, length=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +78,9 @@ class RigidBodyAttributesCfg:
     """Kinetic energy over mass; 0 never sleeps."""
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "mass", "density")
-        checks.amounts(self, "linear_damping", "angular_damping", "sleep_threshold")
-        checks.flags(self, "enable_gravity", "enable_ccd")
+        arguments.fields(self, arguments.positive, "mass", "density")
+        arguments.fields(self, arguments.numbers, "linear_damping", "angular_damping", "sleep_threshold", least=0)
+        arguments.fields(self, arguments.flag, "enable_gravity", "enable_ccd", or_bit=True)
         if self.mass and self.density:
             raise PhysXValueError("RigidBodyAttributesCfg takes a mass or a density, not both")
 
@@ -99,7 +98,7 @@ class JointDriveCfg:
     """The effort that it takes to move the joint."""
 
     def __post_init__(self) -> None:
-        checks.per_joint(self, *vars(self))
+        arguments.fields(self, arguments.per_joint, *vars(self), least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,10 +111,12 @@ class _PlacedCfg:
     """Or the uid of one that was added."""
 
     def __post_init__(self) -> None:
-        checks.uid(self)
-        checks.vector(self, "init_pos")
-        checks.vector(self, "init_rot", 4, nonzero=True)
-        checks.kind(self, "material", MaterialCfg | str | None, "a MaterialCfg or the uid of one")
+        arguments.fields(self, arguments.identifier, "uid")
+        arguments.fields(self, arguments.numbers, "init_pos", length=3)
+        arguments.fields(self, arguments.numbers, "init_rot", length=4, nonzero=True)
+        arguments.fields(
+            self, arguments.instance, "material", of=MaterialCfg | str | None, text="a MaterialCfg or its uid"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,8 +129,8 @@ class _AssetCfg(_PlacedCfg):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.kind(self, "attrs", RigidBodyAttributesCfg, "a RigidBodyAttributesCfg")
-        checks.choice(self, "asset_physics_mode", "preserve", "overlay")
+        arguments.fields(self, arguments.instance, "attrs", of=RigidBodyAttributesCfg, text="a RigidBodyAttributesCfg")
+        arguments.fields(self, arguments.choice, "asset_physics_mode", among=("preserve", "overlay"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,8 +143,8 @@ class RigidObjectCfg(_AssetCfg):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.kind(self, "shape", ShapeCfg | None, "a shape such as BoxCfg")
-        checks.choice(self, "body_type", "dynamic", "kinematic", "static", None)
+        arguments.fields(self, arguments.instance, "shape", of=ShapeCfg | None, text="a shape such as BoxCfg")
+        arguments.fields(self, arguments.choice, "body_type", among=("dynamic", "kinematic", "static", None))
         if (self.shape is None) == (self.fpath is None):
             raise PhysXValueError(f"RigidObjectCfg {self.uid!r} needs exactly one of shape and fpath")
 
@@ -156,8 +157,8 @@ class RigidObjectGroupCfg:
     rigid_objects: Sequence[RigidObjectCfg]
 
     def __post_init__(self) -> None:
-        checks.uid(self)
-        checks.kind(self, "rigid_objects", Sequence, "a list of RigidObjectCfg")
+        arguments.fields(self, arguments.identifier, "uid")
+        arguments.fields(self, arguments.instance, "rigid_objects", of=Sequence, text="a list of RigidObjectCfg")
         if not self.rigid_objects or not all(isinstance(cfg, RigidObjectCfg) for cfg in self.rigid_objects):
             raise PhysXValueError(f"RigidObjectGroupCfg {self.uid!r} needs a list of at least one RigidObjectCfg")
         if len({cfg.uid for cfg in self.rigid_objects}) < len(self.rigid_objects):
@@ -176,9 +177,9 @@ class ArticulationCfg(_AssetCfg):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.kind(self, "drive", JointDriveCfg, "a JointDriveCfg")
-        checks.per_joint(self, "init_qpos", least=-math.inf)
-        checks.flags(self, "fix_base", "self_collision")
+        arguments.fields(self, arguments.instance, "drive", of=JointDriveCfg, text="a JointDriveCfg")
+        arguments.fields(self, arguments.per_joint, "init_qpos")
+        arguments.fields(self, arguments.flag, "fix_base", "self_collision", or_bit=True)
         if self.fpath is None:
             raise PhysXValueError(f"{type(self).__name__} {self.uid!r} needs an fpath")
 
@@ -192,7 +193,7 @@ class RobotCfg(ArticulationCfg):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.kind(self, "control_parts", Mapping, "a dict of lists of joint names")
+        arguments.fields(self, arguments.instance, "control_parts", of=Mapping, text="a dict of lists of joint names")
         if not all(isinstance(patterns, Iterable) for patterns in self.control_parts.values()):
             raise PhysXTypeError(f"RobotCfg.control_parts must hold lists of joint names, not {self.control_parts!r}")
 
@@ -213,11 +214,13 @@ class RigidConstraintCfg:
     break_torque: float | None = None
 
     def __post_init__(self) -> None:
-        checks.uid(self)
-        checks.choice(self, "constraint_type", "fixed", "revolute", "prismatic", "spherical")
-        checks.choice(self, "axis", "X", "Y", "Z")
-        checks.vector(self, "anchor")
-        checks.sizes(self, "break_force", "break_torque")
+        arguments.fields(self, arguments.identifier, "uid")
+        arguments.fields(
+            self, arguments.choice, "constraint_type", among=("fixed", "revolute", "prismatic", "spherical")
+        )
+        arguments.fields(self, arguments.choice, "axis", among=("X", "Y", "Z"))
+        arguments.fields(self, arguments.numbers, "anchor", length=3)
+        arguments.fields(self, arguments.positive, "break_force", "break_torque")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,7 +234,7 @@ class TerrainCfg(_PlacedCfg):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.kind(self, "shape", ShapeCfg, "a shape such as HeightFieldCfg")
+        arguments.fields(self, arguments.instance, "shape", of=ShapeCfg, text="a shape such as HeightFieldCfg")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,9 +251,9 @@ class LightCfg:
     """That it shines in."""
 
     def __post_init__(self) -> None:
-        checks.uid(self)
-        checks.choice(self, "light_type", "directional", "point", "ambient")
-        checks.amounts(self, "color", most=1, length=3)
-        checks.amounts(self, "intensity")
-        checks.vector(self, "init_pos")
-        checks.vector(self, "direction", nonzero=True)
+        arguments.fields(self, arguments.identifier, "uid")
+        arguments.fields(self, arguments.choice, "light_type", among=("directional", "point", "ambient"))
+        arguments.fields(self, arguments.numbers, "color", least=0, most=1, length=3)
+        arguments.fields(self, arguments.numbers, "intensity", least=0)
+        arguments.fields(self, arguments.numbers, "init_pos", length=3)
+        arguments.fields(self, arguments.numbers, "direction", length=3, nonzero=True)

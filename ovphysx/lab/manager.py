@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ovphysx import PhysX
+from ovphysx import PhysX, arguments
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.lab import parts
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
@@ -39,8 +39,7 @@ class SimulationManager:
     """
 
     def __init__(self, cfg: SimulationManagerCfg | None = None) -> None:
-        if not isinstance(cfg, SimulationManagerCfg | None):
-            raise PhysXTypeError(f"cfg must be a SimulationManagerCfg, not {cfg!r}")
+        arguments.instance(cfg, "cfg", SimulationManagerCfg | None, "a SimulationManagerCfg")
         self.cfg = cfg or SimulationManagerCfg()
         arenas = Arenas(self.cfg)
         self._scene = SceneStage(FIRST_ARENA, np.array(self.cfg.gravity, float), self.cfg.physics_dt)

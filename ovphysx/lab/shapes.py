@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ovphysx import arguments
 from ovphysx.importing.mesh_files import joined, read_mesh
-from ovphysx.lab import checks
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.prims import mesh_values
 
@@ -42,7 +42,7 @@ class BoxCfg(ShapeCfg):
     """The full lengths of its edges."""
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "size", length=3)
+        arguments.fields(self, arguments.positive, "size", length=3)
 
     def _geometry(self) -> Geometry:
         return Geometry("Cube", {"size": 1.0}, self.size)
@@ -55,7 +55,7 @@ class SphereCfg(ShapeCfg):
     radius: float
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "radius")
+        arguments.fields(self, arguments.positive, "radius")
 
     def _geometry(self) -> Geometry:
         return Geometry("Sphere", {"radius": float(self.radius)})
@@ -68,8 +68,8 @@ class _TurnedCfg(ShapeCfg):
     axis: Literal["X", "Y", "Z"] = "Z"
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "radius", "height")
-        checks.choice(self, "axis", "X", "Y", "Z")
+        arguments.fields(self, arguments.positive, "radius", "height")
+        arguments.fields(self, arguments.choice, "axis", among=("X", "Y", "Z"))
 
     def _as(self, kind: str) -> Geometry:
         return Geometry(kind, {"radius": float(self.radius), "height": float(self.height), "axis": self.axis})
@@ -115,9 +115,11 @@ class MeshCfg(ShapeCfg):
     """By default a convex hull on a dynamic body, and the triangles themselves ("none") elsewhere."""
 
     def __post_init__(self) -> None:
-        checks.kind(self, "fpath", str | os.PathLike, "a path")
-        checks.sizes(self, "scale", length=3)
-        checks.choice(self, "approximation", "convexHull", "convexDecomposition", "none", None)
+        arguments.fields(self, arguments.instance, "fpath", of=str | os.PathLike, text="a path")
+        arguments.fields(self, arguments.positive, "scale", length=3)
+        arguments.fields(
+            self, arguments.choice, "approximation", among=("convexHull", "convexDecomposition", "none", None)
+        )
 
     def _geometry(self) -> Geometry:
         triangles = joined(read_mesh(Path(self.fpath).expanduser())).triangles
@@ -133,7 +135,7 @@ class HeightFieldCfg(ShapeCfg):
     cell_size: float = 1.0
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "cell_size")
+        arguments.fields(self, arguments.positive, "cell_size")
         try:
             heights = np.asarray(self.heights)
         except ValueError:

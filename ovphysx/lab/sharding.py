@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ovphysx import PhysXError, arguments
 from ovphysx.extras import require
-from ovphysx.lab import checks
 from ovphysx.lab.envs import draws
 from ovphysx.lab.envs.inputs import check_actions, reset_mask
 from ovphysx.lab.envs.task import TaskEnv, VectorEnv
@@ -47,8 +46,8 @@ class ShardedEnv(VectorEnv):
         self._actors: list[Any] = []
         self.num_envs, self.num_shards, self.device = num_envs, num_shards, device
         self.cpus_per_shard, self.snapshot_every = cpus_per_shard, snapshot_every
-        checks.count(self, "num_envs", "num_shards", "cpus_per_shard", "snapshot_every")
-        checks.choice(self, "device", "cpu", "gpu")
+        arguments.fields(self, arguments.count, "num_envs", "num_shards", "cpus_per_shard", "snapshot_every", least=1)
+        arguments.fields(self, arguments.choice, "device", among=("cpu", "gpu"))
         if num_shards > num_envs:
             raise PhysXValueError(f"num_shards is {num_shards}, but there are only {num_envs} environments")
         if not (isinstance(task, str) or (isinstance(task, type) and issubclass(task, TaskEnv))):

@@ -50,9 +50,7 @@ class Recorder:
         physx = getattr(simulation, "physx", simulation)
         if not isinstance(physx, PhysX):
             raise PhysXTypeError(f"a Recorder needs a PhysX or a SimulationManager, not {simulation!r}")
-        self._every = arguments.count(every, "every")
-        if not self._every:
-            raise PhysXValueError("every must be at least 1, not 0")
+        self._every = arguments.count(every, "every", least=1)
         self._destination, self._guard = Destination(path), internals(physx).guard
         self._steps, self._seconds = 0, 0.0  # its own clock, since restoring a state turns the scene's back
         self._lock, self._closed = threading.RLock(), False  # an AsyncScene steps on another thread

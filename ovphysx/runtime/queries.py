@@ -2,8 +2,7 @@
 
 import inspect
 import re
-from enum import IntEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,6 @@ from ovphysx.types import SceneQueryGeometryType, SceneQueryMode
 from ovphysx.usd.colliders.probes import probe_of
 
 Hit = dict[str, Any]
-_Choice = TypeVar("_Choice", bound=IntEnum)
 _MOST_RAYS = 2**28  # in one call
 _WIDEST_BATCH = 16
 _INSTANCE = re.compile(r"\[(\d+)\]")
@@ -90,7 +88,8 @@ class Queries:
 
         None is closer than another, so `CLOSEST` gives them all.
         """
-        mode = SceneQueryMode.ALL if _choice(SceneQueryMode, mode, "mode") is SceneQueryMode.CLOSEST else mode
+        if arguments.member(mode, "mode", SceneQueryMode) is SceneQueryMode.CLOSEST:
+            mode = SceneQueryMode.ALL
         hits = self._cast(self._probe(geometry_type, geometry), (0, 0, 1), 0.0, mode, True, world)
         return [hit | {"position": (0.0, 0.0, 0.0), "normal": (0.0, 0.0, 0.0)} for hit in hits]
 
@@ -148,7 +147,7 @@ class Queries:
             return memory.xp.asarray(np.require(values, np.float32, ["C", "A"]))
 
     def _probe(self, geometry_type: Any, geometry: dict[str, Any]) -> Probe:
-        kind = _choice(SceneQueryGeometryType, geometry_type, "geometry_type")
+        kind = arguments.member(geometry_type, "geometry_type", SceneQueryGeometryType)
         make: Any = (probes.sphere_probe, probes.box_probe, Queries._prim_probe)[kind]
         owner = self if kind is SceneQueryGeometryType.SHAPE else self._core.launcher
         try:
@@ -180,11 +179,9 @@ class Queries:
         return Probe(points.mean(axis=0), points - points.mean(axis=0), radius)
 
     def _cast(self, probe: Probe, direction: Any, distance: Any, mode: Any, both_sides: bool, world: Any) -> list[Hit]:
-        way, reach = (
-            arguments.unit_vector(direction, "direction", self._core.launcher),
-            arguments.length(distance, "distance"),
-        )
-        wants_all = _choice(SceneQueryMode, mode, "mode") is SceneQueryMode.ALL
+        way = arguments.unit_vector(direction, "direction", self._core.launcher)
+        reach = arguments.length(distance, "distance")
+        wants_all = arguments.member(mode, "mode", SceneQueryMode) is SceneQueryMode.ALL
         worlds = range(self._core.structure().world_count)
         if world is not None:
             if arguments.count(world, "world") not in worlds:
@@ -228,13 +225,6 @@ def check_ray_count(worlds: int, rays: int, subject: str) -> None:
 def instance_in(path: str, default: int = -1) -> int:
     """The index of the point instance that a path leads through."""
     return int(found[1]) if (found := _INSTANCE.search(path)) else default
-
-
-def _choice(kind: type[_Choice], value: Any, name: str) -> _Choice:
-    try:
-        return kind(value)
-    except ValueError:
-        raise PhysXValueError(f"{name} must be a {kind.__name__}, not {value!r}") from None
 
 
 def _with_strides(rays: Array) -> tuple[Array, int, int]:

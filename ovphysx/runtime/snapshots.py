@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.model.table import Column
 from ovphysx.runtime.core import Core
@@ -14,7 +15,7 @@ from ovphysx.runtime.states.contents import Outline
 from ovphysx.runtime.states.restoring import Restore
 from ovphysx.runtime.states.state import State
 from ovphysx.tensors import foreign
-from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError
 
 
 class Snapshots:
@@ -35,8 +36,7 @@ class Snapshots:
         `source_worlds`. Without either, the state's worlds go back to their slots, but a scene of one world fills all.
         The clock and shared kinematic bodies go back only if every world does, each to its own slot.
         """
-        if not isinstance(state, State):
-            raise PhysXTypeError(f"state must be a State, from capture_state or State.load, not {state!r}")
+        arguments.instance(state, "state", State, "a State, from capture_state or State.load")
         engine, launcher, outline = self._core.ensure_engine(), self._core.launcher, state._contents.outline
         with launcher.active():
             sources, targets = self._pairs(outline, worlds, source_worlds)

@@ -11,7 +11,7 @@ from ovphysx import arguments
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.runtime.core import Core
 from ovphysx.runtime.tracking import ChangeTracker
-from ovphysx.tensors.errors import PhysXTimeoutError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXTimeoutError, PhysXValueError
 from ovphysx.tensors.storage import Array
 from ovphysx.types import OP_INDEX_ALL
 
@@ -55,8 +55,7 @@ class Stepper:
         It may read and write state, but not step or change the structure. What it raises reaches the caller of `step`.
         """
         self._core.require_alive()
-        if not callable(callback):
-            raise PhysXTypeError(f"callback must be callable, not {callback!r}")
+        arguments.callback(callback, "callback")
         phase = self.pre_step if arguments.flag(pre_step, "pre_step") else self.post_step
         return Subscription(phase, callback, arguments.number(order, "order"))
 

@@ -1,6 +1,6 @@
 """The interface for profile statistics."""
 
-from ovphysx.umbrella import checks
+from ovphysx import arguments
 from ovphysx.umbrella.functions import OnStats
 from ovphysx.umbrella.registry import Registry
 from ovphysx.umbrella.subscriptions import Subscription
@@ -12,4 +12,4 @@ class IPhysicsBenchmarks:
 
     def subscribe_profile_stats_events(self, on_event: OnStats) -> Subscription:
         """Calls `on_event(stats)` with each active engine's zones, after its step."""
-        return self._stats.subscribe(checks.callback(on_event, "on_event"))
+        return self._stats.subscribe(arguments.callback(on_event, "on_event"))

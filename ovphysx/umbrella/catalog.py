@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
+from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXError, PhysXImportError, PhysXTypeError, PhysXValueError
 from ovphysx.umbrella.dispatch import cause_of
 from ovphysx.umbrella.functions import Simulation
@@ -26,8 +27,7 @@ def register_engine(name: str) -> int:
 
 
 def _create(name: str) -> Simulation:
-    if not isinstance(name, str):
-        raise PhysXTypeError(f"name must be the name of an engine, not {name!r}")
+    arguments.instance(name, "name", str, "the name of an engine")
     points = [] if name in _BUILT_IN else [point for point in entry_points(group=_GROUP) if point.name == name]
     if name not in _BUILT_IN and not points:
         known = dict.fromkeys([*_BUILT_IN, *sorted(point.name for point in entry_points(group=_GROUP))])

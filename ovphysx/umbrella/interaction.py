@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ovphysx.umbrella import checks
+from ovphysx import arguments
 from ovphysx.umbrella.dispatch import Failures, call
 from ovphysx.umbrella.registry import Registry
-from ovphysx.umbrella.types import DebugData
+from ovphysx.umbrella.types import DebugData, float3
 from ovphysx.usd.stage_ids import path_string
 
 
@@ -16,7 +16,8 @@ class IPhysicsInteraction:
 
     def disable_reset_on_stop(self, disable: bool) -> None:
         """In the engines that are active now. A stop then leaves the simulated state on the stage."""
-        call(self._registry.active(), "interaction_fns.disable_reset_on_stop", checks.flag(disable, "disable"))
+        disable = arguments.flag(disable, "disable", or_bit=True)
+        call(self._registry.active(), "interaction_fns.disable_reset_on_stop", disable)
 
     def is_disabled_reset_on_stop(self, simulation_id: int) -> bool:
         return any(call([self._registry.entry(simulation_id)], "interaction_fns.is_disabled_reset_on_stop"))
@@ -40,5 +41,5 @@ class IPhysicsInteraction:
 
 
 def pick(registry: Registry, group: str, origin: Iterable[float], direction: Iterable[float], input: bool) -> None:
-    ray = checks.vector(origin, "origin"), checks.direction(direction, "direction")
-    call(registry.active(), f"{group}.handle_raycast", *ray, checks.flag(input, "input"))
+    ray = float3(arguments.vector(origin, "origin")), float3(arguments.unit_vector(direction, "direction"))
+    call(registry.active(), f"{group}.handle_raycast", *ray, arguments.flag(input, "input", or_bit=True))

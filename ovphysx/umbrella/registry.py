@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 
+from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
-from ovphysx.umbrella import checks
 from ovphysx.umbrella.dispatch import Entry
 from ovphysx.umbrella.functions import Simulation
 from ovphysx.umbrella.relay import Channel, Relay
@@ -86,8 +86,7 @@ class IPhysics:
     def register_simulation(self, simulation: Simulation, name: str) -> int:
         """It is active at once, without an event of activation."""
         _check(simulation)
-        if not isinstance(name, str):
-            raise PhysXTypeError(f"name must be a string, not {name!r}")
+        arguments.instance(name, "name", str, "a string")
         return self._registry.add(simulation, name)
 
     def unregister_simulation(self, id: int) -> None:
@@ -118,21 +117,19 @@ class IPhysics:
 
     def subscribe_simulation_registry_events(self, on_event: Callable[[Change, int, str], object]) -> Subscription:
         """Calls `on_event(event_type, id, name)` after each change."""
-        return self._registry.events.listeners.subscribe(checks.callback(on_event, "on_event"))
+        return self._registry.events.listeners.subscribe(arguments.callback(on_event, "on_event"))
 
     def unsubscribe_simulation_registry_events(self, subscription: Subscription) -> None:
-        if not isinstance(subscription, Subscription):
-            raise PhysXTypeError(f"subscription must be a Subscription, not {subscription!r}")
+        arguments.instance(subscription, "subscription", Subscription, "a Subscription")
         subscription.unsubscribe()
 
 
 def _check(simulation: Simulation) -> None:
-    if not isinstance(simulation, Simulation):
-        raise PhysXTypeError(f"simulation must be a Simulation, not {simulation!r}")
+    arguments.instance(simulation, "simulation", Simulation, "a Simulation")
     for group in fields(Simulation):
         functions, kind = getattr(simulation, group.name), type(getattr(Simulation(), group.name))
         if not isinstance(functions, kind):
             raise PhysXTypeError(f"{group.name} must be a {kind.__name__}, not {functions!r}")
         for member in fields(kind):
             if (function := getattr(functions, member.name)) is not None:
-                checks.callback(function, f"{group.name}.{member.name}")
+                arguments.callback(function, f"{group.name}.{member.name}")

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ovphysx import arguments
-from ovphysx.umbrella import checks
 from ovphysx.umbrella.dispatch import call
 from ovphysx.umbrella.functions import OnOverlap, OnRay, OnSweep
 from ovphysx.umbrella.registry import Registry
-from ovphysx.umbrella.types import RaycastHit, SceneQueryHitLocation, SweepHit
+from ovphysx.umbrella.types import RaycastHit, SceneQueryHitLocation, SweepHit, float3
 from ovphysx.usd.stage_ids import path_string
 
 Vector = Iterable[float]
@@ -140,7 +139,7 @@ class IPhysicsSceneQuery:
         return any(call(self._registry.active(), f"scene_query_fns.{kind}_any", *query))
 
     def _report(self, name: str, query: _Query, report_fn: Callable[[Any], object], rest: _Query = ()) -> int:
-        search = _Search(checks.callback(report_fn, "report_fn"))
+        search = _Search(arguments.callback(report_fn, "report_fn"))
         engines = (entry for entry in self._registry.active() if search.goes_on)
         try:
             call(engines, f"scene_query_fns.{name}", *query, search.report, *rest)
@@ -174,16 +173,17 @@ def _ranked(result: tuple[bool, _Hit]) -> tuple[float, _Hit] | None:
 
 
 def _ray(origin: Vector) -> _Query:
-    return (checks.vector(origin, "origin"),)
+    return (float3(arguments.vector(origin, "origin")),)
 
 
 def _sphere(radius: float, center: Vector, name: str) -> _Query:
-    return arguments.length(radius, "radius"), checks.vector(center, name)
+    return arguments.length(radius, "radius"), float3(arguments.vector(center, name))
 
 
 def _box(half_extent: Vector, position: Vector, rotation: Vector) -> _Query:
-    size = checks.extent(half_extent, "half_extent")
-    return size, checks.vector(position, "position"), checks.rotation(rotation, "rotation")
+    size = float3(arguments.length(half, "half_extent") for half in arguments.vector(half_extent, "half_extent"))
+    center = float3(arguments.vector(position, "position"))
+    return size, center, tuple(arguments.unit_vector(rotation, "rotation", length=4).tolist())
 
 
 def _shape(path: Any) -> _Query:
@@ -191,8 +191,8 @@ def _shape(path: Any) -> _Query:
 
 
 def _way(unit_dir: Vector, distance: float) -> _Query:
-    return checks.direction(unit_dir, "unit_dir"), arguments.length(distance, "distance")
+    return float3(arguments.unit_vector(unit_dir, "unit_dir")), arguments.length(distance, "distance")
 
 
 def _sides(both_sides: bool) -> _Query:
-    return (checks.flag(both_sides, "both_sides"),)
+    return (arguments.flag(both_sides, "both_sides", or_bit=True),)

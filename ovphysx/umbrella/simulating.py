@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ovphysx import arguments
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
-from ovphysx.umbrella import checks
+from ovphysx.tensors.errors import PhysXTypeError, warn
 from ovphysx.umbrella.dispatch import Failures, call
 from ovphysx.umbrella.functions import OnContacts, OnStep, SimulationFns
 from ovphysx.umbrella.registry import Registry
 from ovphysx.umbrella.subscriptions import Subscription
-from ovphysx.umbrella.types import ForceMode
+from ovphysx.umbrella.types import ForceMode, float3
 from ovphysx.usd.stage_ids import id_number, path_string
 
 _GROUP = "simulation_fns"
@@ -57,7 +56,7 @@ class IPhysicsSimulation:
         self._all("flush_changes")
 
     def pause_change_tracking(self, pause: bool) -> None:
-        self._all("pause_change_tracking", checks.flag(pause, "pause"))
+        self._all("pause_change_tracking", arguments.flag(pause, "pause", or_bit=True))
 
     def is_change_tracking_paused(self, simulation_id: int | None = None) -> bool:
         """Without an id: in any active engine."""
@@ -84,14 +83,13 @@ class IPhysicsSimulation:
         self, stage_id: Any, path: Any, force: Iterable[float], pos: Iterable[float], mode: ForceMode = ForceMode.FORCE
     ) -> None:
         """For the next step. `force` and `pos` are in the world frame."""
-        if mode not in list(ForceMode):
-            raise PhysXValueError(f"mode must be a ForceMode, not {mode!r}")
-        push = checks.vector(force, "force"), checks.vector(pos, "pos"), ForceMode(mode)
+        mode = arguments.member(mode, "mode", ForceMode)
+        push = float3(arguments.vector(force, "force")), float3(arguments.vector(pos, "pos")), mode
         self._control("add_force_at_pos", stage_id, path, *push)
 
     def add_torque(self, stage_id: Any, path: Any, torque: Iterable[float]) -> None:
         """For the next step, in the world frame."""
-        self._control("add_torque", stage_id, path, checks.vector(torque, "torque"))
+        self._control("add_torque", stage_id, path, float3(arguments.vector(torque, "torque")))
 
     def wake_up(self, stage_id: Any, path: Any) -> None:
         self._control("wake_up", stage_id, path)
@@ -121,12 +119,13 @@ class IPhysicsSimulation:
 
     def subscribe_physics_on_step_events(self, pre_step: bool, order: int, on_update: OnStep) -> Subscription:
         """Calls `on_update(elapsed_time, context)` before or after each engine's step, lower `order` first."""
-        channel = checks.flag(pre_step, "pre_step"), 0
-        return self._steps.subscribe(checks.callback(on_update, "on_update"), channel, arguments.number(order, "order"))
+        channel = arguments.flag(pre_step, "pre_step", or_bit=True), 0
+        callback = arguments.callback(on_update, "on_update")
+        return self._steps.subscribe(callback, channel, arguments.number(order, "order"))
 
     def subscribe_physics_contact_report_events(self, contact_report_fn: OnContacts) -> Subscription:
         """Calls `contact_report_fn(headers, contact_data, friction_anchors)` with each engine's report of a step."""
-        return self._contacts.subscribe(checks.callback(contact_report_fn, "contact_report_fn"))
+        return self._contacts.subscribe(arguments.callback(contact_report_fn, "contact_report_fn"))
 
     def _all(self, name: str, *values: Any) -> list[Any]:
         return call(self._registry.active(), f"{_GROUP}.{name}", *values)

@@ -6,7 +6,6 @@ from typing import Any
 
 from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.umbrella import checks
 from ovphysx.umbrella.dispatch import call
 from ovphysx.umbrella.interaction import pick
 from ovphysx.umbrella.registry import Registry
@@ -26,7 +25,7 @@ class EventStream:
 
     def create_subscription_to_pop(self, fn: Callable[[Event], object], name: str = "") -> Subscription:
         """Calls `fn(event)` when the stream is pumped. `name` is only a label for the reader."""
-        return self._queue.listeners.subscribe(checks.callback(fn, "fn"))
+        return self._queue.listeners.subscribe(arguments.callback(fn, "fn"))
 
     def pump(self) -> None:
         """Delivers the events that are waiting. `on_update` does so too."""
@@ -54,7 +53,8 @@ class IPhysicsStageUpdate:
         """A frame has passed. The event stream is pumped first, so that a start is heard of before its steps."""
         if (elapsed := arguments.number(elapsed_secs, "elapsed_secs")) < 0:
             raise PhysXValueError(f"elapsed_secs must not be negative, but is {elapsed}")
-        frame = arguments.number(current_time, "current_time"), elapsed, checks.flag(enable_update, "enable_update")
+        now = arguments.number(current_time, "current_time")
+        frame = now, elapsed, arguments.flag(enable_update, "enable_update", or_bit=True)
         try:
             self._stream.pump()
         finally:

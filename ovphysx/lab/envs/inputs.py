@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ovphysx import arguments
 from ovphysx.tensors import foreign
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.storage import Array, Memory
 
 
 def reset_mask(options: Mapping[str, Any] | None, count: int, memory: Memory | None = None) -> NDArray[np.bool_]:
-    if not isinstance(options, Mapping | None):
-        raise PhysXTypeError(f"options must be a dict or None, not {options!r}")
+    arguments.instance(options, "options", Mapping | None, "a dict or None")
     if unknown := set(options or ()) - {"reset_mask"}:
         raise PhysXValueError(f"options may hold only 'reset_mask', not {unknown.pop()!r}")
     if not options:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ovphysx import TensorType as T
-from ovphysx.lab import checks
+from ovphysx import arguments
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation
 from ovphysx.lab.asset import Asset
@@ -28,9 +28,9 @@ class RandomizationCfg:
     """By default all objects and articulations."""
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "mass", length=2)
-        checks.amounts(self, "friction", "gains", length=2)
-        checks.kind(self, "uids", list | tuple | None, "a list of uids")
+        arguments.fields(self, arguments.positive, "mass", length=2)
+        arguments.fields(self, arguments.numbers, "friction", "gains", least=0, length=2)
+        arguments.fields(self, arguments.instance, "uids", of=list | tuple | None, text="a list of uids")
         for name in ("mass", "friction", "gains"):
             if (bounds := getattr(self, name)) is not None and bounds[0] > bounds[1]:
                 raise PhysXValueError(f"RandomizationCfg.{name} must give the least factor first, not {bounds!r}")

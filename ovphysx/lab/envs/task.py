@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from ovphysx import PhysXError, State, WorldStatus, arguments
 from ovphysx.extras import require
-from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import SimulationManagerCfg
 from ovphysx.lab.envs import captures, draws
@@ -73,8 +72,10 @@ class TaskEnv(VectorEnv, ABC):
             raise PhysXValueError(f"render_mode must be None, not {render_mode!r}: add a camera to the task instead")
         self.num_envs, self.max_episode_steps, self.randomization = num_envs, max_episode_steps, randomization
         self.first_env = arguments.count(first_env, "first_env")
-        checks.count(self, "num_envs", "max_episode_steps", "decimation")
-        checks.kind(self, "randomization", RandomizationCfg | None, "a RandomizationCfg")
+        arguments.fields(self, arguments.count, "num_envs", "max_episode_steps", "decimation", least=1)
+        arguments.fields(
+            self, arguments.instance, "randomization", of=RandomizationCfg | None, text="a RandomizationCfg"
+        )
         self.sim = SimulationManager(
             SimulationManagerCfg(
                 num_envs=num_envs,
@@ -232,7 +233,7 @@ class TaskEnv(VectorEnv, ABC):
         for name in ("action_size", "observation_size"):
             if not hasattr(self, name):
                 raise PhysXValueError(f"{type(self).__name__} must set {name}")
-            checks.count(self, name)
+            arguments.fields(self, arguments.count, name, least=1)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.single_action_space = Box(-1, 1, (self.action_size,), np.float32)
         self.single_observation_space = Box(-np.inf, np.inf, (self.observation_size,), np.float32)

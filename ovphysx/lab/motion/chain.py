@@ -3,17 +3,17 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.description import Floats
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation, Joints
 from ovphysx.lab.motion import solver
 from ovphysx.lab.motion.linkage import Linkage, Setting, axes_to, first_leader
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import AxisKind
 
 
@@ -44,8 +44,7 @@ class KinematicChain:
     def __init__(
         self, robot: Articulation, link: str, joints: Joints = None, *, offset: Sequence[float] = (0.0, 0.0, 0.0)
     ) -> None:
-        if not isinstance(robot, Articulation):
-            raise PhysXTypeError(f"robot must be an Articulation or a Robot, not {robot!r}")
+        arguments.instance(robot, "robot", Articulation, "an Articulation or a Robot")
         self._robot, self._link, self._tool = robot, robot.get_link_id(link), _tool(offset)
         self._ids = _chosen(robot, link, joints)
         self._built: Linkage | None = None
@@ -79,7 +78,7 @@ class KinematicChain:
         `target` and the tolerances are as for `inverse`. More `damping` gives shorter steps near a singularity: no step
         is longer than the error over twice the damping, unless a joint meets its limit.
         """
-        _require_positive(damping=damping)
+        arguments.positive(damping, "damping")
         with self._on_device():
             setting, goal, start, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
             xp, (pose, jacobian) = self._linkage.xp, self._linkage.pose_and_jacobian(setting, start)
@@ -102,9 +101,8 @@ class KinematicChain:
         `qpos`. Arenas that fail start again elsewhere up to `restarts` times, and at last give the nearest that they
         came. One whose input is not finite fails, and stays at its start.
         """
-        for name, value, least in ("iterations", iterations, 1), ("restarts", restarts, 0):
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-                raise PhysXValueError(f"{name} must be an integer of at least {least}, not {value!r}")
+        arguments.count(iterations, "iterations", math.inf, least=1)
+        arguments.count(restarts, "restarts", math.inf)
         with self._on_device():
             setting, goal, found, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
             if len(rows := self._linkage.xp.arange(len(found))[is_valid]):
@@ -133,7 +131,8 @@ class KinematicChain:
         self, target: Any, qpos: Any, position_tolerance: float, rotation_tolerance: float
     ) -> tuple[Setting, solver.Goal, Array, Array]:
         """Arenas with bad numbers get harmless ones, and are false in the last array."""
-        _require_positive(position_tolerance=position_tolerance, rotation_tolerance=rotation_tolerance)
+        arguments.positive(position_tolerance, "position_tolerance")
+        arguments.positive(rotation_tolerance, "rotation_tolerance")
         arenas, (setting, start) = self._robot._arenas, self._state(qpos)
         xp, given = arenas.xp, arenas.array(target, "target")
         if given.shape[-1:] not in ((3,), (7,)):
@@ -153,12 +152,6 @@ class KinematicChain:
         error = goal.error(xp, self._linkage.pose_and_jacobian(setting, qpos.astype(np.float64))[0])
         error = xp.where(is_valid[:, None], error, math.inf)
         return IKResult(qpos, goal.is_met(error), *(size.astype(np.float32) for size in solver.sizes(error)))
-
-
-def _require_positive(**values: Any) -> None:
-    for name, value in values.items():
-        if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-            raise PhysXValueError(f"{name} must be a finite number greater than 0, not {value!r}")
 
 
 def _tool(offset: Sequence[float]) -> Floats:

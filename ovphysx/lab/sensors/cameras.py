@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.geometry import quaternions
-from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors import rays
@@ -135,7 +135,7 @@ class StereoCameraCfg(PinholeCfg[StereoCamera]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.sizes(self, "baseline")
+        arguments.fields(self, arguments.positive, "baseline")
 
     def _create(self, registry: Registry) -> StereoCamera:
         return StereoCamera(self, registry)

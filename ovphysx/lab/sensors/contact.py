@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx import ContactBinding
-from ovphysx.lab import checks
+from ovphysx import ContactBinding, arguments
 from ovphysx.lab.arenas import FIRST_ARENA, Arenas, Array, in_arena
 from ovphysx.lab.parts import matching
 from ovphysx.lab.registry import Registry
@@ -100,12 +99,12 @@ class ContactSensorCfg(SensorCfg[ContactSensor]):
     def __post_init__(self) -> None:
         super().__post_init__()
         for field in ("bodies", "filters"):
-            checks.kind(self, field, Sequence, "a name or a list of names")
+            arguments.fields(self, arguments.instance, field, of=Sequence, text="a name or a list of names")
             if not all(isinstance(name, str) for name in getattr(self, field)):
                 raise PhysXTypeError(f"ContactSensorCfg.{field} must hold names, not {getattr(self, field)!r}")
         if not self.bodies:
             raise PhysXValueError("ContactSensorCfg.bodies must name at least one body")
-        checks.amounts(self, "force_threshold")
+        arguments.fields(self, arguments.numbers, "force_threshold", least=0)
 
     def _create(self, registry: Registry) -> ContactSensor:
         return ContactSensor(self, registry)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
@@ -71,8 +71,8 @@ class HeightScanCfg(MountedCfg[HeightScan]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.amounts(self, "size", length=2)
-        checks.sizes(self, "resolution", "max_distance")
+        arguments.fields(self, arguments.numbers, "size", least=0, length=2)
+        arguments.fields(self, arguments.positive, "resolution", "max_distance")
         if not np.allclose(poses.rotate(self._offset()[3:], np.eye(3)[2]), (0, 0, 1), atol=1e-6):
             raise PhysXValueError("HeightScanCfg.offset_rot may only turn about Z, as the grid is level")
 

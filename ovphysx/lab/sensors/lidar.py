@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors import rays
@@ -63,13 +63,13 @@ class LidarCfg(MountedCfg[Lidar]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.count(self, "channels", "columns")
-        checks.sizes(self, "max_distance")
+        arguments.fields(self, arguments.count, "channels", "columns", least=1)
+        arguments.fields(self, arguments.positive, "max_distance")
         for field, count, most in (
             ("vertical_range", self.channels, math.pi / 2),
             ("horizontal_range", self.columns, 2 * math.pi),
         ):
-            checks.amounts(self, field, least=-most, most=most, length=2)
+            arguments.fields(self, arguments.numbers, field, least=-most, most=most, length=2)
             if count > 1 and not np.ptp(getattr(self, field)):
                 raise PhysXValueError(f"LidarCfg.{field} is empty, so its {count} rays would be the same")
 

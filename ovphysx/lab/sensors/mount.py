@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx import TensorType
+from ovphysx import TensorType, arguments
 from ovphysx.description import Floats
 from ovphysx.geometry import quaternions
-from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
@@ -26,9 +25,9 @@ class MountedCfg(SensorCfg[SensorT]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.kind(self, "parent", str | None, '"uid", "uid/link" or None')
-        checks.vector(self, "offset_pos")
-        checks.vector(self, "offset_rot", 4, nonzero=True)
+        arguments.fields(self, arguments.instance, "parent", of=str | None, text='"uid", "uid/link" or None')
+        arguments.fields(self, arguments.numbers, "offset_pos", length=3)
+        arguments.fields(self, arguments.numbers, "offset_rot", length=4, nonzero=True)
 
     def _offset(self) -> Floats:
         return np.array([*self.offset_pos, *(np.array(self.offset_rot) / np.linalg.norm(self.offset_rot))])

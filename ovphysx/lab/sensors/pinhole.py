@@ -8,8 +8,8 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.lab import checks
 from ovphysx.lab.sensors.mount import MountedCfg
 from ovphysx.lab.sensors.sensor import SensorT
 from ovphysx.lab.shapes import Vector
@@ -41,23 +41,23 @@ class PinholeCfg(MountedCfg[SensorT]):
     def __post_init__(self) -> None:
         super().__post_init__()
         name = type(self).__name__
-        checks.count(self, "width", "height")
-        checks.sizes(self, "max_distance")
-        checks.amounts(self, "background", most=1, length=3)
-        checks.kind(self, "outputs", list | tuple, 'a list such as ["depth"]')
+        arguments.fields(self, arguments.count, "width", "height", least=1)
+        arguments.fields(self, arguments.positive, "max_distance")
+        arguments.fields(self, arguments.numbers, "background", least=0, most=1, length=3)
+        arguments.fields(self, arguments.instance, "outputs", of=list | tuple, text='a list such as ["depth"]')
         if unknown := [output for output in self.outputs if output not in get_args(Output)]:
             raise PhysXValueError(f"{name}.outputs may hold {', '.join(get_args(Output))}, but not {unknown[0]!r}")
-        checks.sizes(self, "fov")
+        arguments.fields(self, arguments.positive, "fov")
         if self.fov is not None and self.fov >= math.pi:
             raise PhysXValueError(f"{name}.fov must be less than pi, as it is in radians, not {self.fov!r}")
         if self.intrinsics is not None:
-            checks.vector(self, "intrinsics", 4)
+            arguments.fields(self, arguments.numbers, "intrinsics", length=4)
             if self.fov is not None:
                 raise PhysXValueError(f"{name} takes fov or intrinsics, not both")
             if min(self.intrinsics[:2]) <= 0:
                 raise PhysXValueError(f"{name}.intrinsics must have fx and fy above 0, not {self.intrinsics!r}")
         if self.look_at is not None:
-            checks.vector(self, "look_at")
+            arguments.fields(self, arguments.numbers, "look_at", length=3)
             if np.any(self.offset_rot[:3]):
                 raise PhysXValueError(f"{name} takes look_at or offset_rot, not both")
             if np.array_equal(self.look_at, self.offset_pos):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from ovphysx.lab import checks
+from ovphysx import arguments
 from ovphysx.lab.arenas import Arenas
 from ovphysx.lab.registry import Registry
 
@@ -50,7 +50,7 @@ class SensorCfg(ABC, Generic[SensorT]):
     uid: str
 
     def __post_init__(self) -> None:
-        checks.uid(self)
+        arguments.fields(self, arguments.identifier, "uid")
 
     @abstractmethod
     def _create(self, registry: Registry) -> SensorT: ...

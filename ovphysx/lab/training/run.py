@@ -16,7 +16,7 @@ from ovphysx.extras import require
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.training.environments import check_environment, name_of
 from ovphysx.lab.training.policy import Policy
-from ovphysx.tensors.errors import PhysXOSError, PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXOSError, PhysXValueError
 
 POLICY_FILE, CURVE_FILE, PLOT_FILE = "policy.npz", "curve.csv", "curve.svg"
 _SAVING_SECONDS = 30  # the most that a killed run loses
@@ -72,16 +72,13 @@ def _budget(env: Any, steps: int | None, minutes: float | None) -> tuple[float, 
             raise PhysXValueError(f"minutes must be positive and finite, not {minutes}")
         return math.inf, 60 * minutes
     steps = getattr(env.unwrapped, "training_steps", TaskEnv.training_steps) if steps is None else steps
-    if not arguments.count(steps, "steps", math.inf):
-        raise PhysXValueError("steps must be at least 1")
-    return steps, math.inf
+    return arguments.count(steps, "steps", math.inf, least=1), math.inf
 
 
 @contextmanager
 def _claimed(out: str | os.PathLike[str]) -> Iterator[TextIO]:
     """The curve's file, which also keeps a second run out of the folder. A run that did nothing leaves none."""
-    if not isinstance(out, str | os.PathLike):
-        raise PhysXTypeError(f"out must be a string or a path, not {out!r}")
+    arguments.instance(out, "out", str | os.PathLike, "a string or a path")
     path = Path(out, CURVE_FILE)
     if held := [name for name in (POLICY_FILE, CURVE_FILE, PLOT_FILE) if os.path.lexists(Path(out, name))]:
         raise PhysXValueError(f"{out} holds the {held[0]} of another run: remove that, or choose another folder")

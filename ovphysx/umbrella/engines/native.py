@@ -8,11 +8,19 @@ from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryM
 from ovphysx.description import Floats
 from ovphysx.geometry.rotations import matrices_of
 from ovphysx.physx import internals
-from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.backend import BodyState, Box, Probe, Shape, Sphere, Touch
 from ovphysx.umbrella.engines.wiring import simulation_of
 from ovphysx.umbrella.functions import Simulation
-from ovphysx.umbrella.types import NO_INDEX, ContactData, Float3, FrictionAnchor, OverlapHit, RaycastHit, SweepHit
+from ovphysx.umbrella.types import (
+    NO_INDEX,
+    ContactData,
+    Float3,
+    FrictionAnchor,
+    OverlapHit,
+    RaycastHit,
+    SweepHit,
+    float3,
+)
 from ovphysx.usd.capabilities import is_simulated
 
 _GEOMETRY = {

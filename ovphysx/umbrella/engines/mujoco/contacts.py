@@ -5,10 +5,9 @@ from collections import defaultdict
 import mujoco
 import numpy as np
 
-from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.backend import Touch
 from ovphysx.umbrella.engines.mujoco.world import World
-from ovphysx.umbrella.types import ContactData, FrictionAnchor
+from ovphysx.umbrella.types import ContactData, FrictionAnchor, float3
 
 _Pair = tuple[str, str, str, str]
 

@@ -9,9 +9,8 @@ from ovphysx.description import Floats, Mesh, ShapeKind
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
 from ovphysx.runtime.queries import instance_in
-from ovphysx.umbrella.checks import float3
 from ovphysx.umbrella.engines.mujoco.world import World
-from ovphysx.umbrella.types import NO_INDEX, Float3, RaycastHit
+from ovphysx.umbrella.types import NO_INDEX, Float3, RaycastHit, float3
 
 _Hit = tuple[float, Floats, int]  # distance, normal and face
 _EDGE = 1e-9  # of a triangle's size: how far it reaches over its edges, so that no ray slips between two
