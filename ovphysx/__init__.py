@@ -3,6 +3,7 @@
 from ovphysx.async_scene import AsyncScene
 from ovphysx.config import PhysXConfig
 from ovphysx.contact_types import ContactEventHeader, ContactPoint, FrictionAnchor
+from ovphysx.context import Context
 from ovphysx.log import (
     disable_python_logging,
     enable_default_log_output,
@@ -14,6 +15,7 @@ from ovphysx.physx import PhysX
 from ovphysx.recording.recorder import Recorder
 from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.queries import RayHits
+from ovphysx.runtime.registered_queries import QueryResult, RegisteredQuery
 from ovphysx.runtime.solver_stats import SolverStats
 from ovphysx.runtime.states.state import State
 from ovphysx.runtime.statistics import PerformanceStats
@@ -40,6 +42,7 @@ __all__ = [
     "ContactEventHeader",
     "ContactEventType",
     "ContactPoint",
+    "Context",
     "DeviceType",
     "FrictionAnchor",
     "LogLevel",
@@ -49,8 +52,10 @@ __all__ = [
     "PhysXDeviceError",
     "PhysXError",
     "PhysXWarning",
+    "QueryResult",
     "RayHits",
     "Recorder",
+    "RegisteredQuery",
     "SceneQueryGeometryType",
     "SceneQueryMode",
     "SolverStats",

@@ -1,6 +1,7 @@
 """The simulation, as its users see it."""
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -12,11 +13,14 @@ from ovphysx import arguments
 from ovphysx.config import PhysXConfig
 from ovphysx.devices import open_device
 from ovphysx.kernels.gpu_launcher import GpuLauncher
+from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.runtime.bodies import Bodies
+from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.contacts import Contacts
 from ovphysx.runtime.core import Core
 from ovphysx.runtime.internals import SceneInternals
 from ovphysx.runtime.queries import Queries
+from ovphysx.runtime.registered_queries import RegisteredQueries, RegisteredQuery
 from ovphysx.runtime.snapshots import Snapshots
 from ovphysx.runtime.stages import Stages
 from ovphysx.runtime.statistics import Statistics
@@ -68,11 +72,12 @@ class PhysX:
         self._core = core = Core(config, self._launcher, self._guard)
         self._stages = stages = Stages(core)
         self._tracker = ChangeTracker(core, stages)
-        self._stepper = Stepper(core, self._tracker)
+        self._registered = RegisteredQueries(core, weakref.ref(self))
+        self._stepper = Stepper(core, self._tracker, self._registered)
         self._worlds, self._bodies = Worlds(core), Bodies(core)
         self._queries, self._contacts = Queries(core, stages), Contacts(core, stages)
         self._snapshots, self._statistics = Snapshots(core), Statistics(core)
-        self._internals = SceneInternals(core, stages, self._stepper)
+        self._internals = SceneInternals(core, stages, self._stepper, self._registered)
 
     add_usd = _forward("_stages", Stages.add_usd)
     remove_usd = _forward("_stages", Stages.remove_usd)
@@ -209,7 +214,7 @@ class PhysX:
         On a GPU this queues the work, and waits at most for its broad phase, if contact storage could run out.
 
         `worlds`, a bool mask or indices, names those that advance; the others stay exactly as they are. A `dt` of 0
-        applies pending writes and runs the callbacks.
+        applies pending writes, refreshes the registered queries and runs the callbacks.
         """
         return self._stepper.advance(1, dt, sim_time, False, worlds)
 
@@ -225,6 +230,27 @@ class PhysX:
         Ctrl-C, or an error, stops it between two steps. `step_count` then says how far it came.
         """
         self._stepper.advance(arguments.count(n, "n"), dt, current_time, True, worlds)
+
+    @exclusive
+    def register_query(
+        self,
+        query: Callable[Concatenate["PhysX", _Arguments], _Result],
+        /,
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> RegisteredQuery[_Result]:
+        """Evaluate `query(physx, *args, **kwargs)` now, and again in every step, before the post-step callbacks.
+
+        `query` is a method such as `PhysX.raycast`, or any function that reads the scene. If it raises now, nothing is
+        registered. If it raises in a step, the step goes on, and reading the result raises the error.
+        """
+        arguments.callback(query, "query")
+        if isinstance(getattr(query, "__self__", None), PhysX | TensorBinding | ContactBinding):
+            raise PhysXTypeError(
+                f"query is given the scene as its first argument, so it cannot be the bound method {query.__name__}: "
+                "pass a function such as PhysX.raycast, or `lambda physx: binding.read()`"
+            )
+        return self._registered.register(lambda physx: query(physx, *args, **kwargs))
 
     @exclusive
     def create_tensor_binding(
@@ -261,7 +287,9 @@ class PhysX:
     def release(self) -> None:
         """Free the scene. Exported arrays stay valid memory. Safe to call twice."""
         if not self._core.is_released:
-            self._stages.release("release")
+            with interrupts_deferred():
+                self._stages.release("release")
+                self._registered.cancel_all()
 
     destroy = release
 

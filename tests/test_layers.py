@@ -23,7 +23,7 @@ LAYERS = [
     {"usd", "importing", "log"},
     {"runtime"},
     {"physx"},
-    {"async_scene", "recording", "api"},
+    {"async_scene", "recording", "context", "api"},
     {"__init__"},
     {"lab"},
     {"umbrella", "view"},

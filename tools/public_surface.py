@@ -34,7 +34,7 @@ MODULES = (
 )
 # Users get these from a call, so their constructors are internal.
 _HANDED_OUT = re.compile(
-    r"ContactBinding|State|TensorBinding|Subscription|EventStream|IPhysics.*|Gizmo|Markers|Policy"
+    r"ContactBinding|State|TensorBinding|Subscription|RegisteredQuery|EventStream|IPhysics.*|Gizmo|Markers|Policy"
     r"|Articulation|Robot|RigidObject(Group)?|(Stereo)?Camera|ContactSensor|HeightScan|Imu|Lidar"
 )
 _PROTOCOLS = {"__call__", "__dlpack__", "__dlpack_device__", "__enter__", "__getitem__", "__iter__", "__len__"}

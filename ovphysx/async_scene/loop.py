@@ -29,7 +29,7 @@ class Loop(threading.Thread):
         self, physx: PhysX, owns: bool, paused: bool, pacing: Pacing, choose: Callable[[PhysX], float | None] | None
     ) -> None:
         super().__init__(name="ovphysx.AsyncScene", daemon=True)
-        self._physx, self._owns, self._pacing, self._choose = physx, owns, pacing, choose
+        self.physx, self._owns, self._pacing, self._choose = physx, owns, pacing, choose
         self.failures = Failures()
         self.has_scene: Future[bool] = Future()
         self._changed = threading.Condition()  # guards the pacing and all below
@@ -76,7 +76,7 @@ class Loop(threading.Thread):
 
     def run(self) -> None:
         # Held throughout, so that a use from outside fails every time, and fails there instead of in a step.
-        guard = internals(self._physx).guard
+        guard = internals(self.physx).guard
         self.has_scene.set_result(guard.acquire(False))
         if not self.has_scene.result():
             return
@@ -84,7 +84,7 @@ class Loop(threading.Thread):
             while self._take_turn():
                 pass
             if self._owns:
-                self._physx.release()
+                self.physx.release()
         except BaseException as error:
             self.failures.add(object(), error)
         finally:
@@ -128,7 +128,7 @@ class Loop(threading.Thread):
     def _carry_out(self, command: _Command) -> None:
         outcome = command.outcome
         try:
-            if command.body is not None and command.body not in internals(self._physx).engine().directory.body_rows:
+            if command.body is not None and command.body not in internals(self.physx).engine().directory.body_rows:
                 outcome.cancel()
         except Exception as error:
             if outcome.set_running_or_notify_cancel():
@@ -136,7 +136,7 @@ class Loop(threading.Thread):
             return
         if outcome.set_running_or_notify_cancel():
             try:
-                result = command.run(self._physx)
+                result = command.run(self.physx)
             except BaseException as error:
                 outcome.set_exception(error)
             else:
@@ -147,7 +147,7 @@ class Loop(threading.Thread):
             chosen = self._chosen_dt()
             with self._changed:
                 dt = self._pacing.take(monotonic(), chosen)
-            self._physx.step_sync(dt)  # waiting, or a GPU's queue would grow without end
+            self.physx.step_sync(dt)  # waiting, or a GPU's queue would grow without end
         except BaseException as error:
             self.failures.add(object(), error)
             self.pause(True)
@@ -161,7 +161,7 @@ class Loop(threading.Thread):
             raise
 
     def _chosen_dt(self) -> float | None:
-        chosen = self._choose(self._physx) if self._choose else None
+        chosen = self._choose(self.physx) if self._choose else None
         if chosen is None or arguments.number(chosen, "the result of dt_callback") < 0:
             return None
         return arguments.step_size(chosen)

@@ -3,16 +3,18 @@
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import Any, Self, TypeVar
+from concurrent.futures import CancelledError, Future, wait
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ovphysx import arguments
 from ovphysx.async_scene.loop import Loop
 from ovphysx.async_scene.pacing import Pacing
 from ovphysx.model.paths import path_text
 from ovphysx.physx import PhysX, internals
+from ovphysx.runtime.registered_queries import RegisteredQuery
 from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXValueError
 
+_Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
@@ -50,6 +52,11 @@ class AsyncScene:
         """Also after a step has failed, and once closed."""
         return self._loop.paused
 
+    @property
+    def closed(self) -> bool:
+        """Whether the scene's thread has ended."""
+        return not self._loop.is_alive()
+
     def pause(self, paused: bool = True) -> None:
         """Stop or resume stepping. Commands still run. Follow with `wait_for_queued_commands` to see a step out."""
         self._loop.pause(arguments.flag(paused, "paused"))
@@ -65,6 +72,21 @@ class AsyncScene:
     def queue_body_command(self, path: str, command: Callable[[PhysX], _Result]) -> Future[_Result]:
         """As `queue_command`, but cancelled if there is no rigid body at `path` when its turn comes."""
         return self._loop.queue(arguments.callback(command, "command"), path_text(path, "path"))
+
+    def register_query(
+        self,
+        query: Callable[Concatenate[PhysX, _Arguments], _Result],
+        /,
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> RegisteredQuery[_Result]:
+        """Call `PhysX.register_query` from any thread. This waits for the commands before it and the first result."""
+        if threading.current_thread() is self._loop:
+            return self._loop.physx.register_query(query, *args, **kwargs)
+        try:
+            return self.queue_command(lambda physx: physx.register_query(query, *args, **kwargs)).result()
+        except CancelledError:
+            raise PhysXError("this AsyncScene was closed before the query was registered") from None
 
     def wait_for_queued_commands(self, timeout: float | None = None) -> None:
         """Wait for those queued so far. Raises what a step, a callback or a command raised, unless it was collected."""

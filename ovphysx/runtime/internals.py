@@ -9,6 +9,7 @@ from typing import Any
 from ovphysx.engine import Engine
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
+from ovphysx.runtime.registered_queries import RegisteredQueries
 from ovphysx.runtime.stages import Source, Stages
 from ovphysx.runtime.stepping import Stepper, Subscription
 
@@ -16,8 +17,8 @@ from ovphysx.runtime.stepping import Stepper, Subscription
 class SceneInternals:
     """`ovphysx.physx.internals(physx)` returns it. Nothing here takes the scene's lock, which is `guard`."""
 
-    def __init__(self, core: Core, stages: Stages, stepper: Stepper) -> None:
-        self._core, self._stages, self._stepper = core, stages, stepper
+    def __init__(self, core: Core, stages: Stages, stepper: Stepper, queries: RegisteredQueries) -> None:
+        self._core, self._stages, self._stepper, self._queries = core, stages, stepper, queries
         self.guard, self.launcher = core.guard, core.launcher
         self.sources: Mapping[int, Source] = stages.sources  # the loaded stages, by handle
 
@@ -44,12 +45,13 @@ class SceneInternals:
         return Subscription(self._stepper.post_step, callback, math.inf)
 
     def continue_from(self, old: "SceneInternals", call: str, transfer: Callable[[Model, Model], Model]) -> None:
-        """Take over the clock and the callbacks of `old`, and the state that `transfer(old, new)` carries across."""
+        """Take over the clock, callbacks and queries of `old`, and the state that `transfer(old, new)` carries."""
         before = old._core.current_model()
         self._core.restructure(call, lambda model: transfer(before, model))
         self._core.clock = replace(old._core.clock)
         # The lists themselves are shared, because subscriptions refer to them.
         self._stepper.pre_step, self._stepper.post_step = old._stepper.pre_step, old._stepper.post_step
+        self._queries.handles = list(old._queries.handles)
 
     def retire(self, call: str) -> None:
         """Release a scene that another one continues. Its bindings and recorders then name `call` as the cause."""

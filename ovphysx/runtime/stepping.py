@@ -10,6 +10,7 @@ import numpy as np
 from ovphysx import arguments
 from ovphysx.kernels.interrupts import interrupts_deferred
 from ovphysx.runtime.core import Core
+from ovphysx.runtime.registered_queries import RegisteredQueries
 from ovphysx.runtime.tracking import ChangeTracker
 from ovphysx.tensors.errors import PhysXTimeoutError, PhysXValueError
 from ovphysx.tensors.storage import Array
@@ -42,8 +43,8 @@ class Subscription:
 
 
 class Stepper:
-    def __init__(self, core: Core, tracker: ChangeTracker) -> None:
-        self._core, self._tracker = core, tracker
+    def __init__(self, core: Core, tracker: ChangeTracker, queries: RegisteredQueries) -> None:
+        self._core, self._tracker, self._queries = core, tracker, queries
         self.pre_step: list[Subscription] = []
         self.post_step: list[Subscription] = []
 
@@ -90,7 +91,7 @@ class Stepper:
             self._tracker.apply_edits()
         if mask is not None and len(mask) != core.structure().world_count:
             raise PhysXValueError("edits to a stage have changed the number of worlds, so worlds no longer fits")
-        if steps and (self.pre_step or self.post_step):
+        if steps and (self.pre_step or self.post_step or self._queries.handles):
             core.require_alive()
             for _ in range(steps):
                 self._call_back(self.pre_step, seconds)
@@ -99,6 +100,8 @@ class Stepper:
                     self._take_steps(1, seconds, wait, mask)
                 finally:  # a step that was taken has its callbacks, also if Ctrl-C or an error ends it
                     if core.clock.steps > before or not seconds:
+                        if self._queries.handles:
+                            self._queries.refresh(wait)
                         self._call_back(self.post_step, seconds)
         else:
             self._take_steps(steps, seconds, wait, mask)

@@ -41,6 +41,8 @@ METHODS = sorted(name for name, _ in inspect.getmembers(PhysX, inspect.isfunctio
 
 def call(physx, name):
     method = getattr(physx, name)
+    if name == "register_query":  # its arguments are positional
+        return method(print)
     parameters = inspect.signature(method).parameters
     needed = [name for name, p in parameters.items() if p.default is p.empty or name == "pattern"]
     geometry = {"radius": 1, "position": (0, 0, 0)} if "geometry" in parameters else {}
