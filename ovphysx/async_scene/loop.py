@@ -10,18 +10,68 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from ovphysx import arguments
-from ovphysx.async_scene.outcomes import Failures, Outcome
 from ovphysx.async_scene.pacing import Pacing
 from ovphysx.physx import PhysX, internals
 from ovphysx.tensors.errors import PhysXError
 
+_NAMED = 8  # later errors in the notes of the first
 _EXIT_SECONDS = 5.0  # for all scenes together to finish what they are doing
+
+
+class Failures:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._errors: dict[object, BaseException] = {}  # oldest first
+
+    def add(self, key: object, error: BaseException) -> None:
+        with self._lock:
+            self._errors[key] = error
+
+    def forget(self, key: object) -> None:
+        with self._lock:
+            self._errors.pop(key, None)
+
+    def raise_unseen(self) -> None:
+        """Raise the oldest uncollected error, since the others often follow from it."""
+        with self._lock:
+            errors, self._errors = list(self._errors.values()), {}
+        if errors:
+            first, *others = errors
+            for other in others[:_NAMED]:
+                first.add_note(f"later, the scene's thread also raised {other!r}")
+            if len(others) > _NAMED:
+                first.add_note(f"and {len(others) - _NAMED} more")
+            raise first
+
+
+class CommandFuture(Future[Any]):
+    """A future that notices when its exception is collected."""
+
+    def __init__(self, failures: Failures, runner: threading.Thread) -> None:
+        super().__init__()
+        self._failures, self._runner = failures, runner
+
+    def set_exception(self, exception: BaseException | None) -> None:
+        if exception is not None:
+            self._failures.add(self, exception)
+        super().set_exception(exception)
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        if threading.current_thread() is self._runner and not self.done():
+            raise PhysXError("a command or callback cannot wait for a queued command, which would run after it")
+        error = super().exception(timeout)
+        self._failures.forget(self)
+        return error
+
+    def result(self, timeout: float | None = None) -> Any:
+        self.exception(timeout)
+        return super().result()
 
 
 class _Command(NamedTuple):
     run: Callable[[PhysX], Any]
     body: str | None  # the path of one that it needs
-    outcome: Outcome
+    future: CommandFuture
 
 
 class Loop(threading.Thread):
@@ -37,16 +87,16 @@ class Loop(threading.Thread):
         self._commands: deque[_Command] = deque()
         self.paused, self.closing, self._abandoned = paused, False, False
 
-    def queue(self, run: Callable[[PhysX], Any], body: str | None = None) -> Outcome:
+    def queue(self, run: Callable[[PhysX], Any], body: str | None = None) -> CommandFuture:
         self._refuse_in_fork()
-        outcome = Outcome(self.failures, self)
+        future = CommandFuture(self.failures, self)
         with self._changed:
             if self._is_open():
-                self._commands.append(_Command(run, body, outcome))
+                self._commands.append(_Command(run, body, future))
                 self._changed.notify()
             else:
-                _cancel(outcome)
-        return outcome
+                _cancel(future)
+        return future
 
     def pause(self, paused: bool) -> None:
         self._refuse_in_fork()
@@ -56,7 +106,7 @@ class Loop(threading.Thread):
                 self._pacing.restart()
                 self._changed.notify()
 
-    def step_then_pause(self) -> Outcome:
+    def step_then_pause(self) -> CommandFuture:
         self._refuse_in_fork()
         with self._changed:
             self.pause(True)
@@ -72,7 +122,7 @@ class Loop(threading.Thread):
 
     def cancel_commands(self) -> None:
         while command := self._next_command():
-            _cancel(command.outcome)
+            _cancel(command.future)
 
     def run(self) -> None:
         # Held throughout, so that a use from outside fails every time, and fails there instead of in a step.
@@ -81,7 +131,7 @@ class Loop(threading.Thread):
         if not self.has_scene.result():
             return
         try:
-            while self._take_turn():
+            while self._run_once():
                 pass
             if self._owns:
                 self.physx.release()
@@ -95,27 +145,27 @@ class Loop(threading.Thread):
             self.failures.raise_unseen()  # to `threading.excepthook`, as nobody is left to ask
 
     def _refuse_in_fork(self) -> None:
-        """Before any lock is taken: one that the thread held at the fork is never released."""
+        """Call this before taking any lock, since one that the thread held at the fork is never released."""
         if os.getpid() != self._process:
             raise PhysXError("this AsyncScene's thread stayed behind in the parent of this fork: make a new one here")
 
     def _is_open(self) -> bool:
-        """A command that queues its successor is not to fail just because the scene is closing."""
+        """Refuse outside callers once closing. A command that queues its successor gets False, and does not fail."""
         if self.closing and threading.current_thread() is not self:
             raise PhysXError("this AsyncScene was closed")
         return not self.closing
 
-    def _take_turn(self) -> bool:
-        """The commands that are there now and then a step, so that neither can starve the other."""
+    def _run_once(self) -> bool:
+        """Run the commands that are queued now and then one step, so that neither can starve the other."""
         with self._changed:
             while not (self._commands or self.closing or self._is_due()):
                 self._changed.wait(None if self.paused else self._pacing.due - monotonic())
             count, is_last = len(self._commands), self.closing
         for _ in range(count):
             if command := self._next_command():
-                self._carry_out(command)
+                self._execute(command)
         if self._is_due():
-            self._step_freely()
+            self._step_when_due()
         return not is_last
 
     def _is_due(self) -> bool:
@@ -125,24 +175,24 @@ class Loop(threading.Thread):
         with self._changed:
             return self._commands.popleft() if self._commands else None
 
-    def _carry_out(self, command: _Command) -> None:
-        outcome = command.outcome
+    def _execute(self, command: _Command) -> None:
+        future = command.future
         try:
             if command.body is not None and command.body not in internals(self.physx).engine().directory.body_rows:
-                outcome.cancel()
+                future.cancel()
         except Exception as error:
-            if outcome.set_running_or_notify_cancel():
-                outcome.set_exception(error)
+            if future.set_running_or_notify_cancel():
+                future.set_exception(error)
             return
-        if outcome.set_running_or_notify_cancel():
+        if future.set_running_or_notify_cancel():
             try:
                 result = command.run(self.physx)
             except BaseException as error:
-                outcome.set_exception(error)
+                future.set_exception(error)
             else:
-                outcome.set_result(result)
+                future.set_result(result)
 
-    def _step_freely(self) -> None:
+    def _step_when_due(self) -> None:
         try:
             chosen = self._chosen_dt()
             with self._changed:
@@ -167,9 +217,9 @@ class Loop(threading.Thread):
         return arguments.step_size(chosen)
 
 
-def _cancel(outcome: Outcome) -> None:
-    outcome.cancel()
-    outcome.set_running_or_notify_cancel()  # which `concurrent.futures.wait` goes by
+def _cancel(future: CommandFuture) -> None:
+    future.cancel()
+    future.set_running_or_notify_cancel()  # which `concurrent.futures.wait` goes by
 
 
 @atexit.register

@@ -10,18 +10,18 @@ _MOST_LAG = 0.05  # s. Lateness up to this is made up for; more is given up, so 
 
 
 class Pacing:
-    """It is told the time, and reads no clock itself."""
+    """Schedules steps. The caller passes the time in, so it reads no clock itself."""
 
     def __init__(self, dt: Any, dt_range: Any, real_time: bool) -> None:
         self.dt, self._range, self._real_time = _positive(dt, "dt"), _checked_range(dt_range), real_time
         self.restart()
 
     def restart(self) -> None:
-        """Time spent paused is not made up for."""
+        """Forget the schedule, so that time spent paused is not caught up."""
         self.due, self._last = -math.inf, math.inf
 
     def take(self, now: float, chosen: float | None) -> float:
-        """The size of the step that starts now, which is `chosen` if there is one."""
+        """Return the size of the step that starts now, which is `chosen` if there is one, and schedule the next."""
         elapsed, self._last = now - self._last, now
         if chosen is None and self._range:
             dt, due = min(max(elapsed, self._range[0]), self._range[1]), now + self._range[0]

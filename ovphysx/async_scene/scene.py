@@ -1,4 +1,4 @@
-"""What the other threads see of a scene that steps on its own."""
+"""The thread-safe handle of a scene that steps on its own thread."""
 
 import threading
 import weakref
@@ -49,7 +49,7 @@ class AsyncScene:
 
     @property
     def paused(self) -> bool:
-        """Also after a step has failed, and once closed."""
+        """Whether stepping is paused. It is also true after a step has failed, and once the scene is closed."""
         return self._loop.paused
 
     @property
@@ -58,7 +58,7 @@ class AsyncScene:
         return not self._loop.is_alive()
 
     def pause(self, paused: bool = True) -> None:
-        """Stop or resume stepping. Commands still run. Follow with `wait_for_queued_commands` to see a step out."""
+        """Stop or resume stepping. Commands still run. `wait_for_queued_commands` then waits out a running step."""
         self._loop.pause(arguments.flag(paused, "paused"))
 
     def request_step_then_pause(self) -> Future[None]:
@@ -70,7 +70,7 @@ class AsyncScene:
         return self._loop.queue(arguments.callback(command, "command"))
 
     def queue_body_command(self, path: str, command: Callable[[PhysX], _Result]) -> Future[_Result]:
-        """As `queue_command`, but cancelled if there is no rigid body at `path` when its turn comes."""
+        """Queue a command that is cancelled if there is no rigid body at `path` when its turn comes."""
         return self._loop.queue(arguments.callback(command, "command"), path_text(path, "path"))
 
     def register_query(
@@ -89,7 +89,7 @@ class AsyncScene:
             raise PhysXError("this AsyncScene was closed before the query was registered") from None
 
     def wait_for_queued_commands(self, timeout: float | None = None) -> None:
-        """Wait for those queued so far. Raises what a step, a callback or a command raised, unless it was collected."""
+        """Wait for the commands queued so far, and raise any uncollected error of a step, callback or command."""
         self._refuse_on_own_thread("wait_for_queued_commands")
         seconds = _checked_timeout(timeout)
         fence = self._loop.queue(lambda physx: None)

@@ -20,7 +20,7 @@ from ovphysx.tensors.foreign import to_host
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.importing import formats
 from ovphysx.usd.opening import files_of
-from ovphysx.view.shown import Shown
+from ovphysx.view.shown import VisibleWorlds
 
 DEMO_SCENE = Path(__file__).with_name("demo.usda")
 ROBOT_SCENE = Path(__file__).with_name("quadruped.usda")
@@ -39,13 +39,13 @@ class Scene:
     def check_destination(self, out: Path | None) -> None:
         """Before the worlds are made, which can take long."""
         if out is not None:
-            Destination(out).spare(files_of(self.stage))
+            Destination(out).refuse_overwriting(files_of(self.stage))
 
 
 def _places(physx: PhysX, worlds: int, chosen: Sequence[int]) -> Floats:
     """[worlds, 7], with the chosen ones on the viewer's grid. `physx` has only the first so far."""
-    shown, places = Shown(physx, np.arange(1), None), np.tile(IDENTITY, (worlds, 1))
-    places[list(chosen), :3] = grid(len(chosen), shown.room_for_a_world(), shown.up_axis)
+    shown, places = VisibleWorlds(physx, np.arange(1), None), np.tile(IDENTITY, (worlds, 1))
+    places[list(chosen), :3] = grid(len(chosen), shown.world_spacing(), shown.up_axis)
     return places
 
 

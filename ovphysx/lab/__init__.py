@@ -44,8 +44,8 @@ from ovphysx.lab.shapes import (
     SphereCfg,
 )
 from ovphysx.lab.sharding import ShardedEnv
+from ovphysx.lab.training.evaluation import play
 from ovphysx.lab.training.policy import Policy
-from ovphysx.lab.training.replay import play
 from ovphysx.lab.training.run import train
 from ovphysx.usd.importing import import_mjcf, import_urdf
 

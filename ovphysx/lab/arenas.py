@@ -8,8 +8,8 @@ import numpy as np
 
 from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType
 from ovphysx.geometry.grid import grid
-from ovphysx.lab.carrying import carried
 from ovphysx.lab.cfg import SimulationManagerCfg
+from ovphysx.lab.state_transfer import transfer_state
 from ovphysx.model import poses
 from ovphysx.physx import internals
 from ovphysx.tensors import foreign
@@ -21,7 +21,7 @@ TERRAIN = "/World/terrain"
 
 
 def in_arena(path: str, arena: int | str) -> str:
-    """`path` is in the first."""
+    """Return the path in another arena of a prim of the first."""
     return f"/World/envs/env_{arena}{path.removeprefix(FIRST_ARENA)}"
 
 
@@ -35,7 +35,7 @@ class Arenas:
         self.is_loaded = self.is_destroyed = False
 
     def load(self, stage: Any, earlier: "Arenas") -> None:
-        """What the earlier arenas have too goes on from its state there."""
+        """Build the arenas from the stage. Assets that the earlier arenas have too keep their state."""
         if earlier.is_loaded:
             earlier.physx.wait_all()  # which also refuses a scene that another thread is using
             earlier.physx.revert_stage()  # or what it wrote there would pass for the declared start
@@ -47,13 +47,13 @@ class Arenas:
         self.physx.clone(FIRST_ARENA, [in_arena(FIRST_ARENA, i) for i in range(1, self.count)], places[1:])
         if earlier.is_loaded:
             old, new = earlier.physx, self.physx
-            self.internals.continue_from(earlier.internals, "prepare", carried)
+            self.internals.continue_from(earlier.internals, "prepare", transfer_state)
             new.force_single_island, new.track_changes = old.force_single_island, old.track_changes
             new.pause_change_tracking(old.is_change_tracking_paused())
         self.physx.warmup()
         with self.active():
             self.origins: Array = self.xp.asarray(self.physx.world_origins)
-        self.is_spread, self.is_loaded = bool(self._space), True
+        self.has_offsets, self.is_loaded = bool(self._space), True
 
     def require(self, subject: str) -> "Arenas":
         if self.is_destroyed:
@@ -67,25 +67,25 @@ class Arenas:
 
     @property
     def gravity(self) -> Array:
-        """[B, 3], not to be written. `PhysX.gravity` would wait for a GPU."""
+        """A read-only [B, 3] view on the device, where `PhysX.gravity` would wait for a GPU."""
         return self.internals.engine().storage.member("world", "gravity")[:-1]
 
     def floats(self, values: Any) -> Array:
-        """Host numbers as float32 on the device."""
+        """Upload host numbers as float32."""
         with self.active():
             return self.xp.asarray(np.ascontiguousarray(values, np.float32))
 
     def bind(self, paths: Sequence[str], tensor_type: TensorType) -> TensorBinding:
-        """The rows of these prims of the first arena in each arena, one arena after another."""
+        """Bind these prims of the first arena and their clones, arena by arena."""
         everywhere = [in_arena(path, arena) for arena in range(self.count) for path in paths]
         return self.physx.create_tensor_binding(prim_paths=everywhere, tensor_type=tensor_type)
 
     def array(self, tensor: Any, name: str) -> Array:
-        """Any DLPack tensor or nested list, on the device."""
+        """Convert a DLPack tensor or a nested list to an array on the device."""
         return self.xp.asarray(foreign.as_input(tensor, self.memory, name))
 
-    def spread(self, values: Any, shape: tuple[int, ...], env_ids: Any, name: str) -> tuple[Array, Array | None]:
-        """Full-size float32 values and a mask of the arenas, from values for all arenas or for the listed ones."""
+    def broadcast(self, values: Any, shape: tuple[int, ...], env_ids: Any, name: str) -> tuple[Array, Array | None]:
+        """Return full-size float32 values and an arena mask, from values for all arenas or for the listed ones."""
         picked = None if env_ids is None else foreign.as_input(env_ids, self.memory, "env_ids")
         is_listed = picked is not None and picked.dtype != bool
         mask = None if picked is None else self.mask(picked)
@@ -103,7 +103,7 @@ class Arenas:
         return full, mask
 
     def mask(self, env_ids: Any) -> Array:
-        """[B] bools on the device, from bools or indices."""
+        """Return [B] bools on the device, from bools or indices."""
         picked = foreign.as_input(env_ids, self.memory, "env_ids")
         if picked.dtype == bool:
             return self.xp.asarray(foreign.row_mask(picked, self.count, self.memory, "env_ids"))

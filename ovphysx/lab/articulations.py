@@ -30,26 +30,26 @@ class Articulation(Asset):
 
     @property
     def dof(self) -> int:
-        """D."""
+        """The number of degrees of freedom, D."""
         return len(self._tree.dof_names)
 
     @property
     def joint_names(self) -> list[str]:
-        """Of the D columns. A joint with several degrees of freedom gives `name:0`, `name:1` and so on."""
+        """The names of the D columns. A joint with several degrees of freedom gives `name:0`, `name:1` and so on."""
         return list(self._tree.dof_names)
 
     @property
     def link_names(self) -> list[str]:
-        """Of the L links, parents first."""
+        """The names of the L links, parents first."""
         return list(self._tree.link_names)
 
     @property
     def is_fixed_base(self) -> bool:
-        """Whether a joint holds its root to the arena."""
+        """Whether a joint fixes its root to the arena."""
         return bool(self._tree.is_fixed_base)
 
     def get_joint_ids(self, joints: Joints = None) -> list[int]:
-        """The columns that `joints` picks."""
+        """Return the column indices that `joints` selects."""
         names = self._tree.dof_names
         if joints is None:
             return list(range(len(names)))
@@ -67,80 +67,80 @@ class Articulation(Asset):
         return ids
 
     def get_link_id(self, link: str) -> int:
-        """Its place among the L links."""
+        """Return the index of a link among the L links."""
         if link not in self._tree.link_names:
             raise PhysXValueError(f"{self.uid} has no link {link!r}: it has {', '.join(self._tree.link_names)}")
         return self._tree.link_names.index(link)
 
     def get_local_pose(self) -> Array:
-        """[B, 7]: the root's position and xyzw quaternion."""
-        return self._shifted(self._get(T.ARTICULATION_ROOT_POSE), -1)
+        """Return [B, 7]: the root's position and xyzw quaternion."""
+        return self._offset_by_origins(self._get(T.ARTICULATION_ROOT_POSE), -1)
 
     def set_local_pose(self, pose: Any, env_ids: Any = None) -> None:
-        """Teleports the whole articulation."""
+        """Teleport the whole articulation to a [B, 7] root pose."""
         self._set_pose(T.ARTICULATION_ROOT_POSE, pose, env_ids)
 
     def get_velocity(self) -> Array:
-        """[B, 6]: that of the root's centre of mass, then the angular, along the arena's axes."""
+        """Return [B, 6]: the linear velocity of the root's centre of mass, then the angular, in the arena's axes."""
         return self._get(T.ARTICULATION_ROOT_VELOCITY)
 
     def set_velocity(self, velocity: Any, env_ids: Any = None) -> None:
-        """[B, 6], of a floating root."""
+        """Set the [B, 6] velocity of a floating root."""
         self._set(T.ARTICULATION_ROOT_VELOCITY, velocity, env_ids, "velocity")
 
     def get_link_pose(self, link: str | None = None) -> Array:
-        """[B, L, 7], or [B, 7] of one link."""
-        poses = self._shifted(self._get(T.ARTICULATION_LINK_POSE), -1)
+        """Return the [B, L, 7] poses of all links, or the [B, 7] pose of one."""
+        poses = self._offset_by_origins(self._get(T.ARTICULATION_LINK_POSE), -1)
         return poses if link is None else poses[:, self.get_link_id(link)]
 
     def get_link_velocity(self, link: str | None = None) -> Array:
-        """[B, L, 6], or [B, 6] of one link."""
+        """Return the [B, L, 6] velocities of all links, or the [B, 6] velocity of one."""
         velocities = self._get(T.ARTICULATION_LINK_VELOCITY)
         return velocities if link is None else velocities[:, self.get_link_id(link)]
 
     def get_qpos(self, joints: Joints = None) -> Array:
-        """[B, D], in radians or metres."""
+        """Return the [B, D] joint positions, in radians or metres."""
         return self._get_joints(T.ARTICULATION_DOF_POSITION, joints)
 
     def get_qvel(self, joints: Joints = None) -> Array:
-        """[B, D], in radians or metres a second."""
+        """Return the [B, D] joint velocities, in radians or metres per second."""
         return self._get_joints(T.ARTICULATION_DOF_VELOCITY, joints)
 
     def get_qpos_limits(self, joints: Joints = None) -> Array:
-        """[B, D, 2]: lower and upper. One that is absent is the greatest float32."""
+        """Return the [B, D, 2] lower and upper joint limits. An absent limit is ± the greatest float32."""
         return self._get_joints(T.ARTICULATION_DOF_LIMIT, joints)
 
     def get_drive_force(self, joints: Joints = None) -> Array:
-        """[B, D]: what the drives applied in the last physics step."""
+        """Return the [B, D] forces or torques that the drives applied in the last physics step."""
         return self._get_joints(T.ARTICULATION_DOF_DRIVE_FORCE, joints)
 
     def set_qpos(self, qpos: Any, joints: Joints = None, env_ids: Any = None) -> None:
-        """[B, D]: puts the joints there. Their targets stay."""
+        """Teleport the joints to [B, D] positions. Their drive targets stay as they are."""
         self._set_joints(T.ARTICULATION_DOF_POSITION, qpos, joints, env_ids, "qpos")
 
     def set_qvel(self, qvel: Any, joints: Joints = None, env_ids: Any = None) -> None:
-        """[B, D]: gives the joints these speeds."""
+        """Set the [B, D] joint velocities."""
         self._set_joints(T.ARTICULATION_DOF_VELOCITY, qvel, joints, env_ids, "qvel")
 
     def set_qpos_target(self, qpos: Any, joints: Joints = None, env_ids: Any = None) -> None:
-        """[B, D]: where the drives pull to, from now on. A mimic that is not among `joints` follows its leader."""
+        """Set the drives' [B, D] position targets. A mimic joint that is not among `joints` follows its leader."""
         self._set_joints(T.ARTICULATION_DOF_POSITION_TARGET, qpos, joints, env_ids, "qpos")
 
     def set_qvel_target(self, qvel: Any, joints: Joints = None, env_ids: Any = None) -> None:
-        """[B, D]: the speeds that the drives' damping aims for, from now on."""
+        """Set the drives' [B, D] velocity targets, which last until they are set again."""
         self._set_joints(T.ARTICULATION_DOF_VELOCITY_TARGET, qvel, joints, env_ids, "qvel")
 
     def set_qf(self, qf: Any, joints: Joints = None, env_ids: Any = None) -> None:
-        """[B, D]: torques or forces on the joints, from now on and beside the drives'."""
+        """Apply [B, D] joint torques or forces in addition to the drives', until they are set again."""
         self._set_joints(T.ARTICULATION_DOF_ACTUATION_FORCE, qf, joints, env_ids, "qf")
 
     def get_gains(self, joints: Joints = None) -> tuple[Array, Array]:
-        """The drives' stiffness and damping, [B, D] each."""
+        """Return the drives' stiffness and damping, [B, D] each."""
         stiffness = self._get_joints(T.ARTICULATION_DOF_STIFFNESS, joints)
         return stiffness, self._get_joints(T.ARTICULATION_DOF_DAMPING, joints)
 
     def set_gains(self, stiffness: Any, damping: Any, joints: Joints = None, env_ids: Any = None) -> None:
-        """[B, D] each, per radian or metre."""
+        """Set the drives' stiffness and damping, [B, D] each, per radian or metre."""
         before = self._get(T.ARTICULATION_DOF_STIFFNESS)
         self._set_joints(T.ARTICULATION_DOF_STIFFNESS, stiffness, joints, env_ids, "stiffness")
         try:
@@ -150,15 +150,15 @@ class Articulation(Asset):
             raise
 
     def get_mass(self) -> Array:
-        """[B, L], in kilograms."""
+        """Return the [B, L] link masses, in kilograms."""
         return self._get(T.ARTICULATION_BODY_MASS)
 
     def set_mass(self, mass: Any, env_ids: Any = None) -> None:
-        """[B, L]. Inertias are scaled along."""
+        """Set the [B, L] link masses, and scale the inertias by the same factors."""
         self._set_masses(T.ARTICULATION_BODY_MASS, T.ARTICULATION_BODY_INERTIA, mass, env_ids)
 
     def set_friction(self, friction: Any, env_ids: Any = None) -> None:
-        """[B]: static and dynamic, of all its shapes."""
+        """Set the static and dynamic friction of all its shapes to [B] values."""
         self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
 
     def _columns(self, joints: Joints) -> Array:
@@ -176,13 +176,13 @@ class Articulation(Asset):
         if joints is None:
             return self._set(tensor_type, values, env_ids, name)
         full, columns = self._get(tensor_type), self._columns(joints)
-        full[:, columns], mask = self._arenas.spread(values, (len(full), len(columns)), env_ids, name)
+        full[:, columns], mask = self._arenas.broadcast(values, (len(full), len(columns)), env_ids, name)
         if tensor_type in (T.ARTICULATION_DOF_POSITION_TARGET, T.ARTICULATION_DOF_VELOCITY_TARGET):
-            self._aim_followers(full, self.get_joint_ids(joints), tensor_type is T.ARTICULATION_DOF_POSITION_TARGET)
+            self._set_mimic_targets(full, self.get_joint_ids(joints), tensor_type is T.ARTICULATION_DOF_POSITION_TARGET)
         self._write(tensor_type, full, mask)
 
-    def _aim_followers(self, targets: Array, given: list[int], has_offsets: bool) -> None:
-        """Else a follower's own drive would pull against its leader's."""
+    def _set_mimic_targets(self, targets: Array, given: list[int], has_offsets: bool) -> None:
+        """Give mimic joints matching targets, or their own drives would pull against their leaders'."""
         mimics = self._tree.mimics.tolist()
         for column in given:  # it grows, so that chains are followed
             for follower, leader, ratio, offset in mimics:
@@ -203,5 +203,5 @@ class Robot(Articulation):
 
     @property
     def control_parts(self) -> dict[str, list[str]]:
-        """The joints of each part."""
+        """The joint names of each control part."""
         return {part: [self._tree.dof_names[column] for column in ids] for part, ids in self._parts.items()}

@@ -41,7 +41,7 @@ class Asset:
         return f"<{type(self).__name__} {self.uid!r}>"
 
     def binding(self, tensor_type: TensorType) -> TensorBinding:
-        """The core's binding of any tensor type for this asset, arena after arena. Its poses are in the world."""
+        """Return this asset's `TensorBinding` of any type, with rows arena by arena and poses in the world frame."""
         arenas = self._arenas
         if self._bound is None or self._bound[0] is not arenas:
             self._bound = arenas, {}
@@ -64,7 +64,7 @@ class Asset:
 
     @on_device
     def _set(self, tensor_type: TensorType, values: Any, env_ids: Any, name: str) -> None:
-        self._write(tensor_type, *self._arenas.spread(values, self._shape(self.binding(tensor_type)), env_ids, name))
+        self._write(tensor_type, *self._arenas.broadcast(values, self._shape(self.binding(tensor_type)), env_ids, name))
 
     def _write(self, tensor_type: TensorType, values: Array, mask: Array | None) -> None:
         binding = self.binding(tensor_type)
@@ -72,21 +72,21 @@ class Asset:
         binding.write(values.reshape(binding.shape), mask=rows)
 
     @on_device
-    def _shifted(self, poses: Array, sign: int) -> Array:
-        """In place, by the arenas' origins."""
-        if (arenas := self._arenas).is_spread:
+    def _offset_by_origins(self, poses: Array, sign: int) -> Array:
+        """Add or subtract the arenas' origins, in place."""
+        if (arenas := self._arenas).has_offsets:
             poses[..., :3] += sign * arenas.origins.reshape(-1, *(poses.ndim - 2) * (1,), 3)
         return poses
 
     @on_device
     def _set_pose(self, tensor_type: TensorType, pose: Any, env_ids: Any) -> None:
-        values, mask = self._arenas.spread(pose, self._shape(self.binding(tensor_type)), env_ids, "pose")
-        self._write(tensor_type, self._shifted(values, 1), mask)
+        values, mask = self._arenas.broadcast(pose, self._shape(self.binding(tensor_type)), env_ids, "pose")
+        self._write(tensor_type, self._offset_by_origins(values, 1), mask)
 
     @on_device
     def _set_masses(self, mass_type: TensorType, inertia_type: TensorType, mass: Any, env_ids: Any) -> None:
         old = self._get(mass_type)
-        new, mask = self._arenas.spread(mass, old.shape, env_ids, "mass")
+        new, mask = self._arenas.broadcast(mass, old.shape, env_ids, "mass")
         inertia = self._get(inertia_type) * (new / old)[..., None]
         self._write(mass_type, new, mask)
         self._write(inertia_type, inertia, mask)
@@ -94,6 +94,6 @@ class Asset:
     @on_device
     def _set_friction(self, tensor_type: TensorType, friction: Any, env_ids: Any) -> None:
         materials = self._get(tensor_type)
-        values, mask = self._arenas.spread(friction, materials.shape[:-2], env_ids, "friction")
+        values, mask = self._arenas.broadcast(friction, materials.shape[:-2], env_ids, "friction")
         materials[..., :2] = values[..., None, None]
         self._write(tensor_type, materials, mask)

@@ -45,10 +45,10 @@ class MaterialCfg:
     """Coefficients of friction, a restitution from 0 to 1, and for cameras an RGB `color` from 0 to 1."""
 
     uid: str = "material"
-    """Only for `add_material`, after which assets may name it."""
+    """It matters only for `add_material`, after which assets may name it."""
     static_friction: float = 0.5
     dynamic_friction: float | None = None
-    """By default the same as the static."""
+    """By default it equals `static_friction`."""
     restitution: float = 0.0
     friction_combine_mode: CombineMode = "average"
     """How it mixes with the material that it touches. Of two modes, the later in average, min, multiply, max wins."""
@@ -66,7 +66,7 @@ class MaterialCfg:
 
 @dataclass(frozen=True, kw_only=True)
 class RigidBodyAttributesCfg:
-    """For an articulation, these are of each link."""
+    """Mass, damping, gravity, CCD and sleep settings of a rigid body, or of each link of an articulation."""
 
     mass: float | None = None
     density: float | None = None
@@ -75,7 +75,7 @@ class RigidBodyAttributesCfg:
     enable_gravity: bool | None = None
     enable_ccd: bool | None = None
     sleep_threshold: float | None = None
-    """Kinetic energy over mass; 0 never sleeps."""
+    """The kinetic energy per unit mass below which a body sleeps. With 0 it never does."""
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.positive, "mass", "density")
@@ -105,10 +105,10 @@ class JointDriveCfg:
 class _PlacedCfg:
     uid: str
     init_pos: Vector = (0.0, 0.0, 0.0)
-    """In its arena."""
+    """The initial position in its arena."""
     init_rot: Quaternion = (0.0, 0.0, 0.0, 1.0)
     material: MaterialCfg | str | None = None
-    """Or the uid of one that was added."""
+    """A material, or the uid of one that was added."""
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.identifier, "uid")
@@ -208,7 +208,7 @@ class RigidConstraintCfg:
     body1: str
     constraint_type: Literal["fixed", "revolute", "prismatic", "spherical"] = "fixed"
     anchor: Vector = (0.0, 0.0, 0.0)
-    """In the frame of `body1`, as is `axis`."""
+    """The joint's position in the frame of `body1`, which is also the frame of `axis`."""
     axis: Literal["X", "Y", "Z"] = "Z"
     break_force: float | None = None
     break_torque: float | None = None
@@ -225,7 +225,7 @@ class RigidConstraintCfg:
 
 @dataclass(frozen=True, kw_only=True)
 class TerrainCfg(_PlacedCfg):
-    """Static, stored once and met by all arenas. `init_pos` is in the world.
+    """Static geometry that is stored once and collides in all arenas. `init_pos` is in the world frame.
 
     Without a `material`, what touches it has its own friction and restitution.
     """
@@ -239,7 +239,7 @@ class TerrainCfg(_PlacedCfg):
 
 @dataclass(frozen=True, kw_only=True)
 class LightCfg:
-    """Lights what cameras see, alike in every arena."""
+    """A light for the cameras, which is the same in every arena."""
 
     uid: str
     light_type: Literal["directional", "point", "ambient"] = "directional"
@@ -248,7 +248,7 @@ class LightCfg:
     """1 shows a surface that faces it in its own colour; for a point light, at a distance of 1 m."""
     init_pos: Vector = (0.0, 0.0, 2.0)
     direction: Vector = (0.0, 0.0, -1.0)
-    """That it shines in."""
+    """The direction that a directional light shines in."""
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.identifier, "uid")

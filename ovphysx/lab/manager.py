@@ -64,38 +64,38 @@ class SimulationManager:
 
     @property
     def xp(self) -> Any:
-        """The module of those tensors: NumPy or CuPy."""
+        """The array module of every tensor: NumPy or CuPy."""
         return self._registry.arenas.xp
 
     @property
     def physx(self) -> PhysX:
-        """The core's scene, in which arena i is world i. A `prepare()` after further declarations replaces it."""
+        """The underlying scene, in which arena i is world i. A `prepare()` after further declarations replaces it."""
         return self._registry.arenas.require("physx").physx
 
     @property
     def stage(self) -> Any:
-        """The `Usd.Stage` of the first arena and of what all share."""
+        """The `Usd.Stage` that holds the first arena and what all arenas share."""
         return self._scene.stage
 
     def add_material(self, cfg: MaterialCfg) -> MaterialCfg:
-        """Later assets may give its uid as their `material`."""
+        """Declare a material. Later assets may give its uid as their `material`."""
         return self._registry.add(self._new(cfg, MaterialCfg).uid, cfg)
 
     def add_light(self, cfg: LightCfg) -> LightCfg:
-        """Lights replace the default lighting of cameras."""
+        """Declare a light. Declared lights replace the default lighting of cameras."""
         values = {"inputs:color": tuple(self._new(cfg, LightCfg).color), "inputs:intensity": float(cfg.intensity)}
         path, direction = f"/World/lights/{cfg.uid}", np.array(cfg.direction, float)
         self._scene.add_light(path, _LIGHTS[cfg.light_type], cfg.init_pos, direction, values)
         return self._registry.add(cfg.uid, cfg)
 
     def add_terrain(self, cfg: TerrainCfg) -> TerrainCfg:
-        """The ground plane, if there is one, is the terrain "ground"."""
+        """Declare static terrain that all arenas share. The ground plane is the terrain "ground"."""
         path = f"{TERRAIN}/{self._new(cfg, TerrainCfg).uid}"
         self._scene.add(parts.terrain_part(path, cfg, self._material(cfg.material)))
         return self._registry.add(cfg.uid, cfg)
 
     def add_rigid_object(self, cfg: RigidObjectCfg) -> RigidObject:
-        """One body in each arena, whose name is its "uid"."""
+        """Declare one rigid body in each arena. The body's name is its uid."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectCfg).uid}"
         part, description = parts.object_part(path, cfg, self._material(cfg.material))
         self._scene.add(part)
@@ -105,7 +105,7 @@ class SimulationManager:
         )
 
     def add_rigid_object_group(self, cfg: RigidObjectGroupCfg) -> RigidObjectGroup:
-        """Its objects are the bodies "uid/object uid"."""
+        """Declare several rigid bodies that are read and written together. Each is named "uid/object uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectGroupCfg).uid}"
         made = {c.uid: parts.object_part(f"{path}/{c.uid}", c, self._material(c.material)) for c in cfg.rigid_objects}
         for name, (part, description) in made.items():
@@ -115,7 +115,7 @@ class SimulationManager:
         return self._registry.add(cfg.uid, RigidObjectGroup(cfg.uid, self._registry.arenas_for, paths))
 
     def add_articulation(self, cfg: ArticulationCfg) -> Articulation:
-        """Its links are the bodies "uid/link", and its root is also "uid"."""
+        """Declare an articulation in each arena. Its links are named "uid/link", and its root also "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
         part, description = parts.articulation_part(path, cfg, self._material(cfg.material))
         tree = parts.named_tree(part, description)
@@ -127,12 +127,12 @@ class SimulationManager:
         return self._registry.add(cfg.uid, asset)
 
     def add_robot(self, cfg: RobotCfg) -> Robot:
-        """As `add_articulation`."""
+        """Declare an articulation with control parts. Its links are named as in `add_articulation`."""
         self.add_articulation(self._new(cfg, RobotCfg))
         return self.get_robot(cfg.uid)
 
     def add_rigid_constraint(self, cfg: RigidConstraintCfg) -> RigidConstraintCfg:
-        """A joint in each arena. The bodies that it names must have been added."""
+        """Declare a joint in each arena. The bodies that it names must have been added."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidConstraintCfg).uid}"
         (first, first_pose), (second, second_pose) = (
             ("", poses.IDENTITY) if cfg.body0 is None else self._registry.body(cfg.body0),
@@ -148,7 +148,7 @@ class SimulationManager:
         return self._registry.add(cfg.uid, cfg)
 
     def add_sensor(self, cfg: SensorCfg[SensorT]) -> SensorT:
-        """The bodies that it names must have been added."""
+        """Declare a sensor. The bodies that it names must have been added."""
         return self._registry.add(self._new(cfg, SensorCfg).uid, cfg._create(self._registry))
 
     def get_material(self, uid: str) -> MaterialCfg:
@@ -217,7 +217,7 @@ class SimulationManager:
                 physx.step(self.cfg.physics_dt)
 
     def reset(self, env_ids: Any = None) -> None:
-        """Put all arenas, or those of a mask or of indices, back as they were declared. Set properties stay."""
+        """Reset all arenas, or those of a mask or of indices, to their declared state. Written properties stay."""
         arenas = self._registry.arenas_of_all("reset()")
         with arenas.active():
             mask = ~arenas.xp.zeros(arenas.count, bool) if env_ids is None else arenas.mask(env_ids)

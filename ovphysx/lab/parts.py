@@ -26,7 +26,7 @@ _NEUTRAL = MaterialCfg(static_friction=0.0, friction_combine_mode="max", restitu
 
 
 def matching(names: Sequence[str], pattern: str, owner: str) -> list[str]:
-    """A name with ancestors in front also matches without them, so "hip" means every hip."""
+    """Return the names that match with or without their ancestors in front, so "hip" matches every hip."""
     try:
         found = [name for name in names if any(re.fullmatch(pattern, it) for it in (name, name.rpartition("/")[2]))]
     except (re.error, TypeError) as error:
@@ -95,7 +95,7 @@ def _add_source(part: Part, cfg: RigidObjectCfg | ArticulationCfg) -> None:
 
 
 def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> None:
-    """`is_posed`: the file has a start of its own, and may have authored its links there."""
+    """Set the initial joint positions. `is_posed` says that the file has its own, and may place its links there."""
     joints.set_on_joints(part, "position", positions)
     description = part.describe()
     (robot,) = description.articulations
@@ -119,7 +119,7 @@ def _warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:
 
 
 def _by_joint(values: PerJoint, paths: Mapping[str, str], owner: str) -> dict[str, float]:
-    """By path. `paths` has those of the joints' names."""
+    """Resolve per-joint values to joint paths. `paths` maps the joints' names to them."""
     if isinstance(values, Mapping):
         names = list(paths)
         return {paths[name]: float(value) for form, value in values.items() for name in matching(names, form, owner)}
@@ -176,7 +176,7 @@ def _set_material(part: Part, material: MaterialCfg | None) -> None:
 
 
 def named_tree(part: Part, description: SceneDescription) -> Articulation:
-    """Its articulation, with names that say where a link or joint is: `front_left/hip` for the core's `hip_0`."""
+    """Return the articulation with qualified names, such as `front_left/hip` where `PhysX` has `hip_0`."""
     (tree,), names = description.articulations, _joint_names(part)
     joint_names = tuple(names[path] for path in tree.joint_paths)
     renamed = dict(zip(tree.joint_names, joint_names, strict=True))
@@ -195,7 +195,7 @@ def _joint_names(part: Part) -> dict[str, str]:
 
 
 def _distinct_names(paths: Sequence[str]) -> tuple[str, ...]:
-    """Each prim's name, with as many of its ancestors' as tell it from the others."""
+    """Return each prim's name, with as many ancestors as make it unique."""
     endings = [[path.split("/", cut)[-1] for cut in range(path.count("/"), -1, -1)] for path in paths]
     uses = Counter(ending for own in endings for ending in own)
     return tuple(next(ending for ending in own if uses[ending] == 1) for own in endings)

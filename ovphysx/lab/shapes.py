@@ -50,7 +50,7 @@ class BoxCfg(ShapeCfg):
 
 @dataclass(frozen=True)
 class SphereCfg(ShapeCfg):
-    """A ball of `radius` metres."""
+    """A sphere of `radius` metres."""
 
     radius: float
 
@@ -62,7 +62,7 @@ class SphereCfg(ShapeCfg):
 
 
 @dataclass(frozen=True)
-class _TurnedCfg(ShapeCfg):
+class _AxialCfg(ShapeCfg):
     radius: float
     height: float
     axis: Literal["X", "Y", "Z"] = "Z"
@@ -75,22 +75,22 @@ class _TurnedCfg(ShapeCfg):
         return Geometry(kind, {"radius": float(self.radius), "height": float(self.height), "axis": self.axis})
 
 
-class CapsuleCfg(_TurnedCfg):
-    """`height` is that of the straight part."""
+class CapsuleCfg(_AxialCfg):
+    """A capsule along `axis`. `height` is the length of its cylindrical part."""
 
     def _geometry(self) -> Geometry:
         return self._as("Capsule")
 
 
-class CylinderCfg(_TurnedCfg):
-    """Of `radius` and `height`, along `axis`."""
+class CylinderCfg(_AxialCfg):
+    """A cylinder of `radius` and `height` along `axis`."""
 
     def _geometry(self) -> Geometry:
         return self._as("Cylinder")
 
 
-class ConeCfg(_TurnedCfg):
-    """Its tip points along `axis`."""
+class ConeCfg(_AxialCfg):
+    """A cone of `radius` and `height` whose tip points along `axis`."""
 
     def _geometry(self) -> Geometry:
         return self._as("Cone")
@@ -98,7 +98,7 @@ class ConeCfg(_TurnedCfg):
 
 @dataclass(frozen=True)
 class PlaneCfg(ShapeCfg):
-    """Endless, and solid below z = 0."""
+    """An infinite plane, which is solid below z = 0."""
 
     def _geometry(self) -> Geometry:
         return Geometry("Plane", {"axis": "Z"})

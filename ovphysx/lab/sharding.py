@@ -1,6 +1,7 @@
 """One vector environment, spread over Ray actors."""
 
 import importlib
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -8,17 +9,55 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ovphysx import PhysXError, arguments
+from ovphysx import PhysXError, PhysXWarning, arguments
 from ovphysx.extras import require
 from ovphysx.lab.envs import draws
-from ovphysx.lab.envs.inputs import check_actions, reset_mask
-from ovphysx.lab.envs.task import TaskEnv, VectorEnv
-from ovphysx.lab.shard import Shard
-from ovphysx.tensors import foreign
+from ovphysx.lab.envs.task import TaskEnv, VectorEnv, check_actions, reset_mask
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
+from ovphysx.tensors.foreign import to_host
 
+Past = tuple[Mapping[str, NDArray[Any]] | None, Sequence[tuple[str, tuple[Any, ...]]]]  # a snapshot, and calls since
 Host = NDArray[Any]
 _Call = tuple[str, tuple[Any, ...]]
+
+
+class Shard:
+    """The Ray actor of a `ShardedEnv`. It takes and returns host arrays."""
+
+    def __init__(self, task: Callable[..., TaskEnv], num_envs: int, options: Mapping[str, Any]) -> None:
+        # Made at the first call: Ray would take an error here for a lost actor.
+        self._make: Callable[[], TaskEnv] = lambda: task(num_envs=num_envs, **options)
+        self._env: TaskEnv | None = None
+
+    def serve(self, name: str, values: Sequence[Any], past: Past | None = None) -> tuple[Any, list[str]]:
+        """Run a call, and return its result and its warnings, which the user would not see in this process."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", PhysXWarning)
+            env = self._env = self._env or self._make()
+            if past:
+                self._replay(env, *past)
+                caught.clear()  # they were passed on the first time
+            answer = getattr(self, f"_{name}")(env, *values)
+        return answer, [str(warning.message) for warning in caught if warning.category is PhysXWarning]
+
+    def _replay(self, env: TaskEnv, snapshot: Any, calls: Sequence[tuple[str, tuple[Any, ...]]]) -> None:
+        if snapshot is not None:
+            env.restore(snapshot)
+        for name, values in calls:
+            getattr(self, f"_{name}")(env, *values)
+
+    def _describe(self, env: TaskEnv) -> tuple[Any, ...]:
+        return env.single_observation_space, env.single_action_space, env.metadata
+
+    def _capture(self, env: TaskEnv) -> Any:
+        return env.capture()
+
+    def _reset(self, env: TaskEnv, seeds: list[int | None], mask: NDArray[np.bool_]) -> tuple[Any, Any]:
+        return to_host(env.reset(seed=seeds, options={"reset_mask": mask})[0]), env.capture()
+
+    def _step(self, env: TaskEnv, actions: NDArray[Any]) -> tuple[Any, ...]:
+        *results, info = env.step(actions)
+        return *map(to_host, results), {name: to_host(each) for name, each in info.items()}
 
 
 class ShardedEnv(VectorEnv):
@@ -61,7 +100,7 @@ class ShardedEnv(VectorEnv):
         self._rows = [slice(start, end) for start, end in pairwise(ends)]
         self._snapshots: list[Any] = num_shards * [None]
         self._log: list[list[_Call]] = []  # of each shard, since the snapshots
-        self._is_in_step = False  # whether all shards are known to be at the same step
+        self._is_synchronized = False  # whether all shards are known to be at the same step
         self._actors = [self._start(shard) for shard in range(num_shards)]
         try:
             self._declare(*self._ask(num_shards * [("describe", ())])[0])
@@ -72,33 +111,33 @@ class ShardedEnv(VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Host, dict[str, Any]]:
-        """As `TaskEnv.reset`."""
+        """Reset all shards, as `TaskEnv.reset` does."""
         self._refuse_if_closed()
         seeds, mask = draws.seeds(seed, 0, self.num_envs), reset_mask(options, self.num_envs)
-        if not (self._is_in_step or mask.all()):
+        if not (self._is_synchronized or mask.all()):
             raise PhysXError("this reset() must be of all environments, so it takes no reset_mask")
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
-        self._is_in_step = False
+        self._is_synchronized = False
         answers = self._ask([("reset", (seeds[rows], mask[rows])) for rows in self._rows])
-        # With the answer, since a reset without a seed could not be repeated.
-        self._snapshots, self._log, self._is_in_step = [snapshot for _, snapshot in answers], [], True
+        # The snapshots come with the results, since a reset without a seed could not be repeated.
+        self._snapshots, self._log, self._is_synchronized = [snapshot for _, snapshot in answers], [], True
         return np.concatenate([observations for observations, _ in answers]), {}
 
     def step(self, actions: Any) -> tuple[Host, Host, Host, Host, dict[str, Any]]:
-        """As `TaskEnv.step`."""
+        """Step all shards, as `TaskEnv.step` does."""
         self._refuse_if_closed()
-        if not self._is_in_step:
+        if not self._is_synchronized:
             raise PhysXError("step(): call reset() first, also after a step that failed")
-        given = foreign.to_host(actions, name="actions")
+        given = to_host(actions, name="actions")
         check_actions(given, (self.num_envs, *(self.single_action_space.shape or ())))
         calls: list[_Call] = [("step", (given[rows].copy(),)) for rows in self._rows]
-        self._is_in_step = False
+        self._is_synchronized = False
         answers = self._ask(calls)
         self._log.append(calls)
         if len(self._log) >= self.snapshot_every:
             self._snapshots, self._log = self._ask(self.num_shards * [("capture", ())]), []
-        self._is_in_step = True
+        self._is_synchronized = True
         *parts, infos = zip(*answers, strict=True)
         observations, rewards, terminated, truncated = map(np.concatenate, parts)
         info = {name: np.concatenate([each[name] for each in infos]) for name in infos[0]}
@@ -116,7 +155,7 @@ class ShardedEnv(VectorEnv):
         _running_ray()
 
     def _check_resources(self) -> None:
-        """Ray would wait for ever."""
+        """Refuse a request that the cluster cannot meet, for which Ray would wait for ever."""
         for name, each in self._needs.items():
             if (needed := each * self.num_shards) > (present := self._ray.cluster_resources().get(name, 0)):
                 raise PhysXValueError(f"{self.num_shards} shards need {needed} {name}s, but Ray has {present:g}")
@@ -132,7 +171,7 @@ class ShardedEnv(VectorEnv):
         return placed.remote(self._task, rows.stop - rows.start, self._options | {"first_env": rows.start})
 
     def _ask(self, calls: Sequence[_Call]) -> list[Any]:
-        """One call for each shard, all at once."""
+        """Send one call to each shard, and wait for all results."""
         pending = [actor.serve.remote(*call) for actor, call in zip(self._actors, calls, strict=True)]
         return [self._answer(shard, call, pending[shard]) for shard, call in enumerate(calls)]
 

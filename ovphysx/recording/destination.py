@@ -12,7 +12,7 @@ _SUFFIXES = (".usda", ".usdc", ".usd", ".usdz", ".npz")
 
 
 class Destination:
-    """Checked at once, so that no simulation is lost to a bad one."""
+    """An output path. It is checked at once, so that no simulation is lost to a bad one."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = files.name_of(path)
@@ -23,7 +23,7 @@ class Destination:
         with self.errors():
             files.scratch_folder(self.path).cleanup()
 
-    def spare(self, scene_files: Iterable[str]) -> None:
+    def refuse_overwriting(self, scene_files: Iterable[str]) -> None:
         if self.path.exists() and any(map(self.path.samefile, scene_files)):
             raise PhysXValueError(f"{self.name}: the recording would overwrite a file of the scene itself")
 

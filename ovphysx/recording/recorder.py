@@ -61,7 +61,7 @@ class Recorder:
 
     @property
     def frame_count(self) -> int:
-        """The frames so far, the first included."""
+        """The number of frames so far, including the initial one."""
         return self._spool.count
 
     def close(self) -> None:
@@ -110,12 +110,12 @@ class Recorder:
             self._spool = Spool.create(self._folder / FRAMES, shapes)
             self._add_frame()
 
-    def _is_inherited(self) -> bool:
-        """Asked before taking the lock, which a thread of the parent may have held at the fork."""
+    def _is_forked(self) -> bool:
+        """Call this before taking the lock, which a thread of the parent may have held at the fork."""
         return os.getpid() != self._process
 
     def _after_step(self, dt: float) -> None:
-        if self._is_inherited():
+        if self._is_forked():
             return
         with self._lock:
             if self._closed or not dt:
@@ -144,14 +144,14 @@ class Recorder:
         except PhysXError as error:
             if not self._folder.is_dir():
                 raise
-            raise type(error)(f"{error}; {self._way_out()}") from error
+            raise type(error)(f"{error}; {self._recovery_hint()}") from error
 
-    def _way_out(self) -> str:
+    def _recovery_hint(self) -> str:
         command = shlex.join(["ovphysx", "recover", str(self._folder), self._destination.name])
         return f"its {self.frame_count} frames so far are kept, and `{command}` writes them"
 
     def _finish(self, save: bool) -> None:
-        if self._is_inherited():
+        if self._is_forked():
             return
         with self._lock:
             if self._closed:
@@ -165,7 +165,7 @@ class Recorder:
                     with self._keeping_frames():
                         unfinished.finish(self._folder, self._destination)
             except KeyboardInterrupt:
-                warn(f"{self._destination.name}: was not written; {self._way_out()}")
+                warn(f"{self._destination.name}: was not written; {self._recovery_hint()}")
                 raise
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -193,7 +193,7 @@ def _still_scene(scene: SceneInternals, destination: Destination, worlds: list[i
     failure = f"{destination.name}: cannot be written"
     for handle, source in scene.sources.items():
         stage = scene.open_stage(source)
-        destination.spare(files_of(stage))
+        destination.refuse_overwriting(files_of(stage))
         with scene.as_authored(stage):
             stages[handle] = RecordedStage(stage, source.description, source.prefix, failure)
     if not stages:

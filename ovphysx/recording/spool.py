@@ -12,7 +12,7 @@ _BLOCK_BYTES = 4 << 20
 
 
 class Spool:
-    """It keeps no file open, whose position a forked child would share."""
+    """An append-only file of frames. It is never kept open, since a forked child would share its position."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -47,7 +47,7 @@ class Spool:
         self.count += 1
 
     def blocks(self, name: str, rows: Any = ...) -> Iterator[NDArray[Any]]:
-        """One array of every frame, or some rows of it, a few frames at a time."""
+        """Yield one array of every frame, or some rows of it, a few frames at a time."""
         size = self.dtype.itemsize
         step = max(1, _BLOCK_BYTES // size)
         for first in range(0, self.count, step):
@@ -57,6 +57,6 @@ class Spool:
 
 
 def _write_header(file: BinaryIO, dtype: np.dtype[Any], count: int) -> None:
-    """NumPy pads it to one length for every count."""
+    """Rewrite the header in place, which works because NumPy pads it to one length for every count."""
     file.seek(0)
     npy.write_array_header_1_0(file, {"descr": dtype.descr, "fortran_order": False, "shape": (count,)})

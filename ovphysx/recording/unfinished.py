@@ -11,20 +11,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from ovphysx import files
 from ovphysx.recording.destination import Destination
 from ovphysx.recording.spool import Spool
-from ovphysx.recording.trajectory import write_trajectory
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXValueError
 
 FRAMES, LABELS, SCENE = "frames.npy", "labels.npz", "scene.usdc"
 _VERSION_KEY, _VERSION = "ovphysx_unfinished_version", 1
+_TRAJECTORY_VERSION = 1
 
 
 @contextmanager
 def new_folder(destination: Destination) -> Iterator[Path]:
-    """It stays only if the block ends well. Its name is new, so that a rerun spares what a crash has left."""
+    """Create a folder that is removed if the block raises. Its name is unique, so a crashed run's is kept."""
     with destination.errors():
         folder = Path(tempfile.mkdtemp(prefix=files.prefix_of(destination.path, "unfinished"), dir=destination.folder))
         try:
@@ -74,3 +75,18 @@ def _read(name: str, folder: Path) -> tuple[dict[str, Any], Spool]:
     if not spool.count:
         raise PhysXValueError(f"{name}: holds no frame")
     return labels, spool
+
+
+def write_trajectory(path: Path, spool: Spool, labels: Mapping[str, Any]) -> None:
+    """Write an `.npz` file block by block, where `np.savez` would need each array in memory."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, value in {"version": _TRAJECTORY_VERSION, **labels}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, np.asarray(value), allow_pickle=False)
+        for name in spool.dtype.names or ():
+            kind = spool.dtype[name]
+            header = {"descr": kind.base.str, "fortran_order": False, "shape": (spool.count, *kind.shape)}
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(member, header)
+                for block in spool.blocks(name):
+                    member.write(block.tobytes())

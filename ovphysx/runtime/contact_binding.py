@@ -27,54 +27,54 @@ class ContactBinding:
 
     @property
     def sensor_count(self) -> int:
-        """S, over all worlds."""
+        """The number of sensors in all worlds, S."""
         return len(self._sensors.paths)
 
     @property
     def filter_count(self) -> int:
-        """F: the filters of each sensor."""
+        """The number of filters of each sensor, F."""
         return self._sensors.columns
 
     @property
     def max_contact_data_count(self) -> int:
-        """The most points that a read may list; 0 if only the buffers limit that."""
+        """The most contact points that a read may list, or 0 if only the buffers limit that."""
         return self._most_points
 
     @property
     def sensor_paths(self) -> list[str]:
-        """[S]: each sensor's body, pattern by pattern and then by world."""
+        """The [S] body paths of the sensors, pattern by pattern and then by world."""
         return list(self._sensors.paths)
 
     @property
     def filter_paths(self) -> list[list[str]]:
-        """[S][F]: the body or static collider that a filter means for each sensor; its pattern if not just one."""
+        """[S][F]: the body or static collider that each filter matches, or its pattern if that is not just one."""
         return self._sensors.filter_paths()
 
     @exclusive
     def read_net_forces(self, output: Any = None) -> Any:
-        """[S, 3]: the normal forces from everything that a sensor touches."""
+        """Read the [S, 3] sums of the normal forces on each sensor."""
         return self._read_sums(output, of_friction=False, by_filter=False)
 
     @exclusive
     def read_force_matrix(self, output: Any = None) -> Any:
-        """[S, F, 3]: the normal forces from each filter."""
+        """Read the [S, F, 3] normal forces on each sensor from each filter."""
         return self._read_sums(output, of_friction=False, by_filter=True)
 
     @exclusive
     def read_net_friction_forces(self, output: Any = None) -> Any:
-        """[S, 3]: the friction from everything that a sensor touches."""
+        """Read the [S, 3] sums of the friction forces on each sensor."""
         return self._read_sums(output, of_friction=True, by_filter=False)
 
     @exclusive
     def read_friction_force_matrix(self, output: Any = None) -> Any:
-        """[S, F, 3]: the friction from each filter."""
+        """Read the [S, F, 3] friction forces on each sensor from each filter."""
         return self._read_sums(output, of_friction=True, by_filter=True)
 
     @exclusive
     def read_contact_data(
         self, contact_forces: Any, positions: Any, normals: Any, separations: Any, counts: Any, start_indices: Any
     ) -> None:
-        """Each point's force [C, 1] along its normal [C, 3], its position [C, 3], and its gap [C, 1].
+        """Read each contact point's normal force [C, 1], position [C, 3], normal [C, 3] and separation [C, 1].
 
         Those of sensor s and filter f are `counts[s, f]` rows from `start_indices[s, f]`. Further rows are zeroed.
         """
@@ -88,12 +88,12 @@ class ContactBinding:
 
     @exclusive
     def read_friction_data(self, friction_forces: Any, friction_points: Any, counts: Any, start_indices: Any) -> None:
-        """Friction forces [C, 3] and where they act [C, 3], row for row as in `read_contact_data`."""
+        """Read the friction forces [C, 3] and their points [C, 3], in the rows of `read_contact_data`."""
         buffers = {"friction_forces": friction_forces, "friction_points": friction_points}
         self._read_points(buffers, ("friction", "position"), counts, start_indices)
 
     def destroy(self) -> None:
-        """Let go of the simulation. Safe to call twice."""
+        """Release its reference to the simulation. It is safe to call this twice."""
         self._engine = None
 
     def __enter__(self) -> Self:
@@ -113,7 +113,7 @@ class ContactBinding:
         return self._engine
 
     def _output(self, tensor: Any, name: str, shape: Sequence[int | None], kinds: str = "f") -> Array:
-        """A length of None is free."""
+        """Check an output tensor. None in `shape` accepts any length."""
         target = foreign.as_output(tensor, self._memory)
         if target.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, target.shape, strict=True)):
             wanted = ", ".join("C" if length is None else str(length) for length in shape)

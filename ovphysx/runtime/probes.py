@@ -21,7 +21,7 @@ _FIRST_CAPACITY = 64
 
 
 class Probe(NamedTuple):
-    """The hull of points about the origin, grown by the radius; or loaded shapes; or with neither, a ray."""
+    """A query shape: the hull of `points` grown by `radius`, or loaded `shapes`, or with neither a ray."""
 
     origin: Floats
     points: Floats = np.zeros((0, 3))
@@ -55,7 +55,7 @@ def loaded_probe(engine: Engine, path: str) -> Probe | None:
 def found_by(
     engine: Engine, probe: Probe, direction: Floats, distance: float, worlds: range, both_sides: bool
 ) -> NDArray[np.void]:
-    """Host rows, nearest first. Their positions are relative to the origins of their shapes' worlds."""
+    """Return the hits on the host, nearest first, with positions relative to the origins of their worlds."""
     memory, rounded = engine.storage.memory, probe.origin.astype(np.float32)
     numbers = np.array([*rounded, *(probe.origin - rounded), *direction, distance, probe.radius], np.float32)
     capacity, xp = _FIRST_CAPACITY, memory.xp

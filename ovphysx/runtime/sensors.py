@@ -1,14 +1,18 @@
 """Which contacts are asked for, as the tables that kernels/queries/sensors.cuh reads."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ovphysx import arguments
 from ovphysx.engine import Engine
+from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.table import Column, starts
-from ovphysx.runtime.pairing import paired, shape_ranges
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
+from ovphysx.tensors.patterns import compile_pattern
 from ovphysx.tensors.storage import Array, new_array
 
 POINT = np.dtype(
@@ -33,7 +37,7 @@ class Listing(NamedTuple):
 
 
 def points_on(engine: Engine, shapes: Column) -> Column:
-    """The `POINT`s of all contacts that have one of a mask of shapes, world by world and on the host."""
+    """Download the `POINT`s of all contacts that involve a masked shape, world by world."""
     memory = engine.storage.memory
     with memory.active():
         tables = None, None, None, memory.xp.asarray(starts(shapes).astype(np.int32)), None, 0, None
@@ -42,7 +46,7 @@ def points_on(engine: Engine, shapes: Column) -> Column:
 
 
 def _listed_points(engine: Engine, tables: tuple[Array | int | None, ...], cells: int) -> Listing:
-    """Counts them first, so it waits for the device."""
+    """List contact points. Counting them first makes this wait for the device."""
     memory, request = engine.storage.memory, (*tables, 0, None, None)
     counts = new_array(memory, (cells,), np.dtype(np.int32))
     engine.accept_writes()
@@ -120,7 +124,7 @@ class Sensors:
 
 
 def _filters_by_shape(members: list[Column], shape_count: int) -> tuple[Column, Column]:
-    """From the shapes of each filter: where each shape's run starts, and the runs of its filters, in order."""
+    """Invert the filters' shape lists into CSR form: each shape's start, and the filters in order."""
     shapes = np.concatenate([np.zeros(0, int), *members])
     filters = np.repeat(np.arange(len(members), dtype=np.int32), [len(rows) for rows in members])
     first = starts(np.bincount(shapes, minlength=shape_count))
@@ -135,3 +139,73 @@ def _patterns(patterns: Any, argument: str) -> list[str]:
     if not all(isinstance(pattern, str) for pattern in listed):
         raise PhysXTypeError(f"{argument} must be a pattern or a list of them, not {patterns!r}")
     return listed
+
+
+class Match(NamedTuple):
+    """A body, a collider or a prim above static colliders, as the rows from its first shape to past its last."""
+
+    path: str
+    begin: int
+    end: int
+
+
+Pairs = dict[tuple[int, int], Match]  # by sensor and column
+
+
+def paired(
+    layout: Layout, groups: Sequence[Column], filters: Column, patterns: Sequence[str], members: Sequence[Column]
+) -> Pairs:
+    """Pair sensor i with match i of a filter, where a world has as many of one as of the other.
+
+    `groups` has each sensor pattern's bodies, and `filters` its row of indices into `patterns` and `members`.
+    """
+    pairs: Pairs = {}
+    known: dict[int, dict[int, list[Match]]] = {}
+    shared = len(layout.dynamic_shapes)
+    for first, bodies, row in zip(accumulate(map(len, groups), initial=0), groups, filters, strict=False):
+        worlds, starts, counts = np.unique(layout.worlds[bodies], return_index=True, return_counts=True)
+        for world, start, count in np.column_stack([worlds, starts, counts])[counts > 1].tolist():
+            for column, number in enumerate(row.tolist()):
+                if "**" in patterns[number]:
+                    continue
+                if number not in known:
+                    known[number] = _matches_by_world(layout, patterns[number], np.sort(members[number]))
+                own, common = known[number][world], known[number][shared]
+                if len(own) + len(common) != count:
+                    continue
+                matches = _in_stage_order(layout, own + common)
+                # A body never touches itself, so a filter that names the sensors themselves means any of them.
+                if (layout.shape_bodies[[match.begin for match in matches]] != bodies[start : start + count]).any():
+                    pairs |= {(first + start + rank, column): match for rank, match in enumerate(matches)}
+    return pairs
+
+
+def shape_ranges(pairs: Pairs, sensors: int, columns: int, shapes: int) -> Column:
+    """[sensors, columns, 2], as kernels/queries/sensors.cuh reads them."""
+    ranges = np.tile(np.array([0, shapes], np.int32), (sensors, columns, 1))
+    for cell, match in pairs.items():
+        ranges[cell] = match.begin, match.end
+    return ranges
+
+
+def _matches_by_world(layout: Layout, pattern: str, shapes: Column) -> dict[int, list[Match]]:
+    test = compile_pattern(pattern)
+
+    def owner(shape: int) -> tuple[int, str]:
+        path, body = layout.shape_paths[shape], layout.shape_bodies[shape]
+        above = [layout.paths[body]] if body >= 0 else list(accumulate(path.split("/"), "{}/{}".format))[1:]
+        return int(layout.shape_worlds[shape]), next(
+            (p for p, hit in zip(above, test(above), strict=True) if hit), path
+        )
+
+    found = defaultdict(list)
+    for (world, path), run in groupby(shapes.tolist(), owner):
+        rows = list(run)
+        found[world].append(Match(path, rows[0], rows[-1] + 1))
+    return found
+
+
+def _in_stage_order(layout: Layout, matches: list[Match]) -> list[Match]:
+    """Sort bodies as sensors are sorted, since a parent's collider may follow its child's in the stage."""
+    are_bodies = all(layout.shape_bodies[match.begin] >= 0 for match in matches)
+    return sorted(matches, key=lambda match: (layout.shape_bodies if are_bodies else layout.shape_order)[match.begin])

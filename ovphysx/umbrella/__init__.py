@@ -1,7 +1,5 @@
 """One interface to many physics engines, with the names of `omni.physics.core`."""
 
-from ovphysx.umbrella.benchmarks import IPhysicsBenchmarks
-from ovphysx.umbrella.catalog import register_engine
 from ovphysx.umbrella.functions import (
     BenchmarkFns,
     InteractionFns,
@@ -18,10 +16,11 @@ from ovphysx.umbrella.interfaces import (
     get_physics_scene_query_interface,
     get_physics_simulation_interface,
     get_physics_stage_update_interface,
+    register_engine,
 )
 from ovphysx.umbrella.registry import IPhysics
 from ovphysx.umbrella.scene_query import IPhysicsSceneQuery
-from ovphysx.umbrella.simulating import IPhysicsSimulation
+from ovphysx.umbrella.simulating import IPhysicsBenchmarks, IPhysicsSimulation
 from ovphysx.umbrella.subscriptions import Subscription
 from ovphysx.umbrella.timeline import Event, EventStream, IPhysicsStageUpdate
 from ovphysx.umbrella.types import (

@@ -53,7 +53,7 @@ def cause_of(error: Exception) -> str:
 
 
 def call(entries: Iterable[Entry], name: str, *arguments: Any, then: Callable[[Any], Any] | None = None) -> list[Any]:
-    """The results of the engines that have the function. If `then` cannot read one, that is the engine's failure."""
+    """Call each engine that has the function, and return the results. An error in `then` counts as the engine's."""
     failures, results = Failures(), []
     for entry in entries:
         if function := entry.function(name):

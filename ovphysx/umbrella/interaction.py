@@ -15,7 +15,7 @@ class IPhysicsInteraction:
         self._registry = registry
 
     def disable_reset_on_stop(self, disable: bool) -> None:
-        """In the engines that are active now. A stop then leaves the simulated state on the stage."""
+        """Make the engines that are active now leave the simulated state on the stage when the timeline stops."""
         disable = arguments.flag(disable, "disable", or_bit=True)
         call(self._registry.active(), "interaction_fns.disable_reset_on_stop", disable)
 
@@ -27,7 +27,7 @@ class IPhysicsInteraction:
         pick(self._registry, "interaction_fns", origin, direction, input)
 
     def get_prim_debug_data(self, prim_path: Any) -> DebugData:
-        """Items by name, each with a "type", a "value" and a "doc". A name that is taken gets its engine's added."""
+        """Return items by name, each with a "type", "value" and "doc". A repeated name gets its engine's added."""
         path, failures = path_string(prim_path, "prim_path"), Failures()
         items: DebugData = {}
         for entry in self._registry.active():

@@ -28,7 +28,7 @@ class Registry:
         return list(self._entries.copy().values())
 
     def active(self) -> Iterator[Entry]:
-        """In the order of registering. One that an earlier engine's call deactivates is passed over."""
+        """Yield the active engines in the order of registering, skipping any that is deactivated meanwhile."""
         return (entry for entry in self.entries() if entry.is_active)
 
     def find(self, simulation_id: int) -> Entry | None:
@@ -70,7 +70,7 @@ class Registry:
         self._announce()
 
     def _announce(self) -> None:
-        """The change stands, and raising would cost the caller a new engine's id."""
+        """Deliver the change's events. Errors become warnings, since raising would lose a new engine's id."""
         for relay in self._relays:
             relay.refresh()
         for error in self.events.deliver():
@@ -84,7 +84,7 @@ class IPhysics:
         self._registry = registry
 
     def register_simulation(self, simulation: Simulation, name: str) -> int:
-        """It is active at once, without an event of activation."""
+        """Register an engine and return its id. It is active at once, without an activation event."""
         _check(simulation)
         arguments.instance(name, "name", str, "a string")
         return self._registry.add(simulation, name)
@@ -96,14 +96,14 @@ class IPhysics:
         return entry.simulation if (entry := self._registry.find(id)) else None
 
     def get_simulation_name(self, id: int) -> str:
-        """Empty for an id that is not registered."""
+        """Return the engine's name, or "" for an id that is not registered."""
         return entry.name if (entry := self._registry.find(id)) else ""
 
     def get_num_simulations(self) -> int:
         return len(self._registry.entries())
 
     def get_simulation_ids(self) -> list[int]:
-        """Active or not, in the order of registering."""
+        """Return the ids of all engines, active or not, in the order of registering."""
         return [entry.id for entry in self._registry.entries()]
 
     def activate_simulation(self, id: int) -> None:

@@ -44,7 +44,7 @@ class Relay:
         return subscription
 
     def refresh(self) -> None:
-        """After a change that stands whatever the engines say to it, so their errors are warnings."""
+        """Update the links after a registry change. That change cannot be undone, so errors become warnings."""
         for line in self._follow().lines:
             warn(line)
 
@@ -80,7 +80,7 @@ class Relay:
         return any(link.is_open and link.channel == channel for link in self._links.get(entry, ()))
 
     def _pop_idle(self, entry: Entry) -> _Link | None:
-        """Only ever the newest: the ids of some engines are places in a list, which move when an older one goes."""
+        """Pop only the newest link, since some engines' ids are list indices that move when an older one goes."""
         with self._lock:
             links = self._links.get(entry)
             if not links or (links[-1].is_open and entry.is_active and self._channels[links[-1].channel]):

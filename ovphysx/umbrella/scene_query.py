@@ -28,26 +28,26 @@ class IPhysicsSceneQuery:
     def raycast_closest(
         self, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> tuple[bool, RaycastHit]:
-        return self._closest("raycast", _ray(origin) + _way(unit_dir, distance), both_sides, RaycastHit)
+        return self._closest("raycast", _ray(origin) + _direction(unit_dir, distance), both_sides, RaycastHit)
 
     def raycast_any(self, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False) -> bool:
-        return self._any("raycast", _ray(origin) + _way(unit_dir, distance) + _sides(both_sides))
+        return self._any("raycast", _ray(origin) + _direction(unit_dir, distance) + _sides(both_sides))
 
     def raycast_all(
         self, origin: Vector, unit_dir: Vector, distance: float, report_fn: OnRay, both_sides: bool = False
     ) -> None:
-        self._report("raycast_all", _ray(origin) + _way(unit_dir, distance), report_fn, _sides(both_sides))
+        self._report("raycast_all", _ray(origin) + _direction(unit_dir, distance), report_fn, _sides(both_sides))
 
     def sweep_sphere_closest(
         self, radius: float, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> tuple[bool, SweepHit]:
-        query = _sphere(radius, origin, "origin") + _way(unit_dir, distance)
+        query = _sphere(radius, origin, "origin") + _direction(unit_dir, distance)
         return self._closest("sweep_sphere", query, both_sides, SweepHit)
 
     def sweep_sphere_any(
         self, radius: float, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> bool:
-        query = _sphere(radius, origin, "origin") + _way(unit_dir, distance)
+        query = _sphere(radius, origin, "origin") + _direction(unit_dir, distance)
         return self._any("sweep_sphere", query + _sides(both_sides))
 
     def sweep_sphere_all(
@@ -59,7 +59,7 @@ class IPhysicsSceneQuery:
         report_fn: OnSweep,
         both_sides: bool = False,
     ) -> None:
-        query = _sphere(radius, origin, "origin") + _way(unit_dir, distance)
+        query = _sphere(radius, origin, "origin") + _direction(unit_dir, distance)
         self._report("sweep_sphere_all", query, report_fn, _sides(both_sides))
 
     def sweep_box_closest(
@@ -71,7 +71,7 @@ class IPhysicsSceneQuery:
         distance: float,
         both_sides: bool = False,
     ) -> tuple[bool, SweepHit]:
-        query = _box(half_extent, position, rotation) + _way(unit_dir, distance)
+        query = _box(half_extent, position, rotation) + _direction(unit_dir, distance)
         return self._closest("sweep_box", query, both_sides, SweepHit)
 
     def sweep_box_any(
@@ -83,7 +83,7 @@ class IPhysicsSceneQuery:
         distance: float,
         both_sides: bool = False,
     ) -> bool:
-        query = _box(half_extent, position, rotation) + _way(unit_dir, distance)
+        query = _box(half_extent, position, rotation) + _direction(unit_dir, distance)
         return self._any("sweep_box", query + _sides(both_sides))
 
     def sweep_box_all(
@@ -96,21 +96,23 @@ class IPhysicsSceneQuery:
         report_fn: OnSweep,
         both_sides: bool = False,
     ) -> None:
-        query = _box(half_extent, position, rotation) + _way(unit_dir, distance)
+        query = _box(half_extent, position, rotation) + _direction(unit_dir, distance)
         self._report("sweep_box_all", query, report_fn, _sides(both_sides))
 
     def sweep_shape_closest(
         self, g_prim_path: Any, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> tuple[bool, SweepHit]:
-        return self._closest("sweep_shape", _shape(g_prim_path) + _way(unit_dir, distance), both_sides, SweepHit)
+        return self._closest("sweep_shape", _shape(g_prim_path) + _direction(unit_dir, distance), both_sides, SweepHit)
 
     def sweep_shape_any(self, g_prim_path: Any, unit_dir: Vector, distance: float, both_sides: bool = False) -> bool:
-        return self._any("sweep_shape", _shape(g_prim_path) + _way(unit_dir, distance) + _sides(both_sides))
+        return self._any("sweep_shape", _shape(g_prim_path) + _direction(unit_dir, distance) + _sides(both_sides))
 
     def sweep_shape_all(
         self, g_prim_path: Any, unit_dir: Vector, distance: float, report_fn: OnSweep, both_sides: bool = False
     ) -> None:
-        self._report("sweep_shape_all", _shape(g_prim_path) + _way(unit_dir, distance), report_fn, _sides(both_sides))
+        self._report(
+            "sweep_shape_all", _shape(g_prim_path) + _direction(unit_dir, distance), report_fn, _sides(both_sides)
+        )
 
     def overlap_sphere(self, radius: float, position: Vector, report_fn: OnOverlap) -> int:
         return self._report("overlap_sphere", _sphere(radius, position, "position"), report_fn)
@@ -132,7 +134,9 @@ class IPhysicsSceneQuery:
 
     def _closest(self, kind: str, query: _Query, both_sides: bool, miss: type[_Hit]) -> tuple[bool, _Hit]:
         name = f"scene_query_fns.{kind}_closest"
-        found = list(filter(None, call(self._registry.active(), name, *query, *_sides(both_sides), then=_ranked)))
+        found = list(
+            filter(None, call(self._registry.active(), name, *query, *_sides(both_sides), then=_with_distance))
+        )
         return (True, min(found, key=lambda pair: pair[0])[1]) if found else (False, miss())
 
     def _any(self, kind: str, query: _Query) -> bool:
@@ -150,7 +154,7 @@ class IPhysicsSceneQuery:
 
 
 class _Search:
-    """Stops for good, also in an engine that goes on. The callback's own error is kept from passing as an engine's."""
+    """Wraps `report_fn`. It stays stopped even if an engine goes on, and keeps the callback's error apart."""
 
     def __init__(self, report_fn: Callable[[Any], object]) -> None:
         self._report_fn = report_fn
@@ -167,7 +171,7 @@ class _Search:
         return self.goes_on
 
 
-def _ranked(result: tuple[bool, _Hit]) -> tuple[float, _Hit] | None:
+def _with_distance(result: tuple[bool, _Hit]) -> tuple[float, _Hit] | None:
     is_found, hit = result
     return (float(hit.distance), hit) if is_found else None
 
@@ -190,7 +194,7 @@ def _shape(path: Any) -> _Query:
     return (path_string(path, "g_prim_path"),)
 
 
-def _way(unit_dir: Vector, distance: float) -> _Query:
+def _direction(unit_dir: Vector, distance: float) -> _Query:
     return float3(arguments.unit_vector(unit_dir, "unit_dir")), arguments.length(distance, "distance")
 
 

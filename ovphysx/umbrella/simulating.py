@@ -1,4 +1,4 @@
-"""The interface for stages, steps, bodies and their events."""
+"""The interfaces for stages, steps, bodies and their events, and for profile statistics."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXTypeError, warn
 from ovphysx.umbrella.dispatch import Failures, call
-from ovphysx.umbrella.functions import OnContacts, OnStep, SimulationFns
+from ovphysx.umbrella.functions import OnContacts, OnStats, OnStep, SimulationFns
 from ovphysx.umbrella.registry import Registry
 from ovphysx.umbrella.subscriptions import Subscription
 from ovphysx.umbrella.types import ForceMode, float3
@@ -24,7 +24,7 @@ class IPhysicsSimulation:
         self._contacts = registry.relay(_GROUP, "physics_contact_report_events")
 
     def initialize(self, id: Any) -> bool:
-        """Loads the stage with this id in place of any other. True if some engine tried, and none refused."""
+        """Load the stage with this id in place of any other. Return True if some engine tried and none refused."""
         results = self._all("initialize", id_number(id, "id"))
         return bool(results) and all(results)
 
@@ -32,11 +32,11 @@ class IPhysicsSimulation:
         self._all("close")
 
     def get_attached_stage(self) -> int:
-        """That of the first engine that has one, or 0."""
+        """Return the stage id of the first engine that has one, or 0."""
         return int(next(filter(None, self._all("get_attached_stage")), 0))
 
     def simulate(self, elapsed_time: float, current_time: float) -> None:
-        """One step of exactly `elapsed_time`, with its results written to the stage."""
+        """Take one step of exactly `elapsed_time`, and write its results to the stage."""
         self._step(elapsed_time, current_time, wait=True)
 
     def simulate_async(self, elapsed_time: float, current_time: float) -> None:
@@ -52,43 +52,43 @@ class IPhysicsSimulation:
         return all(self._all("check_results"))
 
     def flush_changes(self) -> None:
-        """Takes over the edits to the stage now, also while tracking is paused."""
+        """Apply the edits to the stage now, also while tracking is paused."""
         self._all("flush_changes")
 
     def pause_change_tracking(self, pause: bool) -> None:
         self._all("pause_change_tracking", arguments.flag(pause, "pause", or_bit=True))
 
     def is_change_tracking_paused(self, simulation_id: int | None = None) -> bool:
-        """Without an id: in any active engine."""
+        """Return whether tracking is paused in one engine, or without an id in any active engine."""
         if simulation_id is None:
             return any(self._all("is_change_tracking_paused"))
         return bool(self._one(simulation_id, "is_change_tracking_paused"))
 
     def get_simulation_time_steps_per_second(self, simulation_id: int, stage_id: Any = 0, scene_path: Any = 0) -> float:
-        """Of the physics scene at `scene_path`. 0 stands for the attached stage, and for its first scene."""
+        """Return the rate of the physics scene at `scene_path`. 0 stands for the attached stage and its first scene."""
         path = "" if type(scene_path) is int and not scene_path else path_string(scene_path, "scene_path")
         stage = id_number(stage_id, "stage_id")
         rate: float = self._one(simulation_id, "get_simulation_time_steps_per_second", stage, path)
         return rate
 
     def get_simulation_timestamp(self, simulation_id: int) -> int:
-        """The engine's steps in all."""
+        """Return the total number of steps that the engine has taken."""
         return int(self._one(simulation_id, "get_simulation_timestamp"))
 
     def get_simulation_step_count(self, simulation_id: int) -> int:
-        """The engine's steps since its simulation started."""
+        """Return the number of steps since the engine's simulation started."""
         return int(self._one(simulation_id, "get_simulation_step_count"))
 
     def add_force_at_pos(
         self, stage_id: Any, path: Any, force: Iterable[float], pos: Iterable[float], mode: ForceMode = ForceMode.FORCE
     ) -> None:
-        """For the next step. `force` and `pos` are in the world frame."""
+        """Apply a force in the next step. `force` and `pos` are in the world frame."""
         mode = arguments.member(mode, "mode", ForceMode)
         push = float3(arguments.vector(force, "force")), float3(arguments.vector(pos, "pos")), mode
         self._control("add_force_at_pos", stage_id, path, *push)
 
     def add_torque(self, stage_id: Any, path: Any, torque: Iterable[float]) -> None:
-        """For the next step, in the world frame."""
+        """Apply a torque in the next step, in the world frame."""
         self._control("add_torque", stage_id, path, float3(arguments.vector(torque, "torque")))
 
     def wake_up(self, stage_id: Any, path: Any) -> None:
@@ -98,11 +98,11 @@ class IPhysicsSimulation:
         self._control("put_to_sleep", stage_id, path)
 
     def is_sleeping(self, stage_id: Any, path: Any) -> bool:
-        """In any engine."""
+        """Return whether the body is asleep in any active engine."""
         return any(self._all("is_sleeping", id_number(stage_id, "stage_id"), path_string(path, "path")))
 
     def is_capable_of_simulating(self, simulation_id: int, schema_names: Iterable[str]) -> tuple[bool, list[bool]]:
-        """Whether the engine could tell, and if so its answer for each prim type or API schema."""
+        """Return whether the engine could tell, and if so its answer for each prim type or API schema."""
         names = list(schema_names) if isinstance(schema_names, Iterable) and not isinstance(schema_names, str) else None
         if names is None or not all(isinstance(name, str) for name in names):
             raise PhysXTypeError(f"schema_names must be a list of strings, not {schema_names!r}")
@@ -148,10 +148,19 @@ class IPhysicsSimulation:
 
 
 def _step(functions: SimulationFns, times: tuple[float, float], wait: bool) -> None:
-    """Either form stands in for the other, or an engine that has only one would fall behind the rest."""
+    """Use whichever of `simulate` and `simulate_async` an engine has, so that none falls behind the rest."""
     if functions.simulate and (wait or not functions.simulate_async):
         functions.simulate(*times)
     elif functions.simulate_async:
         functions.simulate_async(*times)
         if wait and functions.fetch_results:
             functions.fetch_results()
+
+
+class IPhysicsBenchmarks:
+    def __init__(self, registry: Registry) -> None:
+        self._stats = registry.relay("benchmark_fns", "profile_stats_events")
+
+    def subscribe_profile_stats_events(self, on_event: OnStats) -> Subscription:
+        """Calls `on_event(stats)` with each active engine's zones, after its step."""
+        return self._stats.subscribe(arguments.callback(on_event, "on_event"))

@@ -43,14 +43,14 @@ class IPhysicsStageUpdate:
         return self._stream
 
     def on_attach(self, stage_id: Any) -> None:
-        """Names the stage, and loads nothing yet."""
+        """Attach a stage, without loading it yet."""
         self._all("on_attach", id_number(stage_id, "stage_id"))
 
     def on_detach(self) -> None:
         self._all("on_detach")
 
     def on_update(self, current_time: float, elapsed_secs: float, enable_update: bool) -> None:
-        """A frame has passed. The event stream is pumped first, so that a start is heard of before its steps."""
+        """Advance by one frame. The event stream is pumped first, so that a start is announced before its steps."""
         if (elapsed := arguments.number(elapsed_secs, "elapsed_secs")) < 0:
             raise PhysXValueError(f"elapsed_secs must not be negative, but is {elapsed}")
         now = arguments.number(current_time, "current_time")
@@ -71,14 +71,14 @@ class IPhysicsStageUpdate:
         self._change(SimulationEvent.STOPPED, "on_reset")
 
     def handle_raycast(self, origin: Iterable[float], direction: Iterable[float], input: bool) -> None:
-        """Picking, as in the interaction interface."""
+        """Pick and drag a body, as `IPhysicsInteraction.handle_raycast` does."""
         pick(self._registry, "stage_update_fns", origin, direction, input)
 
     def force_load_physics_from_usd(self) -> None:
         self._all("force_load_physics_from_usd")
 
     def release_physics_objects(self) -> None:
-        """The stage stays attached."""
+        """Unload the physics. The stage stays attached."""
         self._all("release_physics_objects")
 
     def reset_simulation(self) -> None:

@@ -22,40 +22,40 @@ _names = count()
 
 class _Batch(NamedTuple):
     handle: Any
-    carriers: Column
+    parents: Column
     poses: Floats
 
 
 class Canvas:
-    """`on_batch(handle, carriers)` is called for each batch that moves, with the carrier of each of its instances."""
+    """`on_batch(handle, parents)` is called for each batch that moves, with the parent of each of its instances."""
 
     def __init__(
         self,
         server: Any,
         pieces: Sequence[Piece],
-        carriers: Floats,
+        parents: Floats,
         on_batch: Callable[[Any, Column], None] = lambda *_: None,
     ) -> None:
         self._scene, self._moving = server.scene, list[_Batch]()
         self._root = self._scene.add_frame(f"/canvas_{next(_names)}", show_axes=False)
-        box = bounds(pieces, carriers)
+        box = bounds(pieces, parents)
         self.centre, self.radius = box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2 * 1.1 or 1.0
         groups: dict[tuple[Skin | None, bool], list[Piece]] = defaultdict(list)
         for piece in pieces:
-            groups[piece.skin, piece.carrier != STATIC].append(piece)
+            groups[piece.skin, piece.parent != STATIC].append(piece)
         for (skin, moves), group in groups.items():
             if skin is None:
-                self._add_planes(placed(group, carriers))
+                self._add_planes(placed(group, parents))
             elif len(skin.triangles):
-                handle = self._add_batch(skin, group, placed(group, carriers))
+                handle = self._add_batch(skin, group, placed(group, parents))
                 if moves:
-                    rows = np.array([piece.carrier for piece in group])
+                    rows = np.array([piece.parent for piece in group])
                     self._moving.append(_Batch(handle, rows, np.array([piece.pose for piece in group])))
                     on_batch(handle, rows)
 
-    def move(self, carriers: Floats) -> None:
+    def move(self, parents: Floats) -> None:
         for batch in self._moving:
-            moved = _drawable(poses.compose(carriers[batch.carriers], batch.poses))
+            moved = _drawable(poses.compose(parents[batch.parents], batch.poses))
             batch.handle.batched_wxyzs, batch.handle.batched_positions = moved
 
     def remove(self) -> None:
@@ -71,7 +71,7 @@ class Canvas:
             flat_shading=not skin.is_smooth,
             side="double",
             lod="off",
-            cast_shadow=group[0].carrier != STATIC,  # a floor would shade its own copies
+            cast_shadow=group[0].parent != STATIC,  # a floor would shade its own copies
         )
 
     def _add_planes(self, places: Floats) -> None:
@@ -94,7 +94,7 @@ class Canvas:
 
 
 def _shown_color(piece: Piece) -> Floats:
-    return np.array(piece.color or (_GREY if piece.carrier == STATIC else _PALETTE[piece.shade % len(_PALETTE)]))
+    return np.array(piece.color or (_GREY if piece.parent == STATIC else _PALETTE[piece.palette_index % len(_PALETTE)]))
 
 
 def _drawable(places: Floats) -> tuple[Any, Any]:

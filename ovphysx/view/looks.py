@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
+from ovphysx import PhysXError
 from ovphysx.description import Hull, Mesh, ShapeKind
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
@@ -14,16 +16,55 @@ from ovphysx.model import paths, poses
 from ovphysx.model.table import Column
 from ovphysx.recording.parts import find_parts
 from ovphysx.runtime.internals import SceneInternals
+from ovphysx.runtime.stages import Source
+from ovphysx.usd.colors import Color, collider_colors
 from ovphysx.usd.recording.parts import Part
+from ovphysx.usd.visuals import Visuals
 from ovphysx.view.pieces import STATIC, Piece, are_covered
-from ovphysx.view.stage_looks import StageLooks
 
 Placed = tuple[int, Piece]  # with its world, or `EVERY_WORLD`
 EVERY_WORLD = -1
 
 
+class StageLooks:
+    """The visual meshes of a stage, by paths in that stage. It has none if the file has changed since loading."""
+
+    def __init__(self, scene: SceneInternals, source: Source) -> None:
+        description = source.description
+        self.warnings = list(description.warnings)
+        self._colliders = list(set(paths.prims_of(description.colliders["path"])))
+        self.on_bodies: dict[str, list[Piece]] = defaultdict(list)
+        self.scenery: list[tuple[str, Piece]] = []  # each with its prim
+        self.visible_colliders: set[str] = set()  # of those that are static
+        self._visuals: Visuals | None = None
+        try:
+            self._visuals = visuals = Visuals(scene.open_stage(source))
+        except PhysXError as error:
+            self.warnings.append(f"Only colliders are drawn: {error}")
+            return
+        self.warnings += visuals.warnings
+        prims = [str(shape.instancer.GetPath()) if shape.instancer else shape.path for shape in visuals.shapes]
+        colliders = paths.owners(np.array(prims, object), {path: row for row, path in enumerate(self._colliders)})
+        bodies, places = visuals.carriers(set(description.bodies["path"])), visuals.poses(visuals.start)
+        for shape, prim, body, collider, pose in zip(visuals.shapes, prims, bodies, colliders, places, strict=True):
+            if body:
+                on_body = poses.relative(visuals.pose_of(body), pose)
+                self.on_bodies[body].append(Piece(shape.skin, shape.color, 0, on_body))
+            elif shape.is_physical and collider >= 0:
+                self.visible_colliders.add(self._colliders[collider])
+            elif not (shape.is_physical and shape.instancer):
+                self.scenery.append((prim, Piece(shape.skin, shape.color, STATIC, pose)))
+
+    @cached_property
+    def colors(self) -> dict[str, Color | None]:
+        """By the prims of colliders."""
+        if not self._visuals:
+            return {}
+        return dict(zip(self._colliders, collider_colors(self._visuals.stage, self._colliders), strict=True))
+
+
 class Looks:
-    """`bodies` are the rows that are shown, and a piece's carrier is a place among them."""
+    """The render geometry of some worlds. `bodies` are the visible rows, and a piece's parent indexes them."""
 
     def __init__(self, scene: SceneInternals, worlds: Column, bodies: Column) -> None:
         self._engine, self._worlds, self._bodies = scene.engine(), worlds, bodies
@@ -32,11 +73,11 @@ class Looks:
         self.warnings = [line for stage in self._stages.values() for line in stage.warnings]
 
     def colliders(self, worlds: Column) -> list[Placed]:
-        """Of some of the shown worlds, and those that all share."""
+        """Return the colliders of some of the visible worlds, and the shared ones."""
         return [(world, piece) for world, piece, _ in self._colliders(worlds)]
 
     def visuals(self) -> list[Placed]:
-        """Colliders stand in for a body that shows nothing, and for static things that no scenery covers."""
+        """Return the visual meshes. Colliders stand in for bodies and static shapes that have none."""
         rows = self._engine.layout.body_order[self._bodies]
         parts = find_parts(self._engine.structure, self._prefixes, rows, self._worlds.tolist())
         scenery = [placed for part in parts for placed in self._scenery_of(part)]
@@ -46,11 +87,11 @@ class Looks:
             for path, place in part.bodies.items()
             for piece in self._stages[part.handle].on_bodies.get(path, ())
         ]
-        seen, hidden = {piece.carrier for _, piece in pieces}, defaultdict(list)
+        seen, hidden = {piece.parent for _, piece in pieces}, defaultdict(list)
         for world, piece, is_hidden in self._colliders(self._worlds):
             if is_hidden:
                 hidden[world].append(piece)
-            elif piece.carrier not in seen:
+            elif piece.parent not in seen:
                 pieces.append((world, piece))
         for world, colliders in hidden.items():
             met = [piece for own, piece in scenery if world == EVERY_WORLD or own in (world, EVERY_WORLD)]
@@ -70,14 +111,14 @@ class Looks:
             yield world, piece._replace(pose=poses.compose(part.motion, piece.pose))
 
     def _on_body(self, place: int, piece: Piece) -> Placed:
-        """Its shade is the same for a body and its clones."""
+        """Attach a piece to a body. A body and its clones get the same palette colour."""
         layout, row = self._engine.layout, self._bodies[place]
         world = int(layout.worlds[row])
-        piece = piece._replace(carrier=place, shade=int(row - layout.first_body[world]))
+        piece = piece._replace(parent=place, palette_index=int(row - layout.first_body[world]))
         return EVERY_WORLD if layout.shared[row] else world, piece
 
     def _colliders(self, worlds: Column) -> Iterator[tuple[int, Piece, bool]]:
-        """Each with its world, and whether it is a static one that its stage does not show."""
+        """Yield each collider with its world, and whether it is a static one that its stage hides."""
         layout, model = self._engine.layout, self._engine.structure
         rows = np.flatnonzero(np.isin(layout.shape_worlds, [*worlds, model.world_count]))
         shapes, skins = model.shapes.take(layout.shape_order[rows]), dict[Hashable, Skin | None]()

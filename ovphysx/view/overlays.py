@@ -12,7 +12,7 @@ from ovphysx.model.table import Column, distinct
 from ovphysx.runtime.sensors import points_on
 from ovphysx.tensors.flags import AxisKind
 from ovphysx.tensors.foreign import to_host
-from ovphysx.view.shown import Shown
+from ovphysx.view.shown import VisibleWorlds
 
 _CROSS = np.stack([-np.eye(3), np.eye(3)], axis=1)
 _THICKNESS = 2.5  # pixels
@@ -20,12 +20,12 @@ _THICKNESS = 2.5  # pixels
 _CONTACT, _CENTRE, _AXIS, _TYPICAL_FORCE = 0.1, 0.3, 0.5, 1.0
 
 
-def contacts(shown: Shown, size: float) -> Floats:
+def contacts(shown: VisibleWorlds, size: float) -> Floats:
     return _crosses(_contact_points(shown)[0], _CONTACT * size)
 
 
-def forces(shown: Shown, size: float) -> Floats:
-    """The length is in proportion to the force, and is the size of a typical body for its weight."""
+def forces(shown: VisibleWorlds, size: float) -> Floats:
+    """Draw each force in proportion, so that a typical body's weight is as long as that body."""
     places, points = _contact_points(shown)
     gravity = float(np.linalg.norm(shown.physx.gravity, axis=1).max()) or 1.0
     weight = gravity * float(np.median(shown.read(TensorType.RIGID_BODY_MASS))) if len(places) else 1.0
@@ -33,12 +33,12 @@ def forces(shown: Shown, size: float) -> Floats:
     return np.stack([places, places + force * (_TYPICAL_FORCE * size / weight)], axis=1)
 
 
-def centres_of_mass(shown: Shown, size: float) -> Floats:
+def centres_of_mass(shown: VisibleWorlds, size: float) -> Floats:
     centres = poses.compose(shown.poses(), shown.read(TensorType.RIGID_BODY_COM_POSE))[:, :3]
     return _crosses(centres, _CENTRE * size)
 
 
-def joint_axes(shown: Shown, size: float) -> Floats:
+def joint_axes(shown: VisibleWorlds, size: float) -> Floats:
     robots, lines, places = shown.engine.layout.robots, [np.zeros((0, 2, 3))], shown.poses()
     kinds, trees = distinct(shown.engine.structure.robots["tree"][robots.order[shown.robots]])
     for kind, tree in enumerate(trees):
@@ -54,7 +54,7 @@ def joint_axes(shown: Shown, size: float) -> Floats:
     return np.concatenate(lines)
 
 
-_KINDS: dict[str, tuple[Callable[[Shown, float], Floats], tuple[int, int, int]]] = {
+_KINDS: dict[str, tuple[Callable[[VisibleWorlds, float], Floats], tuple[int, int, int]]] = {
     "Contacts": (contacts, (230, 30, 30)),
     "Contact forces": (forces, (255, 140, 0)),
     "Centres of mass": (centres_of_mass, (190, 0, 220)),
@@ -77,7 +77,7 @@ class Overlays:
             for name, (_, color) in _KINDS.items()
         }
 
-    def draw(self, shown: Shown, size: float) -> None:
+    def draw(self, shown: VisibleWorlds, size: float) -> None:
         for name, (lines_of, _) in _KINDS.items():
             lines = lines_of(shown, size) if self._boxes[name].value else np.zeros((0, 2, 3))
             if len(lines := lines[np.isfinite(lines).all(axis=(1, 2))]):
@@ -89,12 +89,12 @@ def _crosses(places: Floats, reach: float) -> Floats:
     return np.asarray(places[:, None, None] + reach * _CROSS).reshape(-1, 2, 3)
 
 
-def _contact_points(shown: Shown) -> tuple[Floats, Column]:
-    """Those that press, and where they are drawn."""
+def _contact_points(shown: VisibleWorlds) -> tuple[Floats, Column]:
+    """Return the drawn positions and the records of the contact points that carry a normal force."""
     worlds = shown.engine.layout.shape_worlds
     points = points_on(shown.engine, np.isin(worlds, shown.worlds))
     points = points[points["force"] > 0]
-    return points["position"] + shown.shifts[np.minimum(worlds[points["shape"]], worlds[points["other"]])], points
+    return points["position"] + shown.offsets[np.minimum(worlds[points["shape"]], worlds[points["other"]])], points
 
 
 def _axis_frames(axes: Column, links: Floats, coordinates: Floats) -> Floats:

@@ -38,7 +38,7 @@ class Page:
             self.server.stop()
 
     def frame(self, up_axis: str, centre: Floats, radius: float) -> None:
-        """For browsers that connect from now on."""
+        """Aim the initial camera of the browsers that connect from now on."""
         camera = self.server.initial_camera
         self.server.scene.set_up_direction(f"+{up_axis.lower()}")
         camera.look_at, camera.position = centre, centre + radius * np.array(_VIEWPOINTS[up_axis])
@@ -47,7 +47,7 @@ class Page:
 
 
 class Text:
-    """Lines in a folder. Names from a file must never be taken for markup."""
+    """A panel of lines. They are escaped, since names from a file must never be taken for markup."""
 
     def __init__(self, server: Any, title: str, is_open: bool = True) -> None:
         with server.gui.add_folder(title, expand_by_default=is_open):

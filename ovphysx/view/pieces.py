@@ -1,4 +1,4 @@
-"""What a picture is made of, and how much room that takes."""
+"""The mesh instances that the viewer draws, and their bounding boxes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from ovphysx.geometry.solids import CORNERS
 from ovphysx.model import poses
 from ovphysx.usd.colors import Color
 
-STATIC = -1  # the carrier of what does not move
+STATIC = -1  # the parent of what does not move
 _FLAT = 0.1  # a floor's thickness over its width
 _MARGIN = 0.1  # of a collider's length: how far scenery may be from it, and still stand for it
 
@@ -20,20 +20,20 @@ _MARGIN = 0.1  # of a collider's length: how far scenery may be from it, and sti
 class Piece(NamedTuple):
     skin: Skin | None  # None for a plane, which faces along the Z of its pose
     color: Color | None
-    carrier: int  # the row of the poses that it moves with, or `STATIC`
-    pose: Floats  # in its carrier's frame
-    shade: int = 0  # picks its colour if it has none
+    parent: int  # the row of the poses that it moves with, or `STATIC`
+    pose: Floats  # in its parent's frame
+    palette_index: int = 0  # picks its colour if it has none
 
 
-def placed(pieces: Sequence[Piece], carriers: Floats) -> Floats:
-    frames = np.vstack([carriers, poses.IDENTITY])[[piece.carrier for piece in pieces]]
+def placed(pieces: Sequence[Piece], parents: Floats) -> Floats:
+    frames = np.vstack([parents, poses.IDENTITY])[[piece.parent for piece in pieces]]
     return poses.compose(frames, np.reshape([piece.pose for piece in pieces], (-1, 7)))
 
 
-def bounds(pieces: Sequence[Piece], carriers: Floats) -> Floats:
-    """[2, 3]: of what is worth looking at, so without planes and floors unless there is nothing else."""
-    own, is_static = _own_boxes(pieces), np.array([piece.carrier == STATIC for piece in pieces], bool)
-    boxes = _in_world(own, placed(pieces, carriers))
+def bounds(pieces: Sequence[Piece], parents: Floats) -> Floats:
+    """Return the [2, 3] bounding box of the pieces, without planes and floors unless there is nothing else."""
+    own, is_static = _own_boxes(pieces), np.array([piece.parent == STATIC for piece in pieces], bool)
+    boxes = _in_world(own, placed(pieces, parents))
     thickness, width, _ = np.sort(np.ptp(own, axis=1)).T
     is_solid = np.isfinite(boxes).all(axis=(1, 2))
     for chosen in (is_solid & ~(is_static & (thickness < _FLAT * width)), is_solid):
@@ -44,12 +44,12 @@ def bounds(pieces: Sequence[Piece], carriers: Floats) -> Floats:
 
 def typical_size(pieces: Sequence[Piece]) -> float:
     """The median length of the skins that move, or 0."""
-    skins = {piece.skin for piece in pieces if piece.carrier != STATIC and piece.skin and len(piece.skin.points)}
+    skins = {piece.skin for piece in pieces if piece.parent != STATIC and piece.skin and len(piece.skin.points)}
     return float(np.median([np.ptp(skin.points, axis=0).max() for skin in skins] or [0]))
 
 
 def are_covered(colliders: Sequence[Piece], scenery: Sequence[Piece]) -> Mask:
-    """For each static collider, whether the scenery that touches it reaches round its middle."""
+    """Return for each static collider whether nearby visual meshes enclose its centre."""
     others, covered = _static_boxes(scenery if colliders else ()), np.zeros(len(colliders), bool)
     for row, (low, high) in enumerate(_static_boxes(colliders)):
         margin, middle = _MARGIN * (high - low).max(), (low + high) / 2
@@ -73,7 +73,7 @@ def _static_boxes(pieces: Sequence[Piece]) -> Floats:
 
 
 def _in_world(own: Floats, places: Floats) -> Floats:
-    """The boxes round `_own_boxes` at these poses."""
+    """Return the axis-aligned bounds of local boxes at these poses."""
     with np.errstate(invalid="ignore"):  # a frozen world may hold infinities
         corners = places[:, None, :3] + poses.rotate(places[:, None, 3:], np.where(CORNERS < 0, own[:, :1], own[:, 1:]))
     return np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)

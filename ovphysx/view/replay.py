@@ -1,14 +1,62 @@
-"""Plays a recording, which needs no physics."""
+"""Plays a recording, which needs no physics: its meshes are drawn at their recorded poses."""
 
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
 
-from ovphysx.description import SceneDescription
+from ovphysx.description import Floats, SceneDescription
+from ovphysx.model import paths
+from ovphysx.model.poses import IDENTITY
+from ovphysx.usd.visuals import Visuals
 from ovphysx.view.canvas import Canvas
 from ovphysx.view.page import FRAME_SECONDS, Page, Text
+from ovphysx.view.pieces import STATIC, Piece, are_covered
 from ovphysx.view.playback import Playback
-from ovphysx.view.recorded_looks import RecordedLooks
+
+
+class _HiddenColliders(Visuals):
+    """The shapes of just these prims, whether they are visible or not."""
+
+    def __init__(self, stage: Any, prims: set[str]) -> None:
+        self._ways = {above for prim in prims for above in accumulate(prim.split("/"), "{}/{}".format)}
+        super().__init__(stage)
+
+    def is_shown(self, prim: Any, in_prototype: bool) -> bool:
+        return in_prototype or str(prim.GetPath()) in self._ways
+
+
+class RecordedLooks:
+    """As in a simulation, colliders stand in for a body that shows nothing, and for what no scenery covers."""
+
+    def __init__(self, stage: Any, description: SceneDescription) -> None:
+        self.visuals = Visuals(stage)
+        self._sources = self.visuals, _HiddenColliders(stage, _unseen_colliders(self.visuals, description))
+        self.warnings = [line for source in self._sources for line in source.warnings]
+        shapes = [each for source in self._sources for each in zip(source.shapes, source.may_move(), strict=True)]
+        pieces = [
+            Piece(shape.skin, shape.color, *((row, IDENTITY, row) if moves else (STATIC, pose, 0)))
+            for row, ((shape, moves), pose) in enumerate(zip(shapes, self.poses(0), strict=True))
+        ]
+        shown, revealed = pieces[: len(self.visuals.shapes)], pieces[len(self.visuals.shapes) :]
+        still = [piece for piece in revealed if piece.parent == STATIC]
+        scenery = [piece for piece, shape in zip(shown, self.visuals.shapes, strict=True) if not shape.is_physical]
+        covered = are_covered(still, [piece for piece in scenery if piece.parent == STATIC])
+        self.pieces = [*shown, *(piece for piece in revealed if piece.parent != STATIC), *compress(still, ~covered)]
+
+    def poses(self, seconds: float) -> Floats:
+        """Those of the pieces' parents."""
+        time = self.visuals.start + seconds * self.visuals.codes_per_second
+        return np.vstack([source.poses(time) for source in self._sources if source.shapes] or [np.zeros((0, 7))])
+
+
+def _unseen_colliders(visuals: Visuals, description: SceneDescription) -> set[str]:
+    """The prims of those that are not visible, and on no body or in no point instancer that shows something."""
+    bodies, colliders = paths.prims_of(description.bodies["path"]), paths.prims_of(description.colliders["path"])
+    seen = {str(shape.instancer.GetPath()) if shape.instancer else shape.path for shape in visuals.shapes}
+    seen.update(filter(None, visuals.carriers(set(bodies))))
+    owners = np.append(bodies, "")[description.colliders["body"]]
+    return {prim for prim, owner in zip(colliders, owners, strict=True) if prim not in seen and owner not in seen}
 
 
 class Replay:

@@ -16,8 +16,8 @@ from ovphysx.view.pieces import STATIC, Piece, bounds
 _GAP = 1.25  # the spacing of worlds over their width
 
 
-class Shown:
-    """A body's `place` is its index in `rows`, which are those of the layout. Worlds that coincide go on a grid."""
+class VisibleWorlds:
+    """The worlds that are drawn. A body's `place` is its index in `rows`. Worlds that coincide go on a grid."""
 
     def __init__(self, physx: PhysX, worlds: Column, spacing: float | None) -> None:
         self.physx, self.engine = physx, internals(physx).engine()
@@ -32,35 +32,35 @@ class Shown:
         self._given_spacing = spacing
 
     @cached_property
-    def shifts(self) -> Floats:
-        """[worlds + 1, 3], by world. The last, for what all share, is zero."""
+    def offsets(self) -> Floats:
+        """The [worlds + 1, 3] drawing offset of each world. The last, for shared shapes, is zero."""
         model = self.engine.structure
-        shifts, spacing = np.zeros((model.world_count + 1, 3)), self._given_spacing
+        offsets, spacing = np.zeros((model.world_count + 1, 3)), self._given_spacing
         if spacing is None and len(self.worlds) > 1 and not np.ptp(model.origins[self.worlds], axis=0).any():
-            spacing = self.room_for_a_world()
-        shifts[self.worlds] = grid(len(self.worlds), spacing or 0, self.up_axis)
-        return shifts
+            spacing = self.world_spacing()
+        offsets[self.worlds] = grid(len(self.worlds), spacing or 0, self.up_axis)
+        return offsets
 
     @cached_property
-    def body_shifts(self) -> Floats:
+    def body_offsets(self) -> Floats:
         layout = self.engine.layout
-        return self.shifts[np.where(layout.shared[self.rows], EVERY_WORLD, layout.worlds[self.rows])]
+        return self.offsets[np.where(layout.shared[self.rows], EVERY_WORLD, layout.worlds[self.rows])]
 
-    def room_for_a_world(self) -> float:
+    def world_spacing(self) -> float:
         """A spacing that keeps copies of the first world apart."""
         pieces = [piece for _, piece in self.looks.colliders(self.worlds[:1])]
         return _GAP * float(np.ptp(bounds(pieces, self.read(TensorType.RIGID_BODY_POSE)), axis=0).max())
 
     def read(self, tensor_type: TensorType) -> Floats:
-        """Of the shown bodies, on the host."""
+        """Download a tensor of the visible bodies."""
         if tensor_type not in self._bindings:
             self._bindings[tensor_type] = self.physx.create_tensor_binding(None, self.paths, tensor_type)
         return to_host(self._bindings[tensor_type]).astype(float)
 
     def poses(self) -> Floats:
-        """As they are drawn."""
+        """Return the poses of the visible bodies, with their worlds' offsets added."""
         poses = self.read(TensorType.RIGID_BODY_POSE)
-        poses[:, :3] += self.body_shifts
+        poses[:, :3] += self.body_offsets
         return poses
 
     def robot_of(self, place: int) -> int | None:
@@ -73,7 +73,7 @@ class Shown:
 
     def _copies(self, world: int, piece: Piece) -> list[Piece]:
         """On a grid, each world gets its own copy of the static shapes that all share."""
-        if piece.carrier != STATIC:
+        if piece.parent != STATIC:
             return [piece]
-        shifts = np.unique(self.shifts[self.worlds], axis=0) if world == EVERY_WORLD else self.shifts[[world]]
-        return [piece._replace(pose=piece.pose + np.pad(shift, (0, 4))) for shift in shifts]
+        offsets = np.unique(self.offsets[self.worlds], axis=0) if world == EVERY_WORLD else self.offsets[[world]]
+        return [piece._replace(pose=piece.pose + np.pad(shift, (0, 4))) for shift in offsets]

@@ -10,7 +10,7 @@ import numpy as np
 from ovphysx import TensorType as T
 from ovphysx.tensors.flags import AxisKind
 from ovphysx.tensors.foreign import to_host
-from ovphysx.view.shown import Shown
+from ovphysx.view.shown import VisibleWorlds
 
 _WRITTEN = (T.ARTICULATION_DOF_POSITION, T.ARTICULATION_DOF_POSITION_TARGET, T.ARTICULATION_DOF_VELOCITY)
 _NO_LIMIT = 1e30
@@ -22,7 +22,7 @@ class Sliders:
     """`later` queues a call for the thread that steps."""
 
     def __init__(
-        self, gui: Any, shown: Shown, robot: int, reach: float, later: Callable[[Callable[[], None]], None]
+        self, gui: Any, shown: VisibleWorlds, robot: int, reach: float, later: Callable[[Callable[[], None]], None]
     ) -> None:
         robots = shown.engine.layout.robots
         tree, path = shown.engine.structure.robots["tree"][robots.order[robot]], robots.paths[robot]

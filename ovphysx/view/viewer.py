@@ -1,4 +1,4 @@
-"""A page that follows a simulation. Browsers speak on the server's thread; the scene is touched only on its own."""
+"""A page that follows a simulation. Browser events arrive on the server's thread, and are queued for the scene's."""
 
 import math
 import time
@@ -17,14 +17,14 @@ from ovphysx.physx import internals
 from ovphysx.runtime.stepping import Subscription
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, warn
 from ovphysx.view.canvas import Canvas
-from ovphysx.view.hand import Hand
 from ovphysx.view.looks import EVERY_WORLD
-from ovphysx.view.marks import Gizmo, Markers
+from ovphysx.view.markers import Gizmo, Markers
 from ovphysx.view.overlays import Overlays
 from ovphysx.view.page import DEFAULT_PORT, FRAME_SECONDS, LOOPBACK, Page, Text
+from ovphysx.view.picking import Picker
 from ovphysx.view.pieces import typical_size
 from ovphysx.view.playback import POLL_SECONDS, Playback
-from ovphysx.view.shown import Shown
+from ovphysx.view.shown import VisibleWorlds
 from ovphysx.view.sliders import Sliders
 
 DEFAULT_WORLDS = 64
@@ -54,11 +54,11 @@ class Viewer:
             range(DEFAULT_WORLDS) if worlds is None else arguments.world_list(worlds, self._physx.world_count)
         )
         self._spacing = None if spacing is None else arguments.length(arguments.number(spacing, "spacing"), "spacing")
-        paused, shown = arguments.flag(paused, "paused"), Shown(self._physx, self._worlds, self._spacing)
+        paused, shown = arguments.flag(paused, "paused"), VisibleWorlds(self._physx, self._worlds, self._spacing)
         self._page = Page(host, port)
         self._requests, self._drawn_at, self._names = deque[Callable[[], None]](), -math.inf, count()
         self._subscription: Subscription | None = None
-        self._listening = Lock()  # both threads replace the subscription
+        self._subscription_lock = Lock()  # both threads replace the subscription
         self._canvas: Canvas | None = None
         self._sliders: Sliders | None = None
         try:
@@ -73,7 +73,7 @@ class Viewer:
 
     @property
     def url(self) -> str:
-        """What to open in a browser."""
+        """The address to open in a browser."""
         return self._page.url
 
     @property
@@ -82,7 +82,7 @@ class Viewer:
         return not self._is_closed and self._page.is_watched
 
     def update(self) -> None:
-        """Carry out what the browser asked for, and draw. Steps do both by themselves, 30 times a second."""
+        """Apply the browser's requests and redraw. Stepping does both by itself, 30 times a second."""
         self._refuse_if_closed()
         if self.is_watched:
             self._refresh(at_once=True)
@@ -105,20 +105,20 @@ class Viewer:
     def add_markers(
         self, positions: Any, *, radius: float = 0.02, color: Any = (1, 0, 0), world: int | None = None
     ) -> Markers:
-        """Balls at [N, 3] `positions`, drawn with `world` or else the first that is shown. `color` is RGB, 0 to 1."""
+        """Draw spheres at [N, 3] `positions`, in `world` or else the first one shown. `color` is RGB from 0 to 1."""
         size = arguments.length(arguments.number(radius, "radius"), "radius")
-        return Markers(*self._place_for_mark(world), positions, size, color)
+        return Markers(*self._marker_placement(world), positions, size, color)
 
     def add_gizmo(self, pose: Any, *, size: float = 0.3, world: int | None = None) -> Gizmo:
-        """A handle at a [7] `pose`, which the browser's user can move and turn. Its arrows are `size` long."""
-        return Gizmo(*self._place_for_mark(world), pose, arguments.length(arguments.number(size, "size"), "size"))
+        """Draw a handle at a [7] `pose`, which the user can move and rotate. Its arrows are `size` long."""
+        return Gizmo(*self._marker_placement(world), pose, arguments.length(arguments.number(size, "size"), "size"))
 
     def close(self) -> None:
         """Stop serving. The scene is left as it is. Safe to call twice."""
         if not self._is_closed:
             self._is_closed = True
             self._page.close()
-            self._listen()
+            self._update_subscription()
 
     def __enter__(self) -> Self:
         return self
@@ -135,13 +135,13 @@ class Viewer:
         if self._is_closed:
             raise PhysXError("this Viewer was closed")
 
-    def _place_for_mark(self, world: int | None) -> tuple[Any, str, Any, Floats]:
+    def _marker_placement(self, world: int | None) -> tuple[Any, str, Any, Floats]:
         self._refuse_if_closed()
         worlds = self._shown.worlds
         if world is not None and arguments.count(world, "world") not in worlds:
             raise PhysXIndexError(f"world {world} is not among those that are shown")
         first = worlds[0] if len(worlds) else EVERY_WORLD
-        shift = self._shown.shifts[first if world is None else world]
+        shift = self._shown.offsets[first if world is None else world]
         return self._page.server.scene, f"/marks/{next(self._names)}", internals(self._physx).launcher, shift
 
     def _add_panels(self, paused: bool) -> None:
@@ -156,13 +156,13 @@ class Viewer:
         self._warnings = Text(server, "Warnings", is_open=False)
 
     async def _count_browsers(self, _: Any) -> None:
-        self._hand.let_go()
-        self._listen()
+        self._picker.end_drag()
+        self._update_subscription()
 
-    def _listen(self) -> None:
-        """A callback makes a scene take its steps one by one, so there is one only while somebody watches."""
+    def _update_subscription(self) -> None:
+        """Subscribe only while a browser is connected, since a callback makes a scene take its steps one by one."""
         # `subscribe_step` would refuse the server's thread while the scene is stepping.
-        with self._listening:
+        with self._subscription_lock:
             physx = self._shown.physx
             with suppress(PhysXError):  # a manager may be destroyed, or in the middle of `prepare`
                 physx = self._physx
@@ -173,38 +173,38 @@ class Viewer:
 
     def _after_step(self, dt: float) -> None:
         self._refresh()
-        self._hand.pull(dt)
+        self._picker.pull(dt)
 
     def _refresh(self, at_once: bool = False) -> None:
         if internals(self._physx).engine() is not self._shown.engine:
-            self._show(Shown(self._physx, self._worlds, self._spacing))
-            self._listen()
+            self._show(VisibleWorlds(self._physx, self._worlds, self._spacing))
+            self._update_subscription()
         while self._requests:
             try:
                 self._requests.popleft()()
-            except PhysXError as error:  # a slip in a browser must not end a long run
+            except PhysXError as error:  # a mistake in a browser must not end a long run
                 warn(f"the viewer could not do what its user asked: {error}")
         if at_once or time.monotonic() - self._drawn_at >= FRAME_SECONDS:
             self._draw()
 
-    def _show(self, shown: Shown) -> None:
+    def _show(self, shown: VisibleWorlds) -> None:
         self._requests.clear()
-        self._shown, self._hand = shown, Hand(shown)
+        self._shown, self._picker = shown, Picker(shown)
         self._warnings.show(shown.looks.warnings or ["None"])
-        canvas = self._paint()
+        canvas = self._rebuild_canvas()
         self._page.frame(shown.up_axis, canvas.centre, canvas.radius)
-        self._offer_joints(int(shown.robots[0]) if len(shown.robots) else None)
+        self._show_sliders(int(shown.robots[0]) if len(shown.robots) else None)
 
-    def _paint(self) -> Canvas:
-        old, self._painted_as = self._canvas, self._as_colliders.value
-        pieces = self._shown.pieces(self._painted_as)
-        self._canvas = Canvas(self._page.server, pieces, self._shown.poses(), self._hand.reach_for)
+    def _rebuild_canvas(self) -> Canvas:
+        old, self._shows_colliders = self._canvas, self._as_colliders.value
+        pieces = self._shown.pieces(self._shows_colliders)
+        self._canvas = Canvas(self._page.server, pieces, self._shown.poses(), self._picker.make_pickable)
         self._body_size = typical_size(pieces) or self._canvas.radius
         if old:
             old.remove()
         return self._canvas
 
-    def _offer_joints(self, robot: int | None) -> None:
+    def _show_sliders(self, robot: int | None) -> None:
         if self._sliders:
             self._sliders.remove()
         self._sliders, self._joints.visible = None, robot is not None
@@ -216,17 +216,21 @@ class Viewer:
 
     def _draw(self) -> None:
         shown, physx = self._shown, self._physx
-        canvas = self._canvas if self._canvas and self._painted_as == self._as_colliders.value else self._paint()
-        robot = None if self._hand.selected is None else shown.robot_of(self._hand.selected)
+        canvas = (
+            self._canvas
+            if self._canvas and self._shows_colliders == self._as_colliders.value
+            else self._rebuild_canvas()
+        )
+        robot = None if self._picker.selected is None else shown.robot_of(self._picker.selected)
         if robot is not None and self._sliders and robot != self._sliders.robot:
-            self._offer_joints(robot)
+            self._show_sliders(robot)
         with self._page.server.atomic():
             canvas.move(shown.poses())
             self._overlays.draw(shown, self._body_size)
         self._status.show(
             [f"Time: {physx.simulation_time:.3f} s", f"Worlds: {len(shown.worlds)} of {physx.world_count}"]
         )
-        self._selection.show(self._hand.facts())
+        self._selection.show(self._picker.selection_text())
         if self._sliders:
             self._sliders.follow()
         self._drawn_at = time.monotonic()

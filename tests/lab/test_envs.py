@@ -168,7 +168,7 @@ def test_factors_stay_in_their_ranges_and_change_at_each_reset():
 
 
 def test_draws_are_splitmix64_and_are_even_and_unrelated():
-    assert draws.mixed(np.zeros(1, np.uint64), np.zeros(1, np.uint64)) == 0xE220A8397B1DCDAF
+    assert draws.splitmix64(np.zeros(1, np.uint64), np.zeros(1, np.uint64)) == 0xE220A8397B1DCDAF
     env = make("Drop", 512)
     env.reset(seed=0)
     first, second = env.uniform(0, 1, 16), env.uniform(np.zeros(16), 1, (16,))

@@ -179,8 +179,8 @@ def test_reported_impulses_carry_the_weight(threshold, count):
     backend = loaded(scene)
     for _ in range(60):
         backend.step(DT)
-    assert len(backend.touches()) == count
-    for touch in backend.touches():
+    assert len(backend.contact_pairs()) == count
+    for touch in backend.contact_pairs():
         sign = 1 if touch.actor0 == f"{ENV}/crate" else -1
         total = np.sum([point.impulse for point in touch.points], axis=0)
         np.testing.assert_allclose(sign * total, (0, 0, 2 * G * DT), atol=1e-5)
@@ -219,4 +219,4 @@ def test_a_stage_without_bodies_steps():
     backend = loaded(Scene(ground=False))
     backend.step(DT)
     backend.write_back()
-    assert backend.touches() == backend.raycast((0, 0, 1), (0, 0, -1), 5, False) == []
+    assert backend.contact_pairs() == backend.raycast((0, 0, 1), (0, 0, -1), 5, False) == []

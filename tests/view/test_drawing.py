@@ -26,8 +26,8 @@ from ovphysx.usd.visuals import Visuals
 from ovphysx.view import Viewer, overlays
 from ovphysx.view.page import Page
 from ovphysx.view.pieces import placed
-from ovphysx.view.recorded_looks import RecordedLooks
-from ovphysx.view.shown import Shown
+from ovphysx.view.replay import RecordedLooks
+from ovphysx.view.shown import VisibleWorlds
 from tests import scenes
 from tests.robots import Rig, Y, bind_robots
 from tests.scenes import DT, G, Scene
@@ -36,7 +36,7 @@ TUTORIALS = Path(__file__).parents[2] / "tutorials"
 
 
 def shown(physx, spacing=None):
-    return Shown(physx, np.arange(physx.world_count), spacing)
+    return VisibleWorlds(physx, np.arange(physx.world_count), spacing)
 
 
 def solids(view, as_colliders):
@@ -150,7 +150,7 @@ def test_a_dragged_body_hangs_below_the_pointer_by_its_weight(attach, monkeypatc
     with ball() as physx:
         watch(viewer := attach(physx), monkeypatch)
         event = SimpleNamespace(phase="start", instance_index=0, start_position=(0, 0, 0.2), end_position=(1, 0, 1.1))
-        asyncio.run(viewer._hand._drag(np.array([0]), event))
+        asyncio.run(viewer._picker._drag(np.array([0]), event))
         physx.step_n_sync(120, DT)
         assert scenes.read(physx, "POSE")[0, :3] == pytest.approx([1, 0, 1 - G / 20**2], abs=1e-3)
 
@@ -185,7 +185,7 @@ def test_two_threads_that_subscribe_at_once_leave_one_callback(attach, monkeypat
         viewer = attach(physx)
         watch(viewer, monkeypatch, property(lambda _: sleep(0.05) or True))
         with ThreadPoolExecutor(2) as pool:
-            pool.submit(viewer._listen), pool.submit(viewer._listen)
+            pool.submit(viewer._update_subscription), pool.submit(viewer._update_subscription)
         assert len(physx._stepper.post_step) == 1
 
 
@@ -196,7 +196,7 @@ def test_a_drag_may_start_while_the_last_one_is_pulling(attach, monkeypatch):
         read = viewer._shown.read
 
         def interrupted(tensor_type):
-            asyncio.run(viewer._hand._drag(np.array([0]), event))
+            asyncio.run(viewer._picker._drag(np.array([0]), event))
             return read(tensor_type)
 
         monkeypatch.setattr(viewer._shown, "read", interrupted)
@@ -237,10 +237,8 @@ def furnished():
     return scene
 
 
-def widths_and_places(pieces, carriers):
-    rows = [
-        (np.ptp(piece.skin.points), *pose[:3]) for piece, pose in zip(pieces, placed(pieces, carriers), strict=True)
-    ]
+def widths_and_places(pieces, parents):
+    rows = [(np.ptp(piece.skin.points), *pose[:3]) for piece, pose in zip(pieces, placed(pieces, parents), strict=True)]
     return sorted(np.round(rows, 1).tolist())
 
 
@@ -253,7 +251,7 @@ def test_a_scene_and_its_recording_draw_each_clones_scenery_and_the_colliders_th
         balls, crates = [[0.2, 0, 2.5, z], [0.2, 9, -2.5, z]], [[1, 0, 4, 0.5], [1, 9, -4, 0.5]]
         expected = [*balls, *crates, [1.2, 0, 1, 0.5], [1.2, 9, -1, 0.5], [100, 0, 0, 0]]
         assert widths_and_places(view.pieces(False), view.poses()) == expected
-        second = Shown(physx, np.array([1]), None)
+        second = VisibleWorlds(physx, np.array([1]), None)
         assert widths_and_places(second.pieces(False), second.poses()) == [*expected[1::2], expected[-1]]
     stage = open_stage(path)
     looks = RecordedLooks(stage, describe(stage))

@@ -14,7 +14,7 @@ _MIXERS = (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uin
 _FLOAT_BITS = 24
 
 
-def mixed(keys: Array, counters: Array) -> Array:
+def splitmix64(keys: Array, counters: Array) -> Array:
     """Output number `counters` of the SplitMix64 generators whose seeds are `keys`. Both are arrays of uint64."""
     bits = keys + (counters + np.uint64(1)) * _GOLDEN
     for shift, factor in _MIXERS:
@@ -22,9 +22,9 @@ def mixed(keys: Array, counters: Array) -> Array:
     return bits ^ (bits >> np.uint64(31))
 
 
-def fractions(xp: Any, keys: Array, first: int, shape: tuple[int, ...]) -> Array:
+def uniform(xp: Any, keys: Array, first: int, shape: tuple[int, ...]) -> Array:
     """[B, *shape] float32 in [0, 1): the numbers of each key from `first` on."""
-    bits = mixed(keys[:, None], xp.arange(first, first + math.prod(shape), dtype=np.uint64))
+    bits = splitmix64(keys[:, None], xp.arange(first, first + math.prod(shape), dtype=np.uint64))
     return ((bits >> np.uint64(64 - _FLOAT_BITS)).astype(np.float32) * 2.0**-_FLOAT_BITS).reshape(len(keys), *shape)
 
 
@@ -33,7 +33,7 @@ def fresh_seed() -> int:
 
 
 def seeds(seed: Any, first: int, count: int) -> list[int | None]:
-    """One for each environment. As in Gymnasium, an integer gives environment i that plus i."""
+    """Return a seed for each environment. As in Gymnasium, an integer gives environment i that seed plus i."""
     if seed is None:
         return [None for _ in range(count)]
     is_list = isinstance(seed, list | tuple) or (isinstance(seed, np.ndarray) and seed.ndim == 1)

@@ -16,16 +16,16 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True, kw_only=True)
 class RandomizationCfg:
-    """The least and greatest factors on what was declared. They are drawn evenly at each reset."""
+    """Ranges of factors on the declared properties. The factors are drawn uniformly at each reset."""
 
     mass: Range | None = None
     """One factor for each body, also on its inertia."""
     friction: Range | None = None
-    """One for each asset."""
+    """One factor for each asset."""
     gains: Range | None = None
-    """One for the stiffness of each drive, and another for its damping."""
+    """One factor for the stiffness of each drive, and another for its damping."""
     uids: Sequence[str] | None = None
-    """By default all objects and articulations."""
+    """The assets to randomise, by default all objects and articulations."""
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.positive, "mass", length=2)

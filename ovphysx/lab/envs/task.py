@@ -1,10 +1,12 @@
 """The base of every task: episodes, seeds and resets in Gymnasium's vector conventions."""
 
 import math
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,12 @@ from ovphysx import PhysXError, State, WorldStatus, arguments
 from ovphysx.extras import require
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import SimulationManagerCfg
-from ovphysx.lab.envs import captures, draws
-from ovphysx.lab.envs.inputs import check_actions, reset_mask
+from ovphysx.lab.envs import draws
 from ovphysx.lab.envs.randomization import RandomizationCfg, Randomizer
 from ovphysx.lab.manager import SimulationManager, registry_of
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.storage import Memory
 
 try:
     from gymnasium.spaces import Box
@@ -34,7 +36,7 @@ _RESET_DRAWS = 2**62  # where the counters of a reset's draws start, apart from 
 
 
 def sum_of_squares(rows: Array) -> Array:
-    """[B] from [B, N], column by column: a GPU's own sum has an order that the size of the batch decides."""
+    """Sum [B, N] squares column by column, since the order of a GPU's own sum depends on the batch size."""
     squares = rows * rows
     return sum(squares[:, column] for column in range(rows.shape[1]))
 
@@ -108,22 +110,22 @@ class TaskEnv(VectorEnv, ABC):
         """Declare the scene. It is prepared afterwards."""
 
     def begin(self, mask: Array) -> None:
-        """Start an episode where the [B] bools say, and change nothing elsewhere. Those worlds are as declared."""
+        """Start an episode in the environments of a [B] mask, which have just been reset. Change no others."""
 
     @abstractmethod
     def act(self, actions: Array) -> None:
-        """Write [B, action_size] float32, in [-1, 1], to the scene."""
+        """Apply [B, action_size] float32 actions in [-1, 1] to the scene."""
 
     @abstractmethod
     def observe(self) -> Array:
-        """[B, observation_size]."""
+        """Return the [B, observation_size] observations."""
 
     @abstractmethod
     def evaluate(self, observations: Array) -> tuple[Array, Array]:
-        """[B] rewards, and [B] bools for whether the episode is over. Unused for worlds that were just reset."""
+        """Return [B] rewards and [B] terminated flags. Those of environments that were just reset are ignored."""
 
     def measure(self, observations: Array) -> Mapping[str, Array]:
-        """[B] figures of what the task achieves, by name. They are in the `info` of each step."""
+        """Return named [B] metrics of the task, which go into the `info` of each step."""
         return {}
 
     @property
@@ -132,13 +134,13 @@ class TaskEnv(VectorEnv, ABC):
         return self.physics_dt * self.decimation
 
     def uniform(self, low: Any, high: Any, shape: int | Sequence[int] = ()) -> Array:
-        """[B, *shape] float32, between numbers or arrays that broadcast to that.
+        """Draw [B, *shape] uniform float32 numbers between bounds that broadcast to that shape.
 
         A row depends only on its environment's seed, episode and step, and on the draws earlier in that step or reset.
         """
         shape = (shape,) if isinstance(shape, int) else tuple(shape)
-        keys = draws.mixed(self._keys, self.episode_steps.astype(np.uint64))
-        fractions = draws.fractions(self.xp, keys, self._next_draw, shape)
+        keys = draws.splitmix64(self._keys, self.episode_steps.astype(np.uint64))
+        fractions = draws.uniform(self.xp, keys, self._next_draw, shape)
         self._next_draw += math.prod(shape)
         low, high = (float(x) if isinstance(x, Real) else self.xp.asarray(x, np.float32) for x in (low, high))
         return low + (high - low) * fractions
@@ -171,10 +173,10 @@ class TaskEnv(VectorEnv, ABC):
             return self._observations(), {}
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        """`actions` is any DLPack array, and is clipped to [-1, 1]. On a GPU, it waits no more than `PhysX.step`."""
+        """Step with DLPack `actions`, clipped to [-1, 1]. On a GPU, this waits no more than `PhysX.step` does."""
         with self._active("step()"):
             xp, resetting = self.xp, self._ended
-            self.actions, is_sound = self._checked_actions(actions)
+            self.actions, is_valid = self._checked_actions(actions)
             self.episode_steps, self._next_draw = self.episode_steps + 1, 0
             self.act(self.actions)
             # Ended worlds step along and are reset afterwards, which also undoes what `act` wrote to them.
@@ -185,30 +187,30 @@ class TaskEnv(VectorEnv, ABC):
             rewards, is_over = self.evaluate(observations)
             rewards = self._result(rewards, "evaluate()'s rewards", np.float32)
             is_over = self._result(is_over, "evaluate()'s bools", bool)
-            is_sound = (
-                is_sound & xp.isfinite(rewards) & (self.sim.physx.world_status() & int(WorldStatus.NON_FINITE) == 0)
+            is_valid = (
+                is_valid & xp.isfinite(rewards) & (self.sim.physx.world_status() & int(WorldStatus.NON_FINITE) == 0)
             )
             is_finite = xp.isfinite(observations)
             if xp is not np or not is_finite.all():
-                is_sound &= is_finite.all(axis=1)
+                is_valid &= is_finite.all(axis=1)
                 observations = xp.where(is_finite, observations, np.float32(0))
             running = ~resetting
-            terminated, truncated = (is_over | ~is_sound) & running, self.episode_steps >= self.max_episode_steps
+            terminated, truncated = (is_over | ~is_valid) & running, self.episode_steps >= self.max_episode_steps
             self._ended = terminated | truncated
-            figures = {**self.measure(observations), "non_finite": ~is_sound & running}
+            figures = {**self.measure(observations), "non_finite": ~is_valid & running}
             info = figures | {f"_{name}": running.copy() for name in figures}
-            return observations, xp.where(is_sound & running, rewards, np.float32(0)), terminated, truncated, info
+            return observations, xp.where(is_valid & running, rewards, np.float32(0)), terminated, truncated, info
 
     def capture(self) -> dict[str, NDArray[Any]]:
-        """Host copies of the physics and of every array that is an attribute: all that decides the future."""
+        """Return a host snapshot of the physics and of every array attribute, from which the future repeats."""
         with self._active("capture()"):
             arrays = {name: value for name, value in vars(self).items() if isinstance(value, self.xp.ndarray)}
             return {f"task.{name}": np.array(self._memory.to_host(value)) for name, value in arrays.items()} | {
-                "physics": captures.packed(self.sim.physx.capture_state())
+                "physics": packed(self.sim.physx.capture_state())
             }
 
     def restore(self, captured: Mapping[str, NDArray[Any]]) -> None:
-        """Take what `capture` gave, here or in another object of this task and size. It needs no `reset` first."""
+        """Restore a snapshot from `capture` of this or another object of this task and size. It needs no `reset`."""
         with self._active("restore()", may_be_first=True):
             if not isinstance(captured, Mapping) or not {"physics", "task.actions"} <= captured.keys():
                 raise PhysXTypeError("restore() takes the dict that capture() gave")
@@ -217,7 +219,7 @@ class TaskEnv(VectorEnv, ABC):
             before = self._declared
             try:
                 self._remember_declared()
-                self.sim.physx.restore_state(captures.unpacked(captured["physics"]))
+                self.sim.physx.restore_state(unpacked(captured["physics"]))
             except PhysXError:
                 self._declared = before
                 raise
@@ -252,14 +254,14 @@ class TaskEnv(VectorEnv, ABC):
         return self._memory.active(joins_default=True)
 
     def _remember_declared(self) -> State:
-        """Not in `__init__`, so that it includes what a subclass writes in its own."""
+        """Capture the initial state. `__init__` does not, because a subclass may write more in its own."""
         if self._declared is None:
             self._randomizer = Randomizer(self.randomization, registry_of(self.sim)) if self.randomization else None
             self._declared = self.sim.physx.capture_state()
         return self._declared
 
     def _begin(self, mask: Array) -> None:
-        self._keys = self.xp.where(mask, draws.mixed(self._seeds, self._episodes), self._keys)
+        self._keys = self.xp.where(mask, draws.splitmix64(self._seeds, self._episodes), self._keys)
         self._episodes = self._episodes + mask
         self.episode_steps, self.actions = (
             self.episode_steps * ~mask,
@@ -274,21 +276,55 @@ class TaskEnv(VectorEnv, ABC):
         self._next_draw = in_step
 
     def _checked_actions(self, actions: Any) -> tuple[Array, Array]:
-        """Also whether each row is finite: on a GPU, where looking would wait, one that is not ends its episode."""
-        given, xp, is_sound = foreign.as_input(actions, self._memory, "actions"), self.xp, True
+        """Return the clipped actions and which rows are finite. On a GPU, a row that is not ends its episode."""
+        given, xp, is_valid = foreign.as_input(actions, self._memory, "actions"), self.xp, True
         check_actions(given, self.actions.shape)
         if not foreign.on_host(given):
             is_finite = xp.isfinite(given)
-            given, is_sound = xp.where(is_finite, given, 0), is_finite.all(axis=1)
-        return xp.clip(xp.asarray(given), -1.0, 1.0).astype(np.float32), is_sound
+            given, is_valid = xp.where(is_finite, given, 0), is_finite.all(axis=1)
+        return xp.clip(xp.asarray(given), -1.0, 1.0).astype(np.float32), is_valid
 
     def _observations(self) -> Array:
         return self._result(self.observe(), "observe()'s result", np.float32, self.observation_size)
 
     def _result(self, values: Any, name: str, dtype: type, *more: int) -> Array:
-        """A copy, since a task may keep the array, or have it from a view."""
+        """Check and copy a task's array, which the task may keep or may have from a view."""
         shape = (self.num_envs, *more)
         if not isinstance(values, self.xp.ndarray) or values.shape != shape:
             found = f"one of {values.shape}" if isinstance(values, self.xp.ndarray) else f"a {type(values).__name__}"
             raise PhysXValueError(f"{type(self).__name__}.{name} must be an array of xp of shape {shape}, not {found}")
         return values.astype(dtype)
+
+
+def reset_mask(options: Mapping[str, Any] | None, count: int, memory: Memory | None = None) -> NDArray[np.bool_]:
+    arguments.instance(options, "options", Mapping | None, "a dict or None")
+    if unknown := set(options or ()) - {"reset_mask"}:
+        raise PhysXValueError(f"options may hold only 'reset_mask', not {unknown.pop()!r}")
+    if not options:
+        return np.ones(count, bool)
+    mask = np.array(foreign.to_host(options["reset_mask"], memory, "reset_mask"))
+    if mask.dtype != bool or mask.shape != (count,):
+        raise PhysXValueError(f"reset_mask must be {count} bools, not {mask.dtype} of shape {mask.shape}")
+    return mask
+
+
+def check_actions(actions: Array, shape: tuple[int, ...]) -> None:
+    """Check the shape, and the values only if they are on the host."""
+    if actions.shape != shape:
+        raise PhysXValueError(f"actions has shape {tuple(actions.shape)}, but must have {shape}")
+    if foreign.on_host(actions) and not np.isfinite(actions).all():
+        row, column = np.argwhere(~np.isfinite(actions))[0]
+        raise PhysXValueError(f"actions must be finite, but that of environment {row} holds {actions[row, column]}")
+
+
+def packed(state: State) -> NDArray[np.uint8]:
+    """Serialise a state as the bytes of its file, which can be pickled and keep that format's version and checks."""
+    with tempfile.TemporaryDirectory() as folder:
+        state.save(path := Path(folder, "physics"))
+        return np.fromfile(path, np.uint8)
+
+
+def unpacked(data: NDArray[np.uint8]) -> State:
+    with tempfile.TemporaryDirectory() as folder:
+        data.tofile(path := Path(folder, "physics"))
+        return State.load(path)

@@ -12,13 +12,13 @@ from ovphysx.description import Floats
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation, Joints
 from ovphysx.lab.motion import solver
-from ovphysx.lab.motion.linkage import Linkage, Setting, axes_to, first_leader
+from ovphysx.lab.motion.linkage import ChainState, Linkage, axes_to, first_leader
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import AxisKind
 
 
 class IKResult(NamedTuple):
-    """What inverse kinematics found in each of B arenas, as arrays on the simulation's device."""
+    """The result of inverse kinematics in each of B arenas, as arrays on the simulation's device."""
 
     qpos: Array
     """[B, J], in radians or metres. Finite and within the limits, also after a failure."""
@@ -31,7 +31,7 @@ class IKResult(NamedTuple):
 
 
 class KinematicChain:
-    """From an articulation's base to a tool on one of its links, moved by J of its joints, in each of B arenas.
+    """The chain of J joints from an articulation's base to a tool on one of its links, in each of B arenas.
 
     `joints` is a control part, or names or indices; by default, all that move the link. Joints that mimic them follow,
     and the others stay as they are. `offset` is the tool in the link's frame: a position in metres, or that and an xyzw
@@ -51,16 +51,16 @@ class KinematicChain:
 
     @property
     def joint_names(self) -> list[str]:
-        """Of the J columns. The articulation's getters and setters take this as their `joints`."""
+        """The names of the J columns. The articulation's getters and setters accept this as their `joints`."""
         return [self._robot.joint_names[column] for column in self._ids]
 
     def forward(self, qpos: Any = None) -> Array:
-        """[B, 7]: the tool's position and xyzw quaternion. Limits do not apply."""
+        """Return the tool's [B, 7] position and xyzw quaternion by forward kinematics, ignoring joint limits."""
         with self._on_device():
             return self._linkage.pose_and_jacobian(*self._state(qpos))[0].astype(np.float32)
 
     def jacobian(self, qpos: Any = None) -> Array:
-        """[B, 6, J]: the tool's linear and then angular velocity along the arena's axes, per unit speed of a joint."""
+        """Return the [B, 6, J] geometric Jacobian of the tool in the arena's axes, with the linear rows first."""
         with self._on_device():
             return self._linkage.pose_and_jacobian(*self._state(qpos))[1].astype(np.float32)
 
@@ -73,17 +73,17 @@ class KinematicChain:
         position_tolerance: float = 1e-4,
         rotation_tolerance: float = 1e-3,
     ) -> IKResult:
-        """One step of damped least squares from `qpos` towards `target`, for a control loop. Never waits for a GPU.
+        """Take one damped least-squares step from `qpos` towards `target`, for a control loop. Never waits for a GPU.
 
         `target` and the tolerances are as for `inverse`. More `damping` gives shorter steps near a singularity: no step
         is longer than the error over twice the damping, unless a joint meets its limit.
         """
         arguments.positive(damping, "damping")
         with self._on_device():
-            setting, goal, start, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
-            xp, (pose, jacobian) = self._linkage.xp, self._linkage.pose_and_jacobian(setting, start)
-            moved = solver.step(xp, setting, start, jacobian, goal.error(xp, pose), float(damping) ** 2)
-            return self._result(setting, goal, xp.where(is_valid[:, None], moved, start), is_valid)
+            state, goal, start, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
+            xp, (pose, jacobian) = self._linkage.xp, self._linkage.pose_and_jacobian(state, start)
+            moved = solver.step(xp, state, start, jacobian, goal.error(xp, pose), float(damping) ** 2)
+            return self._result(state, goal, xp.where(is_valid[:, None], moved, start), is_valid)
 
     def inverse(
         self,
@@ -95,7 +95,7 @@ class KinematicChain:
         iterations: int = 20,
         restarts: int = 50,
     ) -> IKResult:
-        """Positions that put the tool at `target`, within tolerances in metres and radians. Waits for a GPU.
+        """Solve for joint positions that put the tool at `target`, within metres and radians. Waits for a GPU.
 
         `target` is a position, [B, 3] or [3], or a pose, [B, 7] or [7]. The search takes up to `iterations` steps from
         `qpos`. Arenas that fail start again elsewhere up to `restarts` times, and at last give the nearest that they
@@ -104,11 +104,11 @@ class KinematicChain:
         arguments.count(iterations, "iterations", math.inf, least=1)
         arguments.count(restarts, "restarts", math.inf)
         with self._on_device():
-            setting, goal, found, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
+            state, goal, found, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
             if len(rows := self._linkage.xp.arange(len(found))[is_valid]):
-                valid = setting.of(rows), goal._replace(target=goal.target[rows]), found[rows]
+                valid = state.of(rows), goal._replace(target=goal.target[rows]), found[rows]
                 found[rows] = solver.search(self._linkage, *valid, iterations, restarts)
-            return self._result(setting, goal, found, is_valid)
+            return self._result(state, goal, found, is_valid)
 
     @property
     def _linkage(self) -> Linkage:
@@ -120,36 +120,36 @@ class KinematicChain:
     def _on_device(self) -> AbstractContextManager[Any]:
         return self._robot._arenas.active()
 
-    def _state(self, qpos: Any) -> tuple[Setting, Array]:
+    def _state(self, qpos: Any) -> tuple[ChainState, Array]:
         robot, present = self._robot, self._robot.get_qpos()
-        setting = self._linkage.setting(robot.get_local_pose(), present, robot.get_qpos_limits())
+        state = self._linkage.state(robot.get_local_pose(), present, robot.get_qpos_limits())
         if qpos is None:
-            return setting, present[:, robot._columns(self._ids)].astype(np.float64)
-        return setting, robot._arenas.spread(qpos, setting.lower.shape, None, "qpos")[0].astype(np.float64)
+            return state, present[:, robot._columns(self._ids)].astype(np.float64)
+        return state, robot._arenas.broadcast(qpos, state.lower.shape, None, "qpos")[0].astype(np.float64)
 
     def _problem(
         self, target: Any, qpos: Any, position_tolerance: float, rotation_tolerance: float
-    ) -> tuple[Setting, solver.Goal, Array, Array]:
-        """Arenas with bad numbers get harmless ones, and are false in the last array."""
+    ) -> tuple[ChainState, solver.Goal, Array, Array]:
+        """Set up the IK problem. Arenas with non-finite input get harmless numbers, and are false in the last array."""
         arguments.positive(position_tolerance, "position_tolerance")
         arguments.positive(rotation_tolerance, "rotation_tolerance")
-        arenas, (setting, start) = self._robot._arenas, self._state(qpos)
+        arenas, (state, start) = self._robot._arenas, self._state(qpos)
         xp, given = arenas.xp, arenas.array(target, "target")
         if given.shape[-1:] not in ((3,), (7,)):
             raise PhysXValueError(f"target has shape {tuple(given.shape)}, but a position has 3 numbers and a pose 7")
-        wanted = arenas.spread(given, (arenas.count, given.shape[-1]), None, "target")[0].astype(np.float64)
-        is_valid = xp.isfinite(xp.concatenate([wanted, start, setting.base, setting.held], -1)).all(-1)
+        wanted = arenas.broadcast(given, (arenas.count, given.shape[-1]), None, "target")[0].astype(np.float64)
+        is_valid = xp.isfinite(xp.concatenate([wanted, start, state.base, state.fixed], -1)).all(-1)
         wanted = xp.where(is_valid[:, None], wanted, 0.0)
         if wanted.shape[1] == 7:
             length = (wanted[:, 3:] ** 2).sum(-1) ** 0.5
             is_valid = is_valid & (length > 0)
             wanted[:, 3:] = wanted[:, 3:] / xp.where(is_valid, length, 1.0)[:, None]
-        start = solver.within_limits(xp, setting, xp.where(xp.isfinite(start), start, 0.0))
-        return setting, solver.Goal(wanted, float(position_tolerance), float(rotation_tolerance)), start, is_valid
+        start = solver.within_limits(xp, state, xp.where(xp.isfinite(start), start, 0.0))
+        return state, solver.Goal(wanted, float(position_tolerance), float(rotation_tolerance)), start, is_valid
 
-    def _result(self, setting: Setting, goal: solver.Goal, qpos: Array, is_valid: Array) -> IKResult:
+    def _result(self, state: ChainState, goal: solver.Goal, qpos: Array, is_valid: Array) -> IKResult:
         xp, qpos = self._linkage.xp, qpos.astype(np.float32)
-        error = goal.error(xp, self._linkage.pose_and_jacobian(setting, qpos.astype(np.float64))[0])
+        error = goal.error(xp, self._linkage.pose_and_jacobian(state, qpos.astype(np.float64))[0])
         error = xp.where(is_valid[:, None], error, math.inf)
         return IKResult(qpos, goal.is_met(error), *(size.astype(np.float32) for size in solver.sizes(error)))
 

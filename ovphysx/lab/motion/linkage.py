@@ -14,20 +14,20 @@ from ovphysx.tensors.flags import AxisKind
 _TINY = 1e-30  # radians; keeps sin(angle / 2) / angle finite
 
 
-class Setting(NamedTuple):
-    """What each arena brings to a chain, beside the positions of the chosen joints."""
+class ChainState(NamedTuple):
+    """The per-arena inputs of a chain, other than the positions of the chosen joints."""
 
     base: Array  # [B, 7]
-    held: Array  # [B, N]: the axes' coordinates when the chosen joints are at zero
+    fixed: Array  # [B, N]: the axes' coordinates when the chosen joints are at zero
     lower: Array  # [B, J]
     upper: Array
 
-    def of(self, rows: Array) -> "Setting":
-        return Setting(*(values[rows] for values in self))
+    def of(self, rows: Array) -> "ChainState":
+        return ChainState(*(values[rows] for values in self))
 
 
 def axes_to(tree: Tree, link: int) -> Table:
-    """From the base's own to that of the link."""
+    """Return the axes on the path from the base to a link."""
     rows = [int(np.flatnonzero(tree.axes["link"] == link)[0])]
     while rows[-1]:
         rows.append(int(tree.axes["parent"][rows[-1]]))
@@ -35,7 +35,7 @@ def axes_to(tree: Tree, link: int) -> Table:
 
 
 def first_leader(tree: Tree, dof: int) -> tuple[int, float, float]:
-    """The joint at the head of its mimics, or itself; then the ratio and the offset by which it follows that."""
+    """Follow a joint's mimic relations to their root, and return that joint, the total ratio and the offset."""
     mimics, ratio, offset = {int(mimic["follower"]): mimic for mimic in tree.mimics}, 1.0, 0.0
     while (mimic := mimics.pop(dof, None)) is not None:  # popped, so that a ring ends
         dof, ratio, offset = int(mimic["leader"]), ratio * mimic["ratio"], offset + ratio * mimic["offset"]
@@ -52,12 +52,12 @@ class Linkage:
 
         # The last row of each table is for the axes without a coordinate, whose `dof` is -1.
         count = len(tree.dof_names)
-        coupling, offsets, is_held = np.zeros((count + 1, len(chosen))), np.zeros(count + 1), np.ones(count + 1, bool)
+        coupling, offsets, is_fixed = np.zeros((count + 1, len(chosen))), np.zeros(count + 1), np.ones(count + 1, bool)
         self._followers = []
         for dof in range(count):
             leader, ratio, offset = first_leader(tree, dof)
             if leader in chosen:
-                coupling[dof, chosen.index(leader)], offsets[dof], is_held[dof] = ratio, offset, False
+                coupling[dof, chosen.index(leader)], offsets[dof], is_fixed[dof] = ratio, offset, False
                 if dof != leader and ratio:
                     self._followers.append((dof, chosen.index(leader), float(ratio), float(offset)))
         kind, dofs = axes["kind"][:, None], axes["dof"]
@@ -67,25 +67,25 @@ class Linkage:
         self.xp, self._balls = xp, np.flatnonzero(axes["kind"] == AxisKind.BALL).tolist()
         self.moves_tool = xp.asarray(rates.any(axis=0))
         self._chosen, self._dofs = xp.asarray(np.array(chosen, np.int64)), xp.asarray(dofs.clip(0).astype(np.int64))
-        self._rates, self._offsets, self._is_held = map(xp.asarray, (rates, offsets[dofs], is_held[dofs]))
+        self._rates, self._offsets, self._is_fixed = map(xp.asarray, (rates, offsets[dofs], is_fixed[dofs]))
         self._turns, self._slides = xp.asarray(turns), xp.asarray(axes["direction"] * (kind == AxisKind.SLIDE))
         self._positions, self._rotations = xp.asarray(axes["position"].copy()), xp.asarray(axes["rotation"].copy())
 
-    def setting(self, base: Array, qpos: Array, limits: Array) -> Setting:
-        """From the tensors of the whole articulation. A follower's limits bound its leader too."""
+    def state(self, base: Array, qpos: Array, limits: Array) -> ChainState:
+        """Build it from the tensors of the whole articulation. A follower's limits bound its leader too."""
         xp, limits = self.xp, limits.astype(np.float64)
         lower, upper = limits[:, self._chosen, 0], limits[:, self._chosen, 1]
         for dof, column, ratio, offset in self._followers:
             ends = (limits[:, dof] - offset) / ratio
             ends = xp.minimum(xp.maximum(ends, lower[:, column, None]), upper[:, column, None])
             lower[:, column], upper[:, column] = ends[:, int(ratio < 0)], ends[:, int(ratio > 0)]
-        held = xp.where(self._is_held, qpos[:, self._dofs].astype(np.float64), self._offsets)
-        return Setting(base.astype(np.float64), held, lower, upper)
+        fixed = xp.where(self._is_fixed, qpos[:, self._dofs].astype(np.float64), self._offsets)
+        return ChainState(base.astype(np.float64), fixed, lower, upper)
 
-    def pose_and_jacobian(self, setting: Setting, qpos: Array) -> tuple[Array, Array]:
-        """[B, 7] and [B, 6, J] of the tool."""
+    def pose_and_jacobian(self, state: ChainState, qpos: Array) -> tuple[Array, Array]:
+        """Return the tool's [B, 7] pose and [B, 6, J] Jacobian."""
         xp = self.xp
-        coordinates = setting.held[..., None] + self._rates @ qpos[..., None]
+        coordinates = state.fixed[..., None] + self._rates @ qpos[..., None]
         vectors = coordinates * self._turns
         for first in self._balls:
             vectors[:, first] = vectors[:, first : first + 3].sum(1)
@@ -94,7 +94,7 @@ class Linkage:
         turns = xp.concatenate([vectors * (xp.sin(angles / 2) / angles), xp.cos(angles / 2)], -1)
 
         # Only the rotations need a pass along the chain: the places are then a running sum.
-        rotations = xp.concatenate([setting.base[:, None, 3:], quaternions.multiply(xp, self._rotations, turns)], 1)
+        rotations = xp.concatenate([state.base[:, None, 3:], quaternions.multiply(xp, self._rotations, turns)], 1)
         for axis in range(1, rotations.shape[1]):
             rotations[:, axis] = quaternions.multiply(xp, rotations[:, axis - 1], rotations[:, axis])
         frames = quaternions.to_matrix(xp, rotations)
@@ -102,5 +102,5 @@ class Linkage:
         places = ((frames[:, :-1] @ self._positions[..., None])[..., 0] + coordinates * slides).cumsum(1)
 
         twists = xp.concatenate([slides + xp.cross(hinges, places[:, -1:] - places), hinges], -1)
-        pose = xp.concatenate([setting.base[:, :3] + places[:, -1], rotations[:, -1]], -1)
+        pose = xp.concatenate([state.base[:, :3] + places[:, -1], rotations[:, -1]], -1)
         return pose, twists.transpose(0, 2, 1) @ self._rates

@@ -10,15 +10,15 @@ from ovphysx.geometry import quaternions
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors import rays
-from ovphysx.lab.sensors.mount import MountedSensor, for_each_arena
 from ovphysx.lab.sensors.pinhole import PinholeCfg
+from ovphysx.lab.sensors.sensor import MountedSensor, for_each_arena
 from ovphysx.lab.sensors.shading import Shader
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
 
 class CameraReading(NamedTuple):
-    """Images of H rows, from the top, and W columns in each of B arenas. One that `outputs` lacks is None."""
+    """Images of H rows, top first, and W columns in each of B arenas. An image not in `outputs` is None."""
 
     pose: Array
     """[B, 7]: the camera's position and xyzw quaternion in its arena. It looks along X, and Z is up in the image."""
@@ -54,17 +54,17 @@ class _Pinhole(MountedSensor):
 
     @property
     def labels(self) -> list[str]:
-        """The "uid" or "uid/link" of each segmentation id, alike in all arenas and cameras. The first is ""."""
+        """The "uid" or "uid/link" of each segmentation id, the same in all arenas and cameras. Id 0 is ""."""
         return ["", *self._registry.named_prims()]
 
     def _render(self, arenas: Arenas, pose: Array, outputs: set[str]) -> CameraReading:
-        own, runs, cosines = self._kept("rays", lambda: self._rays(arenas))
+        own, runs, cosines = self._cached("rays", lambda: self._rays(arenas))
         if not outputs:
             return CameraReading(for_each_arena(arenas, pose))
         starts, directions = pose[:, None, :3], rays.turned(arenas.xp, pose[:, 3:], own)
         hits, images = rays.cast(arenas, starts, directions, self.cfg.max_distance), {}
         if "color" in outputs:
-            shader = self._kept("shader", lambda: Shader(self._registry, arenas, self.cfg.background))
+            shader = self._cached("shader", lambda: Shader(self._registry, arenas, self.cfg.background))
             images["color"] = _image(shader.shade(hits, starts, directions), runs)
         if "depth" in outputs:
             images["depth"] = _image(hits.distance, runs)
@@ -72,7 +72,7 @@ class _Pinhole(MountedSensor):
         if "normals" in outputs:
             images["normals"] = _image(hits.normal, runs)
         if "segmentation" in outputs:
-            images["segmentation"] = self._kept("ids", lambda: self._ids(arenas))[_image(hits.shape, runs)]
+            images["segmentation"] = self._cached("ids", lambda: self._ids(arenas))[_image(hits.shape, runs)]
         return CameraReading(for_each_arena(arenas, pose), **images)
 
     def _rays(self, arenas: Arenas) -> tuple[Array, Array, Array]:
@@ -80,7 +80,7 @@ class _Pinhole(MountedSensor):
         return arenas.floats(directions), arenas.xp.asarray(runs), arenas.floats(_image(directions[None, :, 0], runs))
 
     def _ids(self, arenas: Arenas) -> Array:
-        """Of each shape, and last of a miss, which is the shape -1."""
+        """Return the segmentation id of each shape, and last that of a miss, whose shape index is -1."""
         paths, of_shapes = self._registry.colliders()
         numbers = {name: number for number, name in enumerate(self.labels)}
         ids = np.array([numbers[name] for name in self._registry.owners(paths)], np.int32)
@@ -88,7 +88,7 @@ class _Pinhole(MountedSensor):
 
 
 class Camera(_Pinhole):
-    """It sees colliders, not visual meshes. Make one with `add_sensor(CameraCfg(...))`."""
+    """A ray-cast camera, which sees colliders and not visual meshes. Make one with `add_sensor(CameraCfg(...))`."""
 
     def read(self) -> CameraReading:
         """Renders the scene as it is now."""

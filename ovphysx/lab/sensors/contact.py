@@ -15,7 +15,7 @@ from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 
 class ContactReading(NamedTuple):
-    """Of N bodies and F filters in B arenas. Forces are in newtons, on the body, along the arena's axes."""
+    """The contact forces on N bodies from F filters in B arenas, in newtons and in the arena's axes."""
 
     normal_force: Array
     """[B, N, 3], from everything."""
@@ -32,7 +32,7 @@ class ContactReading(NamedTuple):
 
 
 class ContactSensor(Sensor):
-    """Make one with `add_sensor(ContactSensorCfg(...))`."""
+    """Measures the contact forces on bodies. Make one with `add_sensor(ContactSensorCfg(...))`."""
 
     def __init__(self, cfg: "ContactSensorCfg", registry: Registry) -> None:
         super().__init__(cfg.uid, registry)
@@ -43,27 +43,27 @@ class ContactSensor(Sensor):
 
     @property
     def body_names(self) -> list[str]:
-        """Of the N bodies."""
+        """The names of the N bodies."""
         return list(self._names.values())
 
     def read(self) -> ContactReading:
-        """Forces are means over the last physics step, and zero before the first and after a reset."""
+        """Return the mean forces of the last physics step. They are zero before the first and after a reset."""
         with self._reading() as arenas:
-            binding, rows = self._kept("binding", lambda: self._bind(arenas))
+            binding, rows = self._cached("binding", lambda: self._bind(arenas))
             net = binding.read_net_forces()[rows], binding.read_net_friction_forces()[rows]
             if self._filters:
                 each = binding.read_force_matrix()[rows], binding.read_friction_force_matrix()[rows]
             else:
                 each = (arenas.xp.zeros((*rows.shape, 0, 3), np.float32),) * 2
-            return ContactReading(*net, self._presses(net[0]), *each, self._presses(each[0]))
+            return ContactReading(*net, self._is_in_contact(net[0]), *each, self._is_in_contact(each[0]))
 
     def _prepare(self) -> None:
         """Binds at once, since a scene adds up the forces of a step only if it has a contact binding."""
         super()._prepare()
         with self._reading() as arenas:
-            self._kept("binding", lambda: self._bind(arenas))
+            self._cached("binding", lambda: self._bind(arenas))
 
-    def _presses(self, force: Array) -> Array:
+    def _is_in_contact(self, force: Array) -> Array:
         return (force * force).sum(-1) > self.cfg.force_threshold**2
 
     def _pattern(self, name: str) -> str:
@@ -78,7 +78,7 @@ class ContactSensor(Sensor):
         return (in_arena(path, "*") if path.startswith(FIRST_ARENA) else path) + ("" if has_links_below else "/**")
 
     def _bind(self, arenas: Arenas) -> tuple[ContactBinding, Array]:
-        """Also the binding's row for each arena and body: a pattern may find deeper bodies of the same name."""
+        """Return the binding and its row for each arena and body, as a pattern may also match deeper bodies."""
         binding = arenas.physx.create_contact_binding([in_arena(path, "*") for path in self._names], self._filters)
         row_of = {path: row for row, path in enumerate(binding.sensor_paths)}
         rows = [[row_of[in_arena(path, arena)] for path in self._names] for arena in range(arenas.count)]
@@ -94,7 +94,7 @@ class ContactSensorCfg(SensorCfg[ContactSensor]):
     filters: str | Sequence[str] = ()
     """Each is "uid/link", or the uid of a whole asset or terrain, whose share of the force is given apart."""
     force_threshold: float = 0.0
-    """In newtons. A body is in contact if it is pressed harder."""
+    """A body counts as in contact if its normal force exceeds this, in newtons."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

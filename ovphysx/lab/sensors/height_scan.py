@@ -10,14 +10,14 @@ from ovphysx import arguments
 from ovphysx.description import Floats
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
-from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
+from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.model import poses
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
 
 class HeightScanReading(NamedTuple):
-    """Of a grid of X by Y points in each of B arenas."""
+    """The ground height on a grid of X by Y points in each of B arenas."""
 
     height: Array
     """[B, X, Y]: the z of what is below each point, in metres in the arena; -inf where nothing is within reach."""
@@ -26,7 +26,7 @@ class HeightScanReading(NamedTuple):
 
 
 class HeightScan(MountedSensor):
-    """Make one with `add_sensor(HeightScanCfg(...))`."""
+    """Measures the ground height on a grid. Make one with `add_sensor(HeightScanCfg(...))`."""
 
     def __init__(self, cfg: "HeightScanCfg", registry: Registry) -> None:
         super().__init__(cfg, registry)
@@ -34,19 +34,19 @@ class HeightScan(MountedSensor):
         check_ray_count(registry.arenas.count, math.prod(cfg._counts()), cfg.uid)
 
     def read(self) -> HeightScanReading:
-        """Looks straight down, through the asset that carries it."""
+        """Cast rays straight down from the grid. They ignore the asset that carries the sensor."""
         with self._reading() as arenas:
-            pose = for_each_arena(arenas, self._pose_on(arenas, _levelled(arenas, self._parent_pose(arenas))))
-            grid = self._kept("grid", lambda: arenas.floats(self.cfg._grid()))
-            down = self._kept("down", lambda: arenas.floats((0, 0, -1)))
-            is_own = self._kept("own", lambda: self._own_shapes(arenas))
+            pose = for_each_arena(arenas, self._pose_on(arenas, _yaw_only(arenas, self._parent_pose(arenas))))
+            grid = self._cached("grid", lambda: arenas.floats(self.cfg._grid()))
+            down = self._cached("down", lambda: arenas.floats((0, 0, -1)))
+            is_own = self._cached("own", lambda: self._own_shapes(arenas))
             hits = arenas.physx.raycast_batch(
                 _starts(arenas, pose, grid), down, self.cfg.max_distance, ignore_inside=True, ignore_shapes=is_own
             )
             return HeightScanReading((pose[:, 2:3] - hits.distance).reshape(-1, *grid.shape[1:]), pose)
 
     def _own_shapes(self, arenas: Arenas) -> Array:
-        """A mask over the core's shapes."""
+        """Return a mask over `PhysX.shape_paths` of the asset that carries the sensor."""
         paths, of_shapes = self._registry.colliders()
         parent = self.cfg.parent or ""
         is_group = parent and self._registry.items[parent.partition("/")[0]]._is_group
@@ -63,11 +63,11 @@ class HeightScanCfg(MountedCfg[HeightScan]):
     """
 
     size: tuple[float, float] = (1.6, 1.0)
-    """Along X and Y, in metres."""
+    """The grid's extent along X and Y, in metres."""
     resolution: float = 0.1
     """The spacing of the points, in metres. As many as fit in `size` are centred on the sensor."""
     max_distance: float = 100.0
-    """Below the grid, in metres."""
+    """The range below the grid, in metres."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,7 +98,7 @@ def _starts(arenas: Arenas, pose: Array, grid: Array) -> Array:
     return starts
 
 
-def _levelled(arenas: Arenas, pose: Array) -> Array:
+def _yaw_only(arenas: Arenas, pose: Array) -> Array:
     xp, (x, y, z, w) = arenas.xp, (pose[:, i : i + 1] for i in range(3, 7))
     half = xp.arctan2(x * y + z * w, 0.5 - y * y - z * z) / 2
     return xp.concatenate([pose[:, :3], 0 * x, 0 * y, xp.sin(half), xp.cos(half)], -1)

@@ -7,11 +7,11 @@ from ovphysx import TensorType as T
 from ovphysx.geometry import quaternions
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.registry import Registry
-from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
+from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, for_each_arena
 
 
 class ImuReading(NamedTuple):
-    """Of B arenas, without noise or bias."""
+    """The readings of an IMU in B arenas, without noise or bias."""
 
     specific_force: Array
     """[B, 3] in m/s², along the sensor's axes: 9.81 upwards at rest, and zero in free fall."""
@@ -25,7 +25,7 @@ class Imu(MountedSensor):
     """An accelerometer and a gyroscope. Make one with `add_sensor(ImuCfg(...))`."""
 
     def read(self) -> ImuReading:
-        """Accelerations are means over the last physics step, and zero before the first and after a reset."""
+        """Return a reading. Accelerations are means over the last physics step, and zero at first and after a reset."""
         with self._reading() as arenas:
             xp, parent = arenas.xp, self._parent_pose(arenas)
             pose = for_each_arena(arenas, self._pose_on(arenas, parent))
@@ -33,7 +33,7 @@ class Imu(MountedSensor):
             if self._body is not None:
                 # f = a + alpha x r + omega x (omega x r) - g, with a at the centre of mass and r from there.
                 center = self._of_parent(arenas, T.RIGID_BODY_COM_POSE)[:, :3]
-                offset = self._kept("lever", lambda: arenas.floats(self._offset[:3]))
+                offset = self._cached("lever", lambda: arenas.floats(self._offset[:3]))
                 lever = quaternions.rotate(xp, parent[:, 3:], offset - center)
                 spin = self._of_parent(arenas, T.RIGID_BODY_VELOCITY)[:, 3:]
                 change = self._of_parent(arenas, T.RIGID_BODY_ACCELERATION)

@@ -11,7 +11,7 @@ from ovphysx.description import Floats
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors import rays
-from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
+from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
@@ -26,7 +26,7 @@ class LidarReading(NamedTuple):
 
 
 class Lidar(MountedSensor):
-    """Make one with `add_sensor(LidarCfg(...))`."""
+    """Measures distances along rings of rays. Make one with `add_sensor(LidarCfg(...))`."""
 
     def __init__(self, cfg: "LidarCfg", registry: Registry) -> None:
         super().__init__(cfg, registry)
@@ -42,7 +42,7 @@ class Lidar(MountedSensor):
     def read(self) -> LidarReading:
         """Scans the scene as it is now."""
         with self._reading() as arenas:
-            pose, own = self._pose(arenas), self._kept("rays", lambda: self.directions.reshape(-1, 3))
+            pose, own = self._pose(arenas), self._cached("rays", lambda: self.directions.reshape(-1, 3))
             hits = rays.cast(arenas, pose[:, None, :3], rays.turned(arenas.xp, pose[:, 3:], own), self.cfg.max_distance)
             distance = hits.distance.reshape(-1, self.cfg.channels, self.cfg.columns)
             return LidarReading(distance, for_each_arena(arenas, pose))
@@ -59,7 +59,7 @@ class LidarCfg(MountedCfg[Lidar]):
     horizontal_range: tuple[float, float] = (-math.pi, math.pi)
     """The azimuths of the first and last column, from X towards Y. A whole turn leaves out its repeated end."""
     max_distance: float = 100.0
-    """In metres."""
+    """The range, in metres."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.lab.sensors.mount import MountedCfg
-from ovphysx.lab.sensors.sensor import SensorT
+from ovphysx.lab.sensors.sensor import MountedCfg, SensorT
 from ovphysx.lab.shapes import Vector
 from ovphysx.model import poses
 from ovphysx.tensors.errors import PhysXValueError
@@ -26,7 +25,7 @@ class PinholeCfg(MountedCfg[SensorT]):
     width: int = 128
     height: int = 128
     outputs: Sequence[Output] = ("color", "depth")
-    """Only these are worked out."""
+    """The images to render. The others are not computed."""
     look_at: Vector | None = None
     """A point in the parent's frame to aim at with a level horizon, in place of `offset_rot`."""
     fov: float | None = None
@@ -34,7 +33,7 @@ class PinholeCfg(MountedCfg[SensorT]):
     intrinsics: tuple[float, float, float, float] | None = None
     """fx, fy, cx and cy in pixels, in place of `fov`. The centre of the top left pixel is (0, 0), as in OpenCV."""
     max_distance: float = 100.0
-    """Along each ray, in metres."""
+    """The far limit along each ray, in metres."""
     background: Vector = (0.7, 0.8, 0.9)
     """The colour where nothing is hit."""
 

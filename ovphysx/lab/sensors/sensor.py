@@ -1,4 +1,4 @@
-"""What the manager knows of any sensor."""
+"""The bases of all sensors, and of those that have a frame, in which X is ahead, Y to the left and Z up."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -6,39 +6,45 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from ovphysx import arguments
-from ovphysx.lab.arenas import Arenas
-from ovphysx.lab.registry import Registry
+import numpy as np
 
-_Kept = TypeVar("_Kept")
+from ovphysx import TensorType, arguments
+from ovphysx.description import Floats
+from ovphysx.geometry import quaternions
+from ovphysx.lab.arenas import Arenas, Array
+from ovphysx.lab.registry import Registry
+from ovphysx.lab.shapes import Quaternion, Vector
+from ovphysx.model import poses
+
+_Cached = TypeVar("_Cached")
 
 
 class Sensor:
-    """Make one with `SimulationManager.add_sensor`."""
+    """The base of all sensors. Make one with `SimulationManager.add_sensor`."""
 
     def __init__(self, uid: str, registry: Registry) -> None:
         self.uid, self._registry = uid, registry
-        self._made: dict[object, Any] = {}
+        self._cache: dict[object, Any] = {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.uid!r}>"
 
     def _prepare(self) -> None:
         """Called whenever the scene has been built anew."""
-        self._made.clear()
+        self._cache.clear()
 
     @contextmanager
     def _reading(self) -> Iterator[Arenas]:
-        """Array work within it goes to the simulation's own GPU and stream."""
+        """Yield the arenas, with the simulation's GPU and stream current."""
         arenas = self._registry.arenas_for(self.uid)
         with arenas.active():
             yield arenas
 
-    def _kept(self, key: object, make: Callable[[], _Kept]) -> _Kept:
+    def _cached(self, key: object, make: Callable[[], _Cached]) -> _Cached:
         """Bindings and tables are made at the first reading, and last as long as the scene."""
-        if key not in self._made:
-            self._made[key] = make()
-        kept: _Kept = self._made[key]
+        if key not in self._cache:
+            self._cache[key] = make()
+        kept: _Cached = self._cache[key]
         return kept
 
 
@@ -54,3 +60,51 @@ class SensorCfg(ABC, Generic[SensorT]):
 
     @abstractmethod
     def _create(self, registry: Registry) -> SensorT: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class MountedCfg(SensorCfg[SensorT]):
+    parent: str | None = None
+    """The body that carries it, "uid" or "uid/link", or None for the arena."""
+    offset_pos: Vector = (0.0, 0.0, 0.0)
+    """In the parent's frame, in metres."""
+    offset_rot: Quaternion = (0.0, 0.0, 0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.fields(self, arguments.instance, "parent", of=str | None, text='"uid", "uid/link" or None')
+        arguments.fields(self, arguments.numbers, "offset_pos", length=3)
+        arguments.fields(self, arguments.numbers, "offset_rot", length=4, nonzero=True)
+
+    def _offset(self) -> Floats:
+        return np.array([*self.offset_pos, *(np.array(self.offset_rot) / np.linalg.norm(self.offset_rot))])
+
+
+class MountedSensor(Sensor):
+    def __init__(self, cfg: MountedCfg[Any], registry: Registry) -> None:
+        super().__init__(cfg.uid, registry)
+        self._body = None if cfg.parent is None else registry.body(cfg.parent)[0]
+        self._offset = cfg._offset()
+
+    def _of_parent(self, arenas: Arenas, tensor_type: TensorType) -> Array:
+        return self._cached(tensor_type, lambda: arenas.bind([self._body or ""], tensor_type)).read()
+
+    def _parent_pose(self, arenas: Arenas) -> Array:
+        """Return the parent's [B, 7] pose in the arena. A fixed sensor gets [1, 7], so arenas share their rays."""
+        if self._body is None:
+            return self._cached("arena", lambda: arenas.floats(poses.IDENTITY[None]))
+        pose = self._of_parent(arenas, TensorType.RIGID_BODY_POSE)
+        pose[:, :3] -= arenas.origins
+        return pose
+
+    def _pose_on(self, arenas: Arenas, parent: Array) -> Array:
+        xp, offset = arenas.xp, self._cached("offset", lambda: arenas.floats(self._offset))
+        position = parent[:, :3] + quaternions.rotate(xp, parent[:, 3:], offset[:3])
+        return xp.concatenate([position, quaternions.multiply(xp, parent[:, 3:], offset[3:])], -1)
+
+    def _pose(self, arenas: Arenas) -> Array:
+        return self._pose_on(arenas, self._parent_pose(arenas))
+
+
+def for_each_arena(arenas: Arenas, rows: Array) -> Array:
+    return rows if len(rows) == arenas.count else rows.repeat(arenas.count, 0)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from skrl.agents.torch.ppo import PPO
 from skrl.memories.torch import Memory
 from skrl.models.torch import DeterministicMixin, GaussianMixin, Model
 from skrl.resources.preprocessors.torch import RunningStandardScaler
 from skrl.resources.schedulers.torch import KLAdaptiveLR
 
-from ovphysx.lab.training.episodes import Episodes
 from ovphysx.lab.training.policy import OBSERVATION_CLIP, Floats, Policy
 from ovphysx.tensors.foreign import to_host
 
@@ -21,6 +21,28 @@ ROLLOUT = 32  # steps of each environment between updates
 _HIDDEN = 64, 64
 _MINI_BATCHES = 4
 _FIRST_LOG_DEVIATION = -0.7  # of actions: half their range, so that few are clipped
+
+
+class Episodes:
+    """Counts one episode for each environment.
+
+    The few that end in any one rollout are a biased sample: once a policy is good, they are its rare failures.
+    """
+
+    def __init__(self, num_envs: int) -> None:
+        self._running, self._latest = np.zeros((num_envs, 2)), np.full((num_envs, 2), np.nan)
+        self._ended = np.zeros(num_envs, bool)
+
+    def add(self, rewards: NDArray[np.floating], ended: NDArray[np.bool_]) -> None:
+        self._running[:, 0] += rewards
+        self._running[:, 1] += ~self._ended  # the step after an end only resets
+        self._latest[ended], self._running[ended] = self._running[ended], 0
+        self._ended = ended
+
+    def means(self) -> tuple[float, float]:
+        """The return and the length, each environment giving its last episode or its present one, if that is longer."""
+        chosen = np.where(self._latest[:, 1:] >= self._running[:, 1:], self._latest, self._running)
+        return float(chosen[:, 0].mean()), float(chosen[:, 1].mean())
 
 
 def _network(inputs: int, outputs: int) -> torch.nn.Sequential:
@@ -78,7 +100,7 @@ class Learner:
         # Gymnasium gives environment i the seed plus i, so runs of neighbouring seeds would share their episodes.
         self._observations = _tensor(env.reset(seed=int(np.random.SeedSequence(seed).generate_state(1)[0]))[0]).float()
         device = self._observations.device
-        self._random = _Stream(seed, device)
+        self._random = _TorchRng(seed, device)
         setting = {"observation_space": env.single_observation_space, "action_space": env.single_action_space}
         setting["device"] = device
         scaling = {"size": env.single_observation_space, "clip_threshold": OBSERVATION_CLIP, "device": device}
@@ -142,7 +164,7 @@ class Learner:
         return Policy(self._task, _floats(scaler.running_mean), _floats(deviation), layers)
 
 
-class _Stream:
+class _TorchRng:
     """skrl draws from PyTorch's global generator. This lends it a state of our own, and leaves the user's alone."""
 
     def __init__(self, seed: int, device: torch.device) -> None:

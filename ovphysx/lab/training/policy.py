@@ -23,7 +23,7 @@ Floats = NDArray[np.float32]
 
 
 class Policy:
-    """From observations to the likeliest actions. `train` and `Policy.load` make one, and it needs no PyTorch."""
+    """A trained deterministic policy. `train` and `Policy.load` return one, and it runs without PyTorch."""
 
     def __init__(self, task: str, mean: Floats, deviation: Floats, layers: Sequence[tuple[Floats, Floats]]) -> None:
         self.task = task
@@ -39,7 +39,7 @@ class Policy:
         return f"<Policy for {self.task}: {self.observation_size} observations, {self.action_size} actions>"
 
     def __call__(self, observations: Array) -> Array:
-        """[..., action_size] in [-1, 1], from NumPy or CuPy observations as the environment gives them."""
+        """Return [..., action_size] actions in [-1, 1] for NumPy or CuPy observations from the environment."""
         if not (isinstance(observations, np.ndarray) or _is_cupy(observations)):
             raise PhysXTypeError(f"observations must be a NumPy or CuPy array, not a {type(observations).__name__}")
         if observations.shape[-1:] != (self.observation_size,):
@@ -48,7 +48,7 @@ class Policy:
             )
         # CuPy computes on the current card.
         with on_card(sys.modules["cupy"], observations.device.id) if _is_cupy(observations) else nullcontext():
-            xp, arrays = self._beside(observations)
+            xp, arrays = self._weights_for(observations)
             values = (observations - arrays["observation_mean"]) / arrays["observation_deviation"]
             values = xp.clip(values, -OBSERVATION_CLIP, OBSERVATION_CLIP)
             for index in range(self._depth):
@@ -73,7 +73,7 @@ class Policy:
                 layers.append((weight, _finite(file, f"bias.{len(layers)}", weight.shape[1])))
         return cls(task, mean, deviation, layers)
 
-    def _beside(self, observations: Array) -> tuple[Any, dict[str, Array]]:
+    def _weights_for(self, observations: Array) -> tuple[Any, dict[str, Array]]:
         if isinstance(observations, np.ndarray):
             return np, self._arrays
         cupy = sys.modules["cupy"]

@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from ovphysx import arguments
 from ovphysx.extras import require
 from ovphysx.lab.envs.task import TaskEnv
-from ovphysx.lab.training.environments import check_environment, name_of
+from ovphysx.lab.training.evaluation import check_environment, name_of
 from ovphysx.lab.training.policy import Policy
 from ovphysx.tensors.errors import PhysXOSError, PhysXValueError
 
@@ -41,7 +41,7 @@ def train(
     from ovphysx.lab.training.learner import ROLLOUT, Learner
 
     with ExitStack() as stack:
-        curve = None if out is None else stack.enter_context(_claimed(out))
+        curve = None if out is None else stack.enter_context(_open_curve(out))
         bar = stack.enter_context(_progress_bar())
         learner, row = Learner(env, name_of(env), seed), bar.add_task("", total=1)
         start = saved = time.perf_counter()
@@ -76,8 +76,8 @@ def _budget(env: Any, steps: int | None, minutes: float | None) -> tuple[float, 
 
 
 @contextmanager
-def _claimed(out: str | os.PathLike[str]) -> Iterator[TextIO]:
-    """The curve's file, which also keeps a second run out of the folder. A run that did nothing leaves none."""
+def _open_curve(out: str | os.PathLike[str]) -> Iterator[TextIO]:
+    """Create the curve's file, which also keeps a second run out of the folder. An empty one is removed."""
     arguments.instance(out, "out", str | os.PathLike, "a string or a path")
     path = Path(out, CURVE_FILE)
     if held := [name for name in (POLICY_FILE, CURVE_FILE, PLOT_FILE) if os.path.lexists(Path(out, name))]:

@@ -23,7 +23,7 @@ class BodyState(NamedTuple):
     is_dynamic: bool
 
 
-class Touch(NamedTuple):
+class ContactPair(NamedTuple):
     """A pair of colliders. It keeps its order from step to step. A static collider is its own actor."""
 
     actor0: str
@@ -54,16 +54,16 @@ Probe = Sphere | Box | Shape
 
 class Backend(Protocol):
     def is_capable(self, schema: str) -> bool:
-        """Of a prim type or an API schema, which comes without an instance name."""
+        """Return whether it simulates a prim type or an API schema, which comes without an instance name."""
 
     def load(self, stage: Any) -> None:
-        """From a `Usd.Stage` that shows no engine's state. If it raises, nothing is loaded."""
+        """Load a `Usd.Stage` that shows no engine's state. If this raises, nothing is loaded."""
 
     def unload(self) -> None:
         """Leaves the stage as it is."""
 
     def step(self, dt: float) -> None:
-        """Exactly `dt`, which is above 0. It may run on a worker thread, so it must not touch the stage."""
+        """Advance by exactly `dt` > 0. This may run on a worker thread, so it must not touch the stage."""
 
     def write_back(self) -> None:
         """Shows the state on the stage."""
@@ -72,7 +72,7 @@ class Backend(Protocol):
         """Takes out what `write_back` has put in. More steps and writes may follow."""
 
     def body(self, path: str) -> BodyState | None:
-        """None if there is no rigid body at `path`. It gives the debug data, and serves force modes and picking."""
+        """Return the state of the rigid body at `path`, or None. It serves debug data, force modes and picking."""
 
 
 @runtime_checkable
@@ -95,13 +95,13 @@ class Overlaps(Protocol):
 
 @runtime_checkable
 class Contacts(Protocol):
-    def touches(self) -> Sequence[Touch]:
+    def contact_pairs(self) -> Sequence[ContactPair]:
         """The pairs that `PhysxContactReportAPI` asks for, with the impulses of the last step."""
 
 
 @runtime_checkable
 class Forces(Protocol):
-    """On dynamic bodies. They add up, and last for the next step. With `Rays`, they give picking."""
+    """Forces on dynamic bodies, which add up and last for the next step. With `Rays`, they enable picking."""
 
     def add_force(self, path: str, force: Float3, position: Float3) -> None: ...
 

@@ -15,7 +15,7 @@ from ovphysx.umbrella.types import DebugDataItemType as Item
 
 class Bodies:
     def __init__(self, driver: Driver) -> None:
-        self._driver, self._scene, self._pushes = driver, driver.scene, driver.pushes
+        self._driver, self._scene, self._deferred = driver, driver.scene, driver.deferred
         # Only the methods that the backend can serve are wired up.
         self._forces, self._sleep = cast(Forces, driver.scene.backend), cast(Sleep, driver.scene.backend)
 
@@ -25,7 +25,7 @@ class Bodies:
             if mode in (ForceMode.FORCE, ForceMode.ACCELERATION):
                 self._forces.add_force(path, float3(push), position)
             else:
-                self._pushes.impulses.setdefault(path, []).append((push, position))
+                self._deferred.impulses.setdefault(path, []).append((push, position))
 
     def add_torque(self, stage_id: int, path: str, torque: Float3) -> None:
         with self._body(stage_id, path, to_push=True):
@@ -38,19 +38,19 @@ class Bodies:
     def put_to_sleep(self, stage_id: int, path: str) -> None:
         with self._body(stage_id, path):
             self._sleep.put_to_sleep(path)
-            self._pushes.impulses.pop(path, None)
+            self._deferred.impulses.pop(path, None)
 
     def is_sleeping(self, stage_id: int, path: str) -> bool:
         with self._body(stage_id, path):
             return self._is_asleep(path)
 
     def handle_raycast(self, origin: Float3, direction: Float3, is_pressed: bool) -> None:
-        with self._scene.turn():
+        with self._scene.lock():
             if self._scene.is_loaded:
-                self._pushes.point_at(origin, direction, is_pressed)
+                self._deferred.pick(origin, direction, is_pressed)
 
     def debug_data(self, path: str) -> DebugData:
-        with self._scene.turn():
+        with self._scene.lock():
             if not (self._scene.is_loaded and (body := self._scene.backend.body(path))):
                 return {}
             items = [
@@ -67,12 +67,12 @@ class Bodies:
         return {name: {"type": kind, "value": value, "doc": doc} for name, kind, value, doc in items}
 
     def _is_asleep(self, path: str) -> bool:
-        return path not in self._pushes.impulses and self._sleep.is_sleeping(path)
+        return path not in self._deferred.impulses and self._sleep.is_sleeping(path)
 
     @contextmanager
     def _body(self, stage_id: int, path: str, *, to_push: bool = False) -> Iterator[BodyState]:
         self._driver.load()
-        with self._scene.turn():
+        with self._scene.lock():
             if stage_id != self._scene.stage_id:
                 raise PhysXValueError(f"stage_id is {stage_id}, but the attached stage is {self._scene.stage_id}")
             if not (self._scene.is_loaded and (body := self._scene.backend.body(path))):

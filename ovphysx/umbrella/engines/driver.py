@@ -2,34 +2,70 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from time import perf_counter
 
+from ovphysx.runtime.queries import instance_in
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
-from ovphysx.umbrella.engines.backend import Backend, Contacts, Profile
-from ovphysx.umbrella.engines.contact_events import ContactEvents
-from ovphysx.umbrella.engines.pushes import Pushes
+from ovphysx.umbrella.engines.backend import Backend, ContactPair, Contacts, Profile
+from ovphysx.umbrella.engines.deferred_forces import DeferredForces
 from ovphysx.umbrella.engines.scene import Scene
 from ovphysx.umbrella.functions import OnStep
 from ovphysx.umbrella.subscriptions import Listeners, raise_all
-from ovphysx.umbrella.types import PhysicsProfileStats, PhysicsStepContext
+from ovphysx.umbrella.types import (
+    NO_INDEX,
+    ContactDataVector,
+    ContactEventHeader,
+    ContactEventHeaderVector,
+    ContactEventType,
+    FrictionAnchorsDataVector,
+    PhysicsProfileStats,
+    PhysicsStepContext,
+)
 from ovphysx.usd.stage_ids import stage_of, steps_per_second
 
+Report = tuple[ContactEventHeaderVector, ContactDataVector, FrictionAnchorsDataVector]
 _ROUNDING = 1e-4  # of a step: a frame time that has been through float32 still makes a whole number of them
 
 
+class ContactEvents:
+    """Sorts the contact pairs of each step into those that are found, persist and are lost."""
+
+    def __init__(self) -> None:
+        self._before: set[tuple[str, str, str, str]] = set()
+
+    def report(self, contact_pairs: Sequence[ContactPair], stage_id: int) -> Report | None:
+        """None if there is nothing to tell."""
+        now = {pair[:4] for pair in contact_pairs}
+        kinds = dict.fromkeys(now, ContactEventType.CONTACT_FOUND)
+        kinds |= dict.fromkeys(self._before & now, ContactEventType.CONTACT_PERSIST)
+        lost = [ContactPair(*paths, ()) for paths in sorted(self._before - now)]
+        self._before = now
+
+        report: Report = [], [], []
+        headers, points, anchors = report
+        for pair in (*contact_pairs, *lost):
+            kind = kinds.get(pair[:4], ContactEventType.CONTACT_LOST)
+            spans = len(points), len(pair.points), len(anchors), len(pair.anchors)
+            instances = instance_in(pair.collider0, NO_INDEX), instance_in(pair.collider1, NO_INDEX)
+            headers.append(ContactEventHeader(kind, stage_id, *pair[:4], *spans, *instances))
+            points += pair.points
+            anchors += pair.anchors
+        return report if headers else None
+
+
 class Driver:
-    """Callbacks run on the thread that starts or fetches a step, and outside its turn."""
+    """Callbacks run on the thread that starts or fetches a step, and outside the scene's lock."""
 
     def __init__(self, backend: Backend) -> None:
-        self.scene, self.pushes = Scene(backend), Pushes(backend)
+        self.scene, self.deferred = Scene(backend), DeferredForces(backend)
         self.pre_step, self.post_step, self.contacts, self.stats = Listeners(), Listeners(), Listeners(), Listeners()
         self.timestamp = self.step_count = 0
         self.is_tracking_paused = self.keeps_state_on_stop = False
         self._is_playing = False
-        self._owed = 0.0  # seconds of the timeline that made less than a step
+        self._accumulator = 0.0  # seconds of the timeline that made less than a step
         self._pending: tuple[float, Future[float]] | None = None  # the size of the unfetched step, and its wall time
         self._contact_events = ContactEvents()
         self._calling_back: set[int] = set()  # threads
@@ -53,7 +89,7 @@ class Driver:
 
     def load(self) -> None:
         if not self.scene.is_loaded:
-            with self.scene.turn(with_stage=True):
+            with self.scene.lock(with_stage=True):
                 self.scene.load()
 
     def release(self) -> None:
@@ -77,13 +113,13 @@ class Driver:
         self.release()
 
     def update(self, current_time: float, elapsed: float, enabled: bool) -> None:
-        """Whole steps at the stage's rate, so that the result does not depend on the frame rate."""
+        """Take fixed steps at the stage's rate, so that the result does not depend on the frame rate."""
         if not (enabled and self._is_playing):
             return
-        with self.scene.turn():
+        with self.scene.lock():
             dt = self.scene.step_size()
-            steps = math.floor((self._owed + elapsed) / dt + _ROUNDING)
-            self._owed += elapsed - steps * dt
+            steps = math.floor((self._accumulator + elapsed) / dt + _ROUNDING)
+            self._accumulator += elapsed - steps * dt
         for _ in range(steps):
             if self._is_playing:  # a callback may have paused or stopped
                 self.simulate(dt, current_time)
@@ -106,7 +142,7 @@ class Driver:
         if self._pending is None:
             return
         scene, backend, report = self.scene, self.scene.backend, None
-        with scene.turn(with_stage=True):
+        with scene.lock(with_stage=True):
             pending, self._pending = self._pending, None
             if pending is None:
                 return
@@ -119,7 +155,7 @@ class Driver:
             if not self.contacts:
                 self._contact_events = ContactEvents()  # so that the next subscriber finds pairs before they persist
             elif dt and isinstance(backend, Contacts):
-                report = self._contact_events.report(backend.touches(), scene.stage_id)
+                report = self._contact_events.report(backend.contact_pairs(), scene.stage_id)
             context = PhysicsStepContext(scene.stage_id)
         with self._callbacks():
             errors = self.post_step.call(dt, context)
@@ -128,7 +164,7 @@ class Driver:
         raise_all(errors)
 
     def flush_changes(self) -> None:
-        with self.scene.turn(with_stage=True):
+        with self.scene.lock(with_stage=True):
             self.scene.follow_edits()
 
     def steps_per_second(self, stage_id: int, scene_path: str) -> float:
@@ -144,7 +180,7 @@ class Driver:
         self.post_step.remove(number)
 
     def _begin(self, dt: float) -> Future[float]:
-        """All that reads the stage happens here, so the caller is free to edit it while the step runs."""
+        """Prepare a step. All reads of the stage happen here, so the caller may edit it while the step runs."""
         if threading.get_ident() in self._calling_back:
             raise PhysXError("a callback of a step cannot start another step")
         self.fetch_results()
@@ -153,13 +189,13 @@ class Driver:
             raise_all(self.pre_step.call(dt, PhysicsStepContext(self.scene.stage_id)))
         while True:
             needs_stage = self.scene.needs_stage()
-            with self.scene.turn(with_stage=needs_stage):
+            with self.scene.lock(with_stage=needs_stage):
                 if self._pending is None and (needs_stage or self.scene.is_loaded):
                     self.scene.load()
                     if needs_stage and not self.is_tracking_paused:
                         self.scene.follow_edits()
                     if dt:
-                        self.pushes.apply(dt)
+                        self.deferred.apply(dt)
                     outcome = Future[float]()
                     self._pending, self.scene.is_stepping = (dt, outcome), True
                     return outcome
@@ -180,7 +216,7 @@ class Driver:
     @contextmanager
     def _unloaded(self, *, revert: bool) -> Iterator[None]:
         """A step that was not fetched has no events, but its state is kept if asked for, and its error is raised."""
-        with self.scene.turn(with_stage=True):
+        with self.scene.lock(with_stage=True):
             pending, self._pending = self._pending, None
             error = pending[1].exception() if pending else None
             try:
@@ -188,8 +224,8 @@ class Driver:
                     self.scene.write_back()
             finally:
                 self.scene.unload(revert=revert)
-                self.pushes.clear()
-                self.step_count, self._owed, self._contact_events = 0, 0.0, ContactEvents()
+                self.deferred.clear()
+                self.step_count, self._accumulator, self._contact_events = 0, 0.0, ContactEvents()
             yield
         if error:
             raise error

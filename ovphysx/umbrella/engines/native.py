@@ -8,7 +8,7 @@ from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryM
 from ovphysx.description import Floats
 from ovphysx.geometry.rotations import matrices_of
 from ovphysx.physx import internals
-from ovphysx.umbrella.engines.backend import BodyState, Box, Probe, Shape, Sphere, Touch
+from ovphysx.umbrella.engines.backend import BodyState, Box, ContactPair, Probe, Shape, Sphere
 from ovphysx.umbrella.engines.wiring import simulation_of
 from ovphysx.umbrella.functions import Simulation
 from ovphysx.umbrella.types import (
@@ -92,7 +92,7 @@ class NativeBackend:
         hits = self._physx.overlap(_GEOMETRY[type(probe)], **probe._asdict())
         return [OverlapHit(hit["collision"], hit["rigid_body"], _index(hit["proto_index"])) for hit in hits]
 
-    def touches(self) -> list[Touch]:
+    def contact_pairs(self) -> list[ContactPair]:
         report = self._physx.get_contact_report(include_friction_anchors=True)
         points = [
             ContactData(float3(row.position), float3(row.normal), float(row.separation), float3(row.impulse))
@@ -100,7 +100,7 @@ class NativeBackend:
         ]
         anchors = [FrictionAnchor(float3(row.position), float3(row.impulse)) for row in report["anchors"]]
         return [
-            Touch(
+            ContactPair(
                 row.actor0,
                 row.actor1,
                 row.collider0,

@@ -1,4 +1,4 @@
-"""A backend and its stage: loading, following edits, and taking turns with threads and with other engines."""
+"""A backend and its stage: loading, following edits, and locking against other threads and engines."""
 
 import threading
 from collections.abc import Iterator
@@ -13,14 +13,14 @@ from ovphysx.usd.stage_ids import stage_of, steps_per_second
 
 # One lock for all scenes, since a scene may have to take another's values off the stage. Steps and callbacks run
 # without it, so engines still step side by side.
-_turn = threading.Condition()
+_lock = threading.Condition()
 # A stage shows one engine at a time. Writers that lay on top of each other would each take the values of the one
 # below for authored ones, and put them back on stop.
 _shown: dict[int, "Scene"] = {}
 
 
 class Scene:
-    """Apart from `turn` and `end_step`, its methods are for the thread whose turn it is."""
+    """Apart from `lock` and `end_step`, its methods are only for the thread that holds the lock."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -35,14 +35,14 @@ class Scene:
         return self._listener is not None
 
     @contextmanager
-    def turn(self, *, with_stage: bool = False) -> Iterator[None]:
+    def lock(self, *, with_stage: bool = False) -> Iterator[None]:
         """Waits for the step that is running. `with_stage` is needed to load, unload, write or follow edits."""
 
         def is_free() -> bool:
             return not (self.is_stepping or (with_stage and _shown.get(self.stage_id, self).is_stepping))
 
-        with _turn:
-            _turn.wait_for(is_free)
+        with _lock:
+            _lock.wait_for(is_free)
             yield
 
     def needs_stage(self) -> bool:
@@ -50,9 +50,9 @@ class Scene:
         return self._listener is None or len(self._listener) > 0
 
     def end_step(self) -> None:
-        with _turn:
+        with _lock:
             self.is_stepping = False
-            _turn.notify_all()
+            _lock.notify_all()
 
     def attach(self, stage_id: int) -> None:
         """While nothing is loaded. 0 detaches."""

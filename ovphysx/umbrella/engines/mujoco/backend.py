@@ -7,8 +7,8 @@ import numpy as np
 from ovphysx.geometry.poses import Pose
 from ovphysx.geometry.rotations import matrices_of
 from ovphysx.tensors.errors import warn
-from ovphysx.umbrella.engines.backend import BodyState, Touch
-from ovphysx.umbrella.engines.mujoco import contacts, rays
+from ovphysx.umbrella.engines.backend import BodyState, ContactPair
+from ovphysx.umbrella.engines.mujoco import queries
 from ovphysx.umbrella.engines.mujoco.capabilities import SCHEMAS
 from ovphysx.umbrella.engines.mujoco.world import World
 from ovphysx.umbrella.types import Float3, RaycastHit
@@ -63,10 +63,10 @@ class MujocoBackend:
         )
 
     def raycast(self, origin: Float3, direction: Float3, distance: float, both_sides: bool) -> list[RaycastHit]:
-        return rays.raycast(self._world, origin, direction, distance, both_sides)
+        return queries.raycast(self._world, origin, direction, distance, both_sides)
 
-    def touches(self) -> list[Touch]:
-        return contacts.touches(self._world)
+    def contact_pairs(self) -> list[ContactPair]:
+        return queries.contact_pairs(self._world)
 
     def add_force(self, path: str, force: Float3, position: Float3) -> None:
         self._world.push(self._rows[path], np.array(force), np.array(position), np.zeros(3))

@@ -11,24 +11,24 @@ import numpy as np
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
-from ovphysx.umbrella.engines.mujoco.draft import HARD, WORLD, Draft, placement
+from ovphysx.umbrella.engines.mujoco.builder import HARD, WORLD, SpecBuilder, placement
 from ovphysx.umbrella.engines.mujoco.shapes import pieces
 
 _BITS = 30  # groups with a bit of their own in a geom's masks. All later ones share the next
 _IMPEDANCE = (0.99, 0.99, 0.001, 0.5, 2.0)  # softer than a joint's, as contacts are often redundant
 
 
-def add_colliders(draft: Draft) -> list[tuple[Any, int]]:
+def add_colliders(builder: SpecBuilder) -> list[tuple[Any, int]]:
     """Each geom, with the row of its collider."""
-    scene, geoms, meshes = draft.scene, [], dict[bytes, str]()
+    scene, geoms, meshes = builder.scene, [], dict[bytes, str]()
     groups = np.arange(len(scene.groups_collide))
     bits = 1 << np.minimum(groups, _BITS)
     masks = [int(np.bitwise_or.reduce(bits[scene.groups_collide[group, groups]])) for group in groups]
-    for row, (collider, holder) in enumerate(zip(scene.colliders, _holders(draft), strict=True)):
-        pose = draft.center(collider["body"]).inverse() @ Pose.of(collider["pose"].tolist())
-        for piece in pieces(draft, collider):
+    for row, (collider, holder) in enumerate(zip(scene.colliders, _geom_bodies(builder), strict=True)):
+        pose = builder.center(collider["body"]).inverse() @ Pose.of(collider["pose"].tolist())
+        for piece in pieces(builder, collider):
             geom = holder.add_geom(
-                name=draft.name(collider["path"]),
+                name=builder.name(collider["path"]),
                 type=piece.kind,
                 size=piece.size,
                 contype=int(bits[collider["group"]]),
@@ -41,41 +41,41 @@ def add_colliders(draft: Draft) -> list[tuple[Any, int]]:
                 **placement(pose @ piece.pose),
             )
             if piece.points is not None:
-                geom.meshname = _mesh(draft, meshes, collider["path"], piece.points)
+                geom.meshname = _mesh(builder, meshes, collider["path"], piece.points)
             geoms.append((geom, row))
     return geoms
 
 
-def _mesh(draft: Draft, meshes: dict[bytes, str], path: str, points: Floats) -> str:
+def _mesh(builder: SpecBuilder, meshes: dict[bytes, str], path: str, points: Floats) -> str:
     if (key := points.tobytes()) not in meshes:
-        meshes[key] = draft.name(path)
+        meshes[key] = builder.name(path)
         # A shell, because MuJoCo refuses to weigh a tiny volume, even where the mass is given.
-        draft.spec.add_mesh(
+        builder.spec.add_mesh(
             name=meshes[key], uservert=points.ravel().tolist(), inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
         )
     return meshes[key]
 
 
-def _holders(draft: Draft) -> list[Any]:
+def _geom_bodies(builder: SpecBuilder) -> list[Any]:
     """The MuJoCo body of each collider.
 
     MuJoCo excludes pairs of bodies, not of geoms, so colliders that avoid different things get welded bodies.
     """
-    scene, avoided = draft.scene, defaultdict[int, set[int]](set)
+    scene, avoided = builder.scene, defaultdict[int, set[int]](set)
     for one, other in _filtered(scene):
         avoided[one].add(other)
         avoided[other].add(one)
     made: dict[int, dict[frozenset[int], Any]] = defaultdict(dict)
     holders = []
     for row, owner in enumerate(scene.colliders["body"].tolist()):
-        own, key, body = made[owner], frozenset(avoided[row]), draft.bodies[owner]
+        own, key, body = made[owner], frozenset(avoided[row]), builder.bodies[owner]
         if key not in own:
-            own[key] = body.add_body(name=draft.name("holder"), pos=poses.ZERO) if own else body
+            own[key] = body.add_body(name=builder.name("holder"), pos=poses.ZERO) if own else body
         holders.append(own[key])
     names = [holder.name for holder in holders]
     for first, second in sorted({(names[one], names[other]) for one in avoided for other in avoided[one]}):
         if first < second:
-            draft.spec.add_exclude(bodyname1=first, bodyname2=second)
+            builder.spec.add_exclude(bodyname1=first, bodyname2=second)
     return holders
 
 

@@ -10,8 +10,8 @@ from ovphysx.description import JOINT_ROW, Table
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import UNIT_VECTORS, Pose, Vector
 from ovphysx.tensors.flags import Coordinate
+from ovphysx.umbrella.engines.mujoco.builder import HARD_LIMIT, UNBOUNDED, SpecBuilder
 from ovphysx.umbrella.engines.mujoco.dofs import HINGE, SLIDE, add_axis, add_ball, is_limited
-from ovphysx.umbrella.engines.mujoco.draft import HARD_LIMIT, UNBOUNDED, Draft
 from ovphysx.usd.joints.coordinates import Tolerance
 from ovphysx.usd.joints.dofs import Dof
 from ovphysx.usd.stage.scene import Units
@@ -22,8 +22,8 @@ _CONE_ARM = 0.1  # m
 
 
 class Joint:
-    def __init__(self, draft: Draft, source: Any, rows: Table) -> None:
-        self._draft, self._source = draft, source
+    def __init__(self, builder: SpecBuilder, source: Any, rows: Table) -> None:
+        self._builder, self._source = builder, source
         self.path: str = source["path"]
         self.bodies: list[int] = source["bodies"].tolist()
         self._frames = [Pose.of(frame) for frame in source["frames"].tolist()]
@@ -31,20 +31,20 @@ class Joint:
         free = [place for place in range(6) if place not in self._rows or not self._rows[place]["locked"]]
         self._slides, self._turns = [p for p in free if p < Coordinate.TWIST], [p for p in _TURNS if p in free]
         # A distance joint, and the cone of a joint that an articulation already has, hold no coordinate.
-        self.holds = any(place < Coordinate.CONE for place in self._rows)
+        self.constrains = any(place < Coordinate.CONE for place in self._rows)
         for place in free:
             self._rows.setdefault(place, np.array([(place, False, *Dof().row())], JOINT_ROW)[0])
         self._is_ball = len(self._turns) == 3 and not any(is_limited(self._rows[turn]) for turn in _TURNS)
 
-        first, second = (draft.pose(body) @ frame for body, frame in zip(self.bodies, self._frames, strict=True))
+        first, second = (builder.pose(body) @ frame for body, frame in zip(self.bodies, self._frames, strict=True))
         reached = self._start_at(first.inverse() @ second)
-        units = Units(draft.scene.meters_per_unit, draft.scene.kilograms_per_unit, draft.scene.up_axis)
+        units = Units(builder.scene.meters_per_unit, builder.scene.kilograms_per_unit, builder.scene.up_axis)
         self.is_closed = Tolerance(units).coincide(first @ reached, second)
 
-    def hang(self, side: int) -> Any:
+    def attach(self, side: int) -> Any:
         """Adds the body on that side as a child of the other."""
-        draft, row, sign = self._draft, self.bodies[side], 1.0 if side else -1.0
-        body = draft.add_body(row, self.bodies[1 - side], self._frames[1 - side] @ self._frames[side].inverse())
+        builder, row, sign = self._builder, self.bodies[side], 1.0 if side else -1.0
+        body = builder.add_body(row, self.bodies[1 - side], self._frames[1 - side] @ self._frames[side].inverse())
         frame = self._frame_in_body(side)
 
         def direction(place: int) -> Vector:
@@ -53,17 +53,17 @@ class Joint:
         for place in (self._slides + self._turns)[:: int(sign)]:
             if place in self._slides or not self._is_ball:
                 kind = SLIDE if place in self._slides else HINGE
-                add_axis(draft, body, self.path, kind, frame.position, direction(place), self._rows[place])
+                add_axis(builder, body, self.path, kind, frame.position, direction(place), self._rows[place])
             elif place == Coordinate.TWIST:
                 directions, dofs = [direction(turn) for turn in _TURNS], [self._rows[turn] for turn in _TURNS]
-                add_ball(draft, body, self.path, frame.position, directions, dofs)
+                add_ball(builder, body, self.path, frame.position, directions, dofs)
         if not self._is_ball and set(_SWINGS) <= set(self._turns):
-            draft.warn(self.path, "its swing is two hinges in a row, which differs when both turn far")
+            builder.warn(self.path, "its swing is two hinges in a row, which differs when both turn far")
         return body
 
     def add_bounds(self) -> None:
         """Cones and distances, as tendons."""
-        draft = self._draft
+        builder = self._builder
         if Coordinate.DISTANCE in self._rows:
             row = self._rows[Coordinate.DISTANCE]
             self._add_tendon(0.0, max(row["lower"], 0.0), min(row["upper"], UNBOUNDED))
@@ -71,24 +71,24 @@ class Joint:
             # A ball joint's own range would count the twist too. The chord between two axes counts only the swing.
             narrow, wide = sorted(self._source["cone"])
             if narrow != wide:
-                draft.warn(self.path, "a cone is round, so the wider of its two angles is used")
-            arm = _CONE_ARM * draft.metre
+                builder.warn(self.path, "a cone is round, so the wider of its two angles is used")
+            arm = _CONE_ARM * builder.metre
             self._add_tendon(arm, 0.0, 2 * arm * math.sin(wide / 2))
         if min(self._source["break_force"], self._source["break_torque"]) < math.inf:
-            draft.warn(self.path, "a joint cannot break")
+            builder.warn(self.path, "a joint cannot break")
 
     def _add_tendon(self, arm: float, lower: float, upper: float) -> None:
-        draft = self._draft
-        tendon = draft.spec.add_tendon(name=draft.name(self.path))
+        builder = self._builder
+        tendon = builder.spec.add_tendon(name=builder.name(self.path))
         for side, body in enumerate(self.bodies):
-            tendon.wrap_site(draft.add_site(draft.bodies[body], self._frame_in_body(side) @ Pose((arm, 0.0, 0.0))))
+            tendon.wrap_site(builder.add_site(builder.bodies[body], self._frame_in_body(side) @ Pose((arm, 0.0, 0.0))))
         # An equality would take the length at zero coordinates as its own, so a rod is a range of next to no width.
         tendon.limited, tendon.range = mujoco.mjtLimited.mjLIMITED_TRUE, (lower, np.nextafter(upper, math.inf))
         for name, value in HARD_LIMIT.items():
             setattr(tendon, name, value)
 
     def _frame_in_body(self, side: int) -> Pose:
-        return self._draft.center(self.bodies[side]).inverse() @ self._frames[side]
+        return self._builder.center(self.bodies[side]).inverse() @ self._frames[side]
 
     def _start_at(self, motion: Pose) -> Pose:
         """Sets the coordinates that come nearest to a pose of the second frame in the first, and returns theirs."""

@@ -11,7 +11,7 @@ from ovphysx.geometry.poses import Pose, conjugate, turn
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.umbrella.engines.mujoco.draft import WORLD, Draft
+from ovphysx.umbrella.engines.mujoco.builder import WORLD, SpecBuilder
 
 _GEOM = mujoco.mjtGeom
 _Z_TO_X = Pose(rotation=(0.5, 0.5, 0.5, 0.5))
@@ -29,7 +29,7 @@ class Piece(NamedTuple):
     points: Floats | None = None  # of a hull
 
 
-def pieces(draft: Draft, collider: Any) -> list[Piece]:
+def pieces(builder: SpecBuilder, collider: Any) -> list[Piece]:
     half, radius, stretch = collider["half_extents"], collider["radius"], collider["stretch"]
     is_even = (stretch == 1).all()
     match ShapeKind(collider["kind"]):
@@ -38,7 +38,7 @@ def pieces(draft: Draft, collider: Any) -> list[Piece]:
         case ShapeKind.BOX if half.all():
             return [Piece(_GEOM.mjGEOM_BOX, half)]
         case ShapeKind.BOX:
-            return [_polyhedron(draft, collider, CORNERS * half)]
+            return [_polyhedron(builder, collider, CORNERS * half)]
         case ShapeKind.PLANE:
             return [Piece(_GEOM.mjGEOM_PLANE, (0.0, 0.0, 1.0))]
         case ShapeKind.CAPSULE if is_even and half[0]:
@@ -49,44 +49,44 @@ def pieces(draft: Draft, collider: Any) -> list[Piece]:
             return [Piece(_GEOM.mjGEOM_CYLINDER, (half[1], half[0], 0.0), _Z_TO_X)]
         case ShapeKind.CYLINDER | ShapeKind.CONE as kind:
             unit = Round(1.0, 1.0, float(kind is ShapeKind.CYLINDER), False)
-            return [_polyhedron(draft, collider, unit.surface_points(_SIDES) * half * stretch)]
+            return [_polyhedron(builder, collider, unit.surface_points(_SIDES) * half * stretch)]
         case ShapeKind.HULL:
-            return [_polyhedron(draft, collider, draft.scene.hulls[collider["hull"]].vertices * stretch)]
+            return [_polyhedron(builder, collider, builder.scene.hulls[collider["hull"]].vertices * stretch)]
         case ShapeKind.MESH:
-            return _surface(draft, collider, draft.scene.meshes[collider["mesh"]])
+            return _surface(builder, collider, builder.scene.meshes[collider["mesh"]])
 
 
 def _hull(points: Floats) -> Piece:
     return Piece(_GEOM.mjGEOM_MESH, points=np.unique(points, axis=0))
 
 
-def _polyhedron(draft: Draft, collider: Any, points: Floats) -> Piece:
+def _polyhedron(builder: SpecBuilder, collider: Any, points: Floats) -> Piece:
     _, widths, directions = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     if widths[2] > 1e-6 * widths[0]:
         return _hull(points)
-    if collider["body"] == WORLD or draft.scene.bodies["kinematic"][collider["body"]]:
-        depth, normal = _DEPTH, directions[2] * (1 if directions[2] @ _up(draft, collider) >= 0 else -1)
+    if collider["body"] == WORLD or builder.scene.bodies["kinematic"][collider["body"]]:
+        depth, normal = _DEPTH, directions[2] * (1 if directions[2] @ _up(builder, collider) >= 0 else -1)
     else:
         depth, normal = _SHEET, directions[2]
-        points = points + normal * depth * draft.metre / 2
-    draft.warn(collider["path"], f"a shape cannot be flat, so it is {depth * draft.metre:g} thick")
-    return _hull(np.vstack([points, points - normal * depth * draft.metre]))
+        points = points + normal * depth * builder.metre / 2
+    builder.warn(collider["path"], f"a shape cannot be flat, so it is {depth * builder.metre:g} thick")
+    return _hull(np.vstack([points, points - normal * depth * builder.metre]))
 
 
-def _surface(draft: Draft, collider: Any, mesh: Mesh) -> list[Piece]:
+def _surface(builder: SpecBuilder, collider: Any, mesh: Mesh) -> list[Piece]:
     """Left to itself, MuJoCo would take the hull, and fill every bowl and valley."""
     corners = (mesh.vertices * collider["stretch"])[mesh.triangles]
     points = corners.reshape(-1, 3)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
     areas = np.linalg.norm(normals, axis=1, keepdims=True)
-    depth = _DEPTH * draft.metre
+    depth = _DEPTH * builder.metre
     if (mesh.wings >= 0).all() and (volume := np.sum(corners[:, 0] * normals) / 3):
         if _fills_hull(points, abs(volume)):
-            draft.warn(collider["path"], "a closed convex triangle mesh is solid, not a surface")
+            builder.warn(collider["path"], "a closed convex triangle mesh is solid, not a surface")
             return [_hull(points)]
         outward, depth = np.sign(volume), min(depth, abs(volume) / areas.sum())  # half the thickness of a slab
     else:
-        outward = 1 if normals.sum(axis=0) @ _up(draft, collider) >= 0 else -1
+        outward = 1 if normals.sum(axis=0) @ _up(builder, collider) >= 0 else -1
     backs = corners - (outward * depth * normals / areas)[:, None]
     prisms = np.concatenate([corners, backs], axis=1)
     if np.allclose(normals / areas, normals[0] / areas[0]) and _fills_hull(prisms.reshape(-1, 3), depth * areas.sum()):
@@ -96,7 +96,7 @@ def _surface(draft: Draft, collider: Any, mesh: Mesh) -> list[Piece]:
             f"{collider['path']}: MuJoCo collides only convex shapes, and {len(prisms):,} triangles are too many to "
             f"give each its own (at most {_MOST_TRIANGLES:,}); simplify the mesh, or use convexDecomposition"
         )
-    draft.warn(collider["path"], f"a triangle mesh is made of prisms that reach {depth:.3g} behind its surface")
+    builder.warn(collider["path"], f"a triangle mesh is made of prisms that reach {depth:.3g} behind its surface")
     return [_hull(prism) for prism in prisms]
 
 
@@ -107,9 +107,9 @@ def _fills_hull(points: Floats, volume: float) -> bool:
         return False
 
 
-def _up(draft: Draft, collider: Any) -> Floats:
+def _up(builder: SpecBuilder, collider: Any) -> Floats:
     """In the shape's frame."""
-    scene = draft.scene
+    scene = builder.scene
     x, y, z = -scene.gravity if scene.gravity.any() else np.eye(3)["XYZ".index(scene.up_axis)]
-    pose = draft.pose(collider["body"]) @ Pose.of(collider["pose"])
+    pose = builder.pose(collider["body"]) @ Pose.of(collider["pose"])
     return np.array(turn(conjugate(pose.rotation), (x, y, z)))

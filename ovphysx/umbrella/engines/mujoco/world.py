@@ -1,4 +1,4 @@
-"""A translated scene in motion. It speaks in the rows and the frames of the description."""
+"""A running MuJoCo model, whose inputs and outputs use the rows and frames of the scene description."""
 
 import mujoco
 import numpy as np
@@ -8,13 +8,11 @@ from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Pose
 from ovphysx.geometry.rotations import matrices_of, quaternions_of
 from ovphysx.tensors.errors import PhysXError
-from ovphysx.umbrella.engines.mujoco.carriers import Carriers
-from ovphysx.umbrella.engines.mujoco.friction import Friction
-from ovphysx.umbrella.engines.mujoco.loads import Loads
+from ovphysx.umbrella.engines.mujoco.corrections import AppliedForces, Friction, MocapBodies
 from ovphysx.umbrella.engines.mujoco.quiet import quiet
 from ovphysx.umbrella.engines.mujoco.translation import translate
 
-_RESPONSE = 2  # steps: the time constant of contacts and limits. At 1 or less, what rests on them chatters
+_TIME_CONSTANT = 2  # steps: the time constant of contacts and limits. At 1 or less, what rests on them chatters
 
 
 class World:
@@ -22,9 +20,9 @@ class World:
         self.scene = scene
         self.built = built = translate(scene)
         self._friction = Friction(scene.colliders[built.collider_rows])
-        self._loads, self._carriers = Loads(scene, built), Carriers(scene, built)
+        self._forces, self._mocap = AppliedForces(scene, built), MocapBodies(scene, built)
         self._prims = np.array([Pose.of(center).inverse().row() for center in built.centers.tolist()]).reshape(-1, 7)
-        self._complaints = built.data.warning.number
+        self._warning_counts = built.data.warning.number
         self._dt, self._failure = 0.0, ""
         self._is_current = False  # whether the bodies' frames are those of the coordinates
         self._state: Floats | None = None  # their poses and velocities, once asked for
@@ -36,35 +34,35 @@ class World:
         if dt != self._dt:
             self._dt = model.opt.timestep = dt
             for springs in (model.geom_solref, model.jnt_solref, model.tendon_solref_lim):
-                springs[:, 0] = _RESPONSE * dt
+                springs[:, 0] = _TIME_CONSTANT * dt
         self._is_current, start = False, data.time
-        self._carriers.play(start, dt)
+        self._mocap.play(start, dt)
         try:
             with quiet():
                 mujoco.mj_step1(model, data)
                 self._friction.correct(model, data)
-                self._loads.add(dt)
+                self._forces.add(dt)
                 mujoco.mj_step2(model, data)
                 mujoco.mj_checkPos(model, data)
                 mujoco.mj_checkVel(model, data)
-            cause = self._complaint() if self._complaints.any() else ""
+            cause = self._warning_text() if self._warning_counts.any() else ""
         except mujoco.FatalError as error:
             cause = " ".join(str(error).split())
         if cause:
             self._failure = f"MuJoCo failed in the step of {dt:g} s from time {start:g} s: {cause}"
         self._check()
         data.xfrc_applied = 0
-        self._carriers.place(data.time)
+        self._mocap.place(data.time)
 
     def push(self, row: int, force: Floats, point: Floats | None, torque: Floats) -> None:
-        """For the next step, in the world. Without a point, at the centre of mass."""
+        """Apply a world-frame force and torque in the next step. Without a point, it acts at the centre of mass."""
         self.update()
         data, body = self.built.data, self.built.body_ids[row]
         lever = 0 if point is None else np.cross(point - data.xpos[body], force)
         data.xfrc_applied[body] += np.r_[force, torque + lever]
 
     def update(self) -> None:
-        """A step leaves the frames of its start behind."""
+        """Run forward kinematics, since MuJoCo's step leaves the body frames of its start."""
         self._check()
         if not self._is_current:
             for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
@@ -96,16 +94,16 @@ class World:
             axes = data.xmat[ids].reshape(-1, 3, 3)
             positions = data.xpos[ids] + np.einsum("bij,bj->bi", axes, self._prims[:, :3])
             rotations = quaternions_of(axes @ matrices_of(self._prims[:, 3:]))
-            self._state = np.hstack([positions, rotations, self.built.velocities(ids) + self._carriers.velocities])
+            self._state = np.hstack([positions, rotations, self.built.velocities(ids) + self._mocap.velocities])
         return self._state
 
     def _check(self) -> None:
         if self._failure:
             raise PhysXError(self._failure)
 
-    def _complaint(self) -> str:
+    def _warning_text(self) -> str:
         model, kinds = self.built.model, mujoco.mjtWarning
-        kind = int(self._complaints.nonzero()[0][0])
+        kind = int(self._warning_counts.nonzero()[0][0])
         index = self.built.data.warning.lastinfo[kind]
         if kind == kinds.mjWARN_BADQPOS.value:
             body = model.jnt_bodyid[np.searchsorted(model.jnt_qposadr, index, "right") - 1]

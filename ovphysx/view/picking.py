@@ -9,47 +9,47 @@ from ovphysx import TensorType as T
 from ovphysx.description import Floats
 from ovphysx.model import poses
 from ovphysx.model.table import Column
-from ovphysx.view.shown import Shown
+from ovphysx.view.shown import VisibleWorlds
 
-# Of the critically damped spring that pulls. It acts explicitly, so it must be slow beside the step.
-_RADIANS_A_SECOND, _MOST_RADIANS_A_STEP = 20.0, 0.4
+# A critically damped spring pulls the body. It is integrated explicitly, so it must be slow compared with the step.
+_FREQUENCY, _MAX_PHASE_PER_STEP = 20.0, 0.4  # rad/s and rad
 
 
-class _Grip(NamedTuple):
+class _Drag(NamedTuple):
     place: int
     grabbed: Floats  # where it was first touched
     pointer: Floats
 
 
-class Hand:
-    def __init__(self, shown: Shown) -> None:
+class Picker:
+    def __init__(self, shown: VisibleWorlds) -> None:
         self._shown = shown
         self.selected: int | None = None
-        self._grip: _Grip | None = None
-        self._held: tuple[Floats, Floats] | None = None  # a grip's `grabbed`, and the centre of mass at that time
+        self._dragging: _Drag | None = None
+        self._anchor: tuple[Floats, Floats] | None = None  # a drag's `grabbed`, and the centre of mass at that time
 
-    def reach_for(self, handle: Any, places: Column) -> None:
+    def make_pickable(self, handle: Any, places: Column) -> None:
         handle.on_click(partial(self._click, places))
         handle.on_drag(partial(self._drag, places))
 
-    def let_go(self) -> None:
-        self._grip = None
+    def end_drag(self) -> None:
+        self._dragging = None
 
     def pull(self, dt: float) -> None:
         """Adds a force for the next step, at the centre of mass."""
-        shown, grip = self._shown, self._grip
-        if grip is None or not dt or shown.engine.layout.kinematic[shown.rows[grip.place]]:
+        shown, drag = self._shown, self._dragging
+        if drag is None or not dt or shown.engine.layout.kinematic[shown.rows[drag.place]]:
             return
-        centre = poses.compose(shown.poses(), shown.read(T.RIGID_BODY_COM_POSE))[grip.place, :3]
-        if self._held is None or self._held[0] is not grip.grabbed:
-            self._held = grip.grabbed, centre
-        offset = self._held[1] - grip.grabbed
-        rate, velocity = min(_RADIANS_A_SECOND, _MOST_RADIANS_A_STEP / dt), shown.read(T.RIGID_BODY_VELOCITY)
-        wanted = rate**2 * (grip.pointer + offset - centre) - 2 * rate * velocity[grip.place, :3]
+        centre = poses.compose(shown.poses(), shown.read(T.RIGID_BODY_COM_POSE))[drag.place, :3]
+        if self._anchor is None or self._anchor[0] is not drag.grabbed:
+            self._anchor = drag.grabbed, centre
+        offset = self._anchor[1] - drag.grabbed
+        rate, velocity = min(_FREQUENCY, _MAX_PHASE_PER_STEP / dt), shown.read(T.RIGID_BODY_VELOCITY)
+        wanted = rate**2 * (drag.pointer + offset - centre) - 2 * rate * velocity[drag.place, :3]
         if np.isfinite(wanted).all():
-            shown.physx.add_force_at_pos(shown.paths[grip.place], shown.read(T.RIGID_BODY_MASS)[grip.place] * wanted)
+            shown.physx.add_force_at_pos(shown.paths[drag.place], shown.read(T.RIGID_BODY_MASS)[drag.place] * wanted)
 
-    def facts(self) -> list[str]:
+    def selection_text(self) -> list[str]:
         shown, place = self._shown, self.selected
         if place is None:
             return ["Click a body to select it. Drag it to pull it."]
@@ -76,6 +76,8 @@ class Hand:
         pointer = np.array(event.end_position)
         if event.phase == "start":
             self.selected = int(places[event.instance_index])
-            self._grip = _Grip(self.selected, np.array(event.start_position), pointer)
+            self._dragging = _Drag(self.selected, np.array(event.start_position), pointer)
         else:
-            self._grip = self._grip._replace(pointer=pointer) if self._grip and event.phase == "update" else None
+            self._dragging = (
+                self._dragging._replace(pointer=pointer) if self._dragging and event.phase == "update" else None
+            )

@@ -1,4 +1,4 @@
-"""What a program adds to the picture. Both kinds are in the frame of the tensors, and are drawn with one world."""
+"""Debug markers and gizmos. Both are in the frame of the tensors, and are drawn with one world."""
 
 from typing import Any
 
@@ -15,30 +15,30 @@ from ovphysx.tensors.storage import Memory
 
 
 class Markers:
-    """Balls. Make them with `Viewer.add_markers`."""
+    """Spheres that are drawn over the scene. Make them with `Viewer.add_markers`."""
 
     def __init__(
         self, scene: Any, name: str, memory: Memory, shift: Floats, positions: Any, radius: float, color: Any
     ) -> None:
-        shade, ball = arguments.vector(color, "color", memory), round_skin(Round(0, radius, radius, capped=True))
-        if not ((shade >= 0) & (shade <= 1)).all():
-            raise PhysXValueError(f"color must be three numbers from 0 to 1, not {shade.tolist()}")
+        rgb, ball = arguments.vector(color, "color", memory), round_skin(Round(0, radius, radius, capped=True))
+        if not ((rgb >= 0) & (rgb <= 1)).all():
+            raise PhysXValueError(f"color must be three numbers from 0 to 1, not {rgb.tolist()}")
         self._memory = memory
         self._handle = scene.add_batched_meshes_simple(
             name,
             ball.points.astype(np.float32),
             ball.triangles.astype(np.uint32),
             *self._placed(positions),
-            batched_colors=(255 * shade).round().astype(np.uint8),
+            batched_colors=(255 * rgb).round().astype(np.uint8),
             position=shift,
         )
 
     def move(self, positions: Any) -> None:
-        """[N, 3], in any DLPack tensor or list. N may change."""
+        """Move them to [N, 3] positions, given as any DLPack tensor or list. N may change."""
         self._handle.batched_wxyzs, self._handle.batched_positions = self._placed(positions)
 
     def remove(self) -> None:
-        """Take them out of the picture."""
+        """Remove it from the view."""
         self._handle.remove()
 
     def _placed(self, positions: Any) -> tuple[Any, Any]:
@@ -58,7 +58,7 @@ class Gizmo:
 
     @property
     def pose(self) -> Floats:
-        """[7] on the host: a position and an xyzw quaternion. It can be set too."""
+        """Its position and xyzw quaternion, as [7] on the host. It can be set too."""
         return np.concatenate([self._handle.position - self._shift, np.roll(self._handle.wxyz, -1)])
 
     @pose.setter
@@ -66,7 +66,7 @@ class Gizmo:
         self._handle.position, self._handle.wxyz = self._placed(pose)
 
     def remove(self) -> None:
-        """Take it out of the picture."""
+        """Remove it from the view."""
         self._handle.remove()
 
     def _placed(self, pose: Any) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""A MuJoCo model in the making, and what the parts of the translation share."""
+"""The `MjSpec` under construction, and what the parts of the translation share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +25,7 @@ def placement(pose: Pose) -> dict[str, Sequence[float]]:
     return {"pos": pose.position, "quat": real_first(pose.rotation)}
 
 
-class Draft:
+class SpecBuilder:
     """Lengths and masses stay in the stage's units, and the up axis only shows in gravity.
 
     A MuJoCo body's frame is that of its principal axes, not the prim's, so that a free joint is at the centre of mass.
@@ -43,7 +43,7 @@ class Draft:
         self._names = 0
 
     def name(self, label: str) -> str:
-        """Unique, and telling in MuJoCo's own errors."""
+        """Return a unique name that identifies the prim in MuJoCo's own errors."""
         self._names += 1
         return f"{label} #{self._names}"
 
@@ -51,11 +51,11 @@ class Draft:
         self.warnings.append(f"{path}: in MuJoCo, {message}")
 
     def pose(self, row: int) -> Pose:
-        """Of a prim in the world."""
+        """Return a body prim's pose in the world."""
         return Pose() if row == WORLD else Pose.of(self.scene.bodies["pose"][row].tolist())
 
     def center(self, row: int) -> Pose:
-        """Of a MuJoCo body in its prim."""
+        """Return the pose of a MuJoCo body in its prim's frame."""
         if row == WORLD or self.scene.bodies["kinematic"][row]:
             return Pose()
         return Pose.of(self.scene.bodies["com_pose"][row].tolist())

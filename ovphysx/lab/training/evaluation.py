@@ -1,4 +1,4 @@
-"""Judging a policy by what it does."""
+"""Evaluating a policy, and checking that an environment suits training and evaluation."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.lab.arenas import Array
-from ovphysx.lab.training.environments import check_environment
-from ovphysx.tensors.errors import PhysXTypeError
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.foreign import to_host
 
 
 def play(env: Any, policy: Callable[[Array], Any], *, seed: int = 0) -> dict[str, NDArray[np.float64]]:
-    """One episode in each of the B environments, as [B] arrays on the host.
+    """Run one episode in each of the B environments, and return its metrics as [B] arrays on the host.
 
     They are "return", "length" and "terminated", and for each figure in `info` its mean and, as "final_...", its last.
     """
@@ -38,3 +37,22 @@ def play(env: Any, policy: Callable[[Array], Any], *, seed: int = 0) -> dict[str
         running &= ~(terminated | truncated)
     means = {name: values / totals["length"] for name, values in sums.items()}
     return means | {f"final_{name}": values for name, values in finals.items()} | totals
+
+
+def check_environment(env: Any) -> None:
+    if not hasattr(env, "single_observation_space"):
+        raise PhysXTypeError(f"env must be a vector environment, as from gymnasium.make_vec, not {env!r}")
+    from gymnasium.spaces import Box
+    from gymnasium.vector import AutoresetMode
+
+    if (mode := env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)) != AutoresetMode.NEXT_STEP:
+        raise PhysXValueError(f"env must reset in the next step, but its autoreset_mode is {mode}")
+    for name, space in (("observations", env.single_observation_space), ("actions", env.single_action_space)):
+        if not isinstance(space, Box) or len(space.shape) != 1:
+            raise PhysXValueError(f"env's {name} must be a Box of one dimension, not {space}")
+    if (env.single_action_space.low != -1).any() or (env.single_action_space.high != 1).any():
+        raise PhysXValueError(f"env's actions must be from -1 to 1, not {env.single_action_space}")
+
+
+def name_of(env: Any) -> str:
+    return type(env.unwrapped).__name__ if env.spec is None else str(env.spec.id)

@@ -18,8 +18,8 @@ from ovphysx.model.structure.waking import awakened
 from ovphysx.model.table import Column, NestedTable, Table
 
 
-def carried(old: Model, new: Model) -> Model:
-    """Sleepers wake, since what is new may be in their way."""
+def transfer_state(old: Model, new: Model) -> Model:
+    """Return the new model with the old one's state. Sleeping bodies wake, since new ones may be in their way."""
     old = old.with_world_count(new.world_count)
     touching = earlier_rows(new.shapes["path"], old.shapes["path"])[old.contacts["shapes"]]
     model = replace(
@@ -41,7 +41,7 @@ def _nested(old: NestedTable, new: NestedTable, names: Iterable[str], part_names
 
 
 def _columns(old: Table, new: Table, names: Iterable[str]) -> dict[str, Column]:
-    """Those of the new table, with the old one's values in the rows that it has too."""
+    """Copy the new table's columns, with the old table's values in the rows that both have."""
     rows, columns = earlier_rows(old["path"], new["path"]), {name: new[name].copy() for name in names}
     for name, column in columns.items():
         column[rows >= 0] = old[name][rows[rows >= 0]]
