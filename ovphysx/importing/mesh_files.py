@@ -1,5 +1,6 @@
 """Reads mesh files through trimesh."""
 
+import codecs
 import io
 import math
 import re
@@ -12,11 +13,10 @@ import numpy as np
 
 from ovphysx import files
 from ovphysx.extras import require
+from ovphysx.files import one_line
 from ovphysx.importing.blueprint import Color, Triangles
 from ovphysx.limits import TRIANGLES
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.usd.diagnostics import one_line
-from ovphysx.usd.text import encoding_of
 
 _STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes; the header ends with the count
 _UNFINISHED = re.compile(r"[vf](\s+\S+){0,2}\s*")
@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
 
 def read_mesh(path: Path) -> list[Part]:
-    """Each object of an OBJ file, and each material of others. Raises an error that starts with the path."""
+    """Returns a part for each object of an OBJ file, or each material of others. Errors start with the path."""
     trimesh, suffix = require("trimesh", "lab", "a mesh file"), path.suffix.lower()
     if suffix == ".dae":
         require("collada", "lab", "a COLLADA file")
@@ -60,9 +60,8 @@ def read_mesh(path: Path) -> list[Part]:
 
 def joined(parts: list[Part]) -> Part:
     points, corners = zip(*(part.triangles for part in parts), strict=True)
-    starts = np.cumsum([0, *map(len, points[:-1])])
-    shifted = [each + start for each, start in zip(corners, starts, strict=True)]
-    return Part(Triangles(np.concatenate(points), np.concatenate(shifted)), parts[0].color)
+    merged = require("trimesh", "lab", "a mesh file").util.append_faces(points, corners)
+    return Part(Triangles(*merged), parts[0].color)
 
 
 def plain_content(file: BinaryIO, suffix: str) -> bytes:
@@ -85,16 +84,16 @@ def _plain_obj(content: bytes) -> bytes:
 
 
 def _plain_stl(file: BinaryIO) -> bytes:
-    """A binary one without the padding that some exporters and transfers add, or text in UTF-8."""
+    """Returns a binary STL without the padding that some exporters and transfers add, or a text one in UTF-8."""
     size, _ = file.seek(0, io.SEEK_END), file.seek(0)
     header = file.read(_STL_HEADER)
     count = int.from_bytes(header[-4:], "little")
     room = (size - _STL_HEADER) // _STL_TRIANGLE
     if room < count:  # any text reads as a count of many millions
-        text = _plain_text(header + file.read())
-        if "\0" in text and room >= 0:
+        content = header + file.read()
+        if b"\0" in content and room >= 0 and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise ValueError(f"it is truncated: its header counts {count:,} triangles, but it holds {room:,}")
-        return text.encode()
+        return _plain_text(content).encode()
     TRIANGLES.check(count, "it has")
     content = header + file.read(count * _STL_TRIANGLE)
     if room > count and file.read().strip(b"\0"):
@@ -102,9 +101,16 @@ def _plain_stl(file: BinaryIO) -> bytes:
     return content
 
 
+def _decode(content: bytes) -> str:
+    """A mesh's numbers are ASCII. A byte that is not UTF-8 is escaped, which keeps a name distinct and a number bad."""
+    if b"\0" in content[:4]:
+        raise ValueError("it is not UTF-8 text, and may be UTF-16; save it as UTF-8")
+    return content.decode("utf-8-sig", "backslashreplace")
+
+
 def _plain_text(content: bytes) -> str:
-    """Refuses a decimal comma, at which readers would end the number."""
-    text = "\n".join(content.decode(encoding_of(content), errors="replace").splitlines())
+    """The text with LF line ends. It refuses a decimal comma, at which readers would end the number."""
+    text = "\n".join(_decode(content).splitlines())
     for line in _NUMBER_LINE.finditer(text) if "," in text else ():
         if found := _COMMA.search(line[0]):
             number = text.count("\n", 0, line.start()) + 1
@@ -129,7 +135,7 @@ def _check_collada(root: ElementTree.Element) -> None:
 def _load(trimesh: Any, file: BinaryIO, path: Path, suffix: str) -> Any:
     file = io.BytesIO(content := plain_content(file, suffix))
     if suffix == ".dae":
-        _check_collada(root := ElementTree.fromstring(content.decode(encoding_of(content), errors="replace").strip()))
+        _check_collada(root := ElementTree.fromstring(_decode(content).strip()))
     options = {"file_type": suffix[1:], "process": False, **_OPTIONS.get(suffix, {})}
     try:
         return trimesh.load_scene(file, resolver=trimesh.resolvers.FilePathResolver(str(path)), **options)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType
-from ovphysx.geometry.grid import grid
+from ovphysx.geometry import poses
+from ovphysx.geometry.arrays import grid
 from ovphysx.lab.cfg import SimulationManagerCfg
 from ovphysx.lab.state_transfer import transfer_state
-from ovphysx.model import poses
 from ovphysx.physx import internals
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError

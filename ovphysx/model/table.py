@@ -1,6 +1,8 @@
-"""Columns of equal length. A table is never changed in place, so a failed edit leaves the model as it was."""
+"""Tables of equally long columns. A table is never changed in place, so a failed edit leaves the model as it was."""
 
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,8 +10,10 @@ from numpy.typing import NDArray
 
 Column = NDArray[Any]
 
-_GLANCE = 4096  # bytes; most columns that are not blank show it here
+_PROBE_BYTES = 4096  # bytes; most columns that are not blank show it here
 _MANY_ROWS = 1024
+_SCANS = 8  # an index costs about as much as this many scans, so it is made only after they were spent
+_FEW = 1 / 8  # of the rows: a search that finds more gains little from an index
 
 
 class Table:
@@ -65,8 +69,8 @@ class NestedTable(Table):
 AnyTable = TypeVar("AnyTable", Table, NestedTable)
 
 
-class Room:
-    """Spare rows behind columns that grow again and again. They double, so a row is copied twice on average.
+class SpareRows:
+    """Spare capacity behind growing columns. It doubles, so a row is copied twice on average.
 
     Only rows beyond a column's end are written, so whoever holds the shorter column sees no change.
     """
@@ -96,11 +100,11 @@ class Room:
 
 
 def is_blank(column: Column) -> bool:
-    """Whether it is plain to see that every byte is zero."""
+    """Returns whether a contiguous column of numbers holds only zero bytes."""
     if column.dtype.hasobject or not column.flags.c_contiguous:
         return False
     data = column.reshape(-1).view(np.uint8)
-    return not (np.count_nonzero(data[:_GLANCE]) or np.count_nonzero(data))
+    return not (np.count_nonzero(data[:_PROBE_BYTES]) or np.count_nonzero(data))
 
 
 # Many columns hold only zeros. Fresh ones take neither time nor memory until they are written, but copied ones do.
@@ -134,7 +138,7 @@ def renumbering(kept: Column, count: int) -> Column:
 
 
 def places_among(numbers: Column, kept: Column) -> Column:
-    """As `renumbering(kept, count)[numbers]`, without a cost for the count."""
+    """Equals `renumbering(kept, count)[numbers]`, at a cost that does not grow with the count."""
     order = np.append(np.argsort(kept, kind="stable"), -1)
     places = order[np.searchsorted(kept[order[:-1]], numbers)]
     return np.where(np.append(kept, -2)[places] == numbers, places, -1)
@@ -146,6 +150,31 @@ def starts(counts: Column) -> Column:
 
 
 def runs(first: Column, counts: Column) -> Column:
-    """The numbers from each `first`, as many as its count."""
+    """Concatenates `arange(first, first + count)` for each entry."""
     ends = np.cumsum(counts)
     return np.asarray(np.arange(ends[-1] if len(ends) else 0) + np.repeat(first - ends + counts, counts))
+
+
+class Lookup:
+    """An inverted index of one column, which may grow at its end between two searches."""
+
+    def __init__(self, keys_of: Callable[[Any], Iterable[Hashable]]) -> None:
+        self._keys_of, self._scans, self._indexed = keys_of, 0, 0
+        self._rows: defaultdict[Hashable, list[int]] = defaultdict(list)
+
+    def find(self, column: Column, test: Callable[[Column], Column], clues: Iterable[Iterable[Hashable]]) -> Column:
+        """Returns the rows that pass `test`, in order. Each such row must have all the keys of one of the `clues`."""
+        rows = self._candidates(column, clues) if self._scans >= _SCANS else np.arange(len(column))
+        found = rows[test(rows)]
+        self._scans += len(found) <= _FEW * len(column)
+        return np.asarray(found)
+
+    def _candidates(self, column: Column, clues: Iterable[Iterable[Hashable]]) -> Column:
+        for row, item in enumerate(column[self._indexed :].tolist(), self._indexed):
+            for key in self._keys_of(item):
+                self._rows[key].append(row)
+        self._indexed, everything = len(column), range(len(column))
+        rarest = [min((self._rows.get(key, ()) for key in clue), key=len, default=everything) for clue in clues]
+        if sum(map(len, rarest)) >= len(column):
+            return np.arange(len(column))
+        return np.unique(np.fromiter(chain.from_iterable(rarest), np.int64))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.paths import checked_path, nearest
 from ovphysx.runtime import probes
 from ovphysx.runtime.core import Core
@@ -19,7 +19,7 @@ from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXIndexError, PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Array, new_array
 from ovphysx.types import SceneQueryGeometryType, SceneQueryMode
-from ovphysx.usd.colliders.probes import probe_of
+from ovphysx.usd.colliders.primitives import probe_of
 
 Hit = dict[str, Any]
 _MOST_RAYS = 2**28  # in one call

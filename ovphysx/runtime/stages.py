@@ -22,7 +22,7 @@ from ovphysx.tensors.errors import PhysXValueError, first_few, warn
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.live.edits import EditListener
 from ovphysx.usd.live.writer import StageWriter
-from ovphysx.usd.origin import Origin
+from ovphysx.usd.opening import StageSource
 from ovphysx.usd.stage_ids import CacheEntry, cache_entry
 
 _NAMED_PRIMS = 20
@@ -30,7 +30,7 @@ _NAMED_PRIMS = 20
 
 @dataclass(eq=False)
 class Source:
-    origin: Origin
+    origin: StageSource
     prefix: str
     description: SceneDescription  # the one that the model's rows were last made from
     reported: set[str] = field(default_factory=set)  # the warnings that were issued
@@ -53,7 +53,7 @@ class Stages:
         description = self.describe_as_authored(stage) if stage in self.writers else describe(stage)
         lines = [*description.warnings, *conflicts(model, description)]
         self.report(lines, prefix)
-        handle, added = self._last_handle + 1, Source(Origin(usd_path, stage), prefix, description, set(lines))
+        handle, added = self._last_handle + 1, Source(StageSource(usd_path, stage), prefix, description, set(lines))
 
         def register() -> None:
             self._last_handle, self.sources[handle] = handle, added

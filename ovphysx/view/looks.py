@@ -9,17 +9,17 @@ import numpy as np
 
 from ovphysx import PhysXError
 from ovphysx.description import Hull, Mesh, ShapeKind
+from ovphysx.geometry import poses
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
-from ovphysx.model import paths, poses
+from ovphysx.model import paths
 from ovphysx.model.table import Column
 from ovphysx.recording.parts import find_parts
 from ovphysx.runtime.internals import SceneInternals
 from ovphysx.runtime.stages import Source
-from ovphysx.usd.colors import Color, collider_colors
 from ovphysx.usd.recording.parts import Part
-from ovphysx.usd.visuals import Visuals
+from ovphysx.usd.visuals import Color, Visuals, collider_colors
 from ovphysx.view.pieces import STATIC, Piece, are_covered
 
 Placed = tuple[int, Piece]  # with its world, or `EVERY_WORLD`

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ovphysx.cli.batch import Scene
-from ovphysx.cli.inspection.mechanisms import Mechanisms
-from ovphysx.cli.inspection.touching import touching_pairs
+from ovphysx.cli.inspection.contacts import JointAnalysis, touching_pairs
 from ovphysx.description import Floats, SceneDescription
-from ovphysx.model import poses
+from ovphysx.geometry import poses
 from ovphysx.model.table import Column
 
 _LISTED = 20  # of each kind
@@ -26,21 +25,21 @@ _DENSITY = (1e-2, 1e8)  # kg/m³
 
 def pitfalls(scene: Scene) -> list[str]:
     description = scene.description
-    reach, touching, mechanisms = _reach(description), touching_pairs(description), Mechanisms(description)
-    touching = touching.take(mechanisms.may_touch(touching.colliders))
-    stuck = mechanisms.is_stuck(touching.colliders, touching.normals, touching.points)
+    reach, touching, joints = _reach(description), touching_pairs(description), JointAnalysis(description)
+    touching = touching.take(joints.may_touch(touching.colliders))
+    stuck = joints.is_stuck(touching.colliders, touching.normals, touching.points)
     overlapping = ~stuck & (touching.depths > _OVERLAP * touching.sizes)
     return [
         *_suspicious_units(scene, reach),
         *_inertia_out_of_scale(description, reach),
-        *_mass_ratios(description, mechanisms, touching.colliders[~stuck]),
+        *_mass_ratios(description, joints, touching.colliders[~stuck]),
         *_overlaps(description, touching.colliders[overlapping], touching.depths[overlapping]),
         *_stuck_contacts(description, touching.colliders[stuck & (touching.depths > -_NEAR * touching.sizes)]),
     ]
 
 
 def _suspicious_units(scene: Scene, reach: Floats) -> Iterator[str]:
-    """Judges the middle body, since a mistake of units affects them all."""
+    """Judges the median body, since a mistake of units affects all bodies."""
     description = scene.description
     if len(description.bodies) and not scene.stage.HasAuthoredMetadata("metersPerUnit"):
         yield "/: suspicious units: metersPerUnit is not authored, so lengths are read as centimetres"
@@ -78,13 +77,13 @@ def _inertia_out_of_scale(description: SceneDescription, reach: Floats) -> Itera
     )
 
 
-def _mass_ratios(description: SceneDescription, mechanisms: Mechanisms, colliders: Column) -> Iterator[str]:
-    """Of the bodies that touch, and of the heaviest and the lightest that could.
+def _mass_ratios(description: SceneDescription, joints: JointAnalysis, colliders: Column) -> Iterator[str]:
+    """Checks the mass ratios of bodies that touch, and that of the heaviest body to the lightest.
 
     Links are left out: what a contact has to move there is not the link's own mass.
     """
     bodies, owners = description.bodies, description.colliders["body"]
-    mass = np.where(mechanisms.is_immovable | (mechanisms.robot >= 0), np.nan, np.append(bodies["mass"], np.nan))
+    mass = np.where(joints.is_immovable | (joints.robot >= 0), np.nan, np.append(bodies["mass"], np.nan))
     pairs = owners[colliders]
     pairs = np.take_along_axis(pairs, np.argsort(-mass[pairs], axis=1), axis=1)
     pairs = pairs[mass[pairs[:, 0]] > _TOUCHING_MASS_RATIO * mass[pairs[:, 1]]]
@@ -105,7 +104,7 @@ def _mass_ratios(description: SceneDescription, mechanisms: Mechanisms, collider
 
 
 def _overlaps(description: SceneDescription, colliders: Column, depths: Floats) -> Iterator[str]:
-    """Once for each two bodies, or body and static collider, by their deepest pair."""
+    """Reports each overlapping pair of bodies, or of a body and a static collider, once, at its greatest depth."""
     owners, bodies = description.colliders["body"], description.bodies
     names = np.concatenate([bodies["path"], description.colliders["path"]])
     pairs = np.where(owners >= 0, owners, len(bodies) + np.arange(len(owners)))[colliders]
@@ -139,7 +138,7 @@ def _reach(description: SceneDescription) -> Floats:
 
 
 def _volumes(description: SceneDescription) -> Floats:
-    """For each body, that of the boxes around its colliders. A sheet counts as a hundredth of its width thick."""
+    """Returns each body's volume from its colliders' bounding boxes. A sheet is at least 1 % as thick as wide."""
     half = _half_extents(description.colliders)
     volumes = 8 * np.maximum(half, half.max(axis=1, keepdims=True) / 100).prod(axis=1)
     return np.bincount(description.colliders["body"] + 1, volumes, len(description.bodies) + 1)[1:].astype(float)

@@ -8,10 +8,10 @@ import numpy as np
 
 from ovphysx import arguments
 from ovphysx.description import Floats
+from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, for_each_arena
-from ovphysx.model import poses
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.description import Floats
+from ovphysx.geometry import poses
 from ovphysx.lab.sensors.sensor import MountedCfg, SensorT
 from ovphysx.lab.shapes import Vector
-from ovphysx.model import poses
 from ovphysx.tensors.errors import PhysXValueError
 
 Output = Literal["color", "depth", "normals", "segmentation"]

@@ -13,7 +13,7 @@ from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors import rays
 from ovphysx.lab.shapes import Vector
 from ovphysx.runtime.queries import RayHits
-from ovphysx.usd.colors import collider_colors
+from ovphysx.usd.visuals import collider_colors
 
 # From two sides, so that the faces of a box differ from wherever it is seen.
 _DEFAULT_LIGHTS = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryMode, TensorType
 from ovphysx.description import Floats
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import matrices_of
 from ovphysx.physx import internals
 from ovphysx.umbrella.engines.backend import BodyState, Box, ContactPair, Probe, Shape, Sphere
 from ovphysx.umbrella.engines.wiring import simulation_of
@@ -21,7 +21,7 @@ from ovphysx.umbrella.types import (
     SweepHit,
     float3,
 )
-from ovphysx.usd.capabilities import is_simulated
+from ovphysx.usd.unsupported import is_simulated
 
 _GEOMETRY = {
     Sphere: SceneQueryGeometryType.SPHERE,

@@ -1,4 +1,4 @@
-"""Reads mesh prims, and chooses what each collides as."""
+"""Reads mesh prims, merges those of a `PhysxMeshMergeCollisionAPI`, and chooses the collision approximation of each."""
 
 import functools
 import hashlib
@@ -7,11 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pxr import UsdGeom
+from pxr import Usd, UsdGeom
 
 from ovphysx import limits
 from ovphysx.description import Floats
-from ovphysx.geometry.approximations import ball_shape, compound_shape, convex_shape, crate_shape, triangle_shape
+from ovphysx.geometry.approximations import (
+    bounding_box_shape,
+    bounding_sphere_shape,
+    compound_shape,
+    convex_shape,
+    triangle_shape,
+)
 from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.decomposition import decompose
 from ovphysx.geometry.hull import dimensions
@@ -19,9 +25,9 @@ from ovphysx.geometry.solids import Shape
 from ovphysx.geometry.surface import Surface, weld
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.cooking import Recipe, Scaling
-from ovphysx.usd.colliders.merging import is_merged, merged_meshes, relative_matrix
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Attribute
+from ovphysx.usd.stage.frames import check_finite, read_matrix
 from ovphysx.usd.stage.tree import Node, Tree
 
 _FEWEST_VERTICES = 4
@@ -29,6 +35,7 @@ _ORIENTATIONS = ("rightHanded", "leftHanded")
 _EXACT = ("none", "meshSimplification", "sdf", "sphereFill")  # as triangles, wherever triangles can collide
 _STAYS_CONCAVE = ("sdf", "sphereFill")
 _APPROXIMATE = ("convexHull", "convexDecomposition", "boundingSphere", "boundingCube")
+_COLLECTION = "collection:collisionmeshes"
 
 
 class Polygons:
@@ -39,16 +46,16 @@ class Polygons:
 
     @functools.cached_property
     def points(self) -> Floats:
-        """Those that the faces use. A mesh that asks for a convex shape needs no faces."""
+        """The points that the faces use, or all if there are no faces, which a convex shape does not need."""
         return self._points[np.unique(self._corners)] if len(self.counts) else self._points
 
     @functools.cached_property
     def surface(self) -> Surface:
         surface = weld(self._points, self.counts, self._corners)
-        return surface.turned_over(self._clockwise[surface.faces])
+        return surface.flipped(self._clockwise[surface.faces])
 
     def moved(self, matrix: Floats, first: int) -> tuple[Floats, Indices, Indices, Mask]:
-        """Its arrays under a transform, with points numbered from `first`. A mirror must not turn it inside out."""
+        """Returns the arrays under a transform, with points numbered from `first`. A mirror flips the winding."""
         clockwise = self._clockwise ^ (np.linalg.det(matrix) < 0)
         return self._points @ matrix[:3, :3] + matrix[3, :3], self.counts, self._corners + first, clockwise
 
@@ -81,9 +88,11 @@ class Meshes:
         for subset in subsets:
             self._tree.warn(subset, "only a triangle mesh has a material for each subset; the mesh's own is used")
         if method == "boundingSphere":
-            return Recipe(key, lambda stretch: ball_shape(polygons.points @ stretch.T), Scaling.EVEN)
+            return Recipe(key, lambda stretch: bounding_sphere_shape(polygons.points @ stretch.T), Scaling.UNIFORM)
         if method == "boundingCube":
-            return Recipe(key, lambda stretch: crate_shape(polygons.points @ stretch.T, thickness), Scaling.EVEN)
+            return Recipe(
+                key, lambda stretch: bounding_box_shape(polygons.points @ stretch.T, thickness), Scaling.UNIFORM
+            )
         if method == "convexDecomposition":
             return self._decomposition(node, polygons)
         limit = self._hull_vertex_limit(node)
@@ -119,7 +128,7 @@ class Meshes:
         return Recipe((polygons, most, limit), cook, Scaling.SEVERAL)
 
     def _hull_vertex_limit(self, node: Node) -> int | None:
-        """PhysX's if it is authored, else Newton's, else the default that comes with PhysX's API."""
+        """Returns PhysX's limit if it is authored, else Newton's, else the default of PhysX's API if applied."""
         holders = node, node.collision or node
         for attribute in (attributes.HULL_VERTEX_LIMIT, attributes.MAX_HULL_VERTICES):
             if any(holder.has(attribute) for holder in holders):
@@ -165,7 +174,7 @@ class Meshes:
 
 
 def read_arrays(node: Node) -> tuple[Floats, Indices, Indices, Mask]:
-    """What `Polygons` takes."""
+    """Reads and checks a mesh prim's arrays, as the arguments of `Polygons`."""
     counts = node.integers("faceVertexCounts")
     limits.TRIANGLES.check(_triangle_count(counts), f"{node.path}: has")
     points = node.vectors("points")
@@ -188,3 +197,50 @@ def _triangle_count(counts: Indices) -> int:
 
 def _digest(array: NDArray[Any]) -> bytes:
     return hashlib.sha256(array.tobytes()).digest()
+
+
+def is_merged(node: Node) -> bool:
+    return node.collision is node and "PhysxMeshMergeCollisionAPI" in node.schemas
+
+
+def merged_meshes(tree: Tree, node: Node) -> list[Node]:
+    """Returns the meshes in a merge's collection, or below it if that is empty, except those on another body."""
+    includes, excludes = (_targets(tree, node, f"{_COLLECTION}:{name}") for name in ("includes", "excludes"))
+    is_explicit = node.value(f"{_COLLECTION}:expansionRule") == Usd.Tokens.explicitOnly
+    rules = dict.fromkeys(includes or [node], True) | dict.fromkeys(excludes, False)
+    reached = {below for top in rules for below in ([top] if is_explicit else tree.nodes[top.row : top.end])}
+    return [
+        mesh
+        for mesh in sorted(reached, key=lambda mesh: mesh.row)
+        if mesh.type == "Mesh" and mesh.body is node.body and next(rules[a] for a in mesh.lineage() if a in rules)
+    ]
+
+
+def named_meshes(node: Node) -> list[str]:
+    """Returns the paths that a merge's collection includes."""
+    relationship = node.prim.GetRelationship(f"{_COLLECTION}:includes")
+    return [path.pathString for path in relationship.GetForwardedTargets()] if relationship else []
+
+
+def relative_matrix(cache: UsdGeom.XformCache, mesh: Node, node: Node) -> Floats:
+    """Returns the transform from a mesh to `node`, for row vectors. It has the same bits wherever a robot stands."""
+    matrix = np.eye(4)
+    if node.row <= mesh.row < node.end and not cache.ComputeRelativeTransform(mesh.prim, node.prim)[1]:
+        for below in mesh.lineage():
+            if below is node:
+                break
+            matrix = matrix @ read_matrix(cache, below, in_world=False)
+    else:
+        matrix = read_matrix(cache, mesh) @ np.linalg.pinv(read_matrix(cache, node))
+    check_finite(matrix[None], [mesh.path])
+    return matrix
+
+
+def _targets(tree: Tree, node: Node, name: str) -> list[Node]:
+    relationship, targets = node.prim.GetRelationship(name), []
+    for path in relationship.GetForwardedTargets() if relationship else ():
+        named = [target for target in tree.named(path.pathString) if target.prototype is node.prototype]
+        if not named:
+            tree.warn(node, f"{name} names {path}, which is not in the scene")
+        targets += named
+    return targets

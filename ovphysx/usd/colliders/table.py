@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,23 +11,23 @@ from pxr import UsdGeom
 from ovphysx import limits
 from ovphysx.description import COLLIDER, Floats, Hull, Mesh, ShapeKind, Table
 from ovphysx.geometry.arrays import Indices, runs, starts_of
-from ovphysx.geometry.rotations import matrices_of, quaternions_of
+from ovphysx.geometry.poses import matrices_of, quaternions_of
 from ovphysx.geometry.solids import Solid
-from ovphysx.usd.colliders.cooking import Cooked, cook, is_even
+from ovphysx.usd.colliders.cooking import Cooked, cook, is_uniform
 from ovphysx.usd.colliders.materials import Material, Materials
-from ovphysx.usd.colliders.merging import is_merged
-from ovphysx.usd.colliders.meshes import Meshes
+from ovphysx.usd.colliders.meshes import Meshes, is_merged
 from ovphysx.usd.colliders.primitives import primitive_recipe
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.attributes import Role
+from ovphysx.usd.stage.frames import Frames, apply_matrices
 from ovphysx.usd.stage.scene import Units
-from ovphysx.usd.stage.transforms import rotate
 from ovphysx.usd.stage.tree import SHAPE_TYPES, Node, Tree
 
 _SHEET_THICKNESS = 1e-3  # metres; only for the mass of a flat collider
 _SIZED_ALONG_EACH_AXIS = (ShapeKind.BOX, ShapeKind.CYLINDER, ShapeKind.CONE, ShapeKind.PLANE)
-_UNSOLID = re.compile(r"(\w+Deformable(Body|Sim|Surface)|Physx(ParticleCloth|Trigger))API")
+_NON_RIGID = re.compile(r"(\w+Deformable(Body|Sim|Surface)|Physx(ParticleCloth|Trigger))API")
 _Shared = TypeVar("_Shared", Hull, Mesh)
+_API = "PhysxContactReportAPI"
 
 
 class Colliders(NamedTuple):
@@ -49,13 +49,13 @@ class ColliderTable(NamedTuple):
 
 def find_shapes(tree: Tree) -> list[Node]:
     """The prims that collide, each once however many prims above it have a CollisionAPI."""
-    shapes, unsolid = [], _unsolid(tree)
+    shapes, non_rigid = [], _non_rigid(tree)
     for node in tree.nodes:
         if not node.collision or not node.setting(attributes.COLLISION_ENABLED):
             continue
-        if node in unsolid:
+        if node in non_rigid:
             if node.prim.IsA(UsdGeom.Gprim):
-                tree.warn(node, f"is no rigid solid, having {unsolid[node]}, so it is left out")
+                tree.warn(node, f"is no rigid solid, having {non_rigid[node]}, so it is left out")
         elif is_merged(node):
             shapes.append(node)
         elif node.type == "Mesh" and is_merged(node.collision):
@@ -72,12 +72,12 @@ def find_shapes(tree: Tree) -> list[Node]:
     return shapes
 
 
-def _unsolid(tree: Tree) -> dict[Node, str]:
-    """The prims of deformables and triggers, each with the API that says so. As colliders they would be walls."""
+def _non_rigid(tree: Tree) -> dict[Node, str]:
+    """Returns the prims of deformables and triggers, each with its API. As colliders they would act as walls."""
     return {
         below: schema
         for node in tree.nodes
-        for schema in filter(_UNSOLID.fullmatch, node.schemas)
+        for schema in filter(_NON_RIGID.fullmatch, node.schemas)
         for below in tree.nodes[node.row : node.end]
         if below.body is node.body
     }
@@ -130,7 +130,7 @@ def collider_table(colliders: Colliders, bodies: Sequence[Node], frames: Frames)
 
 
 def _solid_table(solids: Sequence[Solid]) -> tuple[Table, tuple[Hull, ...], tuple[Mesh, ...]]:
-    """Each pose is in the frame of the solid's prim."""
+    """Returns a collider row for each solid, posed in the frame of its prim, with the hulls and meshes."""
     table = np.zeros(len(solids), COLLIDER)
     for field in ("kind", "half_extents", "radius", "stretch", "axis"):
         table[field] = [getattr(solid, field) for solid in solids]
@@ -146,10 +146,10 @@ def _numbered(items: Sequence[_Shared | None]) -> tuple[list[int], tuple[_Shared
 
 
 def _scale(table: Table, scale: Floats) -> None:
-    """Into the sizes where they can say it. What is left is the stretch."""
+    """Bakes a scale into the sizes of the shapes that can express it. For the others it becomes the stretch."""
     table["pose"][:, :3] *= scale
     stretch = table["stretch"] * np.take_along_axis(scale, (table["axis"][:, None] + np.arange(3)) % 3, axis=1)
-    stays_round = (table["radius"] > 0) & is_even(stretch)
+    stays_round = (table["radius"] > 0) & is_uniform(stretch)
     stretch[stays_round] = stretch[stays_round].max(axis=1, keepdims=True)
     sized = stays_round | np.isin(table["kind"], _SIZED_ALONG_EACH_AXIS)
     table["half_extents"][sized] *= stretch[sized]
@@ -158,11 +158,11 @@ def _scale(table: Table, scale: Floats) -> None:
 
 
 def _place(table: Table, frames: Frames, frame: Indices) -> None:
-    """From the frame of each row's prim into that of its body."""
+    """Takes each row's pose from the frame of its prim into that of its body."""
     position, rotation = frames.relative_to_bodies(frame)
     turns = matrices_of(table["pose"][:, 3:])
-    table["center"] = rotate(turns.swapaxes(1, 2), table["pose"][:, :3])
-    table["pose"][:, :3] = position + rotate(rotation, table["pose"][:, :3])
+    table["center"] = apply_matrices(turns.swapaxes(1, 2), table["pose"][:, :3])
+    table["pose"][:, :3] = position + apply_matrices(rotation, table["pose"][:, :3])
     turned = (rotation != np.eye(3)).any(axis=(1, 2))  # the others stay free of rounding
     table["pose"][turned, 3:] = quaternions_of(rotation[turned] @ turns[turned])
 
@@ -176,3 +176,25 @@ def _offsets(node: Node) -> tuple[float, float]:
         gap = node.setting(attributes.CONTACT_GAP)
         contact = math.nan if gap == -math.inf else max(rest + gap, 0.0)
     return rest, contact
+
+
+def report_thresholds(tree: Tree, shapes: Sequence[Node], links_of_roots: Mapping[Node, Sequence[Node]]) -> Floats:
+    """For each shape the threshold of the nearest prim that asks for its contacts, or NaN."""
+    asking = {}
+    for node in tree.nodes:
+        if _API in node.schemas:
+            node.roles |= Role.REPORTER
+            if node.body is node or Role.COLLIDER in node.roles or node in links_of_roots:
+                asking[node] = node[attributes.REPORT_THRESHOLD]
+            else:
+                tree.warn(node, f"{_API} reports nothing here: put it on a collider, a body or an articulation's root")
+    if not asking:
+        return np.full(len(shapes), math.nan)
+    # In stage order, so that of two nested roots the inner one wins.
+    root_of = {link: root for root in asking for link in links_of_roots.get(root, ())}
+
+    def threshold(shape: Node) -> float:
+        nearest_first = shape, shape.collision, shape.body, shape.body and root_of.get(shape.body)
+        return next((asking[node] for node in nearest_first if node in asking), math.nan)
+
+    return np.array([threshold(shape) for shape in shapes], float)

@@ -9,10 +9,10 @@ from ovphysx.description import AXIS, Table
 from ovphysx.geometry import poses
 from ovphysx.geometry.poses import ZERO, Pose, Twist, Vector
 from ovphysx.tensors.flags import AxisKind
-from ovphysx.usd.joints.coordinates import Step, chain_motion, step_motion, steps
 from ovphysx.usd.joints.dofs import Dof
+from ovphysx.usd.joints.kinematics import Step, chain_motion, step_motion, steps
 from ovphysx.usd.joints.prims import Joint
-from ovphysx.usd.joints.topology import Edge, Skeleton
+from ovphysx.usd.joints.topology import Edge, Topology
 from ovphysx.usd.stage.tree import Node
 
 
@@ -30,12 +30,12 @@ _WELD = Step(AxisKind.FIXED, poses.UNIT_VECTORS[0], Dof())
 
 
 def series(edge: Edge) -> list[Joint]:
-    """From the parent to the child. Stage order leads from the first body to the second."""
+    """Orders an edge's joints from parent to child. Stage order leads from the first body to the second."""
     return edge.joints if edge.side(edge.joints[0]) else edge.joints[::-1]
 
 
 def rest_pose(edge: Edge, joint: Joint) -> Pose:
-    """Of the child in the parent, by one of its joints, at zero coordinates."""
+    """Returns the child's pose in the parent according to one of its joints, at zero coordinates."""
     side = edge.side(joint)
     return joint.frames[1 - side] @ joint.frames[side].inverse()
 
@@ -48,17 +48,17 @@ def edge_pose(edge: Edge, value: Callable[[Dof], float]) -> Pose:
     return pose
 
 
-def lay_out(skeleton: Skeleton) -> list[Axis]:
-    """Depth first. The base is the top link where zero coordinates put it, or that link itself if it cannot leave."""
-    top, mounts = skeleton.top, skeleton.mounts
+def list_axes(topology: Topology) -> list[Axis]:
+    """Lists the axes depth first. Axis 0 is the top link's pose at zero coordinates, and holds it unless it moves."""
+    top, mounts = topology.top, topology.mounts
     axes = [Axis(-1, _NO_STEP, Pose(), top)]
 
     def below(link: Node) -> list[tuple[int, Edge, Pose]]:
-        return [(len(axes) - 1, edge, rest_pose(edge, edge.joints[0])) for edge in reversed(skeleton.children[link])]
+        return [(len(axes) - 1, edge, rest_pose(edge, edge.joints[0])) for edge in reversed(topology.children[link])]
 
     rests = [rest_pose(mount, mount.joints[0]) for mount in mounts]
     waiting = [(0, mount, rests[0].inverse() @ rest) for mount, rest in zip(mounts[1:], rests[1:], strict=True)][::-1]
-    if mounts and (mounts[0].joints[0].dofs or skeleton.carrier):
+    if mounts and (mounts[0].joints[0].dofs or topology.kinematic_base):
         axes[0] = axes[0]._replace(link=None)
         _extend(axes, 0, mounts[0], Pose())
     elif mounts:
@@ -72,13 +72,13 @@ def lay_out(skeleton: Skeleton) -> list[Axis]:
 
 
 def _extend(axes: list[Axis], parent: int, edge: Edge, rest: Pose) -> None:
-    """Every axis sits at its joint's origin, and is turned as the child link is."""
+    """Appends an edge's axes. Each sits at its joint's origin, and has the rotation of the child link."""
     link = Pose(poses.add(axes[parent].link_position, rest.position), rest.rotation)  # in the axis before
     for joint in series(edge):
         frame = joint.frames[edge.side(joint)]
         offset = link @ Pose(frame.position)
         for step in steps(joint, not edge.side(joint)) or [_WELD]:
-            axes.append(Axis(parent, step._replace(direction=poses.turn(frame.rotation, step.direction)), offset))
+            axes.append(Axis(parent, step._replace(direction=frame.rotate(step.direction)), offset))
             parent, offset = len(axes) - 1, Pose()
         link = Pose(poses.scaled(frame.position, -1.0))
     axes[-1] = axes[-1]._replace(link=edge.child, link_position=link.position, joint_frame=frame)
@@ -101,7 +101,7 @@ def link_states(axes: list[Axis], base: Pose, base_twist: Twist) -> dict[Node, t
         if dof.position or kind is AxisKind.BALL:
             pose = pose @ step_motion(chain, index, lambda dof: dof.position)
         if dof.velocity:
-            along = poses.turn(pose.rotation, direction)
+            along = pose.rotate(direction)
             unit = Twist(along) if kind is AxisKind.SLIDE else Twist.about(pose.position, ZERO, along)
             twist = twist.plus(unit, dof.velocity)
         states.append((pose, twist))

@@ -8,7 +8,7 @@ from pxr import Sdf, Vt
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask
-from ovphysx.geometry.rotations import matrices_of, quaternions_of, turns_of
+from ovphysx.geometry.poses import matrices_of, nearest_rotations, quaternions_of
 from ovphysx.usd.live.overrides import Override, Overrides
 from ovphysx.usd.live.transforms import Spaces, rigid_frames, rigid_matrices
 from ovphysx.usd.stage.frames import Frames
@@ -27,7 +27,7 @@ _ARRAYS = {
 
 
 class Instances:
-    """Each instance makes the rigid motion of its body. Those that hold none stay as they are."""
+    """Moves each point instance with its body. Instances without a body stay as they are."""
 
     def __init__(
         self,
@@ -55,21 +55,23 @@ class Instances:
         origins = np.column_stack([positions[self._numbers], np.ones(len(leaders))]) @ to_world.T
         self._origins = to_body @ origins[:, :, None]
         self._turns = (
-            to_body[:, :3, :3] @ turns_of(to_world[:3, :3]) @ matrices_of(self._values["rotation"][self._numbers])
+            to_body[:, :3, :3]
+            @ nearest_rotations(to_world[:3, :3])
+            @ matrices_of(self._values["rotation"][self._numbers])
         )
 
-        def rivals(part: str) -> list[str]:
+        def related(part: str) -> list[str]:
             return ["protoIndices", *(name for name, (other, *_) in _ARRAYS.items() if other == part)]
 
         self.overrides = [
-            overrides.claim(node.prim, name, kind, rivals(of)) for name, (of, kind, *_) in _ARRAYS.items()
+            overrides.claim(node.prim, name, kind, related(of)) for name, (of, kind, *_) in _ARRAYS.items()
         ]
 
     def write(self, poses: Floats, velocities: Floats, changed: Mask) -> None:
-        if not (changed[self._rows].any() or np.append(changed, False)[self._space.carriers[0]]):
+        if not (changed[self._rows].any() or np.append(changed, False)[self._space.parent_bodies[0]]):
             return
         from_world, bodies = self._space.from_world(poses)[0], rigid_matrices(poses[self._rows])
-        back, twists = turns_of(from_world[:3, :3]), velocities[self._rows]
+        back, twists = nearest_rotations(from_world[:3, :3]), velocities[self._rows]
         self._values["position"][self._numbers] = (from_world @ bodies @ self._origins)[:, :3, 0]
         self._values["rotation"][self._numbers] = quaternions_of(back @ bodies[:, :3, :3] @ self._turns)
         self._values["linear"][self._numbers] = twists[:, :3] @ from_world[:3, :3].T
@@ -79,7 +81,7 @@ class Instances:
 
 
 def echoes(override: Override, value: Any) -> tuple[str, Indices] | None:
-    """Of an instancer's array that was read, changed here and there and set: its part, and the rows that are ours."""
+    """For an instancer's array that a user has rewritten, returns its part of the state and the unchanged rows."""
     if override.name not in _ARRAYS or not (override.written and value):
         return None
     count = min(len(value), len(override.written))

@@ -11,12 +11,12 @@ _ORDER = "xformOpOrder"
 
 
 class Override:
-    """One attribute. It must be made while none of our values is in place."""
+    """Our opinion of one attribute. It must be created while none of our values is in place."""
 
     def __init__(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName) -> None:
         self.prim, self.path, self.name = prim, prim.GetPath().pathString, name
         self.written: Any = None
-        self.rivals: Sequence[str] = ()  # an edit of these attributes of the prim outdates our value too
+        self.related: Sequence[str] = ()  # an edit of these attributes of the prim outdates our value too
         self.hidden: list[Any] = []
         self.was_erased = False  # by somebody else, as when the session layer is cleared
         self._kind = kind
@@ -29,7 +29,7 @@ class Override:
         self.written = self._spec.default = value
 
     def open(self, layer: Sdf.Layer) -> None:
-        """Takes the place of the session layer's own opinion. Its time samples would win over a default value."""
+        """Replaces the session layer's own opinion, with its time samples, which would win over a default value."""
         owner = Sdf.CreatePrimInLayer(layer, self.path)
         if not (spec := owner.attributes.get(self.name)):
             variability = Sdf.VariabilityUniform if self.name == _ORDER else Sdf.VariabilityVarying
@@ -42,7 +42,7 @@ class Override:
             spec.default = self.written
 
     def lift(self) -> bool:
-        """Brings that opinion back. Returns whether somebody has written a newer one, which is left as it is."""
+        """Restores the earlier opinion. Returns whether somebody has written a newer one, which is left as it is."""
         spec, self._spec = self._spec, None
         if spec is None:
             return False
@@ -61,14 +61,14 @@ class Override:
         return not is_intact
 
     def discard(self, layer: Sdf.Layer) -> None:
-        """After `lift`."""
+        """Removes the attribute's spec if we added it and it is empty. Call this after `lift`."""
         spec = layer.GetAttributeAtPath(f"{self.path}.{self.name}")
         if self._is_our_spec and spec and spec.hasOnlyRequiredFields:
             spec.owner.RemoveProperty(spec)
 
-    def beneath(self, time: Usd.TimeCode) -> list[Any]:
-        """While it is lifted: the attribute's value, and those of its rivals."""
-        attributes = (self.prim.GetAttribute(name) for name in (self.name, *self.rivals))
+    def authored_values(self, time: Usd.TimeCode) -> list[Any]:
+        """Returns the authored values of the attribute and its related ones. Call this while it is lifted."""
+        attributes = (self.prim.GetAttribute(name) for name in (self.name, *self.related))
         return [each.Get(time) if each and each.HasAuthoredValue() else None for each in attributes]
 
 
@@ -84,20 +84,20 @@ class Overrides:
     def __bool__(self) -> bool:
         return bool(self._all)
 
-    def claim(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName, rivals: Sequence[str] = ()) -> Override:
-        """While lifted. It can be set after `restore`."""
+    def claim(self, prim: Usd.Prim, name: str, kind: Sdf.ValueTypeName, related: Sequence[str] = ()) -> Override:
+        """Returns the override of an attribute. Call this while lifted, and set the value after `restore`."""
         key = prim.GetPath().pathString, name
         if key not in self._all:
             self._note_new_prims(prim.GetPath())
             attribute = prim.GetAttribute(name)
             self._all[key] = Override(prim, name, attribute.GetTypeName() if attribute else kind)
         override = self._all[key]
-        override.rivals = rivals
-        override.hidden = override.beneath(self._time())
+        override.related = related
+        override.hidden = override.authored_values(self._time())
         return override
 
     def uninstance(self, prim: Usd.Prim) -> None:
-        """USD ignores opinions inside a scenegraph instance."""
+        """Makes a prim not instanceable, because USD ignores opinions inside a scenegraph instance."""
         self._note_new_prims(prim.GetPath())
         spec = Sdf.CreatePrimInLayer(self._layer, prim.GetPath())
         self._uninstanced[spec.path.pathString] = spec.instanceable if spec.HasInstanceable() else None
@@ -114,7 +114,7 @@ class Overrides:
                 key in overwritten
                 or key in edits.properties
                 or not (override.prim and override.prim.IsDefined())
-                or override.beneath(time) != override.hidden
+                or override.authored_values(time) != override.hidden
             ):
                 outdated.append(override)
         for override in outdated:
@@ -128,11 +128,11 @@ class Overrides:
                 override.open(self._layer)
 
     def keep_only(self, overrides: Collection[Override], prims: Collection[str]) -> None:
-        """While lifted: these, and all on those prims."""
+        """Discards all overrides but these and those on `prims`. Call this while lifted."""
         self.discard([each for each in self._all.values() if each not in overrides and each.path not in prims])
 
     def discard(self, overrides: Iterable[Override]) -> None:
-        """While lifted."""
+        """Removes these overrides from the session layer. Call this while lifted."""
         with Sdf.ChangeBlock():
             paths = set()
             for override in overrides:
@@ -142,7 +142,7 @@ class Overrides:
             self._remove_empty_prims(paths)
 
     def remove(self) -> None:
-        """While lifted: all that is left of us."""
+        """Removes every trace of our writing from the session layer. Call this while lifted."""
         self.keep_only((), ())
         with Sdf.ChangeBlock():
             for path, earlier in self._uninstanced.items():
@@ -157,14 +157,14 @@ class Overrides:
     def _keep_listed(self, op: Override) -> None:
         """An op that only we had put in a prim's order stays there once a user has given it a value."""
         order = self._all.get((op.path, _ORDER))
-        if not (order and op.prim and op.name in (order.written or ())) or op.beneath(self._time())[0] is None:
+        if not (order and op.prim and op.name in (order.written or ())) or op.authored_values(self._time())[0] is None:
             return
-        if op.name not in (listed := order.beneath(self._time())[0] or ()):
+        if op.name not in (listed := order.authored_values(self._time())[0] or ()):
             spec = self._layer.GetAttributeAtPath(f"{op.path}.{_ORDER}")
             spec.default = [name for name in order.written if name in listed or name == op.name]
             for override in self._all.values():
                 if override.path == op.path:
-                    override.hidden = override.beneath(self._time())
+                    override.hidden = override.authored_values(self._time())
 
     def _note_new_prims(self, path: Sdf.Path) -> None:
         while path not in self._own_prims and not self._layer.GetPrimAtPath(path):

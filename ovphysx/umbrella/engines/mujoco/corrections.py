@@ -7,8 +7,7 @@ import numpy as np
 
 from ovphysx.description import CombineMode, Floats, SceneDescription, Table
 from ovphysx.geometry import poses
-from ovphysx.geometry.poses import Pose, Twist
-from ovphysx.geometry.rotations import matrices_of
+from ovphysx.geometry.poses import Pose, Twist, matrices_of
 from ovphysx.umbrella.engines.mujoco.builder import real_first
 from ovphysx.umbrella.engines.mujoco.translation import Translation
 
@@ -70,11 +69,11 @@ class MocapBodies:
         for row in self._animated:
             pose, body = self._pose(row, time), self._scene.bodies[row]
             motion = pose.inverse() @ self._pose(row, time + dt)
-            angular = poses.scaled(poses.rotation_vector(motion.rotation), 1 / dt)
+            angular = poses.scaled(motion.rotation_vector(), 1 / dt)
             twist = Twist(poses.scaled(motion.position, 1 / dt), angular)
             self._set_surface(row, twist)
             local = twist.at(tuple(body["com_pose"][:3])), angular
-            self.velocities[row] = np.ravel([poses.turn(pose.rotation, vector) for vector in local])
+            self.velocities[row] = np.ravel([pose.rotate(vector) for vector in local])
 
     def place(self, time: float) -> None:
         model, data = self._built.model, self._built.data
@@ -96,8 +95,8 @@ class MocapBodies:
         center = Pose.of(self._built.centers[row].tolist())
         for geom in np.flatnonzero(self._owners == row):
             frame = center @ Pose.of([*model.geom_pos[geom], *np.roll(model.geom_quat[geom], -1)])
-            back = poses.conjugate(frame.rotation)
-            model.geom_surfacevel[geom] = *poses.turn(back, twist.at(frame.position)), *poses.turn(back, twist.angular)
+            back = frame.inverse()
+            model.geom_surfacevel[geom] = *back.rotate(twist.at(frame.position)), *back.rotate(twist.angular)
         model.flg_surfacevel = True
 
 

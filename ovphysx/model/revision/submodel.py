@@ -1,4 +1,4 @@
-"""Some rows of a stage by themselves: as a description, and as a small model with their present state."""
+"""Cuts the rows that an edit touches out of a running model, so that its cost does not grow with the scene."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,12 +9,16 @@ from ovphysx.description import SceneDescription
 from ovphysx.groups import GroupTable
 from ovphysx.model import paths
 from ovphysx.model.buffers.layout import Layout
+from ovphysx.model.buffers.packing import contacts_of
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
 from ovphysx.model.model import Model
-from ovphysx.model.revision.runs import first_rows
+from ovphysx.model.revision.numbering import first_rows
+from ovphysx.model.revision.revise import Revised
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
-from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS
+from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, SHARED
 from ovphysx.model.table import Column, places_among, renumbering, runs, starts
+from ovphysx.model.waking import sleepers_near
+from ovphysx.tensors.flags import BodyFlag
 from ovphysx.tensors.storage import Storage
 
 # The columns of a description that hold numbers of other rows.
@@ -22,7 +26,7 @@ _REFERENCES = {"belt", "animation", "forces", "body", "hull", "mesh", "group", "
 
 
 class Region(NamedTuple):
-    """Rows of a description that refer to no others."""
+    """A self-contained set of a description's rows, which refer to no other rows."""
 
     bodies: Column
     colliders: Column
@@ -31,7 +35,7 @@ class Region(NamedTuple):
     is_whole: bool
 
     def holds_all_of(self, part: SceneDescription, description: SceneDescription) -> bool:
-        """Whether a new description of it has the same prims."""
+        """Returns whether `part`, a new description of the region, has the same prims."""
         tables = {"bodies": self.bodies, "colliders": self.colliders, "joints": self.joints}
         return (
             len(part.articulations) == len(self.robots)
@@ -50,7 +54,7 @@ def whole(description: SceneDescription) -> Region:
 
 
 def sliced(description: SceneDescription, region: Region, like: SceneDescription) -> SceneDescription:
-    """As if only the region had been described, and without groups. `like` is such a description, for its frames."""
+    """Returns the region's own description, without groups. `like` is such a description, and names the frames."""
     colliders, joints = description.colliders[region.colliders], description.joints[region.joints]
     colliders["body"], colliders["group"] = places_among(colliders["body"], region.bodies), 0
     joints["bodies"] = places_among(joints["bodies"], region.bodies)
@@ -74,7 +78,7 @@ def sliced(description: SceneDescription, region: Region, like: SceneDescription
 
 
 def spliced(description: SceneDescription, region: Region, part: SceneDescription) -> SceneDescription:
-    """With the values of a new description of the region. It takes over the old one's tables, and changes them."""
+    """Writes `part`, a new description of the region, into the whole description, whose tables it changes."""
     tables = {"bodies": region.bodies, "colliders": region.colliders, "joints": region.joints}
     for name, rows in (tables | {"joint_rows": _joint_rows(description, region)}).items():
         table = getattr(description, name)
@@ -92,7 +96,7 @@ def _joint_rows(description: SceneDescription, region: Region) -> Column:
     return runs(starts(counts)[region.joints], counts[region.joints])
 
 
-class Excerpt:
+class Submodel:
     """A region of a running model, in the few worlds that it touches and world 0. It has no groups and no contacts."""
 
     def __init__(
@@ -150,7 +154,53 @@ class Excerpt:
         )
 
     def in_all_worlds(self, model: Model, origins: Column) -> Model:
-        """The small model or a revision of it, with its bodies and shapes in the worlds of the large one."""
+        """Renumbers the worlds of the submodel, or of a revision of it, to those of the whole model."""
         worlds = np.append(self.worlds, -1)
         bodies, shapes = (table.having(world=worlds[table["world"]]) for table in (model.bodies, model.shapes))
         return replace(model, bodies=bodies, shapes=shapes, origins=origins)
+
+
+def affected_neighbours(
+    structure: Model, layout: Layout, storage: Storage, submodel: Submodel, result: Revised
+) -> tuple[Column, Column]:
+    """Returns buffer rows outside the submodel: bodies that must wake, and those that lose their warm start."""
+    old, new = (submodel.in_all_worlds(model, structure.origins) for model in (submodel.model, result.model))
+
+    def rows_beside(shapes: Column, first: Column) -> Column:
+        worlds = np.unique(new.shape_worlds()[shapes])
+        worlds = np.arange(structure.world_count) if SHARED in worlds else worlds
+        return runs(first[worlds], first[worlds + 1] - first[worlds])
+
+    pairs = contacts_of(storage, layout, rows_beside(result.reshaped, layout.first_shape))["shapes"]
+    touching = structure.shapes["body"][pairs[np.isin(pairs[:, 1], submodel.shapes[result.reshaped]), 0]]
+
+    rows = rows_beside(result.changed, layout.first_body)
+    rows = rows[storage.download("body_flags", rows) & BodyFlag.ASLEEP != 0]
+    rows = rows[~np.isin(rows, submodel.stored["body"])]
+    sleepers, changed = _placements(structure, layout, storage, rows), np.flatnonzero(result.changed)
+    near = rows[sleepers_near(sleepers, old, changed) | sleepers_near(sleepers, new, changed)]
+    return _with_robots(structure, layout, layout.body_order[near]), _with_robots(structure, layout, touching)
+
+
+def _placements(structure: Model, layout: Layout, storage: Storage, rows: Column) -> Model:
+    """Returns a model with only the columns that tell where these bodies and their shapes are."""
+    spans, bodies = storage.download("body_shapes", rows), layout.body_order[rows]
+    shape_rows = runs(spans["first"], spans["count"])
+    shapes = structure.shapes.only("body", "pose", "world").take(layout.shape_order[shape_rows])
+    return Model(
+        bodies=structure.bodies.only("world", "rooted")
+        .take(bodies)
+        .having(**{name: storage.download(name, rows) for name in ("state", "body_flags")}),
+        shapes=shapes.having(
+            body=places_among(shapes["body"], bodies),
+            **{name: storage.download(name, shape_rows) for name in SHAPE_STATE_FIELDS},
+        ),
+        origins=structure.origins,
+    )
+
+
+def _with_robots(structure: Model, layout: Layout, bodies: Column) -> Column:
+    """Maps rows of the model to rows of the buffers, and adds all other links of the same robots."""
+    robots = np.setdiff1d(structure.bodies["robot"][bodies], [-1])
+    links = layout.robots.links[np.isin(layout.robots.order, robots)] if len(robots) else robots
+    return np.union1d(layout.body_rows[bodies], links[links >= 0])

@@ -11,6 +11,8 @@ from ovphysx.geometry.poses import scaled
 from ovphysx.importing.blueprint import Blueprint, Friction, Group, Joint, Link, Scene, Shape
 from ovphysx.usd.authoring.prims import (
     MJCF_SLIDING,
+    add_child,
+    add_children,
     apply,
     mesh_values,
     new_stage,
@@ -19,8 +21,7 @@ from ovphysx.usd.authoring.prims import (
     relate,
     set_values,
 )
-from ovphysx.usd.importing.authored_joints import author_joints
-from ovphysx.usd.importing.naming import add_child, add_children
+from ovphysx.usd.importing.joints import author_joints
 
 
 class Authored(NamedTuple):
@@ -127,9 +128,9 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
     users: dict[tuple[Friction, float | None], list[Usd.Prim]] = defaultdict(list)
     for shape, prim in shapes.items():
         if shape.friction:
-            users[shape.friction, shape.grip].append(prim)
+            users[shape.friction, shape.own_friction].append(prim)
     scope = add_child(top, "materials", "Scope") if users else None
-    for (friction, grip), prims in users.items():
+    for (friction, own_friction), prims in users.items():
         material = add_child(scope, "material", "Material", "PhysicsMaterialAPI", "PhysxMaterialAPI")
         set_values(
             material,
@@ -141,8 +142,8 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
                 "physxMaterial:frictionCombineMode": "max",
             },
         )
-        if grip is not None:
-            material.SetCustomDataByKey(MJCF_SLIDING, grip)
+        if own_friction is not None:
+            material.SetCustomDataByKey(MJCF_SLIDING, own_friction)
         for prim in prims:
             UsdShade.MaterialBindingAPI.Apply(prim).Bind(UsdShade.Material(material), materialPurpose="physics")
 
