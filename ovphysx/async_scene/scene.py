@@ -1,18 +1,20 @@
-"""What the other threads see of a scene that steps on its own."""
+"""The thread-safe handle of a scene that steps on its own thread."""
 
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import Any, Self, TypeVar
+from concurrent.futures import CancelledError, Future, wait
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ovphysx import arguments
 from ovphysx.async_scene.loop import Loop
 from ovphysx.async_scene.pacing import Pacing
 from ovphysx.model.paths import path_text
-from ovphysx.physx import PhysX
-from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXTypeError, PhysXValueError
+from ovphysx.physx import PhysX, internals
+from ovphysx.runtime.registered_queries import RegisteredQuery
+from ovphysx.tensors.errors import PhysXError, PhysXTimeoutError, PhysXValueError
 
+_Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
@@ -33,13 +35,12 @@ class AsyncScene:
         dt_callback: Callable[[PhysX], float | None] | None = None,
         real_time: bool = True,
     ) -> None:
-        if not isinstance(physx, PhysX | None):
-            raise PhysXTypeError(f"physx must be a PhysX, not {physx!r}")
+        arguments.instance(physx, "physx", PhysX | None, "a PhysX")
         if dt_callback is not None:
-            _check_callable(dt_callback, "dt_callback")
+            arguments.callback(dt_callback, "dt_callback")
         pacing, paused = Pacing(dt, dt_range, arguments.flag(real_time, "real_time")), arguments.flag(paused, "paused")
         scene = physx or PhysX()
-        scene._structure()
+        internals(scene).require_alive()
         self._loop = Loop(scene, physx is None, paused, pacing, dt_callback)
         self._loop.start()
         weakref.finalize(self, self._loop.stop, abandoned=True).atexit = False
@@ -48,11 +49,16 @@ class AsyncScene:
 
     @property
     def paused(self) -> bool:
-        """Also after a step has failed, and once closed."""
+        """Whether stepping is paused. It is also true after a step has failed, and once the scene is closed."""
         return self._loop.paused
 
+    @property
+    def closed(self) -> bool:
+        """Whether the scene's thread has ended."""
+        return not self._loop.is_alive()
+
     def pause(self, paused: bool = True) -> None:
-        """Stop or resume stepping. Commands still run. Follow with `wait_for_queued_commands` to see a step out."""
+        """Stop or resume stepping. Commands still run. `wait_for_queued_commands` then waits out a running step."""
         self._loop.pause(arguments.flag(paused, "paused"))
 
     def request_step_then_pause(self) -> Future[None]:
@@ -61,16 +67,29 @@ class AsyncScene:
 
     def queue_command(self, command: Callable[[PhysX], _Result]) -> Future[_Result]:
         """Run `command(physx)` between two steps, after the commands before it. It may change the structure."""
-        _check_callable(command, "command")
-        return self._loop.queue(command)
+        return self._loop.queue(arguments.callback(command, "command"))
 
     def queue_body_command(self, path: str, command: Callable[[PhysX], _Result]) -> Future[_Result]:
-        """As `queue_command`, but cancelled if there is no rigid body at `path` when its turn comes."""
-        _check_callable(command, "command")
-        return self._loop.queue(command, path_text(path, "path"))
+        """Queue a command that is cancelled if there is no rigid body at `path` when its turn comes."""
+        return self._loop.queue(arguments.callback(command, "command"), path_text(path, "path"))
+
+    def register_query(
+        self,
+        query: Callable[Concatenate[PhysX, _Arguments], _Result],
+        /,
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> RegisteredQuery[_Result]:
+        """Call `PhysX.register_query` from any thread. This waits for the commands before it and the first result."""
+        if threading.current_thread() is self._loop:
+            return self._loop.physx.register_query(query, *args, **kwargs)
+        try:
+            return self.queue_command(lambda physx: physx.register_query(query, *args, **kwargs)).result()
+        except CancelledError:
+            raise PhysXError("this AsyncScene was closed before the query was registered") from None
 
     def wait_for_queued_commands(self, timeout: float | None = None) -> None:
-        """Wait for those queued so far. Raises what a step, a callback or a command raised, unless it was collected."""
+        """Wait for the commands queued so far, and raise any uncollected error of a step, callback or command."""
         self._refuse_on_own_thread("wait_for_queued_commands")
         seconds = _checked_timeout(timeout)
         fence = self._loop.queue(lambda physx: None)
@@ -106,11 +125,6 @@ class AsyncScene:
     def _refuse_on_own_thread(self, call: str) -> None:
         if threading.current_thread() is self._loop:
             raise PhysXError(f"{call}() cannot be called from a command or a callback, which it would wait for")
-
-
-def _check_callable(function: Any, name: str) -> None:
-    if not callable(function):
-        raise PhysXTypeError(f"{name} must be callable, not {function!r}")
 
 
 def _checked_timeout(timeout: Any) -> float | None:

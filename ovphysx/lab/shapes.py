@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ovphysx import arguments
 from ovphysx.importing.mesh_files import joined, read_mesh
-from ovphysx.lab import checks
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.prims import mesh_values
 
@@ -42,7 +42,7 @@ class BoxCfg(ShapeCfg):
     """The full lengths of its edges."""
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "size", length=3)
+        arguments.fields(self, arguments.positive, "size", length=3)
 
     def _geometry(self) -> Geometry:
         return Geometry("Cube", {"size": 1.0}, self.size)
@@ -50,47 +50,47 @@ class BoxCfg(ShapeCfg):
 
 @dataclass(frozen=True)
 class SphereCfg(ShapeCfg):
-    """A ball of `radius` metres."""
+    """A sphere of `radius` metres."""
 
     radius: float
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "radius")
+        arguments.fields(self, arguments.positive, "radius")
 
     def _geometry(self) -> Geometry:
         return Geometry("Sphere", {"radius": float(self.radius)})
 
 
 @dataclass(frozen=True)
-class _TurnedCfg(ShapeCfg):
+class _AxialCfg(ShapeCfg):
     radius: float
     height: float
     axis: Literal["X", "Y", "Z"] = "Z"
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "radius", "height")
-        checks.choice(self, "axis", "X", "Y", "Z")
+        arguments.fields(self, arguments.positive, "radius", "height")
+        arguments.fields(self, arguments.choice, "axis", among=("X", "Y", "Z"))
 
     def _as(self, kind: str) -> Geometry:
         return Geometry(kind, {"radius": float(self.radius), "height": float(self.height), "axis": self.axis})
 
 
-class CapsuleCfg(_TurnedCfg):
-    """`height` is that of the straight part."""
+class CapsuleCfg(_AxialCfg):
+    """A capsule along `axis`. `height` is the length of its cylindrical part."""
 
     def _geometry(self) -> Geometry:
         return self._as("Capsule")
 
 
-class CylinderCfg(_TurnedCfg):
-    """Of `radius` and `height`, along `axis`."""
+class CylinderCfg(_AxialCfg):
+    """A cylinder of `radius` and `height` along `axis`."""
 
     def _geometry(self) -> Geometry:
         return self._as("Cylinder")
 
 
-class ConeCfg(_TurnedCfg):
-    """Its tip points along `axis`."""
+class ConeCfg(_AxialCfg):
+    """A cone of `radius` and `height` whose tip points along `axis`."""
 
     def _geometry(self) -> Geometry:
         return self._as("Cone")
@@ -98,7 +98,7 @@ class ConeCfg(_TurnedCfg):
 
 @dataclass(frozen=True)
 class PlaneCfg(ShapeCfg):
-    """Endless, and solid below z = 0."""
+    """An infinite plane, which is solid below z = 0."""
 
     def _geometry(self) -> Geometry:
         return Geometry("Plane", {"axis": "Z"})
@@ -115,9 +115,11 @@ class MeshCfg(ShapeCfg):
     """By default a convex hull on a dynamic body, and the triangles themselves ("none") elsewhere."""
 
     def __post_init__(self) -> None:
-        checks.kind(self, "fpath", str | os.PathLike, "a path")
-        checks.sizes(self, "scale", length=3)
-        checks.choice(self, "approximation", "convexHull", "convexDecomposition", "none", None)
+        arguments.fields(self, arguments.instance, "fpath", of=str | os.PathLike, text="a path")
+        arguments.fields(self, arguments.positive, "scale", length=3)
+        arguments.fields(
+            self, arguments.choice, "approximation", among=("convexHull", "convexDecomposition", "none", None)
+        )
 
     def _geometry(self) -> Geometry:
         triangles = joined(read_mesh(Path(self.fpath).expanduser())).triangles
@@ -133,7 +135,7 @@ class HeightFieldCfg(ShapeCfg):
     cell_size: float = 1.0
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "cell_size")
+        arguments.fields(self, arguments.positive, "cell_size")
         try:
             heights = np.asarray(self.heights)
         except ValueError:

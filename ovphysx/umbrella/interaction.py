@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ovphysx.umbrella import checks
+from ovphysx import arguments
 from ovphysx.umbrella.dispatch import Failures, call
 from ovphysx.umbrella.registry import Registry
-from ovphysx.umbrella.types import DebugData
+from ovphysx.umbrella.types import DebugData, float3
 from ovphysx.usd.stage_ids import path_string
 
 
@@ -15,8 +15,9 @@ class IPhysicsInteraction:
         self._registry = registry
 
     def disable_reset_on_stop(self, disable: bool) -> None:
-        """In the engines that are active now. A stop then leaves the simulated state on the stage."""
-        call(self._registry.active(), "interaction_fns.disable_reset_on_stop", checks.flag(disable, "disable"))
+        """Make the engines that are active now leave the simulated state on the stage when the timeline stops."""
+        disable = arguments.flag(disable, "disable", or_bit=True)
+        call(self._registry.active(), "interaction_fns.disable_reset_on_stop", disable)
 
     def is_disabled_reset_on_stop(self, simulation_id: int) -> bool:
         return any(call([self._registry.entry(simulation_id)], "interaction_fns.is_disabled_reset_on_stop"))
@@ -26,7 +27,7 @@ class IPhysicsInteraction:
         pick(self._registry, "interaction_fns", origin, direction, input)
 
     def get_prim_debug_data(self, prim_path: Any) -> DebugData:
-        """Items by name, each with a "type", a "value" and a "doc". A name that is taken gets its engine's added."""
+        """Return items by name, each with a "type", "value" and "doc". A repeated name gets its engine's added."""
         path, failures = path_string(prim_path, "prim_path"), Failures()
         items: DebugData = {}
         for entry in self._registry.active():
@@ -40,5 +41,5 @@ class IPhysicsInteraction:
 
 
 def pick(registry: Registry, group: str, origin: Iterable[float], direction: Iterable[float], input: bool) -> None:
-    ray = checks.vector(origin, "origin"), checks.direction(direction, "direction")
-    call(registry.active(), f"{group}.handle_raycast", *ray, checks.flag(input, "input"))
+    ray = float3(arguments.vector(origin, "origin")), float3(arguments.unit_vector(direction, "direction"))
+    call(registry.active(), f"{group}.handle_raycast", *ray, arguments.flag(input, "input", or_bit=True))

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 
+from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
-from ovphysx.umbrella import checks
 from ovphysx.umbrella.dispatch import Entry
 from ovphysx.umbrella.functions import Simulation
 from ovphysx.umbrella.relay import Channel, Relay
@@ -28,7 +28,7 @@ class Registry:
         return list(self._entries.copy().values())
 
     def active(self) -> Iterator[Entry]:
-        """In the order of registering. One that an earlier engine's call deactivates is passed over."""
+        """Yield the active engines in the order of registering, skipping any that is deactivated meanwhile."""
         return (entry for entry in self.entries() if entry.is_active)
 
     def find(self, simulation_id: int) -> Entry | None:
@@ -70,7 +70,7 @@ class Registry:
         self._announce()
 
     def _announce(self) -> None:
-        """The change stands, and raising would cost the caller a new engine's id."""
+        """Deliver the change's events. Errors become warnings, since raising would lose a new engine's id."""
         for relay in self._relays:
             relay.refresh()
         for error in self.events.deliver():
@@ -84,10 +84,9 @@ class IPhysics:
         self._registry = registry
 
     def register_simulation(self, simulation: Simulation, name: str) -> int:
-        """It is active at once, without an event of activation."""
+        """Register an engine and return its id. It is active at once, without an activation event."""
         _check(simulation)
-        if not isinstance(name, str):
-            raise PhysXTypeError(f"name must be a string, not {name!r}")
+        arguments.instance(name, "name", str, "a string")
         return self._registry.add(simulation, name)
 
     def unregister_simulation(self, id: int) -> None:
@@ -97,14 +96,14 @@ class IPhysics:
         return entry.simulation if (entry := self._registry.find(id)) else None
 
     def get_simulation_name(self, id: int) -> str:
-        """Empty for an id that is not registered."""
+        """Return the engine's name, or "" for an id that is not registered."""
         return entry.name if (entry := self._registry.find(id)) else ""
 
     def get_num_simulations(self) -> int:
         return len(self._registry.entries())
 
     def get_simulation_ids(self) -> list[int]:
-        """Active or not, in the order of registering."""
+        """Return the ids of all engines, active or not, in the order of registering."""
         return [entry.id for entry in self._registry.entries()]
 
     def activate_simulation(self, id: int) -> None:
@@ -118,21 +117,19 @@ class IPhysics:
 
     def subscribe_simulation_registry_events(self, on_event: Callable[[Change, int, str], object]) -> Subscription:
         """Calls `on_event(event_type, id, name)` after each change."""
-        return self._registry.events.listeners.subscribe(checks.callback(on_event, "on_event"))
+        return self._registry.events.listeners.subscribe(arguments.callback(on_event, "on_event"))
 
     def unsubscribe_simulation_registry_events(self, subscription: Subscription) -> None:
-        if not isinstance(subscription, Subscription):
-            raise PhysXTypeError(f"subscription must be a Subscription, not {subscription!r}")
+        arguments.instance(subscription, "subscription", Subscription, "a Subscription")
         subscription.unsubscribe()
 
 
 def _check(simulation: Simulation) -> None:
-    if not isinstance(simulation, Simulation):
-        raise PhysXTypeError(f"simulation must be a Simulation, not {simulation!r}")
+    arguments.instance(simulation, "simulation", Simulation, "a Simulation")
     for group in fields(Simulation):
         functions, kind = getattr(simulation, group.name), type(getattr(Simulation(), group.name))
         if not isinstance(functions, kind):
             raise PhysXTypeError(f"{group.name} must be a {kind.__name__}, not {functions!r}")
         for member in fields(kind):
             if (function := getattr(functions, member.name)) is not None:
-                checks.callback(function, f"{group.name}.{member.name}")
+                arguments.callback(function, f"{group.name}.{member.name}")

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ovphysx import arguments
-from ovphysx.umbrella import checks
 from ovphysx.umbrella.dispatch import call
 from ovphysx.umbrella.functions import OnOverlap, OnRay, OnSweep
 from ovphysx.umbrella.registry import Registry
-from ovphysx.umbrella.types import RaycastHit, SceneQueryHitLocation, SweepHit
+from ovphysx.umbrella.types import RaycastHit, SceneQueryHitLocation, SweepHit, float3
 from ovphysx.usd.stage_ids import path_string
 
 Vector = Iterable[float]
@@ -29,26 +28,26 @@ class IPhysicsSceneQuery:
     def raycast_closest(
         self, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> tuple[bool, RaycastHit]:
-        return self._closest("raycast", _ray(origin) + _way(unit_dir, distance), both_sides, RaycastHit)
+        return self._closest("raycast", _ray(origin) + _direction(unit_dir, distance), both_sides, RaycastHit)
 
     def raycast_any(self, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False) -> bool:
-        return self._any("raycast", _ray(origin) + _way(unit_dir, distance) + _sides(both_sides))
+        return self._any("raycast", _ray(origin) + _direction(unit_dir, distance) + _sides(both_sides))
 
     def raycast_all(
         self, origin: Vector, unit_dir: Vector, distance: float, report_fn: OnRay, both_sides: bool = False
     ) -> None:
-        self._report("raycast_all", _ray(origin) + _way(unit_dir, distance), report_fn, _sides(both_sides))
+        self._report("raycast_all", _ray(origin) + _direction(unit_dir, distance), report_fn, _sides(both_sides))
 
     def sweep_sphere_closest(
         self, radius: float, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> tuple[bool, SweepHit]:
-        query = _sphere(radius, origin, "origin") + _way(unit_dir, distance)
+        query = _sphere(radius, origin, "origin") + _direction(unit_dir, distance)
         return self._closest("sweep_sphere", query, both_sides, SweepHit)
 
     def sweep_sphere_any(
         self, radius: float, origin: Vector, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> bool:
-        query = _sphere(radius, origin, "origin") + _way(unit_dir, distance)
+        query = _sphere(radius, origin, "origin") + _direction(unit_dir, distance)
         return self._any("sweep_sphere", query + _sides(both_sides))
 
     def sweep_sphere_all(
@@ -60,7 +59,7 @@ class IPhysicsSceneQuery:
         report_fn: OnSweep,
         both_sides: bool = False,
     ) -> None:
-        query = _sphere(radius, origin, "origin") + _way(unit_dir, distance)
+        query = _sphere(radius, origin, "origin") + _direction(unit_dir, distance)
         self._report("sweep_sphere_all", query, report_fn, _sides(both_sides))
 
     def sweep_box_closest(
@@ -72,7 +71,7 @@ class IPhysicsSceneQuery:
         distance: float,
         both_sides: bool = False,
     ) -> tuple[bool, SweepHit]:
-        query = _box(half_extent, position, rotation) + _way(unit_dir, distance)
+        query = _box(half_extent, position, rotation) + _direction(unit_dir, distance)
         return self._closest("sweep_box", query, both_sides, SweepHit)
 
     def sweep_box_any(
@@ -84,7 +83,7 @@ class IPhysicsSceneQuery:
         distance: float,
         both_sides: bool = False,
     ) -> bool:
-        query = _box(half_extent, position, rotation) + _way(unit_dir, distance)
+        query = _box(half_extent, position, rotation) + _direction(unit_dir, distance)
         return self._any("sweep_box", query + _sides(both_sides))
 
     def sweep_box_all(
@@ -97,21 +96,23 @@ class IPhysicsSceneQuery:
         report_fn: OnSweep,
         both_sides: bool = False,
     ) -> None:
-        query = _box(half_extent, position, rotation) + _way(unit_dir, distance)
+        query = _box(half_extent, position, rotation) + _direction(unit_dir, distance)
         self._report("sweep_box_all", query, report_fn, _sides(both_sides))
 
     def sweep_shape_closest(
         self, g_prim_path: Any, unit_dir: Vector, distance: float, both_sides: bool = False
     ) -> tuple[bool, SweepHit]:
-        return self._closest("sweep_shape", _shape(g_prim_path) + _way(unit_dir, distance), both_sides, SweepHit)
+        return self._closest("sweep_shape", _shape(g_prim_path) + _direction(unit_dir, distance), both_sides, SweepHit)
 
     def sweep_shape_any(self, g_prim_path: Any, unit_dir: Vector, distance: float, both_sides: bool = False) -> bool:
-        return self._any("sweep_shape", _shape(g_prim_path) + _way(unit_dir, distance) + _sides(both_sides))
+        return self._any("sweep_shape", _shape(g_prim_path) + _direction(unit_dir, distance) + _sides(both_sides))
 
     def sweep_shape_all(
         self, g_prim_path: Any, unit_dir: Vector, distance: float, report_fn: OnSweep, both_sides: bool = False
     ) -> None:
-        self._report("sweep_shape_all", _shape(g_prim_path) + _way(unit_dir, distance), report_fn, _sides(both_sides))
+        self._report(
+            "sweep_shape_all", _shape(g_prim_path) + _direction(unit_dir, distance), report_fn, _sides(both_sides)
+        )
 
     def overlap_sphere(self, radius: float, position: Vector, report_fn: OnOverlap) -> int:
         return self._report("overlap_sphere", _sphere(radius, position, "position"), report_fn)
@@ -133,14 +134,16 @@ class IPhysicsSceneQuery:
 
     def _closest(self, kind: str, query: _Query, both_sides: bool, miss: type[_Hit]) -> tuple[bool, _Hit]:
         name = f"scene_query_fns.{kind}_closest"
-        found = list(filter(None, call(self._registry.active(), name, *query, *_sides(both_sides), then=_ranked)))
+        found = list(
+            filter(None, call(self._registry.active(), name, *query, *_sides(both_sides), then=_with_distance))
+        )
         return (True, min(found, key=lambda pair: pair[0])[1]) if found else (False, miss())
 
     def _any(self, kind: str, query: _Query) -> bool:
         return any(call(self._registry.active(), f"scene_query_fns.{kind}_any", *query))
 
     def _report(self, name: str, query: _Query, report_fn: Callable[[Any], object], rest: _Query = ()) -> int:
-        search = _Search(checks.callback(report_fn, "report_fn"))
+        search = _Search(arguments.callback(report_fn, "report_fn"))
         engines = (entry for entry in self._registry.active() if search.goes_on)
         try:
             call(engines, f"scene_query_fns.{name}", *query, search.report, *rest)
@@ -151,7 +154,7 @@ class IPhysicsSceneQuery:
 
 
 class _Search:
-    """Stops for good, also in an engine that goes on. The callback's own error is kept from passing as an engine's."""
+    """Wraps `report_fn`. It stays stopped even if an engine goes on, and keeps the callback's error apart."""
 
     def __init__(self, report_fn: Callable[[Any], object]) -> None:
         self._report_fn = report_fn
@@ -168,31 +171,32 @@ class _Search:
         return self.goes_on
 
 
-def _ranked(result: tuple[bool, _Hit]) -> tuple[float, _Hit] | None:
+def _with_distance(result: tuple[bool, _Hit]) -> tuple[float, _Hit] | None:
     is_found, hit = result
     return (float(hit.distance), hit) if is_found else None
 
 
 def _ray(origin: Vector) -> _Query:
-    return (checks.vector(origin, "origin"),)
+    return (float3(arguments.vector(origin, "origin")),)
 
 
 def _sphere(radius: float, center: Vector, name: str) -> _Query:
-    return arguments.length(radius, "radius"), checks.vector(center, name)
+    return arguments.length(radius, "radius"), float3(arguments.vector(center, name))
 
 
 def _box(half_extent: Vector, position: Vector, rotation: Vector) -> _Query:
-    size = checks.extent(half_extent, "half_extent")
-    return size, checks.vector(position, "position"), checks.rotation(rotation, "rotation")
+    size = float3(arguments.length(half, "half_extent") for half in arguments.vector(half_extent, "half_extent"))
+    center = float3(arguments.vector(position, "position"))
+    return size, center, tuple(arguments.unit_vector(rotation, "rotation", length=4).tolist())
 
 
 def _shape(path: Any) -> _Query:
     return (path_string(path, "g_prim_path"),)
 
 
-def _way(unit_dir: Vector, distance: float) -> _Query:
-    return checks.direction(unit_dir, "unit_dir"), arguments.length(distance, "distance")
+def _direction(unit_dir: Vector, distance: float) -> _Query:
+    return float3(arguments.unit_vector(unit_dir, "unit_dir")), arguments.length(distance, "distance")
 
 
 def _sides(both_sides: bool) -> _Query:
-    return (checks.flag(both_sides, "both_sides"),)
+    return (arguments.flag(both_sides, "both_sides", or_bit=True),)

@@ -6,7 +6,6 @@ from typing import Any
 
 from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.umbrella import checks
 from ovphysx.umbrella.dispatch import call
 from ovphysx.umbrella.interaction import pick
 from ovphysx.umbrella.registry import Registry
@@ -26,7 +25,7 @@ class EventStream:
 
     def create_subscription_to_pop(self, fn: Callable[[Event], object], name: str = "") -> Subscription:
         """Calls `fn(event)` when the stream is pumped. `name` is only a label for the reader."""
-        return self._queue.listeners.subscribe(checks.callback(fn, "fn"))
+        return self._queue.listeners.subscribe(arguments.callback(fn, "fn"))
 
     def pump(self) -> None:
         """Delivers the events that are waiting. `on_update` does so too."""
@@ -44,17 +43,18 @@ class IPhysicsStageUpdate:
         return self._stream
 
     def on_attach(self, stage_id: Any) -> None:
-        """Names the stage, and loads nothing yet."""
+        """Attach a stage, without loading it yet."""
         self._all("on_attach", id_number(stage_id, "stage_id"))
 
     def on_detach(self) -> None:
         self._all("on_detach")
 
     def on_update(self, current_time: float, elapsed_secs: float, enable_update: bool) -> None:
-        """A frame has passed. The event stream is pumped first, so that a start is heard of before its steps."""
+        """Advance by one frame. The event stream is pumped first, so that a start is announced before its steps."""
         if (elapsed := arguments.number(elapsed_secs, "elapsed_secs")) < 0:
             raise PhysXValueError(f"elapsed_secs must not be negative, but is {elapsed}")
-        frame = arguments.number(current_time, "current_time"), elapsed, checks.flag(enable_update, "enable_update")
+        now = arguments.number(current_time, "current_time")
+        frame = now, elapsed, arguments.flag(enable_update, "enable_update", or_bit=True)
         try:
             self._stream.pump()
         finally:
@@ -71,14 +71,14 @@ class IPhysicsStageUpdate:
         self._change(SimulationEvent.STOPPED, "on_reset")
 
     def handle_raycast(self, origin: Iterable[float], direction: Iterable[float], input: bool) -> None:
-        """Picking, as in the interaction interface."""
+        """Pick and drag a body, as `IPhysicsInteraction.handle_raycast` does."""
         pick(self._registry, "stage_update_fns", origin, direction, input)
 
     def force_load_physics_from_usd(self) -> None:
         self._all("force_load_physics_from_usd")
 
     def release_physics_objects(self) -> None:
-        """The stage stays attached."""
+        """Unload the physics. The stage stays attached."""
         self._all("release_physics_objects")
 
     def reset_simulation(self) -> None:

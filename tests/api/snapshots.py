@@ -41,7 +41,7 @@ def stirred(physx, steps=50):
 
 def motion(physx, world):
     """The bodies' state about the world's origin, which public poses round."""
-    engine = physx._running()
+    engine = physx._core.ensure_engine()
     rows = np.char.startswith(engine.layout.paths.astype(str), f"{env(world)}/")
     return engine.storage.download("state")[rows].view(np.float32).reshape(-1, 16)
 
@@ -53,7 +53,7 @@ def future(physx, world, steps=40):
 
 def buffers(physx):
     """The bytes of all that lasts between steps, but for the contacts' slots, which mean nothing."""
-    storage = physx._running().storage
+    storage = physx._core.ensure_engine().storage
     names = {field.name for field in storage.fields.values() if field.role is not Role.SCRATCH}
     return {
         name: storage.download(name).tobytes()

@@ -38,7 +38,7 @@ def balls(*heights):
 
 def own_state(physx):
     """The bodies' odometers, and the ages of the contacts by their owners."""
-    engine = physx._running()
+    engine = physx._core.ensure_engine()
     contacts = contacts_of(engine.storage, engine.layout)
     return engine.storage.download("odometer").tolist(), contacts["contact_history"]["age"].tolist()
 
@@ -162,7 +162,7 @@ def test_the_shared_kernels_are_compiled_without_any_solver():
 
 def test_a_scene_allocates_only_the_fields_that_it_uses():
     def allocated(physx):
-        storage = physx._running().storage
+        storage = physx._core.ensure_engine().storage
         return {name for name in storage.fields if storage[name].size}
 
     scene = balls(RADIUS)

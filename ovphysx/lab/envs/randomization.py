@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ovphysx import TensorType as T
-from ovphysx.lab import checks
+from ovphysx import arguments
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation
 from ovphysx.lab.asset import Asset
-from ovphysx.lab.manager import SimulationManager
+from ovphysx.lab.registry import Registry
 from ovphysx.tensors.errors import PhysXValueError
 
 Range = tuple[float, float]
@@ -16,21 +16,21 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True, kw_only=True)
 class RandomizationCfg:
-    """The least and greatest factors on what was declared. They are drawn evenly at each reset."""
+    """Ranges of factors on the declared properties. The factors are drawn uniformly at each reset."""
 
     mass: Range | None = None
     """One factor for each body, also on its inertia."""
     friction: Range | None = None
-    """One for each asset."""
+    """One factor for each asset."""
     gains: Range | None = None
-    """One for the stiffness of each drive, and another for its damping."""
+    """One factor for the stiffness of each drive, and another for its damping."""
     uids: Sequence[str] | None = None
-    """By default all objects and articulations."""
+    """The assets to randomise, by default all objects and articulations."""
 
     def __post_init__(self) -> None:
-        checks.sizes(self, "mass", length=2)
-        checks.amounts(self, "friction", "gains", length=2)
-        checks.kind(self, "uids", list | tuple | None, "a list of uids")
+        arguments.fields(self, arguments.positive, "mass", length=2)
+        arguments.fields(self, arguments.numbers, "friction", "gains", least=0, length=2)
+        arguments.fields(self, arguments.instance, "uids", of=list | tuple | None, text="a list of uids")
         for name in ("mass", "friction", "gains"):
             if (bounds := getattr(self, name)) is not None and bounds[0] > bounds[1]:
                 raise PhysXValueError(f"RandomizationCfg.{name} must give the least factor first, not {bounds!r}")
@@ -39,8 +39,8 @@ class RandomizationCfg:
 class Randomizer:
     """Takes the values that the scene has now as those that the factors apply to."""
 
-    def __init__(self, cfg: RandomizationCfg, sim: SimulationManager) -> None:
-        assets = sim._all(Asset) if cfg.uids is None else [sim._get(uid, Asset) for uid in cfg.uids]
+    def __init__(self, cfg: RandomizationCfg, registry: Registry) -> None:
+        assets = registry.all(Asset) if cfg.uids is None else [registry.get(uid, Asset) for uid in cfg.uids]
         # A range, how many leading dimensions get factors of their own, and the tensors that share those factors.
         self._groups: list[tuple[Asset, Range, int, dict[T, Array]]] = []
         for asset in assets:

@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx import ContactBinding
-from ovphysx.lab import checks
+from ovphysx import ContactBinding, arguments
 from ovphysx.lab.arenas import FIRST_ARENA, Arenas, Array, in_arena
 from ovphysx.lab.parts import matching
-from ovphysx.lab.sensors.segments import named_prims
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
-
 
 class ContactReading(NamedTuple):
-    """Of N bodies and F filters in B arenas. Forces are in newtons, on the body, along the arena's axes."""
+    """The contact forces on N bodies from F filters in B arenas, in newtons and in the arena's axes."""
 
     normal_force: Array
     """[B, N, 3], from everything."""
@@ -36,42 +32,42 @@ class ContactReading(NamedTuple):
 
 
 class ContactSensor(Sensor):
-    """Make one with `add_sensor(ContactSensorCfg(...))`."""
+    """Measures the contact forces on bodies. Make one with `add_sensor(ContactSensorCfg(...))`."""
 
-    def __init__(self, cfg: "ContactSensorCfg", sim: "SimulationManager") -> None:
-        super().__init__(cfg.uid, sim)
+    def __init__(self, cfg: "ContactSensorCfg", registry: Registry) -> None:
+        super().__init__(cfg.uid, registry)
         self.cfg = cfg
-        found = (name for body in _listed(cfg.bodies) for name in matching(list(sim._bodies), body, cfg.uid))
-        self._names = {sim._body(name)[0]: name for name in found}  # by path, as a root link has two names
+        found = (name for body in _listed(cfg.bodies) for name in matching(list(registry.bodies), body, cfg.uid))
+        self._names = {registry.body(name)[0]: name for name in found}  # by path, as a root link has two names
         self._filters = [self._pattern(name) for name in _listed(cfg.filters)]
 
     @property
     def body_names(self) -> list[str]:
-        """Of the N bodies."""
+        """The names of the N bodies."""
         return list(self._names.values())
 
     def read(self) -> ContactReading:
-        """Forces are means over the last physics step, and zero before the first and after a reset."""
+        """Return the mean forces of the last physics step. They are zero before the first and after a reset."""
         with self._reading() as arenas:
-            binding, rows = self._kept("binding", lambda: self._bind(arenas))
+            binding, rows = self._cached("binding", lambda: self._bind(arenas))
             net = binding.read_net_forces()[rows], binding.read_net_friction_forces()[rows]
             if self._filters:
                 each = binding.read_force_matrix()[rows], binding.read_friction_force_matrix()[rows]
             else:
                 each = (arenas.xp.zeros((*rows.shape, 0, 3), np.float32),) * 2
-            return ContactReading(*net, self._presses(net[0]), *each, self._presses(each[0]))
+            return ContactReading(*net, self._is_in_contact(net[0]), *each, self._is_in_contact(each[0]))
 
     def _prepare(self) -> None:
         """Binds at once, since a scene adds up the forces of a step only if it has a contact binding."""
         super()._prepare()
         with self._reading() as arenas:
-            self._kept("binding", lambda: self._bind(arenas))
+            self._cached("binding", lambda: self._bind(arenas))
 
-    def _presses(self, force: Array) -> Array:
+    def _is_in_contact(self, force: Array) -> Array:
         return (force * force).sum(-1) > self.cfg.force_threshold**2
 
     def _pattern(self, name: str) -> str:
-        prims = named_prims(self._sim)
+        prims = self._registry.named_prims()
         if name not in prims:
             raise PhysXValueError(
                 f"{self.uid}: there is nothing called {name!r} to filter by: there are {', '.join(prims)}"
@@ -82,7 +78,7 @@ class ContactSensor(Sensor):
         return (in_arena(path, "*") if path.startswith(FIRST_ARENA) else path) + ("" if has_links_below else "/**")
 
     def _bind(self, arenas: Arenas) -> tuple[ContactBinding, Array]:
-        """Also the binding's row for each arena and body: a pattern may find deeper bodies of the same name."""
+        """Return the binding and its row for each arena and body, as a pattern may also match deeper bodies."""
         binding = arenas.physx.create_contact_binding([in_arena(path, "*") for path in self._names], self._filters)
         row_of = {path: row for row, path in enumerate(binding.sensor_paths)}
         rows = [[row_of[in_arena(path, arena)] for path in self._names] for arena in range(arenas.count)]
@@ -98,20 +94,20 @@ class ContactSensorCfg(SensorCfg[ContactSensor]):
     filters: str | Sequence[str] = ()
     """Each is "uid/link", or the uid of a whole asset or terrain, whose share of the force is given apart."""
     force_threshold: float = 0.0
-    """In newtons. A body is in contact if it is pressed harder."""
+    """A body counts as in contact if its normal force exceeds this, in newtons."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for field in ("bodies", "filters"):
-            checks.kind(self, field, Sequence, "a name or a list of names")
+            arguments.fields(self, arguments.instance, field, of=Sequence, text="a name or a list of names")
             if not all(isinstance(name, str) for name in getattr(self, field)):
                 raise PhysXTypeError(f"ContactSensorCfg.{field} must hold names, not {getattr(self, field)!r}")
         if not self.bodies:
             raise PhysXValueError("ContactSensorCfg.bodies must name at least one body")
-        checks.amounts(self, "force_threshold")
+        arguments.fields(self, arguments.numbers, "force_threshold", least=0)
 
-    def _create(self, sim: "SimulationManager") -> ContactSensor:
-        return ContactSensor(self, sim)
+    def _create(self, registry: Registry) -> ContactSensor:
+        return ContactSensor(self, registry)
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:

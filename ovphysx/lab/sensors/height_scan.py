@@ -2,25 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.description import Floats
 from ovphysx.geometry import poses
-from ovphysx.lab import checks
 from ovphysx.lab.arenas import Arenas, Array
-from ovphysx.lab.sensors import segments
-from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
+from ovphysx.lab.registry import Registry
+from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
-
 
 class HeightScanReading(NamedTuple):
-    """Of a grid of X by Y points in each of B arenas."""
+    """The ground height on a grid of X by Y points in each of B arenas."""
 
     height: Array
     """[B, X, Y]: the z of what is below each point, in metres in the arena; -inf where nothing is within reach."""
@@ -29,31 +26,31 @@ class HeightScanReading(NamedTuple):
 
 
 class HeightScan(MountedSensor):
-    """Make one with `add_sensor(HeightScanCfg(...))`."""
+    """Measures the ground height on a grid. Make one with `add_sensor(HeightScanCfg(...))`."""
 
-    def __init__(self, cfg: "HeightScanCfg", sim: "SimulationManager") -> None:
-        super().__init__(cfg, sim)
+    def __init__(self, cfg: "HeightScanCfg", registry: Registry) -> None:
+        super().__init__(cfg, registry)
         self.cfg = cfg
-        check_ray_count(sim.num_envs, math.prod(cfg._counts()), cfg.uid)
+        check_ray_count(registry.arenas.count, math.prod(cfg._counts()), cfg.uid)
 
     def read(self) -> HeightScanReading:
-        """Looks straight down, through the asset that carries it."""
+        """Cast rays straight down from the grid. They ignore the asset that carries the sensor."""
         with self._reading() as arenas:
-            pose = for_each_arena(arenas, self._pose_on(arenas, _levelled(arenas, self._parent_pose(arenas))))
-            grid = self._kept("grid", lambda: arenas.floats(self.cfg._grid()))
-            down = self._kept("down", lambda: arenas.floats((0, 0, -1)))
-            is_own = self._kept("own", lambda: self._own_shapes(arenas))
+            pose = for_each_arena(arenas, self._pose_on(arenas, _yaw_only(arenas, self._parent_pose(arenas))))
+            grid = self._cached("grid", lambda: arenas.floats(self.cfg._grid()))
+            down = self._cached("down", lambda: arenas.floats((0, 0, -1)))
+            is_own = self._cached("own", lambda: self._own_shapes(arenas))
             hits = arenas.physx.raycast_batch(
                 _starts(arenas, pose, grid), down, self.cfg.max_distance, ignore_inside=True, ignore_shapes=is_own
             )
             return HeightScanReading((pose[:, 2:3] - hits.distance).reshape(-1, *grid.shape[1:]), pose)
 
     def _own_shapes(self, arenas: Arenas) -> Array:
-        """A mask over the core's shapes."""
-        paths, of_shapes = segments.colliders(arenas)
+        """Return a mask over `PhysX.shape_paths` of the asset that carries the sensor."""
+        paths, of_shapes = self._registry.colliders()
         parent = self.cfg.parent or ""
-        is_group = parent and self._sim._items[parent.partition("/")[0]]._is_group
-        names = [name if is_group else name.partition("/")[0] for name in (parent, *segments.owners(self._sim, paths))]
+        is_group = parent and self._registry.items[parent.partition("/")[0]]._is_group
+        names = [name if is_group else name.partition("/")[0] for name in (parent, *self._registry.owners(paths))]
         is_own = np.array([bool(parent) and name == names[0] for name in names[1:]], bool)[of_shapes]
         return arenas.xp.asarray(is_own)
 
@@ -66,16 +63,16 @@ class HeightScanCfg(MountedCfg[HeightScan]):
     """
 
     size: tuple[float, float] = (1.6, 1.0)
-    """Along X and Y, in metres."""
+    """The grid's extent along X and Y, in metres."""
     resolution: float = 0.1
     """The spacing of the points, in metres. As many as fit in `size` are centred on the sensor."""
     max_distance: float = 100.0
-    """Below the grid, in metres."""
+    """The range below the grid, in metres."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.amounts(self, "size", length=2)
-        checks.sizes(self, "resolution", "max_distance")
+        arguments.fields(self, arguments.numbers, "size", least=0, length=2)
+        arguments.fields(self, arguments.positive, "resolution", "max_distance")
         if not np.allclose(poses.rotate(self._offset()[3:], np.eye(3)[2]), (0, 0, 1), atol=1e-6):
             raise PhysXValueError("HeightScanCfg.offset_rot may only turn about Z, as the grid is level")
 
@@ -86,8 +83,8 @@ class HeightScanCfg(MountedCfg[HeightScan]):
         """[2, X, Y]: the x and the y of each point."""
         return np.stack([self.resolution * (index - index.max() / 2) for index in np.indices(self._counts())])
 
-    def _create(self, sim: "SimulationManager") -> HeightScan:
-        return HeightScan(self, sim)
+    def _create(self, registry: Registry) -> HeightScan:
+        return HeightScan(self, registry)
 
 
 def _starts(arenas: Arenas, pose: Array, grid: Array) -> Array:
@@ -101,7 +98,7 @@ def _starts(arenas: Arenas, pose: Array, grid: Array) -> Array:
     return starts
 
 
-def _levelled(arenas: Arenas, pose: Array) -> Array:
+def _yaw_only(arenas: Arenas, pose: Array) -> Array:
     xp, (x, y, z, w) = arenas.xp, (pose[:, i : i + 1] for i in range(3, 7))
     half = xp.arctan2(x * y + z * w, 0.5 - y * y - z * z) / 2
     return xp.concatenate([pose[:, :3], 0 * x, 0 * y, xp.sin(half), xp.cos(half)], -1)

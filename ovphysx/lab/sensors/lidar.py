@@ -2,20 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ovphysx import arguments
 from ovphysx.description import Floats
-from ovphysx.lab import checks
 from ovphysx.lab.arenas import Array
+from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors import rays
-from ovphysx.lab.sensors.mount import MountedCfg, MountedSensor, for_each_arena
+from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, for_each_arena
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
-
-if TYPE_CHECKING:
-    from ovphysx.lab.manager import SimulationManager
 
 
 class LidarReading(NamedTuple):
@@ -28,12 +26,12 @@ class LidarReading(NamedTuple):
 
 
 class Lidar(MountedSensor):
-    """Make one with `add_sensor(LidarCfg(...))`."""
+    """Measures distances along rings of rays. Make one with `add_sensor(LidarCfg(...))`."""
 
-    def __init__(self, cfg: "LidarCfg", sim: "SimulationManager") -> None:
-        super().__init__(cfg, sim)
+    def __init__(self, cfg: "LidarCfg", registry: Registry) -> None:
+        super().__init__(cfg, registry)
         self.cfg = cfg
-        check_ray_count(sim.num_envs, cfg.channels * cfg.columns, cfg.uid)
+        check_ray_count(registry.arenas.count, cfg.channels * cfg.columns, cfg.uid)
 
     @property
     def directions(self) -> Array:
@@ -44,7 +42,7 @@ class Lidar(MountedSensor):
     def read(self) -> LidarReading:
         """Scans the scene as it is now."""
         with self._reading() as arenas:
-            pose, own = self._pose(arenas), self._kept("rays", lambda: self.directions.reshape(-1, 3))
+            pose, own = self._pose(arenas), self._cached("rays", lambda: self.directions.reshape(-1, 3))
             hits = rays.cast(arenas, pose[:, None, :3], rays.turned(arenas.xp, pose[:, 3:], own), self.cfg.max_distance)
             distance = hits.distance.reshape(-1, self.cfg.channels, self.cfg.columns)
             return LidarReading(distance, for_each_arena(arenas, pose))
@@ -61,17 +59,17 @@ class LidarCfg(MountedCfg[Lidar]):
     horizontal_range: tuple[float, float] = (-math.pi, math.pi)
     """The azimuths of the first and last column, from X towards Y. A whole turn leaves out its repeated end."""
     max_distance: float = 100.0
-    """In metres."""
+    """The range, in metres."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.count(self, "channels", "columns")
-        checks.sizes(self, "max_distance")
+        arguments.fields(self, arguments.count, "channels", "columns", least=1)
+        arguments.fields(self, arguments.positive, "max_distance")
         for field, count, most in (
             ("vertical_range", self.channels, math.pi / 2),
             ("horizontal_range", self.columns, 2 * math.pi),
         ):
-            checks.amounts(self, field, least=-most, most=most, length=2)
+            arguments.fields(self, arguments.numbers, field, least=-most, most=most, length=2)
             if count > 1 and not np.ptp(getattr(self, field)):
                 raise PhysXValueError(f"LidarCfg.{field} is empty, so its {count} rays would be the same")
 
@@ -80,8 +78,8 @@ class LidarCfg(MountedCfg[Lidar]):
         around = _spaced(*self.horizontal_range, self.columns)
         return np.stack(np.broadcast_arrays(np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)), -1)
 
-    def _create(self, sim: "SimulationManager") -> Lidar:
-        return Lidar(self, sim)
+    def _create(self, registry: Registry) -> Lidar:
+        return Lidar(self, registry)
 
 
 def _spaced(first: float, last: float, count: int) -> Floats:

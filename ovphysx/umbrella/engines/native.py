@@ -7,11 +7,20 @@ import numpy as np
 from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryMode, TensorType
 from ovphysx.description import Floats
 from ovphysx.geometry.poses import matrices_of
-from ovphysx.umbrella.checks import float3
-from ovphysx.umbrella.engines.backend import BodyState, Box, Probe, Shape, Sphere, Touch
+from ovphysx.physx import internals
+from ovphysx.umbrella.engines.backend import BodyState, Box, ContactPair, Probe, Shape, Sphere
 from ovphysx.umbrella.engines.wiring import simulation_of
 from ovphysx.umbrella.functions import Simulation
-from ovphysx.umbrella.types import NO_INDEX, ContactData, Float3, FrictionAnchor, OverlapHit, RaycastHit, SweepHit
+from ovphysx.umbrella.types import (
+    NO_INDEX,
+    ContactData,
+    Float3,
+    FrictionAnchor,
+    OverlapHit,
+    RaycastHit,
+    SweepHit,
+    float3,
+)
 from ovphysx.usd.unsupported import is_simulated
 
 _GEOMETRY = {
@@ -54,8 +63,10 @@ class NativeBackend:
         self._physx.flush_changes()
 
     def body(self, path: str) -> BodyState | None:
-        if (is_dynamic := self._physx._is_dynamic(path)) is None:
+        engine = internals(self._physx).engine()
+        if (row := engine.directory.body_rows.get(path)) is None:
             return None
+        is_dynamic = not engine.layout.kinematic[row]
 
         def read(name: str) -> Floats:
             kind = TensorType[f"RIGID_BODY_{name}"]
@@ -81,7 +92,7 @@ class NativeBackend:
         hits = self._physx.overlap(_GEOMETRY[type(probe)], **probe._asdict())
         return [OverlapHit(hit["collision"], hit["rigid_body"], _index(hit["proto_index"])) for hit in hits]
 
-    def touches(self) -> list[Touch]:
+    def contact_pairs(self) -> list[ContactPair]:
         report = self._physx.get_contact_report(include_friction_anchors=True)
         points = [
             ContactData(float3(row.position), float3(row.normal), float(row.separation), float3(row.impulse))
@@ -89,7 +100,7 @@ class NativeBackend:
         ]
         anchors = [FrictionAnchor(float3(row.position), float3(row.impulse)) for row in report["anchors"]]
         return [
-            Touch(
+            ContactPair(
                 row.actor0,
                 row.actor1,
                 row.collider0,
