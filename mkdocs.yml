@@ -51,6 +51,7 @@ nav:
       - guide/physics.md
       - guide/robots.md
       - guide/sensing.md
+      - guide/contexts.md
       - guide/lab.md
       - guide/training.md
       - guide/viewing.md

@@ -37,7 +37,6 @@ def scene(request):
 
 
 def test_a_snapshot_in_mid_impact_repeats_200_steps_in_its_slot_and_another():
-    """Case 7."""
     scene = Scene(restitution=0.4)
     scene.body("box", box(0.1), (0, 0, 0.3), (0.2, 0.1, 0, 0.95**0.5), spin=(1, 2, 3))
     scene.body("ball", sphere(0.08), (0.02, 0, 0.55))
