@@ -51,6 +51,9 @@ class Bodies:
             engine.accept_writes()
             if reason := _why_cannot_sleep(engine, row):
                 raise PhysXValueError(f"{engine.layout.paths[row]} {reason}, so it cannot sleep")
+            engine.switch(Feature.SLEEP)  # first, since it may run out of memory, and a sleeper needs its fields
+            # Without that feature the shared shapes count as moving, and static ones are never looked at again.
+            storage.member("world_step", "is_awake")[-1] = 0
             for name in ("velocity", "acceleration", "force", "wrench"):
                 storage[name][row] = 0
             engine.note_write(int(Watch.VELOCITY))
@@ -62,9 +65,6 @@ class Bodies:
                 _wake(engine, _drop_cached_contacts(storage, engine.layout, row))
             storage["body_flags"][row] = flags & ~int(BodyFlag.EDITED | BodyFlag.DISPLACED) | int(BodyFlag.ASLEEP)
             storage.member("rest", "time")[row] = 0  # like one that starts asleep, it sleeps through an `add_usd`
-            engine.switch(Feature.SLEEP)
-            # Without that feature the shared shapes count as moving, and static ones are never looked at again.
-            storage.member("world_step", "is_awake")[-1] = 0
 
     def add_force_at_pos(self, path: str, force: Any, position: Any = None) -> None:
         """Add a force for the next step, at a point or else at the centre of mass. Both are in the world frame."""

@@ -12,7 +12,7 @@ import pytest
 
 from ovphysx import PhysXError, WorldStatus, limits
 from ovphysx.kernels.cpu.launcher import CpuLauncher
-from tests.api.helpers import assert_same_bits, envs, refused
+from tests.api.helpers import assert_same_bits, envs, refused, resting_box
 from tests.reliability.processes import in_a_new_process
 from tests.reliability.scenes import scattered_balls
 from tests.scenes import DT, ENV, bind, state
@@ -114,6 +114,16 @@ def test_a_state_whose_contacts_do_not_fit_is_not_restored():
         physx.restore_state(snapshot)
     physx.restore_state(snapshot)
     assert_same_bits(state(physx), state(source))
+
+
+def test_a_body_stays_awake_if_there_is_no_memory_for_the_contacts_of_sleepers():
+    physx, twin = (resting_box().simulate() for _ in range(2))
+    physx.step(DT), twin.step(DT)
+    with refused(physx, "put_to_sleep ran out of memory", MemoryError), failing_allocations(0):
+        physx.put_to_sleep(f"{ENV}/box")
+    assert not physx.is_sleeping(f"{ENV}/box")
+    physx.step(DT), twin.step(DT)
+    assert_same_bits(state(physx), state(twin))
 
 
 @pytest.mark.parametrize(("name", "most"), [("BODIES", 4), ("SHAPES", 5), ("WORLDS", 2)])
