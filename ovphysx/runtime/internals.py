@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ovphysx.engine import Engine
+from ovphysx.model.buffers.packing import without_solver_state
 from ovphysx.model.model import Model
 from ovphysx.runtime.core import Core
 from ovphysx.runtime.registered_queries import RegisteredQueries
@@ -47,7 +48,7 @@ class SceneInternals:
     def continue_from(self, old: "SceneInternals", call: str, transfer: Callable[[Model, Model], Model]) -> None:
         """Take over the clock, callbacks and queries of `old`, and the state that `transfer(old, new)` carries."""
         before = old._core.current_model()
-        self._core.restructure(call, lambda model: transfer(before, model))
+        self._core.restructure(call, lambda model: transfer(before, without_solver_state(model)))
         self._core.clock = replace(old._core.clock)
         # The lists themselves are shared, because subscriptions refer to them.
         self._stepper.pre_step, self._stepper.post_step = old._stepper.pre_step, old._stepper.post_step

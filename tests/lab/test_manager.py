@@ -233,6 +233,21 @@ def test_all_that_was_there_goes_on_through_a_second_prepare_as_if_there_had_bee
     assert results[0] == results[1]
 
 
+def test_a_robot_added_later_starts_afresh_also_in_a_batch_so_large_that_cloning_builds_its_buffers(monkeypatch):
+    results = []
+    for many_rows in (10_000, 1):
+        monkeypatch.setattr("ovphysx.runtime.core._MANY_ROWS", many_rows)
+        sim = manager(4)
+        sim.add_robot(RobotCfg(uid="first", fpath=arm(), init_pos=(0, 0, 2)))
+        sim.prepare()
+        sim.update(10)
+        sim.add_robot(RobotCfg(uid="later", fpath=arm(), init_pos=(0, 3, 2)))
+        sim.prepare()
+        sim.update(10)
+        results.append(state(sim.physx).tolist())
+    assert results[0] == results[1]
+
+
 def test_a_state_that_was_written_to_the_stage_is_not_the_start_after_a_second_prepare():
     sim = manager()
     body, robot = sim.add_rigid_object(cube(z=9)), sim.add_robot(RobotCfg(uid="r", fpath=arm(), init_pos=(3, 0, 2)))

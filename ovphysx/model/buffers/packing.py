@@ -107,6 +107,13 @@ def without_state(model: Model) -> Model:
     return replace(model, bodies=bodies, shapes=shapes, solver_state={})
 
 
+def without_solver_state(model: Model) -> Model:
+    """Every body, robot and joint gets the blank row, which is the same in the `solver_state` of any model."""
+    tables = {name: getattr(model, name) for name in ("bodies", "robots", "joints")}
+    blank = {name: table.having(solver_row=np.zeros_like(table["solver_row"])) for name, table in tables.items()}
+    return replace(model, solver_state={}, **blank)
+
+
 def with_state_of(storage: Storage, model: Model, layout: Layout, solver: Solver) -> Model:
     """The model with the state that the buffers have reached."""
     model = with_joint_state_of(storage, model, layout)
