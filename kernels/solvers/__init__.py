@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -74,6 +74,10 @@ class Solver:
             faults.append(f"its name must be an identifier in lower case, other than {SHARED.name}")
         if faults:
             raise PhysXValueError(f"the solver {self.name!r} is declared wrongly: {'; '.join(faults)}")
+
+    def __reduce__(self) -> tuple[Callable[[str], "Solver"], tuple[str]]:
+        """Solvers are told apart by identity, which must survive in a copied or pickled snapshot."""
+        return solver_named, (self.name,)
 
     @cached_property
     def programs(self) -> dict[str, Program]:

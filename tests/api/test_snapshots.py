@@ -1,6 +1,8 @@
 """A restored world has the future of the one that was captured, bit for bit, and no other world notices."""
 
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -34,6 +36,14 @@ FAR = [(1000, 0, 0), (-10_000, 3000, 0)]
 @pytest.fixture(scope="module", params=SCENES)
 def scene(request):
     return SCENES[request.param]()
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda snapshot: pickle.loads(pickle.dumps(snapshot))])
+def test_a_copied_or_pickled_snapshot_has_the_same_future(copied):
+    physx = stirred(batch(workshop(), 2))
+    snapshot, expected = copied(physx.capture_state()), future(physx, 1)
+    physx.restore_state(snapshot)
+    assert_same_bits(future(physx, 1), expected)
 
 
 def test_a_snapshot_in_mid_impact_repeats_200_steps_in_its_slot_and_another():
