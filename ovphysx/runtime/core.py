@@ -86,7 +86,7 @@ class Core:
         """Replace the model by an edited copy, and return the op index."""
         self.refuse_in_callback(call)
         size, model = _size(self.structure()), edit(self.current_model())
-        self._require_support(model)
+        self.require_support(model)
         return self.replace(call, model, then, self._new_engine(model) if _is_much(_size(model) - size, size) else None)
 
     def extend(self, call: str, plan: Callable[[Draft], tuple[Draft, Addition | None]], then: Hook = None) -> int:
@@ -94,7 +94,7 @@ class Core:
         self.refuse_in_callback(call)
         draft, addition = plan(self._model if isinstance(self._model, Draft) else Draft(self.current_model()))
         if addition:
-            self._require_support(addition)
+            self.require_support(addition)
         if addition and _is_much(
             len(addition.bodies) + len(addition.shapes) + addition.worlds_beyond(draft), _size(draft)
         ):
@@ -118,7 +118,7 @@ class Core:
                 then()
         return self.last_op
 
-    def _require_support(self, rows: Model | Addition) -> None:
+    def require_support(self, rows: Model | Addition) -> None:
         self.solver.require(needed_capabilities(rows.bodies, rows.shapes, rows.joints))
 
     def _new_engine(self, model: Model) -> Engine:

@@ -158,6 +158,7 @@ class ChangeTracker:
         engine = self._core.engine
         if keeps_rows and self._core.refit(model):
             return
+        self._core.require_support(model)
         self._core.replace("flush_changes", model)
         if engine:
             engine.retired = "an edit changed the structure of a stage"

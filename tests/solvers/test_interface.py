@@ -126,6 +126,18 @@ def test_a_write_or_an_edit_that_needs_more_is_refused_too():
         physx.step_sync(DT)
 
 
+def test_an_edit_of_the_structure_that_needs_more_changes_nothing():
+    scene = balls(1)
+    physx = scene.simulate(solver="penalty")
+    physx.track_changes = True
+    scene.body("locked", sphere(RADIUS), (0, 5, 1))
+    author(scene.stage.GetPrimAtPath(f"{ENV}/locked"), {"physxRigidBody:lockedPosAxis": 1})
+    with refused(physx, "needs locked axes"):
+        physx.flush_changes()
+    scene.stage.RemovePrim(f"{ENV}/locked")
+    physx.step_sync(DT)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
