@@ -290,6 +290,12 @@ def test_an_impossible_value_is_refused_on_loading(path, arrays, name, value, ca
     assert_refused(forged(path, arrays, name, value), f"damaged.*{cause}")
 
 
+@pytest.mark.parametrize("name", [b"", b"shared", b"Soft_step", b"soft_step\0", b"a\nb\xff", b"a" * 10**6], ids=len)
+def test_a_name_that_no_solver_has_is_refused_on_one_short_line(path, arrays, name):
+    np.savez(path, **arrays | {"solver": np.frombuffer(name, np.uint8)})
+    assert_refused(path, r"needs a solver that is not installed: there is no solver .{2,400}: choose from .*$")
+
+
 def test_a_repeated_contact_is_refused(path, arrays):
     twice = {
         name: np.repeat(array, 2, axis=0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ovphysx.description import CombineMode
+from ovphysx.files import one_line
 from ovphysx.kernels.solvers import Solver, solver_named
 from ovphysx.limits import WORLDS
 from ovphysx.model.table import Column, starts
@@ -88,7 +89,7 @@ def load(path: Any) -> tuple[Contents, Clock]:
         try:
             solver = solver_named(name)
         except PhysXValueError as error:
-            raise PhysXValueError(f"{path} needs a solver that is not installed: {error}") from None
+            raise PhysXValueError(f"{path} needs a solver that is not installed: {one_line(str(error))}") from None
         return _contents(file, _outline(file, solver)), clock
 
 
