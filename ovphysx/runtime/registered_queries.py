@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from types import TracebackType
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from ovphysx.runtime.core import Core
@@ -17,6 +18,11 @@ class QueryResult(NamedTuple, Generic[_Value]):
     simulation_time: float
 
 
+class _Failure(NamedTuple):
+    error: Exception
+    traceback: TracebackType | None  # as it was caught: raising an error again adds to its own
+
+
 class RegisteredQuery(Generic[_Value]):
     """A query from `register_query`. It stays in force until `cancel()`, also if this object is dropped.
 
@@ -25,14 +31,14 @@ class RegisteredQuery(Generic[_Value]):
 
     def __init__(self, evaluate: Callable[[Any], _Value], first: QueryResult[_Value]) -> None:
         self._evaluate: Callable[[Any], _Value] | None = evaluate
-        self._latest: QueryResult[_Value] | Exception = first
+        self._latest: QueryResult[_Value] | _Failure = first
         self._lock = threading.RLock()  # so that no result arrives after `cancel` has returned
 
     @property
     def latest(self) -> QueryResult[_Value]:
         """The latest result with its step count and time. If the last refresh raised an error, this raises it."""
-        if isinstance(latest := self._latest, Exception):
-            raise latest
+        if isinstance(latest := self._latest, _Failure):
+            raise latest.error.with_traceback(latest.traceback)
         return latest
 
     @property
@@ -56,7 +62,7 @@ class RegisteredQuery(Generic[_Value]):
     def __exit__(self, *_: object) -> None:
         self.cancel()
 
-    def _publish(self, outcome: QueryResult[_Value] | Exception) -> None:
+    def _publish(self, outcome: QueryResult[_Value] | _Failure) -> None:
         with self._lock:
             if self.is_active:
                 self._latest = outcome
@@ -79,13 +85,13 @@ class RegisteredQueries:
     def refresh(self, wait: bool) -> None:
         """With `wait`, results on a GPU are complete before another thread can see them."""
         self.handles = [handle for handle in self.handles if handle.is_active]
-        outcomes: list[tuple[RegisteredQuery[Any], QueryResult[Any] | Exception]] = []
+        outcomes: list[tuple[RegisteredQuery[Any], QueryResult[Any] | _Failure]] = []
         for handle in self.handles:
             if (evaluate := handle._evaluate) is not None:
                 try:
                     outcomes.append((handle, self._result_of(evaluate)))
                 except Exception as error:  # it concerns the reader of this query, who may not be the one who steps
-                    outcomes.append((handle, error))
+                    outcomes.append((handle, _Failure(error, error.__traceback__)))
         if wait:
             self._core.launcher.wait()
         for handle, outcome in outcomes:

@@ -260,3 +260,14 @@ def test_a_paused_scene_gives_a_first_result_and_a_command_may_register():
             scene.register_query(PhysX.raycast, ABOVE, (0, 0, 0), 1)
     with pytest.raises(PhysXError, match="was closed"):
         scene.register_query(depth)
+
+
+def test_polling_a_failed_query_keeps_no_frames_of_earlier_reads():
+    physx = PhysX(device="cpu")
+    query, depths = physx.register_query(lambda physx: 1 / (1 - physx.step_count)), set()
+    physx.step(DT)
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError) as caught:
+            _ = query.result
+        depths.add(len(caught.traceback))
+    assert len(depths) == 1
