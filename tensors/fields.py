@@ -143,7 +143,7 @@ FIELDS = (
     Field("tile_age", "tile", "int", SCRATCH),
     Field("counts", "slot", r.TILE_COUNTS, SCRATCH),
     Field("world_edits", "world", "int", SCRATCH),
-    Field("world_is_masked", "world", "int", SCRATCH),  # back from a masked step
+    Field("world_is_masked", "world", "int", SCRATCH),  # left out of a masked step
     Field("kernel_time", "tile", "uint64", SCRATCH, MOST_KERNELS),  # ns in the last step, for the tiles that are timed
     Field("request", "one", "uint64", SCRATCH, 16),  # the numbers and addresses that a query or a sensor brings
     Field("located", "shape", r.LOCATED, SCRATCH, needs=Feature.QUERIES),

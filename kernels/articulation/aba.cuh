@@ -140,8 +140,8 @@ SLOW_PATH void enforce_mimics(const Fields& f, const Robots robots, Mask lanes) 
 }
 
 // Replaces each `matrix` above a touched link by its frame's Delassus block (inverse operational-space inertia). With W
-// the parent's and y = W G, the axis has the inverse mass w = 1 / D + G.y, and its frame has W - S y^T - y S^T + w S
-// S^T.
+// the parent's and y = W G, the axis has the inverse mass w = 1 / D + G.y, and its frame has
+// W - S y^T - y S^T + w S S^T.
 SLOW_PATH void compute_delassus(const Robots robots) {
   for (int i = 1; i < robots.count; ++i) {
     const Axis& axis = robots.axes[i];

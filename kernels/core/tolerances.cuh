@@ -32,7 +32,7 @@ constexpr float TURN_PER_SUBSTEP = 0.1f;       // rad
 constexpr float ENERGY_SLACK = 0.02f;          // of its kinetic energy, that a fast robot may gain in a step
 constexpr float TOUCHED_ENERGY_SLACK = 0.1f;   // the same with contacts, where steps are only first order
 constexpr float RUNAWAY_SPIN = 3840.0f;        // rad/s, beyond which a joint gains no speed while its robot is touched
-constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, each substep turns less than that
+constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, a substep turns ever less than TURN_PER_SUBSTEP
 
 // Gimbals.
 constexpr float NEGLIGIBLE_GIMBAL = 1.0e-4f;  // inertia of the hinges themselves, over that of the link they carry

@@ -1,6 +1,6 @@
 // The distance between two convex cores by GJK (Gilbert, Johnson and Keerthi 1988), on one pair or on lanes of pairs.
-// It finds the point v of the Minkowski difference a - b nearest to the origin. Each iteration adds the support point w
-// = s(-v) to a simplex, and it stops when the bounds |v| and v.w / |v| on the distance meet.
+// It finds the point v of the Minkowski difference a - b nearest to the origin. Each iteration adds the support point
+// w = s(-v) to a simplex, and it stops when the bounds |v| and v.w / |v| on the distance meet.
 #pragma once
 #include "collision/narrow/core.cuh"
 

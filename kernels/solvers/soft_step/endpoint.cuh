@@ -1,5 +1,5 @@
-// One side of a contact or a joint. Rows use it in three ways: they read its twist, get its Delassus block W = J M^-1
-// J^T, and apply an impulse.
+// One side of a contact or a joint. Rows use it in three ways: they read its twist, get its Delassus block
+// W = J M^-1 J^T, and apply an impulse.
 //
 // A free body's velocity changes at once. A link's impulse is left in `link_impulse`, for its robot to propagate. A
 // robot has at most one row in each colour, and propagates before the next.

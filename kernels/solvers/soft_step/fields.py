@@ -77,8 +77,8 @@ JOINT_JACOBIAN = record(
 FIELDS = (
     Field("robot_rate", "robot", "float", STATE),  # of substeps, that it asks for
     Field("joint_history", "joint", JOINT_HISTORY, STATE),
-    Field("sorted_robot", "robot_block", "int", SCRATCH, BLOCK),  # the same, in this step's order
-    Field("sorted_slot", "robot_block", "int", SCRATCH, BLOCK),
+    Field("sorted_robot", "robot_block", "int", SCRATCH, BLOCK),  # `slot_robot`, in this step's order
+    Field("sorted_slot", "robot_block", "int", SCRATCH, BLOCK),  # where each lane slot's robot went
     Field("solver_counts", "slot", SOLVER_COUNTS, SCRATCH),
     Field("world_is_redone", "world", "int", SCRATCH),
     Field("solver_pair", "pair", SOLVER_PAIR, SCRATCH),

@@ -57,7 +57,7 @@ constexpr float MOST_REGULARIZATION = 0.25f;
 
 // Gimbals.
 constexpr float LEAST_SKEW_ARMATURE = 1.0e-3f;  // of the inertia of the link that the hinges carry
-constexpr float GIMBAL_ENERGY_SLACK = 1.0e-3f;  // in place of ENERGY_SLACK there, since each pass would gain a little
+constexpr float GIMBAL_ENERGY_SLACK = 1.0e-3f;  // in place of ENERGY_SLACK near a lock, where each pass gains a little
 
 // Overlaps of links.
 constexpr float ESCAPE_TURN = 0.5f;     // rad that a hinge is counted on to turn, to undo one
@@ -75,7 +75,7 @@ constexpr float STEADY_TURN = 0.3f;      // the same for one that does not prece
 constexpr float FREE_TURN = 0.3f;        // rad a substep; a body that would turn further asks for more substeps
 constexpr float NEEDLE_MOMENTS = 20.0f;  // a body's greatest moment over its least, from which it is a needle
 constexpr float NEEDLE_SPIN = 500.0f;    // rad/s, to which contacts may spin a needle up
-constexpr float CALM_DAMPING = 0.005f;   // the same for the share of its speed that damping takes in a step
+constexpr float CALM_DAMPING = 0.005f;   // as CALM_TURN, for the share of its speed that damping takes in a step
 constexpr float MOST_GYROSCOPIC_KICK =
     0.05f;  // of the spin; a greater change by contacts is an impact, not to be repeated
 constexpr float TURNING_ENERGY_SLACK = 2.0e-4f;  // of its kinetic energy, that a body may gain from contacts in a step

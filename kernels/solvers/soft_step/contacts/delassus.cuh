@@ -4,8 +4,8 @@
 #include "collision/materials.cuh"
 #include "solvers/soft_step/contacts/row.cuh"
 
-// K has a rank of at most three: a normal force and two moments. Made conjugate under K, each such pattern d adds d d^T
-// / (d^T K d) to the pseudo-inverse. Points on a line or in one spot have fewer patterns.
+// K has a rank of at most three: a normal force and two moments. Made conjugate under K, each such pattern d adds
+// d d^T / (d^T K d) to the pseudo-inverse. Points on a line or in one spot have fewer patterns.
 DEVICE void invert_coupling(Row& row, const Mask (&used)[POINTS]) {
   Real patterns[3][POINTS], responses[3][POINTS], masses[3], inverse[10] = {}, spread = 0.0f;
   UNROLL for (int i = 0; i < POINTS; ++i) {

@@ -1,5 +1,5 @@
-// Builds the constraint rows from manifolds, materials and the contact cache. The Jacobian of a direction e is (e, r x
-// e) for side a, with the lever arm r, and likewise but negative for side b.
+// Builds the constraint rows from manifolds, materials and the contact cache. The Jacobian of a direction e is
+// (e, r x e) for side a, with the lever arm r, and likewise but negative for side b.
 #pragma once
 #include "solvers/soft_step/robots/delassus.cuh"
 #include "solvers/soft_step/robots/overlaps.cuh"

@@ -2,7 +2,7 @@
 // normal, s its gap and p >= 0 its impulse, each pass requires
 //
 //   v + s / h >= 0                     while the point is apart: a speculative contact may only close its gap;
-//   v + bias s + LEAK K p >= 0         in solve_with_bias, once it overlaps: a stiff, damped spring;
+//   v + bias s + LEAK K p >= 0         in solve_with_bias, once it overlaps: a stiff, damped spring, less its preload;
 //   v >= 0, or the rebound speed       in relax, which takes the bias back out of the velocities.
 #pragma once
 #include "solvers/soft_step/contacts/friction.cuh"
