@@ -12,7 +12,7 @@ import scipy
 from ovphysx.description import Floats, Hull, ShapeKind
 from ovphysx.geometry.arrays import Indices, box_centre, dots
 from ovphysx.geometry.hull import cook_hull
-from ovphysx.geometry.mass import MassProperties, box_mass, surface_mass, total_mass
+from ovphysx.geometry.mass import box_mass, surface_mass, total_mass
 from ovphysx.geometry.mesh import cook_meshes
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS, NOTHING, Shape, Solid, hull_shape, hull_solid, quaternion
@@ -85,18 +85,13 @@ def bounding_box_shape(points: Floats, sheet_thickness: float) -> Shape:
     centre = centre + hull_centre
     if len(hull.faces) == 2:
         return hull_shape(CORNERS * half_extents @ axes.T + centre, sheet_thickness)
-
-    def mass_properties() -> MassProperties:
-        return box_mass(half_extents).transformed(axes).moved(centre)
-
-    return Shape((Solid(ShapeKind.BOX, half_extents, position=centre, rotation=quaternion(axes)),), mass_properties)
+    box = Solid(ShapeKind.BOX, half_extents, position=centre, rotation=quaternion(axes))
+    return Shape((box,), lambda: box_mass(half_extents).transformed(axes).moved(centre))
 
 
 def fewer_vertices(hull: Hull, limit: int) -> Floats:
-    """At most `limit` of the vertices, four or more, each chosen for lying farthest outside the hull so far."""
+    """Greedily picks `limit` of a larger hull's vertices, at least four: each is the farthest outside those so far."""
     points = hull.vertices
-    if len(points) <= limit:
-        return points
     if len(hull.faces) == 2:
         points = points @ _plane_axes(hull.normals[0])
     chosen = _simplex(points)

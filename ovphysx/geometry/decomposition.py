@@ -57,11 +57,8 @@ def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
 
 def _is_convex(shell: Surface) -> bool:
     try:
-        mass_properties = surface_mass(shell)
-        return (
-            mass_properties is not None
-            and mass_properties.volume > _CONVEX * scipy.spatial.ConvexHull(shell.vertices).volume
-        )
+        enclosed = surface_mass(shell)
+        return enclosed is not None and enclosed.volume > _CONVEX * scipy.spatial.ConvexHull(shell.vertices).volume
     except scipy.spatial.QhullError:
         return False
 

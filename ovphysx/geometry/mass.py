@@ -84,13 +84,11 @@ def total_mass(masses: Sequence[MassProperties]) -> MassProperties:
 
 
 def scaled_parts(masses: Sequence[MassProperties], which: Indices, scales: Floats) -> Parts:
-    """`bulks[which]` at unit density, each under its positive scale."""
-    volume = np.array([mass_properties.volume for mass_properties in masses])[which] * scales.prod(axis=1)
-    centre = np.reshape([mass_properties.centre for mass_properties in masses], (-1, 3))[which] * scales
-    covariance = np.reshape([mass_properties.covariance for mass_properties in masses], (-1, 3, 3))[which]
-    thinning = np.linalg.norm(
-        np.reshape([mass_properties.normal for mass_properties in masses], (-1, 3))[which] / scales, axis=1
-    )
+    """`masses[which]` at unit density, each under its positive scale."""
+    volume = np.array([each.volume for each in masses])[which] * scales.prod(axis=1)
+    centre = np.reshape([each.centre for each in masses], (-1, 3))[which] * scales
+    covariance = np.reshape([each.covariance for each in masses], (-1, 3, 3))[which]
+    thinning = np.linalg.norm(np.reshape([each.normal for each in masses], (-1, 3))[which] / scales, axis=1)
     return Parts(volume * np.where(thinning, thinning, 1), centre, scales[:, :, None] * covariance * scales[:, None])
 
 

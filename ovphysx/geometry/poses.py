@@ -8,7 +8,7 @@ Saved states hold a fingerprint of the loaded model, so the order of the arithme
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,6 +147,11 @@ def inertia_tensors(axes: Floats, moments: Floats) -> Floats:
     return np.asarray(np.einsum("nk,nki,nkj->nij", moments, directions, directions).reshape(-1, 9))
 
 
+def float3(values: Iterable[float]) -> Vector:
+    x, y, z = map(float, values)
+    return x, y, z
+
+
 def add(a: Vector, b: Vector, factor: float = 1.0) -> Vector:
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
@@ -210,6 +215,11 @@ class Twist(NamedTuple):
     @staticmethod
     def about(point: Vector, linear: Vector, angular: Vector) -> "Twist":
         return Twist(add(linear, cross(point, angular)), angular)
+
+    @staticmethod
+    def of_axis(point: Vector, direction: Vector, is_slide: bool) -> "Twist":
+        """A joint axis's motion subspace: unit speed along `direction`, or about the line through `point`."""
+        return Twist(direction) if is_slide else Twist.about(point, ZERO, direction)
 
     def at(self, point: Vector) -> Vector:
         return add(self.linear, cross(self.angular, point))

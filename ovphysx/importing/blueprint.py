@@ -11,7 +11,7 @@ import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
-from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, from_rotation_vector, scaled
+from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, float3, from_rotation_vector, scaled
 from ovphysx.limits import DEGREES_OF_FREEDOM
 from ovphysx.tensors.errors import first_few
 
@@ -157,9 +157,4 @@ def listed(names: Iterable[str]) -> str:
 def frame_inertial(masses: list[float]) -> Inertial:
     """Returns a tiny inertia for a link that is only a frame, in a robot whose other links have these masses."""
     mass = _FRAME_SHARE * statistics.median(masses or [1.0])
-    return Inertial(mass, Pose(), vector(np.full(3, mass * _FRAME_RADIUS**2)))
-
-
-def vector(values: Floats) -> Vector:
-    x, y, z = np.asarray(values, float).tolist()
-    return x, y, z
+    return Inertial(mass, Pose(), float3(np.full(3, mass * _FRAME_RADIUS**2)))

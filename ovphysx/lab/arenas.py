@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType
+from ovphysx import PhysX, PhysXConfig, PhysXError, TensorBinding, TensorType, arguments
 from ovphysx.geometry import poses
 from ovphysx.geometry.arrays import grid
 from ovphysx.lab.cfg import SimulationManagerCfg
@@ -104,10 +104,7 @@ class Arenas:
 
     def mask(self, env_ids: Any) -> Array:
         """Return [B] bools on the device, from bools or indices."""
-        picked = foreign.as_input(env_ids, self.memory, "env_ids")
-        if picked.dtype == bool:
-            return self.xp.asarray(foreign.row_mask(picked, self.count, self.memory, "env_ids"))
-        mask, is_stray = foreign.mask_of_indices(picked, self.count, self.memory, "env_ids")
+        mask, is_stray = arguments.world_mask(env_ids, self.count, self.memory, "env_ids")
         if is_stray is not None and is_stray:  # waits for a GPU, which a mask does not
             raise PhysXIndexError(f"env_ids holds an index outside 0 to {self.count - 1}")
         return self.xp.asarray(mask)

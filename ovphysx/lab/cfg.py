@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from ovphysx import arguments
-from ovphysx.lab.shapes import PlaneCfg, Quaternion, ShapeCfg, Vector
+from ovphysx.geometry.poses import Quaternion, Vector
+from ovphysx.lab.shapes import PlaneCfg, ShapeCfg
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 CombineMode = Literal["average", "min", "multiply", "max"]

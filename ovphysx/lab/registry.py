@@ -11,7 +11,7 @@ from ovphysx.description import Floats, SceneDescription
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
 from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import TerrainCfg
-from ovphysx.model.paths import prims_of
+from ovphysx.model.paths import lineage, prims_of
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
 
 _Item = TypeVar("_Item")
@@ -90,10 +90,4 @@ class Registry:
     def owners(self, paths: list[str]) -> list[str]:
         """Return the name of the nearest named prim at or above each path, or ""."""
         names = {path: name for name, path in self.named_prims().items()}
-
-        def owner(path: str) -> str:
-            while path and path not in names:
-                path = path.rpartition("/")[0]
-            return names.get(path, "")
-
-        return [owner(path) for path in paths]
+        return [next((names[above] for above in lineage(path) if above in names), "") for path in paths]

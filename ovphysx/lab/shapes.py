@@ -3,19 +3,16 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ovphysx import arguments
+from ovphysx.geometry.poses import Vector
 from ovphysx.importing.mesh_files import joined, read_mesh
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.prims import mesh_values
-
-Vector = tuple[float, float, float]
-Quaternion = tuple[float, float, float, float]
-
 
 _HEIGHT_FIELD_BASE = 1.0  # m
 
@@ -66,34 +63,32 @@ class _AxialCfg(ShapeCfg):
     radius: float
     height: float
     axis: Literal["X", "Y", "Z"] = "Z"
+    _kind: ClassVar[str]  # of prim
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.positive, "radius", "height")
         arguments.fields(self, arguments.choice, "axis", among=("X", "Y", "Z"))
 
-    def _as(self, kind: str) -> Geometry:
-        return Geometry(kind, {"radius": float(self.radius), "height": float(self.height), "axis": self.axis})
+    def _geometry(self) -> Geometry:
+        return Geometry(self._kind, {"radius": float(self.radius), "height": float(self.height), "axis": self.axis})
 
 
 class CapsuleCfg(_AxialCfg):
     """A capsule along `axis`. `height` is the length of its cylindrical part."""
 
-    def _geometry(self) -> Geometry:
-        return self._as("Capsule")
+    _kind = "Capsule"
 
 
 class CylinderCfg(_AxialCfg):
     """A cylinder of `radius` and `height` along `axis`."""
 
-    def _geometry(self) -> Geometry:
-        return self._as("Cylinder")
+    _kind = "Cylinder"
 
 
 class ConeCfg(_AxialCfg):
     """A cone of `radius` and `height` whose tip points along `axis`."""
 
-    def _geometry(self) -> Geometry:
-        return self._as("Cone")
+    _kind = "Cone"
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from ovphysx.lab.envs.task import TaskEnv, VectorEnv, check_actions, reset_mask
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.foreign import to_host
 
-Past = tuple[Mapping[str, NDArray[Any]] | None, Sequence[tuple[str, tuple[Any, ...]]]]  # a snapshot, and calls since
 Host = NDArray[Any]
 _Call = tuple[str, tuple[Any, ...]]
+_Past = tuple[Mapping[str, Host] | None, Sequence[_Call]]  # a snapshot, and the calls since
 
 
 class Shard:
@@ -29,7 +29,7 @@ class Shard:
         self._make: Callable[[], TaskEnv] = lambda: task(num_envs=num_envs, **options)
         self._env: TaskEnv | None = None
 
-    def serve(self, name: str, values: Sequence[Any], past: Past | None = None) -> tuple[Any, list[str]]:
+    def serve(self, name: str, values: Sequence[Any], past: _Past | None = None) -> tuple[Any, list[str]]:
         """Run a call, and return its result and its warnings, which the user would not see in this process."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", PhysXWarning)
@@ -40,7 +40,7 @@ class Shard:
             answer = getattr(self, f"_{name}")(env, *values)
         return answer, [str(warning.message) for warning in caught if warning.category is PhysXWarning]
 
-    def _replay(self, env: TaskEnv, snapshot: Any, calls: Sequence[tuple[str, tuple[Any, ...]]]) -> None:
+    def _replay(self, env: TaskEnv, snapshot: Any, calls: Sequence[_Call]) -> None:
         if snapshot is not None:
             env.restore(snapshot)
         for name, values in calls:

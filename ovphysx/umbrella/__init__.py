@@ -8,7 +8,6 @@ from ovphysx.umbrella.functions import (
     SimulationFns,
     StageUpdateFns,
 )
-from ovphysx.umbrella.interaction import IPhysicsInteraction
 from ovphysx.umbrella.interfaces import (
     get_physics_benchmarks_interface,
     get_physics_interaction_interface,
@@ -22,7 +21,7 @@ from ovphysx.umbrella.registry import IPhysics
 from ovphysx.umbrella.scene_query import IPhysicsSceneQuery
 from ovphysx.umbrella.simulating import IPhysicsBenchmarks, IPhysicsSimulation
 from ovphysx.umbrella.subscriptions import Subscription
-from ovphysx.umbrella.timeline import Event, EventStream, IPhysicsStageUpdate
+from ovphysx.umbrella.timeline import Event, EventStream, IPhysicsInteraction, IPhysicsStageUpdate
 from ovphysx.umbrella.types import (
     ContactData,
     ContactDataVector,

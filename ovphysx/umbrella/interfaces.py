@@ -8,11 +8,10 @@ from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXError, PhysXImportError, PhysXTypeError, PhysXValueError
 from ovphysx.umbrella.dispatch import cause_of
 from ovphysx.umbrella.functions import Simulation
-from ovphysx.umbrella.interaction import IPhysicsInteraction
 from ovphysx.umbrella.registry import IPhysics, Registry
 from ovphysx.umbrella.scene_query import IPhysicsSceneQuery
 from ovphysx.umbrella.simulating import IPhysicsBenchmarks, IPhysicsSimulation
-from ovphysx.umbrella.timeline import IPhysicsStageUpdate
+from ovphysx.umbrella.timeline import IPhysicsInteraction, IPhysicsStageUpdate
 from ovphysx.umbrella.types import SimulationRegistryEventType
 
 _registry = Registry()

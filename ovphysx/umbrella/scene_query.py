@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ovphysx import arguments
+from ovphysx.geometry.poses import float3
 from ovphysx.umbrella.dispatch import call
 from ovphysx.umbrella.functions import OnOverlap, OnRay, OnSweep
 from ovphysx.umbrella.registry import Registry
-from ovphysx.umbrella.types import RaycastHit, SceneQueryHitLocation, SweepHit, float3
+from ovphysx.umbrella.types import RaycastHit, SceneQueryHitLocation, SweepHit
 from ovphysx.usd.stage_ids import path_string
 
 Vector = Iterable[float]
@@ -134,9 +135,8 @@ class IPhysicsSceneQuery:
 
     def _closest(self, kind: str, query: _Query, both_sides: bool, miss: type[_Hit]) -> tuple[bool, _Hit]:
         name = f"scene_query_fns.{kind}_closest"
-        found = list(
-            filter(None, call(self._registry.active(), name, *query, *_sides(both_sides), then=_with_distance))
-        )
+        results = call(self._registry.active(), name, *query, *_sides(both_sides), then=_with_distance)
+        found = [result for result in results if result]
         return (True, min(found, key=lambda pair: pair[0])[1]) if found else (False, miss())
 
     def _any(self, kind: str, query: _Query) -> bool:

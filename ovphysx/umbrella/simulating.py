@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ovphysx import arguments
+from ovphysx.geometry.poses import float3
 from ovphysx.tensors.errors import PhysXTypeError, warn
 from ovphysx.umbrella.dispatch import Failures, call
 from ovphysx.umbrella.functions import OnContacts, OnStats, OnStep, SimulationFns
 from ovphysx.umbrella.registry import Registry
 from ovphysx.umbrella.subscriptions import Subscription
-from ovphysx.umbrella.types import ForceMode, float3
+from ovphysx.umbrella.types import ForceMode
 from ovphysx.usd.stage_ids import id_number, path_string
 
 _GROUP = "simulation_fns"

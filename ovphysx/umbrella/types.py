@@ -1,9 +1,10 @@
 """The records and enums that pass between programs and engines. Vectors are tuples, and prim paths are strings."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
+
+from ovphysx.geometry.poses import ZERO
 
 Float3 = tuple[float, float, float]
 Float4 = tuple[float, float, float, float]
@@ -12,12 +13,6 @@ DebugData = dict[str, dict[str, Any]]
 k_invalid_simulation_id = -1
 k_invalid_subscription_id = -1
 NO_INDEX = 0xFFFFFFFF  # of a face or a point instance
-ZERO: Float3 = (0.0, 0.0, 0.0)
-
-
-def float3(values: Iterable[float]) -> Float3:
-    x, y, z = map(float, values)
-    return x, y, z
 
 
 class SimulationRegistryEventType(IntEnum):

@@ -12,7 +12,7 @@ from ovphysx.usd.bodies.masses import fill_masses, lighten_links
 from ovphysx.usd.bodies.table import body_table, find_forces, read_forces
 from ovphysx.usd.colliders.filtering import Filters
 from ovphysx.usd.colliders.materials import read_materials
-from ovphysx.usd.colliders.meshes import is_merged, named_meshes
+from ovphysx.usd.colliders.meshes import collection_paths, is_merged
 from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders, report_thresholds
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.joints.frames import frame_nodes
@@ -21,6 +21,7 @@ from ovphysx.usd.joints.prims import is_joint, read_joints
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Role
 from ovphysx.usd.stage.frames import Frames
+from ovphysx.usd.stage.instancers import prototypes_of
 from ovphysx.usd.stage.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
 from ovphysx.usd.stage.tree import Node, Tree
 from ovphysx.usd.unsupported import report_prims, report_shear
@@ -126,6 +127,6 @@ def _targets(node: Node) -> Iterator[str]:
         if type(value) is list and name not in _GLOBAL_RELATIONSHIPS:
             yield from (path for path in value if isinstance(path, str) and path.startswith("/"))
     if node.type == "PointInstancer":
-        yield from (path.pathString for path in node.prim.GetRelationship("prototypes").GetForwardedTargets())
+        yield from prototypes_of(node.prim)
     if is_merged(node):
-        yield from named_meshes(node)
+        yield from collection_paths(node, "includes")

@@ -26,8 +26,8 @@ class CacheEntry:
 
     def __init__(self, stage: Usd.Stage) -> None:
         self._stage = stage
-        if not UsdUtils.StageCache.Get().Contains(stage):
-            weakref.finalize(self, _erase, stage).atexit = False
+        if not (cache := UsdUtils.StageCache.Get()).Contains(stage):
+            weakref.finalize(self, cache.Erase, stage).atexit = False
 
     @property
     def id(self) -> int:
@@ -40,10 +40,6 @@ _entries: weakref.WeakValueDictionary[Usd.Stage, CacheEntry] = weakref.WeakValue
 def cache_entry(stage: Usd.Stage) -> CacheEntry:
     """Returns one shared entry for a stage, so that the stage keeps its id until the last holder lets go."""
     return _entries.get(stage) or _entries.setdefault(stage, CacheEntry(stage))
-
-
-def _erase(stage: Usd.Stage) -> None:
-    UsdUtils.StageCache.Get().Erase(stage)
 
 
 def stage_of(stage_id: int) -> Usd.Stage:

@@ -8,7 +8,7 @@ import numpy as np
 from pxr import Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.description import Floats
-from ovphysx.geometry.poses import quaternions_of
+from ovphysx.geometry.poses import float3, quaternions_of
 from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.geometry.surface import triangulate
@@ -205,8 +205,7 @@ def _mean(value: object) -> Color | None:
     colors = np.asarray(value)
     if colors.dtype.kind != "f" or not colors.size or colors.shape[-1:] != (3,) or not np.isfinite(colors).all():
         return None
-    red, green, blue = colors.reshape(-1, 3).mean(axis=0).clip(0, 1).tolist()
-    return red, green, blue
+    return float3(colors.reshape(-1, 3).mean(axis=0).clip(0, 1))
 
 
 def shown_poses(stage: Usd.Stage, paths: Sequence[str]) -> Floats:

@@ -75,7 +75,7 @@ class Canvas:
         )
 
     def _add_planes(self, places: Floats) -> None:
-        """Each world may have a plane of its own, in the same place as the others'."""
+        """Draws a grid for each distinct plane, since the planes of several worlds often coincide."""
         normals = poses.rotate(places[:, 3:], np.array([0.0, 0, 1]))
         equations = np.column_stack([normals, (normals * places[:, :3]).sum(axis=1) / self.radius])
         cell = 10.0 ** np.floor(np.log10(self.radius / 2))
@@ -98,6 +98,6 @@ def _shown_color(piece: Piece) -> Floats:
 
 
 def _drawable(places: Floats) -> tuple[Any, Any]:
-    """Viser's wxyz, and positions."""
+    """Returns wxyz quaternions and positions in float32, as Viser takes them."""
     places = places.astype(np.float32)
     return np.roll(places[:, 3:], 1, axis=1), places[:, :3].copy()

@@ -55,13 +55,10 @@ class Picker:
             return ["Click a body to select it. Drag it to pull it."]
         pose, velocity = shown.read(T.RIGID_BODY_POSE)[place], shown.read(T.RIGID_BODY_VELOCITY)[place]
         layout, row = shown.engine.layout, shown.rows[place]
-        state = (
-            "kinematic"
-            if layout.kinematic[row]
-            else "asleep"
-            if shown.physx.is_sleeping(shown.paths[place])
-            else "awake"
-        )
+        if layout.kinematic[row]:
+            state = "kinematic"
+        else:
+            state = "asleep" if shown.physx.is_sleeping(shown.paths[place]) else "awake"
         vectors = {"Position": pose[:3], "Rotation, xyzw": pose[3:], "Velocity": velocity[:3], "Spin": velocity[3:]}
         return [
             shown.paths[place],
@@ -77,7 +74,7 @@ class Picker:
         if event.phase == "start":
             self.selected = int(places[event.instance_index])
             self._dragging = _Drag(self.selected, np.array(event.start_position), pointer)
+        elif event.phase == "update" and (drag := self._dragging):
+            self._dragging = drag._replace(pointer=pointer)
         else:
-            self._dragging = (
-                self._dragging._replace(pointer=pointer) if self._dragging and event.phase == "update" else None
-            )
+            self.end_drag()

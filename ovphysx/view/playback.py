@@ -1,4 +1,4 @@
-"""The buttons that ask for time to pass. They move nothing themselves: the loop that steps asks what they want."""
+"""The play, pause, step and reset buttons. They only record requests, which the stepping loop polls."""
 
 from collections import deque
 from time import monotonic

@@ -1,6 +1,6 @@
 """Plays a recording, which needs no physics: its meshes are drawn at their recorded poses."""
 
-from itertools import accumulate, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,11 @@ class _HiddenColliders(Visuals):
     """The shapes of just these prims, whether they are visible or not."""
 
     def __init__(self, stage: Any, prims: set[str]) -> None:
-        self._ways = {above for prim in prims for above in accumulate(prim.split("/"), "{}/{}".format)}
+        self._shown = {above for prim in prims for above in paths.lineage(prim)}
         super().__init__(stage)
 
     def is_shown(self, prim: Any, in_prototype: bool) -> bool:
-        return in_prototype or str(prim.GetPath()) in self._ways
+        return in_prototype or str(prim.GetPath()) in self._shown
 
 
 class RecordedLooks:

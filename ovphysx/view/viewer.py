@@ -215,12 +215,9 @@ class Viewer:
                 )
 
     def _draw(self) -> None:
-        shown, physx = self._shown, self._physx
-        canvas = (
-            self._canvas
-            if self._canvas and self._shows_colliders == self._as_colliders.value
-            else self._rebuild_canvas()
-        )
+        shown, physx, canvas = self._shown, self._physx, self._canvas
+        if canvas is None or self._shows_colliders != self._as_colliders.value:
+            canvas = self._rebuild_canvas()
         robot = None if self._picker.selected is None else shown.robot_of(self._picker.selected)
         if robot is not None and self._sliders and robot != self._sliders.robot:
             self._show_sliders(robot)

@@ -149,7 +149,6 @@ def _motions(articulation: Articulation) -> dict[int, Twist]:
             vector = moved[row : row + (3 if axis["kind"] == AxisKind.BALL else 1)].sum(axis=0)
             frame = frame @ Pose(ZERO, from_rotation_vector(vector))
         frames.append(frame)
-        along = frame.rotate(axis["direction"])
         is_slide = axis["kind"] == AxisKind.SLIDE
-        motions[int(axis["dof"])] = Twist(along) if is_slide else Twist.about(frame.position, ZERO, along)
+        motions[int(axis["dof"])] = Twist.of_axis(frame.position, frame.rotate(axis["direction"]), is_slide)
     return motions

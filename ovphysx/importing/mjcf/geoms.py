@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovphysx.importing.blueprint import Blueprint, Friction, Group, Link, Shape, Triangles, listed, vector
+from ovphysx.geometry.poses import float3
+from ovphysx.importing.blueprint import Blueprint, Friction, Group, Link, Shape, Triangles, listed
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 
 _DEFAULT_COLOR = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
@@ -61,7 +62,7 @@ def _has_more_friction(one: Shape, other: Shape) -> bool:
 def _shape(compiled: Compiled, geom: int) -> Shape:
     model = compiled.model
     name, pose = compiled.name("geom", geom), pose_of(model.geom_pos[geom], model.geom_quat[geom])
-    x, y, _ = size = vector(model.geom_size[geom])
+    x, y, _ = size = float3(model.geom_size[geom])
     match compiled.word("Geom", model.geom_type[geom]):
         case "plane":
             return Shape(name, "Plane", pose, {"width": 2 * x or _ENDLESS_PLANE, "length": 2 * y or _ENDLESS_PLANE})
@@ -110,7 +111,8 @@ def read_filters(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]
     pairs = [frozenset(pair) for pair in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True)]
     _read_masks(compiled, blueprint, shapes, set(pairs))
     apart = _bodies_apart(compiled)
-    jointed = {(joint.parent, joint.child) for joint in blueprint.joints if not joint.collides}  # the loader's to part
+    # The loader itself filters the links that a joint connects.
+    jointed = {(joint.parent, joint.child) for joint in blueprint.joints if not joint.collides}
     for one, other in map(sorted, sorted(apart, key=sorted)):
         if (links[one], links[other]) not in jointed and all(
             any(shape.collides for shape in links[end].shapes) for end in (one, other)

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ovphysx.geometry import poses
-from ovphysx.geometry.poses import Pose
-from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link, Mimic, vector
+from ovphysx.geometry.poses import UNIT_VECTORS, Pose, Twist, float3, scaled
+from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link, Mimic
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 
 _KINDS: dict[str, JointKind] = {"hinge": "hinge", "slide": "slide", "ball": "ball"}
@@ -48,8 +47,8 @@ def _note_free(compiled: Compiled, blueprint: Blueprint, link: Link, index: int)
 
 def _joint(compiled: Compiled, blueprint: Blueprint, index: int, parent: Link | None, child: Link) -> Joint:
     model = compiled.model
-    kind, frame = _KINDS[compiled.word("Joint", model.jnt_type[index])], Pose(vector(model.jnt_pos[index]))
-    joint = Joint(compiled.name("joint", index), kind, parent, child, (frame, frame), vector(model.jnt_axis[index]))
+    kind, frame = _KINDS[compiled.word("Joint", model.jnt_type[index])], Pose(float3(model.jnt_pos[index]))
+    joint = Joint(compiled.name("joint", index), kind, parent, child, (frame, frame), float3(model.jnt_axis[index]))
     dof, coordinate = model.jnt_dofadr[index], model.jnt_qposadr[index]
     joint.armature = float(model.dof_armature[dof])
     if compiled.is_on("damper"):
@@ -92,11 +91,9 @@ def _are_independent(series: Sequence[Joint]) -> bool:
     motions = []
     for joint in series:
         frame = joint.frames[1]
-        for axis in poses.UNIT_VECTORS if joint.kind == "ball" else [joint.axis]:
-            along = frame.rotate(axis)
-            moment = poses.cross(poses.scaled(frame.position, 1 / size), along)
-            motions.append((*along, *poses.ZERO) if joint.kind == "slide" else (*moment, *along))
-    return bool(np.linalg.matrix_rank(np.array(motions), _DEPENDENT) == len(motions))
+        for axis in UNIT_VECTORS if joint.kind == "ball" else [joint.axis]:
+            motions.append(Twist.of_axis(scaled(frame.position, 1 / size), frame.rotate(axis), joint.kind == "slide"))
+    return bool(np.linalg.matrix_rank(np.reshape(motions, (-1, 6)), _DEPENDENT) == len(motions))
 
 
 def _place_apart(
@@ -104,11 +101,11 @@ def _place_apart(
 ) -> None:
     """Chains the joints with a massless link after each but the last."""
     parent, child = series[0].parent, series[0].child
-    for joint, (x, y, z) in zip(series, anchors, strict=True):
+    for joint, anchor in zip(series, anchors, strict=True):
         if joint is not series[-1]:
             joint.child = Link(f"{joint.name}_link", child.pose, inertial=compiled.frame_inertial)
             blueprint.links.insert(blueprint.links.index(child), joint.child)
-        frame = Pose((x, y, z))
+        frame = Pose(float3(anchor))
         joint.parent, joint.frames = parent, (offset @ frame @ joint.motion(-joint.position), frame)
         parent, offset = joint.child, Pose()
 
@@ -140,9 +137,9 @@ def _loop_joint(compiled: Compiled, links: Sequence[Link], index: int, is_weld: 
         frames = [pose_of(model.site_pos[site], model.site_quat[site]) for site in ends]
         ends = model.site_bodyid[ends]
     elif is_weld:
-        frames = [pose_of(data[3:6], data[6:10] / np.linalg.norm(data[6:10])), Pose(vector(data[:3]))]
+        frames = [pose_of(data[3:6], data[6:10] / np.linalg.norm(data[6:10])), Pose(float3(data[:3]))]
     else:
-        frames = [Pose(vector(data[:3])), Pose(vector(data[3:6]))]
+        frames = [Pose(float3(data[:3])), Pose(float3(data[3:6]))]
     first, second = links[ends[0]], links[ends[1]]
     if not is_weld:  # a ball starts unturned, far from where its angles are singular
         frames[1] = Pose(frames[1].position, (second.pose.inverse() @ first.pose @ frames[0]).rotation)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ovphysx.files import one_line
-from ovphysx.geometry.poses import ZERO
-from ovphysx.importing.blueprint import Blueprint, Inertial, Link, Scene, listed, vector
+from ovphysx.geometry.poses import ZERO, float3
+from ovphysx.importing.blueprint import Blueprint, Inertial, Link, Scene, listed
 from ovphysx.importing.documents import Document
 from ovphysx.importing.mjcf.actuators import read_actuators
 from ovphysx.importing.mjcf.geoms import read_filters, read_shapes
@@ -45,7 +45,7 @@ def read_mjcf(document: Document) -> Blueprint:
     options = compiled.model.opt
     if not 0 < options.timestep <= 1:
         raise document.error(f"its timestep must be above 0 and at most 1 s, not {options.timestep:g}")
-    scene = Scene(vector(options.gravity) if compiled.is_on("gravity") else ZERO, options.timestep)
+    scene = Scene(float3(options.gravity) if compiled.is_on("gravity") else ZERO, options.timestep)
     blueprint = Blueprint(document.root.get("model") or document.path.stem, self_collision=True, scene=scene)
 
     links = _read_bodies(compiled, blueprint)
@@ -63,9 +63,7 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
     """One link for each of MuJoCo's bodies, the world too."""
     model = compiled.model
     # A body that is welded to the world is a robot's base if a joint is below it, and else mere scenery.
-    moving = set(model.body_rootid[model.jnt_bodyid].tolist()) | set(
-        model.body_rootid[model.body_mocapid >= 0].tolist()
-    )
+    moving = {*model.body_rootid[model.jnt_bodyid].tolist(), *model.body_rootid[model.body_mocapid >= 0].tolist()}
     links = [Link("world", motion="static")]
     for body in range(1, model.nbody):
         pose = links[model.body_parentid[body]].pose @ pose_of(model.body_pos[body], model.body_quat[body])
@@ -80,7 +78,7 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
         if mass > 0:
             frame = pose_of(model.body_ipos[body], model.body_iquat[body])
             # MuJoCo allows a point mass on a body that has no joint of its own.
-            link.inertial = Inertial(mass, frame, vector(moments) if moments.all() else compiled.frame_inertial.moments)
+            link.inertial = Inertial(mass, frame, float3(moments) if moments.all() else compiled.frame_inertial.moments)
         link.has_gravity = bool(model.body_gravcomp[body] != 1)
         if model.body_gravcomp[body] not in (0, 1):
             blueprint.note(link, "a gravcomp other than 0 or 1 is left out")

@@ -10,8 +10,8 @@ import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.geometry.mass import is_impossible, made_possible
-from ovphysx.geometry.poses import Pose, quaternions_of
-from ovphysx.importing.blueprint import Blueprint, Color, Inertial, Link, Shape, ShapeKind, frame_inertial, vector
+from ovphysx.geometry.poses import Pose, float3, quaternions_of
+from ovphysx.importing.blueprint import Blueprint, Color, Inertial, Link, Shape, ShapeKind, frame_inertial
 from ovphysx.importing.documents import Document
 from ovphysx.importing.mesh_files import Part, joined, read_mesh
 from ovphysx.importing.urdf.packages import Packages
@@ -56,13 +56,13 @@ class Shapes:
     def _shapes(self, link: Any, element: Any, role: str) -> list[Shape]:
         name, pose, geometry = element.name or role, pose_of(element.origin), element.geometry
         if geometry.box:
-            return [Shape(name, "Cube", pose, {"size": 1.0}, vector(geometry.box.size))]
+            return [Shape(name, "Cube", pose, {"size": 1.0}, float3(geometry.box.size))]
         if geometry.sphere:
             return [Shape(name, "Sphere", pose, {"radius": geometry.sphere.radius})]
         if rod := geometry.cylinder:
             kind: ShapeKind = "Capsule" if math.copysign(1, rod.radius) < 0 else "Cylinder"
             return [Shape(name, kind, pose, {"radius": abs(rod.radius), "height": rod.length})]
-        scale = vector(np.broadcast_to(1.0 if geometry.mesh.scale is None else geometry.mesh.scale, 3))
+        scale = float3(np.broadcast_to(1.0 if geometry.mesh.scale is None else geometry.mesh.scale, 3))
         parts = self._parts(link, geometry.mesh.filename, role)
         return [Shape(name, "Mesh", pose, scale=scale, triangles=triangles, color=color) for triangles, color in parts]
 
@@ -126,14 +126,14 @@ def _inertial(blueprint: Blueprint, link: Link, source: Any) -> Inertial:
         like = "its colliders" if _is_solid(link) else "a ball as dense as water"
         blueprint.note(link, f"has mass but no positive inertia, so it gets that of {like}")
         radius = math.cbrt(source.mass / _WATER * 3 / (4 * math.pi))
-        ball = vector(np.full(3, 0.4 * source.mass * radius**2))
+        ball = float3(np.full(3, 0.4 * source.mass * radius**2))
         return Inertial(source.mass, Pose(origin.position), None if _is_solid(link) else ball)
 
     if least <= _NO_MOMENT * greatest or is_impossible(moments):
         blueprint.note(link, "no body can have its inertia; the two lesser principal moments are raised until one can")
         moments = made_possible(moments)
     elif not np.triu(tensor, 1).any():  # keeps the file's own axes and order
-        return Inertial(source.mass, origin, vector(tensor.diagonal()))
+        return Inertial(source.mass, origin, float3(tensor.diagonal()))
     turn = np.eye(4)
     turn[:3, :3] = axes * np.sign(np.linalg.det(axes))
-    return Inertial(source.mass, origin @ pose_of(turn), vector(moments))
+    return Inertial(source.mass, origin @ pose_of(turn), float3(moments))

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ovphysx.geometry.poses import Pose
-from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link, Mimic, listed, vector
+from ovphysx.geometry.poses import Pose, float3
+from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link, Mimic, listed
 from ovphysx.importing.documents import Document
 from ovphysx.importing.urdf.links import Shapes, fill_inertials, pose_of
 from ovphysx.importing.urdf.packages import PackageDirs, Packages
@@ -129,7 +129,7 @@ def read_joint(document: Document, blueprint: Blueprint, source: Any, links: Map
     if joint.kind != "ball":
         if not (length := math.hypot(*source.axis)):
             raise document.error(f"joint {source.name}: its axis is zero")
-        joint.axis = vector(source.axis / length)
+        joint.axis = float3(source.axis / length)
     if source.dynamics:
         joint.damping, joint.friction = float(source.dynamics.damping or 0), float(source.dynamics.friction or 0)
     if source.type in ("revolute", "prismatic"):

@@ -25,9 +25,9 @@ class Ant(TaskEnv):
     training_steps = 2_000_000
 
     def build(self, sim: SimulationManager) -> None:
-        grip = MaterialCfg(static_friction=1.0)
+        friction = MaterialCfg(static_friction=1.0)
         source = Path(__file__).with_name("ant.usda")
-        self.robot = sim.add_robot(RobotCfg(uid="ant", fpath=source, init_pos=(0, 0, 0.56), material=grip))
+        self.robot = sim.add_robot(RobotCfg(uid="ant", fpath=source, init_pos=(0, 0, 0.56), material=friction))
         self._stance = self.xp.asarray(np.radians(4 * [0, 65]), np.float32)
 
     def begin(self, mask: Array) -> None:

@@ -1,7 +1,6 @@
 """Random numbers as a hash of counters, so that an environment's do not depend on the batch that it is in."""
 
 import math
-import secrets
 from typing import Any
 
 import numpy as np
@@ -26,10 +25,6 @@ def uniform(xp: Any, keys: Array, first: int, shape: tuple[int, ...]) -> Array:
     """[B, *shape] float32 in [0, 1): the numbers of each key from `first` on."""
     bits = splitmix64(keys[:, None], xp.arange(first, first + math.prod(shape), dtype=np.uint64))
     return ((bits >> np.uint64(64 - _FLOAT_BITS)).astype(np.float32) * 2.0**-_FLOAT_BITS).reshape(len(keys), *shape)
-
-
-def fresh_seed() -> int:
-    return secrets.randbits(63)
 
 
 def seeds(seed: Any, first: int, count: int) -> list[int | None]:

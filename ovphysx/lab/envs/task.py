@@ -1,6 +1,7 @@
 """The base of every task: episodes, seeds and resets in Gymnasium's vector conventions."""
 
 import math
+import secrets
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -155,15 +156,13 @@ class TaskEnv(VectorEnv, ABC):
             if self._declared is None:
                 if not mask.all():
                     raise PhysXError("the first reset() must be of all environments, so it takes no reset_mask")
-                seeds = [draws.fresh_seed() if one is None else one for one in seeds]
+                seeds = [secrets.randbits(63) if one is None else one for one in seeds]
             declared = self._remember_declared()
             if (seeded := mask & [one is not None for one in seeds]).any():
                 # Scaling a mass back does not give the same bits, so earlier episodes would leave a trace.
                 self.sim.physx.restore_state(declared, seeded)
-                values, chosen = (
-                    self.xp.asarray(np.array([one or 0 for one in seeds], np.uint64)),
-                    self.xp.asarray(seeded),
-                )
+                values = self.xp.asarray(np.array([one or 0 for one in seeds], np.uint64))
+                chosen = self.xp.asarray(seeded)
                 self._seeds = self.xp.where(chosen, values, self._seeds)
                 self._episodes = self._episodes * ~chosen
             if isinstance(seed, int | np.integer):
@@ -187,9 +186,8 @@ class TaskEnv(VectorEnv, ABC):
             rewards, is_over = self.evaluate(observations)
             rewards = self._result(rewards, "evaluate()'s rewards", np.float32)
             is_over = self._result(is_over, "evaluate()'s bools", bool)
-            is_valid = (
-                is_valid & xp.isfinite(rewards) & (self.sim.physx.world_status() & int(WorldStatus.NON_FINITE) == 0)
-            )
+            is_world_finite = self.sim.physx.world_status() & int(WorldStatus.NON_FINITE) == 0
+            is_valid = is_valid & xp.isfinite(rewards) & is_world_finite
             is_finite = xp.isfinite(observations)
             if xp is not np or not is_finite.all():
                 is_valid &= is_finite.all(axis=1)
@@ -263,10 +261,8 @@ class TaskEnv(VectorEnv, ABC):
     def _begin(self, mask: Array) -> None:
         self._keys = self.xp.where(mask, draws.splitmix64(self._seeds, self._episodes), self._keys)
         self._episodes = self._episodes + mask
-        self.episode_steps, self.actions = (
-            self.episode_steps * ~mask,
-            self.xp.where(mask[:, None], np.float32(0), self.actions),
-        )
+        self.episode_steps = self.episode_steps * ~mask
+        self.actions = self.xp.where(mask[:, None], np.float32(0), self.actions)
         # The CPU skips this when no episode has ended, which the other draws of the step must not notice.
         in_step, self._next_draw = self._next_draw, _RESET_DRAWS
         self.sim.reset(mask)

@@ -98,8 +98,8 @@ class KinematicChain:
         """Solve for joint positions that put the tool at `target`, within metres and radians. Waits for a GPU.
 
         `target` is a position, [B, 3] or [3], or a pose, [B, 7] or [7]. The search takes up to `iterations` steps from
-        `qpos`. Arenas that fail start again elsewhere up to `restarts` times, and at last give the nearest that they
-        came. One whose input is not finite fails, and stays at its start.
+        `qpos`. Arenas that fail restart from random positions up to `restarts` times, and then return their best
+        attempt. One whose input is not finite fails, and stays at its start.
         """
         arguments.count(iterations, "iterations", math.inf, least=1)
         arguments.count(restarts, "restarts", math.inf)

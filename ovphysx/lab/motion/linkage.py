@@ -45,7 +45,7 @@ def first_leader(tree: Tree, dof: int) -> tuple[int, float, float]:
 class Linkage:
     def __init__(self, xp: Any, tree: Tree, link: int, chosen: Sequence[int], tool: Floats) -> None:
         axes = axes_to(tree, link)
-        # The base's axis is the root pose itself, so its row is free to be the tool's, at the other end.
+        # Axis 0 needs no row, since the root pose is its frame. Its row moves to the end, and holds the tool's offset.
         axes = np.roll(axes, -1)
         axes["position"][-1] = tool[:3] + tree.axes["link_position"][tree.axes["link"] == link][0]
         axes["rotation"][-1] = tool[3:]

@@ -10,8 +10,7 @@ from ovphysx import arguments
 from ovphysx.description import Floats
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.registry import Registry
-from ovphysx.lab.sensors import rays
-from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, for_each_arena
+from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, cast_rays, for_each_arena, rotate_rays
 from ovphysx.runtime.queries import check_ray_count
 from ovphysx.tensors.errors import PhysXValueError
 
@@ -43,7 +42,7 @@ class Lidar(MountedSensor):
         """Scans the scene as it is now."""
         with self._reading() as arenas:
             pose, own = self._pose(arenas), self._cached("rays", lambda: self.directions.reshape(-1, 3))
-            hits = rays.cast(arenas, pose[:, None, :3], rays.turned(arenas.xp, pose[:, 3:], own), self.cfg.max_distance)
+            hits = cast_rays(arenas, pose[:, None, :3], rotate_rays(arenas.xp, pose[:, 3:], own), self.cfg.max_distance)
             distance = hits.distance.reshape(-1, self.cfg.channels, self.cfg.columns)
             return LidarReading(distance, for_each_arena(arenas, pose))
 

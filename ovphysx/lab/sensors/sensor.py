@@ -1,5 +1,6 @@
-"""The bases of all sensors, and of those that have a frame, in which X is ahead, Y to the left and Z up."""
+"""The bases of all sensors, and the casting of their rays. In a sensor's frame, X is ahead, Y left and Z up."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +12,14 @@ import numpy as np
 from ovphysx import TensorType, arguments
 from ovphysx.description import Floats
 from ovphysx.geometry import poses
+from ovphysx.geometry.poses import Quaternion, Vector
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
-from ovphysx.lab.shapes import Quaternion, Vector
+from ovphysx.runtime.queries import RayHits
 
 _Cached = TypeVar("_Cached")
+_VECTORS_IN_A_ROW = 4
+_ROWS_IN_A_PRODUCT = 1024  # for more, BLAS starts threads, which go on spinning while the rays are cast
 
 
 class Sensor:
@@ -106,3 +110,20 @@ class MountedSensor(Sensor):
 
 def for_each_arena(arenas: Arenas, rows: Array) -> Array:
     return rows if len(rows) == arenas.count else rows.repeat(arenas.count, 0)
+
+
+def rotate_rays(xp: Any, rotation: Array, vectors: Array) -> Array:
+    """[B, R, 3] from quaternions [B, 4] and vectors [R, 3]."""
+    axes = poses.to_matrix(rotation, xp).transpose(0, 2, 1)
+    if xp is not np:  # CuPy's matrix product would need cuBLAS
+        return sum(vectors[:, i, None] * axes[:, None, i] for i in range(3))
+    # NumPy is slow along an axis of 3, so a row holds several vectors, and the matrix repeats down a diagonal.
+    group = math.gcd(len(vectors), _VECTORS_IN_A_ROW)
+    blocks = np.kron(np.eye(group, dtype=axes.dtype), axes)
+    rows = vectors.reshape(-1, math.gcd(len(vectors) // group, _ROWS_IN_A_PRODUCT), 3 * group)
+    return (rows @ blocks[:, None]).reshape(len(axes), -1, 3)
+
+
+def cast_rays(arenas: Arenas, starts: Array, directions: Array, reach: float) -> RayHits:
+    """`starts` are relative to the arenas. A ray ignores a shape that it starts in, such as the sensor's own body."""
+    return arenas.physx.raycast_batch(starts + arenas.origins[:, None], directions, reach, ignore_inside=True)

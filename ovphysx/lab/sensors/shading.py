@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx.geometry.poses import Vector
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.cfg import LightCfg, TerrainCfg
 from ovphysx.lab.registry import Registry
-from ovphysx.lab.sensors import rays
-from ovphysx.lab.shapes import Vector
 from ovphysx.runtime.queries import RayHits
 from ovphysx.usd.visuals import collider_colors
 
@@ -64,7 +63,7 @@ class Shader:
 
     def _brightness(self, normals: Array, places: Array | None, is_miss: Array) -> list[Array]:
         xp = self._xp
-        falling = [(rays.dot(xp, normals, way), strength) for way, strength in self._directional]
+        falling = [(_dot(xp, normals, way), strength) for way, strength in self._directional]
         falling += [(_from_point(position - places, normals), strength) for position, strength in self._points]
         unlit = is_miss.astype(np.float32)  # the background keeps its colour
         totals = [ambient + (1 - ambient) * unlit for ambient in self._ambient.tolist()]
@@ -73,6 +72,11 @@ class Shader:
             for total, share in zip(totals, strength, strict=True):
                 total += share * lit
         return totals
+
+
+def _dot(xp: Any, vectors: Array, other: Array) -> Array:
+    """[...] from [..., 3] and [3]."""
+    return vectors @ other if xp is np else sum(vectors[..., i] * other[i] for i in range(3))
 
 
 def _from_point(ways: Array, normals: Array) -> Array:

@@ -100,7 +100,7 @@ class Learner:
         # Gymnasium gives environment i the seed plus i, so runs of neighbouring seeds would share their episodes.
         self._observations = _tensor(env.reset(seed=int(np.random.SeedSequence(seed).generate_state(1)[0]))[0]).float()
         device = self._observations.device
-        self._random = _TorchRng(seed, device)
+        self._seeds = np.random.default_rng(seed)
         setting = {"observation_space": env.single_observation_space, "action_space": env.single_action_space}
         setting["device"] = device
         scaling = {"size": env.single_observation_space, "clip_threshold": OBSERVATION_CLIP, "device": device}
@@ -121,7 +121,7 @@ class Learner:
             "time_limit_bootstrap": True,
             "experiment": {"write_interval": 0, "checkpoint_interval": 0},
         }
-        with self._random.in_use():
+        with _seeded(self._seeds, device):
             models = {"policy": _Actor(**setting), "value": _Critic(**setting)}
         self._agent = PPO(models=models, memory=_Rollout(env.num_envs, device), cfg=cfg, **setting)
         self._agent.init()
@@ -131,7 +131,7 @@ class Learner:
     def improve(self) -> float:
         """One rollout, and the update that follows it. Gives the mean reward of a step."""
         agent, clock, steps = self._agent, {"timestep": 0, "timesteps": 0}, []
-        with self._random.in_use(), _one_thread():
+        with _seeded(self._seeds, self._observations.device), _one_thread():
             for _ in range(ROLLOUT):
                 with torch.no_grad():
                     actions, _ = agent.act(self._observations, None, **clock)
@@ -164,19 +164,14 @@ class Learner:
         return Policy(self._task, _floats(scaler.running_mean), _floats(deviation), layers)
 
 
-class _TorchRng:
-    """skrl draws from PyTorch's global generator. This lends it a state of our own, and leaves the user's alone."""
-
-    def __init__(self, seed: int, device: torch.device) -> None:
-        self._seeds, self._gpus = np.random.default_rng(seed), [device] if device.type == "cuda" else []
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        with torch.random.fork_rng(self._gpus):
-            seed = int(self._seeds.integers(2**63))
-            for generator in (torch.default_generator, *(torch.cuda.default_generators[d.index] for d in self._gpus)):
-                generator.manual_seed(seed)
-            yield
+@contextmanager
+def _seeded(seeds: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """skrl draws from PyTorch's global generator. This seeds it from ours, and restores the user's state afterwards."""
+    gpus, seed = [device] if device.type == "cuda" else [], int(seeds.integers(2**63))
+    with torch.random.fork_rng(gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu.index] for gpu in gpus)):
+            generator.manual_seed(seed)
+        yield
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from typing import cast
 
 import numpy as np
 
+from ovphysx.geometry.poses import float3
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.umbrella.engines.backend import BodyState, Forces, Sleep
 from ovphysx.umbrella.engines.driver import Driver
-from ovphysx.umbrella.types import DebugData, Float3, ForceMode, float3
+from ovphysx.umbrella.types import DebugData, Float3, ForceMode
 from ovphysx.umbrella.types import DebugDataItemType as Item
 
 

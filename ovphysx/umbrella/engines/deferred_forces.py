@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import Floats
-from ovphysx.geometry.poses import matrices_of
+from ovphysx.geometry.poses import float3, matrices_of
 from ovphysx.umbrella.engines.backend import Backend, BodyState, Forces, Rays
-from ovphysx.umbrella.types import Float3, float3
+from ovphysx.umbrella.types import Float3
 
 _REACH = 1e30
 _APPROACH_RATE = 20.0  # 1/s: the speed at which the held point closes in, for each unit of distance

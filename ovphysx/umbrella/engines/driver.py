@@ -30,30 +30,21 @@ Report = tuple[ContactEventHeaderVector, ContactDataVector, FrictionAnchorsDataV
 _ROUNDING = 1e-4  # of a step: a frame time that has been through float32 still makes a whole number of them
 
 
-class ContactEvents:
-    """Sorts the contact pairs of each step into those that are found, persist and are lost."""
-
-    def __init__(self) -> None:
-        self._before: set[tuple[str, str, str, str]] = set()
-
-    def report(self, contact_pairs: Sequence[ContactPair], stage_id: int) -> Report | None:
-        """None if there is nothing to tell."""
-        now = {pair[:4] for pair in contact_pairs}
-        kinds = dict.fromkeys(now, ContactEventType.CONTACT_FOUND)
-        kinds |= dict.fromkeys(self._before & now, ContactEventType.CONTACT_PERSIST)
-        lost = [ContactPair(*paths, ()) for paths in sorted(self._before - now)]
-        self._before = now
-
-        report: Report = [], [], []
-        headers, points, anchors = report
-        for pair in (*contact_pairs, *lost):
-            kind = kinds.get(pair[:4], ContactEventType.CONTACT_LOST)
-            spans = len(points), len(pair.points), len(anchors), len(pair.anchors)
-            instances = instance_in(pair.collider0, NO_INDEX), instance_in(pair.collider1, NO_INDEX)
-            headers.append(ContactEventHeader(kind, stage_id, *pair[:4], *spans, *instances))
-            points += pair.points
-            anchors += pair.anchors
-        return report if headers else None
+def _contact_report(pairs: Sequence[ContactPair], before: set[tuple[str, str, str, str]], stage: int) -> Report:
+    """Classifies contact pairs as found, persisting or lost, given the paths of those of the step before."""
+    found, persists = ContactEventType.CONTACT_FOUND, ContactEventType.CONTACT_PERSIST
+    events = [(persists if pair[:4] in before else found, pair) for pair in pairs]
+    lost = sorted(before - {pair[:4] for pair in pairs})
+    events += [(ContactEventType.CONTACT_LOST, ContactPair(*paths, ())) for paths in lost]
+    report: Report = [], [], []
+    headers, points, anchors = report
+    for kind, pair in events:
+        spans = len(points), len(pair.points), len(anchors), len(pair.anchors)
+        instances = instance_in(pair.collider0, NO_INDEX), instance_in(pair.collider1, NO_INDEX)
+        headers.append(ContactEventHeader(kind, stage, *pair[:4], *spans, *instances))
+        points += pair.points
+        anchors += pair.anchors
+    return report
 
 
 class Driver:
@@ -67,8 +58,8 @@ class Driver:
         self._is_playing = False
         self._accumulator = 0.0  # seconds of the timeline that made less than a step
         self._pending: tuple[float, Future[float]] | None = None  # the size of the unfetched step, and its wall time
-        self._contact_events = ContactEvents()
-        self._calling_back: set[int] = set()  # threads
+        self._touching: set[tuple[str, str, str, str]] = set()  # the paths of the last step's contact pairs
+        self._calling_back: list[int] = []  # threads, once for each level of callbacks that they are in
 
     def initialize(self, stage_id: int) -> bool:
         stage_of(stage_id)  # here, 0 is no way to detach
@@ -153,9 +144,10 @@ class Driver:
             if dt and self.stats and isinstance(backend, Profile):
                 zones |= backend.zone_seconds()
             if not self.contacts:
-                self._contact_events = ContactEvents()  # so that the next subscriber finds pairs before they persist
-            elif dt and isinstance(backend, Contacts):
-                report = self._contact_events.report(backend.contact_pairs(), scene.stage_id)
+                self._touching = set()  # so that the next subscriber finds pairs before they persist
+            elif dt and isinstance(backend, Contacts) and ((pairs := backend.contact_pairs()) or self._touching):
+                report = _contact_report(pairs, self._touching, scene.stage_id)
+                self._touching = {pair[:4] for pair in pairs}
             context = PhysicsStepContext(scene.stage_id)
         with self._callbacks():
             errors = self.post_step.call(dt, context)
@@ -225,18 +217,15 @@ class Driver:
             finally:
                 self.scene.unload(revert=revert)
                 self.deferred.clear()
-                self.step_count, self._accumulator, self._contact_events = 0, 0.0, ContactEvents()
+                self.step_count, self._accumulator, self._touching = 0, 0.0, set()
             yield
         if error:
             raise error
 
     @contextmanager
     def _callbacks(self) -> Iterator[None]:
-        thread = threading.get_ident()
-        is_nested = thread in self._calling_back
-        self._calling_back.add(thread)
+        self._calling_back.append(threading.get_ident())
         try:
             yield
         finally:
-            if not is_nested:
-                self._calling_back.discard(thread)
+            self._calling_back.remove(threading.get_ident())

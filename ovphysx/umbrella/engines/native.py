@@ -6,21 +6,12 @@ import numpy as np
 
 from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryMode, TensorType
 from ovphysx.description import Floats
-from ovphysx.geometry.poses import matrices_of
+from ovphysx.geometry.poses import float3, matrices_of
 from ovphysx.physx import internals
 from ovphysx.umbrella.engines.backend import BodyState, Box, ContactPair, Probe, Shape, Sphere
 from ovphysx.umbrella.engines.wiring import simulation_of
 from ovphysx.umbrella.functions import Simulation
-from ovphysx.umbrella.types import (
-    NO_INDEX,
-    ContactData,
-    Float3,
-    FrictionAnchor,
-    OverlapHit,
-    RaycastHit,
-    SweepHit,
-    float3,
-)
+from ovphysx.umbrella.types import NO_INDEX, ContactData, Float3, FrictionAnchor, OverlapHit, RaycastHit, SweepHit
 from ovphysx.usd.unsupported import is_simulated
 
 _GEOMETRY = {

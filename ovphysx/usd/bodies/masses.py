@@ -173,11 +173,8 @@ def _collider_parts(colliders: Colliders, frames: Frames, units: Units) -> tuple
     ]
     position, rotation = frames.relative_to_bodies(frame)
     mass = volume * np.array(densities)[which]
-    return (
-        Parts(mass, position + apply_matrices(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2)),
-        frame,
-        which,
-    )
+    placed = Parts(mass, position + apply_matrices(rotation, centre), rotation @ covariance @ rotation.swapaxes(1, 2))
+    return placed, frame, which
 
 
 def _density(collider: Node) -> float:

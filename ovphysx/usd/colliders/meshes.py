@@ -205,7 +205,7 @@ def is_merged(node: Node) -> bool:
 
 def merged_meshes(tree: Tree, node: Node) -> list[Node]:
     """Returns the meshes in a merge's collection, or below it if that is empty, except those on another body."""
-    includes, excludes = (_targets(tree, node, f"{_COLLECTION}:{name}") for name in ("includes", "excludes"))
+    includes, excludes = (_targets(tree, node, name) for name in ("includes", "excludes"))
     is_explicit = node.value(f"{_COLLECTION}:expansionRule") == Usd.Tokens.explicitOnly
     rules = dict.fromkeys(includes or [node], True) | dict.fromkeys(excludes, False)
     reached = {below for top in rules for below in ([top] if is_explicit else tree.nodes[top.row : top.end])}
@@ -216,9 +216,9 @@ def merged_meshes(tree: Tree, node: Node) -> list[Node]:
     ]
 
 
-def named_meshes(node: Node) -> list[str]:
-    """Returns the paths that a merge's collection includes."""
-    relationship = node.prim.GetRelationship(f"{_COLLECTION}:includes")
+def collection_paths(node: Node, name: str) -> list[str]:
+    """Returns the paths that a merge's collection "includes" or "excludes"."""
+    relationship = node.prim.GetRelationship(f"{_COLLECTION}:{name}")
     return [path.pathString for path in relationship.GetForwardedTargets()] if relationship else []
 
 
@@ -237,10 +237,10 @@ def relative_matrix(cache: UsdGeom.XformCache, mesh: Node, node: Node) -> Floats
 
 
 def _targets(tree: Tree, node: Node, name: str) -> list[Node]:
-    relationship, targets = node.prim.GetRelationship(name), []
-    for path in relationship.GetForwardedTargets() if relationship else ():
-        named = [target for target in tree.named(path.pathString) if target.prototype is node.prototype]
+    targets = []
+    for path in collection_paths(node, name):
+        named = [target for target in tree.named(path) if target.prototype is node.prototype]
         if not named:
-            tree.warn(node, f"{name} names {path}, which is not in the scene")
+            tree.warn(node, f"{_COLLECTION}:{name} names {path}, which is not in the scene")
         targets += named
     return targets

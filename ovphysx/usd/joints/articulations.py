@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ovphysx import limits
-from ovphysx.description import MIMIC, Articulation
+from ovphysx.description import DOF, MIMIC, Articulation
 from ovphysx.geometry.poses import Twist
 from ovphysx.usd.joints.axes import axis_table, edge_pose, link_states, list_axes, rest_pose
-from ovphysx.usd.joints.dofs import dof_table
 from ovphysx.usd.joints.kinematics import States, Tolerance
 from ovphysx.usd.joints.mimics import follow_leaders, mimics_within
 from ovphysx.usd.joints.prims import WORLD, Joint
@@ -61,7 +60,7 @@ def describe_articulation(
             dof for joint, name in zip(joints, joint_names, strict=True) for dof in _dof_names(joint, name)
         ),
         axes=axis_table(axes, numbers, dofs),
-        dofs=dof_table(dofs),
+        dofs=np.array([dof.row() for dof in dofs], DOF),
         mimics=np.array([(dofs[m.follower], dofs[m.leader], m.ratio, m.offset) for m in mimics], MIMIC),
         is_fixed_base=mount is not None,
         base_pose=np.array(base.row()),

@@ -101,8 +101,7 @@ def link_states(axes: list[Axis], base: Pose, base_twist: Twist) -> dict[Node, t
         if dof.position or kind is AxisKind.BALL:
             pose = pose @ step_motion(chain, index, lambda dof: dof.position)
         if dof.velocity:
-            along = pose.rotate(direction)
-            unit = Twist(along) if kind is AxisKind.SLIDE else Twist.about(pose.position, ZERO, along)
+            unit = Twist.of_axis(pose.position, pose.rotate(direction), kind is AxisKind.SLIDE)
             twist = twist.plus(unit, dof.velocity)
         states.append((pose, twist))
     return {

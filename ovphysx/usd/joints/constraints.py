@@ -123,7 +123,7 @@ def _pose_child(
     first, second = (states.authored_pose(body) @ frame for body, frame in zip(joint.bodies, joint.frames, strict=True))
     placed = [states.pose(body) @ frame for body, frame in zip(joint.bodies, joint.frames, strict=True)]
     if not tolerance.holds(joint, first, second) and tolerance.holds(joint, *placed):
-        first, second = placed  # it was authored for where its parent's joint states put that
+        first, second = placed  # the child was authored to fit its parent's posed state
     motion = first.inverse() @ second
     is_posed = any(dof.position for dof in joint.dofs.values())
     if not is_posed:

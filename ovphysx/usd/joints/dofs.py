@@ -3,13 +3,12 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from pxr import Sdf
 
-from ovphysx.description import DOF, Table
+from ovphysx.description import DOF
 from ovphysx.geometry.poses import DEGREE
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.stage import attributes
@@ -76,10 +75,6 @@ class Dof:
             asked, given = before / self.unit, self.position / self.unit
             tree.warn(joint, f"would start at {asked:g}, outside its limits; it starts at {given:g}")
         return was_outside
-
-
-def dof_table(dofs: Iterable[Dof]) -> Table:
-    return np.array([dof.row() for dof in dofs], DOF)
 
 
 def bound(value: float) -> float:

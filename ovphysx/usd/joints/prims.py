@@ -45,7 +45,7 @@ class Joint:
     is_excluded: bool = False
     break_force: float = math.inf
     break_torque: float = math.inf
-    mimics: list[Mimic] = field(default_factory=list)  # that its coordinates follow by
+    mimics: list[Mimic] = field(default_factory=list)  # those in which one of its coordinates is the follower
 
     # Known once bodies have their rows and prims their frames.
     bodies: tuple[int, int] = (WORLD, WORLD)

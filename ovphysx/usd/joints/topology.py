@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ovphysx.geometry import poses
+from ovphysx.geometry.poses import Twist, scaled
 from ovphysx.tensors.flags import AxisKind
 from ovphysx.usd.joints.kinematics import steps
 from ovphysx.usd.joints.prims import Joint
@@ -128,7 +128,7 @@ def _without_loose_mounts(joints: Sequence[Joint], sets: UnionFind) -> list[Join
 
 
 def _forests(roots: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint]]) -> Iterable[list[Node]]:
-    """The sets of bodies, each by its leader, that make up each articulation.
+    """Returns the connected components of each articulation, each named by its union-find leader.
 
     Trees on one base are one articulation if a mimic couples them, or if that base is a kinematic body and they share a
     root. A mimic needs an articulation, so it makes one even without a root.
@@ -242,15 +242,13 @@ def _edge(parent: Node | None, child: Node, joints: list[Joint]) -> Edge:
     if welds := [joint for joint in joints if not joint.dofs]:
         return Edge(parent, child, welds[:1])
     edge = Edge(parent, child, [])
-    motions: list[tuple[float, ...]] = []
+    motions: list[Twist] = []
     size = max(np.linalg.norm(joint.frames[edge.side(joint)].position) for joint in joints) or 1.0
     for joint in joints:
-        frame, added = joint.frames[edge.side(joint)], []
-        for step in steps(joint, False):
-            along = frame.rotate(step.direction)
-            moment = poses.cross(poses.scaled(frame.position, 1 / float(size)), along)
-            added.append((*along, *poses.ZERO) if step.kind is AxisKind.SLIDE else (*moment, *along))
-        if np.linalg.matrix_rank(np.array(motions + added), _DEPENDENT) == len(motions + added):
+        frame, axes = joint.frames[edge.side(joint)], steps(joint, False)
+        point = scaled(frame.position, 1 / float(size))
+        added = [Twist.of_axis(point, frame.rotate(direction), kind is AxisKind.SLIDE) for kind, direction, _ in axes]
+        if np.linalg.matrix_rank(np.reshape(motions + added, (-1, 6)), _DEPENDENT) == len(motions + added):
             motions += added
             edge.joints.append(joint)
     return edge

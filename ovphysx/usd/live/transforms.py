@@ -38,14 +38,12 @@ class Spaces:
 
     def __init__(self, tree: Tree, nodes: Sequence[Node | None], rows: Mapping[Node, int], frames: Frames) -> None:
         cache = UsdGeom.XformCache(tree.time)
-        parent_bodies = [_parent_body(cache, node, rows) for node in nodes]
-        self.parent_bodies = np.array(
-            [rows[parent_body] if parent_body else -1 for parent_body in parent_bodies], np.intp
-        )
+        bodies = [_parent_body(cache, node, rows) for node in nodes]
+        self.parent_bodies = np.array([rows[body] if body else -1 for body in bodies], np.intp)
         matrices = [cache.GetLocalToWorldTransform(node.prim) if node else np.eye(4) for node in nodes]
         self.authored: Floats = np.reshape(np.array(matrices), (-1, 4, 4)).swapaxes(1, 2)
         self._on_body = np.flatnonzero(self.parent_bodies >= 0)
-        at_start = rigid_frames(frames, [parent_body.row for parent_body in parent_bodies if parent_body])
+        at_start = rigid_frames(frames, [body.row for body in bodies if body])
         self._to_body = np.linalg.inv(at_start) @ self.authored[self._on_body]
         self._inverse, self._from_body = np.linalg.pinv(self.authored), np.linalg.pinv(self._to_body)
 

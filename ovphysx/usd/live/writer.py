@@ -33,7 +33,7 @@ class StageWriter:
         self._last: Floats | None = None
         # What was learned of edits to things that we had written, since `settle`:
         self._yielded: set[str] = set()
-        self.erased: set[tuple[str, str]] = set()  # attributes that only lost our value, which says nothing new
+        self.erased: set[tuple[str, str]] = set()  # attributes that only lost our value, which is not an edit
         self.echoes: dict[str, set[str]] = {}  # for each part of the state, the instances that got our own value back
 
     @property

@@ -1,7 +1,6 @@
 """Puts the recorded worlds together as one flat layer, which lacks only their motion."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,8 @@ class StaticScene:
             parts = sorted(parts, key=lambda part: Sdf.Path(part.target).pathElementCount)
             for part in parts:
                 self._add(stages[part.handle], part, is_grafted=part is not parts[0] or part.target != "/")
-            needed = {above for part in parts for above in self._needed_paths(part)}
+            recorded = (part.path_of(stages[part.handle].tree.by_path[prim]) for part in parts for prim in part.prims)
+            needed = {above for path in recorded for above in path.GetPrefixes()}
             for part in parts:
                 self._leave_out_the_rest(stages[part.handle], part, needed, in_other_worlds)
 
@@ -71,10 +71,6 @@ class StaticScene:
         transforms.regroup_colliders(self._layer, stage, part)
         for node, instancer in find_instancers(stage.tree, part.bodies, stage.loaded_poses).items():
             self._instancers.append((transforms.editable(self._layer, part, node).path, node, instancer))
-
-    def _needed_paths(self, part: Part) -> Iterator[Sdf.Path]:
-        nodes = self._stages[part.handle].tree.by_path
-        return chain.from_iterable(part.path_of(nodes[prim]).GetPrefixes() for prim in part.prims)
 
     def _leave_out_the_rest(
         self,

@@ -7,11 +7,11 @@ import mujoco
 import numpy as np
 
 from ovphysx.description import Floats, Mesh, ShapeKind
-from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.poses import Pose, float3
 from ovphysx.runtime.queries import instance_in
 from ovphysx.umbrella.engines.backend import ContactPair
 from ovphysx.umbrella.engines.mujoco.world import World
-from ovphysx.umbrella.types import NO_INDEX, ContactData, Float3, FrictionAnchor, RaycastHit, float3
+from ovphysx.umbrella.types import NO_INDEX, ContactData, Float3, FrictionAnchor, RaycastHit
 
 _Pair = tuple[str, str, str, str]
 _Hit = tuple[float, Floats, int]  # distance, normal and face

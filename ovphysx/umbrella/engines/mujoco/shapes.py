@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from ovphysx.description import Floats, Mesh, ShapeKind
-from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.poses import Pose, float3
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.tensors.errors import PhysXValueError
@@ -108,8 +108,8 @@ def _fills_hull(points: Floats, volume: float) -> bool:
 
 
 def _up(builder: SpecBuilder, collider: Any) -> Floats:
-    """In the shape's frame."""
+    """Returns the direction against gravity, or else the stage's up axis, in the shape's frame."""
     scene = builder.scene
-    x, y, z = -scene.gravity if scene.gravity.any() else np.eye(3)["XYZ".index(scene.up_axis)]
+    up = -scene.gravity if scene.gravity.any() else np.eye(3)["XYZ".index(scene.up_axis)]
     pose = builder.pose(collider["body"]) @ Pose.of(collider["pose"])
-    return np.array(pose.inverse().rotate((x, y, z)))
+    return np.array(pose.inverse().rotate(float3(up)))

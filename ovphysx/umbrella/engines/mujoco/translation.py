@@ -76,7 +76,7 @@ def _configure(builder: SpecBuilder) -> None:
     option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, _IMPEDANCE_RATIO
     option.ccd_tolerance *= builder.metre
     option.enableflags |= mujoco.mjtEnableBit.mjENBL_SPECULATIVE.value  # at 60 Hz, a dropped body may miss a table
-    # The description says which neighbours touch; and a reset would pass divergence off as a result.
+    # Parent-child filtering is already in the description, and an automatic reset would hide a divergence.
     option.disableflags |= off.mjDSBL_FILTERPARENT.value | off.mjDSBL_AUTORESET.value
 
 

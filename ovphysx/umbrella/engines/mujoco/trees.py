@@ -46,10 +46,8 @@ def add_articulation(builder: SpecBuilder, robot: Articulation) -> list[tuple[An
                 found |= {dof: (joint, way) for dof, way in zip(own["dof"].tolist(), directions, strict=True)}
             else:
                 kind = HINGE if kind == AxisKind.HINGE else SLIDE
-                found[own["dof"][0]] = (
-                    add_axis(builder, body, label, kind, frame.position, directions[0], dofs[0]),
-                    None,
-                )
+                joint = add_axis(builder, body, label, kind, frame.position, directions[0], dofs[0])
+                found[own["dof"][0]] = joint, None
 
     for follower, leader, ratio, offset in robot.mimics.tolist():
         if found[follower][1] is None and found[leader][1] is None:
