@@ -69,7 +69,7 @@ def writhing_snake():
 
 
 def gimbals():
-    """Touching nothing, so that it glides. One turns as a ball, and the other has armature."""
+    """Touching nothing, so that it takes leapfrog half steps. One turns as a ball, and the other has armature."""
     rig = Rig()
     above = rig.base()
     for index, armature in enumerate((0.0, 1e-3)):
