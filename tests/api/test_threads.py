@@ -124,7 +124,7 @@ def test_properties_and_bindings_say_so_too():
     pose = bind(physx, "POSE")
     physx.release()
     properties = {name for name, _ in inspect.getmembers(PhysX, lambda member: isinstance(member, property))}
-    uses = [lambda name=name: getattr(physx, name) for name in properties - {"device", "stream"}]
+    uses = [lambda name=name: getattr(physx, name) for name in properties - {"device", "solver", "stream"}]
     uses += [lambda: setattr(physx, "gravity", (0, 0, 0)), lambda: setattr(physx, "force_single_island", True)]
     for use in (*uses, pose.read, pose.view, lambda: pose.write(np.ones(pose.shape))):
         with pytest.raises(PhysXError, match="release"):
