@@ -55,8 +55,9 @@ class Contents(IntFlag):
     FREE_BODIES = auto()
     ROBOTS = auto()
     JOINTS = auto()
-    PLAIN_TILES = auto()  # with no robots or joints
-    GENERAL_TILES = auto()  # with either
+    MECHANISMS = auto()
+    PLAIN_TILES = auto()  # with no robots, joints or mechanisms
+    GENERAL_TILES = auto()  # with any
     SPHERES = auto()
     CAPSULES = auto()
     ROUND_SHAPES = auto()  # either of those

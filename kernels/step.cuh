@@ -1,11 +1,15 @@
 // The stages that every solver shares. step.py puts them in order. They are compiled without any solver's fields.
 #pragma once
 #include "articulation/accept.cuh"
+#include "articulation/delays.cuh"
 #include "articulation/measure.cuh"
 #include "collision/broad/broad_phase.cuh"
 #include "collision/contact_cache.cuh"
 #include "collision/narrow/narrow_phase.cuh"
 #include "collision/narrow/seams.cuh"
+#include "mechanisms/adhesion.cuh"
+#include "mechanisms/sensors.cuh"
+#include "mechanisms/state.cuh"
 #include "queries/probes.cuh"
 #include "queries/sensors.cuh"
 #include "state/commit.cuh"

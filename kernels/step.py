@@ -26,6 +26,8 @@ ACCEPT_WRITES = Kernel(
     Each("robots_with_watched_dofs", "accept_dofs"),
     Each("bodies_with_watched_state", "accept_state"),
     Each("watched_lane_slots", "pose_edited_robots"),
+    Each("watched_mechanisms", "accept_actuators"),
+    Each("robots_with_watched_delays", "accept_delays"),
     Each("worlds", "update_world_status"),
 )
 
@@ -37,6 +39,9 @@ BEGIN = Kernel(
     Each("forced_bodies", "sum_authored_forces"),
     Each("bodies_that_may_sleep", "wake_disturbed_bodies"),
     Each("worlds", "skip_sleeping_world"),
+    Each("mechanisms", "begin_mechanism"),
+    Each("adhering_worlds", "add_adhesion"),
+    Each("delayed_robots", "delay_commands"),
 )
 
 FIT_TREES = (
@@ -85,6 +90,8 @@ FINISH = Kernel(
     When("may_touch", Each("shapes", "link_contacts")),
     Each("animated_bodies", "advance_clock"),
     Each("bodies_with_forces", "clear_applied_forces"),
+    Each("mechanisms", "finish_mechanism"),
+    Each("delayed_robots", "record_commands"),
 )
 
 COMMIT_SHARED = Kernel(
@@ -95,6 +102,8 @@ RESET = Kernel(
     "reset",
     Each("bodies", "reset_bodies"),
     Each("robots", "reset_dofs"),
+    Each("mechanisms", "reset_mechanism"),
+    Each("delayed_robots", "reset_commands"),
     Each("lane_slots", "pose_reset_robots"),
     Each("joints", "reset_joint"),
     Each("shapes", "clear_contacts"),
@@ -107,11 +116,13 @@ START = Kernel(
     Each("bodies", "publish_bodies"),
     Each("robots", "publish_dofs"),
     Each("lane_slots", "pose_all_robots"),
+    Each("mechanisms", "start_mechanism"),
 )
 
 # Many simulations never run these, so a GPU compiles each on first use.
 ON_DEMAND = (
     Kernel("measure", Each("lane_slots", "measure_robots")),
+    Kernel("sense", Each("mechanisms", "read_sensors")),
     Kernel("locate", Each("shapes", "locate_shapes"), *FIT_TREES),
     # Requests. Each is one stage over the whole scene, which is spread over all threads whatever the tiles.
     Kernel("cast_rays", Each("rays", "cast_rays")),
@@ -121,6 +132,7 @@ ON_DEMAND = (
 )
 
 _ROBOT_RANGES = "robots", "robots_with_watched_roots", "robots_with_watched_dofs", "lane_slots", "watched_lane_slots"
+_MECHANISM_RANGES = "mechanisms", "watched_mechanisms", "adhering_worlds"
 _KERNELS = kernels_of(programs_with((), ()).values())
 
 SHARED = Library(
@@ -130,7 +142,8 @@ SHARED = Library(
     _KERNELS,
     loops_of((*_KERNELS, KEEP_ISLANDS_AWAKE)),
     {"nodes": Contents.FREE_BODIES, "joints": Contents.JOINTS, "has_joints": Contents.JOINTS}
-    | dict.fromkeys(_ROBOT_RANGES, Contents.ROBOTS)
+    | dict.fromkeys((*_ROBOT_RANGES, "robots_with_watched_delays", "delayed_robots"), Contents.ROBOTS)
+    | dict.fromkeys(_MECHANISM_RANGES, Contents.MECHANISMS)
     | _PRIMITIVE_PAIRS
     | _GENERAL_PAIRS,
 )

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.groups import GroupTable
+from ovphysx.mechanisms import Mechanism
 
 Floats = NDArray[np.float64]
 Table = NDArray[np.void]
@@ -56,6 +57,7 @@ BODY = np.dtype(
         ("sweep_ccd", bool),  # only if the scene allows it too, and never on a kinematic body
         ("speculative_ccd", bool),
         ("retain_forces", bool),
+        ("is_coupled", bool),  # a mechanism pushes it, and it is no link
         ("locked_axes", np.int32),  # of the world: bits 0-2 forbid moving along x, y and z, bits 3-5 turning
         ("max_depenetration_speed", float),
         ("sleep_threshold", float),  # kinetic energy over mass; 0 never sleeps
@@ -151,6 +153,8 @@ AXIS = np.dtype(
         ("link_position", float, 3),  # of the link's prim frame, in the axis's; zero for the base
         ("joint_position", float, 3),  # the link's side of the joint that holds it, in its prim frame
         ("joint_rotation", float, 4),
+        ("has_soft_limits", bool),
+        ("is_coupled", bool),  # a mechanism acts on its coordinate
     ]
 )
 
@@ -168,6 +172,7 @@ JOINT = np.dtype(
         ("break_force", float),
         ("break_torque", float),
         ("collides", bool),  # whether its two sides may touch while it holds
+        ("is_soft", bool),  # an equality of a mechanism acts in its place
         ("anchor_colliders", np.int64, 2),  # the first and the end row of the static colliders on its world side
         ("color", np.int64),  # joints of one colour share no dynamic body and no articulation
     ]
@@ -195,6 +200,7 @@ class Articulation:
     joint_links: tuple[int, ...] = ()  # for each of `joint_names`, the link that it holds
     joint_paths: tuple[str, ...] = ()  # likewise, its prim
     kinematic_base: int = -1  # the row of the kinematic body that a fixed base is on; -1 for the world
+    soft_mimics: tuple[int, ...] = ()  # those in whose place an equality of a mechanism acts
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,6 +251,7 @@ class SceneDescription:
     articulations: tuple[Articulation, ...]
     joints: Table
     joint_rows: Table
+    mechanisms: tuple[Mechanism, ...]
     joint_count: int  # of the prims, in articulations and outside
     scene_path: str  # of the physics scene in use, or ""
     dependent_prims: frozenset[str]  # the prims whose subtrees cannot be loaded on their own

@@ -30,7 +30,7 @@ from ovphysx.runtime.worlds import Worlds
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import Guard, exclusive
-from ovphysx.tensors.types import ROBOT_SPECS, TensorType
+from ovphysx.tensors.types import MECHANISM_SPECS, ROBOT_SPECS, TensorType
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -126,6 +126,12 @@ class PhysX:
     def device(self) -> str:
         """Where the simulation and its tensors live: "cpu" or "cuda:N"."""
         return self._launcher.name
+
+    @property
+    @exclusive
+    def keyframe_names(self) -> list[str]:
+        """The keyframes of all loaded files, each name once, for `reset_worlds`."""
+        return self._worlds.keyframe_names()
 
     @property
     def solver(self) -> str:
@@ -268,17 +274,22 @@ class PhysX:
     ) -> TensorBinding:
         """Bind what `pattern` matches, by world and then in stage order, or `prim_paths` in their order.
 
-        The `ARTICULATION_` types bind articulations, which match through their root prim or any link.
+        The `ARTICULATION_` types bind articulations, which match through their root prim or any link. The
+        `ACTUATOR_`, `SENSOR_` and `EQUALITY_` types have a row for each copy of a file, which matches through its root
+        prim or one of its articulations.
         """
         kind = arguments.member(tensor_type, "tensor_type", TensorType)
         if (pattern is None) == (prim_paths is None):
             raise PhysXValueError("give exactly one of pattern and prim_paths")
-        engine, of_robots = self._core.ensure_engine(), kind in ROBOT_SPECS
-        rows = (engine.directory.robots if of_robots else engine.directory.bodies)(pattern, prim_paths)
+        engine = self._core.ensure_engine()
+        subject, find = "rigid body", engine.directory.bodies
+        if kind in ROBOT_SPECS:
+            subject, find = "articulation", engine.directory.robots
+        elif kind in MECHANISM_SPECS:
+            subject, find = "mechanism", engine.directory.mechanisms
+        rows = find(pattern, prim_paths)
         if raise_if_empty and not len(rows):
-            raise PhysXValueError(
-                f"no {'articulation' if of_robots else 'rigid body'} matches {pattern or prim_paths!r}"
-            )
+            raise PhysXValueError(f"no {subject} matches {pattern or prim_paths!r}")
         return TensorBinding(engine, engine.layout, rows, kind)
 
     @exclusive

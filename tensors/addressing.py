@@ -1,6 +1,6 @@
-"""Which items of which buffer a tensor type has for some bodies or articulations."""
+"""Which items of which buffer a tensor type has for some bodies, articulations or mechanisms."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .flags import BodyFlag
-from .measures import Measurement, Outline
+from .measures import Measurement, MechanismOutline, Outline
 from .selection import Indices, Mask, Selection
-from .storage import FIELD_BY_NAME, Storage
+from .storage import FIELD_BY_NAME, Array, Storage
 from .types import TensorSpec, TensorType
 
 Column = NDArray[Any]
@@ -28,6 +28,20 @@ class RobotRows(Protocol):
     outlines: list[Outline]
 
 
+class MechanismRows(Protocol):
+    """For each row of the mechanism fields."""
+
+    paths: Column
+    worlds: Column
+    first: dict[str, Column]  # of its run in each of its own domains, with one more entry for the end
+    type_index: Column
+    outlines: list[MechanismOutline]
+    tendon_names: Column  # by the rows of the tendon fields
+
+    def tendons_of(self, robots: Indices, kind: str) -> Indices:
+        """[robots, tendons]: the rows of their "fixed" or "spatial" ones, padded with -1."""
+
+
 class SceneRows(Protocol):
     """For each row of the body fields."""
 
@@ -38,6 +52,9 @@ class SceneRows(Protocol):
 
     @property
     def robots(self) -> RobotRows: ...
+
+    @property
+    def mechanisms(self) -> MechanismRows: ...
 
 
 class Lock(NamedTuple):
@@ -55,7 +72,9 @@ class Rows:
     worlds: Column
     kinematic: Mask
     lock: Lock | None
-    outlines: Sequence[Outline] | None  # the distinct ones; None for rigid bodies
+    outlines: Sequence[Outline] | None  # the distinct ones; None unless the rows are articulations
+    mechanisms: Sequence[MechanismOutline] | None = None  # likewise
+    tendon_names: Callable[[str], Column] | None = None  # [rows, tendons] of a kind, padded with ""
 
 
 Addressed = tuple[Rows, Selection | Measurement]
@@ -89,6 +108,9 @@ def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTy
     values: Selection | Measurement
     if spec.measure is not None:
         values = Measurement(storage.memory, spec.measure, rows, outlines, robots.outlines)
+    elif spec.tendons:
+        tendons = scene.mechanisms.tendons_of(rows, spec.tendons)
+        values = Selection(storage.memory, _items(storage, spec), tendons, tendons < 0)
     elif field.width == "dof_slot":
         values = _slots(storage, spec.field, rows, robots.dof_counts[rows])
     elif field.width == "shape_slot":
@@ -97,7 +119,30 @@ def robot_rows(storage: Storage, scene: SceneRows, rows: Indices, kind: TensorTy
         values = Selection(storage.memory, storage[spec.field], links, links < 0)
     else:
         values = Selection(storage.memory, storage[spec.field], rows)
-    return Rows(robots.paths[rows], robots.worlds[rows], np.zeros(len(rows), bool), lock, outlines), values
+
+    def tendon_names(of_kind: str) -> Column:
+        return np.append(mechanisms.tendon_names, "")[mechanisms.tendons_of(rows, of_kind)]
+
+    mechanisms, none = scene.mechanisms, np.zeros(len(rows), bool)
+    return Rows(robots.paths[rows], robots.worlds[rows], none, lock, outlines, None, tendon_names), values
+
+
+def mechanism_rows(storage: Storage, scene: SceneRows, rows: Indices, _: TensorType, spec: TensorSpec) -> Addressed:
+    mechanisms = scene.mechanisms
+    first = mechanisms.first[FIELD_BY_NAME[spec.field].domain]
+    counts = first[rows + 1] - first[rows]
+    columns = np.arange(counts.max(initial=0))
+    padding = columns >= counts[:, None]
+    values = Selection(storage.memory, _items(storage, spec), np.where(padding, -1, first[rows, None] + columns), padding)
+    outlines = list({mechanisms.outlines[index] for index in np.unique(mechanisms.type_index[rows])})
+    return Rows(mechanisms.paths[rows], mechanisms.worlds[rows], np.zeros(len(rows), bool), None, None, outlines), values
+
+
+def _items(storage: Storage, spec: TensorSpec) -> Array:
+    if not spec.member:
+        return storage[spec.field]
+    words = storage.member(spec.field, spec.member)
+    return words[:, 0] if words.shape[1] == 1 else words
 
 
 def _slots(storage: Storage, field: str, rows: Indices, counts: Indices) -> Selection:

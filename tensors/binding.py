@@ -1,21 +1,29 @@
 """A tensor binding: chosen rows of one field, to read, write or share."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import foreign, refusals
-from .addressing import SceneRows, body_rows, robot_rows
+from .addressing import SceneRows, body_rows, mechanism_rows, robot_rows
 from .errors import PhysXBufferError, PhysXError, PhysXTypeError, PhysXValueError, warn
-from .flags import Measure, WorldEdit
+from .flags import Feature, Measure, Watch, WorldEdit
 from .guard import Guard, exclusive
-from .measures import Measurement, Outline
+from .measures import Measurement, MechanismOutline, Outline
 from .selection import Indices, Selection
 from .storage import Array, Storage, new_array
-from .types import LOADS, ROBOT_SPECS, SPECS, STATE, TensorType
+from .types import LOADS, MECHANISM_SPECS, ROBOT_SPECS, SPECS, STATE, TensorType
 from .validity import FINITE
+
+_ALL_SPECS = SPECS | ROBOT_SPECS | MECHANISM_SPECS
+_ADDRESSING = {
+    kind: address
+    for specs, address in ((SPECS, body_rows), (ROBOT_SPECS, robot_rows), (MECHANISM_SPECS, mechanism_rows))
+    for kind in specs
+}
 
 
 class Source(Protocol):
@@ -39,25 +47,36 @@ class Source(Protocol):
 
     def measure(self, kind: Measure, words: int) -> Array: ...
 
+    def sense(self, with_sensors: bool) -> None: ...
+
+    def switch(self, feature: Feature) -> None: ...
+
     def mirror(self, field: str, selection: Selection) -> Array: ...
 
 
 class TensorBinding:
-    """One tensor type for a fixed list of bodies or articulations. Make one with `PhysX.create_tensor_binding`."""
+    """One tensor type for a fixed list of bodies, articulations or mechanisms, from `create_tensor_binding`."""
 
     def __init__(self, source: Source, scene: SceneRows, rows: Indices, tensor_type: TensorType) -> None:
         self._source: Source | None = source
         self._guard = source.guard
-        self._type, self._spec = tensor_type, ROBOT_SPECS.get(tensor_type) or SPECS[tensor_type]
+        self._type, self._spec = tensor_type, _ALL_SPECS[tensor_type]
         self._watch = int(self._spec.watch or 0)
         self._is_state, self._is_load = bool(self._watch & STATE), bool(self._watch & LOADS)
         self._memory = source.storage.memory
         source.storage.bound_fields.add(self._spec.field)
         with self._memory.active():
-            address = robot_rows if tensor_type in ROBOT_SPECS else body_rows
+            if self._spec.needs:
+                source.switch(self._spec.needs)
+            address = _ADDRESSING[tensor_type]
             self._rows, values = address(source.storage, scene, rows, tensor_type, self._spec)
             self._device_worlds = self._memory.xp.asarray(self._rows.worlds)
             self._device_dynamic = self._memory.xp.asarray(~self._rows.kinematic)
+            # Writing the control that a servo already has must take its drive's target back too.
+            self._marks: Selection | None = None
+            if self._watch & Watch.ACTUATORS and isinstance(values, Selection):
+                marks = source.storage["actuator_is_written"]
+                self._marks = Selection(self._memory, marks, values.index, values.padding)
         self._values: Selection | Measurement | None = values
         self._shape, self._dtype = values.shape, values.dtype
         # A dynamic body may be given a NaN, which freezes its world alone.
@@ -81,7 +100,7 @@ class TensorBinding:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """float32, or uint8 for the `DISABLE_` switches."""
+        """float32, or uint8 for the `DISABLE_` switches and `EQUALITY_ACTIVE`."""
         return self._dtype
 
     @property
@@ -116,15 +135,50 @@ class TensorBinding:
 
     @property
     def fixed_tendon_count(self) -> int:
-        """0, since tendons are not simulated. Loading one is a warning."""
-        self._outlines("fixed_tendon_count")
-        return 0
+        """The most fixed tendons. One that spans articulations belongs to the first that it names."""
+        return int(self._tendon_names("fixed", "fixed_tendon_count").shape[1])
 
     @property
     def spatial_tendon_count(self) -> int:
-        """0, likewise."""
-        self._outlines("spatial_tendon_count")
-        return 0
+        """The most spatial tendons, likewise."""
+        return int(self._tendon_names("spatial", "spatial_tendon_count").shape[1])
+
+    @property
+    def fixed_tendon_names(self) -> list[str]:
+        """[T], in the file's order. An error if the articulations differ in them."""
+        return self._alike_tendons("fixed")
+
+    @property
+    def spatial_tendon_names(self) -> list[str]:
+        """[T], likewise."""
+        return self._alike_tendons("spatial")
+
+    @property
+    def actuator_names(self) -> list[str]:
+        """[U], in the file's order, for the `ACTUATOR_`, `SENSOR_` and `EQUALITY_` types, as are the names below."""
+        return list(self._mechanism("actuator_names").actuator_names)
+
+    @property
+    def sensor_names(self) -> list[str]:
+        """In the file's order."""
+        return list(self._mechanism("sensor_names").sensor_names)
+
+    @property
+    def sensor_slices(self) -> dict[str, slice]:
+        """Each sensor's columns of `SENSOR_DATA`, by name."""
+        outline = self._mechanism("sensor_slices")
+        ends = pairwise(accumulate(outline.sensor_sizes, initial=0))
+        return {name: slice(*span) for name, span in zip(outline.sensor_names, ends, strict=True)}
+
+    @property
+    def equality_names(self) -> list[str]:
+        """[E], in the file's order."""
+        return list(self._mechanism("equality_names").equality_names)
+
+    @property
+    def keyframe_names(self) -> list[str]:
+        """In the file's order."""
+        return list(self._mechanism("keyframe_names").keyframe_names)
 
     @property
     def dof_names(self) -> list[str]:
@@ -159,6 +213,8 @@ class TensorBinding:
         with memory.active():
             target = new_array(memory, self._shape, self._dtype) if tensor is None else self._checked_output(tensor)
             source.accept_writes()
+            if self._spec.is_sensed:
+                source.sense(self._type is TensorType.SENSOR_DATA)
             if isinstance(stored, Selection):
                 values = stored.gather(self._spec.derive)
                 if tensor is not None and stored.races_with(target):
@@ -187,6 +243,8 @@ class TensorBinding:
                 self._store(stored, values, picked)
             else:
                 stored.scatter_rows(values, rows)
+            if self._marks:
+                self._store(self._marks, self._memory.xp.ones(self._marks.shape, np.float32), picked)
             self._mark_worlds(source, picked, stray_index)
             source.note_write(self._watch, worlds)
 
@@ -194,7 +252,7 @@ class TensorBinding:
     def view(self) -> Any:
         """The simulator's own memory, as a NumPy or CuPy array. What is written there counts as a `write`."""
         source, stored = self._live_source(), self._values
-        if self._spec.derive or not isinstance(stored, Selection):
+        if self._spec.derive or self._spec.is_sensed or not isinstance(stored, Selection):
             raise self._no_view("is computed")
         if stored.view is None and not self._spec.mirrored:
             raise self._no_view("has rows that are not evenly spaced")
@@ -235,7 +293,7 @@ class TensorBinding:
 
     def destroy(self) -> None:
         """Let go of the simulation. Views made earlier keep working. Safe to call twice."""
-        self._source = self._values = None
+        self._source = self._values = self._marks = None
 
     def __enter__(self) -> Self:
         return self
@@ -260,6 +318,26 @@ class TensorBinding:
         if self._rows.outlines is None:
             raise PhysXTypeError(f"{attribute} is for bindings of articulations, and this is one of {self._type.name}")
         return self._rows.outlines
+
+    def _tendon_names(self, kind: str, attribute: str) -> NDArray[Any]:
+        self._outlines(attribute)
+        assert self._rows.tendon_names
+        return self._rows.tendon_names(kind)
+
+    def _alike_tendons(self, kind: str) -> list[str]:
+        names = self._tendon_names(kind, attribute := f"{kind}_tendon_names")
+        if (names != names[:1]).any():
+            raise PhysXValueError(f"{attribute} needs alike articulations: bind each of these unlike ones by itself")
+        return list(names[:1].ravel())
+
+    def _mechanism(self, attribute: str) -> MechanismOutline:
+        if self._rows.mechanisms is None:
+            raise PhysXTypeError(
+                f"{attribute} is for bindings of actuators, sensors and equalities, and this is one of {self._type.name}"
+            )
+        if len({getattr(outline, attribute, outline) for outline in self._rows.mechanisms}) > 1:
+            raise PhysXValueError(f"{attribute} needs alike mechanisms: bind each of these unlike ones by itself")
+        return next(iter(self._rows.mechanisms), MechanismOutline((), (), (), (), ()))
 
     def _names(self, attribute: str, names: Callable[[Outline], tuple[str, ...]]) -> list[str]:
         """Copies of a robot often differ in the name of their root link, and still share their other names."""
@@ -315,7 +393,7 @@ class TensorBinding:
         xp = self._memory.xp
         values = xp.asarray(values)
         if picked is not None:
-            values = xp.where(xp.asarray(picked).reshape((-1,) + (1,) * (self.ndim - 1)), values, stored.gather())
+            values = xp.where(xp.asarray(picked).reshape((-1,) + (1,) * (values.ndim - 1)), values, stored.gather())
         stored.scatter(values)
 
     def _mark_worlds(self, source: Source, picked: Array | None, stray_index: Array | None) -> None:

@@ -5,6 +5,7 @@ bodies first; shapes that every world sees come last, as one more world whose or
 """
 
 from . import joint_records as j
+from . import mechanism_records as m
 from . import records as r
 from .flags import Feature
 from .schema import Field, Role, record
@@ -23,6 +24,7 @@ CONSTANTS = {
     "ROBOT_WORDS": ROBOT_WORDS,
     "AXIS_WORDS": AXIS_WORDS,
     "MIMIC_WORDS": MIMIC_WORDS,
+    "MOST_DELAY": m.MOST_DELAY,
 }
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
 NO_HISTORY = record("ContactHistory", unused="float")  # each solver puts its own record in place of this
@@ -60,6 +62,15 @@ FIELDS = (
     Field("dof_max_force", "robot", "float", STRUCTURE, "dof_slot"),
     Field("dof_armature", "robot", "float", STRUCTURE, "dof_slot"),
     Field("dof_friction", "robot", j.DOF_FRICTION, STRUCTURE, "dof_slot"),
+    Field("dof_motor_curve", "robot", m.MOTOR_CURVE, STATE, "dof_slot", needs=Feature.MOTOR_CURVES),
+    Field("dof_delay", "robot", "float", STATE, "dof_slot", needs=Feature.DELAYS),
+    Field("actuator_control", "actuator", "float", STATE),
+    Field("actuator", "actuator", m.ACTUATOR, STATE),
+    Field("actuator_state", "actuator", m.ACTUATOR_STATE, STATE),
+    Field("actuator_force", "actuator", "float", SCRATCH),
+    Field("tendon", "tendon", m.TENDON, STATE),
+    Field("equality_active", "equality", "byte", STATE),
+    Field("sensor_data", "reading", "float", SCRATCH),
     Field("measured", "measure", "float", SCRATCH),
     # What the kernels have accepted of the above, and the rest of the model.
     Field("scene", "one", r.SCENE, STRUCTURE),
@@ -130,6 +141,32 @@ FIELDS = (
     Field("joint_row_state", "joint_row", j.JOINT_ROW_STATE, STATE),
     Field("body_joints", "body", r.SPAN, STRUCTURE),
     Field("body_joint", "body_joint", "int", STRUCTURE),
+    Field("dof_history", "robot", m.DOF_HISTORY, STATE, "dof_slot", needs=Feature.DELAYS),
+    Field("dof_command", "robot", m.DOF_COMMAND, SCRATCH, "dof_slot", needs=Feature.DELAYS),  # that acts in this step
+    # Mechanisms: their types, and then what each has for itself.
+    Field("mechanism_type", "mechanism_type", m.MECHANISM_TYPE, STRUCTURE),
+    Field("member", "member", m.MEMBER, STRUCTURE),
+    Field("site", "site", m.SITE, STRUCTURE),
+    Field("fluid_geom", "fluid_geom", m.FLUID_GEOM, STRUCTURE),
+    Field("freedom", "freedom", m.FREEDOM, STRUCTURE),
+    Field("length", "length", m.LENGTH, STRUCTURE),
+    Field("term", "term", m.TERM, STRUCTURE),
+    Field("mechanism_row", "mechanism_row", m.ROW, STRUCTURE),
+    Field("transmission", "transmission", m.TRANSMISSION, STRUCTURE),
+    Field("sensor", "sensor", m.SENSOR, STRUCTURE),
+    Field("key_value", "key_value", m.KEY_VALUE, STRUCTURE),
+    Field("listed", "listed", "int", STRUCTURE),
+    Field("mechanism", "mechanism", m.MECHANISM, STRUCTURE),
+    Field("mechanism_is_active", "mechanism", "int", SCRATCH),  # lasts until its actuators are written to
+    Field("mechanism_clock", "mechanism", r.CLOCK, STATE),
+    Field("member_body", "member_slot", "int", STRUCTURE),
+    Field("row_force", "row_slot", "float", STATE),
+    Field("actuator_history", "actuator", m.CONTROL_HISTORY, STATE, needs=Feature.DELAYS),
+    Field("actuator_is_written", "actuator", "float", SCRATCH),  # maybe with the very control that it had
+    Field("member_state", "member_slot", "float", SCRATCH, 17),  # these four: see kernels/mechanisms/mechanism.cuh
+    Field("freedom_state", "freedom_slot", "float", SCRATCH, 3),
+    Field("length_state", "length_slot", "float", SCRATCH, 5),
+    Field("term_wrench", "term_slot", "float", SCRATCH, 6),
     # Scheduling.
     Field("robot_block", "robot_block", j.ROBOT_BLOCK, STRUCTURE),
     Field("slot_robot", "robot_block", "int", STRUCTURE, BLOCK),  # an empty slot repeats its block's first robot

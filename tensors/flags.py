@@ -40,6 +40,7 @@ class BodyFlag(IntFlag):
     ANCHORED = auto()  # a link that no degree of freedom moves
     NO_SELF_COLLISION = auto()
     JOINTED = auto()  # held by a joint that is in no articulation's tree
+    COUPLED = auto()  # pushed by a mechanism
 
 
 class Population(IntEnum):
@@ -81,6 +82,104 @@ class Coordinate(IntEnum):
     DISTANCE = 7
 
 
+class LengthKind(IntEnum):
+    """What a scalar coordinate of a mechanism measures."""
+
+    JOINTS = 0  # a weighted sum of joint coordinates
+    PATH = 1  # through sites and round spheres and cylinders
+    FRAME = 2  # one site's pose in another, along a gear
+    SLIDER_CRANK = 3
+    # These have a speed but no value. Their gears are along the axes of:
+    THRUST = 4  # a site
+    FREE_JOINT = 5  # the mechanism for the force, and the site for the torque
+    FREE_JOINT_IN_PARENT = 6  # the mechanism
+
+
+class RowKind(IntEnum):
+    SPRING = 0  # a tendon's, with its damping and armature
+    TENDON_LIMIT = 1
+    JOINT_LIMIT = 2
+    FRICTION = 3
+    EQUALITY = 4
+    ACTUATOR = 5
+
+
+class SiteShape(IntEnum):
+    """Sizes are half extents. A capsule and a cylinder lie along X, and the first one's leave out its caps."""
+
+    POINT = 0
+    ELLIPSOID = 1
+    CAPSULE = 2
+    CYLINDER = 3
+    BOX = 4
+    PLANE = 5  # z = 0
+
+
+class Dynamics(IntEnum):
+    """How an actuator's activation follows its control."""
+
+    NONE = 0
+    INTEGRATOR = 1
+    FILTER = 2
+    FILTEREXACT = 3
+    MUSCLE = 4
+
+
+class Servo(IntEnum):
+    """Which target of its joint's drive an actuator sets."""
+
+    NONE = 0
+    POSITION = 1
+    VELOCITY = 2
+
+
+class SensorKind(IntEnum):
+    """MJCF's names, except where several are one here. From TOUCH on, a sensor has a site."""
+
+    NONE = 0
+    CLOCK = auto()
+    LENGTH = auto()
+    SPEED = auto()
+    ACTUATION = auto()  # of all actuators on a length
+    ACTUATORPOS = auto()
+    ACTUATORVEL = auto()
+    ACTUATORFRC = auto()
+    BALLQUAT = auto()
+    BALLANGVEL = auto()
+    LIMITPOS = auto()
+    LIMITVEL = auto()
+    LIMITFRC = auto()
+    TOUCH = auto()
+    ACCELEROMETER = auto()
+    VELOCIMETER = auto()
+    GYRO = auto()
+    FORCE = auto()
+    TORQUE = auto()
+    MAGNETOMETER = auto()
+    RANGEFINDER = auto()
+    INSIDESITE = auto()
+    FRAMEPOS = auto()
+    FRAMEQUAT = auto()
+    FRAMEXAXIS = auto()
+    FRAMEYAXIS = auto()
+    FRAMEZAXIS = auto()
+    FRAMELINVEL = auto()
+    FRAMEANGVEL = auto()
+    FRAMELINACC = auto()
+    FRAMEANGACC = auto()
+    SUBTREECOM = auto()
+    SUBTREELINVEL = auto()
+    SUBTREEANGMOM = auto()
+
+
+class KeyKind(IntEnum):
+    """What a value of a keyframe is for."""
+
+    BODY = 0
+    FREEDOM = 1
+    ACTUATOR = 2
+
+
 class Measure(IntEnum):
     """What the program of that name works out for every articulation."""
 
@@ -111,6 +210,10 @@ class Feature(IntFlag):
     SENSING = auto()  # of contact forces
     QUERIES = auto()
     SINGLE_ISLAND = auto()  # each world sleeps and wakes as one
+    MECHANISMS = auto()  # tendons, equalities, actuators and fluid forces
+    MOTOR_CURVES = auto()
+    DELAYS = auto()  # of commands
+    ADHESION = auto()
 
 
 class Watch(IntFlag):
@@ -133,6 +236,8 @@ class Watch(IntFlag):
     DOF_GAINS = auto()  # stiffness and damping
     DOF_LIMITS = auto()  # of position, velocity and force
     DOF_PASSIVE = auto()  # armature and friction
+    ACTUATORS = auto()  # their controls and parameters
+    DOF_DELAY = auto()
     UNOBSERVED = auto()  # no buffer: another step follows at once, so robots need not publish this one
     MASKED_WORLDS = auto()
 
@@ -176,6 +281,13 @@ ENUMS = (
     Ccd,
     AxisKind,
     Coordinate,
+    LengthKind,
+    RowKind,
+    SiteShape,
+    Dynamics,
+    Servo,
+    SensorKind,
+    KeyKind,
     Measure,
     Feature,
     Watch,

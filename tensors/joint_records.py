@@ -24,6 +24,7 @@ AXIS = record(
     crossed_hinges="int",  # on the first of two or three hinges through one point: how many
     cardan="int",  # its place, from 1, among three such at right angles; see kernels/articulation/gimbals.cuh
     dof="int",
+    has_soft_limits="int",  # a mechanism sees to them
     link="int",
     body="int",  # of its link, counted from that of link 0
     position="Vec3",
@@ -87,6 +88,7 @@ JOINT = record(
     break_force="float",
     break_torque="float",
     collides="int",
+    is_soft="int",  # an equality of a mechanism acts in its place
     first_anchor="int",  # the static shapes on its world side, by their `stage_order`
     end_anchor="int",
 )

@@ -28,6 +28,16 @@ class Outline(NamedTuple):
         return 6 * (len(self.link_names) - (self.is_fixed_base and self.link_is_base))
 
 
+class MechanismOutline(NamedTuple):
+    """What bindings tell of a mechanism."""
+
+    actuator_names: tuple[str, ...]
+    sensor_names: tuple[str, ...]
+    sensor_sizes: tuple[int, ...]
+    equality_names: tuple[str, ...]
+    keyframe_names: tuple[str, ...]
+
+
 def matrix_size(outlines: Sequence[Outline]) -> tuple[int, int]:
     """The rows and columns of `measured`, in a scene with these articulations."""
     columns = max([1, *(outline.coordinates for outline in outlines)])

@@ -27,7 +27,7 @@ SCENE = record(
     measure_rows="int",  # the matrix that each articulation has in `measured`
     measure_columns="int",
 )
-LAUNCH = record("Launch", dt="float", watch="int", mode="int")  # an Attempt or a Measure
+LAUNCH = record("Launch", dt="float", watch="int", mode="int")  # an Attempt, a Measure or a keyframe
 WORLD = record(
     "World",
     origin="Vec3",
@@ -39,6 +39,7 @@ WORLD = record(
     shape_count="int",
     first_contact="int",
     contact_capacity="int",
+    first_mechanism="int",
 )
 WORLD_STEP = record(
     "WorldStep",

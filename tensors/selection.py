@@ -34,7 +34,9 @@ class Selection:
 
     def gather(self, derive: Callable[[Any, Array], Array] | None = None) -> Array:
         """May be the buffer's own memory."""
-        values = self._items.take(self._index, axis=0) if self.view is None else self.view
+        values = self.view
+        if values is None:  # NumPy's `take` is quicker, but first copies all of an array that has gaps
+            values = self._items.take(self._index, axis=0) if self._items.flags.c_contiguous else self._items[self._index]
         if derive:
             values = derive(self._memory.xp, values)
         return values if self.padding is None else self._memory.xp.where(self._is_padding, self.dtype.type(0), values)
@@ -42,7 +44,7 @@ class Selection:
     def races_with(self, array: Array) -> bool:
         """Whether it is a view of the same buffer on a GPU. NumPy makes overlapping copies safe, but CuPy may not."""
         address = self._memory.address
-        return not on_host(array) and 0 <= address(array) - address(self._items) < self._items.nbytes
+        return not on_host(array) and 0 <= address(array) - address(self._items) < len(self._items) * self._items.strides[0]
 
     def scatter(self, values: Array) -> None:
         if self.races_with(values):

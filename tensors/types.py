@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal
 
 from . import validity
-from .flags import Measure, Watch
+from .flags import Feature, Measure, Watch
 from .storage import Array
 from .validity import Rule
 
@@ -76,10 +76,35 @@ class TensorType(IntEnum):
     ARTICULATION_GRAVITY_FORCE = 73
     ARTICULATION_LINK_INCOMING_JOINT_FORCE = 74
     ARTICULATION_DOF_PROJECTED_JOINT_FORCE = 75
+    ARTICULATION_FIXED_TENDON_STIFFNESS = 80
+    ARTICULATION_FIXED_TENDON_DAMPING = 81
+    ARTICULATION_FIXED_TENDON_LIMIT_STIFFNESS = 82
+    ARTICULATION_FIXED_TENDON_LIMIT = 83
+    ARTICULATION_FIXED_TENDON_REST_LENGTH = 84
+    ARTICULATION_FIXED_TENDON_OFFSET = 85
+    ARTICULATION_SPATIAL_TENDON_STIFFNESS = 90
+    ARTICULATION_SPATIAL_TENDON_DAMPING = 91
+    ARTICULATION_SPATIAL_TENDON_LIMIT_STIFFNESS = 92
+    ARTICULATION_SPATIAL_TENDON_OFFSET = 93
     ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION = 110
     ARTICULATION_CONTACT_OFFSET = 111
     ARTICULATION_REST_OFFSET = 112
     ARTICULATION_DOF_DRIVE_FORCE = 1000
+    ARTICULATION_DOF_MOTOR_CURVE = 1003
+    ARTICULATION_DOF_DELAY = 1004
+
+    ACTUATOR_CONTROL = 1010
+    ACTUATOR_FORCE = 1011
+    ACTUATOR_ACTIVATION = 1012
+    ACTUATOR_GEAR = 1013
+    ACTUATOR_GAIN = 1014
+    ACTUATOR_BIAS = 1015
+    ACTUATOR_DYNAMICS = 1016
+    ACTUATOR_CONTROL_RANGE = 1017
+    ACTUATOR_FORCE_RANGE = 1018
+    ACTUATOR_DELAY = 1019
+    SENSOR_DATA = 1030
+    EQUALITY_ACTIVE = 1031
 
 
 BODY_STATE, ROBOT_STATE = Watch.POSE | Watch.VELOCITY, Watch.ROOT_POSE | Watch.ROOT_VELOCITY | Watch.DOF_STATE
@@ -96,11 +121,21 @@ class TensorSpec:
     derive: Callable[[Any, Array], Array] | None = None  # makes the tensor from the field's rows
     measure: Measure | None = None  # what the kernels must put into the field before a read
     mirrored: bool = False  # if its rows allow no view, a copy that is kept current stands in
+    member: str | None = None  # of the field's records
+    needs: Feature | None = None  # which a binding switches on
+    is_sensed: bool = False  # the kernels work it out when it is read
+    tendons: Literal["fixed", "spatial"] | None = None
 
 
 _T = TensorType
 _DIRECT = Watch(0)  # each step reads the buffer itself
 _AMOUNT = (validity.FINITE, validity.NOT_NEGATIVE)
+_TENDON_KINDS: tuple[Literal["fixed", "spatial"], ...] = ("fixed", "spatial")
+_TENDON_RULES = {
+    **dict.fromkeys(("stiffness", "damping", "limit_stiffness"), _AMOUNT),
+    **dict.fromkeys(("rest_length", "offset"), (validity.FINITE,)),
+    "limit": (validity.INTERVAL,),
+}
 
 SPECS = {  # of rigid bodies
     _T.RIGID_BODY_POSE: TensorSpec("pose", Watch.POSE, (validity.ROTATION,)),
@@ -140,6 +175,14 @@ ROBOT_SPECS = {
     _T.ARTICULATION_DOF_MAX_FORCE: TensorSpec("dof_max_force", Watch.DOF_LIMITS, (validity.BOUND,)),
     _T.ARTICULATION_DOF_ARMATURE: TensorSpec("dof_armature", Watch.DOF_PASSIVE, _AMOUNT),
     _T.ARTICULATION_DOF_FRICTION_PROPERTIES: TensorSpec("dof_friction", Watch.DOF_PASSIVE, _AMOUNT),
+    _T.ARTICULATION_DOF_MOTOR_CURVE: TensorSpec("dof_motor_curve", _DIRECT, _AMOUNT, needs=Feature.MOTOR_CURVES),
+    _T.ARTICULATION_DOF_DELAY: TensorSpec("dof_delay", Watch.DOF_DELAY, (validity.DELAY,), needs=Feature.DELAYS),
+    **{
+        _T[f"ARTICULATION_{kind}_TENDON_{member}".upper()]: TensorSpec("tendon", _DIRECT, rules, member=member, tendons=kind)
+        for kind in _TENDON_KINDS
+        for member, rules in _TENDON_RULES.items()
+        if kind == "fixed" or member not in ("limit", "rest_length")
+    },
     _T.ARTICULATION_LINK_POSE: TensorSpec("pose", mirrored=True),
     _T.ARTICULATION_LINK_VELOCITY: TensorSpec("velocity", mirrored=True),
     _T.ARTICULATION_LINK_ACCELERATION: TensorSpec("acceleration", mirrored=True),
@@ -161,4 +204,24 @@ ROBOT_SPECS = {
     _T.ARTICULATION_GRAVITY_FORCE: TensorSpec("measured", measure=Measure.GRAVITY_FORCE),
     _T.ARTICULATION_LINK_INCOMING_JOINT_FORCE: TensorSpec("measured", measure=Measure.JOINT_FORCE),
     _T.ARTICULATION_DOF_PROJECTED_JOINT_FORCE: TensorSpec("measured", measure=Measure.PROJECTED_JOINT_FORCE),
+}
+
+
+def _of_actuators(member: str, *rules: Rule, needs: Feature | None = None) -> TensorSpec:
+    return TensorSpec("actuator", Watch.ACTUATORS, rules, member=member, needs=needs)
+
+
+MECHANISM_SPECS = {
+    _T.ACTUATOR_CONTROL: TensorSpec("actuator_control", Watch.ACTUATORS),
+    _T.ACTUATOR_FORCE: TensorSpec("actuator_force", is_sensed=True),
+    _T.ACTUATOR_ACTIVATION: TensorSpec("actuator_state", Watch.ACTUATORS, (validity.FINITE,), member="activation"),
+    _T.ACTUATOR_GEAR: _of_actuators("gear", validity.FINITE),
+    _T.ACTUATOR_GAIN: _of_actuators("gain", validity.FINITE),
+    _T.ACTUATOR_BIAS: _of_actuators("bias", validity.FINITE),
+    _T.ACTUATOR_DYNAMICS: _of_actuators("dynamics", *_AMOUNT),
+    _T.ACTUATOR_CONTROL_RANGE: _of_actuators("control_range", validity.INTERVAL),
+    _T.ACTUATOR_FORCE_RANGE: _of_actuators("force_range", validity.INTERVAL),
+    _T.ACTUATOR_DELAY: _of_actuators("delay", validity.DELAY, needs=Feature.DELAYS),
+    _T.SENSOR_DATA: TensorSpec("sensor_data", is_sensed=True),
+    _T.EQUALITY_ACTIVE: TensorSpec("equality_active", _DIRECT),
 }

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .mechanism_records import MOST_DELAY
+
 _TINY = 1e-30
 _ASYMMETRY = 1e-4  # of the trace
 
@@ -29,6 +31,10 @@ BOUND = Rule("must not be negative or NaN", lambda values: values >= 0)
 INTERVAL = Rule(
     "must be a lower limit and an upper one that is no less",
     lambda limits: (limits[:, 0] <= limits[:, 1]) & (limits[:, 0] < np.inf) & (limits[:, 1] > -np.inf),
+)
+DELAY = Rule(
+    f"must be a whole number of steps from 0 to {MOST_DELAY}",
+    lambda steps: (steps >= 0) & (steps <= MOST_DELAY) & (steps == np.rint(steps)),
 )
 RESTITUTION = Rule("must have a restitution of at most 1", lambda values: values[..., 2] <= 1)
 INERTIA = Rule("must be symmetric and positive definite", _is_inertia)

@@ -191,21 +191,23 @@ DEVICE Mask update_active_set(FrameDof& dof, Mask lanes, bool may_free, float un
   return changed || freed;
 }
 
-// Pivots until every mimic holds and no drive or speed is past its limit. Pivoting all violated joints at once usually
-// ends in a round or two, but can cycle. Pivoting only the first cannot.
-SLOW_PATH void solve_active_set(const Fields& f, const Robots robots, Mask lanes) {
-  for (int round = 0;; ++round) {
-    if (robots.topology.mimic_count) enforce_mimics(f, robots, lanes);
-    const bool may_free = round < MOST_RELEASE_ROUNDS, one_at_a_time = may_free && round >= BLOCK_PIVOT_ROUNDS;
-    Mask changed{};
-    for (int i = 1; i < robots.count; ++i) {
-      if (robots.axes[i].dof < 0) continue;
-      changed = update_active_set(robots.frames[i].dof, one_at_a_time ? lanes && !changed : lanes, may_free,
-                                  unit_of(f, robots.axes[i])) ||
-                changed;
-    }
-    if (!any(lanes = changed)) return;
-    factor(f, robots, false);
-    solve_robots(robots, lanes);
+// Pivots the joints that are past a limit, and solves again. Returns the lanes that changed. Pivoting all of them at once
+// usually ends in a round or two, but can cycle. Pivoting only the first cannot.
+DEVICE Mask pivot_active_set(const Fields& f, const Robots& robots, Mask lanes, int round) {
+  if (robots.topology.mimic_count) enforce_mimics(f, robots, lanes);
+  const bool may_free = round < MOST_RELEASE_ROUNDS, one_at_a_time = may_free && round >= BLOCK_PIVOT_ROUNDS;
+  Mask changed{};
+  for (int i = 1; i < robots.count; ++i) {
+    if (robots.axes[i].dof < 0) continue;
+    changed = update_active_set(robots.frames[i].dof, one_at_a_time ? lanes && !changed : lanes, may_free,
+                                unit_of(f, robots.axes[i])) ||
+              changed;
   }
+  if (any(changed)) factor(f, robots, false), solve_robots(robots, changed);
+  return changed;
+}
+
+// Pivots until every mimic holds and no drive or speed is past its limit.
+SLOW_PATH void solve_active_set(const Fields& f, const Robots robots, Mask lanes) {
+  for (int round = 0; any(lanes = pivot_active_set(f, robots, lanes, round));) ++round;
 }

@@ -41,6 +41,7 @@ struct FrameDof {
   Column<Real> passive_impulse, passive_damping, drive_impulse, drive_damping, drive_scale, drive_sum;
   Column<Real> position, residual, start_speed, ahead;  // see compute_bias_accelerations
   Column<Real> position_target, velocity_target, actuation;
+  Column<Real> motor_impulse;  // from actuators, beside `actuation` and the drive; kept only for a motor curve
   Column<DofLanes> properties;
   Column<Int> as_ball;  // these two: see articulation/gimbals.cuh
   Column<Real> behind;  // of the first hinge, how far it has just turned; of the second, its angle before that
@@ -77,6 +78,7 @@ struct RobotHead {
   Column<Int> cursor;      // the axis at which a long chain's pending impulse is
   Column<Int> factored;    // already, for the first substep
   Column<Int> limited;     // whether a drive could saturate
+  Column<Int> coupling;    // what its mechanism's rows and its active set have to tell each other
   Column<Int> has_active;  // whether the substep starts with an active constraint
   Column<Real> h, max_linear_speed, max_angular_speed;
   Column<Vec3> pivot;         // the base's origin in its prim frame: its centre of mass if it floats

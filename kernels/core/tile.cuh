@@ -108,6 +108,14 @@ template <class I> DEVICE auto origin_of(const Fields& f, const Tile& tile, I sh
 DEVICE bool has_robots(const Fields&, const Tile& tile) { return tile.end_robot > tile.first_robot; }
 DEVICE bool has_joints(const Fields&, const Tile& tile) { return tile.end_joint > tile.first_joint; }
 
+DEVICE Range mechanisms_of(const Fields& f, const Tile& tile) {
+  if (is_shared_tile(f, tile)) return {0, 0};
+  return {f.world[tile.first_world].first_mechanism, f.world[tile.end_world].first_mechanism};
+}
+DEVICE bool has_mechanisms(const Fields& f, const Tile& tile) {
+  return mechanisms_of(f, tile).end > mechanisms_of(f, tile).begin;
+}
+
 // Shared stages carry a contact's history along as plain words. Only the solver knows what they mean.
 DEVICE int* history_at(const Fields& f, void* histories, int contact) {
   return static_cast<int*>(histories) + uint64(contact) * f.scene->history_words;
@@ -148,6 +156,7 @@ DEVICE Range worlds(const Fields&, const Tile& tile) { return {tile.first_world,
 DEVICE Range bodies(const Fields&, const Tile& tile) { return {tile.first_body, tile.end_body}; }
 DEVICE Range shapes(const Fields&, const Tile& tile) { return {tile.first_shape, tile.end_shape}; }
 DEVICE Range joints(const Fields&, const Tile& tile) { return {tile.first_joint, tile.end_joint}; }
+DEVICE Range mechanisms(const Fields& f, const Tile& tile) { return mechanisms_of(f, tile); }
 DEVICE Range pairs(const Fields& f, const Tile& tile) {
   return {tile.first_pair, tile.first_pair + counts_of(f, tile).pairs};
 }

@@ -106,3 +106,9 @@ constexpr int MOST_GRID_TRIANGLES = 32;  // in one row of those, likewise
 constexpr float UNIT_QUATERNION_ERROR = 1.0e-6f;  // of the squared length; a worse one is normalised
 constexpr float SIMILAR_MASS = 2.0f;              // a smaller change of mass keeps the contacts' forces
 constexpr float ASYMMETRY = 1.0e-4f;              // of an inertia tensor's trace
+
+// Mechanisms.
+constexpr float LEAST_IMPEDANCE = 1.0e-4f;  // and as far below 1 at most, as in MuJoCo
+constexpr float MOST_ROW_DAMPING = 1.25f;   // a soft constraint's b h; with k h^2 <= 1, its explicit terms are stable
+constexpr float ADHESION_SLACK = 1.0e-4f;   // m beyond its reach, at which a contact still adheres
+constexpr int INSIDE_WRAP_BISECTIONS = 24;

@@ -213,6 +213,19 @@ template <class T> class Column {
     const auto* words = reinterpret_cast<const FloatVector*>(&value);
     UNROLL for (int i = 0; i < WORDS; ++i) words_[i] = blend(mask.v, words[i], words_[i]);
   }
+  // One lane, as a struct of single values with the same layout.
+  template <class One> DEVICE One at(int lane) const {
+    static_assert(sizeof(One) == 4 * WORDS);
+    One value;
+    UNROLL for (int i = 0; i < WORDS; ++i) reinterpret_cast<float*>(&value)[i] =
+        reinterpret_cast<const float*>(words_ + i)[lane];
+    return value;
+  }
+  template <class One> DEVICE void put(int lane, const One& value) {
+    static_assert(sizeof(One) == 4 * WORDS);
+    UNROLL for (int i = 0; i < WORDS; ++i) reinterpret_cast<float*>(words_ + i)[lane] =
+        reinterpret_cast<const float*>(&value)[i];
+  }
 
  private:
   static constexpr int WORDS = sizeof(T) / sizeof(FloatVector);

@@ -42,15 +42,17 @@ template <class T, int STRIDE> DEVICE void scatter(Spaced<T, STRIDE> items, Int 
 // Words pass through a local: given memory itself, memcpy knows no alignment and moves one byte at a time.
 template <class T> class Column {
  public:
-  DEVICE T get() const {
-    T value;
+  DEVICE T get() const { return at<T>(0); }
+  template <class One> DEVICE One at(int) const {
+    One value;
     UNROLL for (int i = 0; i < WORDS; ++i) {
       const unsigned word = words_[i][0];
       memcpy(reinterpret_cast<char*>(&value) + 4 * i, &word, 4);
     }
     return value;
   }
-  DEVICE void set(const T& value) {
+  DEVICE void set(const T& value) { put(0, value); }
+  template <class One> DEVICE void put(int, const One& value) {
     UNROLL for (int i = 0; i < WORDS; ++i) {
       unsigned word;
       memcpy(&word, reinterpret_cast<const char*>(&value) + 4 * i, 4);

@@ -101,13 +101,16 @@ def contents_of(storage: Storage, tiling: Tiling) -> Contents:
     """Waits for the device. Only `with_stretching` can add to this before the structure changes."""
     tiles, sizing = tiling.buffers["tile"][1:], storage.download("sizing")
     robots, joints = tiles["end_robot"] > tiles["first_robot"], tiles["end_joint"] > tiles["first_joint"]
+    firsts = storage.download("world")["first_mechanism"]
+    mechanisms = firsts[tiles["end_world"]] > firsts[tiles["first_world"]]
     round_shapes = sizing[sizing["kind"] <= Kind.CAPSULE]
     present = {
         Contents.FREE_BODIES: tiles["free_bodies"].any(),
         Contents.ROBOTS: robots.any(),
         Contents.JOINTS: joints.any(),
-        Contents.PLAIN_TILES: not (robots | joints).all(),
-        Contents.GENERAL_TILES: (robots | joints).any(),
+        Contents.MECHANISMS: mechanisms.any(),
+        Contents.PLAIN_TILES: not (robots | joints | mechanisms).all(),
+        Contents.GENERAL_TILES: (robots | joints | mechanisms).any(),
         Contents.CONVEX_SHAPES: any(np.ptp(round_shapes[name], axis=1).any() for name in ("loaded_stretch", "factor")),
     }
     contents = Contents(sum(member for member, found in present.items() if found))

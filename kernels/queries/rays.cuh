@@ -52,11 +52,10 @@ SLOW_PATH void cast_if_near(const Fields& f, int shape, const Rays& rays, const 
   if (const Mask near = packet.near(shape_bounds(f), shape); any(near)) cast_at(f, shape, rays, near, rules, hits);
 }
 
-// `ignored` has a flag for each shape, or is null.
-DEVICE void cast_in_world(const Fields& f, const World& world, const Rays& rays, Mask lanes, RayRules rules,
-                          const byte* ignored, Hits& hits) {
+// Only the shapes for which `counts(shape)` holds are met.
+template <class Counts> DEVICE void cast_in_world(const Fields& f, const World& world, const Rays& rays, Mask lanes,
+                                                  RayRules rules, Hits& hits, Counts counts) {
   if (!world.shape_count) return;
-  const auto counts = [&](int shape) { return !ignored || !ignored[shape]; };
   // The usual shared world, which needs no bounds.
   if (world.shape_count == 1 && f.shape[world.first_shape].kind == ShapeKind::PLANE &&
       f.shape[world.first_shape].body < 0 && counts(world.first_shape))
@@ -87,7 +86,7 @@ struct RayRequest {
   } origins, directions;
   const float* limit;
   uint64 rays, ignore_inside;
-  const byte* ignored;
+  const byte* ignored;  // a flag for each shape, or null
   float* distances;
   Vertex* normals;
   int* shapes;
@@ -112,7 +111,8 @@ STAGE void cast_rays(const Fields& f, const Tile&, Batch padded) {
   UNROLL for (int own = 0; own < 2; ++own) {
     const World& searched = f.world[own ? world : f.scene->shared_world];
     cast_in_world(f, searched, {origin - in_lanes(searched.origin), direction}, batch.active && is_ray,
-                  {true, request.ignore_inside != 0}, request.ignored, hits);
+                  {true, request.ignore_inside != 0}, hits,
+                  [&](int shape) { return !request.ignored || !request.ignored[shape]; });
   }
   const Real infinity = (hits.distance + 2.0f) * INFINITE;
   const int first = world * count + batch.first;

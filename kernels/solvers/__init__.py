@@ -27,6 +27,9 @@ CAPABILITIES = (
     | Feature.SURFACE_VELOCITY
     | Feature.LOCKED_AXES
     | Feature.CCD
+    | Feature.MECHANISMS
+    | Feature.MOTOR_CURVES
+    | Feature.DELAYS
 )
 
 

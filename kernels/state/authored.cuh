@@ -13,7 +13,7 @@ DEVICE Range animated_bodies(const Fields& f, const Tile& tile) {
 
 STAGE void sum_authored_forces(const Fields& f, const Tile&, int index) {
   const BodyExtras& extras = f.extras[index];
-  if (!extras.force_count) return;
+  if (!extras.force_count) return void(f.authored_load[index] = {});  // adhesion may have added to it
   const Body& body = f.body[index];
   const QuatT<float> rotation = f.state[index].rotation;
   const Sym3T<float> inertia = from_principal(basis_of(rotation * body.axes), body.moments);

@@ -169,6 +169,12 @@ class Engine:
             self._runner.run(Call(None, "measure", mode=int(kind)))
         return self.storage["measured"][:size]
 
+    def sense(self, with_sensors: bool) -> None:
+        """Works out the actuators' forces, and maybe the sensors' readings."""
+        if with_sensors and self.layout.mechanisms.casts_rays:
+            self.locate_shapes()
+        self._runner.run(Call(None, "sense", mode=int(with_sensors)))
+
     def mirror(self, field: str, selection: Selection) -> Array:
         """A copy of the selection that every step, accepted write and reset brings up to date from now on."""
         key = field, selection.shape, selection.index.tobytes()
@@ -261,17 +267,17 @@ class Engine:
                 launcher.wait()
             self._finish_run()
 
-    def reset(self, chosen: Array, stray_index: Array | None) -> None:
-        """Shared kinematic bodies go back only when every world does."""
+    def reset(self, chosen: Array, stray_index: Array | None, keyframe: int = 0) -> None:
+        """Shared kinematic bodies go back only when every world does. Keyframes are numbered from 1."""
         self.accept_writes()
         xp, edits = self._launcher.xp, self.storage["world_edits"]
         worlds = np.flatnonzero(chosen) if on_host(edits) else None
-        if (tiles := self._tiles_of(worlds)) is not None:
+        if (tiles := None if keyframe else self._tiles_of(worlds)) is not None:
             edits[worlds] = WorldEdit.RESET
         else:
             chosen = xp.asarray(chosen)
             edits[...] = xp.concatenate([chosen, chosen.all()[None]]) * np.int32(WorldEdit.RESET)
-        self._runner.run(Call("reset", "reset", watch=self._watched & _LOADS), tiles)
+        self._runner.run(Call("reset", "reset", watch=self._watched & _LOADS, mode=keyframe), tiles)
         if stray_index is not None:
             self.note_stray_index(stray_index)
         self._finish_run()

@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
+from ovphysx.model.mechanisms import mechanism_keys, with_present_state
 from ovphysx.model.model import Model
 from ovphysx.model.revision.differences import earlier_rows
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
 from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, SHARED
-from ovphysx.model.table import Column, NestedTable, Table
+from ovphysx.model.table import Column, NestedTable, Table, renumbering
 from ovphysx.model.waking import awakened
 
 
@@ -28,12 +29,19 @@ def transfer_state(old: Model, new: Model) -> Model:
         shapes=new.shapes.having(**_columns(old.shapes, new.shapes, SHAPE_STATE_FIELDS)),
         robots=_nested(old.robots, new.robots, [*ROBOT_STATE_FIELDS, "solver_row"], DOF_STATE_FIELDS),
         joints=_nested(old.joints, new.joints, [*JOINT_STATE_FIELDS, "solver_row"], JOINT_ROW_STATE_FIELDS),
+        mechanisms=_mechanisms(old.mechanisms, new.mechanisms),
         contacts=old.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),
         solver_state=old.solver_state,
         status=old.status,
         gravities=old.gravities,
     )
     return awakened(model, np.array([SHARED]))
+
+
+def _mechanisms(old: NestedTable, new: NestedTable) -> NestedTable:
+    rows = earlier_rows(mechanism_keys(old), mechanism_keys(new))
+    kept = np.flatnonzero(rows >= 0)
+    return with_present_state(old.take(rows[kept]), new.take(kept), new, renumbering(kept, len(new))[:-1])
 
 
 def _nested(old: NestedTable, new: NestedTable, names: Iterable[str], part_names: Iterable[str]) -> NestedTable:

@@ -1,4 +1,4 @@
-"""The rows of a binding: the bodies, robots or colliders that a pattern or a list of paths names."""
+"""The rows of a binding: the bodies, robots, mechanisms or colliders that a pattern or a list of paths names."""
 
 from functools import cached_property
 from typing import Any
@@ -55,6 +55,27 @@ class Directory:
             return found
 
         return self._robots.find(self._robot_numbers, is_matched, [literal_names(pattern)])
+
+    def mechanisms(self, pattern: str | None, prim_paths: Any = None) -> Column:
+        """Returns each matching mechanism once, whether its own prim is named, or a member, or a member's robot."""
+        placed, owners = self._layout.mechanisms, self._layout.mechanisms.owners("member_slot")
+        names = np.concatenate(
+            [
+                np.append(self._layout.paths, "")[placed.bodies],
+                np.append(self._layout.robots.paths, "")[placed.robots],
+                placed.paths,
+            ]
+        )
+        owners = np.concatenate([owners, owners, np.arange(len(placed.paths))])[names != ""]
+        known = dict(zip(names[names != ""], owners.tolist(), strict=True))
+        if pattern is None:
+            named = rows_of(prim_paths, known, "the root prim of a file with actuators, sensors or equalities")
+            return np.asarray(named[np.sort(np.unique(named, return_index=True)[1])])
+        test = compile_pattern(pattern)
+        found = _matches(test, placed.paths)
+        others = np.array([name for name, owner in known.items() if not found[owner]], object)
+        found[[known[name] for name in others[_matches(test, others)]]] = True
+        return np.flatnonzero(found)
 
     def colliders(self, pattern: str) -> Column:
         """Rows of the shapes. One matches through its body too, and a static one through any prim above it."""

@@ -7,6 +7,7 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.groups import GroupTable
 from ovphysx.model.joints import joint_table
+from ovphysx.model.mechanisms import mechanism_table, with_bodies
 from ovphysx.model.robots import LINK_FLAGS, robot_table
 from ovphysx.model.rows import SHARED, body_table, shape_table
 from ovphysx.model.table import Column, NestedTable, Table, renumbering
@@ -15,7 +16,7 @@ from ovphysx.tensors.storage import host_rows
 
 _ALL = slice(None)
 _NO_BODIES, _NO_SHAPES, _NO_ROBOTS = body_table(None, 0), shape_table(None, 0, 1.0), robot_table(())
-_NO_JOINTS = joint_table(None, _NO_BODIES, 0)
+_NO_JOINTS, _NO_MECHANISMS = joint_table(None, _NO_BODIES, 0), mechanism_table(())
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Model:
     shapes: Table = _NO_SHAPES
     robots: NestedTable = _NO_ROBOTS
     joints: NestedTable = _NO_JOINTS
+    mechanisms: NestedTable = _NO_MECHANISMS
     frames: Table = field(default_factory=_no_frames)
     contacts: Table = field(default_factory=_no_contacts)
     exclusions: Column = field(default_factory=lambda: np.zeros((0, 2), int))  # pairs of shapes that never touch
@@ -78,7 +80,8 @@ class Model:
     gravities: Column | None = None  # of each world, once they have been set apart from the stage's
     stages: dict[int, Settings] = field(default_factory=dict)  # by handle, oldest first
     clonings: tuple[Cloning, ...] = ()
-    # The solver's own state, by field. Bodies, robots and joints have their row of it in `solver_row`: 0 is blank.
+    # The solver's own state and the optional state, by field. Bodies, robots, joints and actuators have their row of it
+    # in `solver_row`: 0 is blank.
     solver_state: dict[str, Column] = field(default_factory=dict)
 
     @property
@@ -123,7 +126,7 @@ class Model:
         return replace(self, shapes=self.shapes.having(group=group), groups_collide=self.groups_collide.take(used))
 
     def keeping(self, bodies: Column, shapes: Column) -> "Model":
-        """A robot or a joint goes with any of its bodies. Links that are left over become free bodies."""
+        """A robot, a joint or a mechanism goes with any of its bodies. Links that are left over become free bodies."""
         body_numbers, numbers = renumbering(bodies, len(self.bodies)), renumbering(shapes, len(self.shapes))
         exclusions, touching = numbers[self.exclusions], numbers[self.contacts["shapes"]]
         links, sides = self.link_rows(), self.joints["bodies"]
@@ -135,6 +138,7 @@ class Model:
             bodies=self.bodies.having(robot=robot, body_flags=flags).take(bodies),
             robots=self.robots.take(robots),
             joints=self.joints.having(bodies=body_numbers[sides]).take(joints),
+            mechanisms=with_bodies(self.mechanisms, body_numbers.__getitem__),
             shapes=self.shapes.having(body=body_numbers[self.shapes["body"]]).take(shapes),
             exclusions=exclusions[(exclusions >= 0).all(axis=1)],
             contacts=self.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),

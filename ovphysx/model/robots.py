@@ -25,6 +25,7 @@ class Tree:
     outline: Outline
     axes: Column  # as the kernels take them, but for `body`, which depends on the layout
     mimics: Column
+    rigid_mimics: Column  # those that the articulated-body algorithm enforces
 
 
 def robot_table(articulations: tuple[Articulation, ...]) -> NestedTable:
@@ -83,7 +84,8 @@ def _tree(articulation: Articulation) -> Tree:
     axis_of_dof = moving[np.argsort(axes["dof"][moving])]
     for name in ("follower", "leader"):
         mimics[name] = axis_of_dof[mimics[name]]
-    _mark_gimbals(axes, np.concatenate([mimics["follower"], mimics["leader"]]))
+    coupled = np.flatnonzero(articulation.axes["is_coupled"])
+    _mark_gimbals(axes, np.concatenate([mimics["follower"], mimics["leader"], coupled]))
     outline = Outline(
         articulation.link_names,
         articulation.joint_names,
@@ -91,7 +93,7 @@ def _tree(articulation: Articulation) -> Tree:
         bool(articulation.is_fixed_base),
         bool(axes["link"][0] == 0),
     )
-    return Tree(outline, axes, mimics)
+    return Tree(outline, axes, mimics, np.delete(mimics, list(articulation.soft_mimics)))
 
 
 def _mark_gimbals(axes: Column, coupled: Column) -> None:

@@ -17,12 +17,14 @@ from ovphysx.tensors.storage import host_rows
 
 def state_fields(domain: str, slots: str | None = None) -> list[str]:
     """Names the state fields with one value for each item of the domain, or with `slots` values for each."""
-    fields = [field for field in FIELDS if field.role is Role.STATE and field.domain == domain]
+    fields = [field for field in FIELDS if field.role is Role.STATE and field.domain == domain and not field.needs]
     return [field.name for field in fields if (field.width if isinstance(field.width, str) else None) == slots]
 
 
 SHAPE_STATE_FIELDS = ("surface", "sizing")
 BODY_STATE_FIELDS = state_fields("body")
+# Few scenes have these. The model keeps them as it does a solver's state, so that they cost the others nothing.
+OPTIONAL_STATE = [field for field in FIELDS if field.role is Role.STATE and field.needs and field.domain != "contact"]
 SHARED = -1  # the world of a static collider that every world sees; it indexes the last, zero, origin
 
 _GREATEST = float(np.finfo(np.float32).max)
@@ -40,6 +42,7 @@ _FLAGS = {
     "sweep_ccd": BodyFlag.SWEPT,
     "speculative_ccd": BodyFlag.SPECULATIVE,
     "retain_forces": BodyFlag.RETAINS_FORCES,
+    "is_coupled": BodyFlag.COUPLED,
 }
 
 

@@ -45,25 +45,37 @@ class Table:
 
 
 class NestedTable(Table):
-    """Each row owns a run of `part_count` rows of `parts`, which go wherever it goes."""
+    """Each row owns a run of rows in each of the `groups`, which go wherever it goes.
 
-    def __init__(self, parts: Table, **columns: Column) -> None:
+    The column `<group>_count` has the runs' lengths. A lone group is called "part".
+    """
+
+    def __init__(self, groups: Table | dict[str, Table], **columns: Column) -> None:
         super().__init__(**columns)
-        self.parts = parts
+        self.groups = groups if isinstance(groups, dict) else {"part": groups}
+
+    @property
+    def parts(self) -> Table:
+        return self.groups["part"]
 
     def __add__(self, other: Table) -> "NestedTable":
         assert isinstance(other, NestedTable)
-        return NestedTable(self.parts + other.parts, **super().__add__(other).columns)
+        groups = {name: group + other.groups[name] for name, group in self.groups.items()}
+        return NestedTable(groups, **super().__add__(other).columns)
+
+    def rows_in(self, group: str, rows: Column) -> Column:
+        counts = self[f"{group}_count"]
+        return runs(starts(counts)[:-1][rows], counts[rows])
 
     def take(self, rows: Column) -> "NestedTable":
-        parts = runs(starts(self["part_count"])[:-1][rows], self["part_count"][rows])
-        return NestedTable(self.parts.take(parts), **super().take(rows).columns)
+        groups = {name: group.take(self.rows_in(name, rows)) for name, group in self.groups.items()}
+        return NestedTable(groups, **super().take(rows).columns)
 
     def having(self, **columns: Column) -> "NestedTable":
-        return NestedTable(self.parts, **(self.columns | columns))
+        return NestedTable(self.groups, **(self.columns | columns))
 
-    def having_parts(self, **columns: Column) -> "NestedTable":
-        return NestedTable(self.parts.having(**columns), **self.columns)
+    def having_parts(self, group: str = "part", /, **columns: Column) -> "NestedTable":
+        return NestedTable(self.groups | {group: self.groups[group].having(**columns)}, **self.columns)
 
 
 AnyTable = TypeVar("AnyTable", Table, NestedTable)
@@ -84,7 +96,8 @@ class SpareRows:
         columns = {key: self.column(f"{name}.{key}", column, rows[key]) for key, column in table.columns.items()}
         if isinstance(table, NestedTable):
             assert isinstance(rows, NestedTable)
-            return NestedTable(self.table(f"{name} parts", table.parts, rows.parts), **columns)
+            groups = {key: self.table(f"{name} {key}", group, rows.groups[key]) for key, group in table.groups.items()}
+            return NestedTable(groups, **columns)
         return Table(**columns)
 
     def column(self, name: str, column: Column, rows: Column) -> Column:

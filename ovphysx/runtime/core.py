@@ -119,7 +119,7 @@ class Core:
         return self.last_op
 
     def require_support(self, rows: Model | Addition) -> None:
-        self.solver.require(needed_capabilities(rows.bodies, rows.shapes, rows.joints))
+        self.solver.require(needed_capabilities(rows.bodies, rows.shapes, rows.joints, rows.mechanisms))
 
     def _new_engine(self, model: Model) -> Engine:
         engine = Engine(model, self.launcher, self.config, self.guard)

@@ -13,7 +13,7 @@ from ovphysx.model.structure.cloning import cloned
 from ovphysx.model.structure.worlds import with_assigned_worlds
 from ovphysx.runtime.core import Core
 from ovphysx.tensors import foreign
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError, first_few
 from ovphysx.tensors.flags import Feature, Watch, WorldEdit
 
 
@@ -84,8 +84,26 @@ class Worlds:
             engine.accept_writes()
             return engine.storage["status"][:-1].copy()
 
-    def reset_worlds(self, worlds: Any) -> None:
-        """Put worlds, given as indices or a bool mask, back as they were loaded. Written properties stay."""
+    def keyframe_names(self) -> list[str]:
+        return list(self._core.ensure_engine().layout.mechanisms.keyframe_names)
+
+    def reset_worlds(self, worlds: Any, keyframe: str | None = None) -> None:
+        """Put worlds, given as indices or a bool mask, back as they were loaded. Written properties stay.
+
+        With one of `keyframe_names`, each file in them that has that keyframe then takes its state and its controls.
+        """
         engine, count = self._core.ensure_engine(), self._core.require_alive().world_count
         with self._core.launcher.active(), interrupts_deferred():
-            engine.reset(*arguments.world_mask(worlds, count, self._core.launcher))
+            chosen, stray_index = arguments.world_mask(worlds, count, self._core.launcher)
+            engine.reset(chosen, stray_index, 0 if keyframe is None else self._keyframe_number(keyframe, chosen))
+
+    def _keyframe_number(self, name: str, chosen: Any) -> int:
+        arguments.instance(name, "keyframe", str, "the name of a keyframe")
+        placed = self._core.ensure_engine().layout.mechanisms
+        if name not in placed.keyframe_names:
+            known = first_few(list(placed.keyframe_names)) or "none"
+            raise PhysXValueError(f"there is no keyframe {name!r}: this scene has {known}")
+        lacks = np.bincount(placed.worlds_with(name), minlength=len(chosen)) == 0
+        if lacks.any() and (lacks := lacks & self._core.launcher.to_host(self._core.launcher.xp.asarray(chosen))).any():
+            raise PhysXValueError(f"world {lacks.argmax()} has no keyframe {name!r}")
+        return 1 + placed.keyframe_names.index(name)

@@ -9,7 +9,7 @@ from .fields import CONTACT_HISTORY, FIELDS
 
 
 def _substeps(general: bool, swept: bool = False) -> Repeat:
-    """The plain version leaves out robots and joints."""
+    """The plain version leaves out robots, joints and mechanisms."""
 
     def extra(*body: Node) -> tuple[Node, ...]:
         return body if general else ()
@@ -22,10 +22,14 @@ def _substeps(general: bool, swept: bool = False) -> Repeat:
         before = () if stage == "warm_start" else extra(chains)
         return Repeat("color", *before, Each(rows, stage), *extra(Each("lane_slots", robots_then)))
 
+    def over_mechanisms(name: str) -> Repeat:
+        return Repeat(f"{name}_round", Each("mechanisms", f"{name}_rows"), Each("lane_slots", f"settle_after_{name}"))
+
     return Repeat(
         "substep",
         *extra(Each("lane_slots", "orient_robots")),
         *extra(When("has_joints", Each("nodes", "record_jointed_poses"), Each("joints", "linearize_joints"))),
+        *extra(Each("active_mechanisms", "linearize_mechanism")),
         When(
             "has_impacts",
             Each("bodies", "clear_delays"),
@@ -37,7 +41,7 @@ def _substeps(general: bool, swept: bool = False) -> Repeat:
         When("is_first_substep", over_contacts("rows_of_color", "warm_start", "collect_contact_impulses")),
         Each("nodes", "integrate_velocities"),
         *extra(over_joints("warm_start_joints", "collect_joint_impulses")),
-        *extra(Each("lane_slots", "accelerate_robots")),
+        *extra(Each("lane_slots", "accelerate_robots"), over_mechanisms("coupling")),
         *extra(When("has_joints", Each("nodes", "predict_gyroscopic_change"), Each("joints", "add_curvature_terms"))),
         *extra(over_joints("solve_joints_with_bias", "propagate_after_joints")),
         When("has_rolling_friction", over_contacts("rows_of_color", "solve_rolling_friction", "propagate_in_rounds")),
@@ -45,6 +49,7 @@ def _substeps(general: bool, swept: bool = False) -> Repeat:
         *extra(When("has_joints", Each("nodes", "plan_swinging_travel"))),
         Each("nodes", "integrate_poses"),
         *extra(Each("lane_slots", "move_robots"), over_joints("relax_joints", "propagate_after_joints")),
+        *extra(over_mechanisms("relaxing")),
         over_contacts("rows_of_mirrored_color", "relax", "propagate_after_relax"),
         *extra(Each("lane_slots", "relax_robots"), When("has_joints", Each("nodes", "finish_swinging_spin"))),
         *((Each("nodes", "record_paths"), Each("nodes", "sweep_nodes")) if swept else ()),
@@ -59,6 +64,7 @@ COLOR = When(
     Each("nodes", "request_substeps_for_spin", contended=True),
     Each("robots", "request_substeps_for_robot", contended=True),
     Each("joints", "request_substeps_for_joint", contended=True),
+    Each("mechanisms", "request_substeps_for_mechanism", contended=True),
     Each("pairs", "keep_color", contended=True),
     When("has_chains", Each("robots", "color_chain", contended=True)),
     Repeat(
@@ -73,7 +79,12 @@ COLOR = When(
     Each("sorted_blocks", "sort_lanes"),
 )
 
-PREPARE_NODES = When("is_unsolved", Each("nodes", "prepare_nodes"), Each("lane_slots", "prepare_robots"))
+PREPARE_NODES = When(
+    "is_unsolved",
+    Each("nodes", "prepare_nodes"),
+    Each("lane_slots", "prepare_robots"),
+    Each("active_mechanisms", "prepare_mechanism"),
+)
 PREPARE_JOINTS = When("has_joints", Each("joints", "prepare_joints"), Each("joints", "find_disturbances"))
 
 SOLVE = (
@@ -102,6 +113,7 @@ COMMIT = When(
     Each("nodes", "commit_bodies"),
     Each("lane_slots", "commit_robots"),
     Each("joints", "commit_joint"),
+    Each("active_mechanisms", "commit_mechanism"),
 )
 
 SOLVER = Solver(
@@ -117,6 +129,7 @@ SOLVER = Solver(
         "sorted_blocks": Contents.ROBOTS,
         "has_chains": Contents.ROBOTS,
         "joint_color": Contents.JOINTS,
+        **dict.fromkeys(("active_mechanisms", "coupling_round", "relaxing_round"), Contents.MECHANISMS),
         "has_sweeps": Contents.FREE_BODIES,
         "is_plain": Contents.PLAIN_TILES,
         "is_jointed": Contents.GENERAL_TILES,

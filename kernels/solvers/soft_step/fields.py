@@ -38,6 +38,8 @@ SOLVER_COUNTS = record(
     impacts="int",  # whether two bodies may bounce off each other
     last_impact="int",
     chains="int",
+    mechanisms="int",  # whether any is active
+    last_pivot="int",  # see mechanisms/solve.cuh
     apart="int[32]",  # keeps two threads' counts out of one pair of cache lines
 )
 RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
@@ -111,4 +113,11 @@ FIELDS = (
     Field("joint_delassus", "joint", DELASSUS_BLOCK, SCRATCH),
     Field("joint_row_step", "joint_row", JOINT_ROW_STEP, SCRATCH),
     Field("joint_jacobian", "joint_row", JOINT_JACOBIAN, SCRATCH),
+    # The structs of these are in the folder `mechanisms`.
+    Field("mechanism_step", "mechanism", "float", SCRATCH, 5),
+    Field("member_step", "member_slot", "float", SCRATCH, 4),
+    Field("freedom_step", "freedom_slot", "float", SCRATCH, 22),
+    Field("actuator_step", "actuator", "float", SCRATCH, 5),
+    Field("row_step", "row_slot", "float", SCRATCH, 14),
+    Field("row_entry", "entry", "float", SCRATCH),
 )

@@ -92,3 +92,10 @@ constexpr float LAST_RESORT_DEPTH = 0.75f;  // of the half thickness: the same w
 constexpr float LEAST_SWEEP_STRIDE = 0.4f;  // of the size
 constexpr int MAX_SWEEP_ITERATIONS = 32;
 constexpr int MAX_SWEEP_HITS = 8;  // in a substep; then the body waits for the next
+
+// Mechanisms.
+constexpr int MOST_ROW_SWEEPS = 50;
+constexpr float ROW_TOLERANCE = 1.0e-4f;  // of the rows' impulses: sweeps end when one changes them by less
+constexpr int MOST_ROW_ROUNDS = 32;       // of solving the rows and pivoting the joints in turn
+constexpr int MIMIC_ROUNDS = 4;           // at least, since the rows do not see rigid mimics
+constexpr float SPRING_CAUTION = 4.0f;    // a spring is implicit by this times h^2 k / m: stable for 128 on one mass

@@ -1,9 +1,10 @@
-"""The order that bodies, shapes, robots and joints have in the buffers."""
+"""The order that bodies, shapes, robots, joints and mechanisms have in the buffers."""
 
 import numpy as np
 
 from ovphysx.description import ShapeKind
 from ovphysx.kernels.tiling import Robots, Worlds
+from ovphysx.model.buffers.mechanisms import MechanismLayout
 from ovphysx.model.joints import dynamic_sides
 from ovphysx.model.model import Model
 from ovphysx.model.robots import Tree
@@ -44,7 +45,7 @@ class RobotLayout:
         return np.asarray(np.arange(self.dof_counts.max(initial=0)) < self.dof_counts[:, None])
 
     def topology_words(self) -> Column:
-        sizes = [(len(tree.axes), len(tree.mimics)) for tree, _ in self.topologies]
+        sizes = [(len(tree.axes), len(tree.rigid_mimics)) for tree, _ in self.topologies]
         return np.array(
             [ROBOT_WORDS + axes * AXIS_WORDS + mimics * (MIMIC_WORDS + axes) for axes, mimics in sizes], int
         )
@@ -67,8 +68,8 @@ class JointLayout:
 
 def _first_equals(trees: list[Tree]) -> Column:
     """For each tree, the first that the kernels cannot tell from it."""
-    firsts: dict[tuple[bytes, bytes, bool], int] = {}
-    keys = ((tree.axes.tobytes(), tree.mimics.tobytes(), tree.outline.is_fixed_base) for tree in trees)
+    firsts: dict[tuple[bytes | bool, ...], int] = {}
+    keys = ((tree.axes.tobytes(), tree.mimics.tobytes(), tree.rigid_mimics.tobytes(), tree.outline.is_fixed_base) for tree in trees)
     return np.array([firsts.setdefault(key, number) for number, key in enumerate(keys)], np.int64)
 
 
@@ -84,6 +85,7 @@ class Layout:
         self.kinematic: Column = model.kinematic()[self.body_order]
         self.shared: Column = model.shared_bodies()[self.body_order]
         self.robots, self.joints = RobotLayout(model, self.body_rows), JointLayout(model, self.body_rows)
+        self.mechanisms = MechanismLayout(model, self.body_rows, self.robots.order)
         self.flags: Column = bodies["body_flags"][self.body_order] & ~int(BodyFlag.SHARED | BodyFlag.JOINTED)
         self.flags[self.shared] |= BodyFlag.SHARED
         self.flags[self.joints.bodies[self.joints.dynamic]] |= BodyFlag.JOINTED

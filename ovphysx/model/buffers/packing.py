@@ -1,6 +1,8 @@
 """From the model to the buffers of the field table, and back."""
 
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -11,10 +13,11 @@ from ovphysx.kernels.solvers import Solver
 from ovphysx.kernels.tiling import Tiling
 from ovphysx.model.buffers.assets import body_assets, shape_assets
 from ovphysx.model.buffers.layout import Layout
+from ovphysx.model.buffers.mechanisms import mechanism_buffers, with_mechanism_state_of
 from ovphysx.model.buffers.robots import joint_buffers, robot_buffers, with_joint_state_of
 from ovphysx.model.model import Model
-from ovphysx.model.rows import BODY_STATE_FIELDS, SHAPE_STATE_FIELDS, states_at
-from ovphysx.model.table import Column, Table, starts
+from ovphysx.model.rows import BODY_STATE_FIELDS, OPTIONAL_STATE, SHAPE_STATE_FIELDS, states_at
+from ovphysx.model.table import Column, Table, distinct, starts
 from ovphysx.tensors.flags import BodyFlag, Event, Feature, Population
 from ovphysx.tensors.measures import matrix_size
 from ovphysx.tensors.storage import Storage, host_rows
@@ -31,13 +34,14 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
     buffers |= _public_surfaces(layout, buffers["surface"], buffers["sizing"], buffers["body_shapes"])
     buffers |= contact_buffers(model.contacts, layout, capacities)
     buffers |= robot_buffers(model, layout, tiling.lane_slots) | joint_buffers(model, layout) | tiling.buffers
+    buffers |= mechanism_buffers(model, layout.mechanisms)
 
     world = buffers["world"] = host_rows("world", model.world_count + 1)
     world["origin"], world["gravity"] = model.origins, model.settings.gravity
     if model.gravities is not None:
         world["gravity"][:-1] = model.gravities
     world["first_shape"], world["shape_count"] = layout.first_shape[:-1], np.diff(layout.first_shape)
-    world["population"] = _populations(layout, len(world))
+    world["population"], world["first_mechanism"] = _populations(layout, len(world)), layout.mechanisms.first_of_world
     world["first_tree_node"] = np.where(layout.has_tree, layout.first_tree_node[:-1], -1)
     world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
     for index in np.flatnonzero(layout.has_tree):
@@ -79,15 +83,23 @@ def _populations(layout: Layout, count: int) -> Column:
 
 
 def solver_buffers(model: Model, layout: Layout, solver: Solver) -> dict[str, Column]:
-    """The solver's own state, if the model has been stepped."""
+    """The solver's own state, if the model has been stepped, and the optional state that it has."""
     rows = {
         "body": model.bodies["solver_row"][layout.body_order],
         "robot": model.robots["solver_row"][layout.robots.order],
         "joint": model.joints["solver_row"][layout.joints.order],
+        "actuator": model.mechanisms.groups["actuator"]["solver_row"][
+            model.mechanisms.rows_in("actuator", layout.mechanisms.order)
+        ],
     }
-    return {
-        field.name: model.solver_state[field.name][rows[field.domain]] for field in solver.state if model.solver_state
-    }
+    buffers, slots = {}, layout.robots.dof_counts.max(initial=0)
+    for field in (*solver.state, *OPTIONAL_STATE):
+        if field.name in model.solver_state:
+            kept = buffers[field.name] = model.solver_state[field.name][rows[field.domain]]
+            if field.width == "dof_slot":  # the largest robot may have come or gone
+                buffers[field.name] = np.zeros((len(kept), slots), kept.dtype)
+                buffers[field.name][:, : kept.shape[1]] = kept[:, :slots]
+    return buffers
 
 
 def other_domains(layout: Layout) -> dict[str, int]:
@@ -98,6 +110,7 @@ def other_domains(layout: Layout) -> dict[str, int]:
         "event": len(Event),
         "dof_slot": int(layout.robots.dof_counts.max(initial=0)),
         "measure": 0,  # until something is measured
+        **{domain: int(first[-1]) for domain, first in layout.mechanisms.first.items()},
     }
 
 
@@ -108,19 +121,20 @@ def without_state(model: Model) -> Model:
 
 
 def without_solver_state(model: Model) -> Model:
-    """Every body, robot and joint gets the blank row, which is the same in the `solver_state` of any model."""
+    """Everything gets the blank row, which is the same in the `solver_state` of any model."""
     tables = {name: getattr(model, name) for name in ("bodies", "robots", "joints")}
     blank = {name: table.having(solver_row=np.zeros_like(table["solver_row"])) for name, table in tables.items()}
-    return replace(model, solver_state={}, **blank)
+    none = np.zeros(len(model.mechanisms.groups["actuator"]), np.int32)
+    return replace(model, solver_state={}, mechanisms=model.mechanisms.having_parts("actuator", solver_row=none), **blank)
 
 
 def with_state_of(storage: Storage, model: Model, layout: Layout, solver: Solver) -> Model:
     """The model with the state that the buffers have reached."""
-    model = with_joint_state_of(storage, model, layout)
+    model = with_mechanism_state_of(storage, with_joint_state_of(storage, model, layout), layout.mechanisms)
     bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}
     gravities = storage.download("world")["gravity"][:-1]
     is_set = model.gravities is not None or (gravities != model.settings.gravity.astype(np.float32)).any()
-    own = {field.name: storage.download(field.name) for field in solver.state}
+    own = {field.name: storage.download(field.name) for field in (*solver.state, *OPTIONAL_STATE) if storage.has(field.name)}
     return replace(
         model,
         bodies=model.bodies.having(**bodies, solver_row=1 + layout.body_rows[:-1]),
@@ -175,7 +189,7 @@ def contact_buffers(contacts: Table, layout: Layout, capacities: Column) -> dict
     return buffers
 
 
-def needed_capabilities(bodies: Table, shapes: Table, joints: Table) -> Feature:
+def needed_capabilities(bodies: Table, shapes: Table, joints: Table, mechanisms: Table) -> Feature:
     softness, flags = shapes["softness"], np.bitwise_or.reduce(bodies["body_flags"], initial=0)
     in_use = {
         Feature.ARTICULATIONS: flags & BodyFlag.LINK,
@@ -186,7 +200,8 @@ def needed_capabilities(bodies: Table, shapes: Table, joints: Table) -> Feature:
         Feature.LOCKED_AXES: flags & _LOCKS,
         Feature.CCD: flags & (BodyFlag.SWEPT | BodyFlag.SPECULATIVE),
     }
-    return Feature(sum(feature for feature, used in in_use.items() if used))
+    own = Feature(sum(feature for feature, used in in_use.items() if used))
+    return reduce(or_, (each.features() for each in distinct(mechanisms["type"])[1]), own)
 
 
 def _features(model: Model, buffers: dict[str, Column]) -> int:
@@ -200,7 +215,8 @@ def _features(model: Model, buffers: dict[str, Column]) -> int:
         Feature.SLEEP: may_sleep.any() or (flags & (BodyFlag.STARTS_ASLEEP | BodyFlag.ASLEEP)).any(),
     }
     shared = sum(feature for feature, used in in_use.items() if used)
-    return shared | needed_capabilities(model.bodies, model.shapes, model.joints)
+    optional = reduce(or_, (field.needs for field in OPTIONAL_STATE if field.name in model.solver_state), 0)
+    return shared | optional | needed_capabilities(model.bodies, model.shapes, model.joints, model.mechanisms)
 
 
 def _bodies(model: Model, layout: Layout) -> dict[str, Column]:

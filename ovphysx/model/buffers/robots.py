@@ -81,7 +81,7 @@ def _islands(ends: Column, body_count: int) -> Column:
 
 def _topologies(placed: RobotLayout) -> dict[str, Column]:
     trees, topology = [tree for tree, _ in placed.topologies], host_rows("topology", len(placed.topologies))
-    topology["axis_count"], topology["mimic_count"] = [len(t.axes) for t in trees], [len(t.mimics) for t in trees]
+    topology["axis_count"], topology["mimic_count"] = [len(t.axes) for t in trees], [len(t.rigid_mimics) for t in trees]
     topology["first_axis"], topology["first_mimic"] = (
         starts(topology["axis_count"])[:-1],
         starts(topology["mimic_count"])[:-1],
@@ -99,7 +99,7 @@ def _topologies(placed: RobotLayout) -> dict[str, Column]:
     return {
         "topology": topology,
         "axis": axis,
-        "mimic": np.concatenate([host_rows("mimic", 0), *(t.mimics for t in trees)]),
+        "mimic": np.concatenate([host_rows("mimic", 0), *(t.rigid_mimics for t in trees)]),
     }
 
 

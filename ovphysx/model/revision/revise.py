@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import SceneDescription
+from ovphysx.model.mechanisms import anchors_of, mechanism_keys, with_bodies, with_present_state
 from ovphysx.model.model import Model
 from ovphysx.model.revision.bodies import Intent, revised_bodies, revised_dofs, with_flags
 from ovphysx.model.revision.differences import any_of, earlier_rows, mask_of, merged, same
 from ovphysx.model.revision.numbering import (
+    RowRange,
     dof_keys,
     joined_groups,
     joint_row_keys,
@@ -32,7 +34,7 @@ from ovphysx.tensors.flags import BodyFlag, WorldStatus
 
 class Revised(NamedTuple):
     model: Model
-    keeps_rows: bool  # every body, shape, robot, degree of freedom and joint is still where and what it was
+    keeps_rows: bool  # every body, shape, robot, degree of freedom, joint and mechanism is still where and what it was
     changed: Column  # a mask of the shapes whose sleeping neighbours must wake
     reshaped: Column  # and of the static ones whose contacts must start afresh
 
@@ -42,6 +44,7 @@ def revised(
 ) -> Revised:
     revision = _Revision(model, handle, prefix, before, after, intent)
     result = revision.with_joints(revision.with_robots(revision.with_shapes(revision.with_bodies(model))))
+    result = revision.with_mechanisms(result)
     revision.check(result)
     return revision.with_consequences(result.without_empty_groups())
 
@@ -59,6 +62,7 @@ class _Revision:
             lambda: with_source(blank, intent.shown(), prefix, handle) if intent.shown else new
         )
         self._bodies, self._shapes, self._robots, self._joints, self._frames = own_ranges(model, old, new, handle)
+        self._mechanisms = earlier_rows(mechanism_keys(old.mechanisms), mechanism_keys(new.mechanisms))
         self._body_numbers, self._shape_numbers = (
             self._bodies.numbers(len(model.bodies)),
             self._shapes.numbers(len(model.shapes)),
@@ -140,6 +144,16 @@ class _Revision:
         is_orphan = ((model.joints["bodies"] >= 0) & (other_sides < 0)).any(axis=1) & run.others(model.joints)
         return replace(model, joints=joints.take(~mask_of(run.numbers(len(model.joints))[:-1][is_orphan], len(joints))))
 
+    def with_mechanisms(self, model: Model) -> Model:
+        old, new, anchors = self._old.mechanisms, self._new.mechanisms, anchors_of(model.mechanisms)
+        run = RowRange(int((anchors < self._bodies.first).sum()), len(old), self._mechanisms)
+        own = with_bodies(with_present_state(run.of(model.mechanisms), old, new, run.rows), self._bodies.shifted)
+        before, after = (
+            with_bodies(model.mechanisms.take(rows), self._body_numbers.__getitem__)
+            for rows in (np.arange(run.first), np.arange(run.first + run.length, len(anchors)))
+        )
+        return replace(model, mechanisms=before + own + after)
+
     def check(self, model: Model) -> None:
         added, others = set[str](), []
         for run, table in ((self._bodies, model.bodies), (self._shapes, model.shapes)):
@@ -179,7 +193,7 @@ class _Revision:
             [(path, tree.outline) for path, tree in zip(m.robots["path"], m.robots["tree"], strict=True)]
             for m in (self._old, self._new)
         )
-        runs = self._bodies, self._shapes, self._robots, self._joints
+        runs = self._bodies, self._shapes, self._robots, self._joints, RowRange(0, len(self._old.mechanisms), self._mechanisms)
         return all(run.is_unchanged() for run in runs) and old == new and not self._own.switched.any()
 
     def _note(self, bodies: Column, is_edited: Column, is_displaced: Column) -> None:

@@ -12,6 +12,7 @@ from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.buffers.packing import contacts_of
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
 from ovphysx.model.model import Model
+from ovphysx.model.revision.differences import same
 from ovphysx.model.revision.numbering import first_rows
 from ovphysx.model.revision.revise import Revised
 from ovphysx.model.robots import DOF_STATE_FIELDS, ROBOT_STATE_FIELDS
@@ -34,6 +35,12 @@ class Region(NamedTuple):
     joints: Column
     is_whole: bool
 
+    def keeps_mechanisms(self, part: SceneDescription, description: SceneDescription) -> bool:
+        """Returns whether `part` has the very mechanisms that the region had."""
+        anchors = np.isin([each.members[1] for each in description.mechanisms], self.bodies)
+        own = (description.mechanisms[number] for number in np.flatnonzero(anchors))
+        return same(tuple(replace(each, members=places_among(each.members, self.bodies)) for each in own), part.mechanisms)
+
     def holds_all_of(self, part: SceneDescription, description: SceneDescription) -> bool:
         """Returns whether `part`, a new description of the region, has the same prims."""
         tables = {"bodies": self.bodies, "colliders": self.colliders, "joints": self.joints}
@@ -54,7 +61,7 @@ def whole(description: SceneDescription) -> Region:
 
 
 def sliced(description: SceneDescription, region: Region, like: SceneDescription) -> SceneDescription:
-    """Returns the region's own description, without groups. `like` is such a description, and names the frames."""
+    """Returns the region's own description, without groups and mechanisms. `like` is such a description, and names the frames."""
     colliders, joints = description.colliders[region.colliders], description.joints[region.joints]
     colliders["body"], colliders["group"] = places_among(colliders["body"], region.bodies), 0
     joints["bodies"] = places_among(joints["bodies"], region.bodies)
@@ -73,6 +80,7 @@ def sliced(description: SceneDescription, region: Region, like: SceneDescription
         frames={path: description.frames[path] for path in like.frames},
         articulations=tuple(replace(robot, links=places_among(robot.links, region.bodies)) for robot in robots),
         joints=joints,
+        mechanisms=(),
         joint_rows=description.joint_rows[_joint_rows(description, region)],
     )
 

@@ -6,6 +6,7 @@ from ovphysx import limits
 from ovphysx.description import Floats
 from ovphysx.geometry import poses
 from ovphysx.model import paths
+from ovphysx.model.mechanisms import anchors_of, members_of, with_bodies
 from ovphysx.model.model import Cloning, Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.structure.draft import Addition, Draft
@@ -45,7 +46,8 @@ def cloned(
     worlds = draft.world_count + np.arange(len(targets)) if worlds is None else worlds
     robot_rows = np.setdiff1d(model.bodies["robot"][body_rows], [-1])
     robots, joints = model.robots.take(robot_rows), model.joints.take(draft.joints_of(body_rows))
-    _check_not_split(draft, source, body_rows, robot_rows, robots, joints)
+    mechanisms = model.mechanisms.take(draft.mechanisms_of(body_rows))
+    _check_not_split(draft, source, body_rows, robot_rows, robots, joints, mechanisms)
     sides = places_among(joints["bodies"], body_rows) >= 0
     originals = model.bodies.take(body_rows)
     # What hangs on an anchor cannot be moved without it, and anchors are placed as they were loaded.
@@ -88,6 +90,7 @@ def cloned(
         shapes=shapes,
         robots=_copied_robots(robots, originals, source, targets),
         joints=_copied_joints(joints, body_rows, len(model.bodies), len(targets)),
+        mechanisms=_copied_mechanisms(mechanisms, model.bodies, body_rows, source, targets),
         frames=frames.having(pose=moved_poses(local, shift + origins[of_targets[target]], turn)),
         exclusions=_copied_exclusions(draft, shape_rows, source_world, worlds),
         woken=distinct,
@@ -120,10 +123,10 @@ def _check_targets(draft: Draft, source: str, targets: list[str]) -> None:
 
 
 def _check_not_split(
-    draft: Draft, source: str, inside: Column, robot_rows: Column, robots: NestedTable, joints: NestedTable
+    draft: Draft, source: str, inside: Column, robot_rows: Column, robots: NestedTable, joints: NestedTable, mechanisms: NestedTable
 ) -> None:
-    """Refuses a source that holds only a part of an articulation, or only one side of a joint."""
-    rows = np.setdiff1d(np.append(draft.links_of(robot_rows), joints["bodies"]), [-1])
+    """Refuses a source that holds only a part of an articulation or a mechanism, or only one side of a joint."""
+    rows = np.setdiff1d(np.concatenate([draft.links_of(robot_rows), joints["bodies"].ravel(), members_of(mechanisms)[1]]), [-1])
     if not len(rows):
         return
     bodies = draft.rows.bodies.only("path", "robot", "link", "body_flags", "rooted").take(rows)
@@ -131,6 +134,7 @@ def _check_not_split(
         bodies=bodies.having(robot=places_among(bodies["robot"], robot_rows)),
         robots=robots,
         joints=joints.having(bodies=places_among(joints["bodies"], rows)),
+        mechanisms=with_bodies(mechanisms, lambda members: places_among(members, rows)),
     )
     check_not_split(joined, np.isin(rows, inside), joined.shared_bodies(), f"only one is in the source {source}")
 
@@ -190,6 +194,19 @@ def _copied_joints(joints: NestedTable, body_rows: Column, body_count: int, copi
     joints = joints.take(row)
     numbers, first = places_among(joints["bodies"], body_rows), body_count + len(body_rows) * target
     return joints.having(bodies=np.where(numbers < 0, joints["bodies"], first[:, None] + numbers))
+
+
+def _copied_mechanisms(
+    mechanisms: NestedTable, bodies: Table, body_rows: Column, source: str, targets: list[str]
+) -> NestedTable:
+    """A member outside the source is a shared body, and stays that. A mechanism above the source goes by its anchor."""
+    anchors = anchors_of(mechanisms)
+    mechanisms, anchors = mechanisms.take(inside := np.isin(anchors, body_rows)), anchors[inside]
+    names = np.where(paths.within(mechanisms["path"], source), mechanisms["path"], bodies["path"][anchors])
+    numbers = places_among(members_of(mechanisms)[1], body_rows)
+    first = len(bodies) + len(body_rows) * np.arange(len(targets))[:, None]
+    copies = mechanisms.take(np.tile(np.arange(len(mechanisms)), len(targets))).having(path=paths.moved(names, source, targets))
+    return with_bodies(copies, lambda old: np.where(numbers < 0, old.reshape(len(targets), -1), first + numbers).ravel())
 
 
 def _copied_exclusions(draft: Draft, shape_rows: Column, source_world: int, worlds: Column) -> Column:

@@ -20,6 +20,7 @@ class Addition:
     shapes: Table
     robots: NestedTable
     joints: NestedTable
+    mechanisms: NestedTable
     frames: Table
     exclusions: Column
     woken: Column  # the worlds that gain a collider
@@ -50,6 +51,7 @@ class Draft:
         self._spare = SpareRows()
         self._paths = {name: Lookup(_path_keys) for name in ("bodies", "shapes", "frames", "roots")}
         self._links, self._joints, self._exclusions = Lookup(lambda robot: [robot]), Lookup(set), Lookup(set)
+        self._members = Lookup(lambda body: [body])
         self._originals: dict[int, int] = {}  # the first shape with each stage order
         self._ordered = 0  # how many shapes that covers
 
@@ -81,7 +83,7 @@ class Draft:
             old,
             **{
                 name: spare.table(name, getattr(old, name), getattr(new, name))
-                for name in ("bodies", "shapes", "robots", "joints", "frames")
+                for name in ("bodies", "shapes", "robots", "joints", "mechanisms", "frames")
             },
             exclusions=spare.column("exclusions", old.exclusions, new.exclusions),
             groups_collide=old.groups_collide.joined(new.groups),
@@ -118,6 +120,12 @@ class Draft:
 
     def joints_of(self, bodies: Column) -> Column:
         return _naming(self._joints, self.rows.joints["bodies"], bodies)
+
+    def mechanisms_of(self, bodies: Column) -> Column:
+        """Those that have any of the bodies as a member."""
+        mechanisms = self.rows.mechanisms
+        members = _naming(self._members, mechanisms.groups["member_slot"]["body"], bodies)
+        return np.unique(np.searchsorted(np.cumsum(mechanisms["member_slot_count"]), members, "right"))
 
     def exclusions_of(self, shapes: Column) -> Column:
         return np.asarray(self.rows.exclusions[_naming(self._exclusions, self.rows.exclusions, shapes)])

@@ -8,6 +8,7 @@ from ovphysx import limits
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
 from ovphysx.model.joints import joint_table
+from ovphysx.model.mechanisms import mechanism_table, with_bodies
 from ovphysx.model.model import Model, Settings, Units, settings_in_force
 from ovphysx.model.robots import robot_table, with_links
 from ovphysx.model.rows import body_table, frame_table, shape_table
@@ -62,6 +63,7 @@ def loaded(draft: Draft, description: SceneDescription, prefix: str, handle: int
         shapes=shapes,
         robots=prefixed(robot_table(description.articulations)),
         joints=prefixed(joint_table(description, bodies, first_shape)),
+        mechanisms=prefixed(mechanism_table(description.mechanisms)),
         origins=draft.origins,
         status=np.zeros(draft.world_count, np.int32),
     )
@@ -80,6 +82,7 @@ def loaded(draft: Draft, description: SceneDescription, prefix: str, handle: int
         ),
         robots=own.robots,
         joints=own.joints.having(bodies=shifted(own.joints["bodies"], 0, len(model.bodies))),
+        mechanisms=with_bodies(own.mechanisms, lambda rows: rows + len(model.bodies)),
         frames=prefixed(frame_table(description, handle)),
         exclusions=description.filtered_pairs + len(model.shapes),
         woken=own.shape_worlds(),

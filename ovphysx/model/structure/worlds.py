@@ -8,6 +8,7 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.geometry import poses
 from ovphysx.model import paths
+from ovphysx.model.mechanisms import anchors_of, members_of
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, Table
@@ -131,13 +132,19 @@ def _inside_body(model: Model, path: str) -> bool:
 
 
 def check_not_split(model: Model, groups: Column, exempt: Column, how: str) -> None:
-    """Refuses an articulation or joint whose bodies are in different `groups`, apart from `exempt` bodies."""
+    """Refuses an articulation, joint or mechanism whose bodies are in different `groups`, apart from `exempt` bodies."""
     links, sides, paths = model.link_rows(), model.joints["bodies"], model.bodies["path"]
     sides = np.where(np.append(exempt, True)[sides].any(axis=1, keepdims=True), -1, sides)
-    for kind, table, rows in (("articulation", model.robots, links), ("joint", model.joints, sides)):
+    owners, members = members_of(model.mechanisms)
+    pairs = np.column_stack([anchors_of(model.mechanisms)[owners], np.where(np.append(exempt, True)[members], -1, members)])
+    for kind, names, rows in (
+        ("articulation", model.robots["path"], links),
+        ("joint", model.joints["path"], sides),
+        ("mechanism", model.mechanisms["path"][owners], pairs),
+    ):
         if (apart := (rows >= 0) & (groups[rows] != groups[rows[:, :1]])).any():
             row, column = np.argwhere(apart)[0]
             raise PhysXValueError(
-                f"the {kind} {table['path'][row]} would be split across worlds: "
+                f"the {kind} {names[row]} would be split across worlds: "
                 f"of {paths[rows[row, 0]]} and {paths[rows[row, column]]}, {how}"
             )

@@ -12,8 +12,9 @@ from ovphysx.model.table import Column, starts
 from ovphysx.runtime.states.contents import parts_of
 from ovphysx.runtime.states.fingerprint import fingerprints
 from ovphysx.runtime.states.ownership import ownership
+from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.foreign import on_host
-from ovphysx.tensors.storage import Array
+from ovphysx.tensors.storage import Array, Storage
 
 _KEPT_PLANS = 8
 _Plan = TypeVar("_Plan")
@@ -33,10 +34,16 @@ class Atlas:
         first = np.append(storage.download("body_shapes")["first"], 0)[self.layout.shape_bodies]
         # The width of the per-shape tensors, and the column there of each shape that has a body.
         self.shape_slots, self.shape_columns = storage.sizes["shape_slot"], np.arange(len(first)) - first
-        # Only the contacts' buffers are ever replaced.
-        self.views = {name: part.rows_in(storage) for name, part in self.parts.items() if part.domain != "contact"}
+        self._views: tuple[Feature, dict[str, Array]] | None = None
         self._plans: dict[Hashable, Any] = {}
         self._contact_starts: tuple[Column, Column] | None = None
+
+    def views(self, storage: Storage) -> dict[str, Array]:
+        """Of all parts that the storage has but the contacts, whose buffers alone are ever replaced."""
+        if self._views is None or self._views[0] != storage.features:
+            parts = {name: part for name, part in self.parts.items() if part.domain != "contact" and storage.has(name)}
+            self._views = storage.features, {name: part.rows_in(storage) for name, part in parts.items()}
+        return self._views[1]
 
     def contact_room(self, capacities: Column, sections: Column) -> tuple[Column, Column]:
         """The first of each section's slots for contacts, and how many it has. The shared section has none."""

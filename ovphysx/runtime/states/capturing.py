@@ -38,7 +38,7 @@ def capture(engine: Engine, launcher: Launcher, worlds: Column) -> Contents:
     engine.accept_writes()
     atlas, xp, storage = atlas_of(engine), launcher.xp, engine.storage
     plan = atlas.plan(worlds.tobytes(), lambda: _Plan(atlas, xp, worlds))
-    arrays = {name: plan.rows[atlas.parts[name].domain].copy_of(view) for name, view in atlas.views.items()}
+    arrays = {name: plan.rows[atlas.parts[name].domain].copy_of(view) for name, view in atlas.views(storage).items()}
     capacities, features, loads, flagged = engine.condition()
 
     stored = {name: atlas.parts[name].rows_in(storage) for name in CONTACT_PARTS if storage.has(name)}

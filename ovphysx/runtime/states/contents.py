@@ -11,12 +11,14 @@ import numpy as np
 
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.kernels.solvers import Solver
+from ovphysx.model.rows import OPTIONAL_STATE
 from ovphysx.model.table import Column, starts
 from ovphysx.tensors.flags import BodyFlag
 from ovphysx.tensors.schema import Field, Role
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, dtype_of
 
-DOMAINS = ("world", "body", "shape", "robot", "dof", "joint", "joint_row")
+MECHANISM_DOMAINS = ("mechanism", "actuator", "tendon", "equality", "row_slot")
+DOMAINS = ("world", "body", "shape", "robot", "dof", "joint", "joint_row", *MECHANISM_DOMAINS)
 CONTACT_PARTS = ("contact", "contact_load", "contact_history")
 # Steps and writes change these. The other flags are the scene's.
 CHANGING_FLAGS = (
@@ -39,6 +41,11 @@ class Part(NamedTuple):
     domain: str
     member: str | None
     prefix: str  # of its names in a file
+
+    @property
+    def is_optional(self) -> bool:
+        """A snapshot has it only if its scene had the field. Otherwise it counts as zeros."""
+        return self.field in OPTIONAL_STATE
 
     @property
     def words(self) -> int:
@@ -85,6 +92,7 @@ class Outline:
     origins: Column  # of each section
     fingerprints: Column  # [worlds, aspects]
     counts: dict[str, Column]  # by domain, the rows of each section
+    knows_mechanisms: bool = True  # not if it was saved before they were simulated
 
     @cached_property
     def first(self) -> dict[str, Column]:

@@ -14,14 +14,14 @@ from ovphysx.runtime.core import Clock
 from ovphysx.runtime.states import archive
 from ovphysx.runtime.states.archive import Archive, require
 from ovphysx.runtime.states.contacts import linked, listed
-from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, Contents, Needs, Outline, Part, parts_of
+from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, MECHANISM_DOMAINS, Contents, Needs, Outline, Part, parts_of
 from ovphysx.runtime.states.fingerprint import ASPECTS
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.fields import MESH_PARTS
 from ovphysx.tensors.flags import BodyFlag, Watch, WorldStatus
 from ovphysx.tensors.storage import dtype_of
 
-VERSION = 2
+VERSION = 3
 _INT, _COUNT, _HASH, _FLOAT, _TIME, _BOOL, _BYTE = map(np.dtype, ("i4", "i8", "u8", "f4", "f8", "?", "u1"))
 _MOST = 2**31 - 1
 _MOST_STEPS = 2**62  # so that the count still fits in a file after any more
@@ -41,6 +41,9 @@ _GREATEST = {
     "dof.is_acceleration": 1,
     "dof_state.active": 3,  # the last of `Active` in the kernels
     "joint_state.broken": 1,
+    "equality_active": 1,
+    "dof_history.is_kept": 1,
+    "actuator_history.is_kept": 1,
 }
 _POSITIVE = ("mass", "body.mass", "sizing.factor")
 # Version 1 knew only the soft step, and kept its state among the rest. These are its names for what has moved since.
@@ -67,6 +70,7 @@ def save(path: Any, contents: Contents, clock: Clock) -> None:
         "steps": np.array(clock.steps, _COUNT),
         "last_step": np.array(clock.last_step, _TIME),
         "world_count": np.array(outline.world_count, _COUNT),
+        "knows_mechanisms": np.array(outline.knows_mechanisms),
         "worlds": outline.worlds.astype(_COUNT),
         "origins": outline.origins[:-1],
         **{f"fingerprint.{aspect}": outline.fingerprints[:, index] for index, aspect in enumerate(ASPECTS)},
@@ -121,11 +125,16 @@ def _outline(file: Archive, solver: Solver) -> Outline:
     origins = file.read("origins", _FLOAT, (count, 3))
     require(np.isfinite(origins).all(), "origins is not finite")
     counts = {"world": np.append(np.ones(count, _COUNT), 0)}
+
+    def since_3(name: str, kind: np.dtype[Any], shape: tuple[int, ...], is_new: bool) -> Column:
+        return np.zeros(shape, kind) if is_new and file.version < 3 else file.read(name, kind, shape)
+
     for domain in DOMAINS[1:]:
-        counts[domain] = file.read(f"count.{domain}", _COUNT, (count + 1,))
+        counts[domain] = since_3(f"count.{domain}", _COUNT, (count + 1,), domain in MECHANISM_DOMAINS)
         require(((counts[domain] >= 0) & (counts[domain] <= _MOST)).all(), f"count.{domain} is out of range")
-    prints = np.stack([file.read(f"fingerprint.{aspect}", _HASH, (count,)) for aspect in ASPECTS], axis=1)
-    return Outline(solver, worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts)
+    prints = np.stack([since_3(f"fingerprint.{name}", _HASH, (count,), name == "mechanisms") for name in ASPECTS], axis=1)
+    knows_mechanisms = bool(since_3("knows_mechanisms", _BOOL, (), True))
+    return Outline(solver, worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts, knows_mechanisms)
 
 
 def _blank_rows(part: Part, count: int) -> Column:
@@ -133,7 +142,9 @@ def _blank_rows(part: Part, count: int) -> Column:
 
 
 def _contents(file: Archive, outline: Outline) -> Contents:
-    solver, parts, owners = outline.solver, parts_of(outline.solver), file.read("contact.owner", _INT, (None,))
+    solver, owners = outline.solver, file.read("contact.owner", _INT, (None,))
+    held = {name.partition(".")[0] for name in file.unread}
+    parts = {name: part for name, part in parts_of(solver).items() if name in held or not part.is_optional}
     sizes = {domain: int(counts.sum()) for domain, counts in outline.counts.items()} | {"contact": len(owners)}
     names, lacking = (_NAMES_1, _NEW_IN_2) if file.version == 1 else ({}, ())
     # Read first: only then are the declared sizes known to be real ones, that may be allocated.
@@ -141,7 +152,7 @@ def _contents(file: Archive, outline: Outline) -> Contents:
         name: file.read(names.get(name, name), like.dtype, (sizes[part.domain], *like.shape[1:]))
         for field, part in parts.items()
         for name, like in _members(solver, {field: _blank_rows(part, 0)})
-        if name not in lacking
+        if name not in lacking and (file.version >= 3 or part.domain not in MECHANISM_DOMAINS)
     }
     if file.version == 1:
         with np.errstate(all="ignore"):
@@ -151,7 +162,8 @@ def _contents(file: Archive, outline: Outline) -> Contents:
     _check_contacts(owners, stored["contact.partner"], stored["contact.part"], outline)
     arrays = {name: _blank_rows(part, sizes[part.domain]) for name, part in parts.items()}
     for name, member in _members(solver, arrays):
-        member[...] = stored[name]
+        if member.size:
+            member[...] = stored[name]
     flags = arrays["body_flags"][:, 0]
     for name, flag in _FLAGS.items():
         flags[file.read(names.get(name, name), _BOOL, (sizes["body"],))] |= flag

@@ -11,14 +11,15 @@ from enum import IntEnum
 import numpy as np
 
 from ovphysx.description import CombineMode, ShapeKind
+from ovphysx.mechanisms import MechanismType
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column, runs
 from ovphysx.runtime.states.ownership import Owned
-from ovphysx.tensors.flags import AxisKind, BodyFlag, Coordinate
+from ovphysx.tensors.flags import AxisKind, BodyFlag, Coordinate, LengthKind, RowKind
 from ovphysx.tensors.storage import Storage
 
-ASPECTS = ("units", "bodies", "shapes", "articulations", "joints", "shared_colliders")
+ASPECTS = ("units", "bodies", "shapes", "articulations", "joints", "shared_colliders", "mechanisms")
 
 _GRID = 2.0**-16  # numbers are rounded to this, since loading leaves noise such as 1e-17 that differs between machines
 _LARGEST = 2.0**40
@@ -50,6 +51,7 @@ def fingerprints(model: Model, layout: Layout, storage: Storage, owned: Mapping[
         "articulations": total(_robots(layout, storage, body_numbers), layout.robots.worlds)[:-1],
         "joints": total(_joints(storage, owned["joint"].places(), body_numbers), layout.joints.worlds)[:-1],
         "shared_colliders": _hash(bodies=bodies[-1:], shapes=shapes[-1:], frame=frame),
+        "mechanisms": total(_mechanisms(layout, owned["mechanism"].places(), body_numbers), layout.mechanisms.worlds)[:-1],
     }
     return np.stack([np.broadcast_to(found[aspect], count) for aspect in ASPECTS], axis=1)
 
@@ -119,11 +121,11 @@ def _robots(layout: Layout, storage: Storage, body_numbers: Column) -> Column:
         tree=_members(axis, "parent dof link"),
         frames=_members(axis, "position rotation direction link_position"),
     )
-    mimics = _members(storage.download("mimic"), "follower leader ratio offset")
+    mimics = [_members(tree.mimics, "follower leader ratio offset").sum() for tree, _ in layout.robots.topologies]
     topologies = _hash(
         floating=topology["floating"],
         axes=_run_sums(axes, topology["first_axis"], topology["axis_count"]),
-        mimics=_run_sums(mimics, topology["first_mimic"], topology["mimic_count"]),
+        mimics=np.array(mimics, np.uint64),
     )
     robot, link = np.nonzero(links >= 0)
     bodies = _sums(_hash(link=link, body=body_numbers[links[robot, link]]), robot, len(links))
@@ -151,6 +153,25 @@ def _joints(storage: Storage, places: Column, body_numbers: Column) -> Column:
         settings=_members(joint, "cone_y cone_z break_force break_torque collides"),
         rows=_run_sums(rows, joint["first_row"], joint["row_count"]),
     )
+
+
+def _mechanisms(layout: Layout, places: Column, body_numbers: Column) -> Column:
+    def of_type(each: MechanismType) -> Column:
+        length, row = each.table("length"), each.table("mechanism_row")
+        tables = {
+            "sites": _members(each.table("site"), "member position"),
+            "freedoms": _members(each.table("freedom"), "member dof"),
+            "terms": _members(each.table("term"), "site freedom coefficient"),
+            "lengths": _hash(kind=_names(LengthKind, length["kind"]), terms=length["term_count"]),
+            "rows": _hash(kind=_names(RowKind, row["kind"]), lengths=_members(row, "length other_length")),
+            "actuators": _members(each.table("transmission"), "length"),
+        }
+        return _hash(**{name: _hash(place=np.arange(len(rows)), row=rows).sum(keepdims=True) for name, rows in tables.items()})
+
+    placed = layout.mechanisms
+    types, first = np.concatenate([np.zeros(0, np.uint64), *map(of_type, placed.types)]), placed.first["member_slot"]
+    members = _hash(place=runs(np.zeros(len(places), int), np.diff(first)), body=body_numbers[placed.bodies])
+    return _hash(place=places, type=types[placed.type_index], members=_run_sums(members, first[:-1], np.diff(first)))
 
 
 def _hash(**quantities: Column) -> Column:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.table import Column, runs, starts
+from ovphysx.runtime.states.contents import MECHANISM_DOMAINS
 from ovphysx.tensors.storage import Storage
 
 
@@ -37,5 +38,7 @@ def ownership(layout: Layout, storage: Storage) -> dict[str, Owned]:
         "dof": np.where(robots.dof_slots(), robots.worlds[:, None], -1).ravel(),
         "joint": joints.worlds,
         "joint_row": np.repeat(joints.worlds, storage.download("joint")["row_count"]),
+        "mechanism": layout.mechanisms.worlds,
+        **{domain: layout.mechanisms.worlds[layout.mechanisms.owners(domain)] for domain in MECHANISM_DOMAINS[1:]},
     }
     return {domain: Owned(column.astype(np.int64), count) for domain, column in owners.items()}

@@ -8,10 +8,11 @@ from ovphysx.description import ShapeKind
 from ovphysx.engine import Engine
 from ovphysx.engine.engine import POSE_WORDS
 from ovphysx.kernels.launcher import Launcher
+from ovphysx.model.rows import OPTIONAL_STATE
 from ovphysx.model.table import Column, places_among, runs, starts
 from ovphysx.runtime.states.atlas import Atlas, Move, atlas_of
 from ovphysx.runtime.states.contacts import PARTNER, SENSED, listed, on_gpu, on_host
-from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, Contents, Outline, column_of
+from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, MECHANISM_DOMAINS, Contents, Outline, column_of
 from ovphysx.runtime.states.fingerprint import ASPECTS
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import BodyFlag, Feature, Watch
@@ -33,7 +34,13 @@ _COUNTED = {
     "dof": "degrees of freedom",
     "joint": "joints",
     "joint_row": "joint coordinates",
+    "mechanism": "mechanisms",
+    "actuator": "actuators",
+    "tendon": "tendons",
+    "equality": "equalities",
+    "row_slot": "rows of mechanisms",
 }
+_PROPERTIES = ("actuator", "tendon", "equality_active")  # these stay as they are if a snapshot lacks them
 _SHARING = (
     ". Static and kinematic colliders are shared unless they are in a subtree given to clone or assign_worlds,"
     " also in a scene of one world"
@@ -51,7 +58,8 @@ class Restore:
         self._xp, self._sources, self._targets = xp, sources, targets
         taken = {domain: runs(outline.first[domain][sources], outline.counts[domain][sources]) for domain in DOMAINS}
         given = {domain: atlas.owned[domain].rows_of(targets) for domain in DOMAINS}
-        self._moves = {domain: Move(xp, taken[domain], given[domain]) for domain in DOMAINS}
+        self._moves = {domain: Move(xp, taken[domain], given[domain]) for domain in _known_domains(outline)}
+        self._given = given
         self._body_worlds = self._moves["body"].spread(layout.worlds[given["body"]])
 
         # The per-shape tensors are laid out for the sources' bodies, padding and all, and then copied as whole rows.
@@ -75,12 +83,15 @@ class Restore:
     def __call__(self, engine: Engine, launcher: Launcher, contents: Contents) -> None:
         """Takes contents that are where the engine is."""
         contents = self._fitted(engine, launcher, contents)
-        views, parts = atlas_of(engine).views, atlas_of(engine).parts
+        views, parts = atlas_of(engine).views(engine.storage), atlas_of(engine).parts
         arrays, needs, bodies = contents.arrays, contents.needs, self._moves["body"]
         capacities, features, loads, _ = engine.condition()
         unused = [name for name, watch in _LOAD_WATCHES.items() if not watch & (loads | needs.loads)]
         for name, view in views.items():
-            if name not in unused and name != "body_flags":
+            if name not in arrays or parts[name].domain not in self._moves:
+                if name not in _PROPERTIES:
+                    view[self._xp.asarray(self._given[parts[name].domain])] = 0
+            elif name not in unused and name != "body_flags":
                 self._moves[parts[name].domain].copy(view, arrays[name])
         bodies.put(views["body"][:, _WORLD], self._body_worlds)
         flags = views["body_flags"]
@@ -109,6 +120,9 @@ class Restore:
 
         if contents.needs.sleep:
             engine.provide(Feature.SLEEP)
+        for field in OPTIONAL_STATE:
+            if field.name in contents.arrays:
+                engine.switch(field.needs)
         if contents.gpu and lacks_room():
             contents = on_gpu(on_host(contents), launcher)
         if lacks_room():
@@ -162,6 +176,10 @@ class Restore:
         move.put(stored[:, PARTNER], rebased)
 
 
+def _known_domains(outline: Outline) -> list[str]:
+    return [domain for domain in DOMAINS if outline.knows_mechanisms or domain not in MECHANISM_DOMAINS]
+
+
 def check_alike(atlas: Atlas, outline: Outline, sources: Column, targets: Column) -> None:
     """The last pair may be that of the shared bodies."""
     if outline.solver is not atlas.solver:
@@ -172,8 +190,9 @@ def check_alike(atlas: Atlas, outline: Outline, sources: Column, targets: Column
     own = targets < atlas.world_count
     differs = np.zeros((len(targets), len(ASPECTS)), bool)
     differs[own] = outline.fingerprints[sources[own]] != atlas.fingerprints[targets[own]]
+    differs[:, ASPECTS.index("mechanisms")] &= outline.knows_mechanisms
     # Equal fingerprints imply equal counts, but memory is not to be safe on a file's word.
-    counts = {name: (outline.counts[of][sources], atlas.owned[of].counts[targets]) for of, name in _COUNTED.items()}
+    counts = {name: (outline.counts[of][sources], atlas.owned[of].counts[targets]) for of, name in _COUNTED.items() if of in _known_domains(outline)}
     unlike = differs.any(axis=1) | np.any([theirs != ours for theirs, ours in counts.values()], axis=0)
     if not unlike.any():
         return

@@ -84,7 +84,7 @@ STAGE void prepare_joints(const Fields& f, const Tile& tile, Batch batch) {
     return select(body < 0, Int(0), select(has(flags, BodyFlag::KINEMATIC), flags & int(BodyFlag::DISABLED), flags));
   };
   const Int flags = flags_of(joint.body_a) | flags_of(joint.body_b);
-  joints.lanes = batch.active && world.active != 0 && gather(f.joint_state, joints.index).broken == 0 &&
+  joints.lanes = batch.active && world.active != 0 && (gather(f.joint_state, joints.index).broken | joint.is_soft) == 0 &&
                  !has(flags, BodyFlag::DISABLED);
   const Mask known = !has(flags, BodyFlag::DISPLACED);
   const Real dt = tile.launch.dt, h = dt / to_real(world.substeps);
@@ -122,7 +122,7 @@ STAGE void find_disturbances(const Fields& f, const Tile& tile, Batch batch) {
   const Joints joints(f, tile, batch);
   const auto is_disturbed = [&](Int body) {
     const Int own = select(body < 0, Int(tile.first_body), body);
-    const Mask special = has(gather(f.body_flags, own), BodyFlag::KINEMATIC | BodyFlag::LINK | CONTINUOUS);
+    const Mask special = has(gather(f.body_flags, own), BodyFlag::KINEMATIC | BodyFlag::LINK | BodyFlag::COUPLED | CONTINUOUS);
     const Int palette = 2 * tile.node_of(select(special, Int(tile.first_body), own));
     return body >= 0 && (special || gather(f.palette, palette).pairs + gather(f.palette, palette + 1).pairs > 0);
   };

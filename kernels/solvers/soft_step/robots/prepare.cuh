@@ -1,6 +1,7 @@
 // Loads the robots for a step, and gives each touched link a node: the velocity and Delassus block that rows read.
 #pragma once
 #include "articulation/energy_check.cuh"
+#include "articulation/motor_curves.cuh"
 #include "solvers/soft_step/robots/scheduling.cuh"
 #include "solvers/soft_step/integrate.cuh"
 
@@ -29,13 +30,21 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
     // Skew hinges lock at the edge of their reach, where the link turns back: at once, if nothing has inertia.
     if (robots.axes[i].crossed_hinges == 3 && !robots.axes[i].cardan)
       properties.armature = max_of(properties.armature, LEAST_SKEW_ARMATURE * own_inertia(robots, i + 2));
-    dof.properties.set(properties), dof.actuation.set(gather(f.dof_actuation, slot));
-    dof.position_target.set(gather(f.dof_position_target, slot));
-    dof.velocity_target.set(gather(f.dof_velocity_target, slot));
+    if (robots.axes[i].has_soft_limits) properties.lower = -INFINITE, properties.upper = INFINITE;
+    if (uses(f, Feature::MOTOR_CURVES)) {
+      const MotorCurveLanes curve = gather(f.dof_motor_curve, slot);
+      properties.max_force = min_of(properties.max_force, select(has_curve(curve), curve.stall_force, Real(INFINITE)));
+      dof.motor_impulse.set(0.0f);
+    }
+    const DofCommandLanes command =
+        uses(f, Feature::DELAYS) ? gather(f.dof_command, slot)
+                                 : DofCommandLanes{gather(f.dof_position_target, slot),
+                                                   gather(f.dof_velocity_target, slot), gather(f.dof_actuation, slot)};
+    dof.properties.set(properties), dof.actuation.set(command.force);
+    dof.position_target.set(command.position), dof.velocity_target.set(command.velocity);
     dof.ahead.set(select(edited, Real(0.0f), 0.5f * robots.head.h.get() * dof.ahead.get()));
     dof.active.set(edited, Active::NO), dof.saturation.set(edited || !has_effort_limit(properties), 0.0f);
-    dof.most_drive.set(
-        select(has_effort_limit(properties), robots.head.h.get() * properties.max_force, Real(UNLIMITED)));
+    dof.most_drive.set(most_drive_of(properties, robots.head.h.get()));
     dof.drive_sum.set(0.0f), limited = limited || has_effort_limit(properties);
   }
   const Vec3 spin_up = robots.topology.floating ? gather(f.acceleration, robots.head.root.get()).angular : zero3();
@@ -148,7 +157,7 @@ STAGE void prepare_robots(const Fields& f, const Tile& tile, Batch slots) {
   linearize_dofs(f, robots, lanes);
   if (robots.topology.has_gimbals) choose_balls(robots, lanes);
   head.factored.set(any(touched) && !any(lanes && (limited || head.has_active.get() != 0))), head.has_impulses.set(0);
-  head.limited.set(select(limited, 1, 0));
+  head.limited.set(select(limited, 1, 0)), head.coupling.set(0);
 
   if (!any(touched)) return;
   for (int side = 0; side < 2; ++side) {

@@ -26,6 +26,7 @@ STAGE void orient_robots(const Fields& f, const Tile& tile, Batch slots) {
   const Mask lanes = takes_substep(robots, tile);
   if (!any(lanes)) return;
   if (tile.substep) orient_frames(robots), linearize_dofs(f, robots, lanes);
+  if (tile.substep && uses(f, Feature::MOTOR_CURVES)) restore_drive_bounds(robots);
   if (const Mask carried = lanes && is_carried(robots); any(carried))
     drive_bases(tile, tile.substep, robots, carried), spread_twists(robots, carried);
   if (tile.substep && robots.topology.has_gimbals) choose_balls(robots, lanes);
@@ -53,6 +54,7 @@ STAGE void accelerate_robots(const Fields& f, const Tile& tile, Batch slots) {
   const Robots robots = stepped_robots(f, tile, slots.first);
   const Mask lanes = takes_substep(robots, tile);
   if (!any(lanes)) return;
+  if (uses(f, Feature::MOTOR_CURVES)) apply_motor_curves(f, robots, lanes);
   solve_robots(robots, lanes);
   solve_active_set(f, robots, lanes);
   if (any(robots.touched())) store_link_velocities(f, tile, robots, lanes);

@@ -1,0 +1,129 @@
+// The laws of a mechanism's rows. Each gives the impulse p along its length in a substep h, at the final speed v:
+//
+//   p = clamp(impulse - damping v, lower, upper).
+//
+// Limits, friction and equalities are MuJoCo's soft constraints (Todorov 2014). With the error r, the impedance d and
+// the inverse weight w, they ask for an acceleration a and yield to their force f by R = w (1 - d) / d:
+//
+//   a + R f = -b v - k d r,    where k and b follow from `solref`, and d from `solimp` and r.
+#pragma once
+#include "mechanisms/mechanism.cuh"
+
+struct RowLaw {
+  float impulse, damping, lower, upper;
+  float spring;       // h^2 k, of which a solver adds to the damping as much as stability needs
+  float other_share;  // of the other length, in the row's Jacobian
+  int is_per_weight;  // the impulse and the damping are yet to be divided by the row's inverse mass
+
+  DEVICE bool acts() const { return lower < upper; }
+};
+
+// For x from 0 to 1, digit by binary digit of the exponent.
+DEVICE float power_of(float x, float exponent) {
+  float product = 1.0f;
+  for (; exponent >= 1.0f && product > 0.0f; exponent -= 1.0f) product *= x;
+  for (float digit = 0.5f; exponent > LEAST_IMPEDANCE && digit > LEAST_IMPEDANCE; digit *= 0.5f) {
+    x = root(x);
+    if (exponent >= digit) product *= x, exponent -= digit;
+  }
+  return product;
+}
+
+DEVICE float impedance_at(const float (&solimp)[5], float error) {
+  const float x = min_of(magnitude(error) / max_of(solimp[2], TINY), 1.0f), middle = solimp[3];
+  const float y = x <= middle ? middle * power_of(x / middle, solimp[4])
+                              : 1.0f - (1.0f - middle) * power_of((1.0f - x) / (1.0f - middle), solimp[4]);
+  return solimp[0] + y * (solimp[1] - solimp[0]);
+}
+
+// `size` is the error that sets the impedance. A time constant is at least two substeps, as in MuJoCo.
+SLOW_PATH RowLaw soft_constraint(const MechanismRow& row, float error, float size, float speed, float h) {
+  const float d = impedance_at(row.solimp, size), most = row.solimp[1], time = max_of(row.solref[0], 2.0f * h);
+  const bool is_direct = row.solref[0] < 0.0f;
+  const float k = is_direct ? -row.solref[0] / square(most) : 1.0f / square(most * time * row.solref[1]);
+  const float b = is_direct ? -row.solref[1] / most : 2.0f / (most * time);
+  const float target = speed - min_of(h * b, MOST_ROW_DAMPING) * speed - min_of(h * k * d, 1.0f / h) * error;
+  const float damping = d / ((1.0f - d) * (row.inverse_weight > 0.0f ? row.inverse_weight : 1.0f));
+  return {damping * target, damping, -INFINITE, INFINITE, 0.0f, 0.0f, !(row.inverse_weight > 0.0f)};
+}
+
+// The nearer of a row's two limits.
+struct LimitGap {
+  float gap, side;  // the side is 1 for the lower one
+};
+
+DEVICE LimitGap limit_gap(const Mechanism& m, const MechanismRow& row) {
+  float value = m.length_state(row.length).value, lower, upper;
+  if (row.kind == RowKind::JOINT_LIMIT) {
+    const Dof& dof = m.f.dof[m.dof_slot(row.item)];
+    lower = dof.lower, upper = dof.upper;
+  } else {
+    const Tendon& tendon = m.tendon(row.item);
+    value += tendon.offset, lower = tendon.limit[0] + row.lower, upper = tendon.limit[1] + row.upper;
+  }
+  return value - lower < upper - value ? LimitGap{value - lower - row.margin, 1.0f}
+                                       : LimitGap{upper - value - row.margin, -1.0f};
+}
+
+DEVICE RowLaw limit_law(const Mechanism& m, const MechanismRow& row, float h) {
+  const LimitGap limit = limit_gap(m, row);
+  const float speed = m.length_state(row.length).speed;
+  const float stiffness = row.kind == RowKind::TENDON_LIMIT ? row.scale * m.tendon(row.item).limit_stiffness : 0.0f;
+  RowLaw law{};
+  if (stiffness > 0.0f && limit.gap + 2.0f * h * min_of(limit.side * speed, 0.0f) < 0.0f) {
+    law.impulse = -h * stiffness * limit.side * limit.gap, law.damping = h * h * stiffness;
+  } else if (limit.gap < 0.0f && row.solref[0] != 0.0f) {
+    law = soft_constraint(row, limit.side * limit.gap, limit.gap, speed, h);
+  } else {
+    return law;
+  }
+  law.lower = limit.side > 0.0f ? 0.0f : -INFINITE, law.upper = limit.side > 0.0f ? INFINITE : 0.0f;
+  return law;
+}
+
+// The spring is slack between its two rest lengths. Armature resists a change of speed as a damper would a speed.
+DEVICE RowLaw spring_law(const Mechanism& m, const MechanismRow& row, float h) {
+  const Tendon& tendon = m.tendon(row.item);
+  if (tendon.stiffness == 0.0f && tendon.damping == 0.0f && tendon.armature == 0.0f) return {};
+  const LengthState& length = m.length_state(row.length);
+  const float value = (length.value + tendon.offset) - tendon.rest_length;
+  const float stretch = value - clamp(value, row.lower, row.upper);
+  const float stiffness = stretch != 0.0f || row.lower == row.upper ? row.scale * tendon.stiffness : 0.0f;
+  return {tendon.armature * length.speed - h * stiffness * stretch,
+          max_of(h * row.scale * tendon.damping + tendon.armature, 0.0f),
+          -INFINITE,
+          INFINITE,
+          max_of(h * h * stiffness, 0.0f),
+          0.0f,
+          0};
+}
+
+// A kinematic body's own speed is left out, as that of a mocap body is in MuJoCo. It is moved by jumps, which the
+// damping would turn into blows.
+DEVICE RowLaw equality_law(const Mechanism& m, const MechanismRow& row, float h) {
+  if (row.item >= 0 && !m.f.equality_active[m.own.first_equality + row.item]) return {};
+  const LengthState &own = m.length_state(row.length), other = row.other_length < 0 ? LengthState{}
+                                                                                    : m.length_state(row.other_length);
+  float wanted = 0.0f, slope = 0.0f;
+  UNROLL for (int k = 4; k >= 0; --k) {
+    slope = slope * other.value + wanted;
+    wanted = wanted * other.value + row.polynomial[k];
+  }
+  const float error = own.value - wanted;
+  float squared = row.group_size ? 0.0f : square(error);
+  for (int i = 0; i < row.group_size; ++i) squared += square(m.length_state(m.row(row.first_of_group + i).length).value);
+  const float carried = own.carried_speed - slope * other.carried_speed;
+  RowLaw law = soft_constraint(row, error, root(squared), (own.speed - slope * other.speed) - carried, h);
+  law.impulse += law.damping * carried, law.other_share = -slope;
+  return law;
+}
+
+// For all rows but those of actuators. The lengths must be current.
+DEVICE RowLaw row_law(const Mechanism& m, const MechanismRow& row, float h) {
+  if (row.kind == RowKind::SPRING) return spring_law(m, row, h);
+  if (row.kind == RowKind::EQUALITY) return equality_law(m, row, h);
+  if (row.kind != RowKind::FRICTION) return limit_law(m, row, h);
+  RowLaw law = soft_constraint(row, 0.0f, 0.0f, m.length_state(row.length).speed, h);
+  law.lower = -h * row.scale, law.upper = h * row.scale;
+  return law;
+}

@@ -1,0 +1,190 @@
+// A mechanism's start of a substep: it measures its lengths, applies its explicit forces, and lists the rows that are
+// to be solved, each warm-started with its last impulse.
+#pragma once
+#include "mechanisms/actuators.cuh"
+#include "mechanisms/fluid.cuh"
+#include "mechanisms/lengths.cuh"
+#include "mechanisms/rows.cuh"
+#include "solvers/soft_step/mechanisms/members.cuh"
+
+struct RowStep {
+  RowLaw law;
+  int next;  // that acts, or -1
+  float impulse;
+  // While it is being solved:
+  float given, speed, inverse_mass;  // the impulse that the bodies have had, and their speed and response
+  float change, direction;           // of the last sweep, and of the search
+};
+
+struct ActuatorStep {
+  float activation, input;
+  ActuatorForce along;  // its length, with its gear
+};
+
+DEVICE RowStep& row_step(const Mechanism& m, int row) {
+  return scratch_at<RowStep, ROW_STEP_WIDTH>(m.f.row_step, m.own.first_row_slot)[row];
+}
+DEVICE ActuatorStep& actuator_step(const Mechanism& m, int actuator) {
+  return scratch_at<ActuatorStep, ACTUATOR_STEP_WIDTH>(m.f.actuator_step, m.own.first_actuator)[actuator];
+}
+
+namespace over {
+DEVICE Range active_mechanisms(const Fields& f, const Tile& tile) {
+  return solver_counts(f, tile).mechanisms ? mechanisms(f, tile) : Range{0, 0};
+}
+}  // namespace over
+
+STAGE void request_substeps_for_mechanism(const Fields& f, const Tile& tile, int index) {
+  const MechanismSpan& own = f.mechanism[index];
+  if (!f.mechanism_is_active[index] || !f.world_step[own.world].active) return;
+  solver_counts(f, tile).mechanisms = 1;
+  request_substeps(f, tile, own.world,
+                   clamp(f.mechanism_type[own.type].substep_rate, ROBOT_SUBSTEP_RATE, MAX_SUBSTEP_RATE));
+}
+
+STAGE void prepare_mechanism(const Fields& f, const Tile& tile, int index) {
+  const Mechanism m(f, index);
+  const WorldStep& world = f.world_step[m.own.world];
+  MechanismStep& step = step_of(f, index) = {0, 0.0f, 0, -1, 0};
+  if (!f.mechanism_is_active[index] || !world.active) return;
+  step.substeps = world.substeps, step.h = tile.launch.dt / float(world.substeps);
+  m.member_state(0) = m.ground();
+  bool is_displaced = false;
+  for (int i = 1; i < m.type.stepped_members; ++i) {
+    step.is_touched |= find_member(m, tile, i);
+    is_displaced |= (m.member_state(i).flags & (BodyFlag::DISPLACED | BodyFlag::KINEMATIC)) == BodyFlag::DISPLACED;
+  }
+  for (int i = 0; i < m.actuator_count(); ++i) actuator_step(m, i).activation = m.actuator_state(i).activation;
+  for (int i = 0; i < m.type.mechanism_row_count; ++i) row_step(m, i).impulse = is_displaced ? 0.0f : step.h * m.row_force(i);
+}
+
+// A servo's activation moves its target on from where the step began. Its range may be lopsided: see motor_curves.cuh.
+DEVICE void adjust_drive(const Mechanism& m, const Tile& tile, int i, float input, Interval range, float h) {
+  const Transmission& transmission = m.transmission(i);
+  const RobotLane robot(m, tile, m.freedom(transmission.freedom).member);
+  FrameDof& dof = robot.frame(m.freedom(transmission.freedom).axis).dof;
+  const Dof drive = dof.properties.at<Dof>(robot.lane);
+  if (transmission.dynamics != Dynamics::NONE) {
+    const float way = servo_target(m, i, input) - servo_target(m, i, m.actuator_state(i).activation);
+    robot.add(dof.drive_impulse, h * (transmission.servo == Servo::POSITION ? drive.stiffness : drive.damping) * way);
+  }
+  if (drive.max_force >= UNLIMITED || transmission.shares_drive) return;
+  // An effort limit that was written to the drive replaces the servo's.
+  if (m.f.dof[m.dof_slot(transmission.freedom)].max_force > m.actuator(i).drive[2]) range = {-INFINITE, INFINITE};
+  const float lower = clamp(range.lower, -drive.max_force, drive.max_force);
+  const float upper = clamp(range.upper, -drive.max_force, drive.max_force), middle = 0.5f * h * (lower + upper);
+  dof.most_drive.put(robot.lane, 0.5f * h * (upper - lower));
+  robot.add(dof.drive_impulse, -middle / robot(dof.drive_scale)), robot.add(dof.drive_sum, middle);
+  robot.add(dof.passive_impulse, middle);
+  if (uses(m.f, Feature::MOTOR_CURVES)) robot.add(dof.motor_impulse, middle);
+}
+
+DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, float h) {
+  for (int i = 0; i < m.actuator_count(); ++i) {
+    const Transmission& transmission = m.transmission(i);
+    const Actuator& actuator = m.actuator(i);
+    ActuatorStep& step = actuator_step(m, i);
+    LengthState& length = m.length_state(transmission.length);
+    float& input = step.input = control_of(m, i);
+    if (transmission.dynamics != Dynamics::NONE) {
+      const float before = step.activation;
+      step.activation = next_activation(actuator, transmission.dynamics, before, input, h);
+      input = transmission.acts_early ? step.activation : before + (input - input);
+    }
+    const Interval range = geared_range(actuator);
+    if (transmission.servo) {
+      const bool is_bounded = m.length(transmission.length).most_force < UNLIMITED;
+      step.along = {is_bounded ? servo_force(m, i) : 0.0f, 0.0f, 0.0f};
+    } else {
+      const ActuatorForce own = actuator_force(m, i, input, length.value, length.speed);
+      step.along = {actuator.gear * own.force, square(actuator.gear) * own.stiffness, square(actuator.gear) * own.damping};
+    }
+    length.actuation += clamp(step.along.force, range.lower, range.upper);
+  }
+  // Where all actuators of a length share a range, each gets what the others leave of it.
+  for (int i = 0; i < m.actuator_count(); ++i) {
+    const Transmission& transmission = m.transmission(i);
+    const Length& shared = m.length(transmission.length);
+    LengthState& length = m.length_state(transmission.length);
+    const ActuatorForce along = actuator_step(m, i).along;
+    const Interval own = geared_range(m.actuator(i));
+    const float others = length.actuation - clamp(along.force, own.lower, own.upper);
+    const Interval range{clamp(own.lower, shared.least_force - others, shared.most_force - others),
+                         clamp(own.upper, shared.least_force - others, shared.most_force - others)};
+    const float force = clamp(along.force, range.lower, range.upper) + (along.force - along.force);
+    length.actuation = others + force;
+    if (transmission.servo) {
+      adjust_drive(m, tile, i, actuator_step(m, i).input, range, h);
+    } else if (RowLaw& law = row_step(m, transmission.row).law;
+               along.stiffness + along.damping > 0.0f && range.lower < range.upper && is_finite(force)) {
+      law = {h * (along.force + along.damping * length.speed), h * along.damping, h * range.lower, h * range.upper,
+             h * h * along.stiffness, 0.0f, 0};
+    } else {
+      law = {};
+      if (force != 0.0f && !length.is_disabled) push_length(m, tile, transmission.length, h * force, true);
+    }
+  }
+}
+
+// Drag is explicit. On a free body it is cut to what would stop it, since a light one in a thick fluid would overshoot.
+SLOW_PATH void push_through_fluid(const Mechanism& m, const Tile& tile, int i, float h) {
+  const Member& member = m.member(i);
+  const MemberState& state = m.member_state(i);
+  const Body& body = m.f.body[m.body(i)];
+  Screw impulse{};
+  if (member.density > 0.0f || member.viscosity > 0.0f) impulse = h * fluid_wrench(m, i);
+  if (member_step(m, i).item >= 0) {
+    const Screw change = body_response(m, i, impulse);
+    const auto cut = [](Float3 push, Float3 gain, Float3 velocity) {
+      const float along = dot(push, velocity), first = dot(push, gain);
+      return along < 0.0f && first > -along ? (-along / first) * push : push;
+    };
+    impulse = {cut(impulse.linear, change.linear, state.twist.linear - rotate(m.member_state(0).rotation, member.wind)),
+               cut(impulse.angular, change.angular, state.twist.angular)};
+  }
+  if (!has(state.flags, BodyFlag::NO_GRAVITY)) {
+    const Screw lift{(-h * member.gravity_compensation * body.mass) * m.f.world[m.own.world].gravity, {}};
+    impulse += lift.wrench_from(state.position + rotate(state.rotation, body.center) - state.pivot);
+  }
+  push_member(m, tile, i, impulse);
+}
+
+DEVICE void push_row(const Mechanism& m, const Tile& tile, int i, float impulse) {
+  const MechanismRow& row = m.row(i);
+  push_length(m, tile, row.length, impulse, false);
+  if (row.other_length >= 0) push_length(m, tile, row.other_length, row_step(m, i).law.other_share * impulse, false);
+}
+
+STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
+  MechanismStep& step = step_of(f, index);
+  if (tile.substep >= step.substeps) return;
+  const Mechanism m(f, index);
+  load_state(m, tile, float(tile.substep) * step.h);
+  measure_lengths(m, m.type.stepped_lengths);
+  for (int i = 1; i < m.type.stepped_members; ++i) {
+    const Member& member = m.member(i);
+    if (member.is_pushed && member.density + member.viscosity + magnitude(member.gravity_compensation) > 0.0f)
+      push_through_fluid(m, tile, i, step.h);
+  }
+  linearize_actuators(m, tile, step.h);
+  step.first_row = -1, step.is_weighed = 0;
+  for (int i = m.type.mechanism_row_count - 1; i >= 0; --i) {
+    const MechanismRow& row = m.row(i);
+    RowStep& own = row_step(m, i);
+    if (row.kind != RowKind::ACTUATOR) own.law = row_law(m, row, step.h);
+    if (!own.law.acts() || m.length_state(row.length).is_disabled) {
+      own.impulse = 0.0f;
+      continue;
+    }
+    own.next = step.first_row, step.first_row = i;
+    push_row(m, tile, i, own.impulse = clamp(own.impulse, own.law.lower, own.law.upper));
+  }
+}
+
+STAGE void commit_mechanism(const Fields& f, const Tile&, int index) {
+  const MechanismStep& step = step_of(f, index);
+  const Mechanism m(f, index);
+  if (!step.substeps || !f.world_step[m.own.world].active) return;
+  for (int i = 0; i < m.actuator_count(); ++i) m.actuator_state(i).activation = actuator_step(m, i).activation + 0.0f;
+  for (int i = 0; i < m.type.mechanism_row_count; ++i) m.row_force(i) = row_step(m, i).impulse / step.h + 0.0f;
+}
