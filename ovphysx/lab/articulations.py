@@ -1,30 +1,48 @@
 """Articulations, and robots: those with named groups of joints."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ovphysx import TensorBinding
 from ovphysx import TensorType as T
-from ovphysx.description import Articulation as Tree
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.asset import Asset, on_device
 from ovphysx.lab.cfg import RobotCfg
+from ovphysx.lab.contents import Contents, forest
+from ovphysx.lab.objects import RigidObject
 from ovphysx.lab.parts import matching
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.authoring.frames import Frame
 
 Joints = str | Sequence[int | str] | None
 
 
 class Articulation(Asset):
-    """A tree of L links with D degrees of freedom in each arena. Make one with `SimulationManager.add_articulation`.
+    """L links with D degrees of freedom in each arena. Make one with `SimulationManager.add_articulation`.
 
-    `joints` picks and orders the columns of a joint tensor: names or indices, or for a robot the name of a part.
+    If its file has several `trees`, the links and joints are those of one tree after another, and the root is that of
+    the first. `joints` picks and orders the columns of a joint tensor: names or indices, or a robot's control part.
     """
 
-    def __init__(self, uid: str, arenas: Callable[[str], Arenas], first_link: str, tree: Tree) -> None:
-        super().__init__(uid, arenas, [first_link])
-        self._tree = tree
+    def __init__(self, uid: str, arenas: Callable[[str], Arenas], contents: Contents) -> None:
+        frames = contents.frames
+        super().__init__(uid, arenas, [frames[name].body or "" for name in contents.trees], contents.sites, frames)
+        self._tree = forest(contents.trees.values())
+        self._trees: dict[str, Articulation] = dict.fromkeys(contents.trees, self)
+        for name, tree in contents.trees.items() if len(contents.trees) > 1 else ():
+            links = {link: contents.bodies[link] for link in tree.link_names}
+            own = replace(contents, trees={name: tree}, bodies=links, sites=contents.sites_on(links))
+            self._trees[name] = Articulation(f"{uid}/{name}", arenas, own)
+        self._root = next(iter(self._trees.values()))
+        self._link_ids = {name: number for number, name in enumerate(self._tree.link_names)}
+        self._objects = {
+            name: RigidObject(f"{uid}/{name}", arenas, [frames[name].body or ""], contents.sites_on([name]), {})
+            for name in contents.bodies
+            if name not in self._link_ids
+        }
         self._parts: dict[str, list[int]] = {}
         self._columns_on_device: dict[tuple[int, ...], Array] = {}
 
@@ -42,6 +60,16 @@ class Articulation(Asset):
     def link_names(self) -> list[str]:
         """The names of the L links, parents first."""
         return list(self._tree.link_names)
+
+    @property
+    def trees(self) -> dict[str, "Articulation"]:
+        """Each tree of its file as an articulation with a root of its own, by the name of its first link."""
+        return dict(self._trees)
+
+    @property
+    def objects(self) -> dict[str, RigidObject]:
+        """The bodies of its file that are in no tree, such as free and mocap bodies, by name."""
+        return dict(self._objects)
 
     @property
     def is_fixed_base(self) -> bool:
@@ -74,27 +102,32 @@ class Articulation(Asset):
 
     def get_local_pose(self) -> Array:
         """Return [B, 7]: the root's position and xyzw quaternion."""
-        return self._offset_by_origins(self._get(T.ARTICULATION_ROOT_POSE), -1)
+        return self._offset_by_origins(self._root._get(T.ARTICULATION_ROOT_POSE), -1)
 
     def set_local_pose(self, pose: Any, env_ids: Any = None) -> None:
-        """Teleport the whole articulation to a [B, 7] root pose."""
-        self._set_pose(T.ARTICULATION_ROOT_POSE, pose, env_ids)
+        """Teleport the root to a [B, 7] pose, with all the links of its tree."""
+        self._root._set_pose(T.ARTICULATION_ROOT_POSE, pose, env_ids)
 
     def get_velocity(self) -> Array:
         """Return [B, 6]: the linear velocity of the root's centre of mass, then the angular, in the arena's axes."""
-        return self._get(T.ARTICULATION_ROOT_VELOCITY)
+        return self._root._get(T.ARTICULATION_ROOT_VELOCITY)
 
     def set_velocity(self, velocity: Any, env_ids: Any = None) -> None:
         """Set the [B, 6] velocity of a floating root."""
-        self._set(T.ARTICULATION_ROOT_VELOCITY, velocity, env_ids, "velocity")
+        self._root._set(T.ARTICULATION_ROOT_VELOCITY, velocity, env_ids, "velocity")
 
     def get_link_pose(self, link: str | None = None) -> Array:
-        """Return the [B, L, 7] poses of all links, or the [B, 7] pose of one."""
+        """Return the [B, L, 7] poses of all links, or the [B, 7] pose of one link, object or site."""
+        if link is not None and link not in self._tree.link_names:
+            return self._frame_poses(self._frame(link))[:, 0]
         poses = self._offset_by_origins(self._get(T.ARTICULATION_LINK_POSE), -1)
         return poses if link is None else poses[:, self.get_link_id(link)]
 
     def get_link_velocity(self, link: str | None = None) -> Array:
-        """Return the [B, L, 6] velocities of all links, or the [B, 6] velocity of one."""
+        """Return the [B, L, 6] velocities of all links, or the [B, 6] velocity of one link, object or site."""
+        if link is not None and link not in self._tree.link_names:
+            frame = self._frame(link)
+            return self._objects[link].get_velocity() if link in self._objects else self._frame_velocities(frame)[:, 0]
         velocities = self._get(T.ARTICULATION_LINK_VELOCITY)
         return velocities if link is None else velocities[:, self.get_link_id(link)]
 
@@ -161,6 +194,51 @@ class Articulation(Asset):
         """Set the static and dynamic friction of all its shapes to [B] values."""
         self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
 
+    def _frame(self, name: str) -> Frame:
+        if not isinstance(name, str) or name not in self._frames:
+            known = ", ".join(dict.fromkeys([*self._link_ids, *self._objects, *self._sites]))
+            raise PhysXValueError(f"{self.uid} has no link {name!r}, nor such an object or site: it has {known}")
+        return self._frames[name]
+
+    def _link_under(self, frame: Frame) -> str | None:
+        return next((link for link in self._link_ids if self._frames[link].body == frame.body), None)
+
+    def _unpadded(self, binding: TensorBinding) -> Array:
+        """A binding pads each tree to the widest. Return the places of the real items among an arena's rows."""
+        kind, width = binding.tensor_type, binding.shape[1]
+        if (key := (kind, "unpadded")) not in self._cache:
+            # Shapes are only ever written all alike, so their padding may stay.
+            counts = [
+                width if "_SHAPE_" in kind.name else tree.dof if "_DOF_" in kind.name else len(tree._link_ids)
+                for tree in self._trees.values()
+            ]
+            self._cache[key] = self._arenas.xp.asarray(np.flatnonzero(np.arange(width) < np.c_[counts]))
+        return self._cache[key]
+
+    def _shape(self, binding: TensorBinding) -> tuple[int, ...]:
+        if self._root is self:
+            return binding.shape
+        return self._arenas.count, len(self._unpadded(binding)), *binding.shape[2:]
+
+    @on_device
+    def _get(self, tensor_type: T) -> Array:
+        binding = self.binding(tensor_type)
+        if self._root is self:
+            return binding.read()
+        return binding.read().reshape(self._padded_shape(binding))[:, self._unpadded(binding)]
+
+    @on_device
+    def _write(self, tensor_type: T, values: Array, mask: Array | None) -> None:
+        """All trees are written at once, so that values that one refuses change none."""
+        if self._root is not self:
+            binding = self.binding(tensor_type)
+            padded = self._arenas.xp.zeros(self._padded_shape(binding), np.float32)
+            padded[:, self._unpadded(binding)], values = values, padded
+        super()._write(tensor_type, values, mask)
+
+    def _padded_shape(self, binding: TensorBinding) -> tuple[int, ...]:
+        return self._arenas.count, len(self._trees) * binding.shape[1], *binding.shape[2:]
+
     def _columns(self, joints: Joints) -> Array:
         if (ids := tuple(self.get_joint_ids(joints))) not in self._columns_on_device:
             self._columns_on_device[ids] = self._arenas.xp.asarray(np.array(ids, np.int64))
@@ -194,8 +272,9 @@ class Articulation(Asset):
 class Robot(Articulation):
     """An articulation whose `control_parts` may stand for `joints`. Make one with `SimulationManager.add_robot`."""
 
-    def __init__(self, cfg: RobotCfg, arenas: Callable[[str], Arenas], first_link: str, tree: Tree) -> None:
-        super().__init__(cfg.uid, arenas, first_link, tree)
+    def __init__(self, cfg: RobotCfg, arenas: Callable[[str], Arenas], contents: Contents) -> None:
+        super().__init__(cfg.uid, arenas, contents)
+        tree = self._tree
         for part, patterns in cfg.control_parts.items():
             listed, owner = [patterns] if isinstance(patterns, str) else patterns, f"{cfg.uid}: control part {part!r}"
             names = dict.fromkeys(name for pattern in listed for name in matching(tree.dof_names, pattern, owner))

@@ -168,10 +168,12 @@ class RigidObjectGroupCfg:
 
 @dataclass(frozen=True, kw_only=True)
 class ArticulationCfg(_AssetCfg):
-    """One tree of links in each arena, from `fpath`."""
+    """The trees of links in `fpath`, and the bodies beside them, in each arena."""
 
-    fix_base: bool | None = None
+    fix_base: bool | Mapping[str, bool] | None = None
+    """One flag for the first tree, or flags by regular expressions that match the first links of trees."""
     self_collision: bool | None = None
+    """Whether the links of one tree collide with each other."""
     init_qpos: PerJoint = None
     """Where joints start, and their first targets."""
     drive: JointDriveCfg = field(default_factory=JointDriveCfg)
@@ -180,7 +182,12 @@ class ArticulationCfg(_AssetCfg):
         super().__post_init__()
         arguments.fields(self, arguments.instance, "drive", of=JointDriveCfg, text="a JointDriveCfg")
         arguments.fields(self, arguments.per_joint, "init_qpos")
-        arguments.fields(self, arguments.flag, "fix_base", "self_collision", or_bit=True)
+        arguments.fields(self, arguments.flag, "self_collision", or_bit=True)
+        if isinstance(self.fix_base, Mapping):
+            for tree, is_fixed in self.fix_base.items():
+                arguments.flag(is_fixed, f"{type(self).__name__}.fix_base[{tree!r}]", or_bit=True)
+        else:
+            arguments.fields(self, arguments.flag, "fix_base", or_bit=True)
         if self.fpath is None:
             raise PhysXValueError(f"{type(self).__name__} {self.uid!r} needs an fpath")
 

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ovphysx import PhysX, arguments
+from ovphysx.description import SceneDescription
 from ovphysx.geometry import poses
 from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.lab import parts
@@ -22,10 +23,12 @@ from ovphysx.lab.cfg import (
     SimulationManagerCfg,
     TerrainCfg,
 )
+from ovphysx.lab.contents import contents_of
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.usd.authoring.part import Part
 from ovphysx.usd.authoring.scene import SceneStage
 
 _Item = TypeVar("_Item")
@@ -98,32 +101,31 @@ class SimulationManager:
         """Declare one rigid body in each arena. The body's name is its uid."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectCfg).uid}"
         part, description = parts.object_part(path, cfg, self._material(cfg.material))
+        asset = self._object(cfg.uid, part, description)
         self._scene.add(part)
         self._registry.name_bodies([cfg.uid], description, [0])
-        return self._registry.add(
-            cfg.uid, RigidObject(cfg.uid, self._registry.arenas_for, list(description.bodies["path"]))
-        )
+        return self._registry.add(cfg.uid, asset)
 
     def add_rigid_object_group(self, cfg: RigidObjectGroupCfg) -> RigidObjectGroup:
         """Declare several rigid bodies that are read and written together. Each is named "uid/object uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectGroupCfg).uid}"
         made = {c.uid: parts.object_part(f"{path}/{c.uid}", c, self._material(c.material)) for c in cfg.rigid_objects}
+        objects = {name: self._object(f"{cfg.uid}/{name}", *each) for name, each in made.items()}
         for name, (part, description) in made.items():
             self._scene.add(part)
             self._registry.name_bodies([f"{cfg.uid}/{name}"], description, [0])
-        paths = {name: description.bodies["path"][0] for name, (_, description) in made.items()}
-        return self._registry.add(cfg.uid, RigidObjectGroup(cfg.uid, self._registry.arenas_for, paths))
+        return self._registry.add(cfg.uid, RigidObjectGroup(cfg.uid, self._registry.arenas_for, objects))
 
     def add_articulation(self, cfg: ArticulationCfg) -> Articulation:
-        """Declare an articulation in each arena. Its links are named "uid/link", and its root also "uid"."""
+        """Declare all of a file in each arena. Its bodies and sites are named "uid/name", and its root also "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
         part, description = parts.articulation_part(path, cfg, self._material(cfg.material))
-        tree = parts.named_tree(part, description)
-        found = self._registry.arenas_for, description.bodies["path"][tree.links[0]], tree
-        asset = Robot(cfg, *found) if isinstance(cfg, RobotCfg) else Articulation(cfg.uid, *found)
+        contents, arenas = contents_of(part, description), self._registry.arenas_for
+        asset = Robot(cfg, arenas, contents) if isinstance(cfg, RobotCfg) else Articulation(cfg.uid, arenas, contents)
         self._scene.add(part)
-        names = cfg.uid, *(f"{cfg.uid}/{link}" for link in tree.link_names)
-        self._registry.name_bodies(names, description, (tree.links[0], *tree.links))
+        names, rows = [f"{cfg.uid}/{name}" for name in contents.bodies], list(contents.bodies.values())
+        self._registry.name_bodies([cfg.uid, *names], description, [rows[0], *rows])
+        self._registry.members |= {f"{cfg.uid}/{name}": each for name, each in (asset.trees | asset.objects).items()}
         return self._registry.add(cfg.uid, asset)
 
     def add_robot(self, cfg: RobotCfg) -> Robot:
@@ -140,6 +142,8 @@ class SimulationManager:
         )
         if first == second:
             raise PhysXValueError(f"{cfg.uid}: body0 and body1 are the same body")
+        if "[" in first + second:
+            raise PhysXValueError(f"{cfg.uid}: a constraint joins prims, and cannot hold a point instance")
         frame = np.array([*cfg.anchor, 0, 0, 0, 1], float)
         sides = (first, poses.relative(first_pose, poses.compose(second_pose, frame))), (second, frame)
         values = {"physics:breakForce": cfg.break_force, "physics:breakTorque": cfg.break_torque}
@@ -164,7 +168,7 @@ class SimulationManager:
         return self._registry.get(uid, TerrainCfg)
 
     def get_rigid_object(self, uid: str) -> RigidObject:
-        """Return what `add_rigid_object` declared under this uid."""
+        """Return what `add_rigid_object` declared under this uid, or one of a file's `objects` as "uid/name"."""
         return self._registry.get(uid, RigidObject)
 
     def get_rigid_object_group(self, uid: str) -> RigidObjectGroup:
@@ -172,7 +176,7 @@ class SimulationManager:
         return self._registry.get(uid, RigidObjectGroup)
 
     def get_articulation(self, uid: str) -> Articulation:
-        """Return what `add_articulation` declared under this uid."""
+        """Return what `add_articulation` declared under this uid, or one of a file's `trees` as "uid/name"."""
         return self._registry.get(uid, Articulation)
 
     def get_robot(self, uid: str) -> Robot:
@@ -245,6 +249,10 @@ class SimulationManager:
         if (uid := cfg.uid) in self._registry.items:
             raise PhysXValueError(f"the uid {uid!r} is already in use")
         return cfg
+
+    def _object(self, uid: str, part: Part, description: SceneDescription) -> RigidObject:
+        contents, paths = contents_of(part, description), list(description.bodies["path"])
+        return RigidObject(uid, self._registry.arenas_for, paths, contents.sites, contents.frames)
 
     def _material(self, material: MaterialCfg | str | None) -> MaterialCfg | None:
         return self.get_material(material) if isinstance(material, str) else material

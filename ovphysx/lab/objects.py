@@ -6,6 +6,7 @@ from typing import Any
 from ovphysx import TensorType as T
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.asset import Asset, on_device
+from ovphysx.usd.authoring.frames import Frame
 
 
 class RigidObject(Asset):
@@ -52,6 +53,11 @@ class RigidObject(Asset):
 class RigidObjectGroup(RigidObject):
     """N objects. Its tensors are those of a `RigidObject` with one more dimension: [B, N, ...]."""
 
-    def __init__(self, uid: str, arenas: Callable[[str], Arenas], paths: Mapping[str, str]) -> None:
-        super().__init__(uid, arenas, list(paths.values()), is_group=True)
-        self.object_names = list(paths)
+    def __init__(self, uid: str, arenas: Callable[[str], Arenas], objects: Mapping[str, RigidObject]) -> None:
+        sites: dict[str, Frame] = {}
+        frames: dict[str, Frame] = {}
+        for owner, each in objects.items():
+            sites |= {f"{owner}/{name}": site for name, site in each._sites.items()}
+            frames |= {f"{owner}/{name}": frame for name, frame in each._frames.items()}
+        super().__init__(uid, arenas, [each._paths[0] for each in objects.values()], sites, frames, is_group=True)
+        self.object_names = list(objects)

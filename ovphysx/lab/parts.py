@@ -1,12 +1,10 @@
 """From the config of an asset to its part of the stage."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-from ovphysx.description import Articulation, SceneDescription
+from ovphysx.description import SceneDescription
 from ovphysx.lab.cfg import (
     ArticulationCfg,
     JointDriveCfg,
@@ -16,6 +14,7 @@ from ovphysx.lab.cfg import (
     RigidObjectCfg,
     TerrainCfg,
 )
+from ovphysx.lab.contents import joint_names, link_names
 from ovphysx.lab.shapes import ShapeCfg
 from ovphysx.tensors.errors import PhysXValueError, warn
 from ovphysx.usd.authoring import joints
@@ -66,27 +65,41 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
     part = Part(path, cfg.init_pos, cfg.init_rot)
     _add_source(part, cfg)
     ground = part.remove_ground(only_planes=True)  # a rail or a pedestal belongs to a robot
-    description = part.describe()
-    if len(description.articulations) != 1:
-        raise PhysXValueError(
-            f"{cfg.uid}: its file must have one articulation, but has {len(description.articulations)}"
-        )
-    (robot,) = description.articulations
+    description = _with_trees(cfg.uid, part)
     if cfg.self_collision is not None:
-        joints.set_self_collision(part, robot.path, bool(cfg.self_collision))
-    if cfg.fix_base is not None and cfg.fix_base != robot.is_fixed_base:
-        change = joints.weld_to_world if cfg.fix_base else joints.free_from_world
-        change(part, description.bodies["path"][robot.links[0]])
-    names = _joint_names(part)
+        joints.set_self_collision(part, {tree.path for tree in description.articulations}, bool(cfg.self_collision))
+    _fix_bases(part, description, cfg)
+    names = joint_names(part)
     movable = {names[path]: path for path, moves in joints.joints_of(part).items() if moves}
     if _overlays(cfg, material):
         _set_physics(part, cfg.attrs, material)
         for setting, values in vars(cfg.drive).items():
             joints.set_on_joints(part, setting, _by_joint(values, movable, f"{cfg.uid}: {setting}"))
     if positions := _by_joint(cfg.init_qpos, movable, f"{cfg.uid}: init_qpos"):
-        _start_at(part, positions, is_posed=bool(robot.dofs["position"].any()))
+        _start_at(part, positions, is_posed=any(tree.dofs["position"].any() for tree in description.articulations))
     _warn_of_losses(cfg.uid, part, ground)
-    return part, part.describe()
+    return part, _with_trees(cfg.uid, part)
+
+
+def _with_trees(uid: str, part: Part) -> SceneDescription:
+    if not (description := part.describe()).articulations:
+        raise PhysXValueError(f"{uid}: its file must have at least one articulation, but has none")
+    return description
+
+
+def _fix_bases(part: Part, description: SceneDescription, cfg: ArticulationCfg) -> None:
+    """One flag is for the first tree alone. The others are mostly the robot's surroundings, such as a door."""
+    names = link_names(description)
+    trees = {names[tree.links[0]]: tree for tree in description.articulations}
+    if isinstance(cfg.fix_base, Mapping):
+        owner = f"{cfg.uid}: fix_base"
+        wanted = {name: flag for form, flag in cfg.fix_base.items() for name in matching(list(trees), form, owner)}
+    else:
+        wanted = {} if cfg.fix_base is None else {next(iter(trees)): cfg.fix_base}
+    for name, is_fixed in wanted.items():
+        if is_fixed != trees[name].is_fixed_base:
+            change = joints.weld_to_world if is_fixed else joints.free_from_world
+            change(part, description.bodies["path"][trees[name].links[0]])
 
 
 def _add_source(part: Part, cfg: RigidObjectCfg | ArticulationCfg) -> None:
@@ -98,14 +111,15 @@ def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> Non
     """Set the initial joint positions. `is_posed` says that the file has its own, and may place its links there."""
     joints.set_on_joints(part, "position", positions)
     description = part.describe()
-    (robot,) = description.articulations
-    # A follower starts where its leader puts it, and its own drive must not pull both away from there.
-    paths = dict(zip(robot.joint_names, robot.joint_paths, strict=True))
-    starts = {paths.get(robot.dof_names[dof]): float(robot.dofs["position"][dof]) for dof in robot.mimics["follower"]}
-    joints.set_on_joints(part, "position", {path: at for path, at in starts.items() if path and path not in positions})
-    if is_posed:
-        links = description.bodies[robot.links]
-        part.place(dict(zip(links["path"], links["pose"], strict=True)))
+    for tree in description.articulations:
+        # A follower starts where its leader puts it, and its own drive must not pull both away from there.
+        paths = dict(zip(tree.joint_names, tree.joint_paths, strict=True))
+        starts = {paths.get(tree.dof_names[dof]): float(tree.dofs["position"][dof]) for dof in tree.mimics["follower"]}
+        followers = {path: at for path, at in starts.items() if path and path not in positions}
+        joints.set_on_joints(part, "position", followers)
+        if is_posed:
+            links = description.bodies[tree.links]
+            part.place(dict(zip(links["path"], links["pose"], strict=True)))
 
 
 def _warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:
@@ -173,29 +187,3 @@ def _set_material(part: Part, material: MaterialCfg | None) -> None:
             "physxMaterial:restitutionCombineMode": material.restitution_combine_mode,
         }
         part.set_material(values, material.color)
-
-
-def named_tree(part: Part, description: SceneDescription) -> Articulation:
-    """Return the articulation with qualified names, such as `front_left/hip` where `PhysX` has `hip_0`."""
-    (tree,), names = description.articulations, _joint_names(part)
-    joint_names = tuple(names[path] for path in tree.joint_paths)
-    renamed = dict(zip(tree.joint_names, joint_names, strict=True))
-    dofs = (name.partition(":") for name in tree.dof_names)
-    return replace(
-        tree,
-        link_names=_distinct_names(description.bodies["path"][tree.links].tolist()),
-        joint_names=joint_names,
-        dof_names=tuple(renamed[joint] + colon + number for joint, colon, number in dofs),
-    )
-
-
-def _joint_names(part: Part) -> dict[str, str]:
-    paths = list(joints.joints_of(part))
-    return dict(zip(paths, _distinct_names(paths), strict=True))
-
-
-def _distinct_names(paths: Sequence[str]) -> tuple[str, ...]:
-    """Return each prim's name, with as many ancestors as make it unique."""
-    endings = [[path.split("/", cut)[-1] for cut in range(path.count("/"), -1, -1)] for path in paths]
-    uses = Counter(ending for own in endings for ending in own)
-    return tuple(next(ending for ending in own if uses[ending] == 1) for own in endings)

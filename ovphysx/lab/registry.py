@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.description import Floats, SceneDescription
+from ovphysx.geometry import poses
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
 from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import TerrainCfg
 from ovphysx.model.paths import lineage, prims_of
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
+from ovphysx.usd.authoring.frames import Frame
 
 _Item = TypeVar("_Item")
 _ARENA = re.compile(rf"^{FIRST_ARENA.removesuffix('0')}\d+")
@@ -22,6 +24,7 @@ class Registry:
     def __init__(self, arenas: Arenas, stage: Any) -> None:
         self.arenas, self.stage = arenas, stage
         self.items: dict[str, Any] = {}
+        self.members: dict[str, Asset] = {}  # by "uid/name": the trees and the objects in articulations' files
         self.bodies: dict[str, tuple[str, Floats]] = {}  # by "uid" or "uid/link": the prim, and its first pose
         self._prepared: set[str] | None = None  # the uids that the arenas were built with
 
@@ -35,7 +38,7 @@ class Registry:
 
     def arenas_for(self, uid: str) -> Arenas:
         """Return the arenas, provided that this item has been prepared."""
-        if self._prepared is not None and uid not in self._prepared:
+        if self._prepared is not None and uid.partition("/")[0] not in self._prepared:
             raise PhysXError(f"{uid}: was added after prepare(), so call that again")
         return self.arenas.require(uid)
 
@@ -57,8 +60,9 @@ class Registry:
         return [item for item in self.items.values() if isinstance(item, kind)]
 
     def get(self, uid: str, kind: type[_Item]) -> _Item:
-        if not isinstance(item := self.items.get(uid), kind):
-            known = ", ".join(name for name, item in self.items.items() if isinstance(item, kind)) or "none"
+        items = self.items | self.members
+        if not isinstance(item := items.get(uid), kind):
+            known = ", ".join(name for name, item in items.items() if isinstance(item, kind)) or "none"
             raise PhysXValueError(f"there is no {kind.__name__.removesuffix('Cfg')} {uid!r}: there are {known}")
         return item
 
@@ -71,6 +75,17 @@ class Registry:
             raise PhysXValueError(f"there is no body {name!r}: there are {', '.join(self.bodies) or 'none'}")
         return self.bodies[name]
 
+    def frame(self, name: str) -> Frame:
+        """Return the frame of a body, or of a site or another Xform in an asset's file."""
+        if name in self.bodies:
+            return Frame(self.bodies[name][0], poses.IDENTITY)
+        uid, _, own = name.partition("/")
+        if isinstance(asset := self.items.get(uid), Asset) and own in asset._frames:
+            return asset._frames[own]
+        sites = [f"{each.uid}/{site}" for each in self.all(Asset) for site in each.site_names]
+        known = ", ".join(dict.fromkeys([*self.bodies, *sites])) or "none"
+        raise PhysXValueError(f"there is no body {name!r}, nor such a site: there are {known}")
+
     def named_prims(self) -> dict[str, str]:
         """Return the prim of each "uid" and "uid/link" in the order of declaration, which keeps segmentation ids."""
         prims = {}
@@ -78,7 +93,7 @@ class Registry:
             if isinstance(item, Asset | TerrainCfg):
                 prims[uid] = f"{FIRST_ARENA if isinstance(item, Asset) else TERRAIN}/{uid}"
                 prims |= {name: path for name, (path, _) in self.bodies.items() if name.startswith(f"{uid}/")}
-        return prims
+        return {name: path for name, path in prims.items() if "[" not in path}  # a point instance is no prim
 
     def colliders(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the collider prims of the stage, and for each shape of each arena its index among them."""

@@ -25,7 +25,7 @@ class RandomizationCfg:
     gains: Range | None = None
     """One factor for the stiffness of each drive, and another for its damping."""
     uids: Sequence[str] | None = None
-    """The assets to randomise, by default all objects and articulations."""
+    """The assets to randomise, by default all objects and articulations. An object in a robot's file is "uid/name"."""
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.positive, "mass", length=2)
@@ -41,6 +41,8 @@ class Randomizer:
 
     def __init__(self, cfg: RandomizationCfg, registry: Registry) -> None:
         assets = registry.all(Asset) if cfg.uids is None else [registry.get(uid, Asset) for uid in cfg.uids]
+        if cfg.uids is None:
+            assets += [each for robot in registry.all(Articulation) for each in robot.objects.values()]
         # A range, how many leading dimensions get factors of their own, and the tensors that share those factors.
         self._groups: list[tuple[Asset, Range, int, dict[T, Array]]] = []
         for asset in assets:

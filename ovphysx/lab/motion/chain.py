@@ -9,6 +9,7 @@ import numpy as np
 
 from ovphysx import arguments
 from ovphysx.description import Floats
+from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation, Joints
 from ovphysx.lab.motion import solver
@@ -31,11 +32,11 @@ class IKResult(NamedTuple):
 
 
 class KinematicChain:
-    """The chain of J joints from an articulation's base to a tool on one of its links, in each of B arenas.
+    """The chain of J joints from an articulation's base to a tool on a link or a site, in each of B arenas.
 
-    `joints` is a control part, or names or indices; by default, all that move the link. Joints that mimic them follow,
-    and the others stay as they are. `offset` is the tool in the link's frame: a position in metres, or that and an xyzw
-    quaternion.
+    `link` names either, in any of the articulation's trees. `joints` is a control part, or names or indices; by
+    default, all that move the link. Joints that mimic them follow, and the others stay as they are. `offset` is the
+    tool in the frame of the link or site: a position in metres, or that and an xyzw quaternion.
 
     Each call reads the present base pose, other joints and limits, and writes nothing. Poses are in the arena. `qpos`
     is any tensor that broadcasts to [B, J], in radians or metres, and by default the present positions.
@@ -45,8 +46,12 @@ class KinematicChain:
         self, robot: Articulation, link: str, joints: Joints = None, *, offset: Sequence[float] = (0.0, 0.0, 0.0)
     ) -> None:
         arguments.instance(robot, "robot", Articulation, "an Articulation or a Robot")
-        self._robot, self._link, self._tool = robot, robot.get_link_id(link), _tool(offset)
-        self._ids = _chosen(robot, link, joints)
+        frame = robot._frame(link)
+        if (carrier := robot._link_under(frame)) is None:
+            raise PhysXValueError(f"{robot.uid}: {link!r} is on none of its links, so no joint moves it")
+        self._robot, self._link = robot, robot.get_link_id(carrier)
+        self._base = next(tree for tree in robot.trees.values() if carrier in tree.link_names)
+        self._tool, self._ids = poses.compose(frame.pose, _tool(offset)), _chosen(robot, self._link, link, joints)
         self._built: Linkage | None = None
 
     @property
@@ -122,7 +127,7 @@ class KinematicChain:
 
     def _state(self, qpos: Any) -> tuple[ChainState, Array]:
         robot, present = self._robot, self._robot.get_qpos()
-        state = self._linkage.state(robot.get_local_pose(), present, robot.get_qpos_limits())
+        state = self._linkage.state(self._base.get_local_pose(), present, robot.get_qpos_limits())
         if qpos is None:
             return state, present[:, robot._columns(self._ids)].astype(np.float64)
         return state, robot._arenas.broadcast(qpos, state.lower.shape, None, "qpos")[0].astype(np.float64)
@@ -167,14 +172,14 @@ def _tool(offset: Sequence[float]) -> Floats:
     return pose
 
 
-def _chosen(robot: Articulation, link: str, joints: Joints) -> list[int]:
+def _chosen(robot: Articulation, link: int, name: str, joints: Joints) -> list[int]:
     tree, names = robot._tree, robot.joint_names
     leaders = [first_leader(tree, dof)[0] for dof in range(robot.dof)]
-    moving = {leaders[dof] for dof in axes_to(tree, robot.get_link_id(link))["dof"] if dof >= 0}
+    moving = {leaders[dof] for dof in axes_to(tree, link)["dof"] if dof >= 0}
     ids = sorted(moving) if joints is None else robot.get_joint_ids(joints)
     if moving.isdisjoint(ids):
         movers = ", ".join(names[dof] for dof in sorted(moving)) or "no joint"
-        raise PhysXValueError(f"{robot.uid}: none of the chosen joints moves {link!r}, which is moved by {movers}")
+        raise PhysXValueError(f"{robot.uid}: none of the chosen joints moves {name!r}, which is moved by {movers}")
     for dof in ids:
         if ids.count(dof) > 1:
             raise PhysXValueError(f"{robot.uid}: {names[dof]!r} is chosen twice")

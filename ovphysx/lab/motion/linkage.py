@@ -27,10 +27,10 @@ class ChainState(NamedTuple):
 
 
 def axes_to(tree: Tree, link: int) -> Table:
-    """Return the axes on the path from the base to a link."""
+    """Return the axes on the path to a link from the base of its tree."""
     rows = [int(np.flatnonzero(tree.axes["link"] == link)[0])]
-    while rows[-1]:
-        rows.append(int(tree.axes["parent"][rows[-1]]))
+    while (parent := int(tree.axes["parent"][rows[-1]])) >= 0:
+        rows.append(parent)
     return tree.axes[rows[::-1]]
 
 

@@ -11,6 +11,7 @@ from ovphysx.lab.arenas import FIRST_ARENA, Arenas, Array, in_arena
 from ovphysx.lab.parts import matching
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg
+from ovphysx.model.paths import prims_of
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 
@@ -79,7 +80,8 @@ class ContactSensor(Sensor):
 
     def _bind(self, arenas: Arenas) -> tuple[ContactBinding, Array]:
         """Return the binding and its row for each arena and body, as a pattern may also match deeper bodies."""
-        binding = arenas.physx.create_contact_binding([in_arena(path, "*") for path in self._names], self._filters)
+        prims = dict.fromkeys(prims_of(np.array(list(self._names), object)))  # a pattern cannot name one instance
+        binding = arenas.physx.create_contact_binding([in_arena(path, "*") for path in prims], self._filters)
         row_of = {path: row for row, path in enumerate(binding.sensor_paths)}
         rows = [[row_of[in_arena(path, arena)] for path in self._names] for arena in range(arenas.count)]
         return binding, arenas.xp.asarray(np.array(rows, np.int64))

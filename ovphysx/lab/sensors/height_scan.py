@@ -36,7 +36,9 @@ class HeightScan(MountedSensor):
     def read(self) -> HeightScanReading:
         """Cast rays straight down from the grid. They ignore the asset that carries the sensor."""
         with self._reading() as arenas:
-            pose = for_each_arena(arenas, self._pose_on(arenas, _yaw_only(arenas, self._parent_pose(arenas))))
+            site, offset = self._cached("mount", lambda: arenas.floats([self._site, self.cfg._offset()]))
+            heading = _yaw_only(arenas, poses.compose(self._body_pose(arenas), site, arenas.xp))
+            pose = for_each_arena(arenas, poses.compose(heading, offset, arenas.xp))
             grid = self._cached("grid", lambda: arenas.floats(self.cfg._grid()))
             down = self._cached("down", lambda: arenas.floats((0, 0, -1)))
             is_own = self._cached("own", lambda: self._own_shapes(arenas))

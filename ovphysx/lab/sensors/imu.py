@@ -27,7 +27,7 @@ class Imu(MountedSensor):
     def read(self) -> ImuReading:
         """Return a reading. Accelerations are means over the last physics step, and zero at first and after a reset."""
         with self._reading() as arenas:
-            xp, parent = arenas.xp, self._parent_pose(arenas)
+            xp, parent = arenas.xp, self._body_pose(arenas)
             pose = for_each_arena(arenas, self._pose_on(arenas, parent))
             force, spin = -arenas.gravity, xp.zeros((arenas.count, 3), xp.float32)
             if self._body is not None:

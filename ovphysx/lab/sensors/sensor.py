@@ -68,14 +68,14 @@ class SensorCfg(ABC, Generic[SensorT]):
 @dataclass(frozen=True, kw_only=True)
 class MountedCfg(SensorCfg[SensorT]):
     parent: str | None = None
-    """The body that carries it, "uid" or "uid/link", or None for the arena."""
+    """The body or site that carries it: "uid", "uid/link" or "uid/site", or None for the arena."""
     offset_pos: Vector = (0.0, 0.0, 0.0)
     """In the parent's frame, in metres."""
     offset_rot: Quaternion = (0.0, 0.0, 0.0, 1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.fields(self, arguments.instance, "parent", of=str | None, text='"uid", "uid/link" or None')
+        arguments.fields(self, arguments.instance, "parent", of=str | None, text='"uid", "uid/name" or None')
         arguments.fields(self, arguments.numbers, "offset_pos", length=3)
         arguments.fields(self, arguments.numbers, "offset_rot", length=4, nonzero=True)
 
@@ -86,14 +86,14 @@ class MountedCfg(SensorCfg[SensorT]):
 class MountedSensor(Sensor):
     def __init__(self, cfg: MountedCfg[Any], registry: Registry) -> None:
         super().__init__(cfg.uid, registry)
-        self._body = None if cfg.parent is None else registry.body(cfg.parent)[0]
-        self._offset = cfg._offset()
+        self._body, self._site = (None, poses.IDENTITY) if cfg.parent is None else registry.frame(cfg.parent)
+        self._offset = poses.compose(self._site, cfg._offset())  # in the body's frame
 
     def _of_parent(self, arenas: Arenas, tensor_type: TensorType) -> Array:
         return self._cached(tensor_type, lambda: arenas.bind([self._body or ""], tensor_type)).read()
 
-    def _parent_pose(self, arenas: Arenas) -> Array:
-        """Return the parent's [B, 7] pose in the arena. A fixed sensor gets [1, 7], so arenas share their rays."""
+    def _body_pose(self, arenas: Arenas) -> Array:
+        """Return its body's [B, 7] pose in the arena. A fixed sensor gets [1, 7], so arenas share their rays."""
         if self._body is None:
             return self._cached("arena", lambda: arenas.floats(poses.IDENTITY[None]))
         pose = self._of_parent(arenas, TensorType.RIGID_BODY_POSE)
@@ -105,7 +105,7 @@ class MountedSensor(Sensor):
         return poses.compose(parent, offset, xp)
 
     def _pose(self, arenas: Arenas) -> Array:
-        return self._pose_on(arenas, self._parent_pose(arenas))
+        return self._pose_on(arenas, self._body_pose(arenas))
 
 
 def for_each_arena(arenas: Arenas, rows: Array) -> Array:

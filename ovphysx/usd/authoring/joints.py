@@ -1,12 +1,12 @@
-"""Changes to the joints of a part that is one articulation."""
+"""Changes to the joints of a part that holds articulations."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pxr import Usd, UsdPhysics
 
 from ovphysx.usd.authoring.part import Part
-from ovphysx.usd.authoring.prims import set_values
+from ovphysx.usd.authoring.prims import add_child, set_values
 
 # Each setting's attributes, and the power of degrees in a turn's value.
 _SETTINGS = {
@@ -39,12 +39,16 @@ def set_on_joints(part: Part, setting: str, by_path: Mapping[str, float]) -> Non
             set_values(joint, {name.format(axis): value for name in names})
 
 
-def set_self_collision(part: Part, root: str, collides: bool) -> None:
-    set_values(part.stage.GetPrimAtPath(root), {"physxArticulation:enabledSelfCollisions": collides})
+def set_self_collision(part: Part, articulations: Collection[str], collides: bool) -> None:
+    """A root that several trees share is the path of none of them, but its setting wins over their own."""
+    for prim in part.prims():
+        schemas = prim.GetPrimTypeInfo().GetAppliedAPISchemas()
+        if str(prim.GetPath()) in articulations or any(name.endswith("ArticulationRootAPI") for name in schemas):
+            set_values(prim, {"physxArticulation:enabledSelfCollisions": collides})
 
 
 def weld_to_world(part: Part, link: str) -> None:
-    UsdPhysics.FixedJoint.Define(part.stage, f"{part.path}/base_weld").CreateBody1Rel().AddTarget(link)
+    UsdPhysics.Joint(add_child(part.root, "base_weld", "PhysicsFixedJoint")).CreateBody1Rel().AddTarget(link)
 
 
 def free_from_world(part: Part, link: str) -> None:

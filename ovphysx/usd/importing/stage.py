@@ -47,7 +47,7 @@ def author(blueprint: Blueprint) -> Authored:
         _link(links[link], link, links)
         shapes |= {shape: _shape(links[link], shape) for shape in link.shapes}
         for name, pose in link.sites:
-            place(add_child(links[link], name, "Xform"), *pose)
+            place(add_child(links[link], name, "Xform", "MjcSiteAPI"), *pose).SetMetadata("displayName", name)
     joints = author_joints(top, blueprint.joints, links)
     _materials(top, shapes)
     _groups(top, blueprint.groups, shapes)
