@@ -245,7 +245,7 @@ class SceneDescription:
     articulations: tuple[Articulation, ...]
     joints: Table
     joint_rows: Table
-    joint_count: int  # of the prims, in articulations and outside
+    joint_count: int  # of the prims and instances, in articulations and outside
     scene_path: str  # of the physics scene in use, or ""
     dependent_prims: frozenset[str]  # the prims whose subtrees cannot be loaded on their own
     warnings: tuple[str, ...]  # one line each, starting with a prim path

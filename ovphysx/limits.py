@@ -21,6 +21,7 @@ BODIES = Limit(2**24, "bodies")
 SHAPES = Limit(2**25, "colliders")
 PRIMS = Limit(2**24, "prims")  # of one stage, with its scenegraph instances unfolded
 COPIES = Limit(2**26, "prims")  # that the point instances of one stage amount to
+INSTANCED_JOINTS = Limit(2**20, "joints")  # that the joint instancers of one stage amount to
 TRIANGLES = Limit(2**25, "triangles")  # of one mesh
 NESTING = Limit(1000, "levels of nesting")  # of prims, or of a file's elements
 DEGREES_OF_FREEDOM = Limit(2048, "degrees of freedom")  # of one articulation

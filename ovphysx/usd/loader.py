@@ -16,6 +16,7 @@ from ovphysx.usd.colliders.meshes import collection_paths, is_merged
 from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders, report_thresholds
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.joints.frames import frame_nodes
+from ovphysx.usd.joints.instancers import JointInstancers
 from ovphysx.usd.joints.loading import Robots
 from ovphysx.usd.joints.prims import is_joint, read_joints
 from ovphysx.usd.stage import attributes
@@ -44,9 +45,11 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         shapes = find_shapes(tree)
         force_prims = find_forces(tree)
         joints = read_joints(tree)
+        instancers = JointInstancers(tree)
         materials = read_materials(tree, shapes, scene)
         placed = [tree.nodes[0], *bodies, *(part for parts in materials for part in parts)]
-        frames = Frames(tree, [*placed, *force_prims, *frame_nodes(joints)])
+        frames = Frames(tree, [*placed, *force_prims, *frame_nodes(joints), *instancers.frame_nodes()])
+        joints += (instanced := instancers.joints(frames))
 
         colliders = read_colliders(tree, shapes, materials, frames, units)
         body_rows = body_table(tree, bodies, frames, scene, units)
@@ -91,7 +94,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         steps_per_second=read_step_rate(scene),
         substep_range=read_substep_range(tree, scene),
         bounce_threshold=units.read(scene, attributes.BOUNCE_THRESHOLD),
-        joint_count=sum(map(is_joint, tree.nodes)),
+        joint_count=sum(map(is_joint, tree.nodes)) - instancers.prototype_count + len(instanced),
         articulations=robots.articulations,
         joints=robots.joints,
         joint_rows=robots.joint_rows,

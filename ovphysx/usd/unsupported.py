@@ -21,6 +21,7 @@ _MARKERS = {"PhysicsArticulationRootAPI", "PhysxMeshMergeCollisionAPI", "PointIn
 # USD does not know these, and their names do not give their attributes away: one row stands for each.
 _ROWS = {
     "PhysicsJointStateAPI": attributes.STATE_POSITION,
+    "PhysxPhysicsJointInstancer": attributes.JOINT_PROTOTYPES,
     "NewtonSceneAPI": attributes.NEWTON_STEP_RATE,
     "NewtonCollisionAPI": attributes.CONTACT_MARGIN,
     "NewtonMeshCollisionAPI": attributes.MAX_HULL_VERTICES,

@@ -51,12 +51,16 @@ def joint_tables(
 def colors(joints: Sequence[Joint], owners: Mapping[int, Hashable]) -> list[int]:
     """Colours the joints greedily. `owners` maps each dynamic body to itself, or to its articulation."""
     taken: dict[Any, set[int]] = defaultdict(set)
+    least_free: dict[Any, int] = defaultdict(int)  # counting from 0 would be quadratic in the joints of one body
     chosen = []
     for joint in joints:
-        ends = [taken[owners[body]] for body in joint.bodies if body in owners]
-        chosen.append(next(color for color in itertools.count() if not any(color in end for end in ends)))
+        ends = [owners[body] for body in joint.bodies if body in owners]
+        candidates = itertools.count(max((least_free[end] for end in ends), default=0))
+        chosen.append(next(color for color in candidates if not any(color in taken[end] for end in ends)))
         for end in ends:
-            end.add(chosen[-1])
+            taken[end].add(chosen[-1])
+            while least_free[end] in taken[end]:
+                least_free[end] += 1
     return chosen
 
 

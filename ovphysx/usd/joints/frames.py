@@ -53,7 +53,7 @@ class _Placer:
         self._place = functools.cache(self._find_place)
 
     def place(self, joint: Joint) -> None:
-        authored = [_authored_frame(joint.node, side) for side in (0, 1)]
+        authored = [authored_frame(joint.node, side) for side in (0, 1)]
         if WORLD not in joint.bodies:
             self._frame(joint, [side.target or joint.node for side in joint.sides], authored)
             return
@@ -108,7 +108,7 @@ class _Placer:
         return _Place(Pose.of(self._poses[node.row].tolist()), stretch, flip)
 
 
-def _authored_frame(node: Node, side: int) -> Pose:
+def authored_frame(node: Node, side: int) -> Pose:
     position: Vector = node[attributes.LOCAL_POSITIONS[side]]
     x, y, z, w = node[attributes.LOCAL_ROTATIONS[side]]
     if not (length := math.hypot(x, y, z, w)):
@@ -130,7 +130,7 @@ def _spaces(joint: Joint, held: Node) -> list[Node]:
 def _asset_root(node: Node) -> Node | None:
     """The prim whose reference brought this one into the stage, if any did."""
     source = node.prim.GetPrimStack()[-1].path.StripAllVariantSelections().pathString
-    if source == node.path:
+    if source == node.prim.GetPath().pathString:  # an instanced joint's own path is no prim's
         return None
     for name in source.split("/")[:1:-1]:
         if not node.parent or node.prim.GetName() != name:

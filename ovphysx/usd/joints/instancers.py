@@ -75,7 +75,9 @@ class JointInstancers:
         ends = []
         for side in (0, 1):
             targets = self._targets(node, attributes.INSTANCE_BODIES[side])
-            own = np.reshape([authored_frame(each.node, side).row() if each else poses.IDENTITY for each in prototypes], (-1, 7))
+            own = np.reshape(
+                [authored_frame(each.node, side).row() if each else poses.IDENTITY for each in prototypes], (-1, 7)
+            )
             frames = poses.compose(_frames(node, side, len(kinds)), own[kinds])
             ends.append(_End(targets, _indices(node, side, targets, len(kinds)), frames))
         return _Instancer(node, prototypes, kinds, ends)
@@ -87,7 +89,9 @@ class JointInstancers:
             if not node and prim and prim.IsActive():  # below an `over` or a class, where the traversal does not go
                 tree.nodes.append(node := Node(prim, instancer, len(tree.nodes), tree.time))
             if not (node and is_joint(node)):
-                raise PhysXValueError(f"{instancer.path}: its prototype {path} is {'no joint' if node else 'not in the scene'}")
+                raise PhysXValueError(
+                    f"{instancer.path}: its prototype {path} is {'no joint' if node else 'not in the scene'}"
+                )
             self._prototypes[path] = read_prototype(tree, node)
         return self._prototypes[path]
 
@@ -98,18 +102,22 @@ class JointInstancers:
                 where = "in a point instancer's prototype" if self._tree.named(path) else "not in the scene"
                 raise PhysXValueError(f"{node.path}: {relationship.name} names {path}, which is {where}")
             if known[path].type == "PointInstancer" and len(paths) > 1:
-                raise PhysXValueError(f"{node.path}: {relationship.name} names the point instancer {path}, so it may name nothing else")
+                raise PhysXValueError(
+                    f"{node.path}: {relationship.name} names the point instancer {path}, so it may name nothing else"
+                )
         return [known[path] for path in paths]
 
     def _expand(self, instancer: _Instancer, frames: Frames) -> Iterator[Joint]:
         left_out: dict[str, list[str]] = {}
-        firsts, seconds = (self._sides(instancer.node, end, frames) for end in instancer.ends)
+        firsts, seconds = (self._sides(end, frames) for end in instancer.ends)
         local = np.stack([end.frames for end in instancer.ends], 1).tolist()
         for number, (kind, first, second) in enumerate(zip(instancer.kinds.tolist(), firsts, seconds, strict=True)):
             if not (prototype := instancer.prototypes[kind]):
                 continue
             if not (first and second):
-                left_out.setdefault("one of its point instances is not simulated", []).append(str(number))
+                left_out.setdefault("it holds a point instance that is inactive or not one rigid body", []).append(
+                    str(number)
+                )
             elif reason := why_unjoinable([first, second]):
                 left_out.setdefault(reason, []).append(str(number))
             else:
@@ -124,15 +132,13 @@ class JointInstancers:
         for reason, numbers in left_out.items():
             self._tree.warn(instancer.node, f"a joint is left out if {reason}: {first_few(numbers, _NAMED)}")
 
-    def _sides(self, node: Node, end: _End, frames: Frames) -> list[Side | None]:
+    def _sides(self, end: _End, frames: Frames) -> list[Side | None]:
         sides = dict(enumerate([Side(target, target.body) for target in end.targets] or [Side(None, None)]))
         if _is_instanced(end.targets):
             points = end.targets[0]
             if points not in self._instances:
                 self._instances[points] = self._bodies_of(points, frames)
             sides = self._instances[points]
-            if not sides and len(end.indices):
-                raise PhysXValueError(f"{node.path}: joins instances of {points.path}, but none of them is one rigid body")
         return [sides.get(index) for index in end.indices.tolist()]
 
     def _bodies_of(self, points: Node, frames: Frames) -> dict[int, Side]:
@@ -167,9 +173,8 @@ def _joint_node(instancer: Node, prototype: Node, number: int, frames: Sequence[
             (attributes.LOCAL_POSITIONS, attributes.INSTANCE_POSITIONS, frame[:3]),
             (attributes.LOCAL_ROTATIONS, attributes.INSTANCE_ROTATIONS, frame[3:]),
         ):
-            if array[side].name in instancer.authored:  # an unauthored frame on the world's side has its own meaning
-                node.authored[own[side].name] = tuple(value)
-            elif own[side].name in node.authored:
+            # A frame that nobody authored stays so, since on the world's side that means "where the body is".
+            if array[side].name in instancer.authored or prototype.has(own[side]):
                 node.authored[own[side].name] = tuple(value)
     return node
 
@@ -186,7 +191,9 @@ def _length(node: Node, attribute: Attribute) -> int:
 
 def _check_length(node: Node, attribute: Attribute, length: int, count: int) -> None:
     if length != count:
-        raise PhysXValueError(f"{node.path}: there are {count} {attributes.JOINT_PROTO_INDICES.name}, but {length} {attribute.name}")
+        raise PhysXValueError(
+            f"{node.path}: there are {count} {attributes.JOINT_PROTO_INDICES.name}, but {length} {attribute.name}"
+        )
 
 
 def _indices(node: Node, side: int, targets: Sequence[Node], count: int) -> Indices:

@@ -15,6 +15,7 @@ from ovphysx.usd.joints.actuators import read_actuators
 from ovphysx.usd.joints.articulations import describe_articulation
 from ovphysx.usd.joints.constraints import colors, joint_tables, pose_jointed_bodies
 from ovphysx.usd.joints.frames import place_joints
+from ovphysx.usd.joints.instancers import instance_rows
 from ovphysx.usd.joints.kinematics import States, Tolerance
 from ovphysx.usd.joints.mimics import mimics_within, read_mimics
 from ovphysx.usd.joints.prims import WORLD, Joint
@@ -33,6 +34,7 @@ class Robots:
         frame = frames.of([node for node in tree.nodes if node.body is node])[0]
         single = np.flatnonzero(frame < len(tree.nodes))  # not instances
         self._rows = dict(zip((tree.nodes[row] for row in frame[single].tolist()), single.tolist(), strict=True))
+        self._rows |= instance_rows(joints, frame)
         states, tolerance = States(bodies), Tolerance(units)
 
         if joints:
@@ -61,8 +63,11 @@ class Robots:
 
     def filter(self, colliders: Table, filters: Filters) -> Indices:
         """Gives the joints their anchors, and returns the pairs of colliders that the trees keep apart."""
+        anchors: dict[tuple[Node | None, ...], tuple[int, int]] = {}  # finding one searches the prims below it
         for row, joint in enumerate(self._general):
-            self.joints["anchor_colliders"][row] = anchor_colliders(joint, filters)
+            if (static := tuple(side.target for side in joint.sides if not side.body)) not in anchors:
+                anchors[static] = anchor_colliders(joint, filters)
+            self.joints["anchor_colliders"][row] = anchors[static]
         if not self._topologies:
             return np.empty((0, 2), np.intp)
         flags = [articulation.self_collision for articulation in self.articulations]

@@ -1,6 +1,7 @@
 """Reads joint prims: what they join, and which of their six coordinates can move."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ovphysx.usd.stage.tree import Node, Tree
 COORDINATE_NAMES = ("transX", "transY", "transZ", "rotX", "rotY", "rotZ")
 TURNS = (3, 4, 5)
 WORLD = -1
+JOINT_INSTANCER = "PhysxPhysicsJointInstancer"
 
 _AXES = ("X", "Y", "Z")
 _TYPES = {f"Physics{kind}Joint" for kind in ("", "Fixed", "Revolute", "Prismatic", "Spherical", "Distance")}
@@ -61,10 +63,17 @@ def is_joint(node: Node) -> bool:
     return node.type.endswith("Joint") and node.type.startswith(("Physics", "PhysxPhysics"))
 
 
+def prototype_joints(tree: Tree) -> list[Node]:
+    """The joints that instancers copy, which are not simulated themselves."""
+    paths = (path for node in tree.of_type(JOINT_INSTANCER) for path in node[attributes.JOINT_PROTOTYPES])
+    return [node for node in map(tree.by_path.get, dict.fromkeys(paths)) if node and is_joint(node)]
+
+
 def read_joints(tree: Tree) -> list[Joint]:
     """Returns the joints that are simulated, in stage order."""
     joints = []
-    for node in filter(is_joint, tree.nodes):
+    prototypes = set(prototype_joints(tree))
+    for node in (node for node in tree.nodes if is_joint(node) and node not in prototypes):
         if not node[attributes.JOINT_ENABLED]:
             node.is_left_out = True
         elif isinstance(sides := _sides(tree, node), str):
@@ -91,11 +100,25 @@ def _sides(tree: Tree, node: Node) -> tuple[Side, Side] | str:
             where = "in a point instancer's prototype" if tree.named(paths[0]) else "not in the scene"
             return f"{relationship.name} names {paths[0]}, which is {where}"
         sides.append(Side(target, target.body if target else None))
+    return why_unjoinable(sides) or (sides[0], sides[1])
+
+
+def why_unjoinable(sides: Sequence[Side]) -> str:
     if not any(side.body and side.body.is_dynamic() for side in sides):
         return "neither of its sides is a dynamic body"
     if sides[0].body is sides[1].body:
         return "both of its sides are on one body"
-    return sides[0], sides[1]
+    return ""
+
+
+def read_prototype(tree: Tree, node: Node) -> Joint | None:
+    """Reads what the instances of a joint share, which is all but their sides."""
+    if node.type not in _TYPES:
+        tree.warn(node, f"a {node.type} cannot be instanced, so its instances are left out")
+    elif node[attributes.JOINT_ENABLED]:
+        return _read(tree, node, (Side(None, None), Side(None, None)))
+    node.is_left_out = True
+    return None
 
 
 def _read(tree: Tree, node: Node, sides: tuple[Side, Side]) -> Joint:

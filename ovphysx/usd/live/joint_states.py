@@ -12,7 +12,7 @@ from ovphysx.usd.joints.articulations import public_joints
 from ovphysx.usd.joints.frames import frame_nodes, place_joints
 from ovphysx.usd.joints.kinematics import Tolerance
 from ovphysx.usd.joints.mimics import read_mimics
-from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, read_joints
+from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, prototype_joints, read_joints, read_prototype
 from ovphysx.usd.joints.topology import find_topologies
 from ovphysx.usd.live.edits import Edits
 from ovphysx.usd.stage import attributes
@@ -49,6 +49,7 @@ def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointS
         is_same = tuple(joint.node.path for joint in own) == robot.joint_paths and len(states) == len(robot.dofs)
         described += states if is_same else [None] * len(robot.dofs)
     in_trees = {joint for own in robots.values() for joint in own}
+    joints += filter(None, (read_prototype(tree, node) for node in prototype_joints(tree)))
     return described, [state for joint in joints if joint not in in_trees for state in _states(joint)]
 
 

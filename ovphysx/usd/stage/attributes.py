@@ -26,6 +26,7 @@ class Role(Flag):
     MATERIAL = auto()
     GROUP = auto()
     JOINT = auto()  # no prim has this role: what counts on a joint depends on its kind, and so on what was read
+    JOINT_INSTANCER = auto()
     ARTICULATION = auto()
     ACTUATOR = auto()
     REPORTER = auto()  # of contacts
@@ -138,6 +139,14 @@ _group = functools.partial(_add, Status.HONOURED, Role.GROUP)
 FILTERED_GROUPS = _group("physics:filteredGroups", [])
 INVERT_FILTERED_GROUPS = _group("physics:invertFilteredGroups", False)
 MERGE_GROUP = _group("physics:mergeGroup", "")
+
+_instancer = functools.partial(_add, Status.HONOURED, Role.JOINT_INSTANCER)
+JOINT_PROTOTYPES = _instancer("physics:prototypes", [])
+JOINT_PROTO_INDICES = _instancer("physics:protoIndices")
+INSTANCE_BODIES = [_instancer(f"physics:body{side}s", []) for side in "01"]
+INSTANCE_INDICES = [_instancer(f"physics:body{side}Indices") for side in "01"]
+INSTANCE_POSITIONS = [_instancer(f"physics:localPos{side}s") for side in "01"]
+INSTANCE_ROTATIONS = [_instancer(f"physics:localRot{side}s") for side in "01"]
 
 _joint = functools.partial(_add, Status.HONOURED, Role.JOINT)
 JOINT_COLLIDES = COLLISION_ENABLED._replace(default=False)
