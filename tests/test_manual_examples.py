@@ -55,7 +55,7 @@ REPLACED = {
     },
     "docs/guide/viewing.md": {"range(600)": "range(3)", "Viewer(physx)": "Viewer(physx, port=0)"},
 }
-WARNINGS = {"docs/guide/lab.md": "ground is left out"}  # as the page says
+WARNINGS = {"docs/guide/lab.md": "ground is left out|^reacher: "}  # as the page says, and notes of the import
 
 
 def loaded(source, worlds):

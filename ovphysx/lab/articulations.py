@@ -172,6 +172,7 @@ class Articulation(Asset):
         stiffness = self._get_joints(T.ARTICULATION_DOF_STIFFNESS, joints)
         return stiffness, self._get_joints(T.ARTICULATION_DOF_DAMPING, joints)
 
+    @on_device
     def set_gains(self, stiffness: Any, damping: Any, joints: Joints = None, env_ids: Any = None) -> None:
         """Set the drives' stiffness and damping, [B, D] each, per radian or metre."""
         before = self._get(T.ARTICULATION_DOF_STIFFNESS)
@@ -227,7 +228,6 @@ class Articulation(Asset):
             return binding.read()
         return binding.read().reshape(self._padded_shape(binding))[:, self._unpadded(binding)]
 
-    @on_device
     def _write(self, tensor_type: T, values: Array, mask: Array | None) -> None:
         """All trees are written at once, so that values that one refuses change none."""
         if self._root is not self:

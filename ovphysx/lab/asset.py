@@ -87,10 +87,10 @@ class Asset:
 
     def _binding(self, tensor_type: TensorType, paths: Sequence[str]) -> TensorBinding:
         cache, key = self._cache, (tensor_type, *paths)
-        binding: TensorBinding | None = cache.get(key)
-        if binding is None or binding._source is None:  # the caller may have destroyed it, as a `with` block does
-            binding = cache[key] = self._arenas.bind(paths, tensor_type)
-        return binding
+        kept: TensorBinding | None = cache.get(key)
+        if kept is None or kept._source is None:  # the caller may have destroyed it, as a `with` block does
+            kept = cache[key] = self._arenas.bind(paths, tensor_type)
+        return kept
 
     def _site(self, name: str) -> Frame:
         if not isinstance(name, str) or not (frame := self._sites.get(name) or self._frames.get(name)):

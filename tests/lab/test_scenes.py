@@ -12,6 +12,7 @@ from ovphysx import PhysXError, lab
 from ovphysx.lab.envs.randomization import Randomizer
 from ovphysx.lab.manager import registry_of
 from ovphysx.lab.motion import KinematicChain
+from ovphysx.usd import describe
 from tests.gpu.emulator.machine import machine
 from tests.lab.test_manager import manager
 from tests.lab.test_motion import gaps
@@ -129,6 +130,14 @@ def test_one_flag_fixes_the_first_tree_and_a_mapping_any(path, fix_base, fixed):
     assert [tree.is_fixed_base for tree in robot.trees.values()] == fixed
 
 
+@pytest.mark.parametrize("collides", [False, True])
+def test_self_collision_reaches_every_tree_below_a_shared_root(path, collides):
+    sim, _ = room(path, self_collision=collides)
+    description = describe(sim.stage)
+    assert [tree.self_collision for tree in description.articulations] == 3 * [collides]
+    assert description.warnings == ()
+
+
 def test_randomisation_reaches_every_tree_and_object(path):
     sim, robot = room(path)
     masses, cfg = robot.get_mass(), lab.RandomizationCfg(mass=(2, 2), friction=(2, 2), gains=(2, 2))
@@ -182,7 +191,7 @@ def test_sensors_on_sites_read_in_the_sites_frames(path):
     # Before a step the centre of mass has no acceleration yet, so only the 0.3 m beyond it count.
     assert turn.apply(imu.specific_force[1]) == pytest.approx([*(-4 * 0.6 * arm[:2]), G], abs=1e-4)
     assert sim.get_sensor("lidar").read().distance.ravel() == pytest.approx(3 * [2], abs=1e-5)
-    assert scan.pose[1, :3] == pytest.approx(site[:3] + (0, 0, 1), abs=1e-5)
+    assert scan.pose[1, :3] == pytest.approx(np.add(site[:3], (0, 0, 1)), abs=1e-5)
     heading = Rotation.from_quat(scan.pose[1, 3:]).apply([1, 0, 0])
     assert heading[2] == 0 and np.cross(heading, turn.apply([1, 0, 0]))[2] == pytest.approx(0, abs=1e-5)
 

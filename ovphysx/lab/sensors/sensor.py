@@ -16,6 +16,7 @@ from ovphysx.geometry.poses import Quaternion, Vector
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
 from ovphysx.runtime.queries import RayHits
+from ovphysx.usd.authoring.frames import Frame
 
 _Cached = TypeVar("_Cached")
 _VECTORS_IN_A_ROW = 4
@@ -86,7 +87,8 @@ class MountedCfg(SensorCfg[SensorT]):
 class MountedSensor(Sensor):
     def __init__(self, cfg: MountedCfg[Any], registry: Registry) -> None:
         super().__init__(cfg.uid, registry)
-        self._body, self._site = (None, poses.IDENTITY) if cfg.parent is None else registry.frame(cfg.parent)
+        frame = Frame(None, poses.IDENTITY) if cfg.parent is None else registry.frame(cfg.parent)
+        self._body, self._site = frame.body, frame.pose
         self._offset = poses.compose(self._site, cfg._offset())  # in the body's frame
 
     def _of_parent(self, arenas: Arenas, tensor_type: TensorType) -> Array:
