@@ -252,7 +252,8 @@ class SceneDescription:
     joints: Table
     joint_rows: Table
     mechanisms: tuple[Mechanism, ...]
-    joint_count: int  # of the prims, in articulations and outside
+    joint_count: int  # of the prims and instances, in articulations and outside
     scene_path: str  # of the physics scene in use, or ""
     dependent_prims: frozenset[str]  # the prims whose subtrees cannot be loaded on their own
     warnings: tuple[str, ...]  # one line each, starting with a prim path
+    remarks: tuple[str, ...] = ()  # likewise, of settings that change nothing

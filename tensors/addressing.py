@@ -133,9 +133,13 @@ def mechanism_rows(storage: Storage, scene: SceneRows, rows: Indices, _: TensorT
     counts = first[rows + 1] - first[rows]
     columns = np.arange(counts.max(initial=0))
     padding = columns >= counts[:, None]
-    values = Selection(storage.memory, _items(storage, spec), np.where(padding, -1, first[rows, None] + columns), padding)
+    values = Selection(
+        storage.memory, _items(storage, spec), np.where(padding, -1, first[rows, None] + columns), padding
+    )
     outlines = list({mechanisms.outlines[index] for index in np.unique(mechanisms.type_index[rows])})
-    return Rows(mechanisms.paths[rows], mechanisms.worlds[rows], np.zeros(len(rows), bool), None, None, outlines), values
+    return Rows(
+        mechanisms.paths[rows], mechanisms.worlds[rows], np.zeros(len(rows), bool), None, None, outlines
+    ), values
 
 
 def _items(storage: Storage, spec: TensorSpec) -> Array:

@@ -333,7 +333,7 @@ class TensorBinding:
     def _mechanism(self, attribute: str) -> MechanismOutline:
         if self._rows.mechanisms is None:
             raise PhysXTypeError(
-                f"{attribute} is for bindings of actuators, sensors and equalities, and this is one of {self._type.name}"
+                f"{attribute} is for bindings of actuators, sensors and equalities, not one of {self._type.name}"
             )
         if len({getattr(outline, attribute, outline) for outline in self._rows.mechanisms}) > 1:
             raise PhysXValueError(f"{attribute} needs alike mechanisms: bind each of these unlike ones by itself")

@@ -191,8 +191,8 @@ DEVICE Mask update_active_set(FrameDof& dof, Mask lanes, bool may_free, float un
   return changed || freed;
 }
 
-// Pivots the joints that are past a limit, and solves again. Returns the lanes that changed. Pivoting all of them at once
-// usually ends in a round or two, but can cycle. Pivoting only the first cannot.
+// Pivots the joints that are past a limit, and solves again. Returns the lanes that changed. Pivoting all of them at
+// once usually ends in a round or two, but can cycle. Pivoting only the first cannot.
 DEVICE Mask pivot_active_set(const Fields& f, const Robots& robots, Mask lanes, int round) {
   if (robots.topology.mimic_count) enforce_mimics(f, robots, lanes);
   const bool may_free = round < MOST_RELEASE_ROUNDS, one_at_a_time = may_free && round >= BLOCK_PIVOT_ROUNDS;

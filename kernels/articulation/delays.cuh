@@ -55,7 +55,8 @@ STAGE void reset_commands(const Fields& f, const Tile&, int robot) {
 // A command that is not finite acts at once. In the history it would freeze its world again after every repair.
 STAGE void delay_commands(const Fields& f, const Tile&, int robot) {
   for_each_command(f, robot, [&](uint64 slot, const DofHistory& history, DofCommand now) {
-    const float steps = history.is_kept && is_finite(now.position + now.velocity + now.force) ? f.dof_delay[slot] : 0.0f;
+    const float steps =
+        history.is_kept && is_finite(now.position + now.velocity + now.force) ? f.dof_delay[slot] : 0.0f;
     f.dof_command[slot] = {delayed(now.position, history.positions, steps),
                            delayed(now.velocity, history.velocities, steps), delayed(now.force, history.forces, steps)};
   });

@@ -39,7 +39,8 @@ DEVICE Screw ellipsoid_forces(const Member& fluid, const FluidGeom& geom, Float3
   const Float3 one = next_axis(radii), other = next_axis(one);
   const Float3 moments = radii * fourth_power({max_of(one.x, other.x), max_of(one.y, other.y), max_of(one.z, other.z)});
   const Float3 slender = splat(middle * square(square(longest))) - moments;
-  const float turning = (8.0f / 15.0f) * PI * length(spin * (geom.angular_drag * moments + geom.slender_drag * slender));
+  const float turning =
+      (8.0f / 15.0f) * PI * length(spin * (geom.angular_drag * moments + geom.slender_drag * slender));
   const Screw inertial{cross(momentum, spin) + magnus + kutta - drag * v,
                        cross(momentum, v) + cross(geom.added_inertia * spin, spin) - turning * spin};
   return geom.scale * (fluid.density * inertial + stokes_drag(fluid.viscosity, (2.0f / 3.0f) * sum_of(radii), twist));

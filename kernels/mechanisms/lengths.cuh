@@ -99,6 +99,7 @@ DEVICE LengthState measure_joints(const Mechanism& m, const Length& length) {
 DEVICE void measure_lengths(const Mechanism& m, int count) {
   for (int i = 0; i < count; ++i) {
     const Length& length = m.length(i);
-    m.length_state(i) = length.kind == LengthKind::JOINTS ? measure_joints(m, length) : measure_between_bodies(m, length);
+    m.length_state(i) =
+        length.kind == LengthKind::JOINTS ? measure_joints(m, length) : measure_between_bodies(m, length);
   }
 }

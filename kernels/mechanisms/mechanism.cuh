@@ -100,7 +100,9 @@ struct Mechanism {
 
   DEVICE Float3 near() const { return f.state[body(1)].position; }
   // From the origin of the mechanism's world to that of a body's. A body that all worlds share is kept in world 0.
-  DEVICE Float3 origin_of(int of_body) const { return f.world[f.body[of_body].world].origin - f.world[own.world].origin; }
+  DEVICE Float3 origin_of(int of_body) const {
+    return f.world[f.body[of_body].world].origin - f.world[own.world].origin;
+  }
   // Its own frame, about its world's origin. It follows a clone, and then stays where it is.
   DEVICE Placement frame() const {
     const BodyState& loaded = f.loaded_state[body(1)];

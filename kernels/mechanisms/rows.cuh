@@ -102,8 +102,8 @@ DEVICE RowLaw spring_law(const Mechanism& m, const MechanismRow& row, float h) {
 // damping would turn into blows.
 DEVICE RowLaw equality_law(const Mechanism& m, const MechanismRow& row, float h) {
   if (row.item >= 0 && !m.f.equality_active[m.own.first_equality + row.item]) return {};
-  const LengthState &own = m.length_state(row.length), other = row.other_length < 0 ? LengthState{}
-                                                                                    : m.length_state(row.other_length);
+  const LengthState &own = m.length_state(row.length),
+                    other = row.other_length < 0 ? LengthState{} : m.length_state(row.other_length);
   float wanted = 0.0f, slope = 0.0f;
   UNROLL for (int k = 4; k >= 0; --k) {
     slope = slope * other.value + wanted;
@@ -111,7 +111,8 @@ DEVICE RowLaw equality_law(const Mechanism& m, const MechanismRow& row, float h)
   }
   const float error = own.value - wanted;
   float squared = row.group_size ? 0.0f : square(error);
-  for (int i = 0; i < row.group_size; ++i) squared += square(m.length_state(m.row(row.first_of_group + i).length).value);
+  for (int i = 0; i < row.group_size; ++i)
+    squared += square(m.length_state(m.row(row.first_of_group + i).length).value);
   const float carried = own.carried_speed - slope * other.carried_speed;
   RowLaw law = soft_constraint(row, error, root(squared), (own.speed - slope * other.speed) - carried, h);
   law.impulse += law.damping * carried, law.other_share = -slope;

@@ -121,26 +121,42 @@ DEVICE Rotation read_at_site(const Mechanism& m, const Sensor& sensor) {
   const Float3 apart = site.at.position - base.at.position;
   const Rotation turn = inverse(base.at.rotation) * site.at.rotation;
   switch (sensor.kind) {
-    case SensorKind::TOUCH: return {};
-    case SensorKind::ACCELEROMETER: return as_reading(site.local(acceleration_of(m, sensor.item).linear));
-    case SensorKind::VELOCIMETER: return as_reading(site.local(site.twist.linear));
-    case SensorKind::GYRO: return as_reading(site.local(site.twist.angular));
-    case SensorKind::MAGNETOMETER: return as_reading(rotate(inverse(turn), sensor.field));
-    case SensorKind::RANGEFINDER: return as_reading(find_range(m, sensor));
-    case SensorKind::FRAMEPOS: return as_reading(base.local(apart));
-    case SensorKind::FRAMEQUAT: return real_part_first(turn);
-    case SensorKind::FRAMEXAXIS: return as_reading(basis_of(turn).x);
-    case SensorKind::FRAMEYAXIS: return as_reading(basis_of(turn).y);
-    case SensorKind::FRAMEZAXIS: return as_reading(basis_of(turn).z);
-    case SensorKind::FRAMELINVEL: return as_reading(base.local(site.twist.linear - base.twist.twist_at(apart).linear));
-    case SensorKind::FRAMEANGVEL: return as_reading(base.local(site.twist.angular - base.twist.angular));
-    case SensorKind::FRAMELINACC: return as_reading(base.local(acceleration_of(m, sensor.item).linear));
-    case SensorKind::FRAMEANGACC: return as_reading(base.local(acceleration_of(m, sensor.item).angular));
+    case SensorKind::TOUCH:
+      return {};
+    case SensorKind::ACCELEROMETER:
+      return as_reading(site.local(acceleration_of(m, sensor.item).linear));
+    case SensorKind::VELOCIMETER:
+      return as_reading(site.local(site.twist.linear));
+    case SensorKind::GYRO:
+      return as_reading(site.local(site.twist.angular));
+    case SensorKind::MAGNETOMETER:
+      return as_reading(rotate(inverse(turn), sensor.field));
+    case SensorKind::RANGEFINDER:
+      return as_reading(find_range(m, sensor));
+    case SensorKind::FRAMEPOS:
+      return as_reading(base.local(apart));
+    case SensorKind::FRAMEQUAT:
+      return real_part_first(turn);
+    case SensorKind::FRAMEXAXIS:
+      return as_reading(basis_of(turn).x);
+    case SensorKind::FRAMEYAXIS:
+      return as_reading(basis_of(turn).y);
+    case SensorKind::FRAMEZAXIS:
+      return as_reading(basis_of(turn).z);
+    case SensorKind::FRAMELINVEL:
+      return as_reading(base.local(site.twist.linear - base.twist.twist_at(apart).linear));
+    case SensorKind::FRAMEANGVEL:
+      return as_reading(base.local(site.twist.angular - base.twist.angular));
+    case SensorKind::FRAMELINACC:
+      return as_reading(base.local(acceleration_of(m, sensor.item).linear));
+    case SensorKind::FRAMEANGACC:
+      return as_reading(base.local(acceleration_of(m, sensor.item).angular));
     case SensorKind::INSIDESITE: {
       const Interval inside = crossing_of(m, sensor.reference, site.at.position, basis_of(base.at.rotation).z);
       return as_reading(float(inside.lower <= 0.0f && inside.upper >= 0.0f));
     }
-    default: return as_reading(read_subtree(m, sensor, site, base));
+    default:
+      return as_reading(read_subtree(m, sensor, site, base));
   }
 }
 
@@ -164,16 +180,25 @@ DEVICE Rotation read_sensor(const Mechanism& m, int index, const Sensor& sensor)
     return as_reading(m.actuator(sensor.item).gear * m.length_state(m.transmission(sensor.item).length).*part);
   };
   switch (sensor.kind) {
-    case SensorKind::CLOCK: return as_reading(m.f.mechanism_clock[index].time);
-    case SensorKind::LENGTH: return as_reading(m.length_state(sensor.item).value);
-    case SensorKind::SPEED: return as_reading(m.length_state(sensor.item).speed);
-    case SensorKind::ACTUATION: return as_reading(m.length_state(sensor.item).actuation);
-    case SensorKind::ACTUATORPOS: return geared(&LengthState::value);
-    case SensorKind::ACTUATORVEL: return geared(&LengthState::speed);
-    case SensorKind::ACTUATORFRC: return as_reading(m.f.actuator_force[m.own.first_actuator + sensor.item]);
+    case SensorKind::CLOCK:
+      return as_reading(m.f.mechanism_clock[index].time);
+    case SensorKind::LENGTH:
+      return as_reading(m.length_state(sensor.item).value);
+    case SensorKind::SPEED:
+      return as_reading(m.length_state(sensor.item).speed);
+    case SensorKind::ACTUATION:
+      return as_reading(m.length_state(sensor.item).actuation);
+    case SensorKind::ACTUATORPOS:
+      return geared(&LengthState::value);
+    case SensorKind::ACTUATORVEL:
+      return geared(&LengthState::speed);
+    case SensorKind::ACTUATORFRC:
+      return as_reading(m.f.actuator_force[m.own.first_actuator + sensor.item]);
     case SensorKind::BALLQUAT:
-    case SensorKind::BALLANGVEL: return read_ball(m, sensor);
-    default: return sensor.kind < SensorKind::TOUCH ? as_reading(read_limit(m, sensor)) : read_at_site(m, sensor);
+    case SensorKind::BALLANGVEL:
+      return read_ball(m, sensor);
+    default:
+      return sensor.kind < SensorKind::TOUCH ? as_reading(read_limit(m, sensor)) : read_at_site(m, sensor);
   }
 }
 

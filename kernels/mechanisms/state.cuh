@@ -133,7 +133,8 @@ STAGE void reset_mechanism(const Fields& f, const Tile& tile, int index) {
   const Mechanism m(f, index);
   if (!has(f.world_edits[m.own.world], WorldEdit::RESET)) return;
   f.mechanism_clock[index] = {};
-  for (int i = 0; i < m.actuator_count(); ++i) f.actuator_control[m.own.first_actuator + i] = 0.0f, m.actuator_state(i) = {};
+  for (int i = 0; i < m.actuator_count(); ++i)
+    f.actuator_control[m.own.first_actuator + i] = 0.0f, m.actuator_state(i) = {};
   for (int i = 0; i < m.type.mechanism_row_count; ++i) {
     const MechanismRow& row = m.row(i);
     m.row_force(i) = 0.0f;

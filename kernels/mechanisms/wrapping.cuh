@@ -16,7 +16,8 @@ DEVICE float turning(Float3 a, Float3 b) { return a.x * b.y - a.y * b.x; }
 DEVICE float angle_between(Float3 a, Float3 b) {
   constexpr float HALF_TURN = 3.14159265f;
   const float cosine = dot(a, b), sine = turning(a, b);
-  const float angle = 0.5f * rotation_vector(Rotation{{0.0f, 0.0f, sine}, cosine}).z + (cosine < 0.0f ? HALF_TURN : 0.0f);
+  const float angle =
+      0.5f * rotation_vector(Rotation{{0.0f, 0.0f, sine}, cosine}).z + (cosine < 0.0f ? HALF_TURN : 0.0f);
   return angle < 0.0f ? angle + 2.0f * HALF_TURN : angle;
 }
 
@@ -42,7 +43,8 @@ DEVICE Wrap wrap_circle(Float3 a, Float3 b, Float3 side, float radius) {
     const Float3 from = tangent(a, sense), to = tangent(b, -sense);
     const float score = length_squared(side) > 0.0f ? dot(normalized(from + to), side) : -length_squared(from - to);
     if (score <= best_score || segments_cross(a, radius * from, b, radius * to)) continue;
-    best = {true, radius * from, radius * to, radius * (sense > 0.0f ? angle_between(from, to) : angle_between(to, from))};
+    best = {true, radius * from, radius * to,
+            radius * (sense > 0.0f ? angle_between(from, to) : angle_between(to, from))};
     best_score = score;
   }
   return best;

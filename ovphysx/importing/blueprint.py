@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,14 @@ class Shape:
     own_friction: float | None = None  # its sliding friction in a contact whose `condim` comes from the other geom
 
 
+@dataclass(eq=False)
+class Site:
+    name: str
+    pose: Pose  # in its link
+    is_named: bool = True  # by the file. Otherwise it is a frame that a sensor needs
+    zone: Shape | None = None
+
+
 class Inertial(NamedTuple):
     mass: float
     frame: Pose = Pose()  # the centre of mass and the principal axes
@@ -68,7 +76,7 @@ class Link:
     inertial: Inertial | None = None  # None leaves it to the colliders
     has_gravity: bool = True
     shapes: list[Shape] = field(default_factory=list)
-    sites: list[tuple[str, Pose]] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
     avoids: list["Link"] = field(default_factory=list)
 
 
@@ -96,6 +104,7 @@ class Joint:
     drive_stiffness: float = 0.0
     drive_damping: float = 0.0
     target: float = 0.0
+    target_speed: float = 0.0
     damping: float = 0.0
     friction: float = 0.0
     armature: float = 0.0
@@ -116,12 +125,29 @@ class Group:
     avoids: list["Group"] = field(default_factory=list)
 
 
+@dataclass(eq=False)
+class Element:
+    """A tendon, actuator, equality, sensor or keyframe, or such settings of something else.
+
+    Its kind and its settings have their names in USD, where most are MuJoCo's own.
+    """
+
+    name: str
+    kind: str  # a type of prim. With `on`, an API or nothing
+    values: dict[str, Any] = field(default_factory=dict)
+    relations: dict[str, list["Subject"]] = field(default_factory=dict)
+    on: "Subject | Blueprint | None" = None  # what has the settings, if it is nothing of its own
+
+
+Subject = Link | Joint | Shape | Site | Element
+
+
 class Scene(NamedTuple):
     gravity: Vector
     time_step: float
 
 
-@dataclass
+@dataclass(eq=False)
 class Blueprint:
     name: str
     self_collision: bool
@@ -129,7 +155,15 @@ class Blueprint:
     links: list[Link] = field(default_factory=list)
     joints: list[Joint] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
+    elements: list[Element] = field(default_factory=list)
     notes: list[tuple[Link | Joint | None, str]] = field(default_factory=list)
+
+    def add(self, element: Element) -> Element:
+        self.elements.append(element)
+        return element
+
+    def set(self, on: "Subject | Blueprint", values: dict[str, Any], api: str = "") -> Element:
+        return self.add(Element("", api, values, on=on))
 
     def note(self, subject: Link | Joint | None, text: str) -> None:
         """Records a difference between the simulation and the file. None stands for the whole model."""

@@ -59,6 +59,7 @@ class Directory:
     def mechanisms(self, pattern: str | None, prim_paths: Any = None) -> Column:
         """Returns each matching mechanism once, whether its own prim is named, or a member, or a member's robot."""
         placed, owners = self._layout.mechanisms, self._layout.mechanisms.owners("member_slot")
+        has_tensors = np.array([any(outline) for outline in placed.outlines], bool)[placed.type_index]
         names = np.concatenate(
             [
                 np.append(self._layout.paths, "")[placed.bodies],
@@ -66,13 +67,14 @@ class Directory:
                 placed.paths,
             ]
         )
-        owners = np.concatenate([owners, owners, np.arange(len(placed.paths))])[names != ""]
-        known = dict(zip(names[names != ""], owners.tolist(), strict=True))
+        owners = np.concatenate([owners, owners, np.arange(len(placed.paths))])
+        listed = (names != "") & has_tensors[owners]
+        known = dict(zip(names[listed], owners[listed].tolist(), strict=True))
         if pattern is None:
             named = rows_of(prim_paths, known, "the root prim of a file with actuators, sensors or equalities")
             return np.asarray(named[np.sort(np.unique(named, return_index=True)[1])])
         test = compile_pattern(pattern)
-        found = _matches(test, placed.paths)
+        found = _matches(test, placed.paths) & has_tensors
         others = np.array([name for name, owner in known.items() if not found[owner]], object)
         found[[known[name] for name in others[_matches(test, others)]]] = True
         return np.flatnonzero(found)

@@ -1,6 +1,6 @@
 """Turns a stage into a `SceneDescription`. `describe` lists the steps of loading in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import accumulate
 
 from pxr import Usd
@@ -16,8 +16,12 @@ from ovphysx.usd.colliders.meshes import collection_paths, is_merged
 from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders, report_thresholds
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.joints.frames import frame_nodes
+from ovphysx.usd.joints.instancers import JointInstancers
+from ovphysx.usd.joints.kinematics import Tolerance
 from ovphysx.usd.joints.loading import Robots
 from ovphysx.usd.joints.prims import is_joint, read_joints
+from ovphysx.usd.mechanisms import loading as mechanisms
+from ovphysx.usd.mechanisms.builder import Scene
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Role
 from ovphysx.usd.stage.frames import Frames
@@ -44,9 +48,14 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         shapes = find_shapes(tree)
         force_prims = find_forces(tree)
         joints = read_joints(tree)
+        instancers = JointInstancers(tree)
         materials = read_materials(tree, shapes, scene)
         placed = [tree.nodes[0], *bodies, *(part for parts in materials for part in parts)]
-        frames = Frames(tree, [*placed, *force_prims, *frame_nodes(joints)])
+        frames = Frames(
+            tree,
+            [*placed, *force_prims, *frame_nodes(joints), *instancers.frame_nodes(), *mechanisms.frame_nodes(tree)],
+        )
+        joints += (instanced := instancers.joints(frames))
 
         colliders = read_colliders(tree, shapes, materials, frames, units)
         body_rows = body_table(tree, bodies, frames, scene, units)
@@ -62,6 +71,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
 
         robots = Robots(tree, joints, body_rows, frames, units)
         lighten_links(body_rows, guessed, [articulation.links for articulation in robots.articulations])
+        built = mechanisms.read_mechanisms(Scene(tree, frames, body_rows, robots, joints), scene, Tolerance(units))
 
         links = robots.links_of_roots()
         collider_rows["report_threshold"] = report_thresholds(tree, shapes, links)[colliders.which[owner]]
@@ -91,18 +101,20 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         steps_per_second=read_step_rate(scene),
         substep_range=read_substep_range(tree, scene),
         bounce_threshold=units.read(scene, attributes.BOUNCE_THRESHOLD),
-        joint_count=sum(map(is_joint, tree.nodes)),
+        joint_count=sum(map(is_joint, tree.nodes)) - instancers.prototype_count + len(instanced),
         articulations=robots.articulations,
         joints=robots.joints,
         joint_rows=robots.joint_rows,
+        mechanisms=built,
         scene_path=scene.path if scene else "",
-        dependent_prims=_dependent_prims(tree),
+        dependent_prims=_dependent_prims(tree, {each.path for each in built}),
         warnings=(*read_notes(stage), *tree.warnings()),
+        remarks=tuple(f"{node.path}: {node[attributes.REMARK]}" for node in tree.nodes if node.has(attributes.REMARK)),
     )
 
 
-def _dependent_prims(tree: Tree) -> frozenset[str]:
-    """Returns the prims below a body, collider, articulation root or instancer, or crossed by a relationship.
+def _dependent_prims(tree: Tree, mechanisms: Container[str]) -> frozenset[str]:
+    """Returns the prims below a body, collider, articulation, mechanism or instancer, or that relationships cross.
 
     It runs after all reading, which is when each node knows its roles.
     """
@@ -111,7 +123,13 @@ def _dependent_prims(tree: Tree) -> frozenset[str]:
     for node in tree.nodes:
         if node.parent in binding or node.prototype:
             found.add(node.path)
-        if node.parent in binding or node.prototypes or node.collision is node or node.roles & _BINDING:
+        if (
+            node.parent in binding
+            or node.prototypes
+            or node.collision is node
+            or node.roles & _BINDING
+            or node.path in mechanisms
+        ):
             binding.add(node)
         for target in _targets(node):
             found |= _lineage(node.path) ^ _lineage(target)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pxr import Usd
+from pxr import Usd, Vt
 
 from ovphysx.usd.joints.prims import is_joint
 from ovphysx.usd.stage import attributes
@@ -21,6 +21,7 @@ _MARKERS = {"PhysicsArticulationRootAPI", "PhysxMeshMergeCollisionAPI", "PointIn
 # USD does not know these, and their names do not give their attributes away: one row stands for each.
 _ROWS = {
     "PhysicsJointStateAPI": attributes.STATE_POSITION,
+    "PhysxPhysicsJointInstancer": attributes.JOINT_PROTOTYPES,
     "NewtonSceneAPI": attributes.NEWTON_STEP_RATE,
     "NewtonCollisionAPI": attributes.CONTACT_MARGIN,
     "NewtonMeshCollisionAPI": attributes.MAX_HULL_VERTICES,
@@ -30,13 +31,23 @@ _ROWS = {
     "NewtonArticulationRootAPI": attributes.NEWTON_SELF_COLLISION,
     "MjcSceneAPI": attributes.MJC_ANGLE,
     "MjcJointAPI": attributes.MJC_ARMATURE,
-    "MjcActuator": attributes.ACTUATOR_TARGET,
+    "MjcActuator": attributes.TARGET,
+    "MjcTendon": attributes.PATH,
+    "MjcKeyframe": attributes.KEY_VALUES["qpos"],
+    **{f"MjcEquality{kind}API": attributes.EQUALITY_SOFTNESS[0] for kind in ("", "Connect", "Weld", "Joint")},
+    "PhysxPhysicsGearJoint": attributes.GEAR_RATIO,
+    "PhysxPhysicsRackAndPinionJoint": attributes.RACK_RATIO,
+    **{
+        f"PhysxTendon{kind}API": attributes.TENDON_GEARING
+        for kind in ("Axis", "AxisRoot", "Attachment", "AttachmentRoot", "AttachmentLeaf")
+    },
 }
 _PHYSICS_SCHEMAS = ("Physics", "Physx", "OmniPhysics", "Newton", "Mjc")
 # These do nothing by being there, and each of their attributes is judged on its own.
 _INERT_SCHEMAS = re.compile(
-    r"(Physx(Limit|CookedData|\w+Collision)|Mjc(\w*Collision|Equality\w+|Imageable|Material|Site)|NewtonSite)API"
+    r"(Physx(Limit|CookedData|\w+Collision)|Mjc(\w*Collision|Imageable|Material|Site)|NewtonSite)API"
 )
+_AS_READ = Role.ARTICULATION | Role.MECHANISM
 _SAME = 1e-6  # the relative difference within which a float32 value equals a default
 
 
@@ -99,13 +110,15 @@ def _is_ignored(schema: str) -> bool:
 
 
 def _is_honoured(node: Node, name: str, attribute: Attribute) -> bool:
-    if name in node.used and (attribute.role is Role.ARTICULATION or is_joint(node)):
+    if name in node.used and (attribute.role in _AS_READ or Role.MECHANISM in node.roles or is_joint(node)):
         return True
-    return attribute.status is Status.HONOURED and attribute.role in node.roles
+    return attribute.status is Status.HONOURED and attribute.role in node.roles & ~Role.MECHANISM
 
 
 def _changes_nothing(attribute: Attribute, value: Any, units: Units) -> bool:
     default = units.default(attribute) if attribute.length_power else attribute.default
+    if isinstance(value, Vt.DoubleArray):
+        value = tuple(value)
     if isinstance(value, float):
         return value == -math.inf or (isinstance(default, int | float) and math.isclose(value, default, rel_tol=_SAME))
     return isinstance(value, int | str | tuple | list) and (value == default or value == [])

@@ -11,6 +11,7 @@ from ovphysx.cli import options, output
 from ovphysx.cli.batch import Scene
 from ovphysx.cli.inspection.pitfalls import pitfalls
 from ovphysx.description import Articulation, SceneDescription, ShapeKind
+from ovphysx.tensors.errors import first_few
 from ovphysx.tensors.flags import AxisKind
 
 _LISTED_ARTICULATIONS = 5
@@ -53,6 +54,18 @@ def _summary(description: SceneDescription) -> dict[str, Any]:
         ],
         "articulation_trees": [summarize(robot, description) for robot in description.articulations],
         "constraint_joints": description.joints["path"].tolist(),
+        "mechanisms": [
+            {
+                "path": each.path,
+                "actuators": each.type.outline.actuator_names,
+                "tendons": [tendon.name for tendon in each.type.tendons if tendon.kind],
+                "equalities": each.type.outline.equality_names,
+                "sensors": each.type.outline.sensor_names,
+                "keyframes": each.type.outline.keyframe_names,
+            }
+            for each in description.mechanisms
+        ],
+        "remarks": description.remarks,
     }
 
 
@@ -73,6 +86,12 @@ def _print(summary: dict[str, Any]) -> None:
     output.print_facts(facts.items())
     output.print_bodies(("Body", "Mass", "Colliders"), summary["rigid_bodies"], _row)
     _print_trees(summary["articulation_trees"])
+    for mechanism in summary["mechanisms"][:_LISTED_ARTICULATIONS]:
+        for kind, names in mechanism.items():
+            if kind != "path" and names:
+                output.say(f"{mechanism['path']} has {len(names):,} {kind}: {first_few(names)}")
+    for remark in summary["remarks"]:
+        output.say(f"remark: {remark}")
     for warning in summary["warnings"]:
         output.say(f"warning: {warning}")
 

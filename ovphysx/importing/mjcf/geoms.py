@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovphysx.geometry.poses import float3
+from ovphysx.geometry.poses import Pose, Vector, float3
 from ovphysx.importing.blueprint import Blueprint, Friction, Group, Link, Shape, Triangles, listed
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 
@@ -59,11 +59,10 @@ def _has_more_friction(one: Shape, other: Shape) -> bool:
     return any(mine > theirs for mine, theirs in zip(one.friction or (), other.friction or (), strict=True))
 
 
-def _shape(compiled: Compiled, geom: int) -> Shape:
-    model = compiled.model
-    name, pose = compiled.name("geom", geom), pose_of(model.geom_pos[geom], model.geom_quat[geom])
-    x, y, _ = size = float3(model.geom_size[geom])
-    match compiled.word("Geom", model.geom_type[geom]):
+def primitive(name: str, kind: str, pose: Pose, size: Vector) -> Shape | None:
+    """The shape of a geom or a site, unless that has triangles."""
+    x, y, _ = size
+    match kind:
         case "plane":
             return Shape(name, "Plane", pose, {"width": 2 * x or _ENDLESS_PLANE, "length": 2 * y or _ENDLESS_PLANE})
         case "sphere":
@@ -76,10 +75,18 @@ def _shape(compiled: Compiled, geom: int) -> Shape:
             return Shape(name, "Cylinder", pose, {"radius": x, "height": 2 * y})
         case "box":
             return Shape(name, "Cube", pose, {"size": 2.0}, size)
-        case "hfield":
-            field = model.geom_dataid[geom]
-            top, base = _height_field(model, field), float(model.hfield_size[field, 3])
-            return Shape(name, "Mesh", pose, triangles=top, is_convex=False, base=base)
+    return None
+
+
+def _shape(compiled: Compiled, geom: int) -> Shape:
+    model, kind = compiled.model, compiled.word("Geom", compiled.model.geom_type[geom])
+    name, pose = compiled.name("geom", geom), pose_of(model.geom_pos[geom], model.geom_quat[geom])
+    if shape := primitive(name, kind, pose, float3(model.geom_size[geom])):
+        return shape
+    if kind == "hfield":
+        field = model.geom_dataid[geom]
+        top, base = _height_field(model, field), float(model.hfield_size[field, 3])
+        return Shape(name, "Mesh", pose, triangles=top, is_convex=False, base=base)
     mesh = model.geom_dataid[geom]
     points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     corners = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]

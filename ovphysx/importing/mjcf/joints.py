@@ -1,23 +1,22 @@
-"""Reads MuJoCo's joints, so that each coordinate is its `qpos`, and turns equalities into loop joints and mimics."""
+"""Reads MuJoCo's joints, so that each coordinate is its `qpos`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ovphysx.geometry.poses import UNIT_VECTORS, Pose, Twist, float3, scaled
-from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link, Mimic
+from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link
 from ovphysx.importing.mjcf.model import Compiled, pose_of
+from ovphysx.importing.mjcf.parts import Parts
 
 _KINDS: dict[str, JointKind] = {"hinge": "hinge", "slide": "slide", "ball": "ball"}
 _DEPENDENT = 1e-2  # the least singular value of motions that the loader is sure to take as independent
-_TORQUE_SCALE = 10  # its place in a weld's data
+_SOLREF, _SOLIMP = (0.02, 1), (0.9, 0.95, 0.001, 0.5, 2)  # MuJoCo's defaults
 
 
-def read_joints(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]) -> dict[int, Joint]:
-    """Returns the joints by MuJoCo's index. A free joint has no entry."""
-    model = compiled.model
-    joints: dict[int, Joint] = {}
+def read_joints(parts: Parts) -> None:
+    compiled, blueprint, links, model = parts.compiled, parts.blueprint, parts.links, parts.compiled.model
     for body, link in enumerate(links):
         if link.motion != "dynamic":
             continue
@@ -27,22 +26,43 @@ def read_joints(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
         if not own:
             blueprint.joints.append(Joint(f"{link.name}_weld", "fixed", parent, link, (offset, Pose())))
         elif compiled.word("Joint", model.jnt_type[own[0]]) == "free":
-            _note_free(compiled, blueprint, link, own[0])
+            _read_free(parts, link, own[0])
         else:
             series = [_joint(compiled, blueprint, index, parent, link) for index in own]
             _place_together(series, offset)
             if not _are_independent(series):
                 _place_apart(compiled, blueprint, series, offset, model.jnt_pos[own].tolist())
             blueprint.joints += series
-            joints.update(zip(own, series, strict=True))
-    return joints
+            parts.joints.update(zip(own, series, strict=True))
+    _soften_limits(parts)
 
 
-def _note_free(compiled: Compiled, blueprint: Blueprint, link: Link, index: int) -> None:
-    model, dof = compiled.model, compiled.model.jnt_dofadr[index]
-    values = {name: getattr(model, f"dof_{name}")[dof] for name in ("armature", "damping", "frictionloss")}
-    if names := [name for name, value in (values | {"stiffness": model.jnt_stiffness[index]}).items() if value]:
-        blueprint.note(link, f"left out of its free joint: {', '.join(names)}")
+def _read_free(parts: Parts, link: Link, index: int) -> None:
+    compiled, model, dof = parts.compiled, parts.compiled.model, parts.compiled.model.jnt_dofadr[index]
+    values = {
+        "stiffness": model.jnt_stiffness[index] * compiled.is_on("spring"),
+        "damping": model.dof_damping[dof] * compiled.is_on("damper"),
+        "armature": model.dof_armature[dof],
+        "friction": model.dof_frictionloss[dof] * compiled.is_on("frictionloss", "constraint"),
+    }
+    parts.blueprint.set(link, {f"ovphysx:freeJoint:{name}": float(value) for name, value in values.items() if value})
+
+
+def _soften_limits(parts: Parts) -> None:
+    """A limit is hard, unless the file sets its softness, senses it, or starts its joint outside it."""
+    model = parts.compiled.model
+    kinds = [parts.compiled.word("Sensor", kind) for kind in model.sensor_type]
+    sensed = {int(item) for kind, item in zip(kinds, model.sensor_objid, strict=True) if kind.startswith("jointlimit")}
+    for index, joint in parts.joints.items():
+        solref, solimp, margin = model.jnt_solref[index], model.jnt_solimp[index], float(model.jnt_margin[index])
+        is_set = joint.upper < math.inf and (tuple(solref) != _SOLREF or tuple(solimp) != _SOLIMP or margin)
+        if joint.kind == "ball":
+            if is_set:
+                parts.blueprint.note(joint, "the limit of a ball joint is hard, whatever its solref, solimp and margin")
+        elif is_set or index in sensed or not joint.lower <= joint.position <= joint.upper:
+            weight = float(model.dof_invweight0[model.jnt_dofadr[index]])
+            values = {"mjc:margin": margin, "ovphysx:inverseWeight": weight}
+            parts.blueprint.set(joint, values | parts.softness(solref, solimp, "limit"))
 
 
 def _joint(compiled: Compiled, blueprint: Blueprint, index: int, parent: Link | None, child: Link) -> Joint:
@@ -108,67 +128,3 @@ def _place_apart(
         frame = Pose(float3(anchor))
         joint.parent, joint.frames = parent, (offset @ frame @ joint.motion(-joint.position), frame)
         parent, offset = joint.child, Pose()
-
-
-def read_equalities(
-    compiled: Compiled, blueprint: Blueprint, links: Sequence[Link], joints: Mapping[int, Joint]
-) -> None:
-    model = compiled.model
-    for index in range(model.neq if compiled.is_on("equality", "constraint") else 0):
-        kind, reason = compiled.word("Eq", model.eq_type[index]), ""
-        if not model.eq_active0[index]:
-            reason = "it is not active at the start"
-        elif kind in ("connect", "weld"):
-            blueprint.joints.append(_loop_joint(compiled, links, index, kind == "weld"))
-            if kind == "weld" and model.eq_data[index, _TORQUE_SCALE] != 1:
-                blueprint.note(blueprint.joints[-1], "its torquescale is left out, so it holds every rotation rigidly")
-        elif kind == "joint":
-            reason = _couple(compiled, joints, index)
-        else:
-            reason = f"it is on a {kind}"
-        if reason:
-            blueprint.note(None, f"the equality {compiled.name('equality', index)} is left out: {reason}")
-
-
-def _loop_joint(compiled: Compiled, links: Sequence[Link], index: int, is_weld: bool) -> Joint:
-    model, data = compiled.model, compiled.model.eq_data[index]
-    ends = [model.eq_obj1id[index], model.eq_obj2id[index]]
-    if compiled.word("Obj", model.eq_objtype[index]) == "site":
-        frames = [pose_of(model.site_pos[site], model.site_quat[site]) for site in ends]
-        ends = model.site_bodyid[ends]
-    elif is_weld:
-        frames = [pose_of(data[3:6], data[6:10] / np.linalg.norm(data[6:10])), Pose(float3(data[:3]))]
-    else:
-        frames = [Pose(float3(data[:3])), Pose(float3(data[3:6]))]
-    first, second = links[ends[0]], links[ends[1]]
-    if not is_weld:  # a ball starts unturned, far from where its angles are singular
-        frames[1] = Pose(frames[1].position, (second.pose.inverse() @ first.pose @ frames[0]).rotation)
-    if second.motion == "static":
-        first, second, frames = second, first, frames[::-1]
-    if first.motion == "static":
-        frames[0] = first.pose @ frames[0]
-    return Joint(
-        compiled.name("equality", index),
-        "fixed" if is_weld else "ball",
-        None if first.motion == "static" else first,
-        second,
-        (frames[0], frames[1]),
-        collides=True,
-        closes_loop=True,
-    )
-
-
-def _couple(compiled: Compiled, joints: Mapping[int, Joint], index: int) -> str:
-    """y - y0 = a0 + a1 * (x - x0) + ..., where y0 and x0 are the references. Returns why it cannot be, if so."""
-    model = compiled.model
-    follower, leader = joints[model.eq_obj1id[index]], joints.get(model.eq_obj2id[index])
-    offset, ratio, *higher = model.eq_data[index, :5].tolist()
-    if not leader:
-        follower.lower = follower.upper = follower.position + offset
-    elif any(higher):
-        return "it is not linear"
-    elif follower.mimic:
-        return f"{follower.name} already follows {follower.mimic.leader.name}"
-    else:
-        follower.mimic = Mimic(leader, ratio, follower.position + offset - ratio * leader.position)
-    return ""

@@ -4,39 +4,49 @@ import numpy as np
 
 from ovphysx.files import one_line
 from ovphysx.geometry.poses import ZERO, float3
-from ovphysx.importing.blueprint import Blueprint, Inertial, Link, Scene, listed
+from ovphysx.importing.blueprint import Blueprint, Element, Inertial, Link, Scene, Site, listed
 from ovphysx.importing.documents import Document
 from ovphysx.importing.mjcf.actuators import read_actuators
+from ovphysx.importing.mjcf.equalities import read_equalities
 from ovphysx.importing.mjcf.geoms import read_filters, read_shapes
-from ovphysx.importing.mjcf.joints import read_equalities, read_joints
+from ovphysx.importing.mjcf.joints import read_joints
 from ovphysx.importing.mjcf.model import Compiled, pose_of
+from ovphysx.importing.mjcf.parts import Parts
+from ovphysx.importing.mjcf.sensors import read_sensors
+from ovphysx.importing.mjcf.tendons import read_tendons
 
-_COUNTS = {"tendon": "ntendon", "flex": "nflex", "plugin": "nplugin", "sensor": "nsensor", "key": "nkey"}
-_KINDS = {"geom": "geom", "pair": "pair", "jnt": "joint", "dof": "joint", "eq": "equality", "actuator": "actuator"}
+_COUNTS = {"flex": "nflex", "plugin": "nplugin"}
+_KINDS = {"geom": "geom", "pair": "pair", "jnt": "joint", "dof": "joint", "tendon": "tendon", "actuator": "actuator"}
 _RIGID = "is left out, since contacts, limits and equalities are rigid"
 # What is said of the rows of MuJoCo's arrays that differ from its default.
 _ARRAYS = {
-    f"solref {_RIGID}": "geom_solref pair_solref pair_solreffriction jnt_solref dof_solref eq_solref",
-    f"solimp {_RIGID}": "geom_solimp pair_solimp jnt_solimp dof_solimp eq_solimp",
-    "margin is left out": "geom_margin pair_margin jnt_margin",
+    f"solref {_RIGID}": "geom_solref pair_solref pair_solreffriction",
+    f"solimp {_RIGID}": "geom_solimp pair_solimp",
+    "margin is left out": "geom_margin pair_margin",
     "gap is left out": "geom_gap pair_gap",
     "adhesion is left out": "geom_adhesion pair_adhesion",
     "surface velocity is left out": "geom_surfacevel",
-    "fluidshape is left out": "geom_fluid",
-    "nonlinear stiffness is left out": "jnt_stiffnesspoly",
-    "nonlinear damping is left out": "dof_dampingpoly actuator_dampingpoly",
-    "yielding of springs is left out": "jnt_springyield",
-    "actuatorgravcomp is left out": "jnt_actgravcomp",
-    "actuators' own armature is left out": "actuator_armature",
-    "actuators' own damping is left out": "actuator_damping",
-    "delay is left out": "actuator_delay",
+    "a joint's friction holds it still, whatever its solreffriction and solimpfriction": "dof_solref dof_solimp",
+    "nonlinear stiffness is left out": "jnt_stiffnesspoly tendon_stiffnesspoly",
+    "nonlinear damping is left out": "dof_dampingpoly tendon_dampingpoly actuator_dampingpoly",
+    "yielding of springs is left out": "jnt_springyield tendon_springyield",
+    "a tendon's friction on what it wraps is left out": "tendon_capnum",
 }
 _DEFAULTS = {"solref": (0.02, 1), "solimp": (0.9, 0.95, 0.001, 0.5, 2)}  # all others are zero
-_USED_OPTIONS = {"timestep", "gravity", "disableactuator", "disableflags", "enableflags"}
-_FLUID = ("density", "viscosity", "wind")
+_USED_OPTIONS = {
+    "timestep",
+    "gravity",
+    "magnetic",
+    "density",
+    "viscosity",
+    "wind",
+    "disableactuator",
+    "disableflags",
+    "enableflags",
+}
 _USED_FLAGS = {
     *("actuation", "constraint", "contact", "damper", "equality", "filterparent"),
-    *("frictionloss", "gravity", "limit", "sensor", "spring"),
+    *("frictionloss", "gravity", "limit", "sensor", "spring", "clampctrl", "refsafe"),
 }
 
 
@@ -50,10 +60,11 @@ def read_mjcf(document: Document) -> Blueprint:
 
     links = _read_bodies(compiled, blueprint)
     shapes = read_shapes(compiled, blueprint, links)
-    joints = read_joints(compiled, blueprint, links)
+    parts = Parts(compiled, blueprint, links, shapes, _read_sites(compiled, links))
+    read_joints(parts)
     blueprint.check_size(document.name)
-    read_actuators(compiled, blueprint, joints)
-    read_equalities(compiled, blueprint, links, joints)
+    for read in (read_tendons, read_actuators, read_equalities, _read_fluid, read_sensors, _read_keyframes):
+        read(parts)
     read_filters(compiled, blueprint, links, shapes)
     note_unused(compiled, blueprint)
     return blueprint
@@ -80,14 +91,56 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
             # MuJoCo allows a point mass on a body that has no joint of its own.
             link.inertial = Inertial(mass, frame, float3(moments) if moments.all() else compiled.frame_inertial.moments)
         link.has_gravity = bool(model.body_gravcomp[body] != 1)
-        if model.body_gravcomp[body] not in (0, 1):
-            blueprint.note(link, "a gravcomp other than 0 or 1 is left out")
-
-    for site in range(model.nsite):
-        place = pose_of(model.site_pos[site], model.site_quat[site])
-        links[model.site_bodyid[site]].sites.append((compiled.name("site", site), place))
+        if model.body_gravcomp[body] not in (0, 1) and link.motion == "dynamic":
+            blueprint.set(link, {"mjc:gravcomp": float(model.body_gravcomp[body])})
     blueprint.links = list(links)
     return links
+
+
+def _read_sites(compiled: Compiled, links: list[Link]) -> list[Site]:
+    model = compiled.model
+    sites = [
+        Site(compiled.name("site", at), pose_of(model.site_pos[at], model.site_quat[at])) for at in range(model.nsite)
+    ]
+    for site, body in zip(sites, model.site_bodyid, strict=True):
+        links[body].sites.append(site)
+    return sites
+
+
+def _read_fluid(parts: Parts) -> None:
+    """It goes on the root prim, so that a reference to the model brings it along. So does the time step."""
+    model, blueprint, options = parts.compiled.model, parts.blueprint, parts.compiled.model.opt
+    is_passive = parts.compiled.is_on("spring") or parts.compiled.is_on("damper")
+    has_fluid = is_passive and (options.density > 0 or options.viscosity > 0)
+    if has_fluid or any(each.values["mjc:gainType"] == "muscle" for each in parts.actuators.values()):
+        blueprint.set(blueprint, {"mjc:option:timestep": float(options.timestep)})
+    if not has_fluid:
+        return
+    values = {
+        "density": max(options.density, 0.0),
+        "viscosity": max(options.viscosity, 0.0),
+        "wind": float3(options.wind),
+    }
+    blueprint.set(blueprint, {f"mjc:option:{name}": value for name, value in values.items()})
+    for link in blueprint.links:
+        if link.inertial is parts.compiled.frame_inertial and link.motion == "dynamic":
+            blueprint.set(link, {"ovphysx:fluid:enabled": False})
+    for geom in np.flatnonzero(model.geom_fluid[:, 0] > 0):
+        shape, link = parts.shapes[geom], parts.links[model.geom_bodyid[geom]]
+        if shape.kind == "Mesh":
+            blueprint.note(link, f"the fluidshape of the mesh {shape.name} is left out")
+        elif link.motion == "dynamic":
+            blueprint.set(shape, {"ovphysx:fluid:coefficients": model.geom_fluid[geom].tolist()})
+
+
+def _read_keyframes(parts: Parts) -> None:
+    model = parts.compiled.model
+    activations = [model.actuator_actadr[index] for index in parts.actuators if model.actuator_actnum[index]]
+    for index in range(model.nkey):
+        values = {name: getattr(model, f"key_{name}")[index] for name in ("qpos", "qvel", "ctrl", "mpos", "mquat")}
+        values["act"] = model.key_act[index, activations]
+        given = {f"mjc:{name}": each.tolist() for name, each in values.items() if len(each)}
+        parts.blueprint.add(Element(parts.compiled.name("key", index), "MjcKeyframe", given))
 
 
 def note_unused(compiled: Compiled, blueprint: Blueprint) -> None:
@@ -97,12 +150,16 @@ def note_unused(compiled: Compiled, blueprint: Blueprint) -> None:
     for text, arrays in _ARRAYS.items():
         if names := [name for array in arrays.split() for name in _changed(compiled, array)]:
             blueprint.note(None, f"{text}: {listed(names)}")
-    if any(np.any(getattr(compiled.model.opt, name)) for name in _FLUID):
-        blueprint.note(None, "the fluid's density, viscosity and wind are left out")
-    if options := _unused_options(compiled):
-        blueprint.note(None, f"these options are left out: {', '.join(options)}")
-    for warning in compiled.warnings:
-        blueprint.note(None, f"MuJoCo warns: {one_line(warning)}")
+    model, options = compiled.model, _unused_options(compiled)
+    if bounded := [
+        compiled.name("joint", at) for at in np.flatnonzero(model.jnt_actgravcomp & model.jnt_actfrclimited)
+    ]:
+        blueprint.note(None, f"gravity compensation does not count towards actuatorfrcrange: {listed(bounded)}")
+    if "flag override" in options:
+        blueprint.note(None, "the flag override is left out, so contacts keep their own parameters")
+    remarks = [f"these options mean nothing here: {', '.join(options)}"] if options else []
+    remarks += [f"MuJoCo warns: {one_line(warning)}" for warning in compiled.warnings]
+    blueprint.set(blueprint, {"ovphysx:remark": "; ".join(remarks) or None})
 
 
 def _changed(compiled: Compiled, array: str) -> list[str]:
@@ -119,7 +176,7 @@ def _unused_options(compiled: Compiled) -> list[str]:
     """Names the ignored options, going by MuJoCo's own list, so that a newer version's are named too."""
     options = compiled.model.opt
     defaults = type(options)()
-    names = [name for name in dir(options) if not name.startswith("_") and name not in (*_USED_OPTIONS, *_FLUID)]
+    names = [name for name in dir(options) if not name.startswith("_") and name not in _USED_OPTIONS]
     flags = [*compiled.flags("Disable", options.disableflags), *compiled.flags("Enable", options.enableflags)]
     return [
         *(name for name in names if np.any(getattr(options, name) != getattr(defaults, name))),

@@ -69,7 +69,10 @@ class JointLayout:
 def _first_equals(trees: list[Tree]) -> Column:
     """For each tree, the first that the kernels cannot tell from it."""
     firsts: dict[tuple[bytes | bool, ...], int] = {}
-    keys = ((tree.axes.tobytes(), tree.mimics.tobytes(), tree.rigid_mimics.tobytes(), tree.outline.is_fixed_base) for tree in trees)
+    keys = (
+        (tree.axes.tobytes(), tree.mimics.tobytes(), tree.rigid_mimics.tobytes(), tree.outline.is_fixed_base)
+        for tree in trees
+    )
     return np.array([firsts.setdefault(key, number) for number, key in enumerate(keys)], np.int64)
 
 

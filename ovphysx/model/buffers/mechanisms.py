@@ -27,11 +27,14 @@ class MechanismLayout:
         self.outlines = [each.outline for each in self.types]
         sizes = [each.sizes() for each in self.types]
         self.first = {
-            domain: starts(np.array([own[domain] for own in sizes], np.int64)[self.type_index]) for domain in OWN_DOMAINS
+            domain: starts(np.array([own[domain] for own in sizes], np.int64)[self.type_index])
+            for domain in OWN_DOMAINS
         }
         bodies = members_of(table)[1][table.rows_in("member_slot", self.order)]
         self.bodies: Column = body_rows[bodies]
-        self.robots: Column = np.append(np.argsort(robot_order), -1)[np.where(bodies < 0, -1, model.bodies["robot"][bodies])]
+        self.robots: Column = np.append(np.argsort(robot_order), -1)[
+            np.where(bodies < 0, -1, model.bodies["robot"][bodies])
+        ]
         self.keyframe_names = tuple(dict.fromkeys(name for each in self.outlines for name in each.keyframe_names))
         self.casts_rays = any(each.senses(SensorKind.RANGEFINDER) for each in self.types)
 
@@ -87,7 +90,9 @@ def mechanism_buffers(model: Model, layout: MechanismLayout) -> dict[str, Column
 
 
 def with_mechanism_state_of(storage: Storage, model: Model, layout: MechanismLayout) -> Model:
-    table = model.mechanisms.take(layout.order).having(**{name: storage.download(name) for name in MECHANISM_STATE_FIELDS})
+    table = model.mechanisms.take(layout.order).having(
+        **{name: storage.download(name) for name in MECHANISM_STATE_FIELDS}
+    )
     for domain, names in PART_STATE_FIELDS.items():
         table = table.having_parts(domain, **{name: storage.download(name) for name in names})
     table = table.having_parts("actuator", solver_row=1 + np.arange(storage.sizes["actuator"], dtype=np.int32))

@@ -125,7 +125,9 @@ def without_solver_state(model: Model) -> Model:
     tables = {name: getattr(model, name) for name in ("bodies", "robots", "joints")}
     blank = {name: table.having(solver_row=np.zeros_like(table["solver_row"])) for name, table in tables.items()}
     none = np.zeros(len(model.mechanisms.groups["actuator"]), np.int32)
-    return replace(model, solver_state={}, mechanisms=model.mechanisms.having_parts("actuator", solver_row=none), **blank)
+    return replace(
+        model, solver_state={}, mechanisms=model.mechanisms.having_parts("actuator", solver_row=none), **blank
+    )
 
 
 def with_state_of(storage: Storage, model: Model, layout: Layout, solver: Solver) -> Model:
@@ -134,7 +136,11 @@ def with_state_of(storage: Storage, model: Model, layout: Layout, solver: Solver
     bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}
     gravities = storage.download("world")["gravity"][:-1]
     is_set = model.gravities is not None or (gravities != model.settings.gravity.astype(np.float32)).any()
-    own = {field.name: storage.download(field.name) for field in (*solver.state, *OPTIONAL_STATE) if storage.has(field.name)}
+    own = {
+        field.name: storage.download(field.name)
+        for field in (*solver.state, *OPTIONAL_STATE)
+        if storage.has(field.name)
+    }
     return replace(
         model,
         bodies=model.bodies.having(**bodies, solver_row=1 + layout.body_rows[:-1]),

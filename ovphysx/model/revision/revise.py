@@ -193,7 +193,13 @@ class _Revision:
             [(path, tree.outline) for path, tree in zip(m.robots["path"], m.robots["tree"], strict=True)]
             for m in (self._old, self._new)
         )
-        runs = self._bodies, self._shapes, self._robots, self._joints, RowRange(0, len(self._old.mechanisms), self._mechanisms)
+        runs = (
+            self._bodies,
+            self._shapes,
+            self._robots,
+            self._joints,
+            RowRange(0, len(self._old.mechanisms), self._mechanisms),
+        )
         return all(run.is_unchanged() for run in runs) and old == new and not self._own.switched.any()
 
     def _note(self, bodies: Column, is_edited: Column, is_displaced: Column) -> None:

@@ -39,7 +39,9 @@ class Region(NamedTuple):
         """Returns whether `part` has the very mechanisms that the region had."""
         anchors = np.isin([each.members[1] for each in description.mechanisms], self.bodies)
         own = (description.mechanisms[number] for number in np.flatnonzero(anchors))
-        return same(tuple(replace(each, members=places_among(each.members, self.bodies)) for each in own), part.mechanisms)
+        return same(
+            tuple(replace(each, members=places_among(each.members, self.bodies)) for each in own), part.mechanisms
+        )
 
     def holds_all_of(self, part: SceneDescription, description: SceneDescription) -> bool:
         """Returns whether `part`, a new description of the region, has the same prims."""
@@ -61,7 +63,7 @@ def whole(description: SceneDescription) -> Region:
 
 
 def sliced(description: SceneDescription, region: Region, like: SceneDescription) -> SceneDescription:
-    """Returns the region's own description, without groups and mechanisms. `like` is such a description, and names the frames."""
+    """Returns the region's description, without groups and mechanisms. `like` is one such, and names the frames."""
     colliders, joints = description.colliders[region.colliders], description.joints[region.joints]
     colliders["body"], colliders["group"] = places_among(colliders["body"], region.bodies), 0
     joints["bodies"] = places_among(joints["bodies"], region.bodies)

@@ -123,10 +123,18 @@ def _check_targets(draft: Draft, source: str, targets: list[str]) -> None:
 
 
 def _check_not_split(
-    draft: Draft, source: str, inside: Column, robot_rows: Column, robots: NestedTable, joints: NestedTable, mechanisms: NestedTable
+    draft: Draft,
+    source: str,
+    inside: Column,
+    robot_rows: Column,
+    robots: NestedTable,
+    joints: NestedTable,
+    mechanisms: NestedTable,
 ) -> None:
     """Refuses a source that holds only a part of an articulation or a mechanism, or only one side of a joint."""
-    rows = np.setdiff1d(np.concatenate([draft.links_of(robot_rows), joints["bodies"].ravel(), members_of(mechanisms)[1]]), [-1])
+    rows = np.setdiff1d(
+        np.concatenate([draft.links_of(robot_rows), joints["bodies"].ravel(), members_of(mechanisms)[1]]), [-1]
+    )
     if not len(rows):
         return
     bodies = draft.rows.bodies.only("path", "robot", "link", "body_flags", "rooted").take(rows)
@@ -205,8 +213,12 @@ def _copied_mechanisms(
     names = np.where(paths.within(mechanisms["path"], source), mechanisms["path"], bodies["path"][anchors])
     numbers = places_among(members_of(mechanisms)[1], body_rows)
     first = len(bodies) + len(body_rows) * np.arange(len(targets))[:, None]
-    copies = mechanisms.take(np.tile(np.arange(len(mechanisms)), len(targets))).having(path=paths.moved(names, source, targets))
-    return with_bodies(copies, lambda old: np.where(numbers < 0, old.reshape(len(targets), -1), first + numbers).ravel())
+    copies = mechanisms.take(np.tile(np.arange(len(mechanisms)), len(targets))).having(
+        path=paths.moved(names, source, targets)
+    )
+    return with_bodies(
+        copies, lambda old: np.where(numbers < 0, old.reshape(len(targets), -1), first + numbers).ravel()
+    )
 
 
 def _copied_exclusions(draft: Draft, shape_rows: Column, source_world: int, worlds: Column) -> Column:

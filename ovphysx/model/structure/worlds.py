@@ -132,11 +132,13 @@ def _inside_body(model: Model, path: str) -> bool:
 
 
 def check_not_split(model: Model, groups: Column, exempt: Column, how: str) -> None:
-    """Refuses an articulation, joint or mechanism whose bodies are in different `groups`, apart from `exempt` bodies."""
+    """Refuses an articulation, joint or mechanism with bodies in different `groups`, apart from `exempt` ones."""
     links, sides, paths = model.link_rows(), model.joints["bodies"], model.bodies["path"]
     sides = np.where(np.append(exempt, True)[sides].any(axis=1, keepdims=True), -1, sides)
     owners, members = members_of(model.mechanisms)
-    pairs = np.column_stack([anchors_of(model.mechanisms)[owners], np.where(np.append(exempt, True)[members], -1, members)])
+    pairs = np.column_stack(
+        [anchors_of(model.mechanisms)[owners], np.where(np.append(exempt, True)[members], -1, members)]
+    )
     for kind, names, rows in (
         ("articulation", model.robots["path"], links),
         ("joint", model.joints["path"], sides),

@@ -14,7 +14,16 @@ from ovphysx.runtime.core import Clock
 from ovphysx.runtime.states import archive
 from ovphysx.runtime.states.archive import Archive, require
 from ovphysx.runtime.states.contacts import linked, listed
-from ovphysx.runtime.states.contents import CHANGING_FLAGS, DOMAINS, MECHANISM_DOMAINS, Contents, Needs, Outline, Part, parts_of
+from ovphysx.runtime.states.contents import (
+    CHANGING_FLAGS,
+    DOMAINS,
+    MECHANISM_DOMAINS,
+    Contents,
+    Needs,
+    Outline,
+    Part,
+    parts_of,
+)
 from ovphysx.runtime.states.fingerprint import ASPECTS
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.fields import MESH_PARTS
@@ -132,9 +141,13 @@ def _outline(file: Archive, solver: Solver) -> Outline:
     for domain in DOMAINS[1:]:
         counts[domain] = since_3(f"count.{domain}", _COUNT, (count + 1,), domain in MECHANISM_DOMAINS)
         require(((counts[domain] >= 0) & (counts[domain] <= _MOST)).all(), f"count.{domain} is out of range")
-    prints = np.stack([since_3(f"fingerprint.{name}", _HASH, (count,), name == "mechanisms") for name in ASPECTS], axis=1)
+    prints = np.stack(
+        [since_3(f"fingerprint.{name}", _HASH, (count,), name == "mechanisms") for name in ASPECTS], axis=1
+    )
     knows_mechanisms = bool(since_3("knows_mechanisms", _BOOL, (), True))
-    return Outline(solver, worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts, knows_mechanisms)
+    return Outline(
+        solver, worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts, knows_mechanisms
+    )
 
 
 def _blank_rows(part: Part, count: int) -> Column:

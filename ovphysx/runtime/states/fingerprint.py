@@ -51,7 +51,9 @@ def fingerprints(model: Model, layout: Layout, storage: Storage, owned: Mapping[
         "articulations": total(_robots(layout, storage, body_numbers), layout.robots.worlds)[:-1],
         "joints": total(_joints(storage, owned["joint"].places(), body_numbers), layout.joints.worlds)[:-1],
         "shared_colliders": _hash(bodies=bodies[-1:], shapes=shapes[-1:], frame=frame),
-        "mechanisms": total(_mechanisms(layout, owned["mechanism"].places(), body_numbers), layout.mechanisms.worlds)[:-1],
+        "mechanisms": total(_mechanisms(layout, owned["mechanism"].places(), body_numbers), layout.mechanisms.worlds)[
+            :-1
+        ],
     }
     return np.stack([np.broadcast_to(found[aspect], count) for aspect in ASPECTS], axis=1)
 
@@ -166,7 +168,9 @@ def _mechanisms(layout: Layout, places: Column, body_numbers: Column) -> Column:
             "rows": _hash(kind=_names(RowKind, row["kind"]), lengths=_members(row, "length other_length")),
             "actuators": _members(each.table("transmission"), "length"),
         }
-        return _hash(**{name: _hash(place=np.arange(len(rows)), row=rows).sum(keepdims=True) for name, rows in tables.items()})
+        return _hash(
+            **{name: _hash(place=np.arange(len(rows)), row=rows).sum(keepdims=True) for name, rows in tables.items()}
+        )
 
     placed = layout.mechanisms
     types, first = np.concatenate([np.zeros(0, np.uint64), *map(of_type, placed.types)]), placed.first["member_slot"]

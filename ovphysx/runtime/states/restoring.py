@@ -192,7 +192,11 @@ def check_alike(atlas: Atlas, outline: Outline, sources: Column, targets: Column
     differs[own] = outline.fingerprints[sources[own]] != atlas.fingerprints[targets[own]]
     differs[:, ASPECTS.index("mechanisms")] &= outline.knows_mechanisms
     # Equal fingerprints imply equal counts, but memory is not to be safe on a file's word.
-    counts = {name: (outline.counts[of][sources], atlas.owned[of].counts[targets]) for of, name in _COUNTED.items() if of in _known_domains(outline)}
+    counts = {
+        name: (outline.counts[of][sources], atlas.owned[of].counts[targets])
+        for of, name in _COUNTED.items()
+        if of in _known_domains(outline)
+    }
     unlike = differs.any(axis=1) | np.any([theirs != ours for theirs, ours in counts.values()], axis=0)
     if not unlike.any():
         return

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, Vt
 
 MJCF_SLIDING = "mjcf_sliding_friction"  # in a material's custom data: its friction against a geom with condim >= 3
-_TYPES = {bool: "Bool", int: "Int", float: "Float", str: "Token", tuple: "Float3"}
+_TYPES = {bool: "Bool", int: "Int", float: "Float", str: "Token", tuple: "Float3", list: "DoubleArray"}
 _Key = TypeVar("_Key")
 
 
@@ -27,6 +27,7 @@ def set_values(prim: Usd.Prim, values: Mapping[str, Any]) -> None:
             continue
         if not (attribute := prim.GetAttribute(name)):
             kind = next(kind for python, kind in _TYPES.items() if isinstance(value, python))
+            kind = "IntArray" if kind == "DoubleArray" and value and isinstance(value[0], int) else kind
             attribute = prim.CreateAttribute(name, getattr(Sdf.ValueTypeNames, kind), custom=False)
         attribute.Clear()  # time samples would hide the value
         attribute.Set(Gf.Vec3f(*map(float, value)) if isinstance(value, tuple) else value)

@@ -94,6 +94,7 @@ def _coordinate(prim: Usd.Prim, joint: Joint, name: str) -> None:
     values = {
         f"state:{name}:physics:position": joint.position / unit,
         f"drive:{name}:physics:targetPosition": joint.target / unit,
+        f"drive:{name}:physics:targetVelocity": joint.target_speed / unit,
         f"drive:{name}:physics:stiffness": joint.drive_stiffness * unit,
         f"drive:{name}:physics:damping": joint.drive_damping * unit,
         f"physxJointAxis:{name}:armature": joint.armature,

@@ -1,14 +1,14 @@
-"""Writes a blueprint as a stage: its links side by side below one prim, then joints, materials and groups."""
+"""Writes a blueprint as a stage: its links side by side below one prim, then joints, materials and all else."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.geometry.poses import scaled
-from ovphysx.importing.blueprint import Blueprint, Friction, Group, Joint, Link, Scene, Shape
+from ovphysx.importing.blueprint import Blueprint, Element, Friction, Group, Joint, Link, Scene, Shape, Site
 from ovphysx.usd.authoring.prims import (
     MJCF_SLIDING,
     add_child,
@@ -22,6 +22,14 @@ from ovphysx.usd.authoring.prims import (
     set_values,
 )
 from ovphysx.usd.importing.joints import author_joints
+
+_FOLDERS = {
+    "MjcTendon": "tendons",
+    "OvphysxEquality": "equalities",
+    "MjcActuator": "actuators",
+    "OvphysxSensor": "sensors",
+    "MjcKeyframe": "keyframes",
+}
 
 
 class Authored(NamedTuple):
@@ -43,14 +51,21 @@ def author(blueprint: Blueprint) -> Authored:
 
     links = add_children(top, {link: (link.name, "Xform") for link in blueprint.links})
     shapes: dict[Shape, Usd.Prim] = {}
+    sites: dict[Site | Shape, Usd.Prim] = {}
     for link in blueprint.links:
         _link(links[link], link, links)
         shapes |= {shape: _shape(links[link], shape) for shape in link.shapes}
-        for name, pose in link.sites:
-            place(add_child(links[link], name, "Xform"), *pose)
+        for site in link.sites:
+            sites[site] = place(add_child(links[link], site.name, "Xform"), *site.pose)
+            if site.is_named:
+                apply(sites[site], "MjcSiteAPI")
+                sites[site].SetMetadata("displayName", site.name)
+            if site.zone:
+                sites[site.zone] = _shape(sites[site], site.zone)
     joints = author_joints(top, blueprint.joints, links)
     _materials(top, shapes)
     _groups(top, blueprint.groups, shapes)
+    _elements(top, blueprint.elements, {blueprint: top, **links, **shapes, **sites, **joints})
 
     prims: dict[Link | Joint | None, Usd.Prim] = {None: top}
     prims.update([*links.items(), *joints.items()])
@@ -154,3 +169,19 @@ def _groups(top: Usd.Prim, groups: list[Group], shapes: Mapping[Shape, Usd.Prim]
     for group, prim in prims.items():
         relate(prim, "collection:colliders:includes", (shapes[shape] for shape in group.shapes))
         relate(prim, "physics:filteredGroups", (prims[other] for other in group.avoids))
+
+
+def _elements(top: Usd.Prim, elements: list[Element], prims: dict[Any, Usd.Prim]) -> None:
+    for kind, folder in _FOLDERS.items():
+        if own := {each: (each.name, kind) for each in elements if each.kind == kind}:
+            prims |= add_children(add_child(top, folder, "Scope"), own)
+    for element in elements:
+        prim = prims[element.on or element]
+        if element.on and element.kind:
+            apply(prim, element.kind)
+        elif not element.on and element.name != prim.GetName():
+            prim.SetMetadata("displayName", element.name)
+        set_values(prim, element.values)
+        for name, targets in element.relations.items():
+            if targets:
+                relate(prim, name, map(prims.__getitem__, targets))

@@ -1,85 +1,56 @@
-"""Turns MuJoCo's servos into drives. A motor needs nothing: any joint in a tree takes an actuation force."""
+"""Reads the laws of MuJoCo's actuators, and makes the servos among them their joints' drives."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
+from ovphysx.mechanisms import UNBOUNDED, ActuatorLaw, drive_of
+from ovphysx.tensors.flags import Dynamics
 from ovphysx.usd.joints.prims import Joint
 from ovphysx.usd.stage import attributes
-from ovphysx.usd.stage.attributes import Attribute
 from ovphysx.usd.stage.tree import Node, Tree
 
-
-class _Servo(NamedTuple):
-    """A servo in joint units, with a control of zero."""
-
-    force: float  # at a position of zero
-    stiffness: float
-    damping: float
-    max_force: float
+ACTUATOR = "MjcActuator"
+_DYNAMICS = [kind.name.lower() for kind in Dynamics]
 
 
-def read_actuators(tree: Tree, joints: Sequence[Joint]) -> None:
+def read_servos(tree: Tree, joints: Sequence[Joint]) -> None:
+    """Gives the joints their `servos`."""
     by_path = {joint.node.path: joint for joint in joints}
-    servos: dict[Joint, list[_Servo]] = defaultdict(list)
-    for node in tree.of_type("MjcActuator"):
-        node.roles |= attributes.Role.ACTUATOR
-        joint = _target(tree, node, by_path)
-        node.is_left_out = joint is None
-        if joint and (servo := _servo(tree, node)):
-            servos[joint].append(servo)
-    for node in tree.of_type("MjcTendon"):
-        tree.warn(node, "tendons are not supported yet, so it is left out")
-        node.is_left_out = True
+    acting: dict[Joint, dict[Node, ActuatorLaw]] = defaultdict(dict)
+    for node in tree.of_type(ACTUATOR):
+        joint = by_path.get(next(iter(node[attributes.TARGET]), ""))
+        if joint and len(joint.dofs) == 1 and (law := read_law(node, by_path)):
+            acting[joint][node] = law
 
     for joint in joints:
-        limit = _limit(tree, joint.node, attributes.JOINT_FORCE_LIMITED, attributes.JOINT_FORCE_RANGE)
+        least, greatest = joint.node.range(*attributes.ACTUATION_RANGE)
+        nodes, drive = list(acting[joint]), drive_of(list(acting[joint].values()))
+        joint.servos = {nodes[place]: kind for place, kind in drive.servos.items()}
         for dof in joint.dofs.values():
             # A file that has both describes one motor twice, for two engines.
-            if joint in servos and not dof.is_driven():
-                force, dof.stiffness, dof.damping, dof.max_force = map(sum, zip(*servos[joint], strict=True))
-                dof.position_target = force / dof.stiffness if dof.stiffness else 0.0
+            if drive.servos and not dof.is_driven():
+                _, dof.stiffness, dof.damping, dof.max_force, dof.position_target, dof.velocity_target = drive
                 dof.is_acceleration = False
-            dof.max_force = min(dof.max_force, limit)
+            dof.max_force = min(dof.max_force, max(-least, greatest))
 
 
-def _target(tree: Tree, node: Node, joints: dict[str, Joint]) -> Joint | None:
-    path = next(iter(node[attributes.ACTUATOR_TARGET]), "")
-    joint, named = joints.get(path), tree.named(path)
-    if joint and len(joint.dofs) == 1:
-        return joint
-    if not named:
-        reason = f"its target {path} is not in the scene" if path else "it has no target"
-    elif named[0].type == "MjcTendon":
-        reason = "actuators on tendons are not supported yet"
-    else:
-        reason = f"its target {path} is not a simulated joint with one degree of freedom"
-    tree.warn(node, f"{reason}, so it is left out")
-    return None
-
-
-def _servo(tree: Tree, node: Node) -> _Servo | None:
-    """force = gain * control + bias[0] + bias[1] * length + bias[2] * speed, where length = gear * position."""
-    if node[attributes.BIAS_TYPE] == "none":
+def read_law(node: Node, joints: Mapping[str, Joint]) -> ActuatorLaw | None:
+    """None if it has a kind of gain, bias or dynamics that is not simulated."""
+    gain_type, bias_type, dynamics = (
+        node[each] for each in (attributes.GAIN_TYPE, attributes.BIAS_TYPE, attributes.DYNAMICS_TYPE)
+    )
+    gain, bias, gear = node[attributes.GAIN], node[attributes.BIAS], node[attributes.GEAR][0]
+    gains = {"fixed": (gain[0], 0.0, 0.0), "affine": gain[:3], "muscle": (gain[2], 0.0, 0.0)}
+    biases = {"none": (0.0, 0.0, 0.0), "affine": bias[:3], "muscle": (bias[2] * bias[7], 0.0, 0.0)}
+    if gain_type not in gains or bias_type not in biases or dynamics not in _DYNAMICS:
         return None
-    gear, (constant, by_length, by_speed) = node[attributes.GEAR][0], node[attributes.BIAS][:3]
-    if node[attributes.BIAS_TYPE] != "affine" or by_length > 0 or by_speed > 0:
-        tree.warn(node, "is neither a motor nor a servo that pulls towards its target, so it is left out")
-        return None
-    if constant and not by_length:
-        tree.warn(node, "its constant force is left out")
-    limit = _limit(tree, node, attributes.FORCE_LIMITED, attributes.FORCE_RANGE)
-    if not (gear and (by_length or by_speed)):
-        return None
-    return _Servo(gear * constant, abs(by_length) * gear**2, abs(by_speed) * gear**2, abs(gear) * limit)
-
-
-def _limit(tree: Tree, node: Node, switch: Attribute, ends: Sequence[Attribute]) -> float:
-    least, greatest = (node[end] for end in ends)
-    if node.choice(switch, ("auto", "true", "false")) == "false" or least >= greatest:
-        return math.inf
-    limit = float(max(-least, greatest))
-    if not math.isclose(-least, greatest):
-        tree.warn(node, f"an effort limit is the same in both directions; {limit:g} is used")
-    return limit
+    controls = node.range(*attributes.CONTROL_RANGE)
+    joint, share = joints.get(next(iter(node[attributes.TARGET]), "")), node[attributes.INHERIT_RANGE]
+    for dof in joint.dofs.values() if joint and share and controls == UNBOUNDED else ():
+        if dof.is_limited():
+            middle, half = (dof.lower + dof.upper) / 2, share * (dof.upper - dof.lower) / 2
+            controls = middle - half, middle + half
+    forces, is_muscle = node.range(*attributes.FORCE_RANGE), "muscle" in (gain_type, bias_type)
+    return ActuatorLaw(
+        gear, gains[gain_type], biases[bias_type], controls, forces, Dynamics[dynamics.upper()], is_muscle
+    )

@@ -12,7 +12,7 @@ from ovphysx.description import DOF, MIMIC, Articulation
 from ovphysx.geometry.poses import Twist
 from ovphysx.usd.joints.axes import axis_table, edge_pose, link_states, list_axes, rest_pose
 from ovphysx.usd.joints.kinematics import States, Tolerance
-from ovphysx.usd.joints.mimics import follow_leaders, mimics_within
+from ovphysx.usd.joints.mimics import follow_leaders
 from ovphysx.usd.joints.prims import WORLD, Joint
 from ovphysx.usd.joints.topology import Edge, Topology, parents_first
 from ovphysx.usd.stage import attributes
@@ -32,7 +32,10 @@ def describe_articulation(
     held = {joint: numbers[edge.child] for edge in topology.edges() for joint in edge.joints}
     dofs = {dof: number for number, dof in enumerate(dof for joint in joints for dof in joint.dofs.values())}
     limits.DEGREES_OF_FREEDOM.check(len(dofs), f"{topology.path}: has")
-    mimics = mimics_within(tree, joints, joints)
+    mimics = [mimic for joint in joints for mimic in joint.mimics if mimic.leader in dofs]
+    for joint in joints:
+        for dof in joint.dofs.values() if len(joint.dofs) == 1 else ():
+            dof.has_soft_limits = any(map(joint.node.has, (*attributes.LIMIT_SOFTNESS, attributes.LIMIT_MARGIN)))
     follow_leaders(tree, joints, mimics)
     for edge in topology.edges():
         for joint in edge.joints:
@@ -68,6 +71,7 @@ def describe_articulation(
         joint_links=tuple(held[joint] for joint in joints),
         joint_paths=tuple(joint.node.path for joint in joints),
         kinematic_base=kinematic_base,
+        soft_mimics=tuple(place for place, mimic in enumerate(mimics) if mimic.is_soft),
     )
 
 

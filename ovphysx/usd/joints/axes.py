@@ -86,7 +86,18 @@ def _extend(axes: list[Axis], parent: int, edge: Edge, rest: Pose) -> None:
 
 def axis_table(axes: list[Axis], links: Mapping[Any, int], dofs: Mapping[Dof, int]) -> Table:
     rows = [
-        (parent, step.kind, dofs.get(step.dof, -1), links.get(link, -1), *offset, step.direction, position, *frame)
+        (
+            parent,
+            step.kind,
+            dofs.get(step.dof, -1),
+            links.get(link, -1),
+            *offset,
+            step.direction,
+            position,
+            *frame,
+            step.dof.has_soft_limits,
+            False,
+        )
         for parent, step, offset, link, position, frame in axes
     ]
     return np.array(rows, AXIS)

@@ -15,7 +15,7 @@ from ovphysx.geometry.poses import AXIS_ROTATIONS, Pose, Twist
 from ovphysx.tensors.flags import Coordinate
 from ovphysx.usd.joints.dofs import Dof
 from ovphysx.usd.joints.kinematics import States, Tolerance, general_motion, measure, split
-from ovphysx.usd.joints.prims import TURNS, WORLD, Joint
+from ovphysx.usd.joints.prims import TURNS, WORLD, Joint, is_equality
 from ovphysx.usd.stage.tree import Tree
 
 _Row = tuple[Coordinate, bool, Dof]
@@ -35,15 +35,18 @@ def joint_tables(
         motion = first.inverse() @ second
         values = unwrapped(joint, motion)
         own = list(_bounds(joint, values))
+        is_soft = joint not in in_trees and is_equality(joint.node)
         if joint in in_trees:
             breaks, collides = (math.inf, math.inf), True
         else:
             breaks, collides = (joint.break_force, joint.break_torque), joint.collides
             own = sorted(_coordinates(joint, values), key=lambda row: (not row[1], row[0])) + own
-            if not tolerance.holds(joint, first, second):
+            if not is_soft and not tolerance.holds(joint, first, second):
                 tree.warn(joint.node, "its two frames do not meet at the start, so it will pull its bodies together")
         frames = [(frame @ Pose(rotation=AXIS_ROTATIONS[joint.axis])).row() for frame in joint.frames]
-        table.append((joint.node.path, joint.bodies, frames, len(own), joint.cone or 0.0, *breaks, collides, 0, 0))
+        table.append(
+            (joint.node.path, joint.bodies, frames, len(own), joint.cone or 0.0, *breaks, collides, is_soft, 0, 0)
+        )
         rows += [(coordinate, locked, *dof.row()) for coordinate, locked, dof in own]
     return kept, np.array(table, JOINT), np.array(rows, JOINT_ROW)
 
@@ -51,12 +54,16 @@ def joint_tables(
 def colors(joints: Sequence[Joint], owners: Mapping[int, Hashable]) -> list[int]:
     """Colours the joints greedily. `owners` maps each dynamic body to itself, or to its articulation."""
     taken: dict[Any, set[int]] = defaultdict(set)
+    least_free: dict[Any, int] = defaultdict(int)  # counting from 0 would be quadratic in the joints of one body
     chosen = []
     for joint in joints:
-        ends = [taken[owners[body]] for body in joint.bodies if body in owners]
-        chosen.append(next(color for color in itertools.count() if not any(color in end for end in ends)))
+        ends = [owners[body] for body in joint.bodies if body in owners]
+        candidates = itertools.count(max((least_free[end] for end in ends), default=0))
+        chosen.append(next(color for color in candidates if not any(color in taken[end] for end in ends)))
         for end in ends:
-            end.add(chosen[-1])
+            taken[end].add(chosen[-1])
+            while least_free[end] in taken[end]:
+                least_free[end] += 1
     return chosen
 
 

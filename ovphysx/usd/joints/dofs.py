@@ -47,6 +47,7 @@ class Dof:
 
     unit: float = 1.0  # what USD's unit for it comes to: a degree, or 1 for a length
     authored_position: float = 0.0  # before any clamping
+    has_soft_limits: bool = False  # so it may start outside them
 
     def row(self) -> tuple[Any, ...]:
         return tuple(_FIELDS(self))
@@ -69,6 +70,8 @@ class Dof:
 
     def clamp(self, tree: Tree, joint: Node) -> bool:
         """Brings the start within the limits, and says whether it was clearly outside them."""
+        if self.has_soft_limits:
+            return False
         before, self.position = self.position, min(max(self.position, self.lower), self.upper)
         was_outside = abs(self.position - before) > _ROUNDING * max(1.0, abs(before))
         if was_outside:

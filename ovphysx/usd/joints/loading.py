@@ -11,12 +11,14 @@ import numpy as np
 from ovphysx.description import Articulation, Table
 from ovphysx.geometry.arrays import Indices, runs, starts_of
 from ovphysx.usd.colliders.filtering import Filters
-from ovphysx.usd.joints.actuators import read_actuators
+from ovphysx.usd.joints.actuators import read_servos
 from ovphysx.usd.joints.articulations import describe_articulation
 from ovphysx.usd.joints.constraints import colors, joint_tables, pose_jointed_bodies
 from ovphysx.usd.joints.frames import place_joints
+from ovphysx.usd.joints.gears import read_gears
+from ovphysx.usd.joints.instancers import instance_rows
 from ovphysx.usd.joints.kinematics import States, Tolerance
-from ovphysx.usd.joints.mimics import mimics_within, read_mimics
+from ovphysx.usd.joints.mimics import read_mimics
 from ovphysx.usd.joints.prims import WORLD, Joint
 from ovphysx.usd.joints.topology import Topology, UnionFind, find_topologies
 from ovphysx.usd.stage import attributes
@@ -32,41 +34,47 @@ class Robots:
         self._tree, self._bodies = tree, bodies
         frame = frames.of([node for node in tree.nodes if node.body is node])[0]
         single = np.flatnonzero(frame < len(tree.nodes))  # not instances
-        self._rows = dict(zip((tree.nodes[row] for row in frame[single].tolist()), single.tolist(), strict=True))
+        self.rows = dict(zip((tree.nodes[row] for row in frame[single].tolist()), single.tolist(), strict=True))
+        self.rows |= instance_rows(joints, frame)
         states, tolerance = States(bodies), Tolerance(units)
 
         if joints:
-            place_joints(tree, joints, frames, self._rows, tolerance)
-        read_actuators(tree, joints)
+            place_joints(tree, joints, frames, self.rows, tolerance)
+        read_servos(tree, joints)
         read_mimics(tree, joints)
-        self._topologies = find_topologies(tree, joints)
-        built = [describe_articulation(tree, topology, self._rows, states, tolerance) for topology in self._topologies]
+        self._geared = read_gears(tree, joints)
+        self.topologies = find_topologies(tree, joints)
+        built = [describe_articulation(tree, topology, self.rows, states, tolerance) for topology in self.topologies]
 
-        in_trees = {joint for topology in self._topologies for edge in topology.edges() for joint in edge.joints}
+        in_trees = {joint for topology in self.topologies for edge in topology.edges() for joint in edge.joints}
         general = [joint for joint in joints if joint not in in_trees]
-        mimics_within(tree, general, ())
         moving_with, owners = self._moving_groups(joints, built)
         pose_jointed_bodies(tree, general, states, moving_with, tolerance)
         self.articulations = tuple(map(self._with_base_pose, built))
-        self._general, self.joints, self.joint_rows = joint_tables(tree, joints, in_trees, states, tolerance)
-        self.joints["color"] = colors(self._general, owners)
+        self.general, self.joints, self.joint_rows = joint_tables(tree, joints, in_trees, states, tolerance)
+        self.joints["color"] = colors(self.general, owners)
         self._keep_awake(general)
 
     def links_of_roots(self) -> dict[Node, list[Node]]:
         links: dict[Node, list[Node]] = {}
-        for topology in self._topologies:
+        for topology in self.topologies:
             for root in topology.roots:
                 links.setdefault(root, []).extend(topology.children)
         return links
 
     def filter(self, colliders: Table, filters: Filters) -> Indices:
         """Gives the joints their anchors, and returns the pairs of colliders that the trees keep apart."""
-        for row, joint in enumerate(self._general):
-            self.joints["anchor_colliders"][row] = anchor_colliders(joint, filters)
-        if not self._topologies:
+        anchors: dict[tuple[Node | None, ...], tuple[int, int]] = {}  # finding one searches the prims below it
+        for row, joint in enumerate(self.general):
+            if (static := tuple(side.target for side in joint.sides if not side.body)) not in anchors:
+                anchors[static] = anchor_colliders(joint, filters)
+            self.joints["anchor_colliders"][row] = anchors[static]
+        if not self.topologies:
             return np.empty((0, 2), np.intp)
         flags = [articulation.self_collision for articulation in self.articulations]
-        return neighbour_pairs(list(zip(self._topologies, flags, strict=True)), self._rows, colliders, filters)
+        return neighbour_pairs(
+            list(zip(self.topologies, flags, strict=True)), self._geared, self.rows, colliders, filters
+        )
 
     def _moving_groups(
         self, joints: Sequence[Joint], articulations: Sequence[Articulation]
@@ -88,7 +96,7 @@ class Robots:
         return dataclasses.replace(articulation, base_pose=self._bodies["pose"][articulation.links[0]].copy())
 
     def _keep_awake(self, general: Sequence[Joint]) -> None:
-        links = [link for topology in self._topologies for link in topology.children]
+        links = [link for topology in self.topologies for link in topology.children]
         held = [side.body for joint in general for side in joint.sides if side.body and side.body.is_dynamic()]
         for body in (*links, *held):
             threshold = body[attributes.SLEEP_THRESHOLD]
@@ -98,7 +106,7 @@ class Robots:
         for link in links:
             if link[attributes.LOCKED_POSITION] or link[attributes.LOCKED_ROTATION]:
                 self._tree.warn(link, "a link cannot have locked axes; use a joint to the world")
-        rows = [self._rows[body] for body in (*links, *held)]
+        rows = [self.rows[body] for body in (*links, *held)]
         self._bodies["sleep_threshold"][rows], self._bodies["starts_asleep"][rows] = 0.0, False
         self._bodies["locked_axes"][rows[: len(links)]] = 0
 
@@ -112,10 +120,14 @@ def anchor_colliders(joint: Joint, filters: Filters) -> tuple[int, int]:
 
 
 def neighbour_pairs(
-    topologies: Sequence[tuple[Topology, bool]], rows: Mapping[Node, int], colliders: Table, filters: Filters
+    topologies: Sequence[tuple[Topology, bool]],
+    geared: Sequence[tuple[Node, Node]],
+    rows: Mapping[Node, int],
+    colliders: Table,
+    filters: Filters,
 ) -> Indices:
-    """Returns the collider pairs of adjacent links. Each topology comes with whether it has self-collision."""
-    bodies, found = [], [np.empty((0, 2), np.intp)]
+    """Returns the collider pairs of adjacent or geared links. Each topology comes with its self-collision."""
+    bodies, found = [(rows[one], rows[other]) for one, other in geared], [np.empty((0, 2), np.intp)]
     owners = colliders["body"]
     order, counts = np.argsort(owners, kind="stable"), np.bincount(owners - WORLD, minlength=max(rows.values()) + 2)
     starts, counts = starts_of(counts)[1:], counts[1:]

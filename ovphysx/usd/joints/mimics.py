@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ovphysx.usd.joints.dofs import Dof
-from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, Mimic
+from ovphysx.usd.joints.prims import COORDINATE_NAMES, JOINT_EQUALITY, Joint, Mimic
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import instance
 from ovphysx.usd.stage.tree import Node, Tree
@@ -22,6 +22,7 @@ def read_mimics(tree: Tree, joints: Sequence[Joint]) -> None:
     by_path = {joint.node.path: joint for joint in joints}
     for joint in joints:
         coupled: set[Dof] = set()
+        is_soft = JOINT_EQUALITY in joint.node.schemas and len(joint.dofs) == 1
         for follower, leader, ratio, offset, other in (*_physx(tree, joint, by_path), *_newton(tree, joint, by_path)):
             if follower is leader:
                 tree.warn(joint.node, "mimics itself; that coupling is left out")
@@ -29,22 +30,11 @@ def read_mimics(tree: Tree, joints: Sequence[Joint]) -> None:
                 coupled.add(follower)
                 unit = follower.unit
                 if leader:
-                    joint.mimics.append(Mimic(follower, leader, ratio * unit / leader.unit, offset * unit, other))
+                    joint.mimics.append(
+                        Mimic(follower, leader, ratio * unit / leader.unit, offset * unit, other, is_soft)
+                    )
                 else:
                     follower.lower = follower.upper = follower.position = offset * unit
-
-
-def mimics_within(tree: Tree, joints: Sequence[Joint], in_tree: Sequence[Joint]) -> list[Mimic]:
-    """Returns the mimics of `joints` whose leaders are among `in_tree`, and warns of the others."""
-    mimics, leaders = [], set(in_tree)
-    for joint in joints:
-        for mimic in joint.mimics:
-            if mimic.joint in leaders:
-                mimics.append(mimic)
-            else:
-                why = "the two are neither in one tree of joints, nor in two on the same base"
-                tree.warn(joint.node, f"mimics {mimic.joint.node.path}, but {why}; the coupling is left out")
-    return mimics
 
 
 def follow_leaders(tree: Tree, joints: Sequence[Joint], mimics: Sequence[Mimic]) -> None:
@@ -60,7 +50,7 @@ def follow_leaders(tree: Tree, joints: Sequence[Joint], mimics: Sequence[Mimic])
             ready = list(waiting.values())[:1]  # any may go first
             tree.warn(nodes[ready[0].follower], "follows a ring of mimic joints, which locks unless its ratios agree")
         for mimic in ready:
-            follower, leader, ratio, offset, _ = mimic
+            follower, leader, ratio, offset, *_ = mimic
             del waiting[follower]
             ranges.add(mimic)
             state = offset + ratio * leader.position, ratio * leader.velocity

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -96,7 +96,8 @@ def find_topologies(tree: Tree, joints: Sequence[Joint]) -> list[Topology]:
         for leader in dict.fromkeys(map(sets.find, seeds)):
             roots[leader].append(root)
 
-    topologies = [_grow(forest, roots, members) for forest in _forests(roots, members)]
+    on_tendons = {path for node in tree.of_type("MjcTendon") for path in node[attributes.PATH]}
+    topologies = [_grow(forest, roots, members) for forest in _forests(roots, members, on_tendons)]
     reach = Counter(root for topology in topologies for root in topology.roots)
     for topology in topologies:
         topology.path = next((root for root in topology.roots if reach[root] == 1), topology.top).path
@@ -127,11 +128,13 @@ def _without_loose_mounts(joints: Sequence[Joint], sets: UnionFind) -> list[Join
     ]
 
 
-def _forests(roots: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint]]) -> Iterable[list[Node]]:
+def _forests(
+    roots: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint]], on_tendons: Container[str]
+) -> Iterable[list[Node]]:
     """Returns the connected components of each articulation, each named by its union-find leader.
 
     Trees on one base are one articulation if a mimic couples them, or if that base is a kinematic body and they share a
-    root. A mimic needs an articulation, so it makes one even without a root.
+    root. Mimics and fixed tendons need articulations, so they make them even without a root.
     """
     mounts = {leader: _mount(roots.get(leader, []), joints) for leader, joints in members.items()}
     bases = {leader: _kinematic_side(mount) for leader, mount in mounts.items() if mount}
@@ -141,7 +144,9 @@ def _forests(roots: Mapping[Node, list[Node]], members: Mapping[Node, list[Joint
         for other in filter(None, (owners.get(mimic.joint) for mimic in joint.mimics)):
             if other is own or (own in bases and other in bases and bases[own] is bases[other]):
                 forests.join(own, other)
-                chosen |= dict.fromkeys([own, other])
+            chosen |= dict.fromkeys([own, other])
+        if joint.node.path in on_tendons or any(name.startswith("PhysxTendonAxis") for name in joint.node.schemas):
+            chosen[own] = None
     firsts: dict[tuple[Node, Node], Node] = {}
     for leader, found in roots.items():
         if kinematic_base := bases.get(leader):

@@ -7,12 +7,13 @@ import numpy as np
 from pxr import Usd
 
 from ovphysx.description import SceneDescription
-from ovphysx.usd.joints.actuators import read_actuators
+from ovphysx.usd.joints.actuators import read_servos
 from ovphysx.usd.joints.articulations import public_joints
 from ovphysx.usd.joints.frames import frame_nodes, place_joints
+from ovphysx.usd.joints.gears import read_gears
 from ovphysx.usd.joints.kinematics import Tolerance
 from ovphysx.usd.joints.mimics import read_mimics
-from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, read_joints
+from ovphysx.usd.joints.prims import COORDINATE_NAMES, Joint, prototype_joints, read_joints, read_prototype
 from ovphysx.usd.joints.topology import find_topologies
 from ovphysx.usd.live.edits import Edits
 from ovphysx.usd.stage import attributes
@@ -39,8 +40,9 @@ def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointS
             tree, [side.body for joint in joints for side in joint.sides if side.body] + frame_nodes(joints)
         )
         place_joints(tree, joints, frames, bodies, Tolerance(read_units(tree.stage)))
-        read_actuators(tree, joints)
+        read_servos(tree, joints)
         read_mimics(tree, joints)
+        read_gears(tree, joints)
     robots = {topology.top.path: public_joints(topology) for topology in find_topologies(tree, joints)}
     described: list[JointState | None] = []
     for robot in description.articulations:
@@ -49,6 +51,7 @@ def joint_states(tree: Tree, description: SceneDescription) -> tuple[list[JointS
         is_same = tuple(joint.node.path for joint in own) == robot.joint_paths and len(states) == len(robot.dofs)
         described += states if is_same else [None] * len(robot.dofs)
     in_trees = {joint for own in robots.values() for joint in own}
+    joints += filter(None, (read_prototype(tree, node) for node in prototype_joints(tree)))
     return described, [state for joint in joints if joint not in in_trees for state in _states(joint)]
 
 

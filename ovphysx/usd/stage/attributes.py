@@ -7,6 +7,8 @@ from enum import Enum, Flag, auto
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from ovphysx.tensors.mechanism_records import MOST_DELAY
+
 
 class Status(Enum):
     HONOURED = "honoured"
@@ -26,8 +28,9 @@ class Role(Flag):
     MATERIAL = auto()
     GROUP = auto()
     JOINT = auto()  # no prim has this role: what counts on a joint depends on its kind, and so on what was read
+    JOINT_INSTANCER = auto()
     ARTICULATION = auto()
-    ACTUATOR = auto()
+    MECHANISM = auto()  # as on a joint, what counts is what was read
     REPORTER = auto()  # of contacts
     ANY = auto()
 
@@ -40,7 +43,7 @@ class Attribute(NamedTuple):
     least: float = -math.inf
     greatest: float = math.inf
     length_power: int = 0  # the default is in metres to this power
-    is_array: bool = False  # of numbers; a short one is padded with zeros to the length of the default
+    is_array: bool = False  # of numbers; padded with zeros or cut to the length of the default, unless that is empty
     instead: str = ""  # if NOT_YET: what is done in its place
 
 
@@ -139,6 +142,14 @@ FILTERED_GROUPS = _group("physics:filteredGroups", [])
 INVERT_FILTERED_GROUPS = _group("physics:invertFilteredGroups", False)
 MERGE_GROUP = _group("physics:mergeGroup", "")
 
+_instancer = functools.partial(_add, Status.HONOURED, Role.JOINT_INSTANCER)
+JOINT_PROTOTYPES = _instancer("physics:prototypes", [])
+JOINT_PROTO_INDICES = _instancer("physics:protoIndices")
+INSTANCE_BODIES = [_instancer(f"physics:body{side}s", []) for side in "01"]
+INSTANCE_INDICES = [_instancer(f"physics:body{side}Indices") for side in "01"]
+INSTANCE_POSITIONS = [_instancer(f"physics:localPos{side}s") for side in "01"]
+INSTANCE_ROTATIONS = [_instancer(f"physics:localRot{side}s") for side in "01"]
+
 _joint = functools.partial(_add, Status.HONOURED, Role.JOINT)
 JOINT_COLLIDES = COLLISION_ENABLED._replace(default=False)
 JOINT_BODIES = [_joint(f"physics:body{side}", []) for side in "01"]
@@ -180,8 +191,6 @@ MJC_FRICTION = _joint("mjc:frictionloss", 0.0, least=0)
 MJC_STIFFNESS = _joint("mjc:stiffness", 0.0, least=0)
 MJC_SPRING_POSITION = _joint("mjc:springref", 0.0)
 MJC_ANGLE = _scene("mjc:compiler:angle", "degree")
-JOINT_FORCE_LIMITED = _joint("mjc:actuatorfrclimited", "auto")
-JOINT_FORCE_RANGE = [_joint(f"mjc:actuatorfrcrange:{end}", 0.0) for end in ("min", "max")]
 PHYSX_LEADER = _joint("physxMimicJoint:*:referenceJoint", [])
 PHYSX_LEADER_AXIS = _joint("physxMimicJoint:*:referenceJointAxis", "rotX")
 PHYSX_GEARING = _joint("physxMimicJoint:*:gearing", 1.0)
@@ -196,17 +205,103 @@ ARTICULATION_ENABLED = _articulation("physxArticulation:articulationEnabled", Tr
 PHYSX_SELF_COLLISION = _articulation("physxArticulation:enabledSelfCollisions", True)
 NEWTON_SELF_COLLISION = _articulation("newton:selfCollisionEnabled", True)
 
-_actuator = functools.partial(_add, Status.HONOURED, Role.ACTUATOR)
-ACTUATOR_TARGET = _actuator("mjc:target", [])
-GEAR = _actuator("mjc:gear", (1.0,), is_array=True)
-BIAS_TYPE = _actuator("mjc:biasType", "none")
-BIAS = _actuator("mjc:biasPrm", _ZERO, is_array=True)
-FORCE_LIMITED = _actuator("mjc:forceLimited", "auto")
-FORCE_RANGE = [_actuator(f"mjc:forceRange:{end}", 0.0) for end in ("min", "max")]
+_mechanism = functools.partial(_add, Status.HONOURED, Role.MECHANISM)
+_array = functools.partial(_mechanism, is_array=True)
+_SOLREF, _SOLIMP = (0.02, 1.0), (0.9, 0.95, 0.001, 0.5, 2.0)
+
+
+def _range(switch: str, ends: str) -> tuple[Attribute, ...]:
+    return _mechanism(switch, "auto"), _mechanism(f"{ends}:min", 0.0), _mechanism(f"{ends}:max", 0.0)
+
+
+TARGET = _mechanism("mjc:target", [])
+REFERENCE_SITE = _mechanism("mjc:refSite", [])
+SLIDER_SITE = _mechanism("mjc:sliderSite", [])
+CRANK_LENGTH = _mechanism("mjc:crankLength", 0.0, least=0)
+JOINT_IN_PARENT = _mechanism("mjc:jointInParent", False)
+GEAR = _array("mjc:gear", (1.0, *_ZERO, 0.0, 0.0))
+DYNAMICS_TYPE = _mechanism("mjc:dynType", "none")
+GAIN_TYPE = _mechanism("mjc:gainType", "fixed")
+BIAS_TYPE = _mechanism("mjc:biasType", "none")
+DYNAMICS = _array("mjc:dynPrm", (1.0, 0.0, 0.0))
+GAIN = _array("mjc:gainPrm", (1.0, 0.0, 0.0, *_ZERO, *_ZERO))
+BIAS = _array("mjc:biasPrm", 3 * _ZERO)
+ACTS_EARLY = _mechanism("mjc:actEarly", False)
+CONTROL_RANGE = _range("mjc:ctrlLimited", "mjc:ctrlRange")
+INHERIT_RANGE = _mechanism("mjc:inheritRange", 0.0, least=0)
+FORCE_RANGE = _range("mjc:forceLimited", "mjc:forceRange")
+ACTIVATION_RANGE = _range("mjc:actLimited", "mjc:actRange")
+LENGTH_RANGE = [_mechanism(f"mjc:lengthRange:{end}", 0.0) for end in ("min", "max")]
+ACTUATION_RANGE = _range("mjc:actuatorfrclimited", "mjc:actuatorfrcrange")
+ON_FREE_JOINT = _mechanism("ovphysx:actuator:onFreeJoint", False)
+ADHESION_REACH = _mechanism("ovphysx:actuator:reach", 0.0, least=0)
+ACTUATOR_DELAY = _mechanism("ovphysx:actuator:delay", 0, least=0, greatest=MOST_DELAY)
+
+TENDON_TYPE = _mechanism("mjc:type", "spatial")
+PATH = _mechanism("mjc:path", [])
+PATH_INDICES = _array("mjc:path:indices", ())
+PATH_COEFFICIENTS = _array("mjc:path:coef", ())
+PATH_SEGMENTS = _array("mjc:path:segments", ())
+PATH_DIVISORS = _array("mjc:path:divisors", (), least=1e-6)
+SIDE_SITES = _mechanism("mjc:sideSites", [])
+SIDE_SITE_INDICES = _array("mjc:sideSites:indices", ())
+SPRING_LENGTH = _array("mjc:springlength", ())
+TENDON_RANGE = _range("mjc:limited", "mjc:range")
+LIMIT_SOFTNESS = _array("mjc:solreflimit", _SOLREF), _array("mjc:solimplimit", _SOLIMP)
+FRICTION_SOFTNESS = _array("mjc:solreffriction", _SOLREF), _array("mjc:solimpfriction", _SOLIMP)
+LIMIT_MARGIN = _mechanism("mjc:margin", 0.0)
+INVERSE_WEIGHT = _mechanism("ovphysx:inverseWeight", 0.0, least=0)
+
+EQUALITY_SOFTNESS = _array("mjc:solref", _SOLREF), _array("mjc:solimp", _SOLIMP)
+POLYNOMIAL = [_mechanism(f"mjc:coef{power}", float(power == 1)) for power in range(5)]
+TORQUE_SCALE = _mechanism("mjc:torqueScale", 1.0, least=0)
+FOLLOWER = _mechanism("ovphysx:equality:follower", [])
+EQUALITY_NAME = _mechanism("ovphysx:equality:name", "")
+EQUALITY_ORDER = _mechanism("ovphysx:equality:order", 0)
+EQUALITY_ACTIVE = _mechanism("ovphysx:equality:active", True)
+EQUALITY_WEIGHTS = _array("ovphysx:equality:inverseWeights", (0.0, 0.0), least=0)
+
+SENSOR_TYPE = _mechanism("ovphysx:sensor:type", "none")
+SENSOR_SIZE = _mechanism("ovphysx:sensor:size", 1, least=0, greatest=2**20)
+SENSOR_CUTOFF = _mechanism("ovphysx:sensor:cutoff", 0.0, least=0)
+SENSOR_FIELD = _mechanism("ovphysx:sensor:field", _ZERO)
+SENSOR_OBJECTS = _mechanism("ovphysx:sensor:objects", [])
+KEY_VALUES = {name: _array(f"mjc:{name}", ()) for name in ("qpos", "qvel", "act", "ctrl", "mpos", "mquat")}
+
+FLUID_DENSITY = _mechanism("mjc:option:density", 0.0, least=0)
+FLUID_VISCOSITY = _mechanism("mjc:option:viscosity", 0.0, least=0)
+WIND = _mechanism("mjc:option:wind", _ZERO)
+TIME_STEP = _mechanism("mjc:option:timestep", 0.002, least=1e-9)
+FEELS_FLUID = _mechanism("ovphysx:fluid:enabled", True)
+FLUID_COEFFICIENTS = _array("ovphysx:fluid:coefficients", 4 * _ZERO)
+GRAVITY_COMPENSATION = _mechanism("mjc:gravcomp", 0.0)
+FREE_JOINT = {
+    name: _mechanism(f"ovphysx:freeJoint:{name}", 0.0, least=0)
+    for name in ("stiffness", "damping", "armature", "friction")
+}
+
+GEAR_JOINTS = [_mechanism(f"physics:hinge{side}", []) for side in "01"]
+RACK_JOINTS = [_mechanism(f"physics:{name}", []) for name in ("hinge", "prismatic")]
+GEAR_RATIO = _mechanism("physics:gearRatio", 1.0)
+RACK_RATIO = _mechanism("physics:ratio", 1.0)
+TENDON_ENABLED = _mechanism("physxTendon:*:tendonEnabled", True)
+TENDON_GAINS = [
+    _mechanism(f"physxTendon:*:{name}", 0.0, least=0) for name in ("stiffness", "damping", "limitStiffness")
+]
+TENDON_OFFSET = _mechanism("physxTendon:*:offset", 0.0)
+TENDON_REST_LENGTH = _mechanism("physxTendon:*:restLength", 0.0)
+TENDON_LIMITS = _mechanism("physxTendon:*:lowerLimit", -math.inf), _mechanism("physxTendon:*:upperLimit", math.inf)
+TENDON_GEARING = _array("physxTendon:*:gearing", ())
+TENDON_FORCE_COEFFICIENT = _array("physxTendon:*:forceCoefficient", ())
+TENDON_AXES = _mechanism("physxTendon:*:jointAxis")
+ATTACHMENT_POSITION = _mechanism("physxTendon:*:localPos", _ZERO)
+ATTACHMENT_PARENT = _mechanism("physxTendon:*:parentAttachment", "")
+ATTACHMENT_PARENT_LINK = _mechanism("physxTendon:*:parentLink", [])
 
 REPORT_THRESHOLD = _add(Status.HONOURED, Role.REPORTER, "physxContactReport:threshold", 0.0, least=0)
 
 _anywhere = functools.partial(_add, Status.HONOURED, Role.ANY)
+REMARK = _anywhere("ovphysx:remark", "")
 DENSITY = _anywhere("physics:density", 0.0, least=0)
 FILTERED_PAIRS = _anywhere("physics:filteredPairs", [])
 SIMULATION_OWNER = _anywhere("physics:simulationOwner", [])
@@ -228,14 +323,10 @@ _soft_limit("physxLimit:*:damping", 0.0)
 _soft_limit("physxLimit:*:restitution", 0.0)
 _soft_limit("physxPhysicsDistanceJoint:spring*", 0.0)
 _soft_limit("newton:limit*")
-_soft_limit("mjc:sol*limit")
 _not_yet("physxMimicJoint:*:naturalFrequency", 0.0, instead="couplings stay rigid")
 _not_yet("physxMimicJoint:*:dampingRatio", 0.0, instead="couplings stay rigid")
-_not_yet("physxTendon:*", instead="tendons are left out")
 _not_yet("newton:jointsAddMobility", True)
 _not_yet("mjc:ref", 0.0)
-_not_yet("mjc:dynType", "none")
-_not_yet("mjc:gainType", "fixed")
 _not_yet("newton:xpbd:*")
 _not_yet("newton:kamino:*")
 
@@ -269,10 +360,16 @@ _no_meaning("physics:JointEquivalentInertia")
 _no_meaning("physics:engine")
 _no_meaning("physics:tensor:*")
 _no_meaning("physics:newton:articulation_index")
-# Tensors are in joint units, so there is no control signal to scale or to clamp.
-_no_meaning("mjc:ctrl*")
-_no_meaning("mjc:gainPrm")
-_no_meaning("mjc:inheritRange")
+_no_meaning("mjc:actDim")
+_no_meaning("mjc:rgba")
+_no_meaning("mjc:width")
+_no_meaning("mjc:option:integrator")
+_no_meaning("mjc:option:solver")
+_no_meaning("mjc:option:cone")
+_no_meaning("mjc:option:impratio")
+_no_meaning("mjc:option:jacobian")
+_no_meaning("mjc:option:*iterations")
+_no_meaning("mjc:option:*tolerance")
 _no_meaning("mjc:compiler:*")
 _no_meaning("mjc:group")
 

@@ -74,6 +74,12 @@ class Node:
     def choice(self, attribute: Attribute, allowed: Sequence[str]) -> str:
         return checked_token(self.path, attribute.name, self[attribute], allowed)
 
+    def range(self, switch: Attribute, least: Attribute, greatest: Attribute) -> tuple[float, float]:
+        """One of MuJoCo's ranges, which holds if its ends are in order and its switch is not "false"."""
+        ends = self[least], self[greatest]
+        is_on = self.choice(switch, ("auto", "true", "false")) != "false" and ends[0] < ends[1]
+        return ends if is_on else (-math.inf, math.inf)
+
     def setting(self, attribute: Attribute) -> Any:
         """A shape's own value, or else that of the prim whose CollisionAPI reaches it."""
         return (self if attribute.name in self.authored else self.collision or self)[attribute]
@@ -100,6 +106,11 @@ class Node:
         if len(stray := indices[(indices < 0) | (indices >= count)]):
             raise PhysXValueError(f"{self.path}: {name} holds {stray[0]}, but there are {count} {items}")
         return indices
+
+    @property
+    def display_name(self) -> str:
+        """The name that a file gave it, which USD may not allow a prim."""
+        return str(self.prim.GetMetadata("displayName") or self.name)
 
     def is_shape(self) -> bool:
         """Whether it is a shape that a CollisionAPI reaches."""
@@ -147,9 +158,10 @@ def checked(path: str, attribute: Attribute, value: Any) -> Any:
     if kind is int and isinstance(value, int):
         _check_range(path, attribute, value)
         return int(value)
-    if attribute.is_array and isinstance(value, Vt.DoubleArray | Vt.FloatArray):
-        value = (*value, *(0.0,) * len(default))[: len(default)]
-    if kind is tuple and isinstance(value, tuple) and len(value) == len(default):
+    if attribute.is_array and isinstance(value, Vt.DoubleArray | Vt.FloatArray | Vt.IntArray | float):
+        value = (value,) if isinstance(value, float) else tuple(value)
+        value = (*value, *(0.0,) * len(default))[: len(default) or len(value)]
+    if kind is tuple and isinstance(value, tuple) and len(default) in (0, len(value)):
         if value != default:
             for component in value:
                 _check_range(path, attribute, component)

@@ -55,7 +55,8 @@ STAGE void prepare_mechanism(const Fields& f, const Tile& tile, int index) {
     is_displaced |= (m.member_state(i).flags & (BodyFlag::DISPLACED | BodyFlag::KINEMATIC)) == BodyFlag::DISPLACED;
   }
   for (int i = 0; i < m.actuator_count(); ++i) actuator_step(m, i).activation = m.actuator_state(i).activation;
-  for (int i = 0; i < m.type.mechanism_row_count; ++i) row_step(m, i).impulse = is_displaced ? 0.0f : step.h * m.row_force(i);
+  for (int i = 0; i < m.type.mechanism_row_count; ++i)
+    row_step(m, i).impulse = is_displaced ? 0.0f : step.h * m.row_force(i);
 }
 
 // A servo's activation moves its target on from where the step began. Its range may be lopsided: see motor_curves.cuh.
@@ -97,7 +98,8 @@ DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, float h) {
       step.along = {is_bounded ? servo_force(m, i) : 0.0f, 0.0f, 0.0f};
     } else {
       const ActuatorForce own = actuator_force(m, i, input, length.value, length.speed);
-      step.along = {actuator.gear * own.force, square(actuator.gear) * own.stiffness, square(actuator.gear) * own.damping};
+      step.along = {actuator.gear * own.force, square(actuator.gear) * own.stiffness,
+                    square(actuator.gear) * own.damping};
     }
     length.actuation += clamp(step.along.force, range.lower, range.upper);
   }
@@ -117,8 +119,13 @@ DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, float h) {
       adjust_drive(m, tile, i, actuator_step(m, i).input, range, h);
     } else if (RowLaw& law = row_step(m, transmission.row).law;
                along.stiffness + along.damping > 0.0f && range.lower < range.upper && is_finite(force)) {
-      law = {h * (along.force + along.damping * length.speed), h * along.damping, h * range.lower, h * range.upper,
-             h * h * along.stiffness, 0.0f, 0};
+      law = {h * (along.force + along.damping * length.speed),
+             h * along.damping,
+             h * range.lower,
+             h * range.upper,
+             h * h * along.stiffness,
+             0.0f,
+             0};
     } else {
       law = {};
       if (force != 0.0f && !length.is_disabled) push_length(m, tile, transmission.length, h * force, true);

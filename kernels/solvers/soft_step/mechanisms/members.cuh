@@ -27,7 +27,9 @@ DEVICE MemberStep& member_step(const Mechanism& m, int member) {
   return scratch_at<MemberStep, MEMBER_STEP_WIDTH>(m.f.member_step, m.own.first_member_slot)[member];
 }
 
-DEVICE float* robot_words(const Fields& f, const Tile& tile) { return f.robot_word + uint64(tile.first_robot_word) * BLOCK; }
+DEVICE float* robot_words(const Fields& f, const Tile& tile) {
+  return f.robot_word + uint64(tile.first_robot_word) * BLOCK;
+}
 
 struct RobotLane {
   int lane;
@@ -127,9 +129,9 @@ SLOW_PATH Screw body_response(const Mechanism& m, int member, const Screw& impul
   if (member_step(m, member).item < 0) return {};
   const BodyLane free(m, member);
   const Response& response = m.f.node_response[member_step(m, member).node];
-  const bool stays = free.motion.contacts.at<int>(free.lane) ||
-                     has(m.member_state(member).flags,
-                         BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
+  const bool stays =
+      free.motion.contacts.at<int>(free.lane) ||
+      has(m.member_state(member).flags, BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
   const Rotation turn = stays ? Rotation{{}, 1.0f} : free.motion.turn.at<Rotation>(free.lane);
   return {response.inverse_mass * impulse.linear,
           rotate(turn, response.inverse_inertia * rotate(inverse(turn), impulse.angular))};

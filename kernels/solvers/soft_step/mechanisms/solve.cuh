@@ -42,19 +42,20 @@ SLOW_PATH void factor_base(const Mechanism& m, const Tile& tile, int member, Fre
     UNROLL for (int k = 0; k < 36; ++k) w[k / 6][k % 6] = packed.upper[Sym6::place(k / 6, k % 6)];
   } else {
     ROLLED for (int k = 0; k < 6; ++k) {
-      const auto unit = [&](int first) { return Float3{float(k == first), float(k == first + 1), float(k == first + 2)}; };
+      const auto unit = [&](int first) {
+        return Float3{float(k == first), float(k == first + 1), float(k == first + 2)};
+      };
       const Screw column = body_response(m, member, {unit(0), unit(3)});
       const Float3 halves[2] = {column.linear, column.angular};
-      UNROLL for (int j = 0; j < 2; ++j) w[k][3 * j] = halves[j].x, w[k][3 * j + 1] = halves[j].y, w[k][3 * j + 2] = halves[j].z;
+      UNROLL for (int j = 0; j < 2; ++j) w[k][3 * j] = halves[j].x, w[k][3 * j + 1] = halves[j].y,
+                                                  w[k][3 * j + 2] = halves[j].z;
     }
   }
   UNROLL for (int k = 0; k < 6; ++k) {
     const float pivot = max_of(w[k][k], 0.0f), scale = pivot > TINY ? 1.0f / pivot : 0.0f;
     float l[6];
     UNROLL for (int j = 0; j < 6; ++j) l[j] = j < k ? 0.0f : scale * w[k][j];
-    UNROLL for (int i = k + 1; i < 6; ++i) {
-      UNROLL for (int j = i; j < 6; ++j) w[i][j] -= l[i] * w[k][j];
-    }
+    UNROLL for (int i = k + 1; i < 6; ++i) { UNROLL for (int j = i; j < 6; ++j) w[i][j] -= l[i] * w[k][j]; }
     steps[k] = {{{l[0], l[1], l[2]}, {l[3], l[4], l[5]}}, {}, {}, pivot, pivot, 0.0f, {}, 0.0f};
   }
 }
@@ -92,7 +93,8 @@ struct RowEntries {
     return sum;
   }
   DEVICE void apply(FreedomStep* steps, float impulse) const {
-    for (int e = 0; e < count; ++e) steps[freedoms[e]].speed += impulse * values[e] * steps[freedoms[e]].inverse_inertia;
+    for (int e = 0; e < count; ++e)
+      steps[freedoms[e]].speed += impulse * values[e] * steps[freedoms[e]].inverse_inertia;
   }
 };
 
@@ -119,7 +121,8 @@ DEVICE float factor_row(const Mechanism& m, const MechanismRow& row, RowStep& ow
       u = step.reaction.power((&step - freedom.component)->pending);
     } else {
       u = step.effort + dot(step.direction, freedom.slides ? step.pending.linear : step.pending.angular);
-      if (freedom.parent >= 0) steps[freedom.parent].pending += (step.pending + -u * step.reaction).wrench_from(step.offset);
+      if (freedom.parent >= 0)
+        steps[freedom.parent].pending += (step.pending + -u * step.reaction).wrench_from(step.offset);
     }
     step.pending = {}, step.effort = 0.0f, entries.values[e] = u;
     own.inverse_mass += square(u) * step.inverse_inertia, free += square(u) * step.free_inverse_inertia;
@@ -172,7 +175,8 @@ SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, int roun
   MechanismStep& step = step_of(f, index);
   const Mechanism m(f, index);
   bool is_stale = round == 0;
-  for_each_robot(m, tile, [&](RobotLane robot) { is_stale |= robot.head.coupling.at<int>(robot.lane) == Coupling::PIVOTED; });
+  for_each_robot(m, tile,
+                 [&](RobotLane robot) { is_stale |= robot.head.coupling.at<int>(robot.lane) == Coupling::PIVOTED; });
   if (!is_stale) return;
   load_factors(m, tile);
   for (int i = step.first_row; i >= 0; i = row_step(m, i).next) {
@@ -185,7 +189,8 @@ SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, int roun
   }
   step.is_weighed = 1;
   sweep_rows(m, step.first_row);
-  for (int i = step.first_row; i >= 0; i = row_step(m, i).next) push_row(m, tile, i, row_step(m, i).impulse - row_step(m, i).given);
+  for (int i = step.first_row; i >= 0; i = row_step(m, i).next)
+    push_row(m, tile, i, row_step(m, i).impulse - row_step(m, i).given);
   for_each_robot(m, tile, [&](RobotLane robot) { robot.head.coupling.put(robot.lane, int(Coupling::PUSHED)); });
 }
 
@@ -220,14 +225,17 @@ DEVICE bool coupling_round(const Fields& f, const Tile& tile) { return goes_on(f
 DEVICE bool relaxing_round(const Fields& f, const Tile& tile) { return goes_on(f, tile, true, tile.relaxing_round); }
 }  // namespace more
 
-DEVICE bool has_rows(const MechanismStep& step, const Tile& tile) { return tile.substep < step.substeps && step.first_row >= 0; }
+DEVICE bool has_rows(const MechanismStep& step, const Tile& tile) {
+  return tile.substep < step.substeps && step.first_row >= 0;
+}
 
 STAGE void coupling_rows(const Fields& f, const Tile& tile, int index) {
   if (has_rows(step_of(f, index), tile)) solve_rows(f, tile, index, tile.coupling_round);
 }
 // Again, for the impulses that contacts and joints have given since.
 STAGE void relaxing_rows(const Fields& f, const Tile& tile, int index) {
-  if (has_rows(step_of(f, index), tile) && step_of(f, index).is_touched) solve_rows(f, tile, index, tile.relaxing_round);
+  if (has_rows(step_of(f, index), tile) && step_of(f, index).is_touched)
+    solve_rows(f, tile, index, tile.relaxing_round);
 }
 STAGE void settle_after_coupling(const Fields& f, const Tile& tile, Batch slots) {
   settle_robots(f, tile, slots, false, tile.coupling_round);

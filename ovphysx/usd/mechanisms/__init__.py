@@ -1,0 +1,1 @@
+"""Reads tendons, equalities, actuators, sensors, keyframes and fluids into mechanisms. Start at `loading`."""

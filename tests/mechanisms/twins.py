@@ -1,0 +1,82 @@
+"""One MJCF model here and in MuJoCo, stepped side by side."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ovphysx import PhysX, PhysXConfig, TensorType
+from ovphysx.usd.authoring.prims import valid_name
+
+mujoco = pytest.importorskip("mujoco")
+
+
+def written(folder, content, *, option="", name="model"):
+    path = Path(folder, f"{name}.xml")
+    path.write_text(f'<mujoco model="{name}"><compiler angle="radian"/><option timestep="0.001" {option}/>{content}</mujoco>')
+    return path
+
+
+def without_contacts(path, folder):
+    """A file that includes a model as it is, and turns its collisions off."""
+    for each in Path(path).parent.iterdir():  # relative paths start from the main file
+        Path(folder, each.name).symlink_to(each)
+    wrapper = Path(folder, "without_contacts.xml")
+    wrapper.write_text(
+        f'<mujoco model="model"><include file="{Path(path).name}"/><option><flag contact="disable"/></option></mujoco>'
+    )
+    return wrapper
+
+
+class Twins:
+    def __init__(self, path, worlds=1, dt=None, device="cpu", **config):
+        mujoco.set_mju_user_warning(lambda _: None)
+        self.model = mujoco.MjModel.from_xml_path(str(path))
+        self.data = mujoco.MjData(self.model)
+        self.dt = self.model.opt.timestep = dt or self.model.opt.timestep
+        self.physx = PhysX(PhysXConfig(**config), device=device)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            self.physx.add_usd(str(path))
+        self.warnings = [str(each.message) for each in caught]
+        self.root = "/" + self.physx.create_tensor_binding("/*/*").prim_paths[0].split("/")[1]
+        if worlds > 1:
+            self.physx.clone(self.root, [f"{self.root}_{number}" for number in range(1, worlds)])
+
+    def bind(self, kind, below=""):
+        return self.physx.create_tensor_binding(f"{self.root}*{below}", tensor_type=TensorType[kind])
+
+    def control(self, values):
+        self.data.ctrl[:] = values
+        if self.model.nu:
+            binding = self.bind("ACTUATOR_CONTROL")
+            binding.write(np.broadcast_to(self.data.ctrl, binding.shape).copy())
+
+    def start_at(self, key):
+        mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.key(key).id)
+        self.physx.reset_worlds(np.arange(self.physx.world_count), keyframe=key)
+
+    def run(self, seconds):
+        steps = round(seconds / self.dt)
+        if steps:
+            mujoco.mj_step(self.model, self.data, steps)
+            self.physx.step_n_sync(steps, self.dt)
+        mujoco.mj_forward(self.model, self.data)
+
+    def position_error(self):
+        """The greatest distance between a body here and there."""
+        poses = self.physx.create_tensor_binding(f"{self.root}/*")
+        ours = {path.rpartition("/")[2]: pose[:3] for path, pose in zip(poses.prim_paths, poses.read(), strict=True)}
+        moving = np.flatnonzero(self.model.body_weldid)
+        names = [valid_name(self.model.body(body).name or f"body_{body}") for body in moving]
+        return max(np.linalg.norm(ours[name] - self.data.xpos[body]) for name, body in zip(names, moving, strict=True))
+
+    def sensors(self):
+        """Our reading and MuJoCo's, by name. A quaternion's sign means nothing."""
+        binding, found = self.bind("SENSOR_DATA"), {}
+        readings = binding.read()[0]
+        for name, columns in binding.sensor_slices.items():
+            ours, theirs = readings[columns], self.data.sensordata[columns]
+            found[name] = (-ours if len(ours) == 4 and ours @ theirs < 0 else ours), theirs
+        return found
