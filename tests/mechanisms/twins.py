@@ -19,14 +19,13 @@ def written(folder, content, *, option="", name="model"):
 
 
 def without_contacts(path, folder):
-    """A file that includes a model as it is, and turns its collisions off."""
-    for each in Path(path).parent.iterdir():  # relative paths start from the main file
+    """A copy of a model with its collisions off, beside links to all that lies beside it."""
+    for each in Path(path).parent.iterdir():
         Path(folder, each.name).symlink_to(each)
-    wrapper = Path(folder, "without_contacts.xml")
-    wrapper.write_text(
-        f'<mujoco model="model"><include file="{Path(path).name}"/><option><flag contact="disable"/></option></mujoco>'
-    )
-    return wrapper
+    head, end, _ = Path(path).read_text().rpartition("</mujoco>")
+    copy = Path(folder, "without_contacts.xml")
+    copy.write_text(f'{head}<option><flag contact="disable"/></option>{end}')
+    return copy
 
 
 class Twins:

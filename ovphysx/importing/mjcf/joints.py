@@ -34,7 +34,6 @@ def read_joints(parts: Parts) -> None:
                 _place_apart(compiled, blueprint, series, offset, model.jnt_pos[own].tolist())
             blueprint.joints += series
             parts.joints.update(zip(own, series, strict=True))
-    _soften_limits(parts)
 
 
 def _read_free(parts: Parts, link: Link, index: int) -> None:
@@ -48,18 +47,23 @@ def _read_free(parts: Parts, link: Link, index: int) -> None:
     parts.blueprint.set(link, {f"ovphysx:freeJoint:{name}": float(value) for name, value in values.items() if value})
 
 
-def _soften_limits(parts: Parts) -> None:
-    """A limit is hard, unless the file sets its softness, senses it, or starts its joint outside it."""
+def soften_limits(parts: Parts) -> None:
+    """A limit is hard, unless the file sets its softness, senses it, or starts its joint outside it.
+
+    Nor is it on a joint with a motor and no servo. That runs into its limits all the time, and they shape its motion.
+    """
     model = parts.compiled.model
     kinds = [parts.compiled.word("Sensor", kind) for kind in model.sensor_type]
     sensed = {int(item) for kind, item in zip(kinds, model.sensor_objid, strict=True) if kind.startswith("jointlimit")}
+    actuated = {each.relations["mjc:target"][0] for each in parts.actuators.values()}
     for index, joint in parts.joints.items():
+        has_motor = joint in actuated and not (joint.drive_stiffness or joint.drive_damping)
         solref, solimp, margin = model.jnt_solref[index], model.jnt_solimp[index], float(model.jnt_margin[index])
         is_set = joint.upper < math.inf and (tuple(solref) != _SOLREF or tuple(solimp) != _SOLIMP or margin)
         if joint.kind == "ball":
             if is_set:
                 parts.blueprint.note(joint, "the limit of a ball joint is hard, whatever its solref, solimp and margin")
-        elif is_set or index in sensed or not joint.lower <= joint.position <= joint.upper:
+        elif joint.upper < math.inf and (is_set or has_motor or index in sensed or not joint.lower <= joint.position <= joint.upper):
             weight = float(model.dof_invweight0[model.jnt_dofadr[index]])
             values = {"mjc:margin": margin, "ovphysx:inverseWeight": weight}
             parts.blueprint.set(joint, values | parts.softness(solref, solimp, "limit"))

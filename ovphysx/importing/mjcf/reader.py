@@ -9,7 +9,7 @@ from ovphysx.importing.documents import Document
 from ovphysx.importing.mjcf.actuators import read_actuators
 from ovphysx.importing.mjcf.equalities import read_equalities
 from ovphysx.importing.mjcf.geoms import read_filters, read_shapes
-from ovphysx.importing.mjcf.joints import read_joints
+from ovphysx.importing.mjcf.joints import read_joints, soften_limits
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 from ovphysx.importing.mjcf.parts import Parts
 from ovphysx.importing.mjcf.sensors import read_sensors
@@ -63,7 +63,7 @@ def read_mjcf(document: Document) -> Blueprint:
     parts = Parts(compiled, blueprint, links, shapes, _read_sites(compiled, links))
     read_joints(parts)
     blueprint.check_size(document.name)
-    for read in (read_tendons, read_actuators, read_equalities, _read_fluid, read_sensors, _read_keyframes):
+    for read in (read_tendons, read_actuators, soften_limits, read_equalities, _read_fluid, read_sensors, _read_keyframes):
         read(parts)
     read_filters(compiled, blueprint, links, shapes)
     note_unused(compiled, blueprint)
