@@ -6,6 +6,7 @@ quaternion: scale and mirroring are already baked into sizes, stretches, hull ve
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,47 @@ class CombineMode(IntEnum):
     MIN = 1
     MULTIPLY = 2
     MAX = 3
+
+
+SOLREF, SOLIMP = (0.02, 1.0), (0.9, 0.95, 0.001, 0.5, 2.0)  # MuJoCo's defaults
+
+
+class ContactLaw(NamedTuple):
+    """How one of MuJoCo's geoms, or an explicit pair of them, behaves in contact."""
+
+    dimension: int = 3  # condim
+    priority: int = 0
+    friction: tuple[float, ...] = (0.0, 0.0, 0.0)  # sliding, torsional, rolling. A geom slides by its material's, if more
+    loaded_friction: float = 0.0  # its material's dynamic friction, which tells whether another has been written
+    friction_mode: CombineMode = CombineMode.MAX  # with another geom
+    solmix: float = 1.0
+    solref: tuple[float, ...] = SOLREF
+    solimp: tuple[float, ...] = SOLIMP
+    least_time: float = 0.0  # of solref's time constant
+    pyramid_ratio: float = 1.0  # impratio if the cone of friction is pyramidal, and else 0
+    inverse_weight: float = 0.0  # its body's mean inverse effective mass, times its mass; 0 if unknown
+    margin: float = 0.0
+    gap: float = 0.0
+    surface_velocity: tuple[float, ...] = (0.0,) * 6  # linear and angular, in the shape's frame
+    path: str = ""  # by which its partners know it
+    pairs: tuple[tuple[str, "ContactLaw"], ...] = ()  # each partner's path, and the law of their pair
+
+    @property
+    def is_soft(self) -> bool:
+        """With the defaults, even in single precision, a contact is rigid."""
+        values = zip((*self.solref, *self.solimp), (*SOLREF, *SOLIMP), strict=True)
+        return any(abs(own - default) > 1e-6 * default for own, default in values)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether a material could say the same."""
+        extras = self.priority, self.friction[0], self.margin, self.gap, self.pairs, *self.surface_velocity
+        return self.dimension == 3 and not (any(extras) or self.is_soft)
+
+    @property
+    def reach(self) -> float:
+        """How far beyond its margin a geom looks for contacts. Either geom of a pair covers all that the pair needs."""
+        return max([0.0, self.gap, *(pair.margin + pair.gap - self.margin for _, pair in self.pairs)])
 
 
 BODY = np.dtype(
@@ -93,6 +135,7 @@ COLLIDER = np.dtype(
         ("acceleration_spring", bool),
         ("torsional_friction", float),  # a length: the greatest torque over the normal force
         ("rolling_friction", float),  # likewise
+        ("law", object),  # a ContactLaw, or None
         ("contact_offset", float),  # NaN: chosen from the shape's size
         ("rest_offset", float),
         ("group", np.int64),  # a row of `groups_collide`; 0 for a collider in no group

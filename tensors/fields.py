@@ -82,6 +82,7 @@ FIELDS = (
     Field("surface", "shape", r.SURFACE, STATE),
     Field("sizing", "shape", r.SIZING, STATE),
     Field("softness", "shape", r.SOFTNESS, STRUCTURE),
+    Field("contact_law", "contact_law", r.CONTACT_LAW, STRUCTURE),
     Field("filter", "shape", r.FILTER, STRUCTURE),
     Field(
         "first_partner", "shape", "int", STRUCTURE

@@ -111,6 +111,7 @@ class Feature(IntFlag):
     SENSING = auto()  # of contact forces
     QUERIES = auto()
     SINGLE_ISLAND = auto()  # each world sleeps and wakes as one
+    CONTACT_LAWS = auto()  # MuJoCo's, where they go beyond materials
 
 
 class Watch(IntFlag):

@@ -134,6 +134,32 @@ SOFTNESS = record(
     acceleration_spring="int",
     torsional_friction="float",
     rolling_friction="float",
+    law_row="int",  # a row of `contact_law`
+)
+# Of a geom or an explicit pair: see ContactLaw in ovphysx/description.py.
+CONTACT_LAW = record(
+    "ContactLaw",
+    dimension="int",
+    priority="int",
+    friction_mode="int",
+    loaded_friction="float",
+    sliding_friction="float",
+    torsional_friction="float",
+    rolling_friction="float",
+    is_soft="int",
+    solmix="float",
+    solref="float[2]",
+    solimp="float[5]",
+    least_time="float",
+    pyramid_ratio="float",
+    inverse_weight="float",
+    margin="float",
+    reach="float",
+    linear="Vec3",  # the surface's velocity, in the shape's frame
+    angular="Vec3",
+    key="int",  # what a pair knows the geom by; of a pair, its partner's
+    first_pair="int",
+    pair_count="int",
 )
 # `near_partners` has a bit for each of the next 64 shapes that is a partner in the same world, and not in the list.
 FILTER = record("Filter", group="int", first_excluded="int", excluded_count="int", near_partners="int[2]")

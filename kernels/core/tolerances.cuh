@@ -106,3 +106,8 @@ constexpr int MOST_GRID_TRIANGLES = 32;  // in one row of those, likewise
 constexpr float UNIT_QUATERNION_ERROR = 1.0e-6f;  // of the squared length; a worse one is normalised
 constexpr float SIMILAR_MASS = 2.0f;              // a smaller change of mass keeps the contacts' forces
 constexpr float ASYMMETRY = 1.0e-4f;              // of an inertia tensor's trace
+
+// Contact laws.
+constexpr float LEAST_IMPEDANCE = 1.0e-4f;  // as in MuJoCo
+constexpr float MOST_IMPEDANCE = 0.9999f;
+constexpr float MOST_IMPEDANCE_POWER = 32.0f;  // from here on the curve is a step

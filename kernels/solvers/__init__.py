@@ -23,6 +23,7 @@ CAPABILITIES = (
     Feature.ARTICULATIONS
     | Feature.JOINTS
     | Feature.COMPLIANCE
+    | Feature.CONTACT_LAWS
     | Feature.ROLLING_FRICTION
     | Feature.SURFACE_VELOCITY
     | Feature.LOCKED_AXES

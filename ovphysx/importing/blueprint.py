@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ovphysx.description import Floats
+from ovphysx.description import ContactLaw, Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, float3, from_rotation_vector, scaled
 from ovphysx.limits import DEGREES_OF_FREEDOM
@@ -51,7 +51,13 @@ class Shape:
     is_drawn: bool = True
     color: Color | None = None
     friction: Friction | None = None
-    own_friction: float | None = None  # its sliding friction in a contact whose `condim` comes from the other geom
+    law: ContactLaw | None = None  # with all its coefficients of friction, whatever its dimension
+
+
+class Pair(NamedTuple):
+    name: str
+    shapes: tuple[Shape, Shape]
+    law: ContactLaw
 
 
 class Inertial(NamedTuple):
@@ -129,6 +135,7 @@ class Blueprint:
     links: list[Link] = field(default_factory=list)
     joints: list[Joint] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
     notes: list[tuple[Link | Joint | None, str]] = field(default_factory=list)
 
     def note(self, subject: Link | Joint | None, text: str) -> None:

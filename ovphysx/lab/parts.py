@@ -91,7 +91,8 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
 
 def _add_source(part: Part, cfg: RigidObjectCfg | ArticulationCfg) -> None:
     part.add_source(cfg.fpath)
-    part.adapt_mjcf_friction(keeps_mode=cfg.asset_physics_mode == "preserve")
+    if cfg.asset_physics_mode != "preserve":
+        part.average_mjcf_friction()
 
 
 def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> None:

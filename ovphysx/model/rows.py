@@ -117,6 +117,7 @@ def shape_table(description: SceneDescription | None, handle: int, meter: float)
         surface=surface,
         sizing=sizing,
         softness=softness,
+        law=colliders["law"],
         hull=_shared_objects(hulls, colliders["hull"]),
         mesh=_shared_objects(meshes, colliders["mesh"]),
         **{name: colliders[name] for name in ("path", "body", "kind", "pose", "group", "material", "report_threshold")},

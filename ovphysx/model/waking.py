@@ -66,4 +66,7 @@ def _boxes(model: Model, rows: Column) -> tuple[Floats, Floats]:
     pose[:, :3] += model.origins[np.where(body >= 0, np.append(model.bodies["world"], 0)[body], shapes["world"])]
     half = (sizing["half_extents"] + sizing["radius"][:, None]) * sizing["loaded_stretch"]
     growth = np.abs(sizing["factor"] - 1).max(axis=1, keepdims=True) * (half + np.abs(sizing["center"]))
-    return pose, half + growth + (surface["contact_offset"] + np.abs(surface["rest_offset"]))[:, None]
+    offsets = surface["contact_offset"] + np.abs(surface["rest_offset"])
+    geoms = np.flatnonzero(shapes["law"])
+    offsets[geoms] += [abs(law.margin) + law.reach for law in shapes["law"][geoms]]
+    return pose, half + growth + offsets[:, None]

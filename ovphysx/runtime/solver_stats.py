@@ -65,7 +65,9 @@ def solver_stats(storage: Storage, layout: Layout, dt: float, single_island: boo
         touching = (contacts["contact"]["normal_forces"] > 0).any(axis=1) | (contacts["contact"]["gap"] < 0)
         contact, shapes = contacts["contact"][touching], layout.shape_rows[contacts["shapes"][touching]]
         sides = layout.shape_bodies[shapes]
-        is_rigid = ~storage.download("softness")["stiffness"][shapes].any(axis=1)  # a compliant one is meant to give
+        softness, laws = storage.download("softness")[shapes], storage.download("contact_law")
+        is_soft = (softness["stiffness"] > 0) | (laws["is_soft"][softness["law_row"]] != 0)
+        is_rigid = ~is_soft.any(axis=1)  # a compliant one is meant to give
         depths = np.maximum(-contact["gap"][is_rigid].astype(float), 0)
 
         # What has been written since the step is no fault of the solver's, and neither is a bounce.

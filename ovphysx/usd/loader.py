@@ -11,6 +11,7 @@ from ovphysx.usd.bodies.conveyors import fill_belts, fill_surface_velocities
 from ovphysx.usd.bodies.masses import fill_masses, lighten_links
 from ovphysx.usd.bodies.table import body_table, find_forces, read_forces
 from ovphysx.usd.colliders.filtering import Filters
+from ovphysx.usd.colliders.laws import fill_laws
 from ovphysx.usd.colliders.materials import read_materials
 from ovphysx.usd.colliders.meshes import collection_paths, is_merged
 from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders, report_thresholds
@@ -52,6 +53,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         body_rows = body_table(tree, bodies, frames, scene, units)
         guessed = fill_masses(body_rows, tree, bodies, colliders, frames, units)
         collider_rows, owner, hulls, meshes = collider_table(colliders, bodies, frames)
+        fill_laws(collider_rows, tree, shapes, materials, colliders.which[owner])
 
         body_frames = frames.of(bodies)[0]
         force_numbers, forces = read_forces(force_prims, frames)

@@ -32,6 +32,10 @@ DEVICE void look_ahead_together(const Fields& f, const Tile& tile, Mask lanes, S
   pair.b.travel = select(lanes, zero3(), pair.b.travel);
   pair.a.reach = select(lanes, gather(f.surface, pair.shape_a).contact_offset + swing, pair.a.reach);
   pair.b.reach = select(lanes, gather(f.surface, pair.shape_b).contact_offset, pair.b.reach);
+  if (!uses(f, Feature::CONTACT_LAWS)) return;
+  Real margins = 0.0f, reaches = 0.0f;
+  add_margins(f, pair.shape_a, margins, reaches), add_margins(f, pair.shape_b, margins, reaches);
+  pair.a.reach = select(lanes, pair.a.reach + reaches, pair.a.reach);
 }
 
 // The bounds of fast bodies overlap many that they pass at another time. Only their bounding balls are tested here.

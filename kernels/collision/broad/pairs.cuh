@@ -97,6 +97,10 @@ SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidat
              link_b = has(flags_b, BodyFlag::LINK);
   PairLanes pair{};
   pair.shape_a = a, pair.shape_b = b, pair.world = shape_a.world, pair.flags = flags_a | flags_b;
+  // A shape's own surface velocity acts as a belt's, and keeps what lies on it awake.
+  if (uses(f, Feature::CONTACT_LAWS) && uses(f, Feature::SURFACE_VELOCITY))
+    pair.flags =
+        pair.flags | select(has_moving_surface(f, a) || has_moving_surface(f, b), BodyFlag::BELT | BodyFlag::MOVING, 0);
   pair.node_a = pair.owner_a = tile.node_of(shape_a.body), pair.axis = -1;
   pair.node_b = pair.owner_b = select(fixed, Int(-1), tile.node_of(shape_b.body));
   const auto root_of = [&](Int body) { return tile.node_of(gather(f.link, max_of(body, Int(0))).root); };

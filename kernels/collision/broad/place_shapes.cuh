@@ -1,6 +1,7 @@
 // Places each shape by its body's pose, and computes its swept bounds for speculative contacts. With half extents e,
 // rotation R and the expected travel d, their centre is p + d / 2 and their half size is |R| e + |d| / 2 + margin.
 #pragma once
+#include "collision/contact_laws.cuh"
 #include "core/bodies.cuh"
 
 // Plane `side` of the bounds: the low x, y and z, then the high.
@@ -100,6 +101,7 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   const Mask attached = shape.body >= 0, is_plane = shape.kind == int(ShapeKind::PLANE);
   PlacedLanes placed{shape.position,      shape.radius, shape.rotation,        shape.half_extents,
                      surface.rest_offset, zero3(),      surface.contact_offset};
+  if (uses(f, Feature::CONTACT_LAWS)) add_margins(f, shapes.index, placed.rest_offset, placed.reach);
   ShapeMotionLanes motion{shape.position, zero3(), zero3(), zero3(), zero3(), 0};
   Int flags = 0;
 

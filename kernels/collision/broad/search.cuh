@@ -122,7 +122,7 @@ DEVICE BoundsQuery bounds_of(const Fields& f, int shape) {
 
 constexpr int NEAR_SHAPES = 64;  // see `near_partners`
 
-// Of two shapes that are kept apart, the earlier lists the later.
+// Of two shapes that are kept apart, the earlier lists the later. An explicit pair overrules that list.
 DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
   if (!uses(f, Feature::FILTERS)) return false;
   const Filter& filter = f.filter[earlier];
@@ -131,7 +131,8 @@ DEVICE bool is_filtered(const Fields& f, int earlier, int later) {
   if (offset < NEAR_SHAPES && f.shape[later].world == f.shape[earlier].world)
     return !(filter.near_partners[offset / 32] >> offset % 32 & 1);
   for (int i = 0; i < filter.excluded_count; ++i) {
-    if (f.excluded[filter.first_excluded + i] == later) return true;
+    if (f.excluded[filter.first_excluded + i] == later)
+      return !(uses(f, Feature::CONTACT_LAWS) && pair_law(f, law_of(f, earlier), law_of(f, later)));
   }
   return false;
 }

@@ -89,6 +89,7 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
 
   const Mask continuous = has(pair.flags, CONTINUOUS);
   look_ahead_together(f, tile, pair.owner_a == pair.owner_b && !continuous, shapes);
+  if (uses(f, Feature::CONTACT_LAWS)) shapes.a.rest_offset += extra_margin(f, batch.active, a, b);
   shapes.margin = margin_of(shapes.a, shapes.b);
 
   const bool on_planes = kind == PairKind::ROUND_PLANE || kind == PairKind::BOX_PLANE || kind == PairKind::CONVEX_PLANE;

@@ -23,7 +23,7 @@ SLOW_PATH float rise_of(const Fields& f, const Tile& tile, const Pair& pair, Flo
                         float within) {
   Placed b = f.placed[tile.placed_of(pair.shape_b)];
   b.position -= origin_of(f, tile, pair.shape_b, pair.world);
-  const float skin = b.radius + b.rest_offset + f.surface[pair.shape_a].rest_offset;
+  const float skin = b.radius + b.rest_offset + f.placed[tile.placed_of(pair.shape_a)].rest_offset;
   if (!is_with_mesh(pair.kind)) return skin + dot(Core(f, pair.shape_b, b, from).support(normal), normal);
   const Mesh& mesh = f.mesh[f.shape[pair.shape_b].asset];
   const Float3 stretch = f.sizing[pair.shape_b].stretch, shrink = reciprocals(stretch);

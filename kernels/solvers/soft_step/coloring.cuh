@@ -130,7 +130,8 @@ DEVICE const Topology& topology_of(const Fields& f, int link) {
 DEVICE bool gives_energy(const Fields& f, const Pair& pair) {
   return f.shape[pair.shape_b].body >= 0 || has(pair.flags, BodyFlag::BELT) ||
          (uses(f, Feature::COMPLIANCE) &&
-          f.softness[pair.shape_a].stiffness + f.softness[pair.shape_b].stiffness > 0.0f);
+          f.softness[pair.shape_a].stiffness + f.softness[pair.shape_b].stiffness > 0.0f) ||
+         (has_soft_laws(f) && mixed_law(f, pair.shape_a, pair.shape_b).stiffness > 0.0f);
 }
 
 STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
@@ -154,6 +155,10 @@ STAGE void keep_color(const Fields& f, const Tile& tile, int item) {
     const float mass = min_of(f.body[tile.body_of(pair.node_a)].mass,
                               pair.node_b < 0 ? INFINITE : f.body[tile.body_of(pair.node_b)].mass);
     request(max_of(rate_for_spring(f, pair.shape_a, mass), rate_for_spring(f, pair.shape_b, mass)));
+  }
+  if (has_soft_laws(f)) {
+    if (const MixedLaw law = mixed_law(f, pair.shape_a, pair.shape_b); is_bouncy(law))
+      request(min_of(SUBSTEPS_PER_RADIAN * root(law.stiffness), MAX_SUBSTEP_RATE));
   }
   if (pair.previous >= 0) request(f.contact_history[pair.previous].substep_rate);
   if (counts.chains && is_direct(pair) && topology_of(f, tile.body_of(pair.node_a)).is_chain)

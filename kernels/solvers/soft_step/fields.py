@@ -6,6 +6,7 @@ from ....tensors.records import TWIST
 from ....tensors.schema import Field, record
 
 MOTION_WORDS, ROW_WORDS = 52, 172
+SOFT_ROW_WORDS = 13
 
 CONTACT_HISTORY = record(
     "ContactHistory",
@@ -89,6 +90,7 @@ FIELDS = (
     Field("bin_end", "pair", "int", SCRATCH, 12),
     Field("row_pair", "pair", "int", SCRATCH),
     Field("row", "pair", "float", SCRATCH, ROW_WORDS),  # lane-major
+    Field("soft_row", "pair", "float", SCRATCH, SOFT_ROW_WORDS, needs=Feature.CONTACT_LAWS | Feature.COMPLIANCE),
     Field("motion", "node", "float", SCRATCH, MOTION_WORDS),  # lane-major
     Field("node_path", "node", NODE_PATH, SCRATCH),
     Field("node_frame", "node", NODE_FRAME, SCRATCH),

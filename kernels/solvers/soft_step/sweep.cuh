@@ -201,7 +201,9 @@ SLOW_PATH void rebound(const Fields& f, const Tile& tile, SweptBody& swept, cons
   const float impulse = (1.0f + restitution) * speed * mass_along(hit.normal);
   push(impulse * hit.normal);
   const Float3 sliding = velocity() - dot(velocity(), hit.normal) * hit.normal, along = normalized(sliding);
-  push(-min_of(length(sliding) * mass_along(along), friction_of(a, b, true) * impulse) * along);
+  const float friction = uses(f, Feature::CONTACT_LAWS) ? mixed_law(f, hit.shape_a, hit.shape_b).dynamic_friction
+                                                        : friction_of(a, b, true);
+  push(-min_of(length(sliding) * mass_along(along), friction * impulse) * along);
 }
 
 SLOW_PATH SweptBody sweep_body(const Fields& f, const Tile& tile, SweptBody swept) {

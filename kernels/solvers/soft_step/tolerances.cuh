@@ -39,6 +39,9 @@ constexpr float STIFF_PATTERN = 1.0e-6f;        // of a point's inverse mass: a 
 constexpr float LOCKED_DIRECTION = 1.0e-5f;     // of a contact's inverse mass: a direction that has less is locked
 constexpr float LEAST_INVERSE_MASS = 1.0e-15f;  // keeps a contact between locked bodies finite
 constexpr float LEAST_IMPLICITNESS = 1.0e-3f;   // of a compliant contact's spring
+constexpr int POWER_BITS = 10;                  // after the point, of the power of a soft contact's impedance
+constexpr float DEPTH_PROBE = 0.05f;            // of its depth, over which its stiffening is measured
+constexpr float SETTLING = 0.5f;                // of the way to its resting depth, that it may go in a step
 
 // Joints.
 constexpr float JOINT_SAG = 4.0e-5f;           // m that a joint outside a tree may open before it asks for substeps

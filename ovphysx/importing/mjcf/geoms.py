@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovphysx.geometry.poses import float3
-from ovphysx.importing.blueprint import Blueprint, Friction, Group, Link, Shape, Triangles, listed
+from ovphysx.importing.blueprint import Blueprint, Friction, Group, Link, Pair, Shape, Triangles
+from ovphysx.importing.mjcf.contacts import geom_law, pair_law
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 
 _DEFAULT_COLOR = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
@@ -29,34 +30,21 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
         if material >= 0 and shape.color == _DEFAULT_COLOR:
             shape.color = tuple(model.mat_rgba[material].tolist())
         if shape.collides:
-            shape.friction = friction_of(model.geom_condim[geom], *model.geom_friction[geom].tolist())
-            outranks = model.geom_priority[geom] > 0  # as a caster does, to stay without friction on any floor
-            shape.own_friction = shape.friction.sliding if outranks else float(model.geom_friction[geom, 0])
+            shape.law = geom_law(compiled, geom, link)
             if compiled.word("Geom", model.geom_type[geom]) == "sdf":
                 blueprint.note(link, f"the distance field {shape.name} collides as the convex hull of its mesh")
             if shape.kind == "Plane" and link.motion == "dynamic":  # a base that is welded to the world
                 shape.pose, link = link.pose @ shape.pose, links[0]
+            # Saved states identify a static shape by its material, so one without friction of its own keeps none.
+            dimension = shape.law.dimension if link.motion == "static" else max(shape.law.dimension, 3)
+            shape.friction = friction_of(dimension, *shape.law.friction)
         link.shapes.append(shape)
         shapes.append(shape)
-
-    colliders = [geom for geom, shape in enumerate(shapes) if shape.friction]
-    outranking = [
-        shapes[geom].name
-        for geom in colliders
-        if model.geom_priority[geom] > model.geom_priority[colliders].min()
-        and any(_has_more_friction(shapes[other], shapes[geom]) for other in colliders)
-    ]
-    if outranking:
-        blueprint.note(None, f"priority is left out, so the greater friction applies: {listed(outranking)}")
     return shapes
 
 
 def friction_of(dimensions: int, sliding: float, torsional: float, rolling: float) -> Friction:
     return Friction(sliding * bool(dimensions >= 3), torsional * bool(dimensions >= 4), rolling * bool(dimensions >= 6))
-
-
-def _has_more_friction(one: Shape, other: Shape) -> bool:
-    return any(mine > theirs for mine, theirs in zip(one.friction or (), other.friction or (), strict=True))
 
 
 def _shape(compiled: Compiled, geom: int) -> Shape:
@@ -119,17 +107,14 @@ def read_filters(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]
         ):
             links[one].avoids.append(links[other])
 
-    for index, pair in enumerate(pairs):
-        frictions = [friction for geom in sorted(pair) if (friction := shapes[geom].friction)]
-        subject = f"the <pair> of {' and '.join(shapes[geom].name for geom in sorted(pair))}"
-        sliding, across, torsional, rolling, rolling_across = model.pair_friction[index].tolist()
-        combined = tuple(map(max, zip(*frictions, strict=True)))
-        own = friction_of(model.pair_dim[index], sliding, torsional, rolling)
-        is_even = own == friction_of(model.pair_dim[index], across, torsional, rolling_across)
-        if frozenset(model.geom_bodyid[list(pair)].tolist()) in apart:
-            blueprint.note(None, f"{subject} is left out, since their bodies are excluded or jointed")
-        elif frictions and not (is_even and combined == own):
-            blueprint.note(None, f"{subject} has the greater friction of those geoms, and not its own")
+    for index, (one, other) in enumerate(map(sorted, pairs)):
+        if not shapes[one].collides:
+            continue
+        law, subject = pair_law(compiled, index), f"the <pair> of {shapes[one].name} and {shapes[other].name}"
+        blueprint.pairs.append(Pair(compiled.name("pair", index), (shapes[one], shapes[other]), law))
+        _, across, torsional, _, rolling_across = model.pair_friction[index].tolist()
+        if friction_of(law.dimension, *law.friction) != friction_of(law.dimension, across, torsional, rolling_across):
+            blueprint.note(None, f"{subject} has its first sliding and rolling friction in every direction")
 
 
 def _read_masks(compiled: Compiled, blueprint: Blueprint, shapes: Sequence[Shape], pairs: set[frozenset[int]]) -> None:

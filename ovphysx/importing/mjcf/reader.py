@@ -13,15 +13,14 @@ from ovphysx.importing.mjcf.model import Compiled, pose_of
 
 _COUNTS = {"tendon": "ntendon", "flex": "nflex", "plugin": "nplugin", "sensor": "nsensor", "key": "nkey"}
 _KINDS = {"geom": "geom", "pair": "pair", "jnt": "joint", "dof": "joint", "eq": "equality", "actuator": "actuator"}
-_RIGID = "is left out, since contacts, limits and equalities are rigid"
+_RIGID = "is left out, since limits and equalities are rigid"
 # What is said of the rows of MuJoCo's arrays that differ from its default.
 _ARRAYS = {
-    f"solref {_RIGID}": "geom_solref pair_solref pair_solreffriction jnt_solref dof_solref eq_solref",
-    f"solimp {_RIGID}": "geom_solimp pair_solimp jnt_solimp dof_solimp eq_solimp",
-    "margin is left out": "geom_margin pair_margin jnt_margin",
-    "gap is left out": "geom_gap pair_gap",
+    f"solref {_RIGID}": "jnt_solref dof_solref eq_solref",
+    f"solimp {_RIGID}": "jnt_solimp dof_solimp eq_solimp",
+    "margin is left out": "jnt_margin",
+    "solreffriction is left out": "pair_solreffriction",
     "adhesion is left out": "geom_adhesion pair_adhesion",
-    "surface velocity is left out": "geom_surfacevel",
     "fluidshape is left out": "geom_fluid",
     "nonlinear stiffness is left out": "jnt_stiffnesspoly",
     "nonlinear damping is left out": "dof_dampingpoly actuator_dampingpoly",

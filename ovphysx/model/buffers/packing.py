@@ -10,6 +10,7 @@ from ovphysx.geometry import poses
 from ovphysx.kernels.solvers import Solver
 from ovphysx.kernels.tiling import Tiling
 from ovphysx.model.buffers.assets import body_assets, shape_assets
+from ovphysx.model.buffers.laws import are_paired, law_buffers, law_features
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.buffers.robots import joint_buffers, robot_buffers, with_joint_state_of
 from ovphysx.model.model import Model
@@ -186,7 +187,7 @@ def needed_capabilities(bodies: Table, shapes: Table, joints: Table) -> Feature:
         Feature.LOCKED_AXES: flags & _LOCKS,
         Feature.CCD: flags & (BodyFlag.SWEPT | BodyFlag.SPECULATIVE),
     }
-    return Feature(sum(feature for feature, used in in_use.items() if used))
+    return Feature(sum(feature for feature, used in in_use.items() if used)) | law_features(shapes)
 
 
 def _features(model: Model, buffers: dict[str, Column]) -> int:
@@ -227,6 +228,7 @@ def _shapes(model: Model, layout: Layout) -> dict[str, Column]:
     normals = poses.rotate(shapes["pose"][planes, 3:], np.array([0.0, 0.0, 1.0]))
     shape["half_extents"][planes] = np.where(np.abs(normals) < _AXIS_NOISE, 0, normals)
     shape["asset"], assets = shape_assets(shapes)
+    shapes["softness"]["law_row"], assets["contact_law"] = law_buffers(shapes)
     speeds = np.append(model.bodies["max_depenetration_speed"], np.inf)[shapes["body"]]
     shapes["surface"]["max_depenetration_speed"] = np.minimum(speeds, np.finfo(np.float32).max)
     return assets | {"shape": shape} | {name: shapes[name] for name in (*SHAPE_STATE_FIELDS, "softness")}
@@ -280,7 +282,8 @@ def _filters(model: Model, layout: Layout) -> dict[str, Column]:
     filters["group"] = group_numbers[model.shapes["group"][layout.shape_order]]
     filters["first_excluded"], filters["excluded_count"] = starts(counts)[:-1], counts
     first_partners = _first_partners(layout)
-    filters["near_partners"] = _near_partners(layout, first_partners, pairs).view(np.int32).reshape(-1, 2)
+    apart = pairs[~are_paired(model.shapes, layout.shape_order[pairs])]
+    filters["near_partners"] = _near_partners(layout, first_partners, apart).view(np.int32).reshape(-1, 2)
     return {
         "filter": filters,
         "first_partner": first_partners,

@@ -10,7 +10,7 @@ from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import MJCF_SLIDING, new_stage, place, quaternion, set_values
+from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 
 _Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
@@ -26,6 +26,11 @@ _DIMENSIONS = {
     "newton:contactMargin": (1, 0),
     "newton:rollingFriction": (1, 0),
     "newton:torsionalFriction": (1, 0),
+    "mjc:margin": (1, 0),
+    "mjc:gap": (1, 0),
+    "mjc:rollingfriction": (1, 0),
+    "mjc:torsionalfriction": (1, 0),
+    "ovphysx:surfaceVelocity": (1, 0),
     "physxContactReport:threshold": (1, 1),
     "physxRigidBody:maxLinearVelocity": (1, 0),
     "physxRigidBody:maxDepenetrationVelocity": (1, 0),
@@ -81,12 +86,11 @@ class Part:
                     _convert(prim, {"mjc:springref": math.degrees(1)})
             scene.SetActive(False)
 
-    def adapt_mjcf_friction(self, keeps_mode: bool) -> None:
-        """Gives `condim="1"` geoms the friction that they had against the file's floor, and may drop the "max" mode."""
-        for material in self.prims(UsdShade.Material):
-            if (sliding := material.GetCustomDataByKey(MJCF_SLIDING)) is not None:
-                set_values(material, {"physics:staticFriction": sliding, "physics:dynamicFriction": sliding})
-                set_values(material, {"physxMaterial:frictionCombineMode": None if keeps_mode else "average"})
+    def average_mjcf_friction(self) -> None:
+        """Replaces the "max" mode of MuJoCo's materials, with which no ground could be slippery."""
+        for material in self.prims(lambda prim: "MjcMaterialAPI" in prim.GetPrimTypeInfo().GetAppliedAPISchemas()):
+            if material.GetAttribute("physxMaterial:frictionCombineMode").Get() in (None, "max"):
+                set_values(material, {"physxMaterial:frictionCombineMode": "average"})
 
     def remove_ground(self, only_planes: bool) -> list[str]:
         """Takes away colliders that are on none of its bodies, if it has any, and gives their names."""

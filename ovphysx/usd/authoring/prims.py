@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, Vt
 
-MJCF_SLIDING = "mjcf_sliding_friction"  # in a material's custom data: its friction against a geom with condim >= 3
 _TYPES = {bool: "Bool", int: "Int", float: "Float", str: "Token", tuple: "Float3"}
 _Key = TypeVar("_Key")
 

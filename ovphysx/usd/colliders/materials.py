@@ -28,6 +28,8 @@ class Material(NamedTuple):
     rolling_friction: float = 0.0
     density: float = 0.0  # 0 if it gives none
     path: str = ""
+    geom_friction: tuple[float, ...] = (0.0, 0.0, 0.0)  # as in a ContactLaw
+    has_friction_mode: bool = False
 
 
 Materials = dict[Node, Material]  # of one collider: its own first, then those of the subsets that have another
@@ -88,7 +90,21 @@ def _read(tree: Tree, prim: Usd.Prim) -> Material | None:
         node[attributes.ROLLING_FRICTION],
         node[attributes.DENSITY],
         node.path,
+        _geom_friction(node),
+        node.has(attributes.FRICTION_MODE),
     )
+
+
+def _geom_friction(node: Node) -> tuple[float, ...]:
+    """MuJoCo's converter does not author its defaults, so those hold wherever its API is applied."""
+    friction = [node[attributes.DORMANT_FRICTION]]
+    for own, newtons in (
+        (attributes.MJC_TORSIONAL_FRICTION, attributes.TORSIONAL_FRICTION),
+        (attributes.MJC_ROLLING_FRICTION, attributes.ROLLING_FRICTION),
+    ):
+        value = node.first(own, newtons)
+        friction.append(own.default * ("MjcMaterialAPI" in node.schemas) if value is None else value)
+    return tuple(friction)
 
 
 def _mode(node: Node, attribute: Attribute) -> CombineMode:

@@ -124,7 +124,7 @@ def collider_table(colliders: Colliders, bodies: Sequence[Node], frames: Frames)
     part += np.array([solid.part for solid in solids])[solid]
     table["path"] = frames.path[frames.matching(frame, np.array([node.row for node, _ in parts])[part])]
     table["material"] = np.array([material.path for _, material in parts], object)[part]
-    for field in set(Material._fields) - {"density", "path"}:
+    for field in set(Material._fields) - {"density", "path", "geom_friction", "has_friction_mode"}:
         table[field] = np.array([getattr(material, field) for _, material in parts])[part]
     return ColliderTable(table, owner, hulls, meshes)
 

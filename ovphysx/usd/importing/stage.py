@@ -10,7 +10,6 @@ from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 from ovphysx.geometry.poses import scaled
 from ovphysx.importing.blueprint import Blueprint, Friction, Group, Joint, Link, Scene, Shape
 from ovphysx.usd.authoring.prims import (
-    MJCF_SLIDING,
     add_child,
     add_children,
     apply,
@@ -21,6 +20,7 @@ from ovphysx.usd.authoring.prims import (
     relate,
     set_values,
 )
+from ovphysx.usd.importing.contacts import author_law, author_pairs
 from ovphysx.usd.importing.joints import author_joints
 
 
@@ -51,6 +51,7 @@ def author(blueprint: Blueprint) -> Authored:
     joints = author_joints(top, blueprint.joints, links)
     _materials(top, shapes)
     _groups(top, blueprint.groups, shapes)
+    author_pairs(top, blueprint.pairs, shapes)
 
     prims: dict[Link | Joint | None, Usd.Prim] = {None: top}
     prims.update([*links.items(), *joints.items()])
@@ -119,19 +120,21 @@ def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
         if shape.triangles:
             apply(prim, "PhysicsMeshCollisionAPI")
             set_values(prim, {"physics:approximation": "convexHull" if shape.is_convex else "none"})
+        if shape.law:
+            author_law(prim, shape.law)
         if shape.base:
             set_values(prim, {"ovphysx:heightFieldBase": shape.base})
     return prim
 
 
 def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
-    users: dict[tuple[Friction, float | None], list[Usd.Prim]] = defaultdict(list)
+    users: dict[tuple[Friction, Friction], list[Usd.Prim]] = defaultdict(list)
     for shape, prim in shapes.items():
         if shape.friction:
-            users[shape.friction, shape.own_friction].append(prim)
+            users[shape.friction, Friction(*shape.law.friction) if shape.law else shape.friction].append(prim)
     scope = add_child(top, "materials", "Scope") if users else None
-    for (friction, own_friction), prims in users.items():
-        material = add_child(scope, "material", "Material", "PhysicsMaterialAPI", "PhysxMaterialAPI")
+    for (friction, whole), prims in users.items():
+        material = add_child(scope, "material", "Material", "PhysicsMaterialAPI", "PhysxMaterialAPI", "MjcMaterialAPI")
         set_values(
             material,
             {
@@ -139,11 +142,12 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
                 "physics:dynamicFriction": friction.sliding,
                 "newton:torsionalFriction": friction.torsional,
                 "newton:rollingFriction": friction.rolling,
+                "mjc:torsionalfriction": whole.torsional,
+                "mjc:rollingfriction": whole.rolling,
+                "ovphysx:dormantFriction": whole.sliding - friction.sliding or None,
                 "physxMaterial:frictionCombineMode": "max",
             },
         )
-        if own_friction is not None:
-            material.SetCustomDataByKey(MJCF_SLIDING, own_friction)
         for prim in prims:
             UsdShade.MaterialBindingAPI.Apply(prim).Bind(UsdShade.Material(material), materialPurpose="physics")
 

@@ -7,6 +7,8 @@ from enum import Enum, Flag, auto
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from ovphysx import description
+
 
 class Status(Enum):
     HONOURED = "honoured"
@@ -22,6 +24,8 @@ class Role(Flag):
     BODY = auto()
     MASS = auto()  # a body, one of its colliders, or a prim between them
     COLLIDER = auto()
+    GEOM = auto()  # a collider with MuJoCo's contact settings, or an explicit pair
+    PAIR = auto()
     MOVED = auto()  # a body, or any prim that it carries
     MATERIAL = auto()
     GROUP = auto()
@@ -121,6 +125,22 @@ REST_OFFSET = _collider("physxCollision:restOffset", _UNSET)
 CONTACT_GAP = _collider("newton:contactGap", _UNSET)
 CONTACT_MARGIN = _collider("newton:contactMargin", 0.0, least=0)
 
+_geom = functools.partial(_add, Status.HONOURED, Role.GEOM)
+CONDIM = _geom("mjc:condim", 3)
+PRIORITY = _geom("mjc:priority", 0, least=-(2**30), greatest=2**30 - 1)
+SOLMIX = _geom("mjc:solmix", 1.0, least=0)
+SOLREF = _geom("mjc:solref", description.SOLREF, is_array=True)
+SOLIMP = _geom("mjc:solimp", description.SOLIMP, is_array=True)
+MJC_MARGIN = _geom("mjc:margin", 0.0)
+MJC_GAP = _geom("mjc:gap", 0.0)
+LEAST_TIME_CONSTANT = _geom("ovphysx:leastTimeConstant", 0.0, least=0)
+PYRAMID_RATIO = _geom("ovphysx:pyramidImpratio", 1.0, least=0)
+INVERSE_WEIGHT = _geom("ovphysx:inverseWeight", 0.0, least=0)
+GEOM_SURFACE_VELOCITY = _geom("ovphysx:surfaceVelocity", _ZERO)
+GEOM_SURFACE_SPIN = _geom("ovphysx:surfaceAngularVelocity", _ZERO)
+PAIR_COLLIDERS = _add(Status.HONOURED, Role.PAIR, "ovphysx:pairColliders", [])
+PAIR_FRICTION = _add(Status.HONOURED, Role.PAIR, "ovphysx:pairFriction", (1.0, 0.005, 0.0001), least=0)
+
 _material = functools.partial(_add, Status.HONOURED, Role.MATERIAL)
 STATIC_FRICTION = _material("physics:staticFriction", 0.0, least=0)
 DYNAMIC_FRICTION = _material("physics:dynamicFriction", 0.0, least=0)
@@ -133,6 +153,9 @@ DAMPING_MODE = _material("physxMaterial:dampingCombineMode", "average")
 ACCELERATION_SPRING = _material("physxMaterial:compliantContactAccelerationSpring", False)
 TORSIONAL_FRICTION = _material("newton:torsionalFriction", 0.0, least=0)
 ROLLING_FRICTION = _material("newton:rollingFriction", 0.0, least=0)
+MJC_TORSIONAL_FRICTION = _material("mjc:torsionalfriction", 0.005, least=0)
+MJC_ROLLING_FRICTION = _material("mjc:rollingfriction", 0.0001, least=0)
+DORMANT_FRICTION = _material("ovphysx:dormantFriction", 0.0, least=0)
 
 _group = functools.partial(_add, Status.HONOURED, Role.GROUP)
 FILTERED_GROUPS = _group("physics:filteredGroups", [])

@@ -55,8 +55,9 @@ template <int N> DEVICE void add_compliance(Row& row, const Spring& spring, cons
 
 // Points that nothing can move along the normal, because of joints or locked axes, are taken out of `used`.
 // `regularization` is how much of the linear and of the angular diagonal does not count for that.
-template <int N> DEVICE void set_delassus(Row& row, const Delassus& w, const Real (&regularization)[2], Mask (&used)[N],
-                                          const Spring* spring, Real h) {
+// `soften` may add to K's diagonal.
+template <int N, class Soften>
+DEVICE void set_delassus(Row& row, const Delassus& w, const Real (&regularization)[2], Mask (&used)[N], Soften soften) {
   const Real locked = LOCKED_DIRECTION * (w(0, 0) + w(1, 1) + w(2, 2)) + LEAST_INVERSE_MASS;
   UNROLL for (int j = 0; j < N; ++j) {
     const Real x = row.x[j].get(), y = row.y[j].get();
@@ -67,7 +68,7 @@ template <int N> DEVICE void set_delassus(Row& row, const Delassus& w, const Rea
         used[j] && row.coupling[symmetric(j, j)].get() >
                        locked + (N == 1 ? regularization[0] : regularization[0] + (x * x + y * y) * regularization[1]);
   }
-  if (spring) add_compliance(row, *spring, used, h);
+  soften();
   UNROLL for (int i = 0; i < N; ++i) row.point_mass[i].set(
       select(used[i], 1.0f / row.coupling[symmetric(i, i)].get(), Real(0.0f)));
   if constexpr (N > 1) invert_coupling(row, used);

@@ -5,6 +5,7 @@
 #include "solvers/soft_step/robots/overlaps.cuh"
 #include "solvers/soft_step/contacts/warm_start.cuh"
 #include "solvers/soft_step/contacts/delassus.cuh"
+#include "solvers/soft_step/contacts/soft.cuh"
 
 // The spin of the contact frame itself. A round shape rolls under its contact; of two alike, the slower one counts.
 DEVICE Vec3 spin_of_contact(const Fields& f, const PairLanes& pair, Vec3 spin_a, Vec3 spin_b) {
@@ -94,6 +95,12 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
     belts = to_local(frame,
                      surface_twist(f, tile, pair.shape_a, belted, point) -
                          surface_twist(f, tile, pair.shape_b, belted, point + origin_of(f, tile, pair.shape_b, world)));
+    if (uses(f, Feature::CONTACT_LAWS)) {
+      const TwistLanes own = own_surface_twist(f, tile, pair.shape_a, point) -
+                             own_surface_twist(f, tile, pair.shape_b, point + origin_of(f, tile, pair.shape_b, world));
+      belts = select(has_moving_surface(f, pair.shape_a) || has_moving_surface(f, pair.shape_b),
+                     belts + to_local(frame, own), belts);
+    }
   }
   // Lever arms and the normal are fixed for a step, but on a turning body they swing round. Without this a load would
   // creep off a turntable, and sink into a paddle.
@@ -126,13 +133,16 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
   return {planar_part(belts), bend};
 }
 
-DEVICE void set_rolling_friction(const Fields& f, Row& row, const PairLanes& pair, const Delassus& w, Vec3 inherited) {
+DEVICE void set_rolling_friction(const Fields& f, Row& row, const PairLanes& pair, const MixedLawLanes& law,
+                                 const Delassus& w, Vec3 inherited) {
   const SoftnessLanes a = gather(f.softness, pair.shape_a), b = gather(f.softness, pair.shape_b);
   const Int mode_a = gather(f.surface, pair.shape_a).friction_mode,
             mode_b = gather(f.surface, pair.shape_b).friction_mode;
   const Real rolling = combine(a.rolling_friction, b.rolling_friction, mode_a, mode_b);
   const Real rolling_mass = 1.0f / (max_of(w(3, 3), w(4, 4)) + magnitude(w(3, 4)) + LEAST_INVERSE_MASS);
   row.rolling_coefficients.set({rolling, rolling, combine(a.torsional_friction, b.torsional_friction, mode_a, mode_b)});
+  if (uses(f, Feature::CONTACT_LAWS))
+    row.rolling_coefficients.set({law.rolling_friction, law.rolling_friction, law.torsional_friction});
   row.spin_mass.set({rolling_mass, rolling_mass, 1.0f / (w(5, 5) + LEAST_INVERSE_MASS)});
   row.resistance.set(row.frame.get().to_local(inherited));
 }
@@ -164,8 +174,9 @@ DEVICE Delassus delassus_of(const Fields& f, const Tile& tile, Row& row, Mask la
   return w;
 }
 
-template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Mask lanes, Int index,
+template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Batch rows, Int index,
                                          const ManifoldLanes& manifold) {
+  const Mask lanes = rows.active;
   const PairLanes pair = gather(f.pair, index);
   const Mask fixed = pair.node_b < 0, known = pair.previous >= 0;
   const Int world = pair.world, substeps = gather(f.world_step, world).substeps;
@@ -202,13 +213,23 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
 
   const SurfaceLanes surface_a = gather(f.surface, pair.shape_a), surface_b = gather(f.surface, pair.shape_b);
   Real restitution = restitution_of(surface_a, surface_b);
-  Spring spring;
-  if (uses(f, Feature::COMPLIANCE)) {
-    spring = spring_of(gather(f.softness, pair.shape_a), gather(f.softness, pair.shape_b), surface_a.restitution_mode,
-                       surface_b.restitution_mode);
-    restitution = select(spring.stiffness > 0.0f, Real(0.0f), restitution);
-  }
-  set_delassus(row, w, regularization, used, uses(f, Feature::COMPLIANCE) ? &spring : nullptr, h);
+  MixedLawLanes law;
+  if (uses(f, Feature::CONTACT_LAWS)) law = mixed_laws(f, lanes, pair.shape_a, pair.shape_b);
+  Mask compliant{};
+  set_delassus(row, w, regularization, used, [&] {
+    if (!uses(f, Feature::COMPLIANCE)) return;
+    const Spring spring = spring_of(gather(f.softness, pair.shape_a), gather(f.softness, pair.shape_b),
+                                    surface_a.restitution_mode, surface_b.restitution_mode);
+    add_compliance(row, spring, used, h);
+    compliant = spring.stiffness > 0.0f;
+    restitution = select(compliant, Real(0.0f), restitution);
+    if (!uses(f, Feature::CONTACT_LAWS)) return;
+    const Real last = gather(f.contact_history, select(known, pair.previous, tile.contact_of(index))).stiffness;
+    const Real bias = CONTACT_LEAK * h * square(followed_stiffness(last, known && !redone, 1.0f / h, dt));
+    const Int kind = add_softness(f, tile, row, soft_row_at(f, rows), pair, law, manifold, used, relative, bias, h);
+    compliant = compliant || kind == int(SoftKind::ALONE);
+    restitution = select(kind == int(SoftKind::ALONE), Real(0.0f), restitution);
+  });
   row.max_depenetration_speed.set(min_of(surface_a.max_depenetration_speed, surface_b.max_depenetration_speed));
   row.restitution.set(restitution);
   row.closing_acceleration.set(dot(b.acceleration - node_a.acceleration, frame.z));
@@ -220,7 +241,7 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   inherit_impulses(row, gather(f.contact, previous), last, known, points, used, h);
   set_stiffness(row, last, known && !redone, gather(f.solver_pair, index).expects_load != 0 || redone, dt);
   if (uses(f, Feature::ROLLING_FRICTION))
-    set_rolling_friction(f, row, pair, w, select(known, h * last.resistance, zero3()));
+    set_rolling_friction(f, row, pair, law, w, select(known, h * last.resistance, zero3()));
 
   const SurfaceMotion motion =
       set_surface_motion(f, tile, row, pair, world, center + a.arm, velocity_a, b, relative.linear, h, mid_step);
@@ -241,11 +262,13 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   if (const Mask direct = is_direct(pair); any(direct))
     lowest = select(direct && gather(f.shape, pair.shape_b).kind == int(ShapeKind::PLANE),
                     min_of(lowest, Real(-DIRECT_SAG * f.scene->meter)), lowest);
-  row.collapse.set(uses(f, Feature::COMPLIANCE) ? select(spring.stiffness > 0.0f, Real(-INFINITE), lowest) : lowest);
+  row.collapse.set(select(compliant, Real(-INFINITE), lowest));
   const Real rim = square(row.x[0].get()) + square(row.y[0].get());
   const Mask sliding =
       square(slide.x) + square(slide.y) + rim * square(slide.z) > square(SLIDING_SPEED * f.scene->meter);
-  row.friction_coefficient.set(friction_of(surface_a, surface_b, sliding && (!known || last.slipping != 0)));
+  const Mask slips = sliding && (!known || last.slipping != 0);
+  row.friction_coefficient.set(uses(f, Feature::CONTACT_LAWS) ? select(slips, law.dynamic_friction, law.static_friction)
+                                                              : friction_of(surface_a, surface_b, slips));
 }
 
 STAGE void prepare_rows(const Fields& f, const Tile& tile, Batch rows) {
@@ -256,6 +279,6 @@ STAGE void prepare_rows(const Fields& f, const Tile& tile, Batch rows) {
   if (uses(f, Feature::SENSING)) {
     UNROLL for (int i = 0; i < POINTS; ++i) row.impulse_sum[i].set(0.0f), row.friction_sum[i % 2].set(0.0f);
   }
-  has_patches(row, rows.active) ? prepare_row<POINTS>(f, tile, row, rows.active, index, manifold)
-                                : prepare_row<1>(f, tile, row, rows.active, index, manifold);
+  has_patches(row, rows.active) ? prepare_row<POINTS>(f, tile, row, rows, index, manifold)
+                                : prepare_row<1>(f, tile, row, rows, index, manifold);
 }

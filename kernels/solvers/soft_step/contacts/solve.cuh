@@ -6,6 +6,7 @@
 //   v >= 0, or the rebound speed       in relax, which takes the bias back out of the velocities.
 #pragma once
 #include "solvers/soft_step/contacts/friction.cuh"
+#include "solvers/soft_step/contacts/soft.cuh"
 
 DEVICE bool has_bounce(const Fields& f, const Tile& tile) { return solver_counts(f, tile).bouncy; }
 
@@ -161,7 +162,8 @@ template <int N, bool SOFT> DEVICE Planar solve_friction_impulse(const Fields& f
   return friction - before;
 }
 
-template <int N> DEVICE void solve_row_with_bias(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
+template <int N>
+DEVICE void solve_row_with_bias(const Fields& f, const Tile& tile, Row& row, Batch rows, const Sides& sides) {
   const Sides::Twists twists = sides.read(velocities(f));
   TwistLanes velocity = sides.relative(twists, 1.0f) + surface_motion_now(tile, row);
   Real impulses[N], excess[N];
@@ -192,6 +194,12 @@ template <int N> DEVICE void solve_row_with_bias(const Fields& f, const Tile& ti
       allowance = select(row.spring.get() > 0.0f, soft + row.compliance[i].get() * impulses[i], allowance);
     }
     excess[i] = along_normal<N>(row, i, velocity) + allowance;
+    if (has_soft_laws(f)) {
+      const SoftRow& soft = soft_row_at(f, rows);
+      excess[i] =
+          select(soft.kind.get() != int(SoftKind::NONE),
+                 soft_excess(row, soft, i, along_normal<N>(row, i, velocity), impulses[i], allowance), excess[i]);
+    }
   }
   sides.apply(twists, sides.lanes,
               impulse_of(solve_normal_impulses(row, sides.lanes, Mask{}, excess, impulses), friction));
@@ -203,7 +211,7 @@ template <int N> DEVICE void sum_impulses(Row& row, Mask lanes, const Real (&imp
   add(row.friction_sum[0], friction.x), add(row.friction_sum[1], friction.y);
 }
 
-template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, const Sides& sides) {
+template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& row, Batch rows, const Sides& sides) {
   const Real rate = row.rate.get(), h = 1.0f / rate;
   const Sides::Twists twists = sides.read(velocities(f));
   const TwistLanes surface_change = surface_motion_now(tile, row),
@@ -227,6 +235,10 @@ template <int N> DEVICE void relax_row(const Fields& f, const Tile& tile, Row& r
       excess[i] = select(hit, speed - root(max_of(squared, Real(0.0f))), excess[i]), bounced = bounced || hit;
     }
     if (uses(f, Feature::COMPLIANCE)) excess[i] = select(row.spring.get() > 0.0f, Real(0.0f), excess[i]);
+  }
+  if (has_soft_laws(f)) {
+    UNROLL for (int i = 0; i < N; ++i) soft_row_at(f, rows).speed[i].set(sides.lanes,
+                                                                         along_normal<N>(row, i, velocity));
   }
   const Vec3 normal = solve_normal_impulses(row, sides.lanes, bounced, excess, impulses);
 
@@ -260,8 +272,8 @@ STAGE void solve_with_bias(const Fields& f, const Tile& tile, Batch rows) {
   prefetch_next(tile, row, rows.active);
   const Sides sides(f, tile, row, rows);
   if (any(sides.lanes))
-    has_patches(row, sides.lanes) ? solve_row_with_bias<POINTS>(f, tile, row, sides)
-                                  : solve_row_with_bias<1>(f, tile, row, sides);
+    has_patches(row, sides.lanes) ? solve_row_with_bias<POINTS>(f, tile, row, rows, sides)
+                                  : solve_row_with_bias<1>(f, tile, row, rows, sides);
 }
 
 STAGE void relax(const Fields& f, const Tile& tile, Batch rows) {
@@ -269,7 +281,8 @@ STAGE void relax(const Fields& f, const Tile& tile, Batch rows) {
   prefetch_next(tile, row, rows.active);
   const Sides sides(f, tile, row, rows);
   if (any(sides.lanes))
-    has_patches(row, sides.lanes) ? relax_row<POINTS>(f, tile, row, sides) : relax_row<1>(f, tile, row, sides);
+    has_patches(row, sides.lanes) ? relax_row<POINTS>(f, tile, row, rows, sides)
+                                  : relax_row<1>(f, tile, row, rows, sides);
 }
 
 DEVICE bool has_rolling_friction(const Fields& f, const Tile&) { return uses(f, Feature::ROLLING_FRICTION); }

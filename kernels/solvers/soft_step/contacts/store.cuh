@@ -88,7 +88,9 @@ template <int N> DEVICE void store_row(const Fields& f, const Tile& tile, Batch 
     contact.points[i] = row.a.get().arm + (row.x[i].get() * frame.x + row.y[i].get() * frame.y);
     contact.gap = min_of(contact.gap, row.gap[i].get());
     contact.normal_forces[i] = rate * impulses[i];
-    history.last_load = max_of(history.last_load, select(used, rate * coupled(row.coupling, i, impulses), Real(0.0f)));
+    Real load = coupled(row.coupling, i, impulses);
+    if (has_soft_laws(f)) load -= row.compliance[i].get() * impulses[i];
+    history.last_load = max_of(history.last_load, select(used, rate * load, Real(0.0f)));
   }
   // A compliant contact is meant to sag.
   if (uses(f, Feature::COMPLIANCE)) history.last_load = select(row.spring.get() > 0.0f, Real(0.0f), history.last_load);

@@ -78,4 +78,6 @@ def report_omissions(builder: SpecBuilder) -> None:
     report(colliders, sticks, "a contact has one friction, so its dynamic friction is used at rest too")
     report(colliders, colliders["restitution"] > 0, "restitution is left out")
     report(colliders, colliders["stiffness"] > 0, "a compliant contact's stiffness and damping are left out")
+    has_law = np.array([law is not None and not law.is_ordinary for law in colliders["law"]], bool)
+    report(colliders, has_law, "a geom's own contact settings, such as mjc:condim and mjc:solref, are left out")
     report(colliders, colliders["rest_offset"] < 0, "a negative rest offset is left out")
