@@ -47,7 +47,7 @@ class ContactLaw(NamedTuple):
 
     dimension: int = 3  # condim
     priority: int = 0
-    friction: tuple[float, ...] = (0.0, 0.0, 0.0)  # sliding, torsional, rolling. A geom slides by its material's, if more
+    friction: tuple[float, ...] = (0.0, 0.0, 0.0)  # sliding (unless its material has more), torsional and rolling
     loaded_friction: float = 0.0  # its material's dynamic friction, which tells whether another has been written
     friction_mode: CombineMode = CombineMode.MAX  # with another geom
     solmix: float = 1.0

@@ -3,11 +3,15 @@
 Each takes the device and its array module, so that its inputs are already there, and yields what it observes.
 """
 
+import itertools
+
 import numpy as np
+from pxr import Sdf
 
 from ovphysx import SceneQueryGeometryType, TensorType
 from ovphysx.kernels.gpu.launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
+from ovphysx.usd.authoring.prims import relate, set_values
 from tests.scenes import DT, ENV, Scene, bind, box, jumble, obstacle_course, read, sphere, state, terrain, trajectory
 from tests.showcase import hills, rescale, showcase, sleep
 
@@ -210,6 +214,23 @@ def spheres_that_are_stretched_after_the_first_steps(device, xp):
 @scenario
 def seams_height_fields_and_fast_bodies(device, xp):
     yield trajectory(obstacle_course().simulate(2, device=device), 15, 2 * DT)
+
+
+@scenario
+def geoms_with_contact_laws(device, xp):
+    scene = Scene()
+    soft = {"mjc:solref": [0.04, 0.8], "mjc:solimp": [0.1, 0.9, 0.01, 0.4, 2.5]}
+    for number, (x, z) in enumerate([(0, 0.06), (0, 0.17), (0.5, 0.08), (1, 0.06)]):
+        scene.body(f"box{number}", box(0.05), (x, 0, z), spin=(0, 0, 2))
+    shapes = [prim for prim in scene.stage.Traverse() if prim.GetTypeName() == "Cube"][-4:]
+    for prim, (name, value) in itertools.product(shapes[:3], soft.items()):
+        prim.CreateAttribute(name, Sdf.ValueTypeNames.DoubleArray).Set(value)
+    set_values(shapes[2], {"mjc:margin": 0.01, "mjc:gap": 0.02, "ovphysx:surfaceVelocity": (0.2, 0, 0)})
+    set_values(shapes[3], {"mjc:condim": 1, "mjc:priority": 1})
+    pair = scene.stage.DefinePrim(f"{ENV}/pair", "Scope")
+    relate(pair, "ovphysx:pairColliders", shapes[:2])
+    set_values(pair, {"mjc:condim": 4, "mjc:margin": 0.005})
+    yield trajectory(scene.simulate(3, device=device), 20)
 
 
 @scenario

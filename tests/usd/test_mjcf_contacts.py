@@ -80,7 +80,9 @@ def sliding_friction(physx):
         ("", "", 'condim="1"', 0),
     ],
 )
-def test_dimension_and_friction_mix_apart_unless_priority_or_a_pair_decides(physx, stage_of, floor, geom, pair, friction):
+def test_dimension_and_friction_mix_apart_unless_priority_or_a_pair_decides(
+    physx, stage_of, floor, geom, pair, friction
+):
     text = model(floor, f"{BOX} {geom}", pair, height=0.0999)
     compiled = mujoco.MjModel.from_xml_string(text)
     mujoco.mj_forward(compiled, data := mujoco.MjData(compiled))
@@ -112,7 +114,11 @@ def test_rolling_friction_is_the_greater_once_either_geom_has_six_dimensions(phy
 
 @pytest.mark.parametrize(
     ("floor", "geom", "pair"),
-    [('condim="1" friction=".1"', "", None), ('condim="1" friction=".1"', 'condim="1"', None), ('friction=".1"', "", "")],
+    [
+        ('condim="1" friction=".1"', "", None),
+        ('condim="1" friction=".1"', 'condim="1"', None),
+        ('friction=".1"', "", ""),
+    ],
 )
 def test_friction_that_is_written_acts(physx, stage_of, floor, geom, pair):
     physx.add_usd(stage_of(model(floor, f"{BOX} {geom}", pair)))
@@ -201,7 +207,7 @@ def test_a_ball_sinks_and_rebounds_as_in_mujoco(physx, stage_of, solref):
     assert np.abs(ours - theirs).max() < 0.01
 
 
-@pytest.mark.parametrize("soft", ['solref=".01 1"', 'solimp=".99 .99 .01"', 'solimp="0 .95 .003"'])
+@pytest.mark.parametrize("soft", ['solref=".01 1"', 'solref=".02 .4"', 'solimp=".99 .99 .01"', 'solimp="0 .95 .003"'])
 def test_a_stack_with_a_heavy_top_comes_to_rest_on_soft_contacts(physx, stage_of, soft):
     boxes = "".join(
         f'<body name="b{n}" pos="0 0 {0.1 + 0.2 * n}"><freejoint/><geom {BOX} mass="{mass}"/></body>'
@@ -225,6 +231,13 @@ def test_a_stack_with_a_heavy_top_comes_to_rest_on_soft_contacts(physx, stage_of
 )
 def test_a_surface_velocity_carries_as_in_mujoco(physx, stage_of, floor, geom):
     physx.add_usd(stage_of(text := model(floor, geom)))
+    assert run(physx, 1) == pytest.approx(in_mujoco(text, 1)[-1], abs=0.015)
+
+
+def test_a_meshs_surface_moves_about_the_geoms_origin(physx, stage_of):
+    wedge = '<asset><mesh name="w" vertex="-2 -1 0 3 -1 0 -2 2 0 -2 -1 -1"/></asset><worldbody>'
+    text = model('surfacevel=".2 0 0 0 0 .3"', BOX).replace('type="plane" size="0 0 1"', 'type="mesh" mesh="w"')
+    physx.add_usd(stage_of(text := text.replace("<worldbody>", wedge)))
     assert run(physx, 1) == pytest.approx(in_mujoco(text, 1)[-1], abs=0.015)
 
 
@@ -260,7 +273,9 @@ def test_a_makers_usd_needs_only_the_attributes_of_mujocos_schema(physx):
     api, prim = f"{authoring.COLLIDER} MjcCollisionAPI", authoring.prim
     floor = prim("Plane", "floor", api, "double mjc:margin = 0.01", "float newton:contactMargin = 0.01")
     soft = "int mjc:priority = 1", "int mjc:condim = 1", "double[] mjc:solref = [0.1, 1]", "double mjc:gap = 0.1"
-    ball = prim("Sphere", "ball", f"{authoring.BODY} {api}", "double radius = 0.1", authoring.xform((0, 0, 0.11)), *soft)
+    ball = prim(
+        "Sphere", "ball", f"{authoring.BODY} {api}", "double radius = 0.1", authoring.xform((0, 0, 0.11)), *soft
+    )
     physx.add_usd(authoring.stage(floor, ball))
     expected = in_mujoco(model('margin=".01"', f'{BALL} priority="1" condim="1" solref=".1 1"'), 2)[-1]
     assert run(physx, 2, path="/ball") == pytest.approx(expected, abs=5e-5)

@@ -1,7 +1,7 @@
 // Places each shape by its body's pose, and computes its swept bounds for speculative contacts. With half extents e,
 // rotation R and the expected travel d, their centre is p + d / 2 and their half size is |R| e + |d| / 2 + margin.
 #pragma once
-#include "collision/contact_laws.cuh"
+#include "collision/margins.cuh"
 #include "core/bodies.cuh"
 
 // Plane `side` of the bounds: the low x, y and z, then the high.

@@ -5,6 +5,7 @@
 // are the same in any batch. Pairs with something immovable have colours of their own, which are solved last.
 #pragma once
 #include "collision/broad/tree.cuh"
+#include "collision/contact_laws.cuh"
 #include "solvers/soft_step/substep_rate.cuh"
 
 constexpr int KEPT_COLORS = 32;  // a node with more contacts hands out further colours afresh in every step

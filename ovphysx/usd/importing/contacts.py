@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pxr import Sdf, Usd
 
@@ -14,7 +15,7 @@ from ovphysx.usd.stage import attributes
 def author_law(prim: Usd.Prim, law: ContactLaw) -> None:
     """The dimension marks the prim as a geom. The other settings are authored only if they are not the default."""
     set_values(prim, {attributes.CONDIM.name: law.dimension})
-    values = {
+    values: dict[attributes.Attribute, Any] = {
         attributes.PRIORITY: law.priority,
         attributes.SOLMIX: law.solmix,
         attributes.SOLREF: law.solref,

@@ -62,11 +62,11 @@ DEVICE Real inverse_weight(const Fields& f, const Tile& tile, Int shape, Int nod
   return select(node < 0, Real(0.0f), select(given > 0.0f, given, unknown) / gather(f.body, body).mass);
 }
 
-// Whether no load comes to the contact through other bodies. A bouncy one may have one neighbour of about its mass.
+// Whether no load comes to the contact through other bodies. A bouncy one may be between two of like mass.
 DEVICE Mask stands_alone(const Fields& f, const PairLanes& pair, Mask bouncy) {
   const auto has_few = [&](Int owner) {
     const PaletteLanes palette = gather(f.palette, 2 * owner);
-    return palette.pairs == 0 || (bouncy && palette.pairs == 1 && palette.heavier == 0);
+    return palette.pairs == 0 || (bouncy && pair.node_b >= 0 && palette.pairs == 1 && palette.heavier == 0);
   };
   return has_few(pair.owner_a) && has_few(select(pair.node_b < 0, pair.owner_a, pair.owner_b));
 }
