@@ -186,7 +186,7 @@ def _placements(structure: Model, layout: Layout, storage: Storage, rows: Column
     """Returns a model with only the columns that tell where these bodies and their shapes are."""
     spans, bodies = storage.download("body_shapes", rows), layout.body_order[rows]
     shape_rows = runs(spans["first"], spans["count"])
-    shapes = structure.shapes.only("body", "pose", "world").take(layout.shape_order[shape_rows])
+    shapes = structure.shapes.only("body", "pose", "world", "law").take(layout.shape_order[shape_rows])
     return Model(
         bodies=structure.bodies.only("world", "rooted")
         .take(bodies)
