@@ -214,6 +214,7 @@ class Feature(IntFlag):
     MOTOR_CURVES = auto()
     DELAYS = auto()  # of commands
     ADHESION = auto()
+    CONTACT_LAWS = auto()  # MuJoCo's, where they go beyond materials
 
 
 class Watch(IntFlag):

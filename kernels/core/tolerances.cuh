@@ -107,8 +107,13 @@ constexpr float UNIT_QUATERNION_ERROR = 1.0e-6f;  // of the squared length; a wo
 constexpr float SIMILAR_MASS = 2.0f;              // a smaller change of mass keeps the contacts' forces
 constexpr float ASYMMETRY = 1.0e-4f;              // of an inertia tensor's trace
 
+// Contact laws.
+constexpr float LEAST_IMPEDANCE = 1.0e-4f;  // as in MuJoCo
+constexpr float MOST_IMPEDANCE = 0.9999f;
+constexpr float MOST_IMPEDANCE_POWER = 32.0f;  // from here on the curve is a step
+constexpr int POWER_BITS = 10;                 // after the point, of that power
+
 // Mechanisms.
-constexpr float LEAST_IMPEDANCE = 1.0e-4f;  // and as far below 1 at most, as in MuJoCo
-constexpr float MOST_ROW_DAMPING = 1.25f;   // a soft constraint's b h; with k h^2 <= 1, its explicit terms are stable
-constexpr float ADHESION_SLACK = 1.0e-4f;   // m beyond its reach, at which a contact still adheres
+constexpr float MOST_ROW_DAMPING = 1.25f;  // a soft constraint's b h; with k h^2 <= 1, its explicit terms are stable
+constexpr float ADHESION_SLACK = 1.0e-4f;  // m beyond its reach, at which a contact still adheres
 constexpr int INSIDE_WRAP_BISECTIONS = 24;

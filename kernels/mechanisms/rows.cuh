@@ -7,6 +7,7 @@
 //
 //   a + R f = -b v - k d r,    where k and b follow from `solref`, and d from `solimp` and r.
 #pragma once
+#include "core/impedance.cuh"
 #include "mechanisms/mechanism.cuh"
 
 struct RowLaw {
@@ -18,27 +19,11 @@ struct RowLaw {
   DEVICE bool acts() const { return lower < upper; }
 };
 
-// For x from 0 to 1, digit by binary digit of the exponent.
-DEVICE float power_of(float x, float exponent) {
-  float product = 1.0f;
-  for (; exponent >= 1.0f && product > 0.0f; exponent -= 1.0f) product *= x;
-  for (float digit = 0.5f; exponent > LEAST_IMPEDANCE && digit > LEAST_IMPEDANCE; digit *= 0.5f) {
-    x = root(x);
-    if (exponent >= digit) product *= x, exponent -= digit;
-  }
-  return product;
-}
-
-DEVICE float impedance_at(const float (&solimp)[5], float error) {
-  const float x = min_of(magnitude(error) / max_of(solimp[2], TINY), 1.0f), middle = solimp[3];
-  const float y = x <= middle ? middle * power_of(x / middle, solimp[4])
-                              : 1.0f - (1.0f - middle) * power_of((1.0f - x) / (1.0f - middle), solimp[4]);
-  return solimp[0] + y * (solimp[1] - solimp[0]);
-}
-
 // `size` is the error that sets the impedance. A time constant is at least two substeps, as in MuJoCo.
 SLOW_PATH RowLaw soft_constraint(const MechanismRow& row, float error, float size, float speed, float h) {
-  const float d = impedance_at(row.solimp, size), most = row.solimp[1], time = max_of(row.solref[0], 2.0f * h);
+  const float d =
+      impedance_at(magnitude(size), row.solimp[0], row.solimp[1], row.solimp[2], row.solimp[3], row.solimp[4]);
+  const float most = row.solimp[1], time = max_of(row.solref[0], 2.0f * h);
   const bool is_direct = row.solref[0] < 0.0f;
   const float k = is_direct ? -row.solref[0] / square(most) : 1.0f / square(most * time * row.solref[1]);
   const float b = is_direct ? -row.solref[1] / most : 2.0f / (most * time);

@@ -14,7 +14,9 @@ mujoco = pytest.importorskip("mujoco")
 
 def written(folder, content, *, option="", name="model"):
     path = Path(folder, f"{name}.xml")
-    path.write_text(f'<mujoco model="{name}"><compiler angle="radian"/><option timestep="0.001" {option}/>{content}</mujoco>')
+    path.write_text(
+        f'<mujoco model="{name}"><compiler angle="radian"/><option timestep="0.001" {option}/>{content}</mujoco>'
+    )
     return path
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ovphysx.description import SOLIMP, SOLREF
 from ovphysx.geometry.poses import UNIT_VECTORS, Pose, Twist, float3, scaled
 from ovphysx.importing.blueprint import Blueprint, Joint, JointKind, Link
 from ovphysx.importing.mjcf.model import Compiled, pose_of
@@ -12,7 +13,6 @@ from ovphysx.importing.mjcf.parts import Parts
 
 _KINDS: dict[str, JointKind] = {"hinge": "hinge", "slide": "slide", "ball": "ball"}
 _DEPENDENT = 1e-2  # the least singular value of motions that the loader is sure to take as independent
-_SOLREF, _SOLIMP = (0.02, 1), (0.9, 0.95, 0.001, 0.5, 2)  # MuJoCo's defaults
 
 
 def read_joints(parts: Parts) -> None:
@@ -59,11 +59,12 @@ def soften_limits(parts: Parts) -> None:
     for index, joint in parts.joints.items():
         has_motor = joint in actuated and not (joint.drive_stiffness or joint.drive_damping)
         solref, solimp, margin = model.jnt_solref[index], model.jnt_solimp[index], float(model.jnt_margin[index])
-        is_set = joint.upper < math.inf and (tuple(solref) != _SOLREF or tuple(solimp) != _SOLIMP or margin)
+        is_set = joint.upper < math.inf and (tuple(solref) != SOLREF or tuple(solimp) != SOLIMP or margin)
+        starts_outside = not joint.lower <= joint.position <= joint.upper
         if joint.kind == "ball":
             if is_set:
                 parts.blueprint.note(joint, "the limit of a ball joint is hard, whatever its solref, solimp and margin")
-        elif joint.upper < math.inf and (is_set or has_motor or index in sensed or not joint.lower <= joint.position <= joint.upper):
+        elif joint.upper < math.inf and (is_set or has_motor or index in sensed or starts_outside):
             weight = float(model.dof_invweight0[model.jnt_dofadr[index]])
             values = {"mjc:margin": margin, "ovphysx:inverseWeight": weight}
             parts.blueprint.set(joint, values | parts.softness(solref, solimp, "limit"))

@@ -17,15 +17,10 @@ from ovphysx.importing.mjcf.tendons import read_tendons
 
 _COUNTS = {"flex": "nflex", "plugin": "nplugin"}
 _KINDS = {"geom": "geom", "pair": "pair", "jnt": "joint", "dof": "joint", "tendon": "tendon", "actuator": "actuator"}
-_RIGID = "is left out, since contacts, limits and equalities are rigid"
 # What is said of the rows of MuJoCo's arrays that differ from its default.
 _ARRAYS = {
-    f"solref {_RIGID}": "geom_solref pair_solref pair_solreffriction",
-    f"solimp {_RIGID}": "geom_solimp pair_solimp",
-    "margin is left out": "geom_margin pair_margin",
-    "gap is left out": "geom_gap pair_gap",
+    "solreffriction is left out": "pair_solreffriction",
     "adhesion is left out": "geom_adhesion pair_adhesion",
-    "surface velocity is left out": "geom_surfacevel",
     "a joint's friction holds it still, whatever its solreffriction and solimpfriction": "dof_solref dof_solimp",
     "nonlinear stiffness is left out": "jnt_stiffnesspoly tendon_stiffnesspoly",
     "nonlinear damping is left out": "dof_dampingpoly tendon_dampingpoly actuator_dampingpoly",
@@ -34,15 +29,8 @@ _ARRAYS = {
 }
 _DEFAULTS = {"solref": (0.02, 1), "solimp": (0.9, 0.95, 0.001, 0.5, 2)}  # all others are zero
 _USED_OPTIONS = {
-    "timestep",
-    "gravity",
-    "magnetic",
-    "density",
-    "viscosity",
-    "wind",
-    "disableactuator",
-    "disableflags",
-    "enableflags",
+    *("timestep", "gravity", "magnetic", "density", "viscosity", "wind", "cone", "impratio"),
+    *("disableactuator", "disableflags", "enableflags"),
 }
 _USED_FLAGS = {
     *("actuation", "constraint", "contact", "damper", "equality", "filterparent"),
@@ -63,7 +51,15 @@ def read_mjcf(document: Document) -> Blueprint:
     parts = Parts(compiled, blueprint, links, shapes, _read_sites(compiled, links))
     read_joints(parts)
     blueprint.check_size(document.name)
-    for read in (read_tendons, read_actuators, soften_limits, read_equalities, _read_fluid, read_sensors, _read_keyframes):
+    for read in (
+        read_tendons,
+        read_actuators,
+        soften_limits,
+        read_equalities,
+        _read_fluid,
+        read_sensors,
+        _read_keyframes,
+    ):
         read(parts)
     read_filters(compiled, blueprint, links, shapes)
     note_unused(compiled, blueprint)

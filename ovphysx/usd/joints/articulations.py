@@ -35,7 +35,7 @@ def describe_articulation(
     mimics = [mimic for joint in joints for mimic in joint.mimics if mimic.leader in dofs]
     for joint in joints:
         for dof in joint.dofs.values() if len(joint.dofs) == 1 else ():
-            dof.has_soft_limits = any(map(joint.node.has, (*attributes.LIMIT_SOFTNESS, attributes.LIMIT_MARGIN)))
+            dof.has_soft_limits = any(map(joint.node.has, (*attributes.LIMIT_SOFTNESS, attributes.MJC_MARGIN)))
     follow_leaders(tree, joints, mimics)
     for edge in topology.edges():
         for joint in edge.joints:

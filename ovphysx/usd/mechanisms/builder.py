@@ -28,6 +28,7 @@ from ovphysx.usd.stage.tree import Node, Tree
 
 Values = dict[str, Any]  # of one row, by member
 _IMPEDANCES = (1e-4, 1 - 1e-4)  # the range that MuJoCo allows
+_MOST_POWER = 32.0  # from here on the curve is a step
 RIGID = {"solref": (1e-9, 1.0), "solimp": (_IMPEDANCES[1], _IMPEDANCES[1], 1.0, 0.5, 1.0)}
 _SHAPES = {"Sphere": SiteShape.ELLIPSOID, "Capsule": SiteShape.CAPSULE, "Cylinder": SiteShape.CYLINDER}
 _DEFAULTS: Mapping[str, Values] = {
@@ -305,5 +306,5 @@ def softness(node: Node, of: Sequence[Attribute], inverse_weight: float) -> Valu
     if not ((first > 0 and second > 0) or (first <= 0 and second <= 0)):
         raise PhysXValueError(f"{node.path}: {of[0].name} must be two positive numbers or two negative ones")
     least, most, middle = np.clip([least, most, middle], *_IMPEDANCES).tolist()
-    solimp = (least, most, width, middle, max(power, 1.0)) if width > 0 else (*2 * [(least + most) / 2], 1.0, 0.5, 1.0)
+    solimp = least, most, width, middle, min(max(power, 1.0), _MOST_POWER)
     return {"solref": (first or -1e-30, second), "solimp": solimp, "inverse_weight": inverse_weight}

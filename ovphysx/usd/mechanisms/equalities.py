@@ -15,7 +15,7 @@ def add_soft_limit(builder: Builder, joint: Joint) -> None:
     soft = softness(node, attributes.LIMIT_SOFTNESS, node[attributes.INVERSE_WEIGHT])
     length, freedom = builder.coordinate(joint), builder.joint_freedom(dof)
     builder.limits[node] = builder.row(
-        RowKind.JOINT_LIMIT, length, item=freedom, margin=node[attributes.LIMIT_MARGIN], **soft
+        RowKind.JOINT_LIMIT, length, item=freedom, margin=node[attributes.MJC_MARGIN], **soft
     )
 
 

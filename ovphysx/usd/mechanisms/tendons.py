@@ -55,7 +55,7 @@ def add_mjc_tendon(builder: Builder, node: Node) -> None:
     builder.row(RowKind.SPRING, length, item=tendon, upper=max(rest[-1] - rest[0], 0.0))
     soft, rate = softness(node, attributes.LIMIT_SOFTNESS, weight), builder.substep_rate
     builder.limits[node] = builder.row(
-        RowKind.TENDON_LIMIT, length, item=tendon, margin=node[attributes.LIMIT_MARGIN], **soft
+        RowKind.TENDON_LIMIT, length, item=tendon, margin=node[attributes.MJC_MARGIN], **soft
     )
     if limit == UNBOUNDED:
         builder.substep_rate = rate

@@ -7,6 +7,7 @@ from enum import Enum, Flag, auto
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from ovphysx import description
 from ovphysx.tensors.mechanism_records import MOST_DELAY
 
 
@@ -24,6 +25,8 @@ class Role(Flag):
     BODY = auto()
     MASS = auto()  # a body, one of its colliders, or a prim between them
     COLLIDER = auto()
+    GEOM = auto()  # a collider with MuJoCo's contact settings, or an explicit pair
+    PAIR = auto()
     MOVED = auto()  # a body, or any prim that it carries
     MATERIAL = auto()
     GROUP = auto()
@@ -124,6 +127,22 @@ REST_OFFSET = _collider("physxCollision:restOffset", _UNSET)
 CONTACT_GAP = _collider("newton:contactGap", _UNSET)
 CONTACT_MARGIN = _collider("newton:contactMargin", 0.0, least=0)
 
+_geom = functools.partial(_add, Status.HONOURED, Role.GEOM)
+CONDIM = _geom("mjc:condim", 3)
+PRIORITY = _geom("mjc:priority", 0, least=-(2**30), greatest=2**30 - 1)
+SOLMIX = _geom("mjc:solmix", 1.0, least=0)
+SOLREF = _geom("mjc:solref", description.SOLREF, is_array=True)
+SOLIMP = _geom("mjc:solimp", description.SOLIMP, is_array=True)
+MJC_MARGIN = _geom("mjc:margin", 0.0)
+MJC_GAP = _geom("mjc:gap", 0.0)
+LEAST_TIME_CONSTANT = _geom("ovphysx:leastTimeConstant", 0.0, least=0)
+PYRAMID_RATIO = _geom("ovphysx:pyramidImpratio", 1.0, least=0)
+INVERSE_WEIGHT = _geom("ovphysx:inverseWeight", 0.0, least=0)
+GEOM_SURFACE_VELOCITY = _geom("ovphysx:surfaceVelocity", _ZERO)
+GEOM_SURFACE_SPIN = _geom("ovphysx:surfaceAngularVelocity", _ZERO)
+PAIR_COLLIDERS = _add(Status.HONOURED, Role.PAIR, "ovphysx:pairColliders", [])
+PAIR_FRICTION = _add(Status.HONOURED, Role.PAIR, "ovphysx:pairFriction", (1.0, 0.005, 0.0001), least=0)
+
 _material = functools.partial(_add, Status.HONOURED, Role.MATERIAL)
 STATIC_FRICTION = _material("physics:staticFriction", 0.0, least=0)
 DYNAMIC_FRICTION = _material("physics:dynamicFriction", 0.0, least=0)
@@ -136,6 +155,9 @@ DAMPING_MODE = _material("physxMaterial:dampingCombineMode", "average")
 ACCELERATION_SPRING = _material("physxMaterial:compliantContactAccelerationSpring", False)
 TORSIONAL_FRICTION = _material("newton:torsionalFriction", 0.0, least=0)
 ROLLING_FRICTION = _material("newton:rollingFriction", 0.0, least=0)
+MJC_TORSIONAL_FRICTION = _material("mjc:torsionalfriction", 0.005, least=0)
+MJC_ROLLING_FRICTION = _material("mjc:rollingfriction", 0.0001, least=0)
+DORMANT_FRICTION = _material("ovphysx:dormantFriction", 0.0, least=0)
 
 _group = functools.partial(_add, Status.HONOURED, Role.GROUP)
 FILTERED_GROUPS = _group("physics:filteredGroups", [])
@@ -207,11 +229,14 @@ NEWTON_SELF_COLLISION = _articulation("newton:selfCollisionEnabled", True)
 
 _mechanism = functools.partial(_add, Status.HONOURED, Role.MECHANISM)
 _array = functools.partial(_mechanism, is_array=True)
-_SOLREF, _SOLIMP = (0.02, 1.0), (0.9, 0.95, 0.001, 0.5, 2.0)
 
 
 def _range(switch: str, ends: str) -> tuple[Attribute, ...]:
     return _mechanism(switch, "auto"), _mechanism(f"{ends}:min", 0.0), _mechanism(f"{ends}:max", 0.0)
+
+
+def _softness(kind: str) -> tuple[Attribute, Attribute]:
+    return _array(f"mjc:solref{kind}", description.SOLREF), _array(f"mjc:solimp{kind}", description.SOLIMP)
 
 
 TARGET = _mechanism("mjc:target", [])
@@ -247,12 +272,10 @@ SIDE_SITES = _mechanism("mjc:sideSites", [])
 SIDE_SITE_INDICES = _array("mjc:sideSites:indices", ())
 SPRING_LENGTH = _array("mjc:springlength", ())
 TENDON_RANGE = _range("mjc:limited", "mjc:range")
-LIMIT_SOFTNESS = _array("mjc:solreflimit", _SOLREF), _array("mjc:solimplimit", _SOLIMP)
-FRICTION_SOFTNESS = _array("mjc:solreffriction", _SOLREF), _array("mjc:solimpfriction", _SOLIMP)
-LIMIT_MARGIN = _mechanism("mjc:margin", 0.0)
-INVERSE_WEIGHT = _mechanism("ovphysx:inverseWeight", 0.0, least=0)
+LIMIT_SOFTNESS = _softness("limit")
+FRICTION_SOFTNESS = _softness("friction")
 
-EQUALITY_SOFTNESS = _array("mjc:solref", _SOLREF), _array("mjc:solimp", _SOLIMP)
+EQUALITY_SOFTNESS = SOLREF, SOLIMP
 POLYNOMIAL = [_mechanism(f"mjc:coef{power}", float(power == 1)) for power in range(5)]
 TORQUE_SCALE = _mechanism("mjc:torqueScale", 1.0, least=0)
 FOLLOWER = _mechanism("ovphysx:equality:follower", [])
