@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysX, PhysXConfig, TensorType
 from ovphysx.usd.authoring.prims import valid_name
@@ -65,13 +66,22 @@ class Twins:
             self.physx.step_n_sync(steps, self.dt)
         mujoco.mj_forward(self.model, self.data)
 
+    def _poses(self):
+        """Of the bodies that move: ours, and their numbers in MuJoCo."""
+        poses = self.physx.create_tensor_binding(f"{self.root}/*")
+        ours = dict(zip((path.rpartition("/")[2] for path in poses.prim_paths), poses.read(), strict=True))
+        moving = np.flatnonzero(self.model.body_weldid)
+        return np.array([ours[valid_name(self.model.body(body).name or f"body_{body}")] for body in moving]), moving
+
     def position_error(self):
         """The greatest distance between a body here and there."""
-        poses = self.physx.create_tensor_binding(f"{self.root}/*")
-        ours = {path.rpartition("/")[2]: pose[:3] for path, pose in zip(poses.prim_paths, poses.read(), strict=True)}
-        moving = np.flatnonzero(self.model.body_weldid)
-        names = [valid_name(self.model.body(body).name or f"body_{body}") for body in moving]
-        return max(np.linalg.norm(ours[name] - self.data.xpos[body]) for name, body in zip(names, moving, strict=True))
+        poses, bodies = self._poses()
+        return np.linalg.norm(poses[:, :3] - self.data.xpos[bodies], axis=1).max()
+
+    def rotation_error(self):
+        poses, bodies = self._poses()
+        theirs = Rotation.from_quat(self.data.xquat[bodies], scalar_first=True)
+        return (Rotation.from_quat(poses[:, 3:]) * theirs.inv()).magnitude().max()
 
     def sensors(self):
         """Our reading and MuJoCo's, by name. A quaternion's sign means nothing."""

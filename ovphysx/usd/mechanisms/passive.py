@@ -1,7 +1,9 @@
 """Reads what acts on single bodies: fluids, gravity compensation, and the springs and dampers of free joints."""
 
+import numpy as np
+
 from ovphysx.geometry.poses import Pose
-from ovphysx.tensors.flags import RowKind
+from ovphysx.tensors.flags import LengthKind, RowKind
 from ovphysx.usd.mechanisms.builder import Builder, softness
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.tree import Node
@@ -41,14 +43,14 @@ def add_passive_forces(builder: Builder, body: Node, fluid: Node | None) -> None
     gains = {name: body[attribute] for name, attribute in attributes.FREE_JOINT.items()}
     if any(gains.values()):
         rest, friction = Pose.of(scene.bodies["pose"][row].tolist()), gains.pop("friction")
-        lengths = builder.frame_lengths(builder.site_at(row, Pose()), builder.site_at(-1, rest), 1.0)
+        origin = builder.site_at(row, Pose())
+        lengths = builder.frame_lengths(origin, builder.site_at(-1, rest), 1.0)
         tendon = builder.tendon("", "", lengths[0], **gains)
         for length in lengths:
             builder.row(RowKind.SPRING, length, item=tendon)
-            if friction:
-                builder.row(
-                    RowKind.FRICTION, length, scale=friction, **softness(body, attributes.FRICTION_SOFTNESS, 0.0)
-                )
+        for axis in np.eye(6) if friction else ():
+            length = builder.length(LengthKind.FREE_JOINT, [{"site": origin}], linear=axis[:3], angular=axis[3:])
+            builder.row(RowKind.FRICTION, length, scale=friction, **softness(body, attributes.FRICTION_SOFTNESS, 0.0))
 
 
 def is_fluid_geom(node: Node) -> bool:

@@ -5,7 +5,7 @@
 #include "mechanisms/fluid.cuh"
 #include "mechanisms/lengths.cuh"
 #include "mechanisms/rows.cuh"
-#include "solvers/soft_step/mechanisms/members.cuh"
+#include "solvers/soft_step/mechanisms/drift.cuh"
 
 struct RowStep {
   RowLaw law;
@@ -117,6 +117,10 @@ DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, float h) {
     length.actuation = others + force;
     if (transmission.servo) {
       adjust_drive(m, tile, i, actuator_step(m, i).input, range, h);
+      // Against another actuator, a servo may exceed the joint's range, which is its drive's limit.
+      const float most = m.actuator(i).drive[2], beyond = force - clamp(force, -most, most);
+      if (beyond != 0.0f && m.f.dof[m.dof_slot(transmission.freedom)].max_force == most)
+        push_length(m, tile, transmission.length, h * beyond, true);
     } else if (RowLaw& law = row_step(m, transmission.row).law;
                along.stiffness + along.damping > 0.0f && range.lower < range.upper && is_finite(force)) {
       law = {h * (along.force + along.damping * length.speed),
@@ -144,7 +148,8 @@ SLOW_PATH void push_through_fluid(const Mechanism& m, const Tile& tile, int i, f
     const Screw change = body_response(m, i, impulse);
     const auto cut = [](Float3 push, Float3 gain, Float3 velocity) {
       const float along = dot(push, velocity), first = dot(push, gain);
-      return along < 0.0f && first > -along ? (-along / first) * push : push;
+      const bool is_abrupt = length_squared(gain) > square(ABRUPT_DRAG) * length_squared(velocity);  // lift is not
+      return is_abrupt && along < 0.0f && first > -along ? (-along / first) * push : push;
     };
     impulse = {cut(impulse.linear, change.linear, state.twist.linear - rotate(m.member_state(0).rotation, member.wind)),
                cut(impulse.angular, change.angular, state.twist.angular)};
@@ -183,6 +188,8 @@ STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
       own.impulse = 0.0f;
       continue;
     }
+    if (const float mass = drifting_mass(m, row, own.law.damping); mass > 0.0f)
+      own.law.impulse -= step.h * mass * drift_of(m, tile, m.length(row.length));
     own.next = step.first_row, step.first_row = i;
     push_row(m, tile, i, own.impulse = clamp(own.impulse, own.law.lower, own.law.upper));
   }
