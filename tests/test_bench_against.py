@@ -166,8 +166,8 @@ def test_a_urdf_with_packages_a_mimic_and_an_impossible_inertia(alike, base):
 
 
 def test_it_says_when_the_two_do_not_move_alike(bench):
-    spring = '<tendon><fixed stiffness="50" springlength="1"><joint joint="elbow" coef="1"/></fixed></tendon>'
-    status, out, err = bench(saved(arm(more=spring)))
+    weak = '<default><joint frictionloss="50" solimpfriction="0.01 0.01"/></default>'  # which only MuJoCo lets slip
+    status, out, err = bench(saved(arm(more=weak)))
     assert status == 0
     assert "none, because the two do not move alike: the mean miss" in out.splitlines()[-1]
     assert "warning: no ratio for 3 worlds" in err

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"tensors"},
     {"kernels", "_native", "extras", "files"},
-    {"description", "groups", "geometry", "config", "types", "contact_types", "limits"},
+    {"description", "mechanisms", "groups", "geometry", "config", "types", "contact_types", "limits"},
     {"model"},
     {"engine", "devices", "arguments"},
     {"importing"},
@@ -146,7 +146,8 @@ def test_every_library_that_is_imported_is_declared():
 
 def test_the_loader_knows_nothing_of_the_engine():
     used = {part(name) for module, name in IMPORTS if part(module) == "usd" and name.startswith("ovphysx")}
-    assert used <= {"usd", "description", "groups", "geometry", "limits", "tensors", "extras", "files", "importing"}
+    data = {"description", "mechanisms", "groups", "geometry", "limits", "tensors"}
+    assert used <= {"usd", "extras", "files", "importing", *data}
 
 
 @pytest.mark.parametrize(("library", "home"), HOMES.items())

@@ -34,12 +34,13 @@ DEVICE float measure_path(const Mechanism& m, const Length& path) {
   return sum;
 }
 
-// The first site's position and rotation vector in the second one's frame, along the gear.
+// The first site's position and rotation vector in the second one's frame, along the gear. As in MuJoCo, each
+// site takes its force where it is.
 DEVICE float measure_frame(const Mechanism& m, const Length& gear) {
   const Placement moving = m.placed(m.term(gear.first_term).site), base = m.placed(m.term(gear.first_term + 1).site);
   const Screw load{rotate(base.rotation, gear.linear), rotate(base.rotation, gear.angular)};
   add_to_term(m, gear.first_term, moving.position, load);
-  add_to_term(m, gear.first_term + 1, moving.position, -1.0f * load);
+  add_to_term(m, gear.first_term + 1, base.position, -1.0f * load);
   return dot(load.linear, moving.position - base.position) +
          dot(gear.angular, rotation_vector(inverse(base.rotation) * moving.rotation));
 }

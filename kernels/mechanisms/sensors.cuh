@@ -175,6 +175,19 @@ DEVICE float read_limit(const Mechanism& m, const Sensor& sensor) {
   return sensor.kind == SensorKind::LIMITPOS ? limit.gap : limit.side * m.length_state(row.length).speed;
 }
 
+// With that of the fixed tendons over it.
+DEVICE float actuation_of_joint(const Mechanism& m, int coordinate) {
+  float sum = 0.0f;
+  for (int i = 0; i < m.type.stepped_lengths; ++i) {
+    for (int k = 0; k < m.length(i).term_count; ++k) {
+      const Term& term = m.term(m.length(i).first_term + k);
+      if (term.site < 0 && term.freedom == m.term(m.length(coordinate).first_term).freedom)
+        sum += term.coefficient * m.length_state(i).actuation;
+    }
+  }
+  return clamp(sum, m.length(coordinate).least_force, m.length(coordinate).most_force);
+}
+
 DEVICE Rotation read_sensor(const Mechanism& m, int index, const Sensor& sensor) {
   const auto geared = [&](float LengthState::* part) {
     return as_reading(m.actuator(sensor.item).gear * m.length_state(m.transmission(sensor.item).length).*part);
@@ -187,7 +200,7 @@ DEVICE Rotation read_sensor(const Mechanism& m, int index, const Sensor& sensor)
     case SensorKind::SPEED:
       return as_reading(m.length_state(sensor.item).speed);
     case SensorKind::ACTUATION:
-      return as_reading(m.length_state(sensor.item).actuation);
+      return as_reading(sensor.reference ? actuation_of_joint(m, sensor.item) : m.length_state(sensor.item).actuation);
     case SensorKind::ACTUATORPOS:
       return geared(&LengthState::value);
     case SensorKind::ACTUATORVEL:

@@ -126,7 +126,7 @@ CALLS = [
     ("create_tensor_binding", (None, ENV), "prim_paths must be a list"),
     ("create_tensor_binding", (None, [f"{ENV}/bal"]), "/bal"),
     ("create_tensor_binding", (None, [f"{ENV}/ball"] * 2), "twice"),
-    ("create_tensor_binding", ("/**", None, 85), "85"),
+    ("create_tensor_binding", ("/**", None, 86), "86"),
     ("create_tensor_binding", ("/**", None, "POSE"), "POSE"),
     ("create_tensor_binding", (None, [f"{ENV}/ball"], TensorType.ARTICULATION_ROOT_POSE), "/ball.*articulation"),
     ("remove_usd", (7,), "handle 7"),

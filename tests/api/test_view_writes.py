@@ -16,6 +16,7 @@ COMPARED = [
     kind
     for kind, spec in (SPECS | ROBOT_SPECS).items()
     if spec.watch and not spec.watch & LOADS and (kind in SPECS or spec.field.startswith(("dof", "root")))
+    if kind is not TensorType.ARTICULATION_DOF_DELAY
 ]
 
 

@@ -12,6 +12,7 @@ from ovphysx import SceneQueryGeometryType, TensorType
 from ovphysx.kernels.gpu.launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
 from ovphysx.usd.authoring.prims import relate, set_values
+from tests.mechanisms import bench
 from tests.scenes import DT, ENV, Scene, bind, box, jumble, obstacle_course, read, sphere, state, terrain, trajectory
 from tests.showcase import hills, rescale, showcase, sleep
 
@@ -231,6 +232,17 @@ def geoms_with_contact_laws(device, xp):
     relate(pair, "ovphysx:pairColliders", shapes[:2])
     set_values(pair, {"mjc:condim": 4, "mjc:margin": 0.005})
     yield trajectory(scene.simulate(3, device=device), 20)
+
+
+@scenario
+def mechanisms_with_delays_and_a_keyframe(device, xp):
+    physx = bench.benches(3, device)
+    bench.bind(physx, "ACTUATOR_DELAY").write(xp.ones((3, 5)))
+    bench.bind(physx, "ARTICULATION_DOF_MOTOR_CURVE").write(xp.ones((3, 2, 2)))
+    yield bench.observe(bench.drive(physx, 8))
+    physx.reset_worlds([1], keyframe="raised")
+    bench.bind(physx, "EQUALITY_ACTIVE").write(xp.ones((3, 2), xp.uint8))
+    yield bench.observe(bench.drive(physx, 8, 1))
 
 
 @scenario

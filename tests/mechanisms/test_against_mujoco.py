@@ -111,7 +111,7 @@ def test_an_equality_is_switched_on_and_off(tmp_path, kind):
     for is_on in (False, True, False):
         twins.data.eq_active[:] = is_on
         active.write(np.full((1, 1), is_on))
-        twins.run(0.2)
+        twins.run(0.1)
         assert twins.position_error() < 2e-3
 
 

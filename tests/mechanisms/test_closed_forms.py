@@ -49,7 +49,7 @@ def test_a_weight_on_a_tendon_sags_by_its_weight_over_the_stiffness(kind):
     stiffness = bind_robots(physx, f"{kind}_TENDON_STIFFNESS")
     assert (stiffness.fixed_tendon_count, stiffness.spatial_tendon_count) == (kind == "FIXED", kind == "SPATIAL")
     assert stiffness.read().tolist() == [[1000], [1000]]
-    stiffness.write([[500.0]], indices=[1])
+    stiffness.write([[1000.0], [500.0]])
     settled(physx)
     assert bind_robots(physx, "DOF_POSITION").read()[:, 0] == pytest.approx([-G / 1000, -G / 500], rel=1e-3)
 

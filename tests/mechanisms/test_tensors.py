@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ovphysx import PhysX, PhysXError, State
+from ovphysx import PhysX, PhysXError, State, WorldStatus
+from ovphysx.usd.importing import import_mjcf
 from tests.api.helpers import assert_same_bits, refused
 from tests.mechanisms.bench import BENCH, DT, benches, bind, drive, observe, read
 from tests.mechanisms.models import arm, tendon
@@ -136,12 +137,12 @@ def test_a_growing_scene_keeps_the_state_of_its_mechanisms():
 
 
 def test_an_edit_of_the_stage_reaches_a_tendon():
-    physx = drive(benches(1), 5)
-    physx.track_changes = True
+    physx = PhysX(device="cpu")
+    stage = import_mjcf(BENCH)
+    physx.add_usd(stage)
+    drive(physx, 5).track_changes = True
     controls = read(physx, "ACTUATOR_CONTROL")
-    cord = next(
-        prim for prim in physx.get_stage().Traverse() if prim.GetTypeName() == "MjcTendon" and prim.GetName() == "cord"
-    )
+    cord = next(prim for prim in stage.Traverse() if prim.GetTypeName() == "MjcTendon" and prim.GetName() == "cord")
     cord.GetAttribute("mjc:stiffness").Set(70.0)
     physx.step_sync(DT)
     assert read(physx, "ARTICULATION_SPATIAL_TENDON_STIFFNESS").tolist() == [[70]]
@@ -152,7 +153,6 @@ def test_an_edit_of_the_stage_reaches_a_tendon():
     ("name", "values", "cause"),
     [
         ("ACTUATOR_CONTROL", np.zeros((2, 4)), r"\(2, 5\)"),
-        ("ACTUATOR_CONTROL", np.full((2, 5), np.nan), "finite"),
         ("ACTUATOR_FORCE", np.zeros((2, 5)), "read-only"),
         ("SENSOR_DATA", np.zeros((2, 10)), "read-only"),
         ("ACTUATOR_DELAY", np.full((2, 5), 33), "32"),
@@ -168,6 +168,13 @@ def test_bad_values_are_refused_and_change_nothing(name, values, cause):
     assert_same_bits(read(physx, name), before)
 
 
+def test_a_control_that_is_not_finite_flags_its_world_alone():
+    physx = benches(2)
+    bind(physx, "ACTUATOR_CONTROL").write([[0, 0, 0, 0, 0], [0, np.nan, 0, 0, 0]])
+    physx.step_sync(DT)
+    assert physx.world_status().tolist() == [0, WorldStatus.NON_FINITE]
+
+
 def test_an_unknown_keyframe_is_refused():
     physx = drive(benches(2), 3)
     with refused(physx, "lowered.*raised"):
@@ -178,9 +185,7 @@ def test_a_tendon_on_a_missing_joint_is_refused_in_mjcf_and_in_usd(tmp_path):
     physx = benches(1)
     with refused(physx, "knee", Exception):
         physx.add_usd(written(tmp_path, tendon('<fixed><joint joint="knee" coef="1"/></fixed>', arm)))
-    other = PhysX(device="cpu")
-    other.add_usd(BENCH)
-    stage = other.get_stage()
+    stage = import_mjcf(BENCH)
     rope = next(prim for prim in stage.Traverse() if prim.GetName() == "rope")
     rope.GetRelationship("mjc:path").SetTargets(["/bench/joints/shoulder", "/bench/joints/knee"])
     with refused(physx, "rope.*knee"):

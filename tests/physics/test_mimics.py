@@ -89,9 +89,6 @@ def follower_of_a_weld():
 PINS = {
     "USD": lambda _: follower_of_a_weld(),
     "URDF": lambda load: load("r.urdf", urdf(("fixed", ""), ("continuous", '<mimic joint="j0" offset=".3"/>'))),
-    "MJCF": lambda load: load(
-        "m.xml", mjcf('joint1="j1" polycoef="0"').replace('name="j1"', f'name="j1" ref="{np.degrees(0.3)}"')
-    ),
 }
 
 

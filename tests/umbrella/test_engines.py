@@ -74,9 +74,11 @@ def test_capabilities_follow_the_loader():
         "PhysxMimicJointAPI:rotX",
         "NewtonMimicAPI",
         "MjcActuator",
+        "PhysxTendonAxisAPI",
+        "PhysxPhysicsGearJoint",
         "Cube",
     ]
-    lacking = ["PhysxTendonAxisAPI", "PhysxLimitAPI", "PhysxTriggerAPI", "PhysxPhysicsGearJoint", "Camera", "", "Physx"]
+    lacking = ["PhysxLimitAPI", "PhysxTriggerAPI", "Camera", "", "Physx"]
     names = [*core, *more, *lacking]
     _, answers = simulation.is_capable_of_simulating(number, names)
     assert [name for name, answer in zip(names, answers, strict=True) if not answer] == lacking

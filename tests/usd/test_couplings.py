@@ -48,7 +48,7 @@ def test_a_ring_of_couplings_is_warned_about_once():
     assert (len(tree.mimics), warned(scene)) == (2, ["/r/leader"]) and "ring" in scene.warnings[0]
 
 
-def test_a_coupling_that_is_off_or_leads_to_another_base_is_left_out():
+def test_a_coupling_that_is_off_is_left_out_and_one_that_leads_to_another_base_is_a_mechanism():
     scene, tree = fingers("Revolute", NEWTON, "bool newton:mimicEnabled = 0")
     assert (len(tree.mimics), scene.warnings) == (0, ())
     scene = load(
@@ -56,7 +56,8 @@ def test_a_coupling_that_is_off_or_leads_to_another_base_is_left_out():
         prim("Xform", "s", ROOT, link("a"), link("b"), joint("Revolute", "j", "a", "b", PHYSX)),
         prim("Xform", "t", "", link("a"), link("b"), joint("Revolute", "j", "a", "b", NEWTON)),
     )
-    assert (warned(scene), [len(tree.mimics) for tree in scene.articulations]) == (["/s/j", "/t/j"], [0, 0])
+    assert (warned(scene), [len(tree.mimics) for tree in scene.articulations]) == ([], [0, 0, 0])
+    assert [len(each.type.table("mechanism_row")) for each in scene.mechanisms] == [2]
 
 
 def actuator(name, bias=None, *lines, target="/r/j"):
@@ -73,7 +74,8 @@ LIMITED = floats({"mjc:forceRange:min": -5, "mjc:forceRange:max": 5})
         ([actuator("motor", None, LIMITED, "double mjc:ctrlRange:max = 3")], (0, 0, math.inf)),
         ([actuator("servo", [0, -100, -10], LIMITED)], (400, 40, 10)),
         ([actuator("servo", [0, -100], LIMITED, 'token mjc:forceLimited = "false"')], (400, 0, math.inf)),
-        ([actuator("position", [0, -1, 0], LIMITED), actuator("velocity", [0, 0, -2], LIMITED)], (4, 8, 20)),
+        ([actuator("position", [0, -1, 0], LIMITED), actuator("velocity", [0, 0, -2], LIMITED)], (4, 0, 10)),
+        ([actuator("position", [0, -1, 0]), actuator("velocity", [0, 0, -2])], (4, 8, math.inf)),
     ],
 )
 def test_servos_become_a_drive_through_their_gear(actuators, drive):
@@ -81,9 +83,9 @@ def test_servos_become_a_drive_through_their_gear(actuators, drive):
     assert (tree.dofs[["stiffness", "damping", "max_force"]].tolist(), scene.warnings) == ([drive], ())
 
 
-def test_tendons_and_their_actuators_are_named():
+def test_a_tendon_and_an_actuator_that_act_on_nothing_are_named():
     scene = load(prim("MjcTendon", "t", "", "double mjc:stiffness = 1"), actuator("pull", [0, -1], target="/t"))
-    assert warned(scene) == ["/t", "/pull"] and all("tendons" in line for line in scene.warnings)
+    assert warned(scene) == ["/t", "/pull"] and all("acts on no body" in line for line in scene.warnings)
 
 
 def test_merged_meshes_are_one_collider_without_those_that_are_excluded():

@@ -75,7 +75,7 @@ def test_a_referenced_spring_keeps_the_angle_unit_of_its_own_file(tmp_path, angl
         ("float drive:linear:physics:stiffness = 10", "no such axis"),
         ("float physics:coneAngle0Limit = 10", "no such axis"),
         ("float physics:breakTorque = 10", "cannot break"),
-        ("float physxTendon:t:stiffness = 10", "tendons"),
+        ("float physxTendon:t:stiffness = 10", "no such axis or setting"),
         ("float physxMimicJoint:rotX:naturalFrequency = 10", "rigid"),
         ("float physics:lowerLimit = 10", "outside its limits; it starts at 10"),
         ("float physics:lowerLimit = 1\nfloat physics:upperLimit = -1", "holds it at 0"),
@@ -111,7 +111,7 @@ def test_a_bad_value_names_its_joint_and_attribute(line):
         (joint("Fixed", "j", "gone", "a"), "/gone, which is not in the scene"),
         (joint("Fixed", "j", "a", "a"), "one body"),
         (joint("Fixed", "j", None, "lift"), "dynamic body"),
-        (prim("PhysxPhysicsGearJoint", "j"), "PhysxPhysicsGearJoint is not supported"),
+        (prim("PhysxPhysicsGearJoint", "j"), "hinge0 must name a revolute joint"),
     ],
 )
 def test_a_joint_that_cannot_hold_is_left_out_by_name(authored, words):

@@ -73,7 +73,6 @@ def load(tmp_path, monkeypatch):
             physx.add_usd("m.xml")
             compiled = mujoco.MjModel.from_xml_string(text)
             compiled.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
-            compiled.eq_solref[:], compiled.eq_solimp[:, :2] = (0.002, 1), 0.9999  # as rigid as ours
             return physx, compiled, mujoco.MjData(compiled)
 
         yield call
@@ -244,20 +243,10 @@ def test_the_scene_sites_colours_and_mocap_bodies_come_along(tmp_path):
 @pytest.mark.parametrize(
     ("rest", "message"),
     [
-        ('<tendon><fixed name="cord"><joint joint="j" coef="1"/></fixed></tendon>', "<tendon> is left out: cord"),
-        ('<actuator><motor name="jet" site="s"/></actuator>', "not on a hinge or a slide is left out: jet"),
-        ('<actuator><damper name="brake" joint="j" ctrlrange="0 1"/></actuator>', "neither a motor .*: brake"),
-        ('<sensor><jointpos name="angle" joint="j"/></sensor>', "<sensor> is left out: angle"),
-        ('<equality><weld name="grip" body1="b1" active="false"/></equality>', "grip is left out"),
-        ('<option viscosity="1"/>', "viscosity"),
-        ('<option cone="elliptic" integrator="RK4"/>', "options are left out: cone, integrator$"),
-        ('<option><flag override="enable" warmstart="disable"/></option>', "flag warmstart, flag override$"),
-        ('<default><joint solimplimit=".8 .9 .01"/></default>', "solimp is left out.*: j, joint_1, joint_2, joint_3$"),
-        ('<default><joint solreffriction=".1 1"/></default>', "solref is left out.*: j, "),
-        ('<default><geom margin=".01"/><joint margin=".1"/></default>', "margin is left out: j, "),
-        ('<equality><joint name="e" joint1="j" solref=".1 1"/></equality>', "solref is left out.*: e$"),
-        ('<equality><weld name="e" body1="b1" torquescale="0"/></equality>', "/e: its torquescale"),
-        ('<actuator><position joint="j" ctrlrange="-1 1"/></actuator>', "/j: the ctrlrange"),
+        ('<sensor><e_kinetic name="energy"/></sensor>', "e_kinetic sensor is not supported, and reads zero: energy"),
+        ('<actuator><general name="own" joint="j" gaintype="user"/></actuator>', "has no effect: own"),
+        ('<option><flag override="enable" warmstart="disable"/></option>', "the flag override is left out"),
+        ('<default><joint solreffriction=".1 1"/></default>', "whatever its solreffriction and solimpfriction: j, "),
     ],
 )
 def test_what_is_left_out_is_named_once(load, rest, message):
@@ -266,6 +255,12 @@ def test_what_is_left_out_is_named_once(load, rest, message):
     with pytest.warns(PhysXWarning, match=message) as caught:
         import_mjcf("m.xml")
     assert len(caught) == 1
+
+
+def test_options_that_mean_nothing_here_are_for_inspect_and_no_warning(load, capsys):
+    load(model(LOOP, '<option cone="elliptic" integrator="RK4"/>'))
+    assert main(["inspect", "m.xml"]) == 0
+    assert "integrator" in capsys.readouterr().out
 
 
 def test_a_model_and_its_includes_may_be_utf16(tmp_path):

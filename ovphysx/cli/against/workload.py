@@ -24,6 +24,7 @@ _LEAST_FREQUENCY = 20.0  # rad/s, of such a servo with the inertia that it moves
 _LAG = 0.03  # s: its damping over its stiffness, at the least
 _EVERY_BIT = 2**31 - 1  # of MuJoCo's collision masks
 _FAR = 1e6  # m
+_REPLACED = ("OvphysxSensor", "MjcKeyframe", "MjcActuator")  # the joints already have their servos as drives
 
 _Part = TypeVar("_Part", Joint, Link)
 
@@ -60,7 +61,7 @@ def load_workload(path: str, fixed_base: bool = False, dt: float | None = None) 
         model = _tuned(parsed, dt)
 
     stage, notes, paths = author(parsed.blueprint)
-    keep_notes(stage, [note for note in notes if not note[1].startswith("each <key>")])  # a keyframe is used here
+    keep_notes(stage, notes)
     names = {index: paths[joint].rpartition("/")[2] for index, joint in joints.items()}
     addresses = np.array(model.jnt_qposadr, np.int64)
     home: dict[str, float] = {}
@@ -147,8 +148,9 @@ def _add_servos(parsed: ParsedModel, model: Any, joints: dict[int, Joint], dt: f
         parsed.changes.append(f"a position servo is added to {counted(len(slack), 'joint')}")
 
     theirs = {joint.id: joint for joint in spec.joints}
-    for element in (*spec.sensors, *spec.keys, *spec.actuators):  # we compute no sensors, so MuJoCo need not either
+    for element in (*spec.sensors, *spec.keys, *spec.actuators):  # we compute sensors only when they are read
         spec.delete(element)
+    parsed.blueprint.elements[:] = [each for each in parsed.blueprint.elements if each.kind not in _REPLACED]
     for index in driven:
         joint, twin = joints[index], theirs[index]
         if index in slack:

@@ -48,23 +48,23 @@ def _read_free(parts: Parts, link: Link, index: int) -> None:
 
 
 def soften_limits(parts: Parts) -> None:
-    """A limit is hard, unless the file sets its softness, senses it, or starts its joint outside it.
+    """A limit is hard, unless the file sets its softness or senses it.
 
-    Nor is it on a joint with a motor and no servo. That runs into its limits all the time, and they shape its motion.
+    Without a servo, it is also soft if its joint has a motor or starts outside it: then the limit shapes the motion.
     """
     model = parts.compiled.model
     kinds = [parts.compiled.word("Sensor", kind) for kind in model.sensor_type]
     sensed = {int(item) for kind, item in zip(kinds, model.sensor_objid, strict=True) if kind.startswith("jointlimit")}
     actuated = {each.relations["mjc:target"][0] for each in parts.actuators.values()}
     for index, joint in parts.joints.items():
-        has_motor = joint in actuated and not (joint.drive_stiffness or joint.drive_damping)
         solref, solimp, margin = model.jnt_solref[index], model.jnt_solimp[index], float(model.jnt_margin[index])
         is_set = joint.upper < math.inf and (tuple(solref) != SOLREF or tuple(solimp) != SOLIMP or margin)
-        starts_outside = not joint.lower <= joint.position <= joint.upper
+        has_servo = joint.drive_stiffness or joint.drive_damping
+        is_struck = not has_servo and (joint in actuated or not joint.lower <= joint.position <= joint.upper)
         if joint.kind == "ball":
             if is_set:
                 parts.blueprint.note(joint, "the limit of a ball joint is hard, whatever its solref, solimp and margin")
-        elif joint.upper < math.inf and (is_set or has_motor or index in sensed or starts_outside):
+        elif joint.upper < math.inf and (is_set or is_struck or index in sensed):
             weight = float(model.dof_invweight0[model.jnt_dofadr[index]])
             values = {"mjc:margin": margin, "ovphysx:inverseWeight": weight}
             parts.blueprint.set(joint, values | parts.softness(solref, solimp, "limit"))

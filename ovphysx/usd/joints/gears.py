@@ -26,12 +26,16 @@ def read_gears(tree: Tree, joints: Sequence[Joint]) -> list[tuple[Node, Node]]:
         if not node[attributes.JOINT_ENABLED]:
             node.is_left_out = True
             continue
-        (first, first_sense, one), (second, second_sense, other) = (
-            _side(tree, node, side, by_path, holding) for side in (0, 1)
-        )
+        one_side, other_side = (_side(tree, node, side, by_path, holding) for side in (0, 1))
+        if isinstance(one_side, str) or isinstance(other_side, str) or one_side[0] is other_side[0]:
+            fault = next(
+                (each for each in (one_side, other_side) if isinstance(each, str)), "it joins a joint to itself"
+            )
+            tree.warn(node, f"{fault}, so it is left out")
+            node.is_left_out = True
+            continue
+        (first, first_sense, one), (second, second_sense, other) = one_side, other_side
         (leader,), (follower,) = first.dofs.values(), second.dofs.values()
-        if first is second:
-            raise PhysXValueError(f"{node.path}: both of its sides are on the joint {first.node.path}")
         if node.type == GEAR:
             ratio = -node[attributes.GEAR_RATIO]
         elif not (ratio := node[attributes.RACK_RATIO] * DEGREE):
@@ -46,8 +50,11 @@ def read_gears(tree: Tree, joints: Sequence[Joint]) -> list[tuple[Node, Node]]:
 
 def _side(
     tree: Tree, node: Node, side: int, joints: Mapping[str, Joint], holding: Mapping[Node | None, list[Joint]]
-) -> tuple[Joint, float, Node | None]:
-    """The joint of one side, the sense in which its coordinate moves that side along the gear's axis, and its body."""
+) -> tuple[Joint, float, Node | None] | str:
+    """The joint of one side, the sense in which its coordinate moves that side along the gear's axis, and its body.
+
+    Or else what is wrong with it.
+    """
     turns = node.type == GEAR or not side
     relationship = (attributes.GEAR_JOINTS if node.type == GEAR else attributes.RACK_JOINTS)[side]
     target = tree.by_path.get(next(iter(node[attributes.JOINT_BODIES[side]]), ""))
@@ -61,7 +68,7 @@ def _side(
         fault = (
             f"names {named[0]}, which is no {kind} joint that is simulated" if named else f"must name a {kind} joint"
         )
-        raise PhysXValueError(f"{node.path}: {relationship.name} {fault}")
+        return f"{relationship.name} {fault}"
     (joint,) = fitting
     own = int(joint.sides[0].body is not body or body is None)
     axis = joint.frames[own].rotate(UNIT_VECTORS[next(iter(joint.dofs)) % 3])

@@ -64,7 +64,9 @@ def read_mechanisms(scene: Scene, physics_scene: Node | None, tolerance: Toleran
         members = [body for number in numbers for body in bodies[number]]
         root = _above([*members, *(keys[number] for number in numbers)])
         if not (members := members or bodies_below(scene, root)):
-            scene.tree.warn(elements[numbers[0]].prims[0], "acts on no body, so it is left out")
+            for node in (elements[number].prims[0] for number in numbers):
+                scene.tree.warn(node, "acts on no body, so it is left out")
+                node.is_left_out = True
             continue
         builder = Builder(scene, root, scene.row_of(min(members, key=lambda body: (not body.is_dynamic(), body.row))))
         for is_stepped in (True, False):

@@ -28,6 +28,10 @@ def add_sensor(builder: Builder, node: Node) -> None:
             if kind >= _K.TOUCH
             else {"item": _item(builder, node, kind, targets[0])}
         )
+        if kind == _K.ACTUATION and targets[0].path in builder.scene.joints:
+            own["reference"] = 1
+            if any(builder.rows["length"][each["length"]]["kind"] for each in builder.rows["transmission"]):
+                builder.scene.tree.warn(node, "counts only the actuators on its joint and on fixed tendons")
     builder.is_always_active |= kind == _K.CLOCK
     builder.names["sensor"].append(node.display_name)
     cutoff = node[attributes.SENSOR_CUTOFF]

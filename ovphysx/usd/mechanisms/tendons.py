@@ -211,6 +211,10 @@ def _spatial_tendons(scene: Scene, applied: dict[str, list[Instance]]) -> Iterat
                 )
             branch.append(parent)
         tendons[last].branches.append(branch[::-1])
+    used = {each for tendon in tendons.values() for branch in tendon.branches for each in branch}
+    for each in applied["Attachment"]:
+        if each not in used:
+            scene.tree.warn(each.node, f"its PhysxTendonAttachmentAPI:{each.name} leads to no leaf, so it is left out")
     for root, tendon in tendons.items():
         if tendon.branches:
             yield tendon

@@ -81,3 +81,10 @@ def report_omissions(builder: SpecBuilder) -> None:
     has_law = np.array([law is not None and not law.is_ordinary for law in colliders["law"]], bool)
     report(colliders, has_law, "a geom's own contact settings, such as mjc:condim and mjc:solref, are left out")
     report(colliders, colliders["rest_offset"] < 0, "a negative rest offset is left out")
+    for mechanism in builder.scene.mechanisms:
+        if mechanism.type.mechanism_type["is_always_active"][0]:
+            builder.warn(
+                mechanism.path,
+                "tendons, fluids, gravity compensation, a free joint's terms and couplings of two trees are left out, "
+                "and limits and equalities do not take their softness from the file",
+            )
