@@ -197,6 +197,10 @@ AXIS = np.dtype(
         ("joint_position", float, 3),  # the link's side of the joint that holds it, in its prim frame
         ("joint_rotation", float, 4),
         ("has_soft_limits", bool),
+        ("solref", float, 2),  # these four are of its soft limits, and zero if a mechanism sees to them
+        ("solimp", float, 5),
+        ("inverse_weight", float),
+        ("margin", float),
         ("is_coupled", bool),  # a mechanism acts on its coordinate
     ]
 )

@@ -18,6 +18,11 @@ Rows = NDArray[Any]
 UNBOUNDED = (-math.inf, math.inf)
 
 
+def rate_for_softness(solref: Sequence[float]) -> float:
+    """The substeps a second at which a soft constraint is as stiff as it was authored."""
+    return 2 / solref[0] if solref[0] > 0 else max(2 * math.sqrt(-solref[0]), -solref[1])
+
+
 class ActuatorLaw(NamedTuple):
     """force = (gain . x) input + bias . x, where x is 1, its length and its speed. Those are geared."""
 
@@ -61,6 +66,7 @@ class Drive(NamedTuple):
 def drive_of(laws: Sequence[ActuatorLaw]) -> Drive:
     """Takes the first servo of each kind. A drive has one effort limit, so one with a limit of its own goes alone."""
     kinds = [law.servo for law in laws]
+    servos: dict[int, Servo]
     servos = {kinds.index(kind): kind for kind in (Servo.POSITION, Servo.VELOCITY) if kind in kinds}
     if any(laws[place].force_range != UNBOUNDED for place in servos):
         servos = dict([next(iter(servos.items()))])

@@ -14,6 +14,7 @@ TOPOLOGY = record(
     floating="int",
     is_chain="int",  # see kernels/solvers/soft_step/robots/chains.cuh
     has_gimbals="int",
+    substep_rate="float",  # that its soft limits need
 )
 AXIS = record(
     "Axis",
@@ -24,7 +25,11 @@ AXIS = record(
     crossed_hinges="int",  # on the first of two or three hinges through one point: how many
     cardan="int",  # its place, from 1, among three such at right angles; see kernels/articulation/gimbals.cuh
     dof="int",
-    has_soft_limits="int",  # a mechanism sees to them
+    has_soft_limits="int",
+    solref="float[2]",  # these four are of its soft limits, and zero if a mechanism sees to them
+    solimp="float[5]",
+    inverse_weight="float",
+    margin="float",
     link="int",
     body="int",  # of its link, counted from that of link 0
     position="Vec3",

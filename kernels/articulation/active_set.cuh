@@ -7,6 +7,7 @@
 // would be cheaper, but leaves a chain that rests on its limits rattling.
 #pragma once
 #include "articulation/aba.cuh"
+#include "articulation/soft_limits.cuh"
 #include "joints/dof_forces.cuh"
 
 DEVICE float unit_of(const Fields& f, const Axis& axis) { return axis.kind == AxisKind::SLIDE ? f.scene->meter : 1.0f; }
@@ -89,6 +90,7 @@ DEVICE Mask guess_active_set(FrameDof& dof, Mask lanes, float unit) {
 
 SLOW_PATH void linearize_dofs(const Fields& f, const Robots robots, Mask lanes) {
   const Real h = robots.head.h.get(), rate = 1.0f / h;
+  Mask has_active{};
   for (int i = robots.count - 1; i > 0; --i) {
     if (robots.axes[i].dof < 0) continue;
     FrameDof& dof = robots.frames[i].dof;
@@ -108,13 +110,17 @@ SLOW_PATH void linearize_dofs(const Fields& f, const Robots robots, Mask lanes) 
         select(robots.touched(), max_of(magnitude(dof.speed.get()), Real(RUNAWAY_SPIN)), Real(INFINITE));
     const Real most =
         robots.axes[i].kind == AxisKind::SLIDE ? properties.max_velocity : min_of(properties.max_velocity, runaway);
-    dof.min_speed.set(clamp(rate * way_to(properties.lower), -most, recovery));
-    dof.max_speed.set(clamp(rate * way_to(properties.upper), -recovery, most));
+    Real down = way_to(properties.lower), up = way_to(properties.upper);
+    if (robots.axes[i].has_soft_limits) {
+      if (has_own_soft_limits(robots.axes[i]))
+        has_active = linearize_soft_limit(robots.axes[i], dof, -down, up, h) || has_active;
+      down = -INFINITE, up = INFINITE;
+    }
+    dof.min_speed.set(clamp(rate * down, -most, recovery)), dof.max_speed.set(clamp(rate * up, -recovery, most));
     dof.start_speed.set(dof.speed.get());
     if (robots.axes[i].kind == AxisKind::BALL) linearize_ball(robots, i);
   }
   if (robots.topology.mimic_count) linearize_mimics(f, robots);
-  Mask has_active{};
   for (int i = 1; i < robots.count; ++i) {
     if (robots.axes[i].dof >= 0)
       has_active = guess_active_set(robots.frames[i].dof, lanes, unit_of(f, robots.axes[i])) || has_active;
@@ -202,6 +208,10 @@ DEVICE Mask pivot_active_set(const Fields& f, const Robots& robots, Mask lanes, 
     changed = update_active_set(robots.frames[i].dof, one_at_a_time ? lanes && !changed : lanes, may_free,
                                 unit_of(f, robots.axes[i])) ||
               changed;
+    if (has_own_soft_limits(robots.axes[i]))
+      changed = pivot_soft_limit(robots.frames[i].dof, one_at_a_time ? lanes && !changed : lanes, may_free,
+                                 ACTIVE_SET_SLACK * unit_of(f, robots.axes[i])) ||
+                changed;
   }
   if (any(changed)) factor(f, robots, false), solve_robots(robots, changed);
   return changed;

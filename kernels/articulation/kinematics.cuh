@@ -243,9 +243,10 @@ DEVICE void pose_robots(const Fields& f, const Robots& robots) {
   orient_frames(robots);
 }
 
-// Clamps the position to its limits, so that none is ever passed. Contacts see the travel that remains.
-DEVICE void move_dof(FrameDof& dof, Mask lanes, Real position, Real residual) {
-  const DofLanes properties = dof.properties.get();
+// Clamps the position to its hard limits, so that none is ever passed. Contacts see the travel that remains.
+DEVICE void move_dof(const Axis& axis, FrameDof& dof, Mask lanes, Real position, Real residual) {
+  DofLanes properties = dof.properties.get();
+  if (axis.has_soft_limits) properties.lower = -INFINITE, properties.upper = INFINITE;
   const Real allowed = min_of(max_of(properties.upper, dof.position.get()),
                               max_of(min_of(properties.lower, dof.position.get()), position));
   const Mask stopped = allowed <= properties.lower || allowed >= properties.upper;
@@ -262,12 +263,12 @@ SLOW_PATH Quat drift(const Robots robots, Mask lanes, Real time) {
       if (cardan == 1 && any(turns_as_ball(robots, i))) gimbal = turn_as_ball(robots, i, lanes, time);
       if (cardan) travel = select(turns_as_ball(robots, i), component(gimbal, cardan - 1), travel);
       const auto position = exact_sum(dof.position.get(), dof.residual.get() + travel);
-      move_dof(dof, lanes, position.sum, position.error);
+      move_dof(robots.axes[i], dof, lanes, position.sum, position.error);
     } else if (kind == AxisKind::BALL) {
       const Vec3 spin = ball_vector(robots, i, [](const FrameDof& part) { return part.speed.get(); });
       const Vec3 angle = rotation_vector(normalized(ball_turn(robots, i) * exact_turn(time * spin)));
       for (int k = i; k < i + 3; ++k)
-        move_dof(robots.frames[k].dof, lanes && length_squared(spin) > 0.0f,
+        move_dof(robots.axes[k], robots.frames[k].dof, lanes && length_squared(spin) > 0.0f,
                  dot(angle, in_lanes(robots.axes[k].direction)), 0.0f);
     }
   }

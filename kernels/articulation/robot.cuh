@@ -43,7 +43,8 @@ struct FrameDof {
   Column<Real> position_target, velocity_target, actuation;
   Column<Real> motor_impulse;  // from actuators, beside `actuation` and the drive; kept only for a motor curve
   Column<DofLanes> properties;
-  Column<Int> as_ball;  // these two: see articulation/gimbals.cuh
+  Column<Real> limit_side, limit_speed, limit_damping, pressing;  // see soft_limits.cuh; the last is a damping or 0
+  Column<Int> as_ball;                                            // these two: see articulation/gimbals.cuh
   Column<Real> behind;  // of the first hinge, how far it has just turned; of the second, its angle before that
 };
 

@@ -1,4 +1,7 @@
-// The impedance of MuJoCo's soft constraints (Todorov 2014), for one number or for lanes of them.
+// MuJoCo's soft constraints (Todorov 2014), for one number or for lanes of them. With the error r, the impedance d and
+// the inverse weight w, one asks for an acceleration a and yields to its force f by R = w (1 - d) / d:
+//
+//   a + R f = -b v - k d r,    where k and b follow from `solref`, and d from `solimp` and r.
 #pragma once
 #include "core/math.cuh"
 #include "core/tolerances.cuh"
@@ -23,4 +26,22 @@ template <class T> DEVICE T impedance_at(T error, T near_impedance, T far_impeda
   const T span = select(low, midpoint, 1.0f - midpoint), rise = span * raised(select(low, x, 1.0f - x) / span, power);
   const T share = select(width > 0.0f, select(low, rise, 1.0f - rise), T(0.5f));
   return near_impedance + share * (far_impedance - near_impedance);
+}
+
+// Its impulse in a substep is damping (target - v), at the final speed v.
+template <class T> struct SoftPull {
+  T target, damping;
+};
+
+// `law` has the solref, the solimp and the inverse weight, or 0 for 1. `size` is the error that sets the impedance. A
+// time constant is at least two substeps, as in MuJoCo.
+template <class Law, class T> DEVICE SoftPull<T> soft_pull(const Law& law, T error, T size, T speed, T h) {
+  const float most = law.solimp[1];
+  const T d = impedance_at<T>(magnitude(size), law.solimp[0], most, law.solimp[2], law.solimp[3], law.solimp[4]);
+  const T rate = 1.0f / (most * max_of(T(law.solref[0]), 2.0f * h));
+  const bool is_direct = law.solref[0] < 0.0f;
+  const T k = is_direct ? T(-law.solref[0] / square(most)) : square(rate) * (1.0f / square(law.solref[1]));
+  const T b = is_direct ? T(-law.solref[1] / most) : 2.0f * rate;
+  return {speed - min_of(h * b, T(MOST_ROW_DAMPING)) * speed - min_of(h * k * d, 1.0f / h) * error,
+          d / ((1.0f - d) * (law.inverse_weight > 0.0f ? law.inverse_weight : 1.0f))};
 }

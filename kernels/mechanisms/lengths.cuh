@@ -41,8 +41,9 @@ DEVICE float measure_frame(const Mechanism& m, const Length& gear) {
   const Screw load{rotate(base.rotation, gear.linear), rotate(base.rotation, gear.angular)};
   add_to_term(m, gear.first_term, moving.position, load);
   add_to_term(m, gear.first_term + 1, base.position, -1.0f * load);
-  return dot(load.linear, moving.position - base.position) +
-         dot(gear.angular, rotation_vector(inverse(base.rotation) * moving.rotation));
+  const float along = dot(load.linear, moving.position - base.position);
+  if (length_squared(gear.angular) == 0.0f) return along;
+  return along + dot(gear.angular, rotation_vector(inverse(base.rotation) * moving.rotation));
 }
 
 // A rod joins the first site to a slider on the second one's Z axis. With the first at (x, y, z) in that frame, the

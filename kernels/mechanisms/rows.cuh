@@ -2,10 +2,7 @@
 //
 //   p = clamp(impulse - damping v, lower, upper).
 //
-// Limits, friction and equalities are MuJoCo's soft constraints (Todorov 2014). With the error r, the impedance d and
-// the inverse weight w, they ask for an acceleration a and yield to their force f by R = w (1 - d) / d:
-//
-//   a + R f = -b v - k d r,    where k and b follow from `solref`, and d from `solimp` and r.
+// Limits, friction and equalities are MuJoCo's soft constraints: see core/impedance.cuh.
 #pragma once
 #include "core/impedance.cuh"
 #include "mechanisms/mechanism.cuh"
@@ -19,17 +16,9 @@ struct RowLaw {
   DEVICE bool acts() const { return lower < upper; }
 };
 
-// `size` is the error that sets the impedance. A time constant is at least two substeps, as in MuJoCo.
 SLOW_PATH RowLaw soft_constraint(const MechanismRow& row, float error, float size, float speed, float h) {
-  const float d =
-      impedance_at(magnitude(size), row.solimp[0], row.solimp[1], row.solimp[2], row.solimp[3], row.solimp[4]);
-  const float most = row.solimp[1], time = max_of(row.solref[0], 2.0f * h);
-  const bool is_direct = row.solref[0] < 0.0f;
-  const float k = is_direct ? -row.solref[0] / square(most) : 1.0f / square(most * time * row.solref[1]);
-  const float b = is_direct ? -row.solref[1] / most : 2.0f / (most * time);
-  const float target = speed - min_of(h * b, MOST_ROW_DAMPING) * speed - min_of(h * k * d, 1.0f / h) * error;
-  const float damping = d / ((1.0f - d) * (row.inverse_weight > 0.0f ? row.inverse_weight : 1.0f));
-  return {damping * target, damping, -INFINITE, INFINITE, 0.0f, 0.0f, !(row.inverse_weight > 0.0f)};
+  const SoftPull<float> pull = soft_pull(row, error, size, speed, h);
+  return {pull.damping * pull.target, pull.damping, -INFINITE, INFINITE, 0.0f, 0.0f, !(row.inverse_weight > 0.0f)};
 }
 
 // The nearer of a row's two limits.

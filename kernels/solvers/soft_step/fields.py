@@ -117,9 +117,10 @@ FIELDS = (
     Field("joint_jacobian", "joint_row", JOINT_JACOBIAN, SCRATCH),
     # The structs of these are in the folder `mechanisms`.
     Field("mechanism_step", "mechanism", "float", SCRATCH, 5),
-    Field("member_step", "member_slot", "float", SCRATCH, 4),
+    Field("member_step", "member_slot", "float", SCRATCH, 13),
     Field("freedom_step", "freedom_slot", "float", SCRATCH, 22),
     Field("actuator_step", "actuator", "float", SCRATCH, 5),
+    Field("row_impulse", "row_slot", "float", SCRATCH),
     Field("row_step", "row_slot", "float", SCRATCH, 14),
     Field("row_entry", "entry", "float", SCRATCH),
 )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ovphysx.mechanisms import rate_for_softness
 from ovphysx.model.buffers.layout import Layout, RobotLayout
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS, joint_frames
 from ovphysx.model.model import Model
@@ -89,6 +90,7 @@ def _topologies(placed: RobotLayout) -> dict[str, Column]:
     topology["dof_count"] = [len(tree.outline.dof_names) for tree in trees]
     topology["floating"] = [not tree.outline.is_fixed_base for tree in trees]
     topology["has_gimbals"] = [tree.axes["crossed_hinges"].any() for tree in trees]
+    topology["substep_rate"] = [max(map(rate_for_softness, tree.axes["solref"].tolist())) for tree in trees]
     axis = np.concatenate([host_rows("axis", 0), *(tree.axes for tree in trees)])
     bodies = (np.append(offsets, 0)[tree.axes["link"]] for tree, offsets in placed.topologies)
     axis["body"] = np.concatenate([np.zeros(0, int), *bodies])

@@ -96,6 +96,7 @@ def axis_table(axes: list[Axis], links: Mapping[Any, int], dofs: Mapping[Dof, in
             position,
             *frame,
             step.dof.has_soft_limits,
+            *(0.0, 0.0, 0.0, 0.0),
             False,
         )
         for parent, step, offset, link, position, frame in axes

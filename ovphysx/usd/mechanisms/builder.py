@@ -9,7 +9,7 @@ import numpy as np
 
 from ovphysx.description import Articulation, Table
 from ovphysx.geometry.poses import Pose, float3, quaternions_of
-from ovphysx.mechanisms import Mechanism, MechanismType, TendonInfo
+from ovphysx.mechanisms import Mechanism, MechanismType, TendonInfo, rate_for_softness
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import AxisKind, LengthKind, RowKind, SiteShape
 from ovphysx.tensors.measures import MechanismOutline
@@ -194,8 +194,7 @@ class Builder:
             "entry_count": count,
         }
         if (solref := values.get("solref", RIGID["solref"])) != RIGID["solref"]:
-            rate = 2 / solref[0] if solref[0] > 0 else max(2 * math.sqrt(-solref[0]), -solref[1])
-            self.substep_rate = max(self.substep_rate, rate)
+            self.substep_rate = max(self.substep_rate, rate_for_softness(solref))
         self.is_always_active |= kind != RowKind.ACTUATOR
         return self.add("mechanism_row", kind=kind, length=length, **entries, **values)
 

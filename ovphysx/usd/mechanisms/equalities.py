@@ -3,20 +3,28 @@
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import RowKind
 from ovphysx.usd.joints.prims import Joint, Mimic
-from ovphysx.usd.mechanisms.builder import RIGID, Builder, softness
+from ovphysx.usd.mechanisms.builder import RIGID, Builder, Scene, Values, softness
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.tree import Node
 
 EQUALITY = "OvphysxEquality"
 
 
-def add_soft_limit(builder: Builder, joint: Joint) -> None:
-    node, (dof,) = joint.node, joint.dofs.values()
+def _limit_law(node: Node) -> Values:
     soft = softness(node, attributes.LIMIT_SOFTNESS, node[attributes.INVERSE_WEIGHT])
-    length, freedom = builder.coordinate(joint), builder.joint_freedom(dof)
-    builder.limits[node] = builder.row(
-        RowKind.JOINT_LIMIT, length, item=freedom, margin=node[attributes.MJC_MARGIN], **soft
-    )
+    return soft | {"margin": node[attributes.MJC_MARGIN]}
+
+
+def soften_axis(scene: Scene, joint: Joint) -> None:
+    """Leaves a soft limit to its articulation. That is faster than a row, but needs a weight and keeps no force."""
+    robot, axis = scene.dofs[next(iter(joint.dofs.values()))]
+    for name, value in _limit_law(joint.node).items():
+        robot.axes[name][axis] = value
+
+
+def add_soft_limit(builder: Builder, joint: Joint) -> None:
+    length, freedom = builder.coordinate(joint), builder.joint_freedom(*joint.dofs.values())
+    builder.limits[joint.node] = builder.row(RowKind.JOINT_LIMIT, length, item=freedom, **_limit_law(joint.node))
 
 
 def add_mimic(builder: Builder, mimic: Mimic) -> None:

@@ -17,7 +17,14 @@ from ovphysx.usd.joints.prims import JOINT_EQUALITY, Joint, is_equality, is_join
 from ovphysx.usd.joints.topology import UnionFind
 from ovphysx.usd.mechanisms.actuators import add_actuator
 from ovphysx.usd.mechanisms.builder import Builder, Scene
-from ovphysx.usd.mechanisms.equalities import EQUALITY, add_connection, add_coupling, add_mimic, add_soft_limit
+from ovphysx.usd.mechanisms.equalities import (
+    EQUALITY,
+    add_connection,
+    add_coupling,
+    add_mimic,
+    add_soft_limit,
+    soften_axis,
+)
 from ovphysx.usd.mechanisms.keyframes import KEYFRAME, add_keyframe, bodies_below
 from ovphysx.usd.mechanisms.passive import add_passive_forces, has_fluid, has_own_forces, is_fluid_geom
 from ovphysx.usd.mechanisms.sensors import SENSOR, add_sensor
@@ -97,8 +104,12 @@ def _elements(scene: Scene, physics_scene: Node | None, tolerance: Tolerance) ->
     yield from (scoped(node, partial(add_mjc_tendon, node=node)) for node in typed[TENDON])
     yield from (_Element(each.nodes(), partial(add_physx_tendon, tendon=each)) for each in find_physx_tendons(scene))
     yield from _couplings(scene)
-    for joint in scene.joints.values():
-        if any(dof.has_soft_limits for dof in joint.dofs.values()):
+    limit_sensors = (node for node in typed[SENSOR] if node[attributes.SENSOR_TYPE].startswith("limit"))
+    sensed = {each for node in limit_sensors for each in _named(tree, node)}
+    for joint in (each for each in scene.joints.values() if any(dof.has_soft_limits for dof in each.dofs.values())):
+        if joint.node[attributes.INVERSE_WEIGHT] and joint.node not in sensed:
+            soften_axis(scene, joint)
+        else:
             yield scoped(joint.node, partial(add_soft_limit, joint=joint))
     yield from (scoped(*each) for each in _equalities(scene, typed[EQUALITY], tolerance))
     yield from _passive_forces(scene, physics_scene)

@@ -7,11 +7,11 @@
 #include "mechanisms/rows.cuh"
 #include "solvers/soft_step/mechanisms/drift.cuh"
 
+// Of a row that acts. Most do not, and for speed leave this untouched.
 struct RowStep {
   RowLaw law;
   int next;  // that acts, or -1
   float impulse;
-  // While it is being solved:
   float given, speed, inverse_mass;  // the impulse that the bodies have had, and their speed and response
   float change, direction;           // of the last sweep, and of the search
 };
@@ -24,6 +24,7 @@ struct ActuatorStep {
 DEVICE RowStep& row_step(const Mechanism& m, int row) {
   return scratch_at<RowStep, ROW_STEP_WIDTH>(m.f.row_step, m.own.first_row_slot)[row];
 }
+DEVICE float* row_impulses(const Mechanism& m) { return m.f.row_impulse + m.own.first_row_slot; }
 DEVICE ActuatorStep& actuator_step(const Mechanism& m, int actuator) {
   return scratch_at<ActuatorStep, ACTUATOR_STEP_WIDTH>(m.f.actuator_step, m.own.first_actuator)[actuator];
 }
@@ -42,6 +43,10 @@ STAGE void request_substeps_for_mechanism(const Fields& f, const Tile& tile, int
                    clamp(f.mechanism_type[own.type].substep_rate, ROBOT_SUBSTEP_RATE, MAX_SUBSTEP_RATE));
 }
 
+DEVICE void copy_scaled(const float* from, float* to, int count, float scale) {
+  for (int i = 0; i < count; ++i) to[i] = scale * from[i] + 0.0f;
+}
+
 STAGE void prepare_mechanism(const Fields& f, const Tile& tile, int index) {
   const Mechanism m(f, index);
   const WorldStep& world = f.world_step[m.own.world];
@@ -54,9 +59,10 @@ STAGE void prepare_mechanism(const Fields& f, const Tile& tile, int index) {
     step.is_touched |= find_member(m, tile, i);
     is_displaced |= (m.member_state(i).flags & (BodyFlag::DISPLACED | BodyFlag::KINEMATIC)) == BodyFlag::DISPLACED;
   }
-  for (int i = 0; i < m.actuator_count(); ++i) actuator_step(m, i).activation = m.actuator_state(i).activation;
-  for (int i = 0; i < m.type.mechanism_row_count; ++i)
-    row_step(m, i).impulse = is_displaced ? 0.0f : step.h * m.row_force(i);
+  for (int i = 0; i < m.actuator_count(); ++i) {
+    if (m.transmission(i).dynamics) actuator_step(m, i).activation = m.actuator_state(i).activation;
+  }
+  copy_scaled(&m.row_force(0), row_impulses(m), m.type.mechanism_row_count, is_displaced ? 0.0f : step.h);
 }
 
 // A servo's activation moves its target on from where the step began. Its range may be lopsided: see motor_curves.cuh.
@@ -80,9 +86,17 @@ DEVICE void adjust_drive(const Mechanism& m, const Tile& tile, int i, float inpu
   if (uses(m.f, Feature::MOTOR_CURVES)) robot.add(dof.motor_impulse, middle);
 }
 
+DEVICE bool is_only_a_drive(const Mechanism& m, int i) {
+  const Transmission& transmission = m.transmission(i);
+  const Length& joint = m.length(transmission.length);
+  return transmission.servo && transmission.dynamics == Dynamics::NONE && joint.most_force >= UNLIMITED &&
+         joint.least_force <= -UNLIMITED && m.actuator(i).force_range[0] == -m.actuator(i).force_range[1];
+}
+
 DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, float h) {
   for (int i = 0; i < m.actuator_count(); ++i) {
     const Transmission& transmission = m.transmission(i);
+    if (is_only_a_drive(m, i)) continue;
     const Actuator& actuator = m.actuator(i);
     ActuatorStep& step = actuator_step(m, i);
     LengthState& length = m.length_state(transmission.length);
@@ -106,6 +120,7 @@ DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, float h) {
   // Where all actuators of a length share a range, each gets what the others leave of it.
   for (int i = 0; i < m.actuator_count(); ++i) {
     const Transmission& transmission = m.transmission(i);
+    if (is_only_a_drive(m, i)) continue;
     const Length& shared = m.length(transmission.length);
     LengthState& length = m.length_state(transmission.length);
     const ActuatorForce along = actuator_step(m, i).along;
@@ -180,18 +195,21 @@ STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
   }
   linearize_actuators(m, tile, step.h);
   step.first_row = -1, step.is_weighed = 0;
+  float* const impulses = row_impulses(m);
+  const float h = step.h;
   for (int i = m.type.mechanism_row_count - 1; i >= 0; --i) {
     const MechanismRow& row = m.row(i);
-    RowStep& own = row_step(m, i);
-    if (row.kind != RowKind::ACTUATOR) own.law = row_law(m, row, step.h);
-    if (!own.law.acts() || m.length_state(row.length).is_disabled) {
-      own.impulse = 0.0f;
+    const RowLaw law = row.kind == RowKind::ACTUATOR ? row_step(m, i).law : row_law(m, row, h);
+    if (!law.acts() || m.length_state(row.length).is_disabled) {
+      impulses[i] = 0.0f;
       continue;
     }
+    RowStep& own = row_step(m, i);
+    own.law = law;
     if (const float mass = drifting_mass(m, row, own.law.damping); mass > 0.0f)
       own.law.impulse -= step.h * mass * drift_of(m, tile, m.length(row.length));
     own.next = step.first_row, step.first_row = i;
-    push_row(m, tile, i, own.impulse = clamp(own.impulse, own.law.lower, own.law.upper));
+    push_row(m, tile, i, own.impulse = clamp(impulses[i], law.lower, law.upper));
   }
 }
 
@@ -199,6 +217,8 @@ STAGE void commit_mechanism(const Fields& f, const Tile&, int index) {
   const MechanismStep& step = step_of(f, index);
   const Mechanism m(f, index);
   if (!step.substeps || !f.world_step[m.own.world].active) return;
-  for (int i = 0; i < m.actuator_count(); ++i) m.actuator_state(i).activation = actuator_step(m, i).activation + 0.0f;
-  for (int i = 0; i < m.type.mechanism_row_count; ++i) m.row_force(i) = row_step(m, i).impulse / step.h + 0.0f;
+  for (int i = 0; i < m.actuator_count(); ++i) {
+    if (m.transmission(i).dynamics) m.actuator_state(i).activation = actuator_step(m, i).activation + 0.0f;
+  }
+  copy_scaled(row_impulses(m), &m.row_force(0), m.type.mechanism_row_count, 1.0f / step.h);
 }

@@ -18,6 +18,7 @@ struct MemberStep {
   int axis;
   int item;  // of a free body that the solver moves: its place in `motion`. Else -1
   int node;
+  Response response;  // of such a body, in this substep
 };
 
 DEVICE MechanismStep& step_of(const Fields& f, int index) {
@@ -62,7 +63,7 @@ DEVICE Screw& node_velocity(const Fields& f, int node) {
 DEVICE bool find_member(const Mechanism& m, const Tile& tile, int member) {
   const Fields& f = m.f;
   const int body = m.body(member), flags = f.body_flags[body];
-  MemberStep& step = member_step(m, member) = {-1, 0, -1, tile.node_of(body)};
+  MemberStep& step = member_step(m, member) = {-1, 0, -1, tile.node_of(body), {}};
   m.member_state(member) = m.stored(member);
   if (has(flags, BodyFlag::LINK)) {
     const int home = f.link[body].lane_slot, slot = are_lanes_sorted(f, tile) ? f.sorted_slot[home] : home;
@@ -103,6 +104,13 @@ SLOW_PATH void place_body(const Mechanism& m, const Tile& tile, int member, floa
     state.pivot += free.motion.shift.at<Float3>(free.lane);
     state.rotation = free.motion.turn.at<Rotation>(free.lane) * state.rotation;
     state.twist = node_velocity(f, member_step(m, member).node);
+    // One with contacts keeps the inertia of the step's start, as they do.
+    Response& response = member_step(m, member).response = f.node_response[member_step(m, member).node];
+    if (!free.motion.contacts.at<int>(free.lane) &&
+        !has(state.flags, BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z) &&
+        time > 0.0f)
+      response.inverse_inertia =
+          from_principal(basis_of(state.rotation * f.body[body].axes), reciprocals(f.body[body].moments));
   } else if (has(state.flags, BodyFlag::KINEMATIC)) {
     const JointSide start =
         lane(side_at_start(f, tile, m.own.world, in_lanes(m.near()), body, zero3(), {zero3(), 1.0f}), 0);
@@ -124,17 +132,10 @@ DEVICE void load_state(const Mechanism& m, const Tile& tile, float time) {
   }
 }
 
-// The change of a free body's twist. One with contacts keeps the inertia of the step's start, as they do.
-SLOW_PATH Screw body_response(const Mechanism& m, int member, const Screw& impulse) {
-  if (member_step(m, member).item < 0) return {};
-  const BodyLane free(m, member);
-  const Response& response = m.f.node_response[member_step(m, member).node];
-  const bool stays =
-      free.motion.contacts.at<int>(free.lane) ||
-      has(m.member_state(member).flags, BodyFlag::LOCKED_ABOUT_X | BodyFlag::LOCKED_ABOUT_Y | BodyFlag::LOCKED_ABOUT_Z);
-  const Rotation turn = stays ? Rotation{{}, 1.0f} : free.motion.turn.at<Rotation>(free.lane);
-  return {response.inverse_mass * impulse.linear,
-          rotate(turn, response.inverse_inertia * rotate(inverse(turn), impulse.angular))};
+// The change of a free body's twist.
+DEVICE Screw body_response(const Mechanism& m, int member, const Screw& impulse) {
+  const Response& response = member_step(m, member).response;
+  return {response.inverse_mass * impulse.linear, response.inverse_inertia * impulse.angular};
 }
 
 // A free body's velocity changes at once, and not again by a warm start. A robot's does when it is next solved.

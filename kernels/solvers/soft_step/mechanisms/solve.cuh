@@ -190,7 +190,7 @@ SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, int roun
   step.is_weighed = 1;
   sweep_rows(m, step.first_row);
   for (int i = step.first_row; i >= 0; i = row_step(m, i).next)
-    push_row(m, tile, i, row_step(m, i).impulse - row_step(m, i).given);
+    push_row(m, tile, i, (row_impulses(m)[i] = row_step(m, i).impulse) - row_step(m, i).given);
   for_each_robot(m, tile, [&](RobotLane robot) { robot.head.coupling.put(robot.lane, int(Coupling::PUSHED)); });
 }
 

@@ -30,7 +30,6 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
     // Skew hinges lock at the edge of their reach, where the link turns back: at once, if nothing has inertia.
     if (robots.axes[i].crossed_hinges == 3 && !robots.axes[i].cardan)
       properties.armature = max_of(properties.armature, LEAST_SKEW_ARMATURE * own_inertia(robots, i + 2));
-    if (robots.axes[i].has_soft_limits) properties.lower = -INFINITE, properties.upper = INFINITE;
     if (uses(f, Feature::MOTOR_CURVES)) {
       const MotorCurveLanes curve = gather(f.dof_motor_curve, slot);
       properties.max_force = min_of(properties.max_force, select(has_curve(curve), curve.stall_force, Real(INFINITE)));

@@ -56,8 +56,9 @@ DEVICE float rate_for_new_spin(const Fields& f, int index) {
 
 STAGE void request_substeps_for_robot(const Fields& f, const Tile& tile, int index) {
   if (f.topology[f.robot[index].topology].is_chain) solver_counts(f, tile).chains = 1;
-  const float rate = max_of(max_of(f.robot_rate[index], rate_for_new_spin(f, index)),
-                            f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f);
+  const float rate = max_of(
+      max_of(f.robot_rate[index], rate_for_new_spin(f, index)),
+      max_of(f.robot_is_sprung[index] ? ROBOT_SUBSTEP_RATE : 0.0f, f.topology[f.robot[index].topology].substep_rate));
   if (rate > LEAPFROG_SUBSTEP_RATE && f.world_step[f.robot[index].world].active)
     request_substeps(f, tile, f.robot[index].world, rate);
 }
