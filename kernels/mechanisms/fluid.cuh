@@ -7,6 +7,7 @@
 constexpr float PI = 3.14159265f;
 
 DEVICE Float3 others_product(Float3 a) { return next_axis(a) * next_axis(next_axis(a)); }
+DEVICE Float3 diagonal_of(const Sym3T<float>& a) { return {a.xx, a.yy, a.zz}; }
 DEVICE float sum_of(Float3 a) { return a.x + a.y + a.z; }
 DEVICE Float3 fourth_power(Float3 a) { return (a * a) * (a * a); }
 
@@ -24,7 +25,11 @@ DEVICE Screw box_drag(const Member& fluid, const Body& body, const Screw& twist)
   return stokes_drag(fluid.viscosity, sum_of(box) / 3.0f, twist) + -fluid.density * quadratic;
 }
 
-DEVICE Screw ellipsoid_forces(const Member& fluid, const FluidGeom& geom, Float3 radii, const Screw& twist) {
+struct FluidLoad {
+  Screw drag, lift;
+};
+
+DEVICE FluidLoad ellipsoid_forces(const Member& fluid, const FluidGeom& geom, Float3 radii, const Screw& twist) {
   const Float3 v = twist.linear, spin = twist.angular, momentum = geom.added_mass * v;
   const float longest = greatest(radii), middle = sum_of(radii) - longest - least(radii);
   // The sections across the three axes, in a unit that keeps their fourth powers within float32.
@@ -41,13 +46,14 @@ DEVICE Screw ellipsoid_forces(const Member& fluid, const FluidGeom& geom, Float3
   const Float3 slender = splat(middle * square(square(longest))) - moments;
   const float turning =
       (8.0f / 15.0f) * PI * length(spin * (geom.angular_drag * moments + geom.slender_drag * slender));
-  const Screw inertial{cross(momentum, spin) + magnus + kutta - drag * v,
-                       cross(momentum, v) + cross(geom.added_inertia * spin, spin) - turning * spin};
-  return geom.scale * (fluid.density * inertial + stokes_drag(fluid.viscosity, (2.0f / 3.0f) * sum_of(radii), twist));
+  const Screw lift{cross(momentum, spin) + magnus + kutta, cross(momentum, v) + cross(geom.added_inertia * spin, spin)};
+  const Screw viscous = stokes_drag(fluid.viscosity, (2.0f / 3.0f) * sum_of(radii), twist);
+  return {geom.scale * (viscous + -fluid.density * Screw{drag * v, turning * spin}),
+          (geom.scale * fluid.density) * lift};
 }
 
-// About the member's pivot.
-SLOW_PATH Screw fluid_wrench(const Mechanism& m, int index) {
+// About the member's pivot. Drag is cut to what would stop the body in 1 / `rate`, unless that is 0.
+SLOW_PATH Screw fluid_wrench(const Mechanism& m, int index, float rate) {
   const Member& fluid = m.member(index);
   const MemberState& state = m.member_state(index);
   const Body& body = m.f.body[m.body(index)];
@@ -61,8 +67,15 @@ SLOW_PATH Screw fluid_wrench(const Mechanism& m, int index) {
     const BasisT<float> axes = basis_of(at.rotation);
     const Screw twist = state.twist.twist_at(at.position - state.pivot);
     const Screw local{axes.to_local(twist.linear - wind), axes.to_local(twist.angular)};
-    const Screw load = fluid.fluid_geom_count ? ellipsoid_forces(fluid, *geom, m.site(geom->site).size, local)
-                                              : box_drag(fluid, body, local);
+    FluidLoad parts = fluid.fluid_geom_count ? ellipsoid_forces(fluid, *geom, m.site(geom->site).size, local)
+                                             : FluidLoad{box_drag(fluid, body, local), {}};
+    if (const float share = rate / float(max_of(fluid.fluid_geom_count, 1)); share > 0.0f) {
+      const Sym3T<float> inertia =
+          from_principal(basis_of(inverse(at.rotation) * state.rotation * body.axes), body.moments);
+      parts.drag = {clamp_to_box(parts.drag.linear, share * body.mass * magnitudes(local.linear)),
+                    clamp_to_box(parts.drag.angular, share * diagonal_of(inertia) * magnitudes(local.angular))};
+    }
+    const Screw load = parts.drag + parts.lift;
     sum += Screw{axes.to_world(load.linear), axes.to_world(load.angular)}.wrench_from(at.position - state.pivot);
   }
   return sum;

@@ -136,6 +136,10 @@ PASSIVE = {
     "free friction": brick(_THROWN, joint='type="free" frictionloss="0.05"'),
     "soft limit": arm(shoulder='range="-0.2 0.2" solreflimit="0.1 0.4" margin="0.05"'),
     "water": arm('<option density="1000" viscosity="0.5"/>'),
+    "mesh in a fluid": brick(
+        f'<asset><mesh name="wedge" vertex="0 0 0 .3 0 0 0 .2 0 0 0 .1"/></asset><option density="100"/>{_THROWN}',
+        geom='fluidshape="ellipsoid"',
+    ).replace('type="box" size="0.1 0.06 0.03"', 'type="mesh" mesh="wedge"'),
     "wind": brick(f'<option density="30" viscosity="0.1" wind="3 -2 1"/>{_THROWN}'),
     "ellipsoid in a fluid": brick(
         f'<option density="100" viscosity="0.1" wind="1 0 0"/>{_THROWN}', geom='fluidshape="ellipsoid"'

@@ -96,7 +96,6 @@ constexpr int MAX_SWEEP_ITERATIONS = 32;
 constexpr int MAX_SWEEP_HITS = 8;  // in a substep; then the body waits for the next
 
 // Mechanisms.
-constexpr float ABRUPT_DRAG = 0.1f;  // of a velocity, in one substep
 constexpr int MOST_ROW_SWEEPS = 50;
 constexpr float ROW_TOLERANCE = 1.0e-4f;  // of the rows' impulses: sweeps end when one changes them by less
 constexpr int MOST_ROW_ROUNDS = 32;       // of solving the rows and pivoting the joints in turn

@@ -8,7 +8,7 @@ from ovphysx.importing.blueprint import Blueprint, Element, Inertial, Link, Scen
 from ovphysx.importing.documents import Document
 from ovphysx.importing.mjcf.actuators import read_actuators
 from ovphysx.importing.mjcf.equalities import read_equalities
-from ovphysx.importing.mjcf.geoms import read_filters, read_shapes
+from ovphysx.importing.mjcf.geoms import primitive, read_filters, read_shapes
 from ovphysx.importing.mjcf.joints import read_joints, soften_limits
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 from ovphysx.importing.mjcf.parts import Parts
@@ -123,10 +123,14 @@ def _read_fluid(parts: Parts) -> None:
             blueprint.set(link, {"ovphysx:fluid:enabled": False})
     for geom in np.flatnonzero(model.geom_fluid[:, 0] > 0):
         shape, link = parts.shapes[geom], parts.links[model.geom_bodyid[geom]]
-        if shape.kind == "Mesh":
-            blueprint.note(link, f"the fluidshape of the mesh {shape.name} is left out")
-        elif link.motion == "dynamic":
-            blueprint.set(shape, {"ovphysx:fluid:coefficients": model.geom_fluid[geom].tolist()})
+        if link.motion != "dynamic":
+            continue
+        if shape.kind == "Mesh":  # MuJoCo takes its bounding box
+            pose, size = pose_of(model.geom_pos[geom], model.geom_quat[geom]), float3(model.geom_size[geom])
+            shape = primitive(f"{shape.name}_fluid", "box", pose, size) or shape
+            shape.is_drawn = False
+            link.shapes.append(shape)
+        blueprint.set(shape, {"ovphysx:fluid:coefficients": model.geom_fluid[geom].tolist()})
 
 
 def _read_keyframes(parts: Parts) -> None:

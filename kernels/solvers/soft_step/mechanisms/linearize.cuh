@@ -158,17 +158,8 @@ SLOW_PATH void push_through_fluid(const Mechanism& m, const Tile& tile, int i, f
   const MemberState& state = m.member_state(i);
   const Body& body = m.f.body[m.body(i)];
   Screw impulse{};
-  if (member.density > 0.0f || member.viscosity > 0.0f) impulse = h * fluid_wrench(m, i);
-  if (member_step(m, i).item >= 0) {
-    const Screw change = body_response(m, i, impulse);
-    const auto cut = [](Float3 push, Float3 gain, Float3 velocity) {
-      const float along = dot(push, velocity), first = dot(push, gain);
-      const bool is_abrupt = length_squared(gain) > square(ABRUPT_DRAG) * length_squared(velocity);  // lift is not
-      return is_abrupt && along < 0.0f && first > -along ? (-along / first) * push : push;
-    };
-    impulse = {cut(impulse.linear, change.linear, state.twist.linear - rotate(m.member_state(0).rotation, member.wind)),
-               cut(impulse.angular, change.angular, state.twist.angular)};
-  }
+  if (member.density > 0.0f || member.viscosity > 0.0f)
+    impulse = h * fluid_wrench(m, i, member_step(m, i).item >= 0 ? 1.0f / h : 0.0f);
   if (!has(state.flags, BodyFlag::NO_GRAVITY)) {
     const Screw lift{(-h * member.gravity_compensation * body.mass) * m.f.world[m.own.world].gravity, {}};
     impulse += lift.wrench_from(state.position + rotate(state.rotation, body.center) - state.pivot);
@@ -209,7 +200,7 @@ STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
     if (const float mass = drifting_mass(m, row, own.law.damping); mass > 0.0f)
       own.law.impulse -= step.h * mass * drift_of(m, tile, m.length(row.length));
     own.next = step.first_row, step.first_row = i;
-    push_row(m, tile, i, own.impulse = clamp(impulses[i], law.lower, law.upper));
+    push_row(m, tile, i, impulses[i] = own.given = clamp(impulses[i], law.lower, law.upper));
   }
 }
 

@@ -10,6 +10,7 @@
 // The factors hold for the robots' present active sets. So rows and robots take turns until no joint pivots.
 #pragma once
 #include "solvers/soft_step/mechanisms/linearize.cuh"
+#include "solvers/soft_step/robots/delassus.cuh"
 #include "solvers/soft_step/robots/substep.cuh"
 
 struct Coupling {
@@ -29,10 +30,6 @@ struct FreedomStep {
 DEVICE FreedomStep* freedom_steps(const Mechanism& m) {
   return scratch_at<FreedomStep, FREEDOM_STEP_WIDTH>(m.f.freedom_step, m.own.first_freedom_slot);
 }
-
-struct PackedSym6 {
-  float upper[21];
-};
 
 SLOW_PATH void factor_base(const Mechanism& m, const Tile& tile, int member, FreedomStep* steps) {
   float w[6][6];
@@ -137,7 +134,8 @@ DEVICE void weigh(RowLaw& law, float inverse_mass) {
   law.impulse *= scale, law.damping *= scale;
 }
 
-DEVICE void sweep_rows(const Mechanism& m, int first) {
+// Returns whether the impulses had to change.
+DEVICE bool sweep_rows(const Mechanism& m, int first) {
   FreedomStep* steps = freedom_steps(m);
   float last = 0.0f;
   for (int sweep = 0; sweep < MOST_ROW_SWEEPS; ++sweep) {
@@ -152,7 +150,8 @@ DEVICE void sweep_rows(const Mechanism& m, int first) {
       own.impulse += own.change, entries.apply(steps, own.change);
       changes += own.inverse_mass * square(own.change), impulses += own.inverse_mass * square(own.impulse);
     }
-    if (!(changes > square(ROW_TOLERANCE) * impulses) || row_step(m, first).next < 0) return;
+    if (changes <= square(ROW_TOLERANCE) * impulses) return sweep > 0;
+    if (!is_finite(changes) || row_step(m, first).next < 0) break;
     const float momentum = changes < last && sweep + 1 < MOST_ROW_SWEEPS ? changes / last : 0.0f;
     for (int i = first; i >= 0; i = row_step(m, i).next) {
       RowStep& own = row_step(m, i);
@@ -162,6 +161,7 @@ DEVICE void sweep_rows(const Mechanism& m, int first) {
     }
     last = changes;
   }
+  return true;
 }
 
 // Calls `visit(robot)` for each link among the members, and so for a robot maybe more than once.
@@ -174,23 +174,27 @@ template <class Visit> DEVICE void for_each_robot(const Mechanism& m, const Tile
 SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, int round) {
   MechanismStep& step = step_of(f, index);
   const Mechanism m(f, index);
-  bool is_stale = round == 0;
+  bool is_stale = !step.is_weighed;
   for_each_robot(m, tile,
                  [&](RobotLane robot) { is_stale |= robot.head.coupling.at<int>(robot.lane) == Coupling::PIVOTED; });
-  if (!is_stale) return;
-  load_factors(m, tile);
+  if (round && !is_stale) return;
+  if (is_stale) load_factors(m, tile);
+  for (int i = 0; !is_stale && i < m.type.stepped_freedoms; ++i) freedom_steps(m)[i].speed = 0.0f;
   for (int i = step.first_row; i >= 0; i = row_step(m, i).next) {
     const MechanismRow& row = m.row(i);
     RowStep& own = row_step(m, i);
-    const float free_inverse_mass = factor_row(m, row, own);
+    const float free_inverse_mass = is_stale ? factor_row(m, row, own) : 0.0f;
     if (!step.is_weighed) weigh(own.law, free_inverse_mass);
-    own.given = own.impulse, own.speed = present_speed(m, tile, row.length);
+    own.impulse = own.given, own.speed = present_speed(m, tile, row.length);
     if (row.other_length >= 0) own.speed += own.law.other_share * present_speed(m, tile, row.other_length);
   }
   step.is_weighed = 1;
-  sweep_rows(m, step.first_row);
-  for (int i = step.first_row; i >= 0; i = row_step(m, i).next)
-    push_row(m, tile, i, (row_impulses(m)[i] = row_step(m, i).impulse) - row_step(m, i).given);
+  if (!sweep_rows(m, step.first_row) && !is_stale) return;
+  for (int i = step.first_row; i >= 0; i = row_step(m, i).next) {
+    RowStep& own = row_step(m, i);
+    push_row(m, tile, i, own.impulse - own.given);
+    row_impulses(m)[i] = own.given = own.impulse;
+  }
   for_each_robot(m, tile, [&](RobotLane robot) { robot.head.coupling.put(robot.lane, int(Coupling::PUSHED)); });
 }
 

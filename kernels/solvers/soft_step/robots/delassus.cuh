@@ -4,45 +4,65 @@
 #include "solvers/soft_step/robots/scheduling.cuh"
 #include "solvers/soft_step/endpoint.cuh"
 
+struct PackedSym6 {
+  float upper[21];
+};
+
 // For two links of one robot. Unit impulses climb from each to their common ancestor, and only their difference goes
-// on. Subtracting whole responses instead would leave little but rounding.
+// on. Subtracting whole responses instead would leave little but rounding. Here the lanes are the six impulses.
 SLOW_PATH DelassusBlock delassus_between(const Fields& f, const Tile& tile, int body_a, int body_b, Vertex arm_a,
                                          Vertex arm_b) {
+  constexpr int GROUPS = (6 + LANES - 1) / LANES;
   const int home = f.link[body_a].lane_slot, slot = are_lanes_sorted(f, tile) ? f.sorted_slot[home] : home;
-  const Robots robots = stepped_robots(f, tile, slot - slot % LANES);
+  const int own = slot % LANES;
+  const Robots robots = stepped_robots(f, tile, slot - own);
+  const auto vector = [&](const Column<Vec3>& column) { return in_lanes(column.at<Float3>(own)); };
   int at[2] = {f.link[body_a].axis, f.link[body_b].axis};
-  Spatial impulses[2][6];
+  Spatial impulses[2][GROUPS];
   for (int side = 0; side < 2; ++side) {
-    const Vec3 arm = robots.frames[at[side]].link.arm.get() + in_lanes((side ? arm_b : arm_a).position);
-    Vec3 unit{1.0f, 0.0f, 0.0f};
-    for (int k = 0; k < 3; ++k, unit = next_axis(unit))
-      impulses[side][k] = {unit, cross(arm, unit)}, impulses[side][3 + k] = {zero3(), unit};
+    const Vec3 arm = vector(robots.frames[at[side]].link.arm) + in_lanes((side ? arm_b : arm_a).position);
+    UNROLL for (int group = 0; group < GROUPS; ++group) {
+      const auto is = [&](int k) { return select(lane_numbers() + group * LANES == k, Real(1.0f), Real(0.0f)); };
+      impulses[side][group] = wrench_from({{is(0), is(1), is(2)}, {is(3), is(4), is(5)}}, arm);
+    }
   }
-  Sym6 w{};
+  Real w[6][GROUPS];
+  UNROLL for (int i = 0; i < 6 * GROUPS; ++i) w[i % 6][i / 6] = 0.0f;
   while (at[0] != at[1]) {
     const int side = at[1] > at[0];
     const Axis& axis = robots.axes[at[side]];
     const Frame& frame = robots.frames[at[side]];
-    Real joint_impulses[6];
-    UNROLL for (int k = 0; k < 6; ++k) {
-      Spatial& impulse = impulses[side][k];
+    Real joint_impulses[GROUPS];
+    UNROLL for (int group = 0; group < GROUPS; ++group) {
+      Spatial& impulse = impulses[side][group];
       if (axis.dof >= 0) {
-        joint_impulses[k] = MotionSubspace(axis, frame).effort(impulse),
-        impulse = impulse - joint_impulses[k] * frame.reaction.get();
-        UNROLL for (int j = 0; j <= k; ++j) w(j, k) +=
-            joint_impulses[j] * (joint_impulses[k] * frame.inverse_inertia.get());
+        const Twist reaction = frame.reaction.at<Twist>(own);
+        const Real u = joint_impulses[group] =
+            dot(vector(frame.direction), axis.kind == AxisKind::SLIDE ? impulse.linear : impulse.angular);
+        impulse = impulse - u * Spatial{in_lanes(reaction.linear), in_lanes(reaction.angular)};
+        UNROLL for (int j = 0; j < 6; ++j) {
+          if (j / LANES <= group)
+            w[j][group] += lane(joint_impulses[j / LANES], j % LANES) * (u * frame.inverse_inertia.at<float>(own));
+        }
       }
-      impulse = wrench_from(impulse, frame.offset.get());
+      impulse = wrench_from(impulse, vector(frame.offset));
     }
     at[side] = axis.parent;
   }
-  DelassusBlockLanes found{};
-  ROLLED for (int k = 0; k < 6; ++k) {
-    impulses[0][k] = impulses[0][k] - impulses[1][k];
-    const Spatial response = robots.frames[at[0]].matrix.get() * impulses[0][k];
-    ROLLED for (int j = 0; j <= k; ++j) found.upper[Sym6::place(j, k)] = w(j, k) + dot(impulses[0][j], response);
+  const PackedSym6 shared = robots.frames[at[0]].matrix.at<PackedSym6>(own);
+  Sym6 matrix;
+  UNROLL for (int i = 0; i < 21; ++i) matrix.upper[i] = shared.upper[i];
+  DelassusBlock found{};
+  ROLLED for (int group = 0; group < GROUPS; ++group) {
+    const Spatial response = matrix * (impulses[0][group] = impulses[0][group] - impulses[1][group]);
+    const int end = min_of(6, (group + 1) * LANES);
+    for (int j = 0; j < end; ++j) {
+      const Twist one = lane(impulses[0][j / LANES], j % LANES);
+      const Real row = w[j][group] + dot(Spatial{in_lanes(one.linear), in_lanes(one.angular)}, response);
+      for (int k = max_of(j, group * LANES); k < end; ++k) found.upper[Sym6::place(j, k)] = lane(row, k % LANES);
+    }
   }
-  return lane(found, slot % LANES);
+  return found;
 }
 
 struct RegularizedDelassus {
