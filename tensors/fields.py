@@ -165,7 +165,7 @@ FIELDS = (
     Field("actuator_history", "actuator", m.CONTROL_HISTORY, STATE, needs=Feature.DELAYS),
     Field("actuator_is_written", "actuator", "float", SCRATCH),  # maybe with the very control that it had
     Field("member_state", "member_slot", "float", SCRATCH, 17),  # these four: see kernels/mechanisms/mechanism.cuh
-    Field("freedom_state", "freedom_slot", "float", SCRATCH, 3),
+    Field("freedom_state", "freedom_slot", "float", SCRATCH, 5),
     Field("length_state", "length_slot", "float", SCRATCH, 5),
     Field("term_wrench", "term_slot", "float", SCRATCH, 6),
     # Scheduling.

@@ -7,9 +7,13 @@
 #pragma once
 #include "mechanisms/wrapping.cuh"
 
-// Adds a force at a point, and a torque, to a term's wrench.
-DEVICE void add_to_term(const Mechanism& m, int term, Float3 point, const Screw& load) {
-  m.wrench(term) += load.wrench_from(point - m.member_state(m.site(m.term(term).site).member).pivot);
+// A force at a point, and a torque, about the pivot of a term's member.
+DEVICE Screw wrench_of(const Mechanism& m, int term, Float3 point, const Screw& load) {
+  return load.wrench_from(point - m.member_state(m.site(m.term(term).site).member).pivot);
+}
+
+DEVICE void set_term(const Mechanism& m, int term, Float3 point, const Screw& load) {
+  m.wrench(term) = wrench_of(m, term, point, load);
 }
 
 DEVICE float measure_path(const Mechanism& m, const Length& path) {
@@ -17,20 +21,23 @@ DEVICE float measure_path(const Mechanism& m, const Length& path) {
   float sum = 0.0f;
   Float3 last = m.placed(m.term(path.first_term).site).position;
   int last_term = path.first_term;
-  const auto run_to = [&](int term, Float3 point, float weight) {
-    const Float3 pull = weight * normalized(point - last);
-    add_to_term(m, term, point, {pull, {}}), add_to_term(m, last_term, last, {-pull, {}});
-    sum += weight * length(point - last), last = point, last_term = term;
-  };
+  Screw arriving{};  // what the stretch before it does to the last term
   for (int at = path.first_term + 1; at < end; ++at) {
     const Term& term = m.term(at);
-    if (!term.wraps) {
-      run_to(at, m.placed(term.site).position, term.coefficient);
-    } else if (const Wrap way = wrap(m, term, last, m.placed(m.term(at + 1).site).position); way.touches) {
-      run_to(at, way.from, term.coefficient);
-      sum += term.coefficient * way.arc, last = way.to;
+    const Float3 place = m.placed(term.site).position;
+    const Wrap way =
+        term.wraps ? wrap(m, term, last, m.placed(m.term(at + 1).site).position) : Wrap{true, place, place, 0.0f};
+    if (!way.touches) {
+      m.wrench(at) = {};
+      continue;
     }
+    const float stretch = length(way.from - last);
+    const Float3 pull = (term.coefficient / max_of(stretch, TINY)) * (way.from - last);
+    m.wrench(last_term) = arriving + wrench_of(m, last_term, last, {-pull, {}});
+    arriving = wrench_of(m, at, way.from, {pull, {}});
+    sum += term.coefficient * (stretch + way.arc), last = way.to, last_term = at;
   }
+  m.wrench(last_term) = arriving;
   return sum;
 }
 
@@ -39,8 +46,8 @@ DEVICE float measure_path(const Mechanism& m, const Length& path) {
 DEVICE float measure_frame(const Mechanism& m, const Length& gear) {
   const Placement moving = m.placed(m.term(gear.first_term).site), base = m.placed(m.term(gear.first_term + 1).site);
   const Screw load{rotate(base.rotation, gear.linear), rotate(base.rotation, gear.angular)};
-  add_to_term(m, gear.first_term, moving.position, load);
-  add_to_term(m, gear.first_term + 1, base.position, -1.0f * load);
+  set_term(m, gear.first_term, moving.position, load);
+  set_term(m, gear.first_term + 1, base.position, -1.0f * load);
   const float along = dot(load.linear, moving.position - base.position);
   if (length_squared(gear.angular) == 0.0f) return along;
   return along + dot(gear.angular, rotation_vector(inverse(base.rotation) * moving.rotation));
@@ -55,21 +62,20 @@ DEVICE float measure_slider_crank(const Mechanism& m, const Length& crank) {
   const float along = root(max_of(square(crank.offset) - square(local.x) - square(local.y), 0.0f));
   const float lean = along > 0.0f ? 1.0f / along : 0.0f;
   const Float3 force = rotate(slider.rotation, Float3{lean * local.x, lean * local.y, 1.0f});
-  add_to_term(m, crank.first_term, pin, {force, {}}), add_to_term(m, crank.first_term + 1, pin, {-force, {}});
+  set_term(m, crank.first_term, pin, {force, {}}), set_term(m, crank.first_term + 1, pin, {-force, {}});
   return local.z - along;
 }
 
 DEVICE void measure_thrust(const Mechanism& m, const Length& gear) {
   const Placement at = m.placed(m.term(gear.first_term).site);
   const Rotation fixed = m.member_state(0).rotation;
-  add_to_term(m, gear.first_term, at.position,
-              {rotate(gear.kind == LengthKind::THRUST ? at.rotation : fixed, gear.linear),
-               rotate(gear.kind == LengthKind::FREE_JOINT_IN_PARENT ? fixed : at.rotation, gear.angular)});
+  set_term(m, gear.first_term, at.position,
+           {rotate(gear.kind == LengthKind::THRUST ? at.rotation : fixed, gear.linear),
+            rotate(gear.kind == LengthKind::FREE_JOINT_IN_PARENT ? fixed : at.rotation, gear.angular)});
 }
 
 SLOW_PATH LengthState measure_between_bodies(const Mechanism& m, const Length& length) {
   const int end = length.first_term + length.term_count;
-  for (int at = length.first_term; at < end; ++at) m.wrench(at) = {};
   LengthState state{};
   if (length.kind == LengthKind::PATH) state.value = measure_path(m, length);
   if (length.kind == LengthKind::FRAME) state.value = measure_frame(m, length);

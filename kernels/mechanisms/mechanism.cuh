@@ -30,6 +30,7 @@ struct MemberState {
 
 struct FreedomState {
   float position, residual, speed;
+  float impulse, motor_impulse;  // that a solver has yet to give it
 };
 
 struct LengthState {

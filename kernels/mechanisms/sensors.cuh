@@ -270,7 +270,7 @@ STAGE void read_sensors(const Fields& f, const Tile& tile, int index) {
   for (int i = 0; i < m.type.freedom_count; ++i) {
     if (m.freedom(i).dof < 0) continue;
     const DofState& state = f.dof_state[m.dof_slot(i)];
-    m.freedom_state(i) = {state.position, state.residual, state.velocity};
+    m.freedom_state(i) = {state.position, state.residual, state.velocity, 0.0f, 0.0f};
   }
   measure_lengths(m, m.type.length_count);
   find_actuator_forces(m);

@@ -117,7 +117,7 @@ FIELDS = (
     Field("joint_jacobian", "joint_row", JOINT_JACOBIAN, SCRATCH),
     # The structs of these are in the folder `mechanisms`.
     Field("mechanism_step", "mechanism", "float", SCRATCH, 5),
-    Field("member_step", "member_slot", "float", SCRATCH, 13),
+    Field("member_step", "member_slot", "float", SCRATCH, 19),
     Field("freedom_step", "freedom_slot", "float", SCRATCH, 22),
     Field("actuator_step", "actuator", "float", SCRATCH, 5),
     Field("row_impulse", "row_slot", "float", SCRATCH),

@@ -57,5 +57,5 @@ DEVICE float drifting_mass(const Mechanism& m, const MechanismRow& row, float da
   const int kind = m.length(row.length).kind;
   if (kind == LengthKind::JOINTS) return 0.0f;
   if (row.kind == RowKind::SPRING) return m.tendon(row.item).armature;
-  return kind != LengthKind::PATH && row.kind != RowKind::ACTUATOR ? damping : 0.0f;
+  return kind != LengthKind::PATH ? damping : 0.0f;
 }

@@ -86,74 +86,92 @@ DEVICE void adjust_drive(const Mechanism& m, const Tile& tile, int i, float inpu
   if (uses(m.f, Feature::MOTOR_CURVES)) robot.add(dof.motor_impulse, middle);
 }
 
-DEVICE bool is_only_a_drive(const Mechanism& m, int i) {
-  const Transmission& transmission = m.transmission(i);
-  const Length& joint = m.length(transmission.length);
-  return transmission.servo && transmission.dynamics == Dynamics::NONE && joint.most_force >= UNLIMITED &&
-         joint.least_force <= -UNLIMITED && m.actuator(i).force_range[0] == -m.actuator(i).force_range[1];
+DEVICE void push_row(const Mechanism& m, int i, float impulse) {
+  const MechanismRow& row = m.row(i);
+  push_length(m, row.length, impulse, false);
+  if (row.other_length >= 0) push_length(m, row.other_length, row_step(m, i).law.other_share * impulse, false);
 }
 
-DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, float h) {
+// Lists a row that acts, with its last impulse as a warm start.
+DEVICE void start_row(const Mechanism& m, MechanismStep& step, int i, const RowLaw& law) {
+  RowStep& own = row_step(m, i);
+  own.law = law, own.next = step.first_row, step.first_row = i;
+  push_row(m, i, row_impulses(m)[i] = own.given = clamp(row_impulses(m)[i], law.lower, law.upper));
+}
+
+DEVICE bool shares_range(const Length& length) {
+  return length.most_force < UNLIMITED || length.least_force > -UNLIMITED;
+}
+
+// Returns the force that it gives. One that resists motion is a row, and any other is explicit.
+DEVICE float apply_actuator(const Mechanism& m, const Tile& tile, MechanismStep& step, int i, float input,
+                            const ActuatorForce& along, Interval range) {
+  const Transmission& transmission = m.transmission(i);
+  const LengthState& length = m.length_state(transmission.length);
+  const float h = step.h, force = clamp(along.force, range.lower, range.upper) + (along.force - along.force);
+  if (transmission.servo) {
+    adjust_drive(m, tile, i, input, range, h);
+    // Against another actuator, a servo may exceed the joint's range, which is its drive's limit.
+    const float most = m.actuator(i).drive[2], beyond = force - clamp(force, -most, most);
+    if (beyond != 0.0f && m.f.dof[m.dof_slot(transmission.freedom)].max_force == most)
+      push_length(m, transmission.length, h * beyond, true);
+  } else if (along.stiffness + along.damping > 0.0f && range.lower < range.upper && is_finite(force) &&
+             !length.is_disabled) {
+    start_row(m, step, transmission.row,
+              {h * (along.force + along.damping * length.speed), h * along.damping, h * range.lower, h * range.upper,
+               h * h * along.stiffness, 0.0f, 0});
+  } else {
+    row_impulses(m)[transmission.row] = 0.0f;
+    if (!length.is_disabled) push_length(m, transmission.length, h * force, true);
+  }
+  return force;
+}
+
+DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, MechanismStep& step) {
+  bool any_share = false;
   for (int i = 0; i < m.actuator_count(); ++i) {
     const Transmission& transmission = m.transmission(i);
-    if (is_only_a_drive(m, i)) continue;
     const Actuator& actuator = m.actuator(i);
-    ActuatorStep& step = actuator_step(m, i);
+    const bool shares = shares_range(m.length(transmission.length));
+    if (transmission.servo && !transmission.dynamics && !shares && actuator.force_range[0] == -actuator.force_range[1])
+      continue;  // its drive is all there is to it
     LengthState& length = m.length_state(transmission.length);
-    float& input = step.input = control_of(m, i);
+    float input = control_of(m, i);
     if (transmission.dynamics != Dynamics::NONE) {
-      const float before = step.activation;
-      step.activation = next_activation(actuator, transmission.dynamics, before, input, h);
-      input = transmission.acts_early ? step.activation : before + (input - input);
+      const float before = actuator_step(m, i).activation;
+      const float after = actuator_step(m, i).activation =
+          next_activation(actuator, transmission.dynamics, before, input, step.h);
+      input = transmission.acts_early ? after : before + (input - input);
+    }
+    ActuatorForce along{transmission.servo && shares ? servo_force(m, i) : 0.0f, 0.0f, 0.0f};
+    if (!transmission.servo) {
+      const ActuatorForce own = actuator_force(m, i, input, length.value, length.speed);
+      along = {actuator.gear * own.force, square(actuator.gear) * own.stiffness, square(actuator.gear) * own.damping};
     }
     const Interval range = geared_range(actuator);
-    if (transmission.servo) {
-      const bool is_bounded = m.length(transmission.length).most_force < UNLIMITED;
-      step.along = {is_bounded ? servo_force(m, i) : 0.0f, 0.0f, 0.0f};
+    if (shares) {
+      actuator_step(m, i).input = input, actuator_step(m, i).along = along, any_share = true;
+      length.actuation += clamp(along.force, range.lower, range.upper);
     } else {
-      const ActuatorForce own = actuator_force(m, i, input, length.value, length.speed);
-      step.along = {actuator.gear * own.force, square(actuator.gear) * own.stiffness,
-                    square(actuator.gear) * own.damping};
+      apply_actuator(m, tile, step, i, input, along, range);
     }
-    length.actuation += clamp(step.along.force, range.lower, range.upper);
   }
   // Where all actuators of a length share a range, each gets what the others leave of it.
-  for (int i = 0; i < m.actuator_count(); ++i) {
-    const Transmission& transmission = m.transmission(i);
-    if (is_only_a_drive(m, i)) continue;
-    const Length& shared = m.length(transmission.length);
-    LengthState& length = m.length_state(transmission.length);
-    const ActuatorForce along = actuator_step(m, i).along;
+  for (int i = 0; any_share && i < m.actuator_count(); ++i) {
+    const Length& shared = m.length(m.transmission(i).length);
+    if (!shares_range(shared)) continue;
+    float& sum = m.length_state(m.transmission(i).length).actuation;
+    const ActuatorStep& wanted = actuator_step(m, i);
     const Interval own = geared_range(m.actuator(i));
-    const float others = length.actuation - clamp(along.force, own.lower, own.upper);
-    const Interval range{clamp(own.lower, shared.least_force - others, shared.most_force - others),
-                         clamp(own.upper, shared.least_force - others, shared.most_force - others)};
-    const float force = clamp(along.force, range.lower, range.upper) + (along.force - along.force);
-    length.actuation = others + force;
-    if (transmission.servo) {
-      adjust_drive(m, tile, i, actuator_step(m, i).input, range, h);
-      // Against another actuator, a servo may exceed the joint's range, which is its drive's limit.
-      const float most = m.actuator(i).drive[2], beyond = force - clamp(force, -most, most);
-      if (beyond != 0.0f && m.f.dof[m.dof_slot(transmission.freedom)].max_force == most)
-        push_length(m, tile, transmission.length, h * beyond, true);
-    } else if (RowLaw& law = row_step(m, transmission.row).law;
-               along.stiffness + along.damping > 0.0f && range.lower < range.upper && is_finite(force)) {
-      law = {h * (along.force + along.damping * length.speed),
-             h * along.damping,
-             h * range.lower,
-             h * range.upper,
-             h * h * along.stiffness,
-             0.0f,
-             0};
-    } else {
-      law = {};
-      if (force != 0.0f && !length.is_disabled) push_length(m, tile, transmission.length, h * force, true);
-    }
+    const float others = sum - clamp(wanted.along.force, own.lower, own.upper);
+    const float least = shared.least_force - others, most = shared.most_force - others;
+    sum = others + apply_actuator(m, tile, step, i, wanted.input, wanted.along,
+                                  {clamp(own.lower, least, most), clamp(own.upper, least, most)});
   }
 }
 
 // Drag is explicit. On a free body it is cut to what would stop it, since a light one in a thick fluid would overshoot.
-SLOW_PATH void push_through_fluid(const Mechanism& m, const Tile& tile, int i, float h) {
+SLOW_PATH void push_through_fluid(const Mechanism& m, int i, float h) {
   const Member& member = m.member(i);
   const MemberState& state = m.member_state(i);
   const Body& body = m.f.body[m.body(i)];
@@ -164,44 +182,36 @@ SLOW_PATH void push_through_fluid(const Mechanism& m, const Tile& tile, int i, f
     const Screw lift{(-h * member.gravity_compensation * body.mass) * m.f.world[m.own.world].gravity, {}};
     impulse += lift.wrench_from(state.position + rotate(state.rotation, body.center) - state.pivot);
   }
-  push_member(m, tile, i, impulse);
-}
-
-DEVICE void push_row(const Mechanism& m, const Tile& tile, int i, float impulse) {
-  const MechanismRow& row = m.row(i);
-  push_length(m, tile, row.length, impulse, false);
-  if (row.other_length >= 0) push_length(m, tile, row.other_length, row_step(m, i).law.other_share * impulse, false);
+  member_step(m, i).impulse += impulse;
 }
 
 STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
   MechanismStep& step = step_of(f, index);
   if (tile.substep >= step.substeps) return;
   const Mechanism m(f, index);
-  load_state(m, tile, float(tile.substep) * step.h);
+  const float h = step.h;
+  load_state(m, tile, float(tile.substep) * h);
   measure_lengths(m, m.type.stepped_lengths);
   for (int i = 1; i < m.type.stepped_members; ++i) {
     const Member& member = m.member(i);
     if (member.is_pushed && member.density + member.viscosity + magnitude(member.gravity_compensation) > 0.0f)
-      push_through_fluid(m, tile, i, step.h);
+      push_through_fluid(m, i, h);
   }
-  linearize_actuators(m, tile, step.h);
   step.first_row = -1, step.is_weighed = 0;
-  float* const impulses = row_impulses(m);
-  const float h = step.h;
+  linearize_actuators(m, tile, step);
   for (int i = m.type.mechanism_row_count - 1; i >= 0; --i) {
     const MechanismRow& row = m.row(i);
-    const RowLaw law = row.kind == RowKind::ACTUATOR ? row_step(m, i).law : row_law(m, row, h);
+    if (row.kind == RowKind::ACTUATOR) continue;
+    RowLaw law = row_law(m, row, h);
     if (!law.acts() || m.length_state(row.length).is_disabled) {
-      impulses[i] = 0.0f;
+      row_impulses(m)[i] = 0.0f;
       continue;
     }
-    RowStep& own = row_step(m, i);
-    own.law = law;
-    if (const float mass = drifting_mass(m, row, own.law.damping); mass > 0.0f)
-      own.law.impulse -= step.h * mass * drift_of(m, tile, m.length(row.length));
-    own.next = step.first_row, step.first_row = i;
-    push_row(m, tile, i, impulses[i] = own.given = clamp(impulses[i], law.lower, law.upper));
+    if (const float mass = drifting_mass(m, row, law.damping); mass > 0.0f)
+      law.impulse -= h * mass * drift_of(m, tile, m.length(row.length));
+    start_row(m, step, i, law);
   }
+  deliver_impulses(m, tile);
 }
 
 STAGE void commit_mechanism(const Fields& f, const Tile&, int index) {

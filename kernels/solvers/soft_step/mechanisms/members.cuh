@@ -19,6 +19,7 @@ struct MemberStep {
   int item;  // of a free body that the solver moves: its place in `motion`. Else -1
   int node;
   Response response;  // of such a body, in this substep
+  Screw impulse;      // that it has yet to be given
 };
 
 DEVICE MechanismStep& step_of(const Fields& f, int index) {
@@ -63,7 +64,7 @@ DEVICE Screw& node_velocity(const Fields& f, int node) {
 DEVICE bool find_member(const Mechanism& m, const Tile& tile, int member) {
   const Fields& f = m.f;
   const int body = m.body(member), flags = f.body_flags[body];
-  MemberStep& step = member_step(m, member) = {-1, 0, -1, tile.node_of(body), {}};
+  MemberStep& step = member_step(m, member) = {-1, 0, -1, tile.node_of(body), {}, {}};
   m.member_state(member) = m.stored(member);
   if (has(flags, BodyFlag::LINK)) {
     const int home = f.link[body].lane_slot, slot = are_lanes_sorted(f, tile) ? f.sorted_slot[home] : home;
@@ -128,7 +129,7 @@ DEVICE void load_state(const Mechanism& m, const Tile& tile, float time) {
     if (freedom.dof < 0) continue;
     const RobotLane robot(m, tile, freedom.member);
     const FrameDof& dof = robot.frame(freedom.axis).dof;
-    m.freedom_state(i) = {robot(dof.position), robot(dof.residual), robot(dof.speed)};
+    m.freedom_state(i) = {robot(dof.position), robot(dof.residual), robot(dof.speed), 0.0f, 0.0f};
   }
 }
 
@@ -139,7 +140,7 @@ DEVICE Screw body_response(const Mechanism& m, int member, const Screw& impulse)
 }
 
 // A free body's velocity changes at once, and not again by a warm start. A robot's does when it is next solved.
-SLOW_PATH void push_member(const Mechanism& m, const Tile& tile, int member, const Screw& impulse) {
+DEVICE void push_member(const Mechanism& m, const Tile& tile, int member, const Screw& impulse) {
   const MemberStep& step = member_step(m, member);
   if (step.word >= 0) {
     const RobotLane robot(m, tile, member);
@@ -158,19 +159,35 @@ SLOW_PATH void push_member(const Mechanism& m, const Tile& tile, int member, con
   unconstrained.linear += change.linear, unconstrained.angular += change.angular;
 }
 
-DEVICE void push_length(const Mechanism& m, const Tile& tile, int index, float impulse, bool is_motor) {
-  const Length& length = m.length(index);
-  for (int at = length.first_term; at < length.first_term + length.term_count; ++at) {
+DEVICE void push_length(const Mechanism& m, int index, float impulse, bool is_motor) {
+  const int first = m.length(index).first_term, end = first + m.length(index).term_count;
+  for (int at = first; at < end; ++at) {
     const Term& term = m.term(at);
     if (term.freedom < 0) continue;
     if (term.site >= 0) {
-      push_member(m, tile, m.site(term.site).member, impulse * m.wrench(at));
-      continue;
+      member_step(m, m.site(term.site).member).impulse += impulse * m.wrench(at);
+    } else {
+      FreedomState& joint = m.freedom_state(term.freedom);
+      (is_motor ? joint.motor_impulse : joint.impulse) += term.coefficient * impulse;
     }
-    const RobotLane robot(m, tile, m.freedom(term.freedom).member);
-    FrameDof& dof = robot.frame(m.freedom(term.freedom).axis).dof;
-    robot.add(dof.passive_impulse, term.coefficient * impulse);
-    if (is_motor && uses(m.f, Feature::MOTOR_CURVES)) robot.add(dof.motor_impulse, term.coefficient * impulse);
+  }
+}
+
+// Impulses are summed first, because the solver's storage is slow to reach one lane at a time.
+SLOW_PATH void deliver_impulses(const Mechanism& m, const Tile& tile) {
+  for (int i = 1; i < m.type.stepped_members; ++i) {
+    Screw& impulse = member_step(m, i).impulse;
+    if (m.member(i).is_pushed && impulse.power(impulse) != 0.0f) push_member(m, tile, i, impulse);
+    impulse = {};
+  }
+  for (int i = 0; i < m.type.stepped_freedoms; ++i) {
+    FreedomState& joint = m.freedom_state(i);
+    if (m.freedom(i).dof < 0 || (joint.impulse == 0.0f && joint.motor_impulse == 0.0f)) continue;
+    const RobotLane robot(m, tile, m.freedom(i).member);
+    FrameDof& dof = robot.frame(m.freedom(i).axis).dof;
+    robot.add(dof.passive_impulse, joint.impulse + joint.motor_impulse);
+    if (uses(m.f, Feature::MOTOR_CURVES)) robot.add(dof.motor_impulse, joint.motor_impulse);
+    joint.impulse = joint.motor_impulse = 0.0f;
   }
 }
 

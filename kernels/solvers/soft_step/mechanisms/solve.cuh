@@ -192,9 +192,10 @@ SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, int roun
   if (!sweep_rows(m, step.first_row) && !is_stale) return;
   for (int i = step.first_row; i >= 0; i = row_step(m, i).next) {
     RowStep& own = row_step(m, i);
-    push_row(m, tile, i, own.impulse - own.given);
+    push_row(m, i, own.impulse - own.given);
     row_impulses(m)[i] = own.given = own.impulse;
   }
+  deliver_impulses(m, tile);
   for_each_robot(m, tile, [&](RobotLane robot) { robot.head.coupling.put(robot.lane, int(Coupling::PUSHED)); });
 }
 
