@@ -5,7 +5,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 KERNELS := $(shell find kernels -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 GENERATORS := tools/build_kernels.py $(shell find kernels/solvers -name '*.py') kernels/codegen.py kernels/program.py \
-              kernels/step.py kernels/cpu/compiler.py $(addprefix tensors/,fields.py flags.py joint_records.py records.py schema.py)
+              kernels/step.py kernels/cpu/compiler.py $(addprefix tensors/,fields.py flags.py schema.py) \
+              $(wildcard tensors/*records.py)
 
 .PHONY: setup demo view test lint docs bench sanitize soak check-packages gpu-check gpu-kernels
 .DELETE_ON_ERROR:
@@ -18,7 +19,7 @@ demo: setup
 view: setup .venv/has-view
 	$(BIN)/python -m ovphysx view $(ARGS)
 
-test: setup .venv/has-test .venv/has-cupy
+test: setup .venv/has-test .venv/has-cupy .venv/has-suite
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # The tutorials are checked against PyTorch's and JAX's own annotations, and the manual's hooks against MkDocs's.
@@ -78,6 +79,11 @@ endef
 
 .venv/has-%: pyproject.toml .venv/pyvenv.cfg | .venv/built
 	$(call install,["project"]["optional-dependencies"]["$*"])
+	@touch $@
+
+# The tests read only its models, and its dependencies would have to be compiled on the newest Pythons.
+.venv/has-suite: .venv/has-test
+	$(PIP) --no-deps "dm-control>=1.0.54"
 	@touch $@
 
 # CuPy's builds overwrite each other, so the one that is there stays. Otherwise the driver, or its absence, chooses.

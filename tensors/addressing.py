@@ -36,7 +36,10 @@ class MechanismRows(Protocol):
     first: dict[str, Column]  # of its run in each of its own domains, with one more entry for the end
     type_index: Column
     outlines: list[MechanismOutline]
-    tendon_names: Column  # by the rows of the tendon fields
+
+    @property
+    def tendon_names(self) -> Column:
+        """By the rows of the tendon fields."""
 
     def tendons_of(self, robots: Indices, kind: str) -> Indices:
         """[robots, tendons]: the rows of their "fixed" or "spatial" ones, padded with -1."""

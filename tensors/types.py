@@ -178,7 +178,7 @@ ROBOT_SPECS = {
     _T.ARTICULATION_DOF_MOTOR_CURVE: TensorSpec("dof_motor_curve", _DIRECT, _AMOUNT, needs=Feature.MOTOR_CURVES),
     _T.ARTICULATION_DOF_DELAY: TensorSpec("dof_delay", Watch.DOF_DELAY, (validity.DELAY,), needs=Feature.DELAYS),
     **{
-        _T[f"ARTICULATION_{kind}_TENDON_{member}".upper()]: TensorSpec(
+        getattr(_T, f"ARTICULATION_{kind}_TENDON_{member}".upper()): TensorSpec(
             "tendon", _DIRECT, rules, member=member, tendons=kind
         )
         for kind in _TENDON_KINDS

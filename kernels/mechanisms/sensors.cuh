@@ -188,6 +188,14 @@ DEVICE float actuation_of_joint(const Mechanism& m, int coordinate) {
   return clamp(sum, m.length(coordinate).least_force, m.length(coordinate).most_force);
 }
 
+// Without their gears, as in MuJoCo.
+DEVICE float actuation_of_tendon(const Mechanism& m, int length) {
+  float sum = 0.0f;
+  for (int i = 0; i < m.actuator_count(); ++i)
+    sum += m.transmission(i).length == length ? m.f.actuator_force[m.own.first_actuator + i] : 0.0f;
+  return sum;
+}
+
 DEVICE Rotation read_sensor(const Mechanism& m, int index, const Sensor& sensor) {
   const auto geared = [&](float LengthState::* part) {
     return as_reading(m.actuator(sensor.item).gear * m.length_state(m.transmission(sensor.item).length).*part);
@@ -200,7 +208,7 @@ DEVICE Rotation read_sensor(const Mechanism& m, int index, const Sensor& sensor)
     case SensorKind::SPEED:
       return as_reading(m.length_state(sensor.item).speed);
     case SensorKind::ACTUATION:
-      return as_reading(sensor.reference ? actuation_of_joint(m, sensor.item) : m.length_state(sensor.item).actuation);
+      return as_reading(sensor.reference ? actuation_of_joint(m, sensor.item) : actuation_of_tendon(m, sensor.item));
     case SensorKind::ACTUATORPOS:
       return geared(&LengthState::value);
     case SensorKind::ACTUATORVEL:

@@ -60,15 +60,13 @@ def with_bodies(mechanisms: NestedTable, renumbered: Callable[[Column], Column])
 def with_present_state(present: NestedTable, old: NestedTable, new: NestedTable, rows: Column) -> NestedTable:
     """Merges three ways, as `merged` does. `rows` are the new mechanisms' among the old, which have the same sizes."""
     kept = np.flatnonzero(rows >= 0)
-    result = new.having(
-        **merged(*(each.only(*MECHANISM_STATE_FIELDS) for each in (present, old, new)), rows)[0].columns
-    )
+    now, before, after = (each.only(*MECHANISM_STATE_FIELDS) for each in (present, old, new))
+    result = new.having(**merged(now, before, after, rows)[0].columns)
     for domain in PART_STATE_FIELDS:
         parts = np.full(len(new.groups[domain]), -1)
         parts[new.rows_in(domain, kept)] = old.rows_in(domain, rows[kept])
-        result = result.having_parts(
-            domain, **merged(*(each.groups[domain] for each in (present, old, new)), parts)[0].columns
-        )
+        own, _ = merged(present.groups[domain], old.groups[domain], new.groups[domain], parts)
+        result = result.having_parts(domain, **own.columns)
     return result
 
 

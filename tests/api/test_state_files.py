@@ -82,12 +82,20 @@ def test_version_1_is_migrated_whole(path):
             if name.startswith("solver.")
         }
         added = {"solver", "contact.response_time", "contact.is_loaded"}
+        added |= set(new) - set(np.load(DATA / "state_2.npz"))
         assert {renamed.get(name, name) for name in set(new) - added} == set(old)
         for name in set(new) - added - {"ovphysx_state_version"}:
             np.testing.assert_array_equal(new[name], old[renamed.get(name, name)], name)
         assert new["solver"].tobytes() == b"soft_step"
         assert_same_bits(new["contact.response_time"], 1 / old["contact.stiffness"])
         assert new["contact.is_loaded"].tolist() == (old["contact.last_load"] > 0).tolist()
+
+
+def test_version_2_is_migrated_whole(path):
+    State.load(DATA / "state_2.npz").save(path)
+    with np.load(DATA / "state_2.npz") as old, np.load(path) as new:
+        for name in set(old) - {"ovphysx_state_version"}:
+            np.testing.assert_array_equal(new[name], old[name], name)
 
 
 def test_the_stored_members_are_those_of_the_sample(path, arrays):

@@ -86,6 +86,7 @@ ACTUATORS = {
         '<muscle tendon="cord" force="20" lengthrange="0.2 0.6" tausmooth="0.3"/>', spatial("top", "wrist")
     ),
     "fixed tendon": actuated('<position tendon="cord" kp="10" kv="0.3"/>', fixed()),
+    "tendon's force range": actuated('<motor tendon="cord" gear="-5"/>', fixed('actuatorfrcrange="-1 0.2"')),
     "site": actuated('<motor site="tip" gear="1 0 4 0 -0.3 0"/>'),
     "thruster": actuated('<motor site="corner" gear="0 0 4 0 0 0.1"/>', model=brick),
     "site and reference": actuated(

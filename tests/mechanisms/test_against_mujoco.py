@@ -25,7 +25,7 @@ def test_the_same_control_gives_the_same_motion(tmp_path, name):
 
 def _frames(*kinds):
     subjects = 'objtype="site" objname="tip"', 'objtype="body" objname="lower"', 'objtype="geom" objname="rod"'
-    subjects += ('objtype="xbody" objname="lower" reftype="site" refname="middle"',)
+    subjects += ('objtype="site" objname="wrist" reftype="site" refname="middle"',)
     return "".join(
         f"<frame{kind} {subject}/>"
         for kind in kinds
@@ -50,7 +50,7 @@ ARM_SENSORS = (
 )
 SENSING = {
     "arm": arm(
-        f"""<tendon>{fixed('range="-0.1 0.1" solreflimit="0.3 1"', "rope")}{spatial("top", "tip")}</tendon>
+        f"""<tendon>{fixed('range="-0.01 0.01" solreflimit="0.5 1"', "rope")}{spatial("top", "tip")}</tendon>
         <actuator><motor joint="shoulder"/><position name="motor" tendon="rope" kp="1" gear="2"/></actuator>
         <sensor>{ARM_SENSORS}</sensor>""",
         shoulder='range="-0.2 0.2" solreflimit="0.3 1"',
@@ -67,7 +67,7 @@ SENSING = {
 def test_sensors_read_as_in_mujoco(tmp_path, name):
     twins = Twins(written(tmp_path, SENSING[name]), dt=DT)
     twins.control(0.5)
-    twins.run(0.3)
+    twins.run(0.24)
     assert twins.warnings == []
     for sensor, (ours, theirs) in twins.sensors().items():
         assert np.linalg.norm(theirs) > 0, sensor

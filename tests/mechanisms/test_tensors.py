@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ovphysx import PhysX, PhysXError, State, WorldStatus
+from ovphysx import PhysX, PhysXError, PhysXWarning, State, WorldStatus
 from ovphysx.usd.importing import import_mjcf
 from tests.api.helpers import assert_same_bits, refused
 from tests.mechanisms.bench import BENCH, DT, benches, bind, drive, observe, read
@@ -171,7 +171,8 @@ def test_bad_values_are_refused_and_change_nothing(name, values, cause):
 def test_a_control_that_is_not_finite_flags_its_world_alone():
     physx = benches(2)
     bind(physx, "ACTUATOR_CONTROL").write([[0, 0, 0, 0, 0], [0, np.nan, 0, 0, 0]])
-    physx.step_sync(DT)
+    with pytest.warns(PhysXWarning, match="world 1 turned non-finite"):
+        physx.step_sync(DT)
     assert physx.world_status().tolist() == [0, WorldStatus.NON_FINITE]
 
 

@@ -64,7 +64,11 @@ class Twins:
         if steps:
             mujoco.mj_step(self.model, self.data, steps)
             self.physx.step_n_sync(steps, self.dt)
+        # Here and after mj_step, accelerations and forces are those of the last step. The rest is brought up to date.
+        is_past = np.repeat(self.model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC, self.model.sensor_dim)
+        past = self.data.sensordata[is_past]
         mujoco.mj_forward(self.model, self.data)
+        self.data.sensordata[is_past] = past
 
     def _poses(self):
         """Of the bodies that move: ours, and their numbers in MuJoCo."""

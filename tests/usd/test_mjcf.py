@@ -161,7 +161,8 @@ FREE = body("free", f"<freejoint/>{ROD}", 'pos="1 0 0" euler="40 0 10"')
 )
 def test_equalities_move_as_in_mujoco(load, bodies, equality):
     both = load(model(bodies, f"<equality><{equality}/></equality>"))
-    advance(*both, 200)
+    both[1].opt.timestep = 2e-4  # soft constraints are integrated to first order, and MuJoCo here uses RK4
+    advance(*both, 1000)
     assert pose_error(*both) < 5e-3
 
 

@@ -152,7 +152,7 @@ def note_unused(compiled: Compiled, blueprint: Blueprint) -> None:
             blueprint.note(None, f"{text}: {listed(names)}")
     model, options = compiled.model, _unused_options(compiled)
     if bounded := [
-        compiled.name("joint", at) for at in np.flatnonzero(model.jnt_actgravcomp & model.jnt_actfrclimited)
+        compiled.name("joint", at) for at in np.flatnonzero(model.jnt_actgravcomp & model.jnt_actfrclimited).tolist()
     ]:
         blueprint.note(None, f"gravity compensation does not count towards actuatorfrcrange: {listed(bounded)}")
     if "flag override" in options:

@@ -1,6 +1,7 @@
 """Reads MuJoCo's sensors. One that is not supported keeps its columns, and reads zero."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -82,6 +83,7 @@ def _subject(parts: Parts, kind: str, item: int) -> Subject | None:
     elif kind in ("joint", "actuator"):
         return parts.joints.get(item) if kind == "joint" else parts.actuators.get(item)
     else:
+        lists: dict[str, Sequence[Subject]]
         lists = {"xbody": parts.links, "geom": parts.shapes, "site": parts.sites, "tendon": parts.tendons}
         return lists[kind][item] if kind in lists else None
     parts.links[body].sites.append(site := Site(f"{parts.compiled.name(kind, item)}_frame", pose, is_named=False))

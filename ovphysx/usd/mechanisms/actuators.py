@@ -86,6 +86,7 @@ def _transmission(builder: Builder, node: Node, target: Node) -> Values:
     if joint := scene.joints.get(target.path):
         return _on_joint(builder, joint, gear[:3], in_parent)
     if target in builder.lengths:
+        _gear_range(builder, node, target)
         return {"length": builder.lengths[target], "freedom": -1}
     if target.body is target and not node[attributes.ON_FREE_JOINT]:
         member = builder.member(scene.row_of(target))
@@ -99,6 +100,18 @@ def _transmission(builder: Builder, node: Node, target: Node) -> Values:
     terms = [{"site": builder.site(each)} for each in (target, *(sliders or bases)[:1])]
     length = builder.length(kind, terms, linear=gear[:3], angular=gear[3:], offset=node[attributes.CRANK_LENGTH])
     return {"length": length, "freedom": -1}
+
+
+def _gear_range(builder: Builder, node: Node, tendon: Node) -> None:
+    """MuJoCo bounds the sum of a tendon's actuators before their gears, and the kernels do so after them."""
+    number, gear = builder.lengths[tendon], node[attributes.GEAR][0]
+    if (ends := tendon.range(*attributes.ACTUATION_RANGE)) == UNBOUNDED or not gear:
+        return
+    length, geared = builder.rows["length"][number], sorted(gear * end for end in ends)
+    if all(each["length"] != number for each in builder.rows["transmission"]):
+        length["least_force"], length["most_force"] = geared
+    elif [length["least_force"], length["most_force"]] != geared:
+        builder.scene.tree.warn(tendon, "its actuators' gears differ, so its force range takes that of the first")
 
 
 def _on_joint(builder: Builder, joint: Joint, gear: tuple[float, ...], in_parent: bool) -> Values:

@@ -131,7 +131,7 @@ class Instance(NamedTuple):
         return attributes.instance(attribute.name, self.name)
 
     def gains(self) -> Values:
-        stiffness, damping, limit_stiffness = map(self, attributes.TENDON_GAINS)
+        stiffness, damping, limit_stiffness = (self(each) for each in attributes.TENDON_GAINS)
         offset = self(attributes.TENDON_OFFSET)
         return {"stiffness": stiffness, "damping": damping, "limit_stiffness": limit_stiffness, "offset": offset}
 
