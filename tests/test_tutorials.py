@@ -79,6 +79,11 @@ def the_drone_learns_to_fly_to_its_goal(misses):
     assert misses[1] < 0.2
 
 
+def every_finger_comes_down_on_the_table(heights):
+    assert heights[0] == pytest.approx(0.06 - 0.05 * (math.sin(0.3) + math.sin(0.6)), abs=1e-4)
+    assert heights[1:] == pytest.approx([0.008] * 3, abs=2e-4)
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_authoring.py": the_ball_rolls_without_slipping,
@@ -96,6 +101,7 @@ OUTCOMES = {
     "14_lift.py": every_cube_rests_until_it_is_lifted_to_the_goal,
     "15_benchmarking.py": the_timed_boxes_slide_as_far_in_every_batch,
     "16_engine.py": on_each_engine_the_ball_lands_is_hit_and_is_put_back,
+    "17_actuators.py": every_finger_comes_down_on_the_table,
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ovphysx import TensorBinding
 from ovphysx import TensorType as T
-from ovphysx.lab.arenas import Arenas, Array
+from ovphysx.lab.arenas import FIRST_ARENA, Arenas, Array
 from ovphysx.lab.asset import Asset, on_device
 from ovphysx.lab.cfg import RobotCfg
 from ovphysx.lab.contents import Contents, forest
@@ -183,6 +183,34 @@ class Articulation(Asset):
             self._write(T.ARTICULATION_DOF_STIFFNESS, before, None)
             raise
 
+    @property
+    def actuator_names(self) -> list[str]:
+        """The names of the U actuators of its file, in the file's order."""
+        binding = self._of_file(T.ACTUATOR_CONTROL)
+        return binding.actuator_names if binding.count else []
+
+    def get_ctrl(self) -> Array:
+        """Return the [B, U] controls of its file's actuators."""
+        return self._read_of_file(T.ACTUATOR_CONTROL, "actuators")
+
+    @on_device
+    def set_ctrl(self, ctrl: Any, env_ids: Any = None) -> None:
+        """Set the [B, U] controls, as MuJoCo's `ctrl`. They last until they are set again."""
+        binding = self._of_file(T.ACTUATOR_CONTROL, "actuators")
+        values, mask = self._arenas.broadcast(ctrl, binding.shape, env_ids, "ctrl")
+        binding.write(values, mask=mask)
+
+    def get_actuator_force(self) -> Array:
+        """Return the [B, U] forces of the actuators, before their gears."""
+        return self._read_of_file(T.ACTUATOR_FORCE, "actuators")
+
+    def get_sensor_data(self, sensor: str | None = None) -> Array:
+        """Return the [B, n] readings of its file's sensors, as MuJoCo's `sensordata`, or the columns of one."""
+        slices = self._of_file(T.SENSOR_DATA, "sensors").sensor_slices
+        if sensor is not None and sensor not in slices:
+            raise PhysXValueError(f"{self.uid} has no sensor {sensor!r}: it has {', '.join(slices)}")
+        return self._read_of_file(T.SENSOR_DATA, "sensors")[:, slice(None) if sensor is None else slices[sensor]]
+
     def get_mass(self) -> Array:
         """Return the [B, L] link masses, in kilograms."""
         return self._get(T.ARTICULATION_BODY_MASS)
@@ -194,6 +222,16 @@ class Articulation(Asset):
     def set_friction(self, friction: Any, env_ids: Any = None) -> None:
         """Set the static and dynamic friction of all its shapes to [B] values."""
         self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
+
+    def _of_file(self, tensor_type: T, needed: str = "") -> TensorBinding:
+        binding = self._binding(tensor_type, [f"{FIRST_ARENA}/{self.uid.partition('/')[0]}"])
+        if needed and not all(binding.shape):
+            raise PhysXValueError(f"the file of {self.uid} has no {needed}")
+        return binding
+
+    @on_device
+    def _read_of_file(self, tensor_type: T, needed: str) -> Array:
+        return self._of_file(tensor_type, needed).read()
 
     def _frame(self, name: str) -> Frame:
         if not isinstance(name, str) or name not in self._frames:

@@ -220,12 +220,15 @@ class SimulationManager:
             for _ in range(step):  # queued, not waited for
                 physx.step(self.cfg.physics_dt)
 
-    def reset(self, env_ids: Any = None) -> None:
-        """Reset all arenas, or those of a mask or of indices, to their declared state. Written properties stay."""
+    def reset(self, env_ids: Any = None, keyframe: str | None = None) -> None:
+        """Reset all arenas, or those of a mask or of indices, to their declared state or to an MJCF keyframe.
+
+        Written properties stay.
+        """
         arenas = self._registry.arenas_of_all("reset()")
         with arenas.active():
             mask = ~arenas.xp.zeros(arenas.count, bool) if env_ids is None else arenas.mask(env_ids)
-            arenas.physx.reset_worlds(mask)
+            arenas.physx.reset_worlds(mask, keyframe)
 
     def export_usd(self, path: str | os.PathLike[str]) -> None:
         """Write `stage` as one self-contained file, which `PhysX.add_usd` and the command line load."""

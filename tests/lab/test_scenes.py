@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ovphysx import PhysXError, lab
+from ovphysx import PhysXError, PhysXWarning, lab
 from ovphysx.lab.envs.randomization import Randomizer
 from ovphysx.lab.manager import registry_of
 from ovphysx.lab.motion import KinematicChain
@@ -16,11 +16,13 @@ from ovphysx.usd import describe
 from tests.gpu.emulator.machine import machine
 from tests.lab.test_manager import manager
 from tests.lab.test_motion import gaps
+from tests.mechanisms.bench import BENCH
 from tests.scenes import G
 from tests.usd.authoring import BOTH, prim, stage, xform
 from tests.usd.jointing import ROOT, joint, link
 
 ASSETS = Path(gymnasium.__file__).parent / "envs/mujoco/assets"
+ARM = Path(__file__).parents[2] / "tutorials/arm.usda"
 ROOM = """<mujoco model="room"><worldbody>
 <site name="corner" pos="1 2 3" euler="0 90 0"/>
 <body name="shelf" pos="0 -3 1"><geom size=".1"/></body>
@@ -250,3 +252,28 @@ def test_a_gpu_reads_and_writes_trees_and_sites_as_the_cpu_does_and_without_traf
         sim.destroy()
     for on_cpu, on_gpu in zip(*results, strict=True):
         np.testing.assert_array_equal(on_gpu.get(), on_cpu)
+
+
+def test_a_files_controls_sensors_and_keyframes_are_those_of_mujoco():
+    model = mujoco.MjModel.from_xml_path(str(BENCH))
+    data = mujoco.MjData(model)
+    with manager(3, physics_dt=0.001) as sim:
+        with pytest.warns(PhysXWarning, match="ground is left out"):
+            bench = sim.add_articulation(lab.ArticulationCfg(uid="bench", fpath=BENCH))
+            plain = sim.add_articulation(lab.ArticulationCfg(uid="plain", fpath=ARM, init_pos=(5, 0, 0)))
+        sim.prepare()
+        sim.reset([1], keyframe="raised")
+        bench.set_ctrl([-0.3, 0.5, 1, 0, 0], [1])
+        mujoco.mj_resetDataKeyframe(model, data, 0)
+        data.ctrl, model.opt.timestep = bench.get_ctrl()[1], 0.001
+        sim.update(100)
+        mujoco.mj_step(model, data, 100)
+        mujoco.mj_forward(model, data)
+        assert (bench.actuator_names[:2], plain.actuator_names) == (["servo", "motor"], [])
+        assert not bench.get_ctrl()[[0, 2]].any()
+        assert bench.get_sensor_data("angle")[1] == pytest.approx(data.sensor("angle").data, rel=0.01)
+        assert bench.get_actuator_force()[1] == pytest.approx(data.actuator_force, rel=0.02)
+        with pytest.raises(PhysXError, match="the file of plain has no actuators"):
+            plain.set_ctrl(0)
+        with pytest.raises(PhysXError, match="no sensor 'nose': it has angle, cord"):
+            bench.get_sensor_data("nose")

@@ -115,7 +115,7 @@ TENDONS = {
     "through a ring": wrapping("sphere", "0 0 0.01"),
 }
 EQUALITIES = {
-    "linear": equality('<joint joint1="elbow" joint2="shoulder" polycoef="0.1 -0.5 0 0 0"/>'),
+    "linear": equality('<joint joint1="elbow" joint2="shoulder" polycoef="0 -0.5 0 0 0"/>'),
     "polynomial": equality('<joint joint1="elbow" joint2="shoulder" polycoef="0 -1 0.4 0.2 -0.1"/>'),
     "soft": equality('<joint joint1="shoulder" solref="0.1 0.5" solimp="0.5 0.8 0.3 0.3 2.5"/>'),
     "direct": equality('<joint joint1="shoulder" solref="-200 -10"/>'),

@@ -32,11 +32,13 @@ def without_contacts(path, folder):
 
 
 class Twins:
-    def __init__(self, path, worlds=1, dt=None, device="cpu", **config):
+    def __init__(self, path, worlds=1, dt=None, refinement=1, device="cpu", **config):
+        """MuJoCo takes `refinement` steps for each of ours."""
         mujoco.set_mju_user_warning(lambda _: None)
         self.model = mujoco.MjModel.from_xml_path(str(path))
         self.data = mujoco.MjData(self.model)
-        self.dt = self.model.opt.timestep = dt or self.model.opt.timestep
+        self.dt, self.refinement = dt or self.model.opt.timestep, refinement
+        self.model.opt.timestep = self.dt / refinement
         self.physx = PhysX(PhysXConfig(**config), device=device)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -60,15 +62,16 @@ class Twins:
         self.physx.reset_worlds(np.arange(self.physx.world_count), keyframe=key)
 
     def run(self, seconds):
-        steps = round(seconds / self.dt)
-        if steps:
-            mujoco.mj_step(self.model, self.data, steps)
-            self.physx.step_n_sync(steps, self.dt)
-        # Here and after mj_step, accelerations and forces are those of the last step. The rest is brought up to date.
-        is_past = np.repeat(self.model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC, self.model.sensor_dim)
-        past = self.data.sensordata[is_past]
+        steps, readings = round(seconds / self.dt), []
+        self.physx.step_n_sync(steps, self.dt)
+        mujoco.mj_step(self.model, self.data, (steps - 1) * self.refinement)
+        for _ in range(self.refinement):
+            mujoco.mj_step(self.model, self.data)
+            readings.append(self.data.sensordata.copy())
         mujoco.mj_forward(self.model, self.data)
-        self.data.sensordata[is_past] = past
+        # Accelerations and forces are means over our last step.
+        is_mean = np.repeat(self.model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC, self.model.sensor_dim)
+        self.data.sensordata[is_mean] = np.mean(readings, axis=0)[is_mean]
 
     def _poses(self):
         """Of the bodies that move: ours, and their numbers in MuJoCo."""

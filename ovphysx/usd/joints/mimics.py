@@ -52,9 +52,6 @@ def follow_leaders(tree: Tree, joints: Sequence[Joint], mimics: Sequence[Mimic])
         for mimic in ready:
             follower, leader, ratio, offset, *_ = mimic
             del waiting[follower]
-            if mimic.is_soft:  # it pulls its follower there in its own time
-                follower.clamp(tree, nodes[follower])
-                continue
             ranges.add(mimic)
             state = offset + ratio * leader.position, ratio * leader.velocity
             authored = follower.position, follower.velocity

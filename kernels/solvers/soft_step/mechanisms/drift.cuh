@@ -32,10 +32,10 @@ DEVICE Screw drift_of_member(const Mechanism& m, const Tile& tile, int member, i
   return drift;
 }
 
-SLOW_PATH float drift_of(const Mechanism& m, const Tile& tile, const Length& length) {
+SLOW_PATH float drift_of(const Mechanism& m, const Tile& tile, const Length& own) {
   float drift = 0.0f;
   Float3 last_place{}, last_velocity{};
-  for (int at = length.first_term; at < length.first_term + length.term_count; ++at) {
+  for (int at = own.first_term; at < own.first_term + own.term_count; ++at) {
     const Term& term = m.term(at);
     const int member = m.site(term.site).member;
     const MemberState& state = m.member_state(member);
@@ -44,9 +44,9 @@ SLOW_PATH float drift_of(const Mechanism& m, const Tile& tile, const Length& len
     if (term.freedom >= 0) drift += m.wrench(at).power(drift_of_member(m, tile, member, term.freedom));
     // A piece of a path grows as it is swung round.
     const Float3 velocity = state.twist.linear + swing, piece = place - last_place;
-    if (length.kind == LengthKind::PATH && at > length.first_term)
+    if (own.kind == LengthKind::PATH && at > own.first_term)
       drift += term.coefficient * length_squared(cross(normalized(piece), velocity - last_velocity)) /
-               max_of(::length(piece), TINY);
+               max_of(length(piece), TINY);
     last_place = place, last_velocity = velocity;
   }
   return drift;
