@@ -8,7 +8,7 @@ import numpy as np
 
 from ovphysx import TensorBinding
 from ovphysx import TensorType as T
-from ovphysx.lab.arenas import FIRST_ARENA, Arenas, Array
+from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.asset import Asset, on_device
 from ovphysx.lab.cfg import RobotCfg
 from ovphysx.lab.contents import Contents, forest
@@ -43,6 +43,7 @@ class Articulation(Asset):
             for name in contents.bodies
             if name not in self._link_ids
         }
+        self._mechanisms = contents.mechanisms
         self._parts: dict[str, list[int]] = {}
         self._columns_on_device: dict[tuple[int, ...], Array] = {}
 
@@ -224,7 +225,9 @@ class Articulation(Asset):
         self._set_friction(T.ARTICULATION_SHAPE_FRICTION_AND_RESTITUTION, friction, env_ids)
 
     def _of_file(self, tensor_type: T, needed: str = "") -> TensorBinding:
-        binding = self._binding(tensor_type, [f"{FIRST_ARENA}/{self.uid.partition('/')[0]}"])
+        if len(self._mechanisms) > 1:
+            raise PhysXValueError(f"the file of {self.uid} holds several MJCF models: add each as an asset of its own")
+        binding = self._binding(tensor_type, self._mechanisms)
         if needed and not all(binding.shape):
             raise PhysXValueError(f"the file of {self.uid} has no {needed}")
         return binding

@@ -20,6 +20,7 @@ class Contents:
     bodies: dict[str, int]  # rows of the description: the trees' links, and then the bodies that are in no tree
     sites: dict[str, Frame]
     frames: dict[str, Frame]  # by every name that stands for one. A body's name wins over a site's
+    mechanisms: list[str]  # the paths of those with actuators, sensors or equalities
 
     def sites_on(self, bodies: Iterable[str]) -> dict[str, Frame]:
         paths = {self.frames[name].body for name in bodies}
@@ -41,6 +42,7 @@ def contents_of(part: Part, description: SceneDescription) -> Contents:
         bodies={name: row for row, name in names.items()},
         sites=named_sites,
         frames=frames | {name: Frame(paths[row], poses.IDENTITY) for row, name in names.items()},
+        mechanisms=[each.path for each in description.mechanisms if any(each.type.outline)],
     )
 
 
