@@ -50,6 +50,7 @@ nav:
       - guide/stepping.md
       - guide/physics.md
       - guide/robots.md
+      - guide/mechanisms.md
       - guide/sensing.md
       - guide/contexts.md
       - guide/lab.md
@@ -73,6 +74,7 @@ nav:
       - reference/usd.md
       - reference/usd-attributes.md
       - reference/urdf-and-mjcf.md
+      - reference/mechanisms.md
       - reference/live-usd.md
       - reference/world-state.md
       - reference/queries.md
@@ -86,6 +88,7 @@ nav:
   - Design:
       - design/architecture.md
       - design/substeps.md
+      - design/mechanisms.md
       - design/determinism.md
       - design/gpu-backend.md
       - design/verification.md

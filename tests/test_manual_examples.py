@@ -55,7 +55,7 @@ REPLACED = {
     },
     "docs/guide/viewing.md": {"range(600)": "range(3)", "Viewer(physx)": "Viewer(physx, port=0)"},
 }
-WARNINGS = {"docs/guide/lab.md": "ground is left out|^reacher: "}  # as the page says, and notes of the import
+WARNINGS = {"docs/guide/lab.md": "ground is left out"}  # as the page says
 
 
 def loaded(source, worlds):
@@ -144,6 +144,7 @@ def lab_results(page):
 PROMISES = {
     "README.md": (lambda page: page.velocity[-1, 2], pytest.approx(3 - G / 120, abs=0.01)),
     "docs/guide/lab.md": (lab_results, pytest.approx([0, 0, G, True, False, 1.8, "ball", True, False], abs=0.01)),
+    "docs/guide/mechanisms.md": (lambda page: np.sign(np.diff([0, *page.touch[:, 0]])).tolist(), [0, 1, 1]),
     "docs/guide/robots.md": (lambda page: page.position[0].tolist(), pytest.approx([1, 0.5, -0.5], abs=0.001)),
     "docs/guide/sensing.md": (lambda page: (page.by_filter.shape, page.hits.normal.shape), ((4, 2, 3), (4, 1, 3))),
     "docs/guide/worlds.md": (lambda page: page.physx.world_count, 4096),

@@ -44,7 +44,7 @@ def test_the_manual_lists_every_articulation_type_as_it_is():
     physx = scene.simulate(2)
     for name, value, shape, access in rows:
         binding = bind_robots(physx, name, "/World/envs/*/stick" if "S" in shape else ARMS)
-        sizes = {"A": 2, "L": 4, "6L": 24, "D": 3, "M": 9, "S": 1}
+        sizes = {"A": 2, "L": 4, "6L": 24, "D": 3, "M": 9, "S": 1, "T": 0}
         assert binding.shape == tuple(int(sizes.get(size, size)) for size in shape.split(",")), name
         assert binding.tensor_type == int(value)
         held = binding.read() if "read" in access else np.zeros(binding.shape)

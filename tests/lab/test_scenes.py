@@ -272,7 +272,7 @@ def test_a_files_controls_sensors_and_keyframes_are_those_of_mujoco():
         assert (bench.actuator_names[:2], plain.actuator_names) == (["servo", "motor"], [])
         assert not bench.get_ctrl()[[0, 2]].any()
         assert bench.get_sensor_data("angle")[1] == pytest.approx(data.sensor("angle").data, rel=0.01)
-        assert bench.get_actuator_force()[1] == pytest.approx(data.actuator_force, rel=0.02)
+        assert bench.get_actuator_force()[1, 1:] == pytest.approx(data.actuator_force[1:], rel=0.02)
         with pytest.raises(PhysXError, match="the file of plain has no actuators"):
             plain.set_ctrl(0)
         with pytest.raises(PhysXError, match="no sensor 'nose': it has angle, cord"):

@@ -1,10 +1,13 @@
 """The tensors, clones, resets and snapshots of mechanisms, and what they refuse."""
 
+import re
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ovphysx import PhysX, PhysXError, PhysXWarning, State, WorldStatus
+from ovphysx import PhysX, PhysXError, PhysXWarning, State, TensorType, WorldStatus
 from ovphysx.usd.importing import import_mjcf
 from tests.api.helpers import assert_same_bits, refused
 from tests.mechanisms.bench import BENCH, DT, benches, bind, drive, observe, read
@@ -21,6 +24,21 @@ def test_columns_are_in_the_order_of_the_file():
     assert control.actuator_names == ["servo", "motor", "winch", "muscle", "magnet"]
     assert sensors.sensor_slices["load"] == slice(5, 8)
     assert bind(physx, "ARTICULATION_SPATIAL_TENDON_STIFFNESS").spatial_tendon_names == ["cord"]
+
+
+def test_the_manual_lists_every_type_as_it_is():
+    manual = (BENCH.parents[2] / "docs/reference/tensor-types.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (\d+) \| ([WA],[UnET][,\d]*) \| ([\w, ]+) \|", manual, re.MULTILINE)
+    kinds = {kind for kind in TensorType if re.match("ACT|SENS|EQ|.*TENDON", kind.name)}
+    assert {TensorType(int(row[1])) for row in rows} == kinds
+    physx, sizes = benches(2), {"W": 2, "A": 2, "U": 5, "n": 10, "E": 2, "T": 1}
+    for name, value, shape, access in rows:
+        binding = bind(physx, TensorType(int(value)).name)
+        assert binding.tensor_type.name.endswith(name)
+        assert binding.shape == tuple(int(sizes.get(size, size)) for size in shape.split(","))
+        for call, arguments in {"write": [binding.read()], "view": []}.items():
+            with nullcontext() if call in access else pytest.raises(PhysXError):
+                getattr(binding, call)(*arguments)
 
 
 @pytest.mark.parametrize("count", [2, 9, 70])
