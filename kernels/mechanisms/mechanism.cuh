@@ -56,8 +56,8 @@ struct Placement {
 
 struct Mechanism {
   const Fields& f;
-  const MechanismSpan own;  // copies, which no store can be thought to change
-  const MechanismType type;
+  const MechanismSpan& own;
+  const MechanismType& type;
 
   DEVICE Mechanism(const Fields& fields, int index)
       : f(fields), own(fields.mechanism[index]), type(fields.mechanism_type[own.type]) {}

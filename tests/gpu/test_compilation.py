@@ -55,6 +55,7 @@ def test_arithmetic_is_rounded_as_on_the_cpu(compiled):
     ptx = "".join(report.ptx for report in compiled.values())
     operations = set(re.findall(r"\b(?:add|sub|mul|div|rcp|sqrt|rsqrt|fma|mad|sin|cos|ex2|lg2)\.\S*f(?:32|64)", ptx))
     exact = {f"{name}.rn.ftz.f32" for name in ("add", "sub", "mul", "div", "rcp", "sqrt")}
+    exact |= {"add.rn.f64", "mul.rn.f64"}  # the sums of joint positions in mechanisms
     assert {"mul.rn.ftz.f32", "sqrt.rn.ftz.f32"} <= operations <= exact
 
 

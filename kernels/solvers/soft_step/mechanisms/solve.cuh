@@ -171,8 +171,10 @@ template <class Visit> DEVICE void for_each_robot(const Mechanism& m, const Tile
   }
 }
 
-SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, int round) {
+// It relaxes only if contacts or joints may have given impulses since it was coupled.
+SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, bool is_relaxing, int round) {
   MechanismStep& step = step_of(f, index);
+  if (tile.substep >= step.substeps || step.first_row < 0 || (is_relaxing && !step.is_touched)) return;
   const Mechanism m(f, index);
   bool is_stale = !step.is_weighed;
   for_each_robot(m, tile,
@@ -204,7 +206,7 @@ DEVICE int round_number(const Tile& tile, bool is_relaxing, int round) {
   return (2 * tile.substep + is_relaxing) * (MOST_ROW_ROUNDS + 1) + round;
 }
 
-SLOW_PATH void settle_robots(const Fields& f, const Tile& tile, Batch slots, bool is_relaxing, int round) {
+DEVICE void settle_robots(const Fields& f, const Tile& tile, Batch slots, bool is_relaxing, int round) {
   const Robots robots = stepped_robots(f, tile, slots.first);
   const Mask lanes = takes_substep(robots, tile) && robots.head.coupling.get() == int(Coupling::PUSHED);
   if (!any(lanes)) return;
@@ -230,17 +232,11 @@ DEVICE bool coupling_round(const Fields& f, const Tile& tile) { return goes_on(f
 DEVICE bool relaxing_round(const Fields& f, const Tile& tile) { return goes_on(f, tile, true, tile.relaxing_round); }
 }  // namespace more
 
-DEVICE bool has_rows(const MechanismStep& step, const Tile& tile) {
-  return tile.substep < step.substeps && step.first_row >= 0;
-}
-
 STAGE void coupling_rows(const Fields& f, const Tile& tile, int index) {
-  if (has_rows(step_of(f, index), tile)) solve_rows(f, tile, index, tile.coupling_round);
+  solve_rows(f, tile, index, false, tile.coupling_round);
 }
-// Again, for the impulses that contacts and joints have given since.
 STAGE void relaxing_rows(const Fields& f, const Tile& tile, int index) {
-  if (has_rows(step_of(f, index), tile) && step_of(f, index).is_touched)
-    solve_rows(f, tile, index, tile.relaxing_round);
+  solve_rows(f, tile, index, true, tile.relaxing_round);
 }
 STAGE void settle_after_coupling(const Fields& f, const Tile& tile, Batch slots) {
   settle_robots(f, tile, slots, false, tile.coupling_round);
