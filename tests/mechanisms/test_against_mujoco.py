@@ -158,3 +158,16 @@ def test_a_weld_to_a_mocap_body_cannot_pull_a_gripper_through_a_table(tmp_path):
         target.write(gripper.read() - [0, 0, 0.05, 0, 0, 0, 0])
         twins.physx.step_n_sync(20, twins.dt)
         assert gripper.read()[0, 2] > 0.018
+
+
+def test_a_mocap_body_that_turns_by_a_jump_does_not_fling_what_is_welded_to_it(tmp_path):
+    text = """<worldbody><body name="target" mocap="true"/>
+      <body name="gripper" pos="1 0 0"><freejoint/><geom size="0.05"/></body></worldbody>
+      <equality><weld body1="target" body2="gripper" solref="0.05 1"/></equality>"""
+    twins = Twins(written(tmp_path, text))
+    twins.run(0.01)
+    twins.data.mocap_quat[0] = np.cos(0.2), 0, 0, np.sin(0.2)
+    twins.bind("RIGID_BODY_POSE", "/target").write([[0, 0, 0, *np.roll(twins.data.mocap_quat[0], -1)]])
+    for _ in range(5):
+        twins.run(0.02)
+        assert twins.position_error() < 0.01

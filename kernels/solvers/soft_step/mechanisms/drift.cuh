@@ -32,6 +32,7 @@ DEVICE Screw drift_of_member(const Mechanism& m, const Tile& tile, int member, i
   return drift;
 }
 
+// A kinematic body counts as at rest, as a mocap body does in MuJoCo: it is turned by jumps, at any rate.
 SLOW_PATH float drift_of(const Mechanism& m, const Tile& tile, const Length& own) {
   float drift = 0.0f;
   Float3 last_place{}, last_velocity{};
@@ -39,11 +40,12 @@ SLOW_PATH float drift_of(const Mechanism& m, const Tile& tile, const Length& own
     const Term& term = m.term(at);
     const int member = m.site(term.site).member;
     const MemberState& state = m.member_state(member);
-    const Float3 place = m.placed(term.site).position, swing = cross(state.twist.angular, place - state.pivot);
-    drift += dot(m.wrench(at).linear, cross(state.twist.angular, swing));
+    const Screw twist = term.freedom >= 0 ? state.twist : Screw{};
+    const Float3 place = m.placed(term.site).position, swing = cross(twist.angular, place - state.pivot);
+    drift += dot(m.wrench(at).linear, cross(twist.angular, swing));
     if (term.freedom >= 0) drift += m.wrench(at).power(drift_of_member(m, tile, member, term.freedom));
     // A piece of a path grows as it is swung round.
-    const Float3 velocity = state.twist.linear + swing, piece = place - last_place;
+    const Float3 velocity = twist.linear + swing, piece = place - last_place;
     if (own.kind == LengthKind::PATH && at > own.first_term)
       drift += term.coefficient * length_squared(cross(normalized(piece), velocity - last_velocity)) /
                max_of(length(piece), TINY);
