@@ -75,10 +75,21 @@ ROBOTS = [
 ]
 
 
+def with_hard_limits(path):
+    """A limit with a `solref` or a `solimp` is meant to give."""
+    stage = open_stage(path)
+    stage.SetEditTarget(stage.GetSessionLayer())
+    for prim in stage.Traverse():
+        for attribute in filter(None, map(prim.GetAttribute, ("mjc:solreflimit", "mjc:solimplimit"))):
+            attribute.Block()
+    return stage
+
+
 @pytest.mark.parametrize("action", ["DOF_POSITION_TARGET", "DOF_ACTUATION_FORCE"])
 @pytest.mark.parametrize("name", ROBOTS)
 def test_robots_keep_together_and_within_their_limits_under_random_actions(name, action):
-    scene, physx, rng = describe(open_stage(SCENES / name)), load(SCENES / name, WORLDS), np.random.default_rng(0)
+    stage = with_hard_limits(SCENES / name)
+    scene, physx, rng = describe(stage), load(stage, WORLDS), np.random.default_rng(0)
     command, position = bind_robots(physx, action), bind_robots(physx, "DOF_POSITION")
     low, high = get(physx, "DOF_LIMIT").T
     # Efforts that would give each joint 100 rad/s^2, with the others held.
@@ -104,7 +115,7 @@ def test_the_robotiq_gripper_keeps_its_grip_through_a_lift_and_a_shaking():
     physx = load(rig.stage)
     names = bind_robots(physx, "DOF_POSITION").dof_names
     lift = np.array([name == "lift" for name in names])
-    put(physx, "DOF_ACTUATION_FORCE", [2.5 * name.endswith("driver_joint") for name in names])
+    physx.create_tensor_binding("/**", tensor_type=TensorType.ACTUATOR_CONTROL).write([[255.0]])  # 2.5 N m a finger
     physx.step_n_sync(60, DT)
     physx.create_tensor_binding("/**/box", tensor_type=TensorType.RIGID_BODY_DISABLE_GRAVITY).write(np.zeros(1))
 
@@ -119,6 +130,36 @@ def test_the_robotiq_gripper_keeps_its_grip_through_a_lift_and_a_shaking():
         heights.append(get(physx, "DOF_POSITION")[lift][0])
     assert max(heights) > 0.118
     assert max(slips) < 1e-3
+
+
+def test_the_robotiq_gripper_comes_to_rest_where_its_control_says():
+    physx, controls = load(SCENES / "menagerie/robotiq_2f85.usdz", 3), np.array([[0.0], [100], [200]])
+    physx.create_tensor_binding("/**", tensor_type=TensorType.ACTUATOR_CONTROL).write(controls)
+    physx.step_n_sync(120, DT)
+    position = bind_robots(physx, "DOF_POSITION")
+    assert position.read()[:, position.dof_names.index("left_driver_joint")] == pytest.approx(
+        0.8 * controls[:, 0] / 255, abs=0.005
+    )
+    assert np.abs(bind_robots(physx, "DOF_VELOCITY").read()).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "authored"),
+    [
+        ("scenes/physx/FixedTendonTest", "FIXED", {"STIFFNESS": [0], "DAMPING": [0], "LIMIT": [[-0.001, 0.001]]}),
+        ("samples/physx/SpatialTendonTest", "SPATIAL", {"STIFFNESS": [8], "DAMPING": [2], "LIMIT_STIFFNESS": [3]}),
+        ("samples/physx/MultipleSpatialTendonsTest", "SPATIAL", {"STIFFNESS": [8, 8], "OFFSET": [7, 7]}),
+    ],
+)
+def test_nvidias_tendon_samples_run_with_their_authored_values(name, kind, authored):
+    physx = PhysX(device="cpu")
+    with pytest.warns(PhysXWarning) as caught:
+        physx.add_usd(SCENES.parent / f"{name}.usda")
+    assert all("pose disagrees with its joints" in str(each.message) for each in caught)
+    for tensor, values in authored.items():
+        np.testing.assert_allclose(get(physx, f"{kind}_TENDON_{tensor}"), values, 1e-6)
+    physx.step_n_sync(240, DT)
+    assert not physx.world_status().any()
 
 
 def test_the_flexiv_arm_holds_a_pose_against_gravity():

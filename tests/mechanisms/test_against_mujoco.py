@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ovphysx.usd.importing import import_mjcf
 from tests.mechanisms.models import MODELS, arm, brick, fixed, spatial
 from tests.mechanisms.twins import Twins, written
 
@@ -171,3 +172,20 @@ def test_a_mocap_body_that_turns_by_a_jump_does_not_fling_what_is_welded_to_it(t
     for _ in range(5):
         twins.run(0.02)
         assert twins.position_error() < 0.01
+
+
+def test_a_planar_loop_is_steady_without_the_weights_of_mujocos_compiler(tmp_path):
+    """As in makers' USD. The plane is tilted, so that the row across it is rounding and not zero."""
+    rod = '<joint axis="0 1 0" damping="0.01"/><geom type="capsule" size="0.005" fromto="0 0 0 {}" contype="0"/>'
+    text = f"""<worldbody><body name="frame" euler="0.3 0.2 0.1">
+      <body name="crank">{rod.format("0 0 -0.1")}
+        <body name="coupler" pos="0 0 -0.1">{rod.format("0.1 0 0")}</body></body>
+      <body name="rocker" pos="0.1 0 0">{rod.format("0 0 -0.1")}</body></body></worldbody>
+      <equality><connect body1="coupler" body2="rocker" anchor="0.1 0 0" solref="0.005 1"/></equality>"""
+    twins = Twins(path := written(tmp_path, text))
+    stage = import_mjcf(path)
+    assert sum(prim.RemoveProperty("ovphysx:equality:inverseWeights") for prim in stage.Traverse())
+    twins.physx.reset()
+    twins.physx.add_usd(stage)
+    twins.run(0.5)
+    assert twins.position_error() < 1e-3

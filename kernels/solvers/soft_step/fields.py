@@ -121,6 +121,6 @@ FIELDS = (
     Field("freedom_step", "freedom_slot", "float", SCRATCH, 22),
     Field("actuator_step", "actuator", "float", SCRATCH, 5),
     Field("row_impulse", "row_slot", "float", SCRATCH),
-    Field("row_step", "row_slot", "float", SCRATCH, 14),
+    Field("row_step", "row_slot", "float", SCRATCH, 15),
     Field("row_entry", "entry", "float", SCRATCH),
 )

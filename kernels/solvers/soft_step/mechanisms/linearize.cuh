@@ -13,6 +13,7 @@ struct RowStep {
   int next;  // that acts, or -1
   float impulse;
   float given, speed, inverse_mass;  // the impulse that the bodies have had, and their speed and response
+  float free_inverse_mass;           // if no joint were held
   float change, direction;           // of the last sweep, and of the search
 };
 

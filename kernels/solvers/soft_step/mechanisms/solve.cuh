@@ -127,6 +127,16 @@ DEVICE float factor_row(const Mechanism& m, const MechanismRow& row, RowStep& ow
   return free;
 }
 
+// A connection's three rows share one weight, as in MuJoCo. By its own, the row across a planar loop, whose Jacobian is
+// only rounding, would be as stiff as the others, and would wrench the joints about to mend an error that is only
+// rounding.
+DEVICE float inverse_weight_of(const Mechanism& m, int i) {
+  const MechanismRow& row = m.row(i);
+  if (!row.group_size) return row_step(m, i).free_inverse_mass;
+  const RowStep* three = &row_step(m, i - (i - row.first_of_group) % 3);
+  return (three[0].free_inverse_mass + three[1].free_inverse_mass + three[2].free_inverse_mass) * (1.0f / 3.0f);
+}
+
 // A spring is only as implicit as stability needs, because that damps: a soft one stays as lively as it was authored.
 DEVICE void weigh(RowLaw& law, float inverse_mass) {
   law.damping += law.spring * min_of(SPRING_CAUTION * law.spring * inverse_mass, 1.0f);
@@ -183,11 +193,12 @@ SLOW_PATH void solve_rows(const Fields& f, const Tile& tile, int index, int roun
   for (int i = step.first_row; i >= 0; i = row_step(m, i).next) {
     const MechanismRow& row = m.row(i);
     RowStep& own = row_step(m, i);
-    const float free_inverse_mass = is_stale ? factor_row(m, row, own) : 0.0f;
-    if (!step.is_weighed) weigh(own.law, free_inverse_mass);
+    if (is_stale) own.free_inverse_mass = factor_row(m, row, own);
     own.impulse = own.given, own.speed = present_speed(m, tile, row.length);
     if (row.other_length >= 0) own.speed += own.law.other_share * present_speed(m, tile, row.other_length);
   }
+  for (int i = step.first_row; !step.is_weighed && i >= 0; i = row_step(m, i).next)
+    weigh(row_step(m, i).law, inverse_weight_of(m, i));
   step.is_weighed = 1;
   if (!sweep_rows(m, step.first_row) && !is_stale) return;
   for (int i = step.first_row; i >= 0; i = row_step(m, i).next) {
