@@ -18,7 +18,11 @@ from ovphysx import PhysX, PhysXError
 from ovphysx.cli import main, output
 from ovphysx.cli.batch import ROBOT_SCENE, Batch
 from ovphysx.cli.commands import doctor
+from ovphysx.cli.inspection import contacts
+from ovphysx.usd import describe
+from ovphysx.usd.importing import import_mjcf
 from ovphysx.usd.visuals import Visuals
+from tests.mechanisms.bench import BENCH
 from tests.scenes import ENV, G, Scene, author, box, sphere
 from tests.showcase import field_of_instances
 from tests.usd.authoring import text
@@ -123,6 +127,22 @@ def test_inspect_counts_what_the_scene_holds(cli, cli_json):
     assert summary["shapes"] == {"plane": 1, "sphere": 1, "box": 2}
     assert [(body["kinematic"], body["colliders"]) for body in summary["rigid_bodies"]] == [(False, 1), (True, 2)]
     assert summary["warnings"][0] in cli("inspect", "scene.usda")[1]
+
+
+def test_inspect_names_the_parts_of_a_mechanism(cli):
+    pytest.importorskip("mujoco")
+    out = cli("inspect", str(BENCH))[1]
+    assert "/bench has 2 equalities: belt, latch" in out
+    assert "/bench has 1 keyframe: raised" in out
+
+
+def test_the_search_for_touching_pairs_steps_no_mechanism_without_its_articulations(monkeypatch):
+    pytest.importorskip("mujoco")
+    models = []
+    touching = contacts._touching
+    monkeypatch.setattr(contacts, "_touching", lambda model: models.append(model) or touching(model))
+    contacts.touching_pairs(describe(import_mjcf(BENCH)))
+    assert [len(model.mechanisms) for model in models] == [0]
 
 
 def test_inspect_shows_the_tree_of_links(cli, cli_json):

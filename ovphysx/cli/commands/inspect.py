@@ -89,7 +89,8 @@ def _print(summary: dict[str, Any]) -> None:
     for mechanism in summary["mechanisms"][:_LISTED_ARTICULATIONS]:
         for kind, names in mechanism.items():
             if kind != "path" and names:
-                output.say(f"{mechanism['path']} has {len(names):,} {kind}: {first_few(names)}")
+                one = kind.replace("ies", "y").removesuffix("s")
+                output.say(f"{mechanism['path']} has {output.counted(len(names), one, kind)}: {first_few(names)}")
     for remark in summary["remarks"]:
         output.say(f"remark: {remark}")
     for warning in summary["warnings"]:

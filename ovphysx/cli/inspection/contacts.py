@@ -45,6 +45,7 @@ def touching_pairs(description: SceneDescription) -> Touching:
     bodies["velocity"], bodies["starts_asleep"] = 0, False
     bodies["animation"] = bodies["forces"] = -1
     loose = replace(description, articulations=(), joints=description.joints[:0], joint_rows=description.joint_rows[:0])
+    loose = replace(loose, mechanisms=())  # they refer to the articulations
     model = with_source(Model(), replace(loose, bodies=bodies, gravity=np.zeros(3)), "", 1)
 
     count = _FIRST_PART
