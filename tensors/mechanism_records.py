@@ -71,7 +71,17 @@ FLUID_GEOM = record(
     added_inertia="Vec3",
 )
 # An axis of the member's robot, or one of six components of the motion of a floating base or a free body.
-FREEDOM = record("Freedom", member="int", axis="int", dof="int", slides="int", component="int", parent="int")
+FREEDOM = record(
+    "Freedom",
+    member="int",
+    axis="int",
+    dof="int",
+    slides="int",
+    component="int",
+    parent="int",
+    least_force="float",  # of its own motors and those of fixed tendons together
+    most_force="float",
+)
 LENGTH = record(
     "Length",
     kind="int",

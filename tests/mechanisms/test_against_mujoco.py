@@ -189,3 +189,20 @@ def test_a_planar_loop_is_steady_without_the_weights_of_mujocos_compiler(tmp_pat
     twins.physx.add_usd(stage)
     twins.run(0.5)
     assert twins.position_error() < 1e-3
+
+
+@pytest.mark.parametrize("own", ["", '<motor joint="elbow" gear="0.1"/>'])
+def test_a_joints_force_range_bounds_the_motors_of_fixed_tendons(tmp_path, own):
+    after = f'<tendon>{fixed()}</tendon><actuator><motor tendon="cord" gear="3"/>{own}</actuator>'
+    twins = Twins(written(tmp_path, arm(after, elbow='actuatorfrcrange="-0.4 0.9"')), dt=DT)
+    twins.control(0.7)
+    twins.run(0.5)
+    assert twins.warnings == []
+    assert twins.position_error() < 2e-3
+
+
+@pytest.mark.parametrize("actuator", ['position tendon="cord"', 'motor site="tip"'])
+def test_a_joints_force_range_that_cannot_bound_an_actuator_gets_a_warning(tmp_path, actuator):
+    after = f"<tendon>{fixed()}</tendon><actuator><{actuator}/></actuator>"
+    (warning,) = Twins(written(tmp_path, arm(after, elbow='actuatorfrcrange="-1 1"'))).warnings
+    assert "elbow: its actuatorfrcrange bounds only its own actuators" in warning

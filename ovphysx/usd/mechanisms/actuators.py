@@ -67,6 +67,35 @@ def add_actuator(builder: Builder, node: Node) -> None:
     )
 
 
+def bound_joints(builder: Builder) -> None:
+    """A joint's force range also counts what actuators elsewhere give it. The kernels can cut only explicit motors."""
+    rows, reached, uncut = builder.rows, set(), set()
+    for transmission, actuator in zip(rows["transmission"], rows["actuator"], strict=True):
+        length = rows["length"][transmission["length"]]
+        if is_fixed := length["kind"] == LengthKind.JOINTS:
+            moved = [
+                term["freedom"]
+                for term in rows["term"][length["first_term"] : length["first_term"] + length["term_count"]]
+            ]
+        else:
+            row = rows["mechanism_row"][transmission["row"]]
+            moved = rows["listed"][row["first_listed"] : row["first_listed"] + row["entry_count"]]
+        if transmission["freedom"] < 0:
+            reached.update(moved)
+        if not is_fixed or any((*actuator["gain"][1:], *actuator["bias"][1:])):
+            uncut.update(moved)
+    for freedom in sorted(reached):
+        if not (joint := builder.joint_of(freedom)):
+            continue
+        ends = joint.node.range(*attributes.ACTUATION_RANGE)
+        if freedom not in uncut:
+            rows["freedom"][freedom]["least_force"], rows["freedom"][freedom]["most_force"] = ends
+        elif ends != UNBOUNDED:
+            builder.scene.tree.warn(
+                joint.node, "its actuatorfrcrange bounds only its own actuators, and not those on tendons or sites"
+            )
+
+
 def _drive(law: ActuatorLaw, length: Values) -> list[float]:
     """With the very bits that the kernels get, or they would take it for a change."""
     gear, bias, forces = np.float32(law.gear), np.array(law.bias, np.float32), np.array(law.force_range, np.float32)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ RIGID = {"solref": (1e-9, 1.0), "solimp": (_IMPEDANCES[1], _IMPEDANCES[1], 1.0, 
 _SHAPES = {"Sphere": SiteShape.ELLIPSOID, "Capsule": SiteShape.CAPSULE, "Cylinder": SiteShape.CYLINDER}
 _DEFAULTS: Mapping[str, Values] = {
     "term": {"site": -1, "side_site": -1},
+    "freedom": {"least_force": -math.inf, "most_force": math.inf},
     "length": {"least_force": -math.inf, "most_force": math.inf},
     "mechanism_row": {"other_length": -1, "scale": 1.0},
     "tendon": {"limit": (-math.inf, math.inf)},
@@ -54,6 +56,13 @@ class Scene:
                     self.dofs[dofs[dof]] = robot, axis
                 if link >= 0:
                     self.links[int(robot.links[link])] = robot, axis
+
+    @cached_property
+    def joint_at(self) -> dict[tuple[int, int], Joint]:
+        """The joints of one coordinate, by the first link of their articulation and their axis."""
+        single = (joint for joint in self.joints.values() if len(joint.dofs) == 1)
+        places = ((self.dofs[dof], joint) for joint in single for dof in self.in_trees(joint))
+        return {(int(robot.links[0]), axis): joint for (robot, axis), joint in places}
 
     def targets(self, node: Node, relationship: Attribute) -> list[Node]:
         """An error if one is missing."""
@@ -136,6 +145,10 @@ class Builder:
 
     def joint_freedom(self, dof: Dof) -> int:
         return self._axis_freedom(*self.scene.dofs[dof])
+
+    def joint_of(self, freedom: int) -> Joint | None:
+        own = self.rows["freedom"][freedom]
+        return self.scene.joint_at.get((self._bodies[own["member"]], own["axis"]))
 
     def joint_length(self, coefficients: Mapping[Dof, float], **values: Any) -> int:
         terms = [{"freedom": self.joint_freedom(dof), "coefficient": value} for dof, value in coefficients.items()]

@@ -15,7 +15,7 @@ from ovphysx.usd.joints.frames import place_joints
 from ovphysx.usd.joints.kinematics import Tolerance
 from ovphysx.usd.joints.prims import JOINT_EQUALITY, Joint, is_equality, is_joint, read_joint
 from ovphysx.usd.joints.topology import UnionFind
-from ovphysx.usd.mechanisms.actuators import add_actuator
+from ovphysx.usd.mechanisms.actuators import add_actuator, bound_joints
 from ovphysx.usd.mechanisms.builder import Builder, Scene
 from ovphysx.usd.mechanisms.equalities import (
     EQUALITY,
@@ -80,6 +80,7 @@ def read_mechanisms(scene: Scene, physics_scene: Node | None, tolerance: Toleran
             for element in (elements[number] for number in numbers if elements[number].is_stepped == is_stepped):
                 element.add(builder)
             if is_stepped:
+                bound_joints(builder)
                 builder.end_stepped()
         mechanisms.append(builder.finish())
     return tuple(sorted(mechanisms, key=lambda mechanism: int(mechanism.members[1])))

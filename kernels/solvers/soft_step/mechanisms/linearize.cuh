@@ -171,6 +171,15 @@ DEVICE void linearize_actuators(const Mechanism& m, const Tile& tile, MechanismS
   }
 }
 
+DEVICE void bound_motors(const Mechanism& m, float h) {
+  for (int i = 0; i < m.type.stepped_freedoms; ++i) {
+    const Freedom& own = m.freedom(i);
+    if (own.most_force >= UNLIMITED && own.least_force <= -UNLIMITED) continue;
+    float& impulse = m.freedom_state(i).motor_impulse;
+    impulse = clamp(impulse, h * own.least_force, h * own.most_force) + (impulse - impulse);
+  }
+}
+
 // Drag is explicit. On a free body it is cut to what would stop it, since a light one in a thick fluid would overshoot.
 SLOW_PATH void push_through_fluid(const Mechanism& m, int i, float h) {
   const Member& member = m.member(i);
@@ -199,7 +208,7 @@ STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
       push_through_fluid(m, i, h);
   }
   step.first_row = -1, step.is_weighed = 0;
-  linearize_actuators(m, tile, step);
+  linearize_actuators(m, tile, step), bound_motors(m, h);
   for (int i = m.type.mechanism_row_count - 1; i >= 0; --i) {
     const MechanismRow& row = m.row(i);
     if (row.kind == RowKind::ACTUATOR) continue;
