@@ -57,7 +57,10 @@ class Directory:
         return self._robots.find(self._robot_numbers, is_matched, [literal_names(pattern)])
 
     def mechanisms(self, pattern: str | None, prim_paths: Any = None) -> Column:
-        """Returns each matching mechanism once, whether its own prim is named, or a member, or a member's robot."""
+        """Returns each matching mechanism once, whether its own prim is named, or a member, or a member's robot.
+
+        A pattern that names none of these may name a prim above them, such as the root prim of their file.
+        """
         placed, owners = self._layout.mechanisms, self._layout.mechanisms.owners("member_slot")
         has_tensors = np.array([any(outline) for outline in placed.outlines], bool)[placed.type_index]
         names = np.concatenate(
@@ -77,6 +80,8 @@ class Directory:
         found = _matches(test, placed.paths) & has_tensors
         others = np.array([name for name, owner in known.items() if not found[owner]], object)
         found[[known[name] for name in others[_matches(test, others)]]] = True
+        if not found.any():
+            found = np.array([any(test(lineage(path))) for path in placed.paths], bool) & has_tensors
         return np.flatnonzero(found)
 
     def colliders(self, pattern: str) -> Column:

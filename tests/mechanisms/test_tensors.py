@@ -191,3 +191,12 @@ def test_a_tendon_on_a_missing_joint_is_refused_in_mjcf_and_in_usd(tmp_path):
     rope.GetRelationship("mjc:path").SetTargets(["/bench/joints/shoulder", "/bench/joints/knee"])
     with refused(physx, "rope.*knee"):
         physx.add_usd(stage, path_prefix="/second")
+
+
+def test_a_pattern_may_name_a_prim_above_the_actuators():
+    physx = PhysX(device="cpu")
+    physx.add_usd(BENCH, path_prefix="/World/envs/env_0")
+    physx.clone("/World/envs/env_0", ["/World/envs/env_1"])
+    for pattern in ("/World", "/World/envs/*"):
+        assert bind(physx, "ACTUATOR_CONTROL", pattern).shape == (2, 5)
+    assert bind(physx, "ACTUATOR_CONTROL", "/World/envs/env_1").prim_paths == ["/World/envs/env_1/bench"]
