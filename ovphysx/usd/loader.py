@@ -81,6 +81,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         collider_rows["group"], groups_collide = filters.groups()
         filtered_pairs = filters.pairs(robots.filter(collider_rows, filters))
 
+        step_rate = read_step_rate(scene)  # before the report, which goes by what was read
         report_shear(tree, [*bodies, *shapes], frames)
         report_prims(tree, units)
 
@@ -100,7 +101,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         meters_per_unit=units.meters_per_unit,
         kilograms_per_unit=units.kilograms_per_unit,
         up_axis=units.up_axis,
-        steps_per_second=read_step_rate(scene),
+        steps_per_second=step_rate,
         substep_range=read_substep_range(tree, scene),
         bounce_threshold=units.read(scene, attributes.BOUNCE_THRESHOLD),
         joint_count=sum(map(is_joint, tree.nodes)) - instancers.prototype_count + len(instanced),

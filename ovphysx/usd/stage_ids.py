@@ -75,4 +75,6 @@ def steps_per_second(stage: Usd.Stage, scene_path: str) -> float:
     for row in (attributes.PHYSX_STEP_RATE, attributes.NEWTON_STEP_RATE):
         if scene and (attribute := scene.GetAttribute(row.name)) and (rate := attribute.Get()) and rate >= row.least:
             return int(rate) if float(rate).is_integer() else float(rate)
+    if scene and (step := scene.GetAttribute(attributes.TIME_STEP.name).Get()) and step > 0:
+        return float(1 / step)
     return _DEFAULT_RATE

@@ -5,11 +5,14 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysX, PhysXError, PhysXWarning, State, WorldStatus
+from ovphysx.usd import describe
 from ovphysx.usd.importing import import_mjcf
+from ovphysx.usd.stage_ids import steps_per_second
 from tests.api.helpers import assert_same_bits, refused
 from tests.mechanisms.bench import BENCH, DT, benches, bind, drive, observe, read
 from tests.mechanisms.models import arm, tendon
 from tests.mechanisms.twins import written
+from tests.scenes import author
 
 pytestmark = pytest.mark.filterwarnings("error::ovphysx.PhysXWarning")
 
@@ -200,3 +203,12 @@ def test_a_pattern_may_name_a_prim_above_the_actuators():
     for pattern in ("/World", "/World/envs/*"):
         assert bind(physx, "ACTUATOR_CONTROL", pattern).shape == (2, 5)
     assert bind(physx, "ACTUATOR_CONTROL", "/World/envs/env_1").prim_paths == ["/World/envs/env_1/bench"]
+
+
+def test_mujocos_time_step_on_the_physics_scene_is_its_step_rate():
+    stage = import_mjcf(BENCH)
+    scene = next(prim for prim in stage.Traverse() if prim.GetTypeName() == "PhysicsScene")
+    scene.RemoveProperty("physxScene:timeStepsPerSecond")
+    author(scene, {"mjc:option:timestep": 0.01})
+    PhysX(device="cpu").add_usd(stage)
+    assert describe(stage).steps_per_second == steps_per_second(stage, "") == pytest.approx(100)

@@ -86,7 +86,9 @@ def read_gravity(tree: Tree, scene: Node | None, units: Units) -> Floats:
 
 
 def read_step_rate(scene: Node | None) -> float | None:
-    rates = (scene[attributes.PHYSX_STEP_RATE], scene[attributes.NEWTON_STEP_RATE]) if scene else ()
+    rates: tuple[float, ...] = (scene[attributes.PHYSX_STEP_RATE], scene[attributes.NEWTON_STEP_RATE]) if scene else ()
+    if scene and scene.has(attributes.TIME_STEP):
+        rates += (1 / scene[attributes.TIME_STEP],)
     return next((rate for rate in rates if rate > 0), None)
 
 
