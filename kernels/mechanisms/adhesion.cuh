@@ -44,6 +44,8 @@ STAGE void add_adhesion(const Fields& f, const Tile&, int world) {
       const Transmission& transmission = m.transmission(i);
       if (!transmission.adhering_member) continue;
       const float force = within(actuator_force(m, i, input_of(m, i), 0.0f, 0.0f).force, m.actuator(i).force_range);
+      const float input = input_of(m, i);
+      f.authored_load[m.body(transmission.adhering_member)].force.x += input - input;  // flags one that is not finite
       if (force != 0.0f)
         adhere(f, f.world[world], m.body(transmission.adhering_member),
                transmission.reach + ADHESION_SLACK * f.scene->meter, force);

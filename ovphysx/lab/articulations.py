@@ -208,7 +208,7 @@ class Articulation(Asset):
     def get_sensor_data(self, sensor: str | None = None) -> Array:
         """Return the [B, n] readings of its file's sensors, as MuJoCo's `sensordata`, or the columns of one."""
         slices = self._of_file(T.SENSOR_DATA, "sensors").sensor_slices
-        if sensor is not None and sensor not in slices:
+        if sensor is not None and sensor not in list(slices):
             raise PhysXValueError(f"{self.uid} has no sensor {sensor!r}: it has {', '.join(slices)}")
         return self._read_of_file(T.SENSOR_DATA, "sensors")[:, slice(None) if sensor is None else slices[sensor]]
 

@@ -1,11 +1,11 @@
 """Mechanisms in the model. Each owns its members, and the state of its actuators, tendons, equalities and rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
 from ovphysx.mechanisms import Mechanism
-from ovphysx.model.revision.differences import merged
+from ovphysx.model.revision.differences import earlier_rows, merged
 from ovphysx.model.rows import state_fields
 from ovphysx.model.table import Column, NestedTable, Table, starts
 from ovphysx.tensors.storage import host_rows
@@ -58,20 +58,31 @@ def with_bodies(mechanisms: NestedTable, renumbered: Callable[[Column], Column])
 
 
 def with_present_state(present: NestedTable, old: NestedTable, new: NestedTable, rows: Column) -> NestedTable:
-    """Merges three ways, as `merged` does. `rows` are the new mechanisms' among the old, which have the same sizes."""
-    kept = np.flatnonzero(rows >= 0)
+    """Merges three ways, as `merged` does. `rows` are the new mechanisms' among the old."""
     now, before, after = (each.only(*MECHANISM_STATE_FIELDS) for each in (present, old, new))
     result = new.having(**merged(now, before, after, rows)[0].columns)
     for domain in PART_STATE_FIELDS:
-        parts = np.full(len(new.groups[domain]), -1)
-        parts[new.rows_in(domain, kept)] = old.rows_in(domain, rows[kept])
+        parts = earlier_rows(_part_keys(old, domain, np.arange(len(old))), _part_keys(new, domain, rows))
         own, _ = merged(present.groups[domain], old.groups[domain], new.groups[domain], parts)
         result = result.having_parts(domain, **own.columns)
     return result
 
 
+def _part_keys(mechanisms: NestedTable, domain: str, owners: Column) -> Iterator[tuple[int, Hashable]]:
+    """Parts are known by their names. Rows have none, so they keep their forces only while their number stays."""
+    for owner, each in zip(owners.tolist(), mechanisms["type"], strict=True):
+        rows = len(each.table("mechanism_row"))
+        names = {
+            "actuator": each.outline.actuator_names,
+            "equality": each.outline.equality_names,
+            "tendon": [(tendon.name, tendon.kind) for tendon in each.tendons],
+            "row_slot": rows * [rows],
+        }
+        yield from ((owner, name) for name in names[domain])
+
+
 def mechanism_keys(mechanisms: NestedTable) -> list[tuple[object, ...]]:
-    """Those with equal keys can take each other's state."""
+    """Those with equal keys have the same rows in every field."""
     return [
         (path, each.outline, each.tendons, *each.sizes().values())
         for path, each in zip(mechanisms["path"], mechanisms["type"], strict=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ovphysx.usd.importing import import_mjcf
 from tests.mechanisms.models import MODELS, arm, brick, fixed, spatial
 from tests.mechanisms.twins import Twins, written
 
@@ -158,3 +159,50 @@ def test_a_weld_to_a_mocap_body_cannot_pull_a_gripper_through_a_table(tmp_path):
         target.write(gripper.read() - [0, 0, 0.05, 0, 0, 0, 0])
         twins.physx.step_n_sync(20, twins.dt)
         assert gripper.read()[0, 2] > 0.018
+
+
+def test_a_mocap_body_that_turns_by_a_jump_does_not_fling_what_is_welded_to_it(tmp_path):
+    text = """<worldbody><body name="target" mocap="true"/>
+      <body name="gripper" pos="1 0 0"><freejoint/><geom size="0.05"/></body></worldbody>
+      <equality><weld body1="target" body2="gripper" solref="0.05 1"/></equality>"""
+    twins = Twins(written(tmp_path, text))
+    twins.run(0.01)
+    twins.data.mocap_quat[0] = np.cos(0.2), 0, 0, np.sin(0.2)
+    twins.bind("RIGID_BODY_POSE", "/target").write([[0, 0, 0, *np.roll(twins.data.mocap_quat[0], -1)]])
+    for _ in range(5):
+        twins.run(0.02)
+        assert twins.position_error() < 0.01
+
+
+def test_a_planar_loop_is_steady_without_the_weights_of_mujocos_compiler(tmp_path):
+    """As in makers' USD. The plane is tilted, so that the row across it is rounding and not zero."""
+    rod = '<joint axis="0 1 0" damping="0.01"/><geom type="capsule" size="0.005" fromto="0 0 0 {}" contype="0"/>'
+    text = f"""<worldbody><body name="frame" euler="0.3 0.2 0.1">
+      <body name="crank">{rod.format("0 0 -0.1")}
+        <body name="coupler" pos="0 0 -0.1">{rod.format("0.1 0 0")}</body></body>
+      <body name="rocker" pos="0.1 0 0">{rod.format("0 0 -0.1")}</body></body></worldbody>
+      <equality><connect body1="coupler" body2="rocker" anchor="0.1 0 0" solref="0.005 1"/></equality>"""
+    twins = Twins(path := written(tmp_path, text))
+    stage = import_mjcf(path)
+    assert sum(prim.RemoveProperty("ovphysx:equality:inverseWeights") for prim in stage.Traverse())
+    twins.physx.reset()
+    twins.physx.add_usd(stage)
+    twins.run(0.5)
+    assert twins.position_error() < 1e-3
+
+
+@pytest.mark.parametrize("own", ["", '<motor joint="elbow" gear="0.1"/>'])
+def test_a_joints_force_range_bounds_the_motors_of_fixed_tendons(tmp_path, own):
+    after = f'<tendon>{fixed()}</tendon><actuator><motor tendon="cord" gear="3"/>{own}</actuator>'
+    twins = Twins(written(tmp_path, arm(after, elbow='actuatorfrcrange="-0.4 0.9"')), dt=DT)
+    twins.control(0.7)
+    twins.run(0.5)
+    assert twins.warnings == []
+    assert twins.position_error() < 2e-3
+
+
+@pytest.mark.parametrize("actuator", ['position tendon="cord"', 'motor site="tip"'])
+def test_a_joints_force_range_that_cannot_bound_an_actuator_gets_a_warning(tmp_path, actuator):
+    after = f"<tendon>{fixed()}</tendon><actuator><{actuator}/></actuator>"
+    (warning,) = Twins(written(tmp_path, arm(after, elbow='actuatorfrcrange="-1 1"'))).warnings
+    assert "elbow: its actuatorfrcrange bounds only its own actuators" in warning

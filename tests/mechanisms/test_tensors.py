@@ -8,11 +8,14 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysX, PhysXError, PhysXWarning, State, TensorType, WorldStatus
+from ovphysx.usd import describe
 from ovphysx.usd.importing import import_mjcf
+from ovphysx.usd.stage_ids import steps_per_second
 from tests.api.helpers import assert_same_bits, refused
 from tests.mechanisms.bench import BENCH, DT, benches, bind, drive, observe, read
 from tests.mechanisms.models import arm, tendon
 from tests.mechanisms.twins import written
+from tests.scenes import author
 
 pytestmark = pytest.mark.filterwarnings("error::ovphysx.PhysXWarning")
 
@@ -186,12 +189,29 @@ def test_bad_values_are_refused_and_change_nothing(name, values, cause):
     assert_same_bits(read(physx, name), before)
 
 
-def test_a_control_that_is_not_finite_flags_its_world_alone():
+@pytest.mark.parametrize("actuator", range(5))
+def test_a_control_that_is_not_finite_flags_its_world_alone(actuator):
     physx = benches(2)
-    bind(physx, "ACTUATOR_CONTROL").write([[0, 0, 0, 0, 0], [0, np.nan, 0, 0, 0]])
+    bind(physx, "ACTUATOR_CONTROL").write([np.zeros(5), np.where(np.arange(5) == actuator, np.nan, 0)])
     with pytest.warns(PhysXWarning, match="world 1 turned non-finite"):
         physx.step_sync(DT)
     assert physx.world_status().tolist() == [0, WorldStatus.NON_FINITE]
+
+
+def test_an_edit_that_removes_an_actuator_keeps_the_state_of_the_others():
+    physx, stage = PhysX(device="cpu"), import_mjcf(BENCH)
+    physx.add_usd(stage)
+    drive(physx, 5).track_changes = True
+    bind(physx, "EQUALITY_ACTIVE").write([[0, 1]])
+    bind(physx, "ARTICULATION_FIXED_TENDON_DAMPING").write([[0.5]])
+    before = {name: read(physx, f"ACTUATOR_{name}") for name in ("CONTROL", "ACTIVATION")}
+    for path in ("/bench/actuators/motor", "/bench/keyframes"):
+        stage.RemovePrim(path)
+    physx.flush_changes()
+    for name, values in before.items():
+        assert_same_bits(read(physx, f"ACTUATOR_{name}"), np.delete(values, 1, axis=1))
+    assert read(physx, "EQUALITY_ACTIVE").tolist() == [[0, 1]]
+    assert read(physx, "ARTICULATION_FIXED_TENDON_DAMPING").tolist() == [[0.5]]
 
 
 def test_an_unknown_keyframe_is_refused():
@@ -209,3 +229,21 @@ def test_a_tendon_on_a_missing_joint_is_refused_in_mjcf_and_in_usd(tmp_path):
     rope.GetRelationship("mjc:path").SetTargets(["/bench/joints/shoulder", "/bench/joints/knee"])
     with refused(physx, "rope.*knee"):
         physx.add_usd(stage, path_prefix="/second")
+
+
+def test_a_pattern_may_name_a_prim_above_the_actuators():
+    physx = PhysX(device="cpu")
+    physx.add_usd(BENCH, path_prefix="/World/envs/env_0")
+    physx.clone("/World/envs/env_0", ["/World/envs/env_1"])
+    for pattern in ("/World", "/World/envs/*"):
+        assert bind(physx, "ACTUATOR_CONTROL", pattern).shape == (2, 5)
+    assert bind(physx, "ACTUATOR_CONTROL", "/World/envs/env_1").prim_paths == ["/World/envs/env_1/bench"]
+
+
+def test_mujocos_time_step_on_the_physics_scene_is_its_step_rate():
+    stage = import_mjcf(BENCH)
+    scene = next(prim for prim in stage.Traverse() if prim.GetTypeName() == "PhysicsScene")
+    scene.RemoveProperty("physxScene:timeStepsPerSecond")
+    author(scene, {"mjc:option:timestep": 0.01})
+    PhysX(device="cpu").add_usd(stage)
+    assert describe(stage).steps_per_second == steps_per_second(stage, "") == pytest.approx(100)

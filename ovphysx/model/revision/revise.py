@@ -62,7 +62,7 @@ class _Revision:
             lambda: with_source(blank, intent.shown(), prefix, handle) if intent.shown else new
         )
         self._bodies, self._shapes, self._robots, self._joints, self._frames = own_ranges(model, old, new, handle)
-        self._mechanisms = earlier_rows(mechanism_keys(old.mechanisms), mechanism_keys(new.mechanisms))
+        self._mechanisms = earlier_rows(old.mechanisms["path"], new.mechanisms["path"])
         self._body_numbers, self._shape_numbers = (
             self._bodies.numbers(len(model.bodies)),
             self._shapes.numbers(len(model.shapes)),
@@ -193,14 +193,9 @@ class _Revision:
             [(path, tree.outline) for path, tree in zip(m.robots["path"], m.robots["tree"], strict=True)]
             for m in (self._old, self._new)
         )
-        runs = (
-            self._bodies,
-            self._shapes,
-            self._robots,
-            self._joints,
-            RowRange(0, len(self._old.mechanisms), self._mechanisms),
-        )
-        return all(run.is_unchanged() for run in runs) and old == new and not self._own.switched.any()
+        runs = self._bodies, self._shapes, self._robots, self._joints
+        is_alike = old == new and mechanism_keys(self._old.mechanisms) == mechanism_keys(self._new.mechanisms)
+        return is_alike and all(run.is_unchanged() for run in runs) and not self._own.switched.any()
 
     def _note(self, bodies: Column, is_edited: Column, is_displaced: Column) -> None:
         """Marks bodies as edited or displaced. `bodies` has one or more of the stage's for each item."""
