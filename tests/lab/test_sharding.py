@@ -20,7 +20,8 @@ OPTIONS = {"max_episode_steps": 12, "randomization": RandomizationCfg(mass=(0.5,
 @pytest.fixture(scope="module")
 def ray(tmp_path_factory):
     """Left to itself, Ray asks cloud metadata addresses and an outside host where it is."""
-    home = tmp_path_factory.mktemp("home")
+    home = tmp_path_factory.getbasetemp() / "home"  # one for the process: a second start needs the first one's token
+    home.mkdir(exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     settings = {"HOME": str(home), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     # A short path, since Ray puts sockets there.
