@@ -196,7 +196,7 @@ SLOW_PATH void factor(const Fields& f, const Robots robots, bool cautious) {
       const Real scale = select(dof.properties.get().is_acceleration != 0, own, Real(1.0f));
       const Mask apart = cautious ? has_effort_limit(dof.properties.get()) : !(dof.saturation.get() == 0.0f);
       Real rest = own + dof.passive_damping.get();
-      if (cautious && axis.inverse_weight > 0.0f) rest = max_of(rest - dof.pressing.get(), own);
+      if (cautious && has_own_soft_limits(axis)) rest = max_of(rest - dof.pressing.get(), own);
       Real damping = select(apart, Real(0.0f), scale * dof.drive_damping.get());
       if (!cautious) damping = select(dof.active.get() != int(Active::NO), ACTIVE_DAMPING * rest, damping);
       const Real inverse = 1.0f / (rest + damping);

@@ -26,6 +26,9 @@ struct FrameLink {
   Column<Spatial> received;  // `applied` and `contacts`, in the whole step
 };
 
+// Else a mechanism sees to them, or they are hard.
+DEVICE bool has_own_soft_limits(const Axis& axis) { return axis.inverse_weight > 0.0f; }
+
 struct Active {
   enum : int { NO, LOWER, UPPER, STILL };
 };

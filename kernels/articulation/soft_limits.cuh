@@ -4,9 +4,6 @@
 #include "core/impedance.cuh"
 #include "articulation/robot.cuh"
 
-// Else a mechanism sees to them, or they are hard.
-DEVICE bool has_own_soft_limits(const Axis& axis) { return axis.inverse_weight > 0.0f; }
-
 DEVICE void toggle_soft_limit(FrameDof& dof, Mask lanes) {
   const Real damping = select(dof.pressing.get() > 0.0f, -dof.limit_damping.get(), dof.limit_damping.get());
   dof.passive_impulse.set(lanes, dof.passive_impulse.get() + damping * dof.limit_speed.get());

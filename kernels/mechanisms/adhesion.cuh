@@ -10,10 +10,6 @@ DEVICE Range adhering_worlds(const Fields& f, const Tile& tile) {
 }
 }  // namespace over
 
-DEVICE Float3 center_of(const Fields& f, int body) {
-  return f.state[body].position + rotate(f.state[body].rotation, f.body[body].center);
-}
-
 DEVICE void adhere(const Fields& f, const World& world, int body, float reach, float force) {
   const auto for_each_point = [&](auto visit) {
     for_each_contact(f, world, [&](int shape, int index) {
@@ -43,8 +39,8 @@ STAGE void add_adhesion(const Fields& f, const Tile&, int world) {
     for (int i = 0; i < m.actuator_count(); ++i) {
       const Transmission& transmission = m.transmission(i);
       if (!transmission.adhering_member) continue;
-      const float force = within(actuator_force(m, i, input_of(m, i), 0.0f, 0.0f).force, m.actuator(i).force_range);
       const float input = input_of(m, i);
+      const float force = within(actuator_force(m, i, input, 0.0f, 0.0f).force, m.actuator(i).force_range);
       f.authored_load[m.body(transmission.adhering_member)].force.x += input - input;  // flags one that is not finite
       if (force != 0.0f)
         adhere(f, f.world[world], m.body(transmission.adhering_member),

@@ -45,6 +45,10 @@ DEVICE ContactLoad load_of(const Fields& f, int index) {
   return load;
 }
 
+DEVICE Float3 center_of(const Fields& f, int body) {
+  return f.state[body].position + rotate(f.state[body].rotation, f.body[body].center);
+}
+
 DEVICE float total_force(const ContactLoad& load) {
   return (load.normal_forces[0] + load.normal_forces[1]) + (load.normal_forces[2] + load.normal_forces[3]);
 }
@@ -115,7 +119,7 @@ DEVICE void list_points(const Fields& f, const SensorRequest& request, int shape
   const Contact& contact = f.contact[index];
   const ContactLoad load = load_of(f, index);
   const int body = f.shape[shape].body, other = contact.partner;
-  const Float3 center = f.state[body].position + rotate(f.state[body].rotation, f.body[body].center);
+  const Float3 center = center_of(f, body);
   for (int i = 0; i < 4; ++i) {
     const float force = load.normal_forces[i], gap = load.gaps[i];
     if (!(force > 0.0f || gap <= f.surface[shape].contact_offset + f.surface[other].contact_offset)) continue;
