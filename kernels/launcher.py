@@ -1,9 +1,11 @@
 """What the engine needs of a processor."""
 
-from collections.abc import Collection
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Protocol
 
-from ..tensors.storage import Memory, Storage
+from numpy.typing import NDArray
+
+from ..tensors.storage import Array, Memory, Storage
 from .solvers import Solver
 from .tiling import Policy, Tiling
 
@@ -33,6 +35,9 @@ class Runner(Protocol):
     def spread(self, program: str) -> None:
         """Run a program of one stage once, on all threads."""
 
+    def forget_settings(self) -> None:
+        """A graph that is not the runner's own may have changed the settings of launches on the device."""
+
     def prepare(self) -> None:
         """Do now whatever the first step would have to do once."""
 
@@ -43,6 +48,12 @@ class Launcher(Memory, Protocol):
     @property
     def spare_bytes(self) -> int:
         """What a scene may spend on room for contacts that it will hardly need, so that its steps need not wait."""
+
+    def constant(self, values: NDArray[Any]) -> Array:
+        """Host values on the device, also for work that is being captured."""
+
+    def captured(self, work: Callable[[], object]) -> Callable[[], object]:
+        """A function that repeats the device's part of `work`, which has not been done yet."""
 
     def policy(self, total_size: int) -> Policy: ...
 

@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -100,6 +100,12 @@ class CpuLauncher:
     def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
 
+    def constant(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values
+
+    def captured(self, work: Callable[[], object]) -> Callable[[], object]:
+        return work
+
     def address(self, array: NDArray[Any]) -> int:
         return array.ctypes.data
 
@@ -151,6 +157,9 @@ class CpuRunner:
 
     def spread(self, program: str) -> None:
         self._spread(self._requests[program])
+
+    def forget_settings(self) -> None:
+        """Every call carries its own."""
 
     def prepare(self) -> None:
         """The kernels are compiled already."""

@@ -5,10 +5,10 @@ import importlib
 import os
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +79,14 @@ def _is_out_of_memory(error: Exception) -> bool:
     return getattr(error, "status", None) == _OUT_OF_MEMORY
 
 
+class _Capture(NamedTuple):
+    """What a graph of array operations needs for as long as it lives, since it holds only addresses."""
+
+    stream: Any  # the scene's own
+    pool: Any
+    constants: list[Array]
+
+
 class GpuLauncher:
     asynchronous = True
 
@@ -92,6 +100,7 @@ class GpuLauncher:
         self._functions: dict[Module, Any] = {}
         self._loans = Loans()
         self._depth = 0  # how many calls of `active` are open
+        self._capture: _Capture | None = None
         try:
             with self._on_card():
                 self.multiprocessors: int = self._device.attributes["MultiProcessorCount"]
@@ -169,6 +178,41 @@ class GpuLauncher:
                     callers.wait_event(ours.record())
                 if not self._depth:
                     self._loans.settle(ours)
+
+    @property
+    def is_capturing(self) -> bool:
+        return self._capture is not None
+
+    def captured(self, work: Callable[[], object]) -> Callable[[], None]:
+        """Runs nothing: the result launches, as one graph, the kernels and array operations that `work` queues.
+
+        Its arrays come from a pool of their own, so that nothing else is given the memory of its temporaries.
+        """
+        capture = self._capture = _Capture(self._stream, self.xp.cuda.MemoryPool(), [])
+        self._stream = self.capture_stream
+        try:
+            with self._on_card(), self._stream as stream, self.xp.cuda.using_allocator(capture.pool.malloc):
+                stream.begin_capture()
+                try:
+                    work()
+                finally:
+                    graph = stream.end_capture()
+        finally:
+            self._stream, self._capture = capture.stream, None
+
+        def launch(_kept: _Capture = capture) -> None:
+            graph.launch(self._stream)
+
+        weakref.finalize(launch, lambda _kept: self.wait(), capture).atexit = False
+        return launch
+
+    def constant(self, values: NDArray[Any]) -> Array:
+        """A graph cannot upload, so during a capture this happens at once, on the scene's own stream."""
+        if self._capture is None:
+            return self.xp.asarray(values)
+        with self._capture.stream:
+            self._capture.constants.append(self.xp.asarray(values))
+        return self._capture.constants[-1]
 
     def borrow(self, tensor: Any, copy: bool | None = None) -> Array:
         """Has the producer order its work before our stream."""

@@ -27,6 +27,9 @@ class Card(Protocol):
     @property
     def stream(self) -> Any: ...
 
+    @property
+    def is_capturing(self) -> bool: ...
+
     def load(self, modules: Sequence[Module]) -> list[Any]: ...
 
 
@@ -45,14 +48,18 @@ class GpuRunner:
 
         It takes all tiles: they run side by side, and one graph is quicker to launch than several kernels.
         """
-        head, *tail = self._graphs_of(call.shared_program, call.program)
         settings = call.dt, call.watch, call.mode
         if settings != self._settings:
             fields = self._fields(SET_LAUNCH.library)
             arguments = fields, np.float32(call.dt), np.int32(call.watch), np.int32(call.mode)
             self._launcher.set_launch((1,), (1,), arguments)
             self._settings = settings
-        stream = self._launcher.stream
+        if self._launcher.is_capturing:  # CUDA cannot capture the launch of a graph
+            programs = self._solver.programs
+            shared = programs[call.shared_program] if call.shared_program else ()
+            self._launch_all(self._functions(shared), self._functions(programs[call.program]))
+            return 1
+        stream, (head, *tail) = self._launcher.stream, self._graphs_of(call.shared_program, call.program)
         head.launch(stream)
         # The host waits only for the broad phase, so that it can queue more while the device solves this step.
         checked = stream.record() if call.program == "step" and call.mode != Attempt.ONLY else None
@@ -66,6 +73,9 @@ class GpuRunner:
         grid = (_SPREAD_BLOCKS * self._launcher.multiprocessors,)
         for function, fields in self._functions(self._solver.programs[program]):
             function(grid, (BLOCK_SIZE,), (fields, np.int32(0), np.int32(Teamwork.LOOSE_GRID)))
+
+    def forget_settings(self) -> None:
+        self._settings = None
 
     def prepare(self) -> None:
         for shared_program in (None, "step_shared"):
@@ -89,9 +99,7 @@ class GpuRunner:
         with self._launcher.capture_stream as stream:
             stream.begin_capture()
             try:
-                self._launch(shared, self._tiling.shared)
-                self._launch(own, self._tiling.narrow)
-                self._launch(own, self._tiling.wide)
+                self._launch_all(shared, own)
             finally:
                 graph = stream.end_capture()
         return graph
@@ -108,6 +116,11 @@ class GpuRunner:
             addresses = self._addresses[: len(library.fields)]
             self._structs[library] = np.array([(addresses,)], np.dtype([("addresses", np.uint64, len(addresses))]))
         return self._structs[library]
+
+    def _launch_all(self, shared: list[tuple[Any, Any]], own: list[tuple[Any, Any]]) -> None:
+        self._launch(shared, self._tiling.shared)
+        self._launch(own, self._tiling.narrow)
+        self._launch(own, self._tiling.wide)
 
     def _launch(self, functions: list[tuple[Any, Any]], group: Group) -> None:
         if group.wide:  # one block on each multiprocessor is sure to be resident

@@ -28,6 +28,7 @@ for _command in (
     compare.compare,
     training.train,
     training.play,
+    training.export,
     doctor.doctor,
 ):
     _app.command()(_command)

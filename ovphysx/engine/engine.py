@@ -2,6 +2,7 @@
 
 import copy
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 
@@ -197,9 +198,41 @@ class Engine:
         """Runs a program on numbers and contiguous device arrays, in the order of the struct that it reads."""
         address = self._launcher.address
         words = [part if isinstance(part, int) else 0 if part is None else address(part) for part in request]
-        self.storage["request"][0, : len(words)] = self._launcher.xp.asarray(np.array(words, np.uint64))
+        self.storage["request"][0, : len(words)] = self._launcher.constant(np.array(words, np.uint64))
         self._request = request  # a queued kernel holds only addresses
         self._runner.spread(program)
+
+    def captured(self, work: Callable[[], object]) -> Callable[[], None]:
+        """Makes one graph of `work`: reads, writes, resets, queries and array operations, but no steps.
+
+        It must have run before, so that it allocates no fields. The result repeats it while `graph_key` is the same.
+        """
+
+        def whole() -> None:
+            self._forget_launches()
+            work()
+            self.accept_writes()  # the host will not know of the writes in a repeat
+
+        def repeat() -> None:
+            self.accept_writes()
+            launch()
+            self._forget_launches()
+            self.handle_events()
+
+        self.accept_writes()
+        self._launcher.wait()  # an event that came during the capture could not be handled
+        self.handle_events()
+        try:
+            launch = self._launcher.captured(whole)
+        finally:
+            self._forget_launches()
+        return repeat
+
+    @property
+    def graph_key(self) -> tuple[object, ...]:
+        """All that the host decides by, and that a graph would freeze."""
+        state = self._runner, self.layout, self._watched, self._features
+        return *state, len(self._mirrors), len(self.storage.bound_fields)
 
     def provide(self, features: Feature) -> None:
         """Allocates the fields that these need. If the solver lacks one or memory runs out, nothing has changed."""
@@ -350,6 +383,10 @@ class Engine:
         """The buffers that may hold writes. Written state revives a frozen world only if all of its state is finite."""
         watch = self._watched | self._written
         return watch | _STATE if watch & _STATE and self.may_have_frozen_worlds() else watch
+
+    def _forget_launches(self) -> None:
+        self.version += 1
+        self._runner.forget_settings()
 
     def _finish_run(self) -> None:
         self.version += 1

@@ -15,6 +15,7 @@ from ovphysx.lab.cfg import (
     TerrainCfg,
 )
 from ovphysx.lab.envs.randomization import RandomizationCfg
+from ovphysx.lab.envs.subset import Subset
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
@@ -44,22 +45,46 @@ from ovphysx.lab.shapes import (
     SphereCfg,
 )
 from ovphysx.lab.sharding import ShardedEnv
+from ovphysx.lab.tasks.cfg import (
+    ActionTermCfg,
+    CommandTermCfg,
+    CurriculumTermCfg,
+    EventTermCfg,
+    FrameCfg,
+    MetricTermCfg,
+    ObservationTermCfg,
+    RewardTermCfg,
+    TaskCfg,
+    TerminationTermCfg,
+)
+from ovphysx.lab.tasks.env import ManagedEnv
+from ovphysx.lab.tasks.files import load_task
+from ovphysx.lab.terrain import BoxesCfg, GeneratedTerrainCfg, NoiseCfg, SlopeCfg, StairsCfg, TileCfg
+from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.lab.training.evaluation import play
+from ovphysx.lab.training.export import export_onnx
 from ovphysx.lab.training.policy import Policy
 from ovphysx.lab.training.run import train
 from ovphysx.usd.importing import import_mjcf, import_urdf
 
 __all__ = [
+    "ActionTermCfg",
     "Articulation",
     "ArticulationCfg",
     "BoxCfg",
+    "BoxesCfg",
     "Camera",
     "CameraCfg",
     "CapsuleCfg",
+    "CommandTermCfg",
     "ConeCfg",
     "ContactSensor",
     "ContactSensorCfg",
+    "CurriculumTermCfg",
     "CylinderCfg",
+    "EventTermCfg",
+    "FrameCfg",
+    "GeneratedTerrainCfg",
     "HeightFieldCfg",
     "HeightScan",
     "HeightScanCfg",
@@ -69,11 +94,17 @@ __all__ = [
     "Lidar",
     "LidarCfg",
     "LightCfg",
+    "ManagedEnv",
     "MaterialCfg",
     "MeshCfg",
+    "MetricTermCfg",
+    "NoiseCfg",
+    "ObservationTermCfg",
     "PlaneCfg",
     "Policy",
+    "PpoCfg",
     "RandomizationCfg",
+    "RewardTermCfg",
     "RigidBodyAttributesCfg",
     "RigidConstraintCfg",
     "RigidObject",
@@ -86,13 +117,21 @@ __all__ = [
     "ShardedEnv",
     "SimulationManager",
     "SimulationManagerCfg",
+    "SlopeCfg",
     "SphereCfg",
+    "StairsCfg",
     "StereoCamera",
     "StereoCameraCfg",
+    "Subset",
+    "TaskCfg",
     "TaskEnv",
+    "TerminationTermCfg",
     "TerrainCfg",
+    "TileCfg",
+    "export_onnx",
     "import_mjcf",
     "import_urdf",
+    "load_task",
     "play",
     "train",
 ]

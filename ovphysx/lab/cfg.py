@@ -177,12 +177,14 @@ class ArticulationCfg(_AssetCfg):
     init_qpos: PerJoint = None
     """Where joints start, and their first targets."""
     drive: JointDriveCfg = field(default_factory=JointDriveCfg)
+    surroundings: bool = True
+    """Whether the file's static shapes and loose bodies, such as a table and what lies on it, come along."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         arguments.fields(self, arguments.instance, "drive", of=JointDriveCfg, text="a JointDriveCfg")
         arguments.fields(self, arguments.per_joint, "init_qpos")
-        arguments.fields(self, arguments.flag, "self_collision", or_bit=True)
+        arguments.fields(self, arguments.flag, "self_collision", "surroundings", or_bit=True)
         if isinstance(self.fix_base, Mapping):
             for tree, is_fixed in self.fix_base.items():
                 arguments.flag(is_fixed, f"{type(self).__name__}.fix_base[{tree!r}]", or_bit=True)

@@ -64,8 +64,12 @@ def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) ->
 def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | None) -> tuple[Part, SceneDescription]:
     part = Part(path, cfg.init_pos, cfg.init_rot)
     _add_source(part, cfg)
-    ground = part.remove_ground(only_planes=True)  # a rail or a pedestal belongs to a robot
+    ground = part.remove_ground(only_planes=cfg.surroundings)  # a rail or a pedestal belongs to a robot
     description = _with_trees(cfg.uid, part)
+    if not cfg.surroundings:
+        ground = []  # it was asked for
+        if part.remove_bodies(_loose_bodies(description)):
+            description = _with_trees(cfg.uid, part)
     if cfg.self_collision is not None:
         joints.set_self_collision(part, {tree.path for tree in description.articulations}, bool(cfg.self_collision))
     _fix_bases(part, description, cfg)
@@ -85,6 +89,12 @@ def _with_trees(uid: str, part: Part) -> SceneDescription:
     if not (description := part.describe()).articulations:
         raise PhysXValueError(f"{uid}: its file must have at least one articulation, but has none")
     return description
+
+
+def _loose_bodies(description: SceneDescription) -> list[str]:
+    held = {row for tree in description.articulations for row in (*tree.links.tolist(), tree.kinematic_base)}
+    held |= set(description.joints["bodies"].ravel().tolist())
+    return [path for row, path in enumerate(description.bodies["path"]) if row not in held]
 
 
 def _fix_bases(part: Part, description: SceneDescription, cfg: ArticulationCfg) -> None:

@@ -122,7 +122,7 @@ class Queries:
             )
             if rays:
                 engine.locate_shapes()
-                inputs = *_with_strides(starts), *_with_strides(ways), memory.xp.asarray(limit)
+                inputs = *_with_strides(starts), *_with_strides(ways), memory.constant(limit)
                 engine.serve("cast_rays", *inputs, rays, bool(ignore_inside), ignored, *hits)
         return hits
 

@@ -1,8 +1,9 @@
-"""`ovphysx train` and `ovphysx play`. They import the lab only when they run, because that takes a while."""
+"""`ovphysx train`, `play` and `export`. They import the lab only when they run, because that takes a while."""
 
 import csv
 import math
 import os
+import re
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -10,55 +11,131 @@ from typing import Annotated, Any
 
 import typer
 
-from ovphysx import PhysXError
 from ovphysx.cli import interruption, options, output
 from ovphysx.cli.plot import PlotFile, learning_svg
 from ovphysx.extras import require
+from ovphysx.limits import WORLDS
 
-Task = Annotated[str, typer.Argument(metavar="TASK", help="Such as Cartpole, Ant or ovphysx/Ant-v0.")]
+_TASKS = "A name such as Velocity or Lift, a registered id, MODULE:ID, or a YAML file."
+Task = Annotated[str | None, typer.Argument(metavar="TASK", help=_TASKS, show_default=False)]
+OtherTask = Annotated[str | None, typer.Option(metavar="TASK", help=_TASKS, show_default="the policy's own")]
+Robot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A USD, URDF or MJCF robot, in place of the task's own.")
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An argument of the task, such as terrain=rough.")
+]
+Ppo = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="A setting of PPO or the network, such as hidden=[256,128]."),
+]
+Environments = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=WORLDS.most, help="Copies of the task.", show_default="the task's own"),
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(metavar="S", min=0, max=2**63 - 1, help="The same seed gives the same run.", show_default="0"),
+]
 Steps = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, help="Steps of all environments together.", show_default="enough for the task"),
 ]
 Minutes = Annotated[float | None, typer.Option(metavar="M", help="Train for this long instead.")]
 Folder = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="For the policy and its curve.", show_default="a new one in runs")
+    Path | None, typer.Option(metavar="DIR", help="For the policy and its logs.", show_default="a new one in runs")
 ]
+Resume = Annotated[Path | None, typer.Option(metavar="DIR", help="Go on with the run in this folder.")]
 PolicyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that train wrote, or a policy's file.")]
+Model = Annotated[Path | None, typer.Option(metavar="FILE", help="The ONNX file.", show_default="beside the policy")]
 
 
 def train(
-    task: Task,
-    envs: options.Environments = 256,
+    task: Task = None,
+    robot: Robot = None,
+    settings: Settings = None,
+    ppo: Ppo = None,
+    envs: Environments = None,
     steps: Steps = None,
     minutes: Minutes = None,
-    seed: options.Seed = 0,
+    seed: Seed = None,
     out: Folder = None,
+    resume: Resume = None,
     device: options.Device = "auto",
 ) -> None:
-    """Learn a task with PPO, and save the policy and its learning curve."""
+    """Learn a task with PPO, and save the policy, a checkpoint and the logs."""
     if minutes is not None and (steps is not None or not 0 < minutes < math.inf):
         cause = "give it or --steps, not both" if steps else f"it must be positive and finite, not {minutes:g}"
         raise typer.BadParameter(cause, param_hint="'--minutes'")
-    require("gymnasium", "train", "training")  # else the error would name `lab`, which is not enough
-    require("matplotlib", "train", "training")
-    task = task_id(task)
-    from ovphysx.lab.training import run
+    if resume is not None and out is not None:
+        raise typer.BadParameter("give it or --out, not both", param_hint="'--resume'")
+    if resume is None and task is None:
+        raise typer.BadParameter("give one, or --resume", param_hint="'TASK'")
+    for module in ("gymnasium", "matplotlib", "filelock"):  # else the error would name `lab`, which is not enough
+        require(module, "train", "training")
+    from ovphysx.lab.tasks.conforming import as_mapping, conformed
+    from ovphysx.lab.training import folder, run
+    from ovphysx.lab.training.cfg import PpoCfg
+    from ovphysx.lab.training.checkpoint import Checkpoint
 
-    out = _unused_folder(task) if out is None else Path(os.path.expanduser(out))
-    with closing(_make_env(task, envs, device)) as env:
-        caption = f"{task}: {output.counted(envs, 'environment')} on {env.sim.device}, seed {seed}"
-        env.sim.physx.subscribe_step(lambda _: interruption.check())
-        is_free = not (out / run.CURVE_FILE).exists()
+    changes = _pairs(ppo, "--ppo")
+    conformed(changes, PpoCfg, "--ppo")  # before a large task is made
+    out = None if (given := resume or out) is None else Path(os.path.expanduser(given))
+    earlier = Checkpoint.load(folder.require_checkpoint(out)) if resume and out else None
+    recipe = _recipe(task, earlier, robot, settings, "give it as TASK")
+    out = out or _unused_folder(recipe.name)
+    with closing(recipe.make(envs or changes.get("envs") or (earlier and earlier.envs), device)) as env:
+        cfg = conformed(
+            as_mapping(earlier.ppo if earlier else getattr(env, "ppo", PpoCfg())) | changes, PpoCfg, "--ppo"
+        )
+        chosen = (earlier.seed if earlier else 0) if seed is None else seed
+        caption = f"{recipe.name}: {output.counted(env.num_envs, 'environment')} on {_device_of(env)}, seed {chosen}"
+        if hasattr(env, "sim"):
+            env.sim.physx.subscribe_step(lambda _: interruption.check())
+        before = _modified(curve := out / folder.CURVE_FILE)
         try:
-            run.train(env, out, steps=steps, minutes=minutes, seed=seed)
+            run.run(env, out, steps, minutes, seed, cfg, bool(earlier), recipe.name, recipe.origin())
         finally:  # Ctrl-C too
-            if is_free and (out / run.CURVE_FILE).exists():
-                _report(caption, *(out / name for name in (run.POLICY_FILE, run.CURVE_FILE, run.PLOT_FILE)))
+            if _modified(curve) != before:
+                _report(caption, out / folder.POLICY_FILE, curve, out / folder.PLOT_FILE)
+
+
+def _recipe(task: str | None, run: Any, robot: Path | None, settings: list[str] | None, how: str) -> Any:
+    """`run` is a policy or a checkpoint. Its arguments hold, unless they are given again or another task is."""
+    from ovphysx.lab.training.recipes import Recipe
+
+    given = _pairs(settings, "--set") | ({} if robot is None else {"robot": str(robot)})
+    if isinstance(given.get("robot"), str):
+        given["robot"] = os.path.abspath(os.path.expanduser(given["robot"]))
+    recipe = Recipe.of_run(run.task, run.metadata, how) if task is None else Recipe.of_text(task, {})
+    earlier = run.metadata.get("arguments") if run and run.task == recipe.name else None
+    return recipe._replace(arguments=(earlier if isinstance(earlier, dict) else {}) | given)
+
+
+def _pairs(texts: list[str] | None, option: str) -> dict[str, Any]:
+    from ovphysx.lab.tasks.conforming import named
+    from ovphysx.lab.tasks.files import parsed
+
+    pairs = {}
+    for key, equals, value in (text.partition("=") for text in texts or ()):
+        if not (key.isidentifier() and equals) or key in pairs:
+            cause = "is given twice" if key in pairs else "must be KEY=VALUE"
+            raise typer.BadParameter(f"{key + equals + value!r} {cause}", param_hint=f"'{option}'")
+        with named(f"{option} {key}"):
+            pairs[key] = parsed(value)
+    return pairs
+
+
+def _device_of(env: Any) -> str:
+    return str(env.sim.device) if hasattr(env, "sim") else "cpu"
+
+
+def _modified(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if os.path.isfile(path) else None
 
 
 def _unused_folder(task: str) -> Path:
-    name = task.removeprefix("ovphysx/").rpartition("-v")[0].lower()
+    name = re.sub(r"^.*/|-v\d+$|\.ya?ml$", "", task.lower())
     return next(path for number in count(1) if not os.path.lexists(path := Path("runs", f"{name}-{number}")))
 
 
@@ -80,6 +157,9 @@ def _report(caption: str, policy: Path, curve: Path, plot: Path) -> None:
 
 def play(
     folder: PolicyFolder,
+    task: OtherTask = None,
+    robot: Robot = None,
+    settings: Settings = None,
     envs: options.Environments = 64,
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -87,16 +167,17 @@ def play(
 ) -> None:
     """Replay a trained policy for one episode in each environment, and say what it achieved."""
     from ovphysx import lab
-    from ovphysx.lab.training.run import POLICY_FILE
 
-    path = Path(os.path.expanduser(folder))
-    policy = lab.Policy.load(path / POLICY_FILE if path.is_dir() else path)
-    with closing(_make_env(task := task_id(policy.task), envs, device)) as env:
-        results, device = lab.play(env, policy, seed=seed), env.sim.device
-    broken = int(results.pop("final_non_finite").sum())
-    del results["non_finite"]
-    if broken:
-        output.report("warning", f"{output.counted(broken, 'episode')} ended in a state that is not finite")
+    policy = lab.Policy.load(_policy_file(folder))
+    recipe = _recipe(task, policy, robot, settings, "give it with --task")
+    with closing(recipe.make(envs, device)) as env:
+        results, device, task = lab.play(env, policy, seed=seed), _device_of(env), recipe.name
+    if "non_finite" in results:
+        del results["non_finite"]
+        if broken := int(results.pop("final_non_finite").sum()):
+            output.report("warning", f"{output.counted(broken, 'episode')} ended in a state that is not finite")
+    # Of a reward the mean says all, and of a termination the last step.
+    results = {name: it for name, it in results.items() if not name.startswith(("final_reward/", "termination/"))}
     names = dict.fromkeys(["return", "length", "terminated", *results])
     figures = {name: {how: float(getattr(results[name], how)()) for how in ("mean", "min", "max")} for name in names}
     if as_json:
@@ -107,19 +188,30 @@ def play(
         output.print_table(("Figure", "Mean", "Least", "Most"), rows)
 
 
-def task_id(name: str) -> str:
-    """Finds a task by its id or name, in any case. `gymnasium.spec` would import a module that the id names."""
-    gymnasium = require("gymnasium", "lab", "a task")
-    import ovphysx.lab  # noqa: F401
+def export(folder: PolicyFolder, out: Model = None) -> None:
+    """Write a trained policy as ONNX, with its normalisation inside, and check that with onnxruntime."""
+    from ovphysx import lab
 
-    specs = [spec for spec in gymnasium.registry.values() if spec.namespace == "ovphysx"]
-    for spec in sorted(specs, key=lambda spec: -(spec.version or 0)):
-        if name.lower() in (spec.id.lower(), spec.id.lower().removeprefix("ovphysx/"), spec.name.lower()):
-            return str(spec.id)
-    raise PhysXError(f"there is no task {name!r}: there are {', '.join(spec.id for spec in specs)}")
+    path = _policy_file(folder)
+    target = path.with_suffix(".onnx") if out is None else Path(os.path.expanduser(out))
+    if target.suffix.lower() != ".onnx":
+        raise typer.BadParameter(f"{target} must end in .onnx", param_hint="'--out'")
+    policy = lab.Policy.load(path)
+    error = lab.export_onnx(policy, target)
+    inputs = policy.inputs or {"observations": ((policy.observation_size,), "float32")}
+    output.print_facts(
+        [
+            ("Model", str(target)),
+            *(
+                ("Input", f"{name}: {dtype} [batch, {', '.join(map(str, shape))}]")
+                for name, (shape, dtype) in inputs.items()
+            ),
+            ("Output", f"actions: float32 [batch, {policy.action_size}]"),
+            ("Checked", f"onnxruntime is within {error:.1g} of the policy"),
+        ]
+    )
 
 
-def _make_env(task: str, envs: int, device: str) -> Any:
-    import gymnasium
-
-    return gymnasium.make_vec(task, num_envs=envs, device=device)
+def _policy_file(folder: Path) -> Path:
+    path = Path(os.path.expanduser(folder))
+    return path / "policy.npz" if path.is_dir() else path

@@ -1,12 +1,12 @@
 """Walk along X on four legs."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import MaterialCfg, RobotCfg
+from ovphysx.lab.envs.robots import ANT
 from ovphysx.lab.envs.task import TaskEnv, sum_of_squares
 from ovphysx.lab.manager import SimulationManager
 
@@ -26,12 +26,12 @@ class Ant(TaskEnv):
 
     def build(self, sim: SimulationManager) -> None:
         friction = MaterialCfg(static_friction=1.0)
-        source = Path(__file__).with_name("ant.usda")
-        self.robot = sim.add_robot(RobotCfg(uid="ant", fpath=source, init_pos=(0, 0, 0.56), material=friction))
+        self.robot = sim.add_robot(RobotCfg(uid="ant", fpath=ANT, init_pos=(0, 0, 0.56), material=friction))
         self._stance = self.xp.asarray(np.radians(4 * [0, 65]), np.float32)
 
     def begin(self, mask: Array) -> None:
-        self.robot.set_qpos(self._stance + self.uniform(-0.1, 0.1, 8), env_ids=mask)
+        rows = self.subset(mask)
+        self.robot.set_qpos(self._stance + rows.uniform(-0.1, 0.1, 8), env_ids=rows.ids)
 
     def act(self, actions: Array) -> None:
         self.robot.set_qpos_target(self._stance + _SWING * actions)

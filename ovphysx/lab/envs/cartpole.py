@@ -1,10 +1,10 @@
 """Balance a pole by pushing the cart that it stands on."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.cfg import RobotCfg
+from ovphysx.lab.envs.robots import CARTPOLE
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager
 
@@ -22,12 +22,13 @@ class Cartpole(TaskEnv):
     training_steps = 500_000
 
     def build(self, sim: SimulationManager) -> None:
-        self.robot = sim.add_robot(RobotCfg(uid="cartpole", fpath=Path(__file__).with_name("cartpole.usda")))
+        self.robot = sim.add_robot(RobotCfg(uid="cartpole", fpath=CARTPOLE))
 
     def begin(self, mask: Array) -> None:
-        start = self.uniform(-0.2, 0.2, 4)
-        self.robot.set_qpos(start[:, :2], env_ids=mask)
-        self.robot.set_qvel(start[:, 2:], env_ids=mask)
+        rows = self.subset(mask)
+        start = rows.uniform(-0.2, 0.2, 4)
+        self.robot.set_qpos(start[:, :2], env_ids=rows.ids)
+        self.robot.set_qvel(start[:, 2:], env_ids=rows.ids)
 
     def act(self, actions: Array) -> None:
         self.robot.set_qf(_FORCE * actions, "slide")

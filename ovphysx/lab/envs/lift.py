@@ -1,112 +1,137 @@
-"""Pick a cube up from the ground with an arm and a parallel gripper, and hold it."""
+"""Pick a cube up from the ground with any arm that has a gripper, and hold it."""
 
 import math
-from collections.abc import Mapping
-from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from ovphysx.lab.arenas import Array
-from ovphysx.lab.cfg import JointDriveCfg, MaterialCfg, RigidBodyAttributesCfg, RigidObjectCfg, RobotCfg
-from ovphysx.lab.envs.randomization import RandomizationCfg
-from ovphysx.lab.envs.task import TaskEnv, sum_of_squares
+from ovphysx.geometry import poses
+from ovphysx.lab.anatomy.skeleton import selectors
+from ovphysx.lab.cfg import JointDriveCfg, MaterialCfg, RigidBodyAttributesCfg, RigidObjectCfg
+from ovphysx.lab.envs.manipulator import Control, Home, Manipulator, Patterns
+from ovphysx.lab.envs.robots import ARM
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.shapes import BoxCfg
+from ovphysx.lab.tasks.cfg import (
+    ActionTermCfg,
+    EventTermCfg,
+    MetricTermCfg,
+    ObservationTermCfg,
+    RewardTermCfg,
+    TaskCfg,
+)
+from ovphysx.lab.tasks.conforming import Range
+from ovphysx.lab.tasks.env import ManagedEnv
+from ovphysx.lab.terms import actions, events, metrics, observations, rewards
+from ovphysx.lab.training.cfg import PpoCfg
+from ovphysx.tensors.errors import PhysXValueError
 
 __all__ = ["Lift"]
 
-_ARM = "waist|shoulder|elbow|forearm_roll|wrist_.*"
-_HOME = {"shoulder": 0.2, "elbow": 1.6, "wrist_pitch": math.pi - 1.8}  # rad: the hand points down
-_OPEN = 0.045  # m, of each finger from the middle
-_SIDE = 0.05  # m, of the cube
+_SIDE, _DENSITY = 0.05, 1600.0  # m and kg/m³, of the cube
+_SIDE_OF_OPENING = 0.6  # at the most, so that the cube fits between the fingers whichever way it is turned
 _GOAL_HEIGHT = 0.2  # m, of the cube's centre
-_HELD_WITHIN, _HELD_BELOW = 0.03, 0.1  # m from the grasp point, and m/s: a cube that was thrown up does not count
-_REACH_SCALE = 0.1  # m: the distance at which the reward for reaching is a half
-_SERIES_DEGREE = 12  # the next term is below float32's rounding
-_RANDOMIZATION = RandomizationCfg(mass=(0.25, 2.5), friction=(0.5, 1.5), uids=["cube"])
 
 
-class Lift(TaskEnv):
-    """Actions are the six hinges' targets, as `joint_step` times the action from where they are, and the grip.
+class Lift(ManagedEnv):
+    """Actions are the arm's, and last the grip: -1 closes and 1 opens. It takes the arguments of `make_cfg`.
 
-    A grip of -1 closes and 1 opens. Observations, in metres, radians and seconds, with xyzw poses in the arena:
-    0:7 the hinges and the grip, 7:14 their speeds, 14:21 the hand's pose, 21:28 the cube's, 28:34 the cube's velocity,
-    and 34:37 the way from the hand to the cube. The cube's mass and friction vary unless a `randomization` is given.
+    The cube's mass and friction vary, unless a `randomization` is given.
     """
 
     action_size, observation_size = 7, 37
     decimation = 2
     joint_step = 0.1
-    """Radians."""
+    """The radians from a joint to its target, at an action of 1."""
 
     def build(self, sim: SimulationManager) -> None:
-        # Each finger presses on the cube with 40 N. With 10 N, a heavy one slips when the arm starts to move.
-        drive = JointDriveCfg(
-            stiffness={_ARM: 2000, "grip": 3200},
-            damping={_ARM: 60, "grip": 240},
-            max_effort={_ARM: 40, "grip": 100},
-        )
-        self.robot = sim.add_robot(
-            RobotCfg(
-                uid="arm",
-                fpath=Path(__file__).with_name("lift.usda"),
-                init_qpos=_HOME | {"grip": _OPEN},
-                drive=drive,
-                # As a real controller cancels an arm's weight. Targets start from the present pose: sag would add up.
-                attrs=RigidBodyAttributesCfg(enable_gravity=False),
-                material=MaterialCfg(static_friction=1.0),
-                control_parts={"arm": [_ARM], "gripper": ["grip"]},
+        """Also set `robot` and `cube`."""
+        super().build(sim)
+        self.robot, self.cube = sim.get_robot("arm"), sim.get_rigid_object("cube")
+
+    @classmethod
+    def make_cfg(
+        cls,
+        robot: Any = ARM,
+        control: Control = "joints",
+        tool: str | None = None,
+        gripper: Patterns = None,
+        home: Home = None,
+        workspace: tuple[Range, Range] | None = None,
+        drive: JointDriveCfg | None = None,
+        randomize: bool = True,
+    ) -> TaskCfg:
+        """As for `Reach`. `workspace` is the ranges of the cube's x and y."""
+        arm = Manipulator(robot, tool, gripper, home)
+        if not (grip := arm.arm.gripper):
+            raise PhysXValueError(
+                "robot: no gripper was found, which is two fingers with collision shapes that limited joints close: "
+                "set gripper=[...] to those joints"
             )
+        side, top = round(min(_SIDE, _SIDE_OF_OPENING * grip.opening), 4), _GOAL_HEIGHT * min(arm.scale, 1)
+        cube = RigidObjectCfg(
+            uid="cube",
+            shape=BoxCfg((side, side, side)),
+            init_pos=(0, 0, side / 2),
+            attrs=RigidBodyAttributesCfg(mass=round(_DENSITY * side**3, 6)),
+            material=MaterialCfg(static_friction=0.8),
         )
-        self.cube = sim.add_rigid_object(
-            RigidObjectCfg(
-                uid="cube",
-                shape=BoxCfg((_SIDE, _SIDE, _SIDE)),
-                init_pos=(0.4, 0, _SIDE / 2),
-                attrs=RigidBodyAttributesCfg(mass=0.2),
-                material=MaterialCfg(static_friction=0.8),
-            )
+        box = dict(zip("xy", workspace, strict=True)) if workspace else arm.box((0.3, 0.5), (-0.2, 0.2))
+        names, fingers = arm.skeleton.joint_names, selectors("arm", arm.skeleton.link_names, grip.fingers)
+        joints = {"joints": arm.joints + selectors("arm", names, grip.joints)}
+        ends = {"closed": grip.closed[grip.joints].tolist(), "open": grip.open[grip.joints].tolist()}
+        way, held = {"body": "tool", "target": "cube"}, {"body": "cube", "hand": "tool"}
+        varied = {
+            "mass": EventTermCfg(events.randomize_mass, {"links": "cube", "factors": (0.25, 2.5)}),
+            "friction": EventTermCfg(events.randomize_friction, {"asset": "cube", "factors": (0.5, 1.5)}),
+        }
+        rate = 1 / (cls.physics_dt * cls.decimation)  # so that the weights below are for one step
+        return TaskCfg(
+            scene=[arm.robot_cfg(drive), cube],
+            frames=arm.frames,
+            physics_dt=cls.physics_dt,
+            decimation=cls.decimation,
+            ground_plane=cls.ground_plane,
+            actions={
+                "arm": arm.action(control, cls.joint_step),
+                "grip": ActionTermCfg(actions.gripper, {"joints": selectors("arm", names, grip.joints)} | ends),
+            },
+            observations={
+                "policy": {
+                    "joint_position": ObservationTermCfg(observations.joint_position, joints | {"relative": False}),
+                    "joint_velocity": ObservationTermCfg(observations.joint_velocity, joints),
+                    "tool": ObservationTermCfg(observations.pose, {"body": "tool"}),
+                    "cube": ObservationTermCfg(observations.pose, {"body": "cube"}),
+                    "cube_velocity": ObservationTermCfg(observations.velocity, {"body": "cube"}),
+                    "way": ObservationTermCfg(observations.offset, way),
+                }
+            },
+            events={"cube": EventTermCfg(events.reset_pose, box | {"asset": "cube", "yaw": (-math.pi, math.pi)})}
+            | (varied if randomize else {}),
+            # Success does not end an episode: that would cost the rest of its rewards, and teach a policy to avoid it.
+            rewards={
+                "approach": RewardTermCfg(rewards.approach, way, weight=rate),
+                "downwards": RewardTermCfg(
+                    rewards.alignment, {"body": "tool", "axis": poses.float3(arm.arm.approach)}, weight=0.3 * rate
+                ),
+                "grasp": RewardTermCfg(rewards.grasp, held | {"fingers": fingers}, weight=0.5 * rate),
+                "lift": RewardTermCfg(rewards.lift, held | {"start": side / 2, "height": 1.2 * top}, weight=4 * rate),
+                "held": RewardTermCfg(rewards.is_held, held | {"height": top}, weight=rate),
+                "action_size": RewardTermCfg(rewards.action_size, weight=-0.01 * rate),
+            },
+            metrics={
+                "success": MetricTermCfg(metrics.is_held, held | {"height": top}),
+                "cube_height": MetricTermCfg(metrics.height, {"body": "cube"}),
+                "hand_distance": MetricTermCfg(metrics.distance, way),
+            },
+            training_steps=10_000_000,
+            ppo=PpoCfg(
+                hidden=(128, 128),
+                activation="elu",
+                envs=1024,
+                episode_steps=120,
+                rollout=16,
+                mini_batches=8,
+                discount=0.97,
+                entropy=0.002,
+                threads=2,
+            ),
         )
-        self.randomization = self.randomization or _RANDOMIZATION
-
-    def begin(self, mask: Array) -> None:
-        pose, half_yaw = self.cube.get_local_pose(), self.uniform(-math.pi / 2, math.pi / 2)
-        pose[:, 0], pose[:, 1] = self.uniform(0.3, 0.5), self.uniform(-0.2, 0.2)
-        pose[:, 5], pose[:, 6] = _sine_and_cosine(half_yaw)
-        self.cube.set_local_pose(pose, mask)
-
-    def act(self, actions: Array) -> None:
-        self.robot.set_qpos_target(self.robot.get_qpos("arm") + self.joint_step * actions[:, :6], "arm")
-        self.robot.set_qpos_target(_OPEN / 2 * (1 + actions[:, 6:]), "gripper")
-
-    def observe(self) -> Array:
-        hand, cube = self.robot.get_link_pose("hand"), self.cube.get_local_pose()
-        joints = self.robot.get_qpos()[:, :7], self.robot.get_qvel()[:, :7]
-        return self.xp.concatenate([*joints, hand, cube, self.cube.get_velocity(), cube[:, :3] - hand[:, :3]], axis=1)
-
-    def evaluate(self, observations: Array) -> tuple[Array, Array]:
-        figures = self.measure(observations)
-        distance = figures["hand_distance"]
-        rise = self.xp.clip((figures["cube_height"] - _SIDE / 2) / (_GOAL_HEIGHT - _SIDE / 2), 0.0, 1.0)
-        rewards = _REACH_SCALE / (_REACH_SCALE + distance) + 4 * rise * (distance < _HELD_WITHIN) + figures["success"]
-        # Success does not end an episode: that would cost the rest of its rewards, and teach a policy to avoid it.
-        return rewards - 0.01 * sum_of_squares(self.actions[:, :6]), self.xp.zeros(self.num_envs, bool)
-
-    def measure(self, observations: Array) -> Mapping[str, Array]:
-        height, distance, speed = observations[:, 23], _length(observations[:, 34:37]), _length(observations[:, 28:31])
-        success = (height > _GOAL_HEIGHT) & (distance < _HELD_WITHIN) & (speed < _HELD_BELOW)
-        return {"success": success, "cube_height": height, "hand_distance": distance}
-
-
-def _length(vectors: Array) -> Array:
-    return np.sqrt(sum_of_squares(vectors))  # exact on every device, which a power of 0.5 is not
-
-
-def _sine_and_cosine(angles: Array) -> tuple[Array, Array]:
-    """Of up to a quarter turn, by their series: NumPy's functions and a GPU's round differently."""
-    squares = angles * angles
-    sine: Array = 1.0
-    cosine: Array = 1.0
-    for power in range(_SERIES_DEGREE, 0, -2):
-        sine, cosine = 1 - squares / (power * (power + 1)) * sine, 1 - squares / (power * (power - 1)) * cosine
-    return angles * sine, cosine

@@ -16,24 +16,29 @@ from numpy.typing import NDArray
 from ovphysx import PhysXError, State, WorldStatus, arguments
 from ovphysx.extras import require
 from ovphysx.lab.arenas import Array
+from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import SimulationManagerCfg
-from ovphysx.lab.envs import draws
-from ovphysx.lab.envs.randomization import RandomizationCfg, Randomizer
+from ovphysx.lab.envs import draws, rendering, spaces
+from ovphysx.lab.envs.randomization import Property, RandomizationCfg, Randomizer, Range
+from ovphysx.lab.envs.replay import Replay
+from ovphysx.lab.envs.subset import Shape, Subset
+from ovphysx.lab.envs.trees import leaves, mapped
 from ovphysx.lab.manager import SimulationManager, registry_of
+from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Memory
 
 try:
-    from gymnasium.spaces import Box
     from gymnasium.vector import AutoresetMode, VectorEnv
-    from gymnasium.vector.utils import batch_space
 except ImportError:  # a task can still be defined, and says what it lacks when it is made
     VectorEnv = type("VectorEnv", (), {})  # type: ignore[assignment, misc]
 
 __all__ = ["TaskEnv", "VectorEnv", "sum_of_squares"]
 
 _RESET_DRAWS = 2**62  # where the counters of a reset's draws start, apart from those of a step
+_AUTORESET_MODES = {"next_step": "NextStep", "same_step": "SameStep"}  # and Gymnasium's values for them
+_CAMERA = "_render"
 
 
 def sum_of_squares(rows: Array) -> Array:
@@ -45,18 +50,25 @@ def sum_of_squares(rows: Array) -> Array:
 class TaskEnv(VectorEnv, ABC):
     """B environments of one task. A subclass gives the two sizes, `build`, `act`, `observe` and `evaluate`.
 
-    An environment whose episode has ended spends the next `step` on its reset, as is Gymnasium's default. A task's
-    methods work on all B at once, with arrays of `xp`, and keep what they must remember in arrays that are attributes.
+    A task's methods work on all B at once, with arrays of `xp`, and keep what they must remember in arrays that are
+    attributes, or in a `buffer`.
     """
 
     action_size: int
-    observation_size: int
+    observation_size: int | Mapping[str, Any]
+    """Or for a dict of observations, each one's size or Gymnasium `Box`, such as one of uint8 for an image."""
+    action_range: tuple[Any, Any] = (-1.0, 1.0)
+    """The least and the greatest action: two numbers, or two lists of one for each action."""
     physics_dt: float = 1 / 60
     decimation: int = 1
     """Physics steps in one step of the environment."""
     ground_plane: bool = True
     training_steps: int = 1_000_000
     """How long `train` takes for it, unless told, in steps of all environments together."""
+    ppo: PpoCfg = PpoCfg()
+    """The settings that `train` uses for it, unless told."""
+    render_size: tuple[int, int] = (320, 240)
+    """The width and height of what `render` returns."""
 
     def __init__(
         self,
@@ -67,18 +79,26 @@ class TaskEnv(VectorEnv, ABC):
         max_episode_steps: int = 1000,
         randomization: RandomizationCfg | None = None,
         first_env: int = 0,
-        render_mode: None = None,
+        render_mode: str | None = None,
+        autoreset_mode: Any = "next_step",
+        graph: bool | None = None,
     ) -> None:
-        """`first_env` is the index of its first environment in a batch that several objects share."""
+        """`first_env` is the index of its first environment in a batch that several objects share.
+
+        With `graph`, a GPU repeats the array operations of an earlier step without running the task's Python. That is
+        the default for a task that has only built-in code.
+        """
         require("gymnasium.vector", "lab", "a task")
-        if render_mode is not None:
-            raise PhysXValueError(f"render_mode must be None, not {render_mode!r}: add a camera to the task instead")
+        arguments.choice(render_mode, "render_mode", (None, "rgb_array"))
+        self.metadata, self.render_mode = {"render_modes": ["rgb_array"]}, render_mode
+        self.autoreset_mode = autoreset_mode
         self.num_envs, self.max_episode_steps, self.randomization = num_envs, max_episode_steps, randomization
         self.first_env = arguments.count(first_env, "first_env")
         arguments.fields(self, arguments.count, "num_envs", "max_episode_steps", "decimation", least=1)
         arguments.fields(
             self, arguments.instance, "randomization", of=RandomizationCfg | None, text="a RandomizationCfg"
         )
+        uses_graphs = self._can_be_captured() if graph is None else arguments.flag(graph, "graph")
         self.sim = SimulationManager(
             SimulationManagerCfg(
                 num_envs=num_envs,
@@ -92,19 +112,26 @@ class TaskEnv(VectorEnv, ABC):
         self._memory = registry_of(self.sim).arenas.memory
         with self._memory.active():
             self.build(self.sim)
+        if render_mode:
+            self.sim.add_sensor(rendering.viewpoint(registry_of(self.sim), _CAMERA, self.render_size))
         self._memory.wait(None)  # the prepared scene has another stream
         self.sim.prepare()
         self._memory = registry_of(self.sim).arenas.memory
-        self._declare_spaces()
+        self._next_draw = self._draws_of_act = 0
+        self._declared: State | None = None  # from the first reset or restore on
+        self._randomizer = Randomizer()
+        self._random_properties: list[tuple[Asset, Property, Range]] = []
+        self._buffers: dict[str, Array] = {}
+        self._lasting_buffers: set[str] = set()
+        self._replays: list[Replay] = []
+        if uses_graphs and self.xp is not np:
+            self._replays = [Replay(self, self.xp, work) for work in (self._before_physics, self._after_physics)]
         with self._memory.active():
-            self.actions: Array = self.xp.zeros(self.action_space.shape, np.float32)
-            """[B, action_size]: the last ones, and zero at the start of an episode."""
             self.episode_steps: Array = self.xp.zeros(num_envs, np.int64)
             self._seeds, self._episodes, self._keys = (self.xp.zeros(num_envs, np.uint64) for _ in range(3))
             self._ended = self.xp.zeros(num_envs, bool)
-        self._next_draw = 0
-        self._declared: State | None = None  # from the first reset or restore on
-        self._randomizer: Randomizer | None = None
+            self._declare_actions()
+            self._declare_observations()
 
     @abstractmethod
     def build(self, sim: SimulationManager) -> None:
@@ -115,11 +142,11 @@ class TaskEnv(VectorEnv, ABC):
 
     @abstractmethod
     def act(self, actions: Array) -> None:
-        """Apply [B, action_size] float32 actions in [-1, 1] to the scene."""
+        """Apply [B, action_size] float32 actions within `action_range` to the scene."""
 
     @abstractmethod
     def observe(self) -> Array:
-        """Return the [B, observation_size] observations."""
+        """Return the [B, observation_size] observations, or a dict of them."""
 
     @abstractmethod
     def evaluate(self, observations: Array) -> tuple[Array, Array]:
@@ -129,81 +156,108 @@ class TaskEnv(VectorEnv, ABC):
         """Return named [B] metrics of the task, which go into the `info` of each step."""
         return {}
 
+    def describe(self) -> dict[str, Any]:
+        """Return what it takes to run a policy for this task elsewhere, as plain data. A policy's file keeps it."""
+        return {"step_dt": self.step_dt}
+
     @property
     def step_dt(self) -> float:
         """The seconds in one step of the environment."""
         return self.physics_dt * self.decimation
 
-    def uniform(self, low: Any, high: Any, shape: int | Sequence[int] = ()) -> Array:
+    @property
+    def autoreset_mode(self) -> Any:
+        """When an ended episode is reset: "next_step" or "same_step", which read as Gymnasium's `AutoresetMode`."""
+        return self.metadata["autoreset_mode"]
+
+    @autoreset_mode.setter
+    def autoreset_mode(self, mode: Any) -> None:
+        value = getattr(mode, "value", mode)
+        if value not in _AUTORESET_MODES.values():
+            arguments.choice(mode, "autoreset_mode", list(_AUTORESET_MODES))
+        chosen = AutoresetMode(_AUTORESET_MODES.get(value, value))
+        if chosen is not self.metadata.get("autoreset_mode") and hasattr(self, "_ended") and self._ended.any():
+            raise PhysXError("autoreset_mode cannot change while an episode waits for its reset: call reset() first")
+        self.metadata["autoreset_mode"] = chosen
+
+    def uniform(self, low: Any, high: Any, shape: Shape = ()) -> Array:
         """Draw [B, *shape] uniform float32 numbers between bounds that broadcast to that shape.
 
         A row depends only on its environment's seed, episode and step, and on the draws earlier in that step or reset.
         """
-        shape = (shape,) if isinstance(shape, int) else tuple(shape)
-        keys = draws.splitmix64(self._keys, self.episode_steps.astype(np.uint64))
-        fractions = draws.uniform(self.xp, keys, self._next_draw, shape)
-        self._next_draw += math.prod(shape)
-        low, high = (float(x) if isinstance(x, Real) else self.xp.asarray(x, np.float32) for x in (low, high))
-        return low + (high - low) * fractions
+        return self._uniform(None, low, high, shape)
+
+    def subset(self, mask: Array) -> Subset:
+        """Return the environments of a [B] mask, for work that costs in proportion to their number."""
+        return self._subset(mask)
+
+    def buffer(self, name: str, shape: Shape = (), dtype: Any = np.float32, *, lasts: bool = False) -> Array:
+        """Return the [B, *shape] array of this name, to change in place. It is zero at the start of each episode.
+
+        One that `lasts` is zero only after a reset with a seed. `shape` and `dtype` matter only in the first call.
+        """
+        if name not in self._buffers:
+            self._buffers[name] = self.xp.zeros((self.num_envs, *np.atleast_1d(shape).astype(int)), dtype)
+        if lasts:
+            self._lasting_buffers.add(name)
+        return self._buffers[name]
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """Start all episodes anew, or those of `options["reset_mask"]`. A seed also undoes all written properties."""
         with self._active("reset()", may_be_first=True):
-            seeds = draws.seeds(seed, self.first_env, self.num_envs)
+            is_first = self._declared is None
+            seeds = draws.seeds(seed, self.first_env, self.num_envs) if is_first or seed is not None else None
             mask = reset_mask(options, self.num_envs, self._memory)
-            if self._declared is None:
+            if is_first and seeds:
                 if not mask.all():
                     raise PhysXError("the first reset() must be of all environments, so it takes no reset_mask")
                 seeds = [secrets.randbits(63) if one is None else one for one in seeds]
-            declared = self._remember_declared()
-            if (seeded := mask & [one is not None for one in seeds]).any():
+            declared, seeded = self._remember_declared(), None
+            if seeds and (has_seed := mask & [one is not None for one in seeds]).any():
                 # Scaling a mass back does not give the same bits, so earlier episodes would leave a trace.
-                self.sim.physx.restore_state(declared, seeded)
-                values = self.xp.asarray(np.array([one or 0 for one in seeds], np.uint64))
-                chosen = self.xp.asarray(seeded)
-                self._seeds = self.xp.where(chosen, values, self._seeds)
-                self._episodes = self._episodes * ~chosen
+                self.sim.physx.restore_state(declared, has_seed)
+                seeded = self._subset(self.xp.asarray(has_seed))
+                seeded.put(self._seeds, seeded.take(self.xp.asarray(np.array([s or 0 for s in seeds], np.uint64))))
+                for values in (self._episodes, self.episode_steps, *self._buffers.values()):
+                    seeded.put(values, 0)
             if isinstance(seed, int | np.integer):
                 super().reset(seed=int(seed))
-            self._begin(chosen := self.xp.asarray(mask))
-            self._ended, self._next_draw = self._ended & ~chosen, 0
+            self._begin(chosen := self._subset(self.xp.asarray(mask)), seeded)
+            self._ended, self._next_draw = self._ended & ~chosen.mask, 0
             return self._observations(), {}
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        """Step with DLPack `actions`, clipped to [-1, 1]. On a GPU, this waits no more than `PhysX.step` does."""
+        """Step with DLPack `actions`, clipped to their range. On a GPU, this waits no more than `PhysX.step` does."""
         with self._active("step()"):
-            xp, resetting = self.xp, self._ended
-            self.actions, is_valid = self._checked_actions(actions)
-            self.episode_steps, self._next_draw = self.episode_steps + 1, 0
-            self.act(self.actions)
-            # Ended worlds step along and are reset afterwards, which also undoes what `act` wrote to them.
+            self._take_actions(actions)
+            self._run(0, self._before_physics)
             self.sim.update(self.decimation)
-            if xp is not np or resetting.any():
-                self._begin(resetting)
-            observations = self._observations()
-            rewards, is_over = self.evaluate(observations)
-            rewards = self._result(rewards, "evaluate()'s rewards", np.float32)
-            is_over = self._result(is_over, "evaluate()'s bools", bool)
-            is_world_finite = self.sim.physx.world_status() & int(WorldStatus.NON_FINITE) == 0
-            is_valid = is_valid & xp.isfinite(rewards) & is_world_finite
-            is_finite = xp.isfinite(observations)
-            if xp is not np or not is_finite.all():
-                is_valid &= is_finite.all(axis=1)
-                observations = xp.where(is_finite, observations, np.float32(0))
-            running = ~resetting
-            terminated, truncated = (is_over | ~is_valid) & running, self.episode_steps >= self.max_episode_steps
-            self._ended = terminated | truncated
-            figures = {**self.measure(observations), "non_finite": ~is_valid & running}
-            info = figures | {f"_{name}": running.copy() for name in figures}
-            return observations, xp.where(is_valid & running, rewards, np.float32(0)), terminated, truncated, info
+            results: tuple[Array, Array, Array, Array, dict[str, Any]] = self._run(1, self._after_physics)
+            return results
+
+    def info_spec(self) -> dict[str, Any]:
+        """Return the structure of the `info` of a step, with a shape and a dtype for each array."""
+        with self._active("info_spec()", may_be_first=True):
+            blank = spaces.zeros(self.xp, self.observation_space)
+            info = self._info({**self.measure(blank), "non_finite": self._ended}, self._ended, blank, self._ended)
+            spec: dict[str, Any] = mapped(lambda array: (array.shape, array.dtype), info)
+            return spec
+
+    def render(self) -> Any:
+        """Return a [height, width, 3] uint8 picture of each environment, on the host."""
+        with self._active("render()"):
+            if not self.render_mode:
+                raise PhysXError('render(): make the environment with render_mode="rgb_array"')
+            return tuple(self._memory.to_host(self.sim.get_sensor(_CAMERA).read().color))
 
     def capture(self) -> dict[str, NDArray[Any]]:
-        """Return a host snapshot of the physics and of every array attribute, from which the future repeats."""
+        """Return a host snapshot of the physics, array attributes and buffers, from which the future repeats."""
         with self._active("capture()"):
-            arrays = {name: value for name, value in vars(self).items() if isinstance(value, self.xp.ndarray)}
-            return {f"task.{name}": np.array(self._memory.to_host(value)) for name, value in arrays.items()} | {
+            arrays = {f"task.{name}": value for name, value in vars(self).items() if isinstance(value, self.xp.ndarray)}
+            arrays |= {self._buffer_key(name): value for name, value in self._buffers.items()}
+            return {name: np.array(self._memory.to_host(value)) for name, value in arrays.items()} | {
                 "physics": packed(self.sim.physx.capture_state())
             }
 
@@ -212,8 +266,11 @@ class TaskEnv(VectorEnv, ABC):
         with self._active("restore()", may_be_first=True):
             if not isinstance(captured, Mapping) or not {"physics", "task.actions"} <= captured.keys():
                 raise PhysXTypeError("restore() takes the dict that capture() gave")
-            if (shape := captured["task.actions"].shape) != self.actions.shape:
-                raise PhysXValueError(f"the capture's actions have shape {shape}, but ours have {self.actions.shape}")
+            ours = {self._buffer_key(name): value for name, value in self._buffers.items()}
+            for name, value in ({"task.actions": self.actions} | ours).items():
+                if (shape := captured.get(name, value).shape) != value.shape:
+                    part = name.partition(".")[2]
+                    raise PhysXValueError(f"the capture's {part} have shape {shape}, but ours have {value.shape}")
             before = self._declared
             try:
                 self._remember_declared()
@@ -221,24 +278,48 @@ class TaskEnv(VectorEnv, ABC):
             except PhysXError:
                 self._declared = before
                 raise
+            for name in ours.keys() - captured.keys():
+                ours[name][...] = 0
             for name, value in captured.items():
-                if name.startswith("task."):
-                    setattr(self, name.removeprefix("task."), self.xp.asarray(np.array(value)))
+                kind, _, own = name.partition(".")
+                if kind == "task":
+                    setattr(self, own, self.xp.asarray(np.array(value)))
+                elif kind in ("buffer", "lasting"):
+                    self.buffer(own, value.shape[1:], value.dtype, lasts=kind == "lasting")[...] = self.xp.asarray(
+                        value
+                    )
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "sim"):  # Gymnasium may close one whose construction failed
+            self._replays = []
             self.sim.destroy()
 
-    def _declare_spaces(self) -> None:
-        for name in ("action_size", "observation_size"):
-            if not hasattr(self, name):
-                raise PhysXValueError(f"{type(self).__name__} must set {name}")
-            arguments.fields(self, arguments.count, name, least=1)
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
-        self.single_action_space = Box(-1, 1, (self.action_size,), np.float32)
-        self.single_observation_space = Box(-np.inf, np.inf, (self.observation_size,), np.float32)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+    def _can_be_captured(self) -> bool:
+        """A graph would freeze whatever a user's code decides in Python."""
+        return type(self).__module__.startswith("ovphysx.")
+
+    def _declare_actions(self) -> None:
+        self._require("action_size")
+        arguments.fields(self, arguments.count, "action_size", least=1)
+        box = self.single_action_space = spaces.action_box(self.action_size, self.action_range, type(self).__name__)
+        self.action_space = spaces.batched(box, self.num_envs)
+        self._action_bounds = self.xp.asarray(box.low), self.xp.asarray(box.high)
+        self.actions: Array = self.xp.zeros((self.num_envs, self.action_size), np.float32)
+        """[B, action_size]: the last ones, and zero at the start of an episode."""
+        self._given_actions = self.actions.copy()
+
+    def _declare_observations(self) -> None:
+        self._require("observation_size")
+        name = f"{type(self).__name__}.observation_size"
+        self.single_observation_space = spaces.observation_space(self.observation_size, name)
+        self.observation_space = spaces.batched(self.single_observation_space, self.num_envs)
+
+    def _require(self, name: str) -> None:
+        if not hasattr(self, name):
+            raise PhysXValueError(f"{type(self).__name__} must set {name}")
+
+    def _buffer_key(self, name: str) -> str:
+        return f"{'lasting' if name in self._lasting_buffers else 'buffer'}.{name}"
 
     def _active(self, call: str, may_be_first: bool = False) -> AbstractContextManager[Any]:
         """Puts a task's own array operations on the simulation's device and stream.
@@ -254,42 +335,144 @@ class TaskEnv(VectorEnv, ABC):
     def _remember_declared(self) -> State:
         """Capture the initial state. `__init__` does not, because a subclass may write more in its own."""
         if self._declared is None:
-            self._randomizer = Randomizer(self.randomization, registry_of(self.sim)) if self.randomization else None
+            self._random_properties = self.randomization._draws(registry_of(self.sim)) if self.randomization else []
+            self._randomizer.remember(self._random_properties)
             self._declared = self.sim.physx.capture_state()
         return self._declared
 
-    def _begin(self, mask: Array) -> None:
-        self._keys = self.xp.where(mask, draws.splitmix64(self._seeds, self._episodes), self._keys)
-        self._episodes = self._episodes + mask
-        self.episode_steps = self.episode_steps * ~mask
-        self.actions = self.xp.where(mask[:, None], np.float32(0), self.actions)
+    def _subset(self, mask: Array) -> Subset:
+        return Subset(self.xp, mask, self._uniform)
+
+    def _uniform(self, rows: Subset | None, low: Any, high: Any, shape: Shape, source: Any = draws.uniform) -> Array:
+        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        keys, steps = (it if rows is None else rows.take(it) for it in (self._keys, self.episode_steps))
+        fractions = source(self.xp, draws.splitmix64(keys, steps.astype(np.uint64)), self._next_draw, shape)
+        self._next_draw += math.prod(shape)
+        low, high = (float(x) if isinstance(x, Real) else self.xp.asarray(x, np.float32) for x in (low, high))
+        return low + (high - low) * fractions
+
+    def _take_actions(self, actions: Any) -> None:
+        given = foreign.as_input(actions, self._memory, "actions")
+        check_actions(given, self.actions.shape)
+        if given.dtype == np.float64 and foreign.on_host(given):  # it may be finite, and too great for float32
+            given = given.clip(-spaces.GREATEST, spaces.GREATEST)
+        self._given_actions[...] = self.xp.asarray(given)
+
+    def _run(self, part: int, work: Any) -> Any:
+        if not self._replays:
+            return work()
+        engine = registry_of(self.sim).arenas.internals.engine()
+        return self._replays[part](engine, self.max_episode_steps, self.autoreset_mode)
+
+    def _before_physics(self) -> None:
+        """On a GPU, an action that is not finite is not refused. It counts as zero, and ends its episode."""
+        xp, given, (low, high) = self.xp, self._given_actions, self._action_bounds
+        if xp is not np:
+            given = xp.where(xp.isfinite(given), given, np.float32(0))
+        self.actions = xp.minimum(xp.maximum(given, low), high)
+        self.episode_steps, self._next_draw = self.episode_steps + 1, 0
+        self.act(self.actions)
+        self._draws_of_act = self._next_draw
+
+    def _after_physics(self) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        xp, running, self._next_draw = self.xp, ~self._ended, self._draws_of_act
+        self._advance()
+        if not (is_same_step := self.autoreset_mode is AutoresetMode.SAME_STEP):
+            self._begin_any(self._ended)  # they have stepped along, and the reset also undoes what `act` wrote to them
+        observations = self._observations()
+        rewards, is_over = self.evaluate(observations)
+        rewards = self._result(rewards, "evaluate()'s rewards", np.float32)
+        is_over = self._result(is_over, "evaluate()'s bools", bool)
+        observations, is_valid = self._finite(observations)
+        is_valid &= xp.isfinite(rewards) & (self.sim.physx.world_status() & int(WorldStatus.NON_FINITE) == 0)
+        if xp is not np:
+            is_valid &= xp.isfinite(self._given_actions).all(axis=1)
+        terminated, truncated = (is_over | ~is_valid) & running, self._is_out_of_time() & running
+        ended, figures = terminated | truncated, {**self.measure(observations), "non_finite": ~is_valid & running}
+        info = self._info(figures, running, observations, ended)
+        self._ended = xp.zeros_like(ended) if is_same_step else ended
+        if is_same_step and self._begin_any(ended):
+            self._next_draw = 0
+            first = self._finite(self._observations())[0]
+            observations = mapped(lambda new, old: xp.where(_rows(ended, new), new, old), first, observations)
+        return observations, xp.where(is_valid & running, rewards, np.float32(0)), terminated, truncated, info
+
+    def _advance(self) -> None:
+        """Follows the physics of a step, before any reset."""
+
+    def _is_out_of_time(self) -> Array:
+        return self.episode_steps >= self.max_episode_steps
+
+    def _info(self, figures: dict[str, Array], running: Array, observations: Array, ended: Array) -> dict[str, Any]:
+        info = figures | {f"_{name}": running.copy() for name in figures}
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
+            return info
+        final_info = figures | {f"_{name}": ended.copy() for name in figures}
+        finals = {"final_obs": observations, "final_info": final_info}
+        return info | finals | {f"_{name}": ended.copy() for name in finals}
+
+    def _begin_any(self, mask: Array) -> bool:
+        if may_have_any := self.xp is not np or mask.any():
+            self._begin(self._subset(mask))
+        return bool(may_have_any)
+
+    def _begin(self, rows: Subset, seeded: Subset | None = None) -> None:
+        """`seeded` are those of the rows that start their first episode."""
+        episodes = rows.take(self._episodes)
+        rows.put(self._keys, draws.splitmix64(rows.take(self._seeds), episodes))
+        rows.put(self._episodes, episodes + np.uint64(1))
         # The CPU skips this when no episode has ended, which the other draws of the step must not notice.
-        in_step, self._next_draw = self._next_draw, _RESET_DRAWS
-        self.sim.reset(mask)
-        if self._randomizer:
-            self._randomizer.apply(mask, self.uniform)
-        self.begin(mask)
+        in_step = self._next_draw
+        self._conclude(rows)
+        passing = (values for name, values in self._buffers.items() if name not in self._lasting_buffers)
+        for values in (self.episode_steps, self.actions, *passing):
+            rows.put(values, 0)
+        self.sim.reset(rows.mask)
+        self._next_draw = _RESET_DRAWS
+        for asset, name, bounds in self._random_properties:
+            self._randomizer.draw(rows, asset, name, bounds)
+        if seeded is not None:
+            self._start_up(seeded)
+        self.begin(rows.mask)
         self._next_draw = in_step
 
-    def _checked_actions(self, actions: Any) -> tuple[Array, Array]:
-        """Return the clipped actions and which rows are finite. On a GPU, a row that is not ends its episode."""
-        given, xp, is_valid = foreign.as_input(actions, self._memory, "actions"), self.xp, True
-        check_actions(given, self.actions.shape)
-        if not foreign.on_host(given):
-            is_finite = xp.isfinite(given)
-            given, is_valid = xp.where(is_finite, given, 0), is_finite.all(axis=1)
-        return xp.clip(xp.asarray(given), -1.0, 1.0).astype(np.float32), is_valid
+    def _conclude(self, rows: Subset) -> None:
+        """Sees the end of these episodes, just before they are reset."""
+
+    def _start_up(self, rows: Subset) -> None:
+        """Comes before the `begin` of these environments' first episode."""
 
     def _observations(self) -> Array:
-        return self._result(self.observe(), "observe()'s result", np.float32, self.observation_size)
+        found, space = self.observe(), self.single_observation_space
+        if not (boxes := getattr(space, "spaces", None)):
+            return self._result(found, "observe()'s result", space.dtype, *space.shape or ())
+        if not isinstance(found, Mapping) or found.keys() != boxes.keys():
+            raise PhysXValueError(f"{type(self).__name__}.observe() must return a dict of {', '.join(boxes)}")
+        return {key: self._result(found[key], f"observe()'s {key!r}", it.dtype, *it.shape) for key, it in boxes.items()}
 
-    def _result(self, values: Any, name: str, dtype: type, *more: int) -> Array:
+    def _finite(self, observations: Array) -> tuple[Array, Array]:
+        """Zero what is not finite, in place, and say which environments had none of that."""
+        is_valid = self.xp.ones(self.num_envs, bool)
+        for values in (values for values in leaves(observations) if values.dtype.kind == "f"):
+            is_finite = self.xp.isfinite(values)
+            if self.xp is not np or not is_finite.all():
+                is_valid &= is_finite.reshape(self.num_envs, -1).all(axis=1)
+                values[...] = self.xp.where(is_finite, values, np.float32(0))
+        return observations, is_valid
+
+    def _result(self, values: Any, name: str, dtype: Any, *more: int) -> Array:
         """Check and copy a task's array, which the task may keep or may have from a view."""
         shape = (self.num_envs, *more)
         if not isinstance(values, self.xp.ndarray) or values.shape != shape:
             found = f"one of {values.shape}" if isinstance(values, self.xp.ndarray) else f"a {type(values).__name__}"
             raise PhysXValueError(f"{type(self).__name__}.{name} must be an array of xp of shape {shape}, not {found}")
+        if values.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
+            raise PhysXValueError(f"{type(self).__name__}.{name} must hold {np.dtype(dtype)}, not {values.dtype}")
         return values.astype(dtype)
+
+
+def _rows(mask: Array, like: Array) -> Array:
+    return mask.reshape(-1, *(like.ndim - 1) * (1,))
 
 
 def reset_mask(options: Mapping[str, Any] | None, count: int, memory: Memory | None = None) -> NDArray[np.bool_]:

@@ -35,11 +35,9 @@ class ContactReading(NamedTuple):
 class ContactSensor(Sensor):
     """Measures the contact forces on bodies. Make one with `add_sensor(ContactSensorCfg(...))`."""
 
-    def __init__(self, cfg: "ContactSensorCfg", registry: Registry) -> None:
+    def __init__(self, cfg: "ContactSensorCfg", registry: Registry, names: dict[str, str]) -> None:
         super().__init__(cfg.uid, registry)
-        self.cfg = cfg
-        found = (name for body in _listed(cfg.bodies) for name in matching(list(registry.bodies), body, cfg.uid))
-        self._names = {registry.body(name)[0]: name for name in found}  # by path, as a root link has two names
+        self.cfg, self._names = cfg, names  # by path, as a root link has two names
         self._filters = [self._pattern(name) for name in _listed(cfg.filters)]
 
     @property
@@ -51,7 +49,7 @@ class ContactSensor(Sensor):
         """Return the mean forces of the last physics step. They are zero before the first and after a reset."""
         with self._reading() as arenas:
             binding, rows = self._cached("binding", lambda: self._bind(arenas))
-            net = binding.read_net_forces()[rows], binding.read_net_friction_forces()[rows]
+            net = self._normal_force(), binding.read_net_friction_forces()[rows]
             if self._filters:
                 each = binding.read_force_matrix()[rows], binding.read_friction_force_matrix()[rows]
             else:
@@ -63,6 +61,11 @@ class ContactSensor(Sensor):
         super()._prepare()
         with self._reading() as arenas:
             self._cached("binding", lambda: self._bind(arenas))
+
+    def _normal_force(self) -> Array:
+        with self._reading() as arenas:
+            binding, rows = self._cached("binding", lambda: self._bind(arenas))
+            return binding.read_net_forces().take(rows, axis=0)
 
     def _is_in_contact(self, force: Array) -> Array:
         return (force * force).sum(-1) > self.cfg.force_threshold**2
@@ -109,7 +112,8 @@ class ContactSensorCfg(SensorCfg[ContactSensor]):
         arguments.fields(self, arguments.numbers, "force_threshold", least=0)
 
     def _create(self, registry: Registry) -> ContactSensor:
-        return ContactSensor(self, registry)
+        found = (name for body in _listed(self.bodies) for name in matching(list(registry.bodies), body, self.uid))
+        return ContactSensor(self, registry, {registry.body(name)[0]: name for name in found})
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:

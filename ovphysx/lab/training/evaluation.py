@@ -42,16 +42,24 @@ def play(env: Any, policy: Callable[[Array], Any], *, seed: int = 0) -> dict[str
 def check_environment(env: Any) -> None:
     if not hasattr(env, "single_observation_space"):
         raise PhysXTypeError(f"env must be a vector environment, as from gymnasium.make_vec, not {env!r}")
-    from gymnasium.spaces import Box
+    from gymnasium.spaces import Box, Dict
     from gymnasium.vector import AutoresetMode
 
     if (mode := env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)) != AutoresetMode.NEXT_STEP:
         raise PhysXValueError(f"env must reset in the next step, but its autoreset_mode is {mode}")
-    for name, space in (("observations", env.single_observation_space), ("actions", env.single_action_space)):
-        if not isinstance(space, Box) or len(space.shape) != 1:
-            raise PhysXValueError(f"env's {name} must be a Box of one dimension, not {space}")
-    if (env.single_action_space.low != -1).any() or (env.single_action_space.high != 1).any():
-        raise PhysXValueError(f"env's actions must be from -1 to 1, not {env.single_action_space}")
+    observations, actions = env.single_observation_space, env.single_action_space
+    if not isinstance(actions, Box) or len(actions.shape) != 1:
+        raise PhysXValueError(f"env's actions must be a Box of one dimension, not {actions}")
+    if isinstance(observations, Dict):
+        is_fit = observations.keys() - {"critic"} and all(
+            isinstance(it, Box) and it.shape for it in observations.values()
+        )
+    else:
+        is_fit = isinstance(observations, Box) and observations.shape
+    if not is_fit:
+        raise PhysXValueError(
+            f"env's observations must be a Box, or a Dict of more than the critic's, not {observations}"
+        )
 
 
 def name_of(env: Any) -> str:

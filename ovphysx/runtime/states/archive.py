@@ -61,7 +61,7 @@ class Archive:
 
 @contextmanager
 def opened(source: Any, kind: str, newest: int) -> Iterator[Archive]:
-    """A "state" or a "policy" of a version up to `newest`, all of which must be read.
+    """A "state", a "policy" or a "checkpoint" of a version up to `newest`, all of which must be read.
 
     Turns any `Damage` within into an error that names the file.
     """
@@ -71,7 +71,7 @@ def opened(source: Any, kind: str, newest: int) -> Iterator[Archive]:
             with _as_damage("it is cut short, or no .npz file"):
                 members = zipfile.ZipFile(file)
             archive = Archive(members, os.fstat(file.fileno()).st_size)
-            for other in {"state", "policy"} - {kind}:
+            for other in {"state", "policy", "checkpoint"} - {kind}:
                 if _VERSION.format(other) in archive.unread:
                     raise PhysXValueError(f"{name} is not a {kind}, but a {other}")
             version = archive.version = int(archive.read(_VERSION.format(kind), _COUNT, ()))

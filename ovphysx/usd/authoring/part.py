@@ -1,7 +1,7 @@
 """Authors each asset on a stage of its own, so that a scene gets it whole or not at all."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -105,6 +105,15 @@ class Part:
         for prim in reversed(ground):
             prim.SetActive(False)
         return names
+
+    def remove_bodies(self, paths: Collection[str]) -> bool:
+        """Takes these bodies away, except those with another body below them. Says whether any went."""
+        bodies = [prim.GetPath() for prim in self.prims(UsdPhysics.RigidBodyAPI)]
+        needed = {above for body in bodies if str(body) not in paths for above in body.GetPrefixes()}
+        going = [body for body in bodies if body not in needed]
+        for body in reversed(going):
+            self.stage.GetPrimAtPath(body).SetActive(False)
+        return bool(going)
 
     def make_body(self, kinematic: bool | None) -> None:
         """Adds colliders and a rigid body if there are none. A file's own bodies only take `kinematic`."""

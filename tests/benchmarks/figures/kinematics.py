@@ -2,16 +2,16 @@
 
 import warnings
 from functools import partial
-from importlib.resources import files
 
 import numpy as np
 
 from ovphysx import PhysXWarning
+from ovphysx.lab.envs.robots import ARM
 from ovphysx.lab.motion import KinematicChain
 from tests.benchmarks.figures.timing import in_turns, seconds
 from tests.lab.test_motion import FLEXIV, prepared
 
-ARMS = {"Flexiv Rizon 4": (FLEXIV, "link7"), "Lift": (files("ovphysx.lab.envs") / "lift.usda", "hand")}
+ARMS = {"Flexiv Rizon 4": (FLEXIV, "link7"), "Lift": (ARM, "hand")}
 
 
 def kinematics(sized):

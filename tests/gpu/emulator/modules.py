@@ -93,7 +93,7 @@ def _cupys_options():
 
 
 def _cupys(source):
-    source = re.sub(r'#include [<"]cupy/(complex|carray|atomics|math_constants)\.\w+[>"]', "", source)
+    source = re.sub(r'#include [<"]cupy/(complex|carray|atomics|math_constants|float16)\.\w+[>"]', "", source)
     source = re.sub(r"extern (__shared__ [^;]*)\[\]", rf"\1[{_MOST_SHARED_ITEMS}]", source)
     names = re.findall(r"__global__ void\s+(\w+)", source)
     text = "\n".join([source, *(f"EXPORT({name}, {name})" for name in names)])

@@ -1,0 +1,1 @@
+"""The built-in terms, a module for each kind. Each is a plain function of batched tensors."""
