@@ -43,6 +43,13 @@ class Selection:
             values = derive(self._memory.xp, values)
         return values if self.padding is None else self._memory.xp.where(self._is_padding, self.dtype.type(0), values)
 
+    def gather_rows(self, rows: Indices) -> NDArray[Any]:
+        """A copy of only these rows, where the buffer is on the host."""
+        values: NDArray[Any] = self._items[self.index[rows]]
+        if self.padding is not None:
+            values[self.padding[rows]] = 0
+        return values
+
     def races_with(self, array: Array) -> bool:
         """Whether it is a view of the same buffer on a GPU. NumPy makes overlapping copies safe, but CuPy may not."""
         address = self._memory.address

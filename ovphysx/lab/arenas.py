@@ -84,12 +84,17 @@ class Arenas:
         """Convert a DLPack tensor or a nested list to an array on the device."""
         return self.xp.asarray(foreign.as_input(tensor, self.memory, name))
 
-    def broadcast(self, values: Any, shape: tuple[int, ...], env_ids: Any, name: str) -> tuple[Array, Array | None]:
-        """Return full-size float32 values and an arena mask, from values for all arenas or for the listed ones."""
+    def broadcast(
+        self, values: Any, shape: tuple[int, ...], env_ids: Any, name: str, is_padded: bool = True
+    ) -> tuple[Array, Array | None]:
+        """Return full-size float32 values and an arena mask, from values for all arenas or for the listed ones.
+
+        The rows of arenas that are not listed are zero if `is_padded`. Otherwise they are not even touched.
+        """
         picked = None if env_ids is None else foreign.as_input(env_ids, self.memory, "env_ids")
         is_listed = picked is not None and picked.dtype != bool
         mask = None if picked is None else self.mask(picked)
-        full = self.xp.zeros(shape, np.float32)
+        full = (self.xp.zeros if is_padded else self.xp.empty)(shape, np.float32)
         if isinstance(values, int | float):  # an array of it would be an upload
             full.fill(values)
             return full, mask

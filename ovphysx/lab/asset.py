@@ -9,6 +9,7 @@ import numpy as np
 from ovphysx import TensorBinding, TensorType
 from ovphysx.geometry import poses as pose_math
 from ovphysx.lab.arenas import Arenas, Array
+from ovphysx.tensors.binding import read_rows
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.frames import Frame
 
@@ -143,7 +144,16 @@ class Asset:
 
     @on_device
     def _set(self, tensor_type: TensorType, values: Any, env_ids: Any, name: str) -> None:
-        self._write(tensor_type, *self._arenas.broadcast(values, self._shape(self.binding(tensor_type)), env_ids, name))
+        shape = self._shape(self.binding(tensor_type))
+        self._write(tensor_type, *self._arenas.broadcast(values, shape, env_ids, name, is_padded=False))
+
+    def _get_rows(self, tensor_type: TensorType, env_ids: Array) -> Array:
+        """Of a stored tensor: the listed arenas' rows on the CPU, and all for a mask on a GPU."""
+        if self._arenas.xp is not np:
+            return self._get(tensor_type)
+        if len(self._paths) > 1 or self._is_group:
+            return self._get(tensor_type)[env_ids]
+        return read_rows(self.binding(tensor_type), env_ids)
 
     def _write(self, tensor_type: TensorType, values: Array, mask: Array | None) -> None:
         binding = self.binding(tensor_type)

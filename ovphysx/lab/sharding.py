@@ -3,6 +3,7 @@
 import importlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 from ovphysx import PhysXError, PhysXWarning, arguments
 from ovphysx.extras import require
 from ovphysx.lab.envs import draws
+from ovphysx.lab.envs.spaces import batched
 from ovphysx.lab.envs.task import TaskEnv, VectorEnv, check_actions, reset_mask
+from ovphysx.lab.envs.trees import mapped
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.foreign import to_host
 
@@ -47,17 +50,18 @@ class Shard:
             getattr(self, f"_{name}")(env, *values)
 
     def _describe(self, env: TaskEnv) -> tuple[Any, ...]:
-        return env.single_observation_space, env.single_action_space, env.metadata
+        learning = {"ppo": replace(env.ppo, episode_steps=None), "training_steps": env.training_steps}
+        facts = {"metadata": env.metadata, "max_episode_steps": env.max_episode_steps, "_description": env.describe()}
+        return env.single_observation_space, env.single_action_space, learning | facts
 
     def _capture(self, env: TaskEnv) -> Any:
         return env.capture()
 
     def _reset(self, env: TaskEnv, seeds: list[int | None], mask: NDArray[np.bool_]) -> tuple[Any, Any]:
-        return to_host(env.reset(seed=seeds, options={"reset_mask": mask})[0]), env.capture()
+        return mapped(to_host, env.reset(seed=seeds, options={"reset_mask": mask})[0]), env.capture()
 
-    def _step(self, env: TaskEnv, actions: NDArray[Any]) -> tuple[Any, ...]:
-        *results, info = env.step(actions)
-        return *map(to_host, results), {name: to_host(each) for name, each in info.items()}
+    def _step(self, env: TaskEnv, actions: NDArray[Any]) -> Any:
+        return mapped(to_host, env.step(actions))
 
 
 class ShardedEnv(VectorEnv):
@@ -83,6 +87,7 @@ class ShardedEnv(VectorEnv):
         **options: Any,
     ) -> None:
         self._actors: list[Any] = []
+        self._description: dict[str, Any] = {}
         self.num_envs, self.num_shards, self.device = num_envs, num_shards, device
         self.cpus_per_shard, self.snapshot_every = cpus_per_shard, snapshot_every
         arguments.fields(self, arguments.count, "num_envs", "num_shards", "cpus_per_shard", "snapshot_every", least=1)
@@ -91,6 +96,8 @@ class ShardedEnv(VectorEnv):
             raise PhysXValueError(f"num_shards is {num_shards}, but there are only {num_envs} environments")
         if not (isinstance(task, str) or (isinstance(task, type) and issubclass(task, TaskEnv))):
             raise PhysXTypeError(f"task must be a registered id or a subclass of TaskEnv, not {task!r}")
+        if options.get("render_mode") is not None:
+            raise PhysXValueError("a ShardedEnv does not render: make the task itself for that")
         self._restarts_left, self._ray = arguments.count(max_restarts, "max_restarts"), _running_ray()
         self._task, self._options = _entry_of(task, options)
         self._options |= {"device": device, "num_threads": cpus_per_shard}
@@ -122,7 +129,7 @@ class ShardedEnv(VectorEnv):
         answers = self._ask([("reset", (seeds[rows], mask[rows])) for rows in self._rows])
         # The snapshots come with the results, since a reset without a seed could not be repeated.
         self._snapshots, self._log, self._is_synchronized = [snapshot for _, snapshot in answers], [], True
-        return np.concatenate([observations for observations, _ in answers]), {}
+        return mapped(_joined, *(observations for observations, _ in answers)), {}
 
     def step(self, actions: Any) -> tuple[Host, Host, Host, Host, dict[str, Any]]:
         """Step all shards, as `TaskEnv.step` does."""
@@ -138,10 +145,12 @@ class ShardedEnv(VectorEnv):
         if len(self._log) >= self.snapshot_every:
             self._snapshots, self._log = self._ask(self.num_shards * [("capture", ())]), []
         self._is_synchronized = True
-        *parts, infos = zip(*answers, strict=True)
-        observations, rewards, terminated, truncated = map(np.concatenate, parts)
-        info = {name: np.concatenate([each[name] for each in infos]) for name in infos[0]}
+        observations, rewards, terminated, truncated, info = mapped(_joined, *answers)
         return observations, rewards, terminated, truncated, info
+
+    def describe(self) -> dict[str, Any]:
+        """Return what the task's `describe` gave."""
+        return dict(self._description)
 
     def close_extras(self, **kwargs: Any) -> None:
         while self._actors:
@@ -160,10 +169,10 @@ class ShardedEnv(VectorEnv):
             if (needed := each * self.num_shards) > (present := self._ray.cluster_resources().get(name, 0)):
                 raise PhysXValueError(f"{self.num_shards} shards need {needed} {name}s, but Ray has {present:g}")
 
-    def _declare(self, observations: Any, actions: Any, metadata: dict[str, Any]) -> None:
-        batch_space = importlib.import_module("gymnasium.vector.utils").batch_space
-        self.single_observation_space, self.single_action_space, self.metadata = observations, actions, metadata
-        self.observation_space, self.action_space = (batch_space(one, self.num_envs) for one in (observations, actions))
+    def _declare(self, observations: Any, actions: Any, facts: dict[str, Any]) -> None:
+        self.single_observation_space, self.single_action_space = observations, actions
+        self.observation_space, self.action_space = (batched(one, self.num_envs) for one in (observations, actions))
+        vars(self).update(facts, metadata=facts["metadata"] | {"render_modes": []})
 
     def _start(self, shard: int) -> Any:
         rows, actor = self._rows[shard], self._ray.remote(Shard)
@@ -197,6 +206,10 @@ class ShardedEnv(VectorEnv):
                 for message in warned:
                     warn(f"{name}: {message}")
                 return answer
+
+
+def _joined(*parts: Host) -> Host:
+    return np.concatenate(parts)
 
 
 def _running_ray() -> Any:

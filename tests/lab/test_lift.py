@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from ovphysx import TensorType
+from ovphysx.lab.envs.lift import Lift
 from ovphysx.lab.envs.randomization import RandomizationCfg
 from ovphysx.lab.motion import KinematicChain
 
@@ -45,13 +46,32 @@ def test_without_actions_the_arm_stays_and_the_fingers_move_as_a_pair():
 
 def test_the_reward_rises_from_reaching_to_holding_and_only_a_held_cube_is_a_success():
     env = make(5)
-    observations, _ = env.reset(seed=0)
+    env.reset(seed=0)
     # Far off, thrown up, touched, swung about, and held.
-    observations[:, 23] = 0.025, 0.3, 0.025, 0.3, 0.3
-    observations[:, 28:] = 0
-    observations[:, 30], observations[:, 34] = (0, 0, 0, 1, 0), (0.4, 0.2, 0, 0, 0)
-    assert (np.diff(env.evaluate(observations)[0]) > 0).all()
-    assert env.measure(observations)["success"].tolist() == [False, False, False, False, True]
+    tool, cube = env.scene.body("tool").position.copy(), env.cube.get_local_pose()
+    chain = KinematicChain(env.robot, "hand", "arm")
+    tool[2:, 2] = 0.025, 0.3, 0.3
+    env.robot.set_qpos(chain.inverse(np.c_[tool, np.tile([0, 1, 0, 0], (5, 1))]).qpos, "arm")
+    cube[:, :3] = tool + np.array([(0.3, 0, 0.025 - tool[0, 2]), (0.2, 0, 0), *3 * [(0, 0, 0)]])
+    env.cube.set_local_pose(cube)
+    env.cube.set_velocity(np.outer([0, 0, 0, 1, 0], np.eye(6)[2]))
+    env._advance()
+    assert (np.diff(env.evaluate(None)[0]) > 0).all()
+    assert env.measure(None)["success"].tolist() == [False, False, False, False, True]
+
+
+def test_a_subclass_may_still_change_the_step_and_add_observations():
+    class Wider(Lift):
+        observation_size, decimation, joint_step = Lift.observation_size + 1, 4, 0.02
+
+        def observe(self):
+            return np.c_[super().observe(), self.cube.get_mass()]
+
+    env = Wider(2, device="cpu")
+    start = env.reset(seed=0)[0]
+    moved = env.step(np.ones((2, 7)))[0] - start
+    assert (start.shape, env.step_dt) == ((2, 38), 4 / 60)
+    assert 0.01 < moved[:, :6].min() <= moved[:, :6].max() < 0.025
 
 
 def run(env):

@@ -4,13 +4,14 @@ import fcntl
 import os
 import signal
 import tempfile
+from contextlib import closing, nullcontext
 
 import gymnasium
 import numpy as np
 import pytest
 
 from ovphysx import PhysXError, PhysXWarning
-from ovphysx.lab import RandomizationCfg, ShardedEnv
+from ovphysx.lab import GeneratedTerrainCfg, RandomizationCfg, ShardedEnv
 from ovphysx.lab.envs.cartpole import Cartpole
 
 TASK, ENVS = "ovphysx/Cartpole-v0", 7
@@ -107,3 +108,17 @@ def test_what_a_users_own_task_raises_names_its_shard(ray):
 def test_what_cannot_be_sharded_is_refused(ray, arguments, options, cause):
     with pytest.raises(PhysXError, match=cause):
         ShardedEnv(*arguments, **options)
+
+
+def test_a_task_of_terms_is_sharded_with_its_dicts_and_same_step_resets(ray):
+    terrain = GeneratedTerrainCfg(levels=2, tile_size=3, platform_size=1.6, cell_size=0.2)
+    options = {"terrain": terrain, "max_episode_steps": 4, "autoreset_mode": "same_step"}
+    whole = gymnasium.make_vec("ovphysx/Velocity-v0", num_envs=3, device="cpu", **options)
+    with closing(ShardedEnv("ovphysx/Velocity-v0", 3, 2, snapshot_every=5, **options)) as sharded:
+        np.testing.assert_equal(sharded.reset(seed=5), whole.reset(seed=5))
+        for step, actions in enumerate(np.random.default_rng(0).uniform(-1, 1, (9, 3, 12))):
+            if step == 7:
+                kill(ray, sharded, 1)
+            with pytest.warns(PhysXWarning, match="shard 1") if step == 7 else nullcontext():
+                np.testing.assert_equal(sharded.step(actions), whole.step(actions))
+        assert (sharded.describe(), sharded.ppo) == (whole.describe(), whole.ppo)

@@ -12,8 +12,10 @@ import torch
 from ovphysx import PhysXError, lab
 from ovphysx.cli import main
 from ovphysx.lab.envs.cartpole import Cartpole
-from ovphysx.lab.training.learner import ROLLOUT, Learner
+from ovphysx.lab.training.learner import Learner
 
+PPO = lab.PpoCfg()
+ROLLOUT = PPO.rollout
 SAMPLE = Path(__file__).parents[1] / "data/policy_1.npz"
 
 
@@ -35,7 +37,7 @@ def test_a_seed_repeats_a_run_and_pytorchs_settings_are_left_alone():
 
 
 def test_the_learner_skips_resets_and_values_what_follows_a_time_limit():
-    learner = Learner(cartpole(max_episode_steps=3), "", 0)
+    learner = Learner(cartpole(max_episode_steps=3), "", 0, PPO)
     learner.improve()
     memory = learner._agent.memory
     assert memory.is_reset[:, 0, 0].tolist() == ROLLOUT // 4 * [False, False, False, True]
@@ -48,7 +50,7 @@ def test_the_learner_skips_resets_and_values_what_follows_a_time_limit():
 
 
 def test_a_saved_policy_acts_as_the_network_that_was_trained():
-    learner = Learner(env := cartpole(), "some task", 0)
+    learner = Learner(env := cartpole(), "some task", 0, PPO)
     learner.improve()
     learner.policy().save("policy")
     observations = 3 * env.reset(seed=0)[0]
@@ -118,7 +120,7 @@ def test_replay_refuses_infos_that_come_as_a_list():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"ovphysx_policy_version": np.array(2)}, "newer version 2"),
+        ({"ovphysx_policy_version": np.array(3)}, "newer version 3"),
         ({"task": np.array([len], object)}, "pickled"),
         ({"weight.1": np.zeros((3, 3), np.float32)}, "weight.1 has shape"),
         ({"observation_mean": np.full(4, np.nan, np.float32)}, "not finite"),
@@ -152,8 +154,8 @@ def test_what_cannot_be_trained_or_played_is_refused(call, cause):
 def test_the_commands_train_and_replay_and_never_overwrite_a_run(capfd):
     train = ["train", "cartpole", "--envs", "1", "--device", "cpu"]
     assert (main([*train, "--steps", "64"]), main([*train, "--minutes", "1e-9"])) == (0, 0)
-    files = {path: path.read_bytes() for path in Path("runs").glob("*/*")}
-    assert sorted(path.name for path in files) == sorted(2 * ["curve.csv", "curve.svg", "policy.npz"])
+    files = {path: path.read_bytes() for path in Path("runs").glob("*/[!.]*.*")}
+    assert sorted(path.name for path in files) == sorted(2 * ["checkpoint.npz", "curve.csv", "curve.svg", "policy.npz"])
     assert np.genfromtxt("runs/cartpole-1/curve.csv", delimiter=",", names=True)["steps"].tolist() == [32, 64]
     ElementTree.parse("runs/cartpole-2/curve.svg")
     assert capfd.readouterr().err == ""
@@ -175,7 +177,7 @@ def test_ctrl_c_saves_what_there_is(updates, monkeypatch):
 
     monkeypatch.setattr(Cartpole, "step", interrupted)
     assert main(["train", "Cartpole", "--envs", "4", "--out", "run", "--device", "cpu"]) == 130
-    assert len(list(Path("run").iterdir())) == (3 if updates else 0)
+    assert len(list(Path("run").glob("[!.]*"))) == (5 if updates else 0)
     if updates:
         assert lab.Policy.load("run/policy.npz").task == "ovphysx/Cartpole-v0"
 

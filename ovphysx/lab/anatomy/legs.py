@@ -28,8 +28,11 @@ class Legs(NamedTuple):
 
 def find_legs(robot: Skeleton, feet: str | Sequence[str] | None, stance: Mapping[str, float] | str | None) -> Legs:
     given = robot.given_pose(stance, "stance")
-    start = robot.dofs["position"].clip(robot.lower, robot.upper) if given is None else given
-    links = _lowest_links(robot, robot.place(start)) if feet is None else robot.links_matching(feet, "feet")
+    start = robot.dofs["position"].clip(robot.lower, robot.upper)
+    if feet is None:  # a stance may have a foot in the air by mistake
+        links = max((_lowest_links(robot, robot.place(qpos)) for qpos in (given, start) if qpos is not None), key=len)
+    else:
+        links = robot.links_matching(feet, "feet")
     for link in links:
         if not len(robot.points[link]) or not robot.chains[link]:
             raise PhysXValueError(f"feet: {robot.link_names[link]} must have a collision shape, and a joint to move it")

@@ -41,10 +41,10 @@ class Skeleton:
     """The tree with the most joints in a file."""
 
     def __init__(self, robot: Any, fix_base: bool) -> None:
-        self.cfg = ArticulationCfg(uid="robot", fpath=robot, surroundings=False)
+        cfg = ArticulationCfg(uid="robot", fpath=robot)  # a keyframe needs all of its file's bodies
         with warnings.catch_warnings():  # the task loads it again, and they come then
             warnings.simplefilter("ignore", PhysXWarning)
-            self._part, description = articulation_part(f"{FIRST_ARENA}/robot", self.cfg, None)
+            self._part, description = articulation_part(f"{FIRST_ARENA}/robot", cfg, None)
         self.contents = contents_of(self._part, description)
         if len(self.contents.trees) > 1:
             raise PhysXValueError(

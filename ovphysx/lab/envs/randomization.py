@@ -96,7 +96,7 @@ class Randomizer:
                 scaled = values[..., :2] if name == "friction" else values
                 scaled *= numbers.reshape(*numbers.shape, *(values.ndim - numbers.ndim) * (1,))
             if columns is not None:
-                drawn, values = values[:, columns], rows.take(asset._get(kind))
+                drawn, values = values[:, columns], asset._get_rows(kind, rows.ids)
                 values[:, columns] = drawn
             asset._set(kind, values, rows.ids, name)
 

@@ -129,7 +129,7 @@ class TaskEnv(VectorEnv, ABC):
         with self._memory.active():
             self.episode_steps: Array = self.xp.zeros(num_envs, np.int64)
             self._seeds, self._episodes, self._keys = (self.xp.zeros(num_envs, np.uint64) for _ in range(3))
-            self._ended = self.xp.zeros(num_envs, bool)
+            self._ended, self._head_starts = self.xp.zeros(num_envs, bool), self.xp.zeros(num_envs, np.int64)
             self._declare_actions()
             self._declare_observations()
 
@@ -401,7 +401,12 @@ class TaskEnv(VectorEnv, ABC):
         """Follows the physics of a step, before any reset."""
 
     def _is_out_of_time(self) -> Array:
-        return self.episode_steps >= self.max_episode_steps
+        return self.episode_steps + self._head_starts >= self.max_episode_steps
+
+    def _shorten_episodes(self, steps: NDArray[np.integer]) -> None:
+        """The present ones, so that they do not all end together. Changing `episode_steps` would fake a history."""
+        with self._active("episode_length_buf"):
+            self._head_starts = self._head_starts + self.xp.asarray(steps, np.int64)
 
     def _info(self, figures: dict[str, Array], running: Array, observations: Array, ended: Array) -> dict[str, Any]:
         info = figures | {f"_{name}": running.copy() for name in figures}
@@ -425,7 +430,7 @@ class TaskEnv(VectorEnv, ABC):
         in_step = self._next_draw
         self._conclude(rows)
         passing = (values for name, values in self._buffers.items() if name not in self._lasting_buffers)
-        for values in (self.episode_steps, self.actions, *passing):
+        for values in (self.episode_steps, self._head_starts, self.actions, *passing):
             rows.put(values, 0)
         self.sim.reset(rows.mask)
         self._next_draw = _RESET_DRAWS

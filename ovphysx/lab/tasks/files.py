@@ -123,9 +123,11 @@ def _merged(base: Any, changes: Any, where: str) -> Any:
     for key, value in changes.items():
         if value is not None or is_config:
             merged[key] = _merged(merged.get(key), value, f"{where}{key}.")
+        elif key in merged and not where:  # more likely, all its lines were commented out
+            raise PhysXValueError(f"{key} is empty: leave it out to keep it, or set each of its parts to null")
         elif key in merged:
             del merged[key]
-        elif where:
+        else:
             raise PhysXValueError(f"{where}{key} cannot be removed: there are {', '.join(merged) or 'none'}")
     return merged
 

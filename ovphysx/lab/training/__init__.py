@@ -1,1 +1,1 @@
-"""PPO from skrl, the policies that it makes, and replaying them. Only `learner` imports PyTorch."""
+"""PPO from skrl, the policies that it makes, and replaying and exporting them. Only a run imports PyTorch."""

@@ -19,7 +19,7 @@ from skrl.resources.schedulers.torch import KLAdaptiveLR
 from ovphysx.kernels.cpu.launcher import usable_cores
 from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.lab.training.policy import OBSERVATION_CLIP, Floats, Inputs, Policy
-from ovphysx.tensors.foreign import to_host
+from ovphysx.lab.training.tensors import as_tensor
 
 _ACTIVATIONS = {"tanh": torch.nn.Tanh, "elu": torch.nn.ELU, "relu": torch.nn.ReLU}
 _LEAST_RATE, _MOST_RATE = 0.1, 3.0  # of the first learning rate
@@ -207,7 +207,7 @@ class Learner:
         before, clock = self._seen, {"timestep": 0, "timesteps": 0}
         actions, _ = self._agent.act(before["observations"], before["states"], **clock)
         observations, *outcome, info = self._env.step(actions.numpy() if actions.device.type == "cpu" else actions)
-        rewards, terminated, truncated = (_tensor(values)[:, None] for values in outcome)
+        rewards, terminated, truncated = (as_tensor(values)[:, None] for values in outcome)
         summary, self._seen = torch.cat([rewards.float(), terminated | truncated], 1), self._split(observations)
         self._agent.record_transition(
             **before,
@@ -223,7 +223,7 @@ class Learner:
 
     def _split(self, observations: Any) -> dict[str, Any]:
         groups = observations if isinstance(observations, Mapping) else {"observations": observations}
-        flat = {key: _tensor(values).flatten(1).float() for key, values in groups.items()}
+        flat = {key: as_tensor(values).flatten(1).float() for key, values in groups.items()}
         return {"observations": torch.cat([flat[key] for key in self._inputs], 1), "states": flat.get("critic")}
 
     def _next_seed(self) -> int:
@@ -282,14 +282,6 @@ def _threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-def _tensor(array: Any) -> torch.Tensor:
-    """A copy, as skrl changes rewards in place and an environment may use its buffers again.
-
-    A PyTorch without CUDA learns on the host, also from an environment on a GPU.
-    """
-    return torch.from_dlpack(array if torch.cuda.is_available() else to_host(array)).clone()
 
 
 def _floats(tensor: torch.Tensor) -> Floats:

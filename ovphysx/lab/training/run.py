@@ -9,12 +9,14 @@ from contextlib import ExitStack
 from dataclasses import is_dataclass, replace
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from ovphysx import PhysXError, arguments
 from ovphysx.extras import require
 from ovphysx.lab.envs.task import TaskEnv
+from ovphysx.lab.sharding import ShardedEnv
 from ovphysx.lab.tasks.conforming import as_mapping
 from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.lab.training.checkpoint import Checkpoint
@@ -75,6 +77,10 @@ def run(
             state = Checkpoint(name or name_of(env), 0, getattr(task, "ppo", PpoCfg()), metadata, env.num_envs)
         goal = {unit: getattr(state, unit) + more for unit, more in budget.items()} or state.goal
         goal = goal or {"steps": getattr(task, "training_steps", TaskEnv.training_steps)}
+        if state.updates and ppo and ppo.activation != state.ppo.activation:
+            raise PhysXValueError(f"the run in {out} has the activation {state.ppo.activation!r}, which cannot change")
+        if state.updates and ppo and ppo.learning_rate != state.ppo.learning_rate:
+            state = replace(state, learnt={**state.learnt, "learning_rate": np.array(ppo.learning_rate, float)})
         state = replace(state, goal=goal, ppo=ppo or state.ppo, seed=state.seed if seed is None else seed)
         if _share(state) >= 1:
             raise PhysXValueError(f"the run in {out} has reached its end: give more steps or minutes")
@@ -161,7 +167,7 @@ def _origin_of(env: Any) -> dict[str, Any]:
 
 
 def _description(task: Any) -> dict[str, Any]:
-    return task.describe() if isinstance(task, TaskEnv) else {}
+    return task.describe() if isinstance(task, TaskEnv | ShardedEnv) else {}
 
 
 def _plain(data: Any) -> Any:

@@ -12,6 +12,7 @@ from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
+from ovphysx.usd.mechanisms.keyframes import KEYFRAME
 
 _Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
 # The powers of length and of mass in what a scale does not reach.
@@ -107,12 +108,17 @@ class Part:
         return names
 
     def remove_bodies(self, paths: Collection[str]) -> bool:
-        """Takes these bodies away, except those with another body below them. Says whether any went."""
+        """Takes these bodies away, except those with another body below them. Says whether any went.
+
+        Keyframes go with them, since each lists the state of all bodies.
+        """
         bodies = [prim.GetPath() for prim in self.prims(UsdPhysics.RigidBodyAPI)]
         needed = {above for body in bodies if str(body) not in paths for above in body.GetPrefixes()}
         going = [body for body in bodies if body not in needed]
         for body in reversed(going):
             self.stage.GetPrimAtPath(body).SetActive(False)
+        for keyframe in self.prims(lambda prim: prim.GetTypeName() == KEYFRAME) if going else ():
+            keyframe.SetActive(False)
         return bool(going)
 
     def make_body(self, kinematic: bool | None) -> None:

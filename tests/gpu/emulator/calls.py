@@ -110,6 +110,8 @@ class Runtime:
     def memcpyAsync(target, source, size, _, stream):
         """Only pinned memory is read or written after the call has returned."""
         to, origin = _kind_of(target), _kind_of(source)
+        if machine.stream(stream).capture is not None and (to, origin) != (_DEVICE, _DEVICE):
+            raise RuntimeError("a graph would repeat a copy of host memory that is no longer its own")
         machine.uploads += origin != _DEVICE
         values = ctypes.string_at(source, size) if origin == _UNREGISTERED else source
         machine.submit(stream, lambda: ctypes.memmove(target, values, size))
@@ -138,6 +140,8 @@ class Runtime:
         return 0 if machine.stream(stream).queue.mark().done else _NOT_READY
 
     def streamSynchronize(stream):
+        if machine.stream(stream).capture is not None:
+            raise _runtime().CUDARuntimeError(_NOT_CAPTURABLE)
         machine.wait(stream)
 
     def streamWaitEvent(stream, event):
@@ -187,8 +191,10 @@ class Runtime:
         del driver.objects[graph]
 
     def graphLaunch(graph, stream):
-        for work in driver.objects[graph]:
-            machine.submit(_on_this_card(stream), work)
+        if machine.stream(stream).capture is not None:
+            raise _runtime().CUDARuntimeError(_NOT_CAPTURABLE)
+        nodes = driver.objects[graph]
+        machine.submit(_on_this_card(stream), lambda: [work() for work in nodes])
 
 
 def _launch(handle, blocks, threads, stream, arguments, cooperative):

@@ -111,6 +111,7 @@ class Machine(threading.local):
         self.card, self.has_context = 0, False
         self.random = random.Random(seed)
         self.host_waits = self.uploads = self.captures = 0  # a download is a wait
+        self.submissions = 0  # kernels, copies and graphs that the host has launched
         self.free_bytes = MEMORY  # as the device reports it; allocations do not count
         self.launches = []  # of our kernels that have run: their names, and how many blocks
         self.kernels_without_barriers, self.honours_cooperation = set(), True  # to show that the tests notice
@@ -125,6 +126,7 @@ class Machine(threading.local):
 
     def submit(self, handle, work):
         stream = self.stream(handle)
+        self.submissions += stream.capture is None
         stream.queue.add(work) if stream.capture is None else stream.capture.append(work)
 
     def wait(self, handle):
