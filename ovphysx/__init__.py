@@ -1,5 +1,8 @@
 """Batched rigid-body physics: USD in, thousands of worlds stepped at once, zero-copy tensors out."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ovphysx.async_scene import AsyncScene
 from ovphysx.config import PhysXConfig
 from ovphysx.contact_types import ContactEventHeader, ContactPoint, FrictionAnchor
@@ -70,3 +73,11 @@ __all__ = [
     "get_log_level",
     "set_log_level",
 ]
+
+if not TYPE_CHECKING:  # a type checker would take any name for an attribute
+
+    def __getattr__(name: str) -> object:
+        """`ovphysx.jax` is imported on first use, since it imports JAX."""
+        if name == "jax":
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -17,7 +17,7 @@ from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.contacts import Contacts
-from ovphysx.runtime.core import Core
+from ovphysx.runtime.core import Clock, Core
 from ovphysx.runtime.internals import SceneInternals
 from ovphysx.runtime.queries import Queries
 from ovphysx.runtime.registered_queries import RegisteredQueries, RegisteredQuery
@@ -197,20 +197,17 @@ class PhysX:
     @property
     def simulation_time(self) -> float:
         """The sum of the steps taken, in seconds. A masked step counts."""
-        self._core.require_alive()
-        return self._core.clock.time
+        return self._settled_clock().time
 
     @property
     def step_count(self) -> int:
         """The number of steps that advanced time."""
-        self._core.require_alive()
-        return self._core.clock.steps
+        return self._settled_clock().steps
 
     @property
     def last_time_step(self) -> float:
         """The size of the last step that advanced time, or 0 before the first."""
-        self._core.require_alive()
-        return self._core.clock.last_step
+        return self._settled_clock().last_step
 
     @property
     @exclusive
@@ -309,11 +306,18 @@ class PhysX:
 
     destroy = release
 
+    def _settled_clock(self) -> Clock:
+        self._guard.catch_up()
+        self._core.require_alive()
+        return self._core.clock
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
 
 
 def internals(physx: PhysX) -> SceneInternals:

@@ -293,6 +293,7 @@ class TensorBinding:
 
     def destroy(self) -> None:
         """Let go of the simulation. Views made earlier keep working. Safe to call twice."""
+        self._guard.catch_up()
         self._source = self._values = self._marks = None
 
     def __enter__(self) -> Self:

@@ -1,6 +1,7 @@
 """Without its extra, a feature says in one line which to install, and how."""
 
 import re
+import runpy
 import shutil
 import sys
 import tomllib
@@ -64,7 +65,12 @@ def watch():
         Viewer(physx)
 
 
+def import_jax():
+    runpy.run_path(str(ROOT / "ovphysx/jax/__init__.py"))
+
+
 CALLS = [
+    ("jax", "jax", import_jax),
     ("lab", "yourdfpy", lambda: load("robot.urdf")),
     ("lab", "yourdfpy", lambda: lab.import_urdf("robot.urdf")),
     ("lab", "trimesh", lambda: add_mesh("rock.obj")),

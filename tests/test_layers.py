@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 # A layer may import from itself and from those before it.
 LAYERS = [
     {"tensors"},
-    {"kernels", "_native", "extras", "files"},
+    {"kernels", "_native", "extras", "files", "torch_compile"},
     {"description", "mechanisms", "groups", "geometry", "config", "types", "contact_types", "limits"},
     {"model"},
     {"engine", "devices", "arguments"},
@@ -24,7 +24,7 @@ LAYERS = [
     {"usd", "log"},
     {"runtime"},
     {"physx"},
-    {"async_scene", "recording", "context", "api"},
+    {"async_scene", "recording", "context", "api", "jax"},
     {"__init__"},
     {"lab"},
     {"umbrella", "view"},
@@ -43,6 +43,7 @@ BEHIND_AN_INTERFACE = ["ovphysx.physx", "ovphysx.runtime.core", "ovphysx.runtime
 NAMED_TUPLE_MEMBERS = {"_replace", "_asdict", "_fields", "_make"}
 # A binding has no public way to say that it was destroyed.
 PRIVATE_USES = {("ovphysx.lab.asset", "kept._source"), ("ovphysx.tensors.errors", "sys._getframe")}
+PRIVATE_USES |= {("ovphysx.torch_compile.__init__", f"frames._Frame{name}") for name in ("Action", "ExecStrategy")}
 IMPORTERS = {"import_module", "importlib.import_module", "require", "extras.require"}
 DISTRIBUTIONS = {"pxr": "usd-core", "collada": "pycollada", "cupy": "cupy-cuda13x", "cupy_backends": "cupy-cuda13x"}
 

@@ -108,6 +108,17 @@ def mujoco() -> None:
     command("compare tutorials/box.usda --steps 10")
 
 
+def jax() -> None:
+    """The handler's source is installed, and compiles."""
+    from ovphysx.jax import handler, step
+
+    with ovphysx.PhysX(device="cpu") as physx:
+        physx.add_usd("tutorials/box.usda")
+        importlib.import_module("jax").jit(lambda: step(physx, 0.01))()
+        assert physx.step_count == 1
+    assert handler.is_registered()
+
+
 def cuda13() -> None:
     """`doctor` steps a scene on a GPU if there is one. The installed sources compile without."""
     from ovphysx.kernels.gpu.modules import EVERYTHING, SET_LAUNCH, modules_of
@@ -123,4 +134,4 @@ def cuda13() -> None:
 
 if __name__ == "__main__":
     assert Path(ovphysx.__file__).is_relative_to(sys.prefix), f"{ovphysx.__file__} is not the installed package"
-    {job.__name__: job for job in (base, lab, plot, train, view, ray, mujoco, cuda13)}[sys.argv[1]]()
+    {job.__name__: job for job in (base, lab, plot, train, view, ray, mujoco, jax, cuda13)}[sys.argv[1]]()

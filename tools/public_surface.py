@@ -22,6 +22,7 @@ MODULES = (
     "ovphysx.api",
     "ovphysx.contact_types",
     "ovphysx.types",
+    "ovphysx.jax",
     "ovphysx.lab",
     "ovphysx.lab.sensors",
     "ovphysx.lab.motion",

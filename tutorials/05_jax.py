@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
+import ovphysx.jax
 from ovphysx import PhysX, TensorBinding, TensorType
 
 WORLDS = 1024
@@ -31,14 +32,17 @@ with PhysX(device="auto" if jax.default_backend() == "gpu" else "cpu") as physx:
     friction = jax.random.uniform(jax.random.key(0), (WORLDS, 1, 1), minval=0.1, maxval=0.9)
     bind(TensorType.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION).write(friction * jnp.array([1, 1, 0]))
 
+    @jax.jit
+    def slide(speed: jax.Array) -> jax.Array:
+        """One second of physics, which XLA runs in order and without Python."""
+        start = ovphysx.jax.step(physx, DT, [(velocity, jnp.zeros(velocity.shape).at[:, 0].set(speed))], [pose])
+        (poses,) = jax.lax.fori_loop(1, 60, lambda *_: ovphysx.jax.step(physx, DT, reads=[pose]), start)
+        return jnp.asarray(poses[:, 0])
+
     speed = jnp.ones(WORLDS)
     for attempt in range(1, 4):
         physx.reset_worlds(jnp.arange(WORLDS))
         physx.step_n_sync(45, DT)  # the boxes land
-        velocity.write(jnp.zeros(velocity.shape).at[:, 0].set(speed))
-        physx.step_n_sync(60, DT)
-
-        # JAX takes an array to be constant, so give it the fresh one from `read`, not a live view.
-        distance = jnp.from_dlpack(pose.read())[:, 0]
+        distance = slide(speed)
         print(f"attempt {attempt}   worst miss = {jnp.abs(distance - GOAL).max():.4f} m")
         speed = improved(speed, distance)

@@ -16,9 +16,13 @@ _OPTIONS = "-std=c++17 -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasin
 _INSTRUCTIONS = {4: "-msse4.2", 8: "-mavx2", 16: "-mavx512f -mavx512dq -mavx512vl"}  # NumPy needs the first too
 
 
+def usual_compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX", "c++"))
+
+
 def build(library: Library, lanes: int, target: Path, command: Sequence[str] = ()) -> None:
     """`command` is the compiler with any further options: by default `CXX`, or else `c++`."""
-    command = command or shlex.split(os.environ.get("CXX", "c++"))
+    command = command or usual_compiler()
     instructions = _INSTRUCTIONS[lanes] if platform.machine() == "x86_64" else ""
     options = *f"{_OPTIONS} {instructions}".split(), f"-DOVPHYSX_LANES={lanes}", f'-DDIGEST="{digest_of(library)}"'
     source = source_of(library, "cpu/library.cpp")

@@ -4,8 +4,8 @@ import ctypes
 import math
 import os
 import tempfile
-from collections.abc import Collection
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -138,7 +138,25 @@ class CpuLauncher:
 class CpuRunner:
     def __init__(self, runner: Any, programs: dict[str | None, int], requests: dict[str, int]) -> None:
         self._run, self._run_tiles, self._spread = runner.run, runner.run_tiles, runner.spread
-        self._programs, self._requests = programs, requests
+        self._programs, self._requests, self.native = programs, requests, runner
+
+    @contextmanager
+    def recording(self, calls: list[Any]) -> Iterator[None]:
+        """Appends the arguments of each native `run` in this block, and None for work that a tape cannot repeat."""
+
+        def noting(function: Callable[..., Any], is_repeatable: bool) -> Callable[..., Any]:
+            def noted(*arguments: Any) -> Any:
+                calls.append(arguments if is_repeatable else None)
+                return function(*arguments)
+
+            return noted
+
+        usual = self._run, self._run_tiles, self._spread
+        self._run, self._run_tiles, self._spread = map(noting, usual, (True, False, False))
+        try:
+            yield
+        finally:
+            self._run, self._run_tiles, self._spread = usual
 
     def run(self, call: Call, tiles: Collection[int] | None = None) -> int:
         if tiles is not None:

@@ -1,6 +1,7 @@
 // The Python module `ovphysx._native`: schedules tiles on threads, and runs their kernels without the GIL.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 
 #include "cpu/interrupts.h"
 #include "cpu/pool.h"
+#include "cpu/tape.h"
 #include "cpu/tile_call.h"
 
 namespace nb = nanobind;
@@ -139,4 +141,5 @@ NB_MODULE(_native, module) {
       .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>())
       .def("run_tiles", &Runner::run_tiles, nb::call_guard<nb::gil_scoped_release>())
       .def("spread", &Runner::spread, nb::call_guard<nb::gil_scoped_release>());
+  bind_tapes<Runner>(module);
 }

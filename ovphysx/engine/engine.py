@@ -2,6 +2,7 @@
 
 import copy
 import weakref
+from typing import Any
 
 import numpy as np
 
@@ -266,6 +267,23 @@ class Engine:
             if wait:
                 launcher.wait()
             self._finish_run()
+
+    def routine(self) -> tuple[Any, list[tuple[Selection, Array]], tuple[object, ...]] | None:
+        """The runner, the mirrors, and all else that decides which kernels a write, a step or a read runs.
+
+        None while a write is pending or a world is frozen. `ovphysx.jax` repeats calls that leave this as it was.
+        """
+        if self._written or self.may_have_frozen_worlds():
+            return None
+        facts = self._watched, self._shared_shapes_are_placed, self._may_run_out, self._features, len(self._mirrors)
+        return self._runner, list(self._mirrors.values()), (self._runner, *facts)
+
+    def resume(self, dt: float) -> None:
+        """Sees to the events of a run that was made from a tape: a step of `dt`, or with 0 any other."""
+        loads = self._watched & _LOADS
+        while dt and self._may_run_out and self._events[_OVERFLOWED] and self._make_room():
+            self._runner.run(Call(None, "step", dt, loads, loads, Attempt.RETRY))
+        self._finish_run()
 
     def reset(self, chosen: Array, stray_index: Array | None, keyframe: int = 0) -> None:
         """Shared kinematic bodies go back only when every world does. Keyframes are numbered from 1."""

@@ -25,6 +25,7 @@ class SceneInternals:
 
     def engine(self) -> Engine:
         """Return the buffers, their layout and the model. A change of structure makes a new engine."""
+        self.guard.catch_up()
         return self._core.ensure_engine()
 
     def require_alive(self) -> None:
@@ -43,7 +44,22 @@ class SceneInternals:
 
     def subscribe_last(self, callback: Callable[[float], object]) -> Subscription:
         """Add a post-step callback that runs after all others. Any thread may call this, also during a step."""
-        return Subscription(self._stepper.post_step, callback, math.inf)
+        subscription = Subscription(self._stepper.post_step, callback, math.inf)
+        if self.guard.borrower:
+            self.guard.borrower.recall()
+        return subscription
+
+    def steps_need_python(self) -> bool:
+        """Whether a step has callbacks, registered queries or tracked stages to see to."""
+        return self._stepper.has_listeners()
+
+    def count_steps(self, steps: int, time: float, last_step: float) -> None:
+        """Account for steps that native code has taken, which brought the clock to `time`."""
+        core = self._core
+        core.clock.time, core.clock.last_step = time, last_step
+        core.clock.steps += steps
+        core.last_op += steps
+        core.ensure_engine().version += 1
 
     def continue_from(self, old: "SceneInternals", call: str, transfer: Callable[[Model, Model], Model]) -> None:
         """Take over the clock, callbacks and queries of `old`, and the state that `transfer(old, new)` carries."""

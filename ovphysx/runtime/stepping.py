@@ -81,6 +81,10 @@ class Stepper:
         """Allocate and compile now, not in the first step. Time does not advance."""
         self._core.ensure_engine().warm_up()
 
+    def has_listeners(self) -> bool:
+        tracks = self._tracker.enabled and not self._tracker.paused
+        return bool(tracks or self.pre_step or self.post_step or self._queries.handles)
+
     def advance(self, steps: int, dt: float, clock: float | None, wait: bool, worlds: Any) -> int:
         core, seconds = self._core, arguments.step_size(dt)
         if clock is not None:
