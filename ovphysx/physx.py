@@ -31,6 +31,7 @@ from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import Guard, exclusive
 from ovphysx.tensors.types import MECHANISM_SPECS, ROBOT_SPECS, TensorType
+from ovphysx.torch_compile import opaque
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -318,6 +319,7 @@ class PhysX:
         self.release()
 
 
+opaque(PhysX.step)  # and with it every `exclusive` method, since their wrappers share one code object
 
 
 def internals(physx: PhysX) -> SceneInternals:
