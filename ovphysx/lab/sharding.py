@@ -15,6 +15,7 @@ from ovphysx.lab.envs import draws
 from ovphysx.lab.envs.task import TaskEnv, VectorEnv, check_actions, reset_mask
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.foreign import to_host
+from ovphysx.torch_compile import opaque
 
 Host = NDArray[Any]
 _Call = tuple[str, tuple[Any, ...]]
@@ -108,6 +109,7 @@ class ShardedEnv(VectorEnv):
             self.close()
             raise
 
+    @opaque
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Host, dict[str, Any]]:
@@ -124,6 +126,7 @@ class ShardedEnv(VectorEnv):
         self._snapshots, self._log, self._is_synchronized = [snapshot for _, snapshot in answers], [], True
         return np.concatenate([observations for observations, _ in answers]), {}
 
+    @opaque
     def step(self, actions: Any) -> tuple[Host, Host, Host, Host, dict[str, Any]]:
         """Step all shards, as `TaskEnv.step` does."""
         self._refuse_if_closed()

@@ -23,6 +23,7 @@ from ovphysx.lab.manager import SimulationManager, registry_of
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Memory
+from ovphysx.torch_compile import opaque
 
 try:
     from gymnasium.spaces import Box
@@ -146,6 +147,7 @@ class TaskEnv(VectorEnv, ABC):
         low, high = (float(x) if isinstance(x, Real) else self.xp.asarray(x, np.float32) for x in (low, high))
         return low + (high - low) * fractions
 
+    @opaque
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
@@ -171,6 +173,7 @@ class TaskEnv(VectorEnv, ABC):
             self._ended, self._next_draw = self._ended & ~chosen, 0
             return self._observations(), {}
 
+    @opaque
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Step with DLPack `actions`, clipped to [-1, 1]. On a GPU, this waits no more than `PhysX.step` does."""
         with self._active("step()"):
