@@ -17,6 +17,7 @@ from ovphysx.log import (
 from ovphysx.physx import PhysX
 from ovphysx.recording.recorder import Recorder
 from ovphysx.runtime.contact_binding import ContactBinding
+from ovphysx.runtime.linear.linearizer import Linearization
 from ovphysx.runtime.queries import RayHits
 from ovphysx.runtime.registered_queries import QueryResult, RegisteredQuery
 from ovphysx.runtime.solver_stats import SolverStats
@@ -48,6 +49,7 @@ __all__ = [
     "Context",
     "DeviceType",
     "FrictionAnchor",
+    "Linearization",
     "LogLevel",
     "PerformanceStats",
     "PhysX",

@@ -19,6 +19,7 @@ from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.contacts import Contacts
 from ovphysx.runtime.core import Clock, Core
 from ovphysx.runtime.internals import SceneInternals
+from ovphysx.runtime.linear.linearizer import Linearizer
 from ovphysx.runtime.queries import Queries
 from ovphysx.runtime.registered_queries import RegisteredQueries, RegisteredQuery
 from ovphysx.runtime.snapshots import Snapshots
@@ -78,6 +79,7 @@ class PhysX:
         self._worlds, self._bodies = Worlds(core), Bodies(core)
         self._queries, self._contacts = Queries(core, stages), Contacts(core, stages)
         self._snapshots, self._statistics = Snapshots(core), Statistics(core)
+        self._linearizer = Linearizer(core)
         self._internals = SceneInternals(core, stages, self._stepper, self._registered)
 
     add_usd = _forward("_stages", Stages.add_usd)
@@ -119,6 +121,7 @@ class PhysX:
 
     capture_state = _forward("_snapshots", Snapshots.capture_state)
     restore_state = _forward("_snapshots", Snapshots.restore_state)
+    linearize = _forward("_linearizer", Linearizer.linearize)
 
     get_solver_stats = _forward("_statistics", Statistics.get_solver_stats)
     get_performance_stats = _forward("_statistics", Statistics.get_performance_stats)

@@ -26,7 +26,7 @@ class Snapshots:
         """Copy the full state of `worlds`, solver history included. They are indices or a bool mask, by default all."""
         engine, count = self._core.ensure_engine(), self._core.structure().world_count
         with self._core.launcher.active():
-            chosen = np.arange(count) if worlds is None else _each_once(self._indices(worlds, count, "worlds"))
+            chosen = np.arange(count) if worlds is None else self.each_once(worlds)
             return State(capture(engine, self._core.launcher, chosen), self._core.clock)
 
     def restore_state(self, state: State, worlds: Any = None, source_worlds: Any = None) -> None:
@@ -57,11 +57,15 @@ class Snapshots:
                     self._core.clock = replace(state._clock)
                 engine.republish(contents.needs.flagged, None if is_whole else targets)
 
+    def each_once(self, worlds: Any) -> Column:
+        """Return the indices of `worlds`, which are distinct indices or a bool mask."""
+        return _each_once(self._indices(worlds, self._core.structure().world_count, "worlds"))
+
     def _pairs(self, outline: Outline, worlds: Any, source_worlds: Any) -> tuple[Column, Column]:
         """Return the sections of the state to copy from, and the worlds to copy to."""
         count, held = self._core.structure().world_count, outline.worlds
         if worlds is not None:
-            targets = _each_once(self._indices(worlds, count, "worlds"))
+            targets = self.each_once(worlds)
         elif source_worlds is not None or outline.world_count == len(held) == 1:
             targets = np.arange(count)
         elif held.max(initial=0) < count:

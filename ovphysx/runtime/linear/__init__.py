@@ -1,0 +1,1 @@
+"""Jacobians of a step by state and control."""
