@@ -48,6 +48,7 @@ nav:
       - guide/worlds.md
       - guide/tensors.md
       - guide/stepping.md
+      - guide/control.md
       - guide/physics.md
       - guide/robots.md
       - guide/mechanisms.md
@@ -63,6 +64,7 @@ nav:
       - Python API:
           - reference/api/ovphysx.md
           - reference/api/importing.md
+          - reference/api/jax.md
           - reference/api/lab.md
           - reference/api/sensors.md
           - reference/api/motion.md

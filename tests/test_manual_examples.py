@@ -142,6 +142,10 @@ def lab_results(page):
 
 # What to look at afterwards, and what the page says it is.
 PROMISES = {
+    "docs/guide/control.md": (
+        lambda page: [*page.angles[-1, 0].tolist(), page.rewards.shape, page.physx.step_count],
+        [pytest.approx(0, abs=0.01), pytest.approx(np.pi, abs=0.01), (100, 64), 1200],
+    ),
     "README.md": (lambda page: page.velocity[-1, 2], pytest.approx(3 - G / 120, abs=0.01)),
     "docs/guide/lab.md": (lab_results, pytest.approx([0, 0, G, True, False, 1.8, "ball", True, False], abs=0.01)),
     "docs/guide/mechanisms.md": (lambda page: np.sign(np.diff([0, *page.touch[:, 0]])).tolist(), [0, 1, 1]),
