@@ -17,8 +17,9 @@ from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.runtime.bodies import Bodies
 from ovphysx.runtime.contact_binding import ContactBinding
 from ovphysx.runtime.contacts import Contacts
-from ovphysx.runtime.core import Core
+from ovphysx.runtime.core import Clock, Core
 from ovphysx.runtime.internals import SceneInternals
+from ovphysx.runtime.linear.linearizer import Linearizer
 from ovphysx.runtime.queries import Queries
 from ovphysx.runtime.registered_queries import RegisteredQueries, RegisteredQuery
 from ovphysx.runtime.snapshots import Snapshots
@@ -31,6 +32,7 @@ from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import Guard, exclusive
 from ovphysx.tensors.types import MECHANISM_SPECS, ROBOT_SPECS, TensorType
+from ovphysx.torch_compile import opaque
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -77,6 +79,7 @@ class PhysX:
         self._worlds, self._bodies = Worlds(core), Bodies(core)
         self._queries, self._contacts = Queries(core, stages), Contacts(core, stages)
         self._snapshots, self._statistics = Snapshots(core), Statistics(core)
+        self._linearizer = Linearizer(core)
         self._internals = SceneInternals(core, stages, self._stepper, self._registered)
 
     add_usd = _forward("_stages", Stages.add_usd)
@@ -118,6 +121,7 @@ class PhysX:
 
     capture_state = _forward("_snapshots", Snapshots.capture_state)
     restore_state = _forward("_snapshots", Snapshots.restore_state)
+    linearize = _forward("_linearizer", Linearizer.linearize)
 
     get_solver_stats = _forward("_statistics", Statistics.get_solver_stats)
     get_performance_stats = _forward("_statistics", Statistics.get_performance_stats)
@@ -197,20 +201,17 @@ class PhysX:
     @property
     def simulation_time(self) -> float:
         """The sum of the steps taken, in seconds. A masked step counts."""
-        self._core.require_alive()
-        return self._core.clock.time
+        return self._settled_clock().time
 
     @property
     def step_count(self) -> int:
         """The number of steps that advanced time."""
-        self._core.require_alive()
-        return self._core.clock.steps
+        return self._settled_clock().steps
 
     @property
     def last_time_step(self) -> float:
         """The size of the last step that advanced time, or 0 before the first."""
-        self._core.require_alive()
-        return self._core.clock.last_step
+        return self._settled_clock().last_step
 
     @property
     @exclusive
@@ -309,11 +310,19 @@ class PhysX:
 
     destroy = release
 
+    def _settled_clock(self) -> Clock:
+        self._guard.catch_up()
+        self._core.require_alive()
+        return self._core.clock
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+opaque(PhysX.step)  # and with it every `exclusive` method, since their wrappers share one code object
 
 
 def internals(physx: PhysX) -> SceneInternals:

@@ -28,6 +28,7 @@ from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.tensors import foreign
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.storage import Memory
+from ovphysx.torch_compile import opaque
 
 try:
     from gymnasium.vector import AutoresetMode, VectorEnv
@@ -202,6 +203,7 @@ class TaskEnv(VectorEnv, ABC):
             self._lasting_buffers.add(name)
         return self._buffers[name]
 
+    @opaque
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
@@ -228,6 +230,7 @@ class TaskEnv(VectorEnv, ABC):
             self._ended, self._next_draw = self._ended & ~chosen.mask, 0
             return self._observations(), {}
 
+    @opaque
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Step with DLPack `actions`, clipped to their range. On a GPU, this waits no more than `PhysX.step` does."""
         with self._active("step()"):
