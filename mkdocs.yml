@@ -56,6 +56,7 @@ nav:
       - guide/contexts.md
       - guide/lab.md
       - guide/training.md
+      - guide/tasks.md
       - guide/viewing.md
       - guide/gpu.md
       - guide/umbrella.md
@@ -69,6 +70,7 @@ nav:
           - reference/api/sensors.md
           - reference/api/motion.md
           - reference/api/envs.md
+          - reference/api/terms.md
           - reference/api/view.md
           - reference/api/umbrella.md
       - reference/cli.md
@@ -82,6 +84,7 @@ nav:
       - reference/queries.md
       - reference/assets.md
       - reference/tasks.md
+      - reference/task-configs.md
       - reference/engines.md
       - reference/file-formats.md
       - reference/failures.md

@@ -407,12 +407,3 @@ class TensorBinding:
             reviving = self._device_dynamic if picked is None else self._device_dynamic & xp.asarray(picked)
             spare = len(edits) - 1
             edits[xp.where(reviving, self._device_worlds, spare)] |= np.int32(WorldEdit.FINITE)
-
-
-def read_rows(binding: TensorBinding, rows: Indices) -> NDArray[Any]:
-    """Some rows of a stored tensor on the host, at a cost in proportion to their number."""
-    with binding._guard:
-        source, stored = binding._live_source(), binding._values
-        assert isinstance(stored, Selection) and not binding._spec.derive and not binding._spec.is_sensed
-        source.accept_writes()
-        return stored.gather_rows(rows)

@@ -1,4 +1,4 @@
-"""A binding's reads and writes as plain copies of bytes, for native code to repeat."""
+"""Ways past a binding's `read` and `write`: as copies of bytes for native code to repeat, and for a few rows."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from . import refusals, validity
 from .binding import TensorBinding
 from .errors import PhysXTypeError, PhysXValueError
 from .guard import Guard
-from .selection import Selection
+from .selection import Indices, Selection
 from .storage import Array
 from .types import MASS_PROPERTIES
 
@@ -88,3 +88,12 @@ def of_write(binding: TensorBinding) -> Write | None:
         least=max((_LEAST[rule] for rule in rules), default=_ANY),
     )
     return Write(values, binding._marks, binding._watch)
+
+
+def read_rows(binding: TensorBinding, rows: Indices) -> Array:
+    """Some rows of a stored tensor on the host, at a cost in proportion to their number."""
+    source, stored = binding._live_source(), binding._values
+    assert isinstance(stored, Selection) and not binding._spec.derive and not binding._spec.is_sensed
+    with source.guard:
+        source.accept_writes()
+        return stored.gather_rows(rows)

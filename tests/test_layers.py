@@ -46,6 +46,7 @@ PRIVATE_USES = {("ovphysx.lab.asset", "kept._source"), ("ovphysx.tensors.errors"
 PRIVATE_USES |= {("ovphysx.torch_compile.__init__", f"frames._Frame{name}") for name in ("Action", "ExecStrategy")}
 IMPORTERS = {"import_module", "importlib.import_module", "require", "extras.require"}
 DISTRIBUTIONS = {"pxr": "usd-core", "collada": "pycollada", "cupy": "cupy-cuda13x", "cupy_backends": "cupy-cuda13x"}
+DISTRIBUTIONS |= {"rsl_rl": "rsl-rl-lib"}
 
 
 def modules():

@@ -16,7 +16,8 @@ import pytest
 from pxr import UsdUtils
 
 import ovphysx
-from ovphysx import PhysX, TensorType, umbrella
+from ovphysx import PhysX, TensorType, lab, umbrella
+from ovphysx.lab.envs.robots import CARTPOLE, QUADRUPED
 from tests.lab.test_sharding import ray  # noqa: F401 (a fixture)
 from tests.scenes import ENV, G, Scene, box
 from tests.test_manual import PAGES as MANUAL
@@ -49,6 +50,8 @@ PAGES = {
 REPLACED = {
     "docs/guide/training.md": {
         "num_envs=256": "num_envs=2, max_episode_steps=5",
+        "num_envs=1024": "num_envs=2, max_episode_steps=5",
+        "learn(1_000_000)": "learn(1)",
         "num_envs=4096": "num_envs=4",
         '"walker")': '"walker", steps=64)',
         "ray.init()": "assert ray.is_initialized()",  # by the fixture, which keeps it on loopback
@@ -151,6 +154,7 @@ PROMISES = {
     "docs/guide/mechanisms.md": (lambda page: np.sign(np.diff([0, *page.touch[:, 0]])).tolist(), [0, 1, 1]),
     "docs/guide/robots.md": (lambda page: page.position[0].tolist(), pytest.approx([1, 0.5, -0.5], abs=0.001)),
     "docs/guide/sensing.md": (lambda page: (page.by_filter.shape, page.hits.normal.shape), ((4, 2, 3), (4, 1, 3))),
+    "docs/guide/tasks.md": (lambda page: (page.seen.shape, "reward/near" in page.info), ((64, 9), True)),
     "docs/guide/worlds.md": (lambda page: page.physx.world_count, 4096),
 }
 
@@ -192,3 +196,13 @@ def test_the_blocks_of_a_page_run(page, folder, request):
     if page in PROMISES:
         look, promised = PROMISES[page]
         assert look(SimpleNamespace(**names)) == promised
+
+
+@pytest.mark.parametrize("page", ["docs/guide/tasks.md", "docs/reference/task-configs.md"])
+def test_the_yaml_of_a_page_is_a_task_that_steps(page, folder):
+    shutil.copy(QUADRUPED, "go2.xml"), shutil.copy(CARTPOLE, "cartpole.usda")
+    (block,) = (block for block in BLOCKS[page] if block.language == "yaml")
+    Path("task.yaml").write_text(block.code, "utf-8")
+    env = lab.ManagedEnv(2, cfg=lab.load_task("task.yaml"), device="cpu")
+    env.reset(seed=0)
+    assert env.step(env.action_space.sample())[1].all()

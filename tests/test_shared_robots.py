@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from ovphysx import PhysX, PhysXWarning, TensorType
 from ovphysx.tensors.flags import AxisKind, Coordinate
 from ovphysx.usd import describe, open_stage
+from tests.lab.test_any_robot import feet_of, make, rest, scripted_lift
 from tests.robots import Rig, Z, bind_robots, get, put
 from tests.scenes import ENV, box, read
 
@@ -174,3 +175,18 @@ def test_the_flexiv_arm_holds_a_pose_against_gravity():
     np.testing.assert_allclose(get(physx, "DOF_POSITION")[:7], pose[:7] - weight / stiffness, atol=1e-5)
     np.testing.assert_allclose(get(physx, "DOF_DRIVE_FORCE")[:7], weight, atol=0.02)
     assert np.abs(get(physx, "DOF_VELOCITY")).max() < 1e-3
+
+
+@pytest.mark.filterwarnings("ignore::ovphysx.PhysXWarning")
+@pytest.mark.parametrize("file", ["bench/robots/arm.xml", "scenes/flexiv/Rizon4_with_Grav.usd"])
+def test_a_makers_arm_lifts_the_cube_with_the_gripper_that_was_found(file):
+    assert scripted_lift(make("Lift", 6, robot=SCENES.parent / file))["success"].all()
+
+
+@pytest.mark.parametrize(("file", "feet"), [("go2.xml", "[FR][LR]_foot"), ("g1.xml", ".*_ankle_roll_link")])
+def test_a_makers_legged_robot_starts_on_the_feet_that_were_found(file, feet):
+    env = make("Velocity", robot=SCENES.parent / "bench/robots" / file, randomize=False)
+    env.reset(seed=0)
+    assert not rest(env, 15)[1]["reward/contacts"].any()
+    assert feet_of(env).names == env.scene.links(f"robot/{feet}").names
+    assert feet_of(env).in_contact(1.0).all()

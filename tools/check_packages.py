@@ -82,8 +82,8 @@ def check_installed(check: str, wheel: Path, folder: Path) -> None:
     match check:
         case "base":
             install(python, str(wheel))
-        case "train":  # the version that the tests use, as another may download gigabytes
-            install(python, f"{wheel}[train]", *(name for name in EXTRAS["test"] if name.startswith("torch==")))
+        case "train" | "rsl-rl" | "sb3":  # the version that the tests use, as another may download gigabytes
+            install(python, f"{wheel}[{check}]", *(name for name in EXTRAS["test"] if name.startswith("torch==")))
         case "cuda12":  # its job is that of `cuda13`, and it is as large
             install(python, "--dry-run", f"{wheel}[cuda12]")
             jobs = []

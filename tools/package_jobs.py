@@ -58,10 +58,10 @@ def lab() -> None:
     Path("block.urdf").write_text(_URDF)
     assert bodies_in("block.urdf") == 1
     importlib.import_module("ovphysx.lab")
-    for task in ("Ant", "Cartpole", "Lift"):
+    for task in ("Ant", "Cartpole", "InHand", "Lift", "Reach", "Velocity"):
         env = importlib.import_module("gymnasium").make_vec(f"ovphysx/{task}-v0", num_envs=2, device="cpu")
         env.reset(seed=0)
-        assert np.isfinite(env.step(env.action_space.sample())[0]).all()
+        assert np.isfinite(env.step(env.action_space.sample())[1]).all()
         env.close()
 
 
@@ -73,6 +73,22 @@ def plot() -> None:
 def train() -> None:
     command("train Cartpole --envs 8 --steps 512 --out balancer")
     assert json.loads(command("play balancer --envs 2 --json"))["figures"]["length"]["min"] > 0
+    Path("task.yaml").write_text("extends: Reach")
+    command("train task.yaml --envs 2 --steps 1 --out reacher")
+    assert "onnxruntime is within" in command("export reacher")
+
+
+def _wrapped(module: str, wrapper: str) -> Any:
+    wrap = getattr(importlib.import_module(f"ovphysx.lab.wrappers.{module}"), wrapper)
+    return wrap(importlib.import_module("gymnasium").make_vec("ovphysx/Cartpole-v0", num_envs=2, device="cpu"))
+
+
+def rsl_rl() -> None:
+    assert _wrapped("rsl_rl", "RslRlVecEnv").get_observations()["policy"].shape == (2, 4)
+
+
+def sb3() -> None:
+    assert _wrapped("sb3", "Sb3VecEnv").reset().shape == (2, 4)
 
 
 def view() -> None:
@@ -134,4 +150,6 @@ def cuda13() -> None:
 
 if __name__ == "__main__":
     assert Path(ovphysx.__file__).is_relative_to(sys.prefix), f"{ovphysx.__file__} is not the installed package"
-    {job.__name__: job for job in (base, lab, plot, train, view, ray, mujoco, jax, cuda13)}[sys.argv[1]]()
+    {job.__name__: job for job in (base, lab, plot, train, rsl_rl, sb3, view, ray, mujoco, jax, cuda13)}[
+        sys.argv[1].replace("-", "_")
+    ]()

@@ -28,7 +28,21 @@ MODULES = (
     "ovphysx.lab.motion",
     "ovphysx.lab.envs.ant",
     "ovphysx.lab.envs.cartpole",
+    "ovphysx.lab.envs.in_hand",
     "ovphysx.lab.envs.lift",
+    "ovphysx.lab.envs.reach",
+    "ovphysx.lab.envs.velocity",
+    "ovphysx.lab.terms.actions",
+    "ovphysx.lab.terms.commands",
+    "ovphysx.lab.terms.curriculum",
+    "ovphysx.lab.terms.events",
+    "ovphysx.lab.terms.maths",
+    "ovphysx.lab.terms.metrics",
+    "ovphysx.lab.terms.observations",
+    "ovphysx.lab.terms.rewards",
+    "ovphysx.lab.terms.terminations",
+    "ovphysx.lab.wrappers.rsl_rl",
+    "ovphysx.lab.wrappers.sb3",
     "ovphysx.usd.importing",
     "ovphysx.umbrella",
     "ovphysx.view",
@@ -36,7 +50,7 @@ MODULES = (
 # Users get these from a call, so their constructors are internal.
 _HANDED_OUT = re.compile(
     r"ContactBinding|State|TensorBinding|Subscription|RegisteredQuery|EventStream|IPhysics.*|Gizmo|Markers|Policy"
-    r"|Articulation|Robot|RigidObject(Group)?|(Stereo)?Camera|ContactSensor|HeightScan|Imu|Lidar"
+    r"|Articulation|Robot|RigidObject(Group)?|(Stereo)?Camera|ContactSensor|HeightScan|Imu|Lidar|Subset|Scene|Joints|Body|Links"
 )
 _PROTOCOLS = {"__call__", "__dlpack__", "__dlpack_device__", "__enter__", "__getitem__", "__iter__", "__len__"}
 

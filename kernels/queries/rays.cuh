@@ -68,6 +68,8 @@ template <class Counts> DEVICE void cast_in_world(const Fields& f, const World& 
   for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape) cast(shape);
 }
 
+constexpr int MOST_SCANNED_SHAPES = 64;  // beyond, a search of the tree is quicker than a look at every flag
+
 struct RayRequest {
   // [worlds, rays, 3], with a stride of 0 for what is the same in all.
   struct Input {
@@ -91,6 +93,13 @@ struct RayRequest {
   Vertex* normals;
   int* shapes;
 
+  DEVICE bool ignores_all_of(const World& world) const {
+    if (!ignored || world.shape_count > MOST_SCANNED_SHAPES) return false;
+    for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape)
+      if (!ignored[shape]) return false;
+    return true;
+  }
+
   DEVICE int padded() const { return (int(rays) + LANES - 1) / LANES * LANES; }  // a batch is within one world
 };
 
@@ -110,6 +119,7 @@ STAGE void cast_rays(const Fields& f, const Tile&, Batch padded) {
   Hits hits{*request.limit, zero3(), -1, -1};
   UNROLL for (int own = 0; own < 2; ++own) {
     const World& searched = f.world[own ? world : f.scene->shared_world];
+    if (request.ignores_all_of(searched)) continue;  // as the scan of a robot that is alone on a shared terrain does
     cast_in_world(f, searched, {origin - in_lanes(searched.origin), direction}, batch.active && is_ray,
                   {true, request.ignore_inside != 0}, hits,
                   [&](int shape) { return !request.ignored || !request.ignored[shape]; });

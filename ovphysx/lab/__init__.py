@@ -55,10 +55,12 @@ from ovphysx.lab.tasks.cfg import (
     ObservationTermCfg,
     RewardTermCfg,
     TaskCfg,
+    TermCfg,
     TerminationTermCfg,
 )
 from ovphysx.lab.tasks.env import ManagedEnv
 from ovphysx.lab.tasks.files import load_task
+from ovphysx.lab.tasks.scene import Body, Joints, Links, Scene
 from ovphysx.lab.terrain import BoxesCfg, GeneratedTerrainCfg, NoiseCfg, SlopeCfg, StairsCfg, TileCfg
 from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.lab.training.evaluation import play
@@ -71,6 +73,7 @@ __all__ = [
     "ActionTermCfg",
     "Articulation",
     "ArticulationCfg",
+    "Body",
     "BoxCfg",
     "BoxesCfg",
     "Camera",
@@ -91,9 +94,11 @@ __all__ = [
     "Imu",
     "ImuCfg",
     "JointDriveCfg",
+    "Joints",
     "Lidar",
     "LidarCfg",
     "LightCfg",
+    "Links",
     "ManagedEnv",
     "MaterialCfg",
     "MeshCfg",
@@ -113,6 +118,7 @@ __all__ = [
     "RigidObjectGroupCfg",
     "Robot",
     "RobotCfg",
+    "Scene",
     "ShapeCfg",
     "ShardedEnv",
     "SimulationManager",
@@ -125,6 +131,7 @@ __all__ = [
     "Subset",
     "TaskCfg",
     "TaskEnv",
+    "TermCfg",
     "TerminationTermCfg",
     "TerrainCfg",
     "TileCfg",

@@ -9,8 +9,8 @@ import numpy as np
 from ovphysx import TensorBinding, TensorType
 from ovphysx.geometry import poses as pose_math
 from ovphysx.lab.arenas import Arenas, Array
-from ovphysx.tensors.binding import read_rows
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.transfers import read_rows
 from ovphysx.usd.authoring.frames import Frame
 
 _Asset = TypeVar("_Asset", bound="Asset")

@@ -179,12 +179,14 @@ class ArticulationCfg(_AssetCfg):
     drive: JointDriveCfg = field(default_factory=JointDriveCfg)
     surroundings: bool = True
     """Whether the file's static shapes and loose bodies, such as a table and what lies on it, come along."""
+    tendon_actuators: bool = True
+    """Whether the file's actuators on tendons do. A servo there would pull against the joints' drives."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         arguments.fields(self, arguments.instance, "drive", of=JointDriveCfg, text="a JointDriveCfg")
         arguments.fields(self, arguments.per_joint, "init_qpos")
-        arguments.fields(self, arguments.flag, "self_collision", "surroundings", or_bit=True)
+        arguments.fields(self, arguments.flag, "self_collision", "surroundings", "tendon_actuators", or_bit=True)
         if isinstance(self.fix_base, Mapping):
             for tree, is_fixed in self.fix_base.items():
                 arguments.flag(is_fixed, f"{type(self).__name__}.fix_base[{tree!r}]", or_bit=True)

@@ -65,6 +65,8 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
     part = Part(path, cfg.init_pos, cfg.init_rot)
     _add_source(part, cfg)
     ground = part.remove_ground(only_planes=cfg.surroundings)  # a rail or a pedestal belongs to a robot
+    if not cfg.tendon_actuators:
+        joints.remove_tendon_actuators(part)
     description = _with_trees(cfg.uid, part)
     if not cfg.surroundings:
         ground = []  # it was asked for

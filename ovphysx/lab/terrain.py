@@ -132,7 +132,7 @@ class GeneratedTerrainCfg(ShapeCfg):
         side, border = self._cells(self.tile_size), self._cells(self.border)
         i, j = np.indices((side + 1, side + 1)) - side // 2
         inside = side // 2 - np.maximum(np.maximum(abs(i), abs(j)), self._cells(self.platform_size) // 2)
-        points = [self.cell_size * cells for cells in (i, j, inside)]
+        points = [np.asarray(self.cell_size * cells, float) for cells in (i, j, inside)]
         heights = np.zeros([count * side + 2 * border + 1 for count in self._counts])
         for level, column in np.ndindex(*self._counts):
             random = np.random.default_rng([self.seed, level, column])

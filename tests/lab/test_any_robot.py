@@ -1,5 +1,7 @@
 """The built-in tasks on robots of which they know only the file."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -33,11 +35,12 @@ def feet_of(env):
     return env.scene.links(env.cfg.rewards["slip"].params["feet"])
 
 
-@pytest.mark.filterwarnings("ignore:.*would start at")
 def test_the_skeleton_places_links_where_the_engine_does(tmp_path):
     for file in (ARM, QUADRUPED, written(tmp_path, robots.biped())):
         skeleton, sim = Skeleton(file, False), lab.SimulationManager(lab.SimulationManagerCfg(device="cpu"))
-        robot = sim.add_robot(lab.RobotCfg(uid="robot", fpath=file))
+        robot = sim.add_robot(
+            lab.RobotCfg(uid="robot", fpath=file, init_qpos={".*knee": -1} if file is QUADRUPED else None)
+        )
         sim.prepare()
         robot.set_qpos(qpos := skeleton.coupled(np.random.default_rng(0).uniform(skeleton.lower, skeleton.upper)))
         assert skeleton.place(qpos).positions == pytest.approx(robot.get_link_pose()[0, :, :3], abs=1e-5)
@@ -199,6 +202,14 @@ def test_an_arms_gripper_and_grasp_point_are_found_well_enough_to_lift_the_cube(
     assert scripted_lift(env)["success"].all()
 
 
+def test_a_gripper_of_closed_loops_on_a_tendon_is_driven_at_the_tendons_joints():
+    env = make("Lift", 4, robot=Path(__file__).with_name("linkage_gripper.xml"))
+    assert env.robot.control_parts["gripper"] == ["left_driver", "right_driver"]
+    assert env.cfg.actions["grip"].params["closed"] == pytest.approx((0.7, 0.7))
+    assert env.robot.get_qpos("arm")[0] == pytest.approx([0, 0.35, 1.3, 1.4916, 0], abs=1e-4)
+    assert scripted_lift(env)["success"].all()
+
+
 @pytest.mark.parametrize("fingers", [True, False])
 def test_end_effector_actions_reach_the_commanded_points(fingers, tmp_path):
     env = make("Reach", 8, robot=written(tmp_path, robots.arm(fingers)), control="end_effector")
@@ -282,7 +293,8 @@ def test_a_picture_follows_each_robot():
     robot.set_local_pose([(0, 0, 0.4, 0, 0, 0, 1), (30, 0, 50, 0, 0, 0, 1)])
     near, far = env.render()
     assert (near.shape, near.dtype) == ((240, 320, 3), np.uint8)
-    assert (near[120, 160] != near[230, 10]).any()
-    assert (far[120, 160] != far[5, 5]).any()
+    trunks = [np.argwhere(picture[..., 0] > picture[..., 2].astype(int) + 50) for picture in (near, far)]  # orange
+    assert len(trunks[0]) > 300 and trunks[0].mean(0) == pytest.approx((100, 160), abs=30)
+    assert trunks[1].mean(0) == pytest.approx(trunks[0].mean(0), abs=1)
     with pytest.raises(PhysXError, match="render_mode"):
         (env := make("Cartpole")).reset(), env.render()

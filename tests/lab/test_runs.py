@@ -17,6 +17,7 @@ from ovphysx.lab.envs.robots import QUADRUPED
 from ovphysx.lab.training import export, run
 from ovphysx.lab.training.checkpoint import Checkpoint
 from ovphysx.lab.training.learner import Learner
+from tests.benchmarks import transfer
 
 DATA = Path(__file__).parents[1] / "data"
 TINY = lab.PpoCfg(hidden=(8,), critic_hidden=(6, 5), activation="elu", rollout=4, epochs=1, mini_batches=2)
@@ -96,7 +97,7 @@ def test_what_cannot_be_resumed_is_refused_and_leaves_the_run_as_it_was(monkeypa
     for env, settings, cause in (
         (make("Cartpole"), {}, "has reached its end"),
         (make("Ant"), {"steps": 1}, "another task or network"),
-        (make("Cartpole"), {"steps": 1, "ppo": lab.PpoCfg()}, "another task or network"),
+        (make("Cartpole"), {"steps": 1, "ppo": lab.PpoCfg(activation="elu")}, "another task or network"),
         (make("Cartpole"), {"steps": 1, "ppo": lab.PpoCfg(**vars(TINY) | {"activation": "relu"})}, "activation"),
     ):
         with pytest.raises(PhysXError, match=cause):
@@ -173,6 +174,12 @@ def test_a_policy_of_version_1_is_exported_and_a_model_that_differs_is_never_wri
     assert not Path("wrong.onnx").exists()
 
 
+def test_an_exported_policy_walks_in_mujoco_by_its_own_description():
+    lab.export_onnx(lab.Policy.load(DATA / "policy_2.npz"), "walker.onnx")
+    errors, falls = np.array(list(transfer.episodes("walker.onnx", QUADRUPED, 4))).T
+    assert errors.mean() < 0.3 and not falls.any()
+
+
 def test_three_commands_go_from_a_robots_file_to_an_onnx_model_that_describes_itself(capfd, monkeypatch):
     Path("dog.xml").write_bytes(QUADRUPED.read_bytes())
     assert main(["train", "Velocity", "--robot", "dog.xml", "--set", "max_episode_steps=5", *QUICK]) == 0
@@ -186,7 +193,7 @@ def test_three_commands_go_from_a_robots_file_to_an_onnx_model_that_describes_it
     assert "policy: float32 [batch, 48]" in capfd.readouterr().out
     description = json.loads(session("velocity-1/policy.onnx").get_modelmeta().custom_metadata_map["description"])
     (action,), seen = description["actions"], description["observations"]["policy"]
-    assert (action["joints"][0], action["params"]["scale"]) == ("front_left_abduction", 0.25)
+    assert (action["joints"][0], action["params"]["scale"]) == ("front_left_abduction", 0.4)
     assert (action["stiffness"][0], sum(term["size"] for term in seen)) == (pytest.approx(25), 48)
     assert b"dog.xml" not in Path("velocity-1/policy.onnx").read_bytes()
 

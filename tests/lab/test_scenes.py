@@ -143,7 +143,9 @@ def test_self_collision_reaches_every_tree_below_a_shared_root(path, collides):
 def test_randomisation_reaches_every_tree_and_object(path):
     sim, robot = room(path)
     masses, cfg = robot.get_mass(), lab.RandomizationCfg(mass=(2, 2), friction=(2, 2), gains=(2, 2))
-    Randomizer(cfg, registry_of(sim)).apply(np.ones(3, bool), lambda low, _, shape: np.full((3, *shape), low, "f"))
+    everyone = lab.Subset(np, np.ones(3, bool), lambda _, low, high, shape: np.full((3, *shape), low, "f"))
+    for draw in cfg._draws(registry_of(sim)):
+        Randomizer().draw(everyone, *draw)
     assert robot.get_mass() == pytest.approx(2 * masses)
     assert robot.objects["ball"].get_mass().tolist() == [4, 4, 4]
 

@@ -54,7 +54,8 @@ def test_a_sharded_run_equals_an_unsharded_one_also_when_workers_are_lost(ray):
     whole = gymnasium.make_vec(TASK, num_envs=ENVS, device="cpu", **OPTIONS)
     sharded, rng = ShardedEnv(TASK, ENVS, 2, snapshot_every=10, max_restarts=2, **OPTIONS), np.random.default_rng(0)
     try:
-        assert (sharded.observation_space, sharded.metadata) == (whole.observation_space, whole.metadata)
+        assert sharded.observation_space == whole.observation_space
+        assert sharded.metadata == whole.metadata | {"render_modes": []}
         assert_same(sharded.reset(seed=5), whole.reset(seed=5))
         for step in range(45):
             actions = rng.uniform(-1, 1, whole.action_space.shape)

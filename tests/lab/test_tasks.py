@@ -382,7 +382,7 @@ ppo: {hidden: [32]}
         (32,),
         "elu",
     )
-    assert (cfg.rewards["velocity"].weight, cfg.rewards["velocity"].params) == (4, {"width": 0.45})
+    assert (cfg.rewards["velocity"].weight, cfg.rewards["velocity"].params) == (4, {"width": 0.35})
     assert (cfg.rewards["tilt"].func, cfg.rewards["calm"].weight) == (rewards.height_error, -0.001)
     env = lab.ManagedEnv(2, cfg=cfg, device="cpu")
     assert env.reset(seed=0)[0].shape == (2, 48 + 9)

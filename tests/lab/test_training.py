@@ -190,7 +190,7 @@ def test_ctrl_c_saves_what_there_is(updates, monkeypatch):
         ("train Ant --minutes nan", 2, "positive and finite"),
         ("train Ant --envs 0", 2, "--envs"),
         ("train Ant --device tpu", 1, "tpu"),
-        ("train Cartpole --out notes/run", 1, "cannot write"),
+        ("train Cartpole --out notes/run", 1, "cannot be written"),
         ("play .", 1, "policy.npz"),
         ("play notes", 1, "not a policy"),
     ],

@@ -7,6 +7,7 @@ import torch
 from rsl_rl.runners import OnPolicyRunner
 from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
+from tensordict import TensorDict
 
 from ovphysx import PhysXError
 from ovphysx.lab.wrappers.rsl_rl import RslRlVecEnv
@@ -55,7 +56,7 @@ def test_rsl_rl_learns_to_balance_the_pole():
     learner = runner(env, "policy")
 
     def policy(observations):
-        return learner.get_inference_policy()(env._grouped(observations)).detach()
+        return learner.get_inference_policy()(TensorDict({"policy": observations}, [32])).detach()
 
     assert steps_upright(policy) < 70
     learner.learn(25, init_at_random_ep_len=True)

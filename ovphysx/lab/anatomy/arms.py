@@ -55,7 +55,7 @@ def find_arm(
     approach = _approach(robot, at, chain[-1], rigid, beyond)
     grip = _gripper(robot, start, chain, rigid, beyond, at.rotations[hand] @ approach)
     if grip:
-        start[grip.joints] = grip.open[grip.joints]
+        start = np.where(np.isin(np.arange(len(start)), chain), start, grip.open)
         at = robot.place(start)
     if site := tool or (None if grip else next((it for it in _TOOL_SITES if it in robot.contents.frames), None)):
         point = _point_of(robot, at, site, rigid)
@@ -98,17 +98,14 @@ def _approach(robot: Skeleton, at: Placement, wrist: int, rigid: list[int], beyo
 
 
 def _tip(points: Floats, way: Floats) -> Floats:
-    return points[points @ way > (points @ way).max() - _FINGERTIP]
+    return np.asarray(points[points @ way > (points @ way).max() - _FINGERTIP])
 
 
 def _gripper(
     robot: Skeleton, start: Floats, chain: tuple[int, ...], rigid: list[int], beyond: list[int], way: Floats
 ) -> Gripper | None:
     joints = sorted({dof for link in beyond for dof in robot.chains[link][len(chain) :]} & set(robot.free))
-    # Beside driven joints, the others are a linkage that follows.
-    joints = [
-        dof for dof in joints if robot.dofs["stiffness"][dof] or np.isfinite(robot.dofs["max_force"][dof])
-    ] or joints
+    joints = [dof for dof in joints if dof in robot.actuated] or joints  # the others are a linkage that follows
     at, furthest = robot.place(start), dict[tuple[int, ...], tuple[float, int]]()
     for link in (link for link in (*beyond, *rigid) if len(robot.points[link])):  # the hand may be a fixed jaw
         reach, branch = float((robot.outline(at, [link]) @ way).max()), robot.chains[link][: len(chain) + 1]
@@ -118,9 +115,13 @@ def _gripper(
     if len(fingers) < 2 or not joints or not np.isfinite(robot.upper - robot.lower)[joints].all():
         return None
 
+    def settled(qpos: Floats) -> Floats:
+        return robot.settled(qpos, [*chain, *joints])
+
     def gap(qpos: Floats) -> float:
         """The mean over pairs of fingertips. It is negative where they have passed each other."""
-        tips = [_tip(robot.outline(robot.place(qpos), [finger]), way) for finger in fingers]
+        placed = robot.place(settled(qpos))
+        tips = [_tip(robot.outline(placed, [finger]), way) for finger in fingers]
         gaps = []
         for one, other in combinations(tips, 2):
             across = other.mean(0) - one.mean(0)
@@ -138,7 +139,7 @@ def _gripper(
         )
     if (opening := gap(opened)) <= max(gap(closed), 0):
         return None
-    return Gripper(joints, fingers, closed, opened, round(opening, 4), round(opening - gap(closed), 4))
+    return Gripper(joints, fingers, closed, settled(opened), round(opening, 4), round(opening - gap(closed), 4))
 
 
 def _point_of(robot: Skeleton, at: Placement, name: str, rigid: list[int]) -> Floats:
@@ -162,7 +163,7 @@ def _pointing_down(robot: Skeleton, arm: Arm) -> Floats:
     goal = arm.base + arm.reach * _HOME
 
     def posed(values: Floats) -> Floats:
-        qpos = arm.home.copy()
+        qpos: Floats = np.array(arm.home)
         qpos[arm.joints] = values
         return qpos
 
@@ -171,7 +172,7 @@ def _pointing_down(robot: Skeleton, arm: Arm) -> Floats:
         missed = (at.positions[arm.hand] + at.rotations[arm.hand] @ arm.tool - goal) / arm.reach
         sunk = np.minimum(at.anchors[arm.joints[2:], 2] - goal[2], 0) / arm.reach  # an elbow belongs above
         down = at.rotations[arm.hand] @ arm.approach + poses.UNIT_VECTORS[2]
-        return np.r_[missed, 0.3 * down, 0.3 * sunk, 0.1 * (values - middle) / np.minimum(width, 2 * np.pi)]
+        return np.concatenate([missed, 0.3 * down, 0.3 * sunk, 0.1 * (values - middle) / np.minimum(width, 2 * np.pi)])
 
     random, bounds = np.random.default_rng(0), (middle - width / 2, middle + width / 2)
     starts = middle + np.minimum(width, 2 * np.pi) * random.uniform(-0.3, 0.3, (_STARTS, len(middle)))

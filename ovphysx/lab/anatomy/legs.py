@@ -111,7 +111,7 @@ def _crouched(robot: Skeleton, feet: list[int], joints: list[int], start: Floats
     lower, upper = (robot.lower + margin)[joints], np.maximum(robot.upper - margin, robot.lower + margin + 1e-9)[joints]
 
     def posed(values: Floats) -> Floats:
-        qpos = start.copy()
+        qpos: Floats = np.array(start)
         qpos[joints] = values
         return qpos
 
@@ -120,7 +120,8 @@ def _crouched(robot: Skeleton, feet: list[int], joints: list[int], start: Floats
         wanted = goal + robot.center_of_mass(now) * (1, 1, 0)
         missed = (np.array([_sole(robot, now, foot) for foot in feet]) - wanted) / length
         turned = (now.rotations[feet] - at.rotations[feet]) * is_biped
-        return np.r_[missed.ravel(), _WEIGHT_OF_SOLES * turned.ravel(), _WEIGHT_OF_POSTURE * (values - start[joints])]
+        bending = values - start[joints]
+        return np.concatenate([missed.ravel(), _WEIGHT_OF_SOLES * turned.ravel(), _WEIGHT_OF_POSTURE * bending])
 
     # A biped's knees go forwards and others' backwards, on both sides alike, unless their limits say otherwise.
     bent = start.copy()

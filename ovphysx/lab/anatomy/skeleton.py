@@ -3,14 +3,15 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovphysx import PhysX, PhysXWarning, TensorType, arguments
+from ovphysx import PhysX, PhysXWarning, TensorBinding, TensorType, arguments
 from ovphysx.description import Floats, SceneDescription, ShapeKind
 from ovphysx.geometry import poses
 from ovphysx.lab.arenas import FIRST_ARENA
@@ -20,11 +21,13 @@ from ovphysx.lab.motion.linkage import first_leader
 from ovphysx.lab.parts import articulation_part, matching
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import AxisKind
+from ovphysx.usd.authoring import joints
 
 _CORNERS = np.array(list(product((-1, 1), repeat=3)), float)
 _RIM = np.array([(end, math.cos(a), math.sin(a)) for end in (-1, 1) for a in np.arange(16) * math.pi / 8])
 _BALL = np.array([way / np.linalg.norm(way) for way in map(np.array, product((-1, 0, 1), repeat=3)) if way.any()])
 _KEYFRAMES = "home", "stand", "standing", "stance"
+_SETTLING_GAIN, _SETTLING_TIME = 1000.0, 0.1  # per radian or metre, and seconds
 _SETTLED = 1e-6  # rad or m from a limit, within which a joint was only clipped to it
 
 
@@ -62,6 +65,12 @@ class Skeleton:
         is_simple = np.isin(tree.axes["kind"], [AxisKind.HINGE, AxisKind.SLIDE])
         self.free = [dof for dof in tree.axes["dof"][is_simple].tolist() if self.coupling[dof][0] == dof]
         self.free.sort()
+        pulled = {path for paths in joints.tendon_actuators(self._part).values() for path in paths}
+        by_tendon = {name for name, path in zip(tree.joint_names, tree.joint_paths, strict=True) if path in pulled}
+        has_motor = (tree.dofs["stiffness"] > 0) | np.isfinite(tree.dofs["max_force"])
+        moved = (dof for dof, name in enumerate(tree.dof_names) if has_motor[dof] or name in by_tendon)
+        self.actuated = {self.coupling[dof][0] for dof in moved}
+        self._has_loops = bool(len(description.joints))
         chains: list[tuple[int, ...]] = []
         for axis in tree.axes:
             own = (int(axis["dof"]),) if axis["dof"] >= 0 else ()
@@ -96,6 +105,20 @@ class Skeleton:
             if link >= 0:
                 found.rotations[link], found.positions[link] = rotation, position + rotation @ to_link
         return found
+
+    def settled(self, qpos: Floats, held: list[int]) -> Floats:
+        """Where the other joints of closed loops go when these are brought to `qpos`. Only the engine can tell."""
+        if not self._has_loops:
+            return qpos
+        joints.remove_tendon_actuators(self._part)
+        is_held = np.isin(np.arange(len(qpos)), held)
+        drives = {"STIFFNESS": _SETTLING_GAIN * is_held, "DAMPING": _SETTLING_GAIN * _SETTLING_TIME * is_held}
+        with self._simulated() as (physx, bind):
+            physx.gravity = np.zeros(3)
+            for name, values in (drives | {"MAX_FORCE": np.full(len(qpos), np.inf), "POSITION_TARGET": qpos}).items():
+                bind(name).write(values[None])
+            physx.step_n_sync(500, _SETTLING_TIME / 50)
+            return np.where(is_held, qpos, bind("POSITION").read()[0].clip(self.lower, self.upper))
 
     def outline(self, at: Placement, links: Iterable[int]) -> Floats:
         """[n, 3]: points that span the shapes of these links."""
@@ -150,18 +173,27 @@ class Skeleton:
     def _keyframe(self, given: str | None, name: str) -> Floats | None:
         if given is None and not self._has_keyframes:
             return None
-        with warnings.catch_warnings(), PhysX(device="cpu") as physx:
-            warnings.simplefilter("ignore", PhysXWarning)
-            physx.add_usd(self._part.stage)
+        with self._simulated() as (physx, bind):
             if given is not None and given not in physx.keyframe_names:
                 known = ", ".join(physx.keyframe_names) or "none"
                 raise PhysXValueError(f"{name}: the file has no keyframe {given!r}: it has {known}")
             if not (chosen := [key for key in ([given] if given else _KEYFRAMES) if key in physx.keyframe_names]):
                 return None
             physx.reset_worlds([0], chosen[0])
-            root = self.contents.frames[self.link_names[0]].body or ""
-            binding = physx.create_tensor_binding(prim_paths=[root], tensor_type=TensorType.ARTICULATION_DOF_POSITION)
-            return np.asarray(binding.read()[0], float).clip(self.lower, self.upper)
+            return np.asarray(bind("POSITION").read()[0], float).clip(self.lower, self.upper)
+
+    @contextmanager
+    def _simulated(self) -> Iterator[tuple[PhysX, Callable[[str], TensorBinding]]]:
+        """With a function that binds a tensor of the robot's joints."""
+        root = [self.contents.frames[self.link_names[0]].body or ""]
+
+        def bind(name: str) -> TensorBinding:
+            return physx.create_tensor_binding(prim_paths=root, tensor_type=TensorType[f"ARTICULATION_DOF_{name}"])
+
+        with warnings.catch_warnings(), PhysX(device="cpu") as physx:
+            warnings.simplefilter("ignore", PhysXWarning)
+            physx.add_usd(self._part.stage)
+            yield physx, bind
 
 
 def selectors(uid: str, names: list[str], chosen: Iterable[int]) -> list[str]:

@@ -113,7 +113,7 @@ class Lift(ManagedEnv):
                     rewards.alignment, {"body": "tool", "axis": poses.float3(arm.arm.approach)}, weight=0.3 * rate
                 ),
                 "grasp": RewardTermCfg(rewards.grasp, held | {"fingers": fingers}, weight=0.5 * rate),
-                "lift": RewardTermCfg(rewards.lift, held | {"start": side / 2, "height": 1.2 * top}, weight=4 * rate),
+                "lift": RewardTermCfg(rewards.lift, held | {"side": side, "height": 1.25 * top}, weight=4 * rate),
                 "held": RewardTermCfg(rewards.is_held, held | {"height": top}, weight=rate),
                 "action_size": RewardTermCfg(rewards.action_size, weight=-0.01 * rate),
             },
@@ -122,7 +122,7 @@ class Lift(ManagedEnv):
                 "cube_height": MetricTermCfg(metrics.height, {"body": "cube"}),
                 "hand_distance": MetricTermCfg(metrics.distance, way),
             },
-            training_steps=10_000_000,
+            training_steps=7_000_000,
             ppo=PpoCfg(
                 hidden=(128, 128),
                 activation="elu",
@@ -132,6 +132,7 @@ class Lift(ManagedEnv):
                 mini_batches=8,
                 discount=0.97,
                 entropy=0.002,
+                desired_kl=0.02,
                 threads=2,
             ),
         )

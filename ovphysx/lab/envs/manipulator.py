@@ -60,8 +60,9 @@ class Manipulator:
             uid="arm",
             fpath=self._file,
             surroundings=False,
+            tendon_actuators=False,
             fix_base=skeleton.fix_base,
-            init_qpos=skeleton.by_joint(arm.home, driven),
+            init_qpos=skeleton.by_joint(arm.home, skeleton.free),
             drive=skeleton.drive_under(drive or JointDriveCfg(), ours),
             # As a real controller cancels an arm's weight. Targets start from the present pose: sag would add up.
             attrs=RigidBodyAttributesCfg(enable_gravity=False),

@@ -58,7 +58,8 @@ class RandomizationCfg:
             assets += [each for robot in registry.all(Articulation) for each in robot.objects.values()]
         of_bodies: dict[Property, Range | None] = {"mass": self.mass, "friction": self.friction}
         of_bodies["center_of_mass"] = self.center_of_mass
-        of_trees = of_bodies | {"stiffness": self.gains, "damping": self.gains, "armature": self.armature}
+        of_trees = of_bodies.copy()
+        of_trees.update({"stiffness": self.gains, "damping": self.gains, "armature": self.armature})
         return [
             (asset, name, bounds)
             for asset in assets

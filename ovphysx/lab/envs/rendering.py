@@ -11,7 +11,7 @@ from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.cameras import Camera, CameraCfg
 
 _DIRECTION = np.array([0.6, -0.7, 0.4])  # from what is seen to the camera
-_LEAST_RADIUS, _DISTANCE = 0.2, 3.5  # m, and in radii of the scene
+_LEAST_RADIUS, _DISTANCE = 0.2, 4.0  # m, and in radii of the scene
 
 
 class _Follower(Camera):
@@ -31,7 +31,7 @@ class _FollowerCfg(CameraCfg):
 
 def viewpoint(registry: Registry, uid: str, size: tuple[int, int]) -> CameraCfg:
     """A camera that follows the first body, from far enough to see all bodies as they were declared."""
-    places = np.reshape([pose[:3] for _, pose in registry.bodies.values()] or [poses.ZERO], (-1, 3))
+    places = np.reshape([pose[:3] for _, pose in registry.bodies.values()] or [np.zeros(3)], (-1, 3))
     center = (places.min(0) + places.max(0)) / 2
     radius = max(float(np.linalg.norm(places - center, axis=1).max()), _LEAST_RADIUS)
     target = center - places[0]

@@ -72,4 +72,4 @@ class Replay:
 
 
 def _room_for(array: Array) -> int:
-    return _ALIGNMENT * math.ceil(array.nbytes / _ALIGNMENT)
+    return _ALIGNMENT * math.ceil(int(array.nbytes) / _ALIGNMENT)

@@ -17,7 +17,7 @@ def action_box(size: int, bounds: Any, owner: str) -> Any:
     try:
         low, high = (np.broadcast_to(np.array(bound, np.float32), size).copy() for bound in bounds)
     except (TypeError, ValueError):
-        low = high = np.zeros(1)
+        low = high = np.zeros(1, np.float32)
     if not (low < high).all():
         raise PhysXValueError(
             f"{owner}.action_range must be a lower and a higher number, or two lists of {size}, not {bounds!r}"

@@ -65,6 +65,7 @@ class Velocity(ManagedEnv):
                 uid="robot",
                 fpath=os.fspath(robot) if isinstance(robot, os.PathLike) else robot,
                 surroundings=False,
+                tendon_actuators=False,
                 fix_base=skeleton.fix_base,
                 init_pos=tuple(np.round(place, 4).tolist()),
                 init_qpos=skeleton.by_joint(legs.stance, skeleton.free),
@@ -92,7 +93,7 @@ class Velocity(ManagedEnv):
         return TaskCfg(
             scene=scene,
             ground_plane=not is_rough,
-            actions={"joints": ActionTermCfg(actions.joint_position, {"joints": joints, "scale": 0.25}, range=(-5, 5))},
+            actions={"joints": ActionTermCfg(actions.joint_position, {"joints": joints, "scale": 0.4}, range=(-4, 4))},
             observations={
                 "policy": seen if randomize else exact,
                 "critic": exact | {"feet": ObservationTermCfg(observations.contacts, {"links": soles})},
@@ -107,23 +108,26 @@ class Velocity(ManagedEnv):
                 "yaw_rate_error": MetricTermCfg(metrics.yaw_rate_error),
             }
             | ({"terrain_level": MetricTermCfg(metrics.terrain_level)} if is_rough else {}),
-            training_steps=40_000_000 if is_rough or len(legs.feet) == 2 else 12_000_000,
+            training_steps=20_000_000 if is_rough or len(legs.feet) == 2 else 6_000_000,
             ppo=PpoCfg(
                 hidden=(256, 128, 128) if is_rough else (128, 128),
                 activation="elu",
-                initial_deviation=0.8,
-                envs=1024,
-                rollout=24,
-                mini_batches=8,
-                entropy=0.003,
+                initial_deviation=0.7,
+                envs=512,
+                rollout=16,
+                epochs=5,
+                gae_lambda=0.9,
+                discount=0.97,
+                entropy=0.006,
+                desired_kl=0.02,
                 threads=2,
             ),
         )
 
 
 def _holding_torque(skeleton: Skeleton, legs: Legs) -> float:
-    """Half the robot's weight at the end of a leg. Drives and penalties are sized by it."""
-    return float(skeleton.masses.sum()) * _GRAVITY * legs.length / 2
+    """The robot's weight at the end of a leg. Drives and penalties are sized by it."""
+    return float(skeleton.masses.sum()) * _GRAVITY * legs.length
 
 
 def _drive(skeleton: Skeleton, legs: Legs, given: JointDriveCfg) -> JointDriveCfg:
@@ -141,18 +145,20 @@ def _rewards(skeleton: Skeleton, legs: Legs, is_rough: bool) -> dict[str, Reward
     names, feet = skeleton.link_names, {"feet": selectors("robot", skeleton.link_names, legs.feet)}
     per_joint = 12 / len(skeleton.free)
     terms = {
-        "velocity": RewardTermCfg(rewards.track_velocity, {"width": 0.45}, weight=1.5),
+        "velocity": RewardTermCfg(rewards.track_velocity, {"width": 0.35}, weight=1.0),
+        # The narrow term alone is flat where a robot only stands, so it would never find out how to walk.
+        "coarse_velocity": RewardTermCfg(rewards.track_velocity, {"width": 1.0}, weight=2.0),
         "yaw_rate": RewardTermCfg(rewards.track_yaw_rate, weight=0.75),
         "vertical_speed": RewardTermCfg(rewards.vertical_speed, weight=-1.0),
         "roll_pitch_rate": RewardTermCfg(rewards.roll_pitch_rate, weight=-0.05),
         "tilt": RewardTermCfg(rewards.tilt, weight=-0.5 if is_rough and len(legs.feet) > 2 else -2.5),
-        "effort": RewardTermCfg(rewards.joint_effort, weight=-0.1 / _holding_torque(skeleton, legs) ** 2),
+        "effort": RewardTermCfg(rewards.joint_effort, weight=-0.4 / _holding_torque(skeleton, legs) ** 2),
         "action_rate": RewardTermCfg(rewards.action_rate, weight=-0.01 * per_joint),
-        "posture": RewardTermCfg(rewards.joint_deviation, weight=-0.05),
+        "posture": RewardTermCfg(rewards.joint_deviation, weight=-0.1 * per_joint),
         "joint_limits": RewardTermCfg(rewards.joint_limits, weight=-2.0),
-        "air_time": RewardTermCfg(rewards.feet_air_time, feet, weight=1.0),
+        "air_time": RewardTermCfg(rewards.feet_air_time, feet | {"least": 0.1}, weight=0.06),
         "slip": RewardTermCfg(rewards.feet_slip, feet, weight=-0.05),
-        "fall": RewardTermCfg(rewards.terminated, weight=-100.0),
+        "fall": RewardTermCfg(rewards.terminated, weight=-30.0),
     }
     if others := [link for link, points in enumerate(skeleton.points) if len(points) and link not in legs.on_ground]:
         terms["contacts"] = RewardTermCfg(rewards.contacts, {"links": selectors("robot", names, others)}, weight=-0.5)
@@ -185,11 +191,14 @@ def _resets(joints: list[str], is_rough: bool) -> dict[str, EventTermCfg]:
 
 def _randomization(skeleton: Skeleton) -> dict[str, EventTermCfg]:
     trunk = selectors("robot", skeleton.link_names, [int(skeleton.masses.argmax())])
-    properties = {
-        "mass": EventTermCfg(events.randomize_mass, {"factors": (0.85, 1.15)}),
-        "center_of_mass": EventTermCfg(events.randomize_center_of_mass, {"offsets": (-0.02, 0.02), "links": trunk}),
+    build: dict[str, tuple[Any, dict[str, Any]]] = {
+        "mass": (events.randomize_mass, {"factors": (0.85, 1.15)}),
+        "center_of_mass": (events.randomize_center_of_mass, {"offsets": (-0.02, 0.02), "links": trunk}),
+        "armature": (events.randomize_armature, {"factors": (0.7, 1.3)}),
+    }
+    # Hundreds of environments are sample enough of how a robot may be built.
+    return {name: EventTermCfg(*term, mode="startup") for name, term in build.items()} | {
         "friction": EventTermCfg(events.randomize_friction, {"factors": (0.5, 1.5)}),
         "gains": EventTermCfg(events.randomize_gains, {"factors": (0.85, 1.15)}),
-        "armature": EventTermCfg(events.randomize_armature, {"factors": (0.7, 1.3)}),
+        "push": EventTermCfg(events.push, mode="interval", interval=(4, 10)),
     }
-    return properties | {"push": EventTermCfg(events.push, mode="interval", interval=(4, 10))}

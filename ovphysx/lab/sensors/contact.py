@@ -49,7 +49,7 @@ class ContactSensor(Sensor):
         """Return the mean forces of the last physics step. They are zero before the first and after a reset."""
         with self._reading() as arenas:
             binding, rows = self._cached("binding", lambda: self._bind(arenas))
-            net = self._normal_force(), binding.read_net_friction_forces()[rows]
+            net = binding.read_net_forces()[rows], binding.read_net_friction_forces()[rows]
             if self._filters:
                 each = binding.read_force_matrix()[rows], binding.read_friction_force_matrix()[rows]
             else:
@@ -62,10 +62,11 @@ class ContactSensor(Sensor):
         with self._reading() as arenas:
             self._cached("binding", lambda: self._bind(arenas))
 
-    def _normal_force(self) -> Array:
+    def _normal_forces(self) -> tuple[Array, Array]:
+        """Those of the binding, and its [B, N] rows for the bodies."""
         with self._reading() as arenas:
             binding, rows = self._cached("binding", lambda: self._bind(arenas))
-            return binding.read_net_forces().take(rows, axis=0)
+            return binding.read_net_forces(), rows
 
     def _is_in_contact(self, force: Array) -> Array:
         return (force * force).sum(-1) > self.cfg.force_threshold**2

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,15 +37,17 @@ class HeightScan(MountedSensor):
         """Cast rays straight down from the grid. They ignore the asset that carries the sensor."""
         with self._reading() as arenas:
             site, offset = self._cached("mount", lambda: arenas.floats([self._site, self.cfg._offset()]))
-            heading = _yaw_only(arenas, poses.compose(self._body_pose(arenas), site, arenas.xp))
-            pose = for_each_arena(arenas, poses.compose(heading, offset, arenas.xp))
-            grid = self._cached("grid", lambda: arenas.floats(self.cfg._grid()))
+            carrier = self._body_pose(arenas)
+            if not np.array_equal(self._site, poses.IDENTITY):
+                carrier = poses.compose(carrier, site, arenas.xp)
+            pose = for_each_arena(arenas, _level_pose(arenas.xp, carrier, offset))
+            basis = self._cached("basis", lambda: arenas.floats(_basis(self.cfg._grid())))
             down = self._cached("down", lambda: arenas.floats((0, 0, -1)))
             is_own = self._cached("own", lambda: self._own_shapes(arenas))
             hits = arenas.physx.raycast_batch(
-                _starts(arenas, pose, grid), down, self.cfg.max_distance, ignore_inside=True, ignore_shapes=is_own
+                _starts(arenas, pose, basis), down, self.cfg.max_distance, ignore_inside=True, ignore_shapes=is_own
             )
-            return HeightScanReading((pose[:, 2:3] - hits.distance).reshape(-1, *grid.shape[1:]), pose)
+            return HeightScanReading((pose[:, 2:3] - hits.distance).reshape(-1, *self.cfg._counts()), pose)
 
     def _own_shapes(self, arenas: Arenas) -> Array:
         """Return a mask over `PhysX.shape_paths` of the asset that carries the sensor."""
@@ -89,18 +91,30 @@ class HeightScanCfg(MountedCfg[HeightScan]):
         return HeightScan(self, registry)
 
 
-def _starts(arenas: Arenas, pose: Array, grid: Array) -> Array:
-    """[B, X * Y, 3] in the world. One coordinate at a time, since NumPy is slow along an axis of 3."""
-    (x, y), center, z, w = grid.reshape(2, -1), pose[:, :3] + arenas.origins, pose[:, 5:6], pose[:, 6:]
-    cosine, sine = w * w - z * z, 2 * z * w
-    starts = arenas.xp.zeros((len(pose), len(x), 3), np.float32)
-    starts[..., 0] = center[:, :1] + (cosine * x - sine * y)
-    starts[..., 1] = center[:, 1:2] + (sine * x + cosine * y)
-    starts[..., 2] = center[:, 2:]
-    return starts
+def _starts(arenas: Arenas, pose: Array, basis: Array) -> Array:
+    """[B, X * Y, 3] in the world: the `_basis`, weighted by the heading's cosine and sine and by the centre."""
+    xp, z, w = arenas.xp, pose[:, 5:6], pose[:, 6:]
+    weights = xp.concatenate([w * w - z * z, 2 * z * w, pose[:, :3] + arenas.origins], 1)
+    if xp is np:  # one product for each arena, so that its rounding owes nothing to the batch
+        return (weights[:, None] @ basis).reshape(len(pose), -1, 3)
+    return sum(weights[:, row, None] * basis[row] for row in range(len(basis))).reshape(len(pose), -1, 3)
 
 
-def _yaw_only(arenas: Arenas, pose: Array) -> Array:
-    xp, (x, y, z, w) = arenas.xp, (pose[:, i : i + 1] for i in range(3, 7))
+def _basis(grid: Floats) -> Floats:
+    """[5, X * Y * 3]: the points, those turned by a right angle, and a unit step of them all along each axis."""
+    x, y = grid.reshape(2, -1)
+    shifts = np.repeat(np.eye(3)[:, None], len(x), axis=1)
+    return np.concatenate([[np.c_[x, y, 0 * x], np.c_[-y, x, 0 * x]], shifts]).reshape(5, -1)
+
+
+def _level_pose(xp: Any, pose: Array, offset: Array) -> Array:
+    """The offset, which turns only about Z, from a pose without its roll and pitch."""
+    x, y, z, w = (pose[:, column] for column in range(3, 7))
     half = xp.arctan2(x * y + z * w, 0.5 - y * y - z * z) / 2
-    return xp.concatenate([pose[:, :3], 0 * x, 0 * y, xp.sin(half), xp.cos(half)], -1)
+    z, w = xp.sin(half), xp.cos(half)
+    cosine, sine, level = w * w - z * z, 2 * z * w, xp.zeros_like(pose)
+    level[:, 0] = pose[:, 0] + (cosine * offset[0] - sine * offset[1])
+    level[:, 1] = pose[:, 1] + (sine * offset[0] + cosine * offset[1])
+    level[:, 2] = pose[:, 2] + offset[2]
+    level[:, 5], level[:, 6] = z * offset[6] + w * offset[5], w * offset[6] - z * offset[5]
+    return level

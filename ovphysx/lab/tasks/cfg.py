@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from ovphysx import arguments
 from ovphysx.geometry.poses import Quaternion, Vector
@@ -43,6 +43,7 @@ SceneItem = (
     | LightCfg
 )
 OUR_TERMS = "ovphysx.lab.terms."
+_MORE_INPUTS = {"actions": ["actions"]} | {name: ["rows"] for name in ("events", "commands", "curriculum")}  # after env
 _LONGEST_MEMORY = 1000  # steps of history and delay together
 
 
@@ -53,8 +54,6 @@ class TermCfg:
     func: Callable[..., Any] | str
     """Or the name of a built-in term of this kind, or "module:function"."""
     params: Mapping[str, Any] = field(default_factory=dict)
-    _home: ClassVar[str]  # the module of the built-in ones
-    _inputs: ClassVar[tuple[str, ...]] = ("env",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +70,6 @@ class ActionTermCfg(_DelayedCfg):
     """By default the function's attribute `size`, or else one for each of its parameter `joints`."""
     range: Range = (-1.0, 1.0)
     """The bounds of these columns of the action space."""
-    _home, _inputs = "actions", ("env", "actions")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +83,6 @@ class ObservationTermCfg(_DelayedCfg):
     scale: float = 1.0
     history: Count = 1
     """How many steps are observed, oldest first. The first step of an episode stands in for those before it."""
-    _home = "observations"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +90,6 @@ class RewardTermCfg(TermCfg):
     """`func(env, **params)` gives [B] values. A step's reward is the sum of each value x `weight` x `step_dt`."""
 
     weight: float
-    _home = "rewards"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +98,6 @@ class TerminationTermCfg(TermCfg):
 
     time_out: bool = False
     """Whether it truncates an episode that could have gone on, and is no failure."""
-    _home = "terminations"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +108,6 @@ class EventTermCfg(TermCfg):
     """At an environment's first reset and at those with a seed, at every reset, or at random times."""
     interval: PositiveRange | None = None
     """For that mode, the seconds between two events."""
-    _home, _inputs = "events", ("env", "rows")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,21 +116,16 @@ class CommandTermCfg(TermCfg):
 
     interval: PositiveRange | None = None
     """The seconds after which a command is drawn again, if ever."""
-    _home, _inputs = "commands", ("env", "rows")
 
 
 @dataclass(frozen=True)
 class CurriculumTermCfg(TermCfg):
     """`func(env, rows, **params)` sees a `Subset` at the end of its episodes, and changes buffers that last."""
 
-    _home, _inputs = "curriculum", ("env", "rows")
-
 
 @dataclass(frozen=True)
 class MetricTermCfg(TermCfg):
     """`func(env, **params)` gives [B] values for the `info` of each step."""
-
-    _home = "metrics"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,18 +186,20 @@ class TaskCfg:
 
 
 def _resolved(term: TermCfg, where: str) -> TermCfg:
-    function = term.func if callable(term.func) else _function_named(term.func, term._home, f"{where}.func")
+    home = where.partition(".")[0]  # the section, after which the module of its built-in terms is named
+    inputs = "env", *_MORE_INPUTS.get(home, ())
+    function = term.func if callable(term.func) else _function_named(term.func, home, f"{where}.func")
     try:
-        inspect.signature(function).bind_partial(*term._inputs)
+        inspect.signature(function).bind_partial(*inputs)
     except (TypeError, ValueError):
-        raise PhysXTypeError(f"{where}.func must take ({', '.join(term._inputs)}, ...), but is {function!r}") from None
+        raise PhysXTypeError(f"{where}.func must take ({', '.join(inputs)}, ...), but is {function!r}") from None
     if isinstance(term, EventTermCfg) and (term.mode == "interval") != (term.interval is not None):
         raise PhysXValueError(f'{where}.interval is needed with the mode "interval", and has no use with another')
     if isinstance(term, ActionTermCfg) and term.range[0] == term.range[1]:
         raise PhysXValueError(f"{where}.range must not be empty")
     if isinstance(term, _DelayedCfg) and term.delay[1] + getattr(term, "history", 1) > _LONGEST_MEMORY:
         raise PhysXValueError(f"{where}: delay and history together may reach back {_LONGEST_MEMORY} steps")
-    params = conformed_call(function, term.params, f"{where}.params", len(term._inputs))
+    params = conformed_call(function, term.params, f"{where}.params", len(inputs))
     return replace(term, func=function, params=params)
 
 

@@ -131,7 +131,8 @@ def _built(base: type, given: Mapping[str, Any], name: str) -> Any:
 
 def _family(base: type) -> Iterator[type]:
     yield base
-    for kind in base.__subclasses__():
+    subclasses: list[type] = base.__subclasses__()
+    for kind in subclasses:
         yield from _family(kind)
 
 

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from hashlib import blake2b
 from typing import Any
 
@@ -12,12 +13,14 @@ import numpy as np
 
 from ovphysx import PhysXError, arguments
 from ovphysx.lab.arenas import Array
+from ovphysx.lab.articulations import Articulation
 from ovphysx.lab.asset import Asset
 from ovphysx.lab.envs import draws, spaces
 from ovphysx.lab.envs.randomization import Property, Range
 from ovphysx.lab.envs.subset import Subset
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager, registry_of
+from ovphysx.lab.objects import RigidObject
 from ovphysx.lab.tasks.cfg import ActionTermCfg, ObservationTermCfg, TaskCfg, TermCfg
 from ovphysx.lab.tasks.conforming import conformed_call, named, suggestion
 from ovphysx.lab.tasks.scene import Scene
@@ -59,7 +62,8 @@ class ManagedEnv(TaskEnv):
         self._terms = cfg.terms()
         self._layout: dict[str, list[dict[str, Any]]] = {}
         self._figures: dict[str, Array] = {}
-        super().__init__(num_envs, **{"max_episode_steps": cfg.max_episode_steps} | options)
+        options.setdefault("max_episode_steps", cfg.max_episode_steps)
+        super().__init__(num_envs, **options)
 
     @classmethod
     def make_cfg(cls, *_: Any, **arguments: Any) -> TaskCfg:
@@ -82,7 +86,9 @@ class ManagedEnv(TaskEnv):
                 raise PhysXValueError(f"there is no command {name!r}: {suggestion(name, earlier)}")
         return self._buffers[f"commands.{name}"]
 
-    def randomize(self, rows: Subset, asset: Asset, name: Property, bounds: Range, columns: Array = None) -> None:
+    def randomize(
+        self, rows: Subset, asset: Articulation | RigidObject, name: Property, bounds: Range, columns: Array = None
+    ) -> None:
         """Draw a property of an asset, or of some columns, about its declared values, as `RandomizationCfg` does."""
         self._randomizer.draw(rows, asset, name, bounds, columns)
         self._varied[asset, name] = self.term
@@ -358,6 +364,7 @@ class ManagedEnv(TaskEnv):
         return facts | {"params": params}
 
 
+@cache
 def _stream(name: str) -> int:
     """Where the counters of its draws start."""
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2

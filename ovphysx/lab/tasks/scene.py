@@ -31,7 +31,7 @@ class Scene:
     """The `scene` of a `ManagedEnv`. Terms share what they read, so they must not change those arrays."""
 
     def __init__(self, registry: Registry, frames: Mapping[str, FrameCfg]) -> None:
-        self._registry, self._frames, self._arenas = registry, frames, registry.arenas
+        self._declared, self._frames, self._arenas = registry, frames, registry.arenas
         self._kept: dict[Hashable, Any] = {}
         self._read: dict[Hashable, Any] = {}
         self.sought: object = None  # the names of a lookup that failed
@@ -51,23 +51,23 @@ class Scene:
     def asset(self, uid: str) -> Any:
         """Return the articulation or the object of this uid."""
         with self.seeking(uid):
-            return self._registry.get(uid, Asset)
+            return self._declared.get(uid, Asset)
 
     def declared_pose(self, body: str) -> Array:
         """Return the [7] pose that a reset gives a body."""
         with self.seeking(body):
-            return self.kept(("pose", body), lambda: self._arenas.floats(self._registry.body(body)[1]))
+            return self.kept(("pose", body), lambda: self._arenas.floats(self._declared.body(body)[1]))
 
     def reading(self, sensor: str) -> Any:
         """Return what the sensor of this uid reads."""
         with self.seeking(sensor):
-            found: Any = self._registry.get(sensor, Sensor)
+            found: Any = self._declared.get(sensor, Sensor)
         return self.once(found, found.read)
 
     def terrain(self, uid: str) -> tuple[TerrainCfg, GeneratedTerrainCfg]:
         """Return the terrain of this uid, which must be a generated one, and its shape."""
         with self.seeking(uid):
-            if not isinstance((terrain := self._registry.get(uid, TerrainCfg)).shape, GeneratedTerrainCfg):
+            if not isinstance((terrain := self._declared.get(uid, TerrainCfg)).shape, GeneratedTerrainCfg):
                 raise PhysXValueError(f"the shape of {uid!r} must be a GeneratedTerrainCfg")
             if np.any(terrain.init_rot[:3]):
                 raise PhysXValueError(f"{uid!r} must not be turned by an init_rot")
@@ -99,6 +99,7 @@ class Scene:
 
     @contextmanager
     def seeking(self, names: object) -> Iterator[None]:
+        """An error in this block is put down to the term's parameter that holds `names`."""
         self.sought = names
         yield
         self.sought = None
@@ -110,14 +111,14 @@ class Scene:
 
         return self.kept((kind, names if isinstance(names, str) else tuple(names)), find)
 
-    def _patterns(self, names: Names) -> tuple[Asset, list[str]]:
+    def _patterns(self, names: Names) -> tuple[Any, list[str]]:
         """The one asset that the names are in, and their patterns. Its uid alone gives ""."""
         listed = [names] if isinstance(names, str) else list(names)
-        objects = {name for name, it in self._registry.members.items() if not isinstance(it, Articulation)}
+        objects = {name for name, it in self._declared.members.items() if not isinstance(it, Articulation)}
         pairs = [(name, "") if name in objects else name.partition("/")[::2] for name in listed]
         if len({uid for uid, _ in pairs}) != 1:
             raise PhysXValueError(f"the names must be of exactly one asset, not {names!r}")
-        return self._registry.get(pairs[0][0], Asset), [pattern for _, pattern in pairs]
+        return self._declared.get(pairs[0][0], Asset), [pattern for _, pattern in pairs]
 
 
 class Joints:
@@ -169,11 +170,11 @@ class Body:
 
     def __init__(self, scene: Scene, name: str) -> None:
         cfg = scene._frames.get(name) or FrameCfg(parent=name)
-        parent, turn = scene._registry.frame(cfg.parent), np.array(cfg.offset_rot, float)
+        parent, turn = scene._declared.frame(cfg.parent), np.array(cfg.offset_rot, float)
         self.parent, self.offset = cfg.parent, np.r_[cfg.offset_pos, turn / np.linalg.norm(turn)]
         self._frame = Frame(parent.body, poses.compose(parent.pose, self.offset))
         self._is_whole = bool(parent.body) and np.array_equal(self._frame.pose, poses.IDENTITY)
-        self._scene, self._asset = scene, scene._registry.get(cfg.parent.partition("/")[0], Asset)
+        self._scene, self._asset = scene, scene._declared.get(cfg.parent.partition("/")[0], Asset)
 
     @property
     def pose(self) -> Array:
@@ -207,8 +208,9 @@ class Body:
 
     def to_local(self, vectors: Array) -> Array:
         """Return [B, ..., 3] vectors of the arena in its own axes."""
-        axes = self.axes.reshape(-1, *(vectors.ndim - 2) * (1,), 3, 3)
-        return sum(vectors[..., row, None] * axes[..., row, :] for row in range(3))
+        # With the batch last, since NumPy is slow along a short axis.
+        axes, columns = self.axes.T.reshape(3, 3, *(vectors.ndim - 2) * (1,), -1), vectors.T.copy()
+        return (axes[:, 0] * columns[0] + axes[:, 1] * columns[1] + axes[:, 2] * columns[2]).T
 
     def _of(self, kind: T, of_frame: Callable[[Frame], Array]) -> Array:
         def read() -> Array:
@@ -249,13 +251,14 @@ class Links:
         """[B, N, 3]: the mean normal force of the last physics step, from everything."""
         scene = self._scene
         sensor = scene.kept((self.asset, "contacts"), self._sensor)
-        forces = scene.once(sensor, sensor._normal_force)
-        return forces if self.columns is None else scene.once((self, "forces"), lambda: forces[:, self.columns])
+        forces, rows = scene.once(sensor, sensor._normal_forces)
+        own = scene.kept((self, "rows"), lambda: rows if self.columns is None else rows[:, self.columns].copy())
+        return scene.once((self, "forces"), lambda: forces.take(own, axis=0))
 
     def in_contact(self, threshold: float) -> Array:
         """Return [B, N] bools: whether that force exceeds `threshold` newtons."""
-        x, y, z = (self.contact_force[..., axis] for axis in range(3))
-        return x * x + y * y + z * z > threshold**2
+        squares = self.contact_force * self.contact_force
+        return squares[..., 0] + squares[..., 1] + squares[..., 2] > threshold**2
 
     def _of(self, kind: T) -> Array:
         binding = self.asset._binding(kind, self._paths)
@@ -263,5 +266,5 @@ class Links:
 
     def _sensor(self) -> ContactSensor:
         """One for all links of the asset, since each reading goes through all contacts."""
-        registry, uid = self._scene._registry, self.asset.uid.partition("/")[0]
+        registry, uid = self._scene._declared, self.asset.uid.partition("/")[0]
         return ContactSensor(ContactSensorCfg(uid=uid, bodies=uid), registry, dict.fromkeys(self._all_paths, ""))

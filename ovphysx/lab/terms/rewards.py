@@ -177,14 +177,23 @@ def alignment(env: ManagedEnv, body: str, axis: Vector, direction: Vector = (0.0
 
 
 def grasp(env: ManagedEnv, body: str, hand: str, fingers: Names, within: Positive = 0.03) -> Array:
-    """1 if a body is near the hand, and two or more fingers are pressed."""
-    return (contacts(env, fingers) >= 2) & (metrics.distance(env, hand, body) < within)
+    """1 if a body is near the hand, and the first finger is pressed the other way than the rest, as in a pinch."""
+    forces = env.scene.links(fingers).contact_force
+    opposition = -total(forces[:, 0] * total(forces[:, 1:].transpose(0, 2, 1)))
+    return (opposition > _TOUCH**2) & (metrics.distance(env, hand, body) < within)
 
 
-def lift(env: ManagedEnv, body: str, hand: str, start: float, height: float, within: Positive = 0.03) -> Array:
-    """From 0 at the z `start` to 1 at `height`, while the body is near the hand."""
-    rise = (env.scene.body(body).position[:, 2] - start) / (height - start)
-    return env.xp.clip(rise, 0, 1) * (metrics.distance(env, hand, body) < within)
+def lift(
+    env: ManagedEnv, body: str, hand: str, height: Positive, side: NotNegative = 0.0, within: Positive = 0.03
+) -> Array:
+    """From 0 on the ground to 1 at `height`, while the body is near the hand. It rises fastest at the start.
+
+    What counts is the lowest corner of a cube of `side`, so that tipping it earns nothing.
+    """
+    own = env.scene.body(body)
+    clearance = own.position[:, 2] - side / 2 * total(abs(own.axes[:, 2]))
+    rise = env.xp.clip(clearance / height, 0, 1)
+    return rise * (2 - rise) * (metrics.distance(env, hand, body) < within)
 
 
 def _bell(env: ManagedEnv, values: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx import PhysXError
+from ovphysx.lab.tasks.conforming import conformed
 from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.lab.training.policy import json_bytes, read_json
 from ovphysx.runtime.states import archive
@@ -51,14 +52,15 @@ class Checkpoint:
         kinds = {"task": str, "metadata": dict, "goal": dict, "seconds": float}
         kinds |= dict.fromkeys(("seed", "envs", "updates", "steps"), int)
         with archive.opened(path, "checkpoint", VERSION) as file:
-            header, groups = read_json(file, "header", ppo=dict, arrays=dict, **kinds), {it: {} for it in _GROUPS}
+            header = read_json(file, "header", ppo=dict, arrays=dict, **kinds)
+            groups: dict[str, Any] = {group: {} for group in _GROUPS}
             for name, spec in header["arrays"].items():
                 match name.partition("."), spec:
                     case (group, _, own), [str(dtype), int(ndim)] if group in groups and dtype in _DTYPES and ndim < 32:
                         groups[group][own] = file.read(name, _DTYPES[dtype], ndim * (None,))
             require(all(isinstance(it, int | float) for it in header["goal"].values()), "its goal is no number")
             try:
-                ppo = PpoCfg(**{key: tuple(it) if isinstance(it, list) else it for key, it in header["ppo"].items()})
-            except (PhysXError, TypeError) as error:
+                ppo = conformed(header["ppo"], PpoCfg, "ppo")
+            except PhysXError as error:
                 raise Damage(str(error)) from None
         return cls(ppo=ppo, **{name: header[name] for name in kinds}, **groups)

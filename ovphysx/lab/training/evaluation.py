@@ -50,13 +50,8 @@ def check_environment(env: Any) -> None:
     observations, actions = env.single_observation_space, env.single_action_space
     if not isinstance(actions, Box) or len(actions.shape) != 1:
         raise PhysXValueError(f"env's actions must be a Box of one dimension, not {actions}")
-    if isinstance(observations, Dict):
-        is_fit = observations.keys() - {"critic"} and all(
-            isinstance(it, Box) and it.shape for it in observations.values()
-        )
-    else:
-        is_fit = isinstance(observations, Box) and observations.shape
-    if not is_fit:
+    boxes = observations.spaces if isinstance(observations, Dict) else {"policy": observations}
+    if not (boxes.keys() - {"critic"} and all(isinstance(box, Box) and box.shape for box in boxes.values())):
         raise PhysXValueError(
             f"env's observations must be a Box, or a Dict of more than the critic's, not {observations}"
         )

@@ -39,7 +39,7 @@ def export_onnx(policy: Policy, path: str | os.PathLike[str]) -> float:
 
 
 def _model(onnx: Any, policy: Policy, inputs: Inputs) -> Any:
-    helper, nodes = onnx.helper, []
+    helper, nodes = onnx.helper, list[Any]()
     constants = policy._arrays | {"least": np.float32(-OBSERVATION_CLIP), "most": np.float32(OBSERVATION_CLIP)}
     constants = {f"/{key}": np.asarray(values) for key, values in constants.items()}  # apart from the inputs' names
 

@@ -102,9 +102,10 @@ class _Rollout(Memory):  # type: ignore[misc]
 
     def sample(self, names: list[str], *, mini_batches: int = 1, **_: Any) -> list[list[torch.Tensor | None]]:
         rows = torch.nonzero(~self.is_reset.flatten())[:, 0]
-        batches = rows[torch.randperm(len(rows), device=rows.device)].tensor_split(mini_batches)
+        count = min(mini_batches, len(rows) // 2)  # the scalers take the variance of each
+        batches = rows[torch.randperm(len(rows), device=rows.device)].tensor_split(count)
         columns = [self.tensors_view.get(name) for name in names]
-        return [[None if c is None else c.index_select(0, batch) for c in columns] for batch in batches if len(batch)]
+        return [[None if c is None else c.index_select(0, batch) for c in columns] for batch in batches]
 
 
 class Learner:
@@ -192,7 +193,7 @@ class Learner:
                 tensor.copy_(torch.from_numpy(np.array(progress[name])).reshape(tensor.shape))
 
     def _tensors(self) -> dict[str, torch.Tensor]:
-        modules, found = self._agent.checkpoint_modules, {}
+        modules, found = self._agent.checkpoint_modules, dict[str, torch.Tensor]()
         for owner in ("policy", "value", "observation_preprocessor", "state_preprocessor", "value_preprocessor"):
             if owner in modules:
                 found |= {f"{owner}.{name}": tensor for name, tensor in modules[owner].state_dict().items()}

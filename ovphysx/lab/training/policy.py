@@ -4,7 +4,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, get_args
 
@@ -21,7 +21,7 @@ from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 VERSION = 2
 OBSERVATION_CLIP = 5.0  # in standard deviations; part of the format
 _BYTE, _FLOAT = np.dtype("u1"), np.dtype("f4")
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": lambda values: np.maximum(values, 0),
     "elu": lambda values: np.maximum(values, np.expm1(np.minimum(values, 0))),
@@ -103,7 +103,7 @@ class Policy:
 
     def _parts_of(self, observations: Array) -> list[Array]:
         """Each of shape [..., n]."""
-        given = {"observations": (observations, (self.observation_size,))}
+        given: dict[str, tuple[Array, tuple[int, ...]]] = {"observations": (observations, (self.observation_size,))}
         if isinstance(observations, Mapping) and self.inputs:
             if missing := self.inputs.keys() - observations.keys():
                 raise PhysXValueError(f"observations lacks {min(missing)!r}, which this policy takes")

@@ -25,6 +25,7 @@ from ovphysx.lab.training.policy import Policy
 from ovphysx.tensors.errors import PhysXValueError, warn
 
 _SAVING_SECONDS = 30  # the most that a killed run loses
+_LEAST_SAMPLES = 4  # every other step may be a reset, and a variance needs two
 _OF_THE_OBJECT = "num_envs", "vectorization_mode", "device", "num_threads", "first_env", "render_mode", "graph"
 
 
@@ -84,6 +85,8 @@ def run(
         state = replace(state, goal=goal, ppo=ppo or state.ppo, seed=state.seed if seed is None else seed)
         if _share(state) >= 1:
             raise PhysXValueError(f"the run in {out} has reached its end: give more steps or minutes")
+        if state.ppo.rollout * env.num_envs < _LEAST_SAMPLES:
+            raise PhysXValueError(f"an update needs {_LEAST_SAMPLES} samples: raise PpoCfg.rollout, or num_envs")
         _shorten_episodes(task, state.ppo, stack)
         learner = Learner(env, state.task, state.seed, state.ppo)
         if state.updates:
@@ -99,7 +102,7 @@ def run(
                     raise PhysXError(f"training diverged after {state.steps:,} steps: lower the learning rate")
                 # Capturing is slow. A run that stops in between keeps the last capture, for its curriculum.
                 counts = {"updates": learner.updates, "steps": taken, "seconds": now - start, "envs": env.num_envs}
-                latest = replace(state, learnt=learner.learnt(), progress={}, **counts)  # type: ignore[arg-type]
+                latest = replace(state, learnt=learner.learnt(), progress={}, **counts)
                 is_due = folder and (now - saved > _SAVING_SECONDS or _share(latest) >= 1)
                 if is_due and env is task and isinstance(task, TaskEnv):
                     latest = replace(latest, progress=learner.progress(), env=task.capture())

@@ -85,7 +85,7 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
 
     def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
         """Call the task's method once, for all environments."""
-        return self.num_envs * [getattr(self._shared(indices), method_name)(*method_args, **method_kwargs)]
+        return [getattr(self._shared(indices), method_name)(*method_args, **method_kwargs)] * int(self.num_envs)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         """It does the work of a `Monitor`, and has no other wrapper."""

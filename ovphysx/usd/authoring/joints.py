@@ -7,6 +7,7 @@ from pxr import Usd, UsdPhysics
 
 from ovphysx.usd.authoring.part import Part
 from ovphysx.usd.authoring.prims import add_child, set_values
+from ovphysx.usd.joints.actuators import ACTUATOR
 
 # Each setting's attributes, and the power of degrees in a turn's value.
 _SETTINGS = {
@@ -45,6 +46,23 @@ def set_self_collision(part: Part, articulations: Collection[str], collides: boo
         schemas = prim.GetPrimTypeInfo().GetAppliedAPISchemas()
         if str(prim.GetPath()) in articulations or any(name.endswith("ArticulationRootAPI") for name in schemas):
             set_values(prim, {"physxArticulation:enabledSelfCollisions": collides})
+
+
+def tendon_actuators(part: Part) -> dict[Usd.Prim, list[str]]:
+    """Returns each actuator on a tendon, with the paths of what the tendon runs along: joints, if it is a fixed one."""
+    found = {}
+    for actuator in part.prims(lambda prim: prim.GetTypeName() == ACTUATOR):
+        for tendon in map(part.stage.GetPrimAtPath, actuator.GetRelationship("mjc:target").GetTargets()[:1]):
+            if tendon and tendon.GetTypeName() == "MjcTendon":
+                found[actuator] = [str(path) for path in tendon.GetRelationship("mjc:path").GetTargets()]
+    return found
+
+
+def remove_tendon_actuators(part: Part) -> None:
+    for actuator in (actuators := tendon_actuators(part)):
+        actuator.SetActive(False)
+    if actuators:
+        part.remove_keyframes()
 
 
 def weld_to_world(part: Part, link: str) -> None:

@@ -108,18 +108,20 @@ class Part:
         return names
 
     def remove_bodies(self, paths: Collection[str]) -> bool:
-        """Takes these bodies away, except those with another body below them. Says whether any went.
-
-        Keyframes go with them, since each lists the state of all bodies.
-        """
+        """Takes these bodies away, except those with another body below them. Says whether any went."""
         bodies = [prim.GetPath() for prim in self.prims(UsdPhysics.RigidBodyAPI)]
         needed = {above for body in bodies if str(body) not in paths for above in body.GetPrefixes()}
         going = [body for body in bodies if body not in needed]
         for body in reversed(going):
             self.stage.GetPrimAtPath(body).SetActive(False)
-        for keyframe in self.prims(lambda prim: prim.GetTypeName() == KEYFRAME) if going else ():
-            keyframe.SetActive(False)
+        if going:
+            self.remove_keyframes()
         return bool(going)
+
+    def remove_keyframes(self) -> None:
+        """Each lists all bodies and actuators, so none fits once one of those is gone."""
+        for keyframe in self.prims(lambda prim: prim.GetTypeName() == KEYFRAME):
+            keyframe.SetActive(False)
 
     def make_body(self, kinematic: bool | None) -> None:
         """Adds colliders and a rigid body if there are none. A file's own bodies only take `kinematic`."""

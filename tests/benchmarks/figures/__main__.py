@@ -30,6 +30,7 @@ PARTS = {
     "unused": sensing.unused,
     "cameras": cameras.cameras,
     "environments": environments.environments,
+    "resets": environments.resets,
     "kinematics": kinematics.kinematics,
     "recording": recording.recording,
 }

@@ -2,7 +2,7 @@
 <mujoco model="hand">
   <default>
     <!-- Its shapes touch other things, but not each other. -->
-    <geom type="capsule" size="0.011" mass="0.03" friction="1" contype="1" conaffinity="0"/>
+    <geom type="capsule" size="0.011" mass="0.03" rgba="0.85 0.85 0.9 1" friction="1" contype="1" conaffinity="0"/>
     <joint axis="0 -1 0" range="-10 100" armature="0.001"/>
     <position kp="3" kv="0.1" forcerange="-0.7 0.7"/>
   </default>

@@ -2,7 +2,7 @@
 <mujoco model="quadruped">
   <default>
     <!-- Its shapes touch the ground, but not each other. -->
-    <geom friction="0.8" contype="1" conaffinity="0"/>
+    <geom rgba="0.2 0.22 0.25 1" friction="0.8" contype="1" conaffinity="0"/>
     <joint axis="0 1 0" armature="0.01"/>
     <position kp="25" kv="0.5" forcerange="-25 25"/>
     <default class="limb">
@@ -12,7 +12,7 @@
   <worldbody>
     <body name="trunk" pos="0 0 0.43">
       <freejoint/>
-      <geom type="box" size="0.2 0.06 0.05" mass="6"/>
+      <geom type="box" size="0.2 0.06 0.05" mass="6" rgba="0.9 0.55 0.1 1"/>
       <body name="front_left_hip" pos="0.19 0.05 0">
         <joint name="front_left_abduction" axis="1 0 0" range="-45 45"/>
         <geom type="sphere" size="0.04" pos="0 0.04 0" mass="0.6"/>
