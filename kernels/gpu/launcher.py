@@ -1,6 +1,7 @@
 """Runs programs as CuPy raw kernels, each program as one CUDA graph. The only module that imports CuPy."""
 
 import ctypes
+import gc
 import importlib
 import os
 import time
@@ -189,7 +190,8 @@ class GpuLauncher:
         Its arrays come from a pool of their own, so that nothing else is given the memory of its temporaries.
         """
         capture = self._capture = _Capture(self._stream, self.xp.cuda.MemoryPool(), [])
-        self._stream = self.capture_stream
+        self._stream, collects = self.capture_stream, gc.isenabled()
+        gc.disable()  # the finalizer of a dropped scene waits and frees, which would spoil the capture
         try:
             with self._on_card(), self._stream as stream, self.xp.cuda.using_allocator(capture.pool.malloc):
                 stream.begin_capture()
@@ -199,6 +201,8 @@ class GpuLauncher:
                     graph = stream.end_capture()
         finally:
             self._stream, self._capture = capture.stream, None
+            if collects:
+                gc.enable()
 
         def launch(_kept: _Capture = capture) -> None:
             graph.launch(self._stream)

@@ -39,6 +39,7 @@ class Engine:
         self.retired, self.guard = "", guard or Guard()
         self.solver = solver_named(config.solver)
         self.version = 0  # rises whenever the state may have changed
+        self.writes = 0  # rises with every write, also one that still waits to be accepted
         self.layout = Layout(model)
         self.directory = Directory(self.layout)  # a refit keeps the rows and their paths
         self.structure, self._launcher = without_state(model), launcher
@@ -137,6 +138,7 @@ class Engine:
         self._mark_written(watch & ~_LOADS, worlds)  # already now, in case the write is interrupted
 
     def note_write(self, watch: int, worlds: Column | None = None) -> None:
+        self.writes += 1
         if watch & _LOADS:
             self._watched |= watch
         elif watch:

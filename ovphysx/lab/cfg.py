@@ -14,7 +14,10 @@ from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 
 CombineMode = Literal["average", "min", "multiply", "max"]
 PerJoint = float | Mapping[str, float] | None
-"""One value for all joints, or values by regular expressions that match whole joint names; the last match wins."""
+"""One value for all joints, or values by regular expressions that match whole joint names; the last match wins.
+
+"name:1" is one axis of a joint that has several.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,7 @@ from ovphysx.tensors.errors import PhysXValueError, warn
 from ovphysx.usd.authoring import joints
 from ovphysx.usd.authoring.part import Part
 
+_Axes = dict[str, list[tuple[str, int]]]  # by name: the path of a joint, and numbers of its free axes
 # The greater of 0 and the other side's value is that value, and "max" outranks whatever mode that side has.
 _NEUTRAL = MaterialCfg(static_friction=0.0, friction_combine_mode="max", restitution_combine_mode="max")
 
@@ -76,7 +77,10 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
         joints.set_self_collision(part, {tree.path for tree in description.articulations}, bool(cfg.self_collision))
     _fix_bases(part, description, cfg)
     names = joint_names(part)
-    movable = {names[path]: path for path, moves in joints.joints_of(part).items() if moves}
+    movable: _Axes = {}
+    for joint, count in joints.joints_of(part).items():
+        movable |= {names[joint]: [(joint, number) for number in range(count)]} if count else {}
+        movable |= {f"{names[joint]}:{number}": [(joint, number)] for number in range(count) if count > 1}
     if _overlays(cfg, material):
         _set_physics(part, cfg.attrs, material)
         for setting, values in vars(cfg.drive).items():
@@ -120,7 +124,7 @@ def _add_source(part: Part, cfg: RigidObjectCfg | ArticulationCfg) -> None:
         part.average_mjcf_friction()
 
 
-def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> None:
+def _start_at(part: Part, positions: Mapping[tuple[str, int], float], is_posed: bool) -> None:
     """Set the initial joint positions. `is_posed` says that the file has its own, and may place its links there."""
     joints.set_on_joints(part, "position", positions)
     description = part.describe()
@@ -128,7 +132,7 @@ def _start_at(part: Part, positions: Mapping[str, float], is_posed: bool) -> Non
         # A follower starts where its leader puts it, and its own drive must not pull both away from there.
         paths = dict(zip(tree.joint_names, tree.joint_paths, strict=True))
         starts = {paths.get(tree.dof_names[dof]): float(tree.dofs["position"][dof]) for dof in tree.mimics["follower"]}
-        followers = {path: at for path, at in starts.items() if path and path not in positions}
+        followers = {(path, 0): at for path, at in starts.items() if path and (path, 0) not in positions}
         joints.set_on_joints(part, "position", followers)
         if is_posed:
             links = description.bodies[tree.links]
@@ -145,12 +149,13 @@ def _warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:
         warn(f"{uid}: its file's ground is left out ({', '.join(ground)}), as it would be placed along with the asset")
 
 
-def _by_joint(values: PerJoint, paths: Mapping[str, str], owner: str) -> dict[str, float]:
-    """Resolve per-joint values to joint paths. `paths` maps the joints' names to them."""
-    if isinstance(values, Mapping):
-        names = list(paths)
-        return {paths[name]: float(value) for form, value in values.items() for name in matching(names, form, owner)}
-    return {} if values is None else dict.fromkeys(paths.values(), float(values))
+def _by_joint(values: PerJoint, axes: _Axes, owner: str) -> dict[tuple[str, int], float]:
+    """Resolve per-joint values to the joints' axes."""
+    if values is None:
+        return {}
+    by_form = values if isinstance(values, Mapping) else {".*": values} if axes else {}
+    found = ((name, value) for form, value in by_form.items() for name in matching(list(axes), form, owner))
+    return {axis: float(value) for name, value in found for axis in axes[name]}
 
 
 def _overlays(cfg: RigidObjectCfg | ArticulationCfg, material: MaterialCfg | None) -> bool:

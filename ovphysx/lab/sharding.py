@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ovphysx import PhysXError, PhysXWarning, arguments
 from ovphysx.extras import require
 from ovphysx.lab.envs import draws
+from ovphysx.lab.envs.checks import check_actions, reset_mask
 from ovphysx.lab.envs.spaces import batched
-from ovphysx.lab.envs.task import TaskEnv, VectorEnv, check_actions, reset_mask
+from ovphysx.lab.envs.task import TaskEnv, VectorEnv
 from ovphysx.lab.envs.trees import mapped
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.tensors.foreign import to_host

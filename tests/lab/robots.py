@@ -1,5 +1,7 @@
 """Robots as URDF text, which has no stance, no gains and no word of feet or fingers."""
 
+from ovphysx.lab.envs.robots import QUADRUPED
+
 
 def link(name, mass, shape, z=0.0, x=0.0, y=0.0):
     origin, inertia = (
@@ -91,6 +93,18 @@ def arm(fingers=True):
     return robot(*parts)
 
 
+def on_a_rail():
+    slide = '<joint name="rail" type="slide" axis="1 0 0"/>'
+    return QUADRUPED.read_text().replace("<freejoint/>", slide)
+
+
+def on_a_lift():
+    """An arm and a head on one torso."""
+    torso = link("floor", 1, "") + joint("rise", "floor", "base", "0 0 0", "0 0 1", (0, 0.3), "prismatic")
+    head = link("head", 1, box(0.1, 0.1, 0.1)) + joint("pan", "base", "head", "-0.2 0 0.6")
+    return arm().replace("</robot>", f"{torso}{head}</robot>")
+
+
 def written(folder, text):
-    (path := folder / "robot.urdf").write_text(text)
+    (path := folder / ("robot.xml" if "<mujoco" in text else "robot.urdf")).write_text(text)
     return path

@@ -5,6 +5,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from pxr import Usd, UsdPhysics
 
 from ovphysx import PhysXError, TensorType, lab
 from ovphysx.lab.anatomy.skeleton import Skeleton
@@ -105,15 +106,36 @@ def test_a_keyframe_or_a_given_stance_and_drive_win_and_the_files_surroundings_s
         ("Velocity", robots.quadruped(), {"stance": "sit"}, "no keyframe 'sit'"),
         ("Velocity", robots.quadruped(), {"terrain": "ice"}, "terrain must be one of 'flat', 'rough'"),
         ("Velocity", robots.quadruped(), {"terain": "flat"}, "terain is unknown: did you mean terrain?"),
+        ("Velocity", robots.on_a_rail(), {}, "its root must be free or welded, but is held by rail"),
+        ("Reach", robots.on_a_lift(), {}, r"forks after rise, into limbs.*set gripper="),
         ("Lift", robots.arm(False), {}, r"no gripper was found.*set gripper=\[...\]"),
         ("Reach", robots.arm(), {"tool": "upper"}, "tool must be a link or a site of the hand, not 'upper'"),
         ("Reach", robots.quadruped(), {}, "It must be one arm"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_cannot_be_found_says_what_to_set(task, text, settings, cause, tmp_path):
     with pytest.raises(PhysXError, match=cause):
         make(task, robot=written(tmp_path, text), **settings)
+
+
+def test_a_joint_of_several_axes_gets_a_stance_and_gains_for_each():
+    stage = Usd.Stage.Open(lab.import_mjcf(QUADRUPED).Flatten())
+    for prim in [prim for prim in stage.Traverse() if prim.GetTypeName() == "MjcActuator"]:
+        prim.SetActive(False)
+    for prim in [prim for prim in stage.Traverse() if prim.GetName().endswith("_hip") and prim.IsA(UsdPhysics.Joint)]:
+        prim.SetTypeName("PhysicsJoint")
+        for name in [it.GetName() for it in prim.GetAuthoredProperties()]:
+            prim.RemoveProperty(name) if not name.startswith(("physics:body", "physics:localPos")) else None
+        for axis in ("transX", "transY", "transZ", "rotX", "rotY", "rotZ"):
+            limit, (low, high) = UsdPhysics.LimitAPI.Apply(prim, axis), (-90, 90) if axis[-1] != "Z" else (1, -1)
+            limit.CreateLowAttr(1 if axis.startswith("trans") else low)
+            limit.CreateHighAttr(-1 if axis.startswith("trans") else high)
+    env = make("Velocity", robot=stage, randomize=False)
+    env.reset(seed=0)
+    rest(env, 50)
+    assert sorted(abs(env.scene.joints("robot/front_left_hip:.").default)) == pytest.approx([0, 0.8], abs=0.12)
+    assert feet_of(env).in_contact(1.0).all()
 
 
 def test_on_generated_terrain_robots_start_on_their_platforms_and_scan_its_heights():
@@ -129,7 +151,7 @@ def test_on_generated_terrain_robots_start_on_their_platforms_and_scan_its_heigh
 
 
 def test_the_curriculum_promotes_a_robot_that_leaves_its_tile_and_demotes_one_that_lags():
-    env = make("Velocity", 4, terrain=SMALL, randomize=False)
+    env = make("Velocity", 4, terrain=SMALL, randomize=False, max_episode_steps=100)
     env.reset(seed=0)
     tiles, robot = env.buffer("terrain_tile"), env.sim.get_robot("robot")
     tiles[:] = 1, 0
@@ -138,7 +160,9 @@ def test_the_curriculum_promotes_a_robot_that_leaves_its_tile_and_demotes_one_th
     pose[:, :2] = SMALL.origins[1, 0, :2] + [(1.3, 0), (0.2, 0), (0.2, 0), (1.3, 0)]
     robot.set_local_pose(pose)
     env.command("velocity")[:] = [(1, 0, 0), (1, 0, 0), (0, 0, 0), (1, 0, 0)]
-    env.reset(options={"reset_mask": np.array([True, True, True, False])})
+    env.episode_steps[:3] = 99
+    env.step(np.zeros((4, 12)))
+    env.reset()  # the last is cut short, which says nothing
     assert tiles[:, 0].tolist() == [2, 0, 1, 1]
     assert abs(robot.get_local_pose()[0, :2] - SMALL.origins[2, 0, :2]).max() <= 0.3
     pose[:, 0] = 4.5

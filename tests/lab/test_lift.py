@@ -74,6 +74,26 @@ def test_a_subclass_may_still_change_the_step_and_add_observations():
     assert 0.01 < moved[:, :6].min() <= moved[:, :6].max() < 0.025
 
 
+def test_a_subclass_may_place_the_cube_and_act_in_its_own_way():
+    class Own(Lift):
+        action_size, training_steps = 1, 123
+
+        def begin(self, mask):
+            pose = self.cube.get_local_pose()
+            pose[:, 1] = 0.1
+            self.cube.set_local_pose(pose, mask)
+
+        def act(self, actions):
+            super().act(actions.repeat(7, 1))
+
+    env = Own(2, device="cpu")
+    start = env.reset(seed=0)[0]
+    assert start[:, 21:23] == pytest.approx(np.array(2 * [[0.4, 0.1]]))
+    assert (env.training_steps, len(set(env.cube.get_mass()))) == (123, 2)
+    env.joint_step = 0.0
+    assert env.step(np.ones((2, 1)))[0][:, :6] == pytest.approx(start[:, :6], abs=1e-4)
+
+
 def run(env):
     actions = np.random.default_rng(0).uniform(-1, 1, (5, 2, 7)).astype(np.float32)
     first, steps = env.reset(seed=3)[0], [env.step(action) for action in actions]

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysXError, PhysXWarning, TensorType, lab
-from ovphysx.lab.envs.task import packed
+from ovphysx.lab.envs.captures import packed
 from ovphysx.lab.motion import KinematicChain
 from tests.gpu.emulator.machine import machine
 from tests.lab.test_manager import manager

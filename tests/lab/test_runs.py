@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from ovphysx.cli import main
 from ovphysx.lab.envs.robots import QUADRUPED
 from ovphysx.lab.training import export, run
 from ovphysx.lab.training.checkpoint import Checkpoint
+from ovphysx.lab.training.folder import Folder
 from ovphysx.lab.training.learner import Learner
 from tests.benchmarks import transfer
 
@@ -110,6 +112,50 @@ def test_what_cannot_be_resumed_is_refused_and_leaves_the_run_as_it_was(monkeypa
     monkeypatch.setattr(Learner, "improve", lambda _: lab.train(make("Cartpole"), "run", steps=1, resume=True))
     with pytest.raises(PhysXError, match="another run is training"):
         lab.train(make("Cartpole", 2), "run", steps=1, resume=True)
+
+
+def test_a_run_that_is_resumed_with_another_robot_keeps_its_networks_and_nothing_of_the_old_robot():
+    lab.train(make(randomize=False), "run", steps=12, ppo=TINY)
+    Path("dog.xml").write_bytes(QUADRUPED.read_bytes())
+    env = make(robot="dog.xml", drive=lab.JointDriveCfg(stiffness=80))
+    with pytest.warns(PhysXWarning, match="had another scene or other terms"):
+        lab.train(env, "run", steps=12, resume=True)
+    robot, metadata = env.sim.get_robot("robot"), lab.Policy.load("run/policy.npz").metadata
+    assert robot.get_gains()[0].min() > 60 and np.ptp(robot.get_mass()[:, 0]) > 0
+    assert metadata["arguments"]["robot"] == str(Path("dog.xml").absolute())
+    assert metadata["description"]["actions"][0]["stiffness"][0] == pytest.approx(80)
+
+
+def test_an_edited_file_holds_in_a_resumed_run_and_new_rewards_keep_its_episodes(capfd):
+    (file := Path("r.yaml")).write_text("extends: Reach")
+    assert main(["train", "r.yaml", *QUICK, "--out", "run"]) == 0
+    file.write_text("extends: Reach\nppo: {entropy: 0.5, initial_deviation: 0.01}\nrewards: {fine: {weight: 3}}")
+    assert main(["train", "r.yaml", "--resume", "run", "--steps", "8", "--device", "cpu"]) == 0
+    state = Checkpoint.load(Path("run/checkpoint.npz"))
+    assert (state.ppo.entropy, state.ppo.hidden, state.env["task.episode_steps"].tolist()) == (0.5, (8,), [8, 8])
+    assert state.learnt["policy.log_deviation"].max() < np.log(0.02)
+    assert (state.metadata["file"]["rewards"], capfd.readouterr().err) == ({"fine": {"weight": 3}}, "")
+
+
+def test_a_policy_imports_nothing_either_when_its_task_is_named(capfd):
+    policy = lab.train(make("Cartpole"), steps=12, ppo=TINY)
+    Path("side_effect.py").write_text("raise SystemExit")
+    policy.metadata["arguments"]["cfg"] = {"rewards": {"a": {"func": "side_effect:f"}}}
+    policy.save("policy.npz")
+    assert main(["play", ".", "--task", "Cartpole", "--envs", "1"]) == 0
+    assert "names the function side_effect:f" in capfd.readouterr().err
+
+
+def test_ctrl_c_waits_for_the_log_and_the_checkpoint(monkeypatch):
+    log = Folder.log
+    monkeypatch.setattr(Folder, "log", lambda *given: (signal.raise_signal(signal.SIGINT), log(*given)))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            lab.train(make("Cartpole"), "run", steps=60, ppo=TINY)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert steps_in("run") == [Checkpoint.load(Path("run/checkpoint.npz")).steps] == [12]
 
 
 def test_a_new_learning_rate_holds_in_a_resumed_run():
@@ -242,7 +288,7 @@ def test_a_run_that_diverges_keeps_its_last_good_policy(monkeypatch):
         ("train Ant --ppo discount", 2, "must be KEY=VALUE"),
         ("train Ant --robot notes", 1, "robot is unknown"),
         ("train Velocity --robot none.urdf", 1, "none.urdf"),
-        ("train Velocity --set terrain=[", 1, "--set terrain: line 1"),
+        ("train Velocity --set terrain=[", 1, "needs 'quotes'): line 1"),
         ("train Velocity --set a=1 --set a=2", 2, "is given twice"),
         ("export notes", 1, "not a policy"),
         ("export notes --out notes", 2, "must end in .onnx"),

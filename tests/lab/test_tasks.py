@@ -219,7 +219,6 @@ def test_a_frame_and_a_bodys_own_axes_agree_with_scipy():
     turns, velocity = Rotation.random(3, rng=0), np.random.default_rng(0).normal(size=(3, 6))
     env.sim.get_rigid_object("ball").set_local_pose(np.c_[np.zeros((3, 3)), turns.as_quat()])
     env.sim.get_rigid_object("ball").set_velocity(velocity)
-    env.scene.refresh()
     lever = turns.apply([0.3, 0, 0])
     for found, wanted in (
         (observations.linear_velocity(env, "ball"), turns.inv().apply(velocity[:, :3])),
@@ -272,6 +271,7 @@ def test_a_randomization_also_varies_centres_of_mass_and_armatures():
     kinds = TensorType.ARTICULATION_BODY_COM_POSE, TensorType.ARTICULATION_DOF_ARMATURE
     centers, armatures = (env.sim.get_robot("robot").binding(kind) for kind in kinds)
     before = centers.read()
+    assert "push" in env.cfg.events and env.cfg.observations["policy"]["gravity"].noise
     env.reset(seed=0), env.reset()
     assert (centers.read() - before)[..., :3] == pytest.approx(0.01, abs=1e-6)
     assert armatures.read() == pytest.approx(0.02)
@@ -286,6 +286,28 @@ def test_a_users_term_runs_in_every_step_on_a_gpu(emulated_gpu):
 
     (env := lab.ManagedEnv(2, cfg=task(observations=seeing(counting)), device="gpu")).reset(seed=0)
     assert np.diff([float(step(env)[0][0, 0]) for _ in range(4)]).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_the_scene_and_changes_of_the_config_are_followed_between_steps(device, request):
+    request.getfixturevalue("emulated_gpu") if device == "gpu" else None
+    cfg = task(
+        observations=seeing("position", {"body": "ball"}),
+        rewards={"high": lab.RewardTermCfg("height_error", {"body": "ball", "height": 0}, weight=1)},
+    )
+    (env := lab.ManagedEnv(2, cfg=cfg, device=device)).reset(seed=0)
+    ball, captured = env.sim.get_rigid_object("ball"), env.capture()
+    for _ in range(4):
+        step(env)
+        assert env.scene.body("ball").pose.tolist() == ball.get_local_pose().tolist()
+    env.cfg.rewards["high"].params["height"] = 4
+    assert step(env, 3)[1].tolist() == pytest.approx(2 * [0.02 * (1 - G * 0.14**2 / 2) ** 2], rel=0.02)
+    env.cfg.rewards["high"] = lab.RewardTermCfg("alive", weight=100)
+    assert step(env)[1].tolist() == [2, 2] and cfg.rewards["high"].params["height"] == 0
+    ball.set_local_pose([1, 2, 3, 0, 0, 0, 1])
+    assert env.observe().tolist() == 2 * [[1, 2, 3]]
+    env.restore(captured)
+    assert env.observe().tolist() == 2 * [[0, 2, 5]]
 
 
 def reward(func="alive", params=None, weight=1.0):
@@ -365,14 +387,15 @@ scene:
   scan: {size: [0.2, 0.2]}
 rewards:
   slip: null
-  velocity: {weight: 4}
+  velocity: {func: track_velocity, weight: 4}
   tilt: {func: height_error, params: {height: 0.3}}
   calm: {func: joint_velocity, weight: -1e-3}
 commands:
   velocity: {params: {x: [2, 2]}}
 observations:
   critic: null
-  policy: {linear_velocity: null, gravity: {history: 2}}
+  policy: {linear_velocity: null, gravity: {history: 2, delay: 1}}
+training_steps: 1e7
 ppo: {hidden: [32]}
 """)
     cfg = lab.load_task(file, randomize=False)
@@ -385,6 +408,7 @@ ppo: {hidden: [32]}
     assert (cfg.rewards["velocity"].weight, cfg.rewards["velocity"].params) == (4, {"width": 0.35})
     assert (cfg.rewards["tilt"].func, cfg.rewards["calm"].weight) == (rewards.height_error, -0.001)
     env = lab.ManagedEnv(2, cfg=cfg, device="cpu")
+    assert (env.training_steps, cfg.observations["policy"]["gravity"].delay) == (10**7, (1, 1))
     assert env.reset(seed=0)[0].shape == (2, 48 + 9)
     assert env.command("velocity")[:, 0].tolist() == [2, 2]
     assert env.scene.joints("robot").declared["armature"] == pytest.approx(0.03)
@@ -406,11 +430,18 @@ ppo: {hidden: [32]}
         ("extends: InHand\nwith: {uprigt: no}", "with.uprigt is unknown: did you mean upright?"),
         ("extends: InHand\nwith: {upright: no}", "with.upright must be true or false, not 'no'"),
         ("extends: InHand\nreward: {a: 1}", "reward is unknown: did you mean rewards?"),
-        ("extends: InHand\nreward:", "reward cannot be removed"),
-        ("extends: InHand\nrewards:", "rewards is empty"),
+        ("extends: InHand\nreward: null", "reward cannot be removed"),
+        (
+            "extends: InHand\nobservations:\n  policy:\n    # turn: null",
+            "line 4: the key here or just above has no value",
+        ),
+        ("extends: other.yaml", "extends must name a registered task"),
         ("extends: InHand\nrewards: {trun: null}", "rewards.trun cannot be removed: there are turn, "),
         ("extends: InHand\nrewards: {turn: {wieght: 2}}", "rewards.turn.wieght is unknown: did you mean weight?"),
-        ("extends: InHand\nrewards: {trun: {weight: 2}}", "rewards.trun.func is missing"),
+        (
+            "extends: InHand\nrewards: {trun: {weight: 2}}",
+            "rewards.trun is a new term, so it needs a func: did you mean turn?",
+        ),
         ("extends: InHand\nscene: {cube: {attrs: {mass: -1}}}", "scene.cube.attrs: RigidBodyAttributesCfg.mass must"),
         ("extends: InHand\nscene: {cup: {fpath: a.usd}}", "scene.cup.type is missing"),
         ("extends: InHand\nscene: {cup: {type: Cup}}", "scene.cup must be ArticulationCfg or RobotCfg or "),

@@ -73,7 +73,7 @@ def train(
         raise typer.BadParameter("give one, or --resume", param_hint="'TASK'")
     for module in ("gymnasium", "matplotlib", "filelock"):  # else the error would name `lab`, which is not enough
         require(module, "train", "training")
-    from ovphysx.lab.tasks.conforming import as_mapping, conformed
+    from ovphysx.lab.tasks.conforming import conformed
     from ovphysx.lab.training import folder, run
     from ovphysx.lab.training.cfg import PpoCfg
     from ovphysx.lab.training.checkpoint import Checkpoint
@@ -85,16 +85,13 @@ def train(
     recipe = _recipe(task, earlier, robot, settings, "give it as TASK")
     out = out or _unused_folder(recipe.name)
     with closing(recipe.make(envs or changes.get("envs") or (earlier and earlier.envs), device)) as env:
-        cfg = conformed(
-            as_mapping(earlier.ppo if earlier else getattr(env, "ppo", PpoCfg())) | changes, PpoCfg, "--ppo"
-        )
         chosen = (earlier.seed if earlier else 0) if seed is None else seed
         caption = f"{recipe.name}: {output.counted(env.num_envs, 'environment')} on {_device_of(env)}, seed {chosen}"
         if hasattr(env, "sim"):
             env.sim.physx.subscribe_step(lambda _: interruption.check())
         before = _modified(curve := out / folder.CURVE_FILE)
         try:
-            run.run(env, out, steps, minutes, seed, cfg, bool(earlier), recipe.name, recipe.origin())
+            run.run(env, out, steps, minutes, seed, changes, bool(earlier), recipe.name, recipe.origin())
         finally:  # Ctrl-C too
             if _modified(curve) != before:
                 _report(caption, out / folder.POLICY_FILE, curve, out / folder.PLOT_FILE)
@@ -102,14 +99,14 @@ def train(
 
 def _recipe(task: str | None, run: Any, robot: Path | None, settings: list[str] | None, how: str) -> Any:
     """`run` is a policy or a checkpoint. Its arguments hold, unless they are given again or another task is."""
-    from ovphysx.lab.training.recipes import Recipe
+    from ovphysx.lab.training.recipes import Recipe, plain_arguments
 
     given = _pairs(settings, "--set") | ({} if robot is None else {"robot": str(robot)})
     if isinstance(given.get("robot"), str):
         given["robot"] = os.path.abspath(os.path.expanduser(given["robot"]))
     recipe = Recipe.of_run(run.task, run.metadata, how) if task is None else Recipe.of_text(task, {})
-    earlier = run.metadata.get("arguments") if run and run.task == recipe.name else None
-    return recipe._replace(arguments=(earlier if isinstance(earlier, dict) else {}) | given)
+    earlier = plain_arguments(run.metadata, given) if run and run.task == recipe.name else {}
+    return recipe._replace(arguments=earlier | given)
 
 
 def _pairs(texts: list[str] | None, option: str) -> dict[str, Any]:
@@ -121,7 +118,7 @@ def _pairs(texts: list[str] | None, option: str) -> dict[str, Any]:
         if not (key.isidentifier() and equals) or key in pairs:
             cause = "is given twice" if key in pairs else "must be KEY=VALUE"
             raise typer.BadParameter(f"{key + equals + value!r} {cause}", param_hint=f"'{option}'")
-        with named(f"{option} {key}"):
+        with named(f"{option} {key} (in YAML, where text that starts with [ needs 'quotes')"):
             pairs[key] = parsed(value)
     return pairs
 

@@ -52,6 +52,11 @@ def find_arm(
     at, rigid = robot.place(start), [link for link, own in enumerate(robot.chains) if own == chain]
     beyond = [link for link, own in enumerate(robot.chains) if own[: len(chain)] == chain and own != chain]
     hand = rigid[0]
+    if gripper is None and any(_length(at, robot.chains[link][len(chain) :]) > _length(at, chain) for link in beyond):
+        raise PhysXValueError(
+            f"robot: its tree forks after {robot.joint_names[chain[-1]]}, into limbs that are too long to be fingers: "
+            "set gripper=[...] to the joints of the fingers"
+        )
     approach = _approach(robot, at, chain[-1], rigid, beyond)
     grip = _gripper(robot, start, chain, rigid, beyond, at.rotations[hand] @ approach)
     if grip:
@@ -82,6 +87,10 @@ def _arm_chain(robot: Skeleton, gripper: list[int] | None) -> tuple[int, ...]:
     if gripper:
         ends = [chain[: chain.index(dof)] for dof in gripper for chain in ends if dof in chain]
     return max((chain for chain in chains if all(end[: len(chain)] == chain for end in ends)), key=len)
+
+
+def _length(at: Placement, chain: tuple[int, ...]) -> float:
+    return float(np.linalg.norm(np.diff(at.anchors[list(chain)], axis=0), axis=1).sum())
 
 
 def _approach(robot: Skeleton, at: Placement, wrist: int, rigid: list[int], beyond: list[int]) -> Floats:

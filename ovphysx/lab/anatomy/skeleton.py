@@ -41,7 +41,7 @@ class Placement(NamedTuple):
 
 
 class Skeleton:
-    """The tree with the most joints in a file."""
+    """The one tree in a file."""
 
     def __init__(self, robot: Any, fix_base: bool) -> None:
         cfg = ArticulationCfg(uid="robot", fpath=robot)  # a keyframe needs all of its file's bodies
@@ -51,7 +51,8 @@ class Skeleton:
         self.contents = contents_of(self._part, description)
         if len(self.contents.trees) > 1:
             raise PhysXValueError(
-                f"robot: its file must hold one robot, but has trees from {', '.join(self.contents.trees)}"
+                f"robot: its file must hold one robot, but has trees from {', '.join(self.contents.trees)}: "
+                "remove the others from a copy of it, or write a TaskCfg"
             )
         tree = self.tree = next(iter(self.contents.trees.values()))
         self.fix_base = None if tree.is_fixed_base == fix_base else fix_base
@@ -77,6 +78,9 @@ class Skeleton:
             chains.append((chains[axis["parent"]] if axis["parent"] >= 0 else ()) + own)
         by_link = dict(zip(tree.axes["link"].tolist(), chains, strict=True))
         self.chains = [by_link[link] for link in range(len(tree.links))]  # the joints from the root to each link
+        if self.chains[0] and not fix_base:
+            held = ", ".join(self.joint_names[dof] for dof in self.chains[0])
+            raise PhysXValueError(f"robot: its root must be free or welded, but is held by {held}: use a free joint")
 
     def coupled(self, qpos: Floats) -> Floats:
         return np.array([ratio * qpos[leader] + offset for leader, ratio, offset in self.coupling])

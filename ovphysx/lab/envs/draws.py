@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 from functools import cache
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,12 @@ def coarse_uniform(xp: Any, keys: Array, first: int, shape: tuple[int, ...]) -> 
     fractions += 0.5
     fractions *= 2.0**-16
     return fractions.reshape(len(keys), *shape)
+
+
+@cache
+def stream(name: str) -> int:
+    """Where the counters start for the draws of something of this name, apart from all others."""
+    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2
 
 
 def _splitmix64(keys: Array, counters: Array) -> Array:

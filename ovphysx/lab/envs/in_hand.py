@@ -3,6 +3,7 @@
 import math
 
 from ovphysx.lab.cfg import MaterialCfg, RigidBodyAttributesCfg, RigidObjectCfg, RobotCfg
+from ovphysx.lab.envs.randomization import RandomizationCfg
 from ovphysx.lab.envs.robots import HAND
 from ovphysx.lab.shapes import BoxCfg
 from ovphysx.lab.tasks.cfg import (
@@ -32,7 +33,7 @@ class InHand(ManagedEnv):
     @classmethod
     def make_cfg(cls, upright: bool = True, randomize: bool = True) -> TaskCfg:
         """The goals are turns about the vertical if `upright`, and otherwise any orientation."""
-        hand = RobotCfg(uid="robot", fpath=str(HAND), init_qpos={".*_base": 0.5, ".*_middle": 0.9, ".*_tip": 0.6})
+        hand = RobotCfg(uid="robot", fpath=str(HAND), init_qpos={".*_base": 0.5, ".*_middle": 1.45, ".*_tip": 1.05})
         cube = RigidObjectCfg(
             uid="cube",
             shape=BoxCfg((_SIDE, _SIDE, _SIDE)),
@@ -42,10 +43,7 @@ class InHand(ManagedEnv):
         )
         goal, way = {"body": "cube", "command": "goal"}, {"body": "center", "target": "cube"}
         start = {"asset": "cube", "x": (-0.005, 0.005), "y": (-0.005, 0.005), "yaw": (-math.pi, math.pi)}
-        varied = {
-            "mass": EventTermCfg(events.randomize_mass, {"links": "cube", "factors": (0.5, 1.5)}),
-            "friction": EventTermCfg(events.randomize_friction, {"asset": "cube", "factors": (0.7, 1.3)}),
-        }
+        varied = RandomizationCfg(mass=(0.5, 1.5), friction=(0.7, 1.3), uids=["cube"])
         return TaskCfg(
             scene=[hand, cube],
             frames={"center": FrameCfg(parent="robot/palm", offset_pos=(0.0, 0.0, 0.012 + _SIDE / 2))},
@@ -65,10 +63,12 @@ class InHand(ManagedEnv):
                 }
             },
             commands={"goal": CommandTermCfg(commands.orientation, {"upright": upright}, interval=(5, 5))},
-            events={"cube": EventTermCfg(events.reset_pose, start)} | (varied if randomize else {}),
+            events={"cube": EventTermCfg(events.reset_pose, start)},
+            randomization=varied if randomize else None,
             terminations={"dropped": TerminationTermCfg(terminations.apart, way | {"distance": 0.1})},
             rewards={
-                "turn": RewardTermCfg(rewards.track_rotation, goal | {"width": 1.0}, weight=3.0),
+                "turn": RewardTermCfg(rewards.track_rotation, goal | {"width": 0.5}, weight=2.0),
+                "progress": RewardTermCfg(rewards.rotation_progress, goal, weight=3.0),
                 "success": RewardTermCfg(rewards.is_turned, goal, weight=1.0),
                 "centered": RewardTermCfg(rewards.approach, way | {"width": 0.05}, weight=0.5),
                 "action_rate": RewardTermCfg(rewards.action_rate, weight=-0.01),
@@ -80,6 +80,14 @@ class InHand(ManagedEnv):
             },
             training_steps=8_000_000 if upright else 100_000_000,
             ppo=PpoCfg(
-                hidden=(128, 128), activation="elu", envs=1024, rollout=16, mini_batches=8, discount=0.98, threads=2
+                hidden=(128, 128),
+                activation="elu",
+                envs=512,
+                rollout=16,
+                discount=0.96,
+                gae_lambda=0.9,
+                desired_kl=0.02,
+                entropy=0.002,
+                threads=2,
             ),
         )

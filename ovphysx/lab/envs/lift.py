@@ -7,6 +7,7 @@ from ovphysx.geometry import poses
 from ovphysx.lab.anatomy.skeleton import selectors
 from ovphysx.lab.cfg import JointDriveCfg, MaterialCfg, RigidBodyAttributesCfg, RigidObjectCfg
 from ovphysx.lab.envs.manipulator import Control, Home, Manipulator, Patterns
+from ovphysx.lab.envs.randomization import RandomizationCfg
 from ovphysx.lab.envs.robots import ARM
 from ovphysx.lab.manager import SimulationManager
 from ovphysx.lab.shapes import BoxCfg
@@ -47,6 +48,11 @@ class Lift(ManagedEnv):
         super().build(sim)
         self.robot, self.cube = sim.get_robot("arm"), sim.get_rigid_object("cube")
 
+    def _read_settings(self) -> tuple[object, ...]:
+        if "joint_step" in vars(self) and "scale" in (params := self.cfg.actions["arm"].params):
+            params["scale"] = self.joint_step  # type: ignore[index]
+        return super()._read_settings()
+
     @classmethod
     def make_cfg(
         cls,
@@ -67,22 +73,20 @@ class Lift(ManagedEnv):
                 "set gripper=[...] to those joints"
             )
         side, top = round(min(_SIDE, _SIDE_OF_OPENING * grip.opening), 4), _GOAL_HEIGHT * min(arm.scale, 1)
+        box = dict(zip("xy", workspace, strict=True)) if workspace else arm.box((0.3, 0.5), (-0.2, 0.2))
+        spread = {axis: ((low - high) / 2, (high - low) / 2) for axis, (low, high) in box.items()}
         cube = RigidObjectCfg(
             uid="cube",
             shape=BoxCfg((side, side, side)),
-            init_pos=(0, 0, side / 2),
+            init_pos=(sum(box["x"]) / 2, sum(box["y"]) / 2, side / 2),
             attrs=RigidBodyAttributesCfg(mass=round(_DENSITY * side**3, 6)),
             material=MaterialCfg(static_friction=0.8),
         )
-        box = dict(zip("xy", workspace, strict=True)) if workspace else arm.box((0.3, 0.5), (-0.2, 0.2))
         names, fingers = arm.skeleton.joint_names, selectors("arm", arm.skeleton.link_names, grip.fingers)
         joints = {"joints": arm.joints + selectors("arm", names, grip.joints)}
         ends = {"closed": grip.closed[grip.joints].tolist(), "open": grip.open[grip.joints].tolist()}
         way, held = {"body": "tool", "target": "cube"}, {"body": "cube", "hand": "tool"}
-        varied = {
-            "mass": EventTermCfg(events.randomize_mass, {"links": "cube", "factors": (0.25, 2.5)}),
-            "friction": EventTermCfg(events.randomize_friction, {"asset": "cube", "factors": (0.5, 1.5)}),
-        }
+        varied = RandomizationCfg(mass=(0.25, 2.5), friction=(0.5, 1.5), uids=["cube"])
         rate = 1 / (cls.physics_dt * cls.decimation)  # so that the weights below are for one step
         return TaskCfg(
             scene=[arm.robot_cfg(drive), cube],
@@ -104,8 +108,8 @@ class Lift(ManagedEnv):
                     "way": ObservationTermCfg(observations.offset, way),
                 }
             },
-            events={"cube": EventTermCfg(events.reset_pose, box | {"asset": "cube", "yaw": (-math.pi, math.pi)})}
-            | (varied if randomize else {}),
+            events={"cube": EventTermCfg(events.reset_pose, spread | {"asset": "cube", "yaw": (-math.pi, math.pi)})},
+            randomization=varied if randomize else None,
             # Success does not end an episode: that would cost the rest of its rewards, and teach a policy to avoid it.
             rewards={
                 "approach": RewardTermCfg(rewards.approach, way, weight=rate),

@@ -2,12 +2,10 @@
 
 import math
 import secrets
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,16 +16,15 @@ from ovphysx.extras import require
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import SimulationManagerCfg
-from ovphysx.lab.envs import draws, rendering, spaces
+from ovphysx.lab.envs import captures, checks, draws, rendering, spaces
 from ovphysx.lab.envs.randomization import Property, RandomizationCfg, Randomizer, Range
 from ovphysx.lab.envs.replay import Replay
 from ovphysx.lab.envs.subset import Shape, Subset
-from ovphysx.lab.envs.trees import leaves, mapped
+from ovphysx.lab.envs.trees import mapped
 from ovphysx.lab.manager import SimulationManager, registry_of
 from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.tensors import foreign
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
-from ovphysx.tensors.storage import Memory
+from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.torch_compile import opaque
 
 try:
@@ -110,6 +107,7 @@ class TaskEnv(VectorEnv, ABC):
             )
         )
         self.xp: Any = self.sim.xp
+        self.metadata["render_fps"] = 1 / self.step_dt
         self._memory = registry_of(self.sim).arenas.memory
         with self._memory.active():
             self.build(self.sim)
@@ -211,7 +209,7 @@ class TaskEnv(VectorEnv, ABC):
         with self._active("reset()", may_be_first=True):
             is_first = self._declared is None
             seeds = draws.seeds(seed, self.first_env, self.num_envs) if is_first or seed is not None else None
-            mask = reset_mask(options, self.num_envs, self._memory)
+            mask = checks.reset_mask(options, self.num_envs, self._memory)
             if is_first and seeds:
                 if not mask.all():
                     raise PhysXError("the first reset() must be of all environments, so it takes no reset_mask")
@@ -226,7 +224,11 @@ class TaskEnv(VectorEnv, ABC):
                     seeded.put(values, 0)
             if isinstance(seed, int | np.integer):
                 super().reset(seed=int(seed))
-            self._begin(chosen := self._subset(self.xp.asarray(mask)), seeded)
+            chosen = self._subset(self.xp.asarray(mask))
+            self._read_settings()
+            if not is_first:  # an episode that is cut short says nothing of how hard it was
+                self._conclude_any(self._ended & chosen.mask & (self.episode_steps > 0))
+            self._begin(chosen, seeded)
             self._ended, self._next_draw = self._ended & ~chosen.mask, 0
             return self._observations(), {}
 
@@ -235,9 +237,10 @@ class TaskEnv(VectorEnv, ABC):
         """Step with DLPack `actions`, clipped to their range. On a GPU, this waits no more than `PhysX.step` does."""
         with self._active("step()"):
             self._take_actions(actions)
-            self._run(0, self._before_physics)
+            settings = self._read_settings()
+            self._run(0, self._before_physics, settings)
             self.sim.update(self.decimation)
-            results: tuple[Array, Array, Array, Array, dict[str, Any]] = self._run(1, self._after_physics)
+            results: tuple[Array, Array, Array, Array, dict[str, Any]] = self._run(1, self._after_physics, settings)
             return results
 
     def info_spec(self) -> dict[str, Any]:
@@ -258,39 +261,12 @@ class TaskEnv(VectorEnv, ABC):
     def capture(self) -> dict[str, NDArray[Any]]:
         """Return a host snapshot of the physics, array attributes and buffers, from which the future repeats."""
         with self._active("capture()"):
-            arrays = {f"task.{name}": value for name, value in vars(self).items() if isinstance(value, self.xp.ndarray)}
-            arrays |= {self._buffer_key(name): value for name, value in self._buffers.items()}
-            return {name: np.array(self._memory.to_host(value)) for name, value in arrays.items()} | {
-                "physics": packed(self.sim.physx.capture_state())
-            }
+            return captures.captured(self)
 
     def restore(self, captured: Mapping[str, NDArray[Any]]) -> None:
         """Restore a snapshot from `capture` of this or another object of this task and size. It needs no `reset`."""
         with self._active("restore()", may_be_first=True):
-            if not isinstance(captured, Mapping) or not {"physics", "task.actions"} <= captured.keys():
-                raise PhysXTypeError("restore() takes the dict that capture() gave")
-            ours = {self._buffer_key(name): value for name, value in self._buffers.items()}
-            for name, value in ({"task.actions": self.actions} | ours).items():
-                if (shape := captured.get(name, value).shape) != value.shape:
-                    part = name.partition(".")[2]
-                    raise PhysXValueError(f"the capture's {part} have shape {shape}, but ours have {value.shape}")
-            before = self._declared
-            try:
-                self._remember_declared()
-                self.sim.physx.restore_state(unpacked(captured["physics"]))
-            except PhysXError:
-                self._declared = before
-                raise
-            for name in ours.keys() - captured.keys():
-                ours[name][...] = 0
-            for name, value in captured.items():
-                kind, _, own = name.partition(".")
-                if kind == "task":
-                    setattr(self, own, self.xp.asarray(np.array(value)))
-                elif kind in ("buffer", "lasting"):
-                    self.buffer(own, value.shape[1:], value.dtype, lasts=kind == "lasting")[...] = self.xp.asarray(
-                        value
-                    )
+            captures.restore(self, captured)
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "sim"):  # Gymnasium may close one whose construction failed
@@ -320,9 +296,6 @@ class TaskEnv(VectorEnv, ABC):
     def _require(self, name: str) -> None:
         if not hasattr(self, name):
             raise PhysXValueError(f"{type(self).__name__} must set {name}")
-
-    def _buffer_key(self, name: str) -> str:
-        return f"{'lasting' if name in self._lasting_buffers else 'buffer'}.{name}"
 
     def _active(self, call: str, may_be_first: bool = False) -> AbstractContextManager[Any]:
         """Puts a task's own array operations on the simulation's device and stream.
@@ -356,16 +329,20 @@ class TaskEnv(VectorEnv, ABC):
 
     def _take_actions(self, actions: Any) -> None:
         given = foreign.as_input(actions, self._memory, "actions")
-        check_actions(given, self.actions.shape)
+        checks.check_actions(given, self.actions.shape)
         if given.dtype == np.float64 and foreign.on_host(given):  # it may be finite, and too great for float32
             given = given.clip(-spaces.GREATEST, spaces.GREATEST)
         self._given_actions[...] = self.xp.asarray(given)
 
-    def _run(self, part: int, work: Any) -> Any:
+    def _run(self, part: int, work: Any, settings: object) -> Any:
         if not self._replays:
             return work()
         engine = registry_of(self.sim).arenas.internals.engine()
-        return self._replays[part](engine, self.max_episode_steps, self.autoreset_mode)
+        return self._replays[part](engine, settings)
+
+    def _read_settings(self) -> tuple[object, ...]:
+        """Those that a user may change between steps. A change makes new graphs."""
+        return self.max_episode_steps, self.autoreset_mode, self.step_dt
 
     def _before_physics(self) -> None:
         """On a GPU, an action that is not finite is not refused. It counts as zero, and ends its episode."""
@@ -384,9 +361,9 @@ class TaskEnv(VectorEnv, ABC):
             self._begin_any(self._ended)  # they have stepped along, and the reset also undoes what `act` wrote to them
         observations = self._observations()
         rewards, is_over = self.evaluate(observations)
-        rewards = self._result(rewards, "evaluate()'s rewards", np.float32)
-        is_over = self._result(is_over, "evaluate()'s bools", bool)
-        observations, is_valid = self._finite(observations)
+        rewards = self._figures_of(rewards, "rewards", np.float32)
+        is_over = self._figures_of(is_over, "bools", bool)
+        is_valid = checks.made_finite(xp, observations)
         is_valid &= xp.isfinite(rewards) & (self.sim.physx.world_status() & int(WorldStatus.NON_FINITE) == 0)
         if xp is not np:
             is_valid &= xp.isfinite(self._given_actions).all(axis=1)
@@ -396,7 +373,7 @@ class TaskEnv(VectorEnv, ABC):
         self._ended = xp.zeros_like(ended) if is_same_step else ended
         if is_same_step and self._begin_any(ended):
             self._next_draw = 0
-            first = self._finite(self._observations())[0]
+            checks.made_finite(xp, first := self._observations())
             observations = mapped(lambda new, old: xp.where(_rows(ended, new), new, old), first, observations)
         return observations, xp.where(is_valid & running, rewards, np.float32(0)), terminated, truncated, info
 
@@ -420,18 +397,25 @@ class TaskEnv(VectorEnv, ABC):
         return info | finals | {f"_{name}": ended.copy() for name in finals}
 
     def _begin_any(self, mask: Array) -> bool:
-        if may_have_any := self.xp is not np or mask.any():
-            self._begin(self._subset(mask))
-        return bool(may_have_any)
+        if (rows := self._conclude_any(mask)) is not None:
+            self._begin(rows)
+        return rows is not None
+
+    def _conclude_any(self, mask: Array) -> Subset | None:
+        """The CPU skips a reset when no episode has ended, which the other draws of the step must not notice."""
+        if self.xp is np and not mask.any():
+            return None
+        in_step, rows = self._next_draw, self._subset(mask)
+        self._conclude(rows)
+        self._next_draw = in_step
+        return rows
 
     def _begin(self, rows: Subset, seeded: Subset | None = None) -> None:
         """`seeded` are those of the rows that start their first episode."""
         episodes = rows.take(self._episodes)
         rows.put(self._keys, draws.splitmix64(rows.take(self._seeds), episodes))
         rows.put(self._episodes, episodes + np.uint64(1))
-        # The CPU skips this when no episode has ended, which the other draws of the step must not notice.
         in_step = self._next_draw
-        self._conclude(rows)
         passing = (values for name, values in self._buffers.items() if name not in self._lasting_buffers)
         for values in (self.episode_steps, self._head_starts, self.actions, *passing):
             rows.put(values, 0)
@@ -451,67 +435,11 @@ class TaskEnv(VectorEnv, ABC):
         """Comes before the `begin` of these environments' first episode."""
 
     def _observations(self) -> Array:
-        found, space = self.observe(), self.single_observation_space
-        if not (boxes := getattr(space, "spaces", None)):
-            return self._result(found, "observe()'s result", space.dtype, *space.shape or ())
-        if not isinstance(found, Mapping) or found.keys() != boxes.keys():
-            raise PhysXValueError(f"{type(self).__name__}.observe() must return a dict of {', '.join(boxes)}")
-        return {key: self._result(found[key], f"observe()'s {key!r}", it.dtype, *it.shape) for key, it in boxes.items()}
+        return checks.observations(self.xp, self.observe(), self.observation_space, f"{type(self).__name__}.observe()")
 
-    def _finite(self, observations: Array) -> tuple[Array, Array]:
-        """Zero what is not finite, in place, and say which environments had none of that."""
-        is_valid = self.xp.ones(self.num_envs, bool)
-        for values in (values for values in leaves(observations) if values.dtype.kind == "f"):
-            is_finite = self.xp.isfinite(values)
-            if self.xp is not np or not is_finite.all():
-                is_valid &= is_finite.reshape(self.num_envs, -1).all(axis=1)
-                values[...] = self.xp.where(is_finite, values, np.float32(0))
-        return observations, is_valid
-
-    def _result(self, values: Any, name: str, dtype: Any, *more: int) -> Array:
-        """Check and copy a task's array, which the task may keep or may have from a view."""
-        shape = (self.num_envs, *more)
-        if not isinstance(values, self.xp.ndarray) or values.shape != shape:
-            found = f"one of {values.shape}" if isinstance(values, self.xp.ndarray) else f"a {type(values).__name__}"
-            raise PhysXValueError(f"{type(self).__name__}.{name} must be an array of xp of shape {shape}, not {found}")
-        if values.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
-            raise PhysXValueError(f"{type(self).__name__}.{name} must hold {np.dtype(dtype)}, not {values.dtype}")
-        return values.astype(dtype)
+    def _figures_of(self, values: Any, name: str, dtype: Any) -> Array:
+        return checks.copied(self.xp, values, (self.num_envs,), dtype, f"{type(self).__name__}.evaluate()'s {name}")
 
 
 def _rows(mask: Array, like: Array) -> Array:
     return mask.reshape(-1, *(like.ndim - 1) * (1,))
-
-
-def reset_mask(options: Mapping[str, Any] | None, count: int, memory: Memory | None = None) -> NDArray[np.bool_]:
-    arguments.instance(options, "options", Mapping | None, "a dict or None")
-    if unknown := set(options or ()) - {"reset_mask"}:
-        raise PhysXValueError(f"options may hold only 'reset_mask', not {unknown.pop()!r}")
-    if not options:
-        return np.ones(count, bool)
-    mask = np.array(foreign.to_host(options["reset_mask"], memory, "reset_mask"))
-    if mask.dtype != bool or mask.shape != (count,):
-        raise PhysXValueError(f"reset_mask must be {count} bools, not {mask.dtype} of shape {mask.shape}")
-    return mask
-
-
-def check_actions(actions: Array, shape: tuple[int, ...]) -> None:
-    """Check the shape, and the values only if they are on the host."""
-    if actions.shape != shape:
-        raise PhysXValueError(f"actions has shape {tuple(actions.shape)}, but must have {shape}")
-    if foreign.on_host(actions) and not np.isfinite(actions).all():
-        row, column = np.argwhere(~np.isfinite(actions))[0]
-        raise PhysXValueError(f"actions must be finite, but that of environment {row} holds {actions[row, column]}")
-
-
-def packed(state: State) -> NDArray[np.uint8]:
-    """Serialise a state as the bytes of its file, which can be pickled and keep that format's version and checks."""
-    with tempfile.TemporaryDirectory() as folder:
-        state.save(path := Path(folder, "physics"))
-        return np.fromfile(path, np.uint8)
-
-
-def unpacked(data: NDArray[np.uint8]) -> State:
-    with tempfile.TemporaryDirectory() as folder:
-        data.tofile(path := Path(folder, "physics"))
-        return State.load(path)

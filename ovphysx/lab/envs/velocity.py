@@ -134,7 +134,11 @@ def _drive(skeleton: Skeleton, legs: Legs, given: JointDriveCfg) -> JointDriveCf
     """A joint without a servo gets one. That of an arm or a waist is a third as stiff as a leg's."""
     dofs, free = skeleton.dofs, skeleton.free
     stiffness = _holding_torque(skeleton, legs) * np.where(np.isin(np.arange(len(dofs)), legs.joints), 1, 1 / 3)
-    damping = _DAMPING_TIME * np.where(dofs["stiffness"] > 0, dofs["stiffness"], stiffness)
+    final = np.where(dofs["stiffness"] > 0, dofs["stiffness"], stiffness)
+    theirs = given.stiffness if isinstance(given.stiffness, Mapping | None) else {".*": given.stiffness}
+    for pattern, value in (theirs or {}).items():
+        final[skeleton.joints_matching(pattern, "drive.stiffness")] = value
+    damping = _DAMPING_TIME * final
     limp = [dof for dof in free if not dofs["stiffness"][dof]]
     undamped = [dof for dof in free if dof in limp or not dofs["damping"][dof] + dofs["spring_damping"][dof]]
     ours = {"stiffness": skeleton.by_joint(stiffness, limp), "damping": skeleton.by_joint(damping, undamped)}

@@ -97,7 +97,8 @@ def _starts(arenas: Arenas, pose: Array, basis: Array) -> Array:
     weights = xp.concatenate([w * w - z * z, 2 * z * w, pose[:, :3] + arenas.origins], 1)
     if xp is np:  # one product for each arena, so that its rounding owes nothing to the batch
         return (weights[:, None] @ basis).reshape(len(pose), -1, 3)
-    return sum(weights[:, row, None] * basis[row] for row in range(len(basis))).reshape(len(pose), -1, 3)
+    starts: Array = sum(weights[:, row, None] * basis[row] for row in range(len(basis)))
+    return starts.reshape(len(pose), -1, 3)
 
 
 def _basis(grid: Floats) -> Floats:

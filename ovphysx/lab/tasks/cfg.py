@@ -17,12 +17,13 @@ from ovphysx.lab.cfg import (
     RigidObjectGroupCfg,
     TerrainCfg,
 )
+from ovphysx.lab.envs.randomization import RandomizationCfg
 from ovphysx.lab.sensors.sensor import SensorCfg
 from ovphysx.lab.tasks.conforming import (
     Count,
+    Interval,
     NotNegative,
     Positive,
-    PositiveRange,
     Range,
     StepRange,
     as_mapping,
@@ -59,7 +60,7 @@ class TermCfg:
 @dataclass(frozen=True, kw_only=True)
 class _DelayedCfg(TermCfg):
     delay: StepRange = (0, 0)
-    """It is late by a number of steps in this range, which is drawn for each episode."""
+    """It is late by a number of steps in this range, which is drawn for each episode. One number is fixed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +107,7 @@ class EventTermCfg(TermCfg):
 
     mode: Literal["startup", "reset", "interval"] = "reset"
     """At an environment's first reset and at those with a seed, at every reset, or at random times."""
-    interval: PositiveRange | None = None
+    interval: Interval | None = None
     """For that mode, the seconds between two events."""
 
 
@@ -114,13 +115,13 @@ class EventTermCfg(TermCfg):
 class CommandTermCfg(TermCfg):
     """`func(env, rows, **params)` draws [n, size] commands for a `Subset`, after the events of each reset."""
 
-    interval: PositiveRange | None = None
+    interval: Interval | None = None
     """The seconds after which a command is drawn again, if ever."""
 
 
 @dataclass(frozen=True)
 class CurriculumTermCfg(TermCfg):
-    """`func(env, rows, **params)` sees a `Subset` at the end of its episodes, and changes buffers that last."""
+    """`func(env, rows, **params)` sees a `Subset` whose episodes have ended, and changes buffers that last."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,8 @@ class TaskCfg:
     curriculum: Mapping[str, CurriculumTermCfg] = field(default_factory=dict)
     metrics: Mapping[str, MetricTermCfg] = field(default_factory=dict)
     frames: Mapping[str, FrameCfg] = field(default_factory=dict)
+    randomization: RandomizationCfg | None = None
+    """Unless the environment is given one."""
     physics_dt: Positive = 1 / 200
     decimation: Count = 4
     ground_plane: bool = True
@@ -207,8 +210,8 @@ def _function_named(name: str, home: str, where: str) -> Callable[..., Any]:
     place, _, own = name.rpartition(":")
     try:
         module = import_module(place or OUR_TERMS + home)
-    except (ImportError, TypeError) as error:
-        raise PhysXValueError(f"{where}: cannot import {place}: {error}") from None
+    except Exception as error:  # whatever the user's module raises
+        raise PhysXValueError(f"{where}: cannot import {place}: {type(error).__name__}: {error}") from error
     known = [key for key, it in vars(module).items() if callable(it)]
     if module.__name__.startswith(OUR_TERMS):
         known = list(getattr(module, "__all__", ()))

@@ -14,6 +14,7 @@ import numpy as np
 from ovphysx import arguments
 from ovphysx.tensors.errors import PhysXError, PhysXTypeError, PhysXValueError
 
+_OR_ONE = "or one number for both bounds"
 _SCALARS: dict[Any, tuple[Any, str]] = {
     float: (Real, "a number"),
     int: (Integral, "an integer"),
@@ -42,8 +43,9 @@ Fraction = Annotated[float, lambda value, name: arguments.numbers(value, name, l
 Count = Annotated[int, _positive]
 Range = Annotated[tuple[float, float], _ordered]
 PositiveRange = Annotated[tuple[float, float], _ordered, _positive]
+Interval = Annotated[PositiveRange, _OR_ONE]
 Factors = Annotated[tuple[float, float], _ordered, _not_negative]
-StepRange = Annotated[tuple[int, int], _ordered, _not_negative]
+StepRange = Annotated[tuple[int, int], _ordered, _not_negative, _OR_ONE]
 
 
 @contextmanager
@@ -59,6 +61,7 @@ def conformed(value: Any, hint: Any, name: str) -> Any:
     """Return the value as `hint` has it. A hint that is not understood here lets anything pass."""
     origin, parts = get_origin(hint) or hint, get_args(hint)
     if origin is Annotated:
+        value = (value, value) if _OR_ONE in parts and isinstance(value, Real) else value
         value = conformed(value, parts[0], name)
         for check in filter(callable, parts[1:]):
             check(value, name)
@@ -67,6 +70,8 @@ def conformed(value: Any, hint: Any, name: str) -> Any:
         hint = next((part for part in parts if _fits(value, part)), hint)
         if hint in parts:
             return conformed(value, hint, name)
+    if hint is int and isinstance(value, float) and value.is_integer():  # as 1e7 is
+        return int(value)
     if not _fits(value, hint):
         raise PhysXTypeError(f"{name} must be {_words(hint)}, not {value!r}")
     if hint is float:
@@ -112,7 +117,7 @@ def as_mapping(cfg: Any) -> dict[str, Any]:
 
 
 def suggestion(wrong: object, known: Sequence[str]) -> str:
-    if close := get_close_matches(str(wrong), known, 1, 0.8):
+    if close := get_close_matches(str(wrong), known, 1, 0.7):
         return f"did you mean {close[0]}?"
     return f"there are {', '.join(known) or 'none'}"
 
@@ -143,6 +148,8 @@ def _is_config(hint: Any) -> bool:
 def _fits(value: Any, hint: Any) -> bool:
     """Whether the value is of the right kind, whatever its parts are."""
     origin, parts = get_origin(hint) or hint, get_args(hint)
+    if origin is Annotated and _OR_ONE in parts and isinstance(value, Real):
+        return True
     if origin in (Annotated, Union, UnionType):
         return any(_fits(value, part) for part in (parts[:1] if origin is Annotated else parts))
     if origin is Literal:

@@ -1,12 +1,10 @@
 """The environment that runs a `TaskCfg`."""
 
 import inspect
-import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from hashlib import blake2b
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +19,9 @@ from ovphysx.lab.envs.subset import Subset
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.manager import SimulationManager, registry_of
 from ovphysx.lab.objects import RigidObject
-from ovphysx.lab.tasks.cfg import ActionTermCfg, ObservationTermCfg, TaskCfg, TermCfg
-from ovphysx.lab.tasks.conforming import conformed_call, named, suggestion
+from ovphysx.lab.tasks import observing
+from ovphysx.lab.tasks.cfg import OUR_TERMS, ActionTermCfg, ObservationTermCfg, TaskCfg, TermCfg
+from ovphysx.lab.tasks.conforming import as_mapping, conformed_call, named, suggestion
 from ovphysx.lab.tasks.scene import Scene
 from ovphysx.tensors.errors import PhysXValueError, warn
 
@@ -37,6 +36,7 @@ _ADDERS = {
     "MaterialCfg": "add_material",
     "LightCfg": "add_light",
 }
+_ATTRIBUTES = "physics_dt", "decimation", "ground_plane", "training_steps", "ppo"  # of a TaskEnv and of a TaskCfg
 OPTIONS = list(inspect.signature(TaskEnv.__init__).parameters)[2:]
 
 
@@ -54,13 +54,20 @@ class ManagedEnv(TaskEnv):
         if isinstance(cfg, str | os.PathLike):
             raise PhysXValueError(f"cfg must be a TaskCfg: make one of a file with load_task({str(cfg)!r})")
         arguments.instance(cfg, "cfg", TaskCfg, "a TaskCfg")
-        self.cfg: TaskCfg = cfg
-        self.physics_dt, self.decimation, self.ground_plane = cfg.physics_dt, cfg.decimation, cfg.ground_plane
-        self.training_steps, self.ppo = cfg.training_steps, cfg.ppo
+        # What a user's subclass sets wins, as it does in any `TaskEnv`.
+        theirs = [vars(kind) for kind in type(self).__mro__ if not kind.__module__.startswith("ovphysx.")]
+        self._overridden = {name for name in (*_ATTRIBUTES, "action_range") if any(name in it for it in theirs)}
+        self.cfg: TaskCfg = replace(cfg, **{name: getattr(self, name) for name in self._overridden & {*_ATTRIBUTES}})
+        """Its own copy. A term's `params` may be changed between steps, and a term replaced by one of the same size."""
+        cfg = self.cfg
+        vars(self).update({name: getattr(cfg, name) for name in _ATTRIBUTES})
+        if options.get("randomization") is None:
+            options["randomization"] = cfg.randomization
         self.term: str = ""
         """The place of the term that is running, such as "rewards.air_time". It makes the name of a buffer its own."""
         self._terms = cfg.terms()
-        self._layout: dict[str, list[dict[str, Any]]] = {}
+        self._trusts_only_ours = options.get("graph") is None
+        self._sizes: dict[str, int] = {}  # of the observation terms
         self._figures: dict[str, Array] = {}
         options.setdefault("max_episode_steps", cfg.max_episode_steps)
         super().__init__(num_envs, **options)
@@ -74,9 +81,11 @@ class ManagedEnv(TaskEnv):
     def cfg_for(cls, options: Mapping[str, Any]) -> TaskCfg:
         """Return the config that these arguments of the class give. A `randomization` replaces the task's own."""
         own = {name: value for name, value in options.items() if name not in OPTIONS}
-        if options.get("randomization") is not None and "randomize" in inspect.signature(cls.make_cfg).parameters:
-            own.setdefault("randomize", False)
-        return cls.make_cfg(**conformed_call(cls.make_cfg, own, ""))
+        cfg = cls.make_cfg(**conformed_call(cls.make_cfg, own, ""))
+        if options.get("randomization") is None:
+            return cfg
+        kept = {name: it for name, it in cfg.events.items() if not hasattr(it.func, "draws_properties")}
+        return replace(cfg, events=kept)
 
     def command(self, name: str) -> Array:
         """Return the [B, size] commands of this name. What is written there holds until the next draw."""
@@ -110,16 +119,15 @@ class ManagedEnv(TaskEnv):
             if getattr(term, "interval", None):
                 self._wind(where, rows)
             if (delay := getattr(term, "delay", (0, 0)))[1]:
-                self._next_draw = _stream(f"{where}/delay")
-                rows.put(self.buffer(f"{where}/delay", dtype=np.int64), rows.integers(*delay))
+                self._next_draw = draws.stream(f"{where}/delay")
+                rows.put(observing.delays(self, where), rows.integers(*delay))
 
     def act(self, actions: Array) -> None:
         """Give each action term its columns."""
-        self.scene.refresh()
         for where, columns in self._action_columns.items():
             own = actions[:, columns]
-            if getattr(self._terms[where], "delay", (0, 0))[1]:
-                own = self._remembered(where, own, 1)[:, 0]
+            if longest := getattr(self._terms[where], "delay", (0, 0))[1]:
+                own = observing.remembered(self, where, own, longest)[:, 0]
             self._call(where, own)
 
     def observe(self) -> Array:
@@ -127,7 +135,7 @@ class ManagedEnv(TaskEnv):
         groups = {}
         for group, terms in self.cfg.observations.items():
             parts = {name: self._observed(f"observations.{group}.{name}", term) for name, term in terms.items()}
-            groups[group] = self._joined(group, parts)
+            groups[group] = observing.joined(self.xp, group, parts)
         return groups if len(groups) > 1 else next(iter(groups.values()))
 
     def evaluate(self, observations: Array) -> tuple[Array, Array]:
@@ -140,17 +148,30 @@ class ManagedEnv(TaskEnv):
 
     def describe(self) -> dict[str, Any]:
         """Return the step, the terms of the observations and the actions in order, and the joints that they name."""
-        actions = [
-            self._description(where) | {"size": columns.stop - columns.start}
-            for where, columns in self._action_columns.items()
-        ]
-        return super().describe() | {"physics_dt": self.physics_dt, "observations": self._layout, "actions": actions}
+        actions = [self._description(where, it.stop - it.start) for where, it in self._action_columns.items()]
+        observations = {
+            group: [self._description(where := f"observations.{group}.{name}", self._sizes[where]) for name in terms]
+            for group, terms in self.cfg.observations.items()
+        }
+        frames = {name: as_mapping(frame) for name, frame in self.cfg.frames.items()}
+        facts = {"physics_dt": self.physics_dt, "observations": observations, "actions": actions, "frames": frames}
+        return super().describe() | facts
 
     def _can_be_captured(self) -> bool:
-        functions = [term.func for term in self._terms.values()]
-        homes = [getattr(function, "__module__", None) or "" for function in functions]
-        is_ours = all(home.startswith("ovphysx.") for home in homes)
-        return super()._can_be_captured() and is_ours and all(getattr(it, "can_be_captured", True) for it in functions)
+        terms = self._terms.values()
+        return super()._can_be_captured() and all(
+            _is_ours(it) and getattr(it.func, "can_be_captured", True) for it in terms
+        )
+
+    def _read_settings(self) -> tuple[object, ...]:
+        terms = self.cfg.terms()
+        if [*map(id, terms.values())] != [*map(id, self._terms.values())]:
+            self.cfg.__post_init__()  # which checks a replaced term
+            self._terms = terms = self.cfg.terms()
+            if self._trusts_only_ours and not self._can_be_captured():
+                self._replays = []
+        each = [(term, *term.params.items()) for term in terms.values()] if self._replays else []
+        return *super()._read_settings(), each
 
     def _declare_actions(self) -> None:
         self.scene: Scene = Scene(registry_of(self.sim), self.cfg.frames)
@@ -165,7 +186,10 @@ class ManagedEnv(TaskEnv):
             self._action_columns[where] = slice(len(bounds), len(bounds) + size)
             bounds += size * [term.range]
         if type(self).act is ManagedEnv.act or not hasattr(self, "action_size"):
-            self.action_size, self.action_range = len(bounds), ([it[0] for it in bounds], [it[1] for it in bounds])
+            self.action_size = len(bounds)
+            if "action_range" not in self._overridden:
+                self.action_range = [it[0] for it in bounds], [it[1] for it in bounds]
+        self._term_actions = len(bounds)
         super()._declare_actions()
 
     def _declare_observations(self) -> None:
@@ -175,7 +199,7 @@ class ManagedEnv(TaskEnv):
         before, everyone = self.sim.physx.capture_state(), self._subset(~self._ended)
         self._start_up(everyone)
         ManagedEnv.begin(self, everyone.mask)
-        ManagedEnv.act(self, self.actions)
+        ManagedEnv.act(self, self.xp.zeros((self.num_envs, self._term_actions), np.float32))
         for name, term in self.cfg.events.items():
             if term.mode == "interval":
                 self._call(f"events.{name}", everyone)
@@ -196,7 +220,6 @@ class ManagedEnv(TaskEnv):
     def _advance(self) -> None:
         """Rewards come first, so that they judge a step by the commands that it was taken for."""
         xp, cfg, figures = self.xp, self.cfg, {}
-        self.scene.refresh()
         self._failed, self._timed_out = xp.zeros(self.num_envs, bool), xp.zeros(self.num_envs, bool)
         for name, ending in cfg.terminations.items():
             figures[f"termination/{name}"] = is_over = self._figure(f"terminations.{name}", bool)
@@ -222,7 +245,6 @@ class ManagedEnv(TaskEnv):
 
     def _conclude(self, rows: Subset) -> None:
         for name in self.cfg.curriculum:
-            self.scene.refresh()
             self._call(f"curriculum.{name}", rows)
 
     def _start_up(self, rows: Subset) -> None:
@@ -231,9 +253,7 @@ class ManagedEnv(TaskEnv):
     def _run_events(self, mode: str, rows: Subset) -> None:
         for name, term in self.cfg.events.items():
             if term.mode == mode:
-                self.scene.refresh()
                 self._call(f"events.{name}", rows)
-        self.scene.refresh()
 
     def _draw_command(self, where: str, rows: Subset) -> None:
         drawn = self._call(where, rows)
@@ -242,7 +262,7 @@ class ManagedEnv(TaskEnv):
         rows.put(self.buffer(where, drawn.shape[1]), drawn)
 
     def _wind(self, where: str, rows: Subset) -> None:
-        self._next_draw = _stream(f"{where}/timer")
+        self._next_draw = draws.stream(f"{where}/timer")
         rows.put(self.buffer(f"{where}/timer"), rows.uniform(*self._terms[where].interval))  # type: ignore[attr-defined]
 
     def _count_down(self, where: str) -> None:
@@ -254,12 +274,11 @@ class ManagedEnv(TaskEnv):
                 self._draw_command(where, rows)
             else:
                 self._call(where, rows)
-                self.scene.refresh()
 
     def _call(self, where: str, *inputs: Any) -> Any:
         """Each term draws from a stream of its own, so that adding or skipping one changes no other's numbers."""
         term: Any = self._terms[where]
-        self.term, self._next_draw = where, _stream(where)
+        self.term, self._next_draw = where, draws.stream(where)
         if not self._is_rehearsal:
             return term.func(self, *inputs, **term.params)
         with self._blamed(where):
@@ -293,81 +312,26 @@ class ManagedEnv(TaskEnv):
         return values.astype(dtype or (bool if values.dtype == bool else np.float32))
 
     def _observed(self, where: str, term: ObservationTermCfg) -> Array:
-        xp, values = self.xp, self._call(where)
-        if not isinstance(values, xp.ndarray) or values.shape[:1] != (self.num_envs,):
+        values = self._call(where)
+        if not isinstance(values, self.xp.ndarray) or values.shape[:1] != (self.num_envs,):
             raise PhysXValueError(f"{where} must give an array of xp of {self.num_envs} rows, not {_kind(values)}")
-        if values.dtype == np.uint8:
-            if term.noise or term.clip or term.scale != 1:
-                raise PhysXValueError(f"{where} is an image of uint8, which takes no noise, clip or scale")
-        else:
-            values = values.astype(np.float32, copy=False)
-            if term.noise:
-                values = values + self._noise(where, term, values.shape[1:])
-            if term.clip:
-                values = xp.clip(values, *term.clip)
-            if term.scale != 1:
-                values = values * term.scale
-        if term.history > 1 or term.delay[1]:
-            values = self._remembered(where, values, term.history)
-            return values if term.history > 1 else values[:, 0]
+        values = observing.processed(self, where, term, values)
+        self._sizes[where] = values.size // self.num_envs
         return values
 
-    def _noise(self, where: str, term: ObservationTermCfg, shape: tuple[int, ...]) -> Array:
-        self._next_draw = _stream(f"{where}/noise")
-        if term.noise_type == "uniform":
-            return self._uniform(None, -term.noise, term.noise, shape, draws.coarse_uniform)
-        size, turn = (self._uniform(None, 0, 1, shape, draws.coarse_uniform) for _ in range(2))  # Box and Muller
-        return term.noise * self.xp.sqrt(-2 * self.xp.log(size)) * self.xp.cos(2 * math.pi * turn)
-
-    def _remembered(self, where: str, values: Array, history: int) -> Array:
-        """Return [B, history, ...] from a ring that the episode's step indexes, so a second call changes nothing."""
-        xp, latest = self.xp, self._terms[where].delay[1]  # type: ignore[attr-defined]
-        ring = self.buffer(f"{where}/ring", (history + latest, *values.shape[1:]), values.dtype)
-        envs, steps = xp.arange(self.num_envs), self.episode_steps
-        ring[envs, steps % ring.shape[1]] = values
-        if latest:
-            steps = steps - self.buffer(f"{where}/delay", dtype=np.int64)
-        return ring[envs[:, None], xp.maximum(steps[:, None] + xp.arange(1 - history, 1), 0) % ring.shape[1]]
-
-    def _joined(self, group: str, parts: dict[str, Array]) -> Array:
-        sizes = {name: math.prod(values.shape[1:]) for name, values in parts.items()}
-        if self._is_rehearsal:
-            self._layout[group] = [
-                self._description(f"observations.{group}.{name}") | {"size": size} for name, size in sizes.items()
-            ]
-        for name, values in parts.items():
-            if values.dtype == np.uint8:
-                if len(parts) > 1:
-                    raise PhysXValueError(f"observations.{group}.{name} is an image, so it needs a group to itself")
-                return values
-        # CuPy would upload a table of pointers to join more than eight arrays.
-        joined, start = self.xp.empty((self.num_envs, sum(sizes.values())), np.float32), 0
-        for name, values in parts.items():
-            joined[:, start : start + sizes[name]] = values.reshape(self.num_envs, -1)
-            start += sizes[name]
-        return joined
-
-    def _description(self, where: str) -> dict[str, Any]:
-        term = self._terms[where]
-        params = _parameters(term)
+    def _description(self, where: str, size: int) -> dict[str, Any]:
+        term, params = self._terms[where], _parameters(self._terms[where])
         facts = {"name": where.rpartition(".")[2], "func": getattr(term.func, "__name__", type(term.func).__name__)}
         facts |= {name: getattr(term, name) for name in ("range", "clip", "scale", "history") if hasattr(term, name)}
-        is_ours = (getattr(term.func, "__module__", None) or "").startswith("ovphysx.")
-        if is_ours and "joints" in params:
+        if _is_ours(term) and "joints" in params:
             joints = self.scene.joints(params["joints"])
-            gains = {name: joints.declared[name].tolist() for name in ("stiffness", "damping")}
-            return (
-                facts
-                | {"params": params, "joints": joints.names, "default": joints.declared["position"].tolist()}
-                | gains
-            )
-        return facts | {"params": params}
+            facts |= {"joints": joints.names, "default": joints.declared["position"].tolist()}
+            facts |= {name: joints.declared[name].tolist() for name in ("stiffness", "damping")}
+        return facts | {"params": params, "size": size}
 
 
-@cache
-def _stream(name: str) -> int:
-    """Where the counters of its draws start."""
-    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2
+def _is_ours(term: TermCfg) -> bool:
+    return (getattr(term.func, "__module__", None) or "").startswith(OUR_TERMS)
 
 
 def _parameters(term: TermCfg) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from ovphysx import files
 from ovphysx.extras import require
-from ovphysx.lab.tasks.cfg import SceneItem, TaskCfg
-from ovphysx.lab.tasks.conforming import as_mapping, conformed, conformed_call, named
+from ovphysx.lab.tasks.cfg import SceneItem, TaskCfg, TermCfg
+from ovphysx.lab.tasks.conforming import as_mapping, conformed, conformed_call, named, suggestion
 from ovphysx.lab.tasks.env import ManagedEnv
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
 
@@ -35,14 +35,23 @@ def read_task(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise PhysXValueError(f"a task's file may have {_MOST_BYTES:,} bytes")
         if not isinstance(tree := parsed(data), dict):
             raise PhysXValueError("it must hold a mapping, with keys such as `extends`, `scene` and `rewards`")
-        found: dict[str, Any] = _with_absolute_paths(tree, Path(name).parent)
+        found: dict[str, Any] = with_absolute_paths(tree, Path(name).parent)
         return found
 
 
 def parsed(text: str | bytes) -> Any:
     yaml = require("ruamel.yaml", "lab", "YAML")
+
+    def construct_null(_: Any, node: Any) -> None:
+        if not node.value:  # such as a key whose lines are all commented out, which null would remove
+            cause = "the key here or just above has no value: give it one, leave it out, or write null to remove what it names"
+            raise yaml.constructor.ConstructorError(problem=cause, problem_mark=node.start_mark)
+
+    reader = yaml.YAML(typ="safe", pure=True)
+    reader.Constructor = type("Constructor", (yaml.SafeConstructor,), {})
+    reader.Constructor.add_constructor("tag:yaml.org,2002:null", construct_null)
     try:
-        tree = yaml.YAML(typ="safe", pure=True).load(text)
+        tree = reader.load(text)
     except yaml.error.MarkedYAMLError as error:
         raise PhysXValueError(f"line {error.problem_mark.line + 1}: {files.one_line(error.problem)}") from None
     except (yaml.YAMLError, RecursionError, ValueError, TypeError) as error:
@@ -67,7 +76,9 @@ def task_of(tree: Mapping[str, Any], arguments: Mapping[str, Any], name: str) ->
     with named(name):
         given = conformed(changes.pop("with", None) or {}, Mapping[str, Any], "with") | dict(arguments)
         if (parent := changes.pop("extends", None)) is not None:
-            kind = entry_of(task_id(conformed(parent, str, "extends")))
+            if conformed(parent, str, "extends").lower().endswith((".yaml", ".yml")):
+                raise PhysXValueError(f"extends must name a registered task, not the file {parent}")
+            kind = entry_of(task_id(parent))
             if not (isinstance(kind, type) and issubclass(kind, ManagedEnv)):
                 raise PhysXValueError(f"extends: {parent} is not made of terms")
             base = as_mapping(kind.make_cfg(**conformed_call(kind.make_cfg, given, "with")))
@@ -119,12 +130,15 @@ def _merged(base: Any, changes: Any, where: str) -> Any:
         base = as_mapping(base) | {"type": type(base).__name__}
     if not isinstance(base, Mapping) or changes.get("type", base.get("type")) != base.get("type"):
         return changes
-    merged = {key: value for key, value in base.items() if not (key == "params" and "func" in changes)}
+    merged, old = dict(base), base.get("func")
+    if callable(old) and changes.get("func", old) not in (old, old.__name__, f"{old.__module__}:{old.__name__}"):
+        del merged["params"]
     for key, value in changes.items():
+        is_change = isinstance(value, Mapping) and not {"func", "type"} & value.keys()
+        if is_change and key not in base and any(isinstance(it, TermCfg) for it in base.values()):
+            raise PhysXValueError(f"{where}{key} is a new term, so it needs a func: {suggestion(key, list(base))}")
         if value is not None or is_config:
             merged[key] = _merged(merged.get(key), value, f"{where}{key}.")
-        elif key in merged and not where:  # more likely, all its lines were commented out
-            raise PhysXValueError(f"{key} is empty: leave it out to keep it, or set each of its parts to null")
         elif key in merged:
             del merged[key]
         else:
@@ -132,16 +146,11 @@ def _merged(base: Any, changes: Any, where: str) -> Any:
     return merged
 
 
-def _with_absolute_paths(tree: Any, folder: Path) -> Any:
+def with_absolute_paths(tree: Any, folder: Path) -> Any:
     if isinstance(tree, list):
-        return [_with_absolute_paths(item, folder) for item in tree]
+        return [with_absolute_paths(item, folder) for item in tree]
     if not isinstance(tree, dict):
         return tree
-    return {
-        key: os.path.abspath(folder / os.path.expanduser(value))
-        if key in _PATHS and isinstance(value, str)
-        else value
-        if key == "params"
-        else _with_absolute_paths(value, folder)
-        for key, value in tree.items()
-    }
+    paths = {key: it for key, it in tree.items() if key in _PATHS and isinstance(it, str)}
+    rest = {key: it if key == "params" else with_absolute_paths(it, folder) for key, it in tree.items()}
+    return rest | {key: os.path.abspath(folder / os.path.expanduser(it)) for key, it in paths.items()}

@@ -34,6 +34,7 @@ class Scene:
         self._declared, self._frames, self._arenas = registry, frames, registry.arenas
         self._kept: dict[Hashable, Any] = {}
         self._read: dict[Hashable, Any] = {}
+        self._stamp = -1, -1
         self.sought: object = None  # the names of a lookup that failed
 
     def joints(self, names: Names) -> "Joints":
@@ -86,16 +87,25 @@ class Scene:
 
     def once(self, key: Hashable, read: Callable[[], _Kept]) -> _Kept:
         """Likewise, but only until the state changes."""
+        self._forget_if_changed()
         if key not in self._read:
-            if isinstance(values := read(), np.ndarray):
+            with self._arenas.active():
+                values = read()
+            if isinstance(values, np.ndarray):
                 values.flags.writeable = False
+            self._forget_if_changed()  # a read accepts the writes before it
             self._read[key] = values
         kept: _Kept = self._read[key]
         return kept
 
     def refresh(self) -> None:
-        """Forget what was read. The environment calls this after the physics, and after each term that may write."""
+        """Forget what was read. Only a write through a live view needs this: steps, resets and setters are noticed."""
         self._read.clear()
+
+    def _forget_if_changed(self) -> None:
+        engine = self._arenas.internals.engine()
+        if (stamp := (engine.version, engine.writes)) != self._stamp:
+            self._read, self._stamp = {}, stamp
 
     @contextmanager
     def seeking(self, names: object) -> Iterator[None]:

@@ -20,7 +20,7 @@ def terrain_levels(
     walked = length((rows.take(env.scene.body(body).position) - tile_origins(env, rows, terrain))[:, :2])
     asked = length(rows.take(command_of(env, command, 3))[:, :2]) * (env.max_episode_steps * env.step_dt)
     is_promoted = walked > shape.tile_size / 2
-    change = xp.where(is_promoted, 1, -(walked < asked / 2).astype(xp.int64)) * (rows.take(env.episode_steps) > 0)
+    change = xp.where(is_promoted, 1, -(walked < asked / 2).astype(xp.int64))
     levels = xp.maximum(chosen[:, 0] + change, 0)
     chosen[:, 0] = xp.where(levels < shape.levels, levels, rows.integers(0, shape.levels - 1))
     rows.put(tiles(env), chosen)

@@ -113,6 +113,10 @@ def randomize_armature(env: ManagedEnv, rows: Subset, factors: Factors, joints: 
     env.randomize(rows, own.asset, "armature", factors, own.columns)
 
 
+for _term in (randomize_mass, randomize_center_of_mass, randomize_friction, randomize_gains, randomize_armature):
+    vars(_term).update(draws_properties=True)  # a `randomization` replaces these in a built-in task
+
+
 def choose_tile(env: ManagedEnv, rows: Subset, terrain: str = "ground", hardest: int | None = None) -> None:
     """Draw a column of a generated terrain, and a level up to `hardest`. Put it before the `reset_pose`."""
     shape = env.scene.terrain(terrain)[1]

@@ -10,7 +10,7 @@ from ovphysx.lab.tasks.scene import Names
 from ovphysx.lab.terms import metrics
 from ovphysx.lab.terms.maths import length, squared_length, total
 from ovphysx.lab.terms.metrics import is_held, is_near, is_turned
-from ovphysx.lab.terms.observations import command_of
+from ovphysx.lab.terms.observations import command_of, rotation_to_command
 
 __all__ = [
     "action_rate",
@@ -33,6 +33,7 @@ __all__ = [
     "joint_velocity",
     "lift",
     "roll_pitch_rate",
+    "rotation_progress",
     "speed",
     "terminated",
     "tilt",
@@ -44,6 +45,7 @@ __all__ = [
 ]
 
 _LEAST_COMMAND = 0.1  # m/s and rad/s: below it, a robot is to stand
+_LEAST_SINE = 0.05  # of half the angle: at the goal itself there is no way towards it
 _TOUCH = 1.0  # N
 
 
@@ -113,6 +115,13 @@ def track_position(env: ManagedEnv, body: str, command: str, width: Positive = 0
 def track_rotation(env: ManagedEnv, body: str, command: str, width: Positive = 0.5) -> Array:
     """width / (width + angle) from a commanded orientation."""
     return width / (width + metrics.rotation_error(env, body, command))
+
+
+def rotation_progress(env: ManagedEnv, body: str, command: str, most: Positive = 3.0) -> Array:
+    """The rad/s, up to ± `most`, at which a body is turning towards a commanded orientation."""
+    way = rotation_to_command(env, body, command)[:, :3]
+    rate = total(env.scene.body(body).velocity[:, 3:] * way) / (length(way) + _LEAST_SINE)
+    return env.xp.clip(rate, -most, most)
 
 
 def speed(env: ManagedEnv, body: str = "robot") -> Array:

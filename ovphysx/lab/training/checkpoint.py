@@ -36,6 +36,7 @@ class Checkpoint:
     steps: int = 0
     seconds: float = 0.0
     goal: Mapping[str, float] = field(default_factory=dict)  # the "steps" or the "seconds" that the run ends at
+    fingerprint: str = ""  # of the task that `env` is from
     learnt: Arrays = field(default_factory=dict)
     progress: Arrays = field(default_factory=dict)
     env: Arrays = field(default_factory=dict)  # from `capture`, if the environment has that
@@ -49,7 +50,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        kinds = {"task": str, "metadata": dict, "goal": dict, "seconds": float}
+        kinds = {"task": str, "fingerprint": str, "metadata": dict, "goal": dict, "seconds": float}
         kinds |= dict.fromkeys(("seed", "envs", "updates", "steps"), int)
         with archive.opened(path, "checkpoint", VERSION) as file:
             header = read_json(file, "header", ppo=dict, arrays=dict, **kinds)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from ovphysx.lab.tasks.cfg import OUR_TERMS, TaskCfg
 from ovphysx.lab.tasks.conforming import conformed, conformed_call
 from ovphysx.lab.tasks.env import OPTIONS, ManagedEnv
 from ovphysx.lab.training.cfg import PpoCfg
-from ovphysx.tensors.errors import PhysXError, PhysXValueError
+from ovphysx.tensors.errors import PhysXError, PhysXValueError, warn
 
 
 class Recipe(NamedTuple):
@@ -32,8 +32,8 @@ class Recipe(NamedTuple):
         module, _, name = text.rpartition(":")
         try:
             import_module(module or "ovphysx.lab")
-        except (ImportError, TypeError) as error:
-            raise PhysXError(f"cannot import {module}: {error}") from None
+        except Exception as error:  # whatever the user's module raises
+            raise PhysXError(f"cannot import {module}: {type(error).__name__}: {error}") from error
         return cls(files.task_id(name), arguments)
 
     @classmethod
@@ -78,6 +78,17 @@ class Recipe(NamedTuple):
         else:
             conformed_call(entry.__init__, gymnasium.spec(self.name).kwargs | arguments, "", 1)
         return gymnasium.make_vec(self.name, envs or entry.ppo.envs, **arguments, **options)
+
+
+def plain_arguments(metadata: Mapping[str, Any], replaced: Collection[str]) -> dict[str, Any]:
+    """The arguments that a run had, without those that would import a function."""
+    kept = {}
+    for name, value in conformed(metadata.get("arguments", {}), Mapping[str, Any], "arguments").items():
+        if not (foreign := next(_foreign_terms({name: value}), None)):
+            kept[name] = value
+        elif name not in replaced:
+            warn(f"the {name} that it was trained with names the function {foreign}, so the task's own is used")
+    return kept
 
 
 def _foreign_terms(tree: Any) -> Iterator[str]:

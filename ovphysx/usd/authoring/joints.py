@@ -22,17 +22,19 @@ _SETTINGS = {
 _TURNS, _SLIDES = ("rotX", "rotY", "rotZ"), ("transX", "transY", "transZ")
 
 
-def joints_of(part: Part) -> dict[str, bool]:
-    """Returns whether each joint can move, by its path."""
-    return {str(prim.GetPath()): bool(_free_axes(prim)) for prim in part.prims(UsdPhysics.Joint)}
+def joints_of(part: Part) -> dict[str, int]:
+    """Returns along how many axes each joint can move, by its path."""
+    return {str(prim.GetPath()): len(_free_axes(prim)) for prim in part.prims(UsdPhysics.Joint)}
 
 
-def set_on_joints(part: Part, setting: str, by_path: Mapping[str, float]) -> None:
-    """Sets a value, in radians or metres, on every free axis of each joint."""
+def set_on_joints(part: Part, setting: str, by_axis: Mapping[tuple[str, int], float]) -> None:
+    """Sets values, in radians or metres, by the path of a joint and the number of one of its free axes."""
     names, power = _SETTINGS[setting]
-    for joint in part.prims(lambda prim: prim.IsA(UsdPhysics.Joint) and str(prim.GetPath()) in by_path):
-        for axis in _free_axes(joint):
-            value = by_path[str(joint.GetPath())] * (math.degrees(1) ** power if axis in ("angular", *_TURNS) else 1.0)
+    for joint in part.prims(UsdPhysics.Joint) if by_axis else ():
+        for number, axis in enumerate(_free_axes(joint)):
+            if (key := (str(joint.GetPath()), number)) not in by_axis:
+                continue
+            value = by_axis[key] * (math.degrees(1) ** power if axis in ("angular", *_TURNS) else 1.0)
             if any(name.startswith("drive") for name in names):
                 drive = UsdPhysics.DriveAPI.Apply(joint, axis)
                 if setting in ("stiffness", "damping"):  # an acceleration drive would scale the gain by an inertia

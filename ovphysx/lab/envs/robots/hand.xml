@@ -3,14 +3,14 @@
   <default>
     <!-- Its shapes touch other things, but not each other. -->
     <geom type="capsule" size="0.011" mass="0.03" rgba="0.85 0.85 0.9 1" friction="1" contype="1" conaffinity="0"/>
-    <joint axis="0 -1 0" range="-10 100" armature="0.001"/>
+    <joint axis="0 -1 0" range="-10 120" armature="0.001"/>
     <position kp="3" kv="0.1" forcerange="-0.7 0.7"/>
   </default>
   <worldbody>
     <body name="palm" pos="0 0 0.3">
       <geom type="box" size="0.05 0.055 0.012" mass="0.4"/>
       <body name="index_knuckle" pos="0.05 0.035 0" euler="0 0 10">
-        <joint name="index_spread" axis="0 0 1" range="-30 30"/>
+        <joint name="index_spread" axis="1 0 0" range="-40 40"/>
         <geom type="sphere" size="0.012" mass="0.02"/>
         <body name="index_proximal">
           <joint name="index_base" range="-15 100"/>
@@ -26,7 +26,7 @@
         </body>
       </body>
       <body name="middle_knuckle" pos="0.05 0 0" euler="0 0 0">
-        <joint name="middle_spread" axis="0 0 1" range="-30 30"/>
+        <joint name="middle_spread" axis="1 0 0" range="-40 40"/>
         <geom type="sphere" size="0.012" mass="0.02"/>
         <body name="middle_proximal">
           <joint name="middle_base" range="-15 100"/>
@@ -42,7 +42,7 @@
         </body>
       </body>
       <body name="ring_knuckle" pos="0.05 -0.035 0" euler="0 0 -10">
-        <joint name="ring_spread" axis="0 0 1" range="-30 30"/>
+        <joint name="ring_spread" axis="1 0 0" range="-40 40"/>
         <geom type="sphere" size="0.012" mass="0.02"/>
         <body name="ring_proximal">
           <joint name="ring_base" range="-15 100"/>
@@ -58,7 +58,7 @@
         </body>
       </body>
       <body name="thumb_knuckle" pos="-0.05 0 0" euler="0 0 180">
-        <joint name="thumb_spread" axis="0 0 1" range="-30 30"/>
+        <joint name="thumb_spread" axis="1 0 0" range="-40 40"/>
         <geom type="sphere" size="0.012" mass="0.02"/>
         <body name="thumb_proximal">
           <joint name="thumb_base" range="-15 100"/>
