@@ -134,8 +134,20 @@ def test_a_joint_of_several_axes_gets_a_stance_and_gains_for_each():
     env = make("Velocity", robot=stage, randomize=False)
     env.reset(seed=0)
     rest(env, 50)
-    assert sorted(abs(env.scene.joints("robot/front_left_hip:.").default)) == pytest.approx([0, 0.8], abs=0.12)
+    hip = env.scene.joints("robot/front_left_hip:.")
+    assert hip.default[1] == pytest.approx(0.8, abs=0.12) != hip.default[0]
+    assert hip.declared["stiffness"].all() and hip.position[0] == pytest.approx(hip.default, abs=0.15)
     assert feet_of(env).in_contact(1.0).all()
+
+
+def test_a_root_whose_own_z_is_not_up_is_observed_in_level_axes(tmp_path):
+    turned = '<body name="root" pos="0 0 0.43" euler="90 0 0"><freejoint/><geom size="0.01"/><body euler="-90 0 0">'
+    text = QUADRUPED.read_text().replace("<freejoint/>", "").replace('<body name="trunk" pos="0 0 0.43">', turned)
+    env = make(
+        "Velocity", robot=written(tmp_path, text.replace("</worldbody>", "</body></worldbody>")), randomize=False
+    )
+    env.reset(seed=0)
+    assert rest(env, 30)[0]["policy"][0, 6:9] == pytest.approx([0, 0, -1], abs=0.15)
 
 
 def test_on_generated_terrain_robots_start_on_their_platforms_and_scan_its_heights():

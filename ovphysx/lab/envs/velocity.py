@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ovphysx.geometry import poses
 from ovphysx.lab.anatomy.legs import Legs, find_legs
 from ovphysx.lab.anatomy.skeleton import Skeleton, selectors
 from ovphysx.lab.cfg import JointDriveCfg, RobotCfg, TerrainCfg
@@ -18,6 +19,7 @@ from ovphysx.lab.tasks.cfg import (
     CommandTermCfg,
     CurriculumTermCfg,
     EventTermCfg,
+    FrameCfg,
     MetricTermCfg,
     ObservationTermCfg,
     RewardTermCfg,
@@ -33,6 +35,7 @@ __all__ = ["Velocity"]
 
 _USUAL_LEG = 0.3  # m from a hip to the ground, for which the terrain and the noise are sized
 _CLEARANCE = 0.05  # of a leg's length, under the feet at a reset
+_UPRIGHT = 0.9  # the cosine of a tilt
 _GRAVITY = 9.81
 _DAMPING_TIME = 0.025  # s: a drive's damping over its stiffness, where the file has none
 
@@ -93,6 +96,7 @@ class Velocity(ManagedEnv):
         return TaskCfg(
             scene=scene,
             ground_plane=not is_rough,
+            frames=_level_frame(skeleton),
             actions={"joints": ActionTermCfg(actions.joint_position, {"joints": joints, "scale": 0.4}, range=(-4, 4))},
             observations={
                 "policy": seen if randomize else exact,
@@ -123,6 +127,15 @@ class Velocity(ManagedEnv):
                 threads=2,
             ),
         )
+
+
+def _level_frame(skeleton: Skeleton) -> dict[str, FrameCfg]:
+    """If the root's own Z is not up as it stands, the terms get a frame on it that has the arena's axes then."""
+    back = poses.conjugate(skeleton.tree.base_pose[3:])
+    if poses.rotate(back, np.eye(3)[2])[2] > _UPRIGHT:
+        return {}
+    x, y, z, w = np.round(back, 6).tolist()
+    return {"robot": FrameCfg(parent="robot", offset_rot=(x, y, z, w))}
 
 
 def _holding_torque(skeleton: Skeleton, legs: Legs) -> float:

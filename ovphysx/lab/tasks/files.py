@@ -44,7 +44,7 @@ def parsed(text: str | bytes) -> Any:
 
     def construct_null(_: Any, node: Any) -> None:
         if not node.value:  # such as a key whose lines are all commented out, which null would remove
-            cause = "the key here or just above has no value: give it one, leave it out, or write null to remove what it names"
+            cause = "the key here or just above has no value: give it one, leave it out, or write null to remove it"
             raise yaml.constructor.ConstructorError(problem=cause, problem_mark=node.start_mark)
 
     reader = yaml.YAML(typ="safe", pure=True)
