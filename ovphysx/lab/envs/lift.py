@@ -117,6 +117,7 @@ class Lift(ManagedEnv):
                     rewards.alignment, {"body": "tool", "axis": poses.float3(arm.arm.approach)}, weight=0.3 * rate
                 ),
                 "grasp": RewardTermCfg(rewards.grasp, held | {"fingers": fingers}, weight=0.5 * rate),
+                "leaning": RewardTermCfg(rewards.net_contact_force, {"links": fingers}, weight=-0.2 * rate),
                 "lift": RewardTermCfg(rewards.lift, held | {"side": side, "height": 1.25 * top}, weight=4 * rate),
                 "held": RewardTermCfg(rewards.is_held, held | {"height": top}, weight=rate),
                 "action_size": RewardTermCfg(rewards.action_size, weight=-0.01 * rate),

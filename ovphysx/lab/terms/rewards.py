@@ -32,6 +32,7 @@ __all__ = [
     "joint_limits",
     "joint_velocity",
     "lift",
+    "net_contact_force",
     "roll_pitch_rate",
     "rotation_progress",
     "speed",
@@ -46,6 +47,7 @@ __all__ = [
 
 _LEAST_COMMAND = 0.1  # m/s and rad/s: below it, a robot is to stand
 _LEAST_SINE = 0.05  # of half the angle: at the goal itself there is no way towards it
+_OPPOSITE = 0.8  # the cosine within which two forces are a pinch, and not a finger that leans on something
 _TOUCH = 1.0  # N
 
 
@@ -188,8 +190,15 @@ def alignment(env: ManagedEnv, body: str, axis: Vector, direction: Vector = (0.0
 def grasp(env: ManagedEnv, body: str, hand: str, fingers: Names, within: Positive = 0.03) -> Array:
     """1 if a body is near the hand, and the first finger is pressed the other way than the rest, as in a pinch."""
     forces = env.scene.links(fingers).contact_force
-    opposition = -total(forces[:, 0] * total(forces[:, 1:].transpose(0, 2, 1)))
-    return (opposition > _TOUCH**2) & (metrics.distance(env, hand, body) < within)
+    first, rest = forces[:, 0], total(forces[:, 1:].transpose(0, 2, 1))
+    least = env.xp.maximum(_OPPOSITE * length(first) * length(rest), _TOUCH**2)
+    return (-total(first * rest) > least) & (metrics.distance(env, hand, body) < within)
+
+
+def net_contact_force(env: ManagedEnv, links: Names, most: Positive = 50.0) -> Array:
+    """The length of the sum of the normal forces on links, over `most` newtons and up to 1. A pinch has none."""
+    net = total(env.scene.links(links).contact_force.transpose(0, 2, 1))
+    return env.xp.minimum(length(net) / most, 1)
 
 
 def lift(
