@@ -119,7 +119,9 @@ class Lift(ManagedEnv):
                 "grasp": RewardTermCfg(rewards.grasp, held | {"fingers": fingers}, weight=0.5 * rate),
                 "leaning": RewardTermCfg(rewards.net_contact_force, {"links": fingers}, weight=-0.2 * rate),
                 "lift": RewardTermCfg(rewards.lift, held | {"side": side, "height": 1.25 * top}, weight=4 * rate),
+                "steady": RewardTermCfg(rewards.steadiness, held | {"height": top}, weight=2 * rate),
                 "held": RewardTermCfg(rewards.is_held, held | {"height": top}, weight=rate),
+                "action_rate": RewardTermCfg(rewards.action_rate, weight=-0.02 * rate),
                 "action_size": RewardTermCfg(rewards.action_size, weight=-0.01 * rate),
             },
             metrics={

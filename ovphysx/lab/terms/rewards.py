@@ -36,6 +36,7 @@ __all__ = [
     "roll_pitch_rate",
     "rotation_progress",
     "speed",
+    "steadiness",
     "terminated",
     "tilt",
     "track_position",
@@ -212,6 +213,14 @@ def lift(
     clearance = own.position[:, 2] - side / 2 * total(abs(own.axes[:, 2]))
     rise = env.xp.clip(clearance / height, 0, 1)
     return rise * (2 - rise) * (metrics.distance(env, hand, body) < within)
+
+
+def steadiness(
+    env: ManagedEnv, body: str, hand: str, height: float, width: Positive = 0.2, within: Positive = 0.03
+) -> Array:
+    """width / (width + speed), while a body is above `height` and near the hand."""
+    is_up = (metrics.height(env, body) > height) & (metrics.distance(env, hand, body) < within)
+    return is_up * (width / (width + speed(env, body)))
 
 
 def _bell(env: ManagedEnv, values: Array) -> Array:
