@@ -117,11 +117,15 @@ class Lift(ManagedEnv):
                     rewards.alignment, {"body": "tool", "axis": poses.float3(arm.arm.approach)}, weight=0.3 * rate
                 ),
                 "grasp": RewardTermCfg(rewards.grasp, held | {"fingers": fingers}, weight=0.5 * rate),
-                "leaning": RewardTermCfg(rewards.net_contact_force, {"links": fingers}, weight=-0.2 * rate),
+                "leaning": RewardTermCfg(rewards.net_contact_force, {"links": fingers}, weight=-0.1 * rate),
                 "lift": RewardTermCfg(rewards.lift, held | {"side": side, "height": 1.25 * top}, weight=4 * rate),
                 "steady": RewardTermCfg(rewards.steadiness, held | {"height": top}, weight=2 * rate),
                 "held": RewardTermCfg(rewards.is_held, held | {"height": top}, weight=rate),
-                "action_rate": RewardTermCfg(rewards.action_rate, weight=-0.02 * rate),
+                # Actions add up, so without a pose to return to, the arm would drift until it dropped the cube. A
+                # penalty from the start would do that too, but then it never tries to grasp.
+                "carrying": RewardTermCfg(
+                    rewards.carrying, held | {"height": top, "joints": arm.joints}, weight=2 * rate
+                ),
                 "action_size": RewardTermCfg(rewards.action_size, weight=-0.01 * rate),
             },
             metrics={
@@ -129,12 +133,12 @@ class Lift(ManagedEnv):
                 "cube_height": MetricTermCfg(metrics.height, {"body": "cube"}),
                 "hand_distance": MetricTermCfg(metrics.distance, way),
             },
-            training_steps=7_000_000,
+            training_steps=10_000_000,
             ppo=PpoCfg(
                 hidden=(128, 128),
                 activation="elu",
                 envs=1024,
-                episode_steps=120,
+                episode_steps=150,
                 rollout=16,
                 mini_batches=8,
                 discount=0.97,

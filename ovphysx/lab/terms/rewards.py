@@ -18,6 +18,7 @@ __all__ = [
     "alignment",
     "alive",
     "approach",
+    "carrying",
     "contacts",
     "feet_air_time",
     "feet_slip",
@@ -219,8 +220,18 @@ def steadiness(
     env: ManagedEnv, body: str, hand: str, height: float, width: Positive = 0.2, within: Positive = 0.03
 ) -> Array:
     """width / (width + speed), while a body is above `height` and near the hand."""
-    is_up = (metrics.height(env, body) > height) & (metrics.distance(env, hand, body) < within)
-    return is_up * (width / (width + speed(env, body)))
+    return _is_up(env, body, hand, height, within) * (width / (width + speed(env, body)))
+
+
+def carrying(
+    env: ManagedEnv, body: str, hand: str, height: float, joints: Names = "robot", within: Positive = 0.03
+) -> Array:
+    """1 / (1 + `joint_deviation`), while a body is above `height` and near the hand."""
+    return _is_up(env, body, hand, height, within) / (1 + joint_deviation(env, joints))
+
+
+def _is_up(env: ManagedEnv, body: str, hand: str, height: float, within: float) -> Array:
+    return (metrics.height(env, body) > height) & (metrics.distance(env, hand, body) < within)
 
 
 def _bell(env: ManagedEnv, values: Array) -> Array:
