@@ -134,7 +134,7 @@ def _level_frame(skeleton: Skeleton) -> dict[str, FrameCfg]:
     back = poses.conjugate(skeleton.tree.base_pose[3:])
     if poses.rotate(back, np.eye(3)[2])[2] > _UPRIGHT:
         return {}
-    x, y, z, w = np.round(back, 6).tolist()
+    x, y, z, w = (round(float(part), 6) for part in back)
     return {"robot": FrameCfg(parent="robot", offset_rot=(x, y, z, w))}
 
 
