@@ -208,9 +208,10 @@ def test_each_property_is_drawn_about_its_declared_value_and_robots_are_pushed()
 def steer(env, chain, target, grip, steps):
     """Takes `Lift`'s arm to a pose, in a straight line of its joints."""
     goal = chain.inverse(target).qpos
-    for _ in range(steps):
+    for step in range(steps):
         turns = (goal - env.robot.get_qpos("arm")) / env.joint_step
-        turns /= np.maximum(1, abs(turns).max(axis=1, keepdims=True))
+        speed = min((step + 1) / 8, 1)  # a long arm that starts at full speed jerks a heavy cube out of its fingers
+        turns /= np.maximum(1, abs(turns).max(axis=1, keepdims=True) / speed)
         info = env.step(np.c_[turns, np.full(env.num_envs, grip)])[4]
     return info
 
