@@ -94,6 +94,8 @@ class _Shown(str):
 
 def _shown(value: Any) -> _Shown:
     """Without addresses, and without the fields of a default that is itself all defaults."""
+    if isinstance(value, Path):  # where the package is installed is no part of it
+        return _Shown(f"<{value.name}>")
     if isinstance(value, enum.Enum):
         return _Shown(f"{type(value).__name__}.{value.name}")
     if dataclasses.is_dataclass(value) and not isinstance(value, type) and value == type(value)():
