@@ -34,7 +34,7 @@ def runner(env, critic):
         "num_steps_per_env": 32,
         "save_interval": 100,
         "obs_groups": {"actor": ["policy"], "critic": [critic]},
-        "algorithm": {"class_name": "PPO", "learning_rate": 3e-3},
+        "algorithm": {"class_name": "PPO", "learning_rate": 1e-3, "gamma": 0.98, "entropy_coef": 0.0},
         "actor": network | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 0.5}},
         "critic": dict(network),
     }
@@ -59,7 +59,7 @@ def test_rsl_rl_learns_to_balance_the_pole():
         return learner.get_inference_policy()(TensorDict({"policy": observations}, [32])).detach()
 
     assert steps_upright(policy) < 70
-    learner.learn(25, init_at_random_ep_len=True)
+    learner.learn(80, init_at_random_ep_len=True)
     assert steps_upright(policy) > 150
 
 
