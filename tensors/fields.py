@@ -211,3 +211,9 @@ FIELDS = (
     Field("trap", "shape", j.TRAP, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("robot_word", "robot_word", "float", SCRATCH, BLOCK),  # lane-major
 )
+
+# For a solver that includes kernels/mechanisms/actuation.cuh.
+ACTUATION_FIELDS = (
+    Field("actuator_step", "actuator", "float", SCRATCH, 5),
+    Field("row_impulse", "row_slot", "float", SCRATCH),
+)

@@ -6,6 +6,7 @@ PAIR_KINDS = 10
 
 POSE = record("Pose", position="Vec3", rotation="Quat")
 TWIST = record("Twist", linear="Vec3", angular="Vec3")
+RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")  # along the world's axes
 FORCE = record("Force", force="Vec3")
 WRENCH = record("Wrench", force="Vec3", torque="Vec3", point="Vec3")
 MATERIAL = record("Material", static_friction="float", dynamic_friction="float", restitution="float")
@@ -22,6 +23,7 @@ SCENE = record(
     bounds_stride="int",
     mesh_bounds_stride="int",
     history_words="int",  # of the solver's ContactHistory
+    has_free_links="int",  # the solver moves links as bodies of their own: see kernels/maximal
     has_separating_axes="int",
     dof_slots="int",  # columns of the per-DOF tensors
     measure_rows="int",  # the matrix that each articulation has in `measured`

@@ -183,6 +183,15 @@ STAGE void pose_edited_robots(const Fields& f, const Tile& tile, Batch slots) {
   if (any(stale)) pose_links(f, robots, stale);
 }
 
+// In maximal coordinates, the gaps in a robot's joints are part of its state until something is written to it.
+DEVICE Mask keeps_gaps(const Fields& f, const Robots& robots) {
+  Mask keeps = robots.occupied && gather(f.robot_dt, robots.head.robot.get()) > 0.0f;
+  for (int i = 0; i < robots.count; ++i) {
+    if (robots.has_link(i)) keeps = keeps && !has(gather(f.body_flags, robots.body(i)), BodyFlag::EDITED);
+  }
+  return keeps;
+}
+
 // Updates the links of the robots that are being reset, or of all robots when the buffers are new.
 template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, Batch slots) {
   const Robots robots = robots_at(f, tile, slots.first);
@@ -195,7 +204,11 @@ template <bool ALL> DEVICE void pose_chosen(const Fields& f, const Tile& tile, B
     load_robots(f, robots), mount_bases(f, robots, carried, f.kinematic_start);
     scatter(f.kinematic_start, robots.head.root.get(), carried, robots.head.base.get());
   }
-  if (any(lanes)) pose_links(f, robots, lanes);
+  const Mask kept = ALL && f.scene->has_free_links ? keeps_gaps(f, robots) : Mask{};
+  if (any(kept))
+    publish_roots(f, robots.head.robot.get(), kept, gather(robots.bases(f), robots.head.root.get()),
+                  gather(f.world, robots.head.world.get()).origin);
+  if (any(lanes && !kept)) pose_links(f, robots, lanes && !kept);
 }
 
 STAGE void pose_all_robots(const Fields& f, const Tile& tile, Batch slots) { pose_chosen<true>(f, tile, slots); }

@@ -27,6 +27,12 @@ DEVICE Range robots_with_watched_delays(const Fields& f, const Tile& tile) {
 }
 }  // namespace over
 
+// The commands that act in this step.
+DEVICE DofCommandLanes commands_of(const Fields& f, Int slot) {
+  if (uses(f, Feature::DELAYS)) return gather(f.dof_command, slot);
+  return {gather(f.dof_position_target, slot), gather(f.dof_velocity_target, slot), gather(f.dof_actuation, slot)};
+}
+
 // Calls `visit(slot, history, command)` for each of a robot's degrees of freedom.
 template <class Visit> DEVICE void for_each_command(const Fields& f, int robot, Visit visit) {
   const uint64 first = uint64(robot) * f.scene->dof_slots;

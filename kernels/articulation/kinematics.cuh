@@ -205,16 +205,18 @@ DEVICE CompositeBody composite_of(const Robots& robots) {
   return whole;
 }
 
+DEVICE void publish_roots(const Fields& f, Int robot, Mask lanes, const BodyStateLanes& base, Vec3 world_origin) {
+  scatter(f.root_pose, robot, lanes, public_pose(base, world_origin));
+  scatter(f.root_velocity, robot, lanes, TwistLanes{base.linear, base.angular});
+}
+
 // Stores the base, and every link as it follows from that. The public buffers are left alone unless `seen`.
 SLOW_PATH void publish_links(const Fields& f, const Robots robots, Mask lanes, bool seen) {
   const RobotHead& head = robots.head;
   const BodyStateLanes base = head.base.get();
   const Vec3 world_origin = seen ? gather(f.world, head.world.get()).origin : zero3();
   const Vec3 start = base.residual + rotate(base.rotation, head.pivot.get());
-  if (seen) {
-    scatter(f.root_pose, head.robot.get(), lanes, public_pose(base, world_origin));
-    scatter(f.root_velocity, head.robot.get(), lanes, TwistLanes{base.linear, base.angular});
-  }
+  if (seen) publish_roots(f, head.robot.get(), lanes, base, world_origin);
   if (any(is_carried(robots))) scatter(f.kinematic_start, head.root.get(), lanes && is_carried(robots), base);
   if (robots.topology.floating)
     scatter(f.robot_momentum, head.robot.get(), lanes, composite_of(robots).momentum + zero6());

@@ -10,20 +10,23 @@
 
 DEVICE Mask is_carried(const Robots& robots) { return robots.occupied && robots.head.mount.get() >= 0; }
 
-// Puts the bases where they belong on bodies that have these states.
-SLOW_PATH void mount_bases(const Fields& f, const Robots robots, Mask lanes, const BodyState* states) {
-  RobotHead& head = robots.head;
-  const JointLanes mount = gather(f.joint, max_of(head.mount.get(), Int(0)));
+// Where bases belong on bodies that have these states.
+DEVICE BodyStateLanes mounted_base(const Fields& f, Int joint, Int world, const BodyState* states,
+                                   const Spatial& twist) {
+  const JointLanes mount = gather(f.joint, max_of(joint, Int(0)));
   const Int carrier = max_of(mount.body_a, Int(0));
   const BodyStateLanes state = gather(states, carrier);
   // A body that all worlds share is in the frame of world 0.
-  const Vec3 origin = gather(f.world, gather(f.body, carrier).world).origin - gather(f.world, head.world.get()).origin;
+  const Vec3 origin = gather(f.world, gather(f.body, carrier).world).origin - gather(f.world, world).origin;
   const auto position = exact_sum(state.position, state.residual + (origin + rotate(state.rotation, mount.position_a)));
-  const Spatial twist = robots.frames[0].twist.get();
-  const Quat rotation = state.rotation * mount.rotation_a;
-  head.base.set(lanes, without_negative_zero(
-                           BodyStateLanes{position.sum, position.error, rotation, twist.linear, twist.angular}));
-  robots.frames[0].rotation.set(lanes, rotation);
+  return without_negative_zero(
+      BodyStateLanes{position.sum, position.error, state.rotation * mount.rotation_a, twist.linear, twist.angular});
+}
+
+SLOW_PATH void mount_bases(const Fields& f, const Robots robots, Mask lanes, const BodyState* states) {
+  RobotHead& head = robots.head;
+  const BodyStateLanes base = mounted_base(f, head.mount.get(), head.world.get(), states, robots.frames[0].twist.get());
+  head.base.set(lanes, base), robots.frames[0].rotation.set(lanes, base.rotation);
 }
 
 SLOW_PATH void plan_base_motion(const Fields& f, const Tile& tile, const Robots robots) {

@@ -19,6 +19,18 @@ DEVICE Int previous_contacts(const Fields& f, Mask lanes, const PairLanes& pair)
   return any(lanes) ? select(lanes, load_lanes(found), Int(-1)) : Int(-1);
 }
 
+// Which of a manifold's points takes over from one of the last step.
+template <int N> DEVICE Int nearest_point(const Vec3 (&points)[N], const Mask (&used)[N], Vec3 old) {
+  Real nearest = INFINITE;
+  Int found = 0;
+  UNROLL for (int i = 0; N > 1 && i < N; ++i) {
+    const Real distance = length_squared(points[i] - old);
+    const Mask nearer = used[i] && distance < nearest;
+    nearest = select(nearer, distance, nearest), found = select(nearer, Int(i), found);
+  }
+  return found;
+}
+
 // A solver calls this for the pairs that it has solved, once it has read all that it needs of the last step's contacts.
 DEVICE void store_contacts(const Fields& f, const Tile& tile, Int pairs, Mask lanes, const ContactLanes& contact,
                            const ContactHistoryLanes& history) {

@@ -1,6 +1,7 @@
 // Contact laws: the settings of MuJoCo's geoms and pairs, and the rules by which two geoms mix them (MuJoCo's manual,
 // "Contact parameters"). Every other shape has the law in row 0, whose dimension is 0.
 #pragma once
+#include "core/impedance.cuh"
 #include "core/spatial.cuh"
 #include "collision/margins.cuh"
 #include "collision/materials.cuh"
@@ -120,4 +121,45 @@ DEVICE MixedLawLanes mixed_laws(const Fields& f, Mask lanes, Int a, Int b) {
   MixedLawLanes laws{};
   for_each_lane(lanes, lane_numbers(), [&](int i) { set_lane(laws, i, mixed_law(f, lane(a, i), lane(b, i))); });
   return laws;
+}
+
+DEVICE Real impedance_at(const MixedLawLanes& law, Real depth) {
+  return impedance_at(depth, law.near_impedance, law.far_impedance, law.width, law.midpoint, law.power);
+}
+
+// The inverse weight W of core/impedance.cuh, or a negative number for a link whose file does not give it. It follows a
+// mass that is written.
+DEVICE Real inverse_weight(const Fields& f, const Tile& tile, Int shape, Int node) {
+  const Int body = select(node < 0, Int(tile.first_body), tile.body_of(node));
+  const Real given = gather(f.contact_law, gather(f.softness, shape).law_row).inverse_weight;
+  const Real unknown = select(has(gather(f.body_flags, body), BodyFlag::LINK), Real(-INFINITE), Real(1.0f));
+  return select(node < 0, Real(0.0f), select(given > 0.0f, given, unknown) / gather(f.body, body).mass);
+}
+
+// R / W
+DEVICE Real yielding_at(const MixedLawLanes& law, Real impedance) {
+  return max_of(law.cone_scale * (1.0f - impedance) / impedance, Real(LEAST_IMPEDANCE));
+}
+
+// How the surface of a pair's shape a moves over that of b, at a point of their world.
+DEVICE TwistLanes belt_twist(const Fields& f, const Tile& tile, const PairLanes& pair, Mask lanes, const Basis& frame,
+                             Vec3 point) {
+  const Vec3 on_b = point + origin_of(f, tile, pair.shape_b, pair.world);
+  const TwistLanes belts = to_local(
+      frame, surface_twist(f, tile, pair.shape_a, lanes, point) - surface_twist(f, tile, pair.shape_b, lanes, on_b));
+  if (!uses(f, Feature::CONTACT_LAWS)) return belts;
+  const TwistLanes own =
+      own_surface_twist(f, tile, pair.shape_a, point) - own_surface_twist(f, tile, pair.shape_b, on_b);
+  return select(has_moving_surface(f, pair.shape_a) || has_moving_surface(f, pair.shape_b),
+                belts + to_local(frame, own), belts);
+}
+
+// The coefficients of friction against rolling, twice, and against spinning. `law` is read only if the scene has laws.
+DEVICE Vec3 rolling_friction_of(const Fields& f, const PairLanes& pair, const MixedLawLanes& law) {
+  if (uses(f, Feature::CONTACT_LAWS)) return {law.rolling_friction, law.rolling_friction, law.torsional_friction};
+  const SoftnessLanes a = gather(f.softness, pair.shape_a), b = gather(f.softness, pair.shape_b);
+  const Int mode_a = gather(f.surface, pair.shape_a).friction_mode,
+            mode_b = gather(f.surface, pair.shape_b).friction_mode;
+  const Real rolling = combine(a.rolling_friction, b.rolling_friction, mode_a, mode_b);
+  return {rolling, rolling, combine(a.torsional_friction, b.torsional_friction, mode_a, mode_b)};
 }

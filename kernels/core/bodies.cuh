@@ -1,6 +1,7 @@
 // Reading and publishing a body's state. A position is a compensated sum: `position` plus its rounding error
 // `residual`.
 #pragma once
+#include "core/angles.cuh"
 #include "core/tile.cuh"
 
 DEVICE PoseLanes public_pose(const BodyStateLanes& state, Vec3 origin) {
@@ -49,6 +50,31 @@ DEVICE BodyStateLanes state_at_start(const Fields& f, const Tile& tile, Int body
           select(kinematic, start.rotation, state.rotation), select(kinematic, rate * shift, state.linear),
           select(kinematic, rate * rotation_vector(Quat{turn.v, turn.w + 1.0f}), state.angular)};
 }
+
+// The same as `world` sees it, with the centre of mass taken from a point that is `near`.
+struct BodyAtStart {
+  Int flags;
+  Vec3 center, local_center;
+  Quat rotation;
+  TwistLanes twist;
+
+  DEVICE BodyAtStart(const Fields& f, const Tile& tile, Int world, Vec3 near, Int index)
+      : flags(gather(f.body_flags, index)) {
+    const BodyLanes body = gather(f.body, index);
+    const BodyStateLanes state = state_at_start(f, tile, index, flags, body.center);
+    center = (state.position - near) + (state.residual + rotate(state.rotation, body.center));
+    local_center = body.center, rotation = state.rotation, twist = {state.linear, state.angular};
+    // A body that all worlds share has already taken this step, in the frame of world 0.
+    const Mask shared = has(flags, BodyFlag::SHARED);
+    if (!any(shared)) return;
+    const TwistLanes way = gather(f.velocity, index);
+    const Real back = -tile.launch.dt;
+    const Vec3 origin = gather(f.world, body.world).origin - gather(f.world, world).origin;
+    center = select(shared, center + origin + back * way.linear, center);
+    rotation = select(shared, exact_turn(back * way.angular) * rotation, rotation);
+    twist = {select(shared, way.linear, twist.linear), select(shared, way.angular, twist.angular)};
+  }
+};
 
 struct ExternalLoad {
   Vec3 acceleration, torque;

@@ -150,6 +150,15 @@ template <class Action> DEVICE void for_each_lane(Mask mask, Int values, Action 
   for (unsigned left = bits(mask); left; left &= left - 1) action(lane(values, lowest_bit(left)));
 }
 
+// Calls `visit(value, lanes)` once for each value that the lanes have.
+template <class Visit> DEVICE void for_each_value(Mask mask, Int values, Visit visit) {
+  for (unsigned left = bits(mask); left;) {
+    const int value = lane(values, lowest_bit(left));
+    const Mask same = mask && values == value;
+    left &= ~bits(same), visit(value, same);
+  }
+}
+
 namespace over {
 DEVICE Range once(const Fields&, const Tile&) { return {0, 1}; }
 DEVICE Range worlds(const Fields&, const Tile& tile) { return {tile.first_world, tile.end_world}; }

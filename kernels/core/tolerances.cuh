@@ -4,10 +4,17 @@
 
 // Substeps.
 constexpr float MAX_SUBSTEP_RATE = 3840.0f;  // Hz
+constexpr float SUBSTEP_ROUNDING = 1.0e-3f;  // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
+
+// Free bodies.
+constexpr int GYROSCOPIC_ITERATIONS = 3;
+constexpr float MAX_GYROSCOPIC_TURN = 0.5f;  // rad a substep; a faster spin precesses too slowly, but stays stable
 
 // Contacts.
-constexpr float LEAST_CARRIED_TURN = 0.003f;  // rad in a step; below it, a chord is as good as its arc
-constexpr float CIRCLING_ERROR = 0.25f;       // of the centripetal acceleration
+constexpr float SLIDING_SPEED = 0.002f;         // m/s; from here on, dynamic friction replaces static
+constexpr float LEAST_INVERSE_MASS = 1.0e-15f;  // keeps a contact between locked bodies finite
+constexpr float LEAST_CARRIED_TURN = 0.003f;    // rad in a step; below it, a chord is as good as its arc
+constexpr float CIRCLING_ERROR = 0.25f;         // of the centripetal acceleration
 
 // Joints.
 constexpr float REDUNDANT = 1.0e-6f;          // of a row's inverse mass: a row that the others leave less is redundant
@@ -117,3 +124,4 @@ constexpr int POWER_BITS = 10;                 // after the point, of that power
 constexpr float MOST_ROW_DAMPING = 1.25f;  // a soft constraint's b h; with k h^2 <= 1, its explicit terms are stable
 constexpr float ADHESION_SLACK = 1.0e-4f;  // m beyond its reach, at which a contact still adheres
 constexpr int INSIDE_WRAP_BISECTIONS = 24;
+constexpr float SPRING_CAUTION = 4.0f;  // a spring is implicit by this times h^2 k / m: stable for 128 on one mass

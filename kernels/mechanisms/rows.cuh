@@ -7,14 +7,15 @@
 #include "core/impedance.cuh"
 #include "mechanisms/mechanism.cuh"
 
-struct RowLaw {
-  float impulse, damping, lower, upper;
-  float spring;       // h^2 k, of which a solver adds to the damping as much as stability needs
-  float other_share;  // of the other length, in the row's Jacobian
-  int is_per_weight;  // the impulse and the damping are yet to be divided by the row's inverse mass
+template <class R, class I> struct RowLawT {
+  R impulse, damping, lower, upper;
+  R spring;         // h^2 k, of which a solver adds to the damping as much as stability needs
+  R other_share;    // of the other length, in the row's Jacobian
+  I is_per_weight;  // the impulse and the damping are yet to be divided by the row's inverse mass
 
-  DEVICE bool acts() const { return lower < upper; }
+  DEVICE auto acts() const { return lower < upper; }
 };
+using RowLaw = RowLawT<float, int>;
 
 SLOW_PATH RowLaw soft_constraint(const MechanismRow& row, float error, float size, float speed, float h) {
   const SoftPull<float> pull = soft_pull(row, error, size, speed, h);
@@ -101,4 +102,12 @@ DEVICE RowLaw row_law(const Mechanism& m, const MechanismRow& row, float h) {
   RowLaw law = soft_constraint(row, 0.0f, 0.0f, m.length_state(row.length).speed, h);
   law.lower = -h * row.scale, law.upper = h * row.scale;
   return law;
+}
+
+// A spring is only as implicit as stability needs, because that damps: a soft one stays as lively as it was authored.
+template <class R, class I> DEVICE void weigh(RowLawT<R, I>& law, R inverse_mass) {
+  law.damping += law.spring * min_of(SPRING_CAUTION * law.spring * inverse_mass, R(1.0f));
+  const R mass = select(inverse_mass > LEAST_INVERSE_MASS, 1.0f / inverse_mass, R(0.0f));
+  const R scale = select(law.is_per_weight != 0, mass, R(1.0f));
+  law.impulse = scale * law.impulse, law.damping = scale * law.damping;
 }

@@ -39,6 +39,12 @@ DEVICE bool may_touch(const Fields& f, const Tile& tile) {
 }
 DEVICE bool is_busy(const Fields& f, const Tile& tile) { return counts_of(f, tile).busy; }
 
+// The fewest substeps that come at least at this rate, within the scene's bounds.
+DEVICE int substeps_at_rate(const Fields& f, const Tile& tile, float rate) {
+  const float wanted = ceilf(rate * tile.launch.dt - SUBSTEP_ROUNDING);
+  return int(clamp(wanted, float(f.scene->least_substeps), float(f.scene->most_substeps)));
+}
+
 // A world with more pairs than storage skips the step, unchanged.
 STAGE void check_capacity(const Fields& f, const Tile& tile, int world) {
   WorldStep& step = f.world_step[world];

@@ -29,15 +29,10 @@ DEVICE TwistLanes within_energy(const Motion& motion, const BodyStateLanes& star
 
 DEVICE BodyStateLanes moved_state(const Fields& f, Nodes nodes, const BodyStateLanes& start, const BodyLanes& body) {
   const Motion& motion = motion_at(f, nodes);
-  const Quat turn = motion.turn.get();
-  const Vec3 shift = motion.shift.get() - displacement(turn, rotate(start.rotation, body.center));
-  const auto position = exact_sum(start.position, start.residual + shift);
-  const Quat rotation = select(length_squared(turn.v) == 0.0f, start.rotation, normalized(turn * start.rotation));
   const TwistLanes solved = without_false_energy(motion, gather(velocities(f), nodes.index) + motion.lag.get());
   const TwistLanes velocity =
       limit_speeds(motion, within_energy(motion, start, body.mass, f.scene->bounce_threshold, solved), true);
-  return without_negative_zero(
-      BodyStateLanes{position.sum, position.error, rotation, velocity.linear, velocity.angular});
+  return state_after(start, body.center, motion.shift.get(), motion.turn.get(), velocity);
 }
 
 STAGE void check_finite(const Fields& f, const Tile& tile, Nodes nodes) {

@@ -2,12 +2,10 @@
 // W = J M^-1 J^T, and apply an impulse.
 //
 // A free body's velocity changes at once. A link's impulse is left in `link_impulse`, for its robot to propagate. A
-// robot has at most one row in each colour, and propagates before the next.
+// robot has at most one row in each colour, and propagates before the next. A link's `response` is 1,
+// so that `Endpoint::pushed` adds up impulses.
 #pragma once
-#include "core/spatial.cuh"
-
-using Impulse = Spatial;
-using Delassus = Sym6;  // W in (change of twist) = W (impulse)
+#include "core/endpoint.cuh"
 
 // A node's velocity, and its travel in the substep, have a cache line to themselves. Threads that work on different
 // parts of a large world would otherwise keep taking lines from each other.
@@ -24,33 +22,6 @@ DEVICE DelassusBlockLanes packed(const Sym6& w, Real regularization) {
   UNROLL for (int k = 0; k < 21; ++k) stored.upper[k] = w.upper[k];
   return stored;
 }
-
-struct Endpoint {
-  Int node;
-  Vec3 arm;                // from the centre of mass to the contact
-  ResponseLanes response;  // of a link: 1, so that `pushed` adds up impulses
-
-  DEVICE TwistLanes at_contact(const TwistLanes& twist) const { return twist_at(twist, arm); }
-
-  // For a free body. The row of J for a direction e is (e, arm x e), or (0, e) for a rotation about it.
-  DEVICE Delassus delassus(const Basis& frame) const {
-    const Vec3 levers[6] = {cross(arm, frame.x), cross(arm, frame.y), cross(arm, frame.z), frame.x, frame.y, frame.z};
-    Delassus w;
-    UNROLL for (int j = 0; j < 6; ++j) {
-      const Vec3 turn = response.inverse_inertia * levers[j];
-      UNROLL for (int i = 0; i <= j; ++i) w(i, j) = dot(levers[i], turn);
-    }
-    UNROLL for (int j = 0; j < 3; ++j) {
-      UNROLL for (int i = 0; i <= j; ++i) w(i, j) += dot(levers[3 + i], response.inverse_mass * levers[3 + j]);
-    }
-    return w;
-  }
-
-  DEVICE TwistLanes pushed(const TwistLanes& twist, const Impulse& impulse) const {
-    return {twist.linear + response.inverse_mass * impulse.linear,
-            twist.angular + response.inverse_inertia * (impulse.angular + cross(arm, impulse.linear))};
-  }
-};
 
 // A robot has an impulse slot for each side, because both sides may be its own links.
 struct LinkRef {

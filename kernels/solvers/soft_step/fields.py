@@ -1,8 +1,8 @@
 """The soft step's own records and fields."""
 
-from ....tensors.fields import BLOCK, SCRATCH, STATE
+from ....tensors.fields import ACTUATION_FIELDS, BLOCK, SCRATCH, STATE
 from ....tensors.flags import Feature
-from ....tensors.records import TWIST
+from ....tensors.records import RESPONSE, TWIST
 from ....tensors.schema import Field, record
 
 MOTION_WORDS, ROW_WORDS = 52, 172
@@ -43,7 +43,6 @@ SOLVER_COUNTS = record(
     last_pivot="int",  # see mechanisms/solve.cuh
     apart="int[32]",  # keeps two threads' counts out of one pair of cache lines
 )
-RESPONSE = record("Response", inverse_mass="Vec3", inverse_inertia="Sym3")
 NODE_FRAME = record("NodeFrame", center="Vec3", acceleration="Vec3", mass_split="float", robot_mass="float")
 NODE_PATH = record("NodePath", start="Vec3", travel="Vec3", turn="Quat")  # a substep, since the start of the step
 PALETTE = record("Palette", taken="int", next_spare="int", pairs="int", heavier="int", gives_energy="int")
@@ -119,8 +118,7 @@ FIELDS = (
     Field("mechanism_step", "mechanism", "float", SCRATCH, 5),
     Field("member_step", "member_slot", "float", SCRATCH, 19),
     Field("freedom_step", "freedom_slot", "float", SCRATCH, 22),
-    Field("actuator_step", "actuator", "float", SCRATCH, 5),
-    Field("row_impulse", "row_slot", "float", SCRATCH),
+    *ACTUATION_FIELDS,
     Field("row_step", "row_slot", "float", SCRATCH, 15),
     Field("row_entry", "entry", "float", SCRATCH),
 )

@@ -1,7 +1,7 @@
 // Integrates free bodies by semi-implicit Euler: v += h (g + F / m) before the constraints, and x += h v after them.
 // Gyroscopic forces use the implicit midpoint rule, and a body that touches nothing moves by its mean velocity.
 #pragma once
-#include "core/bodies.cuh"
+#include "core/free_motion.cuh"
 #include "solvers/soft_step/coloring.cuh"
 #include "solvers/soft_step/endpoint.cuh"
 
@@ -35,32 +35,6 @@ DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < s
 }  // namespace more
 DEVICE bool is_first_substep(const Fields&, const Tile& tile) { return tile.substep == 0; }
 
-// exp(-x), by a form that stays positive however strong the damping.
-DEVICE Real decay(Real x) { return 1.0f / (1.0f + x * (1.0f + 0.5f * x)); }
-
-// The rotation by `angle` is the Cayley transform of this multiple of it, which has length 2 tan(angle / 2).
-DEVICE Real cayley_scale(Vec3 angle) {
-  const Real squared = length_squared(angle);
-  return 1.0f + squared * (1.0f / 12.0f + squared * (1.0f / 120.0f));
-}
-
-DEVICE Quat turn_by(Vec3 angle) { return {(0.5f * cayley_scale(angle)) * angle, 1.0f}; }  // not of unit length
-
-// 1 for each axis that is free, 0 for each that is locked.
-DEVICE Vec3 free_axes(Int flags, int locked_x) {
-  return {select(has(flags, locked_x), 0.0f, 1.0f), select(has(flags, 2 * locked_x), 0.0f, 1.0f),
-          select(has(flags, 4 * locked_x), 0.0f, 1.0f)};
-}
-
-// The inverse inertia of a body that cannot turn about `axis`: whatever would turn it that way is taken up by the lock.
-DEVICE Sym3 lock_turning(const Sym3& m, Vec3 axis, Mask locked) {
-  const Vec3 column = m * axis, share = (1.0f / dot(axis, column)) * column, free = splat<Real>(1.0f) - axis;
-  const auto entry = [&](Real value, Real taken, Real kept) { return select(locked, kept * (value - taken), value); };
-  return {entry(m.xx, share.x * column.x, free.x),          entry(m.yy, share.y * column.y, free.y),
-          entry(m.zz, share.z * column.z, free.z),          entry(m.xy, share.x * column.y, free.x * free.y),
-          entry(m.xz, share.x * column.z, free.x * free.z), entry(m.yz, share.y * column.z, free.y * free.z)};
-}
-
 // The midpoint rule and the lever arms of contacts both need a substep's turn to be small.
 STAGE void request_substeps_for_spin(const Fields& f, const Tile& tile, Nodes nodes) {
   const Int index = tile.body_of(nodes.index);
@@ -83,15 +57,9 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const Vec3 center = state.position + rotate(state.rotation, body.center), moments = body.moments;
   const ExternalLoad load = external_load(f, tile, index, body.mass, flags, gather(f.world, body.world), center);
   const Quat axes = state.rotation * body.axes;
-  const Vec3 inverse_moments = reciprocals(moments), may_move = free_axes(flags, BodyFlag::LOCKED_X);
-  const Vec3 may_turn = free_axes(flags, BodyFlag::LOCKED_ABOUT_X), acceleration = may_move * load.acceleration;
-  Sym3 inverse_inertia = from_principal(basis_of(axes), inverse_moments);
-  const Mask turns_freely = least(may_turn) > 0.0f;
-  if (any(!turns_freely)) {
-    Vec3 axis{1.0f, 0.0f, 0.0f};
-    for (int i = 0; i < 3; ++i, axis = next_axis(axis))
-      inverse_inertia = lock_turning(inverse_inertia, axis, dot(may_turn, axis) == 0.0f);
-  }
+  const Vec3 may_move = free_axes(flags, BodyFlag::LOCKED_X), may_turn = free_axes(flags, BodyFlag::LOCKED_ABOUT_X);
+  const Vec3 acceleration = may_move * load.acceleration;
+  const Sym3 inverse_inertia = inverse_inertia_of(axes, reciprocals(moments), may_turn);
   // Mass splitting (Tonge 2012): each contact of a body with many neighbours sees only a share of its mass. Otherwise
   // the first contact in a sweep takes up all the motion of a light tray, and is thrown off it.
   const Int neighbours = neighbours_of(f, nodes.index), obstacles = obstacles_of(f, nodes.index);
@@ -108,10 +76,8 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   if (any(touched)) scatter(f.node_unconstrained, nodes.index, nodes.active && touched, velocity);
 
   const Mask moves = nodes.active && world.active != 0 && !has(flags, UNSOLVED);
-  // Any real body's coefficients lie within these bounds. Beyond them the midpoint iteration would diverge.
-  const Vec3 euler =
-      clamp_to_box((next_axis(next_axis(moments)) - next_axis(moments)) * inverse_moments, splat<Real>(1.0f));
-  const Vec3 gyroscopic = select(turns_freely && has(flags, BodyFlag::GYROSCOPIC), euler, zero3());
+  const Vec3 gyroscopic =
+      select(least(may_turn) > 0.0f && has(flags, BodyFlag::GYROSCOPIC), euler_coefficients(moments), zero3());
   const Vec3 spin_up = inverse_inertia * load.torque;
   const Real dt = tile.launch.dt, turn = dt * (length(state.angular) + dt * length(spin_up));
   const Mask calm = !touched && !has(world.ccd, SWEEPING) &&
@@ -143,27 +109,6 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   motion.euler.set(gyroscopic);
   motion.shift.set(zero3());
   motion.turn.set({zero3(), 1.0f});
-}
-
-struct FreeSpin {
-  Vec3 middle, end;
-};
-
-// Euler's equations by the implicit midpoint rule, w' = w + h euler (m_y m_z, m_z m_x, m_x m_y) with m = (w + w') / 2.
-// With a Cayley rotation by m it keeps both the energy and the angular momentum; explicit terms would gain energy.
-DEVICE FreeSpin spin_freely(Quat axes, Vec3 euler, Vec3 spin, Real h) {
-  const Basis basis = basis_of(axes);
-  const Vec3 start = basis.to_local(spin);
-  const Real span = min_of(h, MAX_GYROSCOPIC_TURN / length(spin));
-  const auto euler_step = [&](Vec3 middle) { return euler * next_axis(middle) * next_axis(next_axis(middle)); };
-  Vec3 half_change = (0.5f * span) * euler_step(start);
-  const Real stretched = span * cayley_scale(span * (start + half_change));
-  UNROLL for (int i = 0; i < GYROSCOPIC_ITERATIONS; ++i) half_change =
-      (0.5f * stretched) * euler_step(start + half_change);
-  const Vec3 change = basis.to_world(half_change), middle = spin + change, end = middle + change;
-  // The spin goes along with the whole turn of the pose, however short the span, or its energy would change.
-  const Vec3 turn = select(span < h, h * cayley_scale(h * middle), stretched) * middle, swept = cross(turn, end);
-  return {middle, end + (1.0f / (1.0f + 0.25f * length_squared(turn))) * (swept + 0.5f * cross(turn, swept))};
 }
 
 // A joint would undo the limit on spin in every substep, with ever greater impulses, so it is only applied `at_last`.

@@ -9,11 +9,6 @@ DEVICE bool is_unsolved(const Fields& f, const Tile& tile) {
   return is_busy(f, tile) && solver_counts(f, tile).solving;
 }
 
-DEVICE int substeps_at_rate(const Fields& f, const Tile& tile, float rate) {
-  const float wanted = ceilf(rate * tile.launch.dt - SUBSTEP_ROUNDING);
-  return int(clamp(wanted, float(f.scene->least_substeps), float(f.scene->most_substeps)));
-}
-
 STAGE void begin_solve(const Fields& f, const Tile& tile, int) {
   SolverCounts& counts = solver_counts(f, tile) = {};
   counts.solving = 1;

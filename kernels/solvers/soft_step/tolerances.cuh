@@ -5,7 +5,6 @@
 constexpr float MIN_SUBSTEP_RATE = 360.0f;    // Hz
 constexpr float ROBOT_SUBSTEP_RATE = 200.0f;  // Hz; in its place for a world with robots, until two free bodies touch
 constexpr float LEAPFROG_SUBSTEP_RATE = 120.0f;  // Hz; if they touch nothing and have no springs or dampers either
-constexpr float SUBSTEP_ROUNDING = 1.0e-3f;      // of a substep: 360 Hz at 1/120 s is 3, however dt was rounded
 constexpr float ALLOWED_SAG = 0.003f;            // of the smaller shape's size
 constexpr float HEAVY_LOAD_RATE = 1500.0f;       // Hz; a load that needs less than this for that sag is allowed more
 constexpr float SUBSTEPS_PER_RADIAN = 5.0f;      // of a compliant contact's oscillation
@@ -30,17 +29,15 @@ constexpr float UNSPLIT_PAIRS = 6.0f;    // with other nodes; a body with more h
 constexpr float HEAVIER = 4.0f;          // a neighbour of this many times the mass counts as one and a half
 constexpr float SMALL_TURN = 0.5f;       // rad in a step
 constexpr int BOUNCE_ROUNDS = 6;
-constexpr int MOST_IMPACT_ROUNDS = 256;         // in a substep
-constexpr float LEAST_IMPACT_DELAY = 1.0e-5f;   // of a substep; marks a body as struck
-constexpr float SLIDING_SPEED = 0.002f;         // m/s; from here on, dynamic friction replaces static
-constexpr float MEAN_RADIUS_SQUARED = 0.88f;    // over the mean of the squared radius, in a square
-constexpr float FLAT_PATCH = 1.0e-4f;           // squared width over length at which a patch counts as a line
-constexpr float STIFF_PATTERN = 1.0e-6f;        // of a point's inverse mass: a load pattern that has less moves nothing
-constexpr float LOCKED_DIRECTION = 1.0e-5f;     // of a contact's inverse mass: a direction that has less is locked
-constexpr float LEAST_INVERSE_MASS = 1.0e-15f;  // keeps a contact between locked bodies finite
-constexpr float LEAST_IMPLICITNESS = 1.0e-3f;   // of a compliant contact's spring
-constexpr float DEPTH_PROBE = 0.05f;            // of its depth, over which its stiffening is measured
-constexpr float SETTLING = 0.5f;                // of the way to its resting depth, that it may go in a step
+constexpr int MOST_IMPACT_ROUNDS = 256;        // in a substep
+constexpr float LEAST_IMPACT_DELAY = 1.0e-5f;  // of a substep; marks a body as struck
+constexpr float MEAN_RADIUS_SQUARED = 0.88f;   // over the mean of the squared radius, in a square
+constexpr float FLAT_PATCH = 1.0e-4f;          // squared width over length at which a patch counts as a line
+constexpr float STIFF_PATTERN = 1.0e-6f;       // of a point's inverse mass: a load pattern that has less moves nothing
+constexpr float LOCKED_DIRECTION = 1.0e-5f;    // of a contact's inverse mass: a direction that has less is locked
+constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's spring
+constexpr float DEPTH_PROBE = 0.05f;           // of its depth, over which its stiffening is measured
+constexpr float SETTLING = 0.5f;               // of the way to its resting depth, that it may go in a step
 
 // Joints.
 constexpr float JOINT_SAG = 4.0e-5f;           // m that a joint outside a tree may open before it asks for substeps
@@ -82,8 +79,6 @@ constexpr float MOST_GYROSCOPIC_KICK =
     0.05f;  // of the spin; a greater change by contacts is an impact, not to be repeated
 constexpr float TURNING_ENERGY_SLACK = 2.0e-4f;  // of its kinetic energy, that a body may gain from contacts in a step
 constexpr float MOST_SPIN_TAKEN = 0.25f;         // of its energy, to take back such a gain
-constexpr int GYROSCOPIC_ITERATIONS = 3;
-constexpr float MAX_GYROSCOPIC_TURN = 0.5f;  // rad a substep; a faster spin precesses too slowly, but stays stable
 
 // Continuous collision.
 constexpr float SWEEP_FROM = 0.25f;         // of the size: a body that moves less in a step is not swept
@@ -100,4 +95,3 @@ constexpr int MOST_ROW_SWEEPS = 50;
 constexpr float ROW_TOLERANCE = 1.0e-4f;  // of the rows' impulses: sweeps end when one changes them by less
 constexpr int MOST_ROW_ROUNDS = 32;       // of solving the rows and pivoting the joints in turn
 constexpr int MIMIC_ROUNDS = 4;           // at least, since the rows do not see rigid mimics
-constexpr float SPRING_CAUTION = 4.0f;    // a spring is implicit by this times h^2 k / m: stable for 128 on one mass

@@ -86,22 +86,13 @@ struct SurfaceMotion {
 };
 
 // Sets how the surfaces move beyond the nodes' twists.
-DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& row, const PairLanes& pair, Int world,
-                                        Vec3 point, const TwistLanes& velocity_a, const OtherSide& b, Vec3 sliding,
-                                        Real h, Real mid_step) {
+DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& row, const PairLanes& pair, Vec3 point,
+                                        const TwistLanes& velocity_a, const OtherSide& b, Vec3 sliding, Real h,
+                                        Real mid_step) {
   const Basis frame = row.frame.get();
   TwistLanes belts{zero3(), zero3()};
-  if (const Mask belted = has(pair.flags, BodyFlag::BELT); any(belted)) {
-    belts = to_local(frame,
-                     surface_twist(f, tile, pair.shape_a, belted, point) -
-                         surface_twist(f, tile, pair.shape_b, belted, point + origin_of(f, tile, pair.shape_b, world)));
-    if (uses(f, Feature::CONTACT_LAWS)) {
-      const TwistLanes own = own_surface_twist(f, tile, pair.shape_a, point) -
-                             own_surface_twist(f, tile, pair.shape_b, point + origin_of(f, tile, pair.shape_b, world));
-      belts = select(has_moving_surface(f, pair.shape_a) || has_moving_surface(f, pair.shape_b),
-                     belts + to_local(frame, own), belts);
-    }
-  }
+  if (const Mask belted = has(pair.flags, BodyFlag::BELT); any(belted))
+    belts = belt_twist(f, tile, pair, belted, frame, point);
   // Lever arms and the normal are fixed for a step, but on a turning body they swing round. Without this a load would
   // creep off a turntable, and sink into a paddle.
   const Vec3 spin = frame.to_local(spin_of_contact(f, pair, velocity_a.angular, b.velocity.angular));
@@ -135,14 +126,8 @@ DEVICE SurfaceMotion set_surface_motion(const Fields& f, const Tile& tile, Row& 
 
 DEVICE void set_rolling_friction(const Fields& f, Row& row, const PairLanes& pair, const MixedLawLanes& law,
                                  const Delassus& w, Vec3 inherited) {
-  const SoftnessLanes a = gather(f.softness, pair.shape_a), b = gather(f.softness, pair.shape_b);
-  const Int mode_a = gather(f.surface, pair.shape_a).friction_mode,
-            mode_b = gather(f.surface, pair.shape_b).friction_mode;
-  const Real rolling = combine(a.rolling_friction, b.rolling_friction, mode_a, mode_b);
   const Real rolling_mass = 1.0f / (max_of(w(3, 3), w(4, 4)) + magnitude(w(3, 4)) + LEAST_INVERSE_MASS);
-  row.rolling_coefficients.set({rolling, rolling, combine(a.torsional_friction, b.torsional_friction, mode_a, mode_b)});
-  if (uses(f, Feature::CONTACT_LAWS))
-    row.rolling_coefficients.set({law.rolling_friction, law.rolling_friction, law.torsional_friction});
+  row.rolling_coefficients.set(rolling_friction_of(f, pair, law));
   row.spin_mass.set({rolling_mass, rolling_mass, 1.0f / (w(5, 5) + LEAST_INVERSE_MASS)});
   row.resistance.set(row.frame.get().to_local(inherited));
 }
@@ -244,7 +229,7 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
     set_rolling_friction(f, row, pair, law, w, select(known, h * last.resistance, zero3()));
 
   const SurfaceMotion motion =
-      set_surface_motion(f, tile, row, pair, world, center + a.arm, velocity_a, b, relative.linear, h, mid_step);
+      set_surface_motion(f, tile, row, pair, center + a.arm, velocity_a, b, relative.linear, h, mid_step);
   const Planar slide = planar_part(relative) + motion.belts;
   const Real early = -0.5f * mid_step * motion.opening;
   // A point that is barely apart is held rigidly. It would stay there until rounding took it across, and only then sag.

@@ -14,7 +14,6 @@
 // spring R / (d k) is put in series with a rigid contact: it rests as deep, but is damped more. A contact that is
 // stiffer than a rigid one even where it is softest stays rigid.
 #pragma once
-#include "core/impedance.cuh"
 #include "collision/contact_laws.cuh"
 #include "solvers/soft_step/contacts/row.cuh"
 
@@ -32,18 +31,6 @@ DEVICE SoftRow& soft_row_at(const Fields& f, Batch rows) {
   return lane_major<SoftRow, SOFT_ROW_WIDTH>(f.soft_row, rows.first);
 }
 
-DEVICE Real impedance_at(const MixedLawLanes& law, Real depth) {
-  return impedance_at(depth, law.near_impedance, law.far_impedance, law.width, law.midpoint, law.power);
-}
-
-// W, or a negative number for a link whose file does not give it. It follows a mass that is written.
-DEVICE Real inverse_weight(const Fields& f, const Tile& tile, Int shape, Int node) {
-  const Int body = select(node < 0, Int(tile.first_body), tile.body_of(node));
-  const Real given = gather(f.contact_law, gather(f.softness, shape).law_row).inverse_weight;
-  const Real unknown = select(has(gather(f.body_flags, body), BodyFlag::LINK), Real(-INFINITE), Real(1.0f));
-  return select(node < 0, Real(0.0f), select(given > 0.0f, given, unknown) / gather(f.body, body).mass);
-}
-
 // Whether no load comes to the contact through other bodies. A bouncy one may be between two of like mass.
 DEVICE Mask stands_alone(const Fields& f, const PairLanes& pair, Mask bouncy) {
   const auto has_few = [&](Int owner) {
@@ -51,11 +38,6 @@ DEVICE Mask stands_alone(const Fields& f, const PairLanes& pair, Mask bouncy) {
     return palette.pairs == 0 || (bouncy && pair.node_b >= 0 && palette.pairs == 1 && palette.heavier == 0);
   };
   return has_few(pair.owner_a) && has_few(select(pair.node_b < 0, pair.owner_a, pair.owner_b));
-}
-
-// R / W
-DEVICE Real yielding_at(const MixedLawLanes& law, Real impedance) {
-  return max_of(law.cone_scale * (1.0f - impedance) / impedance, Real(LEAST_IMPEDANCE));
 }
 
 // Follows add_compliance, and returns each lane's SoftKind. `relative` is the twist at the start of the step, and

@@ -1,5 +1,6 @@
 // Warm starting (Catto 2005): a row starts from the forces of the last step's contact, times the new substep.
 #pragma once
+#include "collision/contact_cache.cuh"
 #include "solvers/soft_step/contacts/row.cuh"
 
 // Each point of the last step hands its force to the nearest point of this one, which needs no feature IDs.
@@ -7,13 +8,7 @@ template <int N> DEVICE void inherit_impulses(Row& row, const ContactLanes& last
                                               Mask known, const Vec3 (&points)[N], const Mask (&used)[N], Real h) {
   Real impulses[N] = {};
   UNROLL for (int old = 0; old < POINTS; ++old) {
-    Real nearest = INFINITE;
-    Int heir = 0;
-    UNROLL for (int i = 0; N > 1 && i < N; ++i) {
-      const Real distance = length_squared(points[i] - last.points[old]);
-      const Mask nearer = used[i] && distance < nearest;
-      nearest = select(nearer, distance, nearest), heir = select(nearer, Int(i), heir);
-    }
+    const Int heir = nearest_point(points, used, last.points[old]);
     UNROLL for (int i = 0; i < N; ++i) impulses[i] +=
         select(known && used[i] && heir == i, h * last.normal_forces[old], Real(0.0f));
   }

@@ -48,26 +48,14 @@ DEVICE JointSideLanes side_at_start(const Fields& f, const Tile& tile, Int world
                                     Quat rotation) {
   const Mask attached = index >= 0;
   index = select(attached, index, Int(tile.first_body));
-  const BodyLanes body = gather(f.body, index);
-  const Int flags = gather(f.body_flags, index);
-  BodyStateLanes state = state_at_start(f, tile, index, flags, body.center);
-  Vec3 center = (state.position - near) + (state.residual + rotate(state.rotation, body.center));
-  // A body that all worlds share has already taken this step, in the frame of world 0.
-  if (const Mask shared = has(flags, BodyFlag::SHARED); any(shared)) {
-    const Spatial way = gather(f.velocity, index);
-    const Real back = -tile.launch.dt;
-    const Vec3 origin = gather(f.world, body.world).origin - gather(f.world, world).origin;
-    center = select(shared, center + origin + back * way.linear, center);
-    state.rotation = select(shared, exact_turn(back * way.angular) * state.rotation, state.rotation);
-    state.linear = select(shared, way.linear, state.linear), state.angular = select(shared, way.angular, state.angular);
-  }
-  const Mask moved = attached && !has(flags, BodyFlag::KINEMATIC);
+  const BodyAtStart body(f, tile, world, near, index);
+  const Mask moved = attached && !has(body.flags, BodyFlag::KINEMATIC);
   return {select(moved, tile.node_of(index), Int(-1)),
-          select(attached, center, position - near),
-          select(attached, rotate(state.rotation, position - body.center), zero3()),
-          select(attached, state.rotation * rotation, rotation),
-          select(attached, state.linear, zero3()),
-          select(attached, state.angular, zero3())};
+          select(attached, body.center, position - near),
+          select(attached, rotate(body.rotation, position - body.local_center), zero3()),
+          select(attached, body.rotation * rotation, rotation),
+          select(attached, body.twist.linear, zero3()),
+          select(attached, body.twist.angular, zero3())};
 }
 
 DEVICE Endpoint endpoint_of(const Fields& f, const Tile& tile, Int node, Vec3 arm) {
@@ -162,14 +150,7 @@ struct SideNow {
     twist = select(moved, gather(velocities(f), node), Spatial{side.linear, side.angular});
   }
 
-  DEVICE Delassus delassus(const Endpoint& endpoint) const {
-    const ResponseLanes& r = endpoint.response;
-    Delassus w{};
-    w(0, 0) = r.inverse_mass.x, w(1, 1) = r.inverse_mass.y, w(2, 2) = r.inverse_mass.z;
-    w(3, 3) = r.inverse_inertia.xx, w(4, 4) = r.inverse_inertia.yy, w(5, 5) = r.inverse_inertia.zz;
-    w(3, 4) = r.inverse_inertia.xy, w(3, 5) = r.inverse_inertia.xz, w(4, 5) = r.inverse_inertia.yz;
-    return select(is_free, delassus_at(w, endpoint.arm), Delassus{});
-  }
+  DEVICE Delassus delassus(const Endpoint& endpoint) const { return select(is_free, endpoint.delassus(), Delassus{}); }
 };
 
 STAGE void linearize_joints(const Fields& f, const Tile& tile, Batch batch) {

@@ -8,28 +8,6 @@
 #include "solvers/soft_step/commit.cuh"
 #include "joints/dof_forces.cuh"
 
-struct DofImpulse {
-  Real total, stop;
-};
-
-// Solves one coordinate's drive, friction and limits together. With v its final speed, w its inverse effective mass and
-// p their impulse,
-//
-//   v = free + w p,    p = clamp(b - damping v, -most, most) + friction + stop,    min_speed <= v <= max_speed,
-//
-// where friction opposes v, and `stop` acts only at a bound.
-DEVICE DofImpulse solve_dof(Real free, Real w, Implicit drive, Real most, Friction friction, Real min_speed,
-                            Real max_speed) {
-  const Real mass = 1.0f / w, holding = -free * mass - clamp(drive.impulse, -most, most);
-  const Real friction_impulse = select(magnitude(holding) <= friction.static_friction, holding,
-                                       clamp(holding, -friction.dynamic_friction, friction.dynamic_friction));
-  const Real braked = free + w * friction_impulse;
-  const Real driving = clamp((drive.impulse - drive.damping * braked) / (1.0f + drive.damping * w), -most, most);
-  const Real speed = braked + w * driving, allowed = clamp(speed, min_speed, max_speed),
-             stop = (allowed - speed) * mass;
-  return {friction_impulse + driving + stop, stop};
-}
-
 DEVICE bool has_joints_of_color(const Fields& f, const Tile& tile, Batch batch) {
   return any(batch.active && gather(f.joint, gather(f.joint_order, batch.index)).color == tile.joint_color);
 }
@@ -106,7 +84,7 @@ DEVICE void solve_free_row(const Fields& f, const JointStepLanes& joint, const J
       pushing ? step.position : step.position + h * (free + linearized.inverse_mass * step.impulse + linearized.chord);
   const Real coasting = yield * (free + linearized.inverse_mass * passive.impulse);
   const DofImpulse impulse = solve_dof(
-      coasting, w, drive, h * properties.max_force,
+      coasting, w, drive, {-h * properties.max_force, h * properties.max_force},
       friction_at(properties, linearized.start_speed, select(is_angle(row.coordinate), 1.0f, f.scene->meter), h),
       -approach(position - properties.lower, step.stop) - linearized.chord,
       approach(properties.upper - position, -step.stop) - linearized.chord);

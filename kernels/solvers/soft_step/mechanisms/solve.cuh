@@ -137,13 +137,6 @@ DEVICE float inverse_weight_of(const Mechanism& m, int i) {
   return (three[0].free_inverse_mass + three[1].free_inverse_mass + three[2].free_inverse_mass) * (1.0f / 3.0f);
 }
 
-// A spring is only as implicit as stability needs, because that damps: a soft one stays as lively as it was authored.
-DEVICE void weigh(RowLaw& law, float inverse_mass) {
-  law.damping += law.spring * min_of(SPRING_CAUTION * law.spring * inverse_mass, 1.0f);
-  const float scale = !law.is_per_weight ? 1.0f : inverse_mass > LEAST_INVERSE_MASS ? 1.0f / inverse_mass : 0.0f;
-  law.impulse *= scale, law.damping *= scale;
-}
-
 // Returns whether the impulses had to change.
 DEVICE bool sweep_rows(const Mechanism& m, int first) {
   FreedomStep* steps = freedom_steps(m);

@@ -1,5 +1,6 @@
 // Loads the robots for a step, and gives each touched link a node: the velocity and Delassus block that rows read.
 #pragma once
+#include "articulation/delays.cuh"
 #include "articulation/energy_check.cuh"
 #include "articulation/motor_curves.cuh"
 #include "solvers/soft_step/robots/scheduling.cuh"
@@ -35,10 +36,7 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
       properties.max_force = min_of(properties.max_force, select(has_curve(curve), curve.stall_force, Real(INFINITE)));
       dof.motor_impulse.set(0.0f);
     }
-    const DofCommandLanes command =
-        uses(f, Feature::DELAYS) ? gather(f.dof_command, slot)
-                                 : DofCommandLanes{gather(f.dof_position_target, slot),
-                                                   gather(f.dof_velocity_target, slot), gather(f.dof_actuation, slot)};
+    const DofCommandLanes command = commands_of(f, slot);
     dof.properties.set(properties), dof.actuation.set(command.force);
     dof.position_target.set(command.position), dof.velocity_target.set(command.velocity);
     dof.ahead.set(select(edited, Real(0.0f), 0.5f * robots.head.h.get() * dof.ahead.get()));
