@@ -10,6 +10,7 @@ from ..tensors.fields import BLOCK
 from ..tensors.storage import host_rows
 
 Ints = NDArray[np.integer[Any]]
+_WIDEST = 16  # lanes of a CPU
 _LARGEST_LANE = 128  # in shapes or bodies: a larger world is mostly other work, and needs less company
 
 
@@ -100,6 +101,7 @@ class Tiling:
     wide: Group
     per_worker: tuple[int, ...]  # nodes, placed shapes, pairs and robot words
     domains: dict[str, int]
+    world_lanes: int  # how many worlds may be in the lanes of all threads at once
 
 
 def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
@@ -150,6 +152,7 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
         Group(1 + narrow_count, len(own) - narrow_count, True),
         per_worker,
         domains,
+        _WIDEST * policy.workers if policy.workers else -(-count // BLOCK) * BLOCK,
     )
 
 

@@ -1,6 +1,7 @@
 """The interface of a solver. Each folder here is one, and declares a `SOLVER`. See docs/contributing.md."""
 
 import importlib
+import math
 import pkgutil
 import re
 from collections import Counter
@@ -8,11 +9,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ...tensors.errors import PhysXValueError
 from ...tensors.fields import FIELDS, MOST_KERNELS, NO_HISTORY
 from ...tensors.flags import Feature
-from ...tensors.schema import Field, Record, Role
+from ...tensors.schema import Field, Record, Role, record
 from ..program import Contents, Library, Program, kernels_of, loops_of
 from ..step import SHARED, programs_with
 
@@ -34,6 +36,21 @@ CAPABILITIES = (
 )
 
 
+class Option(NamedTuple):
+    """A setting of a solver, which a stage authors on its physics scene."""
+
+    member: str  # of the kernels' `settings`
+    attribute: str
+    default: float | bool | str
+    least: float = 0
+    greatest: float = math.inf
+    tokens: tuple[str, ...] = ()  # the kernels get a token's place among these
+    scale: float = 1.0  # from the attribute's unit to the kernels'
+
+    def word(self, value: float | bool | str) -> float:
+        return self.tokens.index(value) if isinstance(value, str) else self.scale * value
+
+
 @dataclass(frozen=True, eq=False)
 class Solver:
     """What takes a tile from its manifolds to its new state.
@@ -51,6 +68,14 @@ class Solver:
     reset: Program = ()  # clears its state in the worlds that are reset
     needs: Mapping[str, Contents] = field(default_factory=dict)  # of its own ranges, loops and tests
     greatest: Mapping[str, int] = field(default_factory=dict)  # of each integer in its state, to check a file by
+    schema: str = ""  # a physics scene that applies this API asks for it
+    options: tuple[Option, ...] = ()
+    iterations: int = 0  # of a substep, at most, unless the scene says otherwise; 0 if it has no such setting
+    has_free_links: bool = False  # it moves links as bodies of their own, so that their joints may have gaps
+    most_bodies: float = math.inf  # in a world
+    # For a workspace with a lane for each world: from the model's buffers, how many of each item a world may have.
+    # That sizes the domain `<item>_room`, as the contact storage does `pair_room`, and fills the field `room`.
+    room: Callable[[Mapping[str, Any]], dict[str, int]] | None = None
 
     def __post_init__(self) -> None:
         kernels = kernels_of(self.programs.values())
@@ -63,7 +88,7 @@ class Solver:
         faults += [
             f"the state {each.name} needs a fixed width, and one of the domains {', '.join(STATE_DOMAINS)}"
             for each in self.state
-            if each.domain not in STATE_DOMAINS or isinstance(each.width, str)
+            if each.domain not in STATE_DOMAINS or (isinstance(each.width, str) and each.width != "dof_slot")
         ]
         faults += [
             f"`greatest` lacks {name}"
@@ -97,7 +122,10 @@ class Solver:
         shared = (replace(each, element=self.history) if each.element is NO_HISTORY else each for each in FIELDS)
         kernels = tuple(kernel for kernel in kernels_of([self.step, self.reset]) if kernel not in SHARED.kernels)
         loops, needs = tuple(dict.fromkeys(SHARED.loops + loops_of(kernels))), {**SHARED.needs, **self.needs}
-        return Library(self.name, self.header, (*shared, *self.fields), kernels, loops, needs, len(SHARED.kernels))
+        kinds = {each.member: "float" if isinstance(each.default, float) else "int" for each in self.options}
+        settings = Field("settings", "one", record("Settings", iterations="int", **kinds), Role.STRUCTURE)
+        fields = *shared, *self.fields, *((settings,) if self.options or self.iterations else ())
+        return Library(self.name, self.header, fields, kernels, loops, needs, len(SHARED.kernels))
 
     @cached_property
     def timers(self) -> dict[str, int]:

@@ -17,7 +17,8 @@ _HEADROOM = 1.5
 
 def first_capacities(model: Model, layout: Layout, solver: Solver, per_world: int | None, spare_bytes: int) -> Column:
     """Room for every pair that there can be, if that takes no more than `spare_bytes`."""
-    most, fields = layout.most_pairs(), [each for each in solver.library.fields if each.domain in ("pair", "contact")]
+    most = layout.most_pairs()
+    fields = [each for each in solver.library.fields if each.domain in ("pair", "contact", "pair_room")]
     pair_bytes = sum(dtype_of(field.element).itemsize * int(field.width) for field in fields)
     wanted = per_world or (
         most if int(most.sum()) * pair_bytes <= spare_bytes else _PAIRS_PER_SHAPE * layout.dynamic_shapes

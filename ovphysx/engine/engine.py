@@ -11,6 +11,7 @@ from ovphysx.config import PhysXConfig
 from ovphysx.engine.capacities import first_capacities, grown_capacities, may_run_out
 from ovphysx.engine.health import Health
 from ovphysx.engine.patches import Patch
+from ovphysx.engine.solver_setup import settings_buffers, workspace
 from ovphysx.kernels.launcher import Call, Launcher
 from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.kernels.solvers import solver_named
@@ -376,10 +377,14 @@ class Engine:
         buffers = model_buffers(model, layout, self._tiling, self._capacities, substeps)
         self.solver.require(Feature(int(buffers["scene"]["features"][0])))
         buffers["scene"]["history_words"] = dtype_of(self.solver.history).itemsize // 4
+        buffers["scene"]["has_free_links"] = self.solver.has_free_links
         sizes = {
             field.domain: len(buffers[field.name]) for field in self.solver.library.fields if field.name in buffers
         }
-        return buffers | solver_buffers(model, layout, self.solver), sizes
+        self._room = self.solver.room(buffers) if self.solver.room else {}
+        room, domains = workspace(self.solver, self._room, self._tiling, self._capacities)
+        own = solver_buffers(model, layout, self.solver) | settings_buffers(self.solver, {}, 0) | room
+        return buffers | own, sizes | domains
 
     def _check_surfaces(self, watch: int) -> None:
         if watch & _SURFACE_VELOCITY:
@@ -442,11 +447,13 @@ class Engine:
         world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
         kept = {name: storage[name] for name in ("contact", "contact_load", "contact_history") if storage.has(name)}
         places = self._launcher.xp.asarray(np.arange(old.sum()) + np.repeat(starts(capacities - old)[:-1], old))
-        with interrupts_deferred(), storage.resizing({"contact": capacities.sum(), "pair": tiling.domains["pair"]}):
+        room, sizes = workspace(self.solver, self._room, tiling, capacities)
+        sizes |= {"contact": capacities.sum(), "pair": tiling.domains["pair"]}
+        with interrupts_deferred(), storage.resizing(sizes):
             for name, rows in kept.items():
                 storage[name][places] = rows
             runner = self._launcher.bind(self.solver, storage, tiling)
-            storage.upload(world=world, tile=tiling.buffers["tile"])
+            storage.upload(world=world, tile=tiling.buffers["tile"], **room)
             self._capacities, self._tiling, self._runner = capacities, tiling, runner
             self._may_run_out = may_run_out(capacities, self.layout)
 

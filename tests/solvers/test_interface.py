@@ -160,7 +160,7 @@ def test_names_of_solvers_are_checked():
     with pytest.raises(PhysXError, match="already a solver named 'penalty'"):
         solvers.register(replace(penalty.SOLVER))
     for name in ("softstep", "", 1, []):
-        with pytest.raises(PhysXError, match=r"no solver .*: choose from 'soft_step', 'penalty'"):
+        with pytest.raises(PhysXError, match=r"no solver .*: choose from 'padmm', 'soft_step', 'xpbd', 'penalty'"):
             PhysXConfig(solver=name)
 
 

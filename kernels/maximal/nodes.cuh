@@ -1,0 +1,214 @@
+// The bodies of a tile, links among them. In each substep a body first gets the twist that it would have on its own.
+// The solver then changes that twist, and the body moves by it (semi-implicit Euler).
+#pragma once
+#include "core/endpoint.cuh"
+#include "core/free_motion.cuh"
+#include "maximal/tolerances.cuh"
+#include "state/worlds.cuh"
+
+struct Motion {
+  Column<Int> flags;
+  Column<Int> moves;
+  Column<Int> flies;  // no joint holds it and it touches no other dynamic body, so it may follow an exact parabola
+  Column<Vec3> acceleration, torque;  // from gravity and the written forces
+  Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
+  Column<Vec3> inverse_mass, inverse_moments;
+  Column<Quat> principal_axes;  // at the start of the step
+  Column<Vec3> euler;           // zero without gyroscopic forces
+  Column<Vec3> free;            // the linear velocity before any constraint acted
+  Column<Vec3> free_mean;       // and its mean over the substep
+  Column<Vec3> spin_lag;        // the spin at the end of the substep, less the one that it turns by
+  Column<Vec3> shift;           // since the start of the step
+  Column<Quat> turn;
+};
+
+DEVICE SolverCounts& solver_counts(const Fields& f, const Tile& tile) { return f.solver_counts[tile.slot]; }
+DEVICE Motion& motion_at(const Fields& f, Batch nodes) {
+  return lane_major<Motion, MOTION_WIDTH>(f.motion, nodes.first);
+}
+
+namespace over {
+DEVICE Range all_nodes(const Fields&, const Tile& tile) { return {tile.first_node, tile.node_of(tile.end_body)}; }
+}  // namespace over
+namespace more {
+DEVICE bool substep(const Fields& f, const Tile& tile) { return tile.substep < solver_counts(f, tile).substeps; }
+}  // namespace more
+
+// All worlds take the same substeps: as many as this rate needs.
+DEVICE void begin_counts(const Fields& f, const Tile& tile, float rate) {
+  SolverCounts& counts = solver_counts(f, tile) = {};
+  counts.substeps = substeps_at_rate(f, tile, rate), counts.h = tile.launch.dt / float(counts.substeps);
+}
+
+STAGE void begin_substeps(const Fields& f, const Tile& tile, int world) {
+  if (f.world_step[world].active) f.world_step[world].substeps = solver_counts(f, tile).substeps;
+}
+
+// Contacts need no poses: their gaps follow the twists.
+DEVICE bool needs_poses(const Fields& f, const Tile& tile) {
+  return has_robots(f, tile) || has_joints(f, tile) || has_mechanisms(f, tile);
+}
+
+DEVICE void place_nodes(const Fields& f, const Tile& tile, Batch nodes, Vec3 shift, Quat turn) {
+  const Int index = tile.body_of(nodes.index);
+  const BodyStateLanes start = gather(f.state, index);
+  const Vec3 center = start.residual + rotate(start.rotation, gather(f.body, index).center);
+  scatter(f.node_pose, nodes.index, nodes.active, NodePoseLanes{start.position, center + shift, turn * start.rotation});
+}
+
+// What does not move has no response.
+DEVICE void orient_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+  const Motion& motion = motion_at(f, nodes);
+  const Sym3 turning = inverse_inertia_of(motion.turn.get() * motion.principal_axes.get(), motion.inverse_moments.get(),
+                                          free_axes(motion.flags.get(), BodyFlag::LOCKED_ABOUT_X));
+  scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{motion.inverse_mass.get(), turning});
+  if (needs_poses(f, tile)) place_nodes(f, tile, nodes, motion.shift.get(), motion.turn.get());
+}
+
+STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+  constexpr int LOCKS = 2 * BodyFlag::LOCKED_ABOUT_Z - BodyFlag::LOCKED_X;
+  const Int index = tile.body_of(nodes.index), flags = gather(f.body_flags, index);
+  const BodyLanes body = gather(f.body, index);
+  const BodyStateLanes state = gather(f.state, index);
+  const Mask is_link = has(flags, BodyFlag::LINK), follows = has(flags, BodyFlag::FOLLOWER);
+  const Mask moves = nodes.active && gather(f.world_step, body.world).active != 0 &&
+                     (follows || (is_link && !has(flags, BodyFlag::ANCHORED)) || !(is_link || has(flags, UNSOLVED)));
+  const Int locks = select(moves && !is_link, flags & LOCKS, Int(0));
+  const Real mobile = select(moves, 1.0f, 0.0f), h = solver_counts(f, tile).h;
+  const Vec3 may_move = mobile * free_axes(locks, BodyFlag::LOCKED_X),
+             may_turn = mobile * free_axes(locks, BodyFlag::LOCKED_ABOUT_X);
+  const ExternalLoad load = external_load(f, tile, index, body.mass, flags, gather(f.world, body.world),
+                                          state.position + rotate(state.rotation, body.center));
+  Motion& motion = motion_at(f, nodes);
+  motion.flags.set((flags & ~LOCKS) | locks), motion.moves.set(select(moves, 1, 0));
+  motion.acceleration.set(select(moves, may_move * load.acceleration, zero3()));
+  motion.torque.set(select(moves, load.torque, zero3()));
+  motion.linear_keep.set(decay(h * body.linear_damping)), motion.angular_keep.set(decay(h * body.angular_damping));
+  motion.max_linear_speed.set(select(follows, Real(INFINITE), body.max_linear_speed));
+  motion.max_angular_speed.set(select(follows, Real(INFINITE), body.max_angular_speed));
+  motion.inverse_mass.set(select(moves, (1.0f / body.mass) * may_move, zero3()));
+  motion.inverse_moments.set(select(moves, reciprocals(body.moments), zero3()));
+  motion.principal_axes.set(state.rotation * body.axes);
+  const Mask precesses = least(may_turn) > 0.0f && has(flags, BodyFlag::GYROSCOPIC | BodyFlag::LINK);
+  motion.euler.set(select(precesses, euler_coefficients(body.moments), zero3()));
+  motion.shift.set(zero3()), motion.turn.set({zero3(), 1.0f});
+
+  const Spatial twist = select(moves, Spatial{may_move * state.linear, may_turn * state.angular}, zero6());
+  scatter(f.node_twist, nodes.index, nodes.active, twist), scatter(f.node_last_twist, nodes.index, nodes.active, twist);
+  scatter(f.node_contacts, nodes.index, nodes.active, SpanLanes{0, 0});
+  if (uses(f, Feature::MECHANISMS)) scatter(f.node_load, nodes.index, nodes.active, zero6());
+  orient_nodes(f, tile, nodes);
+}
+
+DEVICE Spatial limit_speeds(const Motion& motion, const Spatial& twist) {
+  return {limit_length(twist.linear, motion.max_linear_speed.get()),
+          limit_length(twist.angular, motion.max_angular_speed.get())};
+}
+
+// Gives the nodes their free twists, and returns them. `spin_keep` is the solver's own damping.
+DEVICE Spatial accelerate_nodes(const Fields& f, const Tile& tile, Batch nodes, float spin_keep) {
+  Motion& motion = motion_at(f, nodes);
+  const Real h = solver_counts(f, tile).h;
+  const Spatial start = gather(f.node_twist, nodes.index);
+  FreeSpin spin{start.angular, start.angular};
+  if (const Mask precesses = length_squared(motion.euler.get()) > 0.0f; any(precesses)) {
+    const FreeSpin free =
+        spin_freely(motion.turn.get() * motion.principal_axes.get(), motion.euler.get(), start.angular, h);
+    spin = {select(precesses, free.middle, spin.middle), select(precesses, free.end, spin.end)};
+  }
+  const Vec3 spin_up = gather(f.node_response, nodes.index).inverse_inertia * motion.torque.get();
+  const Real keep = spin_keep * motion.angular_keep.get();
+  const Spatial twist = limit_speeds(motion, {motion.linear_keep.get() * start.linear + h * motion.acceleration.get(),
+                                              keep * spin.middle + h * spin_up});
+  motion.free.set(twist.linear), motion.free_mean.set(0.5f * (start.linear + twist.linear));
+  motion.spin_lag.set(keep * (spin.end - spin.middle));
+  scatter(f.node_twist, nodes.index, nodes.active, twist);
+  return twist;
+}
+
+DEVICE Quat turned(const Motion& motion, Vec3 angle) { return normalized(turn_by(angle) * motion.turn.get()); }
+
+STAGE void integrate_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+  Motion& motion = motion_at(f, nodes);
+  const Real h = solver_counts(f, tile).h;
+  const Spatial solved = gather(f.node_twist, nodes.index);
+  const Mask in_flight = motion.flies.get() != 0 && length_squared(solved.linear - motion.free.get()) == 0.0f;
+  const Vec3 mean = select(in_flight, motion.free_mean.get(), solved.linear);
+  motion.shift.set(motion.shift.get() + h * mean), motion.turn.set(turned(motion, h * solved.angular));
+  scatter(f.node_last_twist, nodes.index, nodes.active, Spatial{mean, solved.angular});
+  scatter(f.node_twist, nodes.index, nodes.active, Spatial{solved.linear, solved.angular + motion.spin_lag.get()});
+  if (tile.substep + 1 < solver_counts(f, tile).substeps || needs_poses(f, tile)) orient_nodes(f, tile, nodes);
+}
+
+// Zero for a negative node.
+DEVICE Spatial twist_of(const Twist* twists, const Tile& tile, Int node) {
+  return select(node < 0, zero6(), gather(twists, max_of(node, Int(tile.first_node))));
+}
+
+DEVICE Endpoint endpoint_of(const Fields& f, const Tile& tile, Int node, Vec3 arm) {
+  const ResponseLanes own = gather(f.node_response, max_of(node, Int(tile.first_node)));
+  const auto kept = [&](Real value) { return select(node < 0, Real(0.0f), value); };
+  const Sym3 m = own.inverse_inertia;
+  return {node,
+          arm,
+          {select(node < 0, zero3(), own.inverse_mass),
+           {kept(m.xx), kept(m.yy), kept(m.zz), kept(m.xy), kept(m.xz), kept(m.yz)}}};
+}
+
+// A frame on a body, or on the world, at which a joint acts.
+struct Anchor {
+  Int node;             // -1 if nothing can move it
+  Vec3 origin, center;  // as in NodePose
+  Vec3 lever;           // from the centre of mass to the frame
+  Quat rotation;
+  Spatial carried;      // the twist of a kinematic body's centre of mass
+  Spatial twist, last;  // of any body's: now, and in the last substep
+
+  // From its centre of mass to another's frame.
+  DEVICE Vec3 arm_to(const Anchor& other) const {
+    return ((other.origin - origin) + (other.center - center)) + other.lever;
+  }
+};
+
+// `time` is how far into the step the nodes have been placed. Without a body, the frame is given in its world.
+SLOW_PATH Anchor anchor_at(const Fields& f, const Tile& tile, const Int& world, const Int& body, const Vec3& position,
+                           const Quat& rotation, float time) {
+  const Mask bare = body < 0;
+  const Int own = select(bare, Int(tile.first_body), body);
+  const Mask kinematic = !bare && has(gather(f.body_flags, own), BodyFlag::KINEMATIC);
+  const Int node = select(bare || kinematic, Int(-1), tile.node_of(own));
+  NodePoseLanes pose = gather(f.node_pose, max_of(node, Int(tile.first_node)));
+  Spatial carried = zero6();
+  if (any(kinematic)) {
+    const Vec3 near = gather(f.kinematic_start, own).position;
+    const BodyAtStart start(f, tile, world, near, own);
+    carried = select(kinematic, start.twist, carried);
+    pose = {select(kinematic, near, pose.origin), select(kinematic, start.center + time * carried.linear, pose.center),
+            select(kinematic, exact_turn(time * carried.angular) * start.rotation, pose.rotation)};
+  }
+  return {node,
+          select(bare, position, pose.origin),
+          select(bare, zero3(), pose.center),
+          select(bare, zero3(), rotate(pose.rotation, position - gather(f.body, own).center)),
+          select(bare, rotation, pose.rotation * rotation),
+          carried,
+          twist_of(f.node_twist, tile, node) + carried,
+          twist_of(f.node_last_twist, tile, node) + carried};
+}
+
+// How a solver linearises its joints.
+struct Linearization {
+  float lead;  // how far beyond the substep's start the nodes have been placed: 0, or the substep
+  float joint_recovery, limit_recovery;  // the shares of an error that a substep is to take away
+  float fastest_recovery;                // of a lock, in m/s or rad/s
+};
+
+DEVICE float placed_time(const Fields& f, const Tile& tile, const Linearization& how) {
+  return float(tile.substep) * solver_counts(f, tile).h + how.lead;
+}
+
+// Moving along the tangent would leave the joint's curve. Rows that are taken at the substep's start aim along the
+// chord instead, as in SHAKE. Rows that are taken at its end have seen the curve already.
+DEVICE float curving_time(const Fields& f, const Tile& tile, const Linearization& how) {
+  return how.lead > 0.0f ? 0.0f : 0.5f * solver_counts(f, tile).h;
+}

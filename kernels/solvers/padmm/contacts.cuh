@@ -1,0 +1,167 @@
+// Contacts as cones: one for each point, and one for the resistance to rolling and spinning.
+//
+// A point that is apart may close its gap, and one that overlaps opens by its share of the overlap. A point that lands
+// within a substep stops at the surface, and rebounds in the next, so that nothing bounces in mid-air.
+#pragma once
+#include "maximal/contacts.cuh"
+#include "solvers/padmm/workspace.cuh"
+
+struct WarmStart {
+  enum : int { NONE, INTERNAL, CONTAINERS };
+};
+
+struct ConeRow : ContactRow {
+  Column<ConeStateLanes> cones[CONES];
+  Column<Real> rebound[POINTS];
+  Column<Real> closing_acceleration;  // from gravity and the written forces
+};
+
+DEVICE ConeRow& row_at(const Fields& f, Batch contacts) {
+  return lane_major<ConeRow, ROW_WIDTH>(f.row, contacts.first);
+}
+
+DEVICE Real falling_along(const Fields& f, const Tile& tile, Int node, Vec3 normal) {
+  const Int body = tile.body_of(max_of(node, Int(tile.first_node)));
+  const BodyLanes own = gather(f.body, body);
+  const Vec3 acceleration =
+      external_load(f, tile, body, own.mass, gather(f.body_flags, body), gather(f.world, own.world), zero3())
+          .acceleration;
+  return select(node < 0, Real(0.0f), dot(acceleration, normal));
+}
+
+// "internal" gives each slot its own last impulse. "containers" follows each point to the nearest, with its penalty.
+STAGE void prepare_contacts(const Fields& f, const Tile& tile, Batch contacts) {
+  ConeRow& row = row_at(f, contacts);
+  const Inheritance last = prepare_contact(f, tile, contacts, row);
+  const Basis frame = row.frame.get();
+  const Real h = solver_counts(f, tile).h;
+  const bool follows = f.settings->warm_start == WarmStart::CONTAINERS;
+  Vec3 points[POINTS];
+  Mask used[POINTS];
+  UNROLL for (int i = 0; i < POINTS; ++i) {
+    points[i] = row.arm_a.get() + frame.to_world({row.points[i].x.get(), row.points[i].y.get(), 0.0f}),
+    used[i] = row.uses(i);
+    row.cones[i].set({zero3(), 0.0f}), row.rebound[i].set(0.0f);
+  }
+  UNROLL for (int old = 0; old < POINTS; ++old) {
+    const Int nearest = nearest_point(points, used, last.contact.points[old]), heir = follows ? nearest : Int(old);
+    UNROLL for (int i = 0; i < POINTS; ++i) {
+      const ConeStateLanes own = row.cones[i].get();
+      row.cones[i].set(last.known && used[i] && heir == i,
+                       {own.impulse + h * frame.to_local(last.history.forces[old]),
+                        follows ? max_of(own.stiffness, last.history.stiffness[old]) : own.stiffness});
+      row.rebound[i].set(last.known && nearest == i, max_of(row.rebound[i].get(), last.history.rebound[old]));
+    }
+  }
+  row.cones[POINTS].set({select(last.known, h * frame.to_local(last.history.resistance), zero3()), 0.0f});
+  row.closing_acceleration.set(0.0f);
+  if (any(row.restitution.get() > 0.0f))
+    row.closing_acceleration.set(falling_along(f, tile, row.node_b.get(), frame.z) -
+                                 falling_along(f, tile, row.node_a.get(), frame.z));
+}
+
+// The speed to leave at, for a point that arrives from this gap. The substep then moves it as if gravity came after it,
+// so the speed is less by what makes the height right.
+DEVICE Real rebound_speed(const Fields& f, const ConeRow& row, int i, Real gap, float h) {
+  const Real speed = row.points[i].speed.get(), falling = row.closing_acceleration.get();
+  const Real squared = square(row.restitution.get()) * max_of(square(speed) + 2.0f * falling * gap, Real(0.0f));
+  const Real lost = h * max_of(falling, Real(0.0f));
+  return select(speed < -f.scene->bounce_threshold && squared > 0.0f, root(squared + square(lost)) - lost, Real(0.0f));
+}
+
+DEVICE Real open_gap(const ConeRow& row, int i) {
+  const Real gap = row.points[i].gap.get(), slack = TOUCHING * row.size.get();
+  return gap - clamp(gap, -slack, slack);
+}
+
+STAGE void pose_cones(const Fields& f, const Tile& tile, Batch contacts) {
+  ConeRow& row = row_at(f, contacts);
+  const float h = solver_counts(f, tile).h;
+  advance_contact(f, tile, row, tile.substep > 0);
+  const Spatial twist = row.twist(f.node_twist, tile);
+  const Basis frame = row.frame.get();
+  ConeInputLanes cone{
+      contacts.index,     0,   row.node_a.get(), row.node_b.get(), frame.x, frame.z, zero3(), zero3(), zero3(), 0.0f,
+      row.friction.get(), 0.0f};
+  const auto offer = [&](int i, Mask lanes) {
+    scatter(f.cone_input, contacts.index * CONES + i, lanes, cone),
+        scatter(f.cone_state, contacts.index * CONES + i, lanes, row.cones[i].get());
+  };
+  for (int i = 0, extent = row.extent(); i < extent; ++i) {
+    ContactPoint& point = row.points[i];
+    const Real gap = select(row.uses(i), open_gap(row, i), Real(0.0f));
+    Real target = select(gap > 0.0f, (-1.0f / h) * gap,
+                         min_of((-f.settings->contact_recovery / h) * gap, row.most_recovery.get()));
+    if (any(row.restitution.get() > 0.0f)) {
+      const Real rebound =
+          max_of(row.rebound[i].get(), select(gap > 0.0f, Real(0.0f), rebound_speed(f, row, i, 0.0f, h)));
+      target = select(rebound > 0.0f && gap < 0.5f * h * rebound, max_of(target, rebound), target);
+    }
+    aim_point(f, point, target, h);
+    const Vec3 offset = frame.to_world({point.x.get(), point.y.get(), 0.0f});
+    cone.arm_a = row.arm_a.get() + offset, cone.arm_b = row.arm_b.get() + offset;
+    cone.speed = row.velocity(i, twist) - Vec3{0.0f, 0.0f, point.target.get()},
+    cone.compliance = point.compliance.get();
+    offer(i, contacts.active && row.uses(i));
+  }
+  if (!uses(f, Feature::ROLLING_FRICTION)) return;
+  cone.resists = 1, cone.speed = twist.angular, cone.compliance = 0.0f, cone.friction = row.rolling.get().x,
+  cone.spin_friction = row.rolling.get().z;
+  offer(POINTS, contacts.active);
+}
+
+DEVICE Mask resists_rolling(const ConeRow& row) { return greatest(row.rolling.get()) > 0.0f; }
+
+STAGE void read_cones(const Fields& f, const Tile& tile, Batch contacts) {
+  ConeRow& row = row_at(f, contacts);
+  Spatial wrench = zero6();
+  for (int i = 0, extent = row.extent(); i < extent; ++i) {
+    ContactPoint& point = row.points[i];
+    row.cones[i].set(row.uses(i), gather(f.cone_state, contacts.index * CONES + i));
+    const Vec3 impulse = row.cones[i].get().impulse;
+    point.impulse.set(impulse.z),
+        wrench = wrench + wrench_from({impulse, zero3()}, {point.x.get(), point.y.get(), 0.0f});
+    if (!any(row.restitution.get() > 0.0f)) continue;
+    const Mask lands = impulse.z > 0.0f && point.target.get() < 0.0f && row.restitution.get() > 0.0f;
+    row.rebound[i].set(select(lands, rebound_speed(f, row, i, point.gap.get(), solver_counts(f, tile).h), Real(0.0f)));
+  }
+  row.cones[POINTS].set(resists_rolling(row), gather(f.cone_state, contacts.index * CONES + POINTS));
+  row.wrench.set(
+      {wrench.linear, wrench.angular + select(resists_rolling(row), row.cones[POINTS].get().impulse, zero3())});
+}
+
+// Its forces hold for the whole step, so the narrow phase is to find it in the middle of that.
+STAGE void store_row_contacts(const Fields& f, const Tile& tile, Batch contacts) {
+  ConeRow& row = row_at(f, contacts);
+  const Spatial twist = advance_contact(f, tile, row, true);
+  const auto force_of = [&](int i) {
+    return without_negative_zero(Real(1.0f / solver_counts(f, tile).h) *
+                                 row.frame.get().to_world(row.cones[i].get().impulse));
+  };
+  ContactHistoryLanes history{};
+  UNROLL for (int i = 0; i < POINTS; ++i) {
+    history.forces[i] = force_of(i), history.stiffness[i] = row.cones[i].get().stiffness,
+    history.rebound[i] = row.rebound[i].get();
+    const Vec3 velocity = row.velocity(i, twist);
+    history.slipping =
+        select(row.uses(i) && square(velocity.x) + square(velocity.y) > square(SLIDING_SPEED * f.scene->meter), Int(1),
+               history.slipping);
+  }
+  history.resistance = force_of(POINTS);
+  store_contact(f, tile, contacts, row, history, 0.0f);
+}
+
+// Lists a node's own cones, in the order of its contacts. Returns where the list ends.
+DEVICE int list_cones(const Fields& f, int node, int end) {
+  const Span contacts = f.node_contacts[node];
+  for (int at = contacts.first; at < contacts.first + contacts.count; ++at) {
+    if (f.node_contact[at] % 2) continue;
+    const int contact = f.node_contact[at] / 2, own = contact % LANES;
+    const ConeRow& row = lane_major<ConeRow, ROW_WIDTH>(f.row, contact - own);
+    for (int i = 0; i < POINTS; ++i) {
+      if (row.points[i].gap.at<float>(own) < INFINITE) f.cone_list[end++] = contact * CONES + i;
+    }
+    if (greatest(row.rolling.at<Float3>(own)) > 0.0f) f.cone_list[end++] = contact * CONES + POINTS;
+  }
+  return end;
+}
