@@ -16,6 +16,7 @@ from ovphysx.mechanisms import Mechanism
 
 Floats = NDArray[np.float64]
 Table = NDArray[np.void]
+OptionValue = float | bool | str
 
 
 class ShapeKind(IntEnum):
@@ -273,6 +274,16 @@ class Hull:
     faces: tuple[NDArray[np.int32], ...]  # coplanar triangles merged; anticlockwise seen from outside
 
 
+@dataclass(frozen=True)
+class SolverRequest:
+    """What a physics scene asks of the solver."""
+
+    path: str = ""
+    solvers: tuple[str, ...] = ()  # the names of those whose APIs it applies, the strongest first
+    options: tuple[tuple[str, OptionValue], ...] = ()  # the authored ones of any solver, by their attributes
+    iterations: int = 0  # at most; 0 leaves them to the solver
+
+
 @dataclass(frozen=True, eq=False)
 class SceneDescription:
     """One stage. Bodies and colliders come in stage order."""
@@ -293,7 +304,8 @@ class SceneDescription:
     kilograms_per_unit: float
     up_axis: str
     steps_per_second: float | None  # as authored on the physics scene
-    substep_range: tuple[int, int]  # the least and most substeps that the physics scene allows; 0 for no bound
+    substep_range: tuple[int, int]  # the least and most substeps that PhysX's attributes allow; 0 for no bound
+    solver_request: SolverRequest
     bounce_threshold: float  # slower impacts do not bounce
     articulations: tuple[Articulation, ...]
     joints: Table

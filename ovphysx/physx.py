@@ -139,7 +139,7 @@ class PhysX:
 
     @property
     def solver(self) -> str:
-        """The name of the solver that steps this scene."""
+        """The name of the solver that steps this scene. Unless the config names one, it follows the loaded stages."""
         return self._core.solver.name
 
     @property

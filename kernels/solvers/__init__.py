@@ -47,6 +47,11 @@ class Option(NamedTuple):
     tokens: tuple[str, ...] = ()  # the kernels get a token's place among these
     scale: float = 1.0  # from the attribute's unit to the kernels'
 
+    @property
+    def name(self) -> str:
+        """In `PhysXConfig.solver_options`."""
+        return self.attribute.rpartition(":")[2]
+
     def word(self, value: float | bool | str) -> float:
         return self.tokens.index(value) if isinstance(value, str) else self.scale * value
 
@@ -136,7 +141,20 @@ class Solver:
     def require(self, features: Feature) -> None:
         if lacking := features & CAPABILITIES & ~self.supports:
             names = ", ".join(str(feature.name).lower().replace("_", " ") for feature in lacking)
-            raise PhysXValueError(f"the scene needs {names}, which the solver {self.name!r} does not support")
+            able = [each.name for each in all_solvers() if not features & CAPABILITIES & ~each.supports]
+            raise PhysXValueError(
+                f"the scene needs {names}, which the solver {self.name!r} does not support: "
+                f"do without, or choose the solver {' or '.join(map(repr, able))}"
+            )
+
+    def require_room(self, world: int, bodies: int) -> None:
+        if bodies > self.most_bodies:
+            able = [each.name for each in all_solvers() if bodies <= each.most_bodies]
+            raise PhysXValueError(
+                f"the solver {self.name!r} takes at most {self.most_bodies:,} bodies in a world, not the {bodies:,} of "
+                f"world {world}: put what does not interact into worlds of its own with assign_worlds or clone, "
+                f"or choose the solver {' or '.join(map(repr, able))}"
+            )
 
 
 def _integers(field: Field) -> list[str]:
@@ -149,6 +167,10 @@ def _integers(field: Field) -> list[str]:
 def _known() -> dict[str, Solver]:
     found = (importlib.import_module(f".{folder.name}", __name__).SOLVER for folder in pkgutil.iter_modules(__path__))
     return {solver.name: solver for solver in found}
+
+
+def all_solvers() -> list[Solver]:
+    return list(_known().values())
 
 
 def register(solver: Solver) -> None:

@@ -14,12 +14,12 @@ from ovphysx.engine.patches import Patch
 from ovphysx.engine.solver_setup import settings_buffers, workspace
 from ovphysx.kernels.launcher import Call, Launcher
 from ovphysx.kernels.native import interrupts_deferred
-from ovphysx.kernels.solvers import solver_named
 from ovphysx.kernels.tiling import Tiling, plan_tiles
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.buffers.packing import model_buffers, other_domains, solver_buffers, with_state_of, without_state
 from ovphysx.model.matching import Directory
 from ovphysx.model.model import Model
+from ovphysx.model.solver_choice import choose, chosen_solver
 from ovphysx.model.table import Column, is_blank, starts
 from ovphysx.tensors.flags import Attempt, BodyFlag, Event, Feature, Measure, Watch, WorldEdit, WorldStatus
 from ovphysx.tensors.foreign import on_host
@@ -38,7 +38,7 @@ _FEW_TILES = 1 / 4  # of all: more are quicker on all threads than one after ano
 class Engine:
     def __init__(self, model: Model, launcher: Launcher, config: PhysXConfig, guard: Guard | None = None) -> None:
         self.retired, self.guard = "", guard or Guard()
-        self.solver = solver_named(config.solver)
+        self.solver, self._config = chosen_solver(config, model.stages), config
         self.version = 0  # rises whenever the state may have changed
         self.writes = 0  # rises with every write, also one that still waits to be accepted
         self.layout = Layout(model)
@@ -64,7 +64,7 @@ class Engine:
         )
         self._may_run_out = may_run_out(self._capacities, self.layout)
         tiling = self._tiling = self._planned_tiles(self._capacities)
-        buffers, sizes = self._buffers_of(model, self.layout, config.substeps or 0)
+        buffers, sizes = self._buffers_of(model, self.layout)
         self._features = Feature(int(buffers["scene"]["features"][0]))
         sizes |= other_domains(self.layout) | tiling.domains
         # Queued kernels hold only addresses, so they must finish before a dropped engine's buffers are freed.
@@ -85,15 +85,15 @@ class Engine:
             self.accept_writes()
             return with_state_of(self.storage, self.structure, self.layout, self.solver)
 
-    def refit(self, model: Model, substeps: int) -> bool:
+    def refit(self, model: Model) -> bool:
         """Loads the current model, edited without a change of rows, into the same buffers, so that views stay valid.
 
-        False if it needs another schedule.
+        False if it needs another schedule or another solver.
         """
         layout, storage, launcher = Layout(model), self.storage, self._launcher
-        if not layout.is_scheduled_like(self.layout):
+        if chosen_solver(self._config, model.stages) is not self.solver or not layout.is_scheduled_like(self.layout):
             return False
-        buffers, sizes = self._buffers_of(model, layout, substeps)
+        buffers, sizes = self._buffers_of(model, layout)
         for name in ("contact", "contact_history", "first_contact", *self._tiling.buffers):
             buffers.pop(name, None)  # contacts stay, with their mean loads
         features = Feature(int(buffers["scene"]["features"][0])) | self._features
@@ -372,9 +372,10 @@ class Engine:
             self._events[_TRAPPED] = 0
             self._health.report_traps(self.storage.download("trap"), self.structure.shapes, self.layout.shape_order)
 
-    def _buffers_of(self, model: Model, layout: Layout, substeps: int) -> tuple[dict[str, Column], dict[str, int]]:
+    def _buffers_of(self, model: Model, layout: Layout) -> tuple[dict[str, Column], dict[str, int]]:
         """With the sizes of their domains."""
-        buffers = model_buffers(model, layout, self._tiling, self._capacities, substeps)
+        choice = choose(self._config, model.stages)
+        buffers = model_buffers(model, layout, self._tiling, self._capacities, choice.substep_range)
         self.solver.require(Feature(int(buffers["scene"]["features"][0])))
         buffers["scene"]["history_words"] = dtype_of(self.solver.history).itemsize // 4
         buffers["scene"]["has_free_links"] = self.solver.has_free_links
@@ -383,7 +384,8 @@ class Engine:
         }
         self._room = self.solver.room(buffers) if self.solver.room else {}
         room, domains = workspace(self.solver, self._room, self._tiling, self._capacities)
-        own = solver_buffers(model, layout, self.solver) | settings_buffers(self.solver, {}, 0) | room
+        settings = settings_buffers(self.solver, choice.options, choice.iterations)
+        own = solver_buffers(model, layout, self.solver) | settings | room
         return buffers | own, sizes | domains
 
     def _check_surfaces(self, watch: int) -> None:

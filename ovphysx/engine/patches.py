@@ -135,8 +135,8 @@ def _changed_rows(
     room = np.zeros(new.world_count, np.int64)
     tiling = plan_tiles(layout.tiled_worlds(room), _ANY_POLICY)
     before, after = (
-        model_buffers(submodel.model, layout, tiling, room, 0),
-        model_buffers(new, new_layout, tiling, room, 0),
+        model_buffers(submodel.model, layout, tiling, room, (0, 0)),
+        model_buffers(new, new_layout, tiling, room, (0, 0)),
     )
     features = Feature(int(after["scene"]["features"][0]))
     after["scene"]["features"] = before["scene"]["features"]

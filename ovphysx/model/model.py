@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ovphysx.description import Floats
+from ovphysx.description import Floats, SolverRequest
 from ovphysx.groups import GroupTable
 from ovphysx.model.joints import joint_table
 from ovphysx.model.mechanisms import mechanism_table, with_bodies
@@ -35,6 +35,7 @@ class Settings:
     gravity_is_authored: bool = False
     substep_range: tuple[int, int] = (0, 0)
     bounce_threshold: float = 0.0
+    request: SolverRequest = field(default_factory=SolverRequest)
 
 
 def settings_in_force(stages: dict[int, Settings]) -> Settings:

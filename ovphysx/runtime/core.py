@@ -3,15 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from ovphysx.config import PhysXConfig
 from ovphysx.engine import Engine
 from ovphysx.engine.patches import Patch
 from ovphysx.kernels.launcher import Launcher
 from ovphysx.kernels.native import interrupts_deferred
-from ovphysx.kernels.solvers import solver_named
+from ovphysx.kernels.solvers import Solver
 from ovphysx.model.buffers.packing import needed_capabilities
 from ovphysx.model.model import Model
+from ovphysx.model.solver_choice import chosen_solver, for_another_solver
 from ovphysx.model.structure.draft import Addition, Draft
+from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXError
 from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.guard import Guard
@@ -30,7 +34,7 @@ class Clock:
 class Core:
     def __init__(self, config: PhysXConfig, launcher: Launcher, guard: Guard) -> None:
         self.config, self.launcher, self.guard, self.clock = config, launcher, guard, Clock()
-        self.solver = solver_named(config.solver)
+        self.solver = chosen_solver(config, {})  # follows the model's stages
         self._model: Model | Draft | None = Model()  # a draft during a run of additions, and None once released
         self.engine: Engine | None = None  # built on first use; from then on it holds the state
         self.last_op = 0
@@ -77,7 +81,7 @@ class Core:
 
     def refit(self, model: Model) -> bool:
         """Load an edited model with the same rows into the present buffers. Return False if it does not fit them."""
-        if not (self.engine and self.engine.refit(model, self.config.substeps or 0)):
+        if not (self.engine and self.engine.refit(model)):
             return False
         self._model = self.engine.structure
         return True
@@ -85,22 +89,26 @@ class Core:
     def restructure(self, call: str, edit: Callable[[Model], Model], then: Hook = None) -> int:
         """Replace the model by an edited copy, and return the op index."""
         self.refuse_in_callback(call)
-        size, model = _size(self.structure()), edit(self.current_model())
-        self.require_support(model)
-        return self.replace(call, model, then, self._new_engine(model) if _is_much(_size(model) - size, size) else None)
+        size, model = _size(self.structure()), self.admitted(edit(self.current_model()))
+        return self.replace(
+            call, model, then, self._early_engine(model) if _is_much(_size(model) - size, size) else None
+        )
 
     def extend(self, call: str, plan: Callable[[Draft], tuple[Draft, Addition | None]], then: Hook = None) -> int:
         """Append rows to the draft, and return the op index."""
         self.refuse_in_callback(call)
         draft, addition = plan(self._model if isinstance(self._model, Draft) else Draft(self.current_model()))
+        if addition and chosen_solver(self.config, draft.stages | addition.stages) is not self.solver:
+            whole = Draft(draft.model()).add(addition).model()  # what is already loaded has to suit that solver too
+            return self.restructure(call, lambda _: whole, then)
         if addition:
-            self.require_support(addition)
+            self._admit_addition(draft, addition)
         if addition and _is_much(
             len(addition.bodies) + len(addition.shapes) + addition.worlds_beyond(draft), _size(draft)
         ):
             model = Draft(draft.model()).add(addition).model()
             del draft, addition  # their memory is needed for the buffers
-            return self.replace(call, model, then, self._new_engine(model))
+            return self.replace(call, model, then, self._early_engine(model))
         with interrupts_deferred():
             return self.replace(call, draft.add(addition) if addition else draft, then)
 
@@ -112,20 +120,55 @@ class Core:
                 self.launcher.wait()
                 self.engine.retired = f"{call}()"
             self._model, self.engine = engine.structure if engine else model, engine
+            self.solver = self.solver if model is None else chosen_solver(self.config, model.stages)
             self.has_stepped, self.step_seconds = False, None
             self.last_op += 1
             if then:
                 then()
         return self.last_op
 
-    def require_support(self, rows: Model | Addition) -> None:
-        self.solver.require(needed_capabilities(rows.bodies, rows.shapes, rows.joints, rows.mechanisms))
+    def admitted(self, model: Model) -> Model:
+        """Return an edit of the current model as the solver that it gets can take it, or refuse it."""
+        solver = chosen_solver(self.config, model.stages)
+        _require_support(solver, model)
+        if not self._may_yet_be_divided(model):
+            _require_room(solver, model.bodies["world"])
+        return model if solver is self.solver else for_another_solver(model)
+
+    def _admit_addition(self, draft: Draft, addition: Addition) -> None:
+        _require_support(self.solver, addition)
+        if self.solver.most_bodies == np.inf or (addition.stages and self._may_yet_be_divided(draft)):
+            return
+        worlds, old = addition.bodies["world"], draft.rows.bodies["world"]
+        joined = np.setdiff1d(worlds, addition.new_worlds)  # mostly none, and then the old rows cost nothing
+        _require_room(self.solver, np.append(worlds, old[np.isin(old, joined)]) if len(joined) else worlds)
+
+    def _may_yet_be_divided(self, model: Model | Draft) -> bool:
+        """A stage that lays out many worlds loads into one, so its size cannot be judged before `assign_worlds`."""
+        return not (model.roots or self.engine or self.clock.steps)
+
+    def _early_engine(self, model: Model) -> Engine | None:
+        is_crowded = (
+            np.bincount(model.bodies["world"]).max(initial=0) > chosen_solver(self.config, model.stages).most_bodies
+        )
+        return None if is_crowded else self._new_engine(model)
 
     def _new_engine(self, model: Model) -> Engine:
+        _require_room(chosen_solver(self.config, model.stages), model.bodies["world"])
         engine = Engine(model, self.launcher, self.config, self.guard)
         with self.launcher.active():
             engine.switch(Feature.SINGLE_ISLAND, self.single_island)
         return engine
+
+
+def _require_support(solver: Solver, rows: Model | Addition) -> None:
+    solver.require(needed_capabilities(rows.bodies, rows.shapes, rows.joints, rows.mechanisms))
+
+
+def _require_room(solver: Solver, worlds_of_bodies: Column) -> None:
+    if len(worlds_of_bodies) > solver.most_bodies:
+        worlds, counts = np.unique(worlds_of_bodies, return_counts=True)
+        solver.require_room(int(worlds[counts.argmax()]), int(counts.max()))
 
 
 def _size(model: Model | Draft) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from ovphysx.engine import Engine
 from ovphysx.model.buffers.packing import without_solver_state
 from ovphysx.model.model import Model
+from ovphysx.model.solver_choice import for_another_solver
 from ovphysx.runtime.core import Core
 from ovphysx.runtime.registered_queries import RegisteredQueries
 from ovphysx.runtime.stages import Source, Stages
@@ -64,6 +65,7 @@ class SceneInternals:
     def continue_from(self, old: "SceneInternals", call: str, transfer: Callable[[Model, Model], Model]) -> None:
         """Take over the clock, callbacks and queries of `old`, and the state that `transfer(old, new)` carries."""
         before = old._core.current_model()
+        before = before if old._core.solver is self._core.solver else for_another_solver(before)
         self._core.restructure(call, lambda model: transfer(before, without_solver_state(model)))
         self._core.clock = replace(old._core.clock)
         # The lists themselves are shared, because subscriptions refer to them.

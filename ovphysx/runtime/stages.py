@@ -12,9 +12,10 @@ import numpy as np
 from ovphysx import arguments
 from ovphysx.description import SceneDescription
 from ovphysx.kernels.native import interrupts_deferred
-from ovphysx.model.model import Model
+from ovphysx.model.model import Model, Settings
 from ovphysx.model.paths import checked_path
-from ovphysx.model.structure.sources import conflicts, loaded, without_source
+from ovphysx.model.solver_choice import unmet_wishes
+from ovphysx.model.structure.sources import conflicts, loaded, settings_of, without_source
 from ovphysx.model.table import Column
 from ovphysx.runtime.core import Clock, Core
 from ovphysx.runtime.regions import RegionFinder
@@ -54,6 +55,7 @@ class Stages:
         lines = [*description.warnings, *conflicts(model, description)]
         self.report(lines, prefix)
         handle, added = self._last_handle + 1, Source(StageSource(usd_path, stage), prefix, description, set(lines))
+        self.report(self.newly_unmet(model.stages | {handle: settings_of(description, prefix)}), "")
 
         def register() -> None:
             self._last_handle, self.sources[handle] = handle, added
@@ -65,9 +67,12 @@ class Stages:
     def remove_usd(self, usd_handle: int) -> int:
         """Remove what `add_usd` loaded, and its clones. Returns an op."""
         self._source(usd_handle)
-        return self._core.restructure(
-            "remove_usd", lambda model: without_source(model, usd_handle), self._drop_unloaded
-        )
+        stages = self._core.require_alive().stages
+        lines = self.newly_unmet({handle: each for handle, each in stages.items() if handle != usd_handle})
+        op = self._core.restructure("remove_usd", lambda model: without_source(model, usd_handle), self._drop_unloaded)
+        for message in _grouped(lines, ""):  # nothing is being loaded, so strict loading has nothing to refuse
+            warn(message)
+        return op
 
     def reset(self) -> int:
         """Empty the scene, and set its clock back to zero."""
@@ -195,6 +200,12 @@ class Stages:
             path = layout.paths[rows[is_finite.argmin()]]
             raise PhysXValueError(f"{path}: its state is not finite, so it cannot be written; mend or reset its world")
         return poses, velocities, dofs[0], dofs[1]
+
+    def newly_unmet(self, stages: dict[int, Settings]) -> list[str]:
+        """Return the warnings about the solver that these stages have, and the loaded ones do not."""
+        lines = unmet_wishes(self._core.config, stages)
+        known = set(unmet_wishes(self._core.config, self._core.require_alive().stages) if lines else ())
+        return [line for line in lines if line not in known]
 
     def report(self, lines: Iterable[str], prefix: str) -> None:
         """Issue load warnings, or raise them if loading is strict."""

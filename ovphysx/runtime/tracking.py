@@ -89,6 +89,8 @@ class ChangeTracker:
             results.append((description, lines))
         for (_, source, _, _), (_, lines) in zip(pending, results, strict=True):
             self._stages.report(lines, source.prefix)
+        if model:
+            self._stages.report(self._stages.newly_unmet(model.stages), "")
 
         with interrupts_deferred():
             if patch:
@@ -158,7 +160,6 @@ class ChangeTracker:
         engine = self._core.engine
         if keeps_rows and self._core.refit(model):
             return
-        self._core.require_support(model)
-        self._core.replace("flush_changes", model)
+        self._core.replace("flush_changes", self._core.admitted(model))
         if engine:
             engine.retired = "an edit changed the structure of a stage"

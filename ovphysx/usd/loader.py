@@ -28,6 +28,7 @@ from ovphysx.usd.stage.attributes import Role
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.instancers import prototypes_of
 from ovphysx.usd.stage.scene import find_scene, read_gravity, read_step_rate, read_substep_range, read_units
+from ovphysx.usd.stage.solver_request import read_solver_request
 from ovphysx.usd.stage.tree import Node, Tree
 from ovphysx.usd.unsupported import report_prims, report_shear
 
@@ -81,7 +82,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         collider_rows["group"], groups_collide = filters.groups()
         filtered_pairs = filters.pairs(robots.filter(collider_rows, filters))
 
-        step_rate = read_step_rate(scene)  # before the report, which goes by what was read
+        step_rate, request = read_step_rate(scene), read_solver_request(scene)  # the report goes by what was read
         report_shear(tree, [*bodies, *shapes], frames)
         report_prims(tree, units)
 
@@ -103,6 +104,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         up_axis=units.up_axis,
         steps_per_second=step_rate,
         substep_range=read_substep_range(tree, scene),
+        solver_request=request,
         bounce_threshold=units.read(scene, attributes.BOUNCE_THRESHOLD),
         joint_count=sum(map(is_joint, tree.nodes)) - instancers.prototype_count + len(instanced),
         articulations=robots.articulations,

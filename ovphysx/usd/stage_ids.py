@@ -77,4 +77,5 @@ def steps_per_second(stage: Usd.Stage, scene_path: str) -> float:
             return int(rate) if float(rate).is_integer() else float(rate)
     if scene and (step := scene.GetAttribute(attributes.TIME_STEP.name).Get()) and step > 0:
         return float(1 / step)
-    return _DEFAULT_RATE
+    schemas = scene.GetPrimTypeInfo().GetAppliedAPISchemas() if scene else ()
+    return int(max(attributes.fallback(attributes.NEWTON_STEP_RATE, schemas), 0)) or _DEFAULT_RATE

@@ -3,12 +3,13 @@
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 from pxr import Usd, Vt
 
+from ovphysx.solver_options import solvers_by_schema
 from ovphysx.usd.joints.prims import is_joint
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Attribute, Role, Status
@@ -48,12 +49,17 @@ _INERT_SCHEMAS = re.compile(
     r"(Physx(Limit|CookedData|\w+Collision)|Mjc(\w*Collision|Imageable|Material|Site)|NewtonSite)API"
 )
 _AS_READ = Role.ARTICULATION | Role.MECHANISM
+_READERS = Role.MECHANISM | Role.SCENE  # a scene also has the options of solvers that were registered later
 _SAME = 1e-6  # the relative difference within which a float32 value equals a default
 
 
-@functools.cache
 def is_simulated(schema: str) -> bool:
     """Whether any attribute of a prim type or an API schema is honoured. Loading warns of the others."""
+    return _is_read(schema) or schema in solvers_by_schema()  # not cached, since solvers can be registered
+
+
+@functools.cache
+def _is_read(schema: str) -> bool:
     if schema in _MARKERS:
         return True
     if schema in _ROWS:
@@ -70,9 +76,10 @@ def is_simulated(schema: str) -> bool:
 
 def report_prims(tree: Tree, units: Units) -> None:
     """Warns of ignored schemas and attributes. It runs after all reading, when each node knows its roles."""
+    solver_schemas = solvers_by_schema()
     for node in tree.nodes:
         if not node.is_left_out:
-            _report_properties(tree, node, units)
+            _report_properties(tree, node, units, solver_schemas)
 
 
 def report_shear(tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
@@ -81,9 +88,9 @@ def report_shear(tree: Tree, nodes: Sequence[Node], frames: Frames) -> None:
         tree.warn(nodes[row], "its transform is sheared; the shear is frozen into its shape as it is at the start")
 
 
-def _report_properties(tree: Tree, node: Node, units: Units) -> None:
+def _report_properties(tree: Tree, node: Node, units: Units, solver_schemas: Container[str]) -> None:
     not_yet = {"": list(filter(_is_ignored, (node.type, *node.schemas)))}
-    misplaced = []
+    misplaced = [name for name in node.schemas if name in solver_schemas and Role.SCENE not in node.roles]
     for name, value in node.authored.items():
         attribute = attributes.find(name)
         if not attribute or _is_honoured(node, name, attribute) or _changes_nothing(attribute, value, units):
@@ -110,7 +117,7 @@ def _is_ignored(schema: str) -> bool:
 
 
 def _is_honoured(node: Node, name: str, attribute: Attribute) -> bool:
-    if name in node.used and (attribute.role in _AS_READ or Role.MECHANISM in node.roles or is_joint(node)):
+    if name in node.used and (attribute.role in _AS_READ or node.roles & _READERS or is_joint(node)):
         return True
     return attribute.status is Status.HONOURED and attribute.role in node.roles & ~Role.MECHANISM
 

@@ -3,6 +3,9 @@ import math
 import numpy as np
 import pytest
 
+from ovphysx import PhysXConfig
+from ovphysx.model.solver_choice import choose
+from ovphysx.model.structure.sources import settings_of
 from ovphysx.tensors.errors import PhysXValueError
 from tests.usd.authoring import (
     BODY,
@@ -86,7 +89,8 @@ def test_iteration_counts_bound_the_substeps(least, most, newtons, expected):
         "uint physxScene:minVelocityIterationCount = 3",
     ]
     scene = load(prim("PhysicsScene", "s", "", *lines))
-    assert (scene.substep_range, warned(scene)) == (expected, ["/s"] * (least > most))
+    choice = choose(PhysXConfig(), {1: settings_of(scene)})
+    assert (choice.substep_range, warned(scene)) == (expected, ["/s"] * (least > most))
 
 
 @pytest.mark.parametrize("allowed", [True, False])

@@ -234,7 +234,7 @@ def test_compliance_and_resistance_to_turning_are_only_what_is_authored():
         "float newton:rollingFriction = 0.125",
     ]
     shapes = prim("Cube", "a", COLLIDER, bind("soft")), prim("Cube", "b", COLLIDER, bind("bare"))
-    scene = load(material("soft", 1, *lines), prim("Material", "bare", "NewtonMaterialAPI"), *shapes)
+    scene = load(material("soft", 1, *lines), prim("Material", "bare", "PhysxMaterialAPI"), *shapes)
     fields = ["stiffness", "damping", "damping_mode", "acceleration_spring", "torsional_friction", "rolling_friction"]
     assert scene.colliders[fields].tolist() == [(1000, 20, CombineMode.MAX, True, 0.25, 0.125), (0, 0, 0, False, 0, 0)]
     assert scene.warnings == ()

@@ -17,8 +17,8 @@ SCENES = ROOT.parent / "shared" / "scenes"
     [
         ("bool physxRigidBody:solveContact", "1", "0"),
         ("float physxCollision:torsionalPatchRadius", "0", "0.1"),
-        ("float newton:xpbd:angularDamping", "None", "0"),
-        ("bool newton:kamino:padmm:useAcceleration", "None", "1"),
+        ("float newton:xpbd:angularDamping", "0", "1"),
+        ("bool newton:kamino:unheardOf", "None", "1"),
         ("float physxScene:bounceThreshold", "20", "0.2"),
         ("float[] physxNew:unheardOf", "None", "[1, 2]"),
         ("float physics:staticFriction", "0", "1"),
@@ -43,8 +43,8 @@ def test_physics_on_a_prim_without_its_api_is_warned_about():
 @pytest.mark.parametrize(
     ("kind", "schema"),
     [
-        ("PhysicsScene", "NewtonXpbdSceneAPI"),
-        ("PhysicsScene", "NewtonKaminoSceneAPI"),
+        ("PhysicsScene", "NewtonVbdSceneAPI"),
+        ("Xform", "NewtonKaminoSceneAPI"),
         ("Material", "PhysicsSurfaceDeformableMaterialAPI"),
         ("Xform", "PhysxTendonAttachmentAPI:one"),
         ("Xform", "PhysxUnheardOfAPI"),

@@ -13,6 +13,7 @@ from ovphysx.devices import open_device
 from ovphysx.engine import Engine
 from ovphysx.geometry.arrays import Mask
 from ovphysx.geometry.poses import ZERO, Pose, Twist, from_rotation_vector, scaled
+from ovphysx.kernels.solvers import DEFAULT
 from ovphysx.model.model import Model
 from ovphysx.model.structure.sources import with_source
 from ovphysx.model.table import Column
@@ -60,7 +61,7 @@ def touching_pairs(description: SceneDescription) -> Touching:
 
 def _touching(model: Model) -> Touching:
     """With one world and one thread there is one tile, so after a step its pairs are still at the start of scratch."""
-    engine = Engine(model, open_device("cpu", 1), PhysXConfig(substeps=1))
+    engine = Engine(model, open_device("cpu", 1), PhysXConfig(substeps=1, solver=DEFAULT))
     engine.step(_INSTANT, 1, wait=True)
     download = engine.storage.download
     count = download("world_step")["pair_count"][0]

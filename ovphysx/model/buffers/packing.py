@@ -29,8 +29,10 @@ _LOCKS = sum(flag for name, flag in BodyFlag.__members__.items() if name.startsw
 _CELLS_PER_SHAPE = 2  # how finely the broad phase's tree tells positions apart
 
 
-def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Column, substeps: int) -> dict[str, Column]:
-    """Host arrays for the fields that do not start as zeros."""
+def model_buffers(
+    model: Model, layout: Layout, tiling: Tiling, capacities: Column, substeps: tuple[int, int]
+) -> dict[str, Column]:
+    """Host arrays for the fields that do not start as zeros. `substeps` are the least and the most, or 0."""
     buffers = _bodies(model, layout) | _shapes(model, layout) | _filters(model, layout)
     buffers |= _public_surfaces(layout, buffers["surface"], buffers["sizing"], buffers["body_shapes"])
     buffers |= contact_buffers(model.contacts, layout, capacities)
@@ -55,7 +57,7 @@ def model_buffers(model: Model, layout: Layout, tiling: Tiling, capacities: Colu
         1 / model.settings.units.meters_per_unit,
         model.settings.bounce_threshold,
     )
-    least, most = (substeps, substeps) if substeps else model.settings.substep_range
+    least, most = substeps
     scene["least_substeps"], scene["most_substeps"] = max(least, 1), min(most or MAX_SUBSTEPS, MAX_SUBSTEPS)
     scene["features"], scene["mesh_bounds_stride"] = _features(model, buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)

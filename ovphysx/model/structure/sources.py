@@ -21,7 +21,7 @@ from ovphysx.tensors.errors import PhysXValueError
 
 def conflicts(model: Model | Draft, description: SceneDescription) -> list[str]:
     """A line for each scene-wide setting of a further stage that differs from the one in force."""
-    lines, new, old = [], _settings_of(description), model.settings
+    lines, new, old = [], settings_of(description), model.settings
     if model.stages and new.units != old.units:
         lines.append(f"/: has {new.units}, but its numbers are used as they are beside {old.units}")
     if new.gravity_is_authored and old.gravity_is_authored and not np.allclose(new.gravity, old.gravity):
@@ -41,7 +41,7 @@ def with_source(model: Model, description: SceneDescription, prefix: str, handle
 
 
 def loaded(draft: Draft, description: SceneDescription, prefix: str, handle: int) -> Addition:
-    model, stages, first_shape = draft.rows, {handle: _settings_of(description)}, draft.next_stage_order
+    model, stages, first_shape = draft.rows, {handle: settings_of(description, prefix)}, draft.next_stage_order
     limits.BODIES.check(len(model.bodies) + len(description.bodies["path"]), "with this stage, the scene would have")
     limits.SHAPES.check(len(model.shapes) + len(description.colliders["path"]), "with this stage, the scene would have")
 
@@ -110,7 +110,7 @@ def without_source(model: Model, handle: int) -> Model:
     )
 
 
-def _settings_of(description: SceneDescription) -> Settings:
+def settings_of(description: SceneDescription, prefix: str = "") -> Settings:
     units = Units(description.meters_per_unit, description.kilograms_per_unit, description.up_axis)
     return Settings(
         units,
@@ -118,4 +118,5 @@ def _settings_of(description: SceneDescription) -> Settings:
         description.has_physics_scene,
         description.substep_range,
         description.bounce_threshold,
+        replace(description.solver_request, path=prefix + description.solver_request.path),
     )

@@ -184,7 +184,8 @@ def check_alike(atlas: Atlas, outline: Outline, sources: Column, targets: Column
     """The last pair may be that of the shared bodies."""
     if outline.solver is not atlas.solver:
         raise PhysXValueError(
-            f"the state is from the solver {outline.solver.name!r}, and this scene has {atlas.solver.name!r}"
+            f"the state is from the solver {outline.solver.name!r}, and this scene has {atlas.solver.name!r}: "
+            f"restore it into one with PhysXConfig(solver={outline.solver.name!r})"
         )
     sources = np.broadcast_to(sources, targets.shape)
     own = targets < atlas.world_count

@@ -86,8 +86,8 @@ def _read(tree: Tree, prim: Usd.Prim) -> Material | None:
         node[attributes.DAMPING],
         _mode(node, attributes.DAMPING_MODE),
         node[attributes.ACCELERATION_SPRING],
-        node[attributes.TORSIONAL_FRICTION],
-        node[attributes.ROLLING_FRICTION],
+        _or_fallback(node, attributes.TORSIONAL_FRICTION),
+        _or_fallback(node, attributes.ROLLING_FRICTION),
         node[attributes.DENSITY],
         node.path,
         _geom_friction(node),
@@ -103,8 +103,13 @@ def _geom_friction(node: Node) -> tuple[float, ...]:
         (attributes.MJC_ROLLING_FRICTION, attributes.ROLLING_FRICTION),
     ):
         value = node.first(own, newtons)
-        friction.append(own.default * ("MjcMaterialAPI" in node.schemas) if value is None else value)
+        fallback = own.default if "MjcMaterialAPI" in node.schemas else attributes.fallback(newtons, node.schemas)
+        friction.append(fallback if value is None else value)
     return tuple(friction)
+
+
+def _or_fallback(node: Node, attribute: Attribute) -> float:
+    return float(node[attribute]) if node.has(attribute) else attributes.fallback(attribute, node.schemas)
 
 
 def _mode(node: Node, attribute: Attribute) -> CombineMode:

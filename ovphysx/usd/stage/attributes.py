@@ -3,11 +3,13 @@
 import functools
 import math
 import re
+from collections.abc import Iterable
 from enum import Enum, Flag, auto
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from ovphysx import description
+from ovphysx.solver_options import all_options
 from ovphysx.tensors.mechanism_records import MOST_DELAY
 
 
@@ -72,7 +74,9 @@ SCENE_CCD = _scene("physxScene:enableCCD", False)
 BOUNCE_THRESHOLD = _scene("physxScene:bounceThreshold", 0.2, least=0, length_power=1)
 MIN_ITERATIONS = _scene("physxScene:minPositionIterationCount", 1, least=0)
 MAX_ITERATIONS = _scene("physxScene:maxPositionIterationCount", 255, least=0)
-NEWTON_MAX_ITERATIONS = _scene("newton:maxSolverIterations", -1, least=-1)
+NEWTON_MAX_ITERATIONS = _scene("newton:maxSolverIterations", -1, least=-1, greatest=2**31 - 1)
+for _option in all_options():  # each solver declares its own, with their ranges
+    _scene(_option.attribute, _option.default)
 
 _body = functools.partial(_add, Status.HONOURED, Role.BODY)
 BODY_ENABLED = _body("physics:rigidBodyEnabled", True)
@@ -350,8 +354,6 @@ _not_yet("physxMimicJoint:*:naturalFrequency", 0.0, instead="couplings stay rigi
 _not_yet("physxMimicJoint:*:dampingRatio", 0.0, instead="couplings stay rigid")
 _not_yet("newton:jointsAddMobility", True)
 _not_yet("mjc:ref", 0.0)
-_not_yet("newton:xpbd:*")
-_not_yet("newton:kamino:*")
 
 _no_meaning = functools.partial(_add, Status.NO_MEANING, Role.ANY)
 # These tune another engine's insides, or say what it should report or display.
@@ -398,6 +400,20 @@ _no_meaning("mjc:group")
 
 # Everything else in a physics namespace.
 _not_yet("*")
+
+
+# USD would supply these itself, but only with Newton's schemas registered. Each solver's API includes the scene's.
+_FALLBACKS = {
+    NEWTON_STEP_RATE.name: (r"Newton\w*SceneAPI", 1000.0),
+    TORSIONAL_FRICTION.name: ("NewtonMaterialAPI", 0.005),
+    ROLLING_FRICTION.name: ("NewtonMaterialAPI", 0.0001),
+}
+
+
+def fallback(attribute: Attribute, schemas: Iterable[str]) -> float:
+    """The value of one of those attributes where it is not authored, on a prim that applies these APIs."""
+    api, value = _FALLBACKS[attribute.name]
+    return value if any(re.fullmatch(api, schema) for schema in schemas) else float(attribute.default)
 
 
 @functools.cache

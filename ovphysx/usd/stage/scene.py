@@ -89,18 +89,18 @@ def read_step_rate(scene: Node | None) -> float | None:
     rates: tuple[float, ...] = (scene[attributes.PHYSX_STEP_RATE], scene[attributes.NEWTON_STEP_RATE]) if scene else ()
     if scene and scene.has(attributes.TIME_STEP):
         rates += (1 / scene[attributes.TIME_STEP],)
-    return next((rate for rate in rates if rate > 0), None)
+    fallback = attributes.fallback(attributes.NEWTON_STEP_RATE, scene.schemas) if scene else 0
+    return next((rate for rate in (*rates, fallback) if rate > 0), None)
 
 
 def read_substep_range(tree: Tree, scene: Node | None) -> tuple[int, int]:
     """Each of PhysX's position iterations is a substep. The schemas' defaults stand for no bound, which is 0."""
     if scene is None:
         return 0, 0
-    least, most, newtons_most = (
+    least, most = (
         0 if scene[attribute] == attribute.default else scene[attribute]
-        for attribute in (attributes.MIN_ITERATIONS, attributes.MAX_ITERATIONS, attributes.NEWTON_MAX_ITERATIONS)
+        for attribute in (attributes.MIN_ITERATIONS, attributes.MAX_ITERATIONS)
     )
-    most = most or newtons_most
     if 0 < most < least:
         tree.warn(scene, f"asks for at least {least} iterations and at most {most}; {most} are used")
         least = most
