@@ -1,22 +1,27 @@
 """How the last step came out, worked out on the host from the buffers that it left."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy  # it imports each of its parts at first use
 
 from ovphysx.description import Floats
 from ovphysx.geometry import poses
+from ovphysx.kernels.solvers import Solver
 from ovphysx.model.buffers.layout import Layout
 from ovphysx.model.buffers.packing import contacts_of
 from ovphysx.model.table import Column
-from ovphysx.tensors.flags import BodyFlag, Coordinate
+from ovphysx.runtime.joint_gaps import joint_gaps, link_gaps
+from ovphysx.tensors.flags import BodyFlag
 from ovphysx.tensors.storage import Storage
+
+_RESIDUALS = "primal_residual", "dual_residual", "complementarity_residual"
 
 
 @dataclass(frozen=True)
 class SolverStats:
-    """Of all worlds together, in the stage's units. The last four are residuals: an exact solver would leave 0."""
+    """Of all worlds together, in the stage's units. Of penetrations, speeds and gaps, an exact solver would leave 0."""
 
     contact_pairs: int = 0
     """Pairs of colliders that press on each other or overlap."""
@@ -33,7 +38,16 @@ class SolverStats:
     max_normal_speed: float = 0.0
     """What is left of the relative speed along the normal, at the points that carry a force."""
     max_joint_gap: float = 0.0
-    """How far a joint outside the articulations is open, along the axes that it locks."""
+    """How far a joint is open, along the axes that it locks. Under "soft_step", those of articulations cannot be."""
+    mean_iterations: float = 0.0
+    """A world's are summed over its substeps. Each substep of "soft_step" is one."""
+    max_iterations: int = 0
+    primal_residual: float = 0.0
+    """This and the other two are the greatest that any substep ended with, or 0 if the solver has no tolerances."""
+    dual_residual: float = 0.0
+    complementarity_residual: float = 0.0
+    unconverged_worlds: tuple[int, ...] = ()
+    """Those that ran out of iterations in a substep before they met the tolerances, and kept their best iterate."""
 
 
 class _Bodies:
@@ -59,7 +73,7 @@ class _Bodies:
         return np.asarray(~self.have(flags)[pairs].any(axis=1))
 
 
-def solver_stats(storage: Storage, layout: Layout, dt: float, single_island: bool) -> SolverStats:
+def solver_stats(storage: Storage, layout: Layout, solver: Solver, dt: float, single_island: bool) -> SolverStats:
     with np.errstate(all="ignore"):  # a frozen world may hold what was written to it
         bodies, contacts = _Bodies(storage, layout), contacts_of(storage, layout)
         touching = (contacts["contact"]["normal_forces"] > 0).any(axis=1) | (contacts["contact"]["gap"] < 0)
@@ -78,10 +92,14 @@ def solver_stats(storage: Storage, layout: Layout, dt: float, single_island: boo
 
         joined = layout.joints.bodies
         holds = (storage.download("joint_state")["broken"] == 0) & bodies.neither_has(joined, BodyFlag.DISABLED)
-        gaps = _joint_gaps(bodies, storage)[holds & bodies.neither_has(joined, BodyFlag.DISPLACED)]
+        gaps = joint_gaps(storage, bodies.pose, bodies.origins)[holds & bodies.neither_has(joined, BodyFlag.DISPLACED)]
+        if solver.has_free_links and len(links := layout.robots.links):
+            is_in_place = bodies.neither_has(links, BodyFlag.DISPLACED | BodyFlag.DISABLED)
+            gaps = np.append(gaps, link_gaps(storage, layout, bodies.pose, bodies.origins)[is_in_place])
 
     steps = storage.download("world_step")[:-1]
-    substeps = steps["substeps"][steps["active"] != 0]
+    solved = np.flatnonzero(steps["active"])
+    substeps = steps["substeps"][solved]
     return SolverStats(
         contact_pairs=len(np.unique(shapes, axis=0)),  # a mesh may be touched in several directions
         contact_points=int((contact["normal_forces"] > 0).sum()),
@@ -93,7 +111,23 @@ def solver_stats(storage: Storage, layout: Layout, dt: float, single_island: boo
         rms_penetration=float(np.sqrt(depths @ depths / max(len(depths), 1))),
         max_normal_speed=_greatest(np.abs(speeds)),
         max_joint_gap=_greatest(gaps),
+        **_convergence(storage, solver, solved, substeps),
     )
+
+
+def _convergence(storage: Storage, solver: Solver, solved: Column, substeps: Column) -> dict[str, Any]:
+    """A solver that stops at tolerances keeps a field `convergence`. Any other takes all of its iterations."""
+    figures: dict[str, Any] = {}
+    if "convergence" in storage.fields:
+        found = storage.download("convergence")[solved]
+        figures = {name: _greatest(found[name]) for name in _RESIDUALS}
+        figures["unconverged_worlds"] = tuple(solved[found["has_failed"] != 0].tolist())
+        iterations = found["iterations"].astype(np.int64)
+    else:
+        each = storage.download("settings")["iterations"][0] if solver.iterations else 1
+        iterations = substeps.astype(np.int64) * each
+    mean = float(iterations.sum() / max(len(iterations), 1))
+    return figures | {"mean_iterations": mean, "max_iterations": int(iterations.max(initial=0))}
 
 
 def _greatest(values: Floats) -> float:
@@ -107,19 +141,6 @@ def _opening_speeds(bodies: _Bodies, sides: Column, contact: Column, dt: float) 
     own = bodies.linear[a] + np.cross(bodies.angular[a], contact["points"])
     other = bodies.linear[b] + np.cross(bodies.angular[b], centre[a] - centre[b] + contact["points"])
     return np.asarray(((own - other) * contact["normal"][:, None]).sum(axis=2))
-
-
-def _joint_gaps(bodies: _Bodies, storage: Storage) -> Floats:
-    joints, rows = storage.download("joint"), storage.download("joint_row")
-    frames = []
-    for side in "ab":
-        body = joints[f"body_{side}"]
-        frame = poses.compose(bodies.pose[body], np.hstack([joints[f"position_{side}"], joints[f"rotation_{side}"]]))
-        frame[body < 0, :3] += bodies.origins[joints["world"][body < 0]]
-        frames.append(frame)
-    apart, joint = poses.relative(*frames), np.repeat(np.arange(len(joints)), joints["row_count"])
-    locked = (rows["locked"] != 0) & (rows["coordinate"] <= Coordinate.Z)
-    return np.sqrt(np.bincount(joint[locked], apart[joint[locked], rows["coordinate"][locked]] ** 2, len(joints)))
 
 
 def _islands(bodies: _Bodies, layout: Layout, pairs: Column, single_island: bool) -> int:

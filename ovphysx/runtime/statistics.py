@@ -21,13 +21,15 @@ class Statistics:
         self._core = core
 
     def get_solver_stats(self) -> SolverStats:
-        """Return counts of contacts, islands and substeps, and residuals. `step(0)` or a new structure zeroes them."""
+        """Return the last step's counts, errors and convergence. `step(0)` or a new structure zeroes them."""
         core = self._core
         core.require_alive()
         if not (core.has_stepped and core.engine):
             return SolverStats()
         with core.launcher.active():
-            return solver_stats(core.engine.storage, core.engine.layout, core.clock.last_step, core.single_island)
+            return solver_stats(
+                core.engine.storage, core.engine.layout, core.solver, core.clock.last_step, core.single_island
+            )
 
     def get_performance_stats(self) -> PerformanceStats:
         """Return the time of the last step and of its stages. All are 0 after a change of structure."""

@@ -141,7 +141,7 @@ def test_empty_and_frozen_scenes_have_statistics():
     physx = workshop().simulate(2)
     with pytest.warns(PhysXWarning, match="non-finite"):
         bind(physx, "POSE", f"{env(0)}/bob").write(np.full((1, 7), np.inf))
-        assert np.isfinite(dataclasses.astuple(after(physx))).all()
+        assert np.isfinite(np.hstack(dataclasses.astuple(after(physx)))).all()
 
 
 def test_asking_changes_nothing():
