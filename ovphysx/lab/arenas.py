@@ -28,7 +28,8 @@ def in_arena(path: str, arena: int | str) -> str:
 class Arenas:
     def __init__(self, cfg: SimulationManagerCfg) -> None:
         self.count, self._space = cfg.num_envs, cfg.arena_space
-        self.physx = PhysX(PhysXConfig(num_threads=cfg.num_threads, substeps=cfg.num_substeps), device=cfg.device)
+        config = PhysXConfig(num_threads=cfg.num_threads, substeps=cfg.num_substeps, **vars(cfg.physics_cfg))
+        self.physx = PhysX(config, device=cfg.device)
         self.internals = internals(self.physx)
         self.memory = self.internals.launcher
         self.xp: Any = self.memory.xp

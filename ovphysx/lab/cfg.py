@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from ovphysx import arguments
+from ovphysx import PhysXConfig, arguments
 from ovphysx.geometry.poses import Quaternion, Vector
 from ovphysx.lab.shapes import PlaneCfg, ShapeCfg
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
@@ -18,6 +18,21 @@ PerJoint = float | Mapping[str, float] | None
 
 "name:1" is one axis of a joint that has several.
 """
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhysicsCfg:
+    """The solver and its settings, which mean what they do in `PhysXConfig`."""
+
+    solver: str | None = None
+    """The solver: "soft_step", "xpbd" or "padmm". None is "soft_step", whatever an asset's file asks for."""
+    iterations: int | None = None
+    solver_options: Mapping[str, float | bool | str] | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        checked = PhysXConfig(solver=self.solver, iterations=self.iterations, solver_options=self.solver_options)
+        if checked.solver_options is not None:  # as a dict, which a checkpoint can write as JSON
+            vars(self)["solver_options"] = dict(checked.solver_options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +49,10 @@ class SimulationManagerCfg:
     arena_space: float = 0.0
     """The spacing of a square grid of arenas. They never touch, so 0 is best unless they are to meet other terrain."""
     ground_plane: bool = True
+    physics_cfg: PhysicsCfg = field(default_factory=PhysicsCfg)
 
     def __post_init__(self) -> None:
+        arguments.fields(self, arguments.instance, "physics_cfg", of=PhysicsCfg, text="a PhysicsCfg")
         arguments.fields(self, arguments.count, "num_envs", least=1)
         arguments.fields(self, arguments.instance, "physics_dt", of=int | float, text="a number")
         arguments.fields(self, arguments.flag, "ground_plane", or_bit=True)

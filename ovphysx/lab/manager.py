@@ -27,7 +27,7 @@ from ovphysx.lab.contents import contents_of
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
-from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
+from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError, warn
 from ovphysx.usd.authoring.part import Part
 from ovphysx.usd.authoring.scene import SceneStage
 
@@ -46,6 +46,7 @@ class SimulationManager:
         self.cfg = cfg or SimulationManagerCfg()
         arenas = Arenas(self.cfg)
         self._scene = SceneStage(FIRST_ARENA, np.array(self.cfg.gravity, float), self.cfg.physics_dt)
+        self._scene.ask_for_solver(**vars(self.cfg.physics_cfg))
         self._registry = Registry(arenas, self._scene.stage)
         if self.cfg.ground_plane:
             self.add_terrain(TerrainCfg(uid="ground"))
@@ -101,6 +102,7 @@ class SimulationManager:
         """Declare one rigid body in each arena. The body's name is its uid."""
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectCfg).uid}"
         part, description = parts.object_part(path, cfg, self._material(cfg.material))
+        self._warn_of_solver(cfg.uid, part)
         asset = self._object(cfg.uid, part, description)
         self._scene.add(part)
         self._registry.name_bodies([cfg.uid], description, [0])
@@ -111,6 +113,8 @@ class SimulationManager:
         path = f"{FIRST_ARENA}/{self._new(cfg, RigidObjectGroupCfg).uid}"
         made = {c.uid: parts.object_part(f"{path}/{c.uid}", c, self._material(c.material)) for c in cfg.rigid_objects}
         objects = {name: self._object(f"{cfg.uid}/{name}", *each) for name, each in made.items()}
+        for name, (part, _) in made.items():
+            self._warn_of_solver(f"{cfg.uid}/{name}", part)
         for name, (part, description) in made.items():
             self._scene.add(part)
             self._registry.name_bodies([f"{cfg.uid}/{name}"], description, [0])
@@ -120,6 +124,7 @@ class SimulationManager:
         """Declare all of a file in each arena. Its bodies and sites are named "uid/name", and its root also "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
         part, description = parts.articulation_part(path, cfg, self._material(cfg.material))
+        self._warn_of_solver(cfg.uid, part)
         contents, arenas = contents_of(part, description), self._registry.arenas_for
         asset = Robot(cfg, arenas, contents) if isinstance(cfg, RobotCfg) else Articulation(cfg.uid, arenas, contents)
         self._scene.add(part)
@@ -256,6 +261,13 @@ class SimulationManager:
     def _object(self, uid: str, part: Part, description: SceneDescription) -> RigidObject:
         contents, paths = contents_of(part, description), list(description.bodies["path"])
         return RigidObject(uid, self._registry.arenas_for, paths, contents.sites, contents.frames)
+
+    def _warn_of_solver(self, uid: str, part: Part) -> None:
+        """An asset's physics scene is left out. That a chosen solver overrules the file's is no surprise."""
+        request = part.solver_request
+        asked = () if self.cfg.physics_cfg.solver else request.solvers
+        if lost := [*(f"the solver {name!r}" for name in asked), *(name for name, _ in request.options)]:
+            warn(f"{uid}: physics_cfg sets the solver, so what its file asks for is left out: {', '.join(lost)}")
 
     def _material(self, material: MaterialCfg | str | None) -> MaterialCfg | None:
         return self.get_material(material) if isinstance(material, str) else material

@@ -5,6 +5,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -15,7 +16,7 @@ from ovphysx import PhysXError, State, WorldStatus, arguments
 from ovphysx.extras import require
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.asset import Asset
-from ovphysx.lab.cfg import SimulationManagerCfg
+from ovphysx.lab.cfg import PhysicsCfg, SimulationManagerCfg
 from ovphysx.lab.envs import captures, checks, draws, rendering, spaces
 from ovphysx.lab.envs.randomization import Property, RandomizationCfg, Randomizer, Range
 from ovphysx.lab.envs.replay import Replay
@@ -24,7 +25,7 @@ from ovphysx.lab.envs.trees import mapped
 from ovphysx.lab.manager import SimulationManager, registry_of
 from ovphysx.lab.training.cfg import PpoCfg
 from ovphysx.tensors import foreign
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXValueError, warn
 from ovphysx.torch_compile import opaque
 
 try:
@@ -45,6 +46,15 @@ def sum_of_squares(rows: Array) -> Array:
     return sum(squares[:, column] for column in range(rows.shape[1]))
 
 
+def _with_solver(cfg: PhysicsCfg, solver: str | None) -> PhysicsCfg:
+    """One solver's number of iterations is of no more use to another than its options are."""
+    if solver is None or cfg.solver in (None, solver):
+        return replace(cfg, solver=cfg.solver if solver is None else solver)
+    if cfg.iterations or cfg.solver_options:
+        warn(f"the solver {solver!r} runs, so the settings that physics_cfg has for {cfg.solver!r} are left out")
+    return PhysicsCfg(solver=solver)
+
+
 class TaskEnv(VectorEnv, ABC):
     """B environments of one task. A subclass gives the two sizes, `build`, `act`, `observe` and `evaluate`.
 
@@ -61,6 +71,8 @@ class TaskEnv(VectorEnv, ABC):
     decimation: int = 1
     """Physics steps in one step of the environment."""
     ground_plane: bool = True
+    physics_cfg: PhysicsCfg = PhysicsCfg()
+    """The solver and its settings, unless the environment is given others."""
     training_steps: int = 1_000_000
     """How long `train` takes for it, unless told, in steps of all environments together."""
     ppo: PpoCfg = PpoCfg()
@@ -80,11 +92,16 @@ class TaskEnv(VectorEnv, ABC):
         render_mode: str | None = None,
         autoreset_mode: Any = "next_step",
         graph: bool | None = None,
+        physics_cfg: PhysicsCfg | None = None,
+        solver: str | None = None,
     ) -> None:
         """`first_env` is the index of its first environment in a batch that several objects share.
 
         With `graph`, a GPU repeats the array operations of an earlier step without running the task's Python. That is
         the default for a task that has only built-in code.
+
+        `physics_cfg` replaces the task's own. `solver` chooses only the solver: if that is another than the one in
+        `physics_cfg`, it starts from its own defaults.
         """
         require("gymnasium.vector", "lab", "a task")
         arguments.choice(render_mode, "render_mode", (None, "rgb_array"))
@@ -97,6 +114,8 @@ class TaskEnv(VectorEnv, ABC):
             self, arguments.instance, "randomization", of=RandomizationCfg | None, text="a RandomizationCfg"
         )
         uses_graphs = self._can_be_captured() if graph is None else arguments.flag(graph, "graph")
+        arguments.instance(physics_cfg, "physics_cfg", PhysicsCfg | None, "a PhysicsCfg")
+        self.physics_cfg = _with_solver(physics_cfg or self.physics_cfg, solver)
         self.sim = SimulationManager(
             SimulationManagerCfg(
                 num_envs=num_envs,
@@ -104,6 +123,7 @@ class TaskEnv(VectorEnv, ABC):
                 device=device,
                 num_threads=num_threads,
                 ground_plane=self.ground_plane,
+                physics_cfg=self.physics_cfg,
             )
         )
         self.xp: Any = self.sim.xp

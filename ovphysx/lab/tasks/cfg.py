@@ -12,6 +12,7 @@ from ovphysx.lab.cfg import (
     ArticulationCfg,
     LightCfg,
     MaterialCfg,
+    PhysicsCfg,
     RigidConstraintCfg,
     RigidObjectCfg,
     RigidObjectGroupCfg,
@@ -160,6 +161,7 @@ class TaskCfg:
     physics_dt: Positive = 1 / 200
     decimation: Count = 4
     ground_plane: bool = True
+    physics_cfg: PhysicsCfg = field(default_factory=PhysicsCfg)
     max_episode_steps: Count = 1000
     training_steps: Count = 1_000_000
     ppo: PpoCfg = field(default_factory=PpoCfg)

@@ -36,7 +36,14 @@ _ADDERS = {
     "MaterialCfg": "add_material",
     "LightCfg": "add_light",
 }
-_ATTRIBUTES = "physics_dt", "decimation", "ground_plane", "training_steps", "ppo"  # of a TaskEnv and of a TaskCfg
+_ATTRIBUTES = (
+    "physics_dt",
+    "decimation",
+    "ground_plane",
+    "physics_cfg",
+    "training_steps",
+    "ppo",
+)  # of TaskEnv and TaskCfg
 OPTIONS = list(inspect.signature(TaskEnv.__init__).parameters)[2:]
 
 

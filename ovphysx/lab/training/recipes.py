@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from ovphysx.extras import require
+from ovphysx.lab.cfg import PhysicsCfg
 from ovphysx.lab.envs.randomization import RandomizationCfg
 from ovphysx.lab.envs.task import TaskEnv
 from ovphysx.lab.tasks import files
@@ -64,8 +65,9 @@ class Recipe(NamedTuple):
                 return gymnasium.make_vec(self.name, envs or PpoCfg.envs, **arguments)
             except (gymnasium.error.Error, TypeError) as error:
                 raise PhysXError(f"cannot make {self.name}: {error}") from error
-        if "randomization" in arguments:
-            arguments["randomization"] = conformed(arguments["randomization"], RandomizationCfg | None, "randomization")
+        for name, kind in (("randomization", RandomizationCfg), ("physics_cfg", PhysicsCfg)):
+            if name in arguments:
+                arguments[name] = conformed(arguments[name], kind | None, name)
         options = {name: arguments.pop(name) for name in OPTIONS if name in arguments} | {"device": device}
         if self.tree is not None:
             cfg = files.task_of(self.tree, arguments, self.name)

@@ -23,8 +23,8 @@ from ovphysx.lab.training.evaluation import name_of
 from ovphysx.tensors.errors import PhysXValueError, warn
 
 _OF_THE_OBJECT = "num_envs", "vectorization_mode", "device", "num_threads", "first_env", "render_mode", "graph"
-# A change of these leaves the episodes that are under way as they are.
-_JUDGING = "rewards", "metrics", "terminations", "max_episode_steps", "training_steps", "ppo"
+# A change of these leaves the episodes that are under way as they are. Another solver shows in the state itself.
+_JUDGING = "rewards", "metrics", "terminations", "max_episode_steps", "training_steps", "ppo", "physics_cfg"
 
 
 def planned(env: Any, earlier: Checkpoint | None, name: str | None, origin: Mapping[str, Any], ppo: Any) -> Checkpoint:

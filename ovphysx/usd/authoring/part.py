@@ -7,12 +7,15 @@ from typing import Any
 from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
-from ovphysx.description import Floats, SceneDescription
+from ovphysx.description import Floats, SceneDescription, SolverRequest
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.mechanisms.keyframes import KEYFRAME
+from ovphysx.usd.stage import attributes
+from ovphysx.usd.stage.node import Node
+from ovphysx.usd.stage.solver_request import read_solver_request
 
 _Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
 # The powers of length and of mass in what a scale does not reach.
@@ -48,6 +51,7 @@ class Part:
             self.stage.DefinePrim(above, "Xform")
         self.root = place(self.stage.DefinePrim(path, "Xform"), position, rotation)
         self.notes: list[str] = []  # what the import of a URDF or MJCF source changed or left out
+        self.solver_request = SolverRequest()  # of the source's physics scene, which is left out
 
     def prims(self, schema: Any = None) -> list[Usd.Prim]:
         return [prim for prim in Usd.PrimRange(self.root) if schema is None or schema(prim)]
@@ -80,7 +84,10 @@ class Part:
                     f"{meters:g} m and {kilograms:g} kg"
                 )
             for prim in self.prims():
+                _author_fallbacks(prim)
                 _convert(prim, {name: meters**m * kilograms**kg for name, (m, kg) in _dimensions(prim).items()})
+        for scene in self.prims(UsdPhysics.Scene)[:1]:
+            self.solver_request = read_solver_request(Node(scene, None, 0, Usd.TimeCode.Default()))
         for scene in self.prims(UsdPhysics.Scene):
             if scene.GetAttribute("mjc:compiler:angle").Get() == "radian":
                 for prim in self.prims():
@@ -174,6 +181,14 @@ def _dimensions(prim: Usd.Prim) -> dict[str, tuple[int, int]]:
         "physxMaterial:compliantContactStiffness": spring,
         "physxMaterial:compliantContactDamping": spring,
     }
+
+
+def _author_fallbacks(prim: Usd.Prim) -> None:
+    """These are lengths in the source's units, so they need converting as if they were authored."""
+    for row in (attributes.TORSIONAL_FRICTION, attributes.ROLLING_FRICTION):
+        value = attributes.fallback(row, prim.GetPrimTypeInfo().GetAppliedAPISchemas())
+        if value and not prim.GetAttribute(row.name).HasAuthoredValue():
+            set_values(prim, {row.name: value})
 
 
 def _convert(prim: Usd.Prim, factors: Mapping[str, float]) -> None:

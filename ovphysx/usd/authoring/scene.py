@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, UsdGeom, UsdPhysics
 
 from ovphysx import files
-from ovphysx.description import Floats
+from ovphysx.description import Floats, OptionValue
+from ovphysx.solver_options import all_options, solvers_by_schema
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.part import Part
-from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
+from ovphysx.usd.authoring.prims import apply, new_stage, place, quaternion, set_values
 from ovphysx.usd.diagnostics import usd_errors
+from ovphysx.usd.stage import attributes
 
 _SUFFIXES = (".usda", ".usdc", ".usd")
 
@@ -31,7 +33,16 @@ class SceneStage:
             "physxScene:enableCCD": True,  # for the bodies that ask for it
             "physxScene:timeStepsPerSecond": max(round(1 / dt), 1),
         }
-        set_values(UsdPhysics.Scene.Define(self.stage, "/World/physics").GetPrim(), settings)
+        self._physics = UsdPhysics.Scene.Define(self.stage, "/World/physics").GetPrim()
+        set_values(self._physics, settings)
+
+    def ask_for_solver(
+        self, solver: str | None, iterations: int | None, solver_options: Mapping[str, OptionValue] | None
+    ) -> None:
+        """So that an exported stage is solved in the same way."""
+        apply(self._physics, *(schema for schema, name in solvers_by_schema().items() if name == solver))
+        values = {option.attribute: (solver_options or {}).get(option.name) for option in all_options() if solver}
+        set_values(self._physics, values | {attributes.NEWTON_MAX_ITERATIONS.name: iterations and int(iterations)})
 
     def add(self, part: Part) -> None:
         for above in Sdf.Path(part.path).GetPrefixes()[:-1]:
