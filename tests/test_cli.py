@@ -17,7 +17,7 @@ from pxr import Usd, UsdGeom
 from ovphysx import PhysX, PhysXError
 from ovphysx.cli import main, output
 from ovphysx.cli.batch import ROBOT_SCENE, Batch
-from ovphysx.cli.commands import doctor
+from ovphysx.cli.commands import doctor, view
 from ovphysx.cli.inspection import contacts
 from ovphysx.usd import describe
 from ovphysx.usd.importing import import_mjcf
@@ -385,3 +385,57 @@ def test_the_module_runs_as_a_program_even_on_an_ascii_terminal():
     assert (done.returncode, done.stderr) == (0, b"")
     assert rb"w\xfcrfel" in done.stdout
     assert program("run", "missing.usda").returncode == 1
+
+
+def ball_for_padmm(**attributes):
+    scene = Scene()
+    scene.body("ball", sphere(0.1), (0, 0, 0.1))
+    scene.physics.AddAppliedSchema("NewtonKaminoSceneAPI")
+    author(scene.physics, attributes)
+    return saved(scene)
+
+
+@pytest.mark.parametrize("command", ["run --steps 1", "bench --steps 1 --envs 2", "inspect"])
+def test_a_command_names_the_solver_of_the_file_or_the_one_that_it_is_given(cli, cli_json, command):
+    words = *command.split(), ball_for_padmm()
+    assert cli_json(*words)["solver"] == "padmm"
+    assert cli_json(*words, "--solver", "xpbd")["solver"] == "xpbd"
+    assert "padmm" in cli(*words)[1]
+    status, _, error = cli(*words, "--solver", "pgs")
+    assert status == 2 and "--solver" in error and "'soft_step'" in error
+
+
+def test_the_demo_runs_on_the_solver_that_it_is_given(cli, monkeypatch):
+    solvers = []
+    monkeypatch.setattr(Batch, "advance", lambda batch, *_: solvers.append(batch.physx.solver) or 1.0)
+    assert (cli("demo", "--envs", "1", "--solver", "xpbd")[0], solvers) == (0, ["xpbd"])
+
+
+def test_run_and_bench_say_which_worlds_did_not_converge(cli, cli_json):
+    scene = ball_for_padmm(**{"newton:maxSolverIterations": 1, "newton:kamino:padmm:warmstarting": "none"})
+    words = scene, "--steps", "1", "--envs", "2"
+    result = cli_json("run", *words)
+    assert (result["solver_stats"]["unconverged_worlds"], result["dt"]) == ([0, 1], 0.001)
+    assert "2 worlds did not converge: 0, 1" in (out := cli("run", *words)[1]) and "Residuals: primal" in out
+    assert "2 of 2 worlds did not converge" in cli("bench", *words)[1]
+
+
+def test_inspect_shows_the_solvers_settings_and_what_it_would_ignore_or_refuse(cli_json):
+    summary = cli_json("inspect", ball_for_padmm(**{"newton:kamino:constraints:alpha": 0.5}))
+    assert (summary["solver_iterations"], summary["solver_options"]["alpha"], summary["warnings"]) == (200, 0.5, [])
+    (warning,) = cli_json("inspect", "scene.usda", "--solver", "xpbd")["warnings"]
+    assert "ignored: newton:kamino:constraints:alpha" in warning
+    scene = falling_ball()
+    author(scene.stage.GetPrimAtPath(f"{ENV}/ball"), {"physxRigidBody:enableSpeculativeCCD": True})
+    scene.physics.AddAppliedSchema("NewtonXpbdSceneAPI")
+    (warning,) = cli_json("inspect", saved(scene, "fast.usda"))["warnings"]
+    assert "needs ccd, which the solver 'xpbd'" in warning
+
+
+def test_view_simulates_with_the_solver_that_it_is_given_and_a_recording_has_none(cli, monkeypatch):
+    solvers = []
+    monkeypatch.setattr(view, "_simulate", lambda scene, *_: solvers.append(scene.config.solver))
+    assert (cli("view", "--solver", "xpbd")[0], solvers) == (0, ["xpbd"])
+    cli("run", saved(falling_ball()), "--steps", "2", "--out", "run.usda")
+    status, _, error = cli("view", "run.usda", "--solver", "xpbd")
+    assert status == 1 and "--solver does not apply" in error

@@ -135,3 +135,28 @@ def test_bad_input_is_one_line(capsys, arguments, status, words):
 def test_the_command_line_does_not_import_mujoco():
     program = "import sys, ovphysx.cli; sys.exit('mujoco' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_solvers_are_compared_as_engines_are(capsys):
+    scene = Scene(restitution=0.9)
+    scene.body("ball", sphere(0.1), (0, 0, 0.3))
+    scene.stage.Export("bounce.usda")
+    document = compare(capsys, "--solvers", "soft_step", "xpbd", scene="bounce.usda")
+    assert [engine["name"] for engine in document["engines"]] == ["ovphysx:soft_step", "ovphysx:xpbd"]
+    assert document["parts_at"] == pytest.approx((0.4 / G) ** 0.5, abs=0.03)  # by default XPBD has no restitution
+    same = compare(capsys, "--engines", "ovphysx", "ovphysx:xpbd", "--solver", "xpbd", scene="bounce.usda")
+    assert same["bodies"][0]["greatest_distance"] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--solvers xpbd pgs", "no solver 'pgs'"),
+        ("--engines ovphysx:pgs still", "no solver 'pgs'"),
+        ("--solvers xpbd padmm --engines still still", "neither --engines nor --solver"),
+        ("--solver xpbd --engines still still", "which is not compared"),
+    ],
+)
+def test_a_solver_that_cannot_be_compared_is_an_error(capsys, arguments, cause):
+    assert main(["compare", "fall.usda", *arguments.split()]) != 0
+    assert cause in capsys.readouterr().err

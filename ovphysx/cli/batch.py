@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,8 @@ from ovphysx.cli import output
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import grid
 from ovphysx.geometry.poses import IDENTITY
+from ovphysx.model.solver_choice import choose, unmet_wishes
+from ovphysx.model.structure.sources import settings_of
 from ovphysx.recording.destination import Destination
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.foreign import to_host
@@ -28,13 +31,16 @@ _DEFAULT_RATE = 60  # Hz
 
 
 class Scene:
-    def __init__(self, path: str | Path, fixed_base: bool = False) -> None:
+    def __init__(self, path: str | Path, fixed_base: bool = False, solver: str | None = None) -> None:
         if fixed_base and not str(path).lower().endswith(formats.SUFFIXES):
             raise PhysXValueError(f"{path}: --fixed-base is only for a URDF")
         self.stage = formats.import_file(path, fixed_base=True) if fixed_base else open_stage(path)
         self.description = describe(self.stage)
         self.body_paths: list[str] = self.description.bodies["path"].tolist()
         self.default_dt = 1 / (self.description.steps_per_second or _DEFAULT_RATE)
+        self.config, stages = PhysXConfig(solver=solver), {1: settings_of(self.description)}
+        self.choice = choose(self.config, stages)
+        self.warnings = [*self.description.warnings, *unmet_wishes(self.config, stages)]
 
     def check_destination(self, out: Path | None) -> None:
         """Refuses a bad output file before the worlds are made, which can take long."""
@@ -55,7 +61,7 @@ class Batch:
     def __init__(
         self, scene: Scene, worlds: int, device: str, side_by_side: Sequence[int] = (), threads: int | None = None
     ) -> None:
-        self.physx = PhysX(PhysXConfig(num_threads=threads), device=device)
+        self.physx = PhysX(replace(scene.config, num_threads=threads), device=device)
         self.physx.add_usd(scene.stage)
         copies = "/copies"
         while copies in scene.description.frames:

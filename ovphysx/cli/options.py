@@ -1,11 +1,12 @@
 """The arguments and options that several subcommands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ovphysx import PhysXError, arguments
+from ovphysx.kernels.solvers import all_solvers, solver_named
 from ovphysx.limits import WORLDS
 
 DEFAULT_SECONDS = 5
@@ -26,6 +27,21 @@ def _step_size(dt: float | None) -> float | None:
         raise typer.BadParameter(str(error)) from None
 
 
+def checked_solver(name: str | None) -> str | None:
+    try:
+        solver_named(name)
+    except PhysXError as error:
+        raise typer.BadParameter(str(error)) from None
+    return name
+
+
+def _solver_option(default: str) -> Any:
+    names = ", ".join(solver.name for solver in all_solvers())
+    return typer.Option(metavar="NAME", callback=checked_solver, help=f"One of {names}.", show_default=default)
+
+
+Solver = Annotated[str | None, _solver_option("the scene's, else soft_step")]
+TaskSolver = Annotated[str | None, _solver_option("the run's or the task's own")]
 SceneFile = Annotated[str, typer.Argument(metavar="SCENE", help="A USD, URDF or MJCF file.")]
 StepSize = Annotated[
     float | None,

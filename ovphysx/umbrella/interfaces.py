@@ -23,6 +23,7 @@ _interaction = IPhysicsInteraction(_registry)
 _benchmarks = IPhysicsBenchmarks(_registry)
 _GROUP = "ovphysx.engines"
 _BUILT_IN = {"ovphysx": "ovphysx.umbrella.engines.native", "mujoco": "ovphysx.umbrella.engines.mujoco"}
+_WITH_SOLVER = "ovphysx:"
 _created: dict[int, Simulation] = {}
 
 
@@ -53,7 +54,8 @@ def get_physics_benchmarks_interface() -> IPhysicsBenchmarks:
 def register_engine(name: str) -> int:
     """Registers a new instance of an engine, and returns its simulation id. Unregistering it also closes it.
 
-    `name` is "ovphysx", "mujoco", or that of an entry point in the group `ovphysx.engines`.
+    `name` is "ovphysx", "mujoco", or that of an entry point in the group `ovphysx.engines`. "ovphysx" takes the solver
+    that its stage asks for, and a name such as "ovphysx:padmm" chooses one.
     """
     simulation = _create(name)
     _created[simulation_id := get_physics_interface().register_simulation(simulation, name)] = simulation
@@ -62,6 +64,9 @@ def register_engine(name: str) -> int:
 
 def _create(name: str) -> Simulation:
     arguments.instance(name, "name", str, "the name of an engine")
+    if name.startswith(_WITH_SOLVER):
+        native: Simulation = import_module(_BUILT_IN["ovphysx"]).create(name.removeprefix(_WITH_SOLVER))
+        return native
     points = [] if name in _BUILT_IN else [point for point in entry_points(group=_GROUP) if point.name == name]
     if name not in _BUILT_IN and not points:
         known = dict.fromkeys([*_BUILT_IN, *sorted(point.name for point in entry_points(group=_GROUP))])

@@ -19,6 +19,7 @@ from ovphysx.lab.training import export, run
 from ovphysx.lab.training.checkpoint import Checkpoint
 from ovphysx.lab.training.folder import Folder
 from ovphysx.lab.training.learner import Learner
+from ovphysx.lab.training.recipes import Recipe
 from tests.benchmarks import transfer
 
 DATA = Path(__file__).parents[1] / "data"
@@ -300,3 +301,23 @@ def test_bad_input_is_one_line_and_leaves_nothing(arguments, status, cause, capf
     out, err = capfd.readouterr()
     assert (out, err.count("\n"), cause in err) == ("", 1, True), err
     assert [path.name for path in Path().iterdir()] == ["notes"]
+
+
+def test_a_run_remembers_its_solver_and_play_may_choose_another(capsys):
+    def played(*arguments):
+        capsys.readouterr()
+        quick = "--envs", "1", "--device", "cpu", "--set", "max_episode_steps=2", "--json"
+        assert main(["play", "run", *quick, *arguments]) == 0
+        return json.loads(capsys.readouterr().out)["solver"]
+
+    assert main(["train", "Cartpole", *QUICK, "--out", "run", "--solver", "xpbd"]) == 0
+    assert (played(), played("--solver", "padmm")) == ("xpbd", "padmm")
+    assert played("--set", "physics_cfg={solver: padmm, solver_options: {dualTolerance: 1e-5}}") == "padmm"
+    assert main(["train", "--resume", "run", "--steps", "8", "--solver", "padmm"]) == 0
+    assert "start anew" in capsys.readouterr().err
+    assert played() == "padmm"
+
+    cfg = lab.PhysicsCfg(solver="xpbd", solver_options={"angularDamping": 0.5})
+    lab.train(make("Cartpole", physics_cfg=cfg), "run_2", steps=12, ppo=TINY)
+    policy = lab.Policy.load("run_2/policy.npz")
+    assert Recipe.of_run(policy.task, policy.metadata, "").make(1, "cpu").sim.cfg.physics_cfg == cfg

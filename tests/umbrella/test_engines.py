@@ -37,6 +37,7 @@ class Gated(NativeBackend):
     """Its steps wait to be let through."""
 
     def __init__(self):
+        super().__init__()
         self.entered, self.gate, self.then = threading.Event(), threading.Event(), super().step
 
     def step(self, dt):
@@ -285,3 +286,24 @@ def test_an_engine_goes_on_to_another_stage_after_its_own_was_erased_from_the_ca
     simulation.initialize(id_of(stage))
     run(2)
     assert shown(stage)[2] < 1
+
+
+@pytest.mark.parametrize(("name", "kernel"), [("ovphysx", "prepare"), ("ovphysx:soft_step", "color_contacts")])
+def test_the_solver_is_that_of_the_engines_name_or_else_of_the_stage(name, kernel):
+    scene, zones = box_scene(), set()
+    scene.physics.AddAppliedSchema("NewtonXpbdSceneAPI")
+    engine = umbrella.register_engine(name)
+    assert simulation.is_capable_of_simulating(engine, ["NewtonXpbdSceneAPI"])[1] == [True]
+    profile = physics.get_simulation(engine).benchmark_fns
+    profile.subscribe_profile_stats_events(lambda stats: zones.update(zone.zone_name for zone in stats))
+    simulation.initialize(id_of(scene.stage))
+    run(2)
+    assert zones & {"prepare", "color_contacts"} == {kernel}
+
+
+def test_mujoco_names_the_solver_that_it_leaves_out():
+    scene = box_scene()
+    scene.physics.AddAppliedSchema("NewtonKaminoSceneAPI")
+    umbrella.register_engine("mujoco")
+    with pytest.warns(PhysXWarning, match="/World/physics: in MuJoCo, .* left out: the solver 'padmm'"):
+        simulation.initialize(id_of(scene.stage))

@@ -13,18 +13,21 @@ from ovphysx.cli.output import counted
 from ovphysx.umbrella.engines.mujoco.quiet import quiet
 
 
-def measure(workload: Workload, counts: Sequence[int], threads: int, device: str, rules: Rules) -> dict[str, Any]:
+def measure(
+    workload: Workload, counts: Sequence[int], threads: int, device: str, rules: Rules, solver: str | None = None
+) -> dict[str, Any]:
     results = []
     for worlds in counts:
-        with quiet(), Ours(workload, worlds, threads, device) as ours:
+        with quiet(), Ours(workload, worlds, threads, device, solver) as ours:
             result = race([ours, Mujoco(workload, worlds, threads)], workload, worlds, rules)
-            device = ours.physx.device
+            device, solver = ours.physx.device, ours.physx.solver
         engines = [{"name": name} | figures._asdict() for name, figures in result.figures.items()]
         results.append({"envs": worlds, "engines": engines, "ratio": result.ratio, "objections": result.objections})
         for objection in result.objections:
             output.report("warning", f"no ratio for {counted(worlds, 'world')}: {objection}")
     return {
         "device": device,
+        "solver": solver,
         "threads": threads,
         "steps": rules.control_steps * STEPS_PER_CONTROL,
         "dt": workload.dt,
@@ -44,7 +47,9 @@ def print_comparison(document: dict[str, Any]) -> None:
     )
     threads = counted(document["threads"], "thread")
     ours = threads if document["device"] == "cpu" else document["device"]
-    output.say(f"ovphysx on {ours}, MuJoCo {document['mujoco_version']} on {threads}")
+    output.say(
+        f"ovphysx on {ours}, MuJoCo {document['mujoco_version']} on {threads}; our solver is {document['solver']}"
+    )
     for change in document["changes"]:
         output.say(f"In both engines, {change}.")
     rows = (

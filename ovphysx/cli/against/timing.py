@@ -121,9 +121,11 @@ def _differences(workload: Workload, figures: dict[str, Figures]) -> Iterator[st
 class Ours:
     name = "ovphysx"
 
-    def __init__(self, workload: Workload, worlds: int, threads: int | None, device: str) -> None:
+    def __init__(
+        self, workload: Workload, worlds: int, threads: int | None, device: str, solver: str | None = None
+    ) -> None:
         self._workload, self._worlds = workload, worlds
-        self.physx = physx = PhysX(PhysXConfig(num_threads=threads), device=device)
+        self.physx = physx = PhysX(PhysXConfig(num_threads=threads, solver=solver), device=device)
         physx.add_usd(workload.stage)
         copies = [f"/{workload.stage.GetDefaultPrim().GetName()}_copies/world_{world}" for world in range(1, worlds)]
         physx.clone("/", copies)

@@ -81,6 +81,7 @@ def bench(
     rounds: Rounds = None,
     wander: Wander = None,
     as_json: options.Json = False,
+    solver: options.Solver = None,
 ) -> None:
     """Measure throughput against the number of worlds, alone or beside MuJoCo."""
     counts = _world_counts((_COMPARED_WORLDS if against else _WORLD_COUNTS) if envs is None else envs)
@@ -96,7 +97,8 @@ def bench(
 
         workload, rules = load_workload(path, fixed_base, dt), Rules.of(steps, rounds, wander)
         # MuJoCo runs on the CPU, so a GPU is used only if it is asked for.
-        comparison = measure(workload, counts, threads or usable_cores(), "cpu" if device == "auto" else device, rules)
+        device = "cpu" if device == "auto" else device
+        comparison = measure(workload, counts, threads or usable_cores(), device, rules, solver)
         return (output.print_json if as_json else print_comparison)({"scene": path} | comparison)
 
     _refuse("it needs --against", rounds=rounds, wander=wander)
@@ -104,7 +106,7 @@ def bench(
         raise typer.BadParameter("it is a scene of its own, so give no other", param_hint="'--robot'")
     plot_file = plot and PlotFile(plot)
     built_in = ROBOT_SCENE if robot else DEMO_SCENE
-    scene = Scene(built_in if scene_file is None else scene_file, fixed_base)
+    scene = Scene(built_in if scene_file is None else scene_file, fixed_base, solver)
     dt, steps = dt or scene.default_dt, steps or _STEPS
     results = []
     for worlds in counts:
@@ -113,7 +115,7 @@ def bench(
             setup_seconds = time.perf_counter() - start
             batch.physx.step_n_sync(_WARM_UP_STEPS, dt)
             step_seconds = batch.advance(steps, dt) / steps
-            device, flagged = batch.physx.device, batch.flagged_worlds()
+            device, flagged, stats = batch.physx.device, batch.flagged_worlds(), batch.physx.get_solver_stats()
         results.append(
             {
                 "envs": worlds,
@@ -122,9 +124,17 @@ def bench(
                 "world_steps_per_second": worlds / step_seconds,
                 "body_steps_per_second": worlds * len(scene.body_paths) / step_seconds,
                 "flagged_worlds": flagged,
+                "mean_iterations": stats.mean_iterations,
+                "unconverged_worlds": len(stats.unconverged_worlds),
             }
         )
-    setting = {"scene": scene_file or built_in.stem, "device": device, "steps": steps, "dt": dt}
+    setting = {
+        "scene": scene_file or built_in.stem,
+        "device": device,
+        "solver": scene.choice.solver.name,
+        "steps": steps,
+        "dt": dt,
+    }
     document: dict[str, Any] = setting | {"bodies_per_world": len(scene.body_paths), "results": results}
     (output.print_json if as_json else _print)(document)
     if plot_file:
@@ -163,7 +173,8 @@ def _world_counts(text: str) -> list[int]:
 def _caption(scene: str, document: dict[str, Any]) -> str:
     return (
         f"{scene}: {counted(document['bodies_per_world'], 'body', 'bodies')} a world, "
-        f"{counted(document['steps'], 'step')} of {document['dt']:.4g} s, on {document['device']}"
+        f"{counted(document['steps'], 'step')} of {document['dt']:.4g} s, "
+        f"by {document['solver']} on {document['device']}"
     )
 
 
@@ -180,3 +191,6 @@ def _print(document: dict[str, Any]) -> None:
         for result in document["results"]
     )
     output.print_table(("Worlds", "Setup (s)", "Step (ms)", "World steps/s", "Body steps/s"), rows)
+    for result in document["results"]:
+        if failed := result["unconverged_worlds"]:
+            output.say(f"In the last step, {failed:,} of {counted(result['envs'], 'world')} did not converge.")

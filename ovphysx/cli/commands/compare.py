@@ -1,4 +1,4 @@
-"""`ovphysx compare`, which runs one scene on two engines through the umbrella."""
+"""`ovphysx compare`, which runs one scene on two engines or solvers through the umbrella."""
 
 import math
 import posixpath
@@ -27,6 +27,7 @@ from ovphysx.usd.visuals import shown_poses
 
 _MOST_STEPS = 1_000_000
 _STEP_ZONE = "Simulation"
+_OURS = "ovphysx"
 
 
 class Trial(NamedTuple):
@@ -43,7 +44,11 @@ def _positive(value: float) -> float:
 
 
 Engines = Annotated[
-    tuple[str, str], typer.Option(metavar="A B", help="The two engines, by their names in the umbrella.")
+    tuple[str, str] | None,
+    typer.Option(metavar="A B", help="The two engines, by their names in the umbrella.", show_default="ovphysx mujoco"),
+]
+Solvers = Annotated[
+    tuple[str, str] | None, typer.Option(metavar="A B", help="Two solvers of ovphysx, in place of two engines.")
 ]
 Steps = Annotated[
     int | None,
@@ -58,24 +63,27 @@ Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the differ
 
 def compare(
     scene_file: options.SceneFile,
-    engines: Engines = ("ovphysx", "mujoco"),
+    engines: Engines = None,
     steps: Steps = None,
     dt: options.StepSize = None,
     tolerance: Tolerance = 0.01,
     angle_tolerance: AngleTolerance = 5.0,
     plot: Plot = None,
     as_json: options.Json = False,
+    solver: options.Solver = None,
+    solvers: Solvers = None,
 ) -> None:
-    """Run a scene on two engines, and show their speeds and where their trajectories part."""
+    """Run a scene on two engines or solvers, and show their speeds and where their trajectories part."""
+    names = _contenders(engines, solver, solvers)
     plot_file = plot and PlotFile(plot)
     with ExitStack() as stack:
-        simulations = [stack.enter_context(registered(name)) for name in engines]
+        simulations = [stack.enter_context(registered(name)) for name in names]
         scene = Scene(scene_file)
         if not (paths := scene.body_paths):
             raise PhysXError(f"{scene_file}: has no rigid bodies to compare")
         dt = dt or scene.default_dt
         steps = steps or min(options.default_steps(dt), _MOST_STEPS)
-        trials = [run_trial(*engine, scene_file, paths, steps, dt) for engine in zip(engines, simulations, strict=True)]
+        trials = [run_trial(*engine, scene_file, paths, steps, dt) for engine in zip(names, simulations, strict=True)]
 
     first, second = (trial.poses for trial in trials)
     distances = np.linalg.norm(first[..., :3] - second[..., :3], axis=2) * scene.description.meters_per_unit
@@ -90,7 +98,7 @@ def compare(
         "dt": dt,
         "tolerance": tolerance,
         "angle_tolerance": angle_tolerance,
-        "engines": [_speed(name, trial, dt) for name, trial in zip(engines, trials, strict=True)],
+        "engines": [_speed(name, trial, dt) for name, trial in zip(names, trials, strict=True)],
         "parts_at": _first_time(excess.max(axis=1), dt),
         "bodies": [
             {
@@ -110,8 +118,20 @@ def compare(
             Panel("Distance (m)", distances[:, order], tolerance),
             Panel("Angle (°)", angles[:, order], angle_tolerance),
         )
-        title, caption = " against ".join(engines), _caption(Path(scene_file).name, document)
+        title, caption = " against ".join(names), _caption(Path(scene_file).name, document)
         plot_file.write(differences_svg(title, caption, [paths[body] for body in order], panels, dt))
+
+
+def _contenders(engines: Sequence[str] | None, solver: str | None, solvers: Sequence[str] | None) -> list[str]:
+    """Their names in the umbrella."""
+    if solvers:
+        if engines or solver:
+            raise typer.BadParameter("it goes with neither --engines nor --solver", param_hint="'--solvers'")
+        return [f"{_OURS}:{options.checked_solver(name)}" for name in solvers]
+    engines = engines or (_OURS, "mujoco")
+    if solver and _OURS not in engines:
+        raise typer.BadParameter(f"it is for the engine {_OURS}, which is not compared", param_hint="'--solver'")
+    return [f"{name}:{solver}" if solver and name == _OURS else name for name in engines]
 
 
 def _speed(name: str, trial: Trial, dt: float) -> dict[str, Any]:

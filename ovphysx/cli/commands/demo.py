@@ -13,9 +13,11 @@ _SPEED_BANDS = 6
 _FALLEN = 0.05  # m, half a block
 
 
-def demo(envs: options.Worlds = 1024, device: options.Device = "auto", out: options.Out = None) -> None:
+def demo(
+    envs: options.Worlds = 1024, device: options.Device = "auto", out: options.Out = None, solver: options.Solver = None
+) -> None:
     """Throw a ball at a pyramid of blocks, at another speed in every world."""
-    scene = Scene(DEMO_SCENE)
+    scene = Scene(DEMO_SCENE, solver=solver)
     dt = scene.default_dt
     steps = round(_SECONDS / dt)
     scene.check_destination(out)

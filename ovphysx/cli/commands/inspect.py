@@ -11,7 +11,11 @@ from ovphysx.cli import options, output
 from ovphysx.cli.batch import Scene
 from ovphysx.cli.inspection.pitfalls import pitfalls
 from ovphysx.description import Articulation, SceneDescription, ShapeKind
-from ovphysx.tensors.errors import first_few
+from ovphysx.model.buffers.packing import needed_capabilities
+from ovphysx.model.model import Model
+from ovphysx.model.solver_choice import Choice
+from ovphysx.model.structure.sources import with_source
+from ovphysx.tensors.errors import PhysXValueError, first_few
 from ovphysx.tensors.flags import AxisKind
 
 _LISTED_ARTICULATIONS = 5
@@ -21,13 +25,35 @@ _DEEPEST = 24  # levels that are indented; a rope has hundreds
 
 
 def inspect(
-    scene_file: options.SceneFile, as_json: options.Json = False, fixed_base: options.FixedBase = False
+    scene_file: options.SceneFile,
+    as_json: options.Json = False,
+    fixed_base: options.FixedBase = False,
+    solver: options.Solver = None,
 ) -> None:
     """Show the physics in a scene, all that would not be simulated as authored, and what usually ruins a simulation."""
-    scene = Scene(scene_file, fixed_base)
-    warnings = [*scene.description.warnings, *pitfalls(scene)]
-    summary = {"scene": scene_file} | _summary(scene.description) | {"warnings": warnings}
+    scene = Scene(scene_file, fixed_base, solver)
+    warnings = [*scene.warnings, *_refusals(scene), *pitfalls(scene)]
+    summary = {"scene": scene_file} | _solver(scene.choice) | _summary(scene.description) | {"warnings": warnings}
     (output.print_json if as_json else _print)(summary)
+
+
+def _solver(choice: Choice) -> dict[str, Any]:
+    solver = choice.solver
+    return {
+        "solver": solver.name,
+        "solver_iterations": (choice.iterations or solver.iterations) if solver.iterations else None,
+        "solver_options": {option.name: choice.options[option.attribute] for option in solver.options},
+    }
+
+
+def _refusals(scene: Scene) -> Iterator[str]:
+    """Why the solver would not run the file as one world."""
+    model, solver = with_source(Model(), scene.description, "", 1), scene.choice.solver
+    try:
+        solver.require(needed_capabilities(model.bodies, model.shapes, model.joints, model.mechanisms))
+        solver.require_room(0, len(model.bodies))
+    except PhysXValueError as error:
+        yield f"/: {error}"
 
 
 def _summary(description: SceneDescription) -> dict[str, Any]:
@@ -71,12 +97,13 @@ def _summary(description: SceneDescription) -> dict[str, Any]:
 
 def _print(summary: dict[str, Any]) -> None:
     shapes = "".join(f"; {count:,} {kind}" for kind, count in summary["shapes"].items())
-    rate = summary["steps_per_second"]
+    rate, iterations = summary["steps_per_second"], summary["solver_iterations"]
     facts = {
         "Scene": summary["scene"],
         "Units": f"{summary['meters_per_unit']:g} m, {summary['kilograms_per_unit']:g} kg, {summary['up_axis']} up",
         "Gravity": ", ".join(f"{component:zg}" for component in summary["gravity"]),
         "Step rate": f"{rate:g} Hz" if rate else "not authored",
+        "Solver": summary["solver"] + (f", at most {output.counted(iterations, 'iteration')}" if iterations else ""),
         "Bodies": f"{summary['bodies']:,} ({summary['kinematic_bodies']:,} kinematic)",
         "Colliders": f"{summary['colliders']:,} ({summary['static_colliders']:,} static){shapes}",
         "Joints": f"{summary['joints']:,}",

@@ -1,6 +1,7 @@
 """`ovphysx run`, and `ovphysx recover` for a recording that was cut short."""
 
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from ovphysx import Recorder, TensorType
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import Batch, Scene
 from ovphysx.cli.output import counted
+from ovphysx.tensors.errors import first_few
 
 Steps = Annotated[
     int | None,
@@ -36,10 +38,11 @@ def run(
     record_worlds: RecordedWorlds = None,
     as_json: options.Json = False,
     fixed_base: options.FixedBase = False,
+    solver: options.Solver = None,
 ) -> None:
     """Simulate a scene, and report where its bodies ended."""
     recorded = _recorded_worlds(record_worlds, envs, out)
-    scene = Scene(scene_file, fixed_base)
+    scene = Scene(scene_file, fixed_base, solver)
     dt = dt or scene.default_dt
     steps = options.default_steps(dt) if steps is None else steps
     scene.check_destination(out)
@@ -51,6 +54,7 @@ def run(
         result = {
             "scene": scene_file,
             "device": batch.physx.device,
+            "solver": batch.physx.solver,
             "envs": envs,
             "steps": steps,
             "dt": dt,
@@ -58,9 +62,10 @@ def run(
             "wall_seconds": seconds,
             "world_steps_per_second": envs * steps / seconds if seconds else 0.0,
             "flagged_worlds": batch.flagged_worlds(),
+            "solver_stats": asdict(batch.physx.get_solver_stats()),
             "out": out and str(out),
             "recorded_worlds": recorded,
-            "warnings": scene.description.warnings,
+            "warnings": scene.warnings,
             "bodies": _body_states(scene, batch),
         }
     (output.print_json if as_json else _print)(result)
@@ -103,11 +108,26 @@ def _print(result: dict[str, Any]) -> None:
         f"on {result['device']} in {result['wall_seconds']:.3g} s: "
         f"{result['world_steps_per_second']:,.0f} world steps a second."
     )
+    if result["steps"]:
+        _print_last_step(result["solver"], result["solver_stats"])
     output.print_bodies(("Body in world 0", "x", "y", "z", "Speed"), result["bodies"], _row)
     if result["out"]:
         worlds = result["recorded_worlds"]
         which = f"world {worlds[0]}" if len(worlds) == 1 else counted(len(worlds), "world")
         output.say(f"Recorded {which} in {result['out']}")
+
+
+def _print_last_step(solver: str, stats: dict[str, Any]) -> None:
+    output.say(
+        f"In the last step, {solver} took up to {counted(stats['max_iterations'], 'iteration')} "
+        f"in {counted(stats['max_substeps'], 'substep')}, and left a penetration of {stats['max_penetration']:.2g} "
+        f"and a joint gap of {stats['max_joint_gap']:.2g}."
+    )
+    residuals = {kind: stats[f"{kind}_residual"] for kind in ("primal", "dual", "complementarity")}
+    if any(residuals.values()):
+        output.say(f"Residuals: {', '.join(f'{kind} {value:.2g}' for kind, value in residuals.items())}.")
+    if failed := stats["unconverged_worlds"]:
+        output.say(f"{counted(len(failed), 'world')} did not converge: {first_few(list(failed))}.")
 
 
 def _row(body: dict[str, Any]) -> tuple[str, ...]:

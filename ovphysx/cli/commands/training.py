@@ -62,6 +62,7 @@ def train(
     out: Folder = None,
     resume: Resume = None,
     device: options.Device = "auto",
+    solver: options.TaskSolver = None,
 ) -> None:
     """Learn a task with PPO, and save the policy, a checkpoint and the logs."""
     if minutes is not None and (steps is not None or not 0 < minutes < math.inf):
@@ -82,7 +83,7 @@ def train(
     conformed(changes, PpoCfg, "--ppo")  # before a large task is made
     out = None if (given := resume or out) is None else Path(os.path.expanduser(given))
     earlier = Checkpoint.load(folder.require_checkpoint(out)) if resume and out else None
-    recipe = _recipe(task, earlier, robot, settings, "give it as TASK")
+    recipe = _recipe(task, earlier, robot, settings, solver, "give it as TASK")
     out = out or _unused_folder(recipe.name)
     with closing(recipe.make(envs or changes.get("envs") or (earlier and earlier.envs), device)) as env:
         chosen = (earlier.seed if earlier else 0) if seed is None else seed
@@ -97,15 +98,20 @@ def train(
                 _report(caption, out / folder.POLICY_FILE, curve, out / folder.PLOT_FILE)
 
 
-def _recipe(task: str | None, run: Any, robot: Path | None, settings: list[str] | None, how: str) -> Any:
+def _recipe(
+    task: str | None, run: Any, robot: Path | None, settings: list[str] | None, solver: str | None, how: str
+) -> Any:
     """`run` is a policy or a checkpoint. Its arguments hold, unless they are given again or another task is."""
     from ovphysx.lab.training.recipes import Recipe, plain_arguments
 
     given = _pairs(settings, "--set") | ({} if robot is None else {"robot": str(robot)})
+    given |= {"solver": solver} if solver else {}
     if isinstance(given.get("robot"), str):
         given["robot"] = os.path.abspath(os.path.expanduser(given["robot"]))
     recipe = Recipe.of_run(run.task, run.metadata, how) if task is None else Recipe.of_text(task, {})
     earlier = plain_arguments(run.metadata, given) if run and run.task == recipe.name else {}
+    if "physics_cfg" in given:  # which the run's --solver would overrule
+        earlier.pop("solver", None)
     return recipe._replace(arguments=earlier | given)
 
 
@@ -161,14 +167,16 @@ def play(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     as_json: options.Json = False,
+    solver: options.TaskSolver = None,
 ) -> None:
     """Replay a trained policy for one episode in each environment, and say what it achieved."""
     from ovphysx import lab
 
     policy = lab.Policy.load(_policy_file(folder))
-    recipe = _recipe(task, policy, robot, settings, "give it with --task")
+    recipe = _recipe(task, policy, robot, settings, solver, "give it with --task")
     with closing(recipe.make(envs, device)) as env:
         results, device, task = lab.play(env, policy, seed=seed), _device_of(env), recipe.name
+        solver = env.sim.physx.solver if hasattr(env, "sim") else None
     if "non_finite" in results:
         del results["non_finite"]
         if broken := int(results.pop("final_non_finite").sum()):
@@ -178,7 +186,9 @@ def play(
     names = dict.fromkeys(["return", "length", "terminated", *results])
     figures = {name: {how: float(getattr(results[name], how)()) for how in ("mean", "min", "max")} for name in names}
     if as_json:
-        output.print_json({"task": task, "device": device, "envs": envs, "seed": seed, "figures": figures})
+        output.print_json(
+            {"task": task, "device": device, "solver": solver, "envs": envs, "seed": seed, "figures": figures}
+        )
     else:
         output.say(f"{task}: {output.counted(envs, 'episode')} on {device}, seed {seed}")
         rows = ((name, *(f"{value:.4g}" for value in figure.values())) for name, figure in figures.items())

@@ -35,13 +35,16 @@ def view(
     dt: options.StepSize = None,
     device: options.Device = "auto",
     fixed_base: options.FixedBase = False,
+    solver: options.Solver = None,
 ) -> None:
     """Show a scene or a recording in a browser, until Ctrl-C."""
-    scene = Scene(DEMO_SCENE if scene_file is None else scene_file, fixed_base)
+    scene = Scene(DEMO_SCENE if scene_file is None else scene_file, fixed_base, solver)
     if not is_recording(scene.stage):
         _simulate(scene, envs, dt or scene.default_dt, device, host, port)
     elif envs > 1 or dt:
         raise PhysXValueError(f"{scene_file}: is a recording, so --envs and --dt do not apply")
+    elif solver:
+        raise PhysXValueError(f"{scene_file}: is a recording, so --solver does not apply")
     else:
         _replay(Replay(scene.stage, scene.description, host, port))
 

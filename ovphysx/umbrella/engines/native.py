@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ovphysx import ContactEventType, PhysX, SceneQueryGeometryType, SceneQueryMode, TensorType
+from ovphysx import ContactEventType, PhysX, PhysXConfig, SceneQueryGeometryType, SceneQueryMode, TensorType
 from ovphysx.description import Floats
 from ovphysx.geometry.poses import float3, matrices_of
 from ovphysx.physx import internals
@@ -21,18 +21,21 @@ _GEOMETRY = {
 }
 
 
-def create() -> Simulation:
-    return simulation_of(NativeBackend())
+def create(solver: str | None = None) -> Simulation:
+    return simulation_of(NativeBackend(solver))
 
 
 class NativeBackend:
     _physx: PhysX  # between `load` and `unload`
 
+    def __init__(self, solver: str | None = None) -> None:
+        self._config = PhysXConfig(solver=solver)
+
     def is_capable(self, schema: str) -> bool:
         return is_simulated(schema)
 
     def load(self, stage: Any) -> None:
-        physx = PhysX(device="cpu")  # one world that is written to its stage after each step gains nothing on a GPU
+        physx = PhysX(self._config, device="cpu")  # a GPU gains nothing on one world that is written back each step
         physx.track_changes = True
         physx.pause_change_tracking()  # a step may run on a worker, which must not read the stage
         physx.add_usd(stage)

@@ -81,6 +81,9 @@ def report_omissions(builder: SpecBuilder) -> None:
     has_law = np.array([law is not None and not law.is_ordinary for law in colliders["law"]], bool)
     report(colliders, has_law, "a geom's own contact settings, such as mjc:condim and mjc:solref, are left out")
     report(colliders, colliders["rest_offset"] < 0, "a negative rest offset is left out")
+    request = builder.scene.solver_request
+    if wishes := [*(f"the solver {name!r}" for name in request.solvers), *(name for name, _ in request.options)]:
+        builder.warn(request.path, f"its own solver runs, so these are left out: {', '.join(wishes)}")
     for mechanism in builder.scene.mechanisms:
         if mechanism.type.mechanism_type["is_always_active"][0]:
             builder.warn(
