@@ -15,6 +15,7 @@ constexpr float SLIDING_SPEED = 0.002f;         // m/s; from here on, dynamic fr
 constexpr float LEAST_INVERSE_MASS = 1.0e-15f;  // keeps a contact between locked bodies finite
 constexpr float LEAST_CARRIED_TURN = 0.003f;    // rad in a step; below it, a chord is as good as its arc
 constexpr float CIRCLING_ERROR = 0.25f;         // of the centripetal acceleration
+constexpr float LEAST_IMPLICITNESS = 1.0e-3f;   // of a compliant contact's spring
 
 // Joints.
 constexpr float REDUNDANT = 1.0e-6f;          // of a row's inverse mass: a row that the others leave less is redundant

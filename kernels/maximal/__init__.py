@@ -8,7 +8,7 @@ from ..step import KEEP_ISLANDS_AWAKE
 
 Stages = tuple[Node, ...]
 NEEDS = {"active_mechanisms": Contents.MECHANISMS}
-RESET = Each("robots", "reset_dof_memory")
+RESET = Each("robots", "reset_dof_memory"), Each("bodies", "reset_tension")
 
 
 def step_with(*solve: Node, first: Stages = (), after: Stages = (), last: Stages = ()) -> Program:
@@ -36,6 +36,7 @@ def step_with(*solve: Node, first: Stages = (), after: Stages = (), last: Stages
         Each("all_nodes", "predict_nodes"),
         *solve,
         Each("joints", "sum_joint_impulses"),
+        When("has_joints", Each("all_nodes", "sum_joint_tensions")),
         Each("all_nodes", "integrate_nodes"),
         *after,
     )

@@ -40,14 +40,11 @@ SLOW_PATH Spatial link_loads(const Fields& f, const Tile& tile, const Batch& nod
   const Int index = tile.body_of(nodes.index);
   Spatial sum = collect_impulses(f, tile, nodes.index, lanes);
   if (uses(f, Feature::MECHANISMS)) sum = sum + gather(f.node_load, nodes.index);
-  const SpanLanes joints = gather(f.body_joints, index);
-  for (int i = 0; any(lanes && joints.count > i); ++i) {
-    const Mask held = lanes && joints.count > i;
-    const JointStepLanes joint = gather(f.joint_step, gather(f.body_joint, select(held, joints.first + i, Int(0))));
+  for_each_joint(f, tile, nodes.index, lanes, [&](const JointStepLanes& joint, Mask held) {
     const Spatial own = select(joint.node_b == nodes.index, Spatial{joint.force, joint.torque_b},
                                -Spatial{joint.force, joint.torque_a});
     sum = select(held, sum + own, sum);
-  }
+  });
   const BodyLanes body = gather(f.body, index);
   const Spatial twist = gather(f.node_twist, nodes.index);
   const Vec3 spin =
@@ -66,6 +63,9 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
   const Spatial twist = limit_speeds(motion, gather(f.node_twist, nodes.index));
   const BodyStateLanes after = state_after(before, body.center, motion.shift.get(), motion.turn.get(), twist);
   const Mask moved = motion.moves.get() != 0;
+  if (needs_poses(f, tile))
+    scatter(f.tension, index, moved && gather(f.world_step, body.world).active != 0,
+            VertexLanes{gather(f.node_tension, nodes.index).lasting});
   const Nodes free = free_bodies(f, nodes);
   if (any(free.active))
     commit_nodes(f, tile, free, moved, motion.shift.get(),
@@ -77,4 +77,8 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
   scatter(f.body_flags, index, links && has(flags, BodyFlag::EDITED), flags & ~EDITS);
   if (tile.watches(Watch::WRENCH))
     carry_wrench(f, index, links && has(flags, BodyFlag::RETAINS_FORCES), motion.shift.get());
+}
+
+STAGE void reset_tension(const Fields& f, const Tile&, int body) {
+  if (has(f.world_edits[f.body[body].world], WorldEdit::RESET)) f.tension[body] = {};
 }

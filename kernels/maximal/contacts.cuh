@@ -24,8 +24,10 @@ struct ContactRow {
   Column<Int> node_a, node_b, count;
   Column<Basis> frame;
   Column<Vec3> arm_a, arm_b;
-  Column<Spatial> carried;  // the twist of belts and of an immovable side
-  Column<Real> friction, restitution, most_recovery, size;
+  Column<Spatial> carried;            // the twist of belts and of an immovable side
+  Column<Vec3> carried_change;        // from one substep to the next
+  Column<Real> closing_acceleration;  // from gravity and the written forces; only if it may bounce
+  Column<Real> friction, restitution, most_recovery, size, spread;
   Column<Vec3> rolling;                // the coefficients of friction about the three axes
   Column<Spatial> wrench, wrench_sum;  // the impulse of the substep, and of the step
   ContactPoint points[POINTS];
@@ -123,7 +125,8 @@ DEVICE Spatial collect_impulses(const Fields& f, const Tile& tile, Int nodes, Ma
   return sum;
 }
 
-// A spring and a damper, by backward Euler, or MuJoCo's constraint a + b v + d k gap + R f = 0. Both have the form
+// A damper and a spring, which is only as implicit as it must be, or MuJoCo's constraint a + b v + d k gap + R f = 0.
+// Both have the form
 //
 //   v + spring gap - inertia v0 + yielding p = 0.
 SLOW_PATH void soften(const Fields& f, const Tile& tile, ContactRow& row, const PairLanes& pair,
@@ -144,7 +147,9 @@ SLOW_PATH void soften(const Fields& f, const Tile& tile, ContactRow& row, const 
     const Spatial push = wrench_from({frame.z, zero3()}, point.x.get() * frame.x + point.y.get() * frame.y);
     const Real own =
         dot(push, a.at_contact(a.pushed(zero6(), push))) + dot(push, b.at_contact(b.pushed(zero6(), push)));
-    const Real damping = spring.damping + h * spring.stiffness;
+    const Real stiffness_share =
+        square(h) * spring.stiffness * to_real(row.count.get()) * select(spring.per_mass, Real(1.0f), own);
+    const Real damping = spring.damping + clamp(stiffness_share, LEAST_IMPLICITNESS, 1.0f) * h * spring.stiffness;
     point.spring.set(sprung, spring.stiffness / damping);
     point.yielding.set(sprung, select(spring.per_mass, own, Real(1.0f)) / (h * damping));
     if (!any(lawful)) continue;
@@ -154,6 +159,33 @@ SLOW_PATH void soften(const Fields& f, const Tile& tile, ContactRow& row, const 
     point.yielding.set(lawful, scale * yielding_at(law, d) * select(given > 0.0f, given, own));
   }
   row.restitution.set(sprung || lawful, 0.0f);
+}
+
+DEVICE Real falling_along(const Fields& f, const Tile& tile, Int node, Vec3 normal) {
+  const Int body = tile.body_of(max_of(node, Int(tile.first_node)));
+  const BodyLanes own = gather(f.body, body);
+  const Vec3 acceleration =
+      external_load(f, tile, body, own.mass, gather(f.body_flags, body), gather(f.world, own.world), zero3())
+          .acceleration;
+  return select(node < 0, Real(0.0f), dot(acceleration, normal));
+}
+
+// Arms are fixed for a step, and a kinematic body has only its mean twist. A load would slip on it at every jump of
+// that, and creep off a turntable. So the contact sees its surface's velocity change evenly, from the middle of each
+// substep on.
+DEVICE void follow_carrier(const Fields& f, const Tile& tile, ContactRow& row, Mask lanes, const PairLanes& pair,
+                           const ShapeMotionLanes& a, const ShapeMotionLanes& b, Real mid_step) {
+  const Basis frame = row.frame.get();
+  const Vec3 spin = select(is_round(gather(f.shape, pair.shape_b).kind), zero3(), frame.to_local(b.angular));
+  const Vec3 sliding = row.twist(f.node_last_twist, tile).linear;
+  const Vec3 swing =
+      cross(spin, frame.to_local(b.linear - a.linear)) + Vec3{0.0f, 0.0f, spin.y * sliding.x - spin.x * sliding.y};
+  const Vec3 speeding = frame.to_local(b.linear_acceleration + cross(b.angular_acceleration, row.arm_b.get()));
+  const Vec3 along{speeding.x, speeding.y, 0.0f};
+  const Real h = solver_counts(f, tile).h;
+  row.carried_change.set(lanes, h * (swing - along));
+  row.carried.set(lanes, row.carried.get() +
+                             Spatial{(0.5f * h - mid_step) * swing + (0.5f * (tile.launch.dt - h)) * along, zero3()});
 }
 
 // What a contact has of the step before.
@@ -170,7 +202,8 @@ DEVICE Inheritance prepare_contact(const Fields& f, const Tile& tile, Batch cont
   const Basis frame = basis_around(manifold.normal);
   const Real mid_step = manifold.mid_step;
   const Mask fixed = pair.node_b < 0;
-  row.node_a.set(pair.node_a), row.node_b.set(pair.node_b), row.count.set(manifold.count), row.frame.set(frame);
+  row.node_a.set(pair.node_a), row.node_b.set(pair.node_b), row.count.set(manifold.count),
+      row.spread.set(manifold.spread), row.frame.set(frame);
 
   // The origin is in the middle of the points, at the level of the deepest.
   const ShapeMotionLanes a = gather(f.shape_motion, tile.placed_of(pair.shape_a));
@@ -207,7 +240,9 @@ DEVICE Inheritance prepare_contact(const Fields& f, const Tile& tile, Batch cont
     point.spring.set(0.0f), point.inertia.set(0.0f), point.yielding.set(0.0f), point.impulse.set(0.0f),
         point.impulse_sum.set(0.0f);
   }
-  row.wrench_sum.set(zero6());
+  row.wrench_sum.set(zero6()), row.carried_change.set(zero3());
+  if (const Mask moves = fixed && length_squared(b.angular) + length_squared(b.linear_acceleration) > 0.0f; any(moves))
+    follow_carrier(f, tile, row, moves, pair, a, b, mid_step);
 
   const Mask known = pair.previous >= 0;
   const Int previous = select(known, pair.previous, tile.contact_of(index));
@@ -222,6 +257,10 @@ DEVICE Inheritance prepare_contact(const Fields& f, const Tile& tile, Batch cont
   row.rolling.set(uses(f, Feature::ROLLING_FRICTION) ? rolling_friction_of(f, pair, law) : zero3());
   row.restitution.set(restitution_of(surface_a, surface_b)), row.size.set(min_of(surface_a.size, surface_b.size));
   row.most_recovery.set(min_of(surface_a.max_depenetration_speed, surface_b.max_depenetration_speed));
+  row.closing_acceleration.set(0.0f);
+  if (any(row.restitution.get() > 0.0f))
+    row.closing_acceleration.set(falling_along(f, tile, pair.node_b, frame.z) -
+                                 falling_along(f, tile, pair.node_a, frame.z));
   if (uses(f, Feature::COMPLIANCE)) soften(f, tile, row, pair, law);
   return last;
 }
@@ -237,8 +276,19 @@ DEVICE Spatial advance_contact(const Fields& f, const Tile& tile, ContactRow& ro
     point.gap.set(row.uses(i), point.gap.get() + solver_counts(f, tile).h * point.speed.get());
     point.impulse_sum.set(point.impulse_sum.get() + point.impulse.get());
   }
-  if (has_moved) row.wrench_sum.set(row.wrench_sum.get() + row.wrench.get());
+  if (!has_moved) return twist;
+  row.wrench_sum.set(row.wrench_sum.get() + row.wrench.get());
+  row.carried.set(row.carried.get() + Spatial{row.carried_change.get(), zero3()});
   return twist;
+}
+
+// The square of the speed that a point rebounds with, or 0 if it does not. `free` is its speed in this substep, if
+// nothing were to stop it.
+DEVICE Real rebound_squared(const Fields& f, const ContactRow& row, Real free, Real gap, float h) {
+  const Real falling = row.closing_acceleration.get(), speed = free + h * falling;
+  const Real arrival = square(speed) + 2.0f * falling * max_of(gap, Real(0.0f));
+  return select(speed < 0.0f && arrival > square(f.scene->bounce_threshold), square(row.restitution.get()) * arrival,
+                Real(0.0f));
 }
 
 // Sets what a point asks for in a substep. `rigid` is its target if it is rigid. A soft one that is still apart is not

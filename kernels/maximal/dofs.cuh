@@ -64,13 +64,13 @@ STAGE void prepare_dofs(const Fields& f, const Tile& tile, Batch slots) {
 }
 
 // A ball's springs pull the shortest way round, in the axes that its speeds are about.
-DEVICE void pull_ball(const Fields& f, const Trees& trees, const TreeJoint& joint, int row, Real lead, DofNow& now) {
+DEVICE void pull_ball(const Fields& f, const Trees& trees, const TreeJoint& joint, int row, DofNow& now) {
   int first = row;
   while (trees.axes[joint.axis[first]].kind != AxisKind::BALL) --first;
   const Quat back = inverse(ball_turn(trees, joint, first));
   const auto way_to = [&](auto get) {
     const Vec3 wanted = ball_vector(trees, joint, first, [&](int k) { return get(trees.slot(f, joint.axis[k])); });
-    return dot(rotation_vector(back * exact_turn(wanted)), in_lanes(trees.axes[joint.axis[row]].direction)) + lead;
+    return dot(rotation_vector(back * exact_turn(wanted)), in_lanes(trees.axes[joint.axis[row]].direction));
   };
   now.to_target = way_to([&](Int slot) { return gather(f.dof_input, slot).position; });
   now.to_rest = way_to([&](Int slot) { return gather(f.dof, slot).spring_position; });
@@ -93,23 +93,22 @@ DEVICE void follow_curve(const MotorCurveLanes& curve, Real speed, Real steady, 
 
 // Returns the law of one of a measured joint's own rows, and notes where that coordinate is.
 SLOW_PATH LawLanes begin_dof(const Fields& f, const Tile& tile, const Trees& trees, const TreeJoint& joint, int row,
-                             const Linearization& how) {
+                             const Recovery& how) {
   const Axis& axis = trees.axes[joint.axis[row]];
   const Int slot = trees.slot(f, joint.axis[row]);
   const float h = solver_counts(f, tile).h;
   const DofInputLanes input = gather(f.dof_input, slot);
   DofLanes properties = gather(f.dof, slot);
   DofStepLanes step = gather(f.dof_step, slot);
-  const Real lead = how.lead * dot(joint.jacobian[row], joint.twist);
-  step.position = joint.position[row], step.residual = joint.residual[row], step.ahead = -lead;
+  step.position = joint.position[row], step.residual = joint.residual[row], step.ahead = 0.0f;
 
-  const auto way_to = [&](Real position) { return ((position - step.position) - step.residual) + lead; };
-  DofNow now{step.position - lead, step.speed,        way_to(input.position), way_to(properties.spring_position),
-             input.velocity,       input.drive_scale, unit_of(f, axis)};
-  if (axis.kind >= AxisKind::BALL) pull_ball(f, trees, joint, row, lead, now);
+  const auto way_to = [&](Real position) { return (position - step.position) - step.residual; };
+  DofNow now{step.position,  step.speed,        way_to(input.position), way_to(properties.spring_position),
+             input.velocity, input.drive_scale, unit_of(f, axis)};
+  if (axis.kind >= AxisKind::BALL) pull_ball(f, trees, joint, row, now);
   const Real below = now.position - properties.lower, above = properties.upper - now.position;
   if (axis.has_soft_limits) properties.lower = -INFINITE, properties.upper = INFINITE;
-  LawLanes law = dof_law(properties, now, how.limit_recovery, h);
+  LawLanes law = dof_law(properties, now, how.limits, h);
   if (const Real gap = min_of(below, above) - axis.margin; has_own_soft_limits(axis) && any(gap < 0.0f)) {
     law.soft_side = select(gap < 0.0f, select(below < above, 1.0f, -1.0f), Real(0.0f));
     const SoftPull<Real> pull = soft_pull(axis, law.soft_side * gap, gap, step.speed, Real(h));
@@ -147,8 +146,8 @@ DEVICE Real mimic_speed(const Fields& f, const Tile& tile, const Trees& trees, c
   const DofStepLanes follower = gather(f.dof_step, trees.slot(f, mimic.follower)),
                      leader = gather(f.dof_step, trees.slot(f, mimic.leader));
   const Real error = ((follower.position - mimic.offset) - mimic.ratio * leader.position) +
-                     ((follower.residual + follower.ahead) - mimic.ratio * (leader.residual + leader.ahead));
-  return closing_speed(error, unit_of(f, trees.axes[mimic.follower]), {0.0f, recovery, 0.0f, MIMIC_RECOVERY_SPEED},
+                     (follower.residual - mimic.ratio * leader.residual);
+  return closing_speed(error, unit_of(f, trees.axes[mimic.follower]), {recovery, 0.0f, MIMIC_RECOVERY_SPEED},
                        solver_counts(f, tile).h);
 }
 
@@ -160,7 +159,7 @@ STAGE void finish_dofs(const Fields& f, const Tile& tile, Batch slots) {
   for (int i = 1; i < trees.topology.axis_count; ++i) {
     if (trees.axes[i].link < 0 || (trees.axes[i].dof < 0 && trees.first_of(i) == i)) continue;
     TreeJoint joint;
-    measure_joint(f, tile, trees, i, tile.launch.dt, 0.0f, joint);
+    measure_joint(f, tile, trees, i, tile.launch.dt, joint);
     for (int k = 0; k < joint.dofs; ++k) {
       DofStepLanes step = gather(f.dof_step, trees.slot(f, joint.axis[k]));
       step.position = joint.position[k], step.residual = joint.residual[k];

@@ -68,11 +68,11 @@ DEVICE void lock_row(Delassus& w, const Spatial& row, Mask lanes) {
 }
 
 // Finds the rows and their laws for a substep.
-DEVICE void linearize(const Fields& f, const Tile& tile, Batch batch, const Linearization& how) {
+DEVICE void linearize(const Fields& f, const Tile& tile, Batch batch, const Recovery& how) {
   Joints joints(f, batch.index, batch.active);
   if (!any(joints.lanes)) return;
   const JointLanes& joint = joints.joint;
-  const float h = solver_counts(f, tile).h, time = placed_time(f, tile, how), curving = curving_time(f, tile, how);
+  const float h = solver_counts(f, tile).h, time = substep_start(f, tile);
   const Anchor a = anchor_at(f, tile, joint.world, joint.body_a, joint.position_a, joint.rotation_a, time),
                b = anchor_at(f, tile, joint.world, joint.body_b, joint.position_b, joint.rotation_b, time);
   const Vec3 arm_a = a.arm_to(b);
@@ -83,11 +83,12 @@ DEVICE void linearize(const Fields& f, const Tile& tile, Batch batch, const Line
   const auto relative = [&](const Spatial& of_a, const Spatial& of_b) {
     return twist_at(of_b, b.lever) - twist_at(of_a, arm_a);
   };
-  const Spatial twist = relative(a.twist, b.twist), last = relative(a.last, b.last);
+  const Real curving = curving_time(a, b, h);
+  const Spatial last = relative(a.last, b.last);
   const Vec3 spin = a.last.angular;
   const Spatial curvature = acceleration_at(zero6(), b.last.angular, b.lever) - acceleration_at(zero6(), spin, arm_a) -
                             Spatial{2.0f * cross(spin, last.linear), cross(spin, last.angular)};
-  const Spatial bias = relative(a.carried, b.carried) + Real(curving) * curvature;
+  const Spatial bias = relative(a.carried, b.carried) + curving * curvature;
   Mask is_scaled{};
   joints.for_each_row([&](int, Int row, Mask lanes) {
     is_scaled = is_scaled || (lanes && gather(f.joint_row_dof, row).is_acceleration != 0);
@@ -99,8 +100,7 @@ DEVICE void linearize(const Fields& f, const Tile& tile, Batch batch, const Line
     const JointRowStepLanes before = gather(f.joint_row_step, index);
     const Reading reading = pose.read(row.coordinate, before.position, joint);
     const Spatial& jacobian = reading.jacobian;
-    const Real position = reading.position - how.lead * dot(jacobian, twist),
-               unit = select(is_angle(row.coordinate), 1.0f, f.scene->meter);
+    const Real position = reading.position, unit = select(is_angle(row.coordinate), 1.0f, f.scene->meter);
     const Real orbit =
         (length_squared(last.linear) - square(dot(jacobian, last))) / max_of(reading.position, LEAST_ORBIT * unit);
     const Real own =
@@ -124,7 +124,7 @@ DEVICE void linearize(const Fields& f, const Tile& tile, Batch batch, const Line
                      row.velocity_target,
                      select(properties.is_acceleration != 0, mass, Real(1.0f)),
                      unit};
-    scatter(joint_laws(f), index, lanes, dof_law(properties, now, how.limit_recovery, h));
+    scatter(joint_laws(f), index, lanes, dof_law(properties, now, how.limits, h));
   });
 }
 
@@ -136,9 +136,26 @@ STAGE void sum_joint_impulses(const Fields& f, const Tile&, Batch batch) {
     total = select(lanes, total + row.impulse * Spatial{row.linear, row.angular}, total);
   });
   JointStepLanes& step = joints.step;
-  step.force += total.linear, step.torque += total.angular;
+  step.impulse = total.linear, step.force += total.linear, step.torque += total.angular;
   step.torque_a += wrench_from(total, step.arm_a).angular, step.torque_b += wrench_from(total, step.arm_b).angular;
   scatter(f.joint_step, joints.index, joints.lanes, step);
+}
+
+// Calls `visit(joint, lanes)` for each joint of some nodes that acts.
+template <class Visit>
+DEVICE void for_each_joint(const Fields& f, const Tile& tile, Int nodes, Mask lanes, Visit visit) {
+  const SpanLanes joints = gather(f.body_joints, tile.body_of(nodes));
+  for (int i = 0; any(lanes = lanes && joints.count > i); ++i) {
+    const JointStepLanes joint = gather(f.joint_step, gather(f.body_joint, select(lanes, joints.first + i, Int(0))));
+    visit(joint, lanes && joint.acts != 0);
+  }
+}
+
+STAGE void sum_joint_tensions(const Fields& f, const Tile& tile, Batch nodes) {
+  for_each_joint(f, tile, nodes.index, nodes.active, [&](const JointStepLanes& joint, Mask lanes) {
+    add_tension(f, tile, nodes.index, lanes, joint.impulse,
+                select(joint.node_b == nodes.index, joint.arm_b, joint.arm_a));
+  });
 }
 
 // A joint breaks if its mean load over a step is too great.

@@ -61,6 +61,14 @@ DEVICE Outcome respond(const LawLanes& law, Real free, Real w) {
           select(pressed, soft.slope, alone.slope), select(pressed, soft.piece + 16, alone.piece)};
 }
 
+// The point of the law to go on from, for a row that has left one of its pieces. From a flat piece the speed gives way,
+// by the inverse mass `w`. From a steep one the impulse does, or a great overload would seem to lead past several
+// pieces.
+DEVICE Outcome nearest_to(const LawLanes& law, Real impulse, Real speed, Real w, Mask is_steep) {
+  w = select(is_steep, min_of(w, NEARBY_SPEED / (magnitude(impulse) + TINY)), w);
+  return respond(law, speed - w * impulse, w);
+}
+
 // The drive's part of an impulse. For a stiff drive, the impulse tells that far more precisely than the speed does.
 DEVICE Real drive_share(const LawLanes& law, Real impulse, Real speed, Mask is_held) {
   const Real rest = (law.impulse - law.damping * speed) - sign_of(speed) * law.dynamic_friction;
@@ -76,8 +84,8 @@ DEVICE LawLanes held_at(Real speed) {
 }
 
 // The speed at which a lock takes its share of an error away.
-DEVICE Real closing_speed(Real error, Real unit, const Linearization& how, float h) {
-  return clamp((-how.joint_recovery / h) * error, -how.fastest_recovery * unit, how.fastest_recovery * unit);
+DEVICE Real closing_speed(Real error, Real unit, const Recovery& how, float h) {
+  return clamp((-how.joints / h) * error, -how.fastest * unit, how.fastest * unit);
 }
 
 // A joint's coordinate at the start of a substep.

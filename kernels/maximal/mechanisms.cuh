@@ -63,7 +63,7 @@ DEVICE void place_member(const Mechanism& m, const Tile& tile, int member, float
     const Anchor own = anchor_at(f, tile, m.own.world, body, zero3(), {zero3(), 1.0f}, time);
     state.pivot = (of_lane(own.origin, 0) - m.near()) + of_lane(own.center, 0);
     state.rotation = {of_lane(own.rotation.v, 0), lane(own.rotation.w, 0)};
-    state.twist = {of_lane(own.twist.linear, 0), of_lane(own.twist.angular, 0)};
+    state.twist = {of_lane(own.carried.linear, 0), of_lane(own.carried.angular, 0)};
   } else {
     const NodePose& pose = f.node_pose[node];
     state.pivot = (pose.origin - m.near()) + pose.center, state.rotation = pose.rotation,
@@ -94,11 +94,11 @@ struct ActuatorSink {
   DEVICE void start_row(int row, const RowLaw& law) const { row_laws(m.f)[m.own.first_row_slot + row] = law; }
 };
 
-STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
+template <Softening AS> DEVICE void linearize(const Fields& f, const Tile& tile, int index) {
   if (!takes_step(f, index)) return;
   const Mechanism m(f, index);
   const float h = solver_counts(f, tile).h;
-  for (int i = 1; i < m.type.stepped_members; ++i) place_member(m, tile, i, float(tile.substep) * h);
+  for (int i = 1; i < m.type.stepped_members; ++i) place_member(m, tile, i, substep_start(f, tile));
   for (int i = 0; i < m.type.stepped_freedoms; ++i) {
     if (m.freedom(i).dof < 0) continue;
     const DofStep& dof = f.dof_step[m.dof_slot(i)];
@@ -115,8 +115,10 @@ STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
     const MechanismRow& row = m.row(i);
     RowLaw& law = row_laws(f)[m.own.first_row_slot + i] = {};
     if (row.kind == RowKind::ACTUATOR) continue;
-    if (!m.length_state(row.length).is_disabled) law = row_law(m, row, h);
+    if (!m.length_state(row.length).is_disabled) law = row_law<AS>(m, row, h);
     if (!law.acts()) row_impulses(m)[i] = 0.0f;
+    const float mass = law.acts() ? drifting_mass(m, row, AS == Softening::SPRING ? 0.0f : law.damping) : 0.0f;
+    if (mass > 0.0f) law.impulse -= h * mass * drift_of(m, m.length(row.length), [](int, int) { return Screw{}; });
   }
   linearize_actuators(m, ActuatorSink{m, tile}, h), bound_motors(m, h);
   for (int i = 0; i < m.type.stepped_freedoms; ++i) {

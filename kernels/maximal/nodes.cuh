@@ -1,5 +1,9 @@
 // The bodies of a tile, links among them. In each substep a body first gets the twist that it would have on its own.
-// The solver then changes that twist, and the body moves by it (semi-implicit Euler).
+// The solver then changes that twist, and the body flies freely from there (semi-implicit Euler).
+//
+// A joint's force turns with the body that it pulls on, which makes a spring of stiffness force x arm. Under a heavy
+// load that is far too fast for a light link, which would flail. Such a link gets as much more inertia as keeps it
+// stable (Andrews et al. 2017, "Geometric stiffness for real-time constrained multibody dynamics").
 #pragma once
 #include "core/endpoint.cuh"
 #include "core/free_motion.cuh"
@@ -12,12 +16,12 @@ struct Motion {
   Column<Int> flies;  // no joint holds it and it touches no other dynamic body, so it may follow an exact parabola
   Column<Vec3> acceleration, torque;  // from gravity and the written forces
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
-  Column<Vec3> inverse_mass, inverse_moments;
+  Column<Vec3> inverse_mass, moments;
   Column<Quat> principal_axes;  // at the start of the step
   Column<Vec3> euler;           // zero without gyroscopic forces
   Column<Vec3> free;            // the linear velocity before any constraint acted
   Column<Vec3> free_mean;       // and its mean over the substep
-  Column<Vec3> spin_lag;        // the spin at the end of the substep, less the one that it turns by
+  Column<Vec3> spin_lead;       // of a jointed body: its mean spin in free flight, less the one that it sets out with
   Column<Vec3> shift;           // since the start of the step
   Column<Quat> turn;
 };
@@ -49,20 +53,45 @@ DEVICE bool needs_poses(const Fields& f, const Tile& tile) {
   return has_robots(f, tile) || has_joints(f, tile) || has_mechanisms(f, tile);
 }
 
-DEVICE void place_nodes(const Fields& f, const Tile& tile, Batch nodes, Vec3 shift, Quat turn) {
+DEVICE void place_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+  const Motion& motion = motion_at(f, nodes);
   const Int index = tile.body_of(nodes.index);
   const BodyStateLanes start = gather(f.state, index);
   const Vec3 center = start.residual + rotate(start.rotation, gather(f.body, index).center);
-  scatter(f.node_pose, nodes.index, nodes.active, NodePoseLanes{start.position, center + shift, turn * start.rotation});
+  scatter(f.node_pose, nodes.index, nodes.active,
+          NodePoseLanes{start.position, center + motion.shift.get(), motion.turn.get() * start.rotation});
+}
+
+// The moments that a solver works with. `tension` has the stiffness about each principal axis.
+DEVICE Vec3 steadied(Vec3 moments, Vec3 tension, float h) {
+  const Vec3 needed = Real(STEADYING * h * h) * tension;
+  return {max_of(moments.x, needed.x), max_of(moments.y, needed.y), max_of(moments.z, needed.z)};
 }
 
 // What does not move has no response.
 DEVICE void orient_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
-  const Sym3 turning = inverse_inertia_of(motion.turn.get() * motion.principal_axes.get(), motion.inverse_moments.get(),
+  Vec3 moments = motion.moments.get();
+  if (needs_poses(f, tile)) {
+    moments = steadied(moments, gather(f.node_tension, nodes.index).lasting, solver_counts(f, tile).h);
+    place_nodes(f, tile, nodes);
+  }
+  const Sym3 turning = inverse_inertia_of(motion.turn.get() * motion.principal_axes.get(),
+                                          select(motion.moves.get() != 0, reciprocals(moments), zero3()),
                                           free_axes(motion.flags.get(), BodyFlag::LOCKED_ABOUT_X));
   scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{motion.inverse_mass.get(), turning});
-  if (needs_poses(f, tile)) place_nodes(f, tile, nodes, motion.shift.get(), motion.turn.get());
+}
+
+// Adds the stiffness of a joint's impulse, which acts at `arm`, to what a node has in this substep.
+DEVICE void add_tension(const Fields& f, const Tile& tile, Int node, Mask lanes, Vec3 impulse, Vec3 arm) {
+  if (!any(lanes = lanes && node >= 0)) return;
+  node = max_of(node, Int(tile.first_node));
+  const Basis axes = basis_of(gather(f.node_pose, node).rotation * gather(f.body, tile.body_of(node)).axes);
+  const auto across = [&](Vec3 a) { return a = axes.to_local(a), a = a * a, next_axis(a) + next_axis(next_axis(a)); };
+  const Vec3 squares = across(impulse) * across(arm);
+  TensionLanes own = gather(f.node_tension, node);
+  own.now += Real(1.0f / solver_counts(f, tile).h) * Vec3{root(squares.x), root(squares.y), root(squares.z)};
+  scatter(f.node_tension, node, lanes, own);
 }
 
 STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
@@ -87,7 +116,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.max_linear_speed.set(select(follows, Real(INFINITE), body.max_linear_speed));
   motion.max_angular_speed.set(select(follows, Real(INFINITE), body.max_angular_speed));
   motion.inverse_mass.set(select(moves, (1.0f / body.mass) * may_move, zero3()));
-  motion.inverse_moments.set(select(moves, reciprocals(body.moments), zero3()));
+  motion.moments.set(body.moments);
   motion.principal_axes.set(state.rotation * body.axes);
   const Mask precesses = least(may_turn) > 0.0f && has(flags, BodyFlag::GYROSCOPIC | BodyFlag::LINK);
   motion.euler.set(select(precesses, euler_coefficients(body.moments), zero3()));
@@ -97,6 +126,9 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   scatter(f.node_twist, nodes.index, nodes.active, twist), scatter(f.node_last_twist, nodes.index, nodes.active, twist);
   scatter(f.node_contacts, nodes.index, nodes.active, SpanLanes{0, 0});
   if (uses(f, Feature::MECHANISMS)) scatter(f.node_load, nodes.index, nodes.active, zero6());
+  if (needs_poses(f, tile))
+    scatter(f.node_tension, nodes.index, nodes.active,
+            TensionLanes{select(has(flags, BodyFlag::DISPLACED), zero3(), gather(f.tension, index).position), zero3()});
   orient_nodes(f, tile, nodes);
 }
 
@@ -105,28 +137,35 @@ DEVICE Spatial limit_speeds(const Motion& motion, const Spatial& twist) {
           limit_length(twist.angular, motion.max_angular_speed.get())};
 }
 
-// Gives the nodes their free twists, and returns them. `spin_keep` is the solver's own damping.
-DEVICE Spatial accelerate_nodes(const Fields& f, const Tile& tile, Batch nodes, float spin_keep) {
-  Motion& motion = motion_at(f, nodes);
-  const Real h = solver_counts(f, tile).h;
-  const Spatial start = gather(f.node_twist, nodes.index);
-  FreeSpin spin{start.angular, start.angular};
-  if (const Mask precesses = length_squared(motion.euler.get()) > 0.0f; any(precesses)) {
-    const FreeSpin free =
-        spin_freely(motion.turn.get() * motion.principal_axes.get(), motion.euler.get(), start.angular, h);
-    spin = {select(precesses, free.middle, spin.middle), select(precesses, free.end, spin.end)};
-  }
-  const Vec3 spin_up = gather(f.node_response, nodes.index).inverse_inertia * motion.torque.get();
-  const Real keep = spin_keep * motion.angular_keep.get();
-  const Spatial twist = limit_speeds(motion, {motion.linear_keep.get() * start.linear + h * motion.acceleration.get(),
-                                              keep * spin.middle + h * spin_up});
-  motion.free.set(twist.linear), motion.free_mean.set(0.5f * (start.linear + twist.linear));
-  motion.spin_lag.set(keep * (spin.end - spin.middle));
-  scatter(f.node_twist, nodes.index, nodes.active, twist);
-  return twist;
+DEVICE FreeSpin coast(const Motion& motion, Mask lanes, Vec3 spin, Real h) {
+  if (!any(lanes = lanes && length_squared(motion.euler.get()) > 0.0f)) return {spin, spin};
+  const FreeSpin free = spin_freely(motion.turn.get() * motion.principal_axes.get(), motion.euler.get(), spin, h);
+  return {select(lanes, free.middle, spin), select(lanes, free.end, spin)};
 }
 
-DEVICE Quat turned(const Motion& motion, Vec3 angle) { return normalized(turn_by(angle) * motion.turn.get()); }
+// Gives the nodes their free twists. `spin_keep` is the solver's own damping.
+//
+// Joints must see the spin that a body will turn by. Contacts are better off with the spin that it has: their impulses
+// then cannot add energy, however fast a thin rod spins.
+DEVICE void accelerate_nodes(const Fields& f, const Tile& tile, Batch nodes, float spin_keep) {
+  Motion& motion = motion_at(f, nodes);
+  const Real h = solver_counts(f, tile).h;
+  const Spatial start = limit_speeds(motion, gather(f.node_twist, nodes.index));
+  const Vec3 spin_up = gather(f.node_response, nodes.index).inverse_inertia * motion.torque.get();
+  const Spatial twist = limit_speeds(motion, {motion.linear_keep.get() * start.linear + h * motion.acceleration.get(),
+                                              (spin_keep * motion.angular_keep.get()) * start.angular + h * spin_up});
+  const Vec3 middle =
+      coast(motion, has(motion.flags.get(), BodyFlag::LINK | BodyFlag::JOINTED), twist.angular, h).middle;
+  motion.free.set(twist.linear), motion.free_mean.set(0.5f * (start.linear + twist.linear));
+  motion.spin_lead.set(middle - twist.angular);
+  scatter(f.node_twist, nodes.index, nodes.active, Spatial{twist.linear, middle});
+}
+
+// Cayley's transform is what keeps a tumbling body's momentum, but a wheel may turn too far for its series.
+DEVICE Quat turned(const Motion& motion, Vec3 angle) {
+  const Mask far = length_squared(angle) > square(SERIES_TURN);
+  return normalized((any(far) ? select(far, exact_turn(angle), turn_by(angle)) : turn_by(angle)) * motion.turn.get());
+}
 
 STAGE void integrate_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   Motion& motion = motion_at(f, nodes);
@@ -134,9 +173,19 @@ STAGE void integrate_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Spatial solved = gather(f.node_twist, nodes.index);
   const Mask in_flight = motion.flies.get() != 0 && length_squared(solved.linear - motion.free.get()) == 0.0f;
   const Vec3 mean = select(in_flight, motion.free_mean.get(), solved.linear);
-  motion.shift.set(motion.shift.get() + h * mean), motion.turn.set(turned(motion, h * solved.angular));
+  const FreeSpin spin = coast(motion, nodes.active, solved.angular - motion.spin_lead.get(), h);
+  const Mask is_jointed = has(motion.flags.get(), BodyFlag::LINK | BodyFlag::JOINTED);
+  motion.shift.set(motion.shift.get() + h * mean),
+      motion.turn.set(turned(motion, h * select(is_jointed, solved.angular, spin.middle)));
   scatter(f.node_last_twist, nodes.index, nodes.active, Spatial{mean, solved.angular});
-  scatter(f.node_twist, nodes.index, nodes.active, Spatial{solved.linear, solved.angular + motion.spin_lag.get()});
+  scatter(f.node_twist, nodes.index, nodes.active, Spatial{solved.linear, spin.end});
+  if (needs_poses(f, tile)) {
+    const TensionLanes own = gather(f.node_tension, nodes.index);
+    const Vec3 fading = Real(TENSION_KEPT) * own.lasting;
+    scatter(
+        f.node_tension, nodes.index, nodes.active,
+        TensionLanes{{max_of(own.now.x, fading.x), max_of(own.now.y, fading.y), max_of(own.now.z, fading.z)}, zero3()});
+  }
   if (tile.substep + 1 < solver_counts(f, tile).substeps || needs_poses(f, tile)) orient_nodes(f, tile, nodes);
 }
 
@@ -161,8 +210,8 @@ struct Anchor {
   Vec3 origin, center;  // as in NodePose
   Vec3 lever;           // from the centre of mass to the frame
   Quat rotation;
-  Spatial carried;      // the twist of a kinematic body's centre of mass
-  Spatial twist, last;  // of any body's: now, and in the last substep
+  Spatial carried;  // the twist of a kinematic body's centre of mass
+  Spatial last;     // the twist of any body's, in the last substep
 
   // From its centre of mass to another's frame.
   DEVICE Vec3 arm_to(const Anchor& other) const {
@@ -192,23 +241,21 @@ SLOW_PATH Anchor anchor_at(const Fields& f, const Tile& tile, const Int& world, 
           select(bare, zero3(), rotate(pose.rotation, position - gather(f.body, own).center)),
           select(bare, rotation, pose.rotation * rotation),
           carried,
-          twist_of(f.node_twist, tile, node) + carried,
           twist_of(f.node_last_twist, tile, node) + carried};
 }
 
-// How a solver linearises its joints.
-struct Linearization {
-  float lead;  // how far beyond the substep's start the nodes have been placed: 0, or the substep
-  float joint_recovery, limit_recovery;  // the shares of an error that a substep is to take away
-  float fastest_recovery;                // of a lock, in m/s or rad/s
+// The shares of an error that a substep is to take away.
+struct Recovery {
+  float joints, limits;
+  float fastest;  // of a lock, in m/s or rad/s
 };
 
-DEVICE float placed_time(const Fields& f, const Tile& tile, const Linearization& how) {
-  return float(tile.substep) * solver_counts(f, tile).h + how.lead;
-}
+DEVICE float substep_start(const Fields& f, const Tile& tile) { return float(tile.substep) * solver_counts(f, tile).h; }
 
-// Moving along the tangent would leave the joint's curve. Rows that are taken at the substep's start aim along the
-// chord instead, as in SHAKE. Rows that are taken at its end have seen the curve already.
-DEVICE float curving_time(const Fields& f, const Tile& tile, const Linearization& how) {
-  return how.lead > 0.0f ? 0.0f : 0.5f * solver_counts(f, tile).h;
+// Moving along the tangent would leave a joint's curve. Its rows aim along the chord instead, as in SHAKE, by adding
+// their acceleration over this time. That is a series in the turn of a substep, which is cut off before it could
+// diverge.
+DEVICE Real curving_time(const Anchor& a, const Anchor& b, float h) {
+  const Real turn_squared = square(h) * max_of(length_squared(a.last.angular), length_squared(b.last.angular));
+  return (0.5f * h) / max_of(turn_squared * (1.0f / square(MOST_CURVING_TURN)), Real(1.0f));
 }

@@ -66,7 +66,7 @@ struct TreeJoint {
   Spatial motion[6], jacobian[6];
   Mask is_angle[6];
   Real position[6], residual[6];  // a lock's is its error
-  Spatial twist, bias;            // the child's less the parent's, and the part of that which is not from nodes
+  Spatial bias;                   // what the rows' speeds have beside the child's twist less the parent's
 };
 
 template <class Get> DEVICE Vec3 ball_vector(const Trees& trees, const TreeJoint& joint, int row, Get get) {
@@ -184,8 +184,8 @@ DEVICE Spatial curvature_of(const Trees& trees, const TreeJoint& joint, const An
   return change;
 }
 
-// Measures the joint above a link, where the nodes have been placed for `time`. `bias` gets this much of its curvature.
-SLOW_PATH void measure_joint(const Fields& f, const Tile& tile, const Trees& trees, int link, float time, float curving,
+// Measures the joint above a link, at this time into the step.
+SLOW_PATH void measure_joint(const Fields& f, const Tile& tile, const Trees& trees, int link, float time,
                              TreeJoint& joint) {
   const int first = trees.first_of(link);
   const Anchor a = anchor_of(f, tile, trees, trees.axes[first].parent, time), b = anchor_of(f, tile, trees, link, time);
@@ -193,24 +193,21 @@ SLOW_PATH void measure_joint(const Fields& f, const Tile& tile, const Trees& tre
   for (int i = first; i <= link; ++i) {
     if (trees.axes[i].dof < 0) continue;
     const DofStepLanes step = gather(f.dof_step, trees.slot(f, i));
-    joint.position[joint.dofs] = step.position, joint.residual[joint.dofs] = step.residual,
+    // A wheel may have gone more than half a turn.
+    const auto position =
+        exact_sum(step.position, step.residual + (trees.axes[i].kind < AxisKind::BALL ? step.ahead : Real(0.0f)));
+    joint.position[joint.dofs] = position.sum, joint.residual[joint.dofs] = position.error,
     joint.axis[joint.dofs++] = i;
   }
   // One step is exact for a single axis.
   const int passes = 1 + (joint.dofs > 1);
   ROLLED for (int pass = 0; pass < passes; ++pass)
       fit_coordinates(trees, first, link, a.rotation, b.rotation, joint.arm_a - a.lever, joint);
-  joint.twist = twist_at(b.twist, joint.arm_b) - twist_at(a.twist, joint.arm_a);
-  joint.bias = -twist_at(a.carried, joint.arm_a);
-  if (curving > 0.0f) joint.bias = joint.bias + Real(curving) * curvature_of(trees, joint, a, b);
+  joint.bias = curving_time(a, b, solver_counts(f, tile).h) * curvature_of(trees, joint, a, b) -
+               twist_at(a.carried, joint.arm_a);
 }
 
-// At the start of the substep.
-DEVICE Real start_position(const TreeJoint& joint, int row, const Linearization& how) {
-  return joint.position[row] - how.lead * dot(joint.jacobian[row], joint.twist);
-}
-
-DEVICE Real lock_speed(const Fields& f, const Tile& tile, const TreeJoint& joint, int row, const Linearization& how) {
-  return closing_speed(start_position(joint, row, how), select(joint.is_angle[row], 1.0f, f.scene->meter), how,
+DEVICE Real lock_speed(const Fields& f, const Tile& tile, const TreeJoint& joint, int row, const Recovery& how) {
+  return closing_speed(joint.position[row], select(joint.is_angle[row], 1.0f, f.scene->meter), how,
                        solver_counts(f, tile).h);
 }

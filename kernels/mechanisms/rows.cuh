@@ -17,9 +17,22 @@ template <class R, class I> struct RowLawT {
 };
 using RowLaw = RowLawT<float, int>;
 
+// A soft constraint asks for an acceleration, which takes a solver that converges. Any other is better served by the
+// spring and the damper that bear a load alike.
+enum class Softening { ACCELERATION, SPRING };
+
+template <Softening AS>
 SLOW_PATH RowLaw soft_constraint(const MechanismRow& row, float error, float size, float speed, float h) {
+  const int is_per_weight = !(row.inverse_weight > 0.0f);
+  if (AS == Softening::SPRING) {
+    const SoftPull<float> by_error = soft_pull(row, 1.0f, size, 0.0f, h),
+                          by_speed = soft_pull(row, 0.0f, size, 1.0f, h);
+    const float pull = by_error.damping * by_error.target;
+    return {pull * error, by_speed.damping * (1.0f - by_speed.target), -INFINITE, INFINITE, -h * pull, 0.0f,
+            is_per_weight};
+  }
   const SoftPull<float> pull = soft_pull(row, error, size, speed, h);
-  return {pull.damping * pull.target, pull.damping, -INFINITE, INFINITE, 0.0f, 0.0f, !(row.inverse_weight > 0.0f)};
+  return {pull.damping * pull.target, pull.damping, -INFINITE, INFINITE, 0.0f, 0.0f, is_per_weight};
 }
 
 // The nearer of a row's two limits.
@@ -40,7 +53,7 @@ DEVICE LimitGap limit_gap(const Mechanism& m, const MechanismRow& row) {
                                        : LimitGap{upper - value - row.margin, -1.0f};
 }
 
-DEVICE RowLaw limit_law(const Mechanism& m, const MechanismRow& row, float h) {
+template <Softening AS> DEVICE RowLaw limit_law(const Mechanism& m, const MechanismRow& row, float h) {
   const LimitGap limit = limit_gap(m, row);
   const float speed = m.length_state(row.length).speed;
   const float stiffness = row.kind == RowKind::TENDON_LIMIT ? row.scale * m.tendon(row.item).limit_stiffness : 0.0f;
@@ -48,7 +61,7 @@ DEVICE RowLaw limit_law(const Mechanism& m, const MechanismRow& row, float h) {
   if (stiffness > 0.0f && limit.gap + 2.0f * h * min_of(limit.side * speed, 0.0f) < 0.0f) {
     law.impulse = -h * stiffness * limit.side * limit.gap, law.damping = h * h * stiffness;
   } else if (limit.gap < 0.0f && row.solref[0] != 0.0f) {
-    law = soft_constraint(row, limit.side * limit.gap, limit.gap, speed, h);
+    law = soft_constraint<AS>(row, limit.side * limit.gap, limit.gap, speed, h);
   } else {
     return law;
   }
@@ -75,7 +88,7 @@ DEVICE RowLaw spring_law(const Mechanism& m, const MechanismRow& row, float h) {
 
 // A kinematic body's own speed is left out, as that of a mocap body is in MuJoCo. It is moved by jumps, which the
 // damping would turn into blows.
-DEVICE RowLaw equality_law(const Mechanism& m, const MechanismRow& row, float h) {
+template <Softening AS> DEVICE RowLaw equality_law(const Mechanism& m, const MechanismRow& row, float h) {
   if (row.item >= 0 && !m.f.equality_active[m.own.first_equality + row.item]) return {};
   const LengthState &own = m.length_state(row.length),
                     other = row.other_length < 0 ? LengthState{} : m.length_state(row.other_length);
@@ -89,17 +102,17 @@ DEVICE RowLaw equality_law(const Mechanism& m, const MechanismRow& row, float h)
   for (int i = 0; i < row.group_size; ++i)
     squared += square(m.length_state(m.row(row.first_of_group + i).length).value);
   const float carried = own.carried_speed - slope * other.carried_speed;
-  RowLaw law = soft_constraint(row, error, root(squared), (own.speed - slope * other.speed) - carried, h);
+  RowLaw law = soft_constraint<AS>(row, error, root(squared), (own.speed - slope * other.speed) - carried, h);
   law.impulse += law.damping * carried, law.other_share = -slope;
   return law;
 }
 
 // For all rows but those of actuators. The lengths must be current.
-DEVICE RowLaw row_law(const Mechanism& m, const MechanismRow& row, float h) {
+template <Softening AS> DEVICE RowLaw row_law(const Mechanism& m, const MechanismRow& row, float h) {
   if (row.kind == RowKind::SPRING) return spring_law(m, row, h);
-  if (row.kind == RowKind::EQUALITY) return equality_law(m, row, h);
-  if (row.kind != RowKind::FRICTION) return limit_law(m, row, h);
-  RowLaw law = soft_constraint(row, 0.0f, 0.0f, m.length_state(row.length).speed, h);
+  if (row.kind == RowKind::EQUALITY) return equality_law<AS>(m, row, h);
+  if (row.kind != RowKind::FRICTION) return limit_law<AS>(m, row, h);
+  RowLaw law = soft_constraint<AS>(row, 0.0f, 0.0f, m.length_state(row.length).speed, h);
   law.lower = -h * row.scale, law.upper = h * row.scale;
   return law;
 }

@@ -28,6 +28,7 @@ STEP = step_with(
     Each("contacts", "pose_cones"),
     Each("world_lanes", "solve_worlds", contended=True),  # a thread's batches take turns in one workspace
     Each("contacts", "read_cones"),
+    Each("lane_slots", "sum_link_tensions"),
     first=(Each("worlds", "survey_world"), Each("links", "load_lock_forces")),
     last=(Each("links", "commit_lock_forces"),),
 )
@@ -43,7 +44,7 @@ SOLVER = Solver(
     "padmm",
     Path(__file__).with_name("padmm.cuh"),
     step=STEP,
-    reset=(Kernel("reset_solver", RESET, Each("links", "reset_lock_forces")),),
+    reset=(Kernel("reset_solver", *RESET, Each("links", "reset_lock_forces")),),
     supports=CAPABILITIES & ~Feature.CCD,
     fields=FIELDS,
     history=HISTORY,

@@ -55,7 +55,7 @@ DEVICE void project_law(LawRow& row, Mask lanes, Residuals& residuals) {
   row.slope.set(INFINITE);
   Mask is_exact{};
   if (any(lanes && !locked)) {
-    const Outcome near = respond(law, u - w * x, w);
+    const Outcome near = nearest_to(law, x, u, w, row.penalty.get() * w > 1.0f);
     const Mask held = near.is_held(), free = !locked && !held;
     const Real lawful = near.impulse + near.slope * (near.speed - u);
     // The distance from the law, along whichever of the impulse and the speed is the shorter way.

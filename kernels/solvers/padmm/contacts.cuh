@@ -13,20 +13,11 @@ struct WarmStart {
 struct ConeRow : ContactRow {
   Column<ConeStateLanes> cones[CONES];
   Column<Real> rebound[POINTS];
-  Column<Real> closing_acceleration;  // from gravity and the written forces
+  Column<Vec3> center;  // of pressure, in the last substep
 };
 
 DEVICE ConeRow& row_at(const Fields& f, Batch contacts) {
   return lane_major<ConeRow, ROW_WIDTH>(f.row, contacts.first);
-}
-
-DEVICE Real falling_along(const Fields& f, const Tile& tile, Int node, Vec3 normal) {
-  const Int body = tile.body_of(max_of(node, Int(tile.first_node)));
-  const BodyLanes own = gather(f.body, body);
-  const Vec3 acceleration =
-      external_load(f, tile, body, own.mass, gather(f.body_flags, body), gather(f.world, own.world), zero3())
-          .acceleration;
-  return select(node < 0, Real(0.0f), dot(acceleration, normal));
 }
 
 // "internal" gives each slot its own last impulse. "containers" follows each point to the nearest, with its penalty.
@@ -54,19 +45,14 @@ STAGE void prepare_contacts(const Fields& f, const Tile& tile, Batch contacts) {
     }
   }
   row.cones[POINTS].set({select(last.known, h * frame.to_local(last.history.resistance), zero3()), 0.0f});
-  row.closing_acceleration.set(0.0f);
-  if (any(row.restitution.get() > 0.0f))
-    row.closing_acceleration.set(falling_along(f, tile, row.node_b.get(), frame.z) -
-                                 falling_along(f, tile, row.node_a.get(), frame.z));
 }
 
 // The speed to leave at, for a point that arrives from this gap. The substep then moves it as if gravity came after it,
 // so the speed is less by what makes the height right.
-DEVICE Real rebound_speed(const Fields& f, const ConeRow& row, int i, Real gap, float h) {
-  const Real speed = row.points[i].speed.get(), falling = row.closing_acceleration.get();
-  const Real squared = square(row.restitution.get()) * max_of(square(speed) + 2.0f * falling * gap, Real(0.0f));
-  const Real lost = h * max_of(falling, Real(0.0f));
-  return select(speed < -f.scene->bounce_threshold && squared > 0.0f, root(squared + square(lost)) - lost, Real(0.0f));
+DEVICE Real rebound_speed(const Fields& f, const ConeRow& row, Real free, Real gap, float h) {
+  const Real squared = rebound_squared(f, row, free, gap, h),
+             lost = h * max_of(row.closing_acceleration.get(), Real(0.0f));
+  return select(squared > 0.0f, root(squared + square(lost)) - lost, Real(0.0f));
 }
 
 DEVICE Real open_gap(const ConeRow& row, int i) {
@@ -74,15 +60,41 @@ DEVICE Real open_gap(const ConeRow& row, int i) {
   return gap - clamp(gap, -slack, slack);
 }
 
+// A face rubs with all of its area, and not just with its corners. So their friction acts nearer to the centre of
+// pressure.
+DEVICE Vec3 inward(const ConeRow& row, int i) {
+  return (1.0f - row.spread.get()) * (row.center.get() - Vec3{row.points[i].x.get(), row.points[i].y.get(), 0.0f});
+}
+
+DEVICE void find_center(ConeRow& row) {
+  Vec3 moment = zero3();
+  Real total = 0.0f;
+  UNROLL for (int i = 0; i < POINTS; ++i) {
+    const Real load = max_of(row.cones[i].get().impulse.z, Real(0.0f));
+    moment += load * Vec3{row.points[i].x.get(), row.points[i].y.get(), 0.0f}, total += load;
+  }
+  row.center.set((1.0f / max_of(total, Real(TINY))) * moment);
+}
+
 STAGE void pose_cones(const Fields& f, const Tile& tile, Batch contacts) {
   ConeRow& row = row_at(f, contacts);
   const float h = solver_counts(f, tile).h;
-  advance_contact(f, tile, row, tile.substep > 0);
+  advance_contact(f, tile, row, tile.substep > 0), find_center(row);
   const Spatial twist = row.twist(f.node_twist, tile);
   const Basis frame = row.frame.get();
-  ConeInputLanes cone{
-      contacts.index,     0,   row.node_a.get(), row.node_b.get(), frame.x, frame.z, zero3(), zero3(), zero3(), 0.0f,
-      row.friction.get(), 0.0f};
+  ConeInputLanes cone{contacts.index,
+                      0,
+                      row.node_a.get(),
+                      row.node_b.get(),
+                      frame.x,
+                      frame.z,
+                      zero3(),
+                      zero3(),
+                      zero3(),
+                      zero3(),
+                      0.0f,
+                      row.friction.get(),
+                      0.0f};
   const auto offer = [&](int i, Mask lanes) {
     scatter(f.cone_input, contacts.index * CONES + i, lanes, cone),
         scatter(f.cone_state, contacts.index * CONES + i, lanes, row.cones[i].get());
@@ -93,26 +105,29 @@ STAGE void pose_cones(const Fields& f, const Tile& tile, Batch contacts) {
     Real target = select(gap > 0.0f, (-1.0f / h) * gap,
                          min_of((-f.settings->contact_recovery / h) * gap, row.most_recovery.get()));
     if (any(row.restitution.get() > 0.0f)) {
-      const Real rebound =
-          max_of(row.rebound[i].get(), select(gap > 0.0f, Real(0.0f), rebound_speed(f, row, i, 0.0f, h)));
+      const Real arriving = rebound_speed(f, row, row.velocity(i, twist).z, gap, h);
+      const Real rebound = max_of(row.rebound[i].get(), select(gap > 0.0f, Real(0.0f), arriving));
+      row.rebound[i].set(select(gap > 0.0f, arriving, Real(0.0f)));
       target = select(rebound > 0.0f && gap < 0.5f * h * rebound, max_of(target, rebound), target);
     }
     aim_point(f, point, target, h);
     const Vec3 offset = frame.to_world({point.x.get(), point.y.get(), 0.0f});
     cone.arm_a = row.arm_a.get() + offset, cone.arm_b = row.arm_b.get() + offset;
-    cone.speed = row.velocity(i, twist) - Vec3{0.0f, 0.0f, point.target.get()},
+    cone.inward = frame.to_world(inward(row, i));
+    cone.speed = row.velocity(i, twist) +
+                 Vec3{-twist.angular.z * inward(row, i).y, twist.angular.z * inward(row, i).x, -point.target.get()},
     cone.compliance = point.compliance.get();
     offer(i, contacts.active && row.uses(i));
   }
   if (!uses(f, Feature::ROLLING_FRICTION)) return;
-  cone.resists = 1, cone.speed = twist.angular, cone.compliance = 0.0f, cone.friction = row.rolling.get().x,
-  cone.spin_friction = row.rolling.get().z;
+  cone.resists = 1, cone.inward = zero3(), cone.speed = twist.angular, cone.compliance = 0.0f,
+  cone.friction = row.rolling.get().x, cone.spin_friction = row.rolling.get().z;
   offer(POINTS, contacts.active);
 }
 
 DEVICE Mask resists_rolling(const ConeRow& row) { return greatest(row.rolling.get()) > 0.0f; }
 
-STAGE void read_cones(const Fields& f, const Tile& tile, Batch contacts) {
+STAGE void read_cones(const Fields& f, const Tile&, Batch contacts) {
   ConeRow& row = row_at(f, contacts);
   Spatial wrench = zero6();
   for (int i = 0, extent = row.extent(); i < extent; ++i) {
@@ -121,9 +136,8 @@ STAGE void read_cones(const Fields& f, const Tile& tile, Batch contacts) {
     const Vec3 impulse = row.cones[i].get().impulse;
     point.impulse.set(impulse.z),
         wrench = wrench + wrench_from({impulse, zero3()}, {point.x.get(), point.y.get(), 0.0f});
-    if (!any(row.restitution.get() > 0.0f)) continue;
-    const Mask lands = impulse.z > 0.0f && point.target.get() < 0.0f && row.restitution.get() > 0.0f;
-    row.rebound[i].set(select(lands, rebound_speed(f, row, i, point.gap.get(), solver_counts(f, tile).h), Real(0.0f)));
+    wrench.angular.z += cross(inward(row, i), impulse).z;
+    row.rebound[i].set(!(impulse.z > 0.0f && point.target.get() < 0.0f), 0.0f);
   }
   row.cones[POINTS].set(resists_rolling(row), gather(f.cone_state, contacts.index * CONES + POINTS));
   row.wrench.set(

@@ -2,6 +2,7 @@
 
 from ....tensors.fields import SCRATCH, STATE, STRUCTURE
 from ....tensors.flags import Feature
+from ....tensors.records import VERTEX
 from ....tensors.schema import Field, record
 from ...maximal import fields as maximal
 
@@ -13,6 +14,7 @@ HISTORY = record(
     "ContactHistory", slipping="int", forces="Vec3[4]", stiffness="float[4]", rebound="float[4]", resistance="Vec3"
 )
 LOCK_FORCES = record("LockForces", of_row="float[6]")
+LINK_ARMS = record("LinkArms", parent="int", first_lock="int", arm_a="Vec3", arm_b="Vec3")  # of the joint above it
 # The sums are over the step's substeps, and the residuals the greatest.
 CONVERGENCE = record(
     "Convergence",
@@ -39,6 +41,7 @@ CONE = record(
     z="Vec3",
     arm_a="Vec3",
     arm_b="Vec3",
+    inward="Vec3",  # from there to where its friction acts
     speed="Vec3",  # without impulses, less the target
     compliance="float",
     friction="float",
@@ -53,8 +56,10 @@ FIELDS = (
     Field("convergence", "world", CONVERGENCE, SCRATCH),
     Field("world_survey", "world", WORLD_SURVEY, SCRATCH),
     Field("lock_impulse", "node", "float", SCRATCH, 6, needs=Feature.ARTICULATIONS),
+    Field("lock_direction", "node", VERTEX, SCRATCH, 6, needs=Feature.ARTICULATIONS),
+    Field("link_arms", "node", LINK_ARMS, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("dof_row", "robot", "int", SCRATCH, "dof_slot"),
-    Field("row", "pair", "float", SCRATCH, 124),  # lane-major
+    Field("row", "pair", "float", SCRATCH, 120),  # lane-major
     Field("cone_input", "pair", CONE, SCRATCH, CONES),
     Field("cone_state", "pair", CONE_STATE, SCRATCH, CONES),
     Field("cone_list", "pair", "int", SCRATCH, CONES),

@@ -10,7 +10,7 @@ DEVICE Range world_lanes(const Fields&, const Tile& tile) { return {0, tile.end_
 DEVICE Range links(const Fields& f, const Tile& tile) { return has_robots(f, tile) ? bodies(f, tile) : Range{0, 0}; }
 }  // namespace over
 
-STAGE void begin_solve(const Fields& f, const Tile& tile, int) { begin_counts(f, tile, 0.0f); }
+STAGE void begin_solve(const Fields& f, const Tile& tile, int) { begin_counts(f, tile, SUBSTEP_RATE); }
 
 // The run of a world's items, which come by world.
 template <class Item> DEVICE Span span_of(const Item* items, Range range, int world) {
@@ -57,7 +57,11 @@ STAGE void reset_lock_forces(const Fields& f, const Tile&, int body) {
 STAGE void predict_nodes(const Fields& f, const Tile& tile, Batch nodes) { accelerate_nodes(f, tile, nodes, 1.0f); }
 
 STAGE void linearize_joints(const Fields& f, const Tile& tile, Batch batch) {
-  linearize(f, tile, batch, linearization_of(f));
+  linearize(f, tile, batch, recovery_of(f));
+}
+
+STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
+  linearize<Softening::ACCELERATION>(f, tile, index);
 }
 
 STAGE void solve_worlds(const Fields& f, const Tile& tile, Batch worlds) {
@@ -73,6 +77,21 @@ STAGE void solve_worlds(const Fields& f, const Tile& tile, Batch worlds) {
                            max_of(before.dual_residual, now.dual_residual),
                            max_of(before.complementarity_residual, now.complementarity_residual),
                            before.has_failed | now.has_failed});
+}
+
+STAGE void sum_link_tensions(const Fields& f, const Tile& tile, Batch slots) {
+  const Trees trees(f, slots);
+  for (int i = 1; any(trees.lanes) && i < trees.topology.axis_count; ++i) {
+    if (trees.axes[i].link < 0) continue;
+    const Int node = tile.node_of(trees.body(i));
+    const LinkArmsLanes arms = gather(f.link_arms, node);
+    Vec3 pull = zero3();
+    for (int k = 0; k < 6; ++k)
+      pull += select(arms.first_lock > k, zero3(),
+                     gather(f.lock_impulse, node * 6 + k) * gather(f.lock_direction, node * 6 + k).position);
+    add_tension(f, tile, node, trees.lanes, pull, arms.arm_b);
+    add_tension(f, tile, select(trees.lanes, arms.parent, Int(-1)), trees.lanes, pull, arms.arm_a);
+  }
 }
 
 struct JointCorrection {

@@ -5,8 +5,8 @@
 #include "maximal/mechanisms.cuh"
 #include "solvers/padmm/workspace.cuh"
 
-DEVICE Linearization linearization_of(const Fields& f) {
-  return {0.0f, f.settings->joint_recovery, f.settings->limit_recovery, MOST_RECOVERY_SPEED};
+DEVICE Recovery recovery_of(const Fields& f) {
+  return {f.settings->joint_recovery, f.settings->limit_recovery, MOST_RECOVERY_SPEED};
 }
 
 struct RowInput {
@@ -76,14 +76,15 @@ DEVICE void for_each_item(const Problem& problem, Int first, Int count, Kind kin
 }
 
 SLOW_PATH void append_trees(const Fields& f, const Tile& tile, Problem& problem, const Trees& trees) {
-  const Linearization how = linearization_of(f);
+  const Recovery how = recovery_of(f);
   for (int i = 1; i < trees.topology.axis_count; ++i) {
     if (trees.axes[i].link < 0) continue;
     TreeJoint joint;
-    measure_joint(f, tile, trees, i, placed_time(f, tile, how), curving_time(f, tile, how), joint);
+    measure_joint(f, tile, trees, i, substep_start(f, tile), joint);
     const Side a(f, tile, problem, joint.node_a, joint.arm_a), b(f, tile, problem, joint.node_b, joint.arm_b);
     const Spatial twist = twist_at(twist_of(f.node_twist, tile, joint.node_b), joint.arm_b) -
                           twist_at(twist_of(f.node_twist, tile, joint.node_a), joint.arm_a);
+    scatter(f.link_arms, joint.node_b, trees.lanes, LinkArmsLanes{joint.node_a, joint.dofs, joint.arm_a, joint.arm_b});
     ROLLED for (int k = 0; k < 6; ++k) {
       RowInput row = row_between(a, b, joint.jacobian[k], dot(joint.jacobian[k], twist + joint.bias));
       if (k < joint.dofs) {
@@ -95,6 +96,7 @@ SLOW_PATH void append_trees(const Fields& f, const Tile& tile, Problem& problem,
         row.source = Source::LOCK, row.item = joint.node_b * 6 + k,
         row.law = held_at(lock_speed(f, tile, joint, k, how));
         row.impulse = gather(f.lock_impulse, row.item);
+        scatter(f.lock_direction, row.item, trees.lanes, VertexLanes{joint.jacobian[k].linear});
       }
       append_row(problem, trees.lanes, row);
     }
@@ -103,7 +105,7 @@ SLOW_PATH void append_trees(const Fields& f, const Tile& tile, Problem& problem,
     const Mimic& mimic = f.mimic[trees.topology.first_mimic + m];
     const Int follower = trees.slot(f, mimic.follower);
     RowInput row = empty_row(Source::MIMIC, follower, gather(f.dof_step, follower).mimic_impulse);
-    row.law = held_at(mimic_speed(f, tile, trees, mimic, how.joint_recovery));
+    row.law = held_at(mimic_speed(f, tile, trees, mimic, how.joints));
     append_dof(f, problem, trees.lanes, follower, 1.0f, row);
     append_dof(f, problem, trees.lanes, trees.slot(f, mimic.leader), -mimic.ratio, row);
     append_row(problem, trees.lanes, row);
@@ -213,7 +215,8 @@ SLOW_PATH void load_cones(const Fields& f, const Tile& tile, Problem& problem) {
     const Vec3 axes[3] = {input.x, cross(input.z, input.x), input.z};
     Real inverse_mass = 0.0f;
     UNROLL for (int k = 0; k < 3; ++k) {
-      const Spatial jacobian = select(input.resists != 0, Spatial{zero3(), axes[k]}, Spatial{axes[k], zero3()});
+      const Spatial jacobian = select(input.resists != 0, Spatial{zero3(), axes[k]},
+                                      Spatial{axes[k], k < 2 ? cross(input.inward, axes[k]) : zero3()});
       const RowInput own = row_between(b, a, jacobian, component(input.speed, k));
       Row& row = cone.rows[k];
       row.terms[0].set(own.terms[0]), row.terms[1].set(own.terms[1]), row.speed.set(own.speed),
@@ -281,7 +284,7 @@ SLOW_PATH void store_rows(const Fields& f, const Tile& tile, const Problem& prob
   if (solver_counts(f, tile).mechanisms && has_robots(f, tile))
     for_each_mechanism(f, problem, [&](const Mechanisms& m, Int) { count_loads(f, tile, m); });
 
-  // A body that only contacts act on, and none with an impulse, keeps its twist to the bit.
+  // A body that has contacts only with immovable things, and no impulse from them, keeps its twist to the bit.
   for (int i = 0; i < problem.bodies; ++i) problem.body[i].is_pushed.set(0);
   const auto mark = [&](const Row& row, Mask lanes) {
     UNROLL for (int side = 0; side < 2; ++side) {
@@ -294,7 +297,7 @@ SLOW_PATH void store_rows(const Fields& f, const Tile& tile, const Problem& prob
   for (int i = 0; i < problem.cones; ++i) {
     const Row* rows = problem.cone[i].rows;
     const Vec3 impulse{rows[0].best_impulse.get(), rows[1].best_impulse.get(), rows[2].best_impulse.get()};
-    mark(rows[2], problem.has_cone(i) && length_squared(impulse) > 0.0f);
+    mark(rows[2], problem.has_cone(i) && (length_squared(impulse) > 0.0f || rows[2].terms[0].get().body >= 0));
     scatter(f.cone_state, problem.cone[i].item.get(), problem.has_cone(i),
             ConeStateLanes{impulse, rows[2].penalty.get() * rows[2].inverse_mass.get()});
   }

@@ -1,6 +1,7 @@
 // PADMM's tuned numbers, in the units of core/tolerances.cuh. A stiffness is a row's penalty over its mass.
 #pragma once
 
+constexpr float SUBSTEP_RATE = 480.0f;    // Hz
 constexpr float SOFTEST = 1.0e-3f;        // of a row that gives no impulse
 constexpr float FIRST_STIFFNESS = 1.0f;   // of a new contact, and of one that slides
 constexpr float LOCK_STIFFNESS = 1.0e4f;  // of a row whose speed is held

@@ -35,7 +35,6 @@ constexpr float MEAN_RADIUS_SQUARED = 0.88f;   // over the mean of the squared r
 constexpr float FLAT_PATCH = 1.0e-4f;          // squared width over length at which a patch counts as a line
 constexpr float STIFF_PATTERN = 1.0e-6f;       // of a point's inverse mass: a load pattern that has less moves nothing
 constexpr float LOCKED_DIRECTION = 1.0e-5f;    // of a contact's inverse mass: a direction that has less is locked
-constexpr float LEAST_IMPLICITNESS = 1.0e-3f;  // of a compliant contact's spring
 constexpr float DEPTH_PROBE = 0.05f;           // of its depth, over which its stiffening is measured
 constexpr float SETTLING = 0.5f;               // of the way to its resting depth, that it may go in a step
 

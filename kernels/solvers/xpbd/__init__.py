@@ -47,11 +47,11 @@ SOLVER = Solver(
     "xpbd",
     Path(__file__).with_name("xpbd.cuh"),
     step=STEP,
-    reset=(Kernel("reset_solver", RESET),),
+    reset=(Kernel("reset_solver", *RESET),),
     supports=CAPABILITIES & ~Feature.CCD,
     fields=(
         *FIELDS,
-        Field("row", "pair", "float", SCRATCH, 140),  # lane-major
+        Field("row", "pair", "float", SCRATCH, 144),  # lane-major
         Field("tree_word", "robot_word", "float", SCRATCH, 2 * BLOCK),  # lane-major
         Field("dof_coupling", "robot", DOF_COUPLING, SCRATCH, "dof_slot", needs=Feature.MECHANISMS),
     ),

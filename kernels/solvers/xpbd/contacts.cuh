@@ -9,12 +9,12 @@
 
 struct Row : ContactRow {
   Column<Delassus> delassus;
-  Column<Real> forgiven[POINTS];  // the part of an overlap that no load has caused
-  Column<Vec3> slip;              // along x and y, and about z, at the origin
-  Column<Vec3> grip;              // the impulse of friction, likewise
-  Column<Vec3> resistance;        // and against rolling and spinning
-  Column<Real> most_slip;         // INFINITE while it sticks
-  Column<Real> rebound[POINTS];
+  Column<Real> forgiven[POINTS];                     // the part of an overlap that no load has caused
+  Column<Vec3> slip;                                 // along x and y, and about z, at the origin
+  Column<Vec3> grip;                                 // the impulse of friction, likewise
+  Column<Vec3> resistance;                           // and against rolling and spinning
+  Column<Real> most_slip;                            // INFINITE while it sticks
+  Column<Real> free_speed[POINTS], rebound[POINTS];  // these two are kept only for restitution
 };
 
 DEVICE Row& row_at(const Fields& f, Batch contacts) { return lane_major<Row, ROW_WIDTH>(f.row, contacts.first); }
@@ -54,7 +54,7 @@ struct Pressure {
     for (int i = 0; i < extent; ++i)
       radius += share * row.points[i].impulse.get() *
                 root(square(row.points[i].x.get() - x) + square(row.points[i].y.get() - y));
-    radius = select(radius > LEAST_PATCH * row.size.get(), radius, Real(0.0f));
+    radius = select(radius > LEAST_PATCH * row.size.get(), row.spread.get() * radius, Real(0.0f));
   }
 
   // A planar motion of the origin, at the centre and with its turn as a length.
@@ -102,7 +102,11 @@ DEVICE void begin_row(const Fields& f, const Tile& tile, Row& row) {
     row.forgiven[i].set(owed - min_of(min_of(h / RECOVERY_TIME, 1.0f) * owed, most));
     aim_point(f, point, select(row.uses(i), (-1.0f / h) * (point.gap.get() + row.forgiven[i].get()), Real(-INFINITE)),
               h);
-    point.impulse.set(0.0f), row.rebound[i].set(0.0f);
+    point.impulse.set(0.0f);
+  }
+  if (has_bounce(f, tile)) {
+    const Spatial free = row.twist(f.node_twist, tile);
+    UNROLL for (int i = 0; i < POINTS; ++i) row.free_speed[i].set(row.velocity(i, free).z), row.rebound[i].set(0.0f);
   }
   row.grip.set(zero3()), row.resistance.set(zero3()), row.wrench.set(zero6());
 }
@@ -192,10 +196,9 @@ STAGE void apply_restitution(const Fields& f, const Tile& tile, Batch contacts) 
   ROLLED for (int sweep = 0; sweep < PATCH_SWEEPS; ++sweep) {
     for (int i = 0; i < extent; ++i) {
       ContactPoint& point = row.points[i];
-      const Mask bounces =
-          point.impulse.get() > 0.0f && row.restitution.get() > 0.0f && point.speed.get() < -f.scene->bounce_threshold;
+      const Real squared = rebound_squared(f, row, row.free_speed[i].get(), point.gap.get(), solver_counts(f, tile).h);
       const Real change =
-          patch.press(point, bounces, -row.restitution.get() * point.speed.get(), 0.0f, row.rebound[i].get());
+          patch.press(point, point.impulse.get() > 0.0f && squared > 0.0f, root(squared), 0.0f, row.rebound[i].get());
       row.rebound[i].set(row.rebound[i].get() + change), point.impulse_sum.set(point.impulse_sum.get() + change);
     }
   }

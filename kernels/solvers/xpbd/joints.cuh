@@ -23,13 +23,13 @@ struct Lock {
 };
 
 // A compliant lock's error is its load, which must not be cut short.
-DEVICE Linearization linearization_of(const Fields& f, const Tile& tile, float limit_recovery) {
+DEVICE Recovery recovery_of(const Fields& f, float limit_recovery) {
   const bool is_compliant = f.settings->linear_compliance + f.settings->angular_compliance > 0.0f;
-  return {solver_counts(f, tile).h, 1.0f, limit_recovery, is_compliant ? UNLIMITED : MOST_RECOVERY_SPEED};
+  return {1.0f, limit_recovery, is_compliant ? UNLIMITED : MOST_RECOVERY_SPEED};
 }
 
 STAGE void linearize_joints(const Fields& f, const Tile& tile, Batch batch) {
-  linearize(f, tile, batch, linearization_of(f, tile, 1.0f));
+  linearize(f, tile, batch, recovery_of(f, 1.0f));
 }
 
 STAGE void project_joints(const Fields& f, const Tile& tile, Batch batch) {

@@ -3,6 +3,18 @@
 #pragma once
 #include "maximal/mechanisms.cuh"
 
+STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
+  linearize<Softening::SPRING>(f, tile, index);
+}
+
+// A constraint's damper would use up the few iterations, and leave none for its spring. Those damp enough by
+// themselves.
+DEVICE void weigh_row(RowLaw& law, int kind, float inverse_mass) {
+  if (kind == RowKind::SPRING || kind == RowKind::ACTUATOR || law.spring == 0.0f) return weigh(law, inverse_mass);
+  const float mass = 1.0f / max_of(inverse_mass, LEAST_INVERSE_MASS), scale = law.is_per_weight ? mass : 1.0f;
+  law.impulse *= scale, law.damping = min_of(scale * law.damping, mass) + scale * law.spring;
+}
+
 STAGE void project_mechanism(const Fields& f, const Tile& tile, int index) {
   if (!takes_step(f, index)) return;
   const Mechanism m(f, index);
@@ -35,7 +47,7 @@ STAGE void project_mechanism(const Fields& f, const Tile& tile, int index) {
     count_sum();
 
     float& impulse = row_impulses(m)[i];
-    if (!tile.iteration) weigh(law, inverse_mass), impulse = 0.0f;
+    if (!tile.iteration) weigh_row(law, row.kind, inverse_mass), impulse = 0.0f;
     const float lacking = (law.impulse - law.damping * speed) - impulse;
     const float change = clamp(impulse + lacking / (1.0f + law.damping * inverse_mass), law.lower, law.upper) -
                          impulse + (lacking - lacking);

@@ -4,9 +4,9 @@
 constexpr float SUBSTEP_RATE = 960.0f;  // Hz
 // A projection turns an error into a speed. So one that no load has caused is taken away over this time instead.
 constexpr float RECOVERY_TIME = 0.05f;      // s
-constexpr float MOST_DEPENETRATION = 1.0f;  // m/s
+constexpr float MOST_DEPENETRATION = 0.5f;  // m/s
 constexpr float LEAST_RELAXATION = 1.0e-9f;
 constexpr int PATCH_SWEEPS = 3;         // over the points of one contact, so that a box that lands flat does not turn
 constexpr float LEAST_PATCH = 1.0e-3f;  // of the size: a smaller patch does not resist twisting
-constexpr int MOST_PIVOT_ROUNDS = 6;
+constexpr int MOST_PIVOT_ROUNDS = 64;
 constexpr float SHARED_LINKS = 2.0f;  // a joint's response is at most this many times that of its two links alone

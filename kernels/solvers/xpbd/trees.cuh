@@ -14,6 +14,7 @@ struct TreeRow {
   Column<Real> wanted;  // its change of speed if it is held; else its change of impulse at an unchanged speed
   Column<Real> extra;   // an impulse beside its law's, that it has yet to give
   Column<Real> target;  // of a lock, its speed; else the last substep's impulse
+  Column<Real> aim_impulse, aim_speed;  // a point on that piece of its law
   Column<Real> effort, change;
   Column<Real> inverse_mass;  // of its two links alone
   Column<Int> piece, is_angle;
@@ -26,6 +27,7 @@ struct TreeLink {
   Column<Vec3> arm, offset;  // to its joint: from its centre of mass, and from its parent's joint
   Column<Sym6> own, matrix;  // its inertia, and its subtree's. A base has the inverse of the second
   Column<Spatial> twist, pending, change;
+  Column<Vec3> pull;  // its joint's impulse in this substep
   Column<Int>
       shape;  // of the joint, and alike in all lanes: its parent link's axis times 8, plus its degrees of freedom
   TreeRow rows[6];
@@ -76,7 +78,8 @@ struct Forest : Trees {
 
 DEVICE Sym6 inertia_at(const Fields& f, const Tile& tile, Int node, Vec3 arm) {
   const BodyLanes body = gather(f.body, tile.body_of(node));
-  const Sym3 m = from_principal(basis_of(gather(f.node_pose, node).rotation * body.axes), body.moments);
+  const Sym3 m = from_principal(basis_of(gather(f.node_pose, node).rotation * body.axes),
+                                steadied(body.moments, gather(f.node_tension, node).lasting, solver_counts(f, tile).h));
   return inertia_from({{body.mass, 0.0f, body.mass, 0.0f, 0.0f, body.mass, 0.0f, 0.0f, 0.0f, m.xx, 0.0f,
                         0.0f,      0.0f, m.xy,      m.yy, 0.0f, 0.0f,      0.0f, m.xz, m.yz, m.zz}},
                       -arm);
@@ -86,17 +89,17 @@ STAGE void linearize_trees(const Fields& f, const Tile& tile, Batch slots) {
   const Forest trees(f, tile, slots);
   if (!any(trees.lanes)) return;
   const float recovery = min_of(solver_counts(f, tile).h / RECOVERY_TIME, 1.0f);
-  const Linearization how = linearization_of(f, tile, recovery);
+  const Recovery how = recovery_of(f, recovery);
   TreeLink& base = trees.links[0];
   base.node.set(trees.topology.floating ? tile.node_of(trees.robot.root) : Int(-1)), base.arm.set(zero3());
   if (trees.topology.floating) base.own.set(inertia_at(f, tile, base.node.get(), zero3()));
   for (int i = 1; i < trees.count; ++i) {
     if (trees.axes[i].link < 0) continue;
     TreeJoint joint;
-    measure_joint(f, tile, trees, i, placed_time(f, tile, how), 0.0f, joint);
+    measure_joint(f, tile, trees, i, substep_start(f, tile), joint);
     TreeLink& link = trees.links[i];
     const int parent = trees.axes[trees.first_of(i)].parent;
-    link.shape.set(8 * parent + joint.dofs), link.node.set(joint.node_b);
+    link.shape.set(8 * parent + joint.dofs), link.node.set(joint.node_b), link.pull.set(zero3());
     link.arm.set(joint.arm_b), link.offset.set(joint.arm_a - trees.links[parent].arm.get());
     link.own.set(inertia_at(f, tile, joint.node_b, joint.arm_b));
     ROLLED for (int k = 0; k < 6; ++k) {
@@ -265,21 +268,32 @@ DEVICE void load_trees(const Fields& f, const Tile& tile, const Forest& trees) {
 }
 
 // Linearises each law on the piece that its row is heading for. Returns the lanes in which that is another than before.
-// A substep's first guess takes the last substep's impulse.
-DEVICE Mask choose_pieces(const Forest& trees, Mask lanes, bool is_first) {
+// A substep's first guess takes the last substep's impulse. The rounds follow articulation/active_set.cuh: all rows
+// pivot at once, then one at a time, and at last only to where they give less.
+DEVICE Mask choose_pieces(const Forest& trees, Mask lanes, bool is_first, int round) {
+  const bool may_free = round < MOST_RELEASE_ROUNDS, one_at_a_time = may_free && round >= BLOCK_PIVOT_ROUNDS;
   Mask changed{};
   trees.for_each_joint([&](TreeLink& link) {
-    ROLLED for (int k = 0; k < link.dofs(); ++k) {
+    for (int k = 0; k < link.dofs(); ++k) {
       TreeRow& row = link.rows[k];
       const Real speed = row.speed.get(), impulse = row.impulse.get(), w = row.inverse_mass.get();
-      const Outcome aim = respond(row.law.get(), speed - w * (is_first ? row.target.get() : impulse), w);
-      changed = changed || aim.piece != row.piece.get();
-      row.piece.set(lanes, aim.piece), row.slope.set(lanes, aim.slope);
+      const Outcome aim = is_first ? nearest_to(row.law.get(), row.target.get(), speed, w, Mask{})
+                                   : nearest_to(row.law.get(), impulse, speed, w, row.slope.get() * w > 1.0f);
+      const Mask is_off =
+          magnitude(aim.speed - speed) > ACTIVE_SET_SLACK + REDUNDANT * (w * magnitude(impulse) + magnitude(speed)) ||
+          magnitude(aim.impulse - impulse) > EFFORT_SLACK * magnitude(impulse) + ACTIVE_SET_SLACK / w;
+      Mask pivots = is_first ? lanes : lanes && is_off && aim.piece != row.piece.get();
+      if (one_at_a_time) pivots = pivots && !changed;
+      if (!may_free) pivots = pivots && row.slope.get() < INFINITE && (aim.is_held() || aim.slope < row.slope.get());
+      changed = changed || pivots;
+      row.piece.set(pivots, aim.piece), row.slope.set(pivots, aim.slope);
+      row.aim_impulse.set(pivots, aim.impulse), row.aim_speed.set(pivots, aim.speed);
+      const Real way = row.aim_speed.get() - speed;
       row.wanted.set(
-          select(aim.is_held(), aim.speed - speed, (aim.impulse - impulse) + aim.slope * (aim.speed - speed)));
+          select(row.slope.get() == INFINITE, way, (row.aim_impulse.get() - impulse) + row.slope.get() * way));
     }
   });
-  return is_first ? lanes : lanes && changed;
+  return changed;
 }
 
 // The joint's wrench on the child is what changes its subtree's momentum.
@@ -289,6 +303,7 @@ DEVICE void apply_changes(const Forest& trees, Mask lanes) {
   trees.for_each_joint([&](TreeLink& link) {
     link.twist.set(lanes, link.twist.get() + link.change.get());
     const Spatial wrench = link.matrix.get() * link.change.get() - link.pending.get();
+    link.pull.set(lanes, link.pull.get() + wrench.linear);
     for (int k = 0; k < trees.yielding(link); ++k) {
       TreeRow& row = link.rows[k];
       const Real given = select(row.slope.get() == INFINITE, dot(row.motion.get(), wrench) - row.extra.get(),
@@ -309,7 +324,7 @@ STAGE void project_trees(const Fields& f, const Tile& tile, Batch slots) {
   Mask lanes = trees.lanes;
   const int rounds = is_last ? MOST_PIVOT_ROUNDS : 1;
   ROLLED for (int round = 0; round < rounds; ++round) {
-    const Mask changed = choose_pieces(trees, lanes, !tile.iteration && !round);
+    const Mask changed = choose_pieces(trees, lanes, !tile.iteration && !round, round);
     if (round && !any(lanes = changed)) break;
     if (any(changed)) factor_trees(trees), factor_mimics(f, trees);
     if (trees.topology.mimic_count) enforce_mimics(f, trees);
@@ -319,6 +334,12 @@ STAGE void project_trees(const Fields& f, const Tile& tile, Batch slots) {
     scatter(f.node_twist, trees.links[0].node.get(), trees.lanes, trees.links[0].twist.get());
   trees.for_each_joint([&](TreeLink& link) {
     scatter(f.node_twist, link.node.get(), trees.lanes, twist_at(link.twist.get(), -link.arm.get()));
+  });
+  trees.for_each_joint([&](const TreeLink& link) {
+    if (!is_last) return;
+    const TreeLink& parent = trees.links[link.parent()];
+    add_tension(f, tile, link.node.get(), trees.lanes, link.pull.get(), link.arm.get());
+    add_tension(f, tile, parent.node.get(), trees.lanes, link.pull.get(), parent.arm.get() + link.offset.get());
   });
   if (!is_last && !solver_counts(f, tile).mechanisms) return;
   trees.for_each_dof(f, [&](TreeRow& row, Int slot) {

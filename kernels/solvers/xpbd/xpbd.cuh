@@ -19,12 +19,7 @@ DEVICE bool iteration(const Fields& f, const Tile& tile) { return tile.iteration
 STAGE void begin_solve(const Fields& f, const Tile& tile, int) { begin_counts(f, tile, SUBSTEP_RATE); }
 
 STAGE void predict_nodes(const Fields& f, const Tile& tile, Batch nodes) {
-  const float h = solver_counts(f, tile).h;
-  const Spatial travel =
-      Real(h) * accelerate_nodes(f, tile, nodes, max_of(1.0f - f.settings->angular_damping * h, 0.0f));
-  const Motion& motion = motion_at(f, nodes);
-  if (needs_poses(f, tile))
-    place_nodes(f, tile, nodes, motion.shift.get() + travel.linear, turned(motion, travel.angular));
+  accelerate_nodes(f, tile, nodes, max_of(1.0f - f.settings->angular_damping * solver_counts(f, tile).h, 0.0f));
 }
 
 STAGE void commit_robots(const Fields& f, const Tile& tile, Batch slots) {

@@ -1,6 +1,7 @@
 // The acceleration (dJ/dt) v that a length has although no impulse acts, because its bodies turn. Connections, welds,
 // armature and the friction of a free joint resist it like any other.
 #pragma once
+#include "mechanisms/lengths.cuh"
 #include "solvers/soft_step/mechanisms/members.cuh"
 
 // Of a member's pivot. A link's twist turns with the frames above it. A free body's rows see its mean velocity, and so
@@ -32,32 +33,6 @@ DEVICE Screw drift_of_member(const Mechanism& m, const Tile& tile, int member, i
   return drift;
 }
 
-// A kinematic body counts as at rest, as a mocap body does in MuJoCo: it is turned by jumps, at any rate.
 SLOW_PATH float drift_of(const Mechanism& m, const Tile& tile, const Length& own) {
-  float drift = 0.0f;
-  Float3 last_place{}, last_velocity{};
-  for (int at = own.first_term; at < own.first_term + own.term_count; ++at) {
-    const Term& term = m.term(at);
-    const int member = m.site(term.site).member;
-    const MemberState& state = m.member_state(member);
-    const Screw twist = term.freedom >= 0 ? state.twist : Screw{};
-    const Float3 place = m.placed(term.site).position, swing = cross(twist.angular, place - state.pivot);
-    drift += dot(m.wrench(at).linear, cross(twist.angular, swing));
-    if (term.freedom >= 0) drift += m.wrench(at).power(drift_of_member(m, tile, member, term.freedom));
-    // A piece of a path grows as it is swung round.
-    const Float3 velocity = twist.linear + swing, piece = place - last_place;
-    if (own.kind == LengthKind::PATH && at > own.first_term)
-      drift += term.coefficient * length_squared(cross(normalized(piece), velocity - last_velocity)) /
-               max_of(length(piece), TINY);
-    last_place = place, last_velocity = velocity;
-  }
-  return drift;
-}
-
-// The share of a row's law that acts on a change of speed, as a mass. MuJoCo leaves other tendons' drift alone.
-DEVICE float drifting_mass(const Mechanism& m, const MechanismRow& row, float damping) {
-  const int kind = m.length(row.length).kind;
-  if (kind == LengthKind::JOINTS) return 0.0f;
-  if (row.kind == RowKind::SPRING) return m.tendon(row.item).armature;
-  return kind != LengthKind::PATH ? damping : 0.0f;
+  return drift_of(m, own, [&](int member, int freedom) { return drift_of_member(m, tile, member, freedom); });
 }

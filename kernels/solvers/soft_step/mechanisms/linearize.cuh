@@ -97,7 +97,7 @@ STAGE void linearize_mechanism(const Fields& f, const Tile& tile, int index) {
   for (int i = m.type.mechanism_row_count - 1; i >= 0; --i) {
     const MechanismRow& row = m.row(i);
     if (row.kind == RowKind::ACTUATOR) continue;
-    RowLaw law = row_law(m, row, h);
+    RowLaw law = row_law<Softening::ACCELERATION>(m, row, h);
     if (!law.acts() || m.length_state(row.length).is_disabled) {
       row_impulses(m)[i] = 0.0f;
       continue;
