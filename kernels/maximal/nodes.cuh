@@ -68,14 +68,17 @@ DEVICE Vec3 steadied(Vec3 moments, Vec3 tension, float h) {
   return {max_of(moments.x, needed.x), max_of(moments.y, needed.y), max_of(moments.z, needed.z)};
 }
 
+DEVICE Vec3 working_moments(const Fields& f, const Tile& tile, Batch nodes) {
+  const Vec3 moments = motion_at(f, nodes).moments.get();
+  return needs_poses(f, tile) ? steadied(moments, gather(f.node_tension, nodes.index).lasting, solver_counts(f, tile).h)
+                              : moments;
+}
+
 // What does not move has no response.
 DEVICE void orient_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
-  Vec3 moments = motion.moments.get();
-  if (needs_poses(f, tile)) {
-    moments = steadied(moments, gather(f.node_tension, nodes.index).lasting, solver_counts(f, tile).h);
-    place_nodes(f, tile, nodes);
-  }
+  const Vec3 moments = working_moments(f, tile, nodes);
+  if (needs_poses(f, tile)) place_nodes(f, tile, nodes);
   const Sym3 turning = inverse_inertia_of(motion.turn.get() * motion.principal_axes.get(),
                                           select(motion.moves.get() != 0, reciprocals(moments), zero3()),
                                           free_axes(motion.flags.get(), BodyFlag::LOCKED_ABOUT_X));

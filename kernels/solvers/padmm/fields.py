@@ -14,6 +14,8 @@ HISTORY = record(
     "ContactHistory", slipping="int", forces="Vec3[4]", stiffness="float[4]", rebound="float[4]", resistance="Vec3"
 )
 LOCK_FORCES = record("LockForces", of_row="float[6]")
+# See workspace.cuh.
+ROOT_RESPONSE = record("RootResponse", linear="Vec3", x="Vec3", y="Vec3", z="Vec3", least_inverse_moment="float")
 LINK_ARMS = record("LinkArms", parent="int", first_lock="int", arm_a="Vec3", arm_b="Vec3")  # of the joint above it
 # The sums are over the step's substeps, and the residuals the greatest.
 CONVERGENCE = record(
@@ -55,6 +57,7 @@ FIELDS = (
     Field("lock_force", "body", LOCK_FORCES, STATE),
     Field("convergence", "world", CONVERGENCE, SCRATCH),
     Field("world_survey", "world", WORLD_SURVEY, SCRATCH),
+    Field("root_response", "node", ROOT_RESPONSE, SCRATCH),
     Field("lock_impulse", "node", "float", SCRATCH, 6, needs=Feature.ARTICULATIONS),
     Field("lock_direction", "node", VERTEX, SCRATCH, 6, needs=Feature.ARTICULATIONS),
     Field("link_arms", "node", LINK_ARMS, SCRATCH, needs=Feature.ARTICULATIONS),

@@ -54,7 +54,9 @@ STAGE void reset_lock_forces(const Fields& f, const Tile&, int body) {
   if (has(f.world_edits[f.body[body].world], WorldEdit::RESET)) f.lock_force[body] = {};
 }
 
-STAGE void predict_nodes(const Fields& f, const Tile& tile, Batch nodes) { accelerate_nodes(f, tile, nodes, 1.0f); }
+STAGE void predict_nodes(const Fields& f, const Tile& tile, Batch nodes) {
+  accelerate_nodes(f, tile, nodes, 1.0f), root_responses(f, tile, nodes);
+}
 
 STAGE void linearize_joints(const Fields& f, const Tile& tile, Batch batch) {
   linearize(f, tile, batch, recovery_of(f));

@@ -30,9 +30,13 @@ SLOW_PATH void append_row(Problem& problem, const Mask& lanes, const RowInput& i
 
 // A row of a joint, whose Jacobian is on b's twist less a's.
 DEVICE RowInput row_between(const Side& a, const Side& b, const Spatial& jacobian, Real speed) {
-  RowInput row{{a.term(-jacobian), b.term(jacobian)}, Source::TERMS, 0, speed, 0.0f, 0.0f, {}};
-  row.inverse_mass = inverse_mass_of(row.terms[0]) + inverse_mass_of(row.terms[1]);
-  return row;
+  return {{a.term(-jacobian), b.term(jacobian)},
+          Source::TERMS,
+          0,
+          speed,
+          0.0f,
+          a.inverse_mass(jacobian) + b.inverse_mass(jacobian),
+          {}};
 }
 
 DEVICE RowInput empty_row(int source, Int item, Real impulse) {
@@ -40,10 +44,10 @@ DEVICE RowInput empty_row(int source, Int item, Real impulse) {
 }
 
 // Appends one slot of the terms of `whole`, which must follow them.
-DEVICE void append_terms(Problem& problem, Mask lanes, const RowInput& part, RowInput& whole) {
+DEVICE void append_terms(Problem& problem, Mask lanes, RowInput part, RowInput& whole) {
   whole.speed += select(lanes, part.speed, Real(0.0f));
-  whole.inverse_mass += select(lanes, inverse_mass_of(part.terms[0]) + inverse_mass_of(part.terms[1]), Real(0.0f));
-  append_row(problem, lanes, part);
+  whole.inverse_mass += select(lanes, part.inverse_mass, Real(0.0f));
+  part.inverse_mass = 0.0f, append_row(problem, lanes, part);
 }
 
 // The same, for a multiple of a degree of freedom whose own row is there already.
@@ -52,6 +56,7 @@ SLOW_PATH void append_dof(const Fields& f, Problem& problem, const Mask& lanes, 
   RowInput part = empty_row(Source::TERMS, 0, 0.0f);
   for_each_value(lanes, gather(f.dof_row, slot), [&](int at, Mask same) {
     part.speed = select(same, share * problem.row[at].speed.get(), part.speed);
+    part.inverse_mass = select(same, square(share) * problem.row[at].inverse_mass.get(), part.inverse_mass);
     UNROLL for (int side = 0; side < 2; ++side) {
       const TermValue term = problem.row[at].terms[side].get();
       part.terms[side] = {select(same, term.body, part.terms[side].body),
@@ -187,7 +192,9 @@ SLOW_PATH void append_mechanisms(const Fields& f, const Tile& tile, Problem& pro
         [&](Int dof, Real share) { append_dof(f, problem, lanes, dof, share, row); },
         [&](Int node, const Spatial& wrench) {
           RowInput part = empty_row(Source::TERMS, 0, 0.0f);
-          part.terms[0] = Side(f, tile, problem, node, zero3()).term(wrench),
+          const Side side(f, tile, problem, node, zero3());
+          part.terms[0] = side.term(wrench), part.inverse_mass = side.inverse_mass(wrench);
+
           part.speed = dot(wrench, twist_of(f.node_twist, tile, node));
           append_terms(problem, lanes, part, row);
         });
@@ -306,7 +313,6 @@ SLOW_PATH void store_rows(const Fields& f, const Tile& tile, const Problem& prob
     const Int node = select(lanes, tile.node_of(problem.survey.first_body + i), Int(tile.first_node));
     if (any(lanes))
       scatter(f.node_twist, node, lanes,
-              gather(f.node_twist, node) +
-                  RootResponse(gather(f.node_response, node)).twist_of(problem.body[i].best.get()));
+              gather(f.node_twist, node) + twist_from(gather(f.root_response, node), problem.body[i].best.get()));
   }
 }

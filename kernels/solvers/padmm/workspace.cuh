@@ -155,44 +155,53 @@ struct Problem {
   }
 };
 
-// B of a node. Its angular part is a lower triangle, with no column for a direction that is locked.
-struct RootResponse {
-  Vec3 linear, x, y, z;  // the last three are columns
-
-  DEVICE explicit RootResponse(const ResponseLanes& response) {
+// B of a node has its principal axes for columns, or with locked axes a Cholesky factor.
+DEVICE void root_responses(const Fields& f, const Tile& tile, Batch nodes) {
+  const Motion& motion = motion_at(f, nodes);
+  const ResponseLanes response = gather(f.node_response, nodes.index);
+  const auto roots = [](Vec3 a) { return Vec3{root(a.x), root(a.y), root(a.z)}; };
+  const Vec3 scales = select(motion.moves.get() != 0, roots(reciprocals(working_moments(f, tile, nodes))), zero3());
+  const Basis axes = basis_of(motion.turn.get() * motion.principal_axes.get());
+  RootResponseLanes own{roots(response.inverse_mass), scales.x * axes.x, scales.y * axes.y, scales.z * axes.z,
+                        square(least(scales))};
+  if (const Mask locked = least(free_axes(motion.flags.get(), BodyFlag::LOCKED_ABOUT_X)) == 0.0f; any(locked)) {
     const Sym3& m = response.inverse_inertia;
     const auto scale = [](Real pivot, Real whole) {
       return select(pivot > REDUNDANT * whole && pivot > 0.0f, 1.0f / root(pivot), Real(0.0f));
     };
-    linear = {root(response.inverse_mass.x), root(response.inverse_mass.y), root(response.inverse_mass.z)};
-    x = scale(m.xx, m.xx) * Vec3{m.xx, m.xy, m.xz};
+    const Vec3 x = scale(m.xx, m.xx) * Vec3{m.xx, m.xy, m.xz};
     const Real yy = m.yy - square(x.y);
-    y = scale(yy, m.yy) * Vec3{0.0f, yy, m.yz - x.y * x.z};
+    const Vec3 y = scale(yy, m.yy) * Vec3{0.0f, yy, m.yz - x.y * x.z};
     const Real zz = (m.zz - square(x.z)) - square(y.z);
-    z = {0.0f, 0.0f, scale(zz, m.zz) * zz};
+    own.x = select(locked, x, own.x), own.y = select(locked, y, own.y),
+    own.z = select(locked, Vec3{0.0f, 0.0f, scale(zz, m.zz) * zz}, own.z);
   }
-  DEVICE Spatial scaled(const Spatial& wrench) const {
-    return {linear * wrench.linear, Basis{x, y, z}.to_local(wrench.angular)};
-  }
-  DEVICE Spatial twist_of(const Spatial& change) const {
-    return {linear * change.linear, Basis{x, y, z}.to_world(change.angular)};
-  }
-};
+  scatter(f.root_response, nodes.index, nodes.active, own);
+}
+
+DEVICE Spatial twist_from(const RootResponseLanes& b, const Spatial& change) {
+  return {b.linear * change.linear, Basis{b.x, b.y, b.z}.to_world(change.angular)};
+}
 
 // One side of some rows, which act at `arm` from its centre of mass.
 struct Side {
   Int body;
   Vec3 arm;
-  RootResponse response;
+  RootResponseLanes b;
 
   DEVICE Side(const Fields& f, const Tile& tile, const Problem& problem, Int node, Vec3 arm_)
-      : arm(arm_), response(endpoint_of(f, tile, node, arm_).response) {
-    const Mask moves = greatest(response.linear) + response.x.x + response.y.y + response.z.z > 0.0f;
+      : arm(arm_), b(gather(f.root_response, max_of(node, Int(tile.first_node)))) {
+    const Mask moves = node >= 0 && greatest(b.linear + magnitudes(b.x) + magnitudes(b.y) + magnitudes(b.z)) > 0.0f;
     body = select(moves, tile.body_of(node) - problem.survey.first_body, Int(-1));
   }
-  DEVICE TermValue term(const Spatial& wrench) const { return {body, response.scaled(wrench_from(wrench, arm))}; }
+  DEVICE TermValue term(const Spatial& wrench) const {
+    return {body, {b.linear * wrench.linear, Basis{b.x, b.y, b.z}.to_local(wrench_from(wrench, arm).angular)}};
+  }
+  // As if the body had its greatest moment about every axis. A rod's least would make its joints far too soft.
+  DEVICE Real inverse_mass(const Spatial& wrench) const {
+    const Spatial own = term(wrench).jacobian;
+    const Real turning =
+        min_of(length_squared(own.angular), b.least_inverse_moment * length_squared(wrench_from(wrench, arm).angular));
+    return select(body >= 0, length_squared(own.linear) + turning, Real(0.0f));
+  }
 };
-
-DEVICE Real inverse_mass_of(const TermValue& term) {
-  return select(term.body >= 0, dot(term.jacobian, term.jacobian), Real(0.0f));
-}
