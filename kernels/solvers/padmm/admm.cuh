@@ -18,10 +18,11 @@ struct Residuals {
   Real primal, dual, complementarity;
   Real combined;
 
-  // What is within the rounding of its terms counts as none.
-  DEVICE static void add(Real& greatest, Mask lanes, Real error, Real size) {
-    const Real own = max_of(magnitude(error) - ROUNDING * size, Real(0.0f)) + (error - error);
+  // What rounding may have caused counts as none. A NaN stays.
+  DEVICE static Real add(Real& greatest, Mask lanes, Real error, Real noise) {
+    const Real own = max_of(magnitude(error) - noise, Real(0.0f)) + (error - error);
     greatest = select(lanes && !(own <= greatest) && greatest == greatest, own, greatest);
+    return own;
   }
   // 1 at the tolerances.
   DEVICE Real measure(const Settings& settings) const {
@@ -46,37 +47,40 @@ DEVICE Real penalty_for(const Row& row, Real slope, float stiffest) {
   return clamp(slope, SOFTEST * mass, stiffest * mass);
 }
 
+// A speed that is held counts as met within half the tolerance, or redundant rows would strain against each other.
 // Where a law is linear and its slope is the penalty, the linear solve has been exact, and is taken as it is.
-DEVICE void project_law(LawRow& row, Mask lanes, Residuals& residuals) {
+DEVICE void project_law(const Settings& settings, LawRow& row, Mask lanes, Residuals& residuals) {
   const LawLanes law = row.law.get();
   const Real x = row.x.get(), u = row.speed.get(), w = row.inverse_mass.get();
   const Mask locked = law.min_speed == law.max_speed;
-  Real y = x, z = law.min_speed, primal = 0.0f, dual = u - z, size = magnitude(x);
+  Real y = x, z = law.min_speed, primal = 0.0f, dual = u - z, primal_noise = 0.0f, dual_noise = row.noise.get();
+  Mask held = locked, is_exact{};
   row.slope.set(INFINITE);
-  Mask is_exact{};
   if (any(lanes && !locked)) {
     const Outcome near = nearest_to(law, x, u, w, row.penalty.get() * w > 1.0f);
-    const Mask held = near.is_held(), free = !locked && !held;
+    held = locked || near.is_held();
     const Real lawful = near.impulse + near.slope * (near.speed - u);
-    // The distance from the law, along whichever of the impulse and the speed is the shorter way.
-    const Mask steep = near.slope > 1.0f;
-    const Real scale = magnitude(law.impulse) + magnitude(x) + (magnitude(u) + w * magnitude(x)) * near.slope;
-    primal = select(free && !steep, x - lawful, primal), size = select(free, scale, size);
+    // The distance from the law is taken along the impulse or along the speed, whichever is the shorter way.
+    const Mask steep = !held && near.slope > 1.0f, flat = !held && !steep;
+    primal_noise =
+        ROUNDING * (magnitude(law.impulse) + magnitude(x) * (1.0f + w * near.slope)) + near.slope * row.noise.get();
+    primal = select(flat, x - lawful, primal), primal_noise = select(held, Real(0.0f), primal_noise);
     dual = select(locked, dual, select(held, u - near.speed, select(steep, (x - lawful) / near.slope, Real(0.0f))));
+    dual_noise = select(steep, dual_noise + ROUNDING * magnitude(x) / near.slope, dual_noise);
     row.slope.set(!locked, near.slope);
-    is_exact = free && row.penalty.get() == penalty_for(row, near.slope, STIFFEST);
+    is_exact = !held && row.penalty.get() == penalty_for(row, near.slope, STIFFEST);
     y = select(is_exact, lawful, y), z = select(is_exact, u, select(locked, z, near.speed));
-    if (const Mask general = lanes && free && !is_exact; any(general)) {
+    if (const Mask general = lanes && !held && !is_exact; any(general)) {
       const Real give = 1.0f / row.penalty.get();
       const Outcome next = respond(law, row.z_ahead.get() - give * x, give);
       y = select(general, next.impulse, y), z = select(general, next.speed, z);
     }
   }
-  Residuals::add(residuals.primal, lanes, primal, size);
-  Residuals::add(residuals.dual, lanes, dual,
-                 select(row.slope.get() == INFINITE, magnitude(u), size / max_of(row.slope.get(), Real(1.0f))));
-  move_to(row, y, z, lanes && !is_exact, residuals);
-  row.y_change.set(is_exact, 0.0f), row.z_change.set(is_exact, 0.0f);
+  Residuals::add(residuals.primal, lanes, primal, primal_noise);
+  row.lags.set(select(Residuals::add(residuals.dual, lanes, dual, dual_noise) > settings.dual_tolerance, 1, 0));
+  const Real slack = row.noise.get() + 0.5f * settings.dual_tolerance;
+  move_to(row, y, select(held, clamp(u, z - slack, z + slack), z), lanes && !is_exact, residuals);
+  row.y_change.set(is_exact, 0.0f), row.z_change.set(is_exact || held, 0.0f);
 }
 
 DEVICE Vec3 vector_of(const Cone& cone, Column<Real> Row::* member) {
@@ -109,7 +113,7 @@ DEVICE Projection project_onto(const Cone& cone, Vec3 a, Real load) {
 
 DEVICE void project_cone(Cone& cone, Mask lanes, Real& load, Residuals& residuals) {
   const Vec3 x = vector_of(cone, &Row::x), ahead = vector_of(cone, &Row::z_ahead);
-  const Real penalty = cone.rows[2].penalty.get(), mass = 1.0f / cone.rows[2].inverse_mass.get();
+  const Real penalty = cone.rows[2].penalty.get();
   const Mask resists = cone.resists.get() != 0;
   load = select(cone.is_first.get() != 0, Real(0.0f), load);
   const Projection y = project_onto(cone, x - penalty * ahead, load);
@@ -119,13 +123,13 @@ DEVICE void project_cone(Cone& cone, Mask lanes, Real& load, Residuals& residual
   speed.z += cone.rows[2].compliance.get() * x.z + de_saxce(cone, z);
 
   const Real primal = greatest(magnitudes(x - y.point)), dual = greatest(magnitudes(speed - z));
-  Residuals::add(residuals.primal, lanes, primal + 0.0f * dot(x, x), length(x));
-  Residuals::add(residuals.dual, lanes, dual, length(z));
-  Residuals::add(residuals.complementarity, lanes && !resists, dot(x, z), length(x) * length(z));
-  // One that slides balances its two residuals.
-  const Real balanced =
-      clamp(penalty * root((penalty * dual + TINY) / (primal + TINY)), SOFTEST * mass, STIFFEST * mass);
-  cone.wanted_penalty.set(select(y.is_zero, SOFTEST * mass, select(y.is_inside, STIFFEST * mass, balanced)));
+  const Real noise = greatest(vector_of(cone, &Row::noise)) + ROUNDING * length(z);
+  Residuals::add(residuals.primal, lanes, primal + 0.0f * dot(x, x), ROUNDING * length(x));
+  Residuals::add(residuals.dual, lanes, dual, noise);
+  Residuals::add(residuals.complementarity, lanes && !resists, dot(x, z), length(x) * noise);
+  cone.is_inside.set(select(y.is_inside, 1, 0)), cone.is_zero.set(select(y.is_zero, 1, 0));
+  cone.y_moved.set(MOVES_KEPT * cone.y_moved.get() + length_squared(y.point - vector_of(cone, &Row::y_ahead)));
+  cone.z_moved.set(MOVES_KEPT * cone.z_moved.get() + length_squared(z - ahead));
   UNROLL for (int k = 0; k < 3; ++k) move_to(cone.rows[k], component(y.point, k), component(z, k), lanes, residuals);
 }
 
@@ -156,11 +160,11 @@ SLOW_PATH void start_iterations(const Fields& f, const Problem& problem) {
   Real load = 0.0f;
   for (int i = 0; i < problem.cones; ++i) {
     Cone& cone = problem.cone[i];
-    const Real w = cone.rows[2].inverse_mass.get(), known = is_warm ? cone.wanted_penalty.get() : Real(0.0f);
+    const Real w = cone.rows[2].inverse_mass.get(), known = is_warm ? cone.last_stiffness.get() : Real(0.0f);
     load = select(cone.is_first.get() != 0, Real(0.0f), load);
     const Vec3 y = project_onto(cone, is_warm ? vector_of(cone, &Row::y) : zero3(), load).point,
                speed = vector_of(cone, &Row::speed);
-    load += y.z;
+    load += y.z, cone.y_moved.set(0.0f), cone.z_moved.set(0.0f);
     const Mask loaded = length_squared(y) > 0.0f, opens = !loaded && speed.z > 0.0f;
     const Mask slides = planar_length(y) >= (1.0f - 1.0e-3f) * cone.friction.get() * y.z && cone.resists.get() == 0;
     const Vec3 z = select(opens || slides,
@@ -182,7 +186,7 @@ SLOW_PATH void start_iterations(const Fields& f, const Problem& problem) {
   problem.apply_work([](Row& row, Real change) { row.speed.set(row.speed.get() + change); });
 }
 
-SLOW_PATH Residuals iterate(const Problem& problem, const Real& momentum) {
+SLOW_PATH Residuals iterate(const Settings& settings, const Problem& problem, const Real& momentum) {
   const auto aim = [&](Row& row, Real correction) {
     const Real penalty = row.penalty.get();
     const Real x = (row.y_ahead.get() + penalty * ((row.z_ahead.get() - correction) - row.speed.get())) /
@@ -208,21 +212,32 @@ SLOW_PATH Residuals iterate(const Problem& problem, const Real& momentum) {
 
   Residuals residuals{0.0f, 0.0f, 0.0f, 0.0f};
   for (int i = 0; i < problem.rows; ++i)
-    project_law(problem.row[i], problem.has_row(i) && !problem.is_terms(i) && acts(problem.row[i]), residuals);
+    project_law(settings, problem.row[i], problem.has_row(i) && !problem.is_terms(i) && acts(problem.row[i]),
+                residuals);
   Real load = 0.0f;
   for (int i = 0; i < problem.cones; ++i)
     project_cone(problem.cone[i], problem.has_cone(i) && acts(problem.cone[i].rows[2]), load, residuals);
   return residuals;
 }
 
+// A row that is held gets stiffer only if it lags. A cone that slides balances the changes of its impulse and its
+// speed.
 SLOW_PATH void reweigh(const Problem& problem, const Mask& lanes, float most) {
-  const auto move = [&](Row& row, Real wanted) {
-    row.penalty.set(lanes && acts(row), clamp(wanted, (1.0f / most) * row.penalty.get(), most * row.penalty.get()));
+  const auto move = [&](Row& row, Mask chosen, Real wanted) {
+    row.penalty.set(chosen && acts(row), clamp(wanted, (1.0f / most) * row.penalty.get(), most * row.penalty.get()));
   };
-  for (int i = 0; i < problem.rows; ++i)
-    move(problem.row[i], penalty_for(problem.row[i], problem.row[i].slope.get(), STIFFEST));
+  for (int i = 0; i < problem.rows; ++i) {
+    LawRow& row = problem.row[i];
+    move(row, lanes && (row.slope.get() < INFINITE || row.lags.get() != 0),
+         penalty_for(row, row.slope.get(), STIFFEST));
+  }
   for (int i = 0; i < problem.cones; ++i) {
-    UNROLL for (Row& row : problem.cone[i].rows) move(row, problem.cone[i].wanted_penalty.get());
+    Cone& cone = problem.cone[i];
+    const Real secant = root((cone.y_moved.get() + TINY) / (cone.z_moved.get() + TINY));
+    const Real slope =
+        select(cone.is_zero.get() != 0, Real(0.0f), select(cone.is_inside.get() != 0, Real(INFINITE), secant));
+    UNROLL for (Row& row : cone.rows) move(row, lanes, penalty_for(row, slope, STIFFEST_CONE));
+    cone.y_moved.set(0.0f), cone.z_moved.set(0.0f);
   }
 }
 
@@ -249,7 +264,7 @@ DEVICE ConvergenceLanes converge(const Fields& f, Problem& problem) {
       outcome.factorizations = outcome.factorizations + select(lanes, 1, 0), last = INFINITE, pace = 1.0f,
       momentum = 0.0f;
     }
-    const Residuals residuals = iterate(problem, momentum);
+    const Residuals residuals = iterate(settings, problem, momentum);
     const Real measure = residuals.measure(settings);
     const Mask better = lanes && measure < best;
     if (any(better)) keep_best(problem, better);

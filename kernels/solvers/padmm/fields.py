@@ -70,6 +70,6 @@ FIELDS = (
     Field("room", "one", ROOM, STRUCTURE),
     Field("body_word", "body_room", "float", SCRATCH, 42),
     Field("block_word", "block_room", "float", SCRATCH, 38),
-    Field("row_word", "row_room", "float", SCRATCH, 46),
-    Field("cone_word", "pair_room", "float", SCRATCH, CONES * 96),
+    Field("row_word", "row_room", "float", SCRATCH, 48),
+    Field("cone_word", "pair_room", "float", SCRATCH, CONES * 100),
 )

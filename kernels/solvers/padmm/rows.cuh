@@ -13,7 +13,7 @@ struct RowInput {
   TermValue terms[2];
   int source;
   Int item;
-  Real speed, impulse, inverse_mass;
+  Real speed, impulse, inverse_mass, noise;
   LawLanes law;
 };
 
@@ -23,7 +23,7 @@ SLOW_PATH void append_row(Problem& problem, const Mask& lanes, const RowInput& i
     row.terms[0].set(same, input.terms[0]), row.terms[1].set(same, input.terms[1]);
     row.source.set(same, input.source), row.item.set(same, input.item), row.law.set(same, input.law);
     row.speed.set(same, input.speed), row.y.set(same, input.impulse), row.inverse_mass.set(same, input.inverse_mass);
-    row.compliance.set(0.0f), problem.rows = max_of(problem.rows, at + 1);
+    row.noise.set(same, input.noise), row.compliance.set(0.0f), problem.rows = max_of(problem.rows, at + 1);
   });
   problem.row_count = problem.row_count + select(lanes, 1, 0);
 }
@@ -36,15 +36,17 @@ DEVICE RowInput row_between(const Side& a, const Side& b, const Spatial& jacobia
           speed,
           0.0f,
           a.inverse_mass(jacobian) + b.inverse_mass(jacobian),
+          a.noise(jacobian) + b.noise(jacobian),
           {}};
 }
 
 DEVICE RowInput empty_row(int source, Int item, Real impulse) {
-  return {{{-1, zero6()}, {-1, zero6()}}, source, item, 0.0f, impulse, 0.0f, {}};
+  return {{{-1, zero6()}, {-1, zero6()}}, source, item, 0.0f, impulse, 0.0f, 0.0f, {}};
 }
 
 // Appends one slot of the terms of `whole`, which must follow them.
 DEVICE void append_terms(Problem& problem, Mask lanes, RowInput part, RowInput& whole) {
+  whole.noise += select(lanes, part.noise, Real(0.0f));
   whole.speed += select(lanes, part.speed, Real(0.0f));
   whole.inverse_mass += select(lanes, part.inverse_mass, Real(0.0f));
   part.inverse_mass = 0.0f, append_row(problem, lanes, part);
@@ -56,6 +58,7 @@ SLOW_PATH void append_dof(const Fields& f, Problem& problem, const Mask& lanes, 
   RowInput part = empty_row(Source::TERMS, 0, 0.0f);
   for_each_value(lanes, gather(f.dof_row, slot), [&](int at, Mask same) {
     part.speed = select(same, share * problem.row[at].speed.get(), part.speed);
+    part.noise = select(same, magnitude(share) * problem.row[at].noise.get(), part.noise);
     part.inverse_mass = select(same, square(share) * problem.row[at].inverse_mass.get(), part.inverse_mass);
     UNROLL for (int side = 0; side < 2; ++side) {
       const TermValue term = problem.row[at].terms[side].get();
@@ -126,7 +129,9 @@ SLOW_PATH void append_joints(const Fields& f, const Tile& tile, Problem& problem
     const JointRowStepLanes step = gather(f.joint_row_step, index);
     const Spatial jacobian{step.linear, step.angular};
     RowInput row = row_between(a, b, jacobian, dot(jacobian, twist) + step.bias);
-    row.source = Source::JOINT, row.item = index, row.impulse = step.impulse, row.law = gather(joint_laws(f), index);
+    row.source = Source::JOINT, row.item = index, row.law = gather(joint_laws(f), index);
+    // Where locks are redundant, rounding would build up a stress among them without end.
+    row.impulse = select(row.law.min_speed == row.law.max_speed, LOCK_MEMORY, 1.0f) * step.impulse;
     append_row(problem, lanes, row);
   });
 }
@@ -193,7 +198,8 @@ SLOW_PATH void append_mechanisms(const Fields& f, const Tile& tile, Problem& pro
         [&](Int node, const Spatial& wrench) {
           RowInput part = empty_row(Source::TERMS, 0, 0.0f);
           const Side side(f, tile, problem, node, zero3());
-          part.terms[0] = side.term(wrench), part.inverse_mass = side.inverse_mass(wrench);
+          part.terms[0] = side.term(wrench), part.inverse_mass = side.inverse_mass(wrench),
+          part.noise = side.noise(wrench);
 
           part.speed = dot(wrench, twist_of(f.node_twist, tile, node));
           append_terms(problem, lanes, part, row);
@@ -217,7 +223,7 @@ SLOW_PATH void load_cones(const Fields& f, const Tile& tile, Problem& problem) {
     Cone& cone = problem.cone[i];
     cone.item.set(item), cone.resists.set(input.resists), cone.is_first.set(select(input.contact == contact, 0, 1));
     cone.friction.set(input.friction), cone.spin_friction.set(input.spin_friction),
-        cone.wanted_penalty.set(state.stiffness);
+        cone.last_stiffness.set(state.stiffness);
     contact = input.contact;
     const Vec3 axes[3] = {input.x, cross(input.z, input.x), input.z};
     Real inverse_mass = 0.0f;
@@ -229,7 +235,7 @@ SLOW_PATH void load_cones(const Fields& f, const Tile& tile, Problem& problem) {
       row.terms[0].set(own.terms[0]), row.terms[1].set(own.terms[1]), row.speed.set(own.speed),
           row.y.set(component(state.impulse, k));
       row.compliance.set(k == 2 ? input.compliance : Real(0.0f)), inverse_mass = max_of(inverse_mass, own.inverse_mass);
-      row.inverse_mass.set(own.inverse_mass);
+      row.inverse_mass.set(own.inverse_mass), row.noise.set(own.noise);
     }
     // One scale for all three, so that the cone stays round. A point that cannot move along its normal does nothing.
     inverse_mass = select(input.resists != 0 || cone.rows[2].inverse_mass.get() > REDUNDANT * inverse_mass,

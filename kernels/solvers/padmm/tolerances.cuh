@@ -14,3 +14,6 @@ constexpr int ITERATIONS_PER_FACTORIZATION = 8;
 constexpr float FIRST_REWEIGHING = 100.0f;  // the factor by which a penalty may change; it shrinks to the next
 constexpr float LAST_REWEIGHING = 3.0f;
 constexpr float TOUCHING = 1.0e-4f;  // of the size: a smaller gap counts as none, or rounding would rock a box
+constexpr float STIFFEST_CONE = 1.0e4f;
+constexpr float MOVES_KEPT = 0.7f;
+constexpr float LOCK_MEMORY = 0.9f;

@@ -32,6 +32,7 @@ struct TermValue {
 struct Row {
   Column<TermValue> terms[2];
   Column<Real> inverse_mass;  // of its bodies alone; 0 if it can do nothing
+  Column<Real> noise;         // what rounding may have done to its speed
   Column<Real> penalty, compliance;
   Column<Real> speed;  // that x leads to
   Column<Real> x, y, z;
@@ -52,13 +53,16 @@ struct LawRow : Row {
   Column<LawLanes> law;
   Column<Int> source, item;  // where its impulse goes
   Column<Real> slope;        // of its law, where the last iteration left it
+  Column<Int> lags;          // it is held, and not yet within the tolerance
 };
 
 struct Cone {
   Row rows[3];  // the normal comes last
   Column<Int> item, resists, is_first;
   Column<Real> friction, spin_friction;
-  Column<Real> wanted_penalty;
+  Column<Int> is_inside, is_zero;  // of its impulse
+  Column<Real> y_moved, z_moved;   // fading sums of their squared changes
+  Column<Real> last_stiffness;     // in the last substep, or 0
 };
 
 template <class Struct, int WORDS> DEVICE Struct* lane_array(float* storage, int place, int count) {
@@ -188,11 +192,17 @@ struct Side {
   Int body;
   Vec3 arm;
   RootResponseLanes b;
+  Real speed, spin;  // bounds, at the arm's end
 
   DEVICE Side(const Fields& f, const Tile& tile, const Problem& problem, Int node, Vec3 arm_)
       : arm(arm_), b(gather(f.root_response, max_of(node, Int(tile.first_node)))) {
     const Mask moves = node >= 0 && greatest(b.linear + magnitudes(b.x) + magnitudes(b.y) + magnitudes(b.z)) > 0.0f;
     body = select(moves, tile.body_of(node) - problem.survey.first_body, Int(-1));
+    const Spatial twist = twist_of(f.node_twist, tile, node);
+    spin = length(twist.angular), speed = length(twist.linear) + spin * length(arm);
+  }
+  DEVICE Real noise(const Spatial& wrench) const {
+    return ROUNDING * (speed * length(wrench.linear) + spin * length(wrench.angular));
   }
   DEVICE TermValue term(const Spatial& wrench) const {
     return {body, {b.linear * wrench.linear, Basis{b.x, b.y, b.z}.to_local(wrench_from(wrench, arm).angular)}};
