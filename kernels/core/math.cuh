@@ -36,6 +36,10 @@ template <class T> DEVICE Vec3T<T> normalized(Vec3T<T> a) { return (1.0f / root(
 template <class T> DEVICE Vec3T<T> magnitudes(Vec3T<T> a) { return {magnitude(a.x), magnitude(a.y), magnitude(a.z)}; }
 template <class T> DEVICE Vec3T<T> signs(Vec3T<T> a) { return {sign_of(a.x), sign_of(a.y), sign_of(a.z)}; }
 template <class T> DEVICE Vec3T<T> reciprocals(Vec3T<T> a) { return {1.0f / a.x, 1.0f / a.y, 1.0f / a.z}; }
+template <class T> DEVICE Vec3T<T> roots(Vec3T<T> a) { return {root(a.x), root(a.y), root(a.z)}; }
+template <class T> DEVICE Vec3T<T> greater(Vec3T<T> a, Vec3T<T> b) {
+  return {max_of(a.x, b.x), max_of(a.y, b.y), max_of(a.z, b.z)};
+}
 template <class T> DEVICE T least(Vec3T<T> a) { return min_of(min_of(a.x, a.y), a.z); }
 template <class T> DEVICE T greatest(Vec3T<T> a) { return max_of(max_of(a.x, a.y), a.z); }
 template <class T> DEVICE auto is_finite(Vec3T<T> a) { return is_finite(a.x) && is_finite(a.y) && is_finite(a.z); }

@@ -65,7 +65,7 @@ STAGE void commit_bodies(const Fields& f, const Tile& tile, Batch nodes) {
   const Mask moved = motion.moves.get() != 0;
   if (needs_poses(f, tile))
     scatter(f.tension, index, moved && gather(f.world_step, body.world).active != 0,
-            VertexLanes{gather(f.node_tension, nodes.index).lasting});
+            gather(f.node_tension, nodes.index * 2));
   const Nodes free = free_bodies(f, nodes);
   if (any(free.active))
     commit_nodes(f, tile, free, moved, motion.shift.get(),

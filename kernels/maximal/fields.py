@@ -2,7 +2,7 @@
 
 from ...tensors.fields import ACTUATION_FIELDS, SCRATCH, STATE
 from ...tensors.flags import Feature
-from ...tensors.records import RESPONSE, SPAN, TWIST, VERTEX
+from ...tensors.records import RESPONSE, SPAN, TWIST
 from ...tensors.schema import Field, record
 
 SOLVER_COUNTS = record(
@@ -40,7 +40,8 @@ JOINT_STEP = record(
     node_b="int",
     arm_a="Vec3",
     arm_b="Vec3",
-    impulse="Vec3",  # in this substep
+    linear="Vec3",  # these two are the impulse of this substep
+    angular="Vec3",
     force="Vec3",
     torque="Vec3",
     torque_a="Vec3",  # these two are about the centres of mass
@@ -49,11 +50,11 @@ JOINT_STEP = record(
 # Its speed is its Jacobian times the nodes' relative twist, plus `bias`.
 JOINT_ROW_STEP = record("JointRowStep", linear="Vec3", angular="Vec3", bias="float", position="float", impulse="float")
 
-# The stiffness that joints' forces give a body, about its principal axes: of late, and in this substep so far.
-TENSION = record("Tension", lasting="Vec3", now="Vec3")
+# The loads of a body's joints: their forces, and their torques and stiffnesses about its principal axes.
+TENSION = record("Tension", force="float", torque="Vec3")
 
 FIELDS = (
-    Field("tension", "body", VERTEX, STATE),
+    Field("tension", "body", TENSION, STATE),
     Field("dof_memory", "robot", DOF_MEMORY, STATE, "dof_slot"),
     Field("solver_counts", "slot", SOLVER_COUNTS, SCRATCH),
     Field("motion", "node", "float", SCRATCH, 44),  # lane-major
@@ -61,7 +62,7 @@ FIELDS = (
     Field("node_last_twist", "node", TWIST, SCRATCH),  # that it moved by in the last substep
     Field("node_response", "node", RESPONSE, SCRATCH),
     Field("node_pose", "node", NODE_POSE, SCRATCH),
-    Field("node_tension", "node", TENSION, SCRATCH),
+    Field("node_tension", "node", TENSION, SCRATCH, 2),  # of late, and in this substep so far
     Field("node_load", "node", TWIST, SCRATCH, needs=Feature.MECHANISMS),  # their impulse over the step
     Field("node_contacts", "node", SPAN, SCRATCH),
     Field("node_contact", "pair", "int", SCRATCH, 2),  # twice a contact, plus the side that the node is on

@@ -136,7 +136,8 @@ STAGE void sum_joint_impulses(const Fields& f, const Tile&, Batch batch) {
     total = select(lanes, total + row.impulse * Spatial{row.linear, row.angular}, total);
   });
   JointStepLanes& step = joints.step;
-  step.impulse = total.linear, step.force += total.linear, step.torque += total.angular;
+  step.linear = total.linear, step.angular = total.angular;
+  step.force += total.linear, step.torque += total.angular;
   step.torque_a += wrench_from(total, step.arm_a).angular, step.torque_b += wrench_from(total, step.arm_b).angular;
   scatter(f.joint_step, joints.index, joints.lanes, step);
 }
@@ -153,7 +154,7 @@ DEVICE void for_each_joint(const Fields& f, const Tile& tile, Int nodes, Mask la
 
 STAGE void sum_joint_tensions(const Fields& f, const Tile& tile, Batch nodes) {
   for_each_joint(f, tile, nodes.index, nodes.active, [&](const JointStepLanes& joint, Mask lanes) {
-    add_tension(f, tile, nodes.index, lanes, joint.impulse,
+    add_tension(f, tile, nodes.index, lanes, {joint.linear, joint.angular},
                 select(joint.node_b == nodes.index, joint.arm_b, joint.arm_a));
   });
 }

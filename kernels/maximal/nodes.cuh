@@ -16,7 +16,8 @@ struct Motion {
   Column<Int> flies;  // no joint holds it and it touches no other dynamic body, so it may follow an exact parabola
   Column<Vec3> acceleration, torque;  // from gravity and the written forces
   Column<Real> linear_keep, angular_keep, max_linear_speed, max_angular_speed;
-  Column<Vec3> inverse_mass, moments;
+  Column<Real> mass;
+  Column<Vec3> moments;
   Column<Quat> principal_axes;  // at the start of the step
   Column<Vec3> euler;           // zero without gyroscopic forces
   Column<Vec3> free;            // the linear velocity before any constraint acted
@@ -62,39 +63,47 @@ DEVICE void place_nodes(const Fields& f, const Tile& tile, Batch nodes) {
           NodePoseLanes{start.position, center + motion.shift.get(), motion.turn.get() * start.rotation});
 }
 
-// The moments that a solver works with. `tension` has the stiffness about each principal axis.
-DEVICE Vec3 steadied(Vec3 moments, Vec3 tension, float h) {
-  const Vec3 needed = Real(STEADYING * h * h) * tension;
-  return {max_of(moments.x, needed.x), max_of(moments.y, needed.y), max_of(moments.z, needed.z)};
-}
+// The mass and the moments that a solver works with: enough that its joints' loads alone would take a body no further
+// in a substep than a metre and a radian.
+struct Steadied {
+  Real mass;
+  Vec3 moments;
 
-DEVICE Vec3 working_moments(const Fields& f, const Tile& tile, Batch nodes) {
-  const Vec3 moments = motion_at(f, nodes).moments.get();
-  return needs_poses(f, tile) ? steadied(moments, gather(f.node_tension, nodes.index).lasting, solver_counts(f, tile).h)
-                              : moments;
-}
+  DEVICE Steadied(const Fields& f, const Tile& tile, Int nodes, Real own_mass, Vec3 own_moments)
+      : mass(own_mass), moments(own_moments) {
+    if (!needs_poses(f, tile)) return;
+    const TensionLanes tension = gather(f.node_tension, nodes * 2);
+    const float squared = square(solver_counts(f, tile).h);
+    mass = max_of(mass, (squared / f.scene->meter) * tension.force),
+    moments = greater(moments, Real(squared) * tension.torque);
+  }
+};
 
 // What does not move has no response.
 DEVICE void orient_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
-  const Vec3 moments = working_moments(f, tile, nodes);
+  const Steadied body(f, tile, nodes.index, motion.mass.get(), motion.moments.get());
+  const Mask moves = motion.moves.get() != 0;
+  const Int flags = motion.flags.get();
+  const Sym3 turning =
+      inverse_inertia_of(motion.turn.get() * motion.principal_axes.get(),
+                         select(moves, reciprocals(body.moments), zero3()), free_axes(flags, BodyFlag::LOCKED_ABOUT_X));
+  scatter(f.node_response, nodes.index, nodes.active,
+          ResponseLanes{select(moves, (1.0f / body.mass) * free_axes(flags, BodyFlag::LOCKED_X), zero3()), turning});
   if (needs_poses(f, tile)) place_nodes(f, tile, nodes);
-  const Sym3 turning = inverse_inertia_of(motion.turn.get() * motion.principal_axes.get(),
-                                          select(motion.moves.get() != 0, reciprocals(moments), zero3()),
-                                          free_axes(motion.flags.get(), BodyFlag::LOCKED_ABOUT_X));
-  scatter(f.node_response, nodes.index, nodes.active, ResponseLanes{motion.inverse_mass.get(), turning});
 }
 
-// Adds the stiffness of a joint's impulse, which acts at `arm`, to what a node has in this substep.
-DEVICE void add_tension(const Fields& f, const Tile& tile, Int node, Mask lanes, Vec3 impulse, Vec3 arm) {
+// Adds the impulse of a joint, which acts at `arm`, to what a node bears in this substep.
+DEVICE void add_tension(const Fields& f, const Tile& tile, Int node, Mask lanes, const Spatial& impulse, Vec3 arm) {
   if (!any(lanes = lanes && node >= 0)) return;
   node = max_of(node, Int(tile.first_node));
   const Basis axes = basis_of(gather(f.node_pose, node).rotation * gather(f.body, tile.body_of(node)).axes);
   const auto across = [&](Vec3 a) { return a = axes.to_local(a), a = a * a, next_axis(a) + next_axis(next_axis(a)); };
-  const Vec3 squares = across(impulse) * across(arm);
-  TensionLanes own = gather(f.node_tension, node);
-  own.now += Real(1.0f / solver_counts(f, tile).h) * Vec3{root(squares.x), root(squares.y), root(squares.z)};
-  scatter(f.node_tension, node, lanes, own);
+  const Real rate = 1.0f / solver_counts(f, tile).h;
+  const Vec3 torque = roots(across(impulse.linear) * across(arm)) + magnitudes(axes.to_local(impulse.angular));
+  const TensionLanes own = gather(f.node_tension, node * 2 + 1);
+  scatter(f.node_tension, node * 2 + 1, lanes,
+          TensionLanes{own.force + rate * length(impulse.linear), own.torque + rate * torque});
 }
 
 STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
@@ -118,8 +127,7 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.linear_keep.set(decay(h * body.linear_damping)), motion.angular_keep.set(decay(h * body.angular_damping));
   motion.max_linear_speed.set(select(follows, Real(INFINITE), body.max_linear_speed));
   motion.max_angular_speed.set(select(follows, Real(INFINITE), body.max_angular_speed));
-  motion.inverse_mass.set(select(moves, (1.0f / body.mass) * may_move, zero3()));
-  motion.moments.set(body.moments);
+  motion.mass.set(body.mass), motion.moments.set(body.moments);
   motion.principal_axes.set(state.rotation * body.axes);
   const Mask precesses = least(may_turn) > 0.0f && has(flags, BodyFlag::GYROSCOPIC | BodyFlag::LINK);
   motion.euler.set(select(precesses, euler_coefficients(body.moments), zero3()));
@@ -129,9 +137,10 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   scatter(f.node_twist, nodes.index, nodes.active, twist), scatter(f.node_last_twist, nodes.index, nodes.active, twist);
   scatter(f.node_contacts, nodes.index, nodes.active, SpanLanes{0, 0});
   if (uses(f, Feature::MECHANISMS)) scatter(f.node_load, nodes.index, nodes.active, zero6());
-  if (needs_poses(f, tile))
-    scatter(f.node_tension, nodes.index, nodes.active,
-            TensionLanes{select(has(flags, BodyFlag::DISPLACED), zero3(), gather(f.tension, index).position), zero3()});
+  if (needs_poses(f, tile)) {
+    scatter(f.node_tension, nodes.index * 2, nodes.active, gather(f.tension, index));
+    scatter(f.node_tension, nodes.index * 2 + 1, nodes.active, TensionLanes{0.0f, zero3()});
+  }
   orient_nodes(f, tile, nodes);
 }
 
@@ -154,9 +163,11 @@ DEVICE void accelerate_nodes(const Fields& f, const Tile& tile, Batch nodes, flo
   Motion& motion = motion_at(f, nodes);
   const Real h = solver_counts(f, tile).h;
   const Spatial start = limit_speeds(motion, gather(f.node_twist, nodes.index));
+  const Real lightness = motion.mass.get() / Steadied(f, tile, nodes.index, motion.mass.get(), zero3()).mass;
   const Vec3 spin_up = gather(f.node_response, nodes.index).inverse_inertia * motion.torque.get();
-  const Spatial twist = limit_speeds(motion, {motion.linear_keep.get() * start.linear + h * motion.acceleration.get(),
-                                              (spin_keep * motion.angular_keep.get()) * start.angular + h * spin_up});
+  const Spatial twist =
+      limit_speeds(motion, {motion.linear_keep.get() * start.linear + (h * lightness) * motion.acceleration.get(),
+                            (spin_keep * motion.angular_keep.get()) * start.angular + h * spin_up});
   const Vec3 middle =
       coast(motion, has(motion.flags.get(), BodyFlag::LINK | BodyFlag::JOINTED), twist.angular, h).middle;
   motion.free.set(twist.linear), motion.free_mean.set(0.5f * (start.linear + twist.linear));
@@ -183,11 +194,12 @@ STAGE void integrate_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   scatter(f.node_last_twist, nodes.index, nodes.active, Spatial{mean, solved.angular});
   scatter(f.node_twist, nodes.index, nodes.active, Spatial{solved.linear, spin.end});
   if (needs_poses(f, tile)) {
-    const TensionLanes own = gather(f.node_tension, nodes.index);
-    const Vec3 fading = Real(TENSION_KEPT) * own.lasting;
-    scatter(
-        f.node_tension, nodes.index, nodes.active,
-        TensionLanes{{max_of(own.now.x, fading.x), max_of(own.now.y, fading.y), max_of(own.now.z, fading.z)}, zero3()});
+    const TensionLanes last = gather(f.node_tension, nodes.index * 2),
+                       now = gather(f.node_tension, nodes.index * 2 + 1);
+    scatter(f.node_tension, nodes.index * 2, nodes.active,
+            TensionLanes{max_of(now.force, TENSION_KEPT * last.force),
+                         greater(now.torque, Real(TENSION_KEPT) * last.torque)});
+    scatter(f.node_tension, nodes.index * 2 + 1, nodes.active, TensionLanes{0.0f, zero3()});
   }
   if (tile.substep + 1 < solver_counts(f, tile).substeps || needs_poses(f, tile)) orient_nodes(f, tile, nodes);
 }

@@ -47,6 +47,21 @@ DEVICE Real penalty_for(const Row& row, Real slope, float stiffest) {
   return clamp(slope, SOFTEST * mass, stiffest * mass);
 }
 
+// Rounding and drift make redundant locks disagree a little. Their impulses would then strain against each other ever
+// more, and move nothing. So a lock whose error no longer changes takes back what it has gained by that, and accepts
+// its speed.
+DEVICE void excuse_redundant_lock(LawRow& row, Mask lanes) {
+  LawLanes law = row.law.get();
+  const Real speed = row.speed.get(), error = speed - law.min_speed;
+  lanes = lanes && law.min_speed == law.max_speed && row.lags.get() != 0 &&
+          magnitude(speed - row.last_speed.get()) < STALLED * magnitude(error);
+  row.gain.set(row.gain.get() + row.penalty.get()), row.last_speed.set(speed);
+  if (!any(lanes)) return;
+  row.y.set(lanes, row.y.get() - (row.gain.get() / row.penalty.get()) * (row.x.get() - row.y_ahead.get()));
+  row.z.set(lanes, speed), row.gain.set(lanes, 0.0f), row.excused.set(lanes, row.excused.get() + error);
+  law.min_speed = law.max_speed = speed, row.law.set(lanes, law);
+}
+
 // A speed that is held counts as met within half the tolerance, or redundant rows would strain against each other.
 // Where a law is linear and its slope is the penalty, the linear solve has been exact, and is taken as it is.
 DEVICE void project_law(const Settings& settings, LawRow& row, Mask lanes, Residuals& residuals) {
@@ -80,7 +95,7 @@ DEVICE void project_law(const Settings& settings, LawRow& row, Mask lanes, Resid
   row.lags.set(select(Residuals::add(residuals.dual, lanes, dual, dual_noise) > settings.dual_tolerance, 1, 0));
   const Real slack = row.noise.get() + 0.5f * settings.dual_tolerance;
   move_to(row, y, select(held, clamp(u, z - slack, z + slack), z), lanes && !is_exact, residuals);
-  row.y_change.set(is_exact, 0.0f), row.z_change.set(is_exact || held, 0.0f);
+  row.y_change.set(is_exact || locked, 0.0f), row.z_change.set(is_exact || held, 0.0f);
 }
 
 DEVICE Vec3 vector_of(const Cone& cone, Column<Real> Row::* member) {
@@ -150,6 +165,7 @@ SLOW_PATH void start_iterations(const Fields& f, const Problem& problem) {
     const Real w = row.inverse_mass.get(), last = is_warm ? row.y.get() : Real(0.0f);
     const LawLanes law = row.law.get();
     const Mask locked = law.min_speed == law.max_speed;
+    row.gain.set(0.0f), row.last_speed.set(INFINITE), row.excused.set(0.0f);
     row.y.set(last), row.z.set(law.min_speed), row.penalty.set(LOCK_STIFFNESS / w);
     if (!any(problem.has_row(i) && !locked)) continue;
     const Outcome near = respond(law, row.speed.get() - w * last, w);
@@ -211,9 +227,14 @@ SLOW_PATH Residuals iterate(const Settings& settings, const Problem& problem, co
   });
 
   Residuals residuals{0.0f, 0.0f, 0.0f, 0.0f};
-  for (int i = 0; i < problem.rows; ++i)
-    project_law(settings, problem.row[i], problem.has_row(i) && !problem.is_terms(i) && acts(problem.row[i]),
-                residuals);
+  for (int i = 0; i < problem.rows; ++i) {
+    LawRow& row = problem.row[i];
+    const Mask lanes = problem.has_row(i) && !problem.is_terms(i) && acts(row);
+    project_law(settings, row, lanes, residuals);
+    if (!any(lanes && problem.may_loop)) continue;
+    excuse_redundant_lock(row, lanes && problem.may_loop);
+    Residuals::add(residuals.dual, lanes, row.excused.get(), MOST_EXCUSED);
+  }
   Real load = 0.0f;
   for (int i = 0; i < problem.cones; ++i)
     project_cone(problem.cone[i], problem.has_cone(i) && acts(problem.cone[i].rows[2]), load, residuals);

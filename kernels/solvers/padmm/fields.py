@@ -2,7 +2,7 @@
 
 from ....tensors.fields import SCRATCH, STATE, STRUCTURE
 from ....tensors.flags import Feature
-from ....tensors.records import VERTEX
+from ....tensors.records import TWIST
 from ....tensors.schema import Field, record
 from ...maximal import fields as maximal
 
@@ -59,7 +59,7 @@ FIELDS = (
     Field("world_survey", "world", WORLD_SURVEY, SCRATCH),
     Field("root_response", "node", ROOT_RESPONSE, SCRATCH),
     Field("lock_impulse", "node", "float", SCRATCH, 6, needs=Feature.ARTICULATIONS),
-    Field("lock_direction", "node", VERTEX, SCRATCH, 6, needs=Feature.ARTICULATIONS),
+    Field("lock_direction", "node", TWIST, SCRATCH, 6, needs=Feature.ARTICULATIONS),
     Field("link_arms", "node", LINK_ARMS, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("dof_row", "robot", "int", SCRATCH, "dof_slot"),
     Field("row", "pair", "float", SCRATCH, 120),  # lane-major
@@ -70,6 +70,6 @@ FIELDS = (
     Field("room", "one", ROOM, STRUCTURE),
     Field("body_word", "body_room", "float", SCRATCH, 42),
     Field("block_word", "block_room", "float", SCRATCH, 38),
-    Field("row_word", "row_room", "float", SCRATCH, 48),
+    Field("row_word", "row_room", "float", SCRATCH, 52),
     Field("cone_word", "pair_room", "float", SCRATCH, CONES * 100),
 )

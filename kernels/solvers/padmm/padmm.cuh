@@ -87,10 +87,10 @@ STAGE void sum_link_tensions(const Fields& f, const Tile& tile, Batch slots) {
     if (trees.axes[i].link < 0) continue;
     const Int node = tile.node_of(trees.body(i));
     const LinkArmsLanes arms = gather(f.link_arms, node);
-    Vec3 pull = zero3();
+    Spatial pull = zero6();
     for (int k = 0; k < 6; ++k)
-      pull += select(arms.first_lock > k, zero3(),
-                     gather(f.lock_impulse, node * 6 + k) * gather(f.lock_direction, node * 6 + k).position);
+      pull = select(arms.first_lock > k, pull,
+                    pull + gather(f.lock_impulse, node * 6 + k) * gather(f.lock_direction, node * 6 + k));
     add_tension(f, tile, node, trees.lanes, pull, arms.arm_b);
     add_tension(f, tile, select(trees.lanes, arms.parent, Int(-1)), trees.lanes, pull, arms.arm_a);
   }

@@ -104,7 +104,7 @@ SLOW_PATH void append_trees(const Fields& f, const Tile& tile, Problem& problem,
         row.source = Source::LOCK, row.item = joint.node_b * 6 + k,
         row.law = held_at(lock_speed(f, tile, joint, k, how));
         row.impulse = gather(f.lock_impulse, row.item);
-        scatter(f.lock_direction, row.item, trees.lanes, VertexLanes{joint.jacobian[k].linear});
+        scatter(f.lock_direction, row.item, trees.lanes, joint.jacobian[k]);
       }
       append_row(problem, trees.lanes, row);
     }
@@ -132,6 +132,7 @@ SLOW_PATH void append_joints(const Fields& f, const Tile& tile, Problem& problem
     row.source = Source::JOINT, row.item = index, row.law = gather(joint_laws(f), index);
     // Where locks are redundant, rounding would build up a stress among them without end.
     row.impulse = select(row.law.min_speed == row.law.max_speed, LOCK_MEMORY, 1.0f) * step.impulse;
+    problem.may_loop = problem.may_loop || (lanes && row.law.min_speed == row.law.max_speed);
     append_row(problem, lanes, row);
   });
 }

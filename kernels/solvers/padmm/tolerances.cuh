@@ -17,3 +17,5 @@ constexpr float TOUCHING = 1.0e-4f;  // of the size: a smaller gap counts as non
 constexpr float STIFFEST_CONE = 1.0e4f;
 constexpr float MOVES_KEPT = 0.7f;
 constexpr float LOCK_MEMORY = 0.9f;
+constexpr float STALLED = 0.02f;
+constexpr float MOST_EXCUSED = 0.01f;

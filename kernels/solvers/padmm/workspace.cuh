@@ -53,7 +53,10 @@ struct LawRow : Row {
   Column<LawLanes> law;
   Column<Int> source, item;  // where its impulse goes
   Column<Real> slope;        // of its law, where the last iteration left it
-  Column<Int> lags;          // it is held, and not yet within the tolerance
+  Column<Real> gain;         // of a lock: the sum of its penalties in the iterations so far
+  Column<Real> last_speed;
+  Column<Real> excused;  // the error that it has accepted
+  Column<Int> lags;      // it is held, and not yet within the tolerance
 };
 
 struct Cone {
@@ -76,6 +79,8 @@ struct Problem {
   Mask lanes;
   WorldSurveyLanes survey;
   Int row_count;
+  Mask may_loop;  // it has locks outside its trees
+
   int bodies, rows, cones, blocks;  // the most that a lane has
   BodyWords* body;
   Block* block;
@@ -88,6 +93,7 @@ struct Problem {
         lanes(worlds.active && gather(f.world_step, world).active != 0),
         survey(gather(f.world_survey, world)),
         row_count(0),
+        may_loop{},
         bodies(0),
         rows(0),
         cones(0),
@@ -163,8 +169,8 @@ struct Problem {
 DEVICE void root_responses(const Fields& f, const Tile& tile, Batch nodes) {
   const Motion& motion = motion_at(f, nodes);
   const ResponseLanes response = gather(f.node_response, nodes.index);
-  const auto roots = [](Vec3 a) { return Vec3{root(a.x), root(a.y), root(a.z)}; };
-  const Vec3 scales = select(motion.moves.get() != 0, roots(reciprocals(working_moments(f, tile, nodes))), zero3());
+  const Steadied body(f, tile, nodes.index, motion.mass.get(), motion.moments.get());
+  const Vec3 scales = select(motion.moves.get() != 0, roots(reciprocals(body.moments)), zero3());
   const Basis axes = basis_of(motion.turn.get() * motion.principal_axes.get());
   RootResponseLanes own{roots(response.inverse_mass), scales.x * axes.x, scales.y * axes.y, scales.z * axes.z,
                         square(least(scales))};

@@ -27,7 +27,7 @@ struct TreeLink {
   Column<Vec3> arm, offset;  // to its joint: from its centre of mass, and from its parent's joint
   Column<Sym6> own, matrix;  // its inertia, and its subtree's. A base has the inverse of the second
   Column<Spatial> twist, pending, change;
-  Column<Vec3> pull;  // its joint's impulse in this substep
+  Column<Spatial> pull;  // its joint's impulse in this substep
   Column<Int>
       shape;  // of the joint, and alike in all lanes: its parent link's axis times 8, plus its degrees of freedom
   TreeRow rows[6];
@@ -78,10 +78,10 @@ struct Forest : Trees {
 
 DEVICE Sym6 inertia_at(const Fields& f, const Tile& tile, Int node, Vec3 arm) {
   const BodyLanes body = gather(f.body, tile.body_of(node));
-  const Sym3 m = from_principal(basis_of(gather(f.node_pose, node).rotation * body.axes),
-                                steadied(body.moments, gather(f.node_tension, node).lasting, solver_counts(f, tile).h));
-  return inertia_from({{body.mass, 0.0f, body.mass, 0.0f, 0.0f, body.mass, 0.0f, 0.0f, 0.0f, m.xx, 0.0f,
-                        0.0f,      0.0f, m.xy,      m.yy, 0.0f, 0.0f,      0.0f, m.xz, m.yz, m.zz}},
+  const Steadied own(f, tile, node, body.mass, body.moments);
+  const Sym3 m = from_principal(basis_of(gather(f.node_pose, node).rotation * body.axes), own.moments);
+  return inertia_from({{own.mass, 0.0f, own.mass, 0.0f, 0.0f, own.mass, 0.0f, 0.0f, 0.0f, m.xx, 0.0f,
+                        0.0f,     0.0f, m.xy,     m.yy, 0.0f, 0.0f,     0.0f, m.xz, m.yz, m.zz}},
                       -arm);
 }
 
@@ -99,7 +99,7 @@ STAGE void linearize_trees(const Fields& f, const Tile& tile, Batch slots) {
     measure_joint(f, tile, trees, i, substep_start(f, tile), joint);
     TreeLink& link = trees.links[i];
     const int parent = trees.axes[trees.first_of(i)].parent;
-    link.shape.set(8 * parent + joint.dofs), link.node.set(joint.node_b), link.pull.set(zero3());
+    link.shape.set(8 * parent + joint.dofs), link.node.set(joint.node_b), link.pull.set(zero6());
     link.arm.set(joint.arm_b), link.offset.set(joint.arm_a - trees.links[parent].arm.get());
     link.own.set(inertia_at(f, tile, joint.node_b, joint.arm_b));
     ROLLED for (int k = 0; k < 6; ++k) {
@@ -303,7 +303,7 @@ DEVICE void apply_changes(const Forest& trees, Mask lanes) {
   trees.for_each_joint([&](TreeLink& link) {
     link.twist.set(lanes, link.twist.get() + link.change.get());
     const Spatial wrench = link.matrix.get() * link.change.get() - link.pending.get();
-    link.pull.set(lanes, link.pull.get() + wrench.linear);
+    link.pull.set(lanes, link.pull.get() + wrench);
     for (int k = 0; k < trees.yielding(link); ++k) {
       TreeRow& row = link.rows[k];
       const Real given = select(row.slope.get() == INFINITE, dot(row.motion.get(), wrench) - row.extra.get(),
