@@ -29,7 +29,7 @@ DEVICE Friction friction_at(const DofLanes& properties, Real start_speed, Real u
 }
 
 struct DofImpulse {
-  Real total, stop;
+  Real total, stop, drive;
   Mask sticks;
 };
 
@@ -50,5 +50,5 @@ DEVICE DofImpulse solve_dof(Real free, Real w, Implicit drive, IntervalLanes eff
       clamp((drive.impulse - drive.damping * braked) / (1.0f + drive.damping * w), effort.lower, effort.upper);
   const Real speed = braked + w * driving, allowed = clamp(speed, min_speed, max_speed),
              stop = (allowed - speed) * mass;
-  return {friction_impulse + driving + stop, stop, sticks};
+  return {friction_impulse + driving + stop, stop, driving, sticks};
 }

@@ -304,7 +304,7 @@ DEVICE void aim_point(const Fields& f, ContactPoint& point, Real rigid, float h)
 
 // After the last `advance_contact`. The forces are means over the step.
 DEVICE void store_contact(const Fields& f, const Tile& tile, Batch contacts, const ContactRow& row,
-                          const ContactHistoryLanes& history, Real response_time) {
+                          const ContactHistoryLanes& history) {
   const Int index = gather(f.contact_pair, contacts.index);
   const PairLanes pair = gather(f.pair, index);
   const Basis frame = row.frame.get();
@@ -313,7 +313,8 @@ DEVICE void store_contact(const Fields& f, const Tile& tile, Batch contacts, con
   ContactLanes contact{};
   contact.partner = pair.shape_b, contact.part = pair.part, contact.level = pair.level, contact.normal = frame.z;
   contact.friction = without_negative_zero(rate * (sum.linear.x * frame.x + sum.linear.y * frame.y));
-  contact.gap = INFINITE, contact.response_time = response_time, contact.sensed = int(uses(f, Feature::SENSING));
+  contact.gap = INFINITE, contact.response_time = solver_counts(f, tile).h,
+  contact.sensed = int(uses(f, Feature::SENSING));
   contact.is_loaded = select(sum.linear.z > 0.0f && row.points[0].spring.get() == 0.0f, 1, 0);
   ContactLoadLanes load{{}, {}, contact.friction, tile.launch.dt};
   UNROLL for (int i = 0; i < POINTS; ++i) {

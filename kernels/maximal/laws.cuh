@@ -38,9 +38,9 @@ DEVICE Outcome respond_with(const LawLanes& law, Implicit passive, Real free, Re
   const Real moved = coasting + yield * w * own.total;
   const Real speed =
       select(stopped, select(own.stop > 0.0f, law.min_speed, law.max_speed), select(sticks, Real(0.0f), moved));
-  const Real wanted = law.drive_impulse - law.drive_damping * speed;
-  const Int saturation = select(law.least_drive == law.most_drive, Int(0),
-                                select(wanted > law.most_drive, Int(1), select(wanted < law.least_drive, 2, 0)));
+  const Int saturation =
+      select(law.least_drive == law.most_drive, Int(0),
+             select(own.drive >= law.most_drive, Int(1), select(own.drive <= law.least_drive, 2, 0)));
   const Mask is_driven = saturation == 0 && law.least_drive < law.most_drive;
   const Real slope = passive.damping + select(is_driven, law.drive_damping, Real(0.0f));
   const Int moving = saturation + select(law.dynamic_friction > 0.0f && speed < 0.0f, 3, 0);

@@ -181,6 +181,24 @@ DEVICE Quat turned(const Motion& motion, Vec3 angle) {
   return normalized((any(far) ? select(far, exact_turn(angle), turn_by(angle)) : turn_by(angle)) * motion.turn.get());
 }
 
+// Takes this substep's loads as the lasting ones, if they are greater. Returns the spin with which a body that gains
+// inertia by that keeps its angular momentum.
+DEVICE Vec3 follow_tension(const Fields& f, const Tile& tile, Batch nodes, Vec3 spin) {
+  const Motion& motion = motion_at(f, nodes);
+  const auto moments = [&] { return Steadied(f, tile, nodes.index, 0.0f, motion.moments.get()).moments; };
+  const Vec3 before = moments();
+  const TensionLanes last = gather(f.node_tension, nodes.index * 2), now = gather(f.node_tension, nodes.index * 2 + 1);
+  scatter(f.node_tension, nodes.index * 2, nodes.active,
+          TensionLanes{max_of(now.force, TENSION_KEPT * last.force),
+                       greater(now.torque, Real(TENSION_KEPT) * last.torque)});
+  scatter(f.node_tension, nodes.index * 2 + 1, nodes.active, TensionLanes{0.0f, zero3()});
+  const Vec3 after = moments(), gained = greater(after - before, zero3());
+  const Mask gains = greatest(gained) > 0.0f;
+  if (!any(gains)) return spin;
+  const Basis axes = basis_of(motion.turn.get() * motion.principal_axes.get());
+  return select(gains, spin - axes.to_world(gained * reciprocals(after) * axes.to_local(spin)), spin);
+}
+
 STAGE void integrate_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   Motion& motion = motion_at(f, nodes);
   const Real h = solver_counts(f, tile).h;
@@ -192,16 +210,10 @@ STAGE void integrate_nodes(const Fields& f, const Tile& tile, Batch nodes) {
   motion.shift.set(motion.shift.get() + h * mean),
       motion.turn.set(turned(motion, h * select(is_jointed, solved.angular, spin.middle)));
   scatter(f.node_last_twist, nodes.index, nodes.active, Spatial{mean, solved.angular});
-  scatter(f.node_twist, nodes.index, nodes.active, Spatial{solved.linear, spin.end});
-  if (needs_poses(f, tile)) {
-    const TensionLanes last = gather(f.node_tension, nodes.index * 2),
-                       now = gather(f.node_tension, nodes.index * 2 + 1);
-    scatter(f.node_tension, nodes.index * 2, nodes.active,
-            TensionLanes{max_of(now.force, TENSION_KEPT * last.force),
-                         greater(now.torque, Real(TENSION_KEPT) * last.torque)});
-    scatter(f.node_tension, nodes.index * 2 + 1, nodes.active, TensionLanes{0.0f, zero3()});
-  }
-  if (tile.substep + 1 < solver_counts(f, tile).substeps || needs_poses(f, tile)) orient_nodes(f, tile, nodes);
+  scatter(f.node_twist, nodes.index, nodes.active,
+          Spatial{solved.linear, needs_poses(f, tile) ? follow_tension(f, tile, nodes, spin.end) : spin.end});
+  const SolverCounts& counts = solver_counts(f, tile);
+  if (tile.substep + 1 < counts.substeps || counts.bouncy || needs_poses(f, tile)) orient_nodes(f, tile, nodes);
 }
 
 // Zero for a negative node.

@@ -35,9 +35,9 @@ struct Residuals {
 DEVICE Mask acts(const Row& row) { return row.inverse_mass.get() > LEAST_INVERSE_MASS; }
 
 DEVICE void move_to(Row& row, Real y, Real z, Mask lanes, Residuals& residuals) {
-  const Real moved =
-      square(y - row.y_ahead.get()) / row.penalty.get() + square(z - row.z_ahead.get()) * row.penalty.get();
-  residuals.combined += select(lanes, moved, Real(0.0f));
+  const Real y_moved = square(y - row.y_ahead.get()), z_moved = square(z - row.z_ahead.get());
+  row.y_moved.set(MOVES_KEPT * row.y_moved.get() + y_moved), row.z_moved.set(MOVES_KEPT * row.z_moved.get() + z_moved);
+  residuals.combined += select(lanes, y_moved / row.penalty.get() + z_moved * row.penalty.get(), Real(0.0f));
   row.y_change.set(y - row.y.get()), row.z_change.set(z - row.z.get()), row.y.set(y), row.z.set(z);
 }
 
@@ -70,7 +70,6 @@ DEVICE void project_law(const Settings& settings, LawRow& row, Mask lanes, Resid
   const Mask locked = law.min_speed == law.max_speed;
   Real y = x, z = law.min_speed, primal = 0.0f, dual = u - z, primal_noise = 0.0f, dual_noise = row.noise.get();
   Mask held = locked, is_exact{};
-  row.slope.set(INFINITE);
   if (any(lanes && !locked)) {
     const Outcome near = nearest_to(law, x, u, w, row.penalty.get() * w > 1.0f);
     held = locked || near.is_held();
@@ -82,8 +81,8 @@ DEVICE void project_law(const Settings& settings, LawRow& row, Mask lanes, Resid
     primal = select(flat, x - lawful, primal), primal_noise = select(held, Real(0.0f), primal_noise);
     dual = select(locked, dual, select(held, u - near.speed, select(steep, (x - lawful) / near.slope, Real(0.0f))));
     dual_noise = select(steep, dual_noise + ROUNDING * magnitude(x) / near.slope, dual_noise);
-    row.slope.set(!locked, near.slope);
-    is_exact = !held && row.penalty.get() == penalty_for(row, near.slope, STIFFEST);
+    row.pivots.set(!locked && !(near.slope == row.slope.get()), 1), row.slope.set(!locked, near.slope);
+    is_exact = !held && near.slope <= row.penalty.get() && row.penalty.get() == penalty_for(row, near.slope, STIFFEST);
     y = select(is_exact, lawful, y), z = select(is_exact, u, select(locked, z, near.speed));
     if (const Mask general = lanes && !held && !is_exact; any(general)) {
       const Real give = 1.0f / row.penalty.get();
@@ -143,8 +142,6 @@ DEVICE void project_cone(Cone& cone, Mask lanes, Real& load, Residuals& residual
   Residuals::add(residuals.dual, lanes, dual, noise);
   Residuals::add(residuals.complementarity, lanes && !resists, dot(x, z), length(x) * noise);
   cone.is_inside.set(select(y.is_inside, 1, 0)), cone.is_zero.set(select(y.is_zero, 1, 0));
-  cone.y_moved.set(MOVES_KEPT * cone.y_moved.get() + length_squared(y.point - vector_of(cone, &Row::y_ahead)));
-  cone.z_moved.set(MOVES_KEPT * cone.z_moved.get() + length_squared(z - ahead));
   UNROLL for (int k = 0; k < 3; ++k) move_to(cone.rows[k], component(y.point, k), component(z, k), lanes, residuals);
 }
 
@@ -165,11 +162,11 @@ SLOW_PATH void start_iterations(const Fields& f, const Problem& problem) {
     const Real w = row.inverse_mass.get(), last = is_warm ? row.y.get() : Real(0.0f);
     const LawLanes law = row.law.get();
     const Mask locked = law.min_speed == law.max_speed;
-    row.gain.set(0.0f), row.last_speed.set(INFINITE), row.excused.set(0.0f);
+    row.slope.set(INFINITE), row.pivots.set(0), row.gain.set(0.0f), row.last_speed.set(INFINITE), row.excused.set(0.0f);
     row.y.set(last), row.z.set(law.min_speed), row.penalty.set(LOCK_STIFFNESS / w);
     if (!any(problem.has_row(i) && !locked)) continue;
     const Outcome near = respond(law, row.speed.get() - w * last, w);
-    row.y.set(!locked, near.impulse), row.z.set(!locked, near.speed);
+    row.slope.set(!locked, near.slope), row.y.set(!locked, near.impulse), row.z.set(!locked, near.speed);
     row.penalty.set(!locked, penalty_for(row, near.slope, STIFFEST)),
         row.penalty.set(!locked && near.is_held(), STICKING_STIFFNESS / w);
   }
@@ -180,9 +177,9 @@ SLOW_PATH void start_iterations(const Fields& f, const Problem& problem) {
     load = select(cone.is_first.get() != 0, Real(0.0f), load);
     const Vec3 y = project_onto(cone, is_warm ? vector_of(cone, &Row::y) : zero3(), load).point,
                speed = vector_of(cone, &Row::speed);
-    load += y.z, cone.y_moved.set(0.0f), cone.z_moved.set(0.0f);
+    load += y.z;
     const Mask loaded = length_squared(y) > 0.0f, opens = !loaded && speed.z > 0.0f;
-    const Mask slides = planar_length(y) >= (1.0f - 1.0e-3f) * cone.friction.get() * y.z && cone.resists.get() == 0;
+    const Mask slides = planar_length(y) >= SLIPPING * cone.friction.get() * y.z && cone.resists.get() == 0;
     const Vec3 z = select(opens || slides,
                           Vec3{speed.x, speed.y, select(opens, speed.z, Real(0.0f)) + de_saxce(cone, speed)}, zero3());
     const Real stiffness =
@@ -193,8 +190,9 @@ SLOW_PATH void start_iterations(const Fields& f, const Problem& problem) {
   }
   problem.for_each_row([](Row& row, Mask) {
     row.y.set(!acts(row), 0.0f), row.z.set(!acts(row), 0.0f), row.penalty.set(!acts(row), 0.0f);
-    row.x.set(row.y.get()), row.y_change.set(0.0f), row.z_change.set(0.0f), row.best_impulse.set(0.0f),
-        row.best_speed.set(row.speed.get());
+    row.x.set(row.y.get()), row.y_change.set(0.0f), row.z_change.set(0.0f), row.y_moved.set(0.0f),
+        row.z_moved.set(0.0f);
+    row.best_impulse.set(0.0f), row.best_speed.set(row.speed.get());
   });
   for (int i = 0; i < problem.bodies; ++i)
     problem.body[i].change.set(zero6()), problem.body[i].work.set(zero6()), problem.body[i].best.set(zero6());
@@ -241,24 +239,29 @@ SLOW_PATH Residuals iterate(const Settings& settings, const Problem& problem, co
   return residuals;
 }
 
+DEVICE Real secant_of(Real y_moved, Real z_moved) { return root((y_moved + TINY) / (z_moved + TINY)); }
+
 // A row that is held gets stiffer only if it lags. A cone that slides balances the changes of its impulse and its
 // speed.
 SLOW_PATH void reweigh(const Problem& problem, const Mask& lanes, float most) {
   const auto move = [&](Row& row, Mask chosen, Real wanted) {
     row.penalty.set(chosen && acts(row), clamp(wanted, (1.0f / most) * row.penalty.get(), most * row.penalty.get()));
+    row.y_moved.set(0.0f), row.z_moved.set(0.0f);
   };
   for (int i = 0; i < problem.rows; ++i) {
     LawRow& row = problem.row[i];
-    move(row, lanes && (row.slope.get() < INFINITE || row.lags.get() != 0),
-         penalty_for(row, row.slope.get(), STIFFEST));
+    const Mask pivots = row.pivots.get() != 0;
+    const Real slope = select(pivots, secant_of(row.y_moved.get(), row.z_moved.get()), row.slope.get());
+    move(row, lanes && (slope < INFINITE || row.lags.get() != 0), penalty_for(row, slope, STIFFEST));
+    row.pivots.set(0);
   }
   for (int i = 0; i < problem.cones; ++i) {
     Cone& cone = problem.cone[i];
-    const Real secant = root((cone.y_moved.get() + TINY) / (cone.z_moved.get() + TINY));
+    const Real secant = secant_of(dot(vector_of(cone, &Row::y_moved), splat<Real>(1.0f)),
+                                  dot(vector_of(cone, &Row::z_moved), splat<Real>(1.0f)));
     const Real slope =
         select(cone.is_zero.get() != 0, Real(0.0f), select(cone.is_inside.get() != 0, Real(INFINITE), secant));
     UNROLL for (Row& row : cone.rows) move(row, lanes, penalty_for(row, slope, STIFFEST_CONE));
-    cone.y_moved.set(0.0f), cone.z_moved.set(0.0f);
   }
 }
 

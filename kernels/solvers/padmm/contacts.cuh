@@ -1,7 +1,7 @@
 // Contacts as cones: one for each point, and one for the resistance to rolling and spinning.
 //
-// A point that is apart may close its gap, and one that overlaps opens by its share of the overlap. A point that lands
-// within a substep stops at the surface, and rebounds in the next, so that nothing bounces in mid-air.
+// A point that is apart may close its gap, and one that overlaps opens by its share of the overlap. One that would land
+// within a substep rebounds from where it is.
 #pragma once
 #include "maximal/contacts.cuh"
 #include "solvers/padmm/workspace.cuh"
@@ -12,7 +12,6 @@ struct WarmStart {
 
 struct ConeRow : ContactRow {
   Column<ConeStateLanes> cones[CONES];
-  Column<Real> rebound[POINTS];
   Column<Vec3> center;  // of pressure, in the last substep
 };
 
@@ -32,27 +31,25 @@ STAGE void prepare_contacts(const Fields& f, const Tile& tile, Batch contacts) {
   UNROLL for (int i = 0; i < POINTS; ++i) {
     points[i] = row.arm_a.get() + frame.to_world({row.points[i].x.get(), row.points[i].y.get(), 0.0f}),
     used[i] = row.uses(i);
-    row.cones[i].set({zero3(), 0.0f}), row.rebound[i].set(0.0f);
+    row.cones[i].set({zero3(), 0.0f});
   }
   UNROLL for (int old = 0; old < POINTS; ++old) {
-    const Int nearest = nearest_point(points, used, last.contact.points[old]), heir = follows ? nearest : Int(old);
+    const Int heir = follows ? nearest_point(points, used, last.contact.points[old]) : Int(old);
     UNROLL for (int i = 0; i < POINTS; ++i) {
       const ConeStateLanes own = row.cones[i].get();
       row.cones[i].set(last.known && used[i] && heir == i,
                        {own.impulse + h * frame.to_local(last.history.forces[old]),
                         follows ? max_of(own.stiffness, last.history.stiffness[old]) : own.stiffness});
-      row.rebound[i].set(last.known && nearest == i, max_of(row.rebound[i].get(), last.history.rebound[old]));
     }
   }
   row.cones[POINTS].set({select(last.known, h * frame.to_local(last.history.resistance), zero3()), 0.0f});
 }
 
-// The speed to leave at, for a point that arrives from this gap. The substep then moves it as if gravity came after it,
-// so the speed is less by what makes the height right.
+// The speed that takes a point as high as it would have got by rebounding from the surface, or else 0.
 DEVICE Real rebound_speed(const Fields& f, const ConeRow& row, Real free, Real gap, float h) {
-  const Real squared = rebound_squared(f, row, free, gap, h),
-             lost = h * max_of(row.closing_acceleration.get(), Real(0.0f));
-  return select(squared > 0.0f, root(squared + square(lost)) - lost, Real(0.0f));
+  const Real falling = max_of(row.closing_acceleration.get(), Real(0.0f)), lost = h * falling;
+  const Real squared = rebound_squared(f, row, free, gap, h) - 2.0f * falling * max_of(gap, Real(0.0f));
+  return select(squared > 0.0f && gap + h * free < 0.0f, root(squared + square(lost)) - lost, Real(0.0f));
 }
 
 DEVICE Real open_gap(const ConeRow& row, int i) {
@@ -105,10 +102,8 @@ STAGE void pose_cones(const Fields& f, const Tile& tile, Batch contacts) {
     Real target = select(gap > 0.0f, (-1.0f / h) * gap,
                          min_of((-f.settings->contact_recovery / h) * gap, row.most_recovery.get()));
     if (any(row.restitution.get() > 0.0f)) {
-      const Real arriving = rebound_speed(f, row, row.velocity(i, twist).z, gap, h);
-      const Real rebound = max_of(row.rebound[i].get(), select(gap > 0.0f, Real(0.0f), arriving));
-      row.rebound[i].set(select(gap > 0.0f, arriving, Real(0.0f)));
-      target = select(rebound > 0.0f && gap < 0.5f * h * rebound, max_of(target, rebound), target);
+      const Real rebound = rebound_speed(f, row, row.velocity(i, twist).z, gap, h);
+      target = select(rebound > 0.0f, max_of(target, rebound), target);
     }
     aim_point(f, point, target, h);
     const Vec3 offset = frame.to_world({point.x.get(), point.y.get(), 0.0f});
@@ -137,14 +132,12 @@ STAGE void read_cones(const Fields& f, const Tile&, Batch contacts) {
     point.impulse.set(impulse.z),
         wrench = wrench + wrench_from({impulse, zero3()}, {point.x.get(), point.y.get(), 0.0f});
     wrench.angular.z += cross(inward(row, i), impulse).z;
-    row.rebound[i].set(!(impulse.z > 0.0f && point.target.get() < 0.0f), 0.0f);
   }
   row.cones[POINTS].set(resists_rolling(row), gather(f.cone_state, contacts.index * CONES + POINTS));
   row.wrench.set(
       {wrench.linear, wrench.angular + select(resists_rolling(row), row.cones[POINTS].get().impulse, zero3())});
 }
 
-// Its forces hold for the whole step, so the narrow phase is to find it in the middle of that.
 STAGE void store_row_contacts(const Fields& f, const Tile& tile, Batch contacts) {
   ConeRow& row = row_at(f, contacts);
   const Spatial twist = advance_contact(f, tile, row, true);
@@ -154,15 +147,14 @@ STAGE void store_row_contacts(const Fields& f, const Tile& tile, Batch contacts)
   };
   ContactHistoryLanes history{};
   UNROLL for (int i = 0; i < POINTS; ++i) {
-    history.forces[i] = force_of(i), history.stiffness[i] = row.cones[i].get().stiffness,
-    history.rebound[i] = row.rebound[i].get();
+    history.forces[i] = force_of(i), history.stiffness[i] = row.cones[i].get().stiffness;
     const Vec3 velocity = row.velocity(i, twist);
     history.slipping =
         select(row.uses(i) && square(velocity.x) + square(velocity.y) > square(SLIDING_SPEED * f.scene->meter), Int(1),
                history.slipping);
   }
   history.resistance = force_of(POINTS);
-  store_contact(f, tile, contacts, row, history, 0.0f);
+  store_contact(f, tile, contacts, row, history);
 }
 
 // Lists a node's own cones, in the order of its contacts. Returns where the list ends.

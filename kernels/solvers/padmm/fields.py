@@ -9,10 +9,8 @@ from ...maximal import fields as maximal
 MOST_BODIES = 256  # in a world: their matrix may fill up, and its factorisation then takes the cube of this
 CONES = 5  # of a contact: its points, and its resistance to rolling
 
-# Forces are along the world's axes. `stiffness` is a penalty over the row's mass, and `rebound` a speed to leave at.
-HISTORY = record(
-    "ContactHistory", slipping="int", forces="Vec3[4]", stiffness="float[4]", rebound="float[4]", resistance="Vec3"
-)
+# Forces are along the world's axes. `stiffness` is a penalty over the row's mass.
+HISTORY = record("ContactHistory", slipping="int", forces="Vec3[4]", stiffness="float[4]", resistance="Vec3")
 LOCK_FORCES = record("LockForces", of_row="float[6]")
 # See workspace.cuh.
 ROOT_RESPONSE = record("RootResponse", linear="Vec3", x="Vec3", y="Vec3", z="Vec3", least_inverse_moment="float")
@@ -62,7 +60,7 @@ FIELDS = (
     Field("lock_direction", "node", TWIST, SCRATCH, 6, needs=Feature.ARTICULATIONS),
     Field("link_arms", "node", LINK_ARMS, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("dof_row", "robot", "int", SCRATCH, "dof_slot"),
-    Field("row", "pair", "float", SCRATCH, 120),  # lane-major
+    Field("row", "pair", "float", SCRATCH, 116),  # lane-major
     Field("cone_input", "pair", CONE, SCRATCH, CONES),
     Field("cone_state", "pair", CONE_STATE, SCRATCH, CONES),
     Field("cone_list", "pair", "int", SCRATCH, CONES),
@@ -70,6 +68,6 @@ FIELDS = (
     Field("room", "one", ROOM, STRUCTURE),
     Field("body_word", "body_room", "float", SCRATCH, 42),
     Field("block_word", "block_room", "float", SCRATCH, 38),
-    Field("row_word", "row_room", "float", SCRATCH, 52),
-    Field("cone_word", "pair_room", "float", SCRATCH, CONES * 100),
+    Field("row_word", "row_room", "float", SCRATCH, 54),
+    Field("cone_word", "pair_room", "float", SCRATCH, CONES * 104),
 )

@@ -39,6 +39,7 @@ struct Row {
   Column<Real> y_change, z_change;  // in the last iteration
   Column<Real> z_ahead;             // z with the acceleration, that this iteration started from
   Column<Real> y_ahead;
+  Column<Real> y_moved, z_moved;  // fading sums of their squared changes
   Column<Real> best_impulse, best_speed;
 
   DEVICE Real weight() const { return penalty.get() / (1.0f + penalty.get() * compliance.get()); }
@@ -56,6 +57,7 @@ struct LawRow : Row {
   Column<Real> gain;         // of a lock: the sum of its penalties in the iterations so far
   Column<Real> last_speed;
   Column<Real> excused;  // the error that it has accepted
+  Column<Int> pivots;    // its slope has changed since the last factorisation
   Column<Int> lags;      // it is held, and not yet within the tolerance
 };
 
@@ -64,7 +66,6 @@ struct Cone {
   Column<Int> item, resists, is_first;
   Column<Real> friction, spin_friction;
   Column<Int> is_inside, is_zero;  // of its impulse
-  Column<Real> y_moved, z_moved;   // fading sums of their squared changes
   Column<Real> last_stiffness;     // in the last substep, or 0
 };
 

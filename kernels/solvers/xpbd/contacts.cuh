@@ -9,11 +9,13 @@
 
 struct Row : ContactRow {
   Column<Delassus> delassus;
-  Column<Real> forgiven[POINTS];                     // the part of an overlap that no load has caused
-  Column<Vec3> slip;                                 // along x and y, and about z, at the origin
-  Column<Vec3> grip;                                 // the impulse of friction, likewise
-  Column<Vec3> resistance;                           // and against rolling and spinning
-  Column<Real> most_slip;                            // INFINITE while it sticks
+  Column<Real> forgiven[POINTS];  // the part of an overlap that no load has caused
+  Column<Real> sag;               // the greatest other part
+  Column<Int> is_alone;           // it is all that holds its body, so no load but that body's own can press it in
+  Column<Vec3> slip;              // along x and y, and about z, at the origin
+  Column<Vec3> grip;              // the impulse of friction, likewise
+  Column<Vec3> resistance;        // and against rolling and spinning
+  Column<Real> most_slip;         // INFINITE while it sticks
   Column<Real> free_speed[POINTS], rebound[POINTS];  // these two are kept only for restitution
 };
 
@@ -34,6 +36,11 @@ STAGE void prepare_contacts(const Fields& f, const Tile& tile, Batch contacts) {
   const Inheritance last = prepare_contact(f, tile, contacts, row);
   const Real sag = select(last.known, last.history.sag, Real(0.0f));
   UNROLL for (int i = 0; i < POINTS; ++i) row.forgiven[i].set(max_of(-row.points[i].gap.get() - sag, Real(0.0f)));
+  const Mask is_held =
+      has(gather(f.body_flags, tile.body_of(row.node_a.get())), BodyFlag::LINK | BodyFlag::JOINTED | BodyFlag::COUPLED);
+  row.is_alone.set(
+      select(!is_held && row.node_b.get() < 0 && gather(f.node_contacts, row.node_a.get()).count == 1, 1, 0));
+  row.sag.set(sag);
   const Vec3 slip = row.frame.get().to_local(last.history.slip);
   row.slip.set(select(last.known, Vec3{slip.x, slip.y, last.history.twist}, zero3()));
   if (f.settings->has_restitution && any(row.restitution.get() > 0.0f)) atomic_or(&solver_counts(f, tile).bouncy, 1);
@@ -89,21 +96,31 @@ DEVICE Delassus shared_delassus(const Fields& f, const Tile& tile, const Row& ro
   return w;
 }
 
-DEVICE void begin_row(const Fields& f, const Tile& tile, Row& row) {
-  const float h = solver_counts(f, tile).h;
-  advance_row(f, tile, row, tile.substep > 0);
+DEVICE void find_delassus(const Fields& f, const Tile& tile, Row& row) {
   Delassus w = shared_delassus(f, tile, row, row.node_a.get(), row.arm_a.get());
   if (any(row.node_b.get() >= 0)) w += shared_delassus(f, tile, row, row.node_b.get(), row.arm_b.get());
   row.delassus.set(w);
+}
+
+DEVICE void begin_row(const Fields& f, const Tile& tile, Row& row) {
+  const float h = solver_counts(f, tile).h;
+  advance_row(f, tile, row, tile.substep > 0);
+  find_delassus(f, tile, row);
   const Real most = h * min_of(row.most_recovery.get(), Real(MOST_DEPENETRATION * f.scene->meter));
+  // A load presses a contact in gradually. A sudden overlap is an error, which would throw its bodies apart.
+  const Real deepest =
+      select(row.is_alone.get() != 0, Real(0.0f), row.sag.get()) + h * (MOST_DEPENETRATION * f.scene->meter);
+  Real sag = 0.0f;
   for (int i = 0, extent = row.extent(); i < extent; ++i) {
     ContactPoint& point = row.points[i];
-    const Real owed = min_of(row.forgiven[i].get(), max_of(-point.gap.get(), Real(0.0f)));
-    row.forgiven[i].set(owed - min_of(min_of(h / RECOVERY_TIME, 1.0f) * owed, most));
+    const Real depth = max_of(-point.gap.get(), Real(0.0f)), owed = min_of(row.forgiven[i].get(), depth);
+    row.forgiven[i].set(max_of(owed - min_of(min_of(h / RECOVERY_TIME, 1.0f) * owed, most), depth - deepest));
+    sag = max_of(sag, depth - row.forgiven[i].get());
     aim_point(f, point, select(row.uses(i), (-1.0f / h) * (point.gap.get() + row.forgiven[i].get()), Real(-INFINITE)),
               h);
     point.impulse.set(0.0f);
   }
+  row.sag.set(sag);
   if (has_bounce(f, tile)) {
     const Spatial free = row.twist(f.node_twist, tile);
     UNROLL for (int i = 0; i < POINTS; ++i) row.free_speed[i].set(row.velocity(i, free).z), row.rebound[i].set(0.0f);
@@ -191,8 +208,15 @@ STAGE void project_contacts(const Fields& f, const Tile& tile, Batch contacts) {
 // The velocity pass: a point that was pressed in this substep leaves at its share of the speed that it came with.
 STAGE void apply_restitution(const Fields& f, const Tile& tile, Batch contacts) {
   Row& row = row_at(f, contacts);
+  if (!tile.rebound) find_delassus(f, tile, row);  // the bodies have turned
   Patch patch(f, tile, row, 1.0f);
   const int extent = row.extent();
+  // No more speed counts than the normal impulses account for (Poisson's law), or a thin rod would gain energy.
+  const Spatial pressing = row.wrench.get();
+  const Spatial unpressed =
+      patch.twist - patch.w * Spatial{{0.0f, 0.0f, pressing.linear.z}, {pressing.angular.x, pressing.angular.y, 0.0f}};
+  for (int i = 0; !tile.rebound && i < extent; ++i)
+    row.free_speed[i].set(max_of(row.free_speed[i].get(), row.velocity(i, unpressed).z));
   ROLLED for (int sweep = 0; sweep < PATCH_SWEEPS; ++sweep) {
     for (int i = 0; i < extent; ++i) {
       ContactPoint& point = row.points[i];
@@ -223,5 +247,5 @@ STAGE void store_row_contacts(const Fields& f, const Tile& tile, Batch contacts)
   const ContactHistoryLanes history{select(row.most_slip.get() < INFINITE, 1, 0), sag + 0.0f,
                                     without_negative_zero(row.frame.get().to_world({slip.x, slip.y, 0.0f})),
                                     slip.z + 0.0f};
-  store_contact(f, tile, contacts, row, history, solver_counts(f, tile).h);
+  store_contact(f, tile, contacts, row, history);
 }

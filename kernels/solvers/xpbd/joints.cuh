@@ -8,17 +8,23 @@ namespace more {
 DEVICE bool joint_color(const Fields&, const Tile& tile) { return tile.joint_color < tile.joint_colors; }
 }  // namespace more
 
-// A lock asks for relaxation (target - speed - compliance p) of its speed, less relaxation compliance times its change
-// of p.
+// A lock asks for speed = share (target - compliance p), where `target` would close its gap. Each iteration adds the
+// relaxation's share of what is left. The speed itself is not relaxed, or a joint would yield as far as its lighter
+// link does on its own. So at rest, a joint is open by exactly its compliance times its load.
 struct Lock {
-  Real relaxation, compliance;
+  Real share, compliance;
 
-  DEVICE Lock(const Fields& f, const Tile& tile, Mask is_angle)
-      : relaxation(select(is_angle, f.settings->angular_relaxation, f.settings->linear_relaxation)),
-        compliance(select(is_angle, f.settings->angular_compliance, f.settings->linear_compliance) /
-                   square(solver_counts(f, tile).h)) {}
+  DEVICE Lock(const Fields& f, const Tile& tile, Mask is_angle) {
+    const Settings& settings = *f.settings;
+    const auto share_of = [&](float relaxation) {
+      return 1.0f - raised(1.0f - relaxation, float(min_of(tile.iteration + 1, MOST_RELAXED)));
+    };
+    share = select(is_angle, share_of(settings.angular_relaxation), share_of(settings.linear_relaxation));
+    compliance = select(is_angle, settings.angular_compliance, settings.linear_compliance) *
+                 (share / square(solver_counts(f, tile).h));
+  }
   DEVICE Real wanted(Real target, Real speed, Real impulse) const {
-    return relaxation * ((target - speed) - compliance * impulse);
+    return (share * target - speed) - compliance * impulse;
   }
 };
 
@@ -64,7 +70,7 @@ STAGE void project_joints(const Fields& f, const Tile& tile, Batch batch) {
     const Lock lock(f, tile, is_angle(row.coordinate));
     const Mask acts = lanes && inverse_mass > max_of(REDUNDANT * alone, Real(LEAST_INVERSE_MASS)),
                locked = acts && row.locked != 0;
-    pivot[i] = select(locked, 1.0f / (inverse_mass + lock.relaxation * lock.compliance), Real(0.0f));
+    pivot[i] = select(locked, 1.0f / (inverse_mass + lock.compliance), Real(0.0f));
     change[i] = select(locked, pivot[i] * (lock.wanted(law.min_speed, speed, before) - moved), Real(0.0f));
     if (any(acts && !locked))
       change[i] =

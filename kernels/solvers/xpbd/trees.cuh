@@ -253,8 +253,7 @@ DEVICE void load_trees(const Fields& f, const Tile& tile, const Forest& trees) {
       row.speed.set(dot(row.jacobian.get(), relative) + row.bias.get());
       if (k < link.dofs()) continue;
       const Lock lock(f, tile, row.is_angle.get() != 0);
-      const Real give = lock.relaxation * lock.compliance,
-                 wanted = lock.wanted(row.target.get(), row.speed.get(), row.impulse.get());
+      const Real give = lock.compliance, wanted = lock.wanted(row.target.get(), row.speed.get(), row.impulse.get());
       row.slope.set(INFINITE), row.wanted.set(wanted);
       if (trees.is_compliant) row.slope.set(give > TINY, 1.0f / give), row.wanted.set(give > TINY, wanted / give);
     }
