@@ -9,7 +9,7 @@ from ovphysx import PhysX
 from ovphysx.kernels.cpu.launcher import usable_cores
 from ovphysx.kernels.gpu.modules import EVERYTHING, SET_LAUNCH, Module, contents_of, modules_at_start, modules_of
 from ovphysx.kernels.program import Contents, kernels_of
-from ovphysx.kernels.solvers import solver_named
+from ovphysx.kernels.solvers import DEFAULT, all_solvers, solver_named
 from tools.gpu_compiler import RESIDENT_WARPS, Compiled, compiled, occupancy, why_no_compiler
 
 
@@ -23,6 +23,13 @@ def modules_by_name(solver_name: str | None, contents: Contents) -> dict[str, Mo
 VARIANTS = {
     "solve_general, no joints": modules_by_name(None, ~Contents.JOINTS)["solve_general"],
     **modules_by_name(None, EVERYTHING),
+    **{
+        f"{name}, {solver.name}": module
+        for solver in all_solvers()
+        if solver.name != DEFAULT
+        for name, module in modules_by_name(solver.name, EVERYTHING).items()
+        if module.library is solver.library
+    },
 }
 
 

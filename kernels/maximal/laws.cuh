@@ -19,6 +19,8 @@ template <class R, class I> struct LawT {
 using Law = LawT<float, int>;
 using LawLanes = LawT<Real, Int>;
 
+constexpr int STUCK = -3;  // the piece on which friction holds a row still
+
 // Where the law meets the line v = free + w p.
 struct Outcome {
   Real impulse, speed;
@@ -46,7 +48,7 @@ DEVICE Outcome respond_with(const LawLanes& law, Implicit passive, Real free, Re
   const Int moving = saturation + select(law.dynamic_friction > 0.0f && speed < 0.0f, 3, 0);
   return {yield * (own.total + (passive.impulse - passive.damping * free)), speed,
           select(stopped || sticks, Real(INFINITE), slope),
-          select(stopped, select(own.stop > 0.0f, -1, -2), select(sticks, Int(-3), moving))};
+          select(stopped, select(own.stop > 0.0f, -1, -2), select(sticks, Int(STUCK), moving))};
 }
 
 DEVICE Mask presses(const LawLanes& law, Real speed) { return law.soft_side * (law.soft_speed - speed) > 0.0f; }

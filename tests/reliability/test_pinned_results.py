@@ -37,10 +37,13 @@ SCENES = {
     "robots": (driven_chains, 3, 60),
 }
 
+CASES = [*SCENES, *(f"{scene}, {solver}" for solver in ("xpbd", "padmm") for scene in ("tabletop", "robots"))]
 
-def state_hash(name, device="cpu", **config):
+
+def state_hash(case, device="cpu", **config):
+    name, _, solver = case.partition(", ")
     scene, worlds, steps = SCENES[name]
-    physx = scene().simulate(worlds, device=device, **config)
+    physx = scene().simulate(worlds, device=device, solver=solver or None, **config)
     targets = bind_robots(physx, "DOF_POSITION_TARGET")
     targets.write((np.arange(np.prod(targets.shape)) % 5 - 2).reshape(targets.shape) / 4)
     physx.step_n_sync(steps, DT)
@@ -50,11 +53,11 @@ def state_hash(name, device="cpu", **config):
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("lanes", supported_lanes())
-@pytest.mark.parametrize("name", SCENES)
+@pytest.mark.parametrize("name", CASES)
 def test_every_width_and_thread_count_gives_the_pinned_bits(name, lanes, threads, monkeypatch):
     monkeypatch.setenv("OVPHYSX_LANES", str(lanes))
     assert state_hash(name, num_threads=threads) == json.loads(PINS.read_text())[name]
 
 
 if __name__ == "__main__":
-    PINS.write_text(json.dumps({name: state_hash(name) for name in SCENES}, indent=2) + "\n")
+    PINS.write_text(json.dumps({name: state_hash(name) for name in CASES}, indent=2) + "\n")

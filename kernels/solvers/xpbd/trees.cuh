@@ -285,6 +285,10 @@ DEVICE Mask choose_pieces(const Forest& trees, Mask lanes, bool is_first, int ro
       if (one_at_a_time) pivots = pivots && !changed;
       if (!may_free) pivots = pivots && row.slope.get() < INFINITE && (aim.is_held() || aim.slope < row.slope.get());
       changed = changed || pivots;
+      if (const Mask breaks_away = pivots && row.piece.get() == STUCK; !is_first && any(breaks_away)) {
+        LawLanes law = row.law.get();  // else it would stick again, as dynamic friction is below the static limit
+        law.static_friction = law.dynamic_friction, row.law.set(breaks_away, law);
+      }
       row.piece.set(pivots, aim.piece), row.slope.set(pivots, aim.slope);
       row.aim_impulse.set(pivots, aim.impulse), row.aim_speed.set(pivots, aim.speed);
       const Real way = row.aim_speed.get() - speed;
@@ -325,7 +329,8 @@ STAGE void project_trees(const Fields& f, const Tile& tile, Batch slots) {
   ROLLED for (int round = 0; round < rounds; ++round) {
     const Mask changed = choose_pieces(trees, lanes, !tile.iteration && !round, round);
     if (round && !any(lanes = changed)) break;
-    if (any(changed)) factor_trees(trees), factor_mimics(f, trees);
+    // A compliant lock's slope changes with the iteration.
+    if (any(changed) || !tile.iteration || trees.is_compliant) factor_trees(trees), factor_mimics(f, trees);
     if (trees.topology.mimic_count) enforce_mimics(f, trees);
     solve_trees(trees, true), apply_changes(trees, lanes);
   }

@@ -1,8 +1,9 @@
 // Extended position-based dynamics with small substeps (Macklin et al. 2016 and 2019; Mueller et al. 2020 for rigid
 // bodies). A substep h predicts the poses, and projects them onto each constraint C of compliance a:
 //
-//   d lambda = (-C - a lambda / h^2) / (w / relaxation + a / h^2),    with lambda = 0 at the start of the substep.
+//   d lambda = (-C - a lambda / h^2) / (w + a / h^2),    with lambda = 0 at the start of the substep.
 //
+// A contact's relaxation scales that correction, and a joint's scales the part of C that is left from earlier substeps.
 // Moving a pose by dx changes its speed by dx / h. So the kernels keep twists and impulses, which float32 holds far
 // more precisely than the difference of two positions. __init__.py has the order of the stages.
 #pragma once
