@@ -8,7 +8,7 @@ import pytest
 from pxr import UsdPhysics
 from scipy.spatial.transform import Rotation
 
-from ovphysx import PhysX, PhysXWarning, TensorType
+from ovphysx import PhysX, PhysXConfig, PhysXWarning, TensorType
 from ovphysx.tensors.flags import AxisKind, Coordinate
 from ovphysx.usd import describe, open_stage
 from tests.lab.test_any_robot import feet_of, make, rest, scripted_lift
@@ -161,6 +161,20 @@ def test_nvidias_tendon_samples_run_with_their_authored_values(name, kind, autho
         np.testing.assert_allclose(get(physx, f"{kind}_TENDON_{tensor}"), values, 1e-6)
     physx.step_n_sync(240, DT)
     assert not physx.world_status().any()
+
+
+@pytest.mark.filterwarnings("ignore::ovphysx.PhysXWarning")  # they name materials and groups of other files
+@pytest.mark.parametrize("path", sorted(SCENES.parent.glob("samples/newton/kamino/*.usda")), ids=lambda path: path.stem)
+def test_kaminos_samples_converge_with_their_joints_closed(path):
+    with PhysX(PhysXConfig(solver="padmm")) as physx:
+        physx.add_usd(path)
+        physx.step_n_sync(120, DT)
+        stats = physx.get_solver_stats()
+        assert not physx.world_status().any()
+        if path.stem == "cartpole":  # its cart is held inside a rail that collides with it, so there is no solution
+            assert stats.unconverged_worlds == (0,)
+        else:
+            assert not stats.unconverged_worlds and max(stats.max_joint_gap, stats.max_penetration) < 1e-4
 
 
 def test_the_flexiv_arm_holds_a_pose_against_gravity():

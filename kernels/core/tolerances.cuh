@@ -26,6 +26,8 @@ constexpr float LEAST_CONE = 1.0e-3f;         // rad
 constexpr float LEAST_UNFOLDED = 0.01f;       // keeps a joint that has swung right round finite
 constexpr float UNLIMITED = 1.0e30f;          // an effort limit from here on is none
 
+constexpr int POINTS = 4;  // of a manifold
+
 // Robots.
 constexpr float LEAST_AXIS_INERTIA = 1.0e-6f;    // of its subtree's
 constexpr float LEAST_GIMBAL_INERTIA = 1.0e-4f;  // the same for a hinge that carries only another
@@ -41,6 +43,16 @@ constexpr float ENERGY_SLACK = 0.02f;          // of its kinetic energy, that a 
 constexpr float TOUCHED_ENERGY_SLACK = 0.1f;   // the same with contacts, where steps are only first order
 constexpr float RUNAWAY_SPIN = 3840.0f;        // rad/s, beyond which a joint gains no speed while its robot is touched
 constexpr float WHIPPING_SPEED = 50.0f;        // rad/s; from here on, a substep turns ever less than TURN_PER_SUBSTEP
+
+// Overlaps of links.
+constexpr float LEAST_OVERLAP = 0.003f;  // of the size: a shallower one is not looked into
+constexpr float ESCAPE_TURN = 0.5f;      // rad that a hinge is counted on to turn, to undo one
+constexpr float ESCAPE_SLIDE = 10.0f;    // times the depth: the same for a slide
+constexpr int MOST_ESCAPES = 12;         // more joints than these are taken to find a way out
+constexpr float CLEARANCE = 1.02f;       // times the depth that must remain: what a contact does not count
+constexpr float OWN_CLEARANCE = 2.0f;    // the same between links of one robot
+constexpr float TRAPPED_DEPTH = 0.02f;   // of the size: the user is told if more than this must remain,
+constexpr float TRAPPED_TIME = 0.1f;     // s, for this long
 
 // Gimbals.
 constexpr float NEGLIGIBLE_GIMBAL = 1.0e-4f;  // inertia of the hinges themselves, over that of the link they carry

@@ -4,12 +4,11 @@
 //
 // Each node has a list of its contacts, in an order that no timing can change.
 #pragma once
+#include "articulation/overlaps.cuh"
 #include "collision/contact_cache.cuh"
 #include "collision/broad/place_shapes.cuh"
 #include "collision/contact_laws.cuh"
 #include "maximal/nodes.cuh"
-
-constexpr int POINTS = 4;
 
 // With the speed v along the normal and the impulse p >= 0, a point asks for v + compliance p >= target.
 struct ContactPoint {
@@ -188,6 +187,17 @@ DEVICE void follow_carrier(const Fields& f, const Tile& tile, ContactRow& row, M
                              Spatial{(0.5f * h - mid_step) * swing + (0.5f * (tile.launch.dt - h)) * along, zero3()});
 }
 
+// Adds what the joints cannot undo to a row's gaps.
+SLOW_PATH void discount_row(const Fields& f, const Tile& tile, ContactRow& row, Mask lanes, const PairLanes& pair) {
+  Patches patches{row.frame.get(), row.arm_a.get(), row.arm_b.get(), {}, {}, {}, row.size.get()};
+  for (int k = 0; k < POINTS; ++k)
+    patches.x[k] = row.points[k].x.get(), patches.y[k] = row.points[k].y.get(),
+    patches.gaps[k] = row.points[k].gap.get();
+  const Real forgiven =
+      discount_overlaps(f, tile, patches, lanes, pair, [](const Link& link) { return link.lane_slot; });
+  for (ContactPoint& point : row.points) point.gap.set(forgiven > 0.0f, point.gap.get() + forgiven);
+}
+
 // What a contact has of the step before.
 struct Inheritance {
   Mask known;
@@ -257,6 +267,10 @@ DEVICE Inheritance prepare_contact(const Fields& f, const Tile& tile, Batch cont
   row.rolling.set(uses(f, Feature::ROLLING_FRICTION) ? rolling_friction_of(f, pair, law) : zero3());
   row.restitution.set(restitution_of(surface_a, surface_b)), row.size.set(min_of(surface_a.size, surface_b.size));
   row.most_recovery.set(min_of(surface_a.max_depenetration_speed, surface_b.max_depenetration_speed));
+  if (const Mask sunk =
+          contacts.active && has(pair.flags, BodyFlag::LINK) && least_gap < -LEAST_OVERLAP * row.size.get();
+      any(sunk))
+    discount_row(f, tile, row, sunk, pair);
   row.closing_acceleration.set(0.0f);
   if (any(row.restitution.get() > 0.0f))
     row.closing_acceleration.set(falling_along(f, tile, pair.node_b, frame.z) -

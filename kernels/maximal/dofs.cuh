@@ -5,18 +5,22 @@
 #include "maximal/tree_joints.cuh"
 #include "state/commit.cuh"
 
-// An acceleration drive is scaled by its axis's articulated inertia, which only joint coordinates can tell.
-SLOW_PATH void scale_drives(const Fields& f, const Tile& tile, Batch slots, const Trees& trees) {
-  const Robots robots = robots_at(f, tile, slots.first);
-  const Real h = solver_counts(f, tile).h;
+// In joint coordinates, which alone can tell how far a link could move, and an axis's articulated inertia.
+SLOW_PATH void pose_trees(const Fields& f, const Robots robots, const Trees& trees) {
   assign_lanes(f, robots, trees.index), pose_robots(f, robots);
+  for (int i = 0; i < robots.count; ++i) {
+    if (robots.axes[i].dof >= 0) robots.frames[i].dof.properties.set(gather(f.dof, trees.slot(f, i)));
+  }
+}
+
+// An acceleration drive is scaled by that inertia.
+SLOW_PATH void scale_drives(const Fields& f, const Robots robots, const Trees& trees, Real h) {
   for (int i = 0; i < robots.count; ++i) {
     robots.frames[i].colors.set(0);
     if (robots.axes[i].dof < 0) continue;
     FrameDof& dof = robots.frames[i].dof;
-    const DofLanes properties = gather(f.dof, trees.slot(f, i));
-    dof.properties.set(properties), dof.pressing.set(0.0f),
-        dof.passive_damping.set(passive_spring(properties, 0.0f, h).damping);
+    const DofLanes properties = dof.properties.get();
+    dof.pressing.set(0.0f), dof.passive_damping.set(passive_spring(properties, 0.0f, h).damping);
     dof.drive_damping.set(implicit_spring(properties.stiffness, properties.damping, 0.0f, 0.0f, h).damping);
   }
   factor(f, robots, true);
@@ -60,7 +64,9 @@ STAGE void prepare_dofs(const Fields& f, const Tile& tile, Batch slots) {
     if (uses(f, Feature::MECHANISMS)) scatter(f.dof_push, slot, trees.lanes, no_push());
     is_scaled = is_scaled || gather(f.dof, slot).is_acceleration != 0;
   }
-  if (any(trees.lanes && is_scaled)) scale_drives(f, tile, slots, trees);
+  const Robots robots = robots_at(f, tile, slots.first);
+  pose_trees(f, robots, trees);
+  if (any(trees.lanes && is_scaled)) scale_drives(f, robots, trees, solver_counts(f, tile).h);
 }
 
 // A ball's springs pull the shortest way round, in the axes that its speeds are about.

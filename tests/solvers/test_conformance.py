@@ -6,8 +6,9 @@ from pxr import UsdPhysics
 from scipy.spatial.transform import Rotation
 from scipy.special import ellipk
 
-from ovphysx import PhysX, PhysXConfig, TensorType
+from ovphysx import PhysX, PhysXConfig, PhysXWarning, TensorType
 from tests.mechanisms.test_closed_forms import hung
+from tests.physics.test_overlaps import knuckle
 from tests.robots import Rig, X, Y, Z, friction, get, mimic, put
 from tests.scenes import DT, G, Scene, author, bind, box, read, sphere, state, terrain, trajectory
 from tests.solvers.linkages import Gait, parallelogram, walker
@@ -276,6 +277,20 @@ def test_a_joint_sticks_below_its_static_friction(solver, articulated, static, s
     assert tip(physx)[11] == pytest.approx(speed, abs=0.04 * speed + 1e-4)
 
 
+def test_an_overlap_that_no_joint_can_undo_is_named_and_locks_nothing(solver):
+    physx = solver.run(knuckle(box(0.02), 0.03, axis=(0.02, 0, 1)))
+    for name, value in {"STIFFNESS": 3, "DAMPING": 0.1, "POSITION_TARGET": 0.8}.items():
+        put(physx, f"DOF_{name}", value)
+    with pytest.warns(PhysXWarning, match="deeper than its joints can undo"):
+        physx.step_n_sync(120, DT)
+    assert get(physx, "DOF_POSITION") == pytest.approx([0.8], abs=1e-3)
+
+
+def test_a_link_that_can_leave_an_overlap_does_so(solver):
+    physx = solver.run(knuckle(sphere(0.02), 0.015, "Prismatic", Z, (-0.1, 0.1)), 1.5)
+    assert get(physx, "DOF_POSITION") == pytest.approx([0.015], abs=2e-4)
+
+
 def test_armature_adds_to_a_joints_inertia(solver):
     physx = solver.run(arm(**WEIGHTLESS))
     put(physx, "DOF_ARMATURE", 0.24), put(physx, "DOF_ACTUATION_FORCE", 1.0)
@@ -316,7 +331,8 @@ def test_a_tendon_stretches_by_its_load(solver, kind):
 ACTUATED = """
 <mujoco model="rig"><worldbody><body name="cart"><joint name="x" type="slide" axis="1 0 0" damping="1"/>
   <geom size="0.1" mass="2" contype="0" conaffinity="0"/>
-  <body name="pole" pos="0 0 -0.1"><joint name="a" axis="0 1 0" damping="0.05"/><joint name="b" axis="1 0 0" damping="0.05"/>
+  <body name="pole" pos="0 0 -0.1">
+    <joint name="a" axis="0 1 0" damping="0.05"/><joint name="b" axis="1 0 0" damping="0.05"/>
     <geom type="capsule" fromto="0 0 0 0 0 -0.4" size="0.02" contype="0" conaffinity="0"/></body></body></worldbody>
   <tendon><fixed name="both"><joint joint="a" coef="1"/><joint joint="b" coef="-0.5"/></fixed></tendon>
   <actuator><position joint="x" kp="50" kv="10" forcerange="-4 9"/><motor joint="a" gear="0.3"/>

@@ -1,4 +1,4 @@
-"""What the product promises of every scene holds in maximal coordinates too: the same bits anywhere, snapshots, resets."""
+"""What is promised of every scene holds in maximal coordinates too: the same bits anywhere, snapshots and resets."""
 
 import numpy as np
 import pytest

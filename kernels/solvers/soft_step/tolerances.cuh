@@ -57,15 +57,6 @@ constexpr float MOST_REGULARIZATION = 0.25f;
 constexpr float LEAST_SKEW_ARMATURE = 1.0e-3f;  // of the inertia of the link that the hinges carry
 constexpr float GIMBAL_ENERGY_SLACK = 1.0e-3f;  // in place of ENERGY_SLACK near a lock, where each pass gains a little
 
-// Overlaps of links.
-constexpr float ESCAPE_TURN = 0.5f;     // rad that a hinge is counted on to turn, to undo one
-constexpr float ESCAPE_SLIDE = 10.0f;   // times the depth: the same for a slide
-constexpr int MOST_ESCAPES = 12;        // more joints than these are taken to find a way out
-constexpr float CLEARANCE = 1.02f;      // times the depth that must remain: what a contact does not count
-constexpr float OWN_CLEARANCE = 2.0f;   // the same between links of one robot
-constexpr float TRAPPED_DEPTH = 0.02f;  // of the size: the user is told if more than this must remain,
-constexpr float TRAPPED_TIME = 0.1f;    // s, for this long
-
 // Free rotation.
 constexpr float STALE_INERTIA_ANGLE = 0.1f;  // rad
 constexpr float CALM_TURN = 0.03f;       // rad; a free body that precesses, and turns less in a step, needs no substeps

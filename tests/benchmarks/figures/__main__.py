@@ -11,6 +11,7 @@ from tests.benchmarks.figures import (
     recording,
     scaling,
     sensing,
+    solvers,
     stepping,
     threads,
 )
@@ -24,6 +25,8 @@ PARTS = {
     "start": footprint.start,
     "overhead": stepping.overhead,
     "randomized": stepping.randomized,
+    "solvers": solvers.solvers,
+    "convergence": solvers.convergence,
     "rays": sensing.rays,
     "scan": sensing.scan,
     "contacts": sensing.contacts,

@@ -2,7 +2,9 @@
 // (e, r x e) for side a, with the lever arm r, and likewise but negative for side b.
 #pragma once
 #include "solvers/soft_step/robots/delassus.cuh"
-#include "solvers/soft_step/robots/overlaps.cuh"
+#include "articulation/overlaps.cuh"
+#include "solvers/soft_step/contacts/row.cuh"
+#include "solvers/soft_step/robots/scheduling.cuh"
 #include "solvers/soft_step/contacts/warm_start.cuh"
 #include "solvers/soft_step/contacts/delassus.cuh"
 #include "solvers/soft_step/contacts/soft.cuh"
@@ -159,6 +161,20 @@ DEVICE Delassus delassus_of(const Fields& f, const Tile& tile, Row& row, Mask la
   return w;
 }
 
+// Adds what the joints cannot undo to a row's gaps, and returns it.
+SLOW_PATH Real discount_row(const Fields& f, const Tile& tile, Row& row, int points, Mask lanes, const PairLanes& pair,
+                            Real size) {
+  Patches patches{row.frame.get(), row.a.get().arm, row.b.get().arm, {}, {}, {}, size};
+  for (int k = 0; k < POINTS; ++k) patches.gaps[k] = INFINITE;
+  for (int k = 0; k < points; ++k)
+    patches.x[k] = row.x[k].get(), patches.y[k] = row.y[k].get(), patches.gaps[k] = row.gap[k].get();
+  const Real forgiven = discount_overlaps(f, tile, patches, lanes, pair, [&](const Link& link) {
+    return are_lanes_sorted(f, tile) ? f.sorted_slot[link.lane_slot] : link.lane_slot;
+  });
+  for (int k = 0; k < points; ++k) row.gap[k].set(forgiven > 0.0f, row.gap[k].get() + forgiven);
+  return forgiven;
+}
+
 template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row& row, Batch rows, Int index,
                                          const ManifoldLanes& manifold) {
   const Mask lanes = rows.active;
@@ -240,8 +256,8 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   }
   Real lowest = 0.0f;
   UNROLL for (int i = 0; i < N; ++i) lowest = min_of(lowest, row.gap[i].get());
-  if (const Mask sunk = lanes && has(pair.flags, BodyFlag::LINK) && lowest < -ALLOWED_SAG * size; any(sunk))
-    lowest = min_of(lowest + discount_overlaps(f, tile, row, N, sunk, pair, size), Real(0.0f));
+  if (const Mask sunk = lanes && has(pair.flags, BodyFlag::LINK) && lowest < -LEAST_OVERLAP * size; any(sunk))
+    lowest = min_of(lowest + discount_row(f, tile, row, N, sunk, pair, size), Real(0.0f));
   lowest -= COLLAPSE * min_of(surface_a.size, surface_b.size);
   // Nothing gets through a plane, and a foot's points may be far smaller than it may sink.
   if (const Mask direct = is_direct(pair); any(direct))

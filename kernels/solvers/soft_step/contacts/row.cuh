@@ -5,7 +5,6 @@
 #include "solvers/soft_step/coloring.cuh"
 #include "solvers/soft_step/endpoint.cuh"
 
-constexpr int POINTS = 4;
 DEVICE int symmetric(int i, int j) { return Delassus::place(i, j); }
 
 // Three numbers in the plane of contact: along x, along y, and about z.

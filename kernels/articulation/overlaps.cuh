@@ -8,8 +8,15 @@
 //
 // which is piecewise linear. It peaks at a corner of the patch, or where an edge or a line p.J_k = 0 crosses another.
 #pragma once
-#include "solvers/soft_step/robots/scheduling.cuh"
-#include "solvers/soft_step/contacts/row.cuh"
+#include "articulation/robot.cuh"
+
+// Contacts as a solver has them: points at (x, y) in a frame whose z is the normal. An empty one's gap is INFINITE.
+struct Patches {
+  Basis frame;
+  Vec3 arm_a, arm_b;  // from the centres of mass
+  Real x[POINTS], y[POINTS], gaps[POINTS];
+  Real size;
+};
 
 // A contact, with the deepest point in its empty slots.
 struct Overlap {
@@ -50,16 +57,17 @@ DEVICE float remaining_depth(const Overlap& overlap, const Escape* escapes, int 
 }
 
 // A body of -1 is immovable. `arms` lead from the links' centres of mass to the contact.
+template <class Slot>
 SLOW_PATH float lasting_depth(const Fields& f, const Tile& tile, const int (&bodies)[2], const Float3 (&arms)[2],
-                              const Overlap& overlap, float depth) {
+                              const Overlap& overlap, float depth, Slot slot_of) {
   const bool one_robot = bodies[1] >= 0 && f.link[bodies[0]].root == f.link[bodies[1]].root;
   Escape escapes[MOST_ESCAPES];
   int count = 0;
   float assured = 0.0f;  // what the joints can lift all points by
   for (int side = 0; side < 2 && bodies[side] >= 0; ++side) {
     const Link& link = f.link[bodies[side]];
-    const int slot = are_lanes_sorted(f, tile) ? f.sorted_slot[link.lane_slot] : link.lane_slot, own = slot % LANES;
-    const Robots robots = stepped_robots(f, tile, slot - own);
+    const int slot = slot_of(link), own = slot % LANES;
+    const Robots robots = robots_at(f, tile, slot - own);
     const int other = one_robot ? f.link[bodies[1 - side]].axis : 0;
     const Float3 point = of_lane(robots.frames[link.axis].link.center.get(), own) + arms[side];
     const Float3 normal = side ? -overlap.normal : overlap.normal;
@@ -95,10 +103,12 @@ DEVICE void report_trapped(const Fields& f, const Tile& tile, int shape, int par
   atomic_write(&trap.partner, partner), atomic_write(&trap.lasts, 1), atomic_write(&f.events[Event::TRAPPED], 1);
 }
 
-// Adds what cannot be undone to a row's gaps, and returns it. A robot's own links also get room to move in, since only
-// their model can have put them so. Anything else may have been driven in, and still holds the link against its limit.
-SLOW_PATH Real discount_overlaps(const Fields& f, const Tile& tile, Row& row, int points, Mask lanes,
-                                 const PairLanes& pair, Real size) {
+// Returns what to add to the contacts' gaps. A robot's own links also get room to move in, since only their model can
+// have put them so. Anything else may have been driven in, and still holds the link against its limit. The robots must
+// have been posed, each in the lane slot that `slot_of(link)` gives.
+template <class Slot>
+SLOW_PATH Real discount_overlaps(const Fields& f, const Tile& tile, const Patches& patches, Mask lanes,
+                                 const PairLanes& pair, Slot slot_of) {
   const auto is_based = [&](Int root) {
     return has(gather(f.body_flags, tile.body_of(root)), BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
   };
@@ -108,25 +118,23 @@ SLOW_PATH Real discount_overlaps(const Fields& f, const Tile& tile, Row& row, in
       (within || (is_based(pair.owner_a) && (pair.node_b < 0 || is_based(max_of(pair.owner_b, Int(tile.first_node))))));
   Real forgiven = 0.0f;
   for_each_lane(lanes, lane_numbers(), [&](int i) {
-    const Basis frame = row.frame.get();
+    const Basis& frame = patches.frame;
     int deepest = 0;
-    for (int k = 1; k < points; ++k)
-      deepest = lane(row.gap[k].get(), i) < lane(row.gap[deepest].get(), i) ? k : deepest;
+    for (int k = 1; k < POINTS; ++k)
+      deepest = lane(patches.gaps[k], i) < lane(patches.gaps[deepest], i) ? k : deepest;
     Overlap overlap{of_lane(frame.z, i), {}, {}};
     for (int k = 0; k < POINTS; ++k) {
-      const int at = k < points && lane(row.gap[k].get(), i) < INFINITE ? k : deepest;
-      overlap.offsets[k] = of_lane(row.x[at].get() * frame.x + row.y[at].get() * frame.y, i);
-      overlap.gaps[k] = lane(row.gap[at].get(), i);
+      const int at = lane(patches.gaps[k], i) < INFINITE ? k : deepest;
+      overlap.offsets[k] = of_lane(patches.x[at] * frame.x + patches.y[at] * frame.y, i);
+      overlap.gaps[k] = lane(patches.gaps[at], i);
     }
     const int node_b = lane(pair.node_b, i);
     const int bodies[2] = {tile.body_of(lane(pair.node_a, i)), node_b < 0 ? -1 : tile.body_of(node_b)};
-    const Float3 arms[2] = {of_lane(row.a.get().arm, i), of_lane(row.b.get().arm, i)};
-    const float depth = lasting_depth(f, tile, bodies, arms, overlap, -overlap.gaps[deepest]);
+    const Float3 arms[2] = {of_lane(patches.arm_a, i), of_lane(patches.arm_b, i)};
+    const float depth = lasting_depth(f, tile, bodies, arms, overlap, -overlap.gaps[deepest], slot_of);
     forgiven = select(lane_numbers() == i, Real(depth), forgiven);
-    if (depth > TRAPPED_DEPTH * lane(size, i))
+    if (depth > TRAPPED_DEPTH * lane(patches.size, i))
       report_trapped(f, tile, lane(pair.shape_a, i), lane(pair.shape_b, i), lane(pair.previous, i) < 0);
   });
-  forgiven = forgiven * select(within, OWN_CLEARANCE, CLEARANCE);
-  for (int k = 0; k < points; ++k) row.gap[k].set(forgiven > 0.0f, row.gap[k].get() + forgiven);
-  return forgiven;
+  return forgiven * select(within, OWN_CLEARANCE, CLEARANCE);
 }
