@@ -57,9 +57,9 @@ DEVICE float remaining_depth(const Overlap& overlap, const Escape* escapes, int 
 }
 
 // A body of -1 is immovable. `arms` lead from the links' centres of mass to the contact.
-template <class Slot>
-SLOW_PATH float lasting_depth(const Fields& f, const Tile& tile, const int (&bodies)[2], const Float3 (&arms)[2],
-                              const Overlap& overlap, float depth, Slot slot_of) {
+template <class Slot> SLOW_PATH float lasting_depth(const Fields& f, const Tile& tile, const int (&bodies)[2],
+                                                    const Float3 (&arms)[2], const Overlap& overlap, float depth,
+                                                    Slot slot_of) {
   const bool one_robot = bodies[1] >= 0 && f.link[bodies[0]].root == f.link[bodies[1]].root;
   Escape escapes[MOST_ESCAPES];
   int count = 0;
@@ -106,9 +106,8 @@ DEVICE void report_trapped(const Fields& f, const Tile& tile, int shape, int par
 // Returns what to add to the contacts' gaps. A robot's own links also get room to move in, since only their model can
 // have put them so. Anything else may have been driven in, and still holds the link against its limit. The robots must
 // have been posed, each in the lane slot that `slot_of(link)` gives.
-template <class Slot>
-SLOW_PATH Real discount_overlaps(const Fields& f, const Tile& tile, const Patches& patches, Mask lanes,
-                                 const PairLanes& pair, Slot slot_of) {
+template <class Slot> SLOW_PATH Real discount_overlaps(const Fields& f, const Tile& tile, const Patches& patches,
+                                                       Mask lanes, const PairLanes& pair, Slot slot_of) {
   const auto is_based = [&](Int root) {
     return has(gather(f.body_flags, tile.body_of(root)), BodyFlag::FOLLOWER | BodyFlag::ANCHORED);
   };
@@ -120,8 +119,7 @@ SLOW_PATH Real discount_overlaps(const Fields& f, const Tile& tile, const Patche
   for_each_lane(lanes, lane_numbers(), [&](int i) {
     const Basis& frame = patches.frame;
     int deepest = 0;
-    for (int k = 1; k < POINTS; ++k)
-      deepest = lane(patches.gaps[k], i) < lane(patches.gaps[deepest], i) ? k : deepest;
+    for (int k = 1; k < POINTS; ++k) deepest = lane(patches.gaps[k], i) < lane(patches.gaps[deepest], i) ? k : deepest;
     Overlap overlap{of_lane(frame.z, i), {}, {}};
     for (int k = 0; k < POINTS; ++k) {
       const int at = lane(patches.gaps[k], i) < INFINITE ? k : deepest;

@@ -8,7 +8,7 @@ from tests.scenes import DT, G, Scene, bind, box, read, sphere, state, trajector
 
 pytestmark = pytest.mark.filterwarnings("error::ovphysx.PhysXWarning")
 WEIGHTLESS = {"gravity": (0, 0, 0)}
-SUBSTEP = 1 / 960
+SUBSTEP = 1 / 1920
 both_kinds = pytest.mark.parametrize("articulated", [True, False], ids=["articulation", "free_body"])
 
 
@@ -78,7 +78,7 @@ def test_angular_damping_slows_spin_alone():
     scene.body("ball", sphere(0.1), velocity=X, spin=3 * Y)
     physx = run(scene, angularDamping=2.0)
     physx.step_n_sync(120, DT)
-    assert read(physx, "VELOCITY")[0] == pytest.approx([1, 0, 0, 0, 3 * (1 - 2 * SUBSTEP) ** 960, 0], rel=1e-4)
+    assert read(physx, "VELOCITY")[0] == pytest.approx([1, 0, 0, 0, 3 * (1 - 2 * SUBSTEP) ** 1920, 0], rel=1e-4)
 
 
 @pytest.mark.parametrize(("options", "height"), [({}, 0.0), ({"restitutionEnabled": True}, 0.25)])
@@ -88,3 +88,13 @@ def test_a_ball_rebounds_only_with_restitution_enabled(options, height):
     physx = run(scene, **options)
     physx.step_n_sync(56, DT)
     assert trajectory(physx, 50)[:, 0, 2].max() - 0.05 == pytest.approx(height, abs=3e-3)
+
+
+def test_a_tower_of_twenty_stands_at_the_defaults():
+    scene = Scene()
+    for level in range(20):
+        scene.body(f"box_{level}", box(0.1), (0.002 * (level % 3), 0, 0.1 + 0.2 * level))
+    physx = run(scene)
+    start = read(physx, "POSE")[:, :3]
+    physx.step_n_sync(600, DT)
+    assert read(physx, "POSE")[:, :3] == pytest.approx(start, abs=5e-3)

@@ -1,4 +1,4 @@
-"""XPBD's stages, in order: small substeps, each of which predicts the poses and projects them onto the constraints."""
+"""XPBD's stages, in order: small substeps, each of which predicts the motion and projects it onto the constraints."""
 
 import math
 from pathlib import Path

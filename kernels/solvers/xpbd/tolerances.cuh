@@ -1,7 +1,7 @@
 // XPBD's tuned numbers, in the units of core/tolerances.cuh.
 #pragma once
 
-constexpr float SUBSTEP_RATE = 960.0f;  // Hz
+constexpr float SUBSTEP_RATE = 1920.0f;  // Hz; at half of it, two iterations let a tower of 20 cubes fall
 // A projection turns an error into a speed. So one that no load has caused is taken away over this time instead.
 constexpr float RECOVERY_TIME = 0.05f;      // s
 constexpr float MOST_DEPENETRATION = 0.5f;  // m/s
