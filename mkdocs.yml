@@ -50,6 +50,7 @@ nav:
       - guide/stepping.md
       - guide/control.md
       - guide/physics.md
+      - guide/solvers.md
       - guide/robots.md
       - guide/mechanisms.md
       - guide/sensing.md
@@ -93,6 +94,7 @@ nav:
   - Design:
       - design/architecture.md
       - design/substeps.md
+      - design/maximal-coordinates.md
       - design/mechanisms.md
       - design/determinism.md
       - design/gpu-backend.md

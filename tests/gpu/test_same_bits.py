@@ -9,7 +9,7 @@ from ovphysx.kernels.gpu import launcher as gpu_launcher
 from tests.gpu.emulator.machine import machine
 from tests.gpu.robot_scenarios import ROBOT_SCENARIOS
 from tests.gpu.scenarios import SCENARIOS, kinematic_bodies_shared_and_own
-from tests.reliability.test_pinned_results import PINS, SCENES, state_hash
+from tests.reliability.test_pinned_results import CASES, PINS, state_hash
 from tests.scenes import jumble
 
 
@@ -40,6 +40,6 @@ def test_the_emulator_notices_a_grid_that_is_not_cooperative(emulated_gpu, monke
         physx.wait_all()
 
 
-@pytest.mark.parametrize("name", SCENES)
+@pytest.mark.parametrize("name", CASES)
 def test_the_gpu_gives_the_pinned_bits(cupy, name):
     assert state_hash(name, "gpu") == json.loads(PINS.read_text())[name]
