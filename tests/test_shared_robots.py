@@ -177,6 +177,15 @@ def test_kaminos_samples_converge_with_their_joints_closed(path):
             assert not stats.unconverged_worlds and max(stats.max_joint_gap, stats.max_penetration) < 1e-4
 
 
+@pytest.mark.filterwarnings("ignore::ovphysx.PhysXWarning")
+@pytest.mark.parametrize("solver", ["soft_step", "xpbd", "padmm"])
+def test_the_loops_of_robotiqs_gripper_stay_closed(solver):
+    with PhysX(PhysXConfig(solver=solver)) as physx:
+        physx.add_usd(SCENES / "menagerie/robotiq_2f85.usdz")
+        physx.step_n_sync(60, DT)
+        assert physx.get_solver_stats().max_joint_gap < 2e-5
+
+
 def test_the_flexiv_arm_holds_a_pose_against_gravity():
     path = SCENES / "flexiv/Rizon4_with_Grav.usd"
     assert len(describe(open_stage(path)).colliders) == 11

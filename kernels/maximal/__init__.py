@@ -28,6 +28,7 @@ def step_with(*solve: Node, first: Stages = (), after: Stages = (), last: Stages
         Each("all_nodes", "reserve_contact_list", contended=True),
         Each("contacts", "list_contact", contended=True),
         Each("all_nodes", "sort_contact_list"),
+        Each("lane_slots", "find_responses"),
         Each("contacts", "prepare_contacts"),
     )
     substeps = Repeat(

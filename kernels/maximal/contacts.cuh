@@ -305,6 +305,13 @@ DEVICE Real rebound_squared(const Fields& f, const ContactRow& row, Real free, R
                 Real(0.0f));
 }
 
+// The speed that takes a point as high as it would have got by rebounding from the surface, or else 0.
+DEVICE Real rebound_speed(const Fields& f, const ContactRow& row, Real free, Real gap, float h) {
+  const Real falling = max_of(row.closing_acceleration.get(), Real(0.0f)), lost = h * falling;
+  const Real squared = rebound_squared(f, row, free, gap, h) - 2.0f * falling * max_of(gap, Real(0.0f));
+  return select(squared > 0.0f && gap + h * free < 0.0f, root(squared + square(lost)) - lost, Real(0.0f));
+}
+
 // Sets what a point asks for in a substep. `rigid` is its target if it is rigid. A soft one that is still apart is not
 // slowed ahead of its arrival, so it has only its stiffness.
 DEVICE void aim_point(const Fields& f, ContactPoint& point, Real rigid, float h) {

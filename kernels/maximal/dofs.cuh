@@ -2,35 +2,8 @@
 #pragma once
 #include "articulation/delays.cuh"
 #include "articulation/motor_curves.cuh"
-#include "maximal/tree_joints.cuh"
+#include "maximal/responses.cuh"
 #include "state/commit.cuh"
-
-// In joint coordinates, which alone can tell how far a link could move, and an axis's articulated inertia.
-SLOW_PATH void pose_trees(const Fields& f, const Robots robots, const Trees& trees) {
-  assign_lanes(f, robots, trees.index), pose_robots(f, robots);
-  for (int i = 0; i < robots.count; ++i) {
-    if (robots.axes[i].dof >= 0) robots.frames[i].dof.properties.set(gather(f.dof, trees.slot(f, i)));
-  }
-}
-
-// An acceleration drive is scaled by that inertia.
-SLOW_PATH void scale_drives(const Fields& f, const Robots robots, const Trees& trees, Real h) {
-  for (int i = 0; i < robots.count; ++i) {
-    robots.frames[i].colors.set(0);
-    if (robots.axes[i].dof < 0) continue;
-    FrameDof& dof = robots.frames[i].dof;
-    const DofLanes properties = dof.properties.get();
-    dof.pressing.set(0.0f), dof.passive_damping.set(passive_spring(properties, 0.0f, h).damping);
-    dof.drive_damping.set(implicit_spring(properties.stiffness, properties.damping, 0.0f, 0.0f, h).damping);
-  }
-  factor(f, robots, true);
-  for (int i = 1; i < robots.count; ++i) {
-    if (robots.axes[i].dof < 0) continue;
-    DofInputLanes input = gather(f.dof_input, trees.slot(f, i));
-    input.drive_scale = robots.frames[i].dof.drive_scale.get();
-    scatter(f.dof_input, trees.slot(f, i), trees.lanes, input);
-  }
-}
 
 // In two pieces, of which the multiples of the first are exact.
 DEVICE ExactSum<Real> with_turns(Real position, Real residual, Real turns) {
@@ -46,7 +19,6 @@ STAGE void prepare_dofs(const Fields& f, const Tile& tile, Batch slots) {
   if (!any(trees.lanes)) return;
   const Real h =
       select(has(gather(f.body_flags, trees.robot.root), BodyFlag::DISPLACED), 0.0f, solver_counts(f, tile).h);
-  Mask is_scaled{};
   for (int i = 1; i < trees.topology.axis_count; ++i) {
     if (trees.axes[i].dof < 0) continue;
     const Int slot = trees.slot(f, i);
@@ -60,13 +32,10 @@ STAGE void prepare_dofs(const Fields& f, const Tile& tile, Batch slots) {
     scatter(f.dof_step, slot, trees.lanes,
             DofStepLanes{position.sum, position.error, 0.0f, state.velocity, h * memory.force, h * memory.mimic_force,
                          commands - commands});
-    scatter(f.dof_input, slot, trees.lanes, DofInputLanes{command.position, command.velocity, command.force, 1.0f});
+    scatter(f.dof_input, slot, trees.lanes,
+            DofInputLanes{command.position, command.velocity, command.force, 1.0f, 0.0f});
     if (uses(f, Feature::MECHANISMS)) scatter(f.dof_push, slot, trees.lanes, no_push());
-    is_scaled = is_scaled || gather(f.dof, slot).is_acceleration != 0;
   }
-  const Robots robots = robots_at(f, tile, slots.first);
-  pose_trees(f, robots, trees);
-  if (any(trees.lanes && is_scaled)) scale_drives(f, robots, trees, solver_counts(f, tile).h);
 }
 
 // A ball's springs pull the shortest way round, in the axes that its speeds are about.
@@ -176,7 +145,7 @@ STAGE void finish_dofs(const Fields& f, const Tile& tile, Batch slots) {
   for_each_lane(trees.lanes && !is_finite(sum), trees.robot.world, [&](int world) { freeze_world(f, world); });
 }
 
-// After the links. `whole_turns(angle)` is what the solver takes off a hinge's angle before it is published.
+// After the links. `whole_turns(angle)` is what the solver takes off an unlimited hinge's published angle.
 template <class Turns>
 DEVICE void commit_trees(const Fields& f, const Tile& tile, const Trees& trees, Turns whole_turns) {
   if (!any(trees.lanes)) return;
@@ -185,10 +154,13 @@ DEVICE void commit_trees(const Fields& f, const Tile& tile, const Trees& trees, 
     if (trees.axes[i].dof < 0) continue;
     const Int slot = trees.slot(f, i);
     const DofStepLanes step = gather(f.dof_step, slot);
-    const Real turns = trees.axes[i].kind == AxisKind::HINGE ? whole_turns(step.position) : Real(0.0f);
+    const DofLanes properties = gather(f.dof, slot);
+    const Mask is_endless = properties.lower <= -UNLIMITED && properties.upper >= UNLIMITED;
+    const Real turns =
+        trees.axes[i].kind == AxisKind::HINGE ? select(is_endless, whole_turns(step.position), Real(0.0f)) : Real(0.0f);
     const auto shown = with_turns(step.position, step.residual, -turns);
     const DofStateLanes state{shown.sum + 0.0f, shown.error + 0.0f, step.speed + 0.0f, 0.0f, Active::NO, 0.0f};
-    const Real most = gather(f.dof, slot).max_force;
+    const Real most = properties.max_force;
     scatter(f.dof_state, slot, trees.lanes, state);
     scatter(f.dof_memory, slot, trees.lanes,
             DofMemoryLanes{rate * step.impulse + 0.0f, rate * step.mimic_impulse + 0.0f, state.position, turns + 0.0f});

@@ -29,7 +29,9 @@ DOF_STEP = record(
     mimic_impulse="float",
     drive_sum="float",
 )
-DOF_INPUT = record("DofInput", position="float", velocity="float", force="float", drive_scale="float")
+DOF_INPUT = record(
+    "DofInput", position="float", velocity="float", force="float", drive_scale="float", inverse_mass="float"
+)
 # What mechanisms give a joint in a substep. `effort` bounds a servo's force.
 DOF_PUSH = record("DofPush", motor="float", servo="float", effort="float[2]")
 # The arms lead from the centres of mass to the second frame's origin. The sums are impulses on b, over the step.
@@ -50,6 +52,8 @@ JOINT_STEP = record(
 # Its speed is its Jacobian times the nodes' relative twist, plus `bias`.
 JOINT_ROW_STEP = record("JointRowStep", linear="Vec3", angular="Vec3", bias="float", position="float", impulse="float")
 
+# A link's Delassus block, and the share by which that may be off. The other two are of its whole robot.
+LINK_RESPONSE = record("LinkResponse", upper="float[21]", doubt="float", inverse_mass="float", contacts="int")
 # The loads of a body's joints: their forces, and their torques and stiffnesses about its principal axes.
 TENSION = record("Tension", force="float", torque="Vec3")
 
@@ -61,6 +65,7 @@ FIELDS = (
     Field("node_twist", "node", TWIST, SCRATCH),
     Field("node_last_twist", "node", TWIST, SCRATCH),  # that it moved by in the last substep
     Field("node_response", "node", RESPONSE, SCRATCH),
+    Field("link_response", "node", LINK_RESPONSE, SCRATCH, needs=Feature.ARTICULATIONS),
     Field("node_pose", "node", NODE_POSE, SCRATCH),
     Field("node_tension", "node", TENSION, SCRATCH, 2),  # of late, and in this substep so far
     Field("node_load", "node", TWIST, SCRATCH, needs=Feature.MECHANISMS),  # their impulse over the step

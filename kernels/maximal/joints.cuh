@@ -88,7 +88,8 @@ DEVICE void linearize(const Fields& f, const Tile& tile, Batch batch, const Reco
   const Vec3 spin = a.last.angular;
   const Spatial curvature = acceleration_at(zero6(), b.last.angular, b.lever) - acceleration_at(zero6(), spin, arm_a) -
                             Spatial{2.0f * cross(spin, last.linear), cross(spin, last.angular)};
-  const Spatial bias = relative(a.carried, b.carried) + curving * curvature;
+  Spatial bias = relative(a.carried, b.carried) + curving * curvature;
+  bias.linear += chord_shortfall(spin, arm_a, curving) - chord_shortfall(b.last.angular, b.lever, curving);
   Mask is_scaled{};
   joints.for_each_row([&](int, Int row, Mask lanes) {
     is_scaled = is_scaled || (lanes && gather(f.joint_row_dof, row).is_acceleration != 0);

@@ -1,7 +1,7 @@
 // A mechanism's start of a substep: it measures its lengths, applies its explicit forces, and leaves the law of each
 // row.
 #pragma once
-#include "maximal/nodes.cuh"
+#include "maximal/responses.cuh"
 #include "mechanisms/actuation.cuh"
 
 namespace over {
@@ -38,6 +38,43 @@ DEVICE void for_each_term(const Mechanism& m, const Tile& tile, int length, OnJo
       on_body(tile.node_of(m.body(member)), m.wrench(at));
     }
   }
+}
+
+// The same for a row. Neighbouring terms on one body are summed first: a path that runs along a body does nothing to
+// it.
+template <class OnJoint, class OnBody> DEVICE void for_each_term(const Mechanism& m, const Tile& tile,
+                                                                 const MechanismRow& row, const RowLaw& law,
+                                                                 OnJoint on_joint, OnBody on_body) {
+  int last = -1;
+  Screw sum{};
+  for (int side = 0; side < 1 + (row.other_length >= 0); ++side) {
+    const float share = side ? law.other_share : 1.0f;
+    for_each_term(
+        m, tile, side ? row.other_length : row.length,
+        [&](int freedom, float coefficient) { on_joint(m.dof_slot(freedom), share * coefficient); },
+        [&](int node, const Screw& wrench) {
+          if (node != last && last >= 0) on_body(last, sum), sum = {};
+          sum += share * wrench, last = node;
+        });
+  }
+  if (last >= 0) on_body(last, sum);
+}
+
+// A soft constraint without an inverse weight takes that of its terms, each with its whole robot behind it.
+SLOW_PATH void weigh_by_terms(const Mechanism& m, const Tile& tile, const MechanismRow& row, RowLaw& law) {
+  const Fields& f = m.f;
+  float inverse_mass = 0.0f;
+  for_each_term(
+      m, tile, row, law,
+      [&](uint64 slot, float share) { inverse_mass += square(share) * f.dof_input[slot].inverse_mass; },
+      [&](int node, const Screw& wrench) {
+        const Spatial push{in_lanes(wrench.linear), in_lanes(wrench.angular)};
+        inverse_mass += has(f.body_flags[tile.body_of(node)], BodyFlag::LINK)
+                            ? lane(dot(push, matrix_of(gather(f.link_response, Int(node))) * push), 0)
+                            : wrench.power(response_to(f, node, wrench));
+      });
+  const float mass = inverse_mass > LEAST_INVERSE_MASS ? 1.0f / inverse_mass : 0.0f;
+  law.impulse *= mass, law.damping *= mass, law.spring *= mass, law.is_per_weight = 0;
 }
 
 DEVICE float carried_speed_of(const Mechanism& m, const MechanismRow& row, const RowLaw& law) {
@@ -119,6 +156,7 @@ template <Softening AS> DEVICE void linearize(const Fields& f, const Tile& tile,
     if (!law.acts()) row_impulses(m)[i] = 0.0f;
     const float mass = law.acts() ? drifting_mass(m, row, AS == Softening::SPRING ? 0.0f : law.damping) : 0.0f;
     if (mass > 0.0f) law.impulse -= h * mass * drift_of(m, m.length(row.length), [](int, int) { return Screw{}; });
+    if (law.acts() && law.is_per_weight) weigh_by_terms(m, tile, row, law);
   }
   linearize_actuators(m, ActuatorSink{m, tile}, h), bound_motors(m, h);
   for (int i = 0; i < m.type.stepped_freedoms; ++i) {

@@ -286,3 +286,12 @@ DEVICE Real curving_time(const Anchor& a, const Anchor& b, float h) {
   const Real turn_squared = square(h) * max_of(length_squared(a.last.angular), length_squared(b.last.angular));
   return (0.5f * h) / max_of(turn_squared * (1.0f / square(MOST_CURVING_TURN)), Real(1.0f));
 }
+
+// The next terms of that series, for a point that turns with its body. Without them, a joint would lag open along its
+// curve, and the centripetal force would then speed it up.
+DEVICE Vec3 chord_shortfall(Vec3 spin, Vec3 arm, Real time) {
+  const Real turn = 4.0f * square(time) * length_squared(spin);  // squared
+  const Vec3 along = cross(spin, arm);
+  return ((turn / 6.0f) * (1.0f - turn / 20.0f)) * along +
+         ((time * turn / 12.0f) * (1.0f - turn / 30.0f)) * cross(spin, along);
+}

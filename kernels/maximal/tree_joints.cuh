@@ -66,7 +66,8 @@ struct TreeJoint {
   Spatial motion[6], jacobian[6];
   Mask is_angle[6];
   Real position[6], residual[6];  // a lock's is its error
-  Spatial bias;                   // what the rows' speeds have beside the child's twist less the parent's
+  Real curving;
+  Spatial bias;  // what the rows' speeds have beside the child's twist less the parent's
 };
 
 template <class Get> DEVICE Vec3 ball_vector(const Trees& trees, const TreeJoint& joint, int row, Get get) {
@@ -173,7 +174,8 @@ SLOW_PATH void fit_coordinates(const Trees& trees, int first, int last, Quat par
 DEVICE Spatial curvature_of(const Trees& trees, const TreeJoint& joint, const Anchor& a, const Anchor& b) {
   Spatial carrier = twist_at(a.last, joint.arm_a), frame = carrier;
   const Spatial relative = twist_at(b.last, joint.arm_b) - carrier;
-  Spatial change{cross(a.last.angular, a.last.linear) - cross(b.last.angular, b.last.linear), zero3()};
+  Spatial change{cross(a.last.angular, a.last.linear) + acceleration_at(zero6(), b.last.angular, joint.arm_b).linear,
+                 zero3()};
   for (int k = 0; k < joint.dofs; ++k) {
     if (trees.axes[joint.axis[k]].kind != AxisKind::BALL_REST) carrier = frame;
     const Spatial own = dot(joint.jacobian[k], relative) * joint.motion[k];
@@ -181,7 +183,7 @@ DEVICE Spatial curvature_of(const Trees& trees, const TreeJoint& joint, const An
                               cross(carrier.angular, own.angular)};
     frame = frame + own;
   }
-  return change;
+  return change - Spatial{cross(frame.angular, frame.linear), zero3()};
 }
 
 // Measures the joint above a link, at this time into the step.
@@ -203,8 +205,10 @@ SLOW_PATH void measure_joint(const Fields& f, const Tile& tile, const Trees& tre
   const int passes = 1 + (joint.dofs > 1);
   ROLLED for (int pass = 0; pass < passes; ++pass)
       fit_coordinates(trees, first, link, a.rotation, b.rotation, joint.arm_a - a.lever, joint);
-  joint.bias = curving_time(a, b, solver_counts(f, tile).h) * curvature_of(trees, joint, a, b) -
-               twist_at(a.carried, joint.arm_a);
+  const Real curving = joint.curving = curving_time(a, b, solver_counts(f, tile).h);
+  joint.bias = curving * curvature_of(trees, joint, a, b) - twist_at(a.carried, joint.arm_a);
+  joint.bias.linear +=
+      chord_shortfall(a.last.angular, joint.arm_a, curving) - chord_shortfall(b.last.angular, joint.arm_b, curving);
 }
 
 DEVICE Real lock_speed(const Fields& f, const Tile& tile, const TreeJoint& joint, int row, const Recovery& how) {

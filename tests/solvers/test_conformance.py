@@ -186,6 +186,51 @@ def test_a_pendulum_has_its_period(solver, kind, articulated):
     )
 
 
+def test_an_arm_that_whirls_keeps_its_speed(solver):
+    physx = solver.run(arm(**WEIGHTLESS))
+    put(physx, "DOF_VELOCITY", 60)
+    physx.step_n_sync(1200, DT)
+    assert get(physx, "DOF_VELOCITY") == pytest.approx([60], rel=3e-3)
+
+
+def test_a_chain_that_whips_gains_no_energy(solver):
+    rig = Rig()
+    above = rig.base()
+    for index in range(10):
+        link = rig.link(f"link_{index}", (0.1 * index + 0.05) * X, inertia=1e-4, mass=0.1)
+        rig.joint("Revolute", f"joint_{index}", above, link, 0.1 * index * X, Y)
+        above = link
+    end = state(solver.run(rig, 5), "/**/link_*").astype(float)
+    energy = (0.1 * G * end[:, 2] + 0.05 * (end[:, 7:10] ** 2).sum(1) + 0.5e-4 * end[:, 11] ** 2).sum()
+    assert energy / (0.5 * G) < solver.allows(soft_step=0.1, xpbd=0.005, padmm=0)
+
+
+def test_a_light_foot_stops_a_heavy_robot(solver):
+    rig = Rig(ground=True)
+    trunk, foot = rig.link("trunk", 0.8 * Z, inertia=0.5, mass=20), rig.link("foot", 0.55 * Z, sphere(0.05), mass=0.05)
+    rig.joint("Fixed", "ankle", trunk, foot, 0.55 * Z)
+    assert np.abs(trajectory(solver.run(rig, 0.325), 60, pattern="/**/foot")[:, 0, 2] - 0.05).max() < 2e-3
+
+
+def test_a_robot_rebounds_as_a_whole(solver):
+    rig = Rig(ground=True, restitution=1.0, **WEIGHTLESS)
+    rig.joint("Fixed", "weld", rig.link("arm", 0.2 * Z, sphere(0.1)), rig.link("load", 0.2 * Z, inertia=0.01), 0.2 * Z)
+    physx = solver.run(rig)
+    put(physx, "ROOT_VELOCITY", [0, 0, -2, 0, 0, 0])
+    physx.step_n_sync(30, DT)
+    assert tip(physx)[9] == pytest.approx(2, rel=solver.allows(soft_step=1e-3, xpbd=0.1, padmm=1e-3))
+
+
+@pytest.mark.parametrize("inertia", [1.0, 1e-2, 1e-6])
+def test_a_torque_turns_a_rotor_however_small(solver, inertia):
+    rig = Rig(**WEIGHTLESS)
+    rig.joint("Revolute", "axle", rig.base(), rig.link("rotor", (0, 0, 0), inertia=inertia), (0, 0, 0), Z)
+    physx = solver.run(rig)
+    put(physx, "DOF_ACTUATION_FORCE", inertia)
+    physx.step_n_sync(12, DT)
+    assert get(physx, "DOF_VELOCITY") == pytest.approx([0.1], rel=2e-4)
+
+
 @both_kinds
 def test_a_slide_takes_only_the_gravity_along_it(solver, articulated):
     along = np.array([0.6, 0, -0.8])
@@ -324,7 +369,7 @@ def test_a_mimic_shares_a_torque(solver):
 
 @pytest.mark.parametrize("kind", ["FIXED", "SPATIAL"])
 def test_a_tendon_stretches_by_its_load(solver, kind):
-    error = solver.allows(soft_step=1e-3, xpbd=1e-2, padmm=1e-3)
+    error = solver.allows(soft_step=1e-3, xpbd=1e-3, padmm=1e-3)
     assert get(solver.run(hung(kind), 2), "DOF_POSITION") == pytest.approx([-G / 1000], rel=error)
 
 
@@ -337,6 +382,21 @@ ACTUATED = """
   <tendon><fixed name="both"><joint joint="a" coef="1"/><joint joint="b" coef="-0.5"/></fixed></tendon>
   <actuator><position joint="x" kp="50" kv="10" forcerange="-4 9"/><motor joint="a" gear="0.3"/>
     <general tendon="both" dyntype="filter" dynprm="0.05" gainprm="0.2"/></actuator></mujoco>"""
+
+
+SLIDE = """
+<mujoco model="rig"><worldbody><body name="load"><joint name="z" type="slide" axis="0 0 1"/>
+  <geom size="0.1" mass="1"/></body></worldbody>
+  <tendon><fixed {}><joint joint="z" coef="1"/></fixed></tendon></mujoco>"""
+
+
+@pytest.mark.parametrize(("term", "speed"), [('armature="10"', G / 11), ('damping="1e4"', G / 1e4)])
+def test_a_tendon_slows_a_fall(solver, term, speed, tmp_path):
+    (path := tmp_path / "rig.xml").write_text(SLIDE.format(term))
+    with PhysX(PhysXConfig(solver=solver.name)) as physx:
+        physx.add_usd(path)
+        physx.step_n_sync(120, DT)
+        assert get(physx, "DOF_VELOCITY") == pytest.approx([-speed], rel=1e-3)
 
 
 def test_actuators_move_a_robot_as_in_mujoco(solver, tmp_path):

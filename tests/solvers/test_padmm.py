@@ -167,3 +167,12 @@ def test_joint_correction_takes_whole_turns_off_an_angle(mode, turns, speed):
     put(physx, "DOF_VELOCITY", speed)
     physx.step_n_sync(120, DT)
     assert get(physx, "DOF_POSITION") == pytest.approx([speed - np.sign(speed) * turns * 2 * np.pi], abs=1e-3)
+
+
+def test_a_hinge_with_limits_keeps_its_whole_turns():
+    rig = Rig(**WEIGHTLESS)
+    rig.joint("Revolute", "axle", rig.base(), rig.link("wheel", X, inertia=0.1), X, Z, limits=(-8, 8))
+    physx = run(rig)
+    put(physx, "DOF_VELOCITY", 10)
+    physx.step_n_sync(120, DT)
+    assert get(physx, "DOF_POSITION") == pytest.approx([8], abs=1e-4)

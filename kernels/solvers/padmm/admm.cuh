@@ -74,13 +74,14 @@ DEVICE void project_law(const Settings& settings, LawRow& row, Mask lanes, Resid
     const Outcome near = nearest_to(law, x, u, w, row.penalty.get() * w > 1.0f);
     held = locked || near.is_held();
     const Real lawful = near.impulse + near.slope * (near.speed - u);
-    // The distance from the law is taken along the impulse or along the speed, whichever is the shorter way.
+    // The distance from the law is taken along the impulse or along the speed, whichever is the shorter way. A light
+    // body feels the least impulse, so the first also counts as the speed that it would give.
     const Mask steep = !held && near.slope > 1.0f, flat = !held && !steep;
     primal_noise =
         ROUNDING * (magnitude(law.impulse) + magnitude(x) * (1.0f + w * near.slope)) + near.slope * row.noise.get();
     primal = select(flat, x - lawful, primal), primal_noise = select(held, Real(0.0f), primal_noise);
-    dual = select(locked, dual, select(held, u - near.speed, select(steep, (x - lawful) / near.slope, Real(0.0f))));
-    dual_noise = select(steep, dual_noise + ROUNDING * magnitude(x) / near.slope, dual_noise);
+    dual = select(locked, dual, select(held, u - near.speed, select(steep, (x - lawful) / near.slope, w * primal)));
+    dual_noise += select(steep, ROUNDING * magnitude(x) / near.slope, w * primal_noise);
     row.pivots.set(!locked && !(near.slope == row.slope.get()), 1), row.slope.set(!locked, near.slope);
     is_exact = !held && near.slope <= row.penalty.get() && row.penalty.get() == penalty_for(row, near.slope, STIFFEST);
     y = select(is_exact, lawful, y), z = select(is_exact, u, select(locked, z, near.speed));

@@ -45,13 +45,6 @@ STAGE void prepare_contacts(const Fields& f, const Tile& tile, Batch contacts) {
   row.cones[POINTS].set({select(last.known, h * frame.to_local(last.history.resistance), zero3()), 0.0f});
 }
 
-// The speed that takes a point as high as it would have got by rebounding from the surface, or else 0.
-DEVICE Real rebound_speed(const Fields& f, const ConeRow& row, Real free, Real gap, float h) {
-  const Real falling = max_of(row.closing_acceleration.get(), Real(0.0f)), lost = h * falling;
-  const Real squared = rebound_squared(f, row, free, gap, h) - 2.0f * falling * max_of(gap, Real(0.0f));
-  return select(squared > 0.0f && gap + h * free < 0.0f, root(squared + square(lost)) - lost, Real(0.0f));
-}
-
 DEVICE Real open_gap(const ConeRow& row, int i) {
   const Real gap = row.points[i].gap.get(), slack = TOUCHING * row.size.get();
   return gap - clamp(gap, -slack, slack);

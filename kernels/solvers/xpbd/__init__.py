@@ -51,7 +51,7 @@ SOLVER = Solver(
     supports=CAPABILITIES & ~Feature.CCD,
     fields=(
         *FIELDS,
-        Field("row", "pair", "float", SCRATCH, 146),  # lane-major
+        Field("row", "pair", "float", SCRATCH, 147),  # lane-major
         Field("tree_word", "robot_word", "float", SCRATCH, 2 * BLOCK),  # lane-major
         Field("dof_coupling", "robot", DOF_COUPLING, SCRATCH, "dof_slot", needs=Feature.MECHANISMS),
     ),

@@ -5,13 +5,15 @@
 // once it slips. Without an anchor, a load would creep by whatever the iterations leave unsolved.
 #pragma once
 #include "maximal/contacts.cuh"
-#include "solvers/xpbd/tolerances.cuh"
+#include "maximal/responses.cuh"
+#include "solvers/xpbd/joints.cuh"
 
 struct Row : ContactRow {
   Column<Delassus> delassus;
   Column<Real> forgiven[POINTS];  // the part of an overlap that no load has caused
   Column<Real> sag;               // the greatest other part
   Column<Int> is_alone;           // it is all that holds its body, so no load but that body's own can press it in
+  Column<Int> is_jointed;         // one of its bodies is, so it cannot rebound in a pass over contacts alone
   Column<Vec3> slip;              // along x and y, and about z, at the origin
   Column<Vec3> grip;              // the impulse of friction, likewise
   Column<Vec3> resistance;        // and against rolling and spinning
@@ -36,8 +38,13 @@ STAGE void prepare_contacts(const Fields& f, const Tile& tile, Batch contacts) {
   const Inheritance last = prepare_contact(f, tile, contacts, row);
   const Real sag = select(last.known, last.history.sag, Real(0.0f));
   UNROLL for (int i = 0; i < POINTS; ++i) row.forgiven[i].set(max_of(-row.points[i].gap.get() - sag, Real(0.0f)));
-  const Mask is_held =
-      has(gather(f.body_flags, tile.body_of(row.node_a.get())), BodyFlag::LINK | BodyFlag::JOINTED | BodyFlag::COUPLED);
+  const auto flags_of = [&](Int node) {
+    return select(node < 0, Int(0), gather(f.body_flags, tile.body_of(max_of(node, Int(tile.first_node)))));
+  };
+  const Int flags = flags_of(row.node_a.get()) | flags_of(row.node_b.get());
+  const Mask is_jointed = has(flags, BodyFlag::LINK | BodyFlag::JOINTED),
+             is_held = is_jointed || has(flags, BodyFlag::COUPLED);
+  row.is_jointed.set(select(is_jointed, 1, 0));
   row.is_alone.set(
       select(!is_held && row.node_b.get() < 0 && gather(f.node_contacts, row.node_a.get()).count == 1, 1, 0));
   row.sag.set(sag);
@@ -88,11 +95,32 @@ DEVICE void advance_row(const Fields& f, const Tile& tile, Row& row, bool has_mo
   row.slip.set({kept.x + pressure.y * turn, kept.y - pressure.x * turn, turn});
 }
 
+DEVICE Delassus scaled(Delassus w, Real factor) {
+  UNROLL for (int i = 0; i < 21; ++i) w.upper[i] = factor * w.upper[i];
+  return w;
+}
+
+// A link's response has two bounds: that of its own mass, shared among its own contacts, and that of its robot, shared
+// among all of the robot's. The lesser converges sooner. With the first alone, a light foot would sink like a spring.
+SLOW_PATH void prefer_robot(const Fields& f, const Row& row, Mask lanes, const Int& node, const Vec3& arm,
+                            Delassus& w) {
+  const LinkResponseLanes response = gather(f.link_response, node);
+  Delassus whole = to_local(row.frame.get(), delassus_at(matrix_of(response), arm));
+  // Nor may it be less than the whole robot's would be if it were free, since a fixed base can leave it no way out.
+  const Real linear = max_of(response.doubt * whole.trace(0), response.inverse_mass - whole(2, 2)),
+             angular = response.doubt * max_of(whole.trace(3), Real(0.0f));
+  UNROLL for (int i = 0; i < 6; ++i) whole(i, i) += i < 3 ? linear : angular;
+  whole = scaled(whole, to_real(response.contacts));
+  w = select(lanes && whole(2, 2) < w(2, 2), whole, w);
+}
+
 DEVICE Delassus shared_delassus(const Fields& f, const Tile& tile, const Row& row, Int node, Vec3 arm) {
   Delassus w = endpoint_of(f, tile, node, arm).delassus(row.frame.get());
-  if (!f.settings->weighs_contacts) return w;
-  const Real shares = to_real(gather(f.node_contacts, max_of(node, Int(tile.first_node))).count);
-  UNROLL for (int i = 0; i < 21; ++i) w.upper[i] = shares * w.upper[i];
+  const Int own = max_of(node, Int(tile.first_node));
+  if (f.settings->weighs_contacts) w = scaled(w, to_real(gather(f.node_contacts, own).count));
+  if (!has_robots(f, tile) || has_compliant_locks(f)) return w;
+  if (const Mask is_link = node >= 0 && has(gather(f.body_flags, tile.body_of(own)), BodyFlag::LINK); any(is_link))
+    prefer_robot(f, row, is_link, own, arm, w);
   return w;
 }
 
@@ -123,7 +151,12 @@ DEVICE void begin_row(const Fields& f, const Tile& tile, Row& row) {
   row.sag.set(sag);
   if (has_bounce(f, tile)) {
     const Spatial free = row.twist(f.node_twist, tile);
-    UNROLL for (int i = 0; i < POINTS; ++i) row.free_speed[i].set(row.velocity(i, free).z), row.rebound[i].set(0.0f);
+    UNROLL for (int i = 0; i < POINTS; ++i) {
+      ContactPoint& point = row.points[i];
+      const Real speed = row.velocity(i, free).z, rebound = rebound_speed(f, row, speed, point.gap.get(), h);
+      point.target.set(row.is_jointed.get() != 0 && row.uses(i) && rebound > 0.0f, max_of(point.target.get(), rebound));
+      row.free_speed[i].set(speed), row.rebound[i].set(0.0f);
+    }
   }
   row.grip.set(zero3()), row.resistance.set(zero3()), row.wrench.set(zero6());
 }
@@ -134,9 +167,9 @@ struct Patch {
   Spatial twist, given;
 
   DEVICE Patch(const Fields& f, const Tile& tile, const Row& row, float relaxation)
-      : w(row.delassus.get()), twist(row.twist(f.node_twist, tile)), given(zero6()) {
-    UNROLL for (int i = 0; i < 21; ++i) w.upper[i] = (1.0f / max_of(relaxation, LEAST_RELAXATION)) * w.upper[i];
-  }
+      : w(scaled(row.delassus.get(), 1.0f / max_of(relaxation, LEAST_RELAXATION))),
+        twist(row.twist(f.node_twist, tile)),
+        given(zero6()) {}
   DEVICE Spatial column(int i) const { return {w.three(i, 0), w.three(i, 3)}; }
 
   // Returns the change of a normal impulse that has been `before` so far.
@@ -221,8 +254,8 @@ STAGE void apply_restitution(const Fields& f, const Tile& tile, Batch contacts) 
     for (int i = 0; i < extent; ++i) {
       ContactPoint& point = row.points[i];
       const Real squared = rebound_squared(f, row, row.free_speed[i].get(), point.gap.get(), solver_counts(f, tile).h);
-      const Real change =
-          patch.press(point, point.impulse.get() > 0.0f && squared > 0.0f, root(squared), 0.0f, row.rebound[i].get());
+      const Real change = patch.press(point, row.is_jointed.get() == 0 && point.impulse.get() > 0.0f && squared > 0.0f,
+                                      root(squared), 0.0f, row.rebound[i].get());
       row.rebound[i].set(row.rebound[i].get() + change), point.impulse_sum.set(point.impulse_sum.get() + change);
     }
   }
@@ -230,8 +263,10 @@ STAGE void apply_restitution(const Fields& f, const Tile& tile, Batch contacts) 
   send_impulse(f, row, contacts, patch.given);
 }
 
+// A link's go into the projection of its tree.
 STAGE void apply_contact_impulses(const Fields& f, const Tile& tile, Batch nodes) {
-  const Mask touched = nodes.active && gather(f.node_contacts, nodes.index).count > 0;
+  const Mask touched = nodes.active && gather(f.node_contacts, nodes.index).count > 0 &&
+                       !has(motion_at(f, nodes).flags.get(), BodyFlag::LINK);
   if (!any(touched)) return;
   const Endpoint center{nodes.index, zero3(), gather(f.node_response, nodes.index)};
   scatter(f.node_twist, nodes.index, touched,

@@ -28,10 +28,13 @@ struct Lock {
   }
 };
 
+DEVICE bool has_compliant_locks(const Fields& f) {
+  return f.settings->linear_compliance + f.settings->angular_compliance > 0.0f;
+}
+
 // A compliant lock's error is its load, which must not be cut short.
 DEVICE Recovery recovery_of(const Fields& f, float limit_recovery) {
-  const bool is_compliant = f.settings->linear_compliance + f.settings->angular_compliance > 0.0f;
-  return {1.0f, limit_recovery, is_compliant ? UNLIMITED : MOST_RECOVERY_SPEED};
+  return {1.0f, limit_recovery, has_compliant_locks(f) ? UNLIMITED : MOST_RECOVERY_SPEED};
 }
 
 STAGE void linearize_joints(const Fields& f, const Tile& tile, Batch batch) {

@@ -4,6 +4,7 @@
 // It is the articulated-body algorithm of articulation/aba.cuh, with six rows to a joint. A row whose speed is held, as
 // a rigid lock's is, moves the child by a known twist. Any other is eliminated, with its law's slope as a damping.
 #pragma once
+#include "maximal/contacts.cuh"
 #include "maximal/dofs.cuh"
 #include "solvers/xpbd/joints.cuh"
 
@@ -25,8 +26,11 @@ struct TreeRow {
 struct TreeLink {
   Column<Int> node;
   Column<Vec3> arm, offset;  // to its joint: from its centre of mass, and from its parent's joint
+  Column<Vec3> swing;        // the centripetal part of its rows' bias
+  Column<Real> curving;
   Column<Sym6> own, matrix;  // its inertia, and its subtree's. A base has the inverse of the second
   Column<Spatial> twist, pending, change;
+  Column<Spatial> push;  // its contacts' impulse in this iteration, until it has been applied
   Column<Spatial> pull;  // its joint's impulse in this substep
   Column<Int>
       shape;  // of the joint, and alike in all lanes: its parent link's axis times 8, plus its degrees of freedom
@@ -54,7 +58,7 @@ struct Forest : Trees {
     links =
         reinterpret_cast<TreeLink*>(f.tree_word + uint64(tile.first_robot_word + block.first_word) * TREE_WORD_WIDTH +
                                     (place - place % COLUMN_STRIDE) * 2 * block.words + place % COLUMN_STRIDE);
-    is_compliant = f.settings->linear_compliance + f.settings->angular_compliance > 0.0f;
+    is_compliant = has_compliant_locks(f);
   }
 
   // The rows that may have to be eliminated.
@@ -85,6 +89,12 @@ DEVICE Sym6 inertia_at(const Fields& f, const Tile& tile, Int node, Vec3 arm) {
                       -arm);
 }
 
+DEVICE Vec3 swing_of(const TreeLink& link, const TreeLink& parent, Vec3 spin, Vec3 parent_spin) {
+  const Vec3 parent_arm = parent.arm.get() + link.offset.get();
+  return link.curving.get() *
+         (cross(spin, cross(spin, link.arm.get())) - cross(parent_spin, cross(parent_spin, parent_arm)));
+}
+
 STAGE void linearize_trees(const Fields& f, const Tile& tile, Batch slots) {
   const Forest trees(f, tile, slots);
   if (!any(trees.lanes)) return;
@@ -101,6 +111,9 @@ STAGE void linearize_trees(const Fields& f, const Tile& tile, Batch slots) {
     const int parent = trees.axes[trees.first_of(i)].parent;
     link.shape.set(8 * parent + joint.dofs), link.node.set(joint.node_b), link.pull.set(zero6());
     link.arm.set(joint.arm_b), link.offset.set(joint.arm_a - trees.links[parent].arm.get());
+    link.curving.set(joint.curving);
+    link.swing.set(swing_of(link, trees.links[parent], twist_of(f.node_last_twist, tile, joint.node_b).angular,
+                            twist_of(f.node_last_twist, tile, joint.node_a).angular));
     link.own.set(inertia_at(f, tile, joint.node_b, joint.arm_b));
     ROLLED for (int k = 0; k < 6; ++k) {
       TreeRow& row = link.rows[k];
@@ -118,9 +131,11 @@ STAGE void linearize_trees(const Fields& f, const Tile& tile, Batch slots) {
                                                 b.at_contact(b.pushed(zero6(), joint.jacobian[k])));
       const LawLanes law = begin_dof(f, tile, trees, joint, k, how);
       row.law.set(law), row.inverse_mass.set(w), row.target.set(gather(f.dof_step, slot).impulse);
+      const Real whole = trees.is_compliant ? Real(INFINITE)
+                                            : float(trees.topology.dof_count) * gather(f.dof_input, slot).inverse_mass;
       if (uses(f, Feature::MECHANISMS))
         scatter(f.dof_coupling, slot, trees.lanes,
-                DofCouplingLanes{0.0f, 1.0f / (1.0f / (SHARED_LINKS * w) + law.damping)});
+                DofCouplingLanes{0.0f, min_of(1.0f / (1.0f / (SHARED_LINKS * w) + law.damping), whole)});
     }
   }
   for (int m = 0; m < trees.topology.mimic_count; ++m)
@@ -156,8 +171,8 @@ DEVICE void factor_trees(const Forest& trees) {
 
 // Finds each link's and each row's `change`, for the rows' `effort`, and with `is_whole` for all else that they want.
 SLOW_PATH void solve_trees(const Forest& trees, bool is_whole) {
-  trees.links[0].pending.set(zero6());
-  trees.for_each_joint([](TreeLink& link) { link.pending.set(zero6()); });
+  const auto start = [&](TreeLink& link) { link.pending.set(is_whole ? link.push.get() : zero6()); };
+  start(trees.links[0]), trees.for_each_joint(start);
   for (int i = trees.count - 1; i > 0; --i) {
     if (trees.axes[i].link < 0) continue;
     TreeLink& link = trees.links[i];
@@ -242,12 +257,22 @@ DEVICE void enforce_mimics(const Fields& f, const Forest& trees) {
   }
 }
 
-// Reads the links' twists, which contacts and other joints have changed, and sets what the locks want.
+// Reads the links' twists, which other joints have changed, and their contacts' impulses, and sets what the locks want.
 DEVICE void load_trees(const Fields& f, const Tile& tile, const Forest& trees) {
   trees.links[0].twist.set(twist_of(f.node_twist, tile, trees.links[0].node.get()));
+  const auto push_of = [&](const TreeLink& link) {
+    if (!solver_counts(f, tile).contacts) return zero6();
+    return wrench_from(collect_impulses(f, tile, link.node.get(), trees.lanes), -link.arm.get());
+  };
+  trees.links[0].push.set(trees.topology.floating ? push_of(trees.links[0]) : zero6());
   trees.for_each_joint([&](TreeLink& link) {
+    link.push.set(push_of(link));
     link.twist.set(twist_at(gather(f.node_twist, link.node.get()), link.arm.get()));
-    const Spatial relative = link.twist.get() - twist_at(trees.links[link.parent()].twist.get(), link.offset.get());
+    Spatial relative = link.twist.get() - twist_at(trees.links[link.parent()].twist.get(), link.offset.get());
+    // The chord was guessed from the last substep's spins. A whip would gain energy by that error.
+    if (const TreeLink& parent = trees.links[link.parent()]; tile.iteration)
+      relative.linear +=
+          swing_of(link, parent, link.twist.get().angular, parent.twist.get().angular) - link.swing.get();
     ROLLED for (int k = 0; k < 6; ++k) {
       TreeRow& row = link.rows[k];
       row.speed.set(dot(row.jacobian.get(), relative) + row.bias.get());
@@ -302,9 +327,9 @@ DEVICE Mask choose_pieces(const Forest& trees, Mask lanes, bool is_first, int ro
 // The joint's wrench on the child is what changes its subtree's momentum.
 DEVICE void apply_changes(const Forest& trees, Mask lanes) {
   TreeLink& base = trees.links[0];
-  base.twist.set(lanes, base.twist.get() + base.change.get());
+  base.twist.set(lanes, base.twist.get() + base.change.get()), base.push.set(zero6());
   trees.for_each_joint([&](TreeLink& link) {
-    link.twist.set(lanes, link.twist.get() + link.change.get());
+    link.twist.set(lanes, link.twist.get() + link.change.get()), link.push.set(zero6());
     const Spatial wrench = link.matrix.get() * link.change.get() - link.pending.get();
     link.pull.set(lanes, link.pull.get() + wrench);
     for (int k = 0; k < trees.yielding(link); ++k) {
