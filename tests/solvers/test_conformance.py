@@ -7,7 +7,9 @@ from scipy.spatial.transform import Rotation
 from scipy.special import ellipk
 
 from ovphysx import PhysX, PhysXConfig, PhysXWarning, TensorType
+from tests.mechanisms.models import MODELS
 from tests.mechanisms.test_closed_forms import hung
+from tests.mechanisms.twins import Twins, written
 from tests.physics.test_overlaps import knuckle
 from tests.robots import Rig, X, Y, Z, friction, get, mimic, put
 from tests.scenes import DT, G, Scene, author, bind, box, read, sphere, state, terrain, trajectory
@@ -397,6 +399,12 @@ def test_a_tendon_slows_a_fall(solver, term, speed, tmp_path):
         physx.add_usd(path)
         physx.step_n_sync(120, DT)
         assert get(physx, "DOF_VELOCITY") == pytest.approx([-speed], rel=1e-3)
+
+
+def test_a_tendons_armature_slows_an_arm_as_in_mujoco(solver, tmp_path):
+    twins = Twins(written(tmp_path, MODELS["tendon: armature"]), dt=2e-4, solver=solver.name)
+    twins.run(0.5)
+    assert twins.position_error() < 2e-3
 
 
 def test_actuators_move_a_robot_as_in_mujoco(solver, tmp_path):

@@ -32,16 +32,18 @@ STAGE void project_mechanism(const Fields& f, const Tile& tile, int index) {
           inverse_mass += wrench.power(response_to(f, node, wrench));
         });
 
-    // The bound is loose, so a row that started from zero would lose much of a strong damper or armature. It starts
-    // from their share of the last impulse. The spring's share would make that unstable.
-    float &impulse = row_impulses(m)[i], given = impulse;
+    // The bound is loose, so a row that started from zero would lose much of a strong damper or armature. Their share
+    // starts from the last impulse, and is corrected only once the trees have been projected and the speeds are true.
+    // For the spring's share, that would be unstable.
+    float &impulse = row_impulses(m)[i], given = impulse, pace = 1.0f;
     if (!tile.iteration) {
       weigh_row(law, row.kind, inverse_mass);
-      impulse *= max_of(1.0f - law.spring / max_of(law.damping, TINY), 0.0f), given = 0.0f;
+      const float springy = law.damping > law.spring ? law.spring / law.damping : 1.0f;
+      impulse *= 1.0f - springy, given = 0.0f, pace = f.settings->iterations > 1 ? springy : 1.0f;
     }
     const float lacking = (law.impulse - law.damping * (speed + inverse_mass * (impulse - given))) - impulse;
-    impulse =
-        clamp(impulse + lacking / (1.0f + law.damping * inverse_mass), law.lower, law.upper) + (lacking - lacking);
+    impulse = clamp(impulse + pace * lacking / (1.0f + law.damping * inverse_mass), law.lower, law.upper) +
+              (lacking - lacking);
     const float change = impulse - given;
     for_each_term(
         m, tile, row, law,
