@@ -66,6 +66,15 @@ DEVICE void follow_curve(const MotorCurveLanes& curve, Real speed, Real steady, 
   law.impulse += damping * speed, law.damping += damping;
 }
 
+// A stop pushes a joint that is past it back ever more slowly, but cannot pull. So while the joint moves at the stop's
+// pace, a damper takes away the speed that it would otherwise coast on with.
+DEVICE void brake_recovery(LawLanes& law, Real speed, Real inverse_mass, float recovery) {
+  const Real pace = max_of(law.min_speed, Real(0.0f)) + min_of(law.max_speed, Real(0.0f));
+  const float slowing = recovery / max_of(1.0f - recovery, recovery);
+  const Mask follows = speed * pace > 0.0f && magnitude(speed) < (1.0f + RECOVERY_BRAKE * slowing) * magnitude(pace);
+  law.damping += select(follows, (RECOVERY_BRAKE * slowing) / inverse_mass, Real(0.0f));
+}
+
 // Returns the law of one of a measured joint's own rows, and notes where that coordinate is.
 SLOW_PATH LawLanes begin_dof(const Fields& f, const Tile& tile, const Trees& trees, const TreeJoint& joint, int row,
                              const Recovery& how) {
@@ -84,6 +93,7 @@ SLOW_PATH LawLanes begin_dof(const Fields& f, const Tile& tile, const Trees& tre
   const Real below = now.position - properties.lower, above = properties.upper - now.position;
   if (axis.has_soft_limits) properties.lower = -INFINITE, properties.upper = INFINITE;
   LawLanes law = dof_law(properties, now, how.limits, h);
+  brake_recovery(law, step.speed, input.inverse_mass, how.limits);
   if (const Real gap = min_of(below, above) - axis.margin; has_own_soft_limits(axis) && any(gap < 0.0f)) {
     law.soft_side = select(gap < 0.0f, select(below < above, 1.0f, -1.0f), Real(0.0f));
     const SoftPull<Real> pull = soft_pull(axis, law.soft_side * gap, gap, step.speed, Real(h));

@@ -298,6 +298,15 @@ def test_a_limit_stops_a_joint(solver, articulated):
     )
 
 
+@pytest.mark.parametrize("excess", [0.1, -0.8])
+def test_a_joint_that_is_put_past_a_limit_comes_to_rest_on_it(solver, excess):
+    physx, limit = solver.run(arm(limits=(-0.2, 0.2), **WEIGHTLESS)), np.sign(excess) * 0.2
+    put(physx, "DOF_POSITION", limit + excess)
+    physx.step_n_sync(360, DT)
+    assert tip(physx)[11] == pytest.approx(0, abs=1e-3)
+    assert get(physx, "DOF_POSITION") == pytest.approx([limit], abs=2e-3)
+
+
 @both_kinds
 def test_a_drive_sags_by_its_load_over_its_stiffness(solver, articulated):
     angle = angle_of(solver.run(arm(articulated, stiffness=100, damping=10), 2))
