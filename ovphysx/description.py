@@ -283,6 +283,11 @@ class SolverRequest:
     options: tuple[tuple[str, OptionValue], ...] = ()  # the authored ones of any solver, by their attributes
     iterations: int = 0  # at most; 0 leaves them to the solver
 
+    def wishes(self, with_solvers: bool = True) -> list[str]:
+        """The solvers and the options, as a warning names them."""
+        solvers = self.solvers if with_solvers else ()
+        return [*(f"the solver {name!r}" for name in solvers), *(name for name, _ in self.options)]
+
 
 @dataclass(frozen=True, eq=False)
 class SceneDescription:

@@ -64,6 +64,12 @@ def rotation_vector(q: Array, xp: Any = np) -> Array:
     return q[..., :3] * xp.where(q[..., 3:] < 0, -scale, scale)
 
 
+def turns_by(vectors: Floats) -> Floats:
+    """[n, 4]: the quaternions of rotation vectors."""
+    angles = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.column_stack([vectors * np.sinc(angles / (2 * np.pi)) / 2, np.cos(angles / 2)])
+
+
 def to_matrix(q: Array, xp: Any = np) -> Array:
     """[..., 3, 3] from unit quaternions, in few operations, for code that runs in every step."""
     x, y, z, w = (q[..., i : i + 1] for i in range(4))

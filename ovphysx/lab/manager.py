@@ -264,9 +264,7 @@ class SimulationManager:
 
     def _warn_of_solver(self, uid: str, part: Part) -> None:
         """An asset's physics scene is left out. That a chosen solver overrules the file's is no surprise."""
-        request = part.solver_request
-        asked = () if self.cfg.physics_cfg.solver else request.solvers
-        if lost := [*(f"the solver {name!r}" for name in asked), *(name for name, _ in request.options)]:
+        if lost := part.solver_request.wishes(with_solvers=not self.cfg.physics_cfg.solver):
             warn(f"{uid}: physics_cfg sets the solver, so what its file asks for is left out: {', '.join(lost)}")
 
     def _material(self, material: MaterialCfg | str | None) -> MaterialCfg | None:

@@ -65,6 +65,5 @@ def _motion(axes: Column, coordinates: Floats) -> Floats:
     if kind == AxisKind.SLIDE:
         motion[:, :3] = vector
     else:
-        half = np.linalg.norm(vector, axis=1, keepdims=True) / 2
-        motion[:, 3:] = np.hstack([vector * np.sinc(half / np.pi) / 2, np.cos(half)])
+        motion[:, 3:] = poses.turns_by(vector)
     return motion

@@ -117,6 +117,5 @@ def _motion(axis: Column, coordinates: Floats) -> Floats:
     elif axis["kind"] in (AxisKind.HINGE, AxisKind.BALL):
         is_ball = axis["kind"] == AxisKind.BALL
         turn = coordinates[:, dof : dof + 3] if is_ball else coordinates[:, [dof]] * axis["direction"]
-        angle = np.linalg.norm(turn, axis=1, keepdims=True)
-        motion[:, 3:] = np.hstack([turn * np.sinc(angle / (2 * np.pi)) / 2, np.cos(angle / 2)])
+        motion[:, 3:] = poses.turns_by(turn)
     return motion

@@ -36,14 +36,8 @@ _ADDERS = {
     "MaterialCfg": "add_material",
     "LightCfg": "add_light",
 }
-_ATTRIBUTES = (
-    "physics_dt",
-    "decimation",
-    "ground_plane",
-    "physics_cfg",
-    "training_steps",
-    "ppo",
-)  # of TaskEnv and TaskCfg
+# Of a TaskEnv and of a TaskCfg.
+_ATTRIBUTES = "physics_dt", "decimation", "ground_plane", "physics_cfg", "training_steps", "ppo"
 OPTIONS = list(inspect.signature(TaskEnv.__init__).parameters)[2:]
 
 

@@ -69,7 +69,9 @@ class Poses(Block):
         return np.column_stack([values[:, :3] - others[:, :3], turn])
 
     def _plus(self, values: Floats, change: Floats) -> Floats:
-        return np.column_stack([values[:, :3] + change[:, :3], poses.multiply(_exp(change[:, 3:]), values[:, 3:])])
+        return np.column_stack(
+            [values[:, :3] + change[:, :3], poses.multiply(poses.turns_by(change[:, 3:]), values[:, 3:])]
+        )
 
 
 class JointPositions(Block):
@@ -82,7 +84,7 @@ class JointPositions(Block):
     def minus(self, values: Floats, others: Floats) -> Floats:
         change = values - others
         for ball in self._balls:
-            turn = poses.multiply(poses.conjugate(_exp(others[:, ball])), _exp(values[:, ball]))
+            turn = poses.multiply(poses.conjugate(poses.turns_by(others[:, ball])), poses.turns_by(values[:, ball]))
             change[:, ball] = poses.rotation_vector(turn)
         return change
 
@@ -90,7 +92,9 @@ class JointPositions(Block):
         moved = values + change
         for ball in self._balls:
             if change[:, ball].any():
-                moved[:, ball] = poses.rotation_vector(poses.multiply(_exp(values[:, ball]), _exp(change[:, ball])))
+                moved[:, ball] = poses.rotation_vector(
+                    poses.multiply(poses.turns_by(values[:, ball]), poses.turns_by(change[:, ball]))
+                )
         return moved
 
 
@@ -183,9 +187,3 @@ def _require_alike(kinds: list[Any], worlds: Column, what: str) -> None:
 
 def _named(path: str, names: tuple[str, ...]) -> list[str]:
     return [f"{path}.{name}" for name in names]
-
-
-def _exp(vectors: Floats) -> Floats:
-    """The quaternions of rotation vectors."""
-    angles = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.column_stack([vectors * np.sinc(angles / (2 * np.pi)) / 2, np.cos(angles / 2)])

@@ -82,7 +82,7 @@ def report_omissions(builder: SpecBuilder) -> None:
     report(colliders, has_law, "a geom's own contact settings, such as mjc:condim and mjc:solref, are left out")
     report(colliders, colliders["rest_offset"] < 0, "a negative rest offset is left out")
     request = builder.scene.solver_request
-    if wishes := [*(f"the solver {name!r}" for name in request.solvers), *(name for name, _ in request.options)]:
+    if wishes := request.wishes():
         builder.warn(request.path, f"its own solver runs, so these are left out: {', '.join(wishes)}")
     for mechanism in builder.scene.mechanisms:
         if mechanism.type.mechanism_type["is_always_active"][0]:
