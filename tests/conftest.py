@@ -1,14 +1,23 @@
 import gc
+import importlib
 import signal
 import zlib
 
 import pytest
 
+from ovphysx.kernels.gpu.launcher import why_no_gpu
 from tests.gpu.emulator import hooks
 from tests.gpu.emulator.machine import driver, machine
 
 if hooks.is_chosen():
     hooks.install_with_cupy()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cupy" in item.fixturenames or item.name.endswith("[gpu]"):
+            item.add_marker("gpu")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -44,3 +53,13 @@ def emulated_gpu(request):
         yield cupy
         driver.faults.clear()
         driver.finish()
+
+
+@pytest.fixture
+def cupy(request):
+    """The module behind `device="gpu"`, on this process's emulator or real GPU. Only the emulator counts traffic."""
+    if hooks.is_chosen():
+        return request.getfixturevalue("emulated_gpu")
+    if reason := why_no_gpu():
+        pytest.skip(reason)
+    return importlib.import_module("cupy")

@@ -64,7 +64,7 @@ def test_it_steps_as_a_plain_scene_would_and_hands_that_scene_back(real_time):
     assert_same_bits(state(physx), state(plain))
 
 
-def test_it_steps_a_gpu(emulated_gpu):
+def test_it_steps_a_gpu(cupy):
     physx = jumble(1).simulate(device="gpu")
     with AsyncScene(physx, paused=True, dt=DT) as scene:
         scene.request_step_then_pause()

@@ -537,7 +537,7 @@ def test_a_dropped_scene_is_freed_at_once():
     move(prim(scene, "ball"), 0, 0, 1)
 
 
-def test_a_gpu_follows_edits_and_writes_back_as_the_cpu_does(emulated_gpu):
+def test_a_gpu_follows_edits_and_writes_back_as_the_cpu_does(cupy):
     results = []
     for device in ("cpu", "gpu"):
         scene = space("a", "b")

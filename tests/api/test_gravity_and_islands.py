@@ -76,10 +76,10 @@ def test_impossible_gravity_is_refused(gravity):
     assert not physx.gravity.any()
 
 
-def test_gravity_that_is_on_a_gpu_and_not_finite_is_skipped_and_flagged(emulated_gpu):
+def test_gravity_that_is_on_a_gpu_and_not_finite_is_skipped_and_flagged(cupy):
     physx = space().simulate(2, device="gpu")
     with pytest.warns(PhysXWarning, match="world 1 got an impossible value"):
-        physx.gravity = emulated_gpu.asarray([[0, 0, -4], [1, np.nan, 0]])
+        physx.gravity = cupy.asarray([[0, 0, -4], [1, np.nan, 0]])
         physx.step_sync(0.25)
     assert physx.gravity.tolist() == [[0, 0, -4], [0, 0, 0]]
     assert physx.world_status().get().tolist() == [0, WorldStatus.BAD_INPUT]

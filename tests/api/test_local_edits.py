@@ -199,7 +199,7 @@ def test_a_subtree_is_entangled_if_something_outside_it_has_a_say():
     assert dependent_prims.isdisjoint(["/World", *(f"{ENV}/{name}" for name in ("box", "arm", "group/post", "points"))])
 
 
-def test_a_gpu_gives_the_same_bits(emulated_gpu):
+def test_a_gpu_gives_the_same_bits(cupy):
     states = []
     for device in ("gpu", "cpu"):
         scene = table_top(attributes=SLEEPY)

@@ -222,7 +222,7 @@ def test_a_dropped_scene_is_freed_at_once_while_its_query_is_kept():
         gc.enable()
 
 
-def test_a_gpu_gives_the_results_of_the_cpu(emulated_gpu):
+def test_a_gpu_gives_the_results_of_the_cpu(cupy):
     scenes = [sinking(2, device=device) for device in ("cpu", "gpu")]
     on_cpu, on_gpu = (physx.register_query(PhysX.raycast_batch, ABOVE, DOWN, 10) for physx in scenes)
     for physx in scenes:

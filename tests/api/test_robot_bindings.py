@@ -206,10 +206,10 @@ def test_views_of_links_follow_steps_writes_and_resets(pattern):
             assert_same_bits(values, read_robots(physx, f"LINK_{name}", pattern))
 
 
-def test_a_gpu_has_the_same_tensors(emulated_gpu):
+def test_a_gpu_has_the_same_tensors(cupy):
     cpu, gpu = (workshop().simulate(2, device=device) for device in ("cpu", "gpu"))
     views = {pattern: bind_robots(gpu, "LINK_POSE", pattern).view() for pattern in (ARMS, "/**")}
-    for physx, xp in ((cpu, np), (gpu, emulated_gpu)):
+    for physx, xp in ((cpu, np), (gpu, cupy)):
         for name in ("DOF_POSITION", "DOF_ACTUATION_FORCE", "BODY_MASS"):
             binding = bind_robots(physx, name)
             binding.write(xp.asarray(np.full(binding.shape, 0.25)), indices=xp.asarray([0, 4]))

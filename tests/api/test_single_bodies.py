@@ -16,7 +16,7 @@ SLEEPY = {"physxRigidBody:sleepThreshold": 5e-5}
 @pytest.fixture(params=["cpu", "gpu"])
 def device(request):
     if request.param == "gpu":
-        request.getfixturevalue("emulated_gpu")
+        request.getfixturevalue("cupy")
     return request.param
 
 
@@ -176,7 +176,7 @@ def test_a_body_sleeps_where_it_was_teleported_to_and_what_slept_on_it_falls(lev
     check_support_put_to_sleep_elsewhere(physx, put)
 
 
-def test_the_same_on_a_gpu(emulated_gpu):
+def test_the_same_on_a_gpu(cupy):
     physx = tower((0, 2, 1)).simulate(2, device="gpu")
     physx.step_n_sync(10, DT)
     for cube in (*cubes(0), *cubes(1)):

@@ -459,7 +459,7 @@ def busy_workshop():
 
 
 @pytest.mark.parametrize("devices", [("gpu", "gpu"), ("cpu", "gpu"), ("gpu", "cpu")])
-def test_a_state_moves_between_devices(emulated_gpu, devices, tmp_path):
+def test_a_state_moves_between_devices(cupy, devices, tmp_path):
     source = batch(busy_workshop(), 2, device=devices[0], contacts_per_world=300)
     target = batch(busy_workshop(), 4, placed_at([(64, 0, 0)] * 3), devices[1], contacts_per_world=1)
     target.step_sync(DT)  # its kernels are chosen before it has a stretched sphere
@@ -478,16 +478,16 @@ def test_a_state_moves_between_devices(emulated_gpu, devices, tmp_path):
     assert target._core.ensure_engine().storage.sizes["contact"] < 300
 
 
-def test_a_state_moves_between_streams(emulated_gpu):
+def test_a_state_moves_between_streams(cupy):
     source, target = (batch(jumble(4), 2, device="gpu", contacts_per_world=20) for _ in range(2))
-    target.stream = emulated_gpu.cuda.Stream(non_blocking=True)
+    target.stream = cupy.cuda.Stream(non_blocking=True)
     for _ in range(15):
         source.step(DT)
-    target.restore_state(source.capture_state(emulated_gpu.asarray([1, 0])))
+    target.restore_state(source.capture_state(cupy.asarray([1, 0])))
     assert_same_bits(future(target, 1, 5), future(source, 1, 5))
 
 
-def test_forking_on_a_gpu_neither_waits_nor_uploads(emulated_gpu):
+def test_forking_on_a_gpu_neither_waits_nor_uploads(cupy):
     physx = stirred(batch(walker(), 4, device="gpu", contacts_per_world=30), 10)
     for _ in range(3):
         counts = machine.host_waits, machine.uploads

@@ -160,7 +160,7 @@ def test_the_stages_of_a_step_add_up_to_its_time():
     assert sum(stats.stage_seconds.values()) == pytest.approx(stats.step_seconds)
 
 
-def test_a_gpu_gives_the_same_statistics_without_being_waited_for(emulated_gpu):
+def test_a_gpu_gives_the_same_statistics_without_being_waited_for(cupy):
     gpu, cpu = workshop().simulate(2, device="gpu"), workshop().simulate(2)
     for physx in (gpu, cpu):
         physx.step_n_sync(15, DT)

@@ -79,16 +79,16 @@ def test_masks_reach_across_tiles_and_threads():
     assert_same_bits(by_world(physx), np.where(mask[:, None, None], state(alone), before))
 
 
-def test_masked_steps_on_a_gpu(emulated_gpu):
+def test_masked_steps_on_a_gpu(cupy):
     check_masked_run(workshop(), "gpu", 1, 4, contacts_per_world=1)
 
 
-def test_a_mask_or_indices_may_be_on_the_gpu(emulated_gpu):
+def test_a_mask_or_indices_may_be_on_the_gpu(cupy):
     physx = jumble(1).simulate(WORLDS, device="gpu")
     before = by_world(physx)
-    physx.step(DT, worlds=emulated_gpu.asarray([True, False, False]))
+    physx.step(DT, worlds=cupy.asarray([True, False, False]))
     with pytest.warns(PhysXWarning, match="impossible value or index"):
-        physx.step_sync(DT, worlds=emulated_gpu.asarray([2, 7]))
+        physx.step_sync(DT, worlds=cupy.asarray([2, 7]))
     after = by_world(physx)
     assert (after[0] == after[2]).all() and (after[1] == before[1]).all() and (after[0] != before[0]).any()
     assert physx.world_status().get().tolist() == [WorldStatus.BAD_INPUT, 0, 0]

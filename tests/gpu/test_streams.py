@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ovphysx import PhysXError
+from tests.gpu.emulator import hooks
 from tests.gpu.emulator.machine import machine
 from tests.scenes import DT, Scene, bind, jumble, read, sphere
 
@@ -118,11 +119,10 @@ def test_an_export_is_ready_on_the_consumers_stream(cupy, physx, side, consumer)
         assert_pushed_by(3.0, exported.get())
 
 
-@pytest.mark.parametrize("cupy", ["hardware"], indirect=True)
 def test_pytorch_needs_no_manual_synchronization(cupy):
     torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
+    if hooks.is_chosen() or not torch.cuda.is_available():
+        pytest.skip("it takes a real GPU, and a PyTorch with CUDA")
     physx = free_balls()
     force, velocity = bind(physx, "FORCE"), bind(physx, "VELOCITY")
     live_force, live_velocity = torch.from_dlpack(force), torch.from_dlpack(velocity)

@@ -304,7 +304,7 @@ def test_an_environment_owes_nothing_to_its_batch_and_goes_on_from_a_capture(tas
 
 
 @pytest.mark.parametrize(("task", "mode"), [("Velocity", "same_step"), ("Lift", "next_step")])
-def test_on_a_gpu_a_step_is_under_twenty_launches_and_the_same_as_without_graphs(task, mode, emulated_gpu):
+def test_on_a_gpu_a_step_is_under_twenty_launches_and_the_same_as_without_graphs(task, mode, cupy):
     settings = TASKS[task] | {"max_episode_steps": 3, "autoreset_mode": mode}
     envs = make(task, 2, "gpu", **settings), make(task, 2, "gpu", graph=False, **settings), make(task, 2, **settings)
     runs = []
@@ -312,11 +312,11 @@ def test_on_a_gpu_a_step_is_under_twenty_launches_and_the_same_as_without_graphs
         env.reset(seed=1)
         steps = history(env, slice(2), 5)
         env.reset(options={"reset_mask": np.array([False, True])})
-        runs.append(mapped(emulated_gpu.asnumpy, steps + history(env, slice(2), 2)))
+        runs.append(mapped(cupy.asnumpy, steps + history(env, slice(2), 2)))
     np.testing.assert_equal(runs[0], runs[1])
     for found, wanted in zip(leaves(runs[0]), leaves(runs[2]), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5)
-    actions = emulated_gpu.zeros(envs[0].action_space.shape, np.float32)
+    actions = cupy.zeros(envs[0].action_space.shape, np.float32)
     before = machine.submissions, machine.host_waits, machine.uploads
     envs[0].step(actions)
     assert (machine.host_waits, machine.uploads) == before[1:]

@@ -200,11 +200,11 @@ def test_a_world_that_turns_non_finite_ends_its_episode_and_is_reset():
 
 
 @pytest.mark.parametrize("task", ["Cartpole", "Ant", "Drop"])
-def test_a_gpu_gives_the_same_and_a_step_neither_waits_nor_uploads(task, emulated_gpu):
+def test_a_gpu_gives_the_same_and_a_step_neither_waits_nor_uploads(task, cupy):
     gpu, cpu = (make(task, 2, device, randomization=VARIED, max_episode_steps=3) for device in ("gpu", "cpu"))
     gpu.reset(seed=3), cpu.reset(seed=3)
     assert np.array_equal(run(gpu, 5), run(cpu, 5))
-    actions = emulated_gpu.asarray([gpu.action_size * [0], gpu.action_size * [np.nan]])
+    actions = cupy.asarray([gpu.action_size * [0], gpu.action_size * [np.nan]])
     before = machine.host_waits, machine.uploads
     outcomes = [gpu.step(actions) for _ in range(3)]
     assert (machine.host_waits, machine.uploads) == before

@@ -100,7 +100,7 @@ def run(env):
     return [first, *(part for step in steps for part in (*step[:2], step[4]["hand_distance"]))]
 
 
-def test_a_seed_repeats_a_run_through_resets_and_on_a_gpu(emulated_gpu):
+def test_a_seed_repeats_a_run_through_resets_and_on_a_gpu(cupy):
     env = make(2, max_episode_steps=3)
     for first, second, on_gpu in zip(run(env), run(env), run(make(2, "gpu", max_episode_steps=3)), strict=True):
         assert first.tolist() == second.tolist() == on_gpu.get().tolist()

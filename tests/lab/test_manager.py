@@ -293,7 +293,7 @@ def test_a_second_prepare_ends_a_recording_with_a_warning(tmp_path):
             assert len(file["times"]) == 4
 
 
-def test_the_stream_outlasts_a_second_prepare(emulated_gpu):
+def test_the_stream_outlasts_a_second_prepare(cupy):
     sim = manager(device="gpu")
     body = sim.add_rigid_object(cube(z=5))
     sim.prepare()
@@ -371,7 +371,7 @@ def test_the_exported_stage_moves_as_the_manager_does(tmp_path):
     assert state(physx).tolist() == state(sim.physx).tolist()
 
 
-def test_tensors_stay_on_a_gpu(emulated_gpu):
+def test_tensors_stay_on_a_gpu(cupy):
     results = []
     for device in ("gpu", "cpu"):
         sim = manager(device=device, arena_space=2)

@@ -226,7 +226,7 @@ def test_the_flexiv_arm_reaches_poses_from_all_over_its_range():
     np.testing.assert_allclose(gaps(robot.get_link_pose("link7"), target), result[2:], atol=1e-5)
 
 
-def test_a_gpu_gives_the_same_and_keeps_it_on_the_device(emulated_gpu):
+def test_a_gpu_gives_the_same_and_keeps_it_on_the_device(cupy):
     results = []
     for device in ("gpu", "cpu"):
         sim, robot = prepared(planar(ratio=-2, elbow=(-0.9, 1.1)), 3, device, arena_space=2)

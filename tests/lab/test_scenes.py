@@ -238,7 +238,7 @@ def test_a_wrong_name_gets_an_error_that_lists_the_right_ones(path, call, messag
         call(*room(path))
 
 
-@pytest.mark.usefixtures("emulated_gpu")
+@pytest.mark.usefixtures("cupy")
 def test_a_gpu_reads_and_writes_trees_and_sites_as_the_cpu_does_and_without_traffic(path):
     results = []
     for device in ("cpu", "cuda:0"):

@@ -156,7 +156,7 @@ def _arrays(reading):
     return [array for part in reading for array in _arrays(part)] if isinstance(reading, tuple | list) else [reading]
 
 
-def test_readings_stay_on_a_gpu_and_do_not_wait_for_it(emulated_gpu):
+def test_readings_stay_on_a_gpu_and_do_not_wait_for_it(cupy):
     results = []
     for device in ("gpu", "cpu"):
         sim, sensors = _all_sensors(device)

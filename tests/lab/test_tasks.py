@@ -277,7 +277,7 @@ def test_a_randomization_also_varies_centres_of_mass_and_armatures():
     assert armatures.read() == pytest.approx(0.02)
 
 
-def test_a_users_term_runs_in_every_step_on_a_gpu(emulated_gpu):
+def test_a_users_term_runs_in_every_step_on_a_gpu(cupy):
     calls = []
 
     def counting(env):
@@ -290,7 +290,7 @@ def test_a_users_term_runs_in_every_step_on_a_gpu(emulated_gpu):
 
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
 def test_the_scene_and_changes_of_the_config_are_followed_between_steps(device, request):
-    request.getfixturevalue("emulated_gpu") if device == "gpu" else None
+    request.getfixturevalue("cupy") if device == "gpu" else None
     cfg = task(
         observations=seeing("position", {"body": "ball"}),
         rewards={"high": lab.RewardTermCfg("height_error", {"body": "ball", "height": 0}, weight=1)},

@@ -74,13 +74,13 @@ def test_replay_counts_each_environments_first_episode_alone():
     assert results["final_pole_tilt"] == pytest.approx(np.full(8, 0.85), abs=0.05)
 
 
-def test_replay_on_a_gpu_gives_the_same(emulated_gpu):
+def test_replay_on_a_gpu_gives_the_same(cupy):
     envs = (Cartpole(2, device=device, max_episode_steps=4) for device in ("gpu", "cpu"))
     gpu, cpu = (lab.play(env, lab.Policy.load(SAMPLE))["return"] for env in envs)
     assert gpu == pytest.approx(cpu)
 
 
-def test_a_pytorch_without_cuda_learns_the_same_from_a_gpu(emulated_gpu, monkeypatch):
+def test_a_pytorch_without_cuda_learns_the_same_from_a_gpu(cupy, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     gpu, cpu = (lab.train(Cartpole(2, device=device), steps=1)(np.ones(4)) for device in ("gpu", "cpu"))
     assert gpu == cpu
@@ -91,21 +91,21 @@ def on_its_own_stream(cupy, env):
     return env
 
 
-def test_replay_waits_for_a_stream_that_is_not_the_default(emulated_gpu):
+def test_replay_waits_for_a_stream_that_is_not_the_default(cupy):
     usual, other = (Cartpole(2, device="gpu", max_episode_steps=4) for _ in range(2))
-    results = (lab.play(env, lab.Policy.load(SAMPLE)) for env in (usual, on_its_own_stream(emulated_gpu, other)))
+    results = (lab.play(env, lab.Policy.load(SAMPLE)) for env in (usual, on_its_own_stream(cupy, other)))
     np.testing.assert_equal(*results)
 
 
-def test_training_waits_for_a_stream_that_is_not_the_default(emulated_gpu, monkeypatch):
+def test_training_waits_for_a_stream_that_is_not_the_default(cupy, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    envs = on_its_own_stream(emulated_gpu, Cartpole(2, device="gpu")), Cartpole(2, device="cpu")
+    envs = on_its_own_stream(cupy, Cartpole(2, device="gpu")), Cartpole(2, device="cpu")
     gpu, cpu = (lab.train(env, steps=1)(np.ones(4)) for env in envs)
     assert gpu == cpu
 
 
-def test_a_step_on_its_own_stream_waits_for_actions_from_the_default_one(emulated_gpu):
-    gpu, cpu = on_its_own_stream(emulated_gpu, Cartpole(2, device="gpu")), Cartpole(2, device="cpu")
+def test_a_step_on_its_own_stream_waits_for_actions_from_the_default_one(cupy):
+    gpu, cpu = on_its_own_stream(cupy, Cartpole(2, device="gpu")), Cartpole(2, device="cpu")
     for env in gpu, cpu:
         env.step(env.reset(seed=0)[0][:, :1] * 3)
     gpu.sim.physx.wait_all()

@@ -55,7 +55,7 @@ def test_its_stages_step_the_scene_and_sensors_read_its_contacts():
     assert physx.get_performance_stats().stage_seconds["penalty"] > 0
 
 
-def test_the_gpu_runs_the_same_source_to_the_same_bits(emulated_gpu):
+def test_the_gpu_runs_the_same_source_to_the_same_bits(cupy):
     cpu, gpu = (balls(RADIUS, 0.4).simulate(3, device=device, solver="penalty") for device in ("cpu", "gpu"))
     for physx in (cpu, gpu):
         physx.step_n_sync(40, DT)

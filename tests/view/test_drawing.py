@@ -274,7 +274,7 @@ def test_a_viewer_that_cannot_start_leaves_no_server(monkeypatch):
     assert len(closed) == 1
 
 
-def test_it_reads_a_gpu(attach, monkeypatch, emulated_gpu):
+def test_it_reads_a_gpu(attach, monkeypatch, cupy):
     with PhysX(device="gpu") as physx:
         physx.add_usd(TUTORIALS / "arm.usda")
         watch(viewer := attach(physx), monkeypatch)
