@@ -1,19 +1,13 @@
-"""Convex decomposition with CoACD. It is slow, so results are cached on disk under a hash of their input."""
+"""Convex decomposition with CoACD. It is slow, so results are cached on disk."""
 
-import contextlib
-import hashlib
-import io
-import os
-from collections.abc import Callable, Iterable
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import scipy
 
 from ovphysx.description import Floats
-from ovphysx.files import draft_of
 from ovphysx.geometry.arrays import box_centre
+from ovphysx.geometry.cache import cached
 from ovphysx.geometry.mass import surface_mass
 from ovphysx.geometry.surface import Surface
 
@@ -28,7 +22,6 @@ _SETTINGS = {
     "mcts_max_depth": 2,
     "seed": 1,
 }
-_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
@@ -52,7 +45,7 @@ def decompose(surface: Surface, most_pieces: int) -> list[Floats]:
         coacd.set_log_level("off")
         return [points for points, _ in coacd.run_coacd(coacd.Mesh(vertices, surface.triangles), **settings)]
 
-    return [points * size + centre for points in _cached(content, run)]
+    return [points * size + centre for points in cached(content, run)]
 
 
 def _is_convex(shell: Surface) -> bool:
@@ -61,37 +54,3 @@ def _is_convex(shell: Surface) -> bool:
         return enclosed is not None and enclosed.volume > _CONVEX * scipy.spatial.ConvexHull(shell.vertices).volume
     except scipy.spatial.QhullError:
         return False
-
-
-def _cached(content: Iterable[bytes], cook: Callable[[], list[Floats]]) -> list[Floats]:
-    """Returns what `cook` gives, now or in an earlier run. A damaged or unwritable cache only costs time."""
-    name = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in content)).hexdigest()
-    # `Path.home` raises RuntimeError for a user without a home, as in some containers.
-    with contextlib.suppress(OSError, RuntimeError):
-        if pieces := _decode((_cache_folder() / name).read_bytes()):
-            return pieces
-    pieces = cook()
-    with contextlib.suppress(OSError, RuntimeError):
-        _cache_folder().mkdir(parents=True, exist_ok=True)
-        with draft_of(_cache_folder() / name) as draft:  # processes that load together never see half a file
-            draft.write_bytes(_encode(pieces))
-    return pieces
-
-
-def _cache_folder() -> Path:
-    if chosen := os.environ.get("OVPHYSX_CACHE_DIR"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ovphysx"
-
-
-def _encode(pieces: list[Floats]) -> bytes:
-    archive = io.BytesIO()
-    np.savez(archive, *pieces)
-    return hashlib.sha256(archive.getvalue()).digest() + archive.getvalue()
-
-
-def _decode(data: bytes) -> list[Floats]:
-    checksum, archive = data[:_CHECKSUM_SIZE], data[_CHECKSUM_SIZE:]
-    if hashlib.sha256(archive).digest() != checksum:
-        return []
-    return list(np.load(io.BytesIO(archive), allow_pickle=False).values())
