@@ -5,6 +5,7 @@
 #include "articulation/measure.cuh"
 #include "collision/broad/broad_phase.cuh"
 #include "collision/contact_cache.cuh"
+#include "collision/fields/field_pairs.cuh"
 #include "collision/narrow/narrow_phase.cuh"
 #include "collision/narrow/seams.cuh"
 #include "mechanisms/adhesion.cuh"

@@ -8,7 +8,7 @@ from .program import Contents, Each, Kernel, Library, Program, Repeat, When, ker
 
 def programs_with(solve: Program, reset: Program) -> dict[str, Program]:
     """The programs of a scene, given its solver's kernels."""
-    collide = BOUND_SHAPES, BROAD_PHASE, COLLIDE_PRIMITIVES, COLLIDE_HULLS, REMOVE_GHOSTS
+    collide = BOUND_SHAPES, BROAD_PHASE, COLLIDE_PRIMITIVES, COLLIDE_HULLS, COLLIDE_FIELDS, REMOVE_GHOSTS
     return {
         "step": (ACCEPT_WRITES, BEGIN, *collide, *solve, FINISH),
         "step_shared": (ACCEPT_WRITES, BEGIN, BOUND_SHAPES, COMMIT_SHARED),  # runs first, on what every world sees
@@ -80,6 +80,7 @@ _GENERAL_PAIRS = {
 }
 COLLIDE_PRIMITIVES = Kernel("collide_primitives", *(Each(pairs, f"collide_{pairs}") for pairs in _PRIMITIVE_PAIRS))
 COLLIDE_HULLS = Kernel("collide_hulls", *(Each(pairs, f"collide_{pairs}") for pairs in _GENERAL_PAIRS), is_large=True)
+COLLIDE_FIELDS = Kernel("collide_fields", Each("field_pairs", "collide_field_pairs"), is_large=True)
 REMOVE_GHOSTS = Kernel("remove_ghosts", Each("shapes_at_seams", "remove_ghost_contacts"))
 
 # For a solver that lets bodies sleep: it runs this between `update_sleep_timers` and `commit_nodes`.
@@ -145,5 +146,6 @@ SHARED = Library(
     | dict.fromkeys((*_ROBOT_RANGES, "robots_with_watched_delays", "delayed_robots"), Contents.ROBOTS)
     | dict.fromkeys(_MECHANISM_RANGES, Contents.MECHANISMS)
     | _PRIMITIVE_PAIRS
-    | _GENERAL_PAIRS,
+    | _GENERAL_PAIRS
+    | {"field_pairs": Contents.DISTANCE_FIELDS},
 )

@@ -6,7 +6,7 @@ quaternion: scale and mirroring are already baked into sizes, stretches, hull ve
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from ovphysx.mechanisms import Mechanism
 
 Floats = NDArray[np.float64]
 Table = NDArray[np.void]
+Approximation = Literal["convexHull", "convexDecomposition", "sdf", "sphereFill", "none"]
 OptionValue = float | bool | str
 
 
@@ -29,7 +30,7 @@ class ShapeKind(IntEnum):
     CYLINDER = 4  # along X; radius 0, and half extents (half the height, one radius, the other)
     CONE = 5  # likewise, with its tip at +X
     PLANE = 6  # the solid below z = 0; never on a dynamic body
-    MESH = 7  # triangles, solid from both sides; radius 0; never on a dynamic body
+    MESH = 7  # triangles, solid from both sides; radius 0; on a dynamic body only with a distance field
 
 
 class CombineMode(IntEnum):
@@ -251,6 +252,31 @@ class Articulation:
     soft_mimics: tuple[int, ...] = ()  # those in whose place an equality of a mechanism acts
 
 
+# A short segment of a convex edge. Directions that lead from it along the surface bound the normals that it can meet.
+RIDGE = np.dtype(
+    [
+        ("middle", np.float32, 3),
+        ("half", np.float32, 3),  # from there to its second end
+        ("faces", np.float32, (2, 3)),  # unit vectors into the faces on either side
+        ("onward", np.float32, (2, 3)),  # likewise along the edges that carry on from its ends
+        ("anchor", np.float32, 3),  # from its middle to a point well inside the solid
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class DistanceField:
+    """A mesh's signed distances in cells, negative inside, at the nodes of a coarse grid and of bricks within it."""
+
+    corner: Floats  # the first node, in the mesh's frame
+    cell: float  # from one node of a brick to the next
+    coarse: NDArray[np.float32]  # [x, y, z], BRICK_CELLS apart
+    places: NDArray[np.intp]  # [b]: the flat index of the coarse node at which each brick starts
+    bricks: NDArray[np.int16]  # [b, nodes], in BRICK_STEPS to a cell
+    ridges: Table
+    thickness: float  # of the plate that has the same volume and area
+
+
 @dataclass(frozen=True, eq=False)
 class Mesh:
     """Triangles, centred on their bounding box, in an order that keeps each run of 16, 256, ... close together."""
@@ -263,6 +289,7 @@ class Mesh:
     faces: NDArray[np.int32]  # [t]: the USD face that each came from. A merged mesh counts on through its members
     both_sides: NDArray[np.bool_]  # [t]: it was authored again with the opposite winding, so its back is a front too
     solid_up: float = 0.0  # of a height field, 1 or -1: the way along Z out of the solid that fills its box below it
+    field: DistanceField | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,11 @@ from .flags import Feature
 from .schema import Field, Role, record
 
 MESH_PARTS = 4  # a shape touches a mesh in up to this many directions, each a pair of its own
+FIELD_PARTS = 28  # the same if the mesh is dynamic, and so has a distance field
+BRICK_CELLS = 4  # along each side of a distance field's brick
+BRICK_STEPS = 2048  # of a brick's integers, in one cell
+RIDGE_CELLS = 8  # the greatest length of a ridge
+RIDGE_RUN, RIDGE_WORDS = 16, 21
 MOST_PAIRS = 2**28  # in a world. Counting stops there, well before an int would overflow
 MOST_KERNELS = 32
 AXES_PER_SHAPE = 8
@@ -19,6 +24,11 @@ BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 ROBOT_WORDS, AXIS_WORDS, MIMIC_WORDS = 84, 188, 8
 CONSTANTS = {
     "MESH_PARTS": MESH_PARTS,
+    "FIELD_PARTS": FIELD_PARTS,
+    "BRICK_CELLS": BRICK_CELLS,
+    "BRICK_STEPS": BRICK_STEPS,
+    "RIDGE_CELLS": RIDGE_CELLS,
+    "RIDGE_RUN": RIDGE_RUN,
     "MOST_PAIRS": MOST_PAIRS,
     "BLOCK": BLOCK,
     "ROBOT_WORDS": ROBOT_WORDS,
@@ -117,6 +127,10 @@ FIELDS = (
     Field("cell_start", "cell", "int", STRUCTURE),  # of each cell's run of `cell_triangle`, and the end of the last
     Field("cell_slab", "cell", r.SLAB, STRUCTURE),
     Field("cell_triangle", "cell_triangle", "int", STRUCTURE),
+    Field("distance_field", "mesh", r.DISTANCE_FIELD, STRUCTURE),
+    Field("coarse_node", "coarse_node", r.COARSE_NODE, STRUCTURE),
+    Field("brick", "brick", "short", STRUCTURE, (BRICK_CELLS + 1) ** 3),
+    Field("ridge_run", "ridge_run", "float", STRUCTURE, RIDGE_WORDS * RIDGE_RUN),  # word by word
     Field("first_contact", "shape", "int", STATE),
     Field("contact", "contact", r.CONTACT, STATE),
     Field(

@@ -2,7 +2,7 @@
 
 from .schema import record
 
-PAIR_KINDS = 10
+PAIR_KINDS = 11
 
 POSE = record("Pose", position="Vec3", rotation="Quat")
 TWIST = record("Twist", linear="Vec3", angular="Vec3")
@@ -202,6 +202,18 @@ MESH_GRID = record(
     rows="int",
     first_cell="int",
 )
+# See DistanceField in ovphysx/description.py. A mesh that has none has a `cell` of 0.
+DISTANCE_FIELD = record(
+    "DistanceField",
+    corner="Vec3",
+    cell="float",
+    nodes="int[3]",  # of the coarse grid
+    first_node="int",
+    first_run="int",  # of ridges
+    run_count="int",
+    first_bound="int",  # of their tree, in `mesh_bounds`
+)
+COARSE_NODE = record("CoarseNode", distance="float", brick="int")  # of the cell that starts here, or -1
 TRIANGLE = record("Triangle", corners="int[3]", wings="int[3]")
 HULL_FACE = record("HullFace", normal="Vec3", first_corner="int", corner_count="int")
 # What a touching pair keeps for the next step. It holds forces, not impulses, so that the step size may change.

@@ -18,7 +18,7 @@ Array = Any  # a NumPy or a CuPy array
 ALIGNMENT = 64  # JAX copies a buffer that is less aligned
 _OVER_READ = 256  # a SIMD load may reach past the last item, and idle lanes read item 0 of an empty field
 _MOST_ITEMS = 2**31 - 1  # in one field: kernels index with ints
-_SCALARS = {"float": np.float32, "int": np.int32, "byte": np.uint8, "uint64": np.uint64}
+_SCALARS = {"float": np.float32, "int": np.int32, "short": np.int16, "byte": np.uint8, "uint64": np.uint64}
 _WORDS = {"Vec3": (3,), "Quat": (4,), "Sym3": (6,)}
 FIELD_BY_NAME = {field.name: field for field in FIELDS}
 

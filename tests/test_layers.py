@@ -45,7 +45,13 @@ NAMED_TUPLE_MEMBERS = {"_replace", "_asdict", "_fields", "_make"}
 PRIVATE_USES = {("ovphysx.lab.asset", "kept._source"), ("ovphysx.tensors.errors", "sys._getframe")}
 PRIVATE_USES |= {("ovphysx.torch_compile.__init__", f"frames._Frame{name}") for name in ("Action", "ExecStrategy")}
 IMPORTERS = {"import_module", "importlib.import_module", "require", "extras.require"}
-DISTRIBUTIONS = {"pxr": "usd-core", "collada": "pycollada", "cupy": "cupy-cuda13x", "cupy_backends": "cupy-cuda13x"}
+DISTRIBUTIONS = {
+    "igl": "libigl",
+    "pxr": "usd-core",
+    "collada": "pycollada",
+    "cupy": "cupy-cuda13x",
+    "cupy_backends": "cupy-cuda13x",
+}
 DISTRIBUTIONS |= {"rsl_rl": "rsl-rl-lib"}
 
 

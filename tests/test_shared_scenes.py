@@ -9,10 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from ovphysx import PhysXWarning
 from ovphysx.cli import main
 from ovphysx.usd import describe, open_stage
-from tests.scenes import G, Scene, bind, read, sphere
+from tests.scenes import G, Scene, bind, box, cylinder, read, sphere
 
 SCENES = Path(__file__).parents[2] / "shared" / "scenes"
 MILLIMETRE, MILLIMETRE_IN_CM = 0.001, 0.1
@@ -142,11 +141,31 @@ def test_a_bead_falls_through_the_inside_of_the_needles_arc():
     scene.stage.RemovePrim("/World/physics")
     scene.body("bead", sphere(0.002), centre + np.array([0, 0, 0.02]), velocity=(0, 0, -0.2), mass=1e-4)
     physx = scene.simulate()
-    with pytest.warns(PhysXWarning, match="convex decomposition"):
-        physx.add_usd(stage)
+    physx.add_usd(stage)
     bind(physx, "DISABLE_GRAVITY").write([1, 1])
     physx.step_n_sync(60, 1 / 240)
     assert_allclose(read(physx, "VELOCITY")[:, :3], [(0, 0, -0.2), (0, 0, 0)], atol=1e-6)
+
+
+def test_the_needle_comes_to_rest_on_a_table_and_hangs_from_a_peg():
+    table, wall = Scene(ground=False), Scene(ground=False)
+    table.collider("/World/table", box(0.2, 0.2, 0.01), (0, 0, -0.02))
+    wall.collider("/World/peg", cylinder(0.003, 0.02), (0.008, 0, 0))
+    stage = open_stage(SCENES / "orbit-surgical/needle_sdf.usd")
+    needle = describe(stage)
+    vertices = needle.meshes[0].vertices + needle.colliders["pose"][0, :3]
+    assert needle.meshes[0].field and not needle.warnings
+    rests = []
+    for scene, gravity in (table, (0, 0, -9.81)), (wall, (9.81, 0, 0)):
+        scene.stage.RemovePrim("/World/physics")
+        physx = scene.simulate()
+        physx.add_usd(stage)
+        physx.gravity = gravity
+        physx.step_n_sync(240, 1 / 120)
+        [pose] = read(physx, "POSE")
+        rests.append(Rotation.from_quat(pose[3:]).apply(vertices) + pose[:3])
+    assert rests[0][:, 2].min() == pytest.approx(-0.01, abs=2e-5)
+    assert rests[1][:, 0].min() == pytest.approx(0.005 - 0.004, abs=5e-4)  # behind the peg by its own thickness
 
 
 # The scenes that really are in odd units, with the number of lines that say so.

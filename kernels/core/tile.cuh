@@ -32,6 +32,7 @@ struct PairKind {
     BOX_BOX,
     CONVEX,
     CONVEX_PLANE,
+    FIELD,       // of a dynamic mesh and anything else
     ROUND_MESH,  // apart from the others, which keep the lanes of GJK busy for far longer
     MESH,
     COUNT,

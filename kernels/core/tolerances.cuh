@@ -100,6 +100,29 @@ constexpr float VERTEX_BEND = 1.5f;           // at a vertex, normals lean furth
 constexpr float SAME_PLANE_TOLERANCE = 1.0f;  // of its half thickness: nearer planes are the same floor
 constexpr float INNER_EDGE_DEPTH = 0.05f;     // of the size: how much deeper a face's own normal may find a shape
 
+// Distance fields.
+constexpr float CONTACT_TOLERANCE = 0.01f;     // of the size: a point that may sink by less is not needed
+constexpr float LEAST_FORESEEN_MOTION = 0.5f;  // of the size: what a sudden load may add to a step's travel
+constexpr float LEAST_CROSSING = 0.5f;  // of that or of its gap: a shallower dip along a ridge is not looked into
+constexpr float CLOSING_HEIGHT = 5.0f;  // times that: what the gap of a point that hits within the step counts for
+constexpr float LEAVING_TRAVEL =
+    200.0f;                           // times that: from here on, a point that is being pulled away counts as that high
+constexpr float LOADED_REACH = 5.0f;  // times that: how far a point may move and still be the one that was loaded
+constexpr float LOADED_WEIGHT = 8.0f;        // how much more such a point is needed
+constexpr float PATCH_SLOPE = 0.01f;         // rad between normals that make one patch
+constexpr float MOST_LEAN = 0.2f;            // rad at which a surface may carry on towards the other from a contact
+constexpr float MOST_TRIANGLE_LEAN = 0.03f;  // the same for a convex shape that meets a triangle
+constexpr float LEAST_LOOK = 4.0f;           // tolerances: a point that travels less until it hits keeps its normal
+constexpr int MAX_RIDGE_LOOK_AHEADS = 4;
+constexpr float LEAST_MARCH = 0.5f;  // of the size: a point that slides less cannot get far into what it has not seen
+constexpr float MARCH_DEPTH = 0.1f;  // of the size: from here on it has run into something
+constexpr float MARCH_LIFT = 1.5f;   // cells over its own plane, where the corner with a wall is not rounded
+constexpr int MOST_STRIDES = 64;
+constexpr int POINTS_OF_RUN = 2;            // of its ridges' points, that are kept for the reduction
+constexpr float MOST_EDGE_RIDGES = 255.0f;  // that one edge of a box or a triangle is cut into
+constexpr float GRID_MARGIN = 0.01f;        // cells; keeps a point within the grid's last one
+constexpr float TRIANGLE_SLACK = 1.0e-6f;   // of its coordinates: no point may slip between two triangles
+
 // Continuous collision.
 constexpr float FAST_SPEED = 2.0f;  // m/s; a body that is faster, and moves by its size in a step, is swept
 constexpr float FAST_TURN = 0.1f;   // rad in a step; likewise for foreseeing a shape's turning

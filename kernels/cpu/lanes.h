@@ -190,6 +190,18 @@ DEVICE Real gather(const float* items, Int index) {
   return FloatVector(gather(reinterpret_cast<const int*>(items), index).v);
 }
 
+// The item at each index, and the next.
+DEVICE void gather_two(const short* items, Int index, Real (&values)[2]) {
+  using Unsigned = unsigned __attribute__((vector_size(sizeof(IntVector))));
+  IntVector both{};
+  UNROLL for (int i = 0; i < LANES; ++i) {
+    int word;
+    memcpy(&word, items + index.v[i], sizeof word);
+    both[i] = word;
+  }
+  values[0] = to_real(IntVector(Unsigned(both) << 16) >> 16), values[1] = to_real(both >> 16);
+}
+
 DEVICE void scatter(float* items, Int index, Mask mask, Real value) {
   for (unsigned left = bits(mask); left; left &= left - 1) items[index.v[lowest_bit(left)]] = value.v[lowest_bit(left)];
 }

@@ -27,6 +27,9 @@ template <class T> DEVICE void store_lanes(T* first, Mask mask, T value) {
 }
 
 template <class T> DEVICE T gather(const T* items, Int index) { return items[index]; }
+DEVICE void gather_two(const short* items, Int index, Real (&values)[2]) {
+  values[0] = items[index], values[1] = items[index + 1];
+}
 template <class T> DEVICE void scatter(T* items, Int index, Mask mask, const T& value) {
   if (mask) items[index] = value;
 }

@@ -109,6 +109,7 @@ def contents_of(storage: Storage, tiling: Tiling) -> Contents:
         Contents.ROBOTS: robots.any(),
         Contents.JOINTS: joints.any(),
         Contents.MECHANISMS: mechanisms.any(),
+        Contents.DISTANCE_FIELDS: storage.sizes["coarse_node"] > 0,
         Contents.PLAIN_TILES: not (robots | joints | mechanisms).all(),
         Contents.GENERAL_TILES: (robots | joints | mechanisms).any(),
         Contents.CONVEX_SHAPES: any(np.ptp(round_shapes[name], axis=1).any() for name in ("loaded_stretch", "factor")),

@@ -1,6 +1,7 @@
 // Single queries: every shape that one ray or one swept convex probe hits. Sweeps are conservative advancement on GJK's
 // distance, t += gap / closing speed. An overlap is a sweep of no length.
 #pragma once
+#include "collision/fields/distances.cuh"
 #include "collision/narrow/gjk.cuh"
 #include "queries/rays.cuh"
 
@@ -35,6 +36,7 @@ struct Probe {
   BasisT<float> axes;  // of the points, with their scale
   float radius;
   Float3 position;
+  int concave = -1;  // the mesh with a distance field that the points belong to, which is more than their hull
 
   SLOW_PATH Float3 support(Float3 direction) const {
     if (solid) return position + solid->support(direction);
@@ -91,12 +93,21 @@ SLOW_PATH bool sweep_to(const Core& target, float radius, Probe probe, Float3 di
   return false;
 }
 
+// Whether a point is in the solid of a mesh that has a distance field, clear of its triangles.
+SLOW_PATH bool is_buried(const Fields& f, int shape, Float3 point) {
+  if (!has_field(f, shape)) return false;
+  const FieldDistances field(f, shape, {}, axes_of(f.located[shape]));
+  return lane(field(in_lanes(point), zero3()).value, 0) < -field.cell;
+}
+
 // The probe starts at `start`, in the frame of the shape's world.
 DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 start, Float3 direction, float size,
                      FoundShape& found) {
   const float precision = QUERY_PRECISION * min_of(size, f.surface[shape].size);
   if (f.shape[shape].kind != ShapeKind::MESH)
     return sweep_to(convex_at(f, shape, start), f.shape[shape].radius, probe, direction, precision, found);
+  if (const Float3 point = probe.support(direction); is_buried(f, shape, start - f.located[shape].position + point))
+    return found = {0.0f, point, -direction, shape, -1}, true;
   const Mesh& mesh = f.mesh[f.shape[shape].asset];
   const BasisT<float> axes = axes_of(f.located[shape]);
   const Float3 local = axes.to_local(start - f.located[shape].position), shrink = reciprocals(f.sizing[shape].stretch);
@@ -113,6 +124,24 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
   return found.triangle >= 0;
 }
 
+// Sweeps a concave probe's triangles one by one.
+SLOW_PATH bool sweep_triangles(const Fields& f, int shape, const Probe& probe, Float3 start, Float3 direction,
+                               float size, FoundShape& found) {
+  const Float3 center = f.located[shape].position - start;
+  if (f.shape[shape].kind < ShapeKind::PLANE && is_buried(f, probe.concave, center))
+    return found = {0.0f, center, -direction, shape, -1}, true;
+  const Mesh& mesh = f.mesh[f.shape[probe.concave].asset];
+  bool hits = false;
+  for (int triangle = 0; triangle < mesh.triangle_count && !(hits && found.distance == 0.0f); ++triangle) {
+    Vertex corners[3];
+    for (int i = 0; i < 3; ++i) corners[i] = probe.points[f.triangle[mesh.first_triangle + triangle].corners[i]];
+    FoundShape own{found.distance, {}, {}, shape, -1};
+    if (sweep_at(f, shape, {nullptr, corners, 3, probe.axes, 0.0f, {}}, start, direction, size, own))
+      found = own, hits = true;
+  }
+  return hits;
+}
+
 DEVICE void report(const ProbeRequest& request, const FoundShape& found) {
   const int slot = atomic_add(request.found_count, 1, true);
   if (slot < int(request.capacity)) request.found[slot] = found;
@@ -127,7 +156,9 @@ DEVICE void sweep_in_world(const Fields& f, const ProbeRequest& request, const W
   search_world(f, world, world.first_shape, box_cast_of(start + middle, half, numbers.direction, numbers.distance),
                [&](int shape) {
                  FoundShape found{numbers.distance, {}, {}, shape, -1};
-                 if (!sweep_at(f, shape, probe, start, numbers.direction, size, found)) return;
+                 if (probe.concave < 0 ? !sweep_at(f, shape, probe, start, numbers.direction, size, found)
+                                       : !sweep_triangles(f, shape, probe, start, numbers.direction, size, found))
+                   return;
                  found.position += start;
                  report(request, found);
                });
@@ -175,6 +206,7 @@ STAGE void probe_world(const Fields& f, const Tile&, int item) {
       const Mesh& mesh = f.mesh[shape.asset];
       probe.solid = nullptr, probe.points = f.mesh_vertex + mesh.first_vertex, probe.count = mesh.vertex_count;
       probe.axes = {solid.stretch.x * solid.axes.x, solid.stretch.y * solid.axes.y, solid.stretch.z * solid.axes.z};
+      if (has_field(f, index)) probe.concave = index;
     }
     if (is_finite(position))
       sweep_in_world(f, request, world, probe, (f.world[shape.world].origin - world.origin) + position);

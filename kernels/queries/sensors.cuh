@@ -57,7 +57,7 @@ DEVICE float total_force(const ContactLoad& load) {
 // decide, so they are taken by partner instead.
 template <class Visit> DEVICE void for_each_contact(const Fields& f, const World& world, Visit visit) {
   const Contact* contacts = f.contact + world.first_contact;
-  const auto key = [&](int at) { return uint64(contacts[at].partner) * MESH_PARTS + contacts[at].part + 1; };
+  const auto key = [&](int at) { return uint64(contacts[at].partner) * FIELD_PARTS + contacts[at].part + 1; };
   for (int shape = world.first_shape; shape < world.first_shape + world.shape_count; ++shape) {
     if (f.first_contact[shape] < 0 || is_displaced(f, shape)) continue;
     for (uint64 done = 0;;) {

@@ -8,7 +8,7 @@ from ovphysx.model.buffers.packing import lasting_contacts
 from ovphysx.model.model import Model
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXMemoryError
-from ovphysx.tensors.fields import MOST_PAIRS
+from ovphysx.tensors.fields import FIELD_PARTS, MOST_PAIRS
 from ovphysx.tensors.storage import dtype_of
 
 _PAIRS_PER_SHAPE = 4  # to start with
@@ -20,9 +20,8 @@ def first_capacities(model: Model, layout: Layout, solver: Solver, per_world: in
     most = layout.most_pairs()
     fields = [each for each in solver.library.fields if each.domain in ("pair", "contact", "pair_room")]
     pair_bytes = sum(dtype_of(field.element).itemsize * int(field.width) for field in fields)
-    wanted = per_world or (
-        most if int(most.sum()) * pair_bytes <= spare_bytes else _PAIRS_PER_SHAPE * layout.dynamic_shapes
-    )
+    usual = _PAIRS_PER_SHAPE * layout.dynamic_shapes + FIELD_PARTS * layout.dynamic_meshes
+    wanted = per_world or (most if int(most.sum()) * pair_bytes <= spare_bytes else usual)
     carried = np.bincount(lasting_contacts(model.contacts, layout)["world"], minlength=model.world_count)
     return np.asarray(np.maximum(np.minimum(wanted, most), carried))
 

@@ -77,6 +77,19 @@ def surface_mass(surface: Surface) -> MassProperties | None:
     return mass_properties if np.linalg.eigvalsh(mass_properties.covariance)[0] > 0 else None
 
 
+def sheet_mass(surface: Surface, thickness: float) -> MassProperties:
+    inside = surface.vertices.mean(axis=0)
+    triangles = (surface.vertices - inside)[surface.triangles]
+    a, b, c = triangles.swapaxes(0, 1)
+    return _simplices(triangles, np.linalg.norm(np.cross(b - a, c - a), axis=1) * thickness / 2, 3).moved(inside)
+
+
+def voxel_mass(centres: Floats, volumes: Floats | float) -> Floats:
+    """[4, 4]: the sum of v p pᵀ with p = (x, y, z, 1), which holds the volume and its first and second moments."""
+    points = np.column_stack([centres, np.ones(len(centres))])
+    return np.asarray((points.T * volumes) @ points)
+
+
 def total_mass(masses: Sequence[MassProperties]) -> MassProperties:
     parts = scaled_parts(masses, np.arange(len(masses)), np.ones((len(masses), 3)))
     total = combine(parts, np.zeros(len(masses), np.intp), 1)

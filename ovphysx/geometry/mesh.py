@@ -14,26 +14,26 @@ _MOST_AT_AN_EDGE = 8  # triangles that are compared, so that a pathological mesh
 def cook_meshes(surface: Surface, part_of_face: Indices) -> dict[int, tuple[Mesh, Floats]]:
     """For each part that has any area, its mesh and the position of that mesh's centre."""
     vertices = surface.vertices
-    kept = _with_area(vertices, surface.triangles)
+    kept = with_area(vertices, surface.triangles)
     if not len(kept):
         return {}
     # A face that is repeated for its back would pass for its own neighbour.
-    first, both_sides = _without_repeats(surface.triangles[kept])
+    first, both_sides = without_repeats(surface.triangles[kept])
     a, b, c = surface.triangles[kept[first]].T
-    order = np.argsort(_hilbert_keys(vertices[a] + vertices[b] + vertices[c]), kind="stable")
+    order = np.argsort(hilbert_keys(vertices[a] + vertices[b] + vertices[c]), kind="stable")
     triangles, faces = surface.triangles[kept[first[order]]], surface.faces[kept[first[order]]]
     columns, parts = (triangles, _wings(vertices, triangles), faces, both_sides[order]), part_of_face[faces]
     return {part: _mesh(vertices, *(rows[parts == part] for rows in columns)) for part in np.unique(parts).tolist()}
 
 
-def _without_repeats(triangles: Indices) -> tuple[Indices, Mask]:
+def without_repeats(triangles: Indices) -> tuple[Indices, Mask]:
     """The first triangle on each three vertices, and whether another on them is wound the other way."""
     first, kinds = distinct_rows(*np.sort(triangles, axis=1).T)
     rises = (triangles < np.roll(triangles, -1, axis=1)).sum(axis=1)  # two for one winding, and one for the other
     return first, np.bincount(kinds, rises != rises[first[kinds]]) > 0
 
 
-def _with_area(vertices: Floats, triangles: Indices) -> Indices:
+def with_area(vertices: Floats, triangles: Indices) -> Indices:
     """Returns the triangles whose height over their longest edge exceeds float32's rounding."""
     a, b, c = (vertices[corner] for corner in triangles.T)
     normals = np.cross(b - a, c - a)
@@ -41,7 +41,7 @@ def _with_area(vertices: Floats, triangles: Indices) -> Indices:
     return np.flatnonzero(dots(normals, normals) > longest_squared * (ROUNDING * np.abs(vertices).max(initial=0)) ** 2)
 
 
-def _hilbert_keys(points: Floats) -> NDArray[np.int64]:
+def hilbert_keys(points: Floats) -> NDArray[np.int64]:
     """How far along a Hilbert curve each point lies, by Skilling's method. Morton's curve would jump within a run."""
     scale = (2**_BITS - 1) / (np.ptp(points, axis=0).max() or 1.0)
     x, y, z = cells = np.ascontiguousarray(((points - points.min(axis=0)) * scale).astype(np.int32).T)

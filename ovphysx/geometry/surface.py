@@ -9,6 +9,7 @@ from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask, distinct_rows, dots, starts_of
 
 ROUNDING = 3e-7  # of the greatest coordinate: a distance that float32 points cannot be trusted to have
+_LEAK = 0.1  # of its area
 _STRAIGHT = 1e-6  # the sine of a turn that is no corner: cutting it off would make a triangle without area
 
 
@@ -21,6 +22,23 @@ class Surface(NamedTuple):
         """Whether each edge is walked as often in one direction as in the other."""
         starts, ends, base = self.triangles.ravel(), np.roll(self.triangles, -1, axis=1).ravel(), len(self.vertices)
         return np.array_equal(np.sort(starts * base + ends), np.sort(ends * base + starts))
+
+    def is_nearly_closed(self) -> bool:
+        """Whether its faces cancel, as they do but for the holes. Two holes that face apart pass too."""
+        a, b, c = self.vertices[self.triangles].swapaxes(0, 1)
+        areas = np.cross(b - a, c - a)
+        return bool(np.linalg.norm(areas.sum(axis=0)) < _LEAK * np.linalg.norm(areas, axis=1).sum())
+
+    def edge_pairs(self) -> Indices:
+        """[n, 2]: the edges that just two triangles share. Edge 3 t + i leaves corner i of triangle t."""
+        starts, ends = self.triangles.ravel(), np.roll(self.triangles, -1, axis=1).ravel()
+        keys = np.minimum(starts, ends) * len(self.vertices) + np.maximum(starts, ends)
+        _, kinds, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        edges = np.argsort(kinds, kind="stable")
+        return edges[counts[kinds[edges]] == 2].reshape(-1, 2)
+
+    def part(self, triangles: Indices | Mask) -> "Surface":
+        return _compact(self.vertices, self.triangles[triangles], self.faces[triangles])
 
     def flipped(self, triangles: Mask) -> "Surface":
         """Flips these triangles. Reversing their polygons instead could triangulate them differently."""
@@ -52,10 +70,10 @@ class Surface(NamedTuple):
     def shells(self, most: int) -> list["Surface"] | None:
         """Returns the connected components, or None if there are more than `most`."""
         edges = np.concatenate([self.triangles[:, :2], self.triangles[:, 1:]])
-        labels = _components(len(self.vertices), edges)[self.triangles[:, 0]]
+        labels = components(len(self.vertices), edges)[self.triangles[:, 0]]
         if len(found := np.unique(labels)) > most:
             return None
-        return [_compact(self.vertices, self.triangles[labels == n], self.faces[labels == n]) for n in found]
+        return [self.part(labels == n) for n in found]
 
 
 def weld(points: Floats, counts: Indices, corners: Indices) -> Surface:
@@ -66,13 +84,13 @@ def weld(points: Floats, counts: Indices, corners: Indices) -> Surface:
     near = scipy.spatial.KDTree(points, balanced_tree=False).query_pairs(
         ROUNDING * np.abs(points).max(initial=0), output_type="ndarray"
     )
-    _, first, clusters = np.unique(_components(len(points), near), return_index=True, return_inverse=True)
+    _, first, clusters = np.unique(components(len(points), near), return_index=True, return_inverse=True)
     triangles = clusters[kinds][triangles]
     kept = (triangles != np.roll(triangles, 1, axis=1)).all(axis=1)
     return _compact(points[first], triangles[kept], faces[kept])
 
 
-def _components(count: int, links: Indices) -> Indices:
+def components(count: int, links: Indices) -> Indices:
     graph = scipy.sparse.coo_array((np.ones(len(links), bool), (links[:, 0], links[:, 1])), shape=(count, count))
     return scipy.sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.intp)
 

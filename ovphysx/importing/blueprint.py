@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,7 @@ from ovphysx.description import ContactLaw, Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.poses import UNIT_VECTORS, ZERO, Pose, Vector, float3, from_rotation_vector, scaled
 from ovphysx.limits import DEGREES_OF_FREEDOM
-from ovphysx.tensors.errors import first_few
+from ovphysx.tensors.errors import PhysXValueError, first_few
 
 Color = tuple[float, ...]  # RGBA
 ShapeKind = Literal["Cube", "Sphere", "Capsule", "Cylinder", "Plane", "Mesh"]
@@ -46,7 +46,8 @@ class Shape:
     scale: Vector = (1.0, 1.0, 1.0)
     triangles: Triangles | None = None
     collides: bool = False
-    is_convex: bool = True
+    approximation: str = "convexHull"  # of its triangles, as USD names it
+    resolution: int | None = None  # of a distance field, if the file gives one
     base: float = 0.0  # of a height field: how far it is solid under its lowest point
     is_drawn: bool = True
     color: Color | None = None
@@ -171,6 +172,23 @@ class Blueprint:
 
     def set(self, on: "Subject | Blueprint", values: dict[str, Any], api: str = "") -> Element:
         return self.add(Element("", api, values, on=on))
+
+    def approximate(self, approximations: str | Mapping[str, str]) -> None:
+        """Chooses how meshes collide: those of all dynamic links, or of links by their names."""
+        meshes = {link: [each for each in link.shapes if each.collides and each.triangles] for link in self.links}
+        known = [link.name for link in self.links if meshes[link]]
+        if isinstance(approximations, str):
+            chosen = {link: approximations for link in self.links if link.motion == "dynamic"}
+        elif unknown := [repr(name) for name in approximations if name not in known]:
+            found = listed(known) if known else "none"
+            raise PhysXValueError(
+                f"approximation: {listed(unknown)} is no link with a collision mesh; those are {found}"
+            )
+        else:
+            chosen = {link: approximations[link.name] for link in self.links if link.name in approximations}
+        for link, approximation in chosen.items():
+            for shape in meshes[link]:
+                shape.approximation = approximation
 
     def note(self, subject: Link | Joint | None, text: str) -> None:
         """Records a difference between the simulation and the file. None stands for the whole model."""

@@ -46,7 +46,7 @@ def terrain_part(path: str, cfg: TerrainCfg, material: MaterialCfg | None) -> Pa
 def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) -> tuple[Part, SceneDescription]:
     part, kinematic = Part(path, cfg.init_pos, cfg.init_rot), cfg.body_type and cfg.body_type != "dynamic"
     if cfg.shape:
-        _add_shape(part, cfg.shape, "none" if kinematic else "convexHull")
+        _add_shape(part, cfg.shape, "none" if kinematic else None)
     else:
         _add_source(part, cfg)
         if not part.has_geometry:
@@ -171,9 +171,9 @@ def _overlays(cfg: RigidObjectCfg | ArticulationCfg, material: MaterialCfg | Non
     return False
 
 
-def _add_shape(part: Part, shape: ShapeCfg, approximation: str) -> None:
-    geometry = shape._geometry()
-    part.add_collider(geometry.kind, geometry.values, geometry.scale, geometry.approximation or approximation)
+def _add_shape(part: Part, shape: ShapeCfg, approximation: str | None) -> None:
+    kind, values, scale, asked, resolution = shape._geometry()
+    part.add_collider(kind, values, scale, asked or approximation, resolution)
 
 
 def _float(value: Any) -> float | None:

@@ -3,12 +3,13 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ovphysx import arguments
+from ovphysx.description import Approximation
 from ovphysx.geometry.poses import Vector
 from ovphysx.importing.mesh_files import joined, read_mesh
 from ovphysx.tensors.errors import PhysXValueError
@@ -22,6 +23,7 @@ class Geometry(NamedTuple):
     values: dict[str, Any]
     scale: Vector | None = None
     approximation: str | None = None
+    resolution: int | None = None
 
 
 class ShapeCfg:
@@ -106,19 +108,27 @@ class MeshCfg(ShapeCfg):
     fpath: str | os.PathLike[str]
     """Any file that trimesh reads: OBJ, STL, PLY, GLB and others. Its own origin is kept."""
     scale: Vector = (1.0, 1.0, 1.0)
-    approximation: Literal["convexHull", "convexDecomposition", "none"] | None = None
-    """By default a convex hull on a dynamic body, and the triangles themselves ("none") elsewhere."""
+    approximation: Approximation | None = None
+    """By default it keeps its shape: a dynamic body gets a "convexHull" if the mesh is convex and an "sdf" if it is
+    not, and any other gets the triangles themselves ("none")."""
+    sdf_resolution: int | None = None
+    """The cells of an "sdf" along the mesh's longest side, by default 256. Giving it asks for an "sdf"."""
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.instance, "fpath", of=str | os.PathLike, text="a path")
         arguments.fields(self, arguments.positive, "scale", length=3)
-        arguments.fields(
-            self, arguments.choice, "approximation", among=("convexHull", "convexDecomposition", "none", None)
-        )
+        arguments.fields(self, arguments.choice, "approximation", among=(*get_args(Approximation), None))
+        if self.sdf_resolution is not None:
+            arguments.fields(self, arguments.count, "sdf_resolution", least=1)
+            if self.approximation not in ("sdf", None):
+                raise PhysXValueError(f"MeshCfg has an sdf_resolution, but its approximation is {self.approximation!r}")
 
     def _geometry(self) -> Geometry:
         triangles = joined(read_mesh(Path(self.fpath).expanduser())).triangles
-        return Geometry("Mesh", mesh_values(*triangles), self.scale, self.approximation)
+        resolution = self.sdf_resolution and int(self.sdf_resolution)
+        return Geometry(
+            "Mesh", mesh_values(*triangles), self.scale, "sdf" if resolution else self.approximation, resolution
+        )
 
 
 @dataclass(frozen=True, eq=False)

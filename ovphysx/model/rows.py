@@ -107,11 +107,14 @@ def shape_table(description: SceneDescription | None, handle: int, meter: float)
     surface, sizing, softness = (matching_members(name, colliders) for name in ("surface", "sizing", "softness"))
     extents = np.sort((colliders["half_extents"] + colliders["radius"][:, None]) * colliders["stretch"], axis=1)
     size = np.where(colliders["kind"] == ShapeKind.PLANE, np.inf, np.maximum(extents[:, 0], _THINNEST * extents[:, 1]))
+    hulls, meshes = (description.hulls, description.meshes) if description else ((), ())
+    # What must not sink in or pass through is a wall or a thread, which is far thinner than the whole mesh.
+    walls = np.array([*(mesh.field.thickness / 2 if mesh.field else np.inf for mesh in meshes), np.inf])
+    size = np.minimum(size, walls[colliders["mesh"]] * colliders["stretch"].min(axis=1))
     surface["size"] = sizing["size"] = size = np.clip(size, *np.multiply(_SIZE_RANGE, meter))
     automatic = np.minimum(_CONTACT_OFFSET * size, _MOST_CONTACT_OFFSET * meter) * attached
     surface["contact_offset"] = np.where(np.isnan(colliders["contact_offset"]), automatic, colliders["contact_offset"])
     sizing["position"], sizing["loaded_stretch"], sizing["factor"] = colliders["pose"][:, :3], colliders["stretch"], 1
-    hulls, meshes = (description.hulls, description.meshes) if description else ((), ())
     return Table(
         handle=np.full(count, handle),
         world=np.full(count, SHARED),

@@ -12,6 +12,7 @@ from ovphysx import SceneQueryGeometryType, TensorType
 from ovphysx.kernels.gpu.launcher import WIDE_SIZE
 from ovphysx.tensors.types import LOADS, SPECS
 from ovphysx.usd.authoring.prims import relate, set_values
+from tests.concave import scenes as concave
 from tests.mechanisms import bench
 from tests.scenes import DT, ENV, Scene, bind, box, jumble, obstacle_course, read, sphere, state, terrain, trajectory
 from tests.showcase import hills, rescale, showcase, sleep
@@ -243,6 +244,14 @@ def mechanisms_with_delays_and_a_keyframe(device, xp):
     physx.reset_worlds([1], keyframe="raised")
     bench.bind(physx, "EQUALITY_ACTIVE").write(xp.ones((3, 2), xp.uint8))
     yield bench.observe(bench.drive(physx, 8, 1))
+
+
+@scenario
+def concave_meshes_on_everything(device, xp):
+    physx = concave.heap().simulate(2, device=device)
+    yield trajectory(physx, 10)
+    hits = physx.overlap(SceneQueryGeometryType.SHAPE, prim_path=f"{ENV}/cup")
+    yield np.array([len(hits)], np.float32)
 
 
 @scenario

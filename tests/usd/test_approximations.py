@@ -114,14 +114,13 @@ def test_a_flat_mesh_is_a_sheet_as_thick_at_any_scale(approximation):
     assert bool(scene.warnings) == (approximation == "convexDecomposition")
 
 
-@pytest.mark.parametrize("approximation", ["convexDecomposition", "sdf"])
-def test_a_decomposition_stays_concave_and_weighs_what_the_mesh_encloses(capfd, approximation):
-    scene = load(prim("Mesh", "a", BOTH, mesh(*HOOK, approximation), xform((0, 0, 5), scale=(-2, 1, 1))))
+def test_a_decomposition_stays_concave_and_weighs_what_the_mesh_encloses(capfd):
+    scene = load(prim("Mesh", "a", BOTH, mesh(*HOOK, "convexDecomposition"), xform((0, 0, 5), scale=(-2, 1, 1))))
     assert set(scene.colliders["path"]) == {"/a"} and len(scene.colliders) >= 3
     for x, y in itertools.product((0.4, 1.4, 2.4), (0.4, 1.4)):
         assert covers(scene, (-2 * x, y, 5.4)) == ((x, y) != (1.4, 1.4))
     assert (scene.bodies["mass"][0], scene.bodies["com_pose"][0, :3]) == (close(10000), close([-3, 0.9, 0.5]))
-    assert warned(scene) == ["/a"] * (approximation == "sdf") and capfd.readouterr() == ("", "")
+    assert warned(scene) == [] and capfd.readouterr() == ("", "")
 
 
 def test_an_open_mesh_is_decomposed_as_a_skin():

@@ -16,6 +16,11 @@ DEVICE Int pair_kind(Int a, Int b) {
 
 template <class I> DEVICE auto is_with_mesh(I kind) { return kind >= int(PairKind::ROUND_MESH); }
 
+// Each part of a pair is a pair of its own, with one manifold.
+template <class I> DEVICE I parts_of(I kind) {
+  return select(is_with_mesh(kind), I(MESH_PARTS), select(kind == int(PairKind::FIELD), FIELD_PARTS, 1));
+}
+
 DEVICE int* list_of_kind(const Fields& f, const Tile& tile, int kind) {
   return f.pairs_by_kind + uint64(tile.first_pair) * PairKind::COUNT + uint64(kind) * tile.contact_capacity;
 }
@@ -58,7 +63,8 @@ DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, 
 
 // Adds each pair to its shape a's linked list. A mesh takes a slot for each of its parts, side by side.
 DEVICE void store_pairs(const Fields& f, const Tile& tile, Mask lanes, PairLanes pair, Mask afresh) {
-  const unsigned meshes = bits(lanes && is_with_mesh(pair.kind));
+  const Int parts = parts_of(pair.kind);
+  const unsigned meshes = bits(lanes && is_with_mesh(pair.kind)), fields = bits(pair.kind == int(PairKind::FIELD));
   int slots[LANES] = {}, nexts[LANES] = {};
   for (unsigned left = bits(lanes); left;) {
     // Storage is taken for a whole world at once, to keep threads off its counter.
@@ -66,20 +72,21 @@ DEVICE void store_pairs(const Fields& f, const Tile& tile, Mask lanes, PairLanes
     unsigned same = left & bits(pair.world == index);
     const World& world = f.world[index];
     int* count = &f.world_step[index].pair_count;
-    const int needed = count_bits(same) + (MESH_PARTS - 1) * count_bits(same & meshes);
+    const int needed =
+        count_bits(same) + (MESH_PARTS - 1) * count_bits(same & meshes) + (FIELD_PARTS - 1) * count_bits(same & fields);
     int slot = atomic_read(count) > MOST_PAIRS ? MOST_PAIRS : atomic_add(count, needed, tile.concurrent);
     if (slot + needed > world.contact_capacity) lanes = lanes && pair.world != index;
     for (left &= ~same, slot = tile.pair_of(world.first_contact + slot); same; same &= same - 1) {
       const int i = lowest_bit(same);
       int& head = f.first_pair[tile.placed_of(lane(pair.shape_a, i))];
-      slots[i] = slot, nexts[i] = head, slot += meshes >> i & 1 ? MESH_PARTS : 1, head = slot - 1;
+      slots[i] = slot, nexts[i] = head, slot += lane(parts, i), head = slot - 1;
     }
   }
   Int slot = load_lanes(slots);
   pair.next = load_lanes(nexts);
-  ROLLED for (int part = 1; part <= MESH_PARTS; ++part) {
+  ROLLED for (int part = 1; part <= FIELD_PARTS; ++part) {
     scatter(f.pair, slot, lanes, pair);
-    if (part == MESH_PARTS || !any(lanes = lanes && is_with_mesh(pair.kind))) return;
+    if (!any(lanes = lanes && parts > part)) return;
     pair.part = part, pair.next = slot, slot = slot + 1, pair.previous = previous_contacts(f, lanes && !afresh, pair);
   }
 }
@@ -108,6 +115,9 @@ SLOW_PATH void add_pairs(const Fields& f, const Tile& tile, Candidates& candidat
   if (any(link_b)) pair.owner_b = select(link_b, root_of(shape_b.body), pair.owner_b);
   pair.kind = pair_kind(shape_a.kind, shape_b.kind);
   pair.swapped = select(pair.kind < int(PairKind::CONVEX) && shape_a.kind > shape_b.kind, 1, 0);
+  const Mask mesh_a = shape_a.kind == int(ShapeKind::MESH), mesh_b = shape_b.kind == int(ShapeKind::MESH) && !fixed;
+  pair.kind = select(mesh_a || mesh_b, Int(PairKind::FIELD), pair.kind);
+  pair.swapped = select(mesh_b && !mesh_a, Int(1), pair.swapped);
   const Mask afresh = has(flags_a | select(fixed, Int(0), flags_b), BodyFlag::DISPLACED);
   pair.previous = previous_contacts(f, lanes && !afresh, pair);
 

@@ -100,9 +100,11 @@ DEVICE PlacedPair placed_pairs(const Fields& f, const Tile& tile, Batch batch, i
   const Mask rolls = pair.node_b < 0 && !swapped && is_round(kind_a) && !is_round(shape_b.kind) &&
                      (pair.at_seam != 0 || shape_b.kind != int(ShapeKind::MESH));
   const Real behind = is_with_mesh(kind) ? Real(0.0f) : least(shapes.b.half_extents) + shapes.b.radius;
-  const Real thickness = select(is_plane, Real(INFINITE), least(shapes.a.half_extents) + shapes.a.radius + behind);
-  const MidStep ahead = mid_step_of(f, tile, index, is_with_mesh(kind) ? MESH_PARTS : 1, shapes, kind_a, rolls,
-                                    motion_a, motion_b, thickness);
+  const Real solid =
+      kind == PairKind::FIELD ? 2.0f * shapes.size : least(shapes.a.half_extents) + shapes.a.radius + behind;
+  const Real thickness = select(is_plane, Real(INFINITE), solid);
+  const MidStep ahead =
+      mid_step_of(f, tile, index, parts_of(kind), shapes, kind_a, rolls, motion_a, motion_b, thickness);
   const Real mid_step = ahead.time;
   if (any(mid_step > 0.0f)) advance(motion_a, mid_step, shapes.a);
   if (const Mask moves = mid_step > 0.0f && (!is_plane || shape_b.body >= 0); any(moves)) {

@@ -24,7 +24,8 @@ SLOW_PATH float rise_of(const Fields& f, const Tile& tile, const Pair& pair, Flo
   Placed b = f.placed[tile.placed_of(pair.shape_b)];
   b.position -= origin_of(f, tile, pair.shape_b, pair.world);
   const float skin = b.radius + b.rest_offset + f.placed[tile.placed_of(pair.shape_a)].rest_offset;
-  if (!is_with_mesh(pair.kind)) return skin + dot(Core(f, pair.shape_b, b, from).support(normal), normal);
+  if (f.shape[pair.shape_b].kind != ShapeKind::MESH)
+    return skin + dot(Core(f, pair.shape_b, b, from).support(normal), normal);
   const Mesh& mesh = f.mesh[f.shape[pair.shape_b].asset];
   const Float3 stretch = f.sizing[pair.shape_b].stretch, shrink = reciprocals(stretch);
   const Float3 middle = rotate(inverse(b.rotation), at - b.position),
@@ -50,7 +51,9 @@ DEVICE bool is_ghost(const Fields& f, const Tile& tile, int index) {
   const Manifold& manifold = f.manifold[index];
   if (f.shape[pair.shape_b].kind == ShapeKind::PLANE || carries_load(f, pair, manifold.normal)) return false;
   const int point = deepest_point(manifold);
-  const float size = f.surface[pair.shape_a].size;
+  const bool is_concave = pair.kind == PairKind::FIELD;
+  const float own = f.surface[pair.shape_a].size,
+              size = is_concave ? max_of(least(f.shape[pair.shape_a].half_extents), own) : own;
   for (int at = f.first_pair[tile.placed_of(pair.shape_a)]; at >= 0; at = f.pair[at].next) {
     const Manifold& floor = f.manifold[at];
     if (f.pair[at].node_b >= 0 || !floor.count) continue;
@@ -60,6 +63,10 @@ DEVICE bool is_ghost(const Fields& f, const Tile& tile, int index) {
       continue;
     const Float3 level = floor.points[foot] - floor.gaps[foot] * floor.normal,
                  hit = manifold.points[point] + manifold.across;
+    // A concave shape may reach round the plane, as a clamp does, or a nut on its bolt.
+    if (is_concave && (dot(level - manifold.points[point], floor.normal) > SEAM_DEPTH * own ||
+                       (f.pair[at].shape_b == pair.shape_b && f.shape[pair.shape_b].kind == ShapeKind::MESH)))
+      continue;
     float rise = rise_of(f, tile, pair, floor.normal, level, hit, SEAM_DEPTH * size);
     // Against a mesh's corner, the point may be anywhere along the shape's edge.
     if (rise == -INFINITE)

@@ -181,14 +181,14 @@ DEVICE uint64 bid_of(const Fields& f, const Tile& tile, const Pair& pair) {
   if (pair.node_b < 0) {
     // Stage order ranks an obstacle alike whether it is shared or belongs to the world; copies of one differ in place.
     const int place = pair.shape_b < tile.first_shared_shape ? pair.shape_b - first : 0;
-    const uint64 own =
-        (pair.shape_a - (has(pair.flags, BodyFlag::LINK) ? first : f.body_shapes[shape.body].first)) * MESH_PARTS +
-        pair.part;
-    return own << 48 | uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
+    const uint64 own = pair.shape_a - (has(pair.flags, BodyFlag::LINK) ? first : f.body_shapes[shape.body].first);
+    // A distance field's further parts take the three bits that a world of up to 2^21 shapes leaves.
+    const uint64 ranks = uint64(f.shape[pair.shape_b].stage_order) << 24 | place;
+    return (own * MESH_PARTS + pair.part % MESH_PARTS) << 48 | (ranks ^ pair.part / MESH_PARTS << 21);
   }
   // Scrambled, so that a chain of pairs is not decided one link a round.
   constexpr uint64 GOLDEN_RATIO = 0x9e3779b97f4a7c15ull;
-  return (uint64(pair.shape_a - first) << 32 | unsigned(pair.shape_b - first)) * GOLDEN_RATIO;
+  return (uint64(pair.part) << 59 | uint64(pair.shape_a - first) << 32 | unsigned(pair.shape_b - first)) * GOLDEN_RATIO;
 }
 
 STAGE void bid_for_color(const Fields& f, const Tile& tile, int item) {

@@ -139,6 +139,7 @@ DEVICE bool is_dynamic(const Fields& f, int shape) {
 
 // `done` is the share of the substep that is over.
 SLOW_PATH void sweep_shape(const Fields& f, const Tile& tile, const SweptBody& swept, int a, float done, Hit& first) {
+  if (f.shape[a].kind == ShapeKind::MESH) return;  // each of its ridges has looked ahead for itself
   ScalarPair pair{f.placed[tile.placed_of(a)], {}, a, 0, 0.0f, 0.0f};
   follow_node(pair.a, f.node_frame[swept.node].center, swept.shift, swept.turn);
   const float swing = swing_of(swept, pair.a, f.node_frame[swept.node].center + swept.shift);

@@ -31,8 +31,6 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
             shape.color = tuple(model.mat_rgba[material].tolist())
         if shape.collides:
             shape.law = geom_law(compiled, geom, link)
-            if compiled.word("Geom", model.geom_type[geom]) == "sdf":
-                blueprint.note(link, f"the distance field {shape.name} collides as the convex hull of its mesh")
             if shape.kind == "Plane" and link.motion == "dynamic":  # a base that is welded to the world
                 shape.pose, link = link.pose @ shape.pose, links[0]
             # Saved states identify a static shape by its material, so one without friction of its own keeps none.
@@ -74,11 +72,12 @@ def _shape(compiled: Compiled, geom: int) -> Shape:
     if kind == "hfield":
         field = model.geom_dataid[geom]
         top, base = _height_field(model, field), float(model.hfield_size[field, 3])
-        return Shape(name, "Mesh", pose, triangles=top, is_convex=False, base=base)
+        return Shape(name, "Mesh", pose, triangles=top, approximation="none", base=base)
     mesh = model.geom_dataid[geom]
     points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     corners = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
-    return Shape(name, "Mesh", pose, triangles=Triangles(points, corners))
+    approximation = "sdf" if kind == "sdf" else "convexHull"
+    return Shape(name, "Mesh", pose, triangles=Triangles(points, corners), approximation=approximation)
 
 
 def _height_field(model: Any, field: int) -> Triangles:

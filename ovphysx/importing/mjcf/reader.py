@@ -145,7 +145,8 @@ def _read_keyframes(parts: Parts) -> None:
 
 def note_unused(compiled: Compiled, blueprint: Blueprint) -> None:
     for kind, count in _COUNTS.items():
-        if names := [compiled.name(kind, index) for index in range(getattr(compiled.model, count))]:
+        used = compiled.model.geom_plugin if kind == "plugin" else ()  # MuJoCo has made a mesh of such a field
+        if names := [compiled.name(kind, at) for at in range(getattr(compiled.model, count)) if at not in used]:
             blueprint.note(None, f"each <{kind}> is left out: {listed(names)}")
     for text, arrays in _ARRAYS.items():
         if names := [name for array in arrays.split() for name in _changed(compiled, array)]:

@@ -39,9 +39,16 @@ class Shapes:
 
     def of(self, link: Any, is_static: bool) -> list[Shape]:
         """Reads a link's own lists of shapes, since yourdfpy's collision scene loses those whose names repeat."""
-        colliders = [shape for each in link.collisions for shape in self._shapes(link, each, "collision")]
-        for shape in colliders:
-            shape.collides, shape.is_drawn, shape.is_convex = True, not link.visuals, not is_static
+        colliders = []
+        for collision in link.collisions:
+            for shape in self._shapes(link, collision, "collision"):
+                shape.collides, shape.is_drawn = True, not link.visuals
+                if collision.sdf is not None:
+                    resolution = collision.sdf.get("resolution")
+                    shape.approximation, shape.resolution = "sdf", resolution and int(float(resolution))
+                elif is_static:
+                    shape.approximation = "none"
+                colliders.append(shape)
         drawn = []
         for visual in link.visuals:
             for shape in self._shapes(link, visual, "visual"):
@@ -64,6 +71,9 @@ class Shapes:
             return [Shape(name, kind, pose, {"radius": abs(rod.radius), "height": rod.length})]
         scale = float3(np.broadcast_to(1.0 if geometry.mesh.scale is None else geometry.mesh.scale, 3))
         parts = self._parts(link, geometry.mesh.filename, role)
+        # A convex decomposition is commonly kept as the objects of one OBJ file. Other formats part by material.
+        if role == "collision" and (element.sdf is not None or not geometry.mesh.filename.lower().endswith(".obj")):
+            parts = [joined(parts)]
         return [Shape(name, "Mesh", pose, scale=scale, triangles=triangles, color=color) for triangles, color in parts]
 
     def _parts(self, link: Any, filename: str, role: str) -> list[Part]:
@@ -77,8 +87,7 @@ class Shapes:
             way_out = _WITHOUT_VISUALS if role == "visual" else ""
             cause = " ".join(f"link {link.name}: its {role} mesh {error}{way_out}".splitlines())
             raise type(error)(f"{self._document.name}: {cause}") from None
-        # A convex decomposition is commonly kept as the objects of one OBJ file. Other formats part by material.
-        return parts if role == "visual" or path.suffix.lower() == ".obj" else [joined(parts)]
+        return parts
 
 
 def fill_inertials(blueprint: Blueprint, sources: Mapping[Link, Any]) -> None:

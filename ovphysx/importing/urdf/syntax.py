@@ -17,7 +17,7 @@ _CHILDREN = {
     "link": ("inertial", "visual", "collision"),
     "inertial": ("origin", "mass", "inertia"),
     "visual": ("origin", "geometry", "material"),
-    "collision": ("origin", "geometry"),
+    "collision": ("origin", "geometry", "sdf"),
     "geometry": ("box", "sphere", "cylinder", "capsule", "mesh"),
     "material": ("color",),
     "joint": ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic"),
@@ -48,14 +48,17 @@ _COUNTS = {
     "scale": (3, 1),
     "rgba": (4, 3),
     **dict.fromkeys((*_INERTIA, "value", "radius", "length", "damping", "friction", "multiplier", "offset"), (1,)),
-    **dict.fromkeys(("lower", "upper", "effort", "velocity"), (1,)),
+    **dict.fromkeys(("lower", "upper", "effort", "velocity", "resolution"), (1,)),
 }
 _LARGEST = 3.4e38
 _NOT_NEGATIVE = ("value", "size", "radius", "length", "damping", "friction")
 
 
 def parse_robot(document: Document, visuals: bool) -> Any:
-    """yourdfpy's `Robot`. It knows no capsules, so each comes as a cylinder with a negative radius."""
+    """yourdfpy's `Robot`. It knows no capsules, so each comes as a cylinder with a negative radius.
+
+    Each collision also gets `sdf`: Isaac Gym's element of that name, or None.
+    """
     for element in document.root.iter():
         is_macro = element.tag.startswith("xacro:")
         if is_macro or any("${" in value or "$(" in value for key, value in element.items() if key in _COUNTS):
@@ -70,7 +73,11 @@ def parse_robot(document: Document, visuals: bool) -> Any:
                 raise document.error(f"{element.tag} {element.get('name') or 'without a name'}: {error}") from None
     content = io.BytesIO(ElementTree.tostring(robot))
     yourdfpy = require("yourdfpy", "lab", "a URDF file")
-    return yourdfpy.URDF.load(content, build_scene_graph=False, load_meshes=False).robot
+    parsed = yourdfpy.URDF.load(content, build_scene_graph=False, load_meshes=False).robot
+    collisions = (collision for link in parsed.links for collision in link.collisions)
+    for collision, element in zip(collisions, robot.iterfind("link/collision"), strict=True):
+        collision.sdf = element.find("sdf")
+    return parsed
 
 
 def unread_parts(element: Element) -> Iterator[str]:
@@ -129,6 +136,8 @@ def _numbers(tag: str, name: str, text: str) -> list[float]:
         raise ValueError(f"{written} must be {wanted}{', and with a decimal point' if ',' in text else ''}")
     if any(math.isnan(value) or (abs(value) > _LARGEST and tag != "limit") for value in values):
         raise ValueError(f"{written} must be finite, and within the range of a float32")
+    if name == "resolution" and not (values[0].is_integer() and 0 < values[0] < 2**31):
+        raise ValueError(f"{written} must be a positive whole number")
     if name == "quat_xyzw" and not any(values):
         raise ValueError(f"{written} must not be zero")
     if name in _NOT_NEGATIVE and min(values) < 0:

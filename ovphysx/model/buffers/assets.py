@@ -1,5 +1,6 @@
 """Hulls, meshes, forces, animations and belts, each stored once however many bodies or shapes use it."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ovphysx.model.buffers.layout import TREE_FANOUT
 from ovphysx.model.buffers.mesh_grids import mesh_grids
 from ovphysx.model.buffers.support_map import support_map
 from ovphysx.model.table import Column, Table, distinct, starts
+from ovphysx.tensors.fields import RIDGE_RUN
 from ovphysx.tensors.storage import host_rows
 
 
@@ -91,7 +93,7 @@ def _support_maps(hulls: list[Hull], spans: Column, positions: Column) -> dict[s
 
 
 def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
-    spans, trees = host_rows("mesh", len(meshes)), [_tree_bounds(mesh) for mesh in meshes]
+    spans, trees = host_rows("mesh", len(meshes)), [_tree_bounds(mesh.vertices[mesh.triangles]) for mesh in meshes]
     spans["triangle_count"] = [len(mesh.triangles) for mesh in meshes]
     spans["first_triangle"] = starts(spans["triangle_count"])[:-1]
     spans["vertex_count"] = [len(mesh.vertices) for mesh in meshes]
@@ -101,7 +103,8 @@ def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
     triangle, none = host_rows("triangle", int(spans["triangle_count"].sum())), np.zeros((0, 3), np.int32)
     triangle["corners"] = np.concatenate([none, *(mesh.triangles for mesh in meshes)])
     triangle["wings"] = np.concatenate([none, *(mesh.wings for mesh in meshes)])
-    bounds = np.concatenate([np.zeros((0, 6), np.float32), *trees])
+    fields, ridge_trees = _distance_fields(meshes, sum(map(len, trees)))
+    bounds = np.concatenate([np.zeros((0, 6), np.float32), *trees, *ridge_trees])
     return {
         "mesh": spans,
         "mesh_vertex": _vertices([mesh.vertices for mesh in meshes]),
@@ -109,13 +112,34 @@ def _meshes(meshes: list[Mesh]) -> dict[str, Column]:
         "triangle_has_back": np.concatenate([np.zeros(0, bool), *(mesh.both_sides for mesh in meshes)]),
         "mesh_bounds": bounds.T.reshape(-1, 6),  # as six planes
         **mesh_grids(meshes, trees),
+        **fields,
     }
 
 
-def _tree_bounds(mesh: Mesh) -> Column:
-    """[nodes, 6]: the triangles' bounds, then those of each run of them, level by level."""
-    a, b, c = (mesh.vertices[corner] for corner in mesh.triangles.T)
-    levels = [np.hstack([np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)])]
+def _distance_fields(meshes: list[Mesh], first_bound: int) -> tuple[dict[str, Column], list[Column]]:
+    """Their buffers, and the tree over each one's runs of ridges."""
+    rows, trees = host_rows("distance_field", len(meshes)), list[Column]()
+    nodes, bricks, runs = ([host_rows(name, 0)] for name in ("coarse_node", "brick", "ridge_run"))
+    for index, field in ((index, mesh.field) for index, mesh in enumerate(meshes) if mesh.field):
+        first_node, first_brick, first_run = (sum(map(len, each)) for each in (nodes, bricks, runs))
+        nodes.append(host_rows("coarse_node", field.coarse.size))
+        nodes[-1]["distance"], nodes[-1]["brick"] = field.coarse.ravel(), -1
+        nodes[-1]["brick"][field.places] = first_brick + np.arange(len(field.places))
+        bricks.append(field.bricks)
+        count = -(-len(field.ridges) // RIDGE_RUN)
+        ridges = field.ridges[np.minimum(np.arange(count * RIDGE_RUN), len(field.ridges) - 1)].reshape(count, -1)
+        runs.append(ridges.view(np.float32).reshape(count, RIDGE_RUN, -1).swapaxes(1, 2).reshape(count, -1))
+        bound = first_bound + sum(map(len, trees))
+        rows[index] = field.corner, field.cell, field.coarse.shape, first_node, first_run, count, bound
+        trees.append(_tree_bounds(np.hstack([ridges["middle"] - ridges["half"], ridges["middle"] + ridges["half"]])))
+    buffers = {"coarse_node": nodes, "brick": bricks, "ridge_run": runs}
+    return {"distance_field": rows} | {name: np.concatenate(parts) for name, parts in buffers.items()}, trees
+
+
+def _tree_bounds(leaves: Column) -> Column:
+    """[nodes, 6]: the bounds of the points of each leaf, then those of each run of them, level by level."""
+    points = leaves.swapaxes(0, 1)  # NumPy is slow to reduce a short axis
+    levels = [np.hstack([reduce(np.minimum, points), reduce(np.maximum, points)])]
     while len(below := levels[-1]) > TREE_FANOUT:
         runs = np.arange(0, len(below), TREE_FANOUT)
         levels.append(np.hstack([np.minimum.reduceat(below[:, :3], runs), np.maximum.reduceat(below[:, 3:], runs)]))

@@ -10,7 +10,7 @@ from ovphysx.model.model import Model
 from ovphysx.model.robots import Tree
 from ovphysx.model.rows import SHARED
 from ovphysx.model.table import Column, distinct, renumbering, starts
-from ovphysx.tensors.fields import AXIS_WORDS, MESH_PARTS, MIMIC_WORDS, MOST_PAIRS, ROBOT_WORDS
+from ovphysx.tensors.fields import AXIS_WORDS, FIELD_PARTS, MESH_PARTS, MIMIC_WORDS, MOST_PAIRS, ROBOT_WORDS
 from ovphysx.tensors.flags import BodyFlag
 
 _LEAST_TREE_SHAPES = 96  # fewer are tested faster one after another
@@ -106,7 +106,10 @@ class Layout:
         self.first_body = starts(np.bincount(self.worlds, minlength=count))
         self.first_shape = starts(np.bincount(world, minlength=count + 1))
         self.dynamic_shapes: Column = np.bincount(world[~immovable], minlength=count)
-        parts = np.where(shapes["kind"] == ShapeKind.MESH, MESH_PARTS, 1)
+        is_mesh = shapes["kind"] == ShapeKind.MESH
+        self.dynamic_meshes: Column = np.bincount(world[is_mesh & ~immovable], minlength=count)
+        self._fixed_shapes = np.bincount(world[immovable], minlength=count + 1)
+        parts = np.where(is_mesh, MESH_PARTS, 1)
         self._fixed_parts = np.bincount(world[immovable], parts[immovable], count + 1).astype(np.int64)
         leaves = np.diff(self.first_shape)
         self.has_tree: Column = leaves >= _LEAST_TREE_SHAPES
@@ -137,8 +140,12 @@ class Layout:
 
     def most_pairs(self) -> Column:
         """For each world: if all of its shapes touched, or as many as the kernels count."""
-        dynamic, fixed = self.dynamic_shapes, self._fixed_parts
-        return np.asarray(np.minimum(dynamic * (dynamic - 1) // 2 + dynamic * (fixed[:-1] + fixed[-1]), MOST_PAIRS))
+        meshes, convex = self.dynamic_meshes, self.dynamic_shapes - self.dynamic_meshes
+        shapes, parts = (fixed[:-1] + fixed[-1] for fixed in (self._fixed_shapes, self._fixed_parts))
+        with_meshes = meshes * (meshes - 1) // 2 + meshes * (convex + shapes)
+        return np.asarray(
+            np.minimum(convex * (convex - 1) // 2 + convex * parts + FIELD_PARTS * with_meshes, MOST_PAIRS)
+        )
 
 
 def _tree_nodes(leaves: Column) -> Column:

@@ -26,7 +26,7 @@ from ovphysx.runtime.states.contents import (
 )
 from ovphysx.runtime.states.fingerprint import ASPECTS
 from ovphysx.tensors.errors import PhysXValueError
-from ovphysx.tensors.fields import MESH_PARTS
+from ovphysx.tensors.fields import FIELD_PARTS
 from ovphysx.tensors.flags import BodyFlag, Watch, WorldStatus
 from ovphysx.tensors.storage import dtype_of
 
@@ -44,7 +44,7 @@ _GREATEST = {
     "disable_gravity": 1,
     "surface.friction_mode": max(CombineMode),
     "surface.restitution_mode": max(CombineMode),
-    "contact.part": MESH_PARTS - 1,
+    "contact.part": FIELD_PARTS - 1,
     "contact.is_loaded": 1,
     "contact.sensed": 1,
     "dof.is_acceleration": 1,

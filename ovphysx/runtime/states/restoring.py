@@ -236,4 +236,6 @@ def check_fit(atlas: Atlas, contents: Contents, sources: Column, targets: Column
     first = layout.first_shape[np.repeat(targets, shape_counts)[owners]]
     shapes = np.where(partners < 0, layout.first_shape[-2] - 1 - partners, first + partners)
     require(shapes < layout.first_shape[-1], "a contact is with a shared shape that does not exist")
-    require((parts == 0) | (atlas.shape_kinds[shapes] == ShapeKind.MESH), "a contact is with a part of what is no mesh")
+    own = runs(layout.first_shape[targets], shape_counts)[owners]
+    with_mesh = (atlas.shape_kinds[shapes] == ShapeKind.MESH) | (atlas.shape_kinds[own] == ShapeKind.MESH)
+    require((parts == 0) | with_mesh, "a contact is with a part of what is no mesh")

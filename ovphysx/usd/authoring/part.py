@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.description import Floats, SceneDescription, SolverRequest
+from ovphysx.geometry.boundary import is_concave
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_values
+from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_approximation, set_values
+from ovphysx.usd.colliders.meshes import Polygons, read_arrays
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.mechanisms.keyframes import KEYFRAME
 from ovphysx.usd.stage import attributes
@@ -63,10 +65,17 @@ class Part:
     def describe(self) -> SceneDescription:
         return describe(self.stage)
 
-    def add_collider(self, kind: str, values: Mapping[str, Any], scale: ArrayLike | None, approximation: str) -> None:
+    def add_collider(
+        self,
+        kind: str,
+        values: Mapping[str, Any],
+        scale: ArrayLike | None,
+        approximation: str | None,
+        resolution: int | None,
+    ) -> None:
         prim = place(self.stage.DefinePrim(f"{self.path}/shape", kind), scale=scale)
         set_values(prim, values)
-        _make_collider(prim, approximation)
+        _make_collider(prim, approximation, resolution)
 
     def add_source(self, source: Any) -> None:
         """Copies a whole file or stage in, so that the scene depends on no other file."""
@@ -134,7 +143,7 @@ class Part:
         """Adds colliders and a rigid body if there are none. A file's own bodies only take `kinematic`."""
         if not self.prims(UsdPhysics.CollisionAPI):
             for prim in self.prims(UsdGeom.Gprim):
-                _make_collider(prim, "none" if kinematic else "convexHull")
+                _make_collider(prim, "none" if kinematic else None)
         if not self.prims(UsdPhysics.RigidBodyAPI):
             UsdPhysics.RigidBodyAPI.Apply(self.root)
         self.set_on_bodies({"physics:kinematicEnabled": kinematic})
@@ -197,10 +206,15 @@ def _convert(prim: Usd.Prim, factors: Mapping[str, float]) -> None:
             attribute.Set(attribute.Get() * factor)
 
 
-def _make_collider(prim: Usd.Prim, approximation: str) -> None:
+def _make_collider(prim: Usd.Prim, approximation: str | None, resolution: int | None = None) -> None:
+    """Without an approximation, a mesh gets the cheapest that keeps its shape on a dynamic body."""
     UsdPhysics.CollisionAPI.Apply(prim)
-    if prim.IsA(UsdGeom.Mesh):
-        UsdPhysics.MeshCollisionAPI.Apply(prim).CreateApproximationAttr(approximation)
+    if not prim.IsA(UsdGeom.Mesh):
+        return
+    if approximation is None:
+        polygons = Polygons(*read_arrays(Node(prim, None, 0, Usd.TimeCode.EarliestTime())))
+        approximation = "sdf" if is_concave(polygons.surface) else "convexHull"
+    set_approximation(prim, approximation, resolution)
 
 
 def _without_instances(stage: Usd.Stage) -> Sdf.Layer:

@@ -37,6 +37,11 @@ def apply(prim: Usd.Prim, *schemas: str) -> None:
         prim.AddAppliedSchema(schema)
 
 
+def set_approximation(prim: Usd.Prim, approximation: str, resolution: int | None = None) -> None:
+    apply(prim, "PhysicsMeshCollisionAPI", *(["PhysxSDFMeshCollisionAPI"] if approximation == "sdf" else []))
+    set_values(prim, {"physics:approximation": approximation, "physxSDFMeshCollision:sdfResolution": resolution})
+
+
 def relate(prim: Usd.Prim, name: str, targets: Iterable[Usd.Prim]) -> None:
     prim.CreateRelationship(name, custom=False).SetTargets([target.GetPath() for target in targets])
 

@@ -20,8 +20,10 @@ from ovphysx.geometry.approximations import (
 )
 from ovphysx.geometry.arrays import Indices, Mask
 from ovphysx.geometry.decomposition import decompose
+from ovphysx.geometry.distance_field import field_shape
 from ovphysx.geometry.hull import dimensions
 from ovphysx.geometry.solids import Shape
+from ovphysx.geometry.spheres import spheres_shape
 from ovphysx.geometry.surface import Surface, weld
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.colliders.cooking import Recipe, Scaling
@@ -32,8 +34,9 @@ from ovphysx.usd.stage.tree import Node, Tree
 
 _FEWEST_VERTICES = 4
 _ORIENTATIONS = ("rightHanded", "leftHanded")
-_EXACT = ("none", "meshSimplification", "sdf", "sphereFill")  # as triangles, wherever triangles can collide
-_STAYS_CONCAVE = ("sdf", "sphereFill")
+_LEAST_RESOLUTION = 8
+_EXACT = ("none", "meshSimplification", "sdf", "sphereFill")  # as triangles, on whatever is not dynamic
+_CONCAVE = ("sdf", "sphereFill")
 _APPROXIMATE = ("convexHull", "convexDecomposition", "boundingSphere", "boundingCube")
 _COLLECTION = "collection:collisionmeshes"
 
@@ -73,7 +76,7 @@ class Meshes:
     def recipe(self, node: Node, subsets: Sequence[Node]) -> Recipe:
         """`subsets` have materials of their own, and become the parts from 1 on."""
         polygons = self._merged(node) if is_merged(node) else self._polygons(node)
-        method, thickness = self._method(node), self._thickness
+        method, thickness = self._method(node, polygons, bool(subsets)), self._thickness
         key = polygons, method
         if method == "triangles":
             parts = self._parts(subsets, len(polygons.counts))
@@ -87,6 +90,14 @@ class Meshes:
             )
         for subset in subsets:
             self._tree.warn(subset, "only a triangle mesh has a material for each subset; the mesh's own is used")
+        if method == "sdf":
+            return self._field(node, polygons)
+        if method == "sphereFill":
+            most = node.setting(attributes.MAX_SPHERES)
+            limits.FILL_SPHERES.check(most, f"{node.path}: {attributes.MAX_SPHERES.name} asks for")
+            return Recipe(
+                (key, most), lambda stretch: spheres_shape(polygons.surface.stretched(stretch), most), Scaling.UNIFORM
+            )
         if method == "boundingSphere":
             return Recipe(key, lambda stretch: bounding_sphere_shape(polygons.points @ stretch.T), Scaling.UNIFORM)
         if method == "boundingCube":
@@ -100,19 +111,34 @@ class Meshes:
             (key, limit), lambda stretch: convex_shape(polygons.points @ stretch.T, limit, thickness), Scaling.SEVERAL
         )
 
-    def _method(self, node: Node) -> str:
+    def _method(self, node: Node, polygons: Polygons, has_subsets: bool) -> str:
         approximation: str = node.setting(attributes.APPROXIMATION)
         if approximation in _APPROXIMATE:
             return approximation
         if approximation not in _EXACT:
             self._tree.warn(node, f"approximation {approximation!r} is unknown, and is read as 'none'")
+        if approximation == "sdf" and not node.setting(attributes.SDF_RESOLUTION):  # PhysX's way to turn it off
+            approximation = "none"
         if not node.is_dynamic():
-            return "triangles"
-        if approximation in _STAYS_CONCAVE:
-            self._tree.warn(node, f"approximation {approximation!r} collides as a convex decomposition")
-            return "convexDecomposition"
+            # Triangles do all that a field does here, if more slowly, and unlike it they suit terrains and materials.
+            is_plain = approximation == "sdf" and not has_subsets and not node.setting(attributes.HEIGHT_FIELD_BASE)
+            return "sdf" if is_plain and polygons.surface.is_nearly_closed() else "triangles"
+        if approximation in _CONCAVE:
+            return approximation
         self._tree.warn(node, "a triangle mesh cannot be on a dynamic body; it collides as its convex hull")
         return "convexHull"
+
+    def _field(self, node: Node, polygons: Polygons) -> Recipe:
+        resolution, name = node.setting(attributes.SDF_RESOLUTION), attributes.SDF_RESOLUTION.name
+        limits.FIELD_RESOLUTION.check(resolution, f"{node.path}: {name} asks for")
+        if resolution < _LEAST_RESOLUTION:
+            raise PhysXValueError(f"{node.path}: {name} is {resolution}, and must be at least {_LEAST_RESOLUTION}")
+        subject = f"{node.path}: at a {name} of {resolution}, its surface covers"
+        return Recipe(
+            (polygons, "sdf", resolution),
+            lambda stretch: field_shape(polygons.surface.stretched(stretch), resolution, self._thickness, subject),
+            Scaling.SEVERAL,
+        )
 
     def _decomposition(self, node: Node, polygons: Polygons) -> Recipe:
         most, limit = node.setting(attributes.MAX_HULLS), self._vertex_limit(node, attributes.PIECE_VERTEX_LIMIT)

@@ -2,9 +2,12 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import get_args
 
 from pxr import Usd
 
+from ovphysx.description import Approximation
 from ovphysx.importing.blueprint import Blueprint
 from ovphysx.importing.documents import Document, read_document
 from ovphysx.importing.mjcf.reader import read_mjcf
@@ -23,20 +26,27 @@ def import_urdf(
     fixed_base: bool | None = None,
     package_dirs: PackageDirs | None = None,
     visuals: bool = True,
+    approximation: Approximation | Mapping[str, Approximation] | None = None,
 ) -> Usd.Stage:
     """A URDF robot as a stage in memory, in metres with Z up, all below its default prim.
 
     By default the base is fixed if the root link is named `world`. `package_dirs` has folders that hold or are
     packages, or maps packages' names to their folders. With `visuals=False` no visual mesh is needed.
+    `approximation` is how the meshes of all dynamic links collide, or those of some links by their names.
     """
     if not isinstance(fixed_base, bool | None):
         raise PhysXTypeError(f"fixed_base must be True, False or None, not {fixed_base!r}")
-    return _with_warnings(read_urdf(read_document(path, "robot"), fixed_base, package_dirs, visuals))
+    return _with_warnings(read_urdf(read_document(path, "robot"), fixed_base, package_dirs, visuals), approximation)
 
 
-def import_mjcf(path: str | os.PathLike[str]) -> Usd.Stage:
-    """An MJCF model as a stage in memory. Only its physics scene is outside its default prim."""
-    return _with_warnings(read_mjcf(read_document(path, "mujoco")))
+def import_mjcf(
+    path: str | os.PathLike[str], *, approximation: Approximation | Mapping[str, Approximation] | None = None
+) -> Usd.Stage:
+    """An MJCF model as a stage in memory. Only its physics scene is outside its default prim.
+
+    `approximation` is how the meshes of all dynamic bodies collide, or those of some bodies by their names.
+    """
+    return _with_warnings(read_mjcf(read_document(path, "mujoco")), approximation)
 
 
 def import_file(path: str | os.PathLike[str], fixed_base: bool | None = None) -> Usd.Stage:
@@ -55,7 +65,12 @@ def read_blueprint(document: Document, fixed_base: bool | None, visuals: bool = 
     return read_mjcf(document)
 
 
-def _with_warnings(blueprint: Blueprint) -> Usd.Stage:
+def _with_warnings(blueprint: Blueprint, approximation: str | Mapping[str, str] | None) -> Usd.Stage:
+    if approximation is not None:
+        for each in approximation.values() if isinstance(approximation, Mapping) else [approximation]:
+            if each not in (known := get_args(Approximation)):
+                raise PhysXValueError(f"approximation must be one of {', '.join(known)}, not {each!r}")
+        blueprint.approximate(approximation)
     stage, notes, _ = author(blueprint)
     prims = defaultdict(list)
     for path, text in notes:

@@ -18,6 +18,7 @@ from ovphysx.usd.authoring.prims import (
     place,
     quaternion,
     relate,
+    set_approximation,
     set_values,
 )
 from ovphysx.usd.importing.contacts import author_law, author_pairs
@@ -133,8 +134,7 @@ def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
     if shape.collides:
         apply(prim, "PhysicsCollisionAPI")
         if shape.triangles:
-            apply(prim, "PhysicsMeshCollisionAPI")
-            set_values(prim, {"physics:approximation": "convexHull" if shape.is_convex else "none"})
+            set_approximation(prim, shape.approximation, shape.resolution)
         if shape.law:
             author_law(prim, shape.law)
         if shape.base:

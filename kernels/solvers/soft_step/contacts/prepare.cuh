@@ -258,7 +258,7 @@ template <int N> DEVICE void prepare_row(const Fields& f, const Tile& tile, Row&
   UNROLL for (int i = 0; i < N; ++i) lowest = min_of(lowest, row.gap[i].get());
   if (const Mask sunk = lanes && has(pair.flags, BodyFlag::LINK) && lowest < -LEAST_OVERLAP * size; any(sunk))
     lowest = min_of(lowest + discount_row(f, tile, row, N, sunk, pair, size), Real(0.0f));
-  lowest -= COLLAPSE * min_of(surface_a.size, surface_b.size);
+  lowest -= select(pair.kind == int(PairKind::FIELD), FIELD_COLLAPSE, COLLAPSE) * size;
   // Nothing gets through a plane, and a foot's points may be far smaller than it may sink.
   if (const Mask direct = is_direct(pair); any(direct))
     lowest = select(direct && gather(f.shape, pair.shape_b).kind == int(ShapeKind::PLANE),

@@ -121,7 +121,13 @@ STAGE void mark_solved(const Fields& f, const Tile& tile, int) { solver_counts(f
 // its tile is too, and comes out the same.
 STAGE void find_collapses(const Fields& f, const Tile& tile, Batch rows) {
   const Row& row = row_at(f, rows);
-  const auto sunk = [&](int i) { return row.gap[i].get() < row.collapse.get() && row.impulse[i].get() > 0.0f; };
+  const auto sunk = [&](int i) {
+    const Mask deep = row.gap[i].get() < row.collapse.get();
+    if (!any(deep)) return deep;
+    // The many parts of a concave mesh take turns to carry its load.
+    const Mask is_part = gather(f.pair, gather(f.row_pair, rows.index)).kind == int(PairKind::FIELD);
+    return deep && (row.impulse[i].get() > 0.0f || is_part);
+  };
   Mask collapsed = sunk(0);
   for (int i = 1; i < POINTS && has_patches(row, rows.active); ++i) collapsed = collapsed || sunk(i);
   const int most = substeps_at_rate(f, tile, MAX_SUBSTEP_RATE);

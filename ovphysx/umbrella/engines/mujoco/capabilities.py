@@ -34,6 +34,7 @@ _PHYSX = (
     "Collision",
     "ConvexHullCollision",
     "ConvexDecompositionCollision",
+    "SphereFillCollision",
     "MeshMergeCollision",
     "Material",
     "Articulation",

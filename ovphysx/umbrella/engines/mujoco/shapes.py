@@ -7,9 +7,12 @@ import numpy as np
 import scipy
 
 from ovphysx.description import Floats, Mesh, ShapeKind
+from ovphysx.geometry.decomposition import decompose
+from ovphysx.geometry.hull import dimensions
 from ovphysx.geometry.poses import Pose, float3
 from ovphysx.geometry.round import Round
 from ovphysx.geometry.solids import CORNERS
+from ovphysx.geometry.surface import Surface
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.umbrella.engines.mujoco.builder import WORLD, SpecBuilder
 
@@ -19,6 +22,7 @@ _SIDES = 64  # of a round shape that becomes a hull
 _DEPTH = 0.1  # m: of the solid behind a surface. A soft contact would let a body through a thin one
 _SHEET = 0.001  # m: the thickness of a flat hull that moves
 _SAME_VOLUME = 1e-4  # as a share
+_MOST_PIECES = 32
 _MOST_TRIANGLES = 20_000  # of one mesh that is not convex
 
 
@@ -52,6 +56,8 @@ def pieces(builder: SpecBuilder, collider: Any) -> list[Piece]:
             return [_polyhedron(builder, collider, unit.surface_points(_SIDES) * half * stretch)]
         case ShapeKind.HULL:
             return [_polyhedron(builder, collider, builder.scene.hulls[collider["hull"]].vertices * stretch)]
+        case ShapeKind.MESH if _is_dynamic(builder, collider):
+            return _decomposition(builder, collider, builder.scene.meshes[collider["mesh"]])
         case ShapeKind.MESH:
             return _surface(builder, collider, builder.scene.meshes[collider["mesh"]])
 
@@ -64,13 +70,24 @@ def _polyhedron(builder: SpecBuilder, collider: Any, points: Floats) -> Piece:
     _, widths, directions = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     if widths[2] > 1e-6 * widths[0]:
         return _hull(points)
-    if collider["body"] == WORLD or builder.scene.bodies["kinematic"][collider["body"]]:
+    if not _is_dynamic(builder, collider):
         depth, normal = _DEPTH, directions[2] * (1 if directions[2] @ _up(builder, collider) >= 0 else -1)
     else:
         depth, normal = _SHEET, directions[2]
         points = points + normal * depth * builder.metre / 2
     builder.warn(collider["path"], f"a shape cannot be flat, so it is {depth * builder.metre:g} thick")
     return _hull(np.vstack([points, points - normal * depth * builder.metre]))
+
+
+def _is_dynamic(builder: SpecBuilder, collider: Any) -> bool:
+    return collider["body"] != WORLD and not builder.scene.bodies["kinematic"][collider["body"]]
+
+
+def _decomposition(builder: SpecBuilder, collider: Any, mesh: Mesh) -> list[Piece]:
+    builder.warn(collider["path"], "a distance field collides as a convex decomposition")
+    surface = Surface(mesh.vertices.astype(float), mesh.triangles.astype(np.intp), mesh.faces.astype(np.intp))
+    runs = decompose(surface, _MOST_PIECES if dimensions(surface.vertices) == 3 else 1)
+    return [_polyhedron(builder, collider, points * collider["stretch"]) for points in runs]
 
 
 def _surface(builder: SpecBuilder, collider: Any, mesh: Mesh) -> list[Piece]:

@@ -1,0 +1,220 @@
+"""A dynamic mesh against every other kind of shape, and in all that a scene can do."""
+
+import numpy as np
+import pytest
+
+from ovphysx import PhysXWarning, State
+from ovphysx.kernels.cpu.launcher import supported_lanes
+from tests.concave import meshes, scenes
+from tests.scenes import (
+    DT,
+    ENV,
+    G,
+    Scene,
+    bind,
+    box,
+    box_hull,
+    box_mesh,
+    capsule,
+    cone,
+    cylinder,
+    ellipsoid,
+    plane,
+    read,
+    sphere,
+    state,
+    terrain,
+    trajectory,
+)
+
+COARSE = 64
+# Each stands on z = 0.
+SOLIDS = {
+    "cup": meshes.cup(),
+    "block": meshes.block(0.03, 0.04, 0.02).moved((0, 0, 0.02)),
+    "ring": meshes.ring().moved((0, 0, 0.006)),
+}
+# Each has its top at z = 0.
+FLOORS = {
+    "plane": lambda scene: scene.collider("floor", plane()),
+    "box": lambda scene: scene.collider("floor", box(0.5, 0.5, 0.1), (0, 0, -0.1)),
+    "tiles": lambda scene: [scene.collider(f"tile_{i}", box(0.25, 0.5, 0.1), (0.5 * i - 0.2, 0, -0.1)) for i in (0, 1)],
+    "hull": lambda scene: scene.collider("floor", box_hull(0.5, 0.5, 0.1), (0, 0, -0.1)),
+    "cylinder": lambda scene: scene.collider("floor", cylinder(0.5, 0.1), (0, 0, -0.1)),
+    "triangles": lambda scene: scene.collider("floor", box_mesh(0.5, 0.5, 0.1), (0, 0, -0.1)),
+    "fine triangles": lambda scene: scene.collider("floor", terrain(0.2, 20)),
+    "height field": lambda scene: scene.collider("floor", terrain(0.5, 4), attributes={"ovphysx:heightFieldBase": 1.0}),
+    "field": lambda scene: scenes.collider(
+        scene, "floor", meshes.block(0.5, 0.5, 0.1), (0, 0, -0.1), resolution=COARSE
+    ),
+}
+SMALL = {
+    "sphere": (sphere(0.01), 0.01),
+    "box": (box(0.012, 0.01, 0.008), 0.008),
+    "capsule": (capsule(0.006, 0.01), 0.006),
+    "cylinder": (cylinder(0.012, 0.005), 0.005),
+    "cone": (cone(0.012, 0.005), 0.005),
+    "ellipsoid": (ellipsoid(0.014, 0.012, 0.005), 0.005),
+    "hull": (box_hull(0.012, 0.01, 0.008), 0.008),
+}
+
+
+def add_cup(scene, *pose, **options):
+    return scenes.body(scene, "cup", meshes.cup(), *pose, resolution=COARSE, **({"mass": 0.2} | options))
+
+
+@pytest.mark.parametrize("floor", FLOORS)
+@pytest.mark.parametrize("solid", SOLIDS)
+def test_it_lands_rests_and_slides_as_coulomb_says(solid, floor):
+    scene = Scene(ground=False)
+    FLOORS[floor](scene)
+    scenes.body(scene, "it", SOLIDS[solid], (0, 0, 0.03), scenes.turned("x", 10), resolution=COARSE, mass=0.2)
+    physx = scene.simulate()
+    path = trajectory(physx, 120)[:, 0]
+    assert path[:, 2].min() > -3e-4 and path[-1, 2] == pytest.approx(0, abs=1e-4)
+    assert abs(path[-20:, 7:10]).max() < 1e-4
+    bind(physx, "VELOCITY").write([[0.7, 0, 0, 0, 0, 0]])
+    assert trajectory(physx, 40)[-1, 0, 0] - path[-1, 0] == pytest.approx(0.7**2 / (2 * 0.5 * G), rel=0.02)
+
+
+@pytest.mark.parametrize("solver", ["soft_step", "xpbd", "padmm"])
+@pytest.mark.parametrize("cup_is_first", [True, False])
+@pytest.mark.parametrize("name", SMALL)
+def test_a_cup_holds_and_bears_what_falls_into_it(name, cup_is_first, solver):
+    scene, (shape, height) = Scene(), SMALL[name]
+    for is_cup in cup_is_first, not cup_is_first:
+        add_cup(scene) if is_cup else scene.body("thing", shape, (0.005, 0, 0.06), mass=0.05)
+    physx = scene.simulate(solver=solver)
+    sensor = physx.create_contact_binding([f"{ENV}/cup"], [f"{ENV}/thing"], 1)
+    physx.step_n_sync(90, DT)
+    assert read(physx, "POSE", "/**/thing")[0, 2] == pytest.approx(0.004 + height, abs=2e-4)
+    force = sensor.read_force_matrix(np.empty((1, 1, 3), np.float32))
+    assert force[0, 0] == pytest.approx([0, 0, -0.05 * G], abs=0.02 if solver == "xpbd" else 0.005)
+
+
+@pytest.mark.parametrize("post", [cylinder(0.01, 0.1), box(0.01, 0.01, 0.1), box_mesh(0.01, 0.01, 0.1)])
+def test_a_cup_hangs_upside_down_on_a_post(post):
+    scene = Scene(ground=False)
+    scene.collider("post", post, (0, 0, -0.1))
+    add_cup(scene, (0, 0, 0.03), scenes.turned("x", 180))
+    physx = scene.simulate()
+    physx.step_n_sync(120, DT)
+    assert read(physx, "POSE")[0, :3] == pytest.approx([0, 0, 0.004], abs=3e-4)
+
+
+def test_a_cup_over_two_flush_posts_cannot_slide_off():
+    scene = Scene(ground=False, friction=0.0)
+    for side in (-1, 1):
+        scene.collider(f"post_{side + 1}", box(0.01, 0.005, 0.1), (0.01 * side, 0, -0.1))
+    add_cup(scene, (0, 0, 0.004), scenes.turned("x", 180), velocity=(0.05, 0, 0))
+    assert trajectory(scene.simulate(), 120)[:, 0, 0].max() == pytest.approx(0.0157, abs=1e-3)
+
+
+@pytest.mark.parametrize("shift", [0, 0.01])
+def test_blocks_stand_on_each_other_even_if_they_are_flush(shift):
+    scene = Scene()
+    for index in range(4):
+        place = shift * (index % 2), 0, 0.025 + 0.051 * index
+        scenes.body(scene, f"block_{index}", meshes.block(0.025, 0.025, 0.025), place, resolution=COARSE, mass=0.1)
+    physx = scene.simulate()
+    physx.step_n_sync(360, DT)
+    expected = [(shift * (index % 2), 0, 0.025 + 0.05 * index) for index in range(4)]
+    np.testing.assert_allclose(read(physx, "POSE")[:, :3], expected, atol=3e-4)
+
+
+@pytest.mark.parametrize("other", ["sphere", "box", "ring"])
+def test_a_collision_keeps_momentum_and_gains_no_energy(other):
+    scene = Scene(gravity=(0, 0, 0), ground=False)
+    add_cup(scene, velocity=(1, 0, 0), spin=(1, 2, 0))
+    if other == "ring":
+        scenes.body(scene, "thing", meshes.ring(), (0.12, 0.02, 0.05), resolution=COARSE, mass=0.1)
+    else:
+        scene.body("thing", SMALL[other][0], (0.12, 0.02, 0.05), mass=0.1)
+    speeds = trajectory(scene.simulate(), 30)[-1, :, 7:10]
+    assert [0.2, 0.1] @ speeds == pytest.approx([0.2, 0, 0], abs=1e-5)
+    assert speeds[1, 0] > 0.2 and [0.2, 0.1] @ (speeds**2).sum(axis=1) < 0.2
+
+
+@pytest.mark.parametrize("speed", [3, 30])
+@pytest.mark.parametrize("floor", ["plane", "box", "hull", "triangles", "field"])
+def test_a_fast_mesh_does_not_pass_through_a_floor(floor, speed):
+    scene = Scene(ground=False)
+    FLOORS[floor](scene)
+    scenes.body(scene, "it", SOLIDS["ring"], (0, 0, 0.3), resolution=COARSE, mass=0.2, velocity=(0, 0, -speed))
+    assert trajectory(scene.simulate(), 30)[:, 0, 2].min() > -3e-3
+
+
+def test_a_mesh_that_slides_fast_along_a_trays_floor_stops_at_its_wall():
+    scene = Scene(ground=False, friction=0.0)
+    tray = meshes.lathe([(0, -0.006), (0.156, -0.006), (0.156, 0.03), (0.15, 0.03), (0.15, 0), (0, 0)])
+    scenes.collider(scene, "tray", tray, resolution=128)
+    coin = meshes.peg(0.02, 0.003)
+    scenes.body(scene, "coin", coin, resolution=COARSE, mass=0.01, velocity=(5, 0, 0))
+    assert np.hypot(*trajectory(scene.simulate(), 10)[:, 0, :2].T).max() == pytest.approx(0.14, abs=1.5e-3)
+
+
+@pytest.mark.parametrize("shape", [sphere(0.004), box(0.004), box_hull(0.004, 0.004, 0.004)])
+def test_what_starts_inside_the_solid_comes_out(shape):
+    scene = Scene(gravity=(0, 0, 0), ground=False)
+    scenes.body(scene, "block", meshes.block(0.03, 0.04, 0.02), resolution=COARSE)
+    scene.body("thing", shape, (0, 0, 0.01), mass=0.01)
+    heights = trajectory(scene.simulate(), 60)[-1, :, 2]
+    assert heights[1] - heights[0] > 0.0238
+
+
+def test_a_written_scale_stretches_one_clones_field():
+    scene = Scene()
+    add_cup(scene)
+    scenes.body(scene, "ring", SOLIDS["ring"], (0, 0, 0.02), resolution=COARSE, mass=0.1)
+    physx = scene.simulate(2)
+    bind(physx, "SHAPE_SCALE", "/**/cup").write([[[1.2, 1.2, 1]], [[1.5, 1.2, 3]]])
+    physx.step_n_sync(90, DT)
+    assert read(physx, "POSE", "/**/ring")[:, 2] == pytest.approx([0.004, 0.012], abs=2e-4)
+
+
+def test_an_open_mesh_is_a_shell_that_holds_things():
+    scene = Scene()
+    scenes.body(scene, "cup", meshes.lathe([(0, 0), (0.05, 0), (0.05, 0.03)]), resolution=COARSE, mass=0.2)
+    scenes.body(scene, "ring", SOLIDS["ring"], (0, 0, 0.02), resolution=COARSE, mass=0.1)
+    scene.body("ball", sphere(0.01), (0, 0, 0.05), mass=0.02)
+    with pytest.warns(PhysXWarning, match="cup/shape: is wide open"):
+        physx = scene.simulate()
+    physx.step_n_sync(90, DT)
+    assert read(physx, "POSE")[:, 2] == pytest.approx([0, 0.1 / COARSE, 0.01], abs=2e-4)
+
+
+def test_clones_share_one_field():
+    sizes = [scenes.heap().simulate(worlds)._core.ensure_engine().storage.sizes for worlds in (1, 20)]
+    assert [sizes[1][domain] / sizes[0][domain] for domain in ("coarse_node", "brick", "ridge_run")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("solver", ["soft_step", "xpbd", "padmm"])
+def test_bits_depend_on_neither_the_batch_nor_the_threads_nor_the_lanes_nor_the_storage(solver, monkeypatch):
+    alone = trajectory(scenes.heap().simulate(solver=solver), 30)[-1]
+    for lanes in supported_lanes():
+        monkeypatch.setenv("OVPHYSX_LANES", str(lanes))
+        physx = scenes.heap().simulate(19, solver=solver, num_threads=3, contacts_per_world=1)
+        physx.step_n_sync(30, DT)
+        assert state(physx).tobytes() == 19 * alone.tobytes()
+
+
+def test_a_saved_state_and_a_reset_repeat_the_same_bits(tmp_path):
+    physx, other = scenes.heap().simulate(), scenes.heap().simulate()
+    first = trajectory(physx, 20)
+    physx.capture_state().save(tmp_path / "state.npz")
+    other.restore_state(State.load(tmp_path / "state.npz"))
+    assert trajectory(other, 10).tobytes() == trajectory(physx, 10).tobytes()
+    physx.reset_worlds([0])
+    assert trajectory(physx, 20).tobytes() == first.tobytes()
+
+
+def test_a_cup_sleeps_with_its_load_and_wakes_with_it():
+    scene, sleepy = Scene(), {"physxRigidBody:sleepThreshold": 5e-5}
+    add_cup(scene, attributes=sleepy)
+    scenes.body(scene, "ring", meshes.ring(0.02), (0, 0, 0.02), resolution=COARSE, mass=0.1, attributes=sleepy)
+    physx = scene.simulate()
+    physx.step_n_sync(120, DT)
+    assert physx.is_sleeping(f"{ENV}/cup") and physx.is_sleeping(f"{ENV}/ring")
+    bind(physx, "VELOCITY", "/**/cup").write([[0, 0, 1, 0, 0, 0]])
+    heights = trajectory(physx, 5)[-1, :, 2]
+    assert heights[1] - heights[0] == pytest.approx(0.01, abs=5e-4) and heights[0] > 0.01
