@@ -65,7 +65,7 @@ class Contents(IntFlag):
     PLANES = auto()
     CONVEX_SHAPES = auto()  # those that no closed form collides
     MESHES = auto()
-    DISTANCE_FIELDS = auto()
+    DYNAMIC_MESHES = auto()
 
 
 @dataclass(frozen=True, eq=False)

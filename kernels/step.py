@@ -147,5 +147,5 @@ SHARED = Library(
     | dict.fromkeys(_MECHANISM_RANGES, Contents.MECHANISMS)
     | _PRIMITIVE_PAIRS
     | _GENERAL_PAIRS
-    | {"field_pairs": Contents.DISTANCE_FIELDS},
+    | {"field_pairs": Contents.DYNAMIC_MESHES},
 )

@@ -217,6 +217,7 @@ FIELDS = (
     ),  # a sleeping shape's, on its way to a new slot
     Field("kept_load", "pair", r.CONTACT_LOAD, SCRATCH, needs=Feature.SLEEP | Feature.SENSING),
     Field("kept_history", "pair", NO_HISTORY, SCRATCH, needs=Feature.SLEEP),
+    Field("contact_pool", "pair", "float", SCRATCH, 67, needs=Feature.DYNAMIC_MESHES),  # see collision/fields
     Field("pair_list", "pair", "int", SCRATCH),
     Field("shapes_at_seams", "pair", "int", SCRATCH),
     Field("pairs_by_kind", "pair", "int", SCRATCH, r.PAIR_KINDS),

@@ -215,6 +215,7 @@ class Feature(IntFlag):
     DELAYS = auto()  # of commands
     ADHESION = auto()
     CONTACT_LAWS = auto()  # MuJoCo's, where they go beyond materials
+    DYNAMIC_MESHES = auto()
 
 
 class Watch(IntFlag):

@@ -108,9 +108,11 @@ constexpr float CLOSING_HEIGHT = 5.0f;  // times that: what the gap of a point t
 constexpr float LEAVING_TRAVEL =
     200.0f;                           // times that: from here on, a point that is being pulled away counts as that high
 constexpr float LOADED_REACH = 5.0f;  // times that: how far a point may move and still be the one that was loaded
-constexpr float LOADED_WEIGHT = 8.0f;        // how much more such a point is needed
-constexpr float PATCH_SLOPE = 0.01f;         // rad between normals that make one patch
-constexpr float MOST_LEAN = 0.2f;            // rad at which a surface may carry on towards the other from a contact
+constexpr float LOADED_WEIGHT = 8.0f;  // how much more such a point is needed
+constexpr float PATCH_SLOPE = 0.01f;   // rad between normals that make one patch
+constexpr float FAR_CORNER = 0.25f;    // of the smaller shape's radius
+constexpr float STILL_LEAN = 0.15f;    // the sine at which a surface may carry on towards the other from a contact
+constexpr float MOST_LEAN = 0.7f;      // the same between shapes that move fast
 constexpr float MOST_TRIANGLE_LEAN = 0.03f;  // the same for a convex shape that meets a triangle
 constexpr float LEAST_LOOK = 4.0f;           // tolerances: a point that travels less until it hits keeps its normal
 constexpr int MAX_RIDGE_LOOK_AHEADS = 4;

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...tensors.flags import Feature
 from ...tensors.storage import Storage
 from ..codegen import source_of
 from ..program import Contents, Each, Kernel, Library, Node, kernels_of, walk
@@ -109,7 +110,7 @@ def contents_of(storage: Storage, tiling: Tiling) -> Contents:
         Contents.ROBOTS: robots.any(),
         Contents.JOINTS: joints.any(),
         Contents.MECHANISMS: mechanisms.any(),
-        Contents.DISTANCE_FIELDS: storage.sizes["coarse_node"] > 0,
+        Contents.DYNAMIC_MESHES: Feature.DYNAMIC_MESHES in storage.features,
         Contents.PLAIN_TILES: not (robots | joints | mechanisms).all(),
         Contents.GENERAL_TILES: (robots | joints | mechanisms).any(),
         Contents.CONVEX_SHAPES: any(np.ptp(round_shapes[name], axis=1).any() for name in ("loaded_stretch", "factor")),

@@ -3,6 +3,7 @@
 #pragma once
 #include "collision/fields/distances.cuh"
 #include "collision/narrow/gjk.cuh"
+#include "collision/narrow/mesh_search.cuh"
 #include "queries/rays.cuh"
 
 struct FoundShape {
@@ -124,20 +125,23 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
   return found.triangle >= 0;
 }
 
-// Sweeps a concave probe's triangles one by one.
-SLOW_PATH bool sweep_triangles(const Fields& f, int shape, const Probe& probe, Float3 start, Float3 direction,
-                               float size, FoundShape& found) {
+// A concave probe is swept one triangle at a time.
+DEVICE bool sweep_pieces(const Fields& f, int shape, Probe probe, Float3 start, Float3 direction, float size,
+                         FoundShape& found) {
+  const Mesh* mesh = probe.concave < 0 ? nullptr : f.mesh + f.shape[probe.concave].asset;
   const Float3 center = f.located[shape].position - start;
-  if (f.shape[shape].kind < ShapeKind::PLANE && is_buried(f, probe.concave, center))
+  if (mesh && f.shape[shape].kind != ShapeKind::PLANE && f.shape[shape].kind != ShapeKind::MESH &&
+      is_buried(f, probe.concave, center))
     return found = {0.0f, center, -direction, shape, -1}, true;
-  const Mesh& mesh = f.mesh[f.shape[probe.concave].asset];
   bool hits = false;
-  for (int triangle = 0; triangle < mesh.triangle_count && !(hits && found.distance == 0.0f); ++triangle) {
-    Vertex corners[3];
-    for (int i = 0; i < 3; ++i) corners[i] = probe.points[f.triangle[mesh.first_triangle + triangle].corners[i]];
+  Vertex corners[3];
+  for (int piece = 0; piece < (mesh ? mesh->triangle_count : 1) && !(hits && found.distance == 0.0f); ++piece) {
+    if (mesh) {
+      for (int i = 0; i < 3; ++i) corners[i].position = corner_of(f, *mesh, mesh->first_triangle + piece, i);
+      probe.points = corners, probe.count = 3;
+    }
     FoundShape own{found.distance, {}, {}, shape, -1};
-    if (sweep_at(f, shape, {nullptr, corners, 3, probe.axes, 0.0f, {}}, start, direction, size, own))
-      found = own, hits = true;
+    if (sweep_at(f, shape, probe, start, direction, size, own)) found = own, hits = true;
   }
   return hits;
 }
@@ -156,9 +160,7 @@ DEVICE void sweep_in_world(const Fields& f, const ProbeRequest& request, const W
   search_world(f, world, world.first_shape, box_cast_of(start + middle, half, numbers.direction, numbers.distance),
                [&](int shape) {
                  FoundShape found{numbers.distance, {}, {}, shape, -1};
-                 if (probe.concave < 0 ? !sweep_at(f, shape, probe, start, numbers.direction, size, found)
-                                       : !sweep_triangles(f, shape, probe, start, numbers.direction, size, found))
-                   return;
+                 if (!sweep_pieces(f, shape, probe, start, numbers.direction, size, found)) return;
                  found.position += start;
                  report(request, found);
                });

@@ -9,6 +9,7 @@ from ovphysx.model.model import Model
 from ovphysx.model.table import Column
 from ovphysx.tensors.errors import PhysXMemoryError
 from ovphysx.tensors.fields import FIELD_PARTS, MOST_PAIRS
+from ovphysx.tensors.flags import Feature
 from ovphysx.tensors.storage import dtype_of
 
 _PAIRS_PER_SHAPE = 4  # to start with
@@ -19,6 +20,7 @@ def first_capacities(model: Model, layout: Layout, solver: Solver, per_world: in
     """Room for every pair that there can be, if that takes no more than `spare_bytes`."""
     most = layout.most_pairs()
     fields = [each for each in solver.library.fields if each.domain in ("pair", "contact", "pair_room")]
+    fields = [each for each in fields if each.needs != Feature.DYNAMIC_MESHES or layout.dynamic_meshes.any()]
     pair_bytes = sum(dtype_of(field.element).itemsize * int(field.width) for field in fields)
     usual = _PAIRS_PER_SHAPE * layout.dynamic_shapes + FIELD_PARTS * layout.dynamic_meshes
     wanted = per_world or (most if int(most.sum()) * pair_bytes <= spare_bytes else usual)

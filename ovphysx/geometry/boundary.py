@@ -53,7 +53,8 @@ class Boundary:
         self.surface = turned
         self.is_clean = bool(turned.is_closed() and not (overlaps or self.is_sheet.any()))
         corners = turned.vertices[turned.triangles]
-        faces, owners, crossings = self._bare_pieces(corners) if overlaps else (corners, slice(None), corners[:0, 0])
+        whole = corners, np.arange(len(corners)), corners[:0, 0]
+        faces, owners, crossings = self._bare_pieces(corners) if overlaps else whole
         self.faces: Floats = faces  # [n, 3, 3]
         self._face_is_sheet: Mask = self.is_sheet[owners]
         self._crossings = scipy.spatial.KDTree(crossings)
@@ -61,7 +62,7 @@ class Boundary:
         self._nearest = _nearest_of(self.faces)
 
     def contains(self, points: Floats) -> Mask:
-        return np.abs(self._windings(points)) > 0.5
+        return np.asarray(np.abs(self._windings(points)) > 0.5)
 
     def nearest_points(self, points: Floats) -> Floats:
         return np.asarray(self._nearest(points)[2])
@@ -120,7 +121,7 @@ def area_vectors(triangles: Floats) -> Floats:
 
 def normalized(vectors: Floats) -> Floats:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 0)
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1))
 
 
 def _mean_thickness(triangles: Floats) -> float:

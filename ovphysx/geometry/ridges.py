@@ -111,7 +111,8 @@ def _insets(ridges: Table, boundary: Boundary) -> Table:
     points["middle"] = sharp["middle"].repeat(2, axis=0) + _INSET * inwards
     points["faces"], points["onward"] = inwards[:, None] * [[-1], [1]], along[:, None] * [[-1], [1]]
     points["anchor"] = normalized(anchors - dots(anchors, inwards)[:, None] * inwards)
-    return points[np.linalg.norm(boundary.nearest_points(points["middle"]) - points["middle"], axis=1) < 0.01]
+    misses = np.linalg.norm(boundary.nearest_points(points["middle"]) - points["middle"], axis=1)
+    return np.compress(misses < 0.01, points)
 
 
 def _anchors(ridges: Table, boundary: Boundary, depth: float) -> Floats:
@@ -127,4 +128,4 @@ def _anchors(ridges: Table, boundary: Boundary, depth: float) -> Floats:
         moved = feet + wanted * normalized(middles + anchors - feet)
         is_deeper = boundary.signed_distances(moved) < -np.linalg.norm(middles + anchors - feet, axis=1)
         anchors[is_deeper] = (moved - middles)[is_deeper]
-    return anchors
+    return np.asarray(anchors)

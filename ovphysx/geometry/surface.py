@@ -35,7 +35,7 @@ class Surface(NamedTuple):
         keys = np.minimum(starts, ends) * len(self.vertices) + np.maximum(starts, ends)
         _, kinds, counts = np.unique(keys, return_inverse=True, return_counts=True)
         edges = np.argsort(kinds, kind="stable")
-        return edges[counts[kinds[edges]] == 2].reshape(-1, 2)
+        return np.reshape(edges[counts[kinds[edges]] == 2], (-1, 2))
 
     def part(self, triangles: Indices | Mask) -> "Surface":
         return _compact(self.vertices, self.triangles[triangles], self.faces[triangles])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from ovphysx import PhysXWarning, State
 from ovphysx.kernels.cpu.launcher import supported_lanes
@@ -75,6 +76,20 @@ def test_it_lands_rests_and_slides_as_coulomb_says(solid, floor):
     assert abs(path[-20:, 7:10]).max() < 1e-4
     bind(physx, "VELOCITY").write([[0.7, 0, 0, 0, 0, 0]])
     assert trajectory(physx, 40)[-1, 0, 0] - path[-1, 0] == pytest.approx(0.7**2 / (2 * 0.5 * G), rel=0.02)
+
+
+@pytest.mark.parametrize("floor", FLOORS)
+@pytest.mark.parametrize("solid", SOLIDS)
+def test_however_it_tumbles_no_corner_sinks_in(solid, floor):
+    scene, rng = Scene(ground=False), np.random.default_rng(0)
+    FLOORS[floor](scene)
+    scenes.body(scene, "it", SOLIDS[solid], resolution=COARSE, mass=0.2)
+    physx = scene.simulate(8)
+    bind(physx, "POSE").write(np.c_[np.tile([0, 0, 0.1], (8, 1)), Rotation.random(8, rng=rng).as_quat()])
+    bind(physx, "VELOCITY").write(rng.normal(size=(8, 6)) * [0, 0, 0, 2, 2, 2])
+    poses = trajectory(physx, 50).reshape(-1, 13)
+    lowest = (Rotation.from_quat(poses[:, 3:7]).as_matrix()[:, 2] @ SOLIDS[solid].points.T).min(axis=1) + poses[:, 2]
+    assert -4e-3 < lowest.min() < 1e-4  # it falls 11 mm in a step, and a hull sinks as far when it slaps down
 
 
 @pytest.mark.parametrize("solver", ["soft_step", "xpbd", "padmm"])
@@ -218,3 +233,15 @@ def test_a_cup_sleeps_with_its_load_and_wakes_with_it():
     bind(physx, "VELOCITY", "/**/cup").write([[0, 0, 1, 0, 0, 0]])
     heights = trajectory(physx, 5)[-1, :, 2]
     assert heights[1] - heights[0] == pytest.approx(0.01, abs=5e-4) and heights[0] > 0.01
+
+
+def test_a_live_edit_lets_a_kinematic_cup_fall():
+    scene = Scene()
+    cup = add_cup(scene, (0, 0, 0.05), kinematic=True)
+    scene.body("ball", sphere(0.01), (0, 0, 0.07), mass=0.05)
+    physx = scene.simulate(2)
+    physx.track_changes = True
+    physx.step_n_sync(30, DT)
+    cup.GetAttribute("physics:kinematicEnabled").Set(False)
+    physx.step_n_sync(60, DT)
+    assert read(physx, "POSE")[:, 2] == pytest.approx(2 * [0, 0.014], abs=2e-4)

@@ -18,7 +18,7 @@ ARCHITECTURES = os.environ.get("OVPHYSX_TEST_ARCHITECTURES", "sm_90").split()
 # Registers end at 255, and what does not fit is spilled. The driver reserves the greatest stack for every thread that
 # the GPU can hold, about 270 MB for each KB on an H100.
 MOST_STACK_BYTES, MOST_SPILLED_BYTES = 1024, 512
-STACK_EXCEPTIONS = {"collide_hulls": 8192, "solve_swept": 8192}  # EPA's polytope
+STACK_EXCEPTIONS = {"collide_hulls": 8192, "collide_fields": 8192, "solve_swept": 8192}  # EPA's polytope
 STACK_EXCEPTIONS |= {"solve, xpbd": 1536, "solve, padmm": 1536}  # the rows of a joint with any number of axes
 MOST_REGISTERS = {"solve": 168, "broad_phase": 128, "color_contacts": 128}  # these wait for memory: 3 or 4 blocks fit
 HOT = ("solve", "solve_general", "prepare_nodes", "prepare_rows", "collide_primitives")

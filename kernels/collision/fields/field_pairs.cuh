@@ -84,8 +84,8 @@ DEVICE void add_manifolds(const Fields& f, const ScalarPair& pair, const Manifol
   });
 }
 
-DEVICE void collide_field_convex(const Fields& f, const ScalarPair& pair, const TurningT<float, int>& own,
-                                 ContactPool& pool) {
+SLOW_PATH void collide_field_convex(const Fields& f, const ScalarPair& pair, const TurningT<float, int>& own,
+                                    ContactPool& pool) {
   // Once its centre is inside, triangles would hold it there.
   const FieldDistances field = field_of(f, pair.shape_a, pair.a);
   const Distance center = field(in_lanes(pair.b.position), zero3());
@@ -114,6 +114,22 @@ DEVICE void collide_field_convex(const Fields& f, const ScalarPair& pair, const 
   if (queued) flush();
 }
 
+// Apart from the tests, so that on a GPU its patches and their stacks do not add up.
+SLOW_PATH void store_pool(const Fields& f, int first, const ScalarPair& pair, Float3 origin, Float3 center,
+                          float mid_step) {
+  ContactPool& pool = pool_of(f, first);
+  Manifold patches[FIELD_PARTS];
+  const int count = make_patches(pool, pair, origin, patches);
+  for (int i = 0; i < count; ++i) {
+    Manifold& patch = patches[i];
+    patch.mid_step = mid_step;
+    if (!f.pair[first].swapped) continue;
+    for (int k = 0; k < patch.count; ++k) patch.points[k] -= patch.gaps[k] * patch.normal;
+    patch.normal = -patch.normal, patch.across = -patch.across;
+  }
+  assign_parts(f, first, patches, count, center, pool.radius);
+}
+
 // Fills the manifolds of all the parts of a pair, which follow the pair `first`.
 SLOW_PATH void collide_field(const Fields& f, const Tile& tile, int first, ScalarPair pair,
                              const TurningT<float, int>& turning, float mid_step) {
@@ -133,8 +149,10 @@ SLOW_PATH void collide_field(const Fields& f, const Tile& tile, int first, Scala
   };
   Float3 travel = pair.a.travel - pair.b.travel;
   if (own.owner_a != own.owner_b) travel += tile.launch.dt * (swing(a, pair.shape_a) - swing(b, pair.shape_b));
-  ContactPool pool(length(smaller.half_extents) + smaller.radius, CONTACT_TOLERANCE * pair.size,
-                   pair.margin + LEAST_FORESEEN_MOTION * pair.size, travel, tile.launch.dt * (a.angular - b.angular));
+  ContactPool& pool = pool_of(f, first);
+  pool.count = pool.loaded_count = 0, pool.travel = travel, pool.turn = tile.launch.dt * (a.angular - b.angular);
+  pool.radius = length(smaller.half_extents) + smaller.radius, pool.tolerance = CONTACT_TOLERANCE * pair.size;
+  pool.motion = pair.margin + LEAST_FORESEEN_MOTION * pair.size;
   const Float3 center = (own.swapped ? b : a).pivot;
   for (int part = 0; part < FIELD_PARTS; ++part) {
     const int previous = f.pair[first + part].previous;
@@ -164,17 +182,7 @@ SLOW_PATH void collide_field(const Fields& f, const Tile& tile, int first, Scala
     of_b.march(field_of(f, pair.shape_a, pair.a), kept);
     if (has_field(f, pair.shape_b)) of_a.march(field_of(f, pair.shape_b, pair.b), kept);
   }
-
-  Manifold patches[FIELD_PARTS];
-  const int count = make_patches(pool, pair, origin, patches);
-  for (int i = 0; i < count; ++i) {
-    Manifold& patch = patches[i];
-    patch.mid_step = mid_step;
-    if (!own.swapped) continue;
-    for (int k = 0; k < patch.count; ++k) patch.points[k] -= patch.gaps[k] * patch.normal;
-    patch.normal = -patch.normal, patch.across = -patch.across;
-  }
-  assign_parts(f, first, patches, count, center, pool.radius);
+  store_pool(f, first, pair, origin, center, mid_step);
 }
 
 PAIRS_OF_KIND(field, FIELD)

@@ -19,14 +19,15 @@ struct ContactPool {
                        SPARE = 16;  // the last for a load of the widest lanes
   enum { POINT = 0, NORMAL = 3, GAP = 6, HEIGHT, WEIGHT, NEED, WORDS };
   float words[WORDS][CAPACITY + SPARE];  // points are on shape a, from the centre of the smaller shape
-  int count = 0;
+  int count, loaded_count;
   float radius, tolerance, motion;  // L; a depth that is not worth a point; and how far the shapes may move
+  Float3 travel, turn;              // of a in the step, as b sees it
   Float3 loaded[FIELD_PARTS];       // points that carried a load in the last step
-  int loaded_count = 0;
-  Float3 travel, turn;  // of a in the step, as b sees it
 
-  DEVICE ContactPool(float radius_, float tolerance_, float motion_, Float3 travel_, Float3 turn_)
-      : radius(radius_), tolerance(tolerance_), motion(motion_), travel(travel_), turn(turn_) {}
+  // Within the step, a hit may turn the shapes by about as much as their travel is of their radius.
+  DEVICE float most_lean() const {
+    return min_of(STILL_LEAN + length(turn) + 2.0f * length(travel) / radius, MOST_LEAN);
+  }
 
   DEVICE Vec3 travel_at(const Vec3& point) const { return in_lanes(travel) + cross(in_lanes(turn), point); }
 
@@ -37,7 +38,8 @@ struct ContactPool {
   }
 
   // An infinite gap leaves a slot empty.
-  DEVICE void put(int first, Mask lanes, const Vec3& point, const Vec3& normal, Real gap) {
+  DEVICE void put(int first, Mask lanes, Vec3 point, Vec3 normal, Real gap) {
+    point = select(gap < INFINITE, point, zero3()), normal = select(gap < INFINITE, normal, zero3());
     const Real rise = dot(travel_at(point), normal), closing = max_of(-rise, Real(0.0f)), opening = rise + closing;
     const Real leaving = opening / (opening + LEAVING_TRAVEL * tolerance), level = CLOSING_HEIGHT * tolerance;
     const Real height = gap - clamp(gap, 0.0f, closing) * (closing / (closing + level)) + leaving * level;
@@ -107,6 +109,12 @@ struct ContactPool {
   }
 };
 
+// It lies in the scratch of a pair's parts. On the stack, a GPU would reserve one for every thread that it can hold.
+DEVICE ContactPool& pool_of(const Fields& f, int first) {
+  static_assert(sizeof(ContactPool) <= 4 * FIELD_PARTS * CONTACT_POOL_WIDTH, "the field table gives it too few words");
+  return *reinterpret_cast<ContactPool*>(f.contact_pool + uint64(first) * CONTACT_POOL_WIDTH);
+}
+
 // Returns how many patches the pool's points make. `origin` is where they are measured from.
 DEVICE int make_patches(ContactPool& pool, const ScalarPair& pair, Float3 origin, Manifold (&patches)[FIELD_PARTS]) {
   pool.thin(0, ContactPool::KEPT);
@@ -124,8 +132,15 @@ DEVICE int make_patches(ContactPool& pool, const ScalarPair& pair, Float3 origin
       return length_squared(normal - patch.normal) < square(PATCH_SLOPE) &&
              step < pool.tolerance + PATCH_SLOPE * length(offset);
     };
+    // A full patch stands for the rest of its plane, but not for a far corner that has yet to come down.
+    const auto is_beyond = [&](const Manifold& patch) {
+      bool beyond = patch.count == POINTS;
+      for (int k = 0; k < POINTS; ++k)
+        beyond &= gap > patch.gaps[k] + pool.tolerance && length(point - patch.points[k]) > FAR_CORNER * pool.radius;
+      return beyond;
+    };
     int at = 0;
-    while (at < count && !fits(patches[at])) ++at;
+    while (at < count && (!fits(patches[at]) || is_beyond(patches[at]))) ++at;
     if (at == FIELD_PARTS) continue;
     if (at == count) patches[count++] = {normal, 0, {}, {INFINITE, INFINITE, INFINITE, INFINITE}, -gap * normal, 0, 0};
     if (Manifold& patch = patches[at]; patch.count < POINTS)

@@ -7,7 +7,7 @@
 #include "collision/fields/distances.cuh"
 #include "collision/fields/reduction.cuh"
 
-// A batch of ridges, as in ovphysx/description.py. They need not be of unit length, nor the same scale.
+// A batch of ridges, as in ovphysx/description.py.
 struct Ridges {
   Vec3 middle, half, faces[2], onward[2], anchor;
 };
@@ -21,7 +21,7 @@ struct RidgeCollider {
 
   DEVICE float rest() const { return pair.a.rest_offset + pair.b.rest_offset; }
 
-  // `ridges(lanes, place)` gives those at some places of a run. They are in a frame with these axes and this position.
+  // `ridges(first)` gives those from a place of the run on. They are in a frame with these axes and this position.
   template <class Other, class Source>
   DEVICE void collide_run(const Other& other, Float3 position, const BasisT<float>& axes, int count, Source ridges) {
     pool.make_room();
@@ -56,7 +56,7 @@ struct RidgeCollider {
     }
 
     // Where its own surface carries on towards the other shape, a point is not what touches.
-    Real lean = -INFINITE;
+    Real lean = 0.0f;
     Vec3 leading = zero3();
     const Vec3 towards = -axes.to_local(near.normal);
     const auto look_along = [&](Vec3 direction) {
@@ -65,8 +65,9 @@ struct RidgeCollider {
     };
     look_along(ridges.faces[0]), look_along(ridges.faces[1]);
     look_along(select(crosses, zero3(), select(backwards, ridges.onward[0], ridges.onward[1])));
-    lanes = lanes && square(lean) < square(MOST_LEAN) * length_squared(towards) && other.covers(point) &&
-            dot(near.normal, anchor) > -MOST_LEAN * length(anchor);
+    const float most_lean = pool.most_lean();
+    lanes = lanes && square(lean) < square(most_lean) * length_squared(towards) && other.covers(point) &&
+            dot(near.normal, anchor) > -most_lean * length(anchor);
     if (!any(lanes)) return pool.put(at, slots, zero3(), zero3(), INFINITE);
 
     // One that leans a little is kept, since it may be next. Its own shape's normal is as good as the other's then, and
@@ -127,10 +128,8 @@ struct RidgeCollider {
         found = select(sunk, seen.value - rest() - dot(shift, seen.normal), found);
         hit = select(sunk, seen.normal, hit), lanes = lanes && !sunk && gone < far;
       }
-      const Mask counts = found > 0.0f && found < INFINITE;
-      pool.put(pool.count + first, lane_numbers() < count - first,
-               of_a ? point : select(counts, point - (found + rest()) * hit, point), side * hit,
-               select(counts, found, Real(INFINITE)));
+      pool.put(pool.count + first, lane_numbers() < count - first, of_a ? point : point - (found + rest()) * hit,
+               side * hit, select(found > 0.0f, found, Real(INFINITE)));
     }
     pool.count += count;
   }

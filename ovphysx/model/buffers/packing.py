@@ -59,7 +59,7 @@ def model_buffers(
     )
     least, most = substeps
     scene["least_substeps"], scene["most_substeps"] = max(least, 1), min(most or MAX_SUBSTEPS, MAX_SUBSTEPS)
-    scene["features"], scene["mesh_bounds_stride"] = _features(model, buffers), len(buffers["mesh_bounds"])
+    scene["features"], scene["mesh_bounds_stride"] = _features(model, layout, buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
     scene["bounds_stride"] = layout.first_tree_node[-1]
     # The pairs that can use separating axes have a link, and a shape that no closed form collides.
@@ -213,10 +213,11 @@ def needed_capabilities(bodies: Table, shapes: Table, joints: Table, mechanisms:
     return reduce(or_, (each.features() for each in distinct(mechanisms["type"])[1]), own)
 
 
-def _features(model: Model, buffers: dict[str, Column]) -> int:
+def _features(model: Model, layout: Layout, buffers: dict[str, Column]) -> int:
     flags = buffers["body_flags"]
     may_sleep = (buffers["rest"]["threshold"] > 0) & (flags & BodyFlag.KINEMATIC == 0)
     in_use = {
+        Feature.DYNAMIC_MESHES: layout.dynamic_meshes.any(),
         Feature.FORCES: len(buffers["authored_force"]),
         Feature.ANIMATION: len(buffers["keyframe"]),
         Feature.FILTERS: len(buffers["excluded"]) or buffers["filter"]["group"].any(),

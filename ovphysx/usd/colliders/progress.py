@@ -53,6 +53,6 @@ def _show(paths: Sequence[str], current: Callable[[], float], finished: threadin
     with progress.Progress(
         *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
     ) as display:
-        task = display.add_task(paths[int(current())], total=len(paths), completed=current())
+        task = display.add_task(paths[int(current())], total=len(paths), completed=int(current()))
         while not finished.wait(0.1):
             display.update(task, description=paths[int(current())], completed=current())
