@@ -129,10 +129,11 @@ DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 star
 DEVICE bool sweep_pieces(const Fields& f, int shape, Probe probe, Float3 start, Float3 direction, float size,
                          FoundShape& found) {
   const Mesh* mesh = probe.concave < 0 ? nullptr : f.mesh + f.shape[probe.concave].asset;
-  const Float3 center = f.located[shape].position - start;
-  if (mesh && f.shape[shape].kind != ShapeKind::PLANE && f.shape[shape].kind != ShapeKind::MESH &&
-      is_buried(f, probe.concave, center))
-    return found = {0.0f, center, -direction, shape, -1}, true;
+  Float3 inner = f.located[shape].position - start;
+  if (mesh && f.shape[shape].kind == ShapeKind::MESH)
+    inner += axes_of(f.located[shape]).to_world(corner_of(f, shape, 0, 0));
+  if (mesh && f.shape[shape].kind != ShapeKind::PLANE && is_buried(f, probe.concave, inner))
+    return found = {0.0f, inner, -direction, shape, -1}, true;
   bool hits = false;
   Vertex corners[3];
   for (int piece = 0; piece < (mesh ? mesh->triangle_count : 1) && !(hits && found.distance == 0.0f); ++piece) {

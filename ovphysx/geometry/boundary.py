@@ -12,13 +12,14 @@ import scipy
 from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices, Mask, distinct_rows, dots
 from ovphysx.geometry.hull import dimensions
-from ovphysx.geometry.mesh import with_area
+from ovphysx.geometry.mesh import with_area, without_repeats
 from ovphysx.geometry.surface import Surface, components
 
 SKIN = 1.0  # on each side of a sheet, which a grid would otherwise miss
 _THINNEST = 1.5  # a solid whose mean thickness is less counts as a sheet
-_ENCLOSING = 0.9  # the mean winding number behind a part that is not just a sheet
-_DENT = 0.002  # of a mesh's size: how far below its hull a face may be before the mesh is concave
+_ENCLOSING = 0.96  # the mean winding number behind a part that is not just a sheet
+_LEAK = 0.02  # of a part's area, that may be missing from one side for it to count as closed
+_DENT = 0.002  # of a mesh's size: how far apart it and its hull may be before the mesh is concave
 _PROBE = 0.02  # how far off a face its two sides are tested
 _COARSE_AREA, _FINE_AREA = 16.0, 0.25  # of the pieces that are tested, in general and where parts cross
 _TREE_AREA = 64.0  # libigl's tree is slow on long triangles
@@ -33,6 +34,7 @@ class Boundary:
 
     def __init__(self, surface: Surface) -> None:
         surface, part = _consistent(surface)
+        surface = _outwards(surface, part)
         pieces, owners = _split(surface.vertices[surface.triangles], _COARSE_AREA)
         self._windings = _windings_of(surface.vertices[surface.triangles])
         front, back = (np.abs(self._windings(_off(pieces, side)[:, 0])) for side in (1, -1))
@@ -49,8 +51,10 @@ class Boundary:
         self._windings = _windings_of(turned.vertices[turned.triangles[~self.is_sheet]])
 
         # Two parts that overlap each have faces inside the other, which are no part of the boundary.
-        overlaps = not self.is_thin and (np.minimum(front, back) > 0.5).any()
+        overlaps = not self.is_thin and ((np.minimum(front, back) > 0.5) | (back > 1.5)).any()
         self.surface = turned
+        solid = area_vectors(turned.vertices[turned.triangles[~self.is_sheet]])
+        self.has_opening = bool(np.linalg.norm(solid.sum(axis=0)) > _LEAK * np.linalg.norm(solid, axis=1).sum())
         self.is_clean = bool(turned.is_closed() and not (overlaps or self.is_sheet.any()))
         corners = turned.vertices[turned.triangles]
         whole = corners, np.arange(len(corners)), corners[:0, 0]
@@ -99,6 +103,11 @@ class Boundary:
 def proper_part(surface: Surface) -> Surface:
     """Without the triangles that have no area, or that repeat another and so would count twice."""
     kept = with_area(surface.vertices, surface.triangles)
+    once, has_back = without_repeats(surface.triangles[kept])
+    single = kept[np.sort(once)]
+    # Exporters give faces a back. But where two closed parts touch, each needs its own face.
+    if has_back.sum() > len(once) / 2 or (has_back.any() and _consistent(surface.part(single))[0].is_closed()):
+        kept = single
     triangles = surface.triangles[kept]
     from_least = np.take_along_axis(triangles, (triangles.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
     return surface.part(kept[np.sort(distinct_rows(*from_least.T)[0])])
@@ -108,11 +117,10 @@ def is_concave(surface: Surface) -> bool:
     """Whether its hull would fill a hollow, a hole or an opening in it."""
     if not len(surface.triangles) or dimensions(surface.vertices) < 3:
         return False
-    hull, triangles = scipy.spatial.ConvexHull(surface.vertices), surface.vertices[surface.triangles]
-    if np.linalg.norm(area_vectors(triangles), axis=1).sum() < _ENCLOSING * hull.area:
-        return True
-    depths = _nearest_of(surface.vertices[hull.simplices])(triangles.mean(axis=1))[0]
-    return bool(np.sqrt(depths.max()) > _DENT * np.ptp(surface.vertices, axis=0).max())
+    vertices = surface.vertices / (_DENT * np.ptp(surface.vertices, axis=0).max())
+    own, hull = vertices[surface.triangles], vertices[scipy.spatial.ConvexHull(vertices).simplices]
+    lids = _split(hull, _COARSE_AREA)[0].mean(axis=1)
+    return bool(_nearest_of(own)(lids)[0].max() > 1 or _nearest_of(hull)(own.mean(axis=1))[0].max() > 1)
 
 
 def area_vectors(triangles: Floats) -> Floats:
@@ -143,6 +151,23 @@ def _consistent(surface: Surface) -> tuple[Surface, Indices]:
     areas = np.bincount(own, np.linalg.norm(area_vectors(surface.vertices[surface.triangles]), axis=1), 2 * count)
     flips = (areas[opposite] > areas[own]) | ((areas[opposite] == areas[own]) & (opposite < own))
     return surface.flipped(flips), np.unique(np.minimum(own, opposite), return_inverse=True)[1]
+
+
+def _outwards(surface: Surface, part: Indices) -> Surface:
+    """Turns each closed part outwards, unless it is a hollow: wound against the largest, and wholly inside others."""
+    corners = surface.vertices[surface.triangles]
+    areas, middles = area_vectors(corners), corners.mean(axis=1)
+    sums = np.column_stack([np.bincount(part, column) for column in areas.T])
+    is_closed = np.linalg.norm(sums, axis=1) < _LEAK * np.bincount(part, np.linalg.norm(areas, axis=1))
+    centres = np.column_stack([np.bincount(part, column) for column in middles.T]) / np.bincount(part)[:, None]
+    volumes = np.bincount(part, dots(middles - centres[part], areas)) * is_closed
+    surface, against = surface.flipped(volumes[part] < 0), volumes * volumes[np.abs(volumes).argmax()] < 0
+    if not against.any():
+        return surface
+    corners = surface.vertices[surface.triangles]
+    is_out = _windings_of(corners)(_off(corners[against[part]], 1).reshape(-1, 3)) < 0.5
+    is_hollow = against & (np.bincount(part[against[part]].repeat(4), is_out, len(against)) == 0)
+    return surface.flipped(is_hollow[part])
 
 
 def _is_large(triangles: Floats, area: float) -> Mask:

@@ -6,6 +6,7 @@ The bake is in cells from the grid's first corner. Only the `DistanceField` has 
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
+from enum import IntEnum
 from importlib.metadata import version
 from typing import Any
 
@@ -17,7 +18,7 @@ from ovphysx.description import DistanceField, Floats, ShapeKind
 from ovphysx.geometry.arrays import Indices, box_centre
 from ovphysx.geometry.boundary import SKIN, Boundary, area_vectors, proper_part
 from ovphysx.geometry.cache import Arrays, cached
-from ovphysx.geometry.mass import MassProperties, sheet_mass, surface_mass, voxel_mass
+from ovphysx.geometry.mass import MassProperties, from_moments, sheet_mass, surface_mass, voxel_moments
 from ovphysx.geometry.mesh import cook_meshes
 from ovphysx.geometry.ridges import find_ridges
 from ovphysx.geometry.solids import NOTHING, Shape, Solid
@@ -36,11 +37,21 @@ _SIDE = BRICK_CELLS + 1
 _BRICK_NODES = np.indices((_SIDE,) * 3).reshape(3, -1).T
 _CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
 _FROM_CORNERS = np.abs(1 - _CORNERS[:, None] - _BRICK_NODES / BRICK_CELLS).prod(axis=-1)  # trilinear weights
-_CAVEATS = (
-    "",
-    "is wide open or has no inside, so other distance fields meet it as a sheet {:.2g} thick",
-    "is too thin for its resolution, so other distance fields meet it as a sheet {:.2g} thick",
-)
+
+
+class _Flaw(IntEnum):
+    NONE = 0
+    OPENING = 1
+    SHEET = 2
+    THIN = 3
+
+
+_CAVEATS = {
+    _Flaw.NONE: "",
+    _Flaw.OPENING: "has an opening, which is taken for a missing face: if it is meant to be hollow, give it a wall",
+    _Flaw.SHEET: "is wide open or has no inside, so other distance fields meet it as a sheet {:.2g} thick",
+    _Flaw.THIN: "is too thin for its resolution, so other distance fields meet it as a sheet {:.2g} thick",
+}
 
 
 def field_shape(surface: Surface, resolution: int, sheet_thickness: float, subject: str) -> Shape:
@@ -53,7 +64,7 @@ def field_shape(surface: Surface, resolution: int, sheet_thickness: float, subje
     corner = -cell * BRICK_CELLS * counts / 2
     in_cells = surface._replace(vertices=(surface.vertices - centre - corner) / cell)
     content = f"field {_METHOD} libigl {version('libigl')}".encode(), *(each.tobytes() for each in in_cells[:2])
-    triangles, coarse, places, bricks, ridges, mass, (thickness, caveat, is_clean) = cached(
+    triangles, coarse, places, bricks, ridges, moments, (thickness, flaw, is_clean) = cached(
         content, lambda: _bake(in_cells, counts, subject)
     )
 
@@ -65,15 +76,14 @@ def field_shape(surface: Surface, resolution: int, sheet_thickness: float, subje
     [(mesh, _)] = cook_meshes(surface, np.zeros(surface.faces.max() + 1, np.intp)).values()
 
     def mass_properties() -> MassProperties:
-        if (is_clean or caveat) and (exact := surface_mass(surface)):
+        if (is_clean or flaw >= _Flaw.SHEET) and (exact := surface_mass(surface)):
             return exact
-        if caveat:
+        if flaw >= _Flaw.SHEET:
             return sheet_mass(surface, sheet_thickness)
-        sampled = MassProperties(float(mass[0]), mass[1:4], mass[4:].reshape(3, 3))
-        return sampled.transformed(cell * np.eye(3)).moved(centre + corner)
+        return from_moments(moments).transformed(cell * np.eye(3)).moved(centre + corner)
 
     solid = Solid(ShapeKind.MESH, size / 2, position=centre, mesh=replace(mesh, field=field))
-    return Shape((solid,), mass_properties, _CAVEATS[int(caveat)].format(2 * SKIN * cell))
+    return Shape((solid,), mass_properties, _CAVEATS[_Flaw(int(flaw))].format(2 * SKIN * cell))
 
 
 def _bake(surface: Surface, counts: Indices, subject: str) -> Arrays:
@@ -91,7 +101,7 @@ def _bake(surface: Surface, counts: Indices, subject: str) -> Arrays:
     near = near[np.abs(boundary.signed_distances(BRICK_CELLS * (near + 0.5))) < reach + _BAND]
     inner = _at_centres(coarse) < 0
     inner[tuple(near.T)] = False
-    moments = voxel_mass(BRICK_CELLS * (np.argwhere(inner) + 0.5), BRICK_CELLS**3)
+    moments = voxel_moments(BRICK_CELLS * (np.argwhere(inner) + 0.5), BRICK_CELLS**3)
 
     places, bricks, step = [], [], _CHUNK // len(_BRICK_NODES)
     for first in range(0, len(near), step):
@@ -99,20 +109,17 @@ def _bake(surface: Surface, counts: Indices, subject: str) -> Arrays:
         fine = _sample_bricks(boundary, cells, counts)
         filled = np.clip(0.5 - _at_centres(fine.reshape(-1, _SIDE, _SIDE, _SIDE)), 0, 1)
         brick, *voxel = np.nonzero(filled)
-        moments += voxel_mass(BRICK_CELLS * cells[brick] + np.column_stack(voxel) + 0.5, filled[filled > 0])
+        moments += voxel_moments(BRICK_CELLS * cells[brick] + np.column_stack(voxel) + 0.5, filled[filled > 0])
         bent = np.abs(fine - coarse[tuple((cells[:, None] + _CORNERS).T)].T @ _FROM_CORNERS).max(axis=1) > _FLAT
         places.append(np.ravel_multi_index(tuple(cells[bent].T), coarse.shape))
         bricks.append(np.rint(np.clip(BRICK_STEPS * fine[bent], -(2**15), 2**15 - 1)).astype(np.int16))
         PROGRESS.get()(0.2 + 0.8 * (first + len(cells)) / len(near))
 
-    volume = moments[3, 3]
-    centre = moments[3, :3] / volume
-    mass = np.r_[volume, centre, (moments[:3, :3] / volume - np.outer(centre, centre)).ravel()]
-    thickness = 2 * volume / np.linalg.norm(area_vectors(boundary.faces), axis=1).sum()
-    caveat = 2 if boundary.is_thin else int(boundary.is_sheet.all())
-    facts = np.array([thickness, caveat, boundary.is_clean])
+    thickness = 2 * moments[3, 3] / np.linalg.norm(area_vectors(boundary.faces), axis=1).sum()
+    flaws = [boundary.is_thin, boundary.is_sheet.all(), boundary.has_opening]
+    facts = np.array([thickness, np.select(flaws, [_Flaw.THIN, _Flaw.SHEET, _Flaw.OPENING]), boundary.is_clean])
     ridges = find_ridges(boundary, thickness)
-    return [boundary.surface.triangles, coarse, np.concatenate(places), np.concatenate(bricks), ridges, mass, facts]
+    return [boundary.surface.triangles, coarse, np.concatenate(places), np.concatenate(bricks), ridges, moments, facts]
 
 
 def _sample_bricks(boundary: Boundary, cells: Indices, counts: Indices) -> Floats:

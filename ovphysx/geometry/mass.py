@@ -84,10 +84,15 @@ def sheet_mass(surface: Surface, thickness: float) -> MassProperties:
     return _simplices(triangles, np.linalg.norm(np.cross(b - a, c - a), axis=1) * thickness / 2, 3).moved(inside)
 
 
-def voxel_mass(centres: Floats, volumes: Floats | float) -> Floats:
+def voxel_moments(centres: Floats, volumes: Floats | float) -> Floats:
     """[4, 4]: the sum of v p pᵀ with p = (x, y, z, 1), which holds the volume and its first and second moments."""
     points = np.column_stack([centres, np.ones(len(centres))])
     return np.asarray((points.T * volumes) @ points)
+
+
+def from_moments(moments: Floats) -> MassProperties:
+    centre = moments[3, :3] / moments[3, 3]
+    return MassProperties(float(moments[3, 3]), centre, moments[:3, :3] / moments[3, 3] - np.outer(centre, centre))
 
 
 def total_mass(masses: Sequence[MassProperties]) -> MassProperties:

@@ -6,7 +6,7 @@ Lengths are in cells. kernels/collision/fields/ridges.cuh tests the segments aga
 import numpy as np
 
 from ovphysx.description import RIDGE, Floats, Table
-from ovphysx.geometry.arrays import Indices, Mask, dots, runs, starts_of
+from ovphysx.geometry.arrays import Indices, Mask, distinct_rows, dots, runs, starts_of
 from ovphysx.geometry.boundary import Boundary, area_vectors, normalized
 from ovphysx.geometry.mesh import hilbert_keys, without_repeats
 from ovphysx.geometry.surface import Surface
@@ -15,9 +15,10 @@ from ovphysx.tensors.fields import RIDGE_CELLS
 _FLAT = 1e-3  # the sine of a bend that is only rounding
 _GENTLE = 0.98  # the cosine between the normals at an edge that is no crease
 _SHARP = 0.35  # the cosine between the normals at an edge that has points inset from it
-_INSET = 2.0  # clear of the rounding that a grid gives the other shape's edges
+_INSETS = (2, 8, 32)  # clear of the rounding of the other shape's edges, and for as deep as they may sink in
 _MOST_NEIGHBOURS = 16  # of a vertex that are compared, so that a fan cannot take quadratic time
 _ANCHOR_HALVINGS = 6
+_ANCHOR_SPACING = 2.0  # a point deep in a dense mesh is slow to measure, so neighbours share the way to theirs
 
 
 def find_ridges(boundary: Boundary, depth: float) -> Table:
@@ -27,10 +28,12 @@ def find_ridges(boundary: Boundary, depth: float) -> Table:
     ridges, is_sheet = _segments(surface, boundary.is_sheet[once], boundary)
     if not boundary.is_clean and (kept := _is_bare(ridges, boundary)).any():
         ridges, is_sheet = ridges[kept], is_sheet[kept]
-    insets = _insets(ridges[~is_sheet], boundary)
+    insets = np.concatenate([_insets(ridges[~is_sheet], boundary, inset) for inset in _INSETS])
     ridges, is_sheet = np.concatenate([ridges, insets]), np.pad(is_sheet, (0, len(insets)))
     ridges["anchor"][is_sheet] *= depth
-    ridges["anchor"][~is_sheet] = _anchors(ridges[~is_sheet], boundary, depth)
+    first, like = _one_in_each_place(solid := ridges[~is_sheet], _ANCHOR_SPACING)
+    scales = np.linalg.norm(anchors := _anchors(solid[first], boundary, depth), axis=1, keepdims=True)
+    ridges["anchor"][~is_sheet] = anchors[like] + scales[like] * (solid["anchor"] - solid["anchor"][first[like]])
     return ridges[np.argsort(hilbert_keys(ridges["middle"]), kind="stable")]
 
 
@@ -102,17 +105,24 @@ def _is_bare(ridges: Table, boundary: Boundary) -> Mask:
     return np.asarray(~boundary.contains(above + aside / 2) & ~boundary.contains(above - aside / 2))
 
 
-def _insets(ridges: Table, boundary: Boundary) -> Table:
+def _insets(ridges: Table, boundary: Boundary, inset: float) -> Table:
     """Points on the faces beside sharp edges. Where two solids stand flush, neither's edges are over the other."""
     sharp = ridges[dots(ridges["faces"][:, 0], ridges["faces"][:, 1]) > -_SHARP]
     inwards, along = sharp["faces"].reshape(-1, 3), normalized(sharp["half"]).repeat(2, axis=0)
     anchors = sharp["anchor"].repeat(2, axis=0)
     points = np.zeros(len(inwards), RIDGE)
-    points["middle"] = sharp["middle"].repeat(2, axis=0) + _INSET * inwards
+    points["middle"] = sharp["middle"].repeat(2, axis=0) + inset * inwards
+    points["half"] = _FLAT * along  # next to nothing, but it tells the ends apart
     points["faces"], points["onward"] = inwards[:, None] * [[-1], [1]], along[:, None] * [[-1], [1]]
     points["anchor"] = normalized(anchors - dots(anchors, inwards)[:, None] * inwards)
     misses = np.linalg.norm(boundary.nearest_points(points["middle"]) - points["middle"], axis=1)
-    return np.compress(misses < 0.01, points)
+    points = np.compress(misses < 0.01, points)
+    return np.take(points, _one_in_each_place(points, inset)[0])
+
+
+def _one_in_each_place(ridges: Table, size: float) -> tuple[Indices, Indices]:
+    """The first of those in each cube of a size whose anchors point alike, and which of these each is like."""
+    return distinct_rows(*np.floor(ridges["middle"] / size).T, *np.rint(2 * ridges["anchor"]).T)
 
 
 def _anchors(ridges: Table, boundary: Boundary, depth: float) -> Floats:

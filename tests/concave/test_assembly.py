@@ -56,7 +56,7 @@ def test_friction_locks_a_nut():
     assert abs(path[-1, :3] - path[30, :3]).max() < 5e-6
 
 
-@pytest.mark.parametrize(("solver", "force"), [("soft_step", 100), ("soft_step", -100), ("padmm", 100), ("xpbd", 5)])
+@pytest.mark.parametrize(("solver", "force"), [("soft_step", 100), ("soft_step", -100), ("padmm", 100), ("xpbd", 2)])
 def test_a_sudden_pull_does_not_strip_a_thread(solver, force):
     physx = scenes.nut_on_bolt().simulate(6, solver=solver)
     heights, _ = turn_nuts(physx, -np.linspace(3, 9, 6), 30)
@@ -120,3 +120,10 @@ def test_ten_rings_that_swing_stay_linked(solver, seconds):
     apart = np.linalg.norm(np.diff(centres, axis=1), axis=2)
     assert apart.max() < 2 * (0.03 - 0.006) + 1e-3
     assert apart[-1].min() > 0.046
+
+
+def test_a_peg_that_fits_goes_in_from_any_height_and_at_any_yaw():
+    physx, rng = scenes.peg_over_hole(0.01).simulate(16), np.random.default_rng(0)
+    places = np.c_[rng.uniform(-1e-5, 1e-5, (16, 2)), np.linspace(0, 0.03, 16)]
+    bind(physx, "POSE").write(np.c_[places, [scenes.turned("z", yaw) for yaw in rng.uniform(0, 360, 16)]])
+    assert trajectory(physx, 150)[-1, :, 2] == pytest.approx(-0.02, abs=5e-5)

@@ -57,6 +57,8 @@ RINGS = {
     "holes": RING._replace(faces=RING.faces[SOME > 0.02]),
     "cracks": Quads(UNWELDED + RNG.normal(0, 5e-6, UNWELDED.shape), np.arange(len(UNWELDED)).reshape(-1, 4)),
     "every face twice": RING._replace(faces=np.vstack([RING.faces, RING.faces])),
+    "two-sided": RING._replace(faces=np.vstack([RING.faces, RING.faces[:, [0, 3, 2, 1]]])),
+    "some faces with a back": RING._replace(faces=np.vstack([RING.faces, RING.faces[SOME < 0.1][:, [0, 3, 2, 1]]])),
     "faces without area": RING._replace(faces=np.vstack([RING.faces, [[0, 0, 1, 1], [5, 5, 5, 5]]])),
 }
 
@@ -94,6 +96,21 @@ def test_a_bar_through_a_block_weighs_what_both_cover():
     np.testing.assert_allclose(distances[outside > cell], outside[outside > cell], atol=0.3 * cell)
     assert (distances[outside < -0.01 * cell] < 0).all()
     assert description.bodies["mass"][0] == pytest.approx(1000 * (0.04**3 + 0.06 * 0.014 * 0.018), rel=0.01)
+
+
+@pytest.mark.parametrize("approximation", ["sdf", "sphereFill"])
+@pytest.mark.parametrize("inverted", [0, 1])
+def test_so_it_does_if_either_is_inside_out(inverted, approximation):
+    parts = [block(0.05, 0.05, 0.05), block(0.1, 0.02, 0.02)]
+    parts[inverted] = parts[inverted]._replace(faces=parts[inverted].faces[:, ::-1])
+    description = loaded(parts[0] + parts[1], approximation=approximation)
+    assert description.bodies["mass"][0] == pytest.approx(1.16, rel=0.01)
+
+
+@pytest.mark.parametrize(("depth", "warning"), [(0.06, "as a sheet"), (0.8, "has an opening")])
+def test_a_cup_of_one_surface_is_named(depth, warning):
+    [said] = loaded(meshes.lathe([(0, 0), (0.04, 0), (0.04, depth)], 16)).warnings
+    assert warning in str(said)
 
 
 def test_a_sealed_hollow_stays_empty():
@@ -188,3 +205,9 @@ def test_a_ball_falls_through_a_ring_of_spheres():
     physx = scene.simulate()
     physx.step_n_sync(60, DT)
     assert read(physx, "POSE")[:, 2] == pytest.approx([0.006, 0.02], abs=5e-4)
+
+
+def test_spheres_spread_over_the_whole_of_a_sheet():
+    description = loaded(meshes.lathe([(0, 0), (0.04, 0), (0.07, 0.03)], 32), approximation="sphereFill")
+    centres = description.colliders["pose"][:, :2]
+    assert (centres.min(axis=0) < -0.055).all() and (centres.max(axis=0) > 0.055).all()

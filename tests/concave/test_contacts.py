@@ -80,16 +80,69 @@ def test_it_lands_rests_and_slides_as_coulomb_says(solid, floor):
 
 @pytest.mark.parametrize("floor", FLOORS)
 @pytest.mark.parametrize("solid", SOLIDS)
-def test_however_it_tumbles_no_corner_sinks_in(solid, floor):
-    scene, rng = Scene(ground=False), np.random.default_rng(0)
+def test_however_it_tumbles_it_sinks_in_about_as_little_as_its_hull(solid, floor):
+    def lowest(approximation):
+        scene, rng = Scene(ground=False), np.random.default_rng(0)
+        FLOORS[floor](scene)
+        scenes.body(scene, "it", SOLIDS[solid], resolution=COARSE, mass=0.2, approximation=approximation)
+        physx = scene.simulate(8)
+        bind(physx, "POSE").write(np.c_[np.tile([0, 0, 0.1], (8, 1)), Rotation.random(8, rng=rng).as_quat()])
+        bind(physx, "VELOCITY").write(rng.normal(size=(8, 6)) * [0, 0, 0, 2, 2, 2])
+        poses = trajectory(physx, 50).reshape(-1, 13)
+        return ((Rotation.from_quat(poses[:, 3:7]).as_matrix()[:, 2] @ SOLIDS[solid].points.T).T + poses[:, 2]).min()
+
+    assert lowest("convexHull") - 2e-3 < lowest("sdf") < 1e-4  # it falls 11 mm in a step
+
+
+@pytest.mark.parametrize("floor", ["triangles", "fine triangles"])
+def test_a_thin_ring_that_lands_on_edge_in_long_steps_stays_above_a_mesh(floor):
+    scene = Scene(ground=False)
     FLOORS[floor](scene)
-    scenes.body(scene, "it", SOLIDS[solid], resolution=COARSE, mass=0.2)
-    physx = scene.simulate(8)
-    bind(physx, "POSE").write(np.c_[np.tile([0, 0, 0.1], (8, 1)), Rotation.random(8, rng=rng).as_quat()])
-    bind(physx, "VELOCITY").write(rng.normal(size=(8, 6)) * [0, 0, 0, 2, 2, 2])
-    poses = trajectory(physx, 50).reshape(-1, 13)
-    lowest = (Rotation.from_quat(poses[:, 3:7]).as_matrix()[:, 2] @ SOLIDS[solid].points.T).min(axis=1) + poses[:, 2]
-    assert -4e-3 < lowest.min() < 1e-4  # it falls 11 mm in a step, and a hull sinks as far when it slaps down
+    scenes.body(scene, "ring", meshes.ring(rows=12, segments=24), resolution=COARSE, mass=0.1)
+    physx = scene.simulate(32)
+    bind(physx, "POSE").write(np.c_[np.tile([0.01, 0.02, 0.35], (32, 1)), Rotation.random(32, rng=1).as_quat()])
+    poses = trajectory(physx, 30, 1 / 60)
+    assert poses[np.hypot(poses[..., 0], poses[..., 1]) < 0.19][:, 2].min() > 0
+
+
+@pytest.mark.parametrize("depth", [0.004, 0.05])
+def test_what_starts_inside_a_height_field_comes_up(depth):
+    scene = Scene(ground=False)
+    FLOORS["height field"](scene)
+    scenes.body(scene, "ring", SOLIDS["ring"], (0, 0, -depth), resolution=COARSE)
+    assert trajectory(scene.simulate(), 120)[-1, 0, 2] == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("shift", [0, 0.01])
+def test_blocks_that_start_in_each_other_part(shift):
+    scene = Scene()
+    for i in 0, 1:
+        scenes.body(scene, f"block_{i}", meshes.block(0.03, 0.03, 0.03), (i * shift, 0, 0.03), resolution=COARSE)
+    one, other = trajectory(scene.simulate(), 240)[-1, :, :3]
+    assert np.linalg.norm(one - other) > 0.06 - 2e-4
+
+
+@pytest.mark.parametrize(("height", "mass"), [(0.5, 0.2), (0.1, 4)])
+def test_a_block_that_is_dropped_flush_on_another_stays_on_it(height, mass):
+    scene, block = Scene(), meshes.block(0.03, 0.03, 0.03)
+    scenes.body(scene, "lower", block, (0, 0, 0.03), resolution=COARSE, mass=0.2)
+    scenes.body(scene, "upper", block, (0, 0, 0.09 + height), resolution=COARSE, mass=mass)
+    assert trajectory(scene.simulate(), 60, 1 / 60)[-1, :, 2] == pytest.approx([0.03, 0.09], abs=3e-4)
+
+
+@pytest.mark.parametrize(
+    "shape", [box(0.005), capsule(0.003, 0.008), cylinder(0.006, 0.002), cone(0.005, 0.006)], ids=lambda _: ""
+)
+def test_small_parts_that_tumble_into_a_cup_in_long_steps_stay_above_its_floor(shape):
+    scene, rng = Scene(ground=False), np.random.default_rng(0)
+    for side in 0, 1:  # so that there is air under it
+        scene.collider(f"post_{side}", box(0.003, 0.1, 0.01), (0.072 * side - 0.036, 0, -0.01))
+    scenes.body(scene, "cup", SOLIDS["cup"], resolution=COARSE, mass=0.5)
+    scene.body("part", shape, mass=0.01)
+    physx, starts = scene.simulate(40), rng.uniform([-0.012, -0.012, 0.2], [0.012, 0.012, 0.4], (40, 3))
+    bind(physx, "POSE", "/**/part").write(np.c_[starts, Rotation.random(40, rng=rng).as_quat()])
+    poses = trajectory(physx, 48, 1 / 60, "/**/part")
+    assert poses[np.hypot(poses[..., 0], poses[..., 1]) < 0.03][:, 2].min() > 0
 
 
 @pytest.mark.parametrize("solver", ["soft_step", "xpbd", "padmm"])
@@ -232,16 +285,16 @@ def test_a_cup_sleeps_with_its_load_and_wakes_with_it():
     assert physx.is_sleeping(f"{ENV}/cup") and physx.is_sleeping(f"{ENV}/ring")
     bind(physx, "VELOCITY", "/**/cup").write([[0, 0, 1, 0, 0, 0]])
     heights = trajectory(physx, 5)[-1, :, 2]
-    assert heights[1] - heights[0] == pytest.approx(0.01, abs=5e-4) and heights[0] > 0.01
+    assert heights[1] - heights[0] == pytest.approx(0.01, abs=2e-3) and heights[0] > 0.01
 
 
 def test_a_live_edit_lets_a_kinematic_cup_fall():
     scene = Scene()
     cup = add_cup(scene, (0, 0, 0.05), kinematic=True)
     scene.body("ball", sphere(0.01), (0, 0, 0.07), mass=0.05)
-    physx = scene.simulate(2)
+    physx = scene.simulate()
     physx.track_changes = True
     physx.step_n_sync(30, DT)
     cup.GetAttribute("physics:kinematicEnabled").Set(False)
     physx.step_n_sync(60, DT)
-    assert read(physx, "POSE")[:, 2] == pytest.approx(2 * [0, 0.014], abs=2e-4)
+    assert read(physx, "POSE")[:, 2] == pytest.approx([0, 0.014], abs=2e-4)

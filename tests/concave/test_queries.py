@@ -51,3 +51,13 @@ def test_a_cup_as_the_probe_is_hollow_too():
     assert names(physx.overlap(SHAPE, prim_path=f"{ENV}/cup")) == {"stuck", "buried"}
     [hit] = with_cup(("held", sphere(0.02), (0, 0, 0.04))).sweep(SHAPE, (0, 0, 1), 1, prim_path=f"{ENV}/cup")
     assert hit["distance"] == pytest.approx(0.016, abs=1e-5)
+
+
+def test_a_solid_and_what_is_buried_in_it_overlap_each_other():
+    scene = Scene(ground=False)
+    scenes.body(scene, "block", meshes.block(0.1, 0.1, 0.1), resolution=48)
+    scenes.body(scene, "ring", meshes.ring(0.015, 0.004, 8, 16), resolution=48)
+    physx = scene.simulate()
+    for probe, other in ("block", "ring"), ("ring", "block"):
+        hits = physx.overlap(SceneQueryGeometryType.SHAPE, prim_path=f"{ENV}/{probe}")
+        assert f"{ENV}/{other}/shape" in [hit["collision"] for hit in hits]

@@ -92,6 +92,7 @@ struct FieldDistances {
 };
 
 struct BoxDistances {
+  static constexpr float cell = 0.0f;
   Float3 position, half;
   BasisT<float> axes;
 
@@ -110,6 +111,7 @@ struct BoxDistances {
 };
 
 struct PlaneDistances {
+  static constexpr float cell = 0.0f;
   Float3 position, normal;
 
   DEVICE Distance operator()(const Vec3& point, const Vec3&) const {
@@ -123,24 +125,43 @@ struct PlaneDistances {
 // The face of a triangle, without its edges. It has two sides, and `inner`, a point well inside the other shape, tells
 // which one is being touched. The other shape's centre would not: that of a cup may be inside the post that it is over.
 struct TriangleDistances {
-  Float3 corners[3], inwards[3], normal;
-  bool is_solid;  // behind it, as a height field is
+  static constexpr float cell = 0.0f;
+  const FieldDistances& other;
+  Float3 corners[3], normal;
+  Float3 up;            // of a height field, which is solid below; else zero
+  bool was_in_front{};  // the other shape touched this side in the last step
 
-  DEVICE TriangleDistances(Float3 a, Float3 b, Float3 c, Float3 up) : corners{a, b, c} {
-    normal = normalized(cross(b - a, c - a));
-    for (int i = 0; i < 3; ++i) inwards[i] = normalized(cross(normal, corners[(i + 1) % 3] - corners[i]));
-    is_solid = length_squared(up) > 0.0f, normal = sign_of(dot(normal, up)) * normal;
+  DEVICE TriangleDistances(const FieldDistances& other_, Float3 a, Float3 b, Float3 c, Float3 up_)
+      : other(other_), corners{a, b, c}, normal(normalized(cross(b - a, c - a))), up(up_) {
+    normal = sign_of(dot(normal, up)) * normal;
   }
 
+  // At right angles to `axis` and to an edge.
+  DEVICE Float3 inwards(int edge, Float3 axis) const {
+    const Float3 across = normalized(cross(axis, corners[(edge + 1) % 3] - corners[edge]));
+    return sign_of(dot(across, corners[(edge + 2) % 3] - corners[edge])) * across;
+  }
+
+  // How far outside it a point is, as seen along its normal, or from above if it is in a height field.
   DEVICE Real beside(const Vec3& point) const {
-    const auto past = [&](int i) { return dot(in_lanes(corners[i]) - point, in_lanes(inwards[i])); };
-    return max_of(max_of(past(0), past(1)), past(2));
+    const auto along = [&](Float3 axis) {
+      const auto past = [&](int i) { return dot(in_lanes(corners[i]) - point, in_lanes(inwards(i, axis))); };
+      return max_of(max_of(past(0), past(1)), past(2));
+    };
+    if (!is_solid()) return along(normal);
+    return select(dot(point - in_lanes(corners[0]), in_lanes(normal)) < 0.0f, along(up), along(normal));
   }
+
+  DEVICE bool is_solid() const { return length_squared(up) > 0.0f; }
 
   DEVICE Distance operator()(const Vec3& point, const Vec3& inner) const {
-    const Real side = is_solid ? Real(1.0f) : sign_of(dot(inner - in_lanes(corners[0]), in_lanes(normal)));
-    const Real height = side * dot(point - in_lanes(corners[0]), in_lanes(normal));
-    return {height, side * in_lanes(normal), max_of(height, beside(point))};
+    const Vec3 front = in_lanes(normal), corner = in_lanes(corners[0]);
+    const Real level = dot(inner - corner, front);
+    Mask behind = level < (is_solid() ? -INFINITE : 0.0f);
+    // A wall that has sunk in past its middle has not changed sides, for as long as the plane cuts it.
+    if (was_in_front && any(behind)) behind = behind && other(inner - level * front, inner).value > 0.0f;
+    const Real side = select(behind, -1.0f, 1.0f), height = side * dot(point - corner, front);
+    return {height, side * front, max_of(height, beside(point))};
   }
 
   DEVICE Mask covers(const Vec3& point) const {

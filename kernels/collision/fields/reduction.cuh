@@ -59,6 +59,15 @@ struct ContactPool {
     make_room(), put(count++, lane_numbers() == 0, in_lanes(point), in_lanes(normal), gap);
   }
 
+  // What has got through a surface would hold there, against the points that pull a body out from deeper than `depth`.
+  DEVICE void make_way_out(float depth) {
+    const int deepest = best(0, count, depth, [&](int at, Mask) { return -lanes_of(GAP, at); });
+    for (int i = 0; deepest >= 0 && i < count; ++i) {
+      if (dot(vector(NORMAL, i), vector(NORMAL, deepest)) < 0.0f)
+        put(i, lane_numbers() == 0, zero3(), zero3(), INFINITE);
+    }
+  }
+
   // Keeps up to `most` of the points from `begin` on, the most needed first.
   SLOW_PATH void thin(int begin, int most) {
     const int end = count;

@@ -70,16 +70,23 @@ struct RidgeCollider {
             dot(near.normal, anchor) > -most_lean * length(anchor);
     if (!any(lanes)) return pool.put(at, slots, zero3(), zero3(), INFINITE);
 
-    // One that leans a little is kept, since it may be next. Its own shape's normal is as good as the other's then, and
-    // it takes the one that is less in its way: a peg must slide past the rim of its hole, and a tilted box on a floor.
+    // One that leans a little is kept, since it may be next. If it is too near for a look ahead, it takes its own
+    // shape's normal where that is less in its way: a peg must slide past the rim of its hole.
     const Vec3 moved = of_a ? pool.travel_at(point) : -pool.travel_at(point);
-    if (const Mask leans = lanes && square(lean) > square(PATCH_SLOPE) * length_squared(towards); any(leans)) {
+    const Mask grazes = lanes && near.value - rest() < GRAZING_GAP * pool.tolerance;
+    if (const Mask leans = grazes && square(lean) > square(PATCH_SLOPE) * length_squared(towards); any(leans)) {
       const Vec3 along = normalized(axes.to_world(leading)),
                  own = normalized(near.normal - dot(near.normal, along) * along);
       near.normal = select(leans && dot(own - near.normal, moved) > pool.tolerance, own, near.normal);
     }
 
     const Real gap = gap_at_impact(other, point, inner, moved, near, lanes);
+    // A point inside a face is only there for a face that is flush with it. An edge that slides up to it passes over.
+    if (const Mask is_flat = lanes && length_squared(ridges.faces[0] + ridges.faces[1]) == 0.0f; any(is_flat)) {
+      const Vec3 own = normalized(axes.to_world(cross(ridges.faces[0], ridges.onward[0])));
+      lanes = lanes && (!is_flat || length_squared(cross(own, near.normal)) < square(STILL_LEAN));
+      near.normal = select(is_flat, sign_of(dot(own, near.normal)) * own, near.normal);
+    }
     pool.put(at, slots, of_a ? point : point - (gap + rest()) * near.normal, of_a ? near.normal : -near.normal,
              select(lanes && gap <= pair.margin, gap, Real(INFINITE)));
   }
@@ -89,6 +96,7 @@ struct RidgeCollider {
   template <class Other> DEVICE Real gap_at_impact(const Other& other, const Vec3& point, const Vec3& inner,
                                                    const Vec3& moved, Distance& near, Mask lanes) const {
     const Real start = near.value - rest();
+    const Vec3 nearest = near.normal;
     Real gap = start, closing = -dot(moved, near.normal), time = 0.0f;
     ROLLED for (int look = 0; look < MAX_RIDGE_LOOK_AHEADS; ++look) {
       lanes = lanes && gap > pool.tolerance && gap < (1.0f - time) * closing &&
@@ -103,7 +111,11 @@ struct RidgeCollider {
       gap = select(lanes, left, gap), near.normal = select(lanes, seen.normal, near.normal);
       closing = -dot(moved, near.normal);
     }
-    return select(time > 0.0f && closing <= 0.0f, Real(INFINITE), gap + time * closing);
+    // A grid rounds an edge off. What hits it just behind the nearest plane has hit that plane.
+    const Real beyond = -dot(moved, nearest) * (time + gap / select(closing > 0.0f, closing, Real(1.0f))) - start;
+    const Mask is_rounding = time > 0.0f && closing > 0.0f && gap < pool.tolerance && magnitude(beyond) < other.cell;
+    near.normal = select(is_rounding, nearest, near.normal);
+    return select(is_rounding, start, select(time > 0.0f && closing <= 0.0f, Real(INFINITE), gap + time * closing));
   }
 
   // The nearest surface hides the others: a peg that hugs its hole does not see the bottom. So the pool's first `count`
