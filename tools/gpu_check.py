@@ -34,8 +34,8 @@ class Outcome(NamedTuple):
 
 # Each has its own process, since a fault in a kernel spoils the CUDA context for good.
 PARTS = (
-    Part("hardware", ("tests/gpu", "-k", "hardware")),
-    Part("tests", ("-k", "not hardware"), "emulated"),
+    Part("hardware", ("-m", "gpu")),
+    Part("tests", ("-n", "auto"), "emulated"),
     Part(
         "benchmarks",
         ("tests/benchmarks", "-o", "addopts=", "--benchmark-only", "--benchmark-json=gpu-report/timings.json"),
