@@ -94,6 +94,7 @@ nav:
   - Design:
       - design/architecture.md
       - design/substeps.md
+      - design/distance-fields.md
       - design/maximal-coordinates.md
       - design/mechanisms.md
       - design/determinism.md

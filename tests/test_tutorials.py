@@ -84,6 +84,10 @@ def every_finger_comes_down_on_the_table(heights):
     assert heights[1:] == pytest.approx([0.008] * 3, abs=2e-4)
 
 
+def every_peg_reaches_the_bottom_and_every_nut_goes_down_two_pitches(lengths):
+    assert lengths == pytest.approx([0.02, 0.004, 0.004], rel=0.01)
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_authoring.py": the_ball_rolls_without_slipping,
@@ -102,6 +106,7 @@ OUTCOMES = {
     "15_benchmarking.py": the_timed_boxes_slide_as_far_in_every_batch,
     "16_engine.py": on_each_engine_the_ball_lands_is_hit_and_is_put_back,
     "17_actuators.py": every_finger_comes_down_on_the_table,
+    "18_assembly.py": every_peg_reaches_the_bottom_and_every_nut_goes_down_two_pitches,
 }
 
 

@@ -5,6 +5,7 @@ import argparse
 import tests.installed_package  # noqa: F401
 from tests.benchmarks.figures import (
     cameras,
+    concave,
     environments,
     footprint,
     kinematics,
@@ -27,6 +28,8 @@ PARTS = {
     "randomized": stepping.randomized,
     "solvers": solvers.solvers,
     "convergence": solvers.convergence,
+    "nuts": concave.nuts,
+    "baking": concave.baking,
     "rays": sensing.rays,
     "scan": sensing.scan,
     "contacts": sensing.contacts,
