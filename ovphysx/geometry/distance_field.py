@@ -116,8 +116,8 @@ def _bake(surface: Surface, counts: Indices, subject: str) -> Arrays:
         PROGRESS.get()(0.2 + 0.8 * (first + len(cells)) / len(near))
 
     thickness = 2 * moments[3, 3] / np.linalg.norm(area_vectors(boundary.faces), axis=1).sum()
-    flaws = [boundary.is_thin, boundary.is_sheet.all(), boundary.has_opening]
-    facts = np.array([thickness, np.select(flaws, [_Flaw.THIN, _Flaw.SHEET, _Flaw.OPENING]), boundary.is_clean])
+    flaws = {_Flaw.THIN: boundary.is_thin, _Flaw.SHEET: boundary.is_sheet.all(), _Flaw.OPENING: boundary.has_opening}
+    facts = np.array([thickness, next(filter(flaws.get, flaws), _Flaw.NONE), boundary.is_clean])
     ridges = find_ridges(boundary, thickness)
     return [boundary.surface.triangles, coarse, np.concatenate(places), np.concatenate(bricks), ridges, moments, facts]
 
