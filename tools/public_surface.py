@@ -31,6 +31,7 @@ MODULES = (
     "ovphysx.lab.envs.in_hand",
     "ovphysx.lab.envs.lift",
     "ovphysx.lab.envs.reach",
+    "ovphysx.lab.envs.robots",
     "ovphysx.lab.envs.velocity",
     "ovphysx.lab.terms.actions",
     "ovphysx.lab.terms.commands",

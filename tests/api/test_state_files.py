@@ -287,7 +287,7 @@ def forged(path, arrays, name, value, where=0):
         ("contact.partner", 10**6, "partner"),
         ("solver.contact_history.color", -1, "color"),
         ("contact.is_loaded", 2, "is_loaded"),
-        ("contact.part", 4, "part"),
+        ("contact.part", 28, "part"),
         ("dof_state.active", 4, "active"),
         ("surface.friction_mode", 4, "friction_mode"),
         ("body.mass", 0, "mass"),

@@ -43,7 +43,7 @@ struct FieldDistances {
     const Int x = truncated(at.x), y = truncated(at.y), z = truncated(at.z), rest = BRICK_CELLS - 1;
     const Vec3 coarse = Real(1.0f / BRICK_CELLS) * at;
     const Int i = truncated(coarse.x), j = truncated(coarse.y), k = truncated(coarse.z);
-    const int row = field.nodes[2], slice = field.nodes[1] * row;
+    const int row = field.nodes[2], slice = row * field.nodes[1];
     const Int node = i * slice + j * row + k + field.first_node, brick = gather(f.coarse_node, node).brick;
 
     // Corners [x][y][z] of the cell, and the point's place within it.

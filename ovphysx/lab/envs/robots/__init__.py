@@ -2,5 +2,7 @@
 
 from pathlib import Path
 
+__all__ = ["ANT", "ARM", "CARTPOLE", "HAND", "QUADRUPED"]
+
 ANT, ARM, CARTPOLE = (Path(__file__).with_name(f"{name}.usda") for name in ("ant", "arm", "cartpole"))
 HAND, QUADRUPED = (Path(__file__).with_name(f"{name}.xml") for name in ("hand", "quadruped"))
