@@ -35,7 +35,7 @@ class Boundary:
     def __init__(self, surface: Surface) -> None:
         surface, part = _consistent(surface)
         surface = _outwards(surface, part)
-        pieces, owners = _split(surface.vertices[surface.triangles], _COARSE_AREA)
+        pieces, owners = split(surface.vertices[surface.triangles], _COARSE_AREA)
         self._windings = _windings_of(surface.vertices[surface.triangles])
         front, back = (np.abs(self._windings(_off(pieces, side)[:, 0])) for side in (1, -1))
         areas = np.linalg.norm(area_vectors(pieces), axis=1)
@@ -85,7 +85,7 @@ class Boundary:
 
     def _bare_pieces(self, triangles: Floats) -> tuple[Floats, Indices, Floats]:
         """What is inside no other part, the triangle that each piece is from, and points where parts cross."""
-        pieces, owners = _split(triangles, _COARSE_AREA)
+        pieces, owners = split(triangles, _COARSE_AREA)
         found, crossings, is_whole = [], [], np.ones(len(triangles), bool)
         while len(pieces):
             buried = self.contains(_off(pieces, 1).reshape(-1, 3)).reshape(len(pieces), -1)
@@ -119,7 +119,7 @@ def is_concave(surface: Surface) -> bool:
         return False
     vertices = surface.vertices / (_DENT * np.ptp(surface.vertices, axis=0).max())
     own, hull = vertices[surface.triangles], vertices[scipy.spatial.ConvexHull(vertices).simplices]
-    lids = _split(hull, _COARSE_AREA)[0].mean(axis=1)
+    lids = split(hull, _COARSE_AREA)[0].mean(axis=1)
     return bool(_nearest_of(own)(lids)[0].max() > 1 or _nearest_of(hull)(own.mean(axis=1))[0].max() > 1)
 
 
@@ -185,7 +185,7 @@ def _halves(triangles: Floats) -> Floats:
     return np.concatenate([np.stack([a, (a + b) / 2, c], axis=1), np.stack([(a + b) / 2, b, c], axis=1)])
 
 
-def _split(triangles: Floats, area: float) -> tuple[Floats, Indices]:
+def split(triangles: Floats, area: float) -> tuple[Floats, Indices]:
     owners = np.arange(len(triangles))
     found = [(triangles[:0], owners[:0])]
     while len(triangles):
@@ -205,7 +205,7 @@ def _windings_of(triangles: Floats) -> Any:
 
     if not len(triangles):
         return lambda points: np.zeros(len(points))
-    triangles, tree = _split(triangles, _TREE_AREA)[0], igl.FastWindingNumberBVH()
+    triangles, tree = split(triangles, _TREE_AREA)[0], igl.FastWindingNumberBVH()
     tree.init(triangles.reshape(-1, 3), np.arange(triangles.size // 3).reshape(-1, 3))
     return lambda points: tree.winding_number(np.ascontiguousarray(points, float), _FAR) if len(points) else np.zeros(0)
 
