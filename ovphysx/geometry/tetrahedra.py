@@ -114,6 +114,6 @@ def _fitted(points: Floats, elements: Indices, boundary: Boundary) -> Floats:
             held = np.bincount(elements[spoilt].ravel(), minlength=len(points)) > 0
             halvings += held
             moves[held] *= np.where(halvings[held] < _HALVINGS, 0.5, 0)[:, None]
-            suspects = np.flatnonzero(held[elements].any(axis=1) & moves.any(axis=1)[elements].any(axis=1))
+            suspects = np.flatnonzero(held[elements].any(axis=1) & moves[elements].any(axis=(1, 2)))
         points = points + moves
     return points
