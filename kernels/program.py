@@ -56,7 +56,7 @@ class Contents(IntFlag):
     ROBOTS = auto()
     JOINTS = auto()
     MECHANISMS = auto()
-    PLAIN_TILES = auto()  # with no robots, joints or mechanisms
+    PLAIN_TILES = auto()  # with no robots, joints, mechanisms or deformables
     GENERAL_TILES = auto()  # with any
     SPHERES = auto()
     CAPSULES = auto()
@@ -66,6 +66,7 @@ class Contents(IntFlag):
     CONVEX_SHAPES = auto()  # those that no closed form collides
     MESHES = auto()
     DYNAMIC_MESHES = auto()
+    DEFORMABLES = auto()
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,8 @@
 #include "collision/fields/field_pairs.cuh"
 #include "collision/narrow/narrow_phase.cuh"
 #include "collision/narrow/seams.cuh"
+#include "deformables/reach.cuh"
+#include "deformables/state.cuh"
 #include "mechanisms/adhesion.cuh"
 #include "mechanisms/sensors.cuh"
 #include "mechanisms/state.cuh"

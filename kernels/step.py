@@ -8,7 +8,7 @@ from .program import Contents, Each, Kernel, Library, Program, Repeat, When, ker
 
 def programs_with(solve: Program, reset: Program) -> dict[str, Program]:
     """The programs of a scene, given its solver's kernels."""
-    collide = BOUND_SHAPES, BROAD_PHASE, COLLIDE_PRIMITIVES, COLLIDE_HULLS, COLLIDE_FIELDS, REMOVE_GHOSTS
+    collide = BOUND_SHAPES, FIND_PROXIES, BROAD_PHASE, COLLIDE_PRIMITIVES, COLLIDE_HULLS, COLLIDE_FIELDS, REMOVE_GHOSTS
     return {
         "step": (ACCEPT_WRITES, BEGIN, *collide, *solve, FINISH),
         "step_shared": (ACCEPT_WRITES, BEGIN, BOUND_SHAPES, COMMIT_SHARED),  # runs first, on what every world sees
@@ -28,6 +28,8 @@ ACCEPT_WRITES = Kernel(
     Each("watched_lane_slots", "pose_edited_robots"),
     Each("watched_mechanisms", "accept_actuators"),
     Each("robots_with_watched_delays", "accept_delays"),
+    Each("watched_particles", "accept_particles"),
+    Each("watched_deformables", "accept_material"),
     Each("worlds", "update_world_status"),
 )
 
@@ -51,6 +53,10 @@ FIT_TREES = (
 )
 
 BOUND_SHAPES = Kernel("bound_shapes", When("may_touch", Each("shapes", "place_shapes"), *FIT_TREES))
+
+FIND_PROXIES = Kernel(
+    "find_proxies", When("has_deformables", Each("bodies", "clear_proxies"), Each("deforming_worlds", "find_proxies"))
+)
 
 BROAD_PHASE = Kernel(
     "broad_phase",
@@ -86,6 +92,36 @@ REMOVE_GHOSTS = Kernel("remove_ghosts", Each("shapes_at_seams", "remove_ghost_co
 # For a solver that lets bodies sleep: it runs this between `update_sleep_timers` and `commit_nodes`.
 KEEP_ISLANDS_AWAKE = Repeat("keep_awake", Each("pairs", "propagate_keep_awake", contended=True))
 
+BOUND_PATCHES = Each("deformables", "order_grains"), Each("patches", "bound_patch"), Each("deformables", "fit_patches")
+
+# For a solver that supports deformables. See kernels/deformables/proxies.cuh for the stages that it defines itself.
+PREPARE_DEFORMABLES = When(
+    "has_deformables",
+    Each("particles", "prepare_particles"),
+    Each("deformables", "damp_deformable"),
+    Each("deforming_worlds", "prepare_proxies"),
+)
+MICROSTEPS = (
+    Each("deforming_worlds", "begin_microsteps"),
+    Repeat(
+        "microstep",
+        Each("elements", "strain_elements"),
+        Each("deforming_worlds", "plan_microstep"),
+        Each("particles", "accelerate_particles"),
+        When(
+            "has_stale_contacts",
+            Each("deforming_worlds", "retire_contacts"),
+            Each("particles", "place_particles"),
+            *BOUND_PATCHES,
+            Each("patches", "find_particle_contacts"),
+        ),
+        Each("deforming_worlds", "solve_particle_contacts"),
+        Each("particles", "move_particles"),
+    ),
+    Each("deforming_worlds", "end_microsteps"),
+)
+CHECK_DEFORMABLES = Each("deforming_worlds", "check_deformables")  # before anything is committed
+
 FINISH = Kernel(
     "finish",
     When("may_touch", Each("shapes", "link_contacts")),
@@ -93,6 +129,7 @@ FINISH = Kernel(
     Each("bodies_with_forces", "clear_applied_forces"),
     Each("mechanisms", "finish_mechanism"),
     Each("delayed_robots", "record_commands"),
+    When("has_deformables", Each("particles", "commit_particles"), Each("bodies", "commit_proxy")),
 )
 
 COMMIT_SHARED = Kernel(
@@ -107,6 +144,7 @@ RESET = Kernel(
     Each("delayed_robots", "reset_commands"),
     Each("lane_slots", "pose_reset_robots"),
     Each("joints", "reset_joint"),
+    When("has_deformables", Each("particles", "reset_particles"), Each("deforming_worlds", "reset_coupling")),
     Each("shapes", "clear_contacts"),
     Each("worlds", "clear_flags"),
 )
@@ -118,13 +156,20 @@ START = Kernel(
     Each("robots", "publish_dofs"),
     Each("lane_slots", "pose_all_robots"),
     Each("mechanisms", "start_mechanism"),
+    Each("particles", "publish_particles"),
 )
 
 # Many simulations never run these, so a GPU compiles each on first use.
 ON_DEMAND = (
     Kernel("measure", Each("lane_slots", "measure_robots")),
     Kernel("sense", Each("mechanisms", "read_sensors")),
-    Kernel("locate", Each("shapes", "locate_shapes"), *FIT_TREES),
+    Kernel(
+        "locate",
+        Each("shapes", "locate_shapes"),
+        When("has_deformables", Each("particles", "locate_particles"), *BOUND_PATCHES),
+        Each("deformables", "locate_deformable"),
+        *FIT_TREES,
+    ),
     # Requests. Each is one stage over the whole scene, which is spread over all threads whatever the tiles.
     Kernel("cast_rays", Each("rays", "cast_rays")),
     Kernel("probe", Each("probed_worlds", "probe_world"), resident_blocks=1),
@@ -134,6 +179,7 @@ ON_DEMAND = (
 
 _ROBOT_RANGES = "robots", "robots_with_watched_roots", "robots_with_watched_dofs", "lane_slots", "watched_lane_slots"
 _MECHANISM_RANGES = "mechanisms", "watched_mechanisms", "adhering_worlds"
+_DEFORMABLE_RANGES = "deformables", "watched_deformables", "deforming_worlds", "particles", "watched_particles"
 _KERNELS = kernels_of(programs_with((), ()).values())
 
 SHARED = Library(
@@ -141,10 +187,11 @@ SHARED = Library(
     Path(__file__).with_suffix(".cuh"),
     FIELDS,
     _KERNELS,
-    loops_of((*_KERNELS, KEEP_ISLANDS_AWAKE)),
+    loops_of((*_KERNELS, KEEP_ISLANDS_AWAKE, *MICROSTEPS)),
     {"nodes": Contents.FREE_BODIES, "joints": Contents.JOINTS, "has_joints": Contents.JOINTS}
     | dict.fromkeys((*_ROBOT_RANGES, "robots_with_watched_delays", "delayed_robots"), Contents.ROBOTS)
     | dict.fromkeys(_MECHANISM_RANGES, Contents.MECHANISMS)
+    | dict.fromkeys((*_DEFORMABLE_RANGES, "has_deformables"), Contents.DEFORMABLES)
     | _PRIMITIVE_PAIRS
     | _GENERAL_PAIRS
     | {"field_pairs": Contents.DYNAMIC_MESHES},

@@ -11,6 +11,7 @@ from ..tensors.storage import host_rows
 
 Ints = NDArray[np.integer[Any]]
 _WIDEST = 16  # lanes of a CPU
+_PARTICLES_PER_SHAPE = 2  # that count for as much in the size of a world
 _LARGEST_LANE = 128  # in shapes or bodies: a larger world is mostly other work, and needs less company
 
 
@@ -86,9 +87,11 @@ class Worlds:
     robots: Robots
     has_tree: NDArray[np.bool_]  # the shared shapes' too
     shared_bodies: tuple[int, int]  # a range of world 0's bodies that holds them all
+    deforming: dict[str, Ints]  # the first of the particles, the elements and the patches
 
     def sizes(self) -> Ints:
-        return np.maximum(np.maximum(np.diff(self.first_body), np.diff(self.first_shape)[:-1]), 1)
+        rigid = np.maximum(np.diff(self.first_body), np.diff(self.first_shape)[:-1])
+        return np.asarray(np.maximum(rigid + np.diff(self.deforming["particle"]) // _PARTICLES_PER_SHAPE, 1))
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Tiling:
     shared: Group
     narrow: Group
     wide: Group
-    per_worker: tuple[int, ...]  # nodes, placed shapes, pairs and robot words
+    per_worker: tuple[int, ...]  # of each domain of scratch, in the order of a TileSpan
     domains: dict[str, int]
     world_lanes: int  # how many worlds may be in the lanes of all threads at once
 
@@ -137,7 +140,9 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
     np.maximum.at(own["joint_colors"], place[joint_ranks], worlds.joint_colors + 1)
 
     shared_shapes = int(worlds.first_shape[-1] - worlds.first_shape[-2])
-    domains, per_worker = _place_scratch(tiles, narrow_count, shared_shapes, assignment.words, policy.workers)
+    needs = {"robot_word": assignment.words}
+    needs |= {f"moving_{item}": firsts[end[1:]] - firsts[first[1:]] for item, firsts in worlds.deforming.items()}
+    domains, per_worker = _place_scratch(tiles, narrow_count, shared_shapes, needs, policy.workers)
     return Tiling(
         {
             "tile": tiles,
@@ -157,7 +162,7 @@ def plan_tiles(worlds: Worlds, policy: Policy) -> Tiling:
 
 
 def _place_scratch(
-    tiles: NDArray[np.void], narrow_count: int, shared_shapes: int, robot_words: Ints, workers: int
+    tiles: NDArray[np.void], narrow_count: int, shared_shapes: int, other_needs: dict[str, Ints], workers: int
 ) -> tuple[dict[str, int], tuple[int, ...]]:
     """Fills in where each tile's starts. Returns the sizes of its domains, and the strides between workers."""
     own = tiles[1:]
@@ -165,7 +170,7 @@ def _place_scratch(
         "node": _padded(own["end_body"] - own["first_body"]),
         "placed": _padded(own["end_shape"] - own["first_shape"]),
         "pair": _padded(own["contact_capacity"]),
-        "robot_word": robot_words,
+        **other_needs,
     }
     domains, per_worker = {"slot": workers or len(tiles)}, []
     for domain, need in needs.items():

@@ -1,4 +1,4 @@
-"""Which items of which buffer a tensor type has for some bodies, articulations or mechanisms."""
+"""Which items of which buffer a tensor type has for some bodies, articulations, mechanisms or deformables."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -45,6 +45,17 @@ class MechanismRows(Protocol):
         """[robots, tendons]: the rows of their "fixed" or "spatial" ones, padded with -1."""
 
 
+class DeformableRows(Protocol):
+    """For each row of the deformable fields."""
+
+    paths: Column
+    worlds: Column
+    particle_counts: Column
+    first: dict[str, Column]
+
+    def constants(self, name: str, rows: Indices) -> list[Column]: ...
+
+
 class SceneRows(Protocol):
     """For each row of the body fields."""
 
@@ -58,6 +69,9 @@ class SceneRows(Protocol):
 
     @property
     def mechanisms(self) -> MechanismRows: ...
+
+    @property
+    def deformables(self) -> DeformableRows: ...
 
 
 class Lock(NamedTuple):
@@ -143,6 +157,35 @@ def mechanism_rows(storage: Storage, scene: SceneRows, rows: Indices, _: TensorT
     return Rows(
         mechanisms.paths[rows], mechanisms.worlds[rows], np.zeros(len(rows), bool), None, None, outlines
     ), values
+
+
+def deformable_rows(storage: Storage, scene: SceneRows, rows: Indices, _: TensorType, spec: TensorSpec) -> Addressed:
+    deformables, memory = scene.deformables, storage.memory
+    if spec.constant:
+        values = Selection(
+            memory,
+            memory.xp.asarray(_stacked(deformables.constants(spec.constant, rows), spec.constant)),
+            np.arange(len(rows)),
+        )
+    elif spec.member:
+        values = Selection(memory, _items(storage, spec), rows)
+    else:
+        counts = deformables.particle_counts[rows]
+        columns = np.arange(counts.max(initial=0))
+        padding = columns >= counts[:, None]
+        index = np.where(padding, -1, deformables.first["particle"][rows, None] + columns)
+        values = Selection(memory, storage[spec.field], index, padding)
+    return Rows(deformables.paths[rows], deformables.worlds[rows], np.zeros(len(rows), bool), None, None), values
+
+
+def _stacked(arrays: list[Column], name: str) -> Column:
+    """Indices are padded with -1, and numbers with 0."""
+    are_indices, least = name in ("elements", "surface"), {"masses": (0,), "rest": (0, 3)}.get(name, (0, 0))
+    shape = np.max([least, *(array.shape for array in arrays)], axis=0)
+    stack = np.full((len(arrays), *shape), -are_indices, np.int32 if are_indices else np.float32)
+    for row, array in zip(stack, arrays, strict=True):
+        row[tuple(map(slice, array.shape))] = array
+    return stack
 
 
 def _items(storage: Storage, spec: TensorSpec) -> Array:

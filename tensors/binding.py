@@ -8,20 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import foreign, refusals
-from .addressing import SceneRows, body_rows, mechanism_rows, robot_rows
+from .addressing import SceneRows, body_rows, deformable_rows, mechanism_rows, robot_rows
 from .errors import PhysXBufferError, PhysXError, PhysXTypeError, PhysXValueError, warn
 from .flags import Feature, Measure, Watch, WorldEdit
 from .guard import Guard, exclusive
 from .measures import Measurement, MechanismOutline, Outline
 from .selection import Indices, Selection
 from .storage import Array, Storage, new_array
-from .types import LOADS, MECHANISM_SPECS, ROBOT_SPECS, SPECS, STATE, TensorType
+from .types import DEFORMABLE_SPECS, LOADS, MECHANISM_SPECS, ROBOT_SPECS, SPECS, STATE, TensorType
 from .validity import FINITE
 
-_ALL_SPECS = SPECS | ROBOT_SPECS | MECHANISM_SPECS
+_ALL_SPECS = SPECS | ROBOT_SPECS | MECHANISM_SPECS | DEFORMABLE_SPECS
 _ADDRESSING = {
     kind: address
-    for specs, address in ((SPECS, body_rows), (ROBOT_SPECS, robot_rows), (MECHANISM_SPECS, mechanism_rows))
+    for specs, address in (
+        (SPECS, body_rows),
+        (ROBOT_SPECS, robot_rows),
+        (MECHANISM_SPECS, mechanism_rows),
+        (DEFORMABLE_SPECS, deformable_rows),
+    )
     for kind in specs
 }
 
@@ -55,7 +60,7 @@ class Source(Protocol):
 
 
 class TensorBinding:
-    """One tensor type for a fixed list of bodies, articulations or mechanisms, from `create_tensor_binding`."""
+    """One tensor type for fixed bodies, articulations, mechanisms or deformables, from `create_tensor_binding`."""
 
     def __init__(self, source: Source, scene: SceneRows, rows: Indices, tensor_type: TensorType) -> None:
         self._source: Source | None = source
@@ -100,7 +105,7 @@ class TensorBinding:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """float32, or uint8 for the `DISABLE_` switches and `EQUALITY_ACTIVE`."""
+        """float32; uint8 for the `DISABLE_` switches and `EQUALITY_ACTIVE`, and int32 for elements' indices."""
         return self._dtype
 
     @property

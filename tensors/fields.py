@@ -4,6 +4,7 @@ Positions are relative to the world's origin, except in the public buffers. Shap
 bodies first; shapes that every world sees come last, as one more world whose origin is zero.
 """
 
+from . import deformable_records as d
 from . import joint_records as j
 from . import mechanism_records as m
 from . import records as r
@@ -35,6 +36,8 @@ CONSTANTS = {
     "AXIS_WORDS": AXIS_WORDS,
     "MIMIC_WORDS": MIMIC_WORDS,
     "MOST_DELAY": m.MOST_DELAY,
+    "PARTICLE_RUN": d.RUN,
+    "PATCH_CONTACTS": d.PATCH_CONTACTS,
 }
 STRUCTURE, STATE, SCRATCH = Role.STRUCTURE, Role.STATE, Role.SCRATCH
 NO_HISTORY = record("ContactHistory", unused="float")  # each solver puts its own record in place of this
@@ -80,6 +83,10 @@ FIELDS = (
     Field("actuator_force", "actuator", "float", SCRATCH),
     Field("tendon", "tendon", m.TENDON, STATE),
     Field("equality_active", "equality", "byte", STATE),
+    Field("nodal_position", "particle", r.VERTEX, STRUCTURE),
+    Field("nodal_velocity", "particle", r.VERTEX, STRUCTURE),
+    Field("nodal_target", "particle", d.TARGET, STRUCTURE),
+    Field("deformable_material", "deformable", d.MATERIAL, STATE),
     Field("sensor_data", "reading", "float", SCRATCH),
     Field("measured", "measure", "float", SCRATCH),
     # What the kernels have accepted of the above, and the rest of the model.
@@ -182,6 +189,40 @@ FIELDS = (
     Field("freedom_state", "freedom_slot", "float", SCRATCH, 5),
     Field("length_state", "length_slot", "float", SCRATCH, 5),
     Field("term_wrench", "term_slot", "float", SCRATCH, 6),
+    # Deformables: their types, and then what each has for itself. `deformable` has one more row, for the ends.
+    Field("deformable_type", "deformable_type", d.DEFORMABLE_TYPE, STRUCTURE),
+    Field("rest_particle", "rest_particle", d.REST_PARTICLE, STRUCTURE),
+    Field("particle_corner", "particle_corner", "int", STRUCTURE),
+    Field("element_run", "element_run", "float", STRUCTURE, d.ELEMENT_WORDS * d.RUN),  # word by word
+    Field("patch", "rest_patch", d.PATCH, STRUCTURE),
+    Field("facet", "facet", d.FACET, STRUCTURE),
+    Field("deformable", "deformable_start", d.DEFORMABLE, STRUCTURE),
+    Field("accepted_material", "deformable", d.MATERIAL, STATE),
+    Field("particle", "particle", d.PARTICLE, STATE),
+    Field("loaded_particle", "particle", d.PARTICLE, STRUCTURE),
+    Field("contact_memory", "particle", d.CONTACT_MEMORY, STATE, d.MEMORY_SLOTS),
+    Field("deformable_load", "deformable_load", d.LOAD, STATE),
+    Field("attachment", "attachment", d.ATTACHMENT, STRUCTURE),
+    Field("proxy_memory", "body", d.PROXY_MEMORY, STATE, needs=Feature.DEFORMABLES),
+    Field("particle_owner", "particle_run", "int", STRUCTURE),  # these three are deformables
+    Field("element_owner", "own_element_run", "int", STRUCTURE),
+    Field("patch_owner", "patch", "int", STRUCTURE),
+    Field("particle_place", "particle", r.VERTEX, SCRATCH),  # where it was when the patches were bounded
+    Field("grain_order", "particle", "int", SCRATCH, 4),  # see kernels/deformables/patches.cuh
+    Field("patch_bounds", "patch_bound", "float", SCRATCH, 6),  # six planes of `patch_bounds_stride`
+    Field("patch_step", "patch", d.PATCH_STEP, SCRATCH),
+    Field("deforming_world", "world", d.WORLD_STEP, SCRATCH, needs=Feature.DEFORMABLES),
+    Field("deformable_step", "deformable", d.STEP, SCRATCH),
+    Field("mean_force", "moving_particle", r.VERTEX, SCRATCH),
+    Field("particle_step", "moving_particle", d.PARTICLE_STEP, SCRATCH),
+    Field("particle_probe", "moving_particle", "float", SCRATCH, 4),
+    Field("step_memory", "moving_particle", d.CONTACT_MEMORY, SCRATCH, d.MEMORY_SLOTS),
+    Field("corner_force", "moving_element", r.VERTEX, SCRATCH, 4),
+    Field("particle_contact", "moving_patch", "float", SCRATCH, d.PATCH_CONTACTS * d.CONTACT_WORDS),
+    Field("attachment_step", "attachment", "float", SCRATCH, 40),
+    Field("proxy", "node", "float", SCRATCH, 104, needs=Feature.DEFORMABLES),  # see kernels/deformables/proxies.cuh
+    Field("has_proxy", "node", "int", SCRATCH, needs=Feature.DEFORMABLES),
+    Field("proxy_push", "node", r.TWIST, SCRATCH, needs=Feature.DEFORMABLES),
     # Scheduling.
     Field("robot_block", "robot_block", j.ROBOT_BLOCK, STRUCTURE),
     Field("slot_robot", "robot_block", "int", STRUCTURE, BLOCK),  # an empty slot repeats its block's first robot

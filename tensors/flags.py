@@ -216,6 +216,7 @@ class Feature(IntFlag):
     ADHESION = auto()
     CONTACT_LAWS = auto()  # MuJoCo's, where they go beyond materials
     DYNAMIC_MESHES = auto()
+    DEFORMABLES = auto()
 
 
 class Watch(IntFlag):
@@ -242,6 +243,8 @@ class Watch(IntFlag):
     DOF_DELAY = auto()
     UNOBSERVED = auto()  # no buffer: another step follows at once, so robots need not publish this one
     MASKED_WORLDS = auto()
+    PARTICLES = auto()  # their positions, velocities and targets
+    DEFORMABLE_MATERIAL = auto()
 
 
 class WorldEdit(IntFlag):

@@ -22,6 +22,7 @@ SCENE = record(
     shape_slots="int",  # columns of the per-shape tensors
     bounds_stride="int",
     mesh_bounds_stride="int",
+    patch_bounds_stride="int",
     history_words="int",  # of the solver's ContactHistory
     has_free_links="int",  # the solver moves links as bodies of their own: see kernels/maximal
     has_separating_axes="int",
@@ -42,6 +43,7 @@ WORLD = record(
     first_contact="int",
     contact_capacity="int",
     first_mechanism="int",
+    first_deformable="int",
 )
 WORLD_STEP = record(
     "WorldStep",
@@ -260,6 +262,9 @@ TILE_SPAN = record(
     first_placed="int",
     first_pair="int",
     first_robot_word="int",
+    first_moving_particle="int",
+    first_moving_element="int",
+    first_moving_patch="int",
 )
 TILE_COUNTS = record(
     "TileCounts",
@@ -272,6 +277,9 @@ TILE_COUNTS = record(
     ready_to_sleep="int",
     last_waking="int",  # the round after the latest that changed anything
     last_keep_awake="int",
+    last_microstep="int",
+    has_stale_contacts="int",
+    has_proxies="int",
     pairs_of_kind=f"int[{PAIR_KINDS}]",
     apart="int[32]",  # keeps two threads' counts out of one pair of cache lines
 )

@@ -93,6 +93,22 @@ class TensorType(IntEnum):
     ARTICULATION_DOF_MOTOR_CURVE = 1003
     ARTICULATION_DOF_DELAY = 1004
 
+    DEFORMABLE_SIM_NODAL_POSITION = 120
+    DEFORMABLE_SIM_NODAL_VELOCITY = 121
+    DEFORMABLE_SIM_KINEMATIC_TARGET = 122
+    DEFORMABLE_REST_NODAL_POSITION = 123
+    DEFORMABLE_SIM_ELEMENT_INDICES = 124
+    DEFORMABLE_COLLISION_ELEMENT_INDICES = 125
+    DEFORMABLE_NODAL_MASS = 126
+    DEFORMABLE_MATERIAL_STATIC_FRICTION = 129
+    DEFORMABLE_MATERIAL_DYNAMIC_FRICTION = 130
+    DEFORMABLE_MATERIAL_YOUNGS_MODULUS = 131
+    DEFORMABLE_MATERIAL_POISSONS_RATIO = 132
+    DEFORMABLE_MATERIAL_ELASTICITY_DAMPING = 133
+    DEFORMABLE_MATERIAL_BENDING_STIFFNESS = 134
+    DEFORMABLE_MATERIAL_LINEAR_DAMPING = 137
+    DEFORMABLE_MATERIAL_DEFORMATION_DAMPING = 138
+
     ACTUATOR_CONTROL = 1010
     ACTUATOR_FORCE = 1011
     ACTUATOR_ACTIVATION = 1012
@@ -108,7 +124,7 @@ class TensorType(IntEnum):
 
 
 BODY_STATE, ROBOT_STATE = Watch.POSE | Watch.VELOCITY, Watch.ROOT_POSE | Watch.ROOT_VELOCITY | Watch.DOF_STATE
-STATE = BODY_STATE | ROBOT_STATE
+STATE = BODY_STATE | ROBOT_STATE | Watch.PARTICLES
 LOADS = Watch.FORCE | Watch.WRENCH
 MASS_PROPERTIES = Watch.MASS | Watch.INERTIA | Watch.COM_POSE
 
@@ -125,6 +141,7 @@ class TensorSpec:
     needs: Feature | None = None  # which a binding switches on
     is_sensed: bool = False  # the kernels work it out when it is read
     tendons: Literal["fixed", "spatial"] | None = None
+    constant: str | None = None  # of a deformable's type, which no field holds as the tensor has it
 
 
 _T = TensorType
@@ -226,4 +243,26 @@ MECHANISM_SPECS = {
     _T.ACTUATOR_DELAY: _of_actuators("delay", validity.DELAY, needs=Feature.DELAYS),
     _T.SENSOR_DATA: TensorSpec("sensor_data", is_sensed=True),
     _T.EQUALITY_ACTIVE: TensorSpec("equality_active", _DIRECT),
+}
+
+_MATERIAL_RULES = {
+    **dict.fromkeys(("static_friction", "dynamic_friction", "youngs_modulus", "bending_stiffness"), _AMOUNT),
+    **dict.fromkeys(("elasticity_damping", "deformation_damping", "linear_damping"), _AMOUNT),
+    "poissons_ratio": (validity.POISSONS_RATIO,),
+}
+
+DEFORMABLE_SPECS = {
+    _T.DEFORMABLE_SIM_NODAL_POSITION: TensorSpec("nodal_position", Watch.PARTICLES),
+    _T.DEFORMABLE_SIM_NODAL_VELOCITY: TensorSpec("nodal_velocity", Watch.PARTICLES),
+    _T.DEFORMABLE_SIM_KINEMATIC_TARGET: TensorSpec("nodal_target", Watch.PARTICLES),
+    _T.DEFORMABLE_REST_NODAL_POSITION: TensorSpec("rest_particle", constant="rest"),
+    _T.DEFORMABLE_SIM_ELEMENT_INDICES: TensorSpec("element_run", constant="elements"),
+    _T.DEFORMABLE_COLLISION_ELEMENT_INDICES: TensorSpec("facet", constant="surface"),
+    _T.DEFORMABLE_NODAL_MASS: TensorSpec("rest_particle", constant="masses"),
+    **{
+        _T.__members__[f"DEFORMABLE_MATERIAL_{member.upper()}"]: TensorSpec(
+            "deformable_material", Watch.DEFORMABLE_MATERIAL, rules, member=member
+        )
+        for member, rules in _MATERIAL_RULES.items()
+    },
 }

@@ -37,6 +37,7 @@ DELAY = Rule(
     lambda steps: (steps >= 0) & (steps <= MOST_DELAY) & (steps == np.rint(steps)),
 )
 RESTITUTION = Rule("must have a restitution of at most 1", lambda values: values[..., 2] <= 1)
+POISSONS_RATIO = Rule("must be at least 0, and less than 0.5", lambda values: (values >= 0) & (values < 0.5))
 INERTIA = Rule("must be symmetric and positive definite", _is_inertia)
 ROTATION = Rule(
     "must have a quaternion (xyzw) that is not zero",

@@ -24,3 +24,12 @@ DEVICE float root(float a) { return sqrtf(a); }
 DEVICE float to_real(int a) { return float(a); }
 DEVICE int truncated(float a) { return int(a); }
 DEVICE bool any(bool mask) { return mask; }
+
+template <class T> DEVICE T sum_listed(const T* items, const int* list, int stride, int count) {
+  T sum{};
+  for (int i = 0; i < count; ++i) {
+    UNROLL for (int word = 0; word < int(sizeof(T) / 4); ++word) reinterpret_cast<float*>(&sum)[word] +=
+        reinterpret_cast<const float*>(items + list[i * stride])[word];
+  }
+  return sum;
+}

@@ -17,6 +17,7 @@ struct ShapeKind {
     CONE,
     PLANE,
     MESH,
+    DEFORMABLE,
     OVAL,
     TRIANGLE
   };  // an oval is a stretched sphere or capsule
@@ -115,6 +116,19 @@ DEVICE Range mechanisms_of(const Fields& f, const Tile& tile) {
 }
 DEVICE bool has_mechanisms(const Fields& f, const Tile& tile) {
   return mechanisms_of(f, tile).end > mechanisms_of(f, tile).begin;
+}
+
+DEVICE Range deformables_of(const Fields& f, const Tile& tile) {
+  if (is_shared_tile(f, tile)) return {0, 0};
+  return {f.world[tile.first_world].first_deformable, f.world[tile.end_world].first_deformable};
+}
+DEVICE bool has_deformables(const Fields& f, const Tile& tile) {
+  return deformables_of(f, tile).end > deformables_of(f, tile).begin;
+}
+
+// Whether a deformable may push a body in this step.
+DEVICE Mask has_proxy(const Fields& f, const Tile& tile, Int node) {
+  return counts_of(f, tile).has_proxies ? gather(f.has_proxy, node) != 0 : Mask{};
 }
 
 // Shared stages carry a contact's history along as plain words. Only the solver knows what they mean.

@@ -178,6 +178,25 @@ DEVICE void scatter(Spaced<Record<float, int>, STRIDE> items, Int index, Mask ma
                                                         reinterpret_cast<const FloatVector*>(&value));
 }
 
+// Each lane's sum of the `count` items that its list names. Lists are interleaved. Lane by lane, no long list holds the
+// others up, and the words are transposed only once.
+template <template <class, class> class Record>
+LOADS_SPARE_WORDS Record<Real, Int> sum_listed(const Record<float, int>* items, const int* lists, int stride,
+                                               Int count) {
+  using Quad = float __attribute__((vector_size(16), aligned(4)));
+  constexpr int WORDS = sizeof *items / 4;
+  static_assert(WORDS <= 4);
+  Quad sums[LANES];
+  ROLLED for (int lane = 0; lane < LANES; ++lane) {
+    Quad sum{};
+    for (int i = 0; i < count.v[lane]; ++i) sum += *reinterpret_cast<const Quad*>(items + lists[lane + i * stride]);
+    sums[lane] = sum;
+  }
+  Record<Real, Int> value;
+  gather_words<WORDS, 4>(reinterpret_cast<const float*>(sums), lane_numbers(), reinterpret_cast<FloatVector*>(&value));
+  return value;
+}
+
 template <class T> DEVICE T gather(const T* items, int index) { return items[index]; }
 
 DEVICE Int gather(const int* items, Int index) {

@@ -58,8 +58,10 @@ struct Team {
 template <void (*kernel)(Team&, const Fields&, Tile&)> bool run_tile(const ovphysx::TileCall& call) {
   const Fields& f = *static_cast<const Fields*>(call.fields);
   Tile tile = open_tile(f, call.tile, call.threads > 1, {call.dt, call.watch, call.mode});
-  tile.slot += call.slot, tile.first_node += call.node, tile.first_placed += call.placed;
-  tile.first_pair += call.pair, tile.first_robot_word += call.robot_word;
+  const int* offset = call.scratch;
+  tile.slot += call.slot, tile.first_node += offset[0], tile.first_placed += offset[1], tile.first_pair += offset[2];
+  tile.first_robot_word += offset[3], tile.first_moving_particle += offset[4], tile.first_moving_element += offset[5];
+  tile.first_moving_patch += offset[6];
   Team team{call};
   kernel(team, f, tile);
   return counts_of(f, tile).overflowed;

@@ -34,6 +34,7 @@ std::vector<int> supported_lanes() {
 using Address = std::uintptr_t;
 using Program = std::vector<Address>;  // of its TileKernels
 using Tiles = std::array<int, 3>;      // the first, how many, and whether each is wide: worked on by all threads
+using Strides = std::array<int, SCRATCH_DOMAINS>;
 
 // kernels/cpu/launcher.py says what the arguments mean.
 struct Runner {
@@ -41,7 +42,7 @@ struct Runner {
   std::vector<Program> programs;
   Tiles shared, narrow, wide;
   int threads;
-  std::array<int, 4> per_worker;  // narrow tiles reuse their thread's scratch
+  Strides per_worker;  // narrow tiles reuse their thread's scratch
   Address tile_lead, overflowed;
   int unobserved;
 
@@ -107,8 +108,9 @@ struct Runner {
   }
 
   TileCall call_for(int tile, int team, int worker) const {
-    const auto offset = [&](int domain) { return worker * per_worker[domain]; };
-    return {fields.data(), tile, team, worker, offset(0), offset(1), offset(2), offset(3), 0.0f, 0, 0, parallel_for};
+    TileCall call{fields.data(), tile, team, worker, {}, 0.0f, 0, 0, parallel_for};
+    for (int domain = 0; domain < SCRATCH_DOMAINS; ++domain) call.scratch[domain] = worker * per_worker[domain];
+    return call;
   }
 
   bool run_program(int program, const TileCall& call) const {
@@ -136,8 +138,8 @@ NB_MODULE(_native, module) {
       .def("__enter__", enter)
       .def("__exit__", [](InterruptDeferral& deferral, const nb::args&) { deferral.end(); });
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<std::vector<Address>, std::vector<Program>, Tiles, Tiles, Tiles, int, std::array<int, 4>, Address,
-                    Address, int>())
+      .def(nb::init<std::vector<Address>, std::vector<Program>, Tiles, Tiles, Tiles, int, Strides, Address, Address,
+                    int>())
       .def("run", &Runner::run, nb::call_guard<nb::gil_scoped_release>())
       .def("run_tiles", &Runner::run_tiles, nb::call_guard<nb::gil_scoped_release>())
       .def("spread", &Runner::spread, nb::call_guard<nb::gil_scoped_release>());

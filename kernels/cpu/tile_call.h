@@ -3,10 +3,13 @@
 
 namespace ovphysx {
 
+constexpr int SCRATCH_DOMAINS = 7;
+
 struct TileCall {
   const void* fields;
   int tile, threads;
-  int slot, node, placed, pair, robot_word;  // how far this worker's scratch lies beyond the tile's own
+  int slot;
+  int scratch[SCRATCH_DOMAINS];  // how far this worker's lies beyond the tile's own, in the order of a TileSpan
   float dt;
   int watch, mode;
   void (*parallel_for)(int chunks, int threads, void (*work)(void* context, int chunk, int worker), void* context);

@@ -74,6 +74,7 @@ class Kind(IntEnum):
     BOX = 2
     PLANE = 6
     MESH = 7
+    DEFORMABLE = 8
 
 
 _OF_KIND = {
@@ -82,6 +83,7 @@ _OF_KIND = {
     Kind.BOX: Contents.BOXES,
     Kind.PLANE: Contents.PLANES,
     Kind.MESH: Contents.MESHES,
+    Kind.DEFORMABLE: Contents.DEFORMABLES,
 }
 
 
@@ -104,6 +106,8 @@ def contents_of(storage: Storage, tiling: Tiling) -> Contents:
     robots, joints = tiles["end_robot"] > tiles["first_robot"], tiles["end_joint"] > tiles["first_joint"]
     firsts = storage.download("world")["first_mechanism"]
     mechanisms = firsts[tiles["end_world"]] > firsts[tiles["first_world"]]
+    deforming = storage.download("world")["first_deformable"]
+    deformables = deforming[tiles["end_world"]] > deforming[tiles["first_world"]]
     round_shapes = sizing[sizing["kind"] <= Kind.CAPSULE]
     present = {
         Contents.FREE_BODIES: tiles["free_bodies"].any(),
@@ -111,8 +115,9 @@ def contents_of(storage: Storage, tiling: Tiling) -> Contents:
         Contents.JOINTS: joints.any(),
         Contents.MECHANISMS: mechanisms.any(),
         Contents.DYNAMIC_MESHES: Feature.DYNAMIC_MESHES in storage.features,
-        Contents.PLAIN_TILES: not (robots | joints | mechanisms).all(),
-        Contents.GENERAL_TILES: (robots | joints | mechanisms).any(),
+        Contents.DEFORMABLES: deformables.any(),
+        Contents.PLAIN_TILES: not (robots | joints | mechanisms | deformables).all(),
+        Contents.GENERAL_TILES: (robots | joints | mechanisms | deformables).any(),
         Contents.CONVEX_SHAPES: any(np.ptp(round_shapes[name], axis=1).any() for name in ("loaded_stretch", "factor")),
     }
     contents = Contents(sum(member for member, found in present.items() if found))

@@ -4,7 +4,7 @@ A solver in this family builds its step with `step_with`, and finds the impulses
 """
 
 from ..program import Contents, Each, Kernel, Node, Program, Repeat, When
-from ..step import KEEP_ISLANDS_AWAKE
+from ..step import CHECK_DEFORMABLES, KEEP_ISLANDS_AWAKE, MICROSTEPS, PREPARE_DEFORMABLES
 
 Stages = tuple[Node, ...]
 NEEDS = {"active_mechanisms": Contents.MECHANISMS}
@@ -15,7 +15,7 @@ def step_with(*solve: Node, first: Stages = (), after: Stages = (), last: Stages
     """`solve` leads from the nodes' free twists to those that they move by, and `after` may change them once more.
 
     `first` and `last` run once in a step. The solver also defines the stages `begin_solve`, `prepare_contacts`,
-    `predict_nodes`, `store_row_contacts` and `commit_robots`.
+    `predict_nodes`, `store_row_contacts` and `commit_robots`, and the function `deformable_relaxation`.
     """
     prepare = (
         Each("once", "begin_solve"),
@@ -30,9 +30,11 @@ def step_with(*solve: Node, first: Stages = (), after: Stages = (), last: Stages
         Each("all_nodes", "sort_contact_list"),
         Each("lane_slots", "find_responses"),
         Each("contacts", "prepare_contacts"),
+        PREPARE_DEFORMABLES,
     )
     substeps = Repeat(
         "substep",
+        When("has_deformables", *MICROSTEPS, Each("all_nodes", "push_nodes")),
         Each("active_mechanisms", "linearize_mechanism"),
         Each("all_nodes", "predict_nodes"),
         *solve,
@@ -42,6 +44,7 @@ def step_with(*solve: Node, first: Stages = (), after: Stages = (), last: Stages
         *after,
     )
     commit = (
+        CHECK_DEFORMABLES,
         Each("all_nodes", "check_nodes"),
         Each("lane_slots", "finish_dofs"),
         Each("nodes_with_timers", "advance_sleep_timers"),

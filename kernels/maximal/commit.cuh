@@ -1,6 +1,7 @@
 // Ends a step for the bodies and the links: the check for non-finite values, sleep, and the new state.
 #pragma once
 #include "maximal/contacts.cuh"
+#include "maximal/deformables.cuh"
 #include "maximal/dofs.cuh"
 #include "maximal/joints.cuh"
 #include "maximal/mechanisms.cuh"

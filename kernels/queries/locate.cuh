@@ -18,7 +18,7 @@ STAGE void locate_shapes(const Fields& f, const Tile& tile, Batch shapes) {
   PlacedLanes placed{shape.position,      shape.radius, shape.rotation,        shape.half_extents,
                      surface.rest_offset, zero3(),      surface.contact_offset};
   if (uses(f, Feature::CONTACT_LAWS)) add_margins(f, shapes.index, placed.rest_offset, placed.reach);
-  Int flags = 0;
+  Int flags = absence_of(shape.kind);
   if (any(attached)) {
     const Int body = select(attached, shape.body, Int(tile.first_body));
     BodyStateLanes state = gather(f.state, body);

@@ -101,10 +101,26 @@ SLOW_PATH bool is_buried(const Fields& f, int shape, Float3 point) {
   return lane(field(in_lanes(point), zero3()).value, 0) < -field.cell;
 }
 
+DEVICE bool sweep_at_deformable(const Fields& f, int shape, const Probe& probe, Float3 start, Float3 direction,
+                                float precision, FoundShape& found) {
+  const SoftBody body(f, f.shape[shape].asset);
+  Float3 middle, half;
+  probe.bound(basis_of(QuatT<float>{{}, 1.0f}), middle, half);
+  search_surface(body, box_cast_of(start + middle, half, direction, found.distance), [&](int index, Facet s) {
+    const auto corner = [&](int i) { return body.place(s.particles[i]) - start; };
+    FoundShape own = found;
+    if (!sweep_to(Core(f, corner(0), corner(1), corner(2)), body.type.radius, probe, direction, precision, own)) return;
+    if (found.triangle < 0 || own.distance < found.distance) found = own, found.triangle = index;
+  });
+  return found.triangle >= 0;
+}
+
 // The probe starts at `start`, in the frame of the shape's world.
 DEVICE bool sweep_at(const Fields& f, int shape, const Probe& probe, Float3 start, Float3 direction, float size,
                      FoundShape& found) {
   const float precision = QUERY_PRECISION * min_of(size, f.surface[shape].size);
+  if (f.shape[shape].kind == ShapeKind::DEFORMABLE)
+    return sweep_at_deformable(f, shape, probe, start, direction, precision, found);
   if (f.shape[shape].kind != ShapeKind::MESH)
     return sweep_to(convex_at(f, shape, start), f.shape[shape].radius, probe, direction, precision, found);
   if (const Float3 point = probe.support(direction); is_buried(f, shape, start - f.located[shape].position + point))

@@ -1,6 +1,6 @@
 // Batched ray casts against the shapes of a world, with one ray in each lane.
 #pragma once
-#include "queries/mesh_rays.cuh"
+#include "queries/deformable_rays.cuh"
 
 // Zero stays zero. A tiny triangle's normal would vanish if it were squared as it is.
 DEVICE Vec3 unit_vector(Vec3 a) {
@@ -34,6 +34,7 @@ DEVICE void cast_at_plane(const Fields& f, int shape, const Rays& rays, Mask lan
 
 DEVICE void cast_at(const Fields& f, int shape, const Rays& rays, Mask lanes, RayRules rules, Hits& hits) {
   if (f.shape[shape].kind == ShapeKind::PLANE) return cast_at_plane(f, shape, rays, lanes, rules, hits);
+  if (f.shape[shape].kind == ShapeKind::DEFORMABLE) return cast_at_deformable(f, shape, rays, lanes, hits);
   const Basis axes = in_lanes(axes_of(f.located[shape]));
   const Rays local{axes.to_local(rays.origin - in_lanes(f.located[shape].position)), axes.to_local(rays.direction)};
   if (f.shape[shape].kind == ShapeKind::MESH) return cast_at_mesh(f, shape, local, lanes, rules.both_sides, hits);

@@ -1,5 +1,6 @@
 // Contact sensors, which read the contact cache. One thread takes a whole world, so its sums always have one order.
 #pragma once
+#include "deformables/deformable.cuh"
 #include "queries/locate.cuh"
 
 // As one side of a contact feels it, over the step.
@@ -72,6 +73,16 @@ template <class Visit> DEVICE void for_each_contact(const Fields& f, const World
   }
 }
 
+// Calls `visit(shape, rigid shape, load)` for all that the world's deformables felt.
+template <class Visit> DEVICE void for_each_load(const Fields& f, int world, Visit visit) {
+  for (int index = f.world[world].first_deformable; index < f.world[world + 1].first_deformable; ++index) {
+    for (int at = f.deformable[index].first_load; at < f.deformable[index + 1].first_load; ++at) {
+      const int other = shape_of_partner(f, world, f.deformable_load[at].partner);
+      if (other >= 0 && !is_displaced(f, other)) visit(f.deformable[index].shape, other, f.deformable_load[at]);
+    }
+  }
+}
+
 // Calls `visit(sensor, other shape, sign)`. A shared body is listed in world 0, and senses only that.
 template <class Visit>
 DEVICE void for_each_sensor(const Fields& f, const SensorRequest& request, int world, int a, int b, Visit visit) {
@@ -102,15 +113,18 @@ DEVICE Range all_worlds(const Fields& f, const Tile&) { return {0, f.scene->shar
 
 STAGE void sum_contact_forces(const Fields& f, const Tile&, int world) {
   const SensorRequest& request = request_of<SensorRequest>(f);
-  for_each_contact(f, f.world[world], [&](int shape, int index) {
-    const Contact& contact = f.contact[index];
-    for_each_sensor(f, request, world, shape, contact.partner, [&](int sensor, int other, float sign) {
-      const ContactLoad load = load_of(f, index);
-      const Float3 force = sign * (request.of_friction ? load.friction : total_force(load) * contact.normal);
+  const auto add = [&](int a, int b, Float3 normal, Float3 friction) {
+    for_each_sensor(f, request, world, a, b, [&](int sensor, int other, float sign) {
+      const Float3 force = sign * (request.of_friction ? friction : normal);
       if (request.net) request.net[sensor] += force;
       if (request.matrix) for_each_cell(request, sensor, other, [&](uint64 cell) { request.matrix[cell] += force; });
     });
+  };
+  for_each_contact(f, f.world[world], [&](int shape, int index) {
+    const ContactLoad load = load_of(f, index);
+    add(shape, f.contact[index].partner, total_force(load) * f.contact[index].normal, load.friction);
   });
+  for_each_load(f, world, [&](int a, int b, const DeformableLoad& load) { add(a, b, load.normal, load.friction); });
 }
 
 // Lists the points that carried a force or are within the contact offsets. Friction acts at the centre of pressure,
@@ -139,15 +153,29 @@ DEVICE void list_points(const Fields& f, const SensorRequest& request, int shape
 
 STAGE void list_contact_points(const Fields& f, const Tile&, int world) {
   const SensorRequest& request = request_of<SensorRequest>(f);
+  const auto for_each_listing = [&](int a, int b, auto list) {
+    if (!request.first_sensor) return filter_count(request, a) || filter_count(request, b) ? list(1.0f, world) : void();
+    for_each_sensor(f, request, world, a, b, [&](int sensor, int other, float sign) {
+      for_each_cell(request, sensor, other, [&](uint64 cell) { list(sign, cell); });
+    });
+  };
   for_each_contact(f, f.world[world], [&](int shape, int index) {
-    const int partner = f.contact[index].partner;
-    if (!request.first_sensor) {
-      if (filter_count(request, shape) || filter_count(request, partner))
-        list_points(f, request, shape, index, 1.0f, world);
-      return;
-    }
-    for_each_sensor(f, request, world, shape, partner, [&](int sensor, int other, float sign) {
-      for_each_cell(request, sensor, other, [&](uint64 cell) { list_points(f, request, shape, index, sign, cell); });
+    for_each_listing(shape, f.contact[index].partner,
+                     [&](float sign, uint64 cell) { list_points(f, request, shape, index, sign, cell); });
+  });
+  // All contacts of a deformable with one shape make one point: their resultant, at the centre of pressure.
+  for_each_load(f, world, [&](int a, int b, const DeformableLoad& load) {
+    for_each_listing(a, b, [&](float sign, uint64 cell) {
+      const int slot = request.cursors[cell]++;
+      if (!request.points) return;
+      request.points[slot] = {length(load.normal),
+                              f.world[world].origin + (1.0f / load.pressure) * load.moment,
+                              sign * normalized(load.normal) + splat(0.0f),
+                              0.0f,
+                              sign * load.friction + splat(0.0f),
+                              load.duration,
+                              sign > 0.0f ? a : b,
+                              sign > 0.0f ? b : a};
     });
   });
 }

@@ -33,6 +33,7 @@ CAPABILITIES = (
     | Feature.MECHANISMS
     | Feature.MOTOR_CURVES
     | Feature.DELAYS
+    | Feature.DEFORMABLES
 )
 
 

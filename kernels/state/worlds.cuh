@@ -20,7 +20,9 @@ STAGE void begin_world(const Fields& f, const Tile& tile, int world) {
     prefetch(f.contact + first, f.contact + end);
     prefetch(history_at(f, f.contact_history, first), history_at(f, f.contact_history, end));
   }
-  step = {active, 1, 0, 0, !uses(f, Feature::SLEEP), 0, 0};
+  const bool deforms =
+      !is_shared_tile(f, tile) && f.world[world + 1].first_deformable > f.world[world].first_deformable;
+  step = {active, 1, 0, 0, deforms || !uses(f, Feature::SLEEP), 0, 0};
 }
 
 // A world in which everything sleeps skips the step, unless something that all worlds share is moving.
@@ -33,9 +35,9 @@ STAGE void skip_sleeping_world(const Fields& f, const Tile& tile, int world) {
   if (step.active) atomic_or(&counts_of(f, tile).busy, 1);
 }
 
-// A tile without room for a pair has no two shapes that could touch.
+// A tile without room for a pair has no two rigid shapes that could touch.
 DEVICE bool may_touch(const Fields& f, const Tile& tile) {
-  return counts_of(f, tile).busy && (tile.contact_capacity || is_shared_tile(f, tile));
+  return counts_of(f, tile).busy && (tile.contact_capacity || is_shared_tile(f, tile) || has_deformables(f, tile));
 }
 DEVICE bool is_busy(const Fields& f, const Tile& tile) { return counts_of(f, tile).busy; }
 

@@ -53,6 +53,9 @@ DEVICE void store_bounds(const Fields& f, Batch shapes, const PlacedLanes& place
   }
 }
 
+// A deformable's shape only stands for it, in filters and in the results of queries. No rigid pair has it.
+DEVICE Int absence_of(Int kind) { return select(kind == int(ShapeKind::DEFORMABLE), int(BodyFlag::DISABLED), 0); }
+
 // A round shape that spins about its own axis stays as it is.
 template <class R, class I> DEVICE Vec3T<R> tumbling_part(I kind, QuatT<R> rotation, Vec3T<R> spin) {
   const auto has_axis =
@@ -103,7 +106,7 @@ STAGE void place_shapes(const Fields& f, const Tile& tile, Batch shapes) {
                      surface.rest_offset, zero3(),      surface.contact_offset};
   if (uses(f, Feature::CONTACT_LAWS)) add_margins(f, shapes.index, placed.rest_offset, placed.reach);
   ShapeMotionLanes motion{shape.position, zero3(), zero3(), zero3(), zero3(), 0};
-  Int flags = 0;
+  Int flags = absence_of(shape.kind);
 
   if (any(attached)) {
     const Int index = select(attached, shape.body, Int(tile.first_body));

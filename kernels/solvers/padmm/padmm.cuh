@@ -108,3 +108,5 @@ STAGE void commit_robots(const Fields& f, const Tile& tile, Batch slots) {
     return to_real(truncated(correction == JointCorrection::NONE ? turns + 0.5f * sign_of(turns) : turns));
   });
 }
+
+DEVICE Relaxation deformable_relaxation(const Fields&) { return {1.0f, 1.0f}; }

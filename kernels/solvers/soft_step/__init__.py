@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from ...program import Contents, Each, Kernel, Node, Repeat, When
-from ...step import KEEP_ISLANDS_AWAKE
+from ...step import CHECK_DEFORMABLES, KEEP_ISLANDS_AWAKE, MICROSTEPS, PREPARE_DEFORMABLES
 from .. import CAPABILITIES, Solver
 from .fields import CONTACT_HISTORY, FIELDS
 
 
 def _substeps(general: bool, swept: bool = False) -> Repeat:
-    """The plain version leaves out robots, joints and mechanisms."""
+    """The plain version leaves out robots, joints, mechanisms and deformables."""
 
     def extra(*body: Node) -> tuple[Node, ...]:
         return body if general else ()
@@ -25,8 +25,10 @@ def _substeps(general: bool, swept: bool = False) -> Repeat:
     def over_mechanisms(name: str) -> Repeat:
         return Repeat(f"{name}_round", Each("mechanisms", f"{name}_rows"), Each("lane_slots", f"settle_after_{name}"))
 
+    push = Each("nodes", "push_nodes"), Each("lane_slots", "push_links")
     return Repeat(
         "substep",
+        *extra(When("has_deformables", Each("lane_slots", "show_links"), *MICROSTEPS, *push)),
         *extra(Each("lane_slots", "orient_robots")),
         *extra(When("has_joints", Each("nodes", "record_jointed_poses"), Each("joints", "linearize_joints"))),
         *extra(Each("active_mechanisms", "linearize_mechanism")),
@@ -65,6 +67,7 @@ COLOR = When(
     Each("robots", "request_substeps_for_robot", contended=True),
     Each("joints", "request_substeps_for_joint", contended=True),
     Each("mechanisms", "request_substeps_for_mechanism", contended=True),
+    Each("deforming_worlds", "request_substeps_for_proxies", contended=True),
     Each("pairs", "keep_color", contended=True),
     When("has_chains", Each("robots", "color_chain", contended=True)),
     Repeat(
@@ -84,6 +87,7 @@ PREPARE_NODES = When(
     Each("nodes", "prepare_nodes"),
     Each("lane_slots", "prepare_robots"),
     Each("active_mechanisms", "prepare_mechanism"),
+    PREPARE_DEFORMABLES,
 )
 PREPARE_JOINTS = When("has_joints", Each("joints", "prepare_joints"), Each("joints", "find_disturbances"))
 
@@ -105,6 +109,7 @@ CHECK = When("is_busy", Each("once", "mark_solved"), Each("rows", "find_collapse
 
 COMMIT = When(
     "is_busy",
+    CHECK_DEFORMABLES,
     Each("nodes", "check_finite"),
     Each("lane_slots", "finish_robots"),
     Each("nodes_that_may_sleep", "advance_sleep_timers"),

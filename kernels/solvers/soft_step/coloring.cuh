@@ -73,7 +73,9 @@ DEVICE Range uncolored_pairs(const Fields& f, const Tile& tile) {
   return {tile.first_pair, tile.first_pair + solver_counts(f, tile).uncolored};
 }
 DEVICE Range bodies_with_palettes(const Fields& f, const Tile& tile) {
-  return tile.free_bodies || counts_of(f, tile).pairs || has_joints(f, tile) ? bodies(f, tile) : Range{0, 0};
+  return tile.free_bodies || counts_of(f, tile).pairs || has_joints(f, tile) || counts_of(f, tile).has_proxies
+             ? bodies(f, tile)
+             : Range{0, 0};
 }
 DEVICE Range bins(const Fields& f, const Tile& tile) {
   return {0, BINS_PER_COLOR * color_count(solver_counts(f, tile))};
@@ -100,7 +102,8 @@ STAGE void clear_palettes(const Fields& f, const Tile& tile, Batch bodies) {
   Mask owners = bodies.active;
   if (has_robots(f, tile)) {
     const Int flags = gather(f.body_flags, bodies.index);
-    scatter(f.node_touched, tile.node_of(bodies.index), bodies.active, select(has(flags, BodyFlag::JOINTED), ~0, 0));
+    const Mask held = has(flags, BodyFlag::JOINTED) || has_proxy(f, tile, tile.node_of(bodies.index));
+    scatter(f.node_touched, tile.node_of(bodies.index), bodies.active, select(held, ~0, 0));
     owners = owners && (!has(flags, BodyFlag::LINK) || gather(f.link, bodies.index).root == bodies.index);
   }
   for_each_lane(owners, tile.node_of(bodies.index), [&](int node) {

@@ -66,7 +66,8 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   const Real mass_split = max_of(
       (to_real(neighbours) + 0.5f * to_real(gather(f.palette, nodes.index * 2).heavier)) * (1.0f / UNSPLIT_PAIRS),
       Real(1.0f));
-  const Mask touched = neighbours + obstacles > 0 || has(flags, BodyFlag::JOINTED | BodyFlag::COUPLED);
+  const Mask held = has(flags, BodyFlag::JOINTED | BodyFlag::COUPLED) || has_proxy(f, tile, nodes.index);
+  const Mask touched = neighbours + obstacles > 0 || held;
   if (const Mask shown = nodes.active && (touched || has(world.ccd, SWEEPING)); any(shown)) {
     scatter(f.node_frame, nodes.index, shown, NodeFrameLanes{center, acceleration, mass_split, 0.0f});
     scatter(f.node_response, nodes.index, shown, ResponseLanes{(1.0f / body.mass) * may_move, inverse_inertia});
@@ -101,9 +102,8 @@ STAGE void prepare_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
   motion.max_angular_speed.set(min_of(body.max_angular_speed, followed));
   motion.lag_share.set(select(touched, 0.0f, 0.5f));
   motion.contacts.set(neighbours + obstacles), motion.jointed.set(flags & int(BodyFlag::JOINTED));
-  const Int held = flags & int(BodyFlag::JOINTED | BodyFlag::COUPLED);
   motion.is_passive.set(
-      select(obstacles > 0 && (neighbours | held | gather(f.palette, nodes.index * 2 + 1).gives_energy) == 0, 1, 0));
+      select(obstacles > 0 && !held && (neighbours | gather(f.palette, nodes.index * 2 + 1).gives_energy) == 0, 1, 0));
   motion.lag.set(zero6()), motion.deflected.set(0);
   motion.principal_axes.set(axes), motion.moments.set(moments);
   motion.euler.set(gyroscopic);

@@ -5,6 +5,7 @@
 #include "solvers/soft_step/contacts/impacts.cuh"
 #include "solvers/soft_step/contacts/prepare.cuh"
 #include "solvers/soft_step/contacts/store.cuh"
+#include "solvers/soft_step/deformables.cuh"
 #include "solvers/soft_step/joints/solve.cuh"
 #include "solvers/soft_step/mechanisms/solve.cuh"
 #include "solvers/soft_step/sweep.cuh"

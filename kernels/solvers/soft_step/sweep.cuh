@@ -11,7 +11,8 @@
 
 DEVICE bool has_sweeps(const Fields& f, const Tile& tile) { return counts_of(f, tile).sweeps; }
 DEVICE bool is_plain(const Fields& f, const Tile& tile) {
-  return !has_sweeps(f, tile) && !has_robots(f, tile) && !has_joints(f, tile) && !has_mechanisms(f, tile);
+  return !has_sweeps(f, tile) && !has_robots(f, tile) && !has_joints(f, tile) && !has_mechanisms(f, tile) &&
+         !has_deformables(f, tile);
 }
 DEVICE bool is_jointed(const Fields& f, const Tile& tile) { return !is_plain(f, tile) && !has_sweeps(f, tile); }
 

@@ -50,7 +50,7 @@ DEVICE Mask load_dofs(const Fields& f, const Robots& robots) {
 }
 
 DEVICE void load_colors(const Fields& f, const Tile& tile, const Robots& robots) {
-  const bool is_touched = solver_counts(f, tile).touching || has_joints(f, tile);
+  const bool is_touched = solver_counts(f, tile).touching || has_joints(f, tile) || counts_of(f, tile).has_proxies;
   for (int i = 0; i < robots.count; ++i) {
     const Int touched =
         is_touched && robots.has_link(i) ? gather(f.node_touched, tile.node_of(robots.body(i))) : Int(0);

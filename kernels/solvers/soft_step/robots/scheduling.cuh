@@ -5,7 +5,8 @@
 
 // The batch as the solver steps it.
 DEVICE Robots stepped_robots(const Fields& f, const Tile& tile, int slot) {
-  const bool is_untouched = !solver_counts(f, tile).touching && !counts_of(f, tile).sweeps && !has_joints(f, tile);
+  const bool is_untouched = !solver_counts(f, tile).touching && !counts_of(f, tile).sweeps && !has_joints(f, tile) &&
+                            !counts_of(f, tile).has_proxies;
   return robots_at(f, tile, slot, tile.watches(Watch::UNOBSERVED) && is_untouched);
 }
 
