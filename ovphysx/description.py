@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ovphysx.deformables import Deformable
 from ovphysx.groups import GroupTable
 from ovphysx.mechanisms import Mechanism
 
@@ -31,6 +32,7 @@ class ShapeKind(IntEnum):
     CONE = 5  # likewise, with its tip at +X
     PLANE = 6  # the solid below z = 0; never on a dynamic body
     MESH = 7  # triangles, solid from both sides; radius 0; on a dynamic body only with a distance field
+    DEFORMABLE = 8  # stands for one in filters and queries; never on a body
 
 
 class CombineMode(IntEnum):
@@ -346,5 +348,6 @@ class SceneDescription:
     joint_count: int  # of the prims and instances, in articulations and outside
     scene_path: str  # of the physics scene in use, or ""
     dependent_prims: frozenset[str]  # the prims whose subtrees cannot be loaded on their own
+    deformables: tuple[Deformable, ...]
     warnings: tuple[str, ...]  # one line each, starting with a prim path
     remarks: tuple[str, ...] = ()  # likewise, of settings that change nothing

@@ -27,5 +27,6 @@ FIELD_RESOLUTION = Limit(1024, "cells")  # of a distance field, along its mesh's
 FIELD_CELLS = Limit(2**23, "cells")  # that its surface covers
 FILL_SPHERES = Limit(4000, "spheres")  # in one mesh
 LATTICE_CELLS = Limit(2**18, "cells")  # of the lattice whose tetrahedra fill a mesh
+NODES = Limit(2**26, "nodes")  # of all deformables
 NESTING = Limit(1000, "levels of nesting")  # of prims, or of a file's elements
 DEGREES_OF_FREEDOM = Limit(2048, "degrees of freedom")  # of one articulation

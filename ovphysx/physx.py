@@ -31,7 +31,7 @@ from ovphysx.runtime.worlds import Worlds
 from ovphysx.tensors.binding import TensorBinding
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.guard import Guard, exclusive
-from ovphysx.tensors.types import MECHANISM_SPECS, ROBOT_SPECS, TensorType
+from ovphysx.tensors.types import DEFORMABLE_SPECS, MECHANISM_SPECS, ROBOT_SPECS, TensorType
 from ovphysx.torch_compile import opaque
 
 _Arguments = ParamSpec("_Arguments")
@@ -277,7 +277,7 @@ class PhysX:
 
         The `ARTICULATION_` types bind articulations, which match through their root prim or any link. The
         `ACTUATOR_`, `SENSOR_` and `EQUALITY_` types have a row for each copy of a file, which matches through its root
-        prim or one of its articulations.
+        prim or one of its articulations. A deformable matches through its simulated prim or any above it.
         """
         kind = arguments.member(tensor_type, "tensor_type", TensorType)
         if (pattern is None) == (prim_paths is None):
@@ -288,6 +288,8 @@ class PhysX:
             subject, find = "articulation", engine.directory.robots
         elif kind in MECHANISM_SPECS:
             subject, find = "mechanism", engine.directory.mechanisms
+        elif kind in DEFORMABLE_SPECS:
+            subject, find = "deformable", engine.directory.deformables
         rows = find(pattern, prim_paths)
         if raise_if_empty and not len(rows):
             raise PhysXValueError(f"no {subject} matches {pattern or prim_paths!r}")

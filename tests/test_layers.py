@@ -17,7 +17,18 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"tensors"},
     {"kernels", "_native", "extras", "files", "torch_compile"},
-    {"description", "mechanisms", "groups", "geometry", "config", "solver_options", "types", "contact_types", "limits"},
+    {
+        "description",
+        "mechanisms",
+        "groups",
+        "geometry",
+        "config",
+        "solver_options",
+        "types",
+        "contact_types",
+        "limits",
+        "deformables",
+    },
     {"model"},
     {"engine", "devices", "arguments"},
     {"importing"},
@@ -154,7 +165,7 @@ def test_every_library_that_is_imported_is_declared():
 
 def test_the_loader_knows_nothing_of_the_engine():
     used = {part(name) for module, name in IMPORTS if part(module) == "usd" and name.startswith("ovphysx")}
-    data = {"description", "mechanisms", "groups", "geometry", "limits", "solver_options", "tensors"}
+    data = {"description", "deformables", "mechanisms", "groups", "geometry", "limits", "solver_options", "tensors"}
     assert used <= {"usd", "extras", "files", "importing", *data}
 
 

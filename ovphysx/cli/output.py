@@ -48,7 +48,7 @@ def print_bodies(headers: Sequence[str], bodies: Sequence[Any], row: Callable[[A
     if bodies:
         print_table(headers, map(row, bodies[:_LISTED_BODIES]))
     if len(bodies) > _LISTED_BODIES:
-        say(f"{len(bodies) - _LISTED_BODIES:,} more are left out here; --json lists every body.")
+        say(f"{len(bodies) - _LISTED_BODIES:,} more are left out here; --json lists them all.")
 
 
 def counted(number: int, one: str, many: str = "") -> str:

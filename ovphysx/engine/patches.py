@@ -54,7 +54,7 @@ def planned_patch(
     """`after` is a new description of the region. None if the edit is more than new values in its rows."""
     if not region.holds_all_of(after, description) or (region.is_whole and not _keeps_groups(description, after)):
         return None
-    if not region.keeps_mechanisms(after, description):
+    if description.deformables or after.deformables or not region.keeps_mechanisms(after, description):
         return None
     before, after = sliced(description, region, after), sliced(after, whole(after), after)
     submodel = Submodel(structure, layout, storage, handle, region, before)

@@ -126,9 +126,34 @@ class Joint:
         return Pose(along) if self.kind == "slide" else Pose(rotation=from_rotation_vector(along))
 
 
+class Tie(NamedTuple):
+    nodes: list[int]
+    target: "Link | Flex"
+    other_nodes: list[int] | None = None  # of that flex
+
+
+@dataclass(eq=False)
+class Flex:
+    """A deformable. Its own settings and those of its material have their names in USD."""
+
+    name: str
+    points: Floats  # in the world
+    elements: Indices
+    is_filled: bool  # its triangles bound a volume
+    color: Color
+    collides: bool = True
+    values: dict[str, Any] = field(default_factory=dict)
+    material: dict[str, Any] = field(default_factory=dict)
+    ties: list[Tie] = field(default_factory=list)
+
+    @property
+    def dimension(self) -> int:
+        return int(self.elements.shape[1]) - 1 + self.is_filled
+
+
 @dataclass(eq=False)
 class Group:
-    shapes: list[Shape]
+    shapes: list[Shape | Flex]
     avoids: list["Group"] = field(default_factory=list)
 
 
@@ -161,6 +186,7 @@ class Blueprint:
     scene: Scene | None = None
     links: list[Link] = field(default_factory=list)
     joints: list[Joint] = field(default_factory=list)
+    flexes: list[Flex] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     elements: list[Element] = field(default_factory=list)
     pairs: list[Pair] = field(default_factory=list)

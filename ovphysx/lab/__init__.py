@@ -15,6 +15,15 @@ from ovphysx.lab.cfg import (
     SimulationManagerCfg,
     TerrainCfg,
 )
+from ovphysx.lab.deformables.cfg import (
+    ClothCfg,
+    DeformableAttributesCfg,
+    DeformableObjectCfg,
+    GrainsCfg,
+    RopeCfg,
+    ShellCfg,
+)
+from ovphysx.lab.deformables.object import DeformableObject
 from ovphysx.lab.envs.randomization import RandomizationCfg
 from ovphysx.lab.envs.subset import Subset
 from ovphysx.lab.envs.task import TaskEnv
@@ -80,15 +89,20 @@ __all__ = [
     "Camera",
     "CameraCfg",
     "CapsuleCfg",
+    "ClothCfg",
     "CommandTermCfg",
     "ConeCfg",
     "ContactSensor",
     "ContactSensorCfg",
     "CurriculumTermCfg",
     "CylinderCfg",
+    "DeformableAttributesCfg",
+    "DeformableObject",
+    "DeformableObjectCfg",
     "EventTermCfg",
     "FrameCfg",
     "GeneratedTerrainCfg",
+    "GrainsCfg",
     "HeightFieldCfg",
     "HeightScan",
     "HeightScanCfg",
@@ -120,9 +134,11 @@ __all__ = [
     "RigidObjectGroupCfg",
     "Robot",
     "RobotCfg",
+    "RopeCfg",
     "Scene",
     "ShapeCfg",
     "ShardedEnv",
+    "ShellCfg",
     "SimulationManager",
     "SimulationManagerCfg",
     "SlopeCfg",

@@ -123,7 +123,7 @@ class JointDriveCfg:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _PlacedCfg:
+class PlacedCfg:
     uid: str
     init_pos: Vector = (0.0, 0.0, 0.0)
     """The initial position in its arena."""
@@ -141,7 +141,7 @@ class _PlacedCfg:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _AssetCfg(_PlacedCfg):
+class _AssetCfg(PlacedCfg):
     fpath: Any = None
     """A USD, URDF or MJCF file, or a `Usd.Stage`. All of it is taken, but for its physics scene and its ground."""
     attrs: RigidBodyAttributesCfg = field(default_factory=RigidBodyAttributesCfg)
@@ -256,7 +256,7 @@ class RigidConstraintCfg:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TerrainCfg(_PlacedCfg):
+class TerrainCfg(PlacedCfg):
     """Static geometry that is stored once and collides in all arenas. `init_pos` is in the world frame.
 
     Without a `material`, what touches it has its own friction and restitution.

@@ -1,6 +1,8 @@
 """A scene that is declared, prepared, and then stepped in many arenas at once."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -11,7 +13,8 @@ from ovphysx.geometry import poses
 from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.lab import parts
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
-from ovphysx.lab.articulations import Articulation, Robot
+from ovphysx.lab.articulations import Articulation, Joints, Robot
+from ovphysx.lab.asset import Asset
 from ovphysx.lab.cfg import (
     ArticulationCfg,
     LightCfg,
@@ -23,7 +26,18 @@ from ovphysx.lab.cfg import (
     SimulationManagerCfg,
     TerrainCfg,
 )
-from ovphysx.lab.contents import contents_of
+from ovphysx.lab.contents import contents_of, distinct_names
+from ovphysx.lab.controls import (
+    Controls,
+    DeformableSchedule,
+    JointTrajectory,
+    Keyframes,
+    NodalTrajectory,
+    ShapeSchedule,
+)
+from ovphysx.lab.deformables.cfg import DeformableObjectCfg, Nodes
+from ovphysx.lab.deformables.object import DeformableObject
+from ovphysx.lab.deformables.part import deformable_part
 from ovphysx.lab.objects import RigidObject, RigidObjectGroup
 from ovphysx.lab.registry import Registry
 from ovphysx.lab.sensors.sensor import Sensor, SensorCfg, SensorT
@@ -48,6 +62,7 @@ class SimulationManager:
         self._scene = SceneStage(FIRST_ARENA, np.array(self.cfg.gravity, float), self.cfg.physics_dt)
         self._scene.ask_for_solver(**vars(self.cfg.physics_cfg))
         self._registry = Registry(arenas, self._scene.stage)
+        self._controls = Controls()
         if self.cfg.ground_plane:
             self.add_terrain(TerrainCfg(uid="ground"))
 
@@ -120,6 +135,17 @@ class SimulationManager:
             self._registry.name_bodies([f"{cfg.uid}/{name}"], description, [0])
         return self._registry.add(cfg.uid, RigidObjectGroup(cfg.uid, self._registry.arenas_for, objects))
 
+    def add_deformable_object(self, cfg: DeformableObjectCfg) -> DeformableObject:
+        """Declare a cloth, a rope, a soft body or grains in each arena. Add the bodies that it names first."""
+        path = f"{FIRST_ARENA}/{self._new(cfg, DeformableObjectCfg).uid}"
+        bodies = {name: self._registry.body(name)[0] for name in cfg.attachments}
+        if any("[" in body for body in bodies.values()):
+            raise PhysXValueError(f"{cfg.uid}: an attachment is to a prim, and cannot hold a point instance")
+        part, deformable = deformable_part(path, cfg, self._material(cfg.material), bodies)
+        self._warn_of_solver(cfg.uid, part)
+        self._scene.add(part)
+        return self._registry.add(cfg.uid, DeformableObject(cfg.uid, self._registry.arenas_for, deformable))
+
     def add_articulation(self, cfg: ArticulationCfg) -> Articulation:
         """Declare all of a file in each arena. Its bodies and sites are named "uid/name", and its root also "uid"."""
         path = f"{FIRST_ARENA}/{self._new(cfg, ArticulationCfg).uid}"
@@ -131,6 +157,11 @@ class SimulationManager:
         names, rows = [f"{cfg.uid}/{name}" for name in contents.bodies], list(contents.bodies.values())
         self._registry.name_bodies([cfg.uid, *names], description, [rows[0], *rows])
         self._registry.members |= {f"{cfg.uid}/{name}": each for name, each in (asset.trees | asset.objects).items()}
+        deformables = description.deformables
+        for name, each in zip(
+            distinct_names([it.path for it in deformables], contents.bodies), deformables, strict=True
+        ):
+            self._registry.members[f"{cfg.uid}/{name}"] = DeformableObject(f"{cfg.uid}/{name}", arenas, each)
         return self._registry.add(cfg.uid, asset)
 
     def add_robot(self, cfg: RobotCfg) -> Robot:
@@ -160,6 +191,45 @@ class SimulationManager:
         """Declare a sensor. The bodies that it names must have been added."""
         return self._registry.add(self._new(cfg, SensorCfg).uid, cfg._create(self._registry))
 
+    def register_kinematic_joint_trajectory(
+        self, uid: str, positions: Any, *, joints: Joints = None, fps: float | None = None
+    ) -> None:
+        """Move an articulation's joints through [T, D] or [B, T, D] positions, whatever they meet.
+
+        Frames are 1 / `fps` apart, by default one step. Each arena starts at the first, and again when it is reset.
+        """
+        with self._controlling() as arenas:
+            self._controls.add(JointTrajectory(arenas, self.get_articulation(uid), positions, joints, self._fps(fps)))
+
+    def register_kinematic_nodal_trajectory(
+        self, uid: str, nodes: Nodes, offsets: Any, *, fps: float | None = None
+    ) -> None:
+        """Likewise, pin K nodes of a deformable at [T, K, 3] or [B, T, K, 3] offsets from where they start."""
+        with self._controlling() as arenas:
+            self._controls.add(NodalTrajectory(arenas, self.get_deformable_object(uid), nodes, offsets, self._fps(fps)))
+
+    def register_contact_material_schedule(self, uid: str, keyframes: Keyframes) -> None:
+        """Change the shapes of an asset, or of one "uid/link", at given times since an arena's reset.
+
+        A keyframe is such as `(0, {"static_friction": 1, "dynamic_friction": 1, "restitution": 0})`. The first is at 0.
+        """
+        registry = self._registry
+        below = (path for name, (path, _) in registry.bodies.items() if name.startswith(f"{uid}/"))
+        paths = list(dict.fromkeys(below)) or [registry.body(uid)[0]]
+        with self._controlling() as arenas:
+            self._controls.add(ShapeSchedule(arenas, Asset(uid, registry.arenas_for, paths, {}, {}, True), keyframes))
+
+    def register_particle_contact_material_schedule(self, keyframes: Keyframes, *, uid: str | None = None) -> None:
+        """Likewise for one deformable, or for all that are declared. Any `DEFORMABLE_MATERIAL_...` may change."""
+        assets = [*self._registry.items.values(), *self._registry.members.values()]
+        chosen = [each for each in assets if isinstance(each, DeformableObject)]
+        if uid is not None:
+            chosen = [self.get_deformable_object(uid)]
+        elif not chosen:
+            raise PhysXValueError("there is no deformable to schedule: add one first")
+        with self._controlling() as arenas:
+            self._controls.add(DeformableSchedule(arenas, chosen, keyframes))
+
     def get_material(self, uid: str) -> MaterialCfg:
         """Return what `add_material` declared under this uid."""
         return self._registry.get(uid, MaterialCfg)
@@ -179,6 +249,10 @@ class SimulationManager:
     def get_rigid_object_group(self, uid: str) -> RigidObjectGroup:
         """Return what `add_rigid_object_group` declared under this uid."""
         return self._registry.get(uid, RigidObjectGroup)
+
+    def get_deformable_object(self, uid: str) -> DeformableObject:
+        """Return what `add_deformable_object` declared under this uid, or one of a robot's file as "uid/name"."""
+        return self._registry.get(uid, DeformableObject)
 
     def get_articulation(self, uid: str) -> Articulation:
         """Return what `add_articulation` declared under this uid, or one of a file's `trees` as "uid/name"."""
@@ -207,12 +281,13 @@ class SimulationManager:
             return
         registry.arenas.internals.refuse_in_callback("prepare")
         old, fresh = registry.arenas, Arenas(self.cfg)
-        if not registry.bodies:
+        if not (registry.bodies or registry.all(DeformableObject)):
             self._scene.mark(FIRST_ARENA)
         fresh.load(self.stage, old)
         with interrupts_deferred():
             registry.adopt(fresh)
             old.internals.retire("prepare")
+            self._controls.follow(fresh)
         for sensor in registry.all(Sensor):
             sensor._prepare()
 
@@ -234,6 +309,7 @@ class SimulationManager:
         with arenas.active():
             mask = ~arenas.xp.zeros(arenas.count, bool) if env_ids is None else arenas.mask(env_ids)
             arenas.physx.reset_worlds(mask, keyframe)
+            self._controls.restart(mask)
 
     def export_usd(self, path: str | os.PathLike[str]) -> None:
         """Write `stage` as one self-contained file, which `PhysX.add_usd` and the command line load."""
@@ -257,6 +333,17 @@ class SimulationManager:
         if (uid := cfg.uid) in self._registry.items:
             raise PhysXValueError(f"the uid {uid!r} is already in use")
         return cfg
+
+    @contextmanager
+    def _controlling(self) -> Iterator[Arenas]:
+        self._registry.refuse_if_destroyed()
+        with self._registry.arenas.active():
+            yield self._registry.arenas
+
+    def _fps(self, fps: float | None) -> float:
+        if fps is not None:
+            arguments.positive(fps, "fps")
+        return fps or 1 / self.physics_dt
 
     def _object(self, uid: str, part: Part, description: SceneDescription) -> RigidObject:
         contents, paths = contents_of(part, description), list(description.bodies["path"])

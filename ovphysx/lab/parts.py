@@ -18,7 +18,7 @@ from ovphysx.lab.contents import joint_names, link_names
 from ovphysx.lab.shapes import ShapeCfg
 from ovphysx.tensors.errors import PhysXValueError, warn
 from ovphysx.usd.authoring import joints
-from ovphysx.usd.authoring.part import Part
+from ovphysx.usd.authoring.part import Part, is_deformable
 
 _Axes = dict[str, list[tuple[str, int]]]  # by name: the path of a joint, and numbers of its free axes
 # The greater of 0 and the other side's value is that value, and "max" outranks whatever mode that side has.
@@ -51,6 +51,8 @@ def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) ->
         _add_source(part, cfg)
         if not part.has_geometry:
             raise PhysXValueError(f"{cfg.uid}: its file has neither a body nor a shape")
+        if part.prims(is_deformable):
+            raise PhysXValueError(f"{cfg.uid}: its file has a deformable, which takes a DeformableObjectCfg")
     ground = part.remove_ground(only_planes=False)
     part.make_body(kinematic)
     if cfg.shape or _overlays(cfg, material):
@@ -58,7 +60,7 @@ def object_part(path: str, cfg: RigidObjectCfg, material: MaterialCfg | None) ->
     description = part.describe()
     if len(description.bodies) != 1:
         raise PhysXValueError(f"{cfg.uid}: a rigid object is one body, but its file has {len(description.bodies)}")
-    _warn_of_losses(cfg.uid, part, ground)
+    warn_of_losses(cfg.uid, part, ground)
     return part, description
 
 
@@ -71,7 +73,7 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
     description = _with_trees(cfg.uid, part)
     if not cfg.surroundings:
         ground = []  # it was asked for
-        if part.remove_bodies(_loose_bodies(description)):
+        if part.remove_bodies(_loose_bodies(description)) | part.remove_loose_deformables(description):
             description = _with_trees(cfg.uid, part)
     if cfg.self_collision is not None:
         joints.set_self_collision(part, {tree.path for tree in description.articulations}, bool(cfg.self_collision))
@@ -87,7 +89,7 @@ def articulation_part(path: str, cfg: ArticulationCfg, material: MaterialCfg | N
             joints.set_on_joints(part, setting, _by_joint(values, movable, f"{cfg.uid}: {setting}"))
     if positions := _by_joint(cfg.init_qpos, movable, f"{cfg.uid}: init_qpos"):
         _start_at(part, positions, is_posed=any(tree.dofs["position"].any() for tree in description.articulations))
-    _warn_of_losses(cfg.uid, part, ground)
+    warn_of_losses(cfg.uid, part, ground)
     return part, _with_trees(cfg.uid, part)
 
 
@@ -139,7 +141,7 @@ def _start_at(part: Part, positions: Mapping[tuple[str, int], float], is_posed: 
             part.place(dict(zip(links["path"], links["pose"], strict=True)))
 
 
-def _warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:
+def warn_of_losses(uid: str, part: Part, ground: Sequence[str]) -> None:
     paths: dict[str, list[str]] = {}
     for path, _, text in (note.partition(": ") for note in part.notes):
         paths.setdefault(text, []).append(path)
@@ -196,12 +198,15 @@ def _set_physics(part: Part, attrs: RigidBodyAttributesCfg, material: MaterialCf
 
 def _set_material(part: Part, material: MaterialCfg | None) -> None:
     if material:
-        dynamic = material.static_friction if material.dynamic_friction is None else material.dynamic_friction
-        values = {
-            "physics:staticFriction": float(material.static_friction),
-            "physics:dynamicFriction": float(dynamic),
-            "physics:restitution": float(material.restitution),
-            "physxMaterial:frictionCombineMode": material.friction_combine_mode,
-            "physxMaterial:restitutionCombineMode": material.restitution_combine_mode,
-        }
-        part.set_material(values, material.color)
+        part.set_material(material_values(material), material.color)
+
+
+def material_values(material: MaterialCfg) -> dict[str, Any]:
+    dynamic = material.static_friction if material.dynamic_friction is None else material.dynamic_friction
+    return {
+        "physics:staticFriction": float(material.static_friction),
+        "physics:dynamicFriction": float(dynamic),
+        "physics:restitution": float(material.restitution),
+        "physxMaterial:frictionCombineMode": material.friction_combine_mode,
+        "physxMaterial:restitutionCombineMode": material.restitution_combine_mode,
+    }

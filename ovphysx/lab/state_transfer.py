@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ovphysx.model.deformables import with_present_deformables
 from ovphysx.model.joints import JOINT_ROW_STATE_FIELDS, JOINT_STATE_FIELDS
 from ovphysx.model.mechanisms import mechanism_keys, with_present_state
 from ovphysx.model.model import Model
@@ -30,6 +31,11 @@ def transfer_state(old: Model, new: Model) -> Model:
         robots=_nested(old.robots, new.robots, [*ROBOT_STATE_FIELDS, "solver_row"], DOF_STATE_FIELDS),
         joints=_nested(old.joints, new.joints, [*JOINT_STATE_FIELDS, "solver_row"], JOINT_ROW_STATE_FIELDS),
         mechanisms=_mechanisms(old.mechanisms, new.mechanisms),
+        deformables=with_present_deformables(
+            old.deformables,
+            new.deformables.take(earlier_rows(old.deformables["path"], new.deformables["path"]) >= 0),
+            new.deformables,
+        ),
         contacts=old.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),
         solver_state=old.solver_state,
         status=old.status,

@@ -1,4 +1,4 @@
-"""The rows of a binding: the bodies, robots, mechanisms or colliders that a pattern or a list of paths names."""
+"""The rows of a binding: the bodies, robots, mechanisms, deformables or colliders that a pattern or paths name."""
 
 from functools import cached_property
 from typing import Any
@@ -83,6 +83,19 @@ class Directory:
         if not found.any():
             found = np.array([any(test(lineage(path))) for path in placed.paths], bool) & has_tensors
         return np.flatnonzero(found)
+
+    def deformables(self, pattern: str | None, prim_paths: Any = None) -> Column:
+        """One matches through its own prim or its body's, and a pattern also through any prim above those."""
+        placed = self._layout.deformables
+        if pattern is not None:
+            test = compile_pattern(pattern)
+            return np.flatnonzero([any(test(lineage(path))) for path in placed.paths])
+        bodies = [
+            placed.types[kind].body_above(path) for path, kind in zip(placed.paths, placed.type_index, strict=True)
+        ]
+        known = {path: row for names in (bodies, placed.paths) for row, path in enumerate(names)}
+        named = rows_of(prim_paths, known, "a deformable")
+        return np.asarray(named[np.sort(np.unique(named, return_index=True)[1])])
 
     def colliders(self, pattern: str) -> Column:
         """Rows of the shapes. One matches through its body too, and a static one through any prim above it."""

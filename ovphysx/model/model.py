@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ovphysx.description import Floats, SolverRequest
+from ovphysx.description import Floats, ShapeKind, SolverRequest
 from ovphysx.groups import GroupTable
+from ovphysx.model import paths
+from ovphysx.model.deformables import deformable_table
 from ovphysx.model.joints import joint_table
 from ovphysx.model.mechanisms import mechanism_table, with_bodies
 from ovphysx.model.robots import LINK_FLAGS, robot_table
@@ -17,6 +19,7 @@ from ovphysx.tensors.storage import host_rows
 _ALL = slice(None)
 _NO_BODIES, _NO_SHAPES, _NO_ROBOTS = body_table(None, 0), shape_table(None, 0, 1.0), robot_table(())
 _NO_JOINTS, _NO_MECHANISMS = joint_table(None, _NO_BODIES, 0), mechanism_table(())
+_NO_DEFORMABLES = deformable_table((), 0)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class Model:
     robots: NestedTable = _NO_ROBOTS
     joints: NestedTable = _NO_JOINTS
     mechanisms: NestedTable = _NO_MECHANISMS
+    deformables: NestedTable = _NO_DEFORMABLES
     frames: Table = field(default_factory=_no_frames)
     contacts: Table = field(default_factory=_no_contacts)
     exclusions: Column = field(default_factory=lambda: np.zeros((0, 2), int))  # pairs of shapes that never touch
@@ -134,12 +138,16 @@ class Model:
         robots, joints = (np.asarray(((rows < 0) | (body_numbers[rows] >= 0)).all(axis=1)) for rows in (links, sides))
         robot, flags = renumbering(robots, len(self.robots))[self.bodies["robot"]], self.bodies["body_flags"]
         flags = np.where(robot < 0, flags & ~LINK_FLAGS, flags)
+        is_deformable = (self.shapes["kind"] == ShapeKind.DEFORMABLE) & (numbers[:-1] >= 0)
         return replace(
             self,
             bodies=self.bodies.having(robot=robot, body_flags=flags).take(bodies),
             robots=self.robots.take(robots),
             joints=self.joints.having(bodies=body_numbers[sides]).take(joints),
             mechanisms=with_bodies(self.mechanisms, body_numbers.__getitem__),
+            deformables=self.deformables.take(
+                paths.among(self.deformables["path"], set(self.shapes["path"][is_deformable]))
+            ),
             shapes=self.shapes.having(body=body_numbers[self.shapes["body"]]).take(shapes),
             exclusions=exclusions[(exclusions >= 0).all(axis=1)],
             contacts=self.contacts.having(shapes=touching).take(np.flatnonzero((touching >= 0).all(axis=1))),

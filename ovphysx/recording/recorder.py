@@ -90,7 +90,13 @@ class Recorder:
         self._engine = engine
         self._bindings = {"poses": TensorBinding(engine, layout, bodies, TensorType.RIGID_BODY_POSE)}
         shapes = {"poses": self._bindings["poses"].shape}
-        scene = None
+        placed, scene = layout.deformables, None
+        deformables = np.flatnonzero(np.isin(placed.worlds, chosen))
+        counts, self._unpadded = placed.particle_counts[deformables], dict[str, Column]()
+        if len(deformables):
+            kind, shapes["nodal_positions"] = TensorType.DEFORMABLE_SIM_NODAL_POSITION, (int(counts.sum()), 3)
+            self._bindings["nodal_positions"] = TensorBinding(engine, layout, deformables, kind)
+            self._unpadded["nodal_positions"] = np.arange(counts.max()) < counts[:, None]
         if self._destination.suffix == ".npz":
             robots = np.flatnonzero(np.isin(layout.robots.worlds, chosen))
             self._bindings["velocities"] = TensorBinding(engine, layout, bodies, TensorType.RIGID_BODY_VELOCITY)
@@ -101,11 +107,20 @@ class Recorder:
             if shapes["joint_positions"][0]:
                 joints = TensorBinding(engine, layout, robots, TensorType.ARTICULATION_DOF_POSITION)
                 self._bindings["joint_positions"] = joints
-                self._is_joint = np.arange(joints.shape[1]) < layout.robots.dof_counts[robots, None]
+                self._unpadded["joint_positions"] = np.arange(joints.shape[1]) < layout.robots.dof_counts[robots, None]
         else:
             scene = _still_scene(internals(physx), self._destination, chosen, layout.body_order[bodies])
         with unfinished.new_folder(self._destination) as self._folder:
-            labels = scene.save(self._folder / SCENE) if scene else _labels(engine, chosen, bodies, robots)
+            labels = {
+                "deformable_paths": placed.paths[deformables].astype(str),
+                "deformable_worlds": placed.worlds[deformables],
+                "node_counts": counts,
+            }
+            if scene:
+                kinds = {placed.paths[row]: placed.types[placed.type_index[row]] for row in deformables}
+                labels |= scene.save(self._folder / SCENE, kinds)
+            else:
+                labels = _labels(engine, chosen, bodies, robots) | (labels if len(deformables) else {})
             unfinished.write_labels(self._folder, labels)
             self._spool = Spool.create(self._folder / FRAMES, shapes)
             self._add_frame()
@@ -133,9 +148,7 @@ class Recorder:
 
     def _add_frame(self) -> None:
         arrays = {name: binding.read(np.empty(binding.shape, np.float32)) for name, binding in self._bindings.items()}
-        if "joint_positions" in arrays:
-            arrays["joint_positions"] = arrays["joint_positions"][self._is_joint]
-        self._spool.add(self._seconds, arrays)
+        self._spool.add(self._seconds, arrays | {name: arrays[name][mask] for name, mask in self._unpadded.items()})
 
     @contextmanager
     def _keeping_frames(self) -> Iterator[None]:

@@ -6,7 +6,6 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from ovphysx.recording.spool import Spool
 from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXValueError
 
 FRAMES, LABELS, SCENE = "frames.npy", "labels.npz", "scene.usdc"
-_VERSION_KEY, _VERSION = "ovphysx_unfinished_version", 1
+_VERSION_KEY, _VERSION = "ovphysx_unfinished_version", 2
 _TRAJECTORY_VERSION = 1
 
 
@@ -53,7 +52,7 @@ def finish(source: str | os.PathLike[str], destination: Destination) -> int:
             from ovphysx.usd.recording.motion import write_motion  # it loads scipy.spatial
 
             times, failure = np.concatenate(list(spool.blocks("times"))), f"{destination.name}: cannot be written"
-            write_motion(folder / SCENE, labels, draft, times, partial(spool.blocks, "poses"), failure)
+            write_motion(folder / SCENE, labels, draft, times, spool.blocks, failure)
         else:
             write_trajectory(draft, spool, labels)
     return spool.count
@@ -64,14 +63,14 @@ def _read(name: str, folder: Path) -> tuple[dict[str, Any], Spool]:
         with (folder / LABELS).open("rb") as file, np.load(file) as archive:
             labels = dict(archive)
         version = int(labels.pop(_VERSION_KEY))
-        spool = Spool(folder / FRAMES) if version == _VERSION else None
+        spool = Spool(folder / FRAMES) if 0 < version <= _VERSION else None
     except (FileNotFoundError, NotADirectoryError) as error:
         lacking = Path(error.filename).name
         raise PhysXFileNotFoundError(f"{name}: is no folder of an unfinished recording: it has no {lacking}") from None
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise PhysXValueError(f"{name}: is damaged, or no unfinished recording: {error}") from None
     if spool is None:
-        raise PhysXValueError(f"{name}: is of version {version}, and this ovphysx reads only {_VERSION}: upgrade it")
+        raise PhysXValueError(f"{name}: is of version {version}, and this ovphysx reads up to {_VERSION}: upgrade it")
     if not spool.count:
         raise PhysXValueError(f"{name}: holds no frame")
     return labels, spool

@@ -47,6 +47,8 @@ def box_probe(memory: Memory, half_extent: Any, position: Any = (0, 0, 0), rotat
 def loaded_probe(engine: Engine, path: str) -> Probe | None:
     """The colliders at or below a prim, if there are any."""
     shapes = np.flatnonzero(within(engine.layout.shape_paths, path))
+    if np.isin(shapes, engine.layout.deformables.shapes).any():
+        raise PhysXValueError(f"prim_path {path} holds a deformable, which cannot be the shape of a query")
     if (engine.structure.shapes["kind"][engine.layout.shape_order[shapes]] == ShapeKind.PLANE).any():
         raise PhysXValueError(f"prim_path {path} holds a plane, which is endless")
     return Probe(np.zeros(3), shapes=shapes) if len(shapes) else None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx import arguments
+from ovphysx.deformables.tables import tables_of
 from ovphysx.description import Floats
 from ovphysx.geometry import poses
 from ovphysx.model.paths import checked_path, nearest
@@ -199,7 +200,11 @@ class Queries:
         layout, model = engine.layout, engine.structure
         path, body, row = layout.shape_paths[shape], layout.shape_bodies[shape], layout.shape_order[shape]
         world = int(layout.shape_worlds[shape])
-        face = int(model.shapes["mesh"][row].faces[found["triangle"]]) if found["triangle"] >= 0 else -1
+        face, placed = int(found["triangle"]), layout.deformables
+        if face >= 0 and model.shapes["mesh"][row]:
+            face = int(model.shapes["mesh"][row].faces[face])
+        elif face >= 0:
+            face = int(tables_of(placed.types[placed.type_index[np.searchsorted(placed.shapes, shape)]]).order[face])
         position: Floats = model.origins[world].astype(float) + found["position"]
         return {
             "collision": path,

@@ -15,6 +15,8 @@ from ovphysx.usd.colliders.laws import fill_laws
 from ovphysx.usd.colliders.materials import read_materials
 from ovphysx.usd.colliders.meshes import collection_paths, is_merged
 from ovphysx.usd.colliders.table import collider_table, find_shapes, read_colliders, report_thresholds
+from ovphysx.usd.deformables import attachments
+from ovphysx.usd.deformables.loading import find_deformables, read_deformables
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.joints.frames import frame_nodes
 from ovphysx.usd.joints.instancers import JointInstancers
@@ -47,7 +49,8 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         tree = Tree(stage, only)
         scene = find_scene(tree)
         bodies = [node for node in tree.nodes if node.body is node]
-        shapes = find_shapes(tree)
+        dimensions = find_deformables(tree)
+        shapes = find_shapes(tree, dimensions)
         force_prims = find_forces(tree)
         joints = read_joints(tree)
         instancers = JointInstancers(tree)
@@ -55,7 +58,14 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         placed = [tree.nodes[0], *bodies, *(part for parts in materials for part in parts)]
         frames = Frames(
             tree,
-            [*placed, *force_prims, *frame_nodes(joints), *instancers.frame_nodes(), *mechanisms.frame_nodes(tree)],
+            [
+                *placed,
+                *force_prims,
+                *frame_nodes(joints),
+                *instancers.frame_nodes(),
+                *mechanisms.frame_nodes(tree),
+                *attachments.frame_nodes(tree),
+            ],
         )
         joints += (instanced := instancers.joints(frames))
 
@@ -75,6 +85,8 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         robots = Robots(tree, joints, body_rows, frames, units)
         lighten_links(body_rows, guessed, [articulation.links for articulation in robots.articulations])
         built = mechanisms.read_mechanisms(Scene(tree, frames, body_rows, robots, joints), scene, Tolerance(units))
+
+        deformables = read_deformables(tree, dimensions, frames, units)
 
         links = robots.links_of_roots()
         collider_rows["report_threshold"] = report_thresholds(tree, shapes, links)[colliders.which[owner]]
@@ -111,6 +123,7 @@ def describe(stage: Usd.Stage, only: Sequence[str] | None = None) -> SceneDescri
         joints=robots.joints,
         joint_rows=robots.joint_rows,
         mechanisms=built,
+        deformables=deformables,
         scene_path=scene.path if scene else "",
         dependent_prims=_dependent_prims(tree, {each.path for each in built}),
         warnings=(*read_notes(stage), *tree.warnings()),
@@ -132,6 +145,7 @@ def _dependent_prims(tree: Tree, mechanisms: Container[str]) -> frozenset[str]:
             node.parent in binding
             or node.prototypes
             or node.collision is node
+            or node.deformable is node
             or node.roles & _BINDING
             or node.path in mechanisms
         ):

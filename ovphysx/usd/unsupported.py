@@ -10,12 +10,13 @@ import numpy as np
 from pxr import Usd, Vt
 
 from ovphysx.solver_options import solvers_by_schema
+from ovphysx.usd.deformables.attachments import ATTACHMENT_TYPE
 from ovphysx.usd.joints.prims import is_joint
 from ovphysx.usd.stage import attributes
 from ovphysx.usd.stage.attributes import Attribute, Role, Status
 from ovphysx.usd.stage.frames import Frames
 from ovphysx.usd.stage.scene import Units
-from ovphysx.usd.stage.tree import SHAPE_TYPES, Node, Tree
+from ovphysx.usd.stage.tree import SHAPE_TYPES, SIMULATED, Node, Tree
 
 # These have no attribute, and act by being there.
 _MARKERS = {"PhysicsArticulationRootAPI", "PhysxMeshMergeCollisionAPI", "PointInstancer", *SHAPE_TYPES}
@@ -48,8 +49,14 @@ _PHYSICS_SCHEMAS = ("Physics", "Physx", "OmniPhysics", "Newton", "Mjc")
 _INERT_SCHEMAS = re.compile(
     r"(Physx(Limit|CookedData|\w+Collision)|Mjc(\w*Collision|Imageable|Material|Site)|NewtonSite)API"
 )
+_DEFORMABLE_SCHEMAS = re.compile(
+    rf"{SIMULATED}|{ATTACHMENT_TYPE.pattern}|(OmniPhysics|Physics)(DeformableBody|Body|BaseMaterial|\w*DeformableMaterial)API"
+    r"|Physx(Base|Surface)DeformableBodyAPI|Physx(Surface)?DeformableMaterialAPI"
+)
 _AS_READ = Role.ARTICULATION | Role.MECHANISM
-_READERS = Role.MECHANISM | Role.SCENE  # a scene also has the options of solvers that were registered later
+_READERS = (
+    Role.MECHANISM | Role.DEFORMABLE | Role.SCENE
+)  # a scene also has the options of solvers that were registered later
 _SAME = 1e-6  # the relative difference within which a float32 value equals a default
 
 
@@ -60,7 +67,7 @@ def is_simulated(schema: str) -> bool:
 
 @functools.cache
 def _is_read(schema: str) -> bool:
-    if schema in _MARKERS:
+    if schema in _MARKERS or _DEFORMABLE_SCHEMAS.fullmatch(schema):
         return True
     if schema in _ROWS:
         return _ROWS[schema].status is Status.HONOURED
@@ -119,7 +126,7 @@ def _is_ignored(schema: str) -> bool:
 def _is_honoured(node: Node, name: str, attribute: Attribute) -> bool:
     if name in node.used and (attribute.role in _AS_READ or node.roles & _READERS or is_joint(node)):
         return True
-    return attribute.status is Status.HONOURED and attribute.role in node.roles & ~Role.MECHANISM
+    return attribute.status is Status.HONOURED and attribute.role in node.roles & ~(Role.MECHANISM | Role.DEFORMABLE)
 
 
 def _changes_nothing(attribute: Attribute, value: Any, units: Units) -> bool:

@@ -21,6 +21,7 @@ from ovphysx.usd.stage.instancers import check_prim_count, instance_matrices, pr
 from ovphysx.usd.stage.node import Node
 from ovphysx.usd.stage.tree import SHAPE_TYPES
 
+RECORDED_DEFORMABLE = "ovphysx_deformable"  # in the custom data of its stand-in: its path
 _SHOWN_PURPOSES = (UsdGeom.Tokens.default_, UsdGeom.Tokens.render)
 _STRETCH_DIGITS = 6  # shapes that agree to these share a skin
 Color = tuple[float, float, float]
@@ -41,8 +42,9 @@ class Visual(NamedTuple):
 class Visuals:
     """The visible shapes of a stage. A shape that cannot be read is left out, and named in `warnings`."""
 
-    def __init__(self, stage: Usd.Stage) -> None:
-        self.stage, self.warnings = stage, list[str]()
+    def __init__(self, stage: Usd.Stage, skipped: Container[str] = ()) -> None:
+        self.stage, self.warnings, self._skipped = stage, list[str](), skipped
+        self.recorded_deformables: list[Usd.Prim] = []
         self.up_axis: str = UsdGeom.GetStageUpAxis(stage)
         self.start, self.end = float(stage.GetStartTimeCode()), float(stage.GetEndTimeCode())
         self.codes_per_second = float(stage.GetTimeCodesPerSecond())
@@ -83,8 +85,13 @@ class Visuals:
     def _below(self, root: Usd.Prim, instancer: Usd.Prim | None, instance: int) -> Iterator[Visual]:
         prims = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies(Usd.PrimIsActive & ~Usd.PrimIsAbstract)))
         for prim in prims:
-            if not (prim.IsPseudoRoot() or self.is_shown(prim, in_prototype=instancer is not None)):
+            if (
+                not (prim.IsPseudoRoot() or self.is_shown(prim, in_prototype=instancer is not None))
+                or prim.GetPath().pathString in self._skipped
+            ):
                 prims.PruneChildren()
+            elif prim.HasCustomDataKey(RECORDED_DEFORMABLE):
+                self.recorded_deformables.append(prim)
             elif prim.IsA(UsdGeom.PointInstancer) and instancer is None:
                 prims.PruneChildren()
                 yield from self._instances(prim)
@@ -136,14 +143,17 @@ class Visuals:
         else:
             content = cube_size(node) if node.type == "Cube" else (round_of(node), axis_of(node))
         if (key := (node.type, content, (stretch.round(_STRETCH_DIGITS) + 0.0).tobytes())) not in self._skins:
-            if node.type == "Mesh":
-                skin = Skin(points, triangulate(points, counts, corners)[0])
-            elif node.type == "Cube":
-                skin = convex_skin(CORNERS * cube_size(node) / 2)
-            else:
-                skin = round_skin(round_of(node), axis_of(node))
-            self._skins[key] = skin.stretched(stretch)
+            self._skins[key] = skin_of(node).stretched(stretch)
         return self._skins[key]
+
+
+def skin_of(node: Node) -> Skin:
+    if node.type == "Mesh":
+        points, counts, corners, _ = read_arrays(node)
+        return Skin(points, triangulate(points, counts, corners)[0])
+    if node.type == "Cube":
+        return convex_skin(CORNERS * cube_size(node) / 2)
+    return round_skin(round_of(node), axis_of(node))
 
 
 def is_recording(stage: Usd.Stage) -> bool:

@@ -1,7 +1,7 @@
 """Instanced drawing: one batch for all the pieces that have the same skin."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from ovphysx.view.pieces import STATIC, Piece, bounds, placed
 
 # Linear, as USD's colours are, and as Viser takes those of instances.
 _PALETTE = ((0.08, 0.27, 0.7), (0.85, 0.28, 0.03), (0.1, 0.45, 0.17), (0.7, 0.1, 0.1), (0.33, 0.2, 0.6))
+_GAMMA = 2.2  # it takes the colour of a single mesh in sRGB
 _GREY = (0.45, 0.45, 0.45)
 _GRID_DEPTH = 1e-3  # in radii of the scene, so that a floor that is drawn on the plane covers it
 _names = count()
@@ -42,7 +43,9 @@ class Canvas:
         self.centre, self.radius = box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2 * 1.1 or 1.0
         groups: dict[tuple[Skin | None, bool], list[Piece]] = defaultdict(list)
         for piece in pieces:
-            groups[piece.skin, piece.parent != STATIC].append(piece)
+            if piece.deformable is None:
+                groups[piece.skin, piece.parent != STATIC].append(piece)
+        self._deforming = [(it.deformable, self._add_mesh(it)) for it in pieces if it.deformable is not None]
         for (skin, moves), group in groups.items():
             if skin is None:
                 self._add_planes(placed(group, parents))
@@ -53,13 +56,28 @@ class Canvas:
                     self._moving.append(_Batch(handle, rows, np.array([piece.pose for piece in group])))
                     on_batch(handle, rows)
 
-    def move(self, parents: Floats) -> None:
+    def move(self, parents: Floats, skins: Mapping[int, Skin]) -> None:
+        """`skins` are those of the deformables."""
+        for number, handle in self._deforming:
+            handle.vertices = skins[number].points.astype(np.float32)
         for batch in self._moving:
             moved = _drawable(poses.compose(parents[batch.parents], batch.poses))
             batch.handle.batched_wxyzs, batch.handle.batched_positions = moved
 
     def remove(self) -> None:
         self._root.remove()
+
+    def _add_mesh(self, piece: Piece) -> Any:
+        assert piece.skin
+        return self._scene.add_mesh_simple(
+            f"{self._root.name}/{next(_names)}",
+            piece.skin.points.astype(np.float32),
+            piece.skin.triangles.astype(np.uint32),
+            color=tuple(round(255 * part ** (1 / _GAMMA)) for part in _shown_color(piece)),
+            flat_shading=not piece.skin.is_smooth,
+            side="double",
+            position=piece.pose[:3],
+        )
 
     def _add_batch(self, skin: Skin, group: Sequence[Piece], places: Floats) -> Any:
         return self._scene.add_batched_meshes_simple(
@@ -94,7 +112,8 @@ class Canvas:
 
 
 def _shown_color(piece: Piece) -> Floats:
-    return np.array(piece.color or (_GREY if piece.parent == STATIC else _PALETTE[piece.palette_index % len(_PALETTE)]))
+    is_still = piece.parent == STATIC and piece.deformable is None
+    return np.array(piece.color or (_GREY if is_still else _PALETTE[piece.palette_index % len(_PALETTE)]))
 
 
 def _drawable(places: Floats) -> tuple[Any, Any]:

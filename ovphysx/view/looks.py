@@ -7,7 +7,9 @@ from itertools import compress
 
 import numpy as np
 
-from ovphysx import PhysXError
+from ovphysx import PhysXError, TensorBinding, TensorType
+from ovphysx.deformables.drawing import Drawing
+from ovphysx.deformables.tables import tables_of
 from ovphysx.description import Hull, Mesh, ShapeKind
 from ovphysx.geometry import poses
 from ovphysx.geometry.round import Round
@@ -18,6 +20,7 @@ from ovphysx.model.table import Column
 from ovphysx.recording.parts import find_parts
 from ovphysx.runtime.internals import SceneInternals
 from ovphysx.runtime.stages import Source
+from ovphysx.tensors.foreign import to_host
 from ovphysx.usd.recording.parts import Part
 from ovphysx.usd.visuals import Color, Visuals, collider_colors
 from ovphysx.view.pieces import STATIC, Piece, are_covered
@@ -38,7 +41,9 @@ class StageLooks:
         self.visible_colliders: set[str] = set()  # of those that are static
         self._visuals: Visuals | None = None
         try:
-            self._visuals = visuals = Visuals(scene.open_stage(source))
+            self._visuals = visuals = Visuals(
+                scene.open_stage(source), {it.body_path for it in description.deformables}
+            )
         except PhysXError as error:
             self.warnings.append(f"Only colliders are drawn: {error}")
             return
@@ -71,6 +76,17 @@ class Looks:
         self._prefixes = {handle: source.prefix for handle, source in scene.sources.items()}
         self._stages = {handle: StageLooks(scene, source) for handle, source in scene.sources.items()}
         self.warnings = [line for stage in self._stages.values() for line in stage.warnings]
+        layout = self._engine.layout
+        self._deformables = np.flatnonzero(np.isin(layout.deformables.worlds, worlds))
+        self._nodes = TensorBinding(self._engine, layout, self._deformables, TensorType.DEFORMABLE_SIM_NODAL_POSITION)
+
+    def deformed_skins(self) -> dict[int, Skin]:
+        """Return those of the visible deformables as they are now, by the rows of their shapes."""
+        placed, skins = self._engine.layout.deformables, {}
+        for row, nodes in zip(self._deformables, to_host(self._nodes) if len(self._deformables) else (), strict=True):
+            kind = placed.types[placed.type_index[row]]
+            skins[int(placed.shapes[row])] = Drawing(tables_of(kind).surface, kind.radius).skin(nodes[: len(kind.rest)])
+        return skins
 
     def colliders(self, worlds: Column) -> list[Placed]:
         """Return the colliders of some of the visible worlds, and the shared ones."""
@@ -125,16 +141,25 @@ class Looks:
         with self._engine.storage.memory.active():
             self._engine.accept_writes()
             sizes = self._engine.storage.download("sizing")[rows]
+        deformed = self.deformed_skins()
         for at, (row, size, prim) in enumerate(zip(rows, sizes, paths.prims_of(shapes["stage_path"]), strict=True)):
+            stage, world = self._stages[shapes["handle"][at]], int(layout.shape_worlds[row])
+            if row in deformed:
+                number = int(row - np.searchsorted(layout.shape_worlds, world))
+                yield (
+                    world,
+                    Piece(deformed[int(row)], stage.colors.get(prim), STATIC, poses.IDENTITY, number, int(row)),
+                    False,
+                )
+                continue
             axis, asset = int(size["axis"]), shapes["hull"][at] or shapes["mesh"][at]
             factor = np.roll(size["factor"], -axis)
             form = int(size["kind"]), tuple(size["half_extents"]), float(size["radius"]), asset
             if (key := (form, tuple(stretch := size["loaded_stretch"] * factor))) not in skins:
                 skin = _skin(*form)
                 skins[key] = skin and skin.stretched(np.diag(stretch))
-            body, world, pose = layout.shape_bodies[row], int(layout.shape_worlds[row]), shapes["pose"][at].copy()
+            body, pose = layout.shape_bodies[row], shapes["pose"][at].copy()
             pose[:3] += poses.rotate(pose[3:], size["center"] * (factor - 1))
-            stage = self._stages[shapes["handle"][at]]
             piece = Piece(skins[key], stage.colors.get(prim), STATIC, pose)
             if body >= 0:
                 yield *self._on_body(int(np.searchsorted(self._bodies, body)), piece), False

@@ -23,6 +23,7 @@ class Piece(NamedTuple):
     parent: int  # the row of the poses that it moves with, or `STATIC`
     pose: Floats  # in its parent's frame
     palette_index: int = 0  # picks its colour if it has none
+    deformable: int | None = None  # its number, if its skin is only that of the moment
 
 
 def placed(pieces: Sequence[Piece], parents: Floats) -> Floats:
@@ -32,7 +33,8 @@ def placed(pieces: Sequence[Piece], parents: Floats) -> Floats:
 
 def bounds(pieces: Sequence[Piece], parents: Floats) -> Floats:
     """Return the [2, 3] bounding box of the pieces, without planes and floors unless there is nothing else."""
-    own, is_static = _own_boxes(pieces), np.array([piece.parent == STATIC for piece in pieces], bool)
+    own = _own_boxes(pieces)
+    is_static = np.array([piece.parent == STATIC and piece.deformable is None for piece in pieces], bool)
     boxes = _in_world(own, placed(pieces, parents))
     thickness, width, _ = np.sort(np.ptp(own, axis=1)).T
     is_solid = np.isfinite(boxes).all(axis=(1, 2))

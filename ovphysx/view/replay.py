@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ovphysx.deformables.drawing import Drawing
+from ovphysx.deformables.tables import tables_of
 from ovphysx.description import Floats, SceneDescription
 from ovphysx.geometry.poses import IDENTITY
+from ovphysx.geometry.skins import Skin
 from ovphysx.model import paths
-from ovphysx.usd.visuals import Visuals
+from ovphysx.usd.visuals import RECORDED_DEFORMABLE, Visuals, own_color
 from ovphysx.view.canvas import Canvas
 from ovphysx.view.page import FRAME_SECONDS, Page, Text
 from ovphysx.view.pieces import STATIC, Piece, are_covered
@@ -43,6 +46,20 @@ class RecordedLooks:
         scenery = [piece for piece, shape in zip(shown, self.visuals.shapes, strict=True) if not shape.is_physical]
         covered = are_covered(still, [piece for piece in scenery if piece.parent == STATIC])
         self.pieces = [*shown, *(piece for piece in revealed if piece.parent != STATIC), *compress(still, ~covered)]
+        kinds, prims = {each.path: each.type for each in description.deformables}, self.visuals.recorded_deformables
+        self._deformables = [
+            (prim, Drawing(tables_of(kind).surface, kind.radius))
+            for prim in prims
+            if (kind := kinds.get(prim.GetCustomDataByKey(RECORDED_DEFORMABLE)))
+        ]
+        for (number, skin), (prim, _) in zip(self.skins(0).items(), self._deformables, strict=True):
+            self.pieces.append(Piece(skin, own_color(prim), STATIC, IDENTITY, number, number))
+
+    def skins(self, seconds: float) -> dict[int, Skin]:
+        """Those of the deformables."""
+        time = self.visuals.start + seconds * self.visuals.codes_per_second
+        drawn = (drawing.skin(np.array(prim.GetAttribute("points").Get(time))) for prim, drawing in self._deformables)
+        return dict(enumerate(drawn))
 
     def poses(self, seconds: float) -> Floats:
         """Those of the pieces' parents."""
@@ -54,7 +71,7 @@ def _unseen_colliders(visuals: Visuals, description: SceneDescription) -> set[st
     """The prims of those that are not visible, and on no body or in no point instancer that shows something."""
     bodies, colliders = paths.prims_of(description.bodies["path"]), paths.prims_of(description.colliders["path"])
     seen = {str(shape.instancer.GetPath()) if shape.instancer else shape.path for shape in visuals.shapes}
-    seen.update(filter(None, visuals.carriers(set(bodies))))
+    seen.update(filter(None, visuals.carriers(set(bodies))), (each.path for each in description.deformables))
     owners = np.append(bodies, "")[description.colliders["body"]]
     return {prim for prim, owner in zip(colliders, owners, strict=True) if prim not in seen and owner not in seen}
 
@@ -85,7 +102,7 @@ class Replay:
                 break
         if (seconds := self._seconds) != self._drawn:
             with self.page.server.atomic():
-                self._canvas.move(self._looks.poses(seconds))
+                self._canvas.move(self._looks.poses(seconds), self._looks.skins(seconds))
             self._drawn, self._clock.value = seconds, float(np.round(seconds, 3))
 
     async def _seek(self, event: Any) -> None:

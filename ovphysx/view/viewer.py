@@ -222,7 +222,7 @@ class Viewer:
         if robot is not None and self._sliders and robot != self._sliders.robot:
             self._show_sliders(robot)
         with self._page.server.atomic():
-            canvas.move(shown.poses())
+            canvas.move(shown.poses(), shown.looks.deformed_skins())
             self._overlays.draw(shown, self._body_size)
         self._status.show(
             [f"Time: {physx.simulation_time:.3f} s", f"Worlds: {len(shown.worlds)} of {physx.world_count}"]

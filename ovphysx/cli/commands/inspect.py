@@ -10,6 +10,8 @@ import numpy as np
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import Scene
 from ovphysx.cli.inspection.pitfalls import pitfalls
+from ovphysx.deformables import KINDS
+from ovphysx.deformables.rest_shapes import rest_rate, volumes
 from ovphysx.description import Articulation, SceneDescription, ShapeKind
 from ovphysx.model.buffers.packing import needed_capabilities
 from ovphysx.model.model import Model
@@ -78,6 +80,17 @@ def _summary(description: SceneDescription) -> dict[str, Any]:
                 bodies[["path", "kinematic", "mass"]].tolist(), owned, strict=True
             )
         ],
+        "deformables": [
+            {
+                "path": each.path,
+                "kind": KINDS[each.type.dimension],
+                "nodes": len(each.positions),
+                "elements": len(each.type.elements),
+                "mass": each.type.density * float(volumes(each.type).sum()),
+                "microstep_rate": min(rest_rate(each.type, each.material), each.type.most_rate),
+            }
+            for each in description.deformables
+        ],
         "articulation_trees": [summarize(robot, description) for robot in description.articulations],
         "constraint_joints": description.joints["path"].tolist(),
         "mechanisms": [
@@ -113,6 +126,9 @@ def _print(summary: dict[str, Any]) -> None:
     output.print_facts(facts.items())
     output.print_bodies(("Body", "Mass", "Colliders"), summary["rigid_bodies"], _row)
     _print_trees(summary["articulation_trees"])
+    output.print_bodies(
+        ("Deformable", "Kind", "Nodes", "Mass", "Microsteps/s"), summary["deformables"], _deformable_row
+    )
     for mechanism in summary["mechanisms"][:_LISTED_ARTICULATIONS]:
         for kind, names in mechanism.items():
             if kind != "path" and names:
@@ -138,6 +154,10 @@ def _print_trees(trees: list[dict[str, Any]]) -> None:
 
 def _row(body: dict[str, Any]) -> tuple[str, ...]:
     return body["path"], "kinematic" if body["kinematic"] else f"{body['mass']:.4g}", str(body["colliders"])
+
+
+def _deformable_row(own: dict[str, Any]) -> tuple[str, ...]:
+    return own["path"], own["kind"], f"{own['nodes']:,}", f"{own['mass']:.4g}", f"{own['microstep_rate']:,.0f}"
 
 
 def summarize(articulation: Articulation, description: SceneDescription) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx import PhysXConfig
-from ovphysx.description import Articulation, Floats, SceneDescription
+from ovphysx.description import Articulation, Floats, SceneDescription, ShapeKind
 from ovphysx.devices import open_device
 from ovphysx.engine import Engine
 from ovphysx.geometry.arrays import Mask
@@ -52,7 +52,8 @@ def touching_pairs(description: SceneDescription) -> Touching:
     count = _FIRST_PART
     while True:
         left_out = (np.arange(len(bodies)) >= count) & ~bodies["kinematic"]
-        shapes = np.flatnonzero(~np.append(left_out, False)[model.shapes["body"]])
+        is_rigid = model.shapes["kind"] != ShapeKind.DEFORMABLE
+        shapes = np.flatnonzero(is_rigid & ~np.append(left_out, False)[model.shapes["body"]])
         found = _touching(model.keeping(~left_out, shapes))
         if count >= len(bodies) or (found.depths > 0).sum() > _MOST_OVERLAPS * count:
             return found._replace(colliders=shapes[found.colliders])

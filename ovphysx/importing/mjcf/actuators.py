@@ -31,6 +31,9 @@ def read_actuators(parts: Parts) -> None:
         kinds = {kind: compiled.word(kind, getattr(model, f"actuator_{kind.lower()}type")[index]) for kind in _KINDS}
         is_on = compiled.is_on("actuation") and not (group >= 0 and model.opt.disableactuator >> group & 1)
         is_known = all(kinds[kind] in known for kind, known in _KINDS.items()) and model.actuator_plugin[index] < 0
+        if is_on and _drives_flex(parts, index):
+            blueprint.note(None, f"the actuator {name} has no effect: it is on a flex")
+            is_on = False
         if is_on and is_known and model.actuator_outnum[index] == model.actuator_ctrlnum[index] == 1:
             parts.actuators[index] = element = blueprint.add(Element(name, "MjcActuator", _values(parts, index, kinds)))
             _transmit(parts, index, element)
@@ -54,6 +57,14 @@ def read_actuators(parts: Parts) -> None:
         if model.jnt_actfrclimited[index] and joint.kind != "ball":
             joint.max_effort = min(joint.max_effort, float(np.abs(model.jnt_actfrcrange[index]).max()))
             blueprint.set(joint, range_values("mjc:actuatorfrcrange", True, model.jnt_actfrcrange[index]))
+
+
+def _drives_flex(parts: Parts, index: int) -> bool:
+    model = parts.compiled.model
+    kind, target = parts.compiled.word("Trn", model.actuator_trntype[index]), model.actuator_trnid[index, 0]
+    if kind.startswith("joint"):
+        return bool(parts.compiled.carriers[model.jnt_bodyid[target]])
+    return kind == "body" and bool(parts.compiled.carriers[target])
 
 
 def _values(parts: Parts, index: int, kinds: dict[str, str]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ovphysx.geometry.poses import Pose, float3
 from ovphysx.importing.blueprint import Element, Joint, Link, Mimic, Subject
+from ovphysx.importing.mjcf.flexes import tie
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 from ovphysx.importing.mjcf.parts import Parts
 
@@ -19,7 +20,12 @@ def read_equalities(parts: Parts) -> None:
         kind, name = compiled.word("Eq", model.eq_type[index]), compiled.name("equality", index)
         values = parts.softness(model.eq_solref[index], model.eq_solimp[index])
         values |= {"ovphysx:equality:name": name, "ovphysx:equality:order": index}
-        if kind in ("connect", "weld"):
+        if kind.startswith("flex"):
+            continue
+        if any(compiled.carriers[bodies := _bodies(parts, index, kind)]):
+            if not (kind != "joint" and model.eq_active0[index] and tie(parts, bodies)):
+                parts.blueprint.note(None, f"the equality {name} is left out: it cannot be an attachment of a flex")
+        elif kind in ("connect", "weld"):
             _connect(parts, index, kind, values)
         elif kind in ("joint", "tendon"):
             _couple(parts, index, kind, values)
@@ -28,9 +34,7 @@ def read_equalities(parts: Parts) -> None:
 
 
 def _connect(parts: Parts, index: int, kind: str, values: dict[str, Any]) -> None:
-    model, ends = parts.compiled.model, _ends(parts, index)
-    if parts.compiled.word("Obj", model.eq_objtype[index]) == "site":
-        ends = model.site_bodyid[ends]
+    model, ends = parts.compiled.model, _bodies(parts, index, kind)
     values["ovphysx:equality:inverseWeights"] = model.body_invweight0[ends].sum(axis=0).tolist()
     values["physics:jointEnabled"] = None if model.eq_active0[index] else False
     values["mjc:torqueScale"] = float(model.eq_data[index, _TORQUE_SCALE]) if kind == "weld" else None
@@ -40,6 +44,13 @@ def _connect(parts: Parts, index: int, kind: str, values: dict[str, Any]) -> Non
 
 def _ends(parts: Parts, index: int) -> list[int]:
     return [int(parts.compiled.model.eq_obj1id[index]), int(parts.compiled.model.eq_obj2id[index])]
+
+
+def _bodies(parts: Parts, index: int, kind: str) -> list[int]:
+    model, ends = parts.compiled.model, [end for end in _ends(parts, index) if end >= 0]
+    if kind not in ("connect", "weld"):
+        return list(model.jnt_bodyid[ends]) if kind == "joint" else []
+    return list(model.site_bodyid[ends]) if parts.compiled.word("Obj", model.eq_objtype[index]) == "site" else ends
 
 
 def _loop_joint(compiled: Compiled, links: Sequence[Link], index: int, is_weld: bool) -> Joint:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovphysx.geometry.poses import Pose, Vector, float3
-from ovphysx.importing.blueprint import Blueprint, Friction, Group, Link, Pair, Shape, Triangles
+from ovphysx.importing.blueprint import Blueprint, Color, Friction, Group, Link, Pair, Shape, Triangles
 from ovphysx.importing.mjcf.contacts import geom_law, pair_law
 from ovphysx.importing.mjcf.model import Compiled, pose_of
+from ovphysx.importing.mjcf.parts import Parts
 
 _DEFAULT_COLOR = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
 _LAST_DRAWN_GROUP = 2  # as in MuJoCo's viewer
@@ -26,9 +27,7 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
         can_touch = bool(model.geom_contype[geom] or model.geom_conaffinity[geom]) or geom in paired
         shape.collides = can_touch and compiled.is_on("contact", "constraint")
         shape.is_drawn = model.geom_group[geom] <= _LAST_DRAWN_GROUP
-        shape.color, material = tuple(model.geom_rgba[geom].tolist()), model.geom_matid[geom]
-        if material >= 0 and shape.color == _DEFAULT_COLOR:
-            shape.color = tuple(model.mat_rgba[material].tolist())
+        shape.color = color_of(model, model.geom_rgba[geom], model.geom_matid[geom])
         if shape.collides:
             shape.law = geom_law(compiled, geom, link)
             if shape.kind == "Plane" and link.motion == "dynamic":  # a base that is welded to the world
@@ -39,6 +38,11 @@ def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link])
         link.shapes.append(shape)
         shapes.append(shape)
     return shapes
+
+
+def color_of(model: Any, rgba: Any, material: int) -> Color:
+    own = tuple(rgba.tolist())
+    return tuple(model.mat_rgba[material].tolist()) if material >= 0 and own == _DEFAULT_COLOR else own
 
 
 def friction_of(dimensions: int, sliding: float, torsional: float, rolling: float) -> Friction:
@@ -100,10 +104,16 @@ class _Class(NamedTuple):
     paired: int  # the geom itself if a <pair> names it, else -1
 
 
-def read_filters(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link], shapes: Sequence[Shape]) -> None:
-    model = compiled.model
+def read_filters(parts: Parts) -> None:
+    compiled, blueprint, links, shapes, model = (
+        parts.compiled,
+        parts.blueprint,
+        parts.links,
+        parts.shapes,
+        parts.compiled.model,
+    )
     pairs = [frozenset(pair) for pair in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True)]
-    _read_masks(compiled, blueprint, shapes, set(pairs))
+    _read_masks(parts, set(pairs))
     apart = _bodies_apart(compiled)
     # The loader itself filters the links that a joint connects.
     jointed = {(joint.parent, joint.child) for joint in blueprint.joints if not joint.collides}
@@ -123,20 +133,25 @@ def read_filters(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]
             blueprint.note(None, f"{subject} has its first sliding and rolling friction in every direction")
 
 
-def _read_masks(compiled: Compiled, blueprint: Blueprint, shapes: Sequence[Shape], pairs: set[frozenset[int]]) -> None:
-    model, paired = compiled.model, frozenset[int]().union(*pairs)
+def _read_masks(parts: Parts, pairs: set[frozenset[int]]) -> None:
+    model, paired = parts.compiled.model, frozenset[int]().union(*pairs)
     groups: dict[_Class, Group] = defaultdict(lambda: Group([]))
-    for geom, shape in enumerate(shapes):
+    for geom, shape in enumerate(parts.shapes):
         if shape.collides:
             masks = int(model.geom_contype[geom]), int(model.geom_conaffinity[geom])
             is_fixed = not model.body_weldid[model.geom_bodyid[geom]]
             groups[_Class(*masks, is_fixed, geom if geom in paired else -1)].shapes.append(shape)
+    for index, flex in enumerate(parts.flexes):
+        if flex.collides:
+            groups[_Class(int(model.flex_contype[index]), int(model.flex_conaffinity[index]), False, -1)].shapes.append(
+                flex
+            )
     for one, other in itertools.combinations_with_replacement(groups, 2):
         may_touch = one.contype & other.conaffinity or other.contype & one.conaffinity
         is_paired = frozenset((one.paired, other.paired)) in pairs
         if (one.is_fixed and other.is_fixed) or not (may_touch or is_paired):
             groups[one].avoids.append(groups[other])
-    blueprint.groups = list(groups.values())
+    parts.blueprint.groups = list(groups.values())
 
 
 def _bodies_apart(compiled: Compiled) -> set[frozenset[int]]:

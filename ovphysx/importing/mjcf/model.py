@@ -17,10 +17,13 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from ovphysx import files
 from ovphysx.description import Floats
 from ovphysx.extras import require
 from ovphysx.files import one_line
+from ovphysx.geometry.arrays import Mask
 from ovphysx.geometry.poses import Pose
 from ovphysx.importing.blueprint import Inertial, frame_inertial
 from ovphysx.importing.documents import Document, first_file, read_document, with_slashes
@@ -30,7 +33,7 @@ from ovphysx.tensors.errors import PhysXError, PhysXFileNotFoundError, PhysXValu
 
 _NESTING = replace(NESTING, most=500)  # that of MuJoCo's parser
 _MODEL_NESTING = replace(NESTING, most=100)  # each level takes some of Python's stack
-_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
+_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "flexcomp": "meshdir", "texture": "texturedir"}
 _STAND_IN = re.compile(r"(?:(?<=')[^'\n]*[/\\])?([0-9a-f]{64}\.\w+)")  # with its folder, if it is quoted
 _PLACES = {"pos", "quat", "euler", "axisangle", "xyaxes", "zaxis", "fromto", "axis", "anchor", "relpose", "offset"}
 _FINITE = _PLACES | {"size", "scale", "mass", "density", "diaginertia", "fullinertia", "gravity", "ref", "springref"}
@@ -46,6 +49,9 @@ class Compiled:
         self._mujoco.set_mju_user_warning(self.warnings.append)
         try:
             self.model: Any = self._mujoco.MjModel.from_xml_path(files.main, files.contents)
+            # The compiled model has only stiffness matrices, and not the constants that they came from.
+            self._spec = self.model.nflex and self._mujoco.MjSpec.from_file(files.main, files.contents)
+            self.flexes: list[Any] = self._spec.flexes if self._spec else []
         except (ValueError, self._mujoco.FatalError) as error:
             raise document.error(f"MuJoCo cannot compile it: {files.with_real_names(str(error))}") from None
         finally:
@@ -70,7 +76,27 @@ class Compiled:
 
     @cached_property
     def frame_inertial(self) -> Inertial:
-        return frame_inertial(self.model.body_mass[self.model.body_mass > 0].tolist())
+        return frame_inertial(self.model.body_mass[(self.model.body_mass > 0) & ~self.carriers].tolist())
+
+    @cached_property
+    def start(self) -> Any:
+        """An `MjData` with the places of the flexes' vertices."""
+        data = self._mujoco.MjData(self.model)
+        for stage in (self._mujoco.mj_kinematics, self._mujoco.mj_comPos, self._mujoco.mj_flex):
+            stage(self.model, data)
+        return data
+
+    @cached_property
+    def carriers(self) -> Mask:
+        """Which bodies are nothing but a vertex of a flex, a node of its lattice, or the twist of a rope's segment."""
+        model, bodies = self.model, np.arange(self.model.nbody)
+        found = np.isin(bodies, [*model.flex_vertbodyid, *model.flex_nodebodyid]) & (model.body_jntnum > 0)
+        found[model.jnt_bodyid[model.jnt_type != self._mujoco.mjtJoint.mjJNT_SLIDE]] = False
+        ropes = "|".join(re.escape(flex.name) for flex in self.flexes if flex.dim == 1)
+        for body in bodies[~found].tolist() if ropes else ():
+            found[body] = re.fullmatch(rf"({ropes})_twist(_\d+)?", self.name("body", body)) is not None
+        found[np.concatenate([model.body_parentid, model.geom_bodyid, model.site_bodyid, model.cam_bodyid])] = False
+        return np.asarray(found)
 
 
 def pose_of(position: Floats, wxyz: Floats) -> Pose:

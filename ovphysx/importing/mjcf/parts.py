@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ovphysx.importing.blueprint import Blueprint, Element, Joint, Link, Shape, Site
+from ovphysx.importing.blueprint import Blueprint, Element, Flex, Joint, Link, Shape, Site
 from ovphysx.importing.mjcf.model import Compiled
 
 
@@ -15,6 +15,7 @@ class Parts:
     shapes: list[Shape]
     sites: list[Site]
     joints: dict[int, Joint] = field(default_factory=dict)  # a free joint has no entry
+    flexes: list[Flex | Shape] = field(default_factory=list)  # a rigid one is a shape
     tendons: list[Element] = field(default_factory=list)
     actuators: dict[int, Element] = field(default_factory=dict)  # those that are simulated
 

@@ -1,5 +1,7 @@
 """Reads an MJCF model into a blueprint, and notes once for each kind what the simulation does not use."""
 
+from itertools import compress
+
 import numpy as np
 
 from ovphysx.files import one_line
@@ -8,6 +10,7 @@ from ovphysx.importing.blueprint import Blueprint, Element, Inertial, Link, Scen
 from ovphysx.importing.documents import Document
 from ovphysx.importing.mjcf.actuators import read_actuators
 from ovphysx.importing.mjcf.equalities import read_equalities
+from ovphysx.importing.mjcf.flexes import read_flexes
 from ovphysx.importing.mjcf.geoms import primitive, read_filters, read_shapes
 from ovphysx.importing.mjcf.joints import read_joints, soften_limits
 from ovphysx.importing.mjcf.model import Compiled, pose_of
@@ -15,7 +18,6 @@ from ovphysx.importing.mjcf.parts import Parts
 from ovphysx.importing.mjcf.sensors import read_sensors
 from ovphysx.importing.mjcf.tendons import read_tendons
 
-_COUNTS = {"flex": "nflex", "plugin": "nplugin"}
 _KINDS = {"geom": "geom", "pair": "pair", "jnt": "joint", "dof": "joint", "tendon": "tendon", "actuator": "actuator"}
 # What is said of the rows of MuJoCo's arrays that differ from its default.
 _ARRAYS = {
@@ -52,6 +54,7 @@ def read_mjcf(document: Document) -> Blueprint:
     read_joints(parts)
     blueprint.check_size(document.name)
     for read in (
+        read_flexes,
         read_tendons,
         read_actuators,
         soften_limits,
@@ -59,9 +62,9 @@ def read_mjcf(document: Document) -> Blueprint:
         _read_fluid,
         read_sensors,
         _read_keyframes,
+        read_filters,
     ):
         read(parts)
-    read_filters(compiled, blueprint, links, shapes)
     note_unused(compiled, blueprint)
     return blueprint
 
@@ -70,7 +73,8 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
     """One link for each of MuJoCo's bodies, the world too."""
     model = compiled.model
     # A body that is welded to the world is a robot's base if a joint is below it, and else mere scenery.
-    moving = {*model.body_rootid[model.jnt_bodyid].tolist(), *model.body_rootid[model.body_mocapid >= 0].tolist()}
+    jointed = model.jnt_bodyid[~compiled.carriers[model.jnt_bodyid]]
+    moving = {*model.body_rootid[jointed].tolist(), *model.body_rootid[model.body_mocapid >= 0].tolist()}
     links = [Link("world", motion="static")]
     for body in range(1, model.nbody):
         pose = links[model.body_parentid[body]].pose @ pose_of(model.body_pos[body], model.body_quat[body])
@@ -78,7 +82,7 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
         links.append(link)
         if model.body_mocapid[body] >= 0:
             link.motion = "kinematic"
-        elif model.body_rootid[body] not in moving:
+        elif model.body_rootid[body] not in moving or compiled.carriers[body]:
             link.motion = "static"
 
         mass, moments = float(model.body_mass[body]), model.body_inertia[body]
@@ -89,7 +93,7 @@ def _read_bodies(compiled: Compiled, blueprint: Blueprint) -> list[Link]:
         link.has_gravity = bool(model.body_gravcomp[body] != 1)
         if model.body_gravcomp[body] not in (0, 1) and link.motion == "dynamic":
             blueprint.set(link, {"mjc:gravcomp": float(model.body_gravcomp[body])})
-    blueprint.links = list(links)
+    blueprint.links = list(compress(links, ~compiled.carriers))
     return links
 
 
@@ -136,18 +140,22 @@ def _read_fluid(parts: Parts) -> None:
 def _read_keyframes(parts: Parts) -> None:
     model = parts.compiled.model
     activations = [model.actuator_actadr[index] for index in parts.actuators if model.actuator_actnum[index]]
+    is_node = parts.compiled.carriers[model.jnt_bodyid]
+    if model.nkey and is_node.any():
+        parts.blueprint.note(None, "keyframes leave flexes as they were loaded")
     for index in range(model.nkey):
         values = {name: getattr(model, f"key_{name}")[index] for name in ("qpos", "qvel", "ctrl", "mpos", "mquat")}
+        for name, columns in (("qpos", model.jnt_qposadr), ("qvel", model.jnt_dofadr)):
+            values[name] = np.delete(values[name], columns[is_node])
         values["act"] = model.key_act[index, activations]
         given = {f"mjc:{name}": each.tolist() for name, each in values.items() if len(each)}
         parts.blueprint.add(Element(parts.compiled.name("key", index), "MjcKeyframe", given))
 
 
 def note_unused(compiled: Compiled, blueprint: Blueprint) -> None:
-    for kind, count in _COUNTS.items():
-        used = compiled.model.geom_plugin if kind == "plugin" else ()  # MuJoCo has made a mesh of such a field
-        if names := [compiled.name(kind, at) for at in range(getattr(compiled.model, count)) if at not in used]:
-            blueprint.note(None, f"each <{kind}> is left out: {listed(names)}")
+    used = compiled.model.geom_plugin  # MuJoCo has made a mesh of such a field
+    if names := [compiled.name("plugin", at) for at in range(compiled.model.nplugin) if at not in used]:
+        blueprint.note(None, f"each <plugin> is left out: {listed(names)}")
     for text, arrays in _ARRAYS.items():
         if names := [name for array in arrays.split() for name in _changed(compiled, array)]:
             blueprint.note(None, f"{text}: {listed(names)}")

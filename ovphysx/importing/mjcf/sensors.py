@@ -67,7 +67,9 @@ def _aim(parts: Parts, index: int, kind: str, sensor: Element, frames: dict[tupl
         below = np.arange(model.nbody) == (item if kind.startswith("subtree") else model.site_bodyid[item])
         for body in range(1, model.nbody):
             below[body] |= below[model.body_parentid[body]]
-        sensor.relations["ovphysx:sensor:objects"] = [parts.links[body] for body in np.flatnonzero(below)]
+        sensor.relations["ovphysx:sensor:objects"] = [
+            parts.links[body] for body in np.flatnonzero(below & ~compiled.carriers)
+        ]
     elif kind == "rangefinder":  # it meets colliders anyway
         seen = (shape for shape in parts.shapes if shape.color and shape.color[3] and shape.kind in _PRIMITIVES)
         sensor.relations["ovphysx:sensor:objects"] = [shape for shape in seen if not shape.collides]
@@ -76,6 +78,8 @@ def _aim(parts: Parts, index: int, kind: str, sensor: Element, frames: dict[tupl
 
 def _subject(parts: Parts, kind: str, item: int) -> Subject | None:
     model = parts.compiled.model
+    if kind in ("body", "xbody") and parts.compiled.carriers[item]:
+        return None
     if kind == "body":
         body, pose = item, pose_of(model.body_ipos[item], model.body_iquat[item])
     elif kind == "camera" and parts.compiled.word("CamLight", model.cam_mode[item]) == "fixed":

@@ -2,6 +2,7 @@
 
 from ovphysx.importing.blueprint import Element, Subject
 from ovphysx.importing.mjcf.parts import Parts, range_values
+from ovphysx.tensors.errors import PhysXValueError
 
 
 def read_tendons(parts: Parts) -> None:
@@ -46,6 +47,8 @@ def _read_path(parts: Parts, tendon: Element, wraps: range) -> None:
             parts.blueprint.note(
                 None, f"the tendon {tendon.name} wraps its spool as it does a cylinder, and never winds up"
             )
+        if kind == "joint" and item not in parts.joints:
+            raise PhysXValueError(f"the tendon {tendon.name} is on a joint of a flex, whose nodes have none here")
         target: Subject = (
             parts.joints[item] if kind == "joint" else parts.sites[item] if kind == "site" else parts.shapes[item]
         )

@@ -1,9 +1,10 @@
-"""The order that bodies, shapes, robots, joints and mechanisms have in the buffers."""
+"""The order that bodies, shapes, robots, joints, mechanisms and deformables have in the buffers."""
 
 import numpy as np
 
 from ovphysx.description import ShapeKind
 from ovphysx.kernels.tiling import Robots, Worlds
+from ovphysx.model.buffers.deformables import DeformableLayout
 from ovphysx.model.buffers.mechanisms import MechanismLayout
 from ovphysx.model.joints import dynamic_sides
 from ovphysx.model.model import Model
@@ -105,6 +106,7 @@ class Layout:
 
         self.first_body = starts(np.bincount(self.worlds, minlength=count))
         self.first_shape = starts(np.bincount(world, minlength=count + 1))
+        self.deformables = DeformableLayout(model, self.shape_order, self.first_shape)
         self.dynamic_shapes: Column = np.bincount(world[~immovable], minlength=count)
         is_mesh = shapes["kind"] == ShapeKind.MESH
         self.dynamic_meshes: Column = np.bincount(world[is_mesh & ~immovable], minlength=count)
@@ -113,7 +115,7 @@ class Layout:
         self._fixed_parts = np.bincount(world[immovable], parts[immovable], count + 1).astype(np.int64)
         leaves = np.diff(self.first_shape)
         self.has_tree: Column = leaves >= _LEAST_TREE_SHAPES
-        self.first_tree_node = len(shapes) + starts(_tree_nodes(leaves) * self.has_tree)
+        self.first_tree_node = len(shapes) + starts(tree_nodes(leaves) * self.has_tree)
 
     def tiled_worlds(self, capacities: Column) -> Worlds:
         shared = np.flatnonzero(self.shared)
@@ -128,6 +130,7 @@ class Layout:
             robots=Robots(self.robots.first, self.robots.topology_index, self.robots.topology_words()),
             has_tree=self.has_tree,
             shared_bodies=span,
+            deforming=self.deformables.of_worlds(),
         )
 
     def is_scheduled_like(self, other: "Layout") -> bool:
@@ -148,9 +151,9 @@ class Layout:
         )
 
 
-def _tree_nodes(leaves: Column) -> Column:
+def tree_nodes(leaves: Column) -> Column:
     total = level = leaves
-    while level.max() > TREE_FANOUT:
+    while level.max(initial=0) > TREE_FANOUT:
         level = -(-level // TREE_FANOUT)
         total = total + level
     return total

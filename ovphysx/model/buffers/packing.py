@@ -12,8 +12,9 @@ from ovphysx.geometry import poses
 from ovphysx.kernels.solvers import Solver
 from ovphysx.kernels.tiling import Tiling
 from ovphysx.model.buffers.assets import body_assets, shape_assets
+from ovphysx.model.buffers.deformables import deformable_buffers, with_deformable_state_of
 from ovphysx.model.buffers.laws import are_paired, law_buffers, law_features
-from ovphysx.model.buffers.layout import Layout
+from ovphysx.model.buffers.layout import Layout, tree_nodes
 from ovphysx.model.buffers.mechanisms import mechanism_buffers, with_mechanism_state_of
 from ovphysx.model.buffers.robots import joint_buffers, robot_buffers, with_joint_state_of
 from ovphysx.model.model import Model
@@ -38,6 +39,9 @@ def model_buffers(
     buffers |= contact_buffers(model.contacts, layout, capacities)
     buffers |= robot_buffers(model, layout, tiling.lane_slots) | joint_buffers(model, layout) | tiling.buffers
     buffers |= mechanism_buffers(model, layout.mechanisms)
+    buffers |= deformable_buffers(
+        model, layout.deformables, layout.paths, tree_nodes(np.diff(layout.deformables.first["patch"]))
+    )
 
     world = buffers["world"] = host_rows("world", model.world_count + 1)
     world["origin"], world["gravity"] = model.origins, model.settings.gravity
@@ -45,6 +49,7 @@ def model_buffers(
         world["gravity"][:-1] = model.gravities
     world["first_shape"], world["shape_count"] = layout.first_shape[:-1], np.diff(layout.first_shape)
     world["population"], world["first_mechanism"] = _populations(layout, len(world)), layout.mechanisms.first_of_world
+    world["first_deformable"] = layout.deformables.first_of_world
     world["first_tree_node"] = np.where(layout.has_tree, layout.first_tree_node[:-1], -1)
     world["first_contact"], world["contact_capacity"][:-1] = starts(capacities), capacities
     for index in np.flatnonzero(layout.has_tree):
@@ -61,7 +66,7 @@ def model_buffers(
     scene["least_substeps"], scene["most_substeps"] = max(least, 1), min(most or MAX_SUBSTEPS, MAX_SUBSTEPS)
     scene["features"], scene["mesh_bounds_stride"] = _features(model, layout, buffers), len(buffers["mesh_bounds"])
     scene["shared_world"], scene["shape_slots"] = model.world_count, layout.shape_counts.max(initial=0)
-    scene["bounds_stride"] = layout.first_tree_node[-1]
+    scene["bounds_stride"], scene["patch_bounds_stride"] = layout.first_tree_node[-1], len(buffers["patch_bounds"])
     # The pairs that can use separating axes have a link, and a shape that no closed form collides.
     has_axes = len(layout.robots.links) and np.isin(model.shapes["kind"], _GENERAL_KINDS).any()
     scene["has_separating_axes"] = has_axes
@@ -136,6 +141,7 @@ def without_solver_state(model: Model) -> Model:
 def with_state_of(storage: Storage, model: Model, layout: Layout, solver: Solver) -> Model:
     """The model with the state that the buffers have reached."""
     model = with_mechanism_state_of(storage, with_joint_state_of(storage, model, layout), layout.mechanisms)
+    model = with_deformable_state_of(storage, model, layout.deformables)
     bodies = {name: storage.download(name)[layout.body_rows[:-1]] for name in BODY_STATE_FIELDS}
     gravities = storage.download("world")["gravity"][:-1]
     is_set = model.gravities is not None or (gravities != model.settings.gravity.astype(np.float32)).any()
@@ -206,6 +212,7 @@ def needed_capabilities(bodies: Table, shapes: Table, joints: Table, mechanisms:
         Feature.COMPLIANCE: softness["stiffness"].any(),
         Feature.ROLLING_FRICTION: softness["rolling_friction"].any() or softness["torsional_friction"].any(),
         Feature.SURFACE_VELOCITY: flags & BodyFlag.BELT,
+        Feature.DEFORMABLES: (shapes["kind"] == ShapeKind.DEFORMABLE).any(),
         Feature.LOCKED_AXES: flags & _LOCKS,
         Feature.CCD: flags & (BodyFlag.SWEPT | BodyFlag.SPECULATIVE),
     }
@@ -253,6 +260,7 @@ def _shapes(model: Model, layout: Layout) -> dict[str, Column]:
     normals = poses.rotate(shapes["pose"][planes, 3:], np.array([0.0, 0.0, 1.0]))
     shape["half_extents"][planes] = np.where(np.abs(normals) < _AXIS_NOISE, 0, normals)
     shape["asset"], assets = shape_assets(shapes)
+    shape["asset"][layout.deformables.shapes] = np.arange(len(layout.deformables.shapes))
     shapes["softness"]["law_row"], assets["contact_law"] = law_buffers(shapes)
     speeds = np.append(model.bodies["max_depenetration_speed"], np.inf)[shapes["body"]]
     shapes["surface"]["max_depenetration_speed"] = np.minimum(speeds, np.finfo(np.float32).max)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ovphysx.description import SceneDescription
+from ovphysx.model import paths
+from ovphysx.model.deformables import with_present_deformables
 from ovphysx.model.mechanisms import anchors_of, mechanism_keys, with_bodies, with_present_state
 from ovphysx.model.model import Model
 from ovphysx.model.revision.bodies import Intent, revised_bodies, revised_dofs, with_flags
@@ -34,7 +36,7 @@ from ovphysx.tensors.flags import BodyFlag, WorldStatus
 
 class Revised(NamedTuple):
     model: Model
-    keeps_rows: bool  # every body, shape, robot, degree of freedom, joint and mechanism is still where and what it was
+    keeps_rows: bool  # every row of every table is still where and what it was
     changed: Column  # a mask of the shapes whose sleeping neighbours must wake
     reshaped: Column  # and of the static ones whose contacts must start afresh
 
@@ -44,7 +46,7 @@ def revised(
 ) -> Revised:
     revision = _Revision(model, handle, prefix, before, after, intent)
     result = revision.with_joints(revision.with_robots(revision.with_shapes(revision.with_bodies(model))))
-    result = revision.with_mechanisms(result)
+    result = revision.with_deformables(revision.with_mechanisms(result))
     revision.check(result)
     return revision.with_consequences(result.without_empty_groups())
 
@@ -77,6 +79,7 @@ class _Revision:
             orders[: self._shapes.first].max(initial=-1),
         )
         self._changed_shapes = self._reshaped = np.zeros(len(new.shapes), bool)
+        self._keeps_deformables = True
 
     def with_bodies(self, model: Model) -> Model:
         others = model.bodies.having(robot=self._robots.numbers(len(model.robots))[model.bodies["robot"]])
@@ -154,6 +157,15 @@ class _Revision:
         )
         return replace(model, mechanisms=before + own + after)
 
+    def with_deformables(self, model: Model) -> Model:
+        present, old = model.deformables, self._old.deformables
+        own = with_present_deformables(present, old, self._new.deformables)
+        self._keeps_deformables = all(
+            np.array_equal(own[name], present.take(earlier_rows(present["path"], old["path"]))[name])
+            for name in ("path", "type", "attachment_count")
+        )
+        return replace(model, deformables=present.take(~paths.among(present["path"], set(old["path"]))) + own)
+
     def check(self, model: Model) -> None:
         added, others = set[str](), []
         for run, table in ((self._bodies, model.bodies), (self._shapes, model.shapes)):
@@ -195,7 +207,12 @@ class _Revision:
         )
         runs = self._bodies, self._shapes, self._robots, self._joints
         is_alike = old == new and mechanism_keys(self._old.mechanisms) == mechanism_keys(self._new.mechanisms)
-        return is_alike and all(run.is_unchanged() for run in runs) and not self._own.switched.any()
+        return (
+            is_alike
+            and self._keeps_deformables
+            and all(run.is_unchanged() for run in runs)
+            and not self._own.switched.any()
+        )
 
     def _note(self, bodies: Column, is_edited: Column, is_displaced: Column) -> None:
         """Marks bodies as edited or displaced. `bodies` has one or more of the stage's for each item."""

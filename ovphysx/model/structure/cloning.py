@@ -6,6 +6,7 @@ from ovphysx import limits
 from ovphysx.description import Floats
 from ovphysx.geometry import poses
 from ovphysx.model import paths
+from ovphysx.model.deformables import check_attached_within, moved_deformables, renamed
 from ovphysx.model.mechanisms import anchors_of, members_of, with_bodies
 from ovphysx.model.model import Cloning, Model
 from ovphysx.model.rows import SHARED
@@ -41,6 +42,9 @@ def cloned(
     limits.BODIES.check(len(draft.rows.bodies) + len(targets) * len(body_rows), subject)
     limits.SHAPES.check(len(draft.rows.shapes) + len(targets) * len(shape_rows), subject)
     limits.WORLDS.check(draft.world_count + len(targets) * (worlds is None), subject)
+    deformable_rows = draft.below("deformables", [source])
+    particles = int(draft.rows.deformables["particle_count"][deformable_rows].sum())
+    limits.NODES.check(len(draft.rows.deformables.groups["particle"]) + len(targets) * particles, subject)
     draft, source_world = _with_source_in_a_world(draft, source, root)
     model, source_origin = draft.rows, draft.origins[source_world].astype(float)
     worlds = draft.world_count + np.arange(len(targets)) if worlds is None else worlds
@@ -48,6 +52,8 @@ def cloned(
     robots, joints = model.robots.take(robot_rows), model.joints.take(draft.joints_of(body_rows))
     mechanisms = model.mechanisms.take(draft.mechanisms_of(body_rows))
     _check_not_split(draft, source, body_rows, robot_rows, robots, joints, mechanisms)
+    deformables = model.deformables.take(deformable_rows)
+    _check_attached_inside(draft, source, deformables)
     sides = places_among(joints["bodies"], body_rows) >= 0
     originals = model.bodies.take(body_rows)
     # What hangs on an anchor cannot be moved without it, and anchors are placed as they were loaded.
@@ -83,6 +89,11 @@ def cloned(
     pose[static] = moved_poses(pose[static], shift[static], None if turn is None else turn[static])
     shapes = shapes.having(body=np.where(static, -1, body), world=np.where(static, worlds[target], SHARED))
 
+    target = np.repeat(np.arange(len(targets)), len(deformables))
+    deformables = moved_deformables(
+        renamed(deformables, source, targets), shifts[target], None if rotations is None else rotations[target]
+    ).having(world=worlds[target])
+
     frames, target, shift, turn = copies(model.frames.take(frame_rows))
     local = moved_poses(frames["pose"], -source_origin, None)
     return draft, Addition(
@@ -91,6 +102,7 @@ def cloned(
         robots=_copied_robots(robots, originals, source, targets),
         joints=_copied_joints(joints, body_rows, len(model.bodies), len(targets)),
         mechanisms=_copied_mechanisms(mechanisms, model.bodies, body_rows, source, targets),
+        deformables=deformables,
         frames=frames.having(pose=moved_poses(local, shift + origins[of_targets[target]], turn)),
         exclusions=_copied_exclusions(draft, shape_rows, source_world, worlds),
         woken=distinct,
@@ -145,6 +157,17 @@ def _check_not_split(
         mechanisms=with_bodies(mechanisms, lambda members: places_among(members, rows)),
     )
     check_not_split(joined, np.isin(rows, inside), joined.shared_bodies(), f"only one is in the source {source}")
+
+
+def _check_attached_inside(draft: Draft, source: str, deformables: NestedTable) -> None:
+    """Outside the source, only a body that all worlds share can hold the copies too."""
+    targets = deformables.groups["attachment"]["target"]
+    if outside := set(targets[(targets != "") & ~paths.within(targets, source)]):
+        bodies = draft.rows.bodies.only("path", "body_flags", "rooted").take(draft.at("bodies", outside))
+        outside -= set(bodies["path"][Model(bodies=bodies).shared_bodies()])
+        check_attached_within(
+            deformables, np.zeros(len(deformables)), dict.fromkeys(outside, 1), f"only one is in the source {source}"
+        )
 
 
 def _with_source_in_a_world(draft: Draft, source: str, root: Floats) -> tuple[Draft, int]:

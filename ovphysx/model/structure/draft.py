@@ -21,6 +21,7 @@ class Addition:
     robots: NestedTable
     joints: NestedTable
     mechanisms: NestedTable
+    deformables: NestedTable
     frames: Table
     exclusions: Column
     woken: Column  # the worlds that gain a collider
@@ -49,7 +50,7 @@ class Draft:
         self._woken: list[Column] = []
         self._finished: Model | None = model
         self._spare = SpareRows()
-        self._paths = {name: Lookup(_path_keys) for name in ("bodies", "shapes", "frames", "roots")}
+        self._paths = {name: Lookup(_path_keys) for name in ("bodies", "shapes", "deformables", "frames", "roots")}
         self._links, self._joints, self._exclusions = Lookup(lambda robot: [robot]), Lookup(set), Lookup(set)
         self._members = Lookup(lambda body: [body])
         self._originals: dict[int, int] = {}  # the first shape with each stage order
@@ -83,7 +84,7 @@ class Draft:
             old,
             **{
                 name: spare.table(name, getattr(old, name), getattr(new, name))
-                for name in ("bodies", "shapes", "robots", "joints", "mechanisms", "frames")
+                for name in ("bodies", "shapes", "robots", "joints", "mechanisms", "deformables", "frames")
             },
             exclusions=spare.column("exclusions", old.exclusions, new.exclusions),
             groups_collide=old.groups_collide.joined(new.groups),
@@ -104,7 +105,7 @@ class Draft:
         return self
 
     def below(self, table: str, roots: Collection[str]) -> Column:
-        """The rows of "bodies", "shapes" or "frames" that are at or below any of these paths."""
+        """The rows of "bodies", "shapes", "deformables" or "frames" that are at or below any of these paths."""
         return self._below(table, getattr(self.rows, table)["path"], roots)
 
     def roots_below(self, root: str) -> Column:

@@ -7,6 +7,7 @@ import numpy as np
 from ovphysx import limits
 from ovphysx.description import SceneDescription
 from ovphysx.model import paths
+from ovphysx.model.deformables import deformable_table, renamed
 from ovphysx.model.joints import joint_table
 from ovphysx.model.mechanisms import mechanism_table, with_bodies
 from ovphysx.model.model import Model, Settings, Units, settings_in_force
@@ -58,7 +59,13 @@ def loaded(draft: Draft, description: SceneDescription, prefix: str, handle: int
 
     # Authored poses are in the frame of no world; `regrouped` takes them from there.
     bodies = with_links(bodies, description.articulations).having(world=np.full(len(bodies), -1))
+    deformables = deformable_table(description.deformables, handle)
+    limits.NODES.check(
+        len(model.deformables.groups["particle"]) + len(deformables.groups["particle"]),
+        "with this stage, the scene would have",
+    )
     own = Model(
+        deformables=renamed(deformables, "/", [prefix]) if prefix else deformables,
         bodies=bodies,
         shapes=shapes,
         robots=prefixed(robot_table(description.articulations)),
@@ -83,6 +90,7 @@ def loaded(draft: Draft, description: SceneDescription, prefix: str, handle: int
         robots=own.robots,
         joints=own.joints.having(bodies=shifted(own.joints["bodies"], 0, len(model.bodies))),
         mechanisms=with_bodies(own.mechanisms, lambda rows: rows + len(model.bodies)),
+        deformables=own.deformables,
         frames=prefixed(frame_table(description, handle)),
         exclusions=description.filtered_pairs + len(model.shapes),
         woken=own.shape_worlds(),
@@ -97,7 +105,7 @@ def without_source(model: Model, handle: int) -> Model:
         return Model()
     model = awakened(model, model.shape_worlds()[model.shapes["handle"] == handle], all_sleepers=True)
     model = model.keeping(model.bodies["handle"] != handle, model.shapes["handle"] != handle)
-    model = replace(model, status=flags_by_world(model, model.bodies["world"]))
+    model = replace(model, status=flags_by_world(model, model.bodies["world"], model.deformables["world"]))
     names = list(model.roots)
     numbers = {name: number for number, name in enumerate(names)}
     in_use = np.unique(paths.owners(np.concatenate([model.bodies["path"], model.shapes["path"]]), numbers))

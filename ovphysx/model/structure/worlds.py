@@ -5,9 +5,10 @@ from itertools import compress
 
 import numpy as np
 
-from ovphysx.description import Floats
+from ovphysx.description import Floats, ShapeKind
 from ovphysx.geometry import poses
 from ovphysx.model import paths
+from ovphysx.model.deformables import check_attached_within, moved_deformables
 from ovphysx.model.mechanisms import anchors_of, members_of
 from ovphysx.model.model import Model
 from ovphysx.model.rows import SHARED
@@ -58,21 +59,32 @@ def regrouped(model: Model, roots: dict[str, int], origins: Column) -> Model:
     static = model.shapes["body"] < 0
     shape_world, pose = np.full(len(model.shapes), SHARED), model.shapes["pose"].copy()
     shape_world[static] = paths.owners(model.shapes["path"][static], roots)
+    shape_world[(shape_world == SHARED) & (model.shapes["kind"] == ShapeKind.DEFORMABLE)] = 0
     pose[:, :3] += model.origins[model.shapes["world"]].astype(float) - origins[shape_world]
     check_not_split(model, world, model.kinematic() & (owner < 0), "each is in a different one")
+    homes = np.maximum(paths.owners(model.deformables["path"], roots), 0)
+    deformables = moved_deformables(
+        model.deformables, model.origins[model.deformables["world"]].astype(float) - origins[homes]
+    )
+    if len(deformables.groups["attachment"]):
+        own = ~model.kinematic() | (owner >= 0)
+        places = zip([*model.bodies["path"][own], *deformables["path"]], [*world[own], *homes], strict=True)
+        check_attached_within(deformables, homes, dict(places), "each is in a different one")
     return replace(
         model,
+        deformables=deformables.having(world=homes),
         bodies=bodies.having(world=world, rooted=owner >= 0),
         shapes=model.shapes.having(world=shape_world, pose=pose),
         roots=roots,
         origins=origins,
-        status=flags_by_world(model, world),
+        status=flags_by_world(model, world, homes),
     )
 
 
-def flags_by_world(model: Model, worlds: Column) -> Column:
-    """The status once the bodies are in these worlds. Flags follow the bodies, since their state is the cause."""
-    flags, status = np.append(model.status, 0)[model.bodies["world"]], np.zeros_like(model.status)
+def flags_by_world(model: Model, of_bodies: Column, of_deformables: Column) -> Column:
+    """The status once those are in these worlds. Flags follow them, since their state is the cause."""
+    old, worlds = np.append(model.bodies["world"], model.deformables["world"]), np.append(of_bodies, of_deformables)
+    flags, status = np.append(model.status, 0)[old], np.zeros_like(model.status)
     np.bitwise_or.at(status, worlds[flags != 0], flags[flags != 0])
     return status
 

@@ -122,6 +122,8 @@ def coordinates_of(engine: Engine, worlds: Column, control: TensorType | None) -
     """The names are those of the first world."""
     found, layout = Coordinates([], [], [], []), engine.layout
     robots, mechanisms = layout.robots, layout.mechanisms
+    if len(soft := layout.deformables.paths[np.isin(layout.deformables.worlds, worlds)]):
+        raise PhysXValueError(f"{soft[0]}: a world with a deformable cannot be linearized")
     balls = [tuple(tree.axes["dof"][tree.axes["kind"] == AxisKind.BALL].tolist()) for tree, _ in robots.topologies]
     for rows in _by_world(np.arange(len(robots.worlds)), robots.worlds, worlds, "articulations"):
         path, outline = robots.paths[rows[0]], robots.outlines[robots.outline_index[rows[0]]]

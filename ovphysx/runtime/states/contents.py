@@ -18,7 +18,8 @@ from ovphysx.tensors.schema import Field, Role
 from ovphysx.tensors.storage import FIELD_BY_NAME, Array, Storage, dtype_of
 
 MECHANISM_DOMAINS = ("mechanism", "actuator", "tendon", "equality", "row_slot")
-DOMAINS = ("world", "body", "shape", "robot", "dof", "joint", "joint_row", *MECHANISM_DOMAINS)
+DEFORMABLE_DOMAINS = ("deformable", "particle", "deformable_load")
+DOMAINS = ("world", "body", "shape", "robot", "dof", "joint", "joint_row", *MECHANISM_DOMAINS, *DEFORMABLE_DOMAINS)
 CONTACT_PARTS = ("contact", "contact_load", "contact_history")
 # Steps and writes change these. The other flags are the scene's.
 CHANGING_FLAGS = (

@@ -16,6 +16,7 @@ from ovphysx.runtime.states.archive import Archive, require
 from ovphysx.runtime.states.contacts import linked, listed
 from ovphysx.runtime.states.contents import (
     CHANGING_FLAGS,
+    DEFORMABLE_DOMAINS,
     DOMAINS,
     MECHANISM_DOMAINS,
     Contents,
@@ -30,7 +31,7 @@ from ovphysx.tensors.fields import FIELD_PARTS
 from ovphysx.tensors.flags import BodyFlag, Watch, WorldStatus
 from ovphysx.tensors.storage import dtype_of
 
-VERSION = 3
+VERSION = 4
 _INT, _COUNT, _HASH, _FLOAT, _TIME, _BOOL, _BYTE = map(np.dtype, ("i4", "i8", "u8", "f4", "f8", "?", "u1"))
 _MOST = 2**31 - 1
 _MOST_STEPS = 2**62  # so that the count still fits in a file after any more
@@ -53,6 +54,8 @@ _GREATEST = {
     "equality_active": 1,
     "dof_history.is_kept": 1,
     "actuator_history.is_kept": 1,
+    "contact_memory.key": _MOST,
+    "deformable_load.partner": _MOST,
 }
 _POSITIVE = ("mass", "body.mass", "sizing.factor")
 # Version 1 knew only the soft step, and kept its state among the rest. These are its names for what has moved since.
@@ -64,6 +67,7 @@ _NAMES_1 = {
     "dof_state.active": "dof_state.held",
     "body_flags.moving": "body_flags.stirred",
 }
+_FIRST_VERSIONS = dict.fromkeys(MECHANISM_DOMAINS, 3) | dict.fromkeys(DEFORMABLE_DOMAINS, 4)  # of later domains
 _NEW_IN_2 = ("contact.response_time", "contact.is_loaded")
 
 
@@ -135,16 +139,16 @@ def _outline(file: Archive, solver: Solver) -> Outline:
     require(np.isfinite(origins).all(), "origins is not finite")
     counts = {"world": np.append(np.ones(count, _COUNT), 0)}
 
-    def since_3(name: str, kind: np.dtype[Any], shape: tuple[int, ...], is_new: bool) -> Column:
-        return np.zeros(shape, kind) if is_new and file.version < 3 else file.read(name, kind, shape)
+    def since(version: int, name: str, kind: np.dtype[Any], shape: tuple[int, ...]) -> Column:
+        return np.zeros(shape, kind) if file.version < version else file.read(name, kind, shape)
 
     for domain in DOMAINS[1:]:
-        counts[domain] = since_3(f"count.{domain}", _COUNT, (count + 1,), domain in MECHANISM_DOMAINS)
+        counts[domain] = since(_FIRST_VERSIONS.get(domain, 1), f"count.{domain}", _COUNT, (count + 1,))
         require(((counts[domain] >= 0) & (counts[domain] <= _MOST)).all(), f"count.{domain} is out of range")
     prints = np.stack(
-        [since_3(f"fingerprint.{name}", _HASH, (count,), name == "mechanisms") for name in ASPECTS], axis=1
+        [since(3 if name == "mechanisms" else 1, f"fingerprint.{name}", _HASH, (count,)) for name in ASPECTS], axis=1
     )
-    knows_mechanisms = bool(since_3("knows_mechanisms", _BOOL, (), True))
+    knows_mechanisms = bool(since(3, "knows_mechanisms", _BOOL, ()))
     return Outline(
         solver, worlds, world_count, np.vstack([origins, np.zeros(3, _FLOAT)]), prints, counts, knows_mechanisms
     )
@@ -165,7 +169,7 @@ def _contents(file: Archive, outline: Outline) -> Contents:
         name: file.read(names.get(name, name), like.dtype, (sizes[part.domain], *like.shape[1:]))
         for field, part in parts.items()
         for name, like in _members(solver, {field: _blank_rows(part, 0)})
-        if name not in lacking and (file.version >= 3 or part.domain not in MECHANISM_DOMAINS)
+        if name not in lacking and file.version >= _FIRST_VERSIONS.get(part.domain, 1)
     }
     if file.version == 1:
         with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from ovphysx.deformables import DeformableType
 from ovphysx.description import CombineMode, ShapeKind
 from ovphysx.mechanisms import MechanismType
 from ovphysx.model.buffers.layout import Layout
@@ -95,7 +96,7 @@ def _shapes(model: Model, layout: Layout, storage: Storage, body_numbers: Column
         position=np.where(static[:, None], shape["position"], sizing["position"]),
         rotation=shape["rotation"],
         size=_members(sizing, "half_extents radius loaded_stretch"),
-        points=_points(storage, sizing["kind"], shape["asset"]),
+        points=_points(storage, sizing["kind"], shape["asset"]) + _deformables(layout, storage, body_numbers),
         softness=_members(softness, "stiffness damping acceleration_spring torsional_friction rolling_friction"),
         excluded=_run_sums(excluded, filters["first_excluded"], filters["excluded_count"]),
         avoided_groups=model.groups_collide.avoided_counts()[model.shapes["group"][layout.shape_order]],
@@ -113,6 +114,33 @@ def _points(storage: Storage, kinds: Column, assets: Column) -> Column:
     for kind, hashes in ((ShapeKind.HULL, hulls), (ShapeKind.MESH, meshes)):
         points[kinds == kind] = hashes[assets[kinds == kind]]
     return points
+
+
+def _deformables(layout: Layout, storage: Storage, body_numbers: Column) -> Column:
+    """For each shape: 0 unless it stands for one."""
+
+    def of_type(each: DeformableType) -> Column:
+        rest = _hash(place=np.arange(len(each.rest)), position=each.rest).sum(keepdims=True)
+        elements = _hash(place=np.arange(len(each.elements)), nodes=each.elements).sum(keepdims=True)
+        sizes = np.log2([[each.section, each.density, each.most_rate]])
+        return _hash(
+            rest=rest,
+            elements=elements,
+            sizes=sizes,
+            switches=np.array([[each.self_collision, each.collides, each.has_gravity]]),
+        )
+
+    placed, own, attachment = layout.deformables, storage.download("deformable"), storage.download("attachment")
+    counts, hashes = np.diff(own["first_attachment"]), np.zeros(len(layout.shape_paths), np.uint64)
+    other = np.where(attachment["other"] < 0, -(2**31), attachment["other"] - np.repeat(np.arange(len(counts)), counts))
+    ties = _hash(
+        tie=_members(attachment, "particles weights point"), body=body_numbers[attachment["body"]], other=other
+    )
+    types = np.concatenate([np.zeros(0, np.uint64), *map(of_type, placed.types)])
+    hashes[placed.shapes] = _hash(
+        type=types[placed.type_index], ties=_run_sums(ties, own["first_attachment"][:-1], counts)
+    )
+    return hashes
 
 
 def _robots(layout: Layout, storage: Storage, body_numbers: Column) -> Column:

@@ -40,5 +40,8 @@ def ownership(layout: Layout, storage: Storage) -> dict[str, Owned]:
         "joint_row": np.repeat(joints.worlds, storage.download("joint")["row_count"]),
         "mechanism": layout.mechanisms.worlds,
         **{domain: layout.mechanisms.worlds[layout.mechanisms.owners(domain)] for domain in MECHANISM_DOMAINS[1:]},
+        "deformable": layout.deformables.worlds,
+        "particle": layout.deformables.worlds[layout.deformables.owners("particle")],
+        "deformable_load": layout.deformables.worlds[layout.deformables.owners("load")],
     }
     return {domain: Owned(column.astype(np.int64), count) for domain, column in owners.items()}

@@ -39,6 +39,9 @@ _COUNTED = {
     "tendon": "tendons",
     "equality": "equalities",
     "row_slot": "rows of mechanisms",
+    "deformable": "deformables",
+    "particle": "places for nodes",
+    "deformable_load": "places for deformables' loads",
 }
 _PROPERTIES = ("actuator", "tendon", "equality_active")  # these stay as they are if a snapshot lacks them
 _SHARING = (

@@ -20,6 +20,7 @@ from ovphysx.usd.stage.node import Node
 from ovphysx.usd.stage.solver_request import read_solver_request
 
 _Y_TO_Z = (math.sqrt(0.5), 0, 0, math.sqrt(0.5))
+_THIN = attributes.SURFACE, attributes.CURVES
 # The powers of length and of mass in what a scale does not reach.
 _DIMENSIONS = {
     "physics:mass": (0, 1),
@@ -41,6 +42,18 @@ _DIMENSIONS = {
     "physxRigidBody:maxLinearVelocity": (1, 0),
     "physxRigidBody:maxDepenetrationVelocity": (1, 0),
     "physxRigidBody:sleepThreshold": (2, 0),
+    "omniphysics:mass": (0, 1),
+    "omniphysics:density": (-3, 1),
+    "physics:curvesStretchStiffness": (1, 1),
+    "physics:curvesBendStiffness": (3, 1),
+    "physics:surfaceStretchStiffness": (0, 1),
+    "physics:surfaceBendStiffness": (2, 1),
+    **{each.name: (1, 0) for thin in _THIN for each in (*thin.thickness, attributes.THICKNESSES)},
+    **{
+        each.name: (-1, 1)
+        for thin in _THIN
+        for each in (*thin.stretch_modulus, *thin.bend_modulus, *attributes.YOUNGS_MODULUS)
+    },
 }
 
 
@@ -111,7 +124,7 @@ class Part:
 
     def remove_ground(self, only_planes: bool) -> list[str]:
         """Takes away colliders that are on none of its bodies, if it has any, and gives their names."""
-        bodies = [prim.GetPath() for prim in self.prims(UsdPhysics.RigidBodyAPI)]
+        bodies = [prim.GetPath() for prim in self.prims(UsdPhysics.RigidBodyAPI) + self.prims(is_deformable)]
         ground = [
             prim
             for prim in self.prims(UsdGeom.Plane if only_planes else UsdGeom.Gprim)
@@ -133,6 +146,14 @@ class Part:
         if going:
             self.remove_keyframes()
         return bool(going)
+
+    def remove_loose_deformables(self, description: SceneDescription) -> bool:
+        """Takes those away that are attached to no link. Says whether any went."""
+        links = {path for tree in description.articulations for path in description.bodies["path"][tree.links]}
+        loose = [each for each in description.deformables if links.isdisjoint(tie.target for tie in each.attachments)]
+        for body in {each.body_path for each in loose}:
+            self.stage.GetPrimAtPath(body).SetActive(False)
+        return bool(loose)
 
     def remove_keyframes(self) -> None:
         """Each lists all bodies and actuators, so none fits once one of those is gone."""
@@ -178,6 +199,13 @@ class Part:
         UsdShade.MaterialBindingAPI.Apply(self.root).Bind(material, strength, "physics")
         for prim in self.prims(UsdGeom.Gprim) if color is not None else ():
             UsdGeom.Gprim(prim).CreateDisplayColorPrimvar("constant").Set([Gf.Vec3f(*color)])  # type: ignore[misc]
+
+
+def is_deformable(prim: Usd.Prim) -> bool:
+    schemas = prim.GetPrimTypeInfo().GetAppliedAPISchemas()
+    return bool(prim.IsA(UsdGeom.TetMesh)) or any(
+        each.endswith(("DeformableBodyAPI", "DeformableSimAPI")) for each in schemas
+    )
 
 
 def _dimensions(prim: Usd.Prim) -> dict[str, tuple[int, int]]:

@@ -93,7 +93,8 @@ class Filters:
         pairs = np.sort(np.concatenate(found), axis=1)
         pairs = pairs[distinct_rows(*pairs.T)[0]]
         bodies = self._frames.body[self._frame[pairs]]
-        apart: Mask = bodies[:, 0] != bodies[:, 1]
+        deforms = np.array([shape.deformable is not None for shape in self._shapes], bool)[self._which[pairs]]
+        apart: Mask = (bodies[:, 0] != bodies[:, 1]) | (deforms.any(axis=1) & (pairs[:, 0] != pairs[:, 1]))
         return pairs[apart]
 
     def anchored(self, anchor: Node) -> Indices:

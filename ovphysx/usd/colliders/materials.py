@@ -73,7 +73,9 @@ def _bound_materials(tree: Tree, nodes: Sequence[Node]) -> list[Material | None]
 def _read(tree: Tree, prim: Usd.Prim) -> Material | None:
     # A material may be bound from where the walk does not go, such as below a class.
     node = tree.by_path.get(prim.GetPath().pathString) or Node(prim, None, 0, tree.time)
-    if not node.authored and _MATERIAL_APIS.isdisjoint(node.schemas):
+    if not (
+        node.authored or any(api in _MATERIAL_APIS or api.endswith("DeformableMaterialAPI") for api in node.schemas)
+    ):
         return None
     dynamic_friction = node[attributes.DYNAMIC_FRICTION]
     return Material(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,9 +11,10 @@ from pxr import UsdGeom
 from ovphysx import limits
 from ovphysx.description import COLLIDER, Floats, Hull, Mesh, ShapeKind, Table
 from ovphysx.geometry.arrays import Indices, runs, starts_of
+from ovphysx.geometry.mass import NO_MASS
 from ovphysx.geometry.poses import matrices_of, quaternions_of
-from ovphysx.geometry.solids import Solid
-from ovphysx.usd.colliders.cooking import Cooked, cook, is_uniform
+from ovphysx.geometry.solids import Shape, Solid
+from ovphysx.usd.colliders.cooking import Cooked, Recipe, cook, is_uniform
 from ovphysx.usd.colliders.materials import Material, Materials
 from ovphysx.usd.colliders.meshes import Meshes, is_merged
 from ovphysx.usd.colliders.primitives import primitive_recipe
@@ -25,7 +26,7 @@ from ovphysx.usd.stage.tree import SHAPE_TYPES, Node, Tree
 
 _SHEET_THICKNESS = 1e-3  # metres; only for the mass of a flat collider
 _SIZED_ALONG_EACH_AXIS = (ShapeKind.BOX, ShapeKind.CYLINDER, ShapeKind.CONE, ShapeKind.PLANE)
-_NON_RIGID = re.compile(r"(\w+Deformable(Body|Sim|Surface)|Physx(ParticleCloth|Trigger))API")
+_NON_RIGID = re.compile(r"Physx(Deformable(Body|Surface)|ParticleCloth|Trigger)API")
 _Shared = TypeVar("_Shared", Hull, Mesh)
 _API = "PhysxContactReportAPI"
 
@@ -47,11 +48,13 @@ class ColliderTable(NamedTuple):
     meshes: tuple[Mesh, ...]
 
 
-def find_shapes(tree: Tree) -> list[Node]:
+def find_shapes(tree: Tree, deformables: Container[Node] = ()) -> list[Node]:
     """The prims that collide, each once however many prims above it have a CollisionAPI."""
     shapes, non_rigid = [], _non_rigid(tree)
     for node in tree.nodes:
-        if not node.collision or not node.setting(attributes.COLLISION_ENABLED):
+        if node in deformables:
+            shapes.append(node)
+        if node.deformable or not node.collision or not node.setting(attributes.COLLISION_ENABLED):
             continue
         if node in non_rigid:
             if node.prim.IsA(UsdGeom.Gprim):
@@ -73,7 +76,7 @@ def find_shapes(tree: Tree) -> list[Node]:
 
 
 def _non_rigid(tree: Tree) -> dict[Node, str]:
-    """Returns the prims of deformables and triggers, each with its API. As colliders they would act as walls."""
+    """Returns the prims of triggers and of PhysX's retired deformables, each with its API. They are no walls."""
     return {
         below: schema
         for node in tree.nodes
@@ -89,13 +92,19 @@ def read_colliders(
     thickness = units.length(_SHEET_THICKNESS)
     meshes = Meshes(tree, thickness)
     recipes = [
-        meshes.recipe(node, list(parts)[1:])
+        _stand_in(node, thickness)
+        if node.deformable
+        else meshes.recipe(node, list(parts)[1:])
         if node.type == "Mesh" or is_merged(node)
         else primitive_recipe(node, thickness)
         for node, parts in zip(nodes, materials, strict=True)
     ]
     frame, which = frames.of(nodes)
     return Colliders(nodes, materials, frame, which, cook(tree, nodes, recipes, which, frames.stretch[frame]))
+
+
+def _stand_in(node: Node, size: float) -> Recipe:
+    return Recipe(node, lambda _: Shape((Solid(ShapeKind.DEFORMABLE, np.full(3, size)),), lambda: NO_MASS))
 
 
 def collider_table(colliders: Colliders, bodies: Sequence[Node], frames: Frames) -> ColliderTable:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.geometry.poses import scaled
-from ovphysx.importing.blueprint import Blueprint, Element, Friction, Group, Joint, Link, Scene, Shape, Site
+from ovphysx.importing.blueprint import Blueprint, Element, Flex, Friction, Group, Joint, Link, Scene, Shape, Site
+from ovphysx.usd.authoring.deformables import add_deformable, attach, bind_material
 from ovphysx.usd.authoring.prims import (
     add_child,
     add_children,
@@ -65,7 +66,7 @@ def author(blueprint: Blueprint) -> Authored:
                 sites[site.zone] = _shape(sites[site], site.zone)
     joints = author_joints(top, blueprint.joints, links)
     _materials(top, shapes)
-    _groups(top, blueprint.groups, shapes)
+    _groups(top, blueprint.groups, {**shapes, **_flexes(top, blueprint.flexes, links)})
     _elements(top, blueprint.elements, {blueprint: top, **links, **shapes, **sites, **joints})
     author_pairs(top, blueprint.pairs, shapes)
 
@@ -142,6 +143,17 @@ def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
     return prim
 
 
+def _flexes(top: Usd.Prim, flexes: list[Flex], links: Mapping[Link, Usd.Prim]) -> dict[Flex, Usd.Prim]:
+    prims = {flex: add_deformable(top, flex.name, flex.points, flex.elements, flex.is_filled) for flex in flexes}
+    for flex, prim in prims.items():
+        set_values(prim, {"physics:collisionEnabled": flex.collides, **flex.values})
+        UsdGeom.Gprim(prim).CreateDisplayColorAttr([Gf.Vec3f(*flex.color[:3])])
+        bind_material(prim, flex.dimension, flex.material)
+        for nodes, target, others in flex.ties:
+            attach(prim, nodes, str((prims[target] if isinstance(target, Flex) else links[target]).GetPath()), others)
+    return prims
+
+
 def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
     users: dict[tuple[Friction, Friction], list[Usd.Prim]] = defaultdict(list)
     for shape, prim in shapes.items():
@@ -167,7 +179,7 @@ def _materials(top: Usd.Prim, shapes: Mapping[Shape, Usd.Prim]) -> None:
             UsdShade.MaterialBindingAPI.Apply(prim).Bind(UsdShade.Material(material), materialPurpose="physics")
 
 
-def _groups(top: Usd.Prim, groups: list[Group], shapes: Mapping[Shape, Usd.Prim]) -> None:
+def _groups(top: Usd.Prim, groups: list[Group], shapes: Mapping[Any, Usd.Prim]) -> None:
     scope = add_child(top, "groups", "Scope") if groups else None
     prims = {group: add_child(scope, "group", "PhysicsCollisionGroup") for group in groups}
     for group, prim in prims.items():

@@ -85,6 +85,7 @@ class WritingPlan:
         overrides.keep_only(claimed, {node.path for node in left_alone})
         if not spared:  # else the description is about to be updated
             _report(lost, "is no longer a body on the stage")
+            _report([each.path for each in description.deformables], "is a deformable, which only a Recorder follows")
             first_dofs = np.cumsum([0, *(len(robot.dofs) for robot in description.articulations)])
             robots = zip(description.articulations, first_dofs, strict=False)
             changed = [robot.path for robot, first in robots if len(robot.dofs) and not in_trees[first]]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pxr import Ar, Sdf, Usd, UsdUtils
+from pxr import Ar, Sdf, Usd, UsdUtils, Vt
 
 from ovphysx.description import Floats
 from ovphysx.tensors.errors import PhysXValueError
@@ -14,14 +14,17 @@ from ovphysx.usd.diagnostics import usd_errors
 from ovphysx.usd.recording import transforms
 from ovphysx.usd.recording.instances import Instancer
 
-PoseReader = Callable[[Any], Iterator[Floats]]  # for some rows: [frames, rows, 7], in blocks of frames
+FrameReader = Callable[
+    [str, Any], Iterator[Floats]
+]  # for some rows of an array: [frames, rows, n], in blocks of frames
 
 _TIME_DIGITS = 10  # significant ones, so that 60 steps of 1/60 s end on a whole time code
+_UNSAVED_NODES = 2_000_000
 _UNSAVED_POSES = 200_000  # a crate layer lets go of its samples when it is saved
 
 
 def write_motion(
-    scene: Path, labels: Mapping[str, Any], path: Path, seconds: Floats, read: PoseReader, failure: str
+    scene: Path, labels: Mapping[str, Any], path: Path, seconds: Floats, read: FrameReader, failure: str
 ) -> None:
     """Adds time samples to the layer that `StaticScene.save` wrote. `path` must be in a folder of its own."""
     with usd_errors(failure):
@@ -39,25 +42,43 @@ def write_motion(
             raise PhysXValueError(failure)
         layer = Sdf.Layer.FindOrOpen(crate)
         # Instancers come last, since the bodies above one move it.
-        portions = chain(_write_bodies(layer, labels, times, read), _write_instancers(layer, labels, times, read))
+        writers = _write_bodies, _write_deformables, _write_instancers
+        portions = chain.from_iterable(write(layer, labels, times, read) for write in writers)
         if not (all(layer.Save() for _ in portions) and _export(layer, path)):
             raise PhysXValueError(failure)
 
 
 def _write_bodies(
-    layer: Sdf.Layer, labels: Mapping[str, Any], times: Sequence[float], read: PoseReader
+    layer: Sdf.Layer, labels: Mapping[str, Any], times: Sequence[float], read: FrameReader
 ) -> Iterator[None]:
     """Yields for a save only between whole bodies, since each save would store an attribute's samples again."""
     step = max(1, _UNSAVED_POSES // len(times))
     for first in range(0, len(labels["body_rows"]), step):
-        poses = np.concatenate(list(read(labels["body_rows"][first : first + step])))
+        poses = np.concatenate(list(read("poses", labels["body_rows"][first : first + step])))
         for column, path in enumerate(labels["body_paths"][first : first + step].tolist()):
             transforms.write_motion(layer, Sdf.Path(path), times, poses[:, column])
         yield
 
 
+def _write_deformables(
+    layer: Sdf.Layer, labels: Mapping[str, Any], times: Sequence[float], read: FrameReader
+) -> Iterator[None]:
+    first, unsaved = 0, 0
+    for path, count in zip(labels.get("stand_in_paths", ()), labels.get("node_counts", ()), strict=True):
+        attribute = Sdf.Path(str(path)).AppendProperty("points")
+        for time, points in zip(
+            times, chain.from_iterable(read("nodal_positions", slice(first, first + count))), strict=True
+        ):
+            layer.SetTimeSample(attribute, time, Vt.Vec3fArray.FromNumpy(points))
+            if (unsaved := unsaved + count) >= _UNSAVED_NODES:
+                yield
+                unsaved = 0
+        first += count
+    yield
+
+
 def _write_instancers(
-    layer: Sdf.Layer, labels: Mapping[str, Any], times: Sequence[float], read: PoseReader
+    layer: Sdf.Layer, labels: Mapping[str, Any], times: Sequence[float], read: FrameReader
 ) -> Iterator[None]:
     """Yields whenever the layer should be saved."""
     if not len(labels["instancer_paths"]):
@@ -65,7 +86,7 @@ def _write_instancers(
     stage, unsaved = Usd.Stage.Open(layer), 0
     for number, path in enumerate(labels["instancer_paths"].tolist()):
         instancer = Instancer(*(labels[f"instancer.{number}.{field}"] for field in Instancer._fields))
-        frames = zip(times, chain.from_iterable(read(instancer.bodies)), strict=True)
+        frames = zip(times, chain.from_iterable(read("poses", instancer.bodies)), strict=True)
         for count in instancer.write_motion(stage.GetPrimAtPath(path), frames):
             if (unsaved := unsaved + count) >= _UNSAVED_POSES:
                 yield

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pxr import Sdf, Usd, UsdGeom
 
+from ovphysx.deformables import DeformableType
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.diagnostics import usd_errors
 from ovphysx.usd.recording import transforms
+from ovphysx.usd.recording.deformables import add_stand_in
 from ovphysx.usd.recording.instances import Instancer, find_instancers, hold_arrays
 from ovphysx.usd.recording.parts import Part, RecordedStage
 from ovphysx.usd.stage.tree import Node
@@ -43,7 +45,7 @@ class StaticScene:
             for part in parts:
                 self._leave_out_the_rest(stages[part.handle], part, needed, in_other_worlds)
 
-    def save(self, path: Path) -> dict[str, Any]:
+    def save(self, path: Path, deformables: Mapping[str, DeformableType]) -> dict[str, Any]:
         """Gives the arrays that tell `write_motion` which prim follows which row of a frame."""
         labels: dict[str, Any] = {
             "body_paths": np.array([str(body) for body, _ in self._bodies], str),
@@ -51,7 +53,8 @@ class StaticScene:
             "instancer_paths": np.array([str(copy) for copy, _, _ in self._instancers], str),
         }
         with usd_errors(self._failure):
-            stage = Usd.Stage.Open(self._layer) if self._instancers else None
+            stage = Usd.Stage.Open(self._layer) if self._instancers or deformables else None
+            labels["stand_in_paths"] = np.array([add_stand_in(stage, *each) for each in deformables.items()], str)
             for number, (copy, node, instancer) in enumerate(self._instancers):
                 hold_arrays(node, UsdGeom.PointInstancer.Get(stage, copy).GetPrim())
                 labels |= {f"instancer.{number}.{field}": value for field, value in instancer._asdict().items()}

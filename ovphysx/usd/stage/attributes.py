@@ -36,6 +36,7 @@ class Role(Flag):
     JOINT_INSTANCER = auto()
     ARTICULATION = auto()
     MECHANISM = auto()  # as on a joint, what counts is what was read
+    DEFORMABLE = auto()  # likewise, also on its material and its attachments
     REPORTER = auto()  # of contacts
     ANY = auto()
 
@@ -327,6 +328,77 @@ ATTACHMENT_POSITION = _mechanism("physxTendon:*:localPos", _ZERO)
 ATTACHMENT_PARENT = _mechanism("physxTendon:*:parentAttachment", "")
 ATTACHMENT_PARENT_LINK = _mechanism("physxTendon:*:parentLink", [])
 
+_deformable = functools.partial(_add, Status.HONOURED, Role.DEFORMABLE)
+
+
+def _spelt(names: str, default: Any = _UNSET, **limits: Any) -> tuple[Attribute, ...]:
+    """Attributes of deformables that say the same thing."""
+    return tuple(_deformable(name, default, **limits) for name in names.split())
+
+
+class Thin(NamedTuple):
+    """The constants of a cloth or a rope. A stiffness is of its whole section, and a modulus of its material."""
+
+    thickness: tuple[Attribute, ...]
+    stretch: tuple[Attribute, ...]
+    bend: tuple[Attribute, ...]
+    stretch_modulus: tuple[Attribute, ...]
+    bend_modulus: tuple[Attribute, ...]
+
+
+class AttachedSide(NamedTuple):
+    source: tuple[Attribute, ...]
+    kind: Attribute
+    indices: tuple[Attribute, ...]
+    coordinates: tuple[Attribute, ...]
+
+
+DEFORMABLE_ENABLED = _spelt("physics:bodyEnabled omniphysics:deformableBodyEnabled", True)
+OMNI_KINEMATIC = _deformable("omniphysics:kinematicEnabled", False)
+OMNI_MASS, OMNI_DENSITY = _spelt("omniphysics:mass omniphysics:density", 0.0, least=0)
+OMNI_STATIC_FRICTION, OMNI_DYNAMIC_FRICTION = _spelt("omniphysics:staticFriction omniphysics:dynamicFriction", least=0)
+DEFORMABLE_SELF_COLLISION = _deformable("physxDeformableBody:selfCollision", True)
+DEFORMABLE_DISABLE_GRAVITY = _deformable("physxDeformableBody:disableGravity", False)
+DEFORMABLE_LINEAR_DAMPING = _deformable("physxDeformableBody:linearDamping", 0.0, least=0)
+ELASTICITY_DAMPING = _deformable("physxDeformableMaterial:elasticityDamping", _UNSET, least=0)
+DEFORMATION_DAMPING = _deformable("ovphysx:deformationDamping", _UNSET, least=0)
+MOST_MICROSTEP_RATE = _deformable("ovphysx:maxMicrostepRate", 122880.0, least=960, greatest=1e7)
+FILL_RESOLUTION = _deformable("ovphysx:fillResolution", 8, least=1)
+REST_POINTS = _spelt("physics:restShapePoints omniphysics:restShapePoints", ())
+REST_ELEMENTS = _spelt("physics:restTetVertexIndices omniphysics:restTetVtxIndices omniphysics:restTriVtxIndices", ())
+THICKNESSES = _deformable("physics:thicknesses", (), is_array=True)
+YOUNGS_MODULUS = _spelt("physics:youngsModulus omniphysics:youngsModulus", least=0)
+POISSONS_RATIO = _spelt("physics:poissonsRatio omniphysics:poissonsRatio", least=0)
+_THICKNESS, _STRETCH, _BEND = _spelt("physics:thickness physics:stretchStiffness physics:bendStiffness", least=0)
+SURFACE = Thin(
+    (*_spelt("physics:surfaceThickness omniphysics:surfaceThickness", least=0), _THICKNESS),
+    _spelt("physics:surfaceStretchStiffness", least=0),
+    _spelt("physics:surfaceBendStiffness", least=0),
+    (*_spelt("omniphysics:surfaceStretchStiffness", least=0), _STRETCH),
+    (*_spelt("omniphysics:surfaceBendStiffness", least=0), _BEND),
+)
+CURVES = Thin(
+    (*_spelt("physics:curvesThickness omniphysics:curveThickness", least=0), _THICKNESS),
+    _spelt("physics:curvesStretchStiffness", least=0),
+    _spelt("physics:curvesBendStiffness", least=0),
+    (*_spelt("omniphysics:curveStretchStiffness", least=0), _STRETCH),
+    (*_spelt("omniphysics:curveBendStiffness", least=0), _BEND),
+)
+ATTACHMENT_ENABLED = _spelt("physics:attachmentEnabled omniphysics:attachmentEnabled", True)
+ATTACHED = [
+    AttachedSide(
+        _spelt(f"physics:src{side} omniphysics:src{side}", []),
+        _deformable(f"physics:type{side}", ("point", "xform")[side]),
+        _spelt(
+            f"physics:indices{side} " + " ".join(f"omniphysics:{of}IndicesSrc{side}" for of in ("vtx", "tri", "tet")),
+            (),
+        ),
+        _spelt(f"physics:coords{side} omniphysics:triCoordsSrc{side} omniphysics:tetCoordsSrc{side}", ()),
+    )
+    for side in (0, 1)
+]
+ATTACHED_POSITIONS = ATTACHED[1].coordinates[0], _deformable("omniphysics:localPositionsSrc1", ())
+
 REPORT_THRESHOLD = _add(Status.HONOURED, Role.REPORTER, "physxContactReport:threshold", 0.0, least=0)
 
 _anywhere = functools.partial(_add, Status.HONOURED, Role.ANY)
@@ -355,6 +427,11 @@ _soft_limit("newton:limit*")
 _not_yet("physxMimicJoint:*:naturalFrequency", 0.0, instead="couplings stay rigid")
 _not_yet("physxMimicJoint:*:dampingRatio", 0.0, instead="couplings stay rigid")
 _not_yet("newton:jointsAddMobility", True)
+_not_yet("*physics:curve*TwistStiffness", 0.0, instead="a rope turns freely about itself")
+_not_yet(
+    "*physics:*ShearStiffness", 0.0, instead="a cloth's shear follows from its Poisson's ratio, and a rope has none"
+)
+_not_yet("physxDeformableMaterial:bendDamping", 0.0, instead="elasticityDamping damps bending too")
 _not_yet("mjc:ref", 0.0)
 
 _no_meaning = functools.partial(_add, Status.NO_MEANING, Role.ANY)
@@ -375,6 +452,7 @@ _no_meaning("physxScene:m*VelocityIterationCount")
 _no_meaning("physx*:stabilizationThreshold")
 _no_meaning("physx*:solver*IterationCount")
 _no_meaning("physxCookedData:*")
+_no_meaning("physxDeformableBody:selfCollisionFilterDistance")
 _no_meaning("physxConvexHullCollision:minThickness")
 _no_meaning("physxConvexDecompositionCollision:*")
 _no_meaning("physxSDFMeshCollision:*")

@@ -39,6 +39,7 @@ class Node:
         self.roles = Role.ANY
         self.body: Node | None = None  # the enabled body that moves this prim
         self.collision: Node | None = None  # the prim whose CollisionAPI reaches this one
+        self.deformable: Node | None = parent.deformable if parent else None  # the prim of the one that it is a part of
         self.prototype: Node | None = parent.prototype if parent else None  # the root of the nearest one it is in
         self.prototypes: list[Node | None] = []  # of a point instancer, as its children; None where one is missing
 

@@ -1,5 +1,6 @@
 """One pass over the stage, which leaves a node for each prim with the physics that is authored on it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,10 +13,12 @@ from ovphysx.usd.stage.attributes import Role
 from ovphysx.usd.stage.instancers import check_prim_count, prototypes_of
 from ovphysx.usd.stage.node import SHAPE_TYPES, Node
 
-__all__ = ["SHAPE_TYPES", "Node", "Tree"]
+__all__ = ["SHAPE_TYPES", "SIMULATED", "Node", "Tree"]
 
 # A Newton API implies its core one. USD would say so itself, but only with Newton's schemas registered.
 _COLLISION_APIS = {"PhysicsCollisionAPI", "NewtonCollisionAPI", "NewtonMeshCollisionAPI"}
+SIMULATED = r"(?:OmniPhysics|Physics|Newton)(Volume|Surface|Curves|Points)DeformableSimAPI"
+_DEFORMABLE_APIS = re.compile(f"(OmniPhysics|Physics)DeformableBodyAPI|{SIMULATED}")
 
 
 class Tree:
@@ -99,8 +102,13 @@ class Tree:
         return node
 
     def _place(self, node: Node, parent: Node) -> None:
-        node.body = parent.body
-        if "PhysicsRigidBodyAPI" in node.schemas:
+        if not node.deformable and any(map(_DEFORMABLE_APIS.fullmatch, node.schemas)):
+            node.deformable = node
+        node.body = None if node.deformable is node else parent.body
+        if "PhysicsRigidBodyAPI" in node.schemas and node.deformable is node:
+            self.warn(node, "is a deformable, so its PhysicsRigidBodyAPI is ignored")
+        elif "PhysicsRigidBodyAPI" in node.schemas:
+            node.deformable = None
             node.roles |= Role.BODY | Role.MASS
             if node.prim.IsA(UsdGeom.Xformable):
                 node.body = node if node[attributes.BODY_ENABLED] else None

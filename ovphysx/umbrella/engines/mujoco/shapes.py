@@ -60,6 +60,9 @@ def pieces(builder: SpecBuilder, collider: Any) -> list[Piece]:
             return _decomposition(builder, collider, builder.scene.meshes[collider["mesh"]])
         case ShapeKind.MESH:
             return _surface(builder, collider, builder.scene.meshes[collider["mesh"]])
+        case ShapeKind.DEFORMABLE:
+            builder.warn(collider["path"], "deformables are left out")
+            return []
 
 
 def _hull(points: Floats) -> Piece:

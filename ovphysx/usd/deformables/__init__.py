@@ -1,0 +1,1 @@
+"""Reads deformables and their attachments."""
