@@ -53,6 +53,7 @@ nav:
       - guide/solvers.md
       - guide/robots.md
       - guide/mechanisms.md
+      - guide/deformables.md
       - guide/sensing.md
       - guide/contexts.md
       - guide/lab.md
@@ -80,6 +81,7 @@ nav:
       - reference/usd-attributes.md
       - reference/urdf-and-mjcf.md
       - reference/mechanisms.md
+      - reference/deformables.md
       - reference/live-usd.md
       - reference/world-state.md
       - reference/queries.md
@@ -95,6 +97,7 @@ nav:
       - design/architecture.md
       - design/substeps.md
       - design/distance-fields.md
+      - design/deformables.md
       - design/maximal-coordinates.md
       - design/mechanisms.md
       - design/determinism.md

@@ -88,6 +88,20 @@ def every_peg_reaches_the_bottom_and_every_nut_goes_down_two_pitches(lengths):
     assert lengths == pytest.approx([0.02, 0.004, 0.004], rel=0.01)
 
 
+def every_soft_cube_is_lifted_and_the_softer_is_squeezed_more(lengths):
+    assert lengths[:2] == pytest.approx([0.225, 0.225], abs=0.005)
+    assert lengths[2] > 3 * lengths[3] > 0
+
+
+def every_cloth_is_folded_in_half(lengths):
+    assert lengths[:2] == pytest.approx([0.1, 0.1], abs=0.015)
+    assert lengths[2] < 0.03
+
+
+def every_weight_rises_as_fast_as_the_rope_is_pulled(lengths):
+    assert lengths == pytest.approx([0.1, 0.1], rel=0.05)
+
+
 OUTCOMES = {
     "01_first_scene.py": box_falls_and_rests,
     "02_authoring.py": the_ball_rolls_without_slipping,
@@ -107,6 +121,9 @@ OUTCOMES = {
     "16_engine.py": on_each_engine_the_ball_lands_is_hit_and_is_put_back,
     "17_actuators.py": every_finger_comes_down_on_the_table,
     "18_assembly.py": every_peg_reaches_the_bottom_and_every_nut_goes_down_two_pitches,
+    "19_soft_cube.py": every_soft_cube_is_lifted_and_the_softer_is_squeezed_more,
+    "20_folding.py": every_cloth_is_folded_in_half,
+    "21_capstan.py": every_weight_rises_as_fast_as_the_rope_is_pulled,
 }
 
 

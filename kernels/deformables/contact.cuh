@@ -21,7 +21,9 @@ struct ParticleContact {
   int is_sliding;
   float force;
   Float3 friction;
-  float settled_speed;  // an error that is too small to go on for
+  float settled_speed;    // an error that is too small to go on for
+  float yielding;         // the speed up to which it gives way in its own solution; see `Sweep::forget`
+  float per_first_force;  // the inverse of that which it was found with
   ParticleContact* next_loaded;
   int facet, shape, key;
   Float3 point;

@@ -77,6 +77,8 @@ struct Collector {
     contact.static_friction = friction_of(surface_of(body), other, false);
     contact.dynamic_friction = friction_of(surface_of(body), other, true);
     contact.settled_speed = (SETTLED_DEPTH / PARTING_TIME) * body.skin();
+    contact.yielding = body.type.dimension < 3 ? contact.settled_speed : 0.0f;
+    contact.per_first_force = 1.0f / max_of(contact.force, TINY);
   }
 
   DEVICE Surface surface_of(const SoftBody& side) const {
@@ -196,9 +198,12 @@ DEVICE void collide_faces(Collector& found, const Obstacle& obstacle, const Face
     const float tilt = part ? part % 2 ? SUPPORT_TILT : -SUPPORT_TILT : 0.0f;
     const Vec3 point = core.support(frame.z + Real(tilt) * (part > 2 ? frame.x : frame.y), lanes);
     const Real distance = dot(faces.corners[0] - point, frame.z) - growth;
-    if (part == 0) lanes = lanes && distance < reach && distance > -found.body.type.spacing;
+    if (part == 0) lanes = lanes && distance < reach && distance > -found.body.margin();
     const Vec3 weights = projected_weights(point, faces.corners, across);
-    const Mask inside = lanes && distance < reach && least(weights) > 0.0f;
+    Mask inside = lanes && distance < reach && least(weights) > 0.0f;
+    // A long, thin shape may have its centre on one side of the face's plane, and touch it from the other.
+    if (any(inside))
+      inside = inside && dot(obstacle.distance(point + (distance + growth) * frame.z).normal, frame.z) > 0.0f;
     Mask bulges = inside, is_sharp{};
     for (int i = 0; i < 3 && any(inside); ++i) {
       const Distance corner = obstacle.distance(faces.corners[i]);

@@ -262,7 +262,16 @@ SLOW_PATH void prepare_particle_rows(const Fields& f, const Tile& tile, int inde
 
 struct Sweep {
   const Fields& f;
-  float h, rate, age, share, meter;
+  float h, rate, age, share, meter, forgotten;
+
+  // A contact forgets some of its force before the sweep, which gives a lone one all of it back. But its neighbours'
+  // friction then sees a speed that is gone by the end, and a heap would creep. So up to a small depth, all but volumes
+  // forget in their own turn. That makes them springs, which also keeps fingers from chattering on a cloth.
+  DEVICE float yielded(const ParticleContact& contact) const {
+    return min_of(forgotten * contact.force, rate * contact.normal_mass * contact.yielding *
+                                                 min_of(contact.force * contact.per_first_force, 2.0f));
+  }
+  DEVICE void forget(ParticleContact& contact) const { contact.force -= forgotten * contact.force - yielded(contact); }
 
   // Returns the change of speed that it made, over the one that is too small to matter, squared.
   DEVICE float solve(ParticleContact& contact) const {
@@ -272,7 +281,8 @@ struct Sweep {
                 speed = dot(contact.normal, velocity);
     const float least = gap > 0.0f ? -rate * gap : min_of(-gap * (1.0f / PARTING_TIME), PARTING_SPEED * meter);
     if (speed >= least && contact.force == 0.0f && length_squared(contact.friction) == 0.0f) return 0.0f;
-    const float force = max_of(contact.force + (share * rate) * contact.normal_mass * (least - speed), 0.0f);
+    const float force =
+        max_of(contact.force - yielded(contact) + (share * rate) * contact.normal_mass * (least - speed), 0.0f);
     const Float3 sliding = velocity - contact.surface_velocity,
                  slip = sliding - dot(contact.normal, sliding) * contact.normal;
     Float3 friction = contact.friction - (rate * contact.tangent_mass) * slip;
@@ -314,8 +324,8 @@ STAGE void solve_particle_contacts(const Fields& f, const Tile& tile, int index)
   atomic_write(&counts_of(f, tile).has_stale_contacts, 0);
   if (!(world.h > 0.0f)) return;
   if (world.is_stale) prepare_particle_rows(f, tile, index);
-  const float h = world.h, kept = max_of(1.0f - h * (FORGETTING / PARTING_TIME), 0.0f);
-  const Sweep sweep{f, h, 1.0f / h, world.age, deformable_relaxation(f).contacts, f.scene->meter};
+  const float h = world.h, forgotten = min_of(h * (FORGETTING / PARTING_TIME), 1.0f);
+  const Sweep sweep{f, h, 1.0f / h, world.age, deformable_relaxation(f).contacts, f.scene->meter, forgotten};
   const Range all = deformables_in(f, index);
   const Range attachments{f.deformable[all.begin].first_attachment, f.deformable[all.end].first_attachment};
   const auto sweep_attachments = [&] {
@@ -331,7 +341,7 @@ STAGE void solve_particle_contacts(const Fields& f, const Tile& tile, int index)
   for_each_deformable(f, index, [&](const SoftBody& body) {
     for_each_contact(tile, body, [&](ParticleContact& contact) {
       if (contact.force == 0.0f && length_squared(contact.friction) == 0.0f) return;
-      count_forces(contact, world.last_h), contact.force *= kept;
+      count_forces(contact, world.last_h), sweep.forget(contact);
       apply_impulse(f, contact, h * (contact.force * contact.normal + contact.friction));
     });
   });
@@ -342,7 +352,7 @@ STAGE void solve_particle_contacts(const Fields& f, const Tile& tile, int index)
   for_each_deformable(f, index, [&](const SoftBody& body) {
     for_each_contact(tile, body, [&](ParticleContact& contact) {
       const float change = sweep.solve(contact);
-      if (!(change > 1.0f || (1.0f - kept) * h * contact.force > contact.normal_mass * contact.settled_speed)) return;
+      if (!(change > 1.0f || forgotten * h * contact.force > contact.normal_mass * contact.settled_speed)) return;
       *end = &contact, end = &contact.next_loaded, ++loaded, worst = max_of(worst, change);
     });
   });

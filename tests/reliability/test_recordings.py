@@ -18,7 +18,8 @@ from tests.showcase import instancer
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="forks, signals and caps on files")
 
-SAMPLES = Path(__file__).parents[1] / "data/unfinished_1"  # never write these again; each has 4 frames of `falling`
+# Never write these again. Each has 4 frames of `falling`, and from version 2 on also of a rope.
+SAMPLES = Path(__file__).parents[1] / "data/unfinished_1"
 DT = 1 / 24
 START = f"""
 import os, resource, signal, sys
@@ -147,6 +148,16 @@ def test_the_samples_of_version_1_are_recovered_also_with_their_last_frame_cut(s
     assert_falls(f"cut_{out}", 3)
 
 
+def test_the_samples_of_version_2_are_recovered_with_their_rope():
+    for sample, out in (("arrays", "out.npz"), ("usd", "out.usda")):
+        Recorder.recover(SAMPLES.with_name("unfinished_2") / sample, out)
+        assert_falls(out, 4)
+    stage = Usd.Stage.Open("out.usda")
+    last = np.load("out.npz")["nodal_positions"][-1]
+    assert last[:, 2] == pytest.approx(-G / 2 * (3 * DT) ** 2, rel=0.01)
+    np.testing.assert_array_equal(stage.GetPrimAtPath(f"{ENV}/rope_recorded").GetAttribute("points").Get(3), last)
+
+
 @pytest.mark.parametrize(
     ("damage", "out", "cause"),
     [
@@ -155,7 +166,7 @@ def test_the_samples_of_version_1_are_recovered_also_with_their_last_frame_cut(s
         (lambda folder: (folder / "labels.npz").write_text("PK"), "out.usda", "damaged"),
         (lambda folder: (folder / "frames.npy").write_text(""), "out.usda", "damaged"),
         (lambda folder: (folder / "scene.usdc").unlink(), "out.usda", "scene.usdc"),
-        (lambda folder: np.savez(folder / "labels.npz", ovphysx_unfinished_version=2), "out.usda", "version 2"),
+        (lambda folder: np.savez(folder / "labels.npz", ovphysx_unfinished_version=3), "out.usda", "version 3"),
     ],
     ids=range(6),
 )

@@ -37,7 +37,7 @@ def read_flexes(parts: Parts) -> None:
         _read_pins(parts, index, flex)
         parts.flexes.append(flex)
         parts.blueprint.flexes.append(flex)
-        for text in _differences(model, index, spec, flex):
+        for text in _differences(parts, index, spec, flex):
             left_out[text].append(name)
     for text, names in left_out.items():
         parts.blueprint.note(None, f"{text}: {listed(names)}")
@@ -125,7 +125,7 @@ def _equality_stiffness(parts: Parts, index: int, vertex_mass: float) -> float:
         if compiled.word("Eq", model.eq_type[row]).startswith("flex"):
             (first, second), impedance = parts.softness(model.eq_solref[row], model.eq_solimp[row]).values()
             rate_squared = (first * second) ** -2 if first > 0 else -first
-            return float(vertex_mass / 2 * rate_squared / (1 - min(impedance[1], 0.9999)))
+            return float(vertex_mass * rate_squared / (1 - min(impedance[1], 0.9999)))
     return 0.0
 
 
@@ -162,9 +162,9 @@ def tie(parts: Parts, bodies: list[int]) -> bool:
     return True
 
 
-def _differences(model: Any, index: int, spec: Any, flex: Flex) -> Iterator[str]:
-    holders = _holders(model, index)
-    if model.flex_interp[index] or (model.body_dofnum[holders] % 3).any():
+def _differences(parts: Parts, index: int, spec: Any, flex: Flex) -> Iterator[str]:
+    model, holders = parts.compiled.model, _holders(parts.compiled.model, index)
+    if model.flex_interp[index] or (model.body_dofnum[holders[parts.compiled.carriers[holders]]] < 3).any():
         yield "each vertex of a flex moves freely, whatever its dof"
     if model.flex_yield[index].any():
         yield "a flex never yields"

@@ -16,7 +16,7 @@ from ovphysx.tensors.errors import PhysXValueError
 Nodes = Sequence[int] | ArrayLike | Callable[[Any], Any]
 """Indices, a mask, or a function that gives either from the nodes' [V, 3] first positions in their arena."""
 
-_DISORDER = 0.05  # of a grain's thickness; columns of grains that are exactly in line would never fall
+_DISORDER = 0.05  # of a grain's thickness
 
 
 def _check_counts(cfg: object, name: str, length: int, least: int) -> None:
@@ -119,8 +119,12 @@ class GrainsCfg:
             points = np.asarray(self.points, float)
         else:
             lattice = np.indices(self.counts).reshape(3, -1).T - (np.array(self.counts) - 1) / 2
-            shifts = np.random.default_rng(0).uniform(-_DISORDER, _DISORDER, lattice.shape)
-            points = self.thickness * ((1 + 2 * _DISORDER) * lattice + shifts)
+            # Grains in upright columns would never fall, so each layer is shifted.
+            rng, layers = np.random.default_rng(0), np.arange(len(lattice)) % self.counts[2]
+            lattice[:, :2] += rng.uniform(-0.5, 0.5, (self.counts[2], 2))[layers]
+            points = self.thickness * (
+                (1 + 2 * _DISORDER) * lattice + rng.uniform(-_DISORDER, _DISORDER, lattice.shape)
+            )
         return points, np.arange(len(points))[:, None]
 
 

@@ -6,6 +6,7 @@ import tests.installed_package  # noqa: F401
 from tests.benchmarks.figures import (
     cameras,
     concave,
+    deformables,
     environments,
     footprint,
     kinematics,
@@ -30,6 +31,9 @@ PARTS = {
     "convergence": solvers.convergence,
     "nuts": concave.nuts,
     "baking": concave.baking,
+    "cloths": deformables.cloths,
+    "soft_cubes": deformables.soft_cubes,
+    "nodes": deformables.nodes,
     "rays": sensing.rays,
     "scan": sensing.scan,
     "contacts": sensing.contacts,
