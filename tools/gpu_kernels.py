@@ -19,16 +19,26 @@ def modules_by_name(solver_name: str | None, contents: Contents) -> dict[str, Mo
     return {module.kernel.name: module for module in modules}
 
 
-# Every kernel with all of its stages, and the general solver as most scenes with robots get it.
-VARIANTS = {
-    "solve_general, no joints": modules_by_name(None, ~Contents.JOINTS)["solve_general"],
-    **modules_by_name(None, EVERYTHING),
-    **{
+def modules_of_all_solvers(contents: Contents) -> dict[str, Module]:
+    return modules_by_name(None, contents) | {
         f"{name}, {solver.name}": module
         for solver in all_solvers()
         if solver.name != DEFAULT
-        for name, module in modules_by_name(solver.name, EVERYTHING).items()
+        for name, module in modules_by_name(solver.name, contents).items()
         if module.library is solver.library
+    }
+
+
+# Every kernel of a rigid scene with all of its stages, the general solver as most scenes with robots get it, and the
+# kernels that deformables change.
+_RIGID = modules_of_all_solvers(~Contents.DEFORMABLES)
+VARIANTS = {
+    "solve_general, no joints": modules_by_name(None, ~(Contents.JOINTS | Contents.DEFORMABLES))["solve_general"],
+    **_RIGID,
+    **{
+        f"{name}, deformables": module
+        for name, module in modules_of_all_solvers(EVERYTHING).items()
+        if name not in _RIGID or module.source != _RIGID[name].source
     },
 }
 

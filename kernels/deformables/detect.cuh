@@ -352,24 +352,35 @@ DEVICE void collide_with_shapes(Collector& found) {
   }
 }
 
-// A patch's facets within a box, which are gathered only if they are needed, and then only once.
+// A patch's facets within a box, which are sought only if they are needed, and then only once. Lanes keep what they
+// have gathered. A GPU's thread keeps only the numbers, since its stack is dear.
 template <int CORNERS> class Gathered {
  public:
   DEVICE void gather_once(const SoftBody& body, int patch, const BoundsQuery& box) {
     if (count >= 0) return;
+    const Facets facets(body, patch, CORNERS - 1);
     count = 0;
-    for_each_batch<CORNERS>(body, patch, [&](const FacetBatch<CORNERS>& batch) {
-      (*this)[count] = batch;
-      count += any((*this)[count].lanes = batch.meets(box));
-    });
+    for (int first = 0; first < facets.count; first += LANES) {
+      FacetBatch<CORNERS> batch(facets, first);
+      if (!any(batch.lanes = batch.meets(box))) continue;
+      if constexpr (LANES > 1)
+        reinterpret_cast<FacetBatch<CORNERS>*>(storage_)[count++] = batch;
+      else
+        storage_[count++] = byte(first);
+    }
   }
-  DEVICE FacetBatch<CORNERS>& operator[](int i) { return reinterpret_cast<FacetBatch<CORNERS>*>(storage_)[i]; }
+  DEVICE decltype(auto) at(const SoftBody& body, int patch, int i) const {
+    if constexpr (LANES > 1)
+      return reinterpret_cast<const FacetBatch<CORNERS>*>(storage_)[i];
+    else
+      return FacetBatch<CORNERS>(Facets(body, patch, CORNERS - 1), storage_[i]);
+  }
 
   int count = -1;
 
  private:
   static constexpr int MOST = (CORNERS == 3 ? 1 : 3) * PARTICLE_RUN / LANES;
-  alignas(FacetBatch<CORNERS>) byte storage_[MOST * sizeof(FacetBatch<CORNERS>)];
+  alignas(FacetBatch<CORNERS>) byte storage_[MOST * (LANES > 1 ? sizeof(FacetBatch<CORNERS>) : 1)];
 };
 
 // Calls `visit(batch, lane, others, lanes)` for each of the patch's own facets, with those of the other that are near
@@ -386,13 +397,13 @@ template <int OWN, int OTHER, class Visit> DEVICE void pair_facets(const Collect
   Gathered<OTHER> batches;
   own.gather_once(found.body, found.patch, found.box);
   for (int at = 0; at < own.count; ++at) {
-    const FacetBatch<OWN>& mine = own[at];
+    const FacetBatch<OWN>& mine = own.at(found.body, found.patch, at);
     for_each_found(mine.meets(theirs), [&](int i) {
       batches.gather_once(side, patch, found.box_within(reach));
       const Facet facet = lane(mine.facet, i);
       const BoundsQuery box{of_lane(mine.low, i) - splat(reach), of_lane(mine.high, i) + splat(reach), {}};
       for (int b = 0; b < batches.count; ++b) {
-        const FacetBatch<OTHER>& batch = batches[b];
+        const FacetBatch<OTHER>& batch = batches.at(side, patch, b);
         Mask lanes = batch.meets(box);
         if (side.index == found.body.index) {
           UNROLL for (int k = 0; k < OWN * OTHER; ++k) lanes =

@@ -31,9 +31,13 @@ class Control:
 
     def __init__(self, arenas: Arenas, claims: set[str]) -> None:
         self.claims, self._xp = claims, arenas.xp
-        self.steps: Array = arenas.xp.zeros(arenas.count, np.int64)  # since each arena's reset
+        self.times: Array = arenas.xp.zeros(arenas.count)  # seconds since each arena's reset
 
-    def apply(self, dt: float) -> None:
+    def restart(self, mask: Array) -> None:
+        self.times *= ~mask
+
+    def apply(self, dt: float, mask: Array) -> None:
+        """Prepares a step of the masked arenas."""
         raise NotImplementedError
 
 
@@ -54,9 +58,9 @@ class _Trajectory(Control):
         self._frames, self._fps = arenas.floats(values), fps
         self._rows = self._xp.arange(arenas.count) % len(values)
 
-    def _at(self, steps: Array, dt: float) -> Array:
+    def _at(self, times: Array) -> Array:
         last = self._frames.shape[1] - 1
-        place = self._xp.minimum(steps * (dt * self._fps), last)
+        place = self._xp.minimum(times * self._fps, last)
         frame = place.astype(np.int64)
         before, after = (self._frames[self._rows, self._xp.minimum(frame + i, last)] for i in (0, 1))
         return before + (place - frame).astype(np.float32).reshape(-1, *(before.ndim - 1) * (1,)) * (after - before)
@@ -70,13 +74,13 @@ class JointTrajectory(_Trajectory):
         claims = {f"the joint {robot.joint_names[joint]} of {robot.uid}" for joint in self._joints}
         super().__init__(arenas, claims, positions, (len(self._joints),), fps)
 
-    def apply(self, dt: float) -> None:
-        robot, joints, starts = self._robot, self._joints, self.steps == 0
+    def apply(self, dt: float, mask: Array) -> None:
+        robot, joints, starts = self._robot, self._joints, mask & (self.times == 0)
         robot._set_joints(T.ARTICULATION_DOF_ARMATURE, _IRRESISTIBLE, joints, starts, "armature")
-        robot.set_qpos(self._at(self.steps, dt), joints, starts)
-        goal = self._at(self.steps + 1, dt)
-        robot.set_qvel((goal - robot.get_qpos(joints)) / np.float32(dt), joints)
-        robot.set_qpos_target(goal, joints)
+        robot.set_qpos(self._at(self.times), joints, starts)
+        goal = self._at(self.times + dt)
+        robot.set_qvel((goal - robot.get_qpos(joints)) / np.float32(dt), joints, mask)
+        robot.set_qpos_target(goal, joints, mask)
 
 
 class NodalTrajectory(_Trajectory):
@@ -86,10 +90,10 @@ class NodalTrajectory(_Trajectory):
         super().__init__(arenas, claims, offsets, (len(self._nodes), 3), fps)
         self._origins = self._xp.zeros((arenas.count, len(self._nodes), 3), np.float32)
 
-    def apply(self, dt: float) -> None:
+    def apply(self, dt: float, mask: Array) -> None:
         now = self._deformable.get_nodal_pos()[:, self._deformable._columns(self._nodes)]
-        self._origins[...] = self._xp.where((self.steps == 0)[:, None, None], now, self._origins)
-        self._deformable.set_nodal_targets(self._origins + self._at(self.steps + 1, dt), self._nodes)
+        self._origins[...] = self._xp.where((self.times == 0)[:, None, None], now, self._origins)
+        self._deformable.set_nodal_targets(self._origins + self._at(self.times + dt), self._nodes, mask)
 
 
 class _Schedule(Control):
@@ -98,12 +102,19 @@ class _Schedule(Control):
     def __init__(self, arenas: Arenas, owners: Sequence[str], keyframes: Keyframes, known: Sequence[str]) -> None:
         times, self._names, values = _checked(keyframes, known)
         super().__init__(arenas, {f"the {name} of {owner}" for name in self._names for owner in owners})
-        self._times, self._values = self._xp.asarray(times), arenas.floats(values)
+        self._starts, self._values = self._xp.asarray(times), arenas.floats(values)
+        self._passed = self._xp.zeros(arenas.count, np.int64)  # keyframes
 
-    def _due(self, dt: float) -> tuple[dict[str, Array], Array]:
+    def restart(self, mask: Array) -> None:
+        super().restart(mask)
+        self._passed *= ~mask
+
+    def _due(self, dt: float, mask: Array) -> tuple[dict[str, Array], Array]:
         """Each arena's values, and a mask of those in which they have just changed."""
-        before, now = (self._xp.searchsorted(self._times, (self.steps + i + _ROUNDING) * dt) for i in (-1, 0))
-        return dict(zip(self._names, self._values[now - 1].T, strict=True)), now > before
+        now = self._xp.searchsorted(self._starts, self.times + _ROUNDING * dt)
+        changed = mask & (now > self._passed)
+        self._passed[...] = self._xp.where(mask, now, self._passed)
+        return dict(zip(self._names, self._values[now - 1].T, strict=True)), changed
 
 
 class ShapeSchedule(_Schedule):
@@ -111,8 +122,8 @@ class ShapeSchedule(_Schedule):
         super().__init__(arenas, bodies._paths, keyframes, _OF_SHAPES)
         self._bodies = bodies
 
-    def apply(self, dt: float) -> None:
-        (values, changed), kind = self._due(dt), T.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION
+    def apply(self, dt: float, mask: Array) -> None:
+        (values, changed), kind = self._due(dt, mask), T.RIGID_BODY_SHAPE_FRICTION_AND_RESTITUTION
         materials = self._bodies._get(kind)
         for name, value in values.items():
             materials[..., _OF_SHAPES.index(name)] = value[:, None, None]
@@ -124,8 +135,8 @@ class DeformableSchedule(_Schedule):
         super().__init__(arenas, [each.uid for each in deformables], keyframes, list(_OF_DEFORMABLES))
         self._deformables = deformables
 
-    def apply(self, dt: float) -> None:
-        values, changed = self._due(dt)
+    def apply(self, dt: float, mask: Array) -> None:
+        values, changed = self._due(dt, mask)
         for deformable in self._deformables:
             for name, value in values.items():
                 deformable._set(_OF_DEFORMABLES[name], value, changed, name)
@@ -176,11 +187,13 @@ class Controls:
 
     def restart(self, mask: Array) -> None:
         for control in self._all:
-            control.steps *= ~mask
+            control.restart(mask)
 
     def _apply(self, dt: float) -> None:
         assert self._arenas
         with self._arenas.active():
+            xp, chosen = self._arenas.xp, self._arenas.internals.stepped_worlds()
+            mask = xp.ones(self._arenas.count, bool) if chosen is None else xp.asarray(chosen).astype(bool)
             for control in self._all if dt else ():
-                control.apply(dt)
-                control.steps += 1
+                control.apply(dt, mask)
+                control.times += dt * mask

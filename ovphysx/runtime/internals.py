@@ -50,6 +50,10 @@ class SceneInternals:
             self.guard.borrower.recall()
         return subscription
 
+    def stepped_worlds(self) -> Any:
+        """Within a step's callback: the mask of the worlds that it takes, or None for all."""
+        return self._stepper.mask
+
     def steps_need_python(self) -> bool:
         """Whether a step has callbacks, registered queries or tracked stages to see to."""
         return self._stepper.has_listeners()

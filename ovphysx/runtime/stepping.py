@@ -47,6 +47,7 @@ class Stepper:
         self._core, self._tracker, self._queries = core, tracker, queries
         self.pre_step: list[Subscription] = []
         self.post_step: list[Subscription] = []
+        self.mask: Array | None = None  # of the worlds that the step under way takes
 
     def subscribe_step(
         self, callback: Callable[[float], object], *, pre_step: bool = False, order: float = 0
@@ -97,6 +98,7 @@ class Stepper:
             raise PhysXValueError("edits to a stage have changed the number of worlds, so worlds no longer fits")
         if steps and (self.pre_step or self.post_step or self._queries.handles):
             core.require_alive()
+            self.mask = mask
             for _ in range(steps):
                 self._call_back(self.pre_step, seconds)
                 before = core.clock.steps

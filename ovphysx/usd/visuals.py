@@ -1,8 +1,8 @@
 """Reads what a stage displays: its visible shapes, their colours, and the poses of shapes and bodies."""
 
 import re
-from collections.abc import Container, Hashable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from pxr import Usd, UsdGeom, UsdPhysics, UsdShade
@@ -13,6 +13,7 @@ from ovphysx.geometry.skins import Skin, convex_skin, round_skin
 from ovphysx.geometry.solids import CORNERS
 from ovphysx.geometry.surface import triangulate
 from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.usd.authoring.prims import new_stage, set_values
 from ovphysx.usd.colliders.meshes import read_arrays
 from ovphysx.usd.colliders.primitives import axis_of, cube_size, round_of
 from ovphysx.usd.diagnostics import stage_name, usd_errors
@@ -154,6 +155,13 @@ def skin_of(node: Node) -> Skin:
     if node.type == "Cube":
         return convex_skin(CORNERS * cube_size(node) / 2)
     return round_skin(round_of(node), axis_of(node))
+
+
+def shape_skin(kind: str, values: Mapping[str, Any]) -> Skin:
+    """That of a prim of this type with these attributes."""
+    stage = new_stage()
+    set_values(prim := stage.DefinePrim("/shape", kind), values)
+    return skin_of(Node(prim, None, 0, Usd.TimeCode.Default()))
 
 
 def is_recording(stage: Usd.Stage) -> bool:

@@ -90,7 +90,7 @@ def alter_contacts(arrays, rng):
     pairs = {(world, *sorted(pair)): (world * size + pair[0], pair[1]) for world, *pair in drawn if pair[0] != pair[1]}
     owners, partners = np.array(sorted(pairs.values()) if old else [], np.int32).reshape(-1, 2).T
     rows = rng.integers(max(old, 1), size=len(owners))
-    arrays |= {name: array[rows] for name, array in arrays.items() if name.startswith(("contact", "solver.contact"))}
+    arrays |= {name: array[rows] for name, array in arrays.items() if name.startswith(("contact.", "solver.contact"))}
     arrays |= {"contact.owner": owners, "contact.partner": partners, "contact.part": np.zeros_like(owners)}
 
 

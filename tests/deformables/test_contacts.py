@@ -198,7 +198,9 @@ def test_one_deformable_carries_another(lower, upper):
     pins = abs(shape[0]).max(axis=1) > 0.074 if lower == "cloth" else shape[0][:, 2] < 0
     soft(scene, "lower", shape, (0, 0, -shape[0][:, 2].max()), pins=pins)
     soft(scene, "upper", KINDS[upper][0], (0.003, 0.004, 0.02), youngsModulus=1e5)
-    assert nodes(run(scene.simulate(), 1), pattern="/**/upper")[0, :, 2].min() > -0.008
+    physx = run(scene.simulate(), 1)
+    top = nodes(physx, pattern="/**/lower")[0, shape[0][:, 2] == shape[0][:, 2].max(), 2]
+    assert nodes(physx, pattern="/**/upper")[0, :, 2].min() > top.min() > -0.02
 
 
 def test_a_filtered_pair_falls_through():

@@ -124,7 +124,9 @@ def test_fingers_pinch_a_cloth_without_passing_through_it():
     sensor = physx.create_contact_binding([f"{ENV}/robot/finger_*"], [f"{ENV}/cloth"])
     put(physx, "DOF_POSITION_TARGET", [0.02, -0.02])
     run(physx, 2)
-    assert np.ptp(get(physx, "DOF_POSITION")) == pytest.approx(0.003, abs=2e-4)
+    assert (
+        0.0007 < 0.004 - np.ptp(get(physx, "DOF_POSITION")) <= 0.001
+    )  # each side gives way by a tenth of its skin or so
     assert nodes(physx)[0, 4] == pytest.approx([-0.005, 0.004, 0], abs=3e-3)
     assert sensor.read_force_matrix()[:, 0, 2] == pytest.approx([-9.25, 9.25], rel=0.05)
 

@@ -195,7 +195,7 @@ def test_a_flex_hangs_on_a_robot_and_carries_a_body(mjcf):
         <sensor><framepos objtype="body" objname="it_2"/></sensor><keyframe><key name="low" qpos="-0.05"/></keyframe>"""
     with pytest.warns(PhysXWarning, match="framepos sensor is not supported|keyframes leave flexes"):
         physx = run(loaded(mjcf(bodies, rest)), 3)
-    assert get(physx, "DOF_POSITION") == pytest.approx([-G / 100], rel=0.01)
+    assert get(physx, "DOF_POSITION") == pytest.approx([-0.98 * G / 100], rel=0.005)
     physx.reset_worlds([0], "low")
     assert get(physx, "DOF_POSITION") == pytest.approx([-0.05])
 
@@ -231,6 +231,16 @@ def test_each_type_of_flexcomp_lands_on_the_floor(flex, kind, note, mjcf, tmp_pa
     assert [note in line for line in description.warnings] == [True] * bool(note)
     with warnings.catch_warnings(action="ignore", category=PhysXWarning):
         assert nodes(run(loaded(path), 1.5))[0, :, 2].min() == pytest.approx(0.002, abs=5e-4)
+
+
+def test_a_pinned_lattice_keeps_its_mass_and_wind_is_named(mjcf):
+    flex = """<flexcomp name="it" dim="3" count="3 3 3" spacing=".1 .1 .1" mass="1" dof="trilinear">
+        <pin range="0 3"/><elasticity young="1e4"/><contact selfcollide="none"/></flexcomp>"""
+    with pytest.warns(PhysXWarning) as caught:
+        physx = loaded(mjcf(flex, '<option viscosity="0.1"/>'))
+    assert any("wind do not act on a flex" in str(each.message) for each in caught)
+    assert nodes(physx, "NODAL_MASS").sum() == pytest.approx(1)
+    assert nodes(physx, "SIM_KINEMATIC_TARGET")[0, :, 3].tolist() == 9 * [0] + 18 * [1]
 
 
 def test_a_rigid_flex_is_a_mesh_and_masks_filter_a_flex(mjcf):

@@ -60,16 +60,26 @@ def test_a_mesh_file_is_filled_and_a_usd_file_takes_the_configs_constants(manage
     trimesh.creation.box((100, 100, 100)).export(tmp_path / "cube.stl")
     scene = Scene((0, 0, -100 * G))
     scene.stage.SetMetadata("metersPerUnit", 0.01)
-    soft(scene, "cube", block(10, 1), youngsModulus=1e3, density=0.002, poissonsRatio=0.1)
+    own = {"omniphysics:poissonsRatio": 0.1, "physics:dynamicFriction": 0.9}
+    soft(scene, "cube", block(10, 1), youngsModulus=1e3, density=0.002, attributes=own)
     sim = manager()
     filled = add(sim, lab.MeshCfg(tmp_path / "cube.stl", scale=3 * (0.001,)), resolution=2)
     with pytest.warns(match="ground is left out"):
-        add(sim, None, 1, "read", fpath=scene.stage, attrs=lab.DeformableAttributesCfg(poissons_ratio=0.4))
+        add(
+            sim,
+            None,
+            1,
+            "read",
+            fpath=scene.stage,
+            attrs=lab.DeformableAttributesCfg(poissons_ratio=0.4),
+            material=lab.MaterialCfg(),
+        )
     sim.prepare()
     assert filled.elements.shape == (40, 4) and filled.surface.shape == (48, 3)
     assert nodes(sim.physx, "NODAL_MASS").sum(axis=1) == pytest.approx([1, 2, 1, 2])
     assert nodes(sim.physx, "MATERIAL_YOUNGS_MODULUS", "/**/read") == pytest.approx(1e5)
     assert nodes(sim.physx, "MATERIAL_POISSONS_RATIO", "/**/read") == pytest.approx(0.4)
+    assert nodes(sim.physx, "MATERIAL_DYNAMIC_FRICTION", "/**/read") == pytest.approx(0.5)
 
 
 def test_pins_targets_attachments_and_resets_act_in_the_chosen_arenas(manager, tmp_path):
@@ -178,6 +188,14 @@ def test_a_nodal_trajectory_moves_each_arenas_nodes_from_where_they_start(manage
     sim.update(3)
     assert rope.get_nodal_pos()[:, 0, 2] == pytest.approx([0.065, 0.025], abs=1e-5)
     assert nodes(sim.physx, "MATERIAL_YOUNGS_MODULUS").tolist() == [3e6, 2e6]
+
+
+def test_an_arenas_clock_counts_only_the_time_that_it_is_stepped(manager):
+    rope = lifted_rope(sim := manager())
+    for _ in range(6):
+        sim.physx.step(1 / 240, worlds=[0])
+    sim.update(3)
+    assert rope.nodal_pos_w[:, 0, 2] == pytest.approx([0.075, 0.125], abs=1e-5)
 
 
 def test_controls_run_on_a_gpu(manager, cupy):

@@ -44,11 +44,15 @@ def test_a_saved_state_and_a_reset_repeat_the_same_bits(tmp_path):
     assert everything(run(physx, 0.25)) == [everything(run(other, 0.25))[0], first[1]]
 
 
-def test_the_sample_of_a_state_opens_and_goes_on():
+def test_the_sample_of_a_state_opens_and_goes_on(tmp_path):
     """A rope 0.25 s into its fall, whose first node has been pinned where it was, with a modulus of 2 MPa."""
     physx = PhysX(device="cpu")
     physx.add_usd(SAMPLE.with_suffix(".usda"))
     physx.restore_state(State.load(SAMPLE.with_suffix(".npz")))
+    physx.capture_state().save(tmp_path / "again.npz")
+    with np.load(tmp_path / "again.npz") as again, np.load(SAMPLE.with_suffix(".npz")) as sample:
+        members = [{name: (it.dtype, it.shape) for name, it in file.items()} for file in (again, sample)]
+        assert members[0] == members[1], "what a state stores has changed, which needs a new version"
     assert nodes(physx, "VELOCITY")[0, :, 2] == pytest.approx(-G / 4, rel=1e-3)
     assert nodes(physx, "MATERIAL_YOUNGS_MODULUS").tolist() == [2e6]
     assert nodes(run(physx, 0.25))[0, 0, 2] == pytest.approx(-G / 32, abs=2e-3)

@@ -45,11 +45,9 @@ def test_physics_on_a_prim_without_its_api_is_warned_about():
     [
         ("PhysicsScene", "NewtonVbdSceneAPI"),
         ("Xform", "NewtonKaminoSceneAPI"),
-        ("Material", "PhysicsSurfaceDeformableMaterialAPI"),
         ("Xform", "PhysxTendonAttachmentAPI:one"),
         ("Xform", "PhysxUnheardOfAPI"),
         ("PhysxParticleSystem", ""),
-        ("PhysicsAttachment", ""),
     ],
 )
 def test_a_schema_that_is_not_simulated_is_named_even_without_attributes(kind, schema):
@@ -65,14 +63,13 @@ def test_schemas_that_do_nothing_by_themselves_are_silent():
 @pytest.mark.parametrize(
     ("outer", "inner"),
     [
-        ("", "PhysicsSurfaceDeformableSimAPI"),
-        ("", "OmniPhysicsVolumeDeformableSimAPI"),
-        ("PhysicsDeformableBodyAPI", ""),
+        ("", "PhysxDeformableSurfaceAPI"),
+        ("PhysxDeformableBodyAPI", ""),
         ("", "PhysxParticleClothAPI"),
         ("", "PhysxTriggerAPI"),
     ],
 )
-def test_what_is_soft_or_a_trigger_is_no_wall(outer, inner):
+def test_a_retired_deformable_or_a_trigger_is_no_wall(outer, inner):
     cloth = prim("Xform", "cloth", outer, prim("Mesh", "sheet", f"{COLLIDER} {inner}", mesh(*SQUARE, "none")))
     scene = load(cloth, prim("Cube", "table", COLLIDER))
     assert scene.colliders["path"].tolist() == ["/table"]

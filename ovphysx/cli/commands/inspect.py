@@ -60,6 +60,7 @@ def _refusals(scene: Scene) -> Iterator[str]:
 
 def _summary(description: SceneDescription) -> dict[str, Any]:
     bodies, colliders = description.bodies, description.colliders
+    colliders = colliders[colliders["kind"] != ShapeKind.DEFORMABLE]
     static, *owned = np.bincount(colliders["body"] + 1, minlength=len(bodies) + 1).tolist()
     return {
         "bodies": len(bodies),

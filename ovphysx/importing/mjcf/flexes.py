@@ -80,10 +80,14 @@ def _holders(model: Any, index: int) -> Indices:
 def _read_constants(parts: Parts, index: int, spec: Any, flex: Flex) -> None:
     model, dimension, thickness = parts.compiled.model, flex.dimension, 2 * spec.radius
     holders = _holders(model, index)
-    free = holders[parts.compiled.carriers[holders]]
-    mass = float(model.body_mass[free].mean() * len(holders)) if len(free) else None
+    masses = model.body_mass[holders[parts.compiled.carriers[holders]]]
+    # MuJoCo drops the share of a pinned vertex. It belongs to the density, but must not load a body that moves.
+    count = len(masses) if model.flex_interp[index] else sum(parts.links[body].motion != "dynamic" for body in holders)
+    mass = float(masses.mean() * count) if len(masses) else None
     edges = _own(model, index, "edge", model.flex_edge)
-    spring = spec.edgestiffness + _equality_stiffness(parts, index, (mass or 0.0) / len(flex.points))
+    spring = spec.edgestiffness + _equality_stiffness(
+        parts, index, (mass or 0.0) / (len(flex.points) if model.flex_interp[index] else max(count, 1))
+    )
     # Springs along the edges store as much energy in an even swelling as the solid that stands for them.
     ratio, stiffness = _LATTICE_RATIOS[dimension - 1], 0.0
     if spring:
@@ -168,6 +172,8 @@ def _differences(parts: Parts, index: int, spec: Any, flex: Flex) -> Iterator[st
         yield "each vertex of a flex moves freely, whatever its dof"
     if model.flex_yield[index].any():
         yield "a flex never yields"
+    if model.opt.density > 0 or model.opt.viscosity > 0:
+        yield "the medium's density, viscosity and wind do not act on a flex"
     if spec.adhesion or spec.margin or spec.gap:
         yield "the adhesion, margin and gap of a flex are left out"
     if flex.dimension == 1 and spec.young:

@@ -1,9 +1,9 @@
 """From the config of a deformable to its part of the stage."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from pxr import Gf, Usd, UsdGeom
 
 from ovphysx.deformables import Deformable, Floats, Indices
 from ovphysx.geometry.surface import Surface, weld
@@ -13,12 +13,10 @@ from ovphysx.lab.deformables.cfg import DeformableObjectCfg, Nodes, ShellCfg
 from ovphysx.lab.parts import material_values, warn_of_losses
 from ovphysx.lab.shapes import ShapeCfg
 from ovphysx.tensors.errors import PhysXIndexError, PhysXValueError, warn
-from ovphysx.usd.authoring.deformables import add_deformable, attach, bind_material
+from ovphysx.usd.authoring.deformables import add_deformable, attach, overlay_material
 from ovphysx.usd.authoring.part import Part
-from ovphysx.usd.authoring.prims import new_stage, set_values
-from ovphysx.usd.deformables.materials import bound_prim
-from ovphysx.usd.stage.node import Node
-from ovphysx.usd.visuals import skin_of
+from ovphysx.usd.authoring.prims import set_color, set_values
+from ovphysx.usd.visuals import shape_skin
 
 
 def deformable_part(
@@ -40,14 +38,18 @@ def deformable_part(
     found = _only_deformable(cfg.uid, part)
     held = {None: cfg.pins} if cfg.pins is not None else {}
     for target, nodes in [*held.items(), *((bodies[name], nodes) for name, nodes in cfg.attachments.items())]:
-        if dimension == 3 and prim.IsA(UsdGeom.Mesh):
+        if dimension == 3 and prim.GetTypeName() == "Mesh":
             raise PhysXValueError(f"{cfg.uid}: its file's mesh has no nodes until it is filled: give it as a MeshCfg")
         attach(prim, node_indices(nodes, found.positions, cfg.uid), target)
     return part, found
 
 
 def node_indices(nodes: Nodes, positions: Floats, uid: str) -> Indices:
-    given, count = np.asarray(nodes(positions.copy()) if callable(nodes) else nodes), len(positions)
+    chosen, count = nodes(positions.copy()) if callable(nodes) else nodes, len(positions)
+    try:
+        given = np.asarray(chosen)
+    except ValueError:
+        given = np.asarray(None)
     if given.dtype == bool and given.shape == (count,):
         given = np.flatnonzero(given)
     if not given.size:
@@ -81,16 +83,15 @@ def _mesh_of(cfg: DeformableObjectCfg) -> tuple[Floats, Indices]:
 
 
 def _surface_of(uid: str, shape: ShapeCfg) -> Surface:
-    geometry, stage = shape._geometry(), new_stage()
+    geometry = shape._geometry()
     if geometry.kind == "Plane":
         raise PhysXValueError(f"{uid}: a plane is endless and cannot deform: use a ClothCfg")
-    set_values(prim := stage.DefinePrim("/shape", geometry.kind), geometry.values)
-    skin = skin_of(Node(prim, None, 0, Usd.TimeCode.Default())).stretched(np.diag(geometry.scale or (1, 1, 1)))
+    skin = shape_skin(geometry.kind, geometry.values).stretched(np.diag(geometry.scale or (1, 1, 1)))
     return weld(skin.points, np.full(len(skin.triangles), 3), skin.triangles.ravel())
 
 
 def _set_constants(
-    cfg: DeformableObjectCfg, prim: Usd.Prim, body: Usd.Prim, dimension: int, material: MaterialCfg | None
+    cfg: DeformableObjectCfg, prim: Any, body: Any, dimension: int, material: MaterialCfg | None
 ) -> None:
     attrs, thin = cfg.attrs, ("", "curves", "surface", "")[dimension]
     numbers = {
@@ -107,15 +108,9 @@ def _set_constants(
     if material and material.restitution:
         warn(f"{cfg.uid}: a deformable bounces by its elasticity, so its material's restitution is left unused")
     values = {name: float(value) for name, value in numbers.items() if value is not None}
-    if not (holder := bound_prim(prim)):
-        holder = bind_material(prim, dimension, {})
-    # What a prim says itself comes before its material, and a section's stiffness before a modulus.
-    outranking = [*values, *["physics:mass", "omniphysics:mass"] * bool(attrs.density)]
-    for each in (prim, body, holder):
-        for attribute in each.GetAuthoredAttributes():
-            if (name := attribute.GetName()) in outranking or (attrs.youngs_modulus and "StretchStiffness" in name):
-                attribute.Clear()
-    set_values(holder, values | (material_values(material) if material else {}))
+    values |= material_values(material) if material else {}
+    outranked = [*["mass"] * bool(attrs.density or attrs.mass), *["stretchStiffness"] * bool(attrs.youngs_modulus)]
+    overlay_material(prim, body, dimension, values, outranked)
     set_values(
         body,
         {
@@ -126,4 +121,4 @@ def _set_constants(
         },
     )
     if material and material.color is not None:
-        UsdGeom.Gprim(prim).CreateDisplayColorPrimvar("constant").Set([Gf.Vec3f(*map(float, material.color))])
+        set_color(prim, material.color)

@@ -72,8 +72,16 @@ _NEW_IN_2 = ("contact.response_time", "contact.is_loaded")
 
 
 def save(path: Any, contents: Contents, clock: Clock) -> None:
-    """Takes contents that are on the host."""
-    outline, arrays = contents.outline, contents.arrays
+    """Takes contents that are on the host.
+
+    A later domain raises the version only if it has rows. Checkpoints know their scene by a hash of these bytes.
+    """
+    outline, parts = contents.outline, parts_of(contents.outline.solver)
+    version = max((first for domain, first in _FIRST_VERSIONS.items() if outline.counts[domain].any()), default=3)
+    domains = [domain for domain in DOMAINS[1:] if _FIRST_VERSIONS.get(domain, 1) <= version]
+    arrays = {
+        name: rows for name, rows in contents.arrays.items() if _FIRST_VERSIONS.get(parts[name].domain, 1) <= version
+    }
     shape_counts, contact_counts = outline.counts["shape"], contents.contact_counts
     bases = np.repeat(starts(contact_counts)[:-1], shape_counts)
     owners, _ = listed(arrays["first_contact"][:, 0], bases, arrays["contact"])
@@ -87,12 +95,12 @@ def save(path: Any, contents: Contents, clock: Clock) -> None:
         "worlds": outline.worlds.astype(_COUNT),
         "origins": outline.origins[:-1],
         **{f"fingerprint.{aspect}": outline.fingerprints[:, index] for index, aspect in enumerate(ASPECTS)},
-        **{f"count.{domain}": outline.counts[domain].astype(_COUNT) for domain in DOMAINS[1:]},
+        **{f"count.{domain}": outline.counts[domain].astype(_COUNT) for domain in domains},
         "contact.owner": owners.astype(_INT),
         **{name: arrays["body_flags"][:, 0] & flag != 0 for name, flag in _FLAGS.items()},
         **dict(_members(outline.solver, arrays)),
     }
-    archive.write(path, "state", VERSION, named)
+    archive.write(path, "state", version, named)
 
 
 def load(path: Any) -> tuple[Contents, Clock]:

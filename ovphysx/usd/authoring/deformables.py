@@ -1,6 +1,6 @@
 """Authors deformables, their materials and their attachments, in the `Physics…` spelling of the schemas."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.prims import add_child, apply, mesh_values, relate, set_values
+from ovphysx.usd.deformables.materials import bound_prim
 
 _PRIMS, _APIS = ("Points", "BasisCurves", "Mesh", "TetMesh"), ("Points", "Curves", "Surface", "Volume")
 
@@ -58,6 +59,19 @@ def bind_material(prim: Usd.Prim, dimension: int, values: Mapping[str, Any]) -> 
     set_values(material, values)
     UsdShade.MaterialBindingAPI.Apply(prim).Bind(UsdShade.Material(material), materialPurpose="physics")
     return material
+
+
+def overlay_material(
+    prim: Usd.Prim, body: Usd.Prim, dimension: int, values: Mapping[str, Any], outranked: Iterable[str]
+) -> None:
+    """Clears what says the same in another spelling or on a prim that comes first, and what ends as `outranked`."""
+    material = bound_prim(prim) or bind_material(prim, dimension, {})
+    endings = tuple(name.rpartition(":")[2].lower() for name in (*values, *outranked))
+    for holder in (prim, body, material):
+        for attribute in holder.GetAuthoredAttributes():
+            if attribute.GetNamespace() and attribute.GetBaseName().lower().endswith(endings):
+                attribute.Clear()
+    set_values(material, values)
 
 
 def attach(prim: Usd.Prim, nodes: ArrayLike, target: str | None, other_nodes: ArrayLike | None = None) -> None:

@@ -11,7 +11,7 @@ from ovphysx.description import Floats, SceneDescription, SolverRequest
 from ovphysx.geometry.boundary import is_concave
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_approximation, set_values
+from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_approximation, set_color, set_values
 from ovphysx.usd.colliders.meshes import Polygons, read_arrays
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.mechanisms.keyframes import KEYFRAME
@@ -197,8 +197,9 @@ class Part:
         set_values(material.GetPrim(), values)
         strength = UsdShade.Tokens.strongerThanDescendants
         UsdShade.MaterialBindingAPI.Apply(self.root).Bind(material, strength, "physics")
-        for prim in self.prims(UsdGeom.Gprim) if color is not None else ():
-            UsdGeom.Gprim(prim).CreateDisplayColorPrimvar("constant").Set([Gf.Vec3f(*color)])  # type: ignore[misc]
+        if color is not None:
+            for prim in self.prims(UsdGeom.Gprim):
+                set_color(prim, color)
 
 
 def is_deformable(prim: Usd.Prim) -> bool:

@@ -42,6 +42,10 @@ def set_approximation(prim: Usd.Prim, approximation: str, resolution: int | None
     set_values(prim, {"physics:approximation": approximation, "physxSDFMeshCollision:sdfResolution": resolution})
 
 
+def set_color(prim: Usd.Prim, color: ArrayLike) -> None:
+    UsdGeom.Gprim(prim).CreateDisplayColorPrimvar("constant").Set([Gf.Vec3f(*np.asarray(color, float).tolist())])
+
+
 def relate(prim: Usd.Prim, name: str, targets: Iterable[Usd.Prim]) -> None:
     prim.CreateRelationship(name, custom=False).SetTargets([target.GetPath() for target in targets])
 
