@@ -58,7 +58,14 @@ MATERIAL = record(
 )
 TARGET = record("KinematicTarget", position="Vec3", is_free="float")
 PARTICLE = record(
-    "Particle", position="Vec3", residual="Vec3", velocity="Vec3", target="Vec3", is_free="float", mean_force="Vec3"
+    "Particle",
+    position="Vec3",
+    residual="Vec3",
+    velocity="Vec3",
+    target="Vec3",
+    is_free="float",
+    mean_force="Vec3",
+    microstep="float",  # the last, in seconds
 )
 # A contact's force in the last microstep, in a hash table. The key 0 is of an empty slot.
 CONTACT_MEMORY = record("ContactMemory", key="int", force="Vec3")

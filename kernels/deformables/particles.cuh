@@ -23,7 +23,8 @@ STAGE void prepare_particles(const Fields& f, const Tile& tile, Batch batch) {
   const Real inverse_mass = select(pinned, Real(0.0f), 1.0f / gather(own.rest(), own.at).mass);
   scatter(own.steps(tile), own.at, own.lanes,
           ParticleStepLanes{select(pinned, way, velocity), inverse_mass, zero3(), NO_HOLDER});
-  place_probes(tile, own, zero3());
+  // A viscosity that paused in each step's first microstep would pump the modes that are in time with the steps.
+  place_probes(tile, own, (PROBE_LEAD * start.microstep) * velocity);
   scatter(own.mean_forces(tile), own.at, own.lanes, VertexLanes{start.mean_force});
   const uint64 from = uint64(batch.first) * CONTACT_MEMORY_WIDTH,
                to = uint64(own.first_moving(tile) + batch.first - own.own.first_particle) * CONTACT_MEMORY_WIDTH;

@@ -49,7 +49,8 @@ STAGE void accept_particles(const Fields& f, const Tile&, Batch batch) {
   accept_position(place, moved, position, published, origin),
       accept_position(aim, moved, target.position, aimed, origin);
   state = {place.position, place.residual, velocity,
-           aim.position,   target.is_free, select(differs(position, published), zero3(), state.mean_force)};
+           aim.position,   target.is_free, select(differs(position, published), zero3(), state.mean_force),
+           state.microstep};
   store_particles(own, moved, state);
   const Mask finite = is_finite(state.position) && is_finite(state.velocity) && is_finite(state.is_free) &&
                       (!(state.is_free == 0.0f) || is_finite(state.target));
@@ -80,7 +81,7 @@ STAGE void commit_particles(const Fields& f, const Tile& tile, Batch batch) {
   store_particles(own, own.lanes,
                   {select(pinned, start.target, moved.sum + zero3()), select(pinned, zero3(), moved.error + zero3()),
                    without_negative_zero(step.velocity), start.target, start.is_free,
-                   without_negative_zero(gather(own.mean_forces(tile), own.at).position)});
+                   without_negative_zero(gather(own.mean_forces(tile), own.at).position), own.world().last_h});
   const uint64 to = uint64(batch.first) * CONTACT_MEMORY_WIDTH,
                from = uint64(own.first_moving(tile) + batch.first - own.own.first_particle) * CONTACT_MEMORY_WIDTH;
   for (int i = 0; i < LANES * CONTACT_MEMORY_WIDTH; ++i) f.contact_memory[to + i] = f.step_memory[from + i];

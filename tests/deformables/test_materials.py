@@ -84,6 +84,13 @@ def test_a_hanging_cloth_lengthens_by_its_weight():
     assert nodes(run(physx, 2))[0, -3:, 0].mean() - 0.5 == pytest.approx(4.905e-3, rel=0.01)
 
 
+@pytest.mark.parametrize("rate", [700, 850, 960, 1100, 1500])
+def test_a_cloth_is_stable_in_steps_that_are_only_a_few_microsteps_long(rate):
+    shape = sheet(1, 32)
+    physx = alone(shape, (G, 0, 0), pins=shape[0][:, 0] < -0.499, poissonsRatio=0)
+    assert abs(nodes(run(physx, 0.3, 1 / rate), "VELOCITY")).max() < 0.35  # its swing starts with g L / c
+
+
 def test_a_drumhead_converges_to_the_sag_of_a_membrane():
     """A square under an even tension T sags 0.07367 p a^2 / T."""
 

@@ -62,7 +62,9 @@ class Ours:
         scene = Scene(ground=not (case.is_cloth or case.is_hung))
         if case.is_cloth and not case.is_hung:
             scene.collider("/World/ball", sphere(BALL))
-        scenes.soft(scene, "it", case[:2], pins=case.pins, youngsModulus=case.modulus, poissonsRatio=case.ratio)
+        constants = {"youngsModulus": case.modulus, "poissonsRatio": case.ratio}
+        elastic = {"physxDeformableMaterial:elasticityDamping": 0.0}  # as the peers are
+        scenes.soft(scene, "it", case[:2], pins=case.pins, attributes=elastic, **constants)
         self.physx = scene.simulate(worlds, num_threads=THREADS)
         self.physx.warmup()
 
