@@ -218,6 +218,7 @@ FIELDS = (
     Field("particle_probe", "moving_particle", "float", SCRATCH, 4),
     Field("step_memory", "moving_particle", d.CONTACT_MEMORY, SCRATCH, d.MEMORY_SLOTS),
     Field("corner_force", "moving_element", r.VERTEX, SCRATCH, 4),
+    Field("facet_box", "moving_patch", "float", SCRATCH, 9 * 7 * d.RUN),  # see kernels/deformables/patches.cuh
     Field("particle_contact", "moving_patch", "float", SCRATCH, d.PATCH_CONTACTS * d.CONTACT_WORDS),
     Field("attachment_step", "attachment", "float", SCRATCH, 40),
     Field("proxy", "node", "float", SCRATCH, 104, needs=Feature.DEFORMABLES),  # see kernels/deformables/proxies.cuh

@@ -27,7 +27,7 @@ _SANITIZERS = (
         "libasan.so",
         # Python frees little at exit. A failed allocation is to be a MemoryError, as it is without the sanitizer.
         {"ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1", "UBSAN_OPTIONS": "print_stacktrace=1"},
-        ("tests/api", "tests/physics", "tests/reliability", "tests/solvers"),
+        ("tests/api", "tests/deformables", "tests/physics", "tests/reliability", "tests/solvers"),
     ),
     Sanitizer(
         "thread",

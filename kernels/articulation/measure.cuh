@@ -11,8 +11,7 @@ struct Output {
   Mask lanes;
 
   DEVICE void put(int at, Real value) const {
-    for_each_lane(lanes, lane_numbers(),
-                  [&](int i) { words[uint64(lane(robot, i)) * size + at] = lane(value, i) + 0.0f; });
+    for_each_lane(lanes, [&](int i) { words[uint64(lane(robot, i)) * size + at] = lane(value, i) + 0.0f; });
   }
   DEVICE void put(int at, int stride, const Spatial& value, int count = 6) const {
     UNROLL for (int k = 0; k < 6; ++k) {

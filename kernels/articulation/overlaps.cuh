@@ -116,7 +116,7 @@ template <class Slot> SLOW_PATH Real discount_overlaps(const Fields& f, const Ti
       lanes &&
       (within || (is_based(pair.owner_a) && (pair.node_b < 0 || is_based(max_of(pair.owner_b, Int(tile.first_node))))));
   Real forgiven = 0.0f;
-  for_each_lane(lanes, lane_numbers(), [&](int i) {
+  for_each_lane(lanes, [&](int i) {
     const Basis& frame = patches.frame;
     int deepest = 0;
     for (int k = 1; k < POINTS; ++k) deepest = lane(patches.gaps[k], i) < lane(patches.gaps[deepest], i) ? k : deepest;

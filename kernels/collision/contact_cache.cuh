@@ -8,7 +8,7 @@
 DEVICE Int previous_contacts(const Fields& f, Mask lanes, const PairLanes& pair) {
   const Int heads = gather(f.first_contact, pair.shape_a);
   int found[LANES] = {};
-  for_each_lane(lanes = lanes && heads >= 0, lane_numbers(), [&](int i) {
+  for_each_lane(lanes = lanes && heads >= 0, [&](int i) {
     const int first = f.world[lane(pair.world, i)].first_contact;
     const Contact* contacts = f.contact + first;
     int at = lane(heads, i);

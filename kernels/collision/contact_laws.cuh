@@ -119,7 +119,7 @@ SLOW_PATH MixedLaw mixed_law(const Fields& f, int shape_a, int shape_b) {
 
 DEVICE MixedLawLanes mixed_laws(const Fields& f, Mask lanes, Int a, Int b) {
   MixedLawLanes laws{};
-  for_each_lane(lanes, lane_numbers(), [&](int i) { set_lane(laws, i, mixed_law(f, lane(a, i), lane(b, i))); });
+  for_each_lane(lanes, [&](int i) { set_lane(laws, i, mixed_law(f, lane(a, i), lane(b, i))); });
   return laws;
 }
 

@@ -25,7 +25,7 @@ DEVICE Real extra_margin(const Fields& f, Mask lanes, Int a, Int b) {
     return gather(f.contact_law, gather(f.softness, shape).law_row).pair_count > 0;
   };
   float extra[LANES] = {};
-  for_each_lane(lanes && is_paired(a) && is_paired(b), lane_numbers(), [&](int i) {
+  for_each_lane(lanes && is_paired(a) && is_paired(b), [&](int i) {
     const ContactLaw &law_a = law_of(f, lane(a, i)), &law_b = law_of(f, lane(b, i));
     if (const ContactLaw* pair = pair_law(f, law_a, law_b)) extra[i] = pair->margin - (law_a.margin + law_b.margin);
   });

@@ -63,8 +63,7 @@ DEVICE TwistLanes surface_twist(const Fields& f, const Tile& tile, Int index, Ma
   const Quat rotation = placed.rotation * inverse(shape.rotation);
   const VertexLanes local{shape.position + rotate(inverse(rotation), point - placed.position)};
   VertexLanes along_path{zero3()};
-  for_each_lane(moves, lane_numbers(),
-                [&](int i) { set_lane(along_path, i, belt_velocity(f, lane(body, i), lane(local, i))); });
+  for_each_lane(moves, [&](int i) { set_lane(along_path, i, belt_velocity(f, lane(body, i), lane(local, i))); });
   const TwistLanes own = gather(f.accepted_surface_velocity, body);
   const Vec3 linear = own.linear + cross(own.angular, local.position) + along_path.position;
   return select(moves, TwistLanes{rotate(rotation, linear), rotate(rotation, own.angular)},

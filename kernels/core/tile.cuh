@@ -165,6 +165,10 @@ template <class Action> DEVICE void for_each_lane(Mask mask, Int values, Action 
   for (unsigned left = bits(mask); left; left &= left - 1) action(lane(values, lowest_bit(left)));
 }
 
+template <class Action> DEVICE void for_each_lane(Mask mask, Action action) {
+  for (unsigned left = bits(mask); left; left &= left - 1) action(lowest_bit(left));
+}
+
 // Calls `visit(value, lanes)` once for each value that the lanes have.
 template <class Visit> DEVICE void for_each_value(Mask mask, Int values, Visit visit) {
   for (unsigned left = bits(mask); left;) {

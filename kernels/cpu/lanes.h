@@ -63,6 +63,7 @@ DEVICE Int truncated(Real a) { return __builtin_convertvector(a.v, IntVector); }
 DEVICE unsigned bits(Mask mask) { return mask_bits(mask.v); }
 DEVICE bool any(Mask mask) { return bits(mask) != 0; }
 DEVICE int lowest_bit(unsigned set) { return __builtin_ctz(set); }
+DEVICE int lowest_bit(uint64 set) { return __builtin_ctzll(set); }
 DEVICE int count_bits(unsigned set) { return __builtin_popcount(set); }
 DEVICE int lane(const Int& value, int index) { return value.v[index]; }
 DEVICE float lane(const Real& value, int index) { return value.v[index]; }

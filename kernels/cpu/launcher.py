@@ -58,6 +58,8 @@ def _allowed_lanes() -> list[int]:
 
 def _fitting_lanes(allowed: list[int], tiling: Tiling) -> int:
     """The narrowest width that a tile's work fits. Empty lanes cost cache and gathers."""
+    if tiling.domains["moving_particle"]:  # they come in runs that fill any width
+        return allowed[-1]
     tiles = tiling.buffers["tile"][1:]
     robots, shapes = (tiles[f"end_{item}"] - tiles[f"first_{item}"] for item in ("robot", "shape"))
     most = np.max([robots, tiles["free_bodies"] // _BODIES_PER_LANE, shapes // _SHAPES_PER_LANE], initial=0)

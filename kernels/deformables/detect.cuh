@@ -128,18 +128,8 @@ struct Collector {
     keep(contact, true);
   }
 
-  // Holds all that is within `reach` of the patch.
-  DEVICE BoundsQuery box_within(float reach) const {
-    const Float3 growth = splat(reach - body.skin() - 0.5f * body.margin());
-    return {box.low - growth, box.high + growth, {}};
-  }
-
   static constexpr int NO_BODY = -1;
 };
-
-template <class Visit> DEVICE void for_each_found(Mask found, Visit visit) {
-  for_each_lane(found, lane_numbers(), visit);
-}
 
 // Distance is convex along an edge, so it is least where its slope changes sign. At a kink, the normal is the blend of
 // those on either side that is square to the edge. An edge that lies along a flat side and overhangs its rim is held at
@@ -172,7 +162,7 @@ DEVICE void collide_edges(Collector& found, const Obstacle& obstacle, const Face
     high = {select(falls, high.value, here.value), select(falls, high.normal, here.normal), 0.0f};
   }
   const Vec3 blend = low.normal + clamp(falling / (falling - rising), 0.0f, 1.0f) * (high.normal - low.normal);
-  for_each_found(lanes && length_squared(blend) > square(SAME_PLACE), [&](int i) {
+  for_each_lane(lanes && length_squared(blend) > square(SAME_PLACE), [&](int i) {
     found.add(obstacle, lane(edges.number, i), 0, spot_of(edges, i, {1.0f - at, at, 0.0f}),
               of_lane(normalized(blend), i), lane(value / length(blend), i), found.body.type.radius, false);
   });
@@ -213,7 +203,7 @@ DEVICE void collide_faces(Collector& found, const Obstacle& obstacle, const Face
     meets[part] = bulges || (inside && is_sharp), all_weights[part] = weights, distances[part] = distance;
     meets_any = meets_any || meets[part];
   }
-  for_each_found(meets_any, [&](int i) {
+  for_each_lane(meets_any, [&](int i) {
     for (int part = 0; part < PARTS; ++part) {
       if (bits(meets[part]) >> i & 1)
         found.add(obstacle, lane(faces.number, i), part, spot_of(faces, i, all_weights[part]), of_lane(frame.z, i),
@@ -229,7 +219,7 @@ SLOW_PATH void collide_by_distances(Collector& found, const Obstacle& obstacle) 
   if (lane(obstacle.distance(in_lanes(middle)).bound, 0) > length(found.box.high - middle) + body.margin()) return;
   for_each_batch<1>(body, found.patch, [&](const FacetBatch<1>& vertices) {
     const Distance own = obstacle.distance(vertices.corners[0]);
-    for_each_found(vertices.lanes && own.value < reach, [&](int i) {
+    for_each_lane(vertices.lanes && own.value < reach, [&](int i) {
       found.add(obstacle, lane(vertices.number, i), 0, spot_of(vertices, i, {1.0f, 0.0f, 0.0f}), of_lane(own.normal, i),
                 lane(own.value, i), body.type.radius, false);
     });
@@ -267,7 +257,7 @@ SLOW_PATH void collide_with_triangle(Collector& found, const Obstacle& obstacle,
     const Real distance = select(sunk, -1.0f, 1.0f) * length(near.apart);
     const Vec3 normal =
         select(sunk || distance == 0.0f, in_lanes(sign_of(dot(front, up)) * front), normalized(near.apart));
-    for_each_found(vertices.meets(box) && distance < reach && (near.is_inside || !sunk), [&](int i) {
+    for_each_lane(vertices.meets(box) && distance < reach && (near.is_inside || !sunk), [&](int i) {
       found.add(obstacle, lane(vertices.number, i), triangle, spot_of(vertices, i, {1.0f, 0.0f, 0.0f}),
                 of_lane(normal, i), lane(distance, i), thickness, !is_solid && bits(near.is_inside) >> i & 1);
     });
@@ -286,23 +276,23 @@ SLOW_PATH void collide_with_triangle(Collector& found, const Obstacle& obstacle,
       if (!any(edges.meets(edge_box))) return;
       const NearestOnEdges near(edges.corners, {wide[side], wide[(side + 1) % 3]});
       const Vec3 normal = normalized(near.apart);
-      for_each_found(edges.meets(edge_box) && is_within(near.s) && length(near.apart) < reach && is_exposed(normal),
-                     [&](int i) {
-                       found.add(obstacle, lane(edges.number, i), 3 * triangle + side,
-                                 spot_of(edges, i, {1.0f - near.s, near.s, 0.0f}), of_lane(normal, i),
-                                 lane(length(near.apart), i), thickness, false);
-                     });
+      for_each_lane(edges.meets(edge_box) && is_within(near.s) && length(near.apart) < reach && is_exposed(normal),
+                    [&](int i) {
+                      found.add(obstacle, lane(edges.number, i), 3 * triangle + side,
+                                spot_of(edges, i, {1.0f - near.s, near.s, 0.0f}), of_lane(normal, i),
+                                lane(length(near.apart), i), thickness, false);
+                    });
     });
     const BoundsQuery corner_box = box_around<1>({ends[0]}, reach);
     for_each_batch<3>(body, found.patch, [&](const FacetBatch<3>& faces) {
       if (!any(faces.meets(corner_box))) return;
       const NearestOnFace near(wide[side], faces.corners);
       const Vec3 normal = normalized(-near.apart);
-      for_each_found(faces.meets(corner_box) && near.is_inside && length(near.apart) < reach && is_exposed(normal),
-                     [&](int i) {
-                       found.add(obstacle, lane(faces.number, i), 3 * triangle + side, spot_of(faces, i, near.weights),
-                                 of_lane(normal, i), lane(length(near.apart), i), thickness, false);
-                     });
+      for_each_lane(faces.meets(corner_box) && near.is_inside && length(near.apart) < reach && is_exposed(normal),
+                    [&](int i) {
+                      found.add(obstacle, lane(faces.number, i), 3 * triangle + side, spot_of(faces, i, near.weights),
+                                of_lane(normal, i), lane(length(near.apart), i), thickness, false);
+                    });
     });
   }
 }
@@ -352,114 +342,104 @@ DEVICE void collide_with_shapes(Collector& found) {
   }
 }
 
-// A patch's facets within a box, which are sought only if they are needed, and then only once. Lanes keep what they
-// have gathered. A GPU's thread keeps only the numbers, since its stack is dear.
-template <int CORNERS> class Gathered {
+DEVICE void collide_facets(Collector& found, const SoftBody& side, float reach, const FacetBatch<1>& vertices,
+                           const FacetBatch<3>& faces) {
+  const NearestOnFace near(vertices.corners[0], faces.corners);
+  const Real distance = length(near.apart);
+  // What is behind a volume's face has sunk in, unless it is the far side of that very volume.
+  const Mask sunk = side.type.dimension == 3 ? dot(near.apart, near.normal) <= 0.0f : Mask{};
+  const Mask counts = side.index == found.body.index ? !sunk : !sunk || near.is_inside;
+  const Vec3 normal = select(sunk, near.normal, normalized(near.apart));
+  for_each_lane(faces.lanes && distance < reach && counts, [&](int i) {
+    found.add(side, lane(vertices.number, i), lane(faces.number, i), spot_of(vertices, i, {1.0f, 0.0f, 0.0f}),
+              spot_of(faces, i, near.weights), of_lane(normal, i), lane(select(sunk, -distance, distance), i),
+              side.type.dimension < 3 && bits(near.is_inside) >> i & 1);
+  });
+}
+
+DEVICE void collide_facets(Collector& found, const SoftBody& side, float reach, const FacetBatch<2>& own,
+                           const FacetBatch<2>& other) {
+  const NearestOnEdges near(own.corners, other.corners);
+  const Mask crossing = is_within(near.s) && is_within(near.t);
+  const Real distance = length(near.apart);
+  Mask lanes = own.lanes && distance < reach;
+  if (found.body.type.dimension > 1 || side.type.dimension > 1)
+    lanes = lanes && pass_each_other(own.corners, other.corners);
+  const Vec3 normal = normalized(near.apart);
+  for_each_lane(lanes, [&](int i) {
+    found.add(side, lane(own.number, i), lane(other.number, i), spot_of(own, i, {1.0f - near.s, near.s, 0.0f}),
+              spot_of(other, i, {1.0f - near.t, near.t, 0.0f}), of_lane(normal, i), lane(distance, i),
+              bits(crossing) >> i & 1);
+  });
+}
+
+// Pairs of facets whose boxes meet. Few do among those of two patches, so they are queued until they fill the lanes.
+template <int OWN, int OTHER> class FacetPairs {
  public:
-  DEVICE void gather_once(const SoftBody& body, int patch, const BoundsQuery& box) {
-    if (count >= 0) return;
-    const Facets facets(body, patch, CORNERS - 1);
-    count = 0;
-    for (int first = 0; first < facets.count; first += LANES) {
-      FacetBatch<CORNERS> batch(facets, first);
-      if (!any(batch.lanes = batch.meets(box))) continue;
-      if constexpr (LANES > 1)
-        reinterpret_cast<FacetBatch<CORNERS>*>(storage_)[count++] = batch;
-      else
-        storage_[count++] = byte(first);
+  DEVICE FacetPairs(Collector& found_, const SoftBody& side_)
+      : found(found_),
+        side(side_),
+        reach(found.body.skin() + side.skin() + 0.5f * (found.body.margin() + side.margin())) {}
+
+  // Leaves out those that share a particle.
+  DEVICE void add(int patch) {
+    const Facets mine(found.body, found.patch, OWN - 1), theirs(side, patch, OTHER - 1);
+    const FacetBoxes own(found.tile, found.body, found.patch, OWN - 1), other(found.tile, side, patch, OTHER - 1);
+    const int bound = side.own.first_bound + patch;
+    const Float3 growth = splat(reach - side.skin() - 0.5f * side.margin());
+    const BoundsQuery box{
+        patch_bounds(found.f).corner(0, bound) - growth, patch_bounds(found.f).corner(3, bound) + growth, {}};
+    uint64 near = 0;
+    for (int first = 0; first < mine.count; first += LANES)
+      near |= uint64(bits(own.batch<OWN>(first).meets(box))) << first;
+    if (!(near &= (uint64(1) << mine.count) - 1)) return;
+    const bool is_own = side.index == found.body.index, are_grains = is_own && !side.type.dimension;
+    uint64 partners[MOST_PATCH_FACETS], paired = 0;
+    for (int first = 0; first < theirs.count; first += LANES) {
+      auto others = other.batch<OTHER>(first);
+      others.low = others.low - splat<Real>(reach), others.high = others.high + splat<Real>(reach);
+      const Mask real = lane_numbers() + first < theirs.count;
+      for (uint64 left = near; left; left &= left - 1) {
+        const int i = lowest_bit(left);
+        Mask lanes = real && others.meets(own.of(i));
+        if (are_grains) {
+          lanes = lanes && others.particles[0] > own.particles(0)[i];
+        } else if (is_own) {
+          Mask shares{};
+          UNROLL for (int k = 0; k < OWN * OTHER; ++k) shares =
+              shares || others.particles[k % OTHER] == own.particles(k / OTHER)[i];
+          lanes = lanes && !shares;
+        }
+        uint64 more = uint64(bits(lanes)) << first;
+        if (OWN == OTHER && is_own && !are_grains && patch == found.patch) more &= ~uint64(1) << i;
+        partners[i] = first ? partners[i] | more : more, paired |= uint64(more != 0) << i;
+      }
+    }
+    for (; paired; paired &= paired - 1) {
+      const int i = lowest_bit(paired);
+      for (uint64 left = partners[i]; left; left &= left - 1, ++count)
+        queue[0][count] = mine.first + i, queue[1][count] = theirs.first + lowest_bit(left);
+      if (count >= FULL) collide();
     }
   }
-  DEVICE decltype(auto) at(const SoftBody& body, int patch, int i) const {
-    if constexpr (LANES > 1)
-      return reinterpret_cast<const FacetBatch<CORNERS>*>(storage_)[i];
-    else
-      return FacetBatch<CORNERS>(Facets(body, patch, CORNERS - 1), storage_[i]);
-  }
 
-  int count = -1;
+  SLOW_PATH void collide() {
+    for (int first = 0; first < count; first += LANES) {
+      const Mask lanes = lane_numbers() + first < count;
+      const auto facets = [&](int end) { return select(lanes, load_lanes(queue[end] + first), Int(queue[end][0])); };
+      collide_facets(found, side, reach, FacetBatch<OWN>(found.body, facets(0), lanes),
+                     FacetBatch<OTHER>(side, facets(1), lanes));
+    }
+    count = 0;
+  }
 
  private:
-  static constexpr int MOST = (CORNERS == 3 ? 1 : 3) * PARTICLE_RUN / LANES;
-  alignas(FacetBatch<CORNERS>) byte storage_[MOST * (LANES > 1 ? sizeof(FacetBatch<CORNERS>) : 1)];
+  static constexpr int FULL = 2 * PARTICLE_RUN;  // for any width of lanes, since it sets the order of the contacts
+  Collector& found;
+  const SoftBody& side;
+  float reach;
+  int count = 0, queue[2][FULL + MOST_PATCH_FACETS];
 };
-
-// Calls `visit(batch, lane, others, lanes)` for each of the patch's own facets, with those of the other that are near
-// it and share no particle with it.
-template <int OWN, int OTHER, class Visit> DEVICE void pair_facets(const Collector& found, Gathered<OWN>& own,
-                                                                   const SoftBody& side, int patch, float reach,
-                                                                   Visit visit) {
-  if (!patch_of(side, patch).count[OTHER - 1]) return;
-  const BoundsArray bounds = patch_bounds(found.f);
-  const Float3 growth = splat(reach - side.skin() - 0.5f * side.margin());
-  const BoundsQuery theirs{bounds.corner(0, side.own.first_bound + patch) - growth,
-                           bounds.corner(3, side.own.first_bound + patch) + growth,
-                           {}};
-  Gathered<OTHER> batches;
-  own.gather_once(found.body, found.patch, found.box);
-  for (int at = 0; at < own.count; ++at) {
-    const FacetBatch<OWN>& mine = own.at(found.body, found.patch, at);
-    for_each_found(mine.meets(theirs), [&](int i) {
-      batches.gather_once(side, patch, found.box_within(reach));
-      const Facet facet = lane(mine.facet, i);
-      const BoundsQuery box{of_lane(mine.low, i) - splat(reach), of_lane(mine.high, i) + splat(reach), {}};
-      for (int b = 0; b < batches.count; ++b) {
-        const FacetBatch<OTHER>& batch = batches.at(side, patch, b);
-        Mask lanes = batch.meets(box);
-        if (side.index == found.body.index) {
-          UNROLL for (int k = 0; k < OWN * OTHER; ++k) lanes =
-              lanes && batch.facet.particles[k % OTHER] != facet.particles[k / OTHER];
-          if (OWN == OTHER) lanes = lanes && batch.number > lane(mine.number, i);
-        }
-        if (any(lanes)) visit(mine, i, batch, lanes);
-      }
-    });
-  }
-}
-
-SLOW_PATH void collide_with_patch(Collector& found, Gathered<1>& vertices, Gathered<2>& own_edges, const SoftBody& side,
-                                  int patch) {
-  const SoftBody& body = found.body;
-  const float reach = body.skin() + side.skin() + 0.5f * (body.margin() + side.margin());
-  pair_facets<1, 3>(found, vertices, side, patch, reach,
-                    [&](const FacetBatch<1>& mine, int own, const FacetBatch<3>& faces, Mask lanes) {
-                      const NearestOnFace near(in_lanes(of_lane(mine.corners[0], own)), faces.corners);
-                      const Real distance = length(near.apart);
-                      // What is behind a volume's face has sunk in, unless it is the far side of that very volume.
-                      const Mask sunk = side.type.dimension == 3 ? dot(near.apart, near.normal) <= 0.0f : Mask{};
-                      lanes = lanes && distance < reach && (side.index == body.index ? !sunk : !sunk || near.is_inside);
-                      for_each_found(lanes, [&](int i) {
-                        const bool is_sunk = bits(sunk) >> i & 1;
-                        found.add(side, lane(mine.number, own), lane(faces.number, i),
-                                  spot_of(mine, own, {1.0f, 0.0f, 0.0f}), spot_of(faces, i, near.weights),
-                                  of_lane(is_sunk ? near.normal : normalized(near.apart), i),
-                                  is_sunk ? -lane(distance, i) : lane(distance, i),
-                                  side.type.dimension < 3 && bits(near.is_inside) >> i & 1);
-                      });
-                    });
-  // A pair of edges is found by the earlier one. A grain meets a surface by its faces alone.
-  const bool is_later =
-      side.index < body.index || (side.index == body.index && body.type.dimension && patch < found.patch);
-  if (is_later || (body.type.dimension * side.type.dimension == 0 && body.type.dimension + side.type.dimension > 1))
-    return;
-  pair_facets<2, 2>(found, own_edges, side, patch, reach,
-                    [&](const FacetBatch<2>& mine, int own, const FacetBatch<2>& edges, Mask lanes) {
-                      const Vec3 ends[2] = {in_lanes(of_lane(mine.corners[0], own)),
-                                            in_lanes(of_lane(mine.corners[1], own))};
-                      if ((body.type.dimension > 1 || side.type.dimension > 1) &&
-                          !any(lanes = lanes && pass_each_other(ends, edges.corners)))
-                        return;
-                      const NearestOnEdges near(ends, edges.corners);
-                      const Mask crossing = is_within(near.s) && is_within(near.t);
-                      lanes = lanes && length_squared(near.apart) < square(reach);
-                      for_each_found(lanes, [&](int i) {
-                        Spot spot = spot_of(mine, own, zero3());
-                        spot.weights = {1.0f - lane(near.s, i), lane(near.s, i), 0.0f};
-                        found.add(side, lane(mine.number, own), lane(edges.number, i), spot,
-                                  spot_of(edges, i, {1.0f - near.t, near.t, 0.0f}), of_lane(normalized(near.apart), i),
-                                  lane(length(near.apart), i), bits(crossing) >> i & 1);
-                      });
-                    });
-}
 
 STAGE void find_particle_contacts(const Fields& f, const Tile& tile, int index) {
   const SoftBody body(f, f.patch_owner[index]);
@@ -468,15 +448,21 @@ STAGE void find_particle_contacts(const Fields& f, const Tile& tile, int index) 
   const BoundsQuery box{patch_bounds(f).corner(0, bound), patch_bounds(f).corner(3, bound), {}};
   Collector found{f, tile, body, patch, box, contacts_of(tile, body, patch), 0};
   collide_with_shapes(found);
-  Gathered<1> vertices;
-  Gathered<2> edges;
   for_each_deformable(f, body.own.world, [&](const SoftBody& side) {
     const int a = min_of(body.own.shape, side.own.shape), b = max_of(body.own.shape, side.own.shape);
     // Contacts with itself would keep a volume that is inside out from turning back.
     if (a == b ? !body.type.self_collision || body.step().is_inverted : is_filtered(f, a, b)) return;
+    FacetPairs<1, 3> with_faces(found, side);
+    FacetPairs<2, 2> with_edges(found, side);
+    const int own = body.type.dimension, theirs = side.type.dimension;
+    // A pair of edges is found by the earlier one. A grain meets a surface by its faces alone.
+    const bool meets_edges = side.index >= body.index && (own * theirs > 0 || own + theirs < 2);
     search_patches(side, box, [&](int other) {
-      if (a != b || !lie_flat(body, patch, other)) collide_with_patch(found, vertices, edges, side, other);
+      if (a == b && lie_flat(body, patch, other)) return;
+      if (theirs > 1) with_faces.add(other);
+      if (meets_edges && (a != b || !own || other >= patch)) with_edges.add(other);
     });
+    with_faces.collide(), with_edges.collide();
   });
   f.patch_step[index].contact_count = found.count;
 }

@@ -5,6 +5,7 @@
 #include "deformables/deformable.cuh"
 
 constexpr int VERTICES = 0, EDGES = 1, FACES = 2;
+constexpr int MOST_PATCH_FACETS = 3 * PARTICLE_RUN;  // of its vertices, and of its edges
 constexpr int GRAIN_CELL_BITS = 8;
 
 // The bounds of points, which come in lanes.
@@ -18,6 +19,10 @@ struct Extent {
   }
 };
 
+DEVICE Mask boxes_meet(Vec3 low, Vec3 high, const BoundsQuery& box) {
+  return greatest(greater(low - in_lanes(box.high), in_lanes(box.low) - high)) <= 0.0f;
+}
+
 DEVICE BoundsArray patch_bounds(const Fields& f) { return {f.patch_bounds, uint64(f.scene->patch_bounds_stride)}; }
 DEVICE const SurfacePatch& patch_of(const SoftBody& body, int patch) {
   return body.f.patch[body.type.first_patch + patch];
@@ -26,7 +31,15 @@ DEVICE int* grain_order(const SoftBody& body) {
   return body.f.grain_order + uint64(body.own.first_particle) * GRAIN_ORDER_WIDTH;
 }
 
-// A patch's vertices, edges or faces. A grain is both a vertex, and an edge without length.
+// A grain is both a vertex, and an edge without length.
+template <class I> DEVICE auto facet_at(const SoftBody& body, I index) {
+  auto facet = gather(body.f.facet, index);
+  if (body.type.dimension == 0)
+    facet.particles[0] = facet.particles[1] = facet.particles[2] = gather(grain_order(body), facet.particles[0]);
+  return facet;
+}
+
+// A patch's vertices, edges or faces.
 struct Facets {
   const SoftBody& body;
   int first, count;
@@ -34,12 +47,7 @@ struct Facets {
   DEVICE Facets(const SoftBody& body_, int patch, int kind)
       : body(body_), first(patch_of(body, patch).first[kind]), count(patch_of(body, patch).count[kind]) {}
 
-  template <class I> DEVICE auto operator[](I i) const {
-    auto facet = gather(body.f.facet + first, min_of(i, I(count - 1)));
-    if (body.type.dimension == 0)
-      facet.particles[0] = facet.particles[1] = facet.particles[2] = gather(grain_order(body), facet.particles[0]);
-    return facet;
-  }
+  DEVICE Facet operator[](int i) const { return facet_at(body, first + i); }
 };
 
 // Facets in lanes, with the places of their corners.
@@ -49,25 +57,59 @@ template <int CORNERS> struct FacetBatch {
   FacetLanes facet;
   Vec3 corners[CORNERS], low, high;
 
-  DEVICE FacetBatch(const Facets& facets, int first)
-      : number(lane_numbers() + (first + facets.first - patch_of(facets.body, 0).first[VERTICES])),
-        lanes(lane_numbers() + first < facets.count),
-        facet(facets[lane_numbers() + first]) {
-    if (facets.body.type.dimension == 0) number = facet.particles[0];
-    UNROLL for (int i = 0; i < CORNERS; ++i) corners[i] = gather(facets.body.places(), facet.particles[i]).position;
+  DEVICE FacetBatch(const SoftBody& body, Int index, Mask lanes_)
+      : number(index - patch_of(body, 0).first[VERTICES]), lanes(lanes_), facet(facet_at(body, index)) {
+    if (body.type.dimension == 0) number = facet.particles[0];
+    UNROLL for (int i = 0; i < CORNERS; ++i) corners[i] = gather(body.places(), facet.particles[i]).position;
     low = high = corners[0];
     UNROLL for (int i = 1; i < CORNERS; ++i) low = -greater(-low, -corners[i]), high = greater(high, corners[i]);
   }
+  // The last facet fills the lanes.
+  DEVICE FacetBatch(const Facets& facets, int first)
+      : FacetBatch(facets.body, facets.first + min_of(lane_numbers() + first, Int(facets.count - 1)),
+                   lane_numbers() + first < facets.count) {}
 
-  DEVICE Mask meets(const BoundsQuery& box) const {
-    return lanes && greatest(greater(low - in_lanes(box.high), in_lanes(box.low) - high)) <= 0.0f;
-  }
+  DEVICE Mask meets(const BoundsQuery& box) const { return lanes && boxes_meet(low, high, box); }
 };
 
 template <int CORNERS, class Visit> DEVICE void for_each_batch(const SoftBody& body, int patch, Visit visit) {
   const Facets facets(body, patch, CORNERS - 1);
   for (int first = 0; first < facets.count; first += LANES) visit(FacetBatch<CORNERS>(facets, first));
 }
+
+// The bounds and the particles of a patch's vertices, edges or faces, in planes. Many other patches read them.
+struct FacetBoxes {
+  float* planes;
+
+  DEVICE FacetBoxes(const Tile& tile, const SoftBody& body, int patch, int kind)
+      : planes(body.f.facet_box + uint64(body.first_moving_patch(tile) + patch) * FACET_BOX_WIDTH +
+               kind * MOST_PATCH_FACETS) {}
+
+  DEVICE float* plane(int i) const { return planes + i * (2 * MOST_PATCH_FACETS + PARTICLE_RUN); }
+  DEVICE int* particles(int corner) const { return reinterpret_cast<int*>(plane(6 + corner)); }
+
+  template <int CORNERS> DEVICE void store(int first, const FacetBatch<CORNERS>& batch) const {
+    const Real sides[6] = {batch.low.x, batch.low.y, batch.low.z, batch.high.x, batch.high.y, batch.high.z};
+    UNROLL for (int i = 0; i < 6; ++i) store_lanes(plane(i) + first, !Mask{}, sides[i]);
+    UNROLL for (int i = 0; i < CORNERS; ++i) store_lanes(particles(i) + first, !Mask{}, batch.facet.particles[i]);
+  }
+  DEVICE BoundsQuery of(int i) const {
+    return {{plane(0)[i], plane(1)[i], plane(2)[i]}, {plane(3)[i], plane(4)[i], plane(5)[i]}, {}};
+  }
+
+  template <int CORNERS> struct Boxes {
+    Vec3 low, high;
+    Int particles[CORNERS];
+
+    DEVICE Mask meets(const BoundsQuery& box) const { return boxes_meet(low, high, box); }
+  };
+  template <int CORNERS> DEVICE Boxes<CORNERS> batch(int first) const {
+    const auto side = [&](int i) { return load_lanes(plane(i) + first); };
+    Boxes<CORNERS> boxes{{side(0), side(1), side(2)}, {side(3), side(4), side(5)}, {}};
+    UNROLL for (int i = 0; i < CORNERS; ++i) boxes.particles[i] = load_lanes(particles(i) + first);
+    return boxes;
+  }
+};
 
 // Queries bound all deformables, and a step those whose contacts are out of date.
 DEVICE bool is_bounded(const Tile& tile, const SoftBody& body) {
@@ -108,18 +150,27 @@ DEVICE void store_bounds(float* planes, uint64 stride, int at, Float3 low, Float
   UNROLL for (int side = 0; side < 6; ++side) planes[side * stride + at] = sides[side];
 }
 
+template <int CORNERS> DEVICE void store_boxes(const Tile& tile, const SoftBody& body, int patch) {
+  const Facets facets(body, patch, CORNERS - 1);
+  for (int first = 0; first < facets.count; first += LANES)
+    FacetBoxes(tile, body, patch, CORNERS - 1).store(first, FacetBatch<CORNERS>(facets, first));
+}
+
 // Its bounds hold its skin and half of the margin.
 STAGE void bound_patch(const Fields& f, const Tile& tile, int index) {
   const SoftBody body(f, f.patch_owner[index]);
   if (!is_bounded(tile, body)) return;
   const int patch = index - body.own.first_patch;
   PatchStep& step = f.patch_step[index];
+  const bool collides = tile.launch.dt > 0.0f;
+  if (collides) store_boxes<1>(tile, body, patch), store_boxes<2>(tile, body, patch);
   Extent extent, normals;
   if (body.type.dimension < 2) {
     for_each_batch<2>(body, patch, [&](const FacetBatch<2>& edges) { extent.add(edges.low), extent.add(edges.high); });
   } else {
     for (int first = 0; first < PARTICLE_RUN; first += LANES) {
-      const FacetBatch<3> faces(Facets(body, patch, FACES), first);  // the last face fills the run
+      const FacetBatch<3> faces(Facets(body, patch, FACES), first);
+      if (collides) FacetBoxes(tile, body, patch, FACES).store(first, faces);
       const Vec3 normal = normalized(cross(faces.corners[1] - faces.corners[0], faces.corners[2] - faces.corners[0]));
       const Real parts[3] = {normal.x, normal.y, normal.z};
       extent.add(faces.low), extent.add(faces.high), normals.add(normal);
@@ -135,11 +186,12 @@ STAGE void bound_patch(const Fields& f, const Tile& tile, int index) {
 // patches that only share a corner do not tell by themselves: in a double fold, both face up.
 DEVICE bool lie_flat(const SoftBody& body, int patch, int other) {
   const SurfacePatch& own = patch_of(body, patch);
-  int at = 0;
-  while (at < PARTICLE_RUN && own.neighbours[at] != other) ++at;
-  if (at == PARTICLE_RUN) return false;
+  unsigned places = 0;
+  for (int first = 0; first < PARTICLE_RUN; first += LANES)
+    places |= bits(load_lanes(own.neighbours + first) == other) << first;
+  if (!places) return false;
   const PatchStep* all = body.f.patch_step + body.own.first_patch;
-  const PatchStep* steps[3] = {all + patch, all + own.bridges[at], all + other};
+  const PatchStep* steps[3] = {all + patch, all + own.bridges[lowest_bit(places)], all + other};
   const Float3 high = greater(steps[0]->high, greater(steps[1]->high, steps[2]->high));
   const Vec3 axis = in_lanes(high - greater(-steps[0]->low, greater(-steps[1]->low, -steps[2]->low)));
   Real least = INFINITE;

@@ -12,6 +12,7 @@ using Mask = bool;
 DEVICE Int lane_numbers() { return 0; }
 DEVICE unsigned bits(Mask mask) { return mask; }
 DEVICE int lowest_bit(unsigned set) { return __ffs(set) - 1; }
+DEVICE int lowest_bit(uint64 set) { return __ffsll(set) - 1; }
 DEVICE int count_bits(unsigned set) { return __popc(set); }
 DEVICE int lane(Int value, int) { return value; }
 DEVICE float lane(Real value, int) { return value; }

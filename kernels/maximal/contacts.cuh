@@ -95,7 +95,7 @@ DEVICE void sort_contacts(const Fields& f, int* list, int count) {
 STAGE void sort_contact_list(const Fields& f, const Tile&, Batch nodes) {
   const SpanLanes lists = gather(f.node_contacts, nodes.index);
   int alone[LANES] = {};
-  for_each_lane(nodes.active, lane_numbers(), [&](int i) {
+  for_each_lane(nodes.active, [&](int i) {
     int* list = f.node_contact + lane(lists.first, i);
     sort_contacts(f, list, lane(lists.count, i));
     alone[i] = 1;

@@ -102,7 +102,7 @@ DEVICE unsigned children_hit(BoundsArray bounds, const RayPacket& packet, int no
   const Mask near = packet.near(bounds, node);
   if (count_bits(bits(near)) > MOST_LONE_RAYS) return bounds.hits(packet, first, count);
   unsigned found = 0;
-  for_each_lane(near, lane_numbers(), [&](int i) {
+  for_each_lane(near, [&](int i) {
     const float limit = lane(packet.limits, i);
     found |= bounds.hits(
         BoxCast{of_lane(packet.low, i), of_lane(packet.high, i), of_lane(packet.inverse_direction, i), limit}, first,

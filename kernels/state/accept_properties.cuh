@@ -172,15 +172,14 @@ template <int WIDTH> DEVICE unsigned rows_that_differ(const void* one, const voi
   const int end = WIDTH * (lane(bodies.index, LANES - 1) + 1 - bodies.first);
   unsigned rows = 0;
   for (int word = 0; word < end; word += LANES) {
-    for_each_lane(!(load_lanes(a + word) == load_lanes(b + word)), lane_numbers(),
-                  [&](int i) { rows |= 1u << (word + i) / WIDTH; });
+    for_each_lane(!(load_lanes(a + word) == load_lanes(b + word)), [&](int i) { rows |= 1u << (word + i) / WIDTH; });
   }
   return rows;
 }
 
 DEVICE unsigned switches_that_differ(const Fields& f, Batch bodies) {
   unsigned rows = 0;
-  for_each_lane(bodies.active, lane_numbers(), [&](int i) {
+  for_each_lane(bodies.active, [&](int i) {
     const int body = bodies.first + i, flags = f.body_flags[body];
     if (f.disable_simulation[body] != has(flags, BodyFlag::DISABLED) ||
         f.disable_gravity[body] != has(flags, BodyFlag::NO_GRAVITY))

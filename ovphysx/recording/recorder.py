@@ -117,7 +117,7 @@ class Recorder:
                 "node_counts": counts,
             }
             if scene:
-                kinds = {placed.paths[row]: placed.types[placed.type_index[row]] for row in deformables}
+                kinds = {placed.paths[row]: placed.type_of(row) for row in deformables}
                 labels |= scene.save(self._folder / SCENE, kinds)
             else:
                 labels = _labels(engine, chosen, bodies, robots) | (labels if len(deformables) else {})

@@ -204,7 +204,7 @@ class Queries:
         if face >= 0 and model.shapes["mesh"][row]:
             face = int(model.shapes["mesh"][row].faces[face])
         elif face >= 0:
-            face = int(tables_of(placed.types[placed.type_index[np.searchsorted(placed.shapes, shape)]]).order[face])
+            face = int(tables_of(placed.type_of(int(np.searchsorted(placed.shapes, shape)))).order[face])
         position: Floats = model.origins[world].astype(float) + found["position"]
         return {
             "collision": path,

@@ -84,7 +84,7 @@ class Looks:
         """Return those of the visible deformables as they are now, by the rows of their shapes."""
         placed, skins = self._engine.layout.deformables, {}
         for row, nodes in zip(self._deformables, to_host(self._nodes) if len(self._deformables) else (), strict=True):
-            kind = placed.types[placed.type_index[row]]
+            kind = placed.type_of(row)
             skins[int(placed.shapes[row])] = Drawing(tables_of(kind).surface, kind.radius).skin(nodes[: len(kind.rest)])
         return skins
 

@@ -11,6 +11,7 @@ from ovphysx.types import TensorType
 from tests.api.helpers import assert_same_bits
 from tests.api.snapshots import SCENES, batch, buffers, differences, from_file, future, stirred
 from tests.api.test_state_files import SAMPLE, SAMPLE_SCENE
+from tests.deformables.scenes import medley
 from tests.fuzzing import rounds
 from tests.scenes import DT
 from tests.showcase import rescale
@@ -100,10 +101,13 @@ def alter_counts(arrays, rng):
     arrays[name] = arrays[name] + rng.permutation([1, -1, *[0] * (len(arrays[name]) - 2)])
 
 
-@pytest.mark.parametrize("name", ["sample", *SCENES])
+@pytest.mark.parametrize("name", ["sample", "deformables", *SCENES])
 def test_a_forged_state_is_refused_whole_or_steps_and_leaves_no_trace(name, tmp_path):
     path, outcomes = tmp_path / "state.npz", set()
-    physx = from_file(SAMPLE_SCENE, 2) if name == "sample" else rescale(batch(SCENES[name](), 2))
+    if name == "deformables":
+        physx = batch(medley(), 2)
+    else:
+        physx = from_file(SAMPLE_SCENE, 2) if name == "sample" else rescale(batch(SCENES[name](), 2))
     sensors = physx.create_contact_binding(["/**"]) if name in ("sample", "showcase") else None
     (good := stirred(physx).capture_state()).save(path)
     with np.load(path) as file:

@@ -5,7 +5,7 @@ import pytest
 import trimesh
 from pxr import Usd, UsdGeom
 
-from ovphysx import Recorder, lab
+from ovphysx import Recorder, SceneQueryGeometryType, lab
 from ovphysx.usd import describe
 from ovphysx.view import Viewer
 from ovphysx.view.replay import RecordedLooks
@@ -32,6 +32,15 @@ def test_a_ray_sees_a_write_at_once_and_only_in_its_world():
     physx = scene.simulate(2)
     bind_soft(physx, "POSITION").view()[1, :, 2] = 0.25
     assert physx.raycast_batch([0.01, 0.02, 1], (0, 0, -1), 2.0).distance[:, 0] == pytest.approx([0.5, 0.75], abs=1e-5)
+
+
+def test_sweeps_and_overlaps_meet_a_cloth_at_its_thickness():
+    soft(scene := Scene(ground=False), "cloth", sheet(0.2, 5), (0, 0, 0.5))
+    physx, ball = scene.simulate(), SceneQueryGeometryType.SPHERE
+    (hit,) = physx.sweep(ball, (0, 0, -1), 2.0, radius=0.1, position=(0.01, 0.02, 1))
+    assert hit["distance"] == pytest.approx(0.5 - 0.1 - 0.0005, abs=1e-5)
+    assert hit["normal"] == pytest.approx((0, 0, 1), abs=1e-3) and hit["collision"].endswith("cloth")
+    assert [len(physx.overlap(ball, radius=0.1, position=(0, 0, z))) for z in (0.599, 0.602)] == [1, 0]
 
 
 def test_a_camera_and_a_contact_sensor_see_a_cloth_on_a_table():

@@ -51,7 +51,7 @@ DEVICE Mask rule_out(const Fields& f, const Tile& tile, Candidates& candidates, 
   const Mask convex = lanes && !apart && pair.kind == int(PairKind::CONVEX);
   if (!any(convex)) return apart;
   int slots[LANES] = {};
-  for_each_lane(convex, lane_numbers(), [&](int i) {
+  for_each_lane(convex, [&](int i) {
     if (candidates.a[i] != candidates.owner) candidates.owner = candidates.a[i], candidates.taken_axes = 0;
     slots[i] = claim_axis(f, candidates.a[i], candidates.b[i], candidates.taken_axes);
   });

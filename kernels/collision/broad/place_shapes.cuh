@@ -91,7 +91,7 @@ DEVICE void request_ccd_for_shapes(const Fields& f, const Tile& tile, Batch shap
                                    Real(ORDINARY_SPEED * f.scene->meter));
   const Int ccd = select(is_free && has(flags, CONTINUOUS), int(Ccd::REQUESTED), 0) | select(fast, int(Ccd::FAST), 0) |
                   select(turns, int(Ccd::TURNING), 0);
-  for_each_lane(shapes.active && ccd != 0, lane_numbers(), [&](int i) {
+  for_each_lane(shapes.active && ccd != 0, [&](int i) {
     if (f.world[lane(world, i)].contact_capacity || is_shared_tile(f, tile))
       request_ccd(f, tile, lane(world, i), lane(ccd, i));
   });

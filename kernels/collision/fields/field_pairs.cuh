@@ -104,7 +104,7 @@ DEVICE void add_manifolds(const Fields& f, const ScalarPair& pair, const Manifol
                         dot(face.normal - normal, pool.travel_at(point)) > 0.0f;
     normals[k] = select(yields, face.normal, normal);
   }
-  for_each_lane(lanes, lane_numbers(), [&](int i) {
+  for_each_lane(lanes, [&](int i) {
     for (int k = 0; k < POINTS; ++k) {
       if (const float gap = lane(kept.gaps[k], i); gap < INFINITE)
         pool.add(of_lane(kept.points[k], i), of_lane(normals[k], i), gap);

@@ -73,7 +73,7 @@ SLOW_PATH ClosestFeatures nearest_features(const CoreLanes& a, const CoreLanes& 
   SimplexT<Real, Int> simplex;
   const auto approach = closest_approach(a, b, precision, simplex, max_of(far_of(pair), precision), lanes);
   SeparationT<Real, Int> best{normalized(approach.apart), length(approach.apart)};
-  for_each_lane(lanes && !(best.distance > precision), lane_numbers(), [&](int i) {
+  for_each_lane(lanes && !(best.distance > precision), [&](int i) {
     set_lane(best, i, shallowest_overlap(Core(a, i), Core(b, i), lane(simplex, i), lane(precision, i)));
   });
   return {best.normal, best.distance, approach.on_a, lanes};

@@ -108,7 +108,7 @@ struct MeshCollider {
     const ManifoldLanes manifolds = manifold_at_impact(
         gather(pairs, owner), gather(turnings, owner), lanes, Mask{}, FLAT_TANGENT_TRAVEL,
         [&](const ShapePair& now, Mask wanted) { return collide_triangle(f, now, triangle, previous, wanted); });
-    for_each_lane(lanes && manifolds.count > 0, lane_numbers(), [&](int i) {
+    for_each_lane(lanes && manifolds.count > 0, [&](int i) {
       store_before(owners[i]);
       add_to_patches(patches, patch_count, lane(manifolds, i), pairs[owners[i]]);
     });
@@ -149,7 +149,7 @@ DEVICE void collide_meshes(const Fields& f, Int first, const ShapePair& pair, co
   scatter(collider.pairs, lane_numbers(), lanes, pair), scatter(collider.turnings, lane_numbers(), lanes, turning);
   TriangleList lists[LANES];
   const unsigned unknown = bits(search_mesh_grids(f, pair, lanes, [&](Int triangles, Mask found) {
-    for_each_lane(found, lane_numbers(), [&](int i) { lists[i].add(lane(triangles, i)); });
+    for_each_lane(found, [&](int i) { lists[i].add(lane(triangles, i)); });
   }));
   const int count = count_bits(bits(lanes));
   for (int i = 0; i < count; ++i) {

@@ -162,7 +162,7 @@ NARROW_PHASE(convex, CONVEX, FLAT_TANGENT_TRAVEL)
 SLOW_PATH void collide_with_meshes(const Fields& f, const Tile& tile, const Batch& batch, bool round) {
   const PlacedPair pair = placed_pairs(f, tile, batch, round ? PairKind::ROUND_MESH : PairKind::MESH);
   collide_meshes(f, pair.index, pair.shapes, pair.turning, batch.active);
-  for_each_lane(batch.active, lane_numbers(), [&](int i) {
+  for_each_lane(batch.active, [&](int i) {
     for (int part = 0; part < MESH_PARTS; ++part)
       set_mid_step(f.manifold[lane(pair.index, i) + part], lane(pair.mid_step.time, i),
                    of_lane(pair.mid_step.skipped, i));

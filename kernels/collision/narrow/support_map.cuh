@@ -58,7 +58,6 @@ DEVICE Vec3T<R> support_points(const Fields& f, const I& cells, const Vec3T<R>& 
 // Other lanes get vertex 0.
 DEVICE Int support_indices(const Fields& f, const Int& cells, const Vec3& directions, Mask lanes) {
   int indices[LANES] = {};
-  for_each_lane(lanes, lane_numbers(),
-                [&](int i) { indices[i] = support_vertex(f, lane(cells, i), of_lane(directions, i)).index(); });
+  for_each_lane(lanes, [&](int i) { indices[i] = support_vertex(f, lane(cells, i), of_lane(directions, i)).index(); });
   return load_lanes(indices);
 }

@@ -189,7 +189,7 @@ SLOW_PATH void append_mechanisms(const Fields& f, const Tile& tile, Problem& pro
     if (!any(lanes)) continue;
     RowInput row = empty_row(Source::MECHANISM, slot, gather(f.row_impulse, slot));
     float carried[LANES] = {};
-    for_each_lane(lanes, lane_numbers(), [&](int k) {
+    for_each_lane(lanes, [&](int k) {
       carried[k] = carried_speed_of(Mechanism(f, lane(index, k)), m.like.row(i), lane(law, k));
     });
     row.speed = load_lanes(carried);
@@ -288,11 +288,9 @@ SLOW_PATH void store_rows(const Fields& f, const Tile& tile, const Problem& prob
                 respond(row.law.get(), speed - w * impulse, w).is_held());
       }
       if (source == Source::MIMIC)
-        for_each_lane(lanes, lane_numbers(),
-                      [&](int k) { f.dof_step[lane(item, k)].mimic_impulse = lane(impulse, k); });
+        for_each_lane(lanes, [&](int k) { f.dof_step[lane(item, k)].mimic_impulse = lane(impulse, k); });
       if (source == Source::JOINT)
-        for_each_lane(lanes, lane_numbers(),
-                      [&](int k) { f.joint_row_step[lane(item, k)].impulse = lane(impulse, k); });
+        for_each_lane(lanes, [&](int k) { f.joint_row_step[lane(item, k)].impulse = lane(impulse, k); });
     });
   }
   if (solver_counts(f, tile).mechanisms && has_robots(f, tile))

@@ -261,7 +261,7 @@ STAGE void sweep_nodes(const Fields& f, const Tile& tile, Nodes nodes) {
                               path.travel,    turned,
                               angle,          before.linear,
                               before.angular, motion.max_angular_speed.get()};
-  for_each_lane(sweeps, lane_numbers(), [&](int i) { set_lane(swept, i, sweep_body(f, tile, lane(swept, i))); });
+  for_each_lane(sweeps, [&](int i) { set_lane(swept, i, sweep_body(f, tile, lane(swept, i))); });
 
   const TwistLanes after{swept.linear, swept.angular};
   const Mask hit = sweeps && (swept.hits > motion.deflected.get() || length_squared(angle) < length_squared(solved));

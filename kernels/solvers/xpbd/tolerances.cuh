@@ -10,5 +10,4 @@ constexpr int PATCH_SWEEPS = 3;         // over the points of one contact, so th
 constexpr float LEAST_PATCH = 1.0e-3f;  // of the size: a smaller patch does not resist twisting
 constexpr int MOST_PIVOT_ROUNDS = 64;
 constexpr float SHARED_LINKS = 2.0f;  // a joint's response is at most this many times that of its two links alone
-constexpr int MOST_RELAXED = 64;      // iterations, after which a joint's relaxation has had its whole effect
-constexpr int MOST_RELAXED_ITERATIONS = 64;  // that count for a deformable
+constexpr int MOST_RELAXED = 64;      // iterations, after which a relaxation has had its whole effect

@@ -30,7 +30,7 @@ STAGE void commit_robots(const Fields& f, const Tile& tile, Batch slots) {
 // Microsteps are short enough for compliance to dominate, and then each iteration applies this share of what is left.
 DEVICE Relaxation deformable_relaxation(const Fields& f) {
   Relaxation left{1.0f, 1.0f};
-  for (int i = 0; i < min_of(f.settings->iterations, MOST_RELAXED_ITERATIONS); ++i) {
+  for (int i = 0; i < min_of(f.settings->iterations, MOST_RELAXED); ++i) {
     left.tetrahedra *= 1.0f - f.settings->soft_body_relaxation;
     left.contacts *= 1.0f - f.settings->soft_contact_relaxation;
   }

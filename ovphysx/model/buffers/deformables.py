@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ovphysx.deformables import DeformableType
 from ovphysx.deformables.tables import tables_of
 from ovphysx.description import ShapeKind
 from ovphysx.model.deformables import MATERIALS, PARTICLE_STATE
@@ -42,6 +43,10 @@ class DeformableLayout:
             "load": np.minimum(seen, np.maximum(self.particle_counts, _LEAST_LOADS)),
         }
         self.first = {item: starts(column) for item, column in counts.items()}
+
+    def type_of(self, row: int) -> DeformableType:
+        kind: DeformableType = self.types[self.type_index[row]]
+        return kind
 
     def owners(self, item: str) -> Column:
         """The deformable of each row."""

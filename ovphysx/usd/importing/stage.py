@@ -20,6 +20,7 @@ from ovphysx.usd.authoring.prims import (
     quaternion,
     relate,
     set_approximation,
+    set_color,
     set_values,
 )
 from ovphysx.usd.importing.contacts import author_law, author_pairs
@@ -147,7 +148,7 @@ def _flexes(top: Usd.Prim, flexes: list[Flex], links: Mapping[Link, Usd.Prim]) -
     prims = {flex: add_deformable(top, flex.name, flex.points, flex.elements, flex.is_filled) for flex in flexes}
     for flex, prim in prims.items():
         set_values(prim, {"physics:collisionEnabled": flex.collides, **flex.values})
-        UsdGeom.Gprim(prim).CreateDisplayColorAttr([Gf.Vec3f(*flex.color[:3])])
+        set_color(prim, flex.color[:3])
         bind_material(prim, flex.dimension, flex.material)
         for nodes, target, others in flex.ties:
             attach(prim, nodes, str((prims[target] if isinstance(target, Flex) else links[target]).GetPath()), others)

@@ -1,10 +1,11 @@
 """A recorded deformable is a plain prim with time-sampled points, beside the simulated one, which is hidden."""
 
-from pxr import Gf, Sdf, Usd, UsdGeom
+from pxr import Sdf, Usd, UsdGeom
 
 from ovphysx.deformables import DeformableType
 from ovphysx.deformables.tables import tables_of
 from ovphysx.usd.authoring.deformables import add_geometry
+from ovphysx.usd.authoring.prims import set_color
 from ovphysx.usd.visuals import RECORDED_DEFORMABLE, own_color
 
 
@@ -21,7 +22,7 @@ def add_stand_in(stage: Usd.Stage, path: str, kind: DeformableType) -> str:
     gprim.SetResetXformStack(True)
     gprim.CreateDoubleSidedAttr(True)
     if color:
-        gprim.CreateDisplayColorAttr([Gf.Vec3f(*color)])
+        set_color(shown, color)
     if kind.dimension < 2:
         shown.GetAttribute("widths").Set([2 * kind.radius] * len(kind.rest))
     return str(shown.GetPath())

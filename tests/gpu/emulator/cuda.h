@@ -19,6 +19,7 @@ inline void __threadfence() {}
 inline void __nanosleep(unsigned) { sleep_thread(); }
 inline long host_nanoseconds() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 inline int __popc(unsigned set) { return __builtin_popcount(set); }
+inline int __ffsll(unsigned long long set) { return __builtin_ffsll(set); }
 inline int __ffs(unsigned set) { return __builtin_ffs(set); }
 
 // Threads meet at atomics, so that is where another gets its turn in the middle of a stage.

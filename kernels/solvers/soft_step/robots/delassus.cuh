@@ -91,7 +91,7 @@ DEVICE RegularizedDelassus delassus_of_links(const Fields& f, const Tile& tile, 
       lanes && link_ref_a.axis >= 0 && link_ref_b.axis >= 0 && link_ref_a.impulse_slot + 1 == link_ref_b.impulse_slot;
   if (!any(within)) return sum;
   DelassusBlockLanes between{};
-  for_each_lane(within, lane_numbers(), [&](int i) {
+  for_each_lane(within, [&](int i) {
     set_lane(between, i,
              delassus_between(f, tile, tile.body_of(lane(a.node, i)), tile.body_of(lane(b.node, i)),
                               lane(VertexLanes{a.arm}, i), lane(VertexLanes{b.arm}, i)));
