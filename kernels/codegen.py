@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..tensors.fields import CONSTANTS
 from ..tensors.flags import ENUMS
+from ..tensors.render_records import FANOUT, RECORDS, Form, LightKind
 from ..tensors.schema import Record
 from .program import Each, Library, Node, Repeat
 
@@ -48,11 +49,12 @@ def _generated(library: Library) -> dict[str, str]:
 
 
 def _fields(library: Library) -> Iterator[str]:
-    for name, value in CONSTANTS.items():
+    for name, value in (CONSTANTS | {"FANOUT": FANOUT}).items():
         yield f"constexpr int {name} = {value};"
-    for enum in ENUMS:
+    for enum in (*ENUMS, Form, LightKind):
         yield _enum(enum)
-    for record in dict.fromkeys(field.element for field in library.fields if isinstance(field.element, Record)):
+    in_fields = (field.element for field in library.fields if isinstance(field.element, Record))
+    for record in dict.fromkeys((*in_fields, *RECORDS)):
         yield from _record(record)
     yield "struct Fields {"
     for field in library.fields:

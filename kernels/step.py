@@ -172,6 +172,9 @@ ON_DEMAND = (
     ),
     # Requests. Each is one stage over the whole scene, which is spread over all threads whatever the tiles.
     Kernel("cast_rays", Each("rays", "cast_rays")),
+    Kernel("trace_tendons", Each("traced_mechanisms", "trace_tendons")),
+    Kernel("place_pieces", Each("pieces", "place_piece")),
+    Kernel("render", Each("pixels", "render_pixels"), resident_blocks=1),
     Kernel("probe", Each("probed_worlds", "probe_world"), resident_blocks=1),
     Kernel("sum_forces", Each("all_worlds", "sum_contact_forces")),
     Kernel("list_points", Each("all_worlds", "list_contact_points")),

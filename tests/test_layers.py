@@ -37,6 +37,7 @@ LAYERS = [
     {"physx"},
     {"async_scene", "recording", "context", "api", "jax"},
     {"__init__"},
+    {"rendering"},
     {"lab"},
     {"umbrella", "view"},
     {"cli"},
@@ -58,6 +59,7 @@ PRIVATE_USES |= {("ovphysx.torch_compile.__init__", f"frames._Frame{name}") for 
 IMPORTERS = {"import_module", "importlib.import_module", "require", "extras.require"}
 DISTRIBUTIONS = {
     "igl": "libigl",
+    "PIL": "pillow",
     "pxr": "usd-core",
     "collada": "pycollada",
     "cupy": "cupy-cuda13x",

@@ -165,3 +165,10 @@ constexpr float MOST_ROW_DAMPING = 1.25f;  // a soft constraint's b h; with k h^
 constexpr float ADHESION_SLACK = 1.0e-4f;  // m beyond its reach, at which a contact still adheres
 constexpr int INSIDE_WRAP_BISECTIONS = 24;
 constexpr float SPRING_CAUTION = 4.0f;  // a spring is implicit by this times h^2 k / m: stable for 128 on one mass
+
+// Pictures.
+constexpr float SURFACE_SLACK = 1.0e-5f;       // of a camera's coordinates in a solid: so near, it is on the surface
+constexpr float SHADOW_LIFT = 2.0e-5f;         // of a point's coordinates and distance: where its shadow rays start
+constexpr float FARTHEST_SHADOW = 1.0e9f;      // in the stage's units
+constexpr float LEAST_TEXTURE_COSINE = 0.02f;  // at which a surface is taken to be seen, for the level of its mipmap
+constexpr float MOST_REPEATS = 8388608.0f;     // of a texture; beyond, a float has no fraction

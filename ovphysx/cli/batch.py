@@ -18,6 +18,7 @@ from ovphysx.geometry.poses import IDENTITY
 from ovphysx.model.solver_choice import choose, unmet_wishes
 from ovphysx.model.structure.sources import settings_of
 from ovphysx.recording.destination import Destination
+from ovphysx.rendering.pieces import with_copies
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.foreign import to_host
 from ovphysx.usd import describe, open_stage
@@ -35,7 +36,7 @@ class Scene:
         if fixed_base and not str(path).lower().endswith(formats.SUFFIXES):
             raise PhysXValueError(f"{path}: --fixed-base is only for a URDF")
         self.stage = formats.import_file(path, fixed_base=True) if fixed_base else open_stage(path)
-        self.description = describe(self.stage)
+        self.path, self.description = path, describe(self.stage)
         self.body_paths: list[str] = self.description.bodies["path"].tolist()
         self.default_dt = 1 / (self.description.steps_per_second or _DEFAULT_RATE)
         self.config, stages = PhysXConfig(solver=solver), {1: settings_of(self.description)}
@@ -51,7 +52,8 @@ class Scene:
 def _places(physx: PhysX, worlds: int, chosen: Sequence[int]) -> Floats:
     """Returns [worlds, 7] poses that put the chosen worlds on the viewer's grid. `physx` has only world 0 so far."""
     shown, places = VisibleWorlds(physx, np.arange(1), None), np.tile(IDENTITY, (worlds, 1))
-    places[list(chosen), :3] = grid(len(chosen), shown.world_spacing(), shown.up_axis)
+    shown.grid.fit(with_copies(shown.pieces(False), [0]), shown.poses())
+    places[list(chosen), :3] = grid(len(chosen), shown.grid.spacing, shown.grid.up_axis)
     return places
 
 
@@ -69,7 +71,7 @@ class Batch:
         places = _places(self.physx, worlds, side_by_side)[1:] if len(side_by_side) > 1 else None
         self.physx.clone("/", [f"{copies}/world_{world}" for world in range(1, worlds)], places)
         self.physx.warmup()
-        self._body_paths = scene.body_paths
+        self._body_paths, self._path = scene.body_paths, scene.path
 
     def first_world(self, tensor_type: TensorType) -> NDArray[np.float32]:
         """The rows of world 0, on the host."""
@@ -85,7 +87,7 @@ class Batch:
         return int((self.physx.world_status() != 0).sum())
 
     def recording(self, out: Path | None, worlds: Sequence[int] = (0,)) -> AbstractContextManager[object]:
-        return nullcontext() if out is None else Recorder(self.physx, out, worlds=worlds)
+        return nullcontext() if out is None else Recorder(self.physx, out, worlds=worlds, scene=self._path)
 
     def advance(self, steps: int, dt: float) -> float:
         """Returns the seconds that the steps themselves took."""

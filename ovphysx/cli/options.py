@@ -8,6 +8,7 @@ import typer
 from ovphysx import PhysXError, arguments
 from ovphysx.kernels.solvers import all_solvers, solver_named
 from ovphysx.limits import WORLDS
+from ovphysx.rendering import film
 
 DEFAULT_SECONDS = 5
 
@@ -56,3 +57,7 @@ FixedBase = Annotated[bool, typer.Option("--fixed-base", help="Weld the root lin
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Environments = Annotated[int, typer.Option(metavar="N", min=1, max=WORLDS.most, help="Copies of the task.")]
 Seed = Annotated[int, typer.Option(metavar="S", min=0, max=2**63 - 1, help="The same seed gives the same run.")]
+Video = Annotated[
+    Path | None, typer.Option(metavar="FILE", help=f"Write an .mp4 film of the first {film.MOST_WORLDS} worlds.")
+]
+Port = Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="If it is taken, the next free one is used.")]

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx.deformables import Floats, Indices
+from ovphysx.deformables import DeformableType, Floats, Indices
+from ovphysx.deformables.tables import tables_of
 from ovphysx.geometry.skins import Skin, convex_skin
 
 _GOLDEN = (1 + 5**0.5) / 2
@@ -19,6 +20,10 @@ _TUBE = np.vstack([np.c_[_NOW, _NEXT, _NEXT + _SIDES], np.c_[_NOW, _NEXT + _SIDE
 class Drawing(NamedTuple):
     facets: Indices  # grains, segments or triangles
     radius: float
+
+    @staticmethod
+    def of(kind: DeformableType) -> "Drawing":
+        return Drawing(tables_of(kind).surface, kind.radius)
 
     def skin(self, nodes: Floats) -> Skin:
         """Its triangles are the same wherever the nodes are."""

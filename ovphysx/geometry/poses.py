@@ -70,6 +70,14 @@ def turns_by(vectors: Floats) -> Floats:
     return np.column_stack([vectors * np.sinc(angles / (2 * np.pi)) / 2, np.cos(angles / 2)])
 
 
+def aimed_along(ways: Array, xp: Any = np) -> Array:
+    """The rotations that turn X along [..., 3] vectors, and keep Y level."""
+    x, y, z = (ways[..., axis] + 0.0 for axis in range(3))  # the sum turns -0 into 0
+    yaw, pitch = xp.arctan2(y, x) / 2, xp.arctan2(-z, xp.hypot(x, y)) / 2
+    (a, b), (c, d) = (xp.sin(yaw), xp.cos(yaw)), (xp.sin(pitch), xp.cos(pitch))
+    return xp.stack([-a * c, b * c, a * d, b * d], -1)
+
+
 def to_matrix(q: Array, xp: Any = np) -> Array:
     """[..., 3, 3] from unit quaternions, in few operations, for code that runs in every step."""
     x, y, z, w = (q[..., i : i + 1] for i in range(4))

@@ -27,6 +27,20 @@ _FRAME_RADIUS = 0.01  # m, of gyration
 class Triangles(NamedTuple):
     points: Floats
     corners: Indices  # [n, 3]
+    uvs: Floats | None = None  # [n, 3, 2]
+    colors: Floats | None = None  # [n, 3, 3]
+
+
+class TextureFile(NamedTuple):
+    name: str  # its path, unless it has `content`
+    content: bytes = b""
+    repeat: tuple[float, ...] = (1.0, 1.0)
+    faces: int = 1  # that are stacked in it
+
+
+class Paint(NamedTuple):
+    color: Color | None = None
+    texture: TextureFile | None = None
 
 
 class Friction(NamedTuple):
@@ -50,7 +64,7 @@ class Shape:
     resolution: int | None = None  # of a distance field, if the file gives one
     base: float = 0.0  # of a height field: how far it is solid under its lowest point
     is_drawn: bool = True
-    color: Color | None = None
+    paint: Paint = field(default_factory=Paint)
     friction: Friction | None = None
     law: ContactLaw | None = None  # with all its coefficients of friction, whatever its dimension
 

@@ -7,16 +7,22 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from ovphysx import files
+from ovphysx.description import Floats
 from ovphysx.extras import require
 from ovphysx.files import one_line
-from ovphysx.importing.blueprint import Color, Triangles
+from ovphysx.geometry.textures import encoded
+from ovphysx.importing.blueprint import Paint, TextureFile, Triangles
+from ovphysx.importing.documents import first_file, with_slashes
 from ovphysx.limits import TRIANGLES
-from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.errors import PhysXError, PhysXValueError
 
 _STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes; the header ends with the count
 _UNFINISHED = re.compile(r"[vf](\s+\S+){0,2}\s*")
@@ -26,6 +32,7 @@ _COMMA = re.compile(r"(?<!\S)[-+]?\d*,\d\S*")
 _TEXT_PLY = re.compile(rb"ply\s+format\s+ascii")
 _NUMBERS = {"float_array", "matrix", "translate", "rotate", "scale"}  # the COLLADA elements that place points
 _OPTIONS = {".obj": {"split_objects": True, "group_material": False}, ".dae": {"ignore_broken": False}}
+_UNREAD = "ovphysx_unread"  # in the `info` of an image that stands for one that cannot be read: its path
 _LOOKS = {"bind_material", "instance_camera", "instance_light"} | {
     f"library_{kind}" for kind in ("images", "effects", "materials", "cameras", "lights", "animations")
 }
@@ -33,7 +40,7 @@ _LOOKS = {"bind_material", "instance_camera", "instance_light"} | {
 
 class Part(NamedTuple):
     triangles: Triangles
-    color: Color | None
+    paint: Paint
 
 
 def read_mesh(path: Path) -> list[Part]:
@@ -58,10 +65,16 @@ def read_mesh(path: Path) -> list[Part]:
     return parts
 
 
-def joined(parts: list[Part]) -> Part:
-    points, corners = zip(*(part.triangles for part in parts), strict=True)
-    merged = require("trimesh", "lab", "a mesh file").util.append_faces(points, corners)
-    return Part(Triangles(*merged), parts[0].color)
+def joined(parts: list[Part]) -> Triangles:
+    points, corners, uvs, colors = zip(*(part.triangles for part in parts), strict=True)
+
+    def filled(values: tuple[Any, ...], default: tuple[float, ...]) -> Floats | None:
+        blanks = (np.broadcast_to(default, (len(each), 3, len(default))) for each in corners)
+        whole = [blank if given is None else given for given, blank in zip(values, blanks, strict=True)]
+        return None if all(each is None for each in values) else np.concatenate(whole)
+
+    all_points, all_corners = require("trimesh", "lab", "a mesh file").util.append_faces(points, corners)
+    return Triangles(all_points, all_corners, filled(uvs, (0.0, 0.0)), filled(colors, (0.7, 0.7, 0.7)))
 
 
 def plain_content(file: BinaryIO, suffix: str) -> bytes:
@@ -132,13 +145,35 @@ def _check_collada(root: ElementTree.Element) -> None:
             raise ValueError(f"a <{tag}> has {found[0]}, but numbers need a decimal point, not a comma")
 
 
+class _Neighbours:
+    """Gives trimesh the files that a mesh names. It would drop a missing image in silence, or all of the materials."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def get(self, name: str) -> bytes:
+        named = self._folder / with_slashes(unquote(name)).removeprefix("file://")
+        path = first_file([named, self._folder / named.name]) or named
+        if path.suffix.lower() not in Image.registered_extensions():
+            with files.reading(str(path)) as file:
+                return file.read()
+        with suppress(OSError, SyntaxError, PhysXError, Image.DecompressionBombError), files.reading(str(path)) as file:
+            Image.open(io.BytesIO(content := file.read())).load()
+            return content
+        (note := PngInfo()).add_text(_UNREAD, str(files.absolute(path)))
+        Image.new("RGB", (1, 1)).save(blank := io.BytesIO(), "PNG", pnginfo=note)
+        return blank.getvalue()
+
+    __getitem__ = get
+
+
 def _load(trimesh: Any, file: BinaryIO, path: Path, suffix: str) -> Any:
     file = io.BytesIO(content := plain_content(file, suffix))
     if suffix == ".dae":
         _check_collada(root := ElementTree.fromstring(_decode(content).strip()))
     options = {"file_type": suffix[1:], "process": False, **_OPTIONS.get(suffix, {})}
     try:
-        return trimesh.load_scene(file, resolver=trimesh.resolvers.FilePathResolver(str(path)), **options)
+        return trimesh.load_scene(file, resolver=_Neighbours(path.parent), **options)
     except Exception:
         if suffix != ".dae":
             raise
@@ -159,10 +194,24 @@ def _part(trimesh: Any, mesh: Any, matrix: Any, suffix: str) -> Part:
     # STL repeats each point for every triangle at it.
     rows = np.ascontiguousarray(points).view(f"V{3 * points.itemsize}").ravel()
     _, first, merged = np.unique(rows, return_index=True, return_inverse=True)
-    corners = merged[corners[:, ::-1] if np.linalg.det(matrix) < 0 else corners]
-    return Part(Triangles(points[first], corners), _color(mesh.visual))
+    corners, visual = corners[:, ::-1] if np.linalg.det(matrix) < 0 else corners, mesh.visual
+    paint, uvs, colors = _paint(visual), None, None
+    if paint.texture and visual.uv is not None and len(visual.uv) == len(points):
+        uvs = np.asarray(visual.uv)[corners]
+    elif visual.kind in ("vertex", "face"):
+        given = visual.vertex_colors[corners] if visual.kind == "vertex" else visual.face_colors[:, None].repeat(3, 1)
+        colors = given[..., :3] / 255 if np.ptp(given, axis=(0, 1)).any() else None
+    return Part(Triangles(points[first], merged[corners], uvs, colors), paint)
 
 
-def _color(visual: Any) -> Color | None:
-    color = getattr(visual.material if visual.kind == "texture" else visual, "main_color", None)
-    return tuple((np.asarray(color) / 255).tolist()) if visual.defined and color is not None else None
+def _paint(visual: Any) -> Paint:
+    material = visual.material if visual.kind == "texture" else visual
+    color, texture = getattr(material, "main_color", None) if visual.defined else None, None
+    image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
+    # Where there is no material, trimesh makes up an image, which has no format.
+    if image and _UNREAD in image.info:
+        texture = TextureFile(image.info[_UNREAD])
+    elif image and image.format:
+        # Only glTF means its colour to tint its texture.
+        color, texture = getattr(material, "baseColorFactor", None), TextureFile("embedded.png", encoded(image))
+    return Paint(None if color is None else tuple((np.asarray(color) / 255).tolist()), texture)

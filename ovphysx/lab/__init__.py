@@ -1,5 +1,6 @@
 """From a robot file to a trained policy: declared scenes, sensors, kinematics and Gymnasium environments."""
 
+from ovphysx.lab.appearance import Appearance
 from ovphysx.lab.articulations import Articulation, Robot
 from ovphysx.lab.cfg import (
     ArticulationCfg,
@@ -81,6 +82,7 @@ from ovphysx.usd.importing import import_mjcf, import_urdf
 
 __all__ = [
     "ActionTermCfg",
+    "Appearance",
     "Articulation",
     "ArticulationCfg",
     "Body",

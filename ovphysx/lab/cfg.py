@@ -3,6 +3,7 @@
 A property that is None is left as the source has it, or at its default.
 """
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
@@ -75,6 +76,10 @@ class MaterialCfg:
     """How it mixes with the material that it touches. Of two modes, the later in average, min, multiply, max wins."""
     restitution_combine_mode: CombineMode = "average"
     color: Vector | None = None
+    texture: str | os.PathLike[str] | None = None
+    """An image file, which `color` tints. A shape without texture coordinates shows it on each side of its bounds."""
+    texture_repeat: tuple[float, float] = (1.0, 1.0)
+    """How often the image repeats across a shape, or on a plane in each metre."""
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.identifier, "uid")
@@ -83,6 +88,8 @@ class MaterialCfg:
         modes = "friction_combine_mode", "restitution_combine_mode"
         arguments.fields(self, arguments.choice, *modes, among=get_args(CombineMode))
         arguments.fields(self, arguments.numbers, "color", least=0, most=1, length=3)
+        arguments.fields(self, arguments.instance, "texture", of=str | os.PathLike | None, text="a path")
+        arguments.fields(self, arguments.positive, "texture_repeat", length=2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,7 +278,7 @@ class TerrainCfg(PlacedCfg):
 
 @dataclass(frozen=True, kw_only=True)
 class LightCfg:
-    """A light for the cameras, which is the same in every arena."""
+    """A light for the cameras. Each arena has its own copy."""
 
     uid: str
     light_type: Literal["directional", "point", "ambient"] = "directional"
@@ -281,6 +288,7 @@ class LightCfg:
     init_pos: Vector = (0.0, 0.0, 2.0)
     direction: Vector = (0.0, 0.0, -1.0)
     """The direction that a directional light shines in."""
+    cast_shadows: bool = True
 
     def __post_init__(self) -> None:
         arguments.fields(self, arguments.identifier, "uid")
@@ -289,3 +297,4 @@ class LightCfg:
         arguments.fields(self, arguments.numbers, "intensity", least=0)
         arguments.fields(self, arguments.numbers, "init_pos", length=3)
         arguments.fields(self, arguments.numbers, "direction", length=3, nonzero=True)
+        arguments.fields(self, arguments.flag, "cast_shadows")

@@ -12,6 +12,7 @@ from ovphysx.description import SceneDescription
 from ovphysx.geometry import poses
 from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.lab import parts
+from ovphysx.lab.appearance import Appearance
 from ovphysx.lab.arenas import FIRST_ARENA, TERRAIN, Arenas
 from ovphysx.lab.articulations import Articulation, Joints, Robot
 from ovphysx.lab.asset import Asset
@@ -62,6 +63,7 @@ class SimulationManager:
         self._scene = SceneStage(FIRST_ARENA, np.array(self.cfg.gravity, float), self.cfg.physics_dt)
         self._scene.ask_for_solver(**vars(self.cfg.physics_cfg))
         self._registry = Registry(arenas, self._scene.stage)
+        self._registry.appearance = Appearance(self._registry)
         self._controls = Controls()
         if self.cfg.ground_plane:
             self.add_terrain(TerrainCfg(uid="ground"))
@@ -95,6 +97,12 @@ class SimulationManager:
     def stage(self) -> Any:
         """The `Usd.Stage` that holds the first arena and what all arenas share."""
         return self._scene.stage
+
+    @property
+    def appearance(self) -> Appearance:
+        """The colours, textures and lights of each arena, which can be changed once the scene is prepared."""
+        appearance: Appearance = self._registry.appearance
+        return appearance
 
     def add_material(self, cfg: MaterialCfg) -> MaterialCfg:
         """Declare a material. Later assets may give its uid as their `material`."""
@@ -288,6 +296,7 @@ class SimulationManager:
             registry.adopt(fresh)
             old.internals.retire("prepare")
             self._controls.follow(fresh)
+        self.appearance._forget_scene()
         for sensor in registry.all(Sensor):
             sensor._prepare()
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ovphysx import files
 from ovphysx.description import SceneDescription
+from ovphysx.importing.blueprint import Paint, TextureFile
 from ovphysx.lab.cfg import (
     ArticulationCfg,
     JointDriveCfg,
@@ -18,6 +20,7 @@ from ovphysx.lab.contents import joint_names, link_names
 from ovphysx.lab.shapes import ShapeCfg
 from ovphysx.tensors.errors import PhysXValueError, warn
 from ovphysx.usd.authoring import joints
+from ovphysx.usd.authoring.looks import Wardrobe
 from ovphysx.usd.authoring.part import Part, is_deformable
 
 _Axes = dict[str, list[tuple[str, int]]]  # by name: the path of a joint, and numbers of its free axes
@@ -174,8 +177,10 @@ def _overlays(cfg: RigidObjectCfg | ArticulationCfg, material: MaterialCfg | Non
 
 
 def _add_shape(part: Part, shape: ShapeCfg, approximation: str | None) -> None:
-    kind, values, scale, asked, resolution = shape._geometry()
-    part.add_collider(kind, values, scale, asked or approximation, resolution)
+    kind, values, scale, asked, resolution, looks = shape._geometry()
+    prim = part.add_collider(kind, values, scale, asked or approximation, resolution)
+    if looks:
+        Wardrobe(part.root).dress_mesh(prim, *looks)
 
 
 def _float(value: Any) -> float | None:
@@ -198,7 +203,13 @@ def _set_physics(part: Part, attrs: RigidBodyAttributesCfg, material: MaterialCf
 
 def _set_material(part: Part, material: MaterialCfg | None) -> None:
     if material:
-        part.set_material(material_values(material), material.color)
+        part.set_material(material_values(material), paint_of(material))
+
+
+def paint_of(material: MaterialCfg) -> Paint:
+    color, repeat = material.color, tuple(map(float, material.texture_repeat))
+    texture = None if material.texture is None else TextureFile(str(files.absolute(material.texture)), repeat=repeat)
+    return Paint(None if color is None else tuple(map(float, color)), texture)
 
 
 def material_values(material: MaterialCfg) -> dict[str, Any]:

@@ -26,6 +26,7 @@ class Registry:
         self.items: dict[str, Any] = {}
         self.members: dict[str, Asset] = {}  # by "uid/name": the trees and the objects in articulations' files
         self.bodies: dict[str, tuple[str, Floats]] = {}  # by "uid" or "uid/link": the prim, and its first pose
+        self.appearance: Any = None  # the manager's
         self._prepared: set[str] | None = None  # the uids that the arenas were built with
 
     @property
@@ -94,6 +95,10 @@ class Registry:
                 prims[uid] = f"{FIRST_ARENA if isinstance(item, Asset) else TERRAIN}/{uid}"
                 prims |= {name: path for name, (path, _) in self.bodies.items() if name.startswith(f"{uid}/")}
         return {name: path for name, path in prims.items() if "[" not in path}  # a point instance is no prim
+
+    def labels(self) -> list[str]:
+        """Return the name of each segmentation id."""
+        return ["", *self.named_prims()]
 
     def colliders(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the collider prims of the stage, and for each shape of each arena its index among them."""

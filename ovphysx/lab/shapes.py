@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ovphysx import arguments
 from ovphysx.description import Approximation
 from ovphysx.geometry.poses import Vector
+from ovphysx.importing.blueprint import Paint, Triangles
 from ovphysx.importing.mesh_files import joined, read_mesh
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd.authoring.prims import mesh_values
@@ -24,6 +25,7 @@ class Geometry(NamedTuple):
     scale: Vector | None = None
     approximation: str | None = None
     resolution: int | None = None
+    looks: tuple[Triangles, list[tuple[Paint, int]]] | None = None  # of a mesh file
 
 
 class ShapeCfg:
@@ -124,10 +126,15 @@ class MeshCfg(ShapeCfg):
                 raise PhysXValueError(f"MeshCfg has an sdf_resolution, but its approximation is {self.approximation!r}")
 
     def _geometry(self) -> Geometry:
-        triangles = joined(read_mesh(Path(self.fpath).expanduser())).triangles
+        triangles = joined(parts := read_mesh(Path(self.fpath).expanduser()))
         resolution = self.sdf_resolution and int(self.sdf_resolution)
         return Geometry(
-            "Mesh", mesh_values(*triangles), self.scale, "sdf" if resolution else self.approximation, resolution
+            "Mesh",
+            mesh_values(triangles.points, triangles.corners),
+            self.scale,
+            "sdf" if resolution else self.approximation,
+            resolution,
+            (triangles, [(part.paint, len(part.triangles.corners)) for part in parts]),
         )
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ovphysx import arguments
+from ovphysx import arguments, files
 from ovphysx.engine import Engine
 from ovphysx.model import paths
 from ovphysx.model.table import Column
@@ -42,10 +42,18 @@ class Recorder:
     `path` ends in .usda, .usdc, .usd or .usdz for time-sampled USD, or in .npz for arrays. The file is written by
     `close()` or at the end of a `with` block, also one that an exception ends. Until then the frames are in a folder
     beside it, which `recover` reads if it never comes to that. A forked child records nothing into it.
+
+    `scene` is a file of one world. An .npz recording names it, so that `ovphysx view` can draw it.
     """
 
     def __init__(
-        self, simulation: Any, path: str | os.PathLike[str], *, worlds: Iterable[int] = (0,), every: int = 1
+        self,
+        simulation: Any,
+        path: str | os.PathLike[str],
+        *,
+        worlds: Iterable[int] = (0,),
+        every: int = 1,
+        scene: str | os.PathLike[str] | None = None,
     ) -> None:
         physx = getattr(simulation, "physx", simulation)
         if not isinstance(physx, PhysX):
@@ -55,6 +63,11 @@ class Recorder:
         self._steps, self._seconds = 0, 0.0  # its own clock, since restoring a state turns the scene's back
         self._lock, self._closed = threading.RLock(), False  # an AsyncScene steps on another thread
         self._process = os.getpid()
+        self._named = (
+            {}
+            if scene is None
+            else {"scene": os.path.relpath(files.destination(files.name_of(scene)), self._destination.folder)}
+        )
         self._start(physx, worlds)
         self._subscription = physx.subscribe_step(self._after_step, order=_LAST)
         atexit.register(self.close)
@@ -111,16 +124,16 @@ class Recorder:
         else:
             scene = _still_scene(internals(physx), self._destination, chosen, layout.body_order[bodies])
         with unfinished.new_folder(self._destination) as self._folder:
-            labels = {
+            labels: dict[str, Any] = {
                 "deformable_paths": placed.paths[deformables].astype(str),
                 "deformable_worlds": placed.worlds[deformables],
                 "node_counts": counts,
             }
             if scene:
-                kinds = {placed.paths[row]: placed.type_of(row) for row in deformables}
+                kinds = {placed.paths[row]: placed.type_of(row) for row in deformables.tolist()}
                 labels |= scene.save(self._folder / SCENE, kinds)
             else:
-                labels = _labels(engine, chosen, bodies, robots) | (labels if len(deformables) else {})
+                labels = _labels(engine, chosen, bodies, robots) | self._named | (labels if len(deformables) else {})
             unfinished.write_labels(self._folder, labels)
             self._spool = Spool.create(self._folder / FRAMES, shapes)
             self._add_frame()
@@ -191,6 +204,7 @@ def _labels(engine: Engine, worlds: list[int], bodies: Column, robots: Column) -
         "meters_per_unit": units.meters_per_unit,
         "up_axis": units.up_axis,
         "worlds": np.array(worlds, np.int32),
+        "world_origins": engine.structure.origins[worlds],
         "body_paths": layout.paths[bodies].astype(str),
         "body_worlds": layout.worlds[bodies],
         "joint_names": np.array([name for outline in outlines for name in outline.dof_names], str),
@@ -216,4 +230,6 @@ def _still_scene(scene: SceneInternals, destination: Destination, worlds: list[i
         return np.asarray(~np.isin(paths.owners(np.array(prims, object), model.roots), [*worlds, -1]))
 
     parts = find_parts(model, {handle: stage.prefix for handle, stage in stages.items()}, bodies, worlds)
-    return StaticScene(stages, parts, in_other_worlds, failure)
+    still = StaticScene(stages, parts, in_other_worlds, failure)
+    still.name_worlds(dict(zip(worlds, model.origins[worlds].tolist(), strict=True)), model.roots)
+    return still

@@ -17,9 +17,7 @@ from ovphysx.tensors.storage import Memory
 class Markers:
     """Spheres that are drawn over the scene. Make them with `Viewer.add_markers`."""
 
-    def __init__(
-        self, scene: Any, name: str, memory: Memory, shift: Floats, positions: Any, radius: float, color: Any
-    ) -> None:
+    def __init__(self, scene: Any, name: str, memory: Memory, positions: Any, radius: float, color: Any) -> None:
         rgb, ball = arguments.vector(color, "color", memory), round_skin(Round(0, radius, radius, capped=True))
         if not ((rgb >= 0) & (rgb <= 1)).all():
             raise PhysXValueError(f"color must be three numbers from 0 to 1, not {rgb.tolist()}")
@@ -30,7 +28,6 @@ class Markers:
             ball.triangles.astype(np.uint32),
             *self._placed(positions),
             batched_colors=(255 * rgb).round().astype(np.uint8),
-            position=shift,
         )
 
     def move(self, positions: Any) -> None:
@@ -51,15 +48,15 @@ class Markers:
 class Gizmo:
     """Arrows and rings that the viewer's user drags. Make one with `Viewer.add_gizmo`."""
 
-    def __init__(self, scene: Any, name: str, memory: Memory, shift: Floats, pose: Any, size: float) -> None:
-        self._memory, self._shift = memory, shift
+    def __init__(self, scene: Any, name: str, memory: Memory, pose: Any, size: float) -> None:
+        self._memory = memory
         position, wxyz = self._placed(pose)
         self._handle = scene.add_transform_controls(name, size, depth_test=False, position=position, wxyz=wxyz)
 
     @property
     def pose(self) -> Floats:
         """Its position and xyzw quaternion, as [7] on the host. It can be set too."""
-        return np.concatenate([self._handle.position - self._shift, np.roll(self._handle.wxyz, -1)])
+        return np.concatenate([self._handle.position, np.roll(self._handle.wxyz, -1)])
 
     @pose.setter
     def pose(self, pose: Any) -> None:
@@ -71,4 +68,4 @@ class Gizmo:
 
     def _placed(self, pose: Any) -> tuple[Floats, Floats]:
         given = arguments.vector(pose, "pose", self._memory, 7)
-        return given[:3] + self._shift, np.roll(arguments.unit_vector(given[3:], "pose's rotation", self._memory, 4), 1)
+        return given[:3], np.roll(arguments.unit_vector(given[3:], "pose's rotation", self._memory, 4), 1)

@@ -1,121 +1,122 @@
-"""Contacts, their forces, centres of mass and joint axes, as points and lines over the scene."""
+"""The lines that are drawn on top of the scene, and the scale and the values of forces."""
 
+import math
+import time
 from collections.abc import Callable
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from ovphysx import TensorType
 from ovphysx.description import Floats
-from ovphysx.geometry import poses
-from ovphysx.model.table import Column, distinct
-from ovphysx.runtime.sensors import points_on
-from ovphysx.tensors.flags import AxisKind
-from ovphysx.tensors.foreign import to_host
+from ovphysx.rendering.pieces import EVERY_WORLD
+from ovphysx.view import lines
+from ovphysx.view.display import Display
+from ovphysx.view.lines import Lines
+from ovphysx.view.page import Text
 from ovphysx.view.shown import VisibleWorlds
 
-_CROSS = np.stack([-np.eye(3), np.eye(3)], axis=1)
-_THICKNESS = 2.5  # pixels
-# In sizes of a typical body:
-_CONTACT, _CENTRE, _AXIS, _TYPICAL_FORCE = 0.1, 0.3, 0.5, 1.0
-
-
-def contacts(shown: VisibleWorlds, size: float) -> Floats:
-    return _crosses(_contact_points(shown)[0], _CONTACT * size)
-
-
-def forces(shown: VisibleWorlds, size: float) -> Floats:
-    """Draw each force in proportion, so that a typical body's weight is as long as that body."""
-    places, points = _contact_points(shown)
-    gravity = float(np.linalg.norm(shown.physx.gravity, axis=1).max()) or 1.0
-    weight = gravity * float(np.median(shown.read(TensorType.RIGID_BODY_MASS))) if len(places) else 1.0
-    force = points["force"][:, None] * points["normal"] + points["friction"]
-    return np.stack([places, places + force * (_TYPICAL_FORCE * size / weight)], axis=1)
-
-
-def centres_of_mass(shown: VisibleWorlds, size: float) -> Floats:
-    centres = poses.compose(shown.poses(), shown.read(TensorType.RIGID_BODY_COM_POSE))[:, :3]
-    return _crosses(centres, _CENTRE * size)
-
-
-def joint_axes(shown: VisibleWorlds, size: float) -> Floats:
-    robots, lines, places = shown.engine.layout.robots, [np.zeros((0, 2, 3))], shown.poses()
-    kinds, trees = distinct(shown.engine.structure.robots["tree"][robots.order[shown.robots]])
-    for kind, tree in enumerate(trees):
-        rows = shown.robots[kinds == kind]
-        with shown.physx.create_tensor_binding(
-            None, list(robots.paths[rows]), TensorType.ARTICULATION_DOF_POSITION
-        ) as q:
-            frames = _axis_frames(tree.axes, places[np.searchsorted(shown.rows, robots.links[rows])], to_host(q))
-        for axis, frame in zip(tree.axes, frames, strict=True):
-            if axis["dof"] >= 0:
-                reach = poses.rotate(frame[:, 3:], _AXIS * size * axis["direction"])
-                lines.append(np.stack([frame[:, :3] - reach, frame[:, :3] + reach], axis=1))
-    return np.concatenate(lines)
-
-
-_KINDS: dict[str, tuple[Callable[[VisibleWorlds, float], Floats], tuple[int, int, int]]] = {
-    "Contacts": (contacts, (230, 30, 30)),
-    "Contact forces": (forces, (255, 140, 0)),
-    "Centres of mass": (centres_of_mass, (190, 0, 220)),
-    "Joint axes": (joint_axes, (0, 170, 60)),
+_FORCES, _TENDONS = "Contact forces", "Tendons"
+_KINDS: dict[str, tuple[Callable[[VisibleWorlds, float], Lines] | None, tuple[int, int, int]]] = {
+    "Contacts": (lines.contacts, (220, 4, 4)),
+    _FORCES: (None, (255, 70, 0)),
+    "Centres of mass": (lines.centres_of_mass, (130, 0, 190)),
+    "Joint axes": (lines.joint_axes, (0, 100, 10)),
+    _TENDONS: (lines.tendons, (200, 0, 80)),
 }
+_SELECTION = (0, 90, 255)  # linear, as the others are
+_THICKNESS = 2.5  # pixels
+_NEARNESS = 0.4  # of their distance from the camera
+_VALUES = 6  # of the greatest forces
+_PEAK_SECONDS = 1.0  # in which the force that sets the scale fades
 
 
 class Overlays:
-    def __init__(self, server: Any) -> None:
-        self._boxes = {name: server.gui.add_checkbox(name, False) for name in _KINDS}
-        self._lines = {
-            name: server.scene.add_line_segments(
-                f"/overlays/{name}",
-                np.zeros((1, 2, 3)),
-                color,
-                thickness=_THICKNESS,
-                thickness_units="screen",
-                visible=False,
+    """Viser hides lines behind surfaces, so each browser gets them moved along its lines of sight, to its camera."""
+
+    def __init__(self, server: Any, display: Display) -> None:
+        self._server, self._display = server, display
+        self._boxes = {name: server.gui.add_checkbox(name, name == _TENDONS) for name in _KINDS}
+        self._legend = Text(server, "Scale of forces")
+        self._values = [server.scene.add_label(f"/force_{number}", "", visible=False) for number in range(_VALUES)]
+        self._ends, self._colors = np.zeros((0, 2, 3)), np.zeros((0, 2, 3), np.uint8)
+        self._handles, self._lock = dict[int, Any](), Lock()  # a camera moves on the server's thread
+        self._peak, self._peak_at = 0.0, 0.0
+
+    def offer(self, shown: VisibleWorlds) -> None:
+        mechanisms = np.flatnonzero(np.isin(shown.engine.layout.mechanisms.worlds, shown.worlds))
+        self._boxes[_TENDONS].visible = any(lines.has_tendons(shown, row) for row in mechanisms.tolist())
+
+    def draw(self, shown: VisibleWorlds, body_size: float, reach: float, selection: Lines | None) -> None:
+        """The greatest force is drawn at most `reach` long."""
+        found = [(self._arrows(shown, reach), _KINDS[_FORCES][1]), (selection, _SELECTION)]
+        found += [
+            (of(shown, body_size), color) for name, (of, color) in _KINDS.items() if of and self._boxes[name].value
+        ]
+        parts = [(self._in_picture(*own), color) for own, color in found if own]
+        with self._lock:
+            self._ends = np.concatenate([np.zeros((0, 2, 3)), *(ends for ends, _ in parts)])
+            self._colors = np.concatenate(
+                [self._colors[:0], *(np.full(ends.shape, color, np.uint8) for ends, color in parts)]
             )
-            for name, (_, color) in _KINDS.items()
-        }
+        clients = self._server.get_clients()
+        for client in clients.values():
+            self._send(client)
+        self._handles = {number: handle for number, handle in self._handles.items() if number in clients}
 
-    def draw(self, shown: VisibleWorlds, size: float) -> None:
-        for name, (lines_of, _) in _KINDS.items():
-            lines = lines_of(shown, size) if self._boxes[name].value else np.zeros((0, 2, 3))
-            if len(lines := lines[np.isfinite(lines).all(axis=(1, 2))]):
-                self._lines[name].points = lines.astype(np.float32)
-            self._lines[name].visible = bool(len(lines))
+    def _in_picture(self, points: Floats, worlds: Any) -> Floats:
+        """Of the worlds that are drawn."""
+        points = points + self._display.grid.offsets[worlds, None] + self._display.shift
+        return np.asarray(
+            points[np.isin(worlds, [*self._display.worlds, EVERY_WORLD]) & np.isfinite(points).all(axis=(1, 2))]
+        )
+
+    def _send(self, client: Any) -> None:
+        with self._lock:
+            if client.client_id not in self._handles:
+                self._handles[client.client_id] = client.scene.add_line_segments(
+                    "/overlays",
+                    np.zeros((1, 2, 3)),
+                    np.zeros((1, 2, 3), np.uint8),
+                    thickness=_THICKNESS,
+                    thickness_units="screen",
+                )
+                client.camera.on_update(self._look_again)
+            handle, eye = self._handles[client.client_id], client.camera.position
+            with client.atomic():
+                if len(self._ends):
+                    handle.points, handle.colors = (
+                        (eye + _NEARNESS * (self._ends - eye)).astype(np.float32),
+                        self._colors,
+                    )
+                handle.visible = bool(len(self._ends))
+
+    async def _look_again(self, camera: Any) -> None:
+        self._send(camera.client)
+
+    def _arrows(self, shown: VisibleWorlds, reach: float) -> Lines | None:
+        self._legend.folder.visible = is_on = self._boxes[_FORCES].value
+        arrows, values = None, list[tuple[float, Floats]]()
+        if is_on:
+            forces = lines.contact_forces(shown)
+            is_drawn = np.isin(forces.worlds, self._display.worlds) & np.isfinite(np.hstack(forces[:2])).all(axis=1)
+            forces = lines.Forces(*(each[is_drawn] for each in forces))
+            sizes, now = np.linalg.norm(forces.vectors, axis=1), time.monotonic()
+            self._peak = max(sizes.max(initial=0), self._peak * math.exp((self._peak_at - now) / _PEAK_SECONDS))
+            self._peak_at, most = now, _rounded_up(self._peak)
+            arrows, greatest = lines.arrows(forces, reach / most), np.argsort(-sizes)[:_VALUES]
+            tips = self._in_picture(arrows.ends[5 * greatest], forces.worlds[greatest])[:, 1]
+            values = list(zip(sizes[greatest].tolist(), tips, strict=False))
+            scale = f"An arrow of {reach:.2g} {shown.length} is {most:g} {shown.force}"
+            self._legend.show([scale] if len(sizes) else ["No contact carried a force in the last step"])
+        for label, (size, tip) in zip(self._values, values, strict=False):
+            label.text, label.position, label.visible = f"{float(f'{size:.3g}'):g} {shown.force}", tip, True
+        for label in self._values[len(values) :]:
+            label.visible = False
+        return arrows
 
 
-def _crosses(places: Floats, reach: float) -> Floats:
-    return np.asarray(places[:, None, None] + reach * _CROSS).reshape(-1, 2, 3)
-
-
-def _contact_points(shown: VisibleWorlds) -> tuple[Floats, Column]:
-    """Return the drawn positions and the records of the contact points that carry a normal force."""
-    worlds = shown.engine.layout.shape_worlds
-    points = points_on(shown.engine, np.isin(worlds, shown.worlds))
-    points = points[points["force"] > 0]
-    return points["position"] + shown.offsets[np.minimum(worlds[points["shape"]], worlds[points["other"]])], points
-
-
-def _axis_frames(axes: Column, links: Floats, coordinates: Floats) -> Floats:
-    """[axes, robots, 7]. An axis that carries no link is found from the next one, by undoing that one's motion."""
-    frames = np.zeros((len(axes), len(links), 7))
-    for index in reversed(range(len(axes))):
-        axis = axes[index]
-        if axis["link"] >= 0:
-            frames[index] = poses.compose(links[:, axis["link"]], np.r_[-axis["link_position"], poses.IDENTITY[3:]])
-        if index and axes["link"][axis["parent"]] < 0:
-            local = poses.compose(np.r_[axis["position"], axis["rotation"]], _motion(axis, coordinates))
-            frames[axis["parent"]] = poses.compose(frames[index], poses.relative(local, poses.IDENTITY))
-    return frames
-
-
-def _motion(axis: Column, coordinates: Floats) -> Floats:
-    motion, dof = np.tile(poses.IDENTITY, (len(coordinates), 1)), int(axis["dof"])
-    if axis["kind"] == AxisKind.SLIDE:
-        motion[:, :3] = coordinates[:, [dof]] * axis["direction"]
-    elif axis["kind"] in (AxisKind.HINGE, AxisKind.BALL):
-        is_ball = axis["kind"] == AxisKind.BALL
-        turn = coordinates[:, dof : dof + 3] if is_ball else coordinates[:, [dof]] * axis["direction"]
-        motion[:, 3:] = poses.turns_by(turn)
-    return motion
+def _rounded_up(force: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(max(force, 1e-9)))
+    return next(step * power for step in (1, 2, 5, 10) if step * power >= force)

@@ -2,7 +2,7 @@
 
 import html
 import socket
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -15,8 +15,11 @@ from ovphysx.tensors.errors import PhysXValueError
 
 LOOPBACK, DEFAULT_PORT = "127.0.0.1", 8080
 FRAME_SECONDS = 1 / 30
+_LAST = 1e15  # the order of a panel that stays below those that are added later
 _LAST_PORT = 65535
-_VIEWPOINTS = {"Z": (-0.9, -1.7, 1.0), "Y": (-0.9, 1.0, 1.7)}  # in radii of the scene
+_VIEWPOINTS = {"Z": (-0.9, -1.7, 1.0), "Y": (-0.9, 1.0, 1.7)}
+_DISTANCE = 3.0  # in radii of what is framed
+Later = Callable[[Callable[[], None]], None]  # queues a call for the thread that steps
 
 
 class Page:
@@ -37,25 +40,47 @@ class Page:
         with redirect_stdout(None):
             self.server.stop()
 
-    def frame(self, up_axis: str, centre: Floats, radius: float) -> None:
-        """Aim the initial camera of the browsers that connect from now on."""
-        camera = self.server.initial_camera
+    def start_at(self, up_axis: str, centre: Floats, radius: float, scene_radius: float) -> None:
+        """Aim the initial camera of the browsers that connect from now on at a sphere."""
+        camera, way = self.server.initial_camera, np.array(_VIEWPOINTS[up_axis])
         self.server.scene.set_up_direction(f"+{up_axis.lower()}")
-        camera.look_at, camera.position = centre, centre + radius * np.array(_VIEWPOINTS[up_axis])
+        camera.look_at, camera.position = centre, centre + _DISTANCE * radius * way / np.linalg.norm(way)
         camera.up, camera.fov = np.eye(3)["XYZ".index(up_axis)], np.radians(50)
-        camera.near, camera.far = radius / 200, radius * 500
+        camera.near, camera.far = radius / 100, scene_radius * 500
+
+    def frame(self, centre: Floats, radius: float) -> None:
+        """Fit a sphere into the view of each browser, from the side that it looks from."""
+        for client in self.server.get_clients().values():
+            camera = client.camera
+            way = camera.position - camera.look_at
+            with client.atomic():
+                camera.position = centre + _DISTANCE * radius * way / (np.linalg.norm(way) or 1)
+                camera.look_at, camera.near = centre, min(camera.near, radius / 100)
 
 
 class Text:
     """A panel of lines. They are escaped, since names from a file must never be taken for markup."""
 
-    def __init__(self, server: Any, title: str, is_open: bool = True) -> None:
-        with server.gui.add_folder(title, expand_by_default=is_open):
+    def __init__(self, server: Any, title: str, is_open: bool = True, order: float | None = None) -> None:
+        self.folder = server.gui.add_folder(title, order=order, expand_by_default=is_open)
+        with self.folder:
             self._handle = server.gui.add_html("")
 
-    def show(self, lines: Iterable[str]) -> None:
+    def show(self, lines: Iterable[str], alarms: Iterable[str] = ()) -> None:
+        styled = [(line, "") for line in lines] + [(line, "color: #d02020; font-weight: bold") for line in alarms]
         style = "padding: 0 0.8em 0.3em; font-size: 0.75em; overflow-wrap: anywhere"
-        self._handle.content = "".join(f'<div style="{style}">{html.escape(line)}</div>' for line in lines)
+        self._handle.content = "".join(f'<div style="{style}; {own}">{html.escape(line)}</div>' for line, own in styled)
+
+
+class WarningList:
+    def __init__(self, server: Any) -> None:
+        self._text, self.count = Text(server, "Warnings", is_open=False, order=_LAST), list[str]()
+
+    def show(self, lines: list[str]) -> None:
+        """`count` becomes a line for the top of the page, if there are any."""
+        self._text.folder.label = f"Warnings ({len(lines)})"
+        self._text.show(lines or ["None"])
+        self.count = [f"{len(lines)} warning{'s' * (len(lines) > 1)}, listed at the bottom"] if lines else []
 
 
 def _usable_port(host: str, port: int) -> int:

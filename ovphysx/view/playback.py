@@ -1,8 +1,15 @@
-"""The play, pause, step and reset buttons. They only record requests, which the stepping loop polls."""
+"""The buttons for playback and keyframes. They only record requests, which the stepping loop polls."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any
+
+import numpy as np
+
+from ovphysx.view.page import Later
+from ovphysx.view.shown import VisibleWorlds
 
 POLL_SECONDS = 0.002
 _SPEEDS = {"0.1": 0.1, "0.25": 0.25, "0.5": 0.5, "1": 1.0, "2": 2.0, "5": 5.0, "Unlimited": float("inf")}
@@ -29,6 +36,10 @@ class Playback:
             self._steps.append(None)
 
     @property
+    def state(self) -> str:
+        return "Paused" if self.paused else "Playing"
+
+    @property
     def is_unlimited(self) -> bool:
         return _SPEEDS[self._speed.value] == float("inf")
 
@@ -43,6 +54,27 @@ class Playback:
             return False
         self._due = max(self._due, now - _MOST_LAG) + dt / _SPEEDS[self._speed.value]
         return True
+
+
+class Keyframes:
+    """Puts the worlds that have it into a chosen keyframe, and then calls `after`."""
+
+    def __init__(self, gui: Any, later: Later, after: Callable[[], None]) -> None:
+        self._folder, self._later, self._after = gui.add_folder("Keyframes", visible=False), later, after
+        with self._folder:
+            self._choice = gui.add_dropdown("Keyframe", ("",))
+            gui.add_button("Load keyframe").on_click(self._press)
+
+    def offer(self, shown: VisibleWorlds) -> None:
+        self._shown, names = shown, shown.physx.keyframe_names
+        self._choice.options, self._folder.visible = names or [""], bool(names)
+
+    async def _press(self, _: Any) -> None:
+        self._later(partial(self._load, self._choice.value))
+
+    def _load(self, name: str) -> None:
+        self._shown.physx.reset_worlds(np.unique(self._shown.engine.layout.mechanisms.worlds_with(name)), name)
+        self._after()
 
 
 def _taken(requests: deque[None]) -> bool:

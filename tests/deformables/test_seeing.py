@@ -8,7 +8,7 @@ from pxr import Usd, UsdGeom
 from ovphysx import Recorder, SceneQueryGeometryType, lab
 from ovphysx.usd import describe
 from ovphysx.view import Viewer
-from ovphysx.view.replay import RecordedLooks
+from ovphysx.view.recordings import UsdRecording
 from ovphysx.view.shown import VisibleWorlds
 from tests.deformables.scenes import bind_soft, medley, nodes, run, sheet, soft
 from tests.scenes import ENV, G, Scene
@@ -16,7 +16,7 @@ from tests.scenes import ENV, G, Scene
 
 def test_rays_meet_the_surface_that_the_viewer_draws():
     physx, rng = run(medley().simulate(), 0.3), np.random.default_rng(0)
-    skins = VisibleWorlds(physx, np.arange(1), None).looks.deformed_skins()
+    skins = VisibleWorlds(physx, np.arange(1), None).looks.nodes.skins()
     for shape, skin in skins.items():
         mesh = trimesh.Trimesh(skin.points, skin.triangles, process=False)
         origins = mesh.triangles_center[rng.integers(len(mesh.faces), size=50)] + (0, 0, 1)
@@ -77,10 +77,10 @@ def test_the_viewer_follows_the_nodes_of_worlds_on_a_grid():
     with Viewer(physx, port=0, spacing=1.0) as viewer:
         run(physx, 0.1)
         viewer._draw()
-        meshes = [handle for _, handle in viewer._canvas._deforming]
+        meshes = [handle for _, handle in viewer._display._canvas._deforming]
         assert len(meshes) == 8 and viewer._shown.looks.warnings == []
-        assert meshes[5].vertices == pytest.approx(nodes(physx, pattern="/**/cloth")[1])
-        assert np.linalg.norm(meshes[5].position - meshes[1].position) == pytest.approx(1)
+        assert meshes[5].vertices == pytest.approx(nodes(physx, pattern="/**/cloth")[1] + (1, 0, 0), abs=1e-6)
+        assert meshes[1].vertices == pytest.approx(nodes(physx, pattern="/**/cloth")[0])
 
 
 def test_recordings_hold_the_nodes_of_the_chosen_worlds(tmp_path):
@@ -97,6 +97,6 @@ def test_recordings_hold_the_nodes_of_the_chosen_worlds(tmp_path):
         shown = UsdGeom.PointBased.Get(stage, f"{ENV[:-1]}2/{name}_recorded")
         np.testing.assert_array_equal(shown.GetPointsAttr().Get(stage.GetEndTimeCode()), points)
         assert np.array(shown.ComputeLocalToWorldTransform(0)).tolist() == np.eye(4).tolist()
-    looks = RecordedLooks(stage, describe(stage))
+    looks = UsdRecording(stage, describe(stage))
     assert looks.warnings == [] and looks.skins(0.1)[1].points == pytest.approx(last["cloth"], abs=1e-6)
     assert sum(piece.deformable is not None for piece in looks.pieces) == 4

@@ -21,12 +21,12 @@ from scipy.spatial.transform import Rotation
 from ovphysx import PhysX, PhysXError, Recorder, TensorType, lab
 from ovphysx.cli import main
 from ovphysx.geometry import poses
+from ovphysx.rendering.pieces import placed
 from ovphysx.usd import describe, open_stage
 from ovphysx.usd.visuals import Visuals
-from ovphysx.view import Viewer, overlays
+from ovphysx.view import Viewer, lines
 from ovphysx.view.page import Page
-from ovphysx.view.pieces import placed
-from ovphysx.view.replay import RecordedLooks
+from ovphysx.view.recordings import UsdRecording
 from ovphysx.view.shown import VisibleWorlds
 from tests import scenes
 from tests.robots import Rig, Y, bind_robots
@@ -84,7 +84,7 @@ def test_clones_show_their_sources_visual_shapes_and_hidden_ones_are_left_out():
     hidden.MakeInvisible()
     with scene.simulate(4) as physx:
         view = shown(physx, spacing=5)
-        flags = [solid.center_mass for solid in solids(view, False) if solid.volume > 1]
+        flags = [solid.center_mass for solid in solids(view, False) if solid.volume > 1] + view.grid.offsets[:4]
         np.testing.assert_allclose(flags, [(0, 0, 4), (5, 0, 4), (0, 5, 4), (5, 5, 4)], atol=1e-6)
         assert len(solids(view, True)) == 4
 
@@ -111,8 +111,9 @@ def test_point_instances_and_planes_are_placed_as_usd_says():
 def test_a_resting_balls_force_is_drawn_upward_from_its_contact_in_each_world():
     with ball(2) as physx:
         physx.step_n_sync(20, DT)
-        lines = overlays.forces(shown(physx, spacing=3), 0.5)
-        np.testing.assert_allclose(lines, [[(0, 0, 0), (0, 0, 0.5)], [(3, 0, 0), (3, 0, 0.5)]], atol=1e-3)
+        ends, worlds = lines.arrows(lines.contact_forces(shown(physx)), 0.5 / (2 * G))
+        np.testing.assert_allclose(ends[::5], 2 * [[(0, 0, 0), (0, 0, 0.5)]], atol=1e-3)
+        assert worlds[::5].tolist() == [0, 1]
 
 
 def test_the_axes_of_joints_in_series_turn_with_those_before_them():
@@ -123,11 +124,11 @@ def test_the_axes_of_joints_in_series_turn_with_those_before_them():
     with PhysX(device="cpu") as physx:
         physx.add_usd(rig.stage)
         bind_robots(physx, "DOF_POSITION").write([[0.6, 0.2]])
-        lines = overlays.joint_axes(shown(physx), 1.0)
+        ends = lines.joint_axes(shown(physx), 1.0).ends
     along = np.array([np.cos(0.6), 0, -np.sin(0.6)])
-    directions = np.diff(lines, axis=1)[:, 0]
+    directions = np.diff(ends, axis=1)[:, 0]
     np.testing.assert_allclose(directions / np.linalg.norm(directions, axis=1, keepdims=True), [Y, along], atol=1e-6)
-    np.testing.assert_allclose(lines.mean(axis=1), [(0.1, 0, 0), (0.1, 0, 0) + 0.2 * along], atol=1e-6)
+    np.testing.assert_allclose(ends.mean(axis=1), [(0.1, 0, 0), (0.1, 0, 0) + 0.2 * along], atol=1e-6)
 
 
 def test_a_scene_has_a_callback_only_while_watched_and_keeps_its_bits(attach, monkeypatch):
@@ -254,7 +255,7 @@ def test_a_scene_and_its_recording_draw_each_clones_scenery_and_the_colliders_th
         second = VisibleWorlds(physx, np.array([1]), None)
         assert widths_and_places(second.pieces(False), second.poses()) == [*expected[1::2], expected[-1]]
     stage = open_stage(path)
-    looks = RecordedLooks(stage, describe(stage))
+    looks = UsdRecording(stage, describe(stage))
     assert widths_and_places(looks.pieces, looks.poses(0.5)) == expected
 
 
@@ -280,13 +281,12 @@ def test_it_reads_a_gpu(attach, monkeypatch, cupy):
         watch(viewer := attach(physx), monkeypatch)
         for box in viewer._overlays._boxes.values():
             box.value = True
-        viewer._sliders._set(0, 0.3)
+        (sliders := viewer._inspector._sliders[0])._write(0, 0.3)
+        viewer.update()
         physx.step(DT)
         viewer.update()
         position = physx.create_tensor_binding("/**", tensor_type=TensorType.ARTICULATION_DOF_POSITION).read().get()
-        assert (
-            viewer._sliders._sliders[0].value == pytest.approx(position[0, 0], abs=1e-3) == pytest.approx(0.3, abs=0.02)
-        )
+        assert sliders.handles[0].value == pytest.approx(position[0, 0], abs=1e-3) == pytest.approx(0.3, abs=0.02)
 
 
 def test_marks_are_given_in_the_frame_of_the_tensors_and_drawn_with_their_world(attach):
@@ -294,9 +294,14 @@ def test_marks_are_given_in_the_frame_of_the_tensors_and_drawn_with_their_world(
         viewer = attach(physx, spacing=3)
         gizmo, markers = viewer.add_gizmo((1, 0, 0, 0, 0, 1, 0), world=1), viewer.add_markers([[0, 0, 1]], world=1)
         markers.move(np.ones((2, 3)))
-        assert (gizmo._handle.position.tolist(), gizmo._handle.wxyz.tolist()) == ([4, 0, 0], [0, 0, 0, 1])
+        frame = viewer._display._frames[1]
+        assert gizmo._handle.name.startswith(f"{frame.name}/") and markers._handle.name.startswith(f"{frame.name}/")
+        assert ((frame.position + gizmo._handle.position).tolist(), gizmo._handle.wxyz.tolist()) == (
+            [4, 0, 0],
+            [0, 0, 0, 1],
+        )
         assert gizmo.pose.tolist() == [1, 0, 0, 0, 0, 1, 0]
-        assert (markers._handle.batched_positions + markers._handle.position).tolist() == [[4, 1, 1]] * 2
+        assert (markers._handle.batched_positions + frame.position).tolist() == [[4, 1, 1]] * 2
         with pytest.raises(PhysXError, match=r"shape \(N, 3\)"):
             markers.move([1, 2, 3])
         with pytest.raises(PhysXError, match="world 5 is not among"):

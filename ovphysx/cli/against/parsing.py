@@ -62,7 +62,7 @@ def _urdf_spec(document: Document, blueprint: Blueprint) -> Any:
     robot, meshes = _without_mesh_files(document.root, blueprint)
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, "unicode"))
     for mesh in spec.meshes:
-        points, corners = meshes[mesh.name]
+        points, corners, *_ = meshes[mesh.name]
         mesh.file, mesh.uservert, mesh.userface = "", points.ravel().tolist(), corners.ravel().tolist()
     for geom in spec.geoms:
         geom.conaffinity = int(geom.parent.name == "world")
@@ -110,7 +110,7 @@ def _without_mesh_files(source: Element, blueprint: Blueprint) -> tuple[Element,
         for shape in links[link.attrib["name"]].shapes:
             if shape.collides and shape.triangles:
                 # The pose and scale go into the points, since MuJoCo centres every mesh anyway.
-                name, (points, corners), (position, rotation) = f"mesh_{len(meshes)}", shape.triangles, shape.pose
+                name, (points, corners, *_), (position, rotation) = f"mesh_{len(meshes)}", shape.triangles, shape.pose
                 meshes[name] = Triangles(rotate(np.array([rotation]), points * shape.scale) + position, corners)
                 SubElement(SubElement(SubElement(link, "collision"), "geometry"), "mesh", filename=f"{name}.obj")
     robot.extend(source.iterfind("joint"))

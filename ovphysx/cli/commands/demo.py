@@ -24,7 +24,7 @@ def demo(
 
     with Batch(scene, envs, device) as batch:
         output.say(f"Throwing a ball at a pyramid of blocks in {counted(envs, 'world')}, each at its own speed.")
-        speeds = _throw_balls(batch)
+        speeds = throw_balls(batch)
         before = batch.all_worlds(TensorType.RIGID_BODY_POSE)
         with batch.recording(out):
             seconds = batch.advance(steps, dt)
@@ -40,10 +40,10 @@ def demo(
     if out:
         output.say(f"Recorded the fastest throw in {out}. To watch it: ovphysx view {out}")
     else:
-        output.say("To watch the fastest throw in a browser, run `ovphysx view`, or in a clone `make view`.")
+        output.say("To watch nine throws in a browser, run `ovphysx view`, or in a clone `make view`.")
 
 
-def _throw_balls(batch: Batch) -> NDArray[np.float32]:
+def throw_balls(batch: Batch) -> NDArray[np.float32]:
     """World 0 keeps the scene's own throw, and each later one gets a slower one. Returns the speeds."""
     binding = batch.physx.create_tensor_binding("/**/ball", tensor_type=TensorType.RIGID_BODY_VELOCITY)
     velocity: NDArray[np.float32] = binding.read(np.empty(binding.shape, np.float32))

@@ -1,6 +1,7 @@
 """`ovphysx run`, and `ovphysx recover` for a recording that was cut short."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,10 @@ from ovphysx import Recorder, TensorType
 from ovphysx.cli import options, output
 from ovphysx.cli.batch import Batch, Scene
 from ovphysx.cli.output import counted
+from ovphysx.rendering import film
 from ovphysx.tensors.errors import first_few
+
+_RECORDED = 64
 
 Steps = Annotated[
     int | None,
@@ -20,7 +24,10 @@ Steps = Annotated[
     ),
 ]
 RecordedWorlds = Annotated[
-    str | None, typer.Option(metavar="N,N,...", help="The worlds that --out records, or all.", show_default="0")
+    str | None,
+    typer.Option(
+        metavar="N,N,...", help="The worlds that --out records, or all.", show_default=f"the first {_RECORDED}"
+    ),
 ]
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="What the recording left, named NAME.unfinished-...")]
 RecoveredFile = Annotated[
@@ -36,6 +43,7 @@ def run(
     device: options.Device = "auto",
     out: options.Out = None,
     record_worlds: RecordedWorlds = None,
+    video: options.Video = None,
     as_json: options.Json = False,
     fixed_base: options.FixedBase = False,
     solver: options.Solver = None,
@@ -46,10 +54,12 @@ def run(
     dt = dt or scene.default_dt
     steps = options.default_steps(dt) if steps is None else steps
     scene.check_destination(out)
+    if video:
+        film.check_destination(video)
 
     is_picture = out is not None and out.suffix.lower() != ".npz"
     with Batch(scene, envs, device, side_by_side=recorded if is_picture else ()) as batch:
-        with batch.recording(out, recorded):
+        with batch.recording(out, recorded), film.Film(batch.physx, video) if video else nullcontext():
             seconds = batch.advance(steps, dt)
         result = {
             "scene": scene_file,
@@ -65,6 +75,7 @@ def run(
             "solver_stats": asdict(batch.physx.get_solver_stats()),
             "out": out and str(out),
             "recorded_worlds": recorded,
+            "video": video and str(video),
             "warnings": scene.warnings,
             "bodies": _body_states(scene, batch),
         }
@@ -73,7 +84,7 @@ def run(
 
 def _recorded_worlds(text: str | None, envs: int, out: Path | None) -> list[int]:
     if text is None:
-        return [0] if out else []
+        return list(range(min(envs, _RECORDED))) if out else []
     if out is None:
         raise typer.BadParameter("there is nothing to record into without --out", param_hint="--record-worlds")
     if text == "all":
@@ -115,6 +126,10 @@ def _print(result: dict[str, Any]) -> None:
         worlds = result["recorded_worlds"]
         which = f"world {worlds[0]}" if len(worlds) == 1 else counted(len(worlds), "world")
         output.say(f"Recorded {which} in {result['out']}")
+        if len(worlds) < result["envs"]:
+            output.say("To choose others, give --record-worlds N,N,... or --record-worlds all.")
+    if result["video"]:
+        output.say(f"Filmed {counted(min(result['envs'], film.MOST_WORLDS), 'world')} in {result['video']}")
 
 
 def _print_last_step(solver: str, stats: dict[str, Any]) -> None:

@@ -12,9 +12,12 @@ from typing import Annotated, Any
 import typer
 
 from ovphysx.cli import interruption, options, output
+from ovphysx.cli.commands.view import watch_policy
 from ovphysx.cli.plot import PlotFile, learning_svg
 from ovphysx.extras import require
 from ovphysx.limits import WORLDS
+from ovphysx.rendering import film
+from ovphysx.view.page import DEFAULT_PORT
 
 _TASKS = "A name such as Velocity or Lift, a registered id, MODULE:ID, or a YAML file."
 Task = Annotated[str | None, typer.Argument(metavar="TASK", help=_TASKS, show_default=False)]
@@ -47,6 +50,7 @@ Folder = Annotated[
 ]
 Resume = Annotated[Path | None, typer.Option(metavar="DIR", help="Go on with the run in this folder.")]
 PolicyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that train wrote, or a policy's file.")]
+View = Annotated[bool, typer.Option("--view", help="Watch it in a browser, until Ctrl-C.")]
 Model = Annotated[Path | None, typer.Option(metavar="FILE", help="The ONNX file.", show_default="beside the policy")]
 
 
@@ -168,14 +172,25 @@ def play(
     device: options.Device = "auto",
     as_json: options.Json = False,
     solver: options.TaskSolver = None,
+    video: options.Video = None,
+    view: View = False,
+    port: options.Port = DEFAULT_PORT,
 ) -> None:
     """Replay a trained policy for one episode in each environment, and say what it achieved."""
     from ovphysx import lab
 
     policy = lab.Policy.load(_policy_file(folder))
     recipe = _recipe(task, policy, robot, settings, solver, "give it with --task")
+    if view and (video or as_json):
+        raise typer.BadParameter(
+            "it plays until Ctrl-C, so it goes with neither --video nor --json", param_hint="--view"
+        )
+    if video:
+        film.check_destination(video)
     with closing(recipe.make(envs, device)) as env:
-        results, device, task = lab.play(env, policy, seed=seed), _device_of(env), recipe.name
+        if view:
+            watch_policy(env, policy, seed, port)
+        results, device, task = lab.play(env, policy, seed=seed, video=video), _device_of(env), recipe.name
         solver = env.sim.physx.solver if hasattr(env, "sim") else None
     if "non_finite" in results:
         del results["non_finite"]
@@ -193,6 +208,8 @@ def play(
         output.say(f"{task}: {output.counted(envs, 'episode')} on {device}, seed {seed}")
         rows = ((name, *(f"{value:.4g}" for value in figure.values())) for name, figure in figures.items())
         output.print_table(("Figure", "Mean", "Least", "Most"), rows)
+        if video:
+            output.say(f"Filmed {output.counted(min(envs, film.MOST_WORLDS), 'episode')} in {video}")
 
 
 def export(folder: PolicyFolder, out: Model = None) -> None:

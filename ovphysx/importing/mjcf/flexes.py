@@ -10,7 +10,7 @@ from ovphysx.description import Floats
 from ovphysx.geometry.arrays import Indices
 from ovphysx.geometry.poses import Pose
 from ovphysx.geometry.simplices import measures, outer_faces
-from ovphysx.importing.blueprint import Color, Flex, Friction, Link, Shape, Tie, Triangles, listed
+from ovphysx.importing.blueprint import Color, Flex, Friction, Link, Paint, Shape, Tie, Triangles, listed
 from ovphysx.importing.mjcf.geoms import color_of
 from ovphysx.importing.mjcf.parts import Parts
 
@@ -65,7 +65,7 @@ def _rigid(parts: Parts, index: int, points: Floats, elements: Indices) -> Shape
     shape = Shape(parts.compiled.name("flex", index), "Mesh", link.pose.inverse(), triangles=triangles)
     shape.collides = bool(model.flex_contype[index] or model.flex_conaffinity[index])
     shape.approximation = "sdf" if link.motion == "dynamic" else "none"
-    shape.color = _color(model, index)
+    shape.paint = Paint(_color(model, index))
     shape.friction = Friction(float(model.flex_friction[index, 0]), 0.0, 0.0)
     link.shapes.append(shape)
     return shape

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovphysx.geometry.poses import Pose, Vector, float3
-from ovphysx.importing.blueprint import Blueprint, Color, Friction, Group, Link, Pair, Shape, Triangles
+from ovphysx.importing.blueprint import Blueprint, Color, Friction, Group, Link, Paint, Pair, Shape, Triangles
 from ovphysx.importing.mjcf.contacts import geom_law, pair_law
 from ovphysx.importing.mjcf.model import Compiled, pose_of
 from ovphysx.importing.mjcf.parts import Parts
+from ovphysx.importing.mjcf.textures import Textures
 
 _DEFAULT_COLOR = (0.5, 0.5, 0.5, 1.0)  # which gives way to a material's
 _LAST_DRAWN_GROUP = 2  # as in MuJoCo's viewer
@@ -20,14 +21,14 @@ _ENDLESS_PLANE = 100.0  # m: how wide one is drawn
 
 def read_shapes(compiled: Compiled, blueprint: Blueprint, links: Sequence[Link]) -> list[Shape]:
     """Returns a shape for each geom."""
-    model, shapes = compiled.model, []
+    model, shapes, textures = compiled.model, [], Textures(compiled)
     paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
     for geom in range(model.ngeom):
         link, shape = links[model.geom_bodyid[geom]], _shape(compiled, geom)
         can_touch = bool(model.geom_contype[geom] or model.geom_conaffinity[geom]) or geom in paired
         shape.collides = can_touch and compiled.is_on("contact", "constraint")
         shape.is_drawn = model.geom_group[geom] <= _LAST_DRAWN_GROUP
-        shape.color = color_of(model, model.geom_rgba[geom], model.geom_matid[geom])
+        shape.paint = Paint(color_of(model, model.geom_rgba[geom], model.geom_matid[geom]), textures.of(geom))
         if shape.collides:
             shape.law = geom_law(compiled, geom, link)
             if shape.kind == "Plane" and link.motion == "dynamic":  # a base that is welded to the world
@@ -80,8 +81,12 @@ def _shape(compiled: Compiled, geom: int) -> Shape:
     mesh = model.geom_dataid[geom]
     points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     corners = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+    uvs = None
+    if model.mesh_texcoordadr[mesh] >= 0 and model.geom_matid[geom] >= 0:
+        rows = model.mesh_texcoordadr[mesh] + model.mesh_facetexcoord[model.mesh_faceadr[mesh] :][: len(corners)]
+        uvs = (0, 1) + (1, -1) * model.mesh_texcoord[rows]  # its v runs down
     approximation = "sdf" if kind == "sdf" else "convexHull"
-    return Shape(name, "Mesh", pose, triangles=Triangles(points, corners), approximation=approximation)
+    return Shape(name, "Mesh", pose, triangles=Triangles(points, corners, uvs), approximation=approximation)
 
 
 def _height_field(model: Any, field: int) -> Triangles:

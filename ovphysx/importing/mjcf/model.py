@@ -5,6 +5,7 @@ checked copies from memory. It looks those up without their folders, which is wh
 """
 
 import hashlib
+import io
 import math
 import os
 import re
@@ -18,6 +19,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from PIL import Image
 
 from ovphysx import files
 from ovphysx.description import Floats
@@ -25,6 +27,7 @@ from ovphysx.extras import require
 from ovphysx.files import one_line
 from ovphysx.geometry.arrays import Mask
 from ovphysx.geometry.poses import Pose
+from ovphysx.geometry.textures import encoded
 from ovphysx.importing.blueprint import Inertial, frame_inertial
 from ovphysx.importing.documents import Document, first_file, read_document, with_slashes
 from ovphysx.importing.mesh_files import plain_content
@@ -34,6 +37,7 @@ from ovphysx.tensors.errors import PhysXError, PhysXFileNotFoundError, PhysXValu
 _NESTING = replace(NESTING, most=500)  # that of MuJoCo's parser
 _MODEL_NESTING = replace(NESTING, most=100)  # each level takes some of Python's stack
 _FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "flexcomp": "meshdir", "texture": "texturedir"}
+_BLANK = {"builtin": "flat", "width": "1", "height": "1"}
 _STAND_IN = re.compile(r"(?:(?<=')[^'\n]*[/\\])?([0-9a-f]{64}\.\w+)")  # with its folder, if it is quoted
 _PLACES = {"pos", "quat", "euler", "axisangle", "xyaxes", "zaxis", "fromto", "axis", "anchor", "relpose", "offset"}
 _FINITE = _PLACES | {"size", "scale", "mass", "density", "diaginertia", "fullinertia", "gravity", "ref", "springref"}
@@ -43,6 +47,7 @@ class Compiled:
     def __init__(self, document: Document) -> None:
         self._mujoco = require("mujoco", "mujoco", "an MJCF file")
         files = ModelFiles(document)
+        self.unread_textures = files.unread_textures
         # Without a handler, MuJoCo prints its warnings and leaves a log file in the working directory.
         self.warnings: list[str] = []
         handler = self._mujoco.get_mju_user_warning()
@@ -106,6 +111,7 @@ def pose_of(position: Floats, wxyz: Floats) -> Pose:
 class ModelFiles:
     def __init__(self, document: Document) -> None:
         self.contents: dict[str, bytes] = {}
+        self.unread_textures: dict[str, str] = {}  # the file of each, by its name
         self._real_names: dict[str, str] = {}
         self._bodies = self._geoms = 0
         self.main = self._model(document, ())
@@ -129,7 +135,9 @@ class ModelFiles:
                 settings |= element.attrib
         for document, element in elements:
             with _within(document, element):
-                if element.tag in _FOLDERS and "file" in element.attrib:
+                if element.tag == "texture":
+                    self._texture(model, document, element, settings)
+                elif element.tag in _FOLDERS and "file" in element.attrib:
                     self._asset(model, document, element, settings)
                 elif element.tag == "model" and element.get("file", "").lower().endswith((".xml", ".mjcf")):
                     part = _named_document(element, model, document)
@@ -169,10 +177,28 @@ class ModelFiles:
             TRIANGLES.check(2 * _product(f"{element.get('nrow')} {element.get('ncol')}", less=1), "it has")
         return copies
 
+    def _texture(self, model: Document, document: Document, element: Element, settings: dict[str, str]) -> None:
+        """One that cannot be read is no reason to refuse the model, so it becomes a blank."""
+        for key, filename in [(key, value) for key, value in element.items() if key.startswith("file")]:
+            name, path = element.get("name") or PurePosixPath(with_slashes(filename)).stem, None
+            try:
+                path = _asset_path(model, document, element, key, settings)
+                with files.reading(str(path or "")) as file:
+                    content, suffix = file.read(), Path(filename.strip()).suffix.lower()
+                if suffix in Image.registered_extensions():  # MuJoCo has formats of its own, but reads no JPEG
+                    picture = Image.open(io.BytesIO(content))
+                    picture.load()
+                    content, suffix = content if picture.format == "PNG" else encoded(picture), ".png"
+                    element.attrib.pop("content_type", None)
+            except (PhysXError, OSError, SyntaxError, Image.DecompressionBombError):
+                self.unread_textures[name] = str(path or model.path.parent / with_slashes(filename))
+                element.attrib = {"name": name, "type": element.get("type", "cube"), **_BLANK}
+                return
+            element.attrib |= {"name": name, key: self._stand_in(str(path), suffix, content)}
+
     def _asset(self, model: Document, document: Document, element: Element, settings: dict[str, str]) -> None:
         written = PurePosixPath(with_slashes(element.attrib["file"]))
-        filename = written.name if settings.get("strippath") == "true" else element.attrib["file"]
-        if not (path := _find(filename, model, document, settings.get(_FOLDERS[element.tag], ""))):
+        if not (path := _asset_path(model, document, element, "file", settings)):
             return  # MuJoCo names it, if it needs it
         with files.reading(str(path)) as file:
             try:
@@ -193,6 +219,14 @@ class ModelFiles:
         stand_in = hashlib.sha256(os.fsencode(name) + content).hexdigest() + suffix
         self.contents[stand_in], self._real_names[stand_in] = content, name
         return stand_in
+
+
+def _asset_path(
+    model: Document, document: Document, element: Element, key: str, settings: dict[str, str]
+) -> Path | None:
+    filename = element.attrib[key]
+    filename = PurePosixPath(with_slashes(filename)).name if settings.get("strippath") == "true" else filename
+    return _find(filename, model, document, settings.get(_FOLDERS[element.tag], ""))
 
 
 def _named_document(element: Element, model: Document, document: Document) -> Document:

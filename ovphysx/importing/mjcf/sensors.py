@@ -71,7 +71,9 @@ def _aim(parts: Parts, index: int, kind: str, sensor: Element, frames: dict[tupl
             parts.links[body] for body in np.flatnonzero(below & ~compiled.carriers)
         ]
     elif kind == "rangefinder":  # it meets colliders anyway
-        seen = (shape for shape in parts.shapes if shape.color and shape.color[3] and shape.kind in _PRIMITIVES)
+        seen = (
+            shape for shape in parts.shapes if (color := shape.paint.color) and color[3] and shape.kind in _PRIMITIVES
+        )
         sensor.relations["ovphysx:sensor:objects"] = [shape for shape in seen if not shape.collides]
     return True
 

@@ -4,6 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ import numpy as np
 from ovphysx.description import Floats
 from ovphysx.geometry.mass import is_impossible, made_possible
 from ovphysx.geometry.poses import Pose, float3, quaternions_of
-from ovphysx.importing.blueprint import Blueprint, Color, Inertial, Link, Shape, ShapeKind, frame_inertial
+from ovphysx.importing.blueprint import Blueprint, Inertial, Link, Paint, Shape, ShapeKind, TextureFile, frame_inertial
 from ovphysx.importing.documents import Document
 from ovphysx.importing.mesh_files import Part, joined, read_mesh
 from ovphysx.importing.urdf.packages import Packages
-from ovphysx.tensors.errors import PhysXFileNotFoundError, PhysXOSError, PhysXValueError
+from ovphysx.tensors.errors import PhysXError, PhysXFileNotFoundError, PhysXOSError, PhysXValueError
 
 _GREY = (0.7, 0.7, 0.7, 1.0)
 _WITHOUT_VISUALS = "; import_urdf(..., visuals=False) needs no visual meshes"
@@ -35,7 +36,7 @@ class Shapes:
         self._read = functools.cache(read_mesh)
         # A material that one link defines may be used by name in any other.
         materials = [*(visual.material for link in robot.links for visual in link.visuals), *robot.materials]
-        self._colors = {each.name: each.color for each in materials if each and each.name and each.color}
+        self._materials = {each.name: each for each in materials if each and each.name and (each.color or each.texture)}
 
     def of(self, link: Any, is_static: bool) -> list[Shape]:
         """Reads a link's own lists of shapes, since yourdfpy's collision scene loses those whose names repeat."""
@@ -52,13 +53,19 @@ class Shapes:
         drawn = []
         for visual in link.visuals:
             for shape in self._shapes(link, visual, "visual"):
-                shape.color = self._color(visual.material) or shape.color or _GREY
+                color, texture = self._paint(visual.material)
+                if texture or not shape.paint.texture:  # as in RViz, a mesh keeps its own texture
+                    shape.paint = Paint(color or (None if texture else shape.paint.color or _GREY), texture)
                 drawn.append(shape)
         return colliders + drawn
 
-    def _color(self, material: Any) -> Color | None:
-        color = material and (material.color or self._colors.get(material.name))
-        return (*color.rgba.tolist(), 1.0)[:4] if color else None
+    def _paint(self, material: Any) -> Paint:
+        if not (material and (material.color or material.texture)):
+            material = material and self._materials.get(material.name)
+        color, name = material and material.color, material and material.texture and material.texture.filename
+        with suppress(PhysXError):  # it is then missing, which a camera or the viewer says
+            name = name and str(self._packages.find(name) or name)
+        return Paint((*color.rgba.tolist(), 1.0)[:4] if color else None, TextureFile(name) if name else None)
 
     def _shapes(self, link: Any, element: Any, role: str) -> list[Shape]:
         name, pose, geometry = element.name or role, pose_of(element.origin), element.geometry
@@ -73,8 +80,8 @@ class Shapes:
         parts = self._parts(link, geometry.mesh.filename, role)
         # A convex decomposition is commonly kept as the objects of one OBJ file. Other formats part by material.
         if role == "collision" and (element.sdf is not None or not geometry.mesh.filename.lower().endswith(".obj")):
-            parts = [joined(parts)]
-        return [Shape(name, "Mesh", pose, scale=scale, triangles=triangles, color=color) for triangles, color in parts]
+            parts = [Part(joined(parts), parts[0].paint)]
+        return [Shape(name, "Mesh", pose, scale=scale, triangles=triangles, paint=paint) for triangles, paint in parts]
 
     def _parts(self, link: Any, filename: str, role: str) -> list[Part]:
         try:

@@ -19,7 +19,7 @@ _CHILDREN = {
     "visual": ("origin", "geometry", "material"),
     "collision": ("origin", "geometry", "sdf"),
     "geometry": ("box", "sphere", "cylinder", "capsule", "mesh"),
-    "material": ("color",),
+    "material": ("color", "texture"),
     "joint": ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic"),
 }
 _REPEATED = ("link", "joint", "material", "visual", "collision")  # of any other, only the first is read

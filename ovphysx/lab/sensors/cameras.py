@@ -1,4 +1,4 @@
-"""Cameras that cast a ray for each pixel. They see colliders, not visual meshes."""
+"""Pinhole cameras, which cast a ray for each pixel."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ovphysx import arguments
 from ovphysx.description import Floats
@@ -14,14 +13,13 @@ from ovphysx.geometry import poses
 from ovphysx.geometry.poses import Vector
 from ovphysx.lab.arenas import Arenas, Array
 from ovphysx.lab.registry import Registry
-from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, SensorT, cast_rays, for_each_arena, rotate_rays
-from ovphysx.lab.sensors.shading import Shader
-from ovphysx.runtime.queries import check_ray_count
+from ovphysx.lab.sensors.sensor import MountedCfg, MountedSensor, SensorT
+from ovphysx.rendering.renderer import SKY, Lens
 from ovphysx.tensors.errors import PhysXValueError
 
 Output = Literal["color", "depth", "normals", "segmentation"]
 _DEFAULT_FOV = math.pi / 3
-_TILE = 4
+_MOST_SAMPLES, _FARTHEST = 8, 1e30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +36,20 @@ class PinholeCfg(MountedCfg[SensorT]):
     """fx, fy, cx and cy in pixels, in place of `fov`. The centre of the top left pixel is (0, 0), as in OpenCV."""
     max_distance: float = 100.0
     """The far limit along each ray, in metres."""
-    background: Vector = (0.7, 0.8, 0.9)
+    background: Vector = SKY
     """The colour where nothing is hit."""
+    shadows: bool = True
+    antialiasing: int = 1
+    """From 1 to 8. A pixel's colour is the mean of this many by this many rays. Other images keep its central ray."""
+    colliders_only: bool = False
+    """Show what the physics sees, in place of the visual shapes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         name = type(self).__name__
         arguments.fields(self, arguments.count, "width", "height", least=1)
+        arguments.fields(self, arguments.count, "antialiasing", least=1, limit=_MOST_SAMPLES + 1)
+        arguments.fields(self, arguments.flag, "shadows", "colliders_only")
         arguments.fields(self, arguments.positive, "max_distance")
         arguments.fields(self, arguments.numbers, "background", least=0, most=1, length=3)
         arguments.fields(self, arguments.instance, "outputs", of=list | tuple, text='a list such as ["depth"]')
@@ -69,10 +74,7 @@ class PinholeCfg(MountedCfg[SensorT]):
     def _offset(self) -> Floats:
         if self.look_at is None:
             return super()._offset()
-        x, y, z = np.subtract(self.look_at, self.offset_pos) + 0.0  # the sum turns -0 into 0
-        yaw, pitch = math.atan2(y, x) / 2, math.atan2(-z, math.hypot(x, y)) / 2
-        turns = np.array([(0, 0, math.sin(yaw), math.cos(yaw)), (0, math.sin(pitch), 0, math.cos(pitch))])
-        return np.array([*self.offset_pos, *poses.multiply(*turns)])
+        return np.array([*self.offset_pos, *poses.aimed_along(np.subtract(self.look_at, self.offset_pos))])
 
     def _intrinsics(self) -> tuple[float, float, float, float]:
         focal = self.width / 2 / math.tan((self.fov or _DEFAULT_FOV) / 2)
@@ -80,17 +82,9 @@ class PinholeCfg(MountedCfg[SensorT]):
         fx, fy, cx, cy = map(float, centred if self.intrinsics is None else self.intrinsics)
         return fx, fy, cx, cy
 
-    def _rays(self) -> tuple[Floats, NDArray[np.intp]]:
-        """Unit directions [R, 3], and which run of them each run of pixels in a row has: [H, runs].
-
-        They come in square tiles: neighbours share SIMD lanes, and a compact bundle passes fewer shapes than a row.
-        """
-        (fx, fy, cx, cy), (v, u) = self._intrinsics(), np.indices((self.height, self.width)).reshape(2, -1)
-        order = np.lexsort((u, v, u // _TILE, v // _TILE))
-        ways = np.stack([np.ones(len(u)), (cx - u) / fx, (cy - v) / fy], -1)[order]
-        run = math.gcd(self.width, _TILE)
-        runs = np.argsort(order).reshape(self.height, self.width)[:, ::run] // run
-        return ways / np.linalg.norm(ways, axis=1, keepdims=True), runs
+    def _lens(self) -> Lens:
+        size, far = (int(self.width), int(self.height)), float(min(self.max_distance, _FARTHEST))
+        return Lens(*size, self._intrinsics(), far, self.background, int(self.antialiasing), self.shadows)
 
 
 class CameraReading(NamedTuple):
@@ -121,7 +115,8 @@ class _Pinhole(MountedSensor):
     def __init__(self, cfg: PinholeCfg[Any], registry: Registry) -> None:
         super().__init__(cfg, registry)
         self.cfg = cfg
-        check_ray_count(registry.arenas.count, cfg.width * cfg.height, cfg.uid)
+        self._mounts: Array = None
+        cfg._lens().check_size(registry.arenas.count, cfg.uid)
 
     @property
     def intrinsics(self) -> tuple[float, float, float, float]:
@@ -131,40 +126,54 @@ class _Pinhole(MountedSensor):
     @property
     def labels(self) -> list[str]:
         """The "uid" or "uid/link" of each segmentation id, the same in all arenas and cameras. Id 0 is ""."""
-        return ["", *self._registry.named_prims()]
+        return self._registry.labels()
+
+    def set_offset(
+        self, position: Any = None, rotation: Any = None, *, look_at: Any = None, env_ids: Any = None
+    ) -> None:
+        """Mount it anew in each arena, as `offset_pos` [B, 3] and `offset_rot` [B, 4] or `look_at` [B, 3] do."""
+        if rotation is not None and look_at is not None:
+            raise PhysXValueError(f"{self.uid}: set_offset takes a rotation or look_at, not both")
+        with self._reading() as arenas:
+            xp, offsets = arenas.xp, self._offsets(arenas).copy()
+            if position is not None:
+                offsets[:, :3], _ = arenas.broadcast(position, (arenas.count, 3), env_ids, "position")
+            if rotation is not None:
+                offsets[:, 3:], _ = arenas.broadcast(rotation, (arenas.count, 4), env_ids, "rotation")
+            if look_at is not None:
+                targets, _ = arenas.broadcast(look_at, (arenas.count, 3), env_ids, "look_at")
+                offsets[:, 3:] = poses.aimed_along(targets - offsets[:, :3], xp)
+            if env_ids is not None:
+                offsets = xp.where(arenas.mask(env_ids)[:, None], offsets, self._offsets(arenas))
+            lengths = xp.sqrt((offsets[:, 3:] ** 2).sum(1, keepdims=True))
+            if xp is np and not (np.isfinite(offsets).all() and lengths.all()):
+                raise PhysXValueError(f"{self.uid}: an offset must be finite, and its rotation must not be zero")
+            offsets[:, 3:] /= lengths
+            self._offsets(arenas)[...] = offsets
+
+    def _offsets(self, arenas: Arenas) -> Array:
+        """[B, 7] in the parent's frame. They outlast a further `prepare`."""
+        if self._mounts is None:
+            self._mounts = arenas.floats(np.tile(self.cfg._offset(), (arenas.count, 1)))
+        return self._mounts
+
+    def _pose_on(self, arenas: Arenas, parent: Array) -> Array:
+        site = poses.compose(parent, self._cached("site", lambda: arenas.floats(self._site)), arenas.xp)
+        return poses.compose(site, self._offsets(arenas), arenas.xp)
 
     def _render(self, arenas: Arenas, pose: Array, outputs: set[str]) -> CameraReading:
-        own, runs, cosines = self._cached("rays", lambda: self._rays(arenas))
         if not outputs:
-            return CameraReading(for_each_arena(arenas, pose))
-        starts, directions = pose[:, None, :3], rotate_rays(arenas.xp, pose[:, 3:], own)
-        hits, images = cast_rays(arenas, starts, directions, self.cfg.max_distance), {}
-        if "color" in outputs:
-            shader = self._cached("shader", lambda: Shader(self._registry, arenas, self.cfg.background))
-            images["color"] = _image(shader.shade(hits, starts, directions), runs)
-        if "depth" in outputs:
-            images["depth"] = _image(hits.distance, runs)
-            images["depth"] *= cosines
-        if "normals" in outputs:
-            images["normals"] = _image(hits.normal, runs)
-        if "segmentation" in outputs:
-            images["segmentation"] = self._cached("ids", lambda: self._ids(arenas))[_image(hits.shape, runs)]
-        return CameraReading(for_each_arena(arenas, pose), **images)
-
-    def _rays(self, arenas: Arenas) -> tuple[Array, Array, Array]:
-        directions, runs = self.cfg._rays()
-        return arenas.floats(directions), arenas.xp.asarray(runs), arenas.floats(_image(directions[None, :, 0], runs))
-
-    def _ids(self, arenas: Arenas) -> Array:
-        """Return the segmentation id of each shape, and last that of a miss, whose shape index is -1."""
-        paths, of_shapes = self._registry.colliders()
-        numbers = {name: number for number, name in enumerate(self.labels)}
-        ids = np.array([numbers[name] for name in self._registry.owners(paths)], np.int32)
-        return arenas.xp.asarray(np.append(ids[of_shapes], np.int32(0)))
+            return CameraReading(pose)
+        appearance, rows = self._registry.appearance, arenas.internals.engine().layout.paths
+        carrier = self._cached("carrier", lambda: int(np.append(np.flatnonzero(rows == self._body), -1)[0]))
+        renderer = appearance._renderer(bool(self.cfg.colliders_only))
+        return CameraReading(
+            pose, **renderer.render(self.cfg._lens(), pose, appearance._light_words(), outputs, carrier)
+        )
 
 
 class Camera(_Pinhole):
-    """A ray-cast camera, which sees colliders and not visual meshes. Make one with `add_sensor(CameraCfg(...))`."""
+    """A camera in each arena. Make one with `add_sensor(CameraCfg(...))`."""
 
     def read(self) -> CameraReading:
         """Renders the scene as it is now."""
@@ -215,9 +224,3 @@ class StereoCameraCfg(PinholeCfg[StereoCamera]):
 
     def _create(self, registry: Registry) -> StereoCamera:
         return StereoCamera(self, registry)
-
-
-def _image(values: Array, runs: Array) -> Array:
-    """[B, H, W, ...] from [B, R, ...] in the order of the rays."""
-    count, _, *channels = values.shape
-    return values.reshape(count, runs.size, -1).take(runs, 1).reshape(count, len(runs), -1, *channels)

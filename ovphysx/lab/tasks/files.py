@@ -14,7 +14,7 @@ from ovphysx.lab.tasks.env import ManagedEnv
 from ovphysx.tensors.errors import PhysXError, PhysXValueError
 
 _MOST_BYTES, _MOST_VALUES, _DEEPEST = 2**18, 2**16, 32
-_PATHS = "fpath", "robot"
+_PATHS = "fpath", "robot", "texture"
 
 
 def load_task(path: str | os.PathLike[str], **arguments: Any) -> TaskCfg:

@@ -61,9 +61,13 @@ class Scene:
 
     def reading(self, sensor: str) -> Any:
         """Return what the sensor of this uid reads."""
-        with self.seeking(sensor):
-            found: Any = self._declared.get(sensor, Sensor)
+        found = self.sensor(sensor)
         return self.once(found, found.read)
+
+    def sensor(self, uid: str) -> Any:
+        """Return the sensor of this uid."""
+        with self.seeking(uid):
+            return self._declared.get(uid, Sensor)
 
     def terrain(self, uid: str) -> tuple[TerrainCfg, GeneratedTerrainCfg]:
         """Return the terrain of this uid, which must be a generated one, and its shape."""

@@ -1,6 +1,7 @@
 """Event terms: `func(env, rows, **params)` changes the environments of a `Subset`."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,19 +9,26 @@ from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.envs.subset import Subset
 from ovphysx.lab.motion.linkage import first_leader
+from ovphysx.lab.sensors.cameras import Camera, StereoCamera
 from ovphysx.lab.tasks.conforming import Factors, NotNegative, PositiveRange, Range
 from ovphysx.lab.tasks.env import ManagedEnv
 from ovphysx.lab.tasks.scene import Names
 from ovphysx.lab.terms.maths import turn_about
+from ovphysx.tensors.errors import PhysXValueError
+from ovphysx.tensors.render_records import LightKind
 
 __all__ = [
     "choose_tile",
     "push",
     "randomize_armature",
+    "randomize_camera",
     "randomize_center_of_mass",
+    "randomize_color",
     "randomize_friction",
     "randomize_gains",
+    "randomize_light",
     "randomize_mass",
+    "randomize_texture",
     "reset_joints",
     "reset_pose",
     "reset_velocity",
@@ -115,6 +123,62 @@ def randomize_armature(env: ManagedEnv, rows: Subset, factors: Factors, joints: 
 
 for _term in (randomize_mass, randomize_center_of_mass, randomize_friction, randomize_gains, randomize_armature):
     vars(_term).update(draws_properties=True)  # a `randomization` replaces these in a built-in task
+
+
+def randomize_color(
+    env: ManagedEnv,
+    rows: Subset,
+    name: str,
+    red: Range = (0.0, 1.0),
+    green: Range = (0.0, 1.0),
+    blue: Range = (0.0, 1.0),
+) -> None:
+    """Draw a colour for an asset, a link or terrain."""
+    env.sim.appearance.set_color(name, drawn(env, rows, red, green, blue), rows.ids)
+
+
+def randomize_texture(
+    env: ManagedEnv, rows: Subset, name: str, textures: Sequence[str], repeat: PositiveRange = (1.0, 1.0)
+) -> None:
+    """Draw one of these image files, and how often it repeats."""
+    choice, repeats = rows.integers(0, len(textures) - 1), rows.uniform(*repeat, 1)
+    env.sim.appearance.set_texture(name, textures, choice, repeats, rows.ids)
+
+
+def randomize_light(
+    env: ManagedEnv,
+    rows: Subset,
+    light: str = "key",
+    factors: PositiveRange = (0.5, 1.5),
+    tint: NotNegative = 0.0,
+    shift: NotNegative = 0.0,
+) -> None:
+    """Scale a light's declared intensity, take up to `tint` of each channel away, and move it.
+
+    Along each axis, up to `shift` is added to its position, or to its direction at unit length.
+    """
+    appearance = env.sim.appearance
+    own = appearance._declared_light(light)
+    color = env.scene.constant(tuple(own.color)) * (1 - rows.uniform(0, min(tint, 1), 3))
+    scale = 1 / np.linalg.norm(own.place) if own.kind is LightKind.DIRECTIONAL else 1
+    place = env.scene.constant(poses.scaled(own.place, scale)) + rows.uniform(-shift, shift, 3)
+    moved = {"position" if own.kind is LightKind.POINT else "direction": place} if shift else {}
+    appearance.set_light(
+        light, intensity=own.intensity * rows.uniform(*factors), color=color, env_ids=rows.ids, **moved
+    )
+
+
+def randomize_camera(
+    env: ManagedEnv, rows: Subset, sensor: str, shift: NotNegative = 0.0, turn: NotNegative = 0.0
+) -> None:
+    """Move a camera from its declared mount by up to `shift` along each axis, and about `turn` radians about each."""
+    if not isinstance(camera := env.scene.sensor(sensor), Camera | StereoCamera):
+        raise PhysXValueError(f"{sensor} is no camera")
+    declared = env.scene.constant(tuple(camera.cfg._offset().tolist()))
+    halves = rows.uniform(-turn / 2, turn / 2, 4)
+    halves[:, 3] = 1
+    rotation = poses.multiply(declared[None, 3:], halves, env.xp)
+    camera.set_offset(declared[:3] + rows.uniform(-shift, shift, 3), rotation, env_ids=rows.ids)
 
 
 def choose_tile(env: ManagedEnv, rows: Subset, terrain: str = "ground", hardest: int | None = None) -> None:

@@ -1,5 +1,6 @@
 """Evaluating a policy, and checking that an environment suits training and evaluation."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,17 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovphysx.lab.arenas import Array
+from ovphysx.rendering.film import Film
 from ovphysx.tensors.errors import PhysXTypeError, PhysXValueError
 from ovphysx.tensors.foreign import to_host
 
 
-def play(env: Any, policy: Callable[[Array], Any], *, seed: int = 0) -> dict[str, NDArray[np.float64]]:
+def play(
+    env: Any, policy: Callable[[Array], Any], *, seed: int = 0, video: str | os.PathLike[str] | None = None
+) -> dict[str, NDArray[np.float64]]:
     """Run one episode in each of the B environments, and return its metrics as [B] arrays on the host.
 
     They are "return", "length" and "terminated", and for each figure in `info` its mean and, as "final_...", its last.
+    `video` is an .mp4 file for a film of the first nine environments.
     """
     check_environment(env)
     observations, _ = env.reset(seed=seed)
+    if video is None:
+        return _episodes(env, policy, observations)
+    if (sim := getattr(env.unwrapped, "sim", None)) is None:
+        raise PhysXTypeError(f"a film needs an environment with a `sim`, which {name_of(env)} lacks")
+    with Film(sim.physx, video, sim.appearance._renderer(), sim.appearance._light_words):
+        return _episodes(env, policy, observations)
+
+
+def _episodes(env: Any, policy: Callable[[Array], Any], observations: Array) -> dict[str, NDArray[np.float64]]:
     totals = {name: np.zeros(env.num_envs) for name in ("return", "length", "terminated")}
     sums: dict[str, NDArray[np.float64]] = {}
     finals: dict[str, NDArray[np.float64]] = {}

@@ -9,9 +9,11 @@ from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 
 from ovphysx.description import Floats, SceneDescription, SolverRequest
 from ovphysx.geometry.boundary import is_concave
+from ovphysx.importing.blueprint import Paint
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.usd import describe, open_stage
-from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_approximation, set_color, set_values
+from ovphysx.usd.authoring.looks import Wardrobe
+from ovphysx.usd.authoring.prims import new_stage, place, quaternion, set_approximation, set_values
 from ovphysx.usd.colliders.meshes import Polygons, read_arrays
 from ovphysx.usd.diagnostics import read_notes, stage_name, usd_errors
 from ovphysx.usd.mechanisms.keyframes import KEYFRAME
@@ -85,10 +87,11 @@ class Part:
         scale: ArrayLike | None,
         approximation: str | None,
         resolution: int | None,
-    ) -> None:
+    ) -> Usd.Prim:
         prim = place(self.stage.DefinePrim(f"{self.path}/shape", kind), scale=scale)
         set_values(prim, values)
         _make_collider(prim, approximation, resolution)
+        return prim
 
     def add_source(self, source: Any) -> None:
         """Copies a whole file or stage in, so that the scene depends on no other file."""
@@ -191,15 +194,14 @@ class Part:
         for prim in self.prims(lambda prim: prim.HasAPI(UsdPhysics.MassAPI)) if density else ():
             set_values(prim, {"physics:density": density, "physics:mass": 0.0})
 
-    def set_material(self, values: Mapping[str, Any], color: ArrayLike | None) -> None:
+    def set_material(self, values: Mapping[str, Any], paint: Paint) -> None:
         material = UsdShade.Material.Define(self.stage, f"{self.path}/material")
         UsdPhysics.MaterialAPI.Apply(material.GetPrim())
         set_values(material.GetPrim(), values)
         strength = UsdShade.Tokens.strongerThanDescendants
         UsdShade.MaterialBindingAPI.Apply(self.root).Bind(material, strength, "physics")
-        if color is not None:
-            for prim in self.prims(UsdGeom.Gprim):
-                set_color(prim, color)
+        if any(paint):
+            Wardrobe(self.root).bind(self.root, paint, overrides=True)
 
 
 def is_deformable(prim: Usd.Prim) -> bool:

@@ -10,6 +10,7 @@ from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdShade
 from ovphysx.geometry.poses import scaled
 from ovphysx.importing.blueprint import Blueprint, Element, Flex, Friction, Group, Joint, Link, Scene, Shape, Site
 from ovphysx.usd.authoring.deformables import add_deformable, attach, bind_material
+from ovphysx.usd.authoring.looks import Wardrobe
 from ovphysx.usd.authoring.prims import (
     add_child,
     add_children,
@@ -53,18 +54,18 @@ def author(blueprint: Blueprint) -> Authored:
         _scene(add_child(stage.GetPseudoRoot(), "physicsScene", "PhysicsScene", "PhysxSceneAPI"), blueprint.scene)
 
     links = add_children(top, {link: (link.name, "Xform") for link in blueprint.links})
-    shapes: dict[Shape, Usd.Prim] = {}
+    shapes, wardrobe = dict[Shape, Usd.Prim](), Wardrobe(top)
     sites: dict[Site | Shape, Usd.Prim] = {}
     for link in blueprint.links:
         _link(links[link], link, links)
-        shapes |= {shape: _shape(links[link], shape) for shape in link.shapes}
+        shapes |= {shape: _shape(links[link], shape, wardrobe) for shape in link.shapes}
         for site in link.sites:
             sites[site] = place(add_child(links[link], site.name, "Xform"), *site.pose)
             if site.is_named:
                 apply(sites[site], "MjcSiteAPI")
                 sites[site].SetMetadata("displayName", site.name)
             if site.zone:
-                sites[site.zone] = _shape(sites[site], site.zone)
+                sites[site.zone] = _shape(sites[site], site.zone, wardrobe)
     joints = author_joints(top, blueprint.joints, links)
     _materials(top, shapes)
     _groups(top, blueprint.groups, {**shapes, **_flexes(top, blueprint.flexes, links)})
@@ -119,18 +120,18 @@ def _link(prim: Usd.Prim, link: Link, links: Mapping[Link, Usd.Prim]) -> None:
             )
 
 
-def _shape(link: Usd.Prim, shape: Shape) -> Usd.Prim:
+def _shape(link: Usd.Prim, shape: Shape, wardrobe: Wardrobe) -> Usd.Prim:
     prim = add_child(link, shape.name, shape.kind)
     place(prim, *shape.pose, None if shape.scale == (1, 1, 1) else shape.scale)
     set_values(prim, shape.size)
     if shape.triangles:
-        set_values(prim, mesh_values(*shape.triangles))
+        set_values(prim, mesh_values(shape.triangles.points, shape.triangles.corners))
+        wardrobe.dress_mesh(prim, shape.triangles, [(shape.paint, len(shape.triangles.corners))])
+    else:
+        wardrobe.dress(prim, shape.paint)
     gprim = UsdGeom.Gprim(prim)
     if extent := UsdGeom.Boundable.ComputeExtentFromPlugins(gprim, Usd.TimeCode.Default()):
         gprim.CreateExtentAttr(extent)
-    if shape.color:
-        gprim.CreateDisplayColorAttr([Gf.Vec3f(*shape.color[:3])])
-        gprim.CreateDisplayOpacityAttr([shape.color[3]])
     if not shape.is_drawn:
         gprim.CreatePurposeAttr(UsdGeom.Tokens.guide)
     if shape.collides:

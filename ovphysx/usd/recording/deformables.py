@@ -4,9 +4,10 @@ from pxr import Sdf, Usd, UsdGeom
 
 from ovphysx.deformables import DeformableType
 from ovphysx.deformables.tables import tables_of
+from ovphysx.usd.appearance import own_color
 from ovphysx.usd.authoring.deformables import add_geometry
 from ovphysx.usd.authoring.prims import set_color
-from ovphysx.usd.visuals import RECORDED_DEFORMABLE, own_color
+from ovphysx.usd.visuals import RECORDED_DEFORMABLE
 
 
 def add_stand_in(stage: Usd.Stage, path: str, kind: DeformableType) -> str:

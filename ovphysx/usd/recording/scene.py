@@ -1,5 +1,6 @@
 """Puts the recorded worlds together as one flat layer, which lacks only their motion."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ovphysx.usd.recording.deformables import add_stand_in
 from ovphysx.usd.recording.instances import Instancer, find_instancers, hold_arrays
 from ovphysx.usd.recording.parts import Part, RecordedStage
 from ovphysx.usd.stage.tree import Node
+from ovphysx.usd.visuals import RECORDED_WORLDS
 
 _VERSION = 1
 _SCENE_WIDE = {"PhysicsScene", "DomeLight", "DomeLight_1", "DistantLight"}  # a copy in each clone would add up
@@ -44,6 +46,14 @@ class StaticScene:
             needed = {above for path in recorded for above in path.GetPrefixes()}
             for part in parts:
                 self._leave_out_the_rest(stages[part.handle], part, needed, in_other_worlds)
+
+    def name_worlds(self, origins: Mapping[int, Sequence[float]], roots: Mapping[str, int]) -> None:
+        """So that the viewer can tell the recorded worlds apart."""
+        worlds = {world: (list(origin), list[str]()) for world, origin in origins.items()}
+        for root, world in roots.items():
+            if world in worlds:
+                worlds[world][1].append(root)
+        self._layer.customLayerData = {**self._layer.customLayerData, RECORDED_WORLDS: json.dumps(worlds)}
 
     def save(self, path: Path, deformables: Mapping[str, DeformableType]) -> dict[str, Any]:
         """Gives the arrays that tell `write_motion` which prim follows which row of a frame."""

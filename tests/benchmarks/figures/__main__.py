@@ -39,6 +39,7 @@ PARTS = {
     "contacts": sensing.contacts,
     "unused": sensing.unused,
     "cameras": cameras.cameras,
+    "arms": cameras.arms,
     "environments": environments.environments,
     "resets": environments.resets,
     "kinematics": kinematics.kinematics,

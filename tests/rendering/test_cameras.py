@@ -83,6 +83,7 @@ def test_a_link_takes_the_colour_of_its_visual_mesh(source):
     stage, sim = arm(), manager()
     link = next(prim for prim in stage.Traverse() if prim.GetName() == "upper")
     visual = UsdGeom.Sphere.Define(stage, link.GetPath().AppendChild("visual"))
+    visual.CreateRadiusAttr(0.3)
     if source == "display":
         visual.CreateDisplayColorAttr([(0.2, 0.4, 1)])
     else:
