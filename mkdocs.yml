@@ -54,6 +54,7 @@ nav:
       - guide/robots.md
       - guide/mechanisms.md
       - guide/deformables.md
+      - guide/cameras.md
       - guide/sensing.md
       - guide/contexts.md
       - guide/lab.md
@@ -98,6 +99,7 @@ nav:
       - design/substeps.md
       - design/distance-fields.md
       - design/deformables.md
+      - design/rendering.md
       - design/maximal-coordinates.md
       - design/mechanisms.md
       - design/determinism.md

@@ -95,6 +95,7 @@ COMMANDS = [
     ("train", "matplotlib", "train Cartpole --envs 1"),
     ("plot", "matplotlib", "bench --plot rates.svg"),
     ("plot", "matplotlib", "compare box.usda --plot gap.svg"),
+    ("video", "av", "run box.usda --video film.mp4"),
     ("view", "viser", "view box.usda"),
     ("mujoco", "mujoco", "run model.xml"),
     ("mujoco", "mujoco", "compare box.usda"),

@@ -14,7 +14,22 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-CHECKS = ("base", "lab", "plot", "train", "rsl-rl", "sb3", "view", "ray", "mujoco", "jax", "cuda13", "cuda12", "oldest")
+CHECKS = (
+    "base",
+    "lab",
+    "plot",
+    "train",
+    "rsl-rl",
+    "sb3",
+    "video",
+    "view",
+    "ray",
+    "mujoco",
+    "jax",
+    "cuda13",
+    "cuda12",
+    "oldest",
+)
 
 _WITH_OLDEST = ("lab", "plot", "view", "mujoco")
 _LINKS = {"ovphysx/kernels", "ovphysx/tensors"}

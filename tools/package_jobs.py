@@ -91,6 +91,11 @@ def sb3() -> None:
     assert _wrapped("sb3", "Sb3VecEnv").reset().shape == (2, 4)
 
 
+def video() -> None:
+    command("run tutorials/box.usda --steps 4 --video film.mp4")
+    assert Path("film.mp4").stat().st_size
+
+
 def view() -> None:
     from ovphysx.view import Viewer
 
@@ -150,6 +155,6 @@ def cuda13() -> None:
 
 if __name__ == "__main__":
     assert Path(ovphysx.__file__).is_relative_to(sys.prefix), f"{ovphysx.__file__} is not the installed package"
-    {job.__name__: job for job in (base, lab, plot, train, rsl_rl, sb3, view, ray, mujoco, jax, cuda13)}[
+    {job.__name__: job for job in (base, lab, plot, train, rsl_rl, sb3, video, view, ray, mujoco, jax, cuda13)}[
         sys.argv[1].replace("-", "_")
     ]()

@@ -261,8 +261,8 @@ def test_a_tasks_events_draw_looks_by_its_seed(folder):
         eye = lab.CameraCfg(uid="eye", width=8, height=8, offset_pos=(0, -3, 1), look_at=(0, 0, 0))
         cfg = lab.TaskCfg(
             scene=[lab.RobotCfg(uid="robot", fpath=arm()), eye],
-            actions={"arm": lab.ActionTermCfg("joint_positions")},
-            observations={"policy": {"joints": lab.ObservationTermCfg("joint_positions")}},
+            actions={"arm": lab.ActionTermCfg("joint_position")},
+            observations={"policy": {"joints": lab.ObservationTermCfg("joint_position")}},
             events={"look": lab.EventTermCfg(**event)},
         )
         with closing(lab.ManagedEnv(3, cfg=cfg, device="cpu")) as env:

@@ -24,7 +24,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def run(source="scene.usda", out="out.usda"):
-    return main(["run", source, "--steps", "30", "--envs", "2", "--out", out])
+    return main(["run", source, "--steps", "30", "--envs", "2", "--record-worlds", "0", "--out", out])
 
 
 def recorded(scene, out="out.usda"):

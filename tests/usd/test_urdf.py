@@ -481,4 +481,4 @@ def test_the_command_line_inspects_runs_and_records(write, capfd):
     assert call("inspect", "--fixed-base")["articulation_trees"][0]["fixed_base"]
     result = call("run", "--steps", "30", "--envs", "3", "--out", "out.usda", "--device", "cpu")
     assert result["bodies"][0]["position"][2] == pytest.approx(-G / 8, rel=0.05)
-    assert len(describe(open_stage("out.usda")).bodies) == 5
+    assert len(describe(open_stage("out.usda")).bodies) == 3 * 5

@@ -116,6 +116,7 @@ def test_reset_may_be_the_programs_own(attach, monkeypatch):
 
 @pytest.mark.parametrize("suffix", [".usdc", ".npz"])
 def test_run_records_all_worlds_which_a_replay_tells_apart(suffix, tmp_path):
+    out = str(tmp_path / f"r{suffix}")
     assert main(["run", str(DEMO_SCENE), "--envs", "3", "--steps", "5", "--out", out]) == 0
     with PhysX(device="cpu") as physx:
         if suffix == ".npz":

@@ -71,7 +71,7 @@ def view(
     path = recorded_scene or (arrays.scene if arrays else DEMO_SCENE if scene_file is None else scene_file)
     scene = Scene(path, fixed_base, solver)
     if not (arrays or is_recording(scene.stage)):
-        _simulate(scene, envs, dt or scene.default_dt, device, host, port)
+        return _simulate(scene, envs, dt or scene.default_dt, device, host, port)
     if (envs or 1) > 1 or dt:
         raise PhysXValueError(f"{scene_file}: is a recording, so --envs and --dt do not apply")
     if solver:
@@ -92,7 +92,7 @@ def view(
             time.sleep(5 * POLL_SECONDS if replay.page.is_watched else _IDLE_SECONDS)
 
 
-def _simulate(scene: Scene, envs: int | None, dt: float, device: str, host: str, port: int) -> NoReturn:
+def _simulate(scene: Scene, envs: int | None, dt: float, device: str, host: str, port: int) -> None:
     is_demo = scene.path is DEMO_SCENE
     with Batch(scene, envs or (_FEW_WORLDS if is_demo else 1), device) as batch:
 
