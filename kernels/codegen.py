@@ -7,14 +7,16 @@ from enum import IntEnum, IntFlag
 from functools import cache
 from pathlib import Path
 
+from ..tensors import motion_records as motion
+from ..tensors import render_records as render
 from ..tensors.fields import CONSTANTS
 from ..tensors.flags import ENUMS
-from ..tensors.render_records import FANOUT, RECORDS, Form, LightKind
 from ..tensors.schema import Record
 from .program import Each, Library, Node, Repeat
 
 SOURCES = Path(__file__).parent
 MEMBER_TYPES = {"float": "R", "int": "I", "Vec3": "Vec3T<R>", "Quat": "QuatT<R>", "Sym3": "Sym3T<R>"}
+_OF_REQUESTS = {"FANOUT": render.FANOUT, "MOST_JOINTS": motion.MOST_JOINTS, "MOST_WAYPOINTS": motion.MOST_WAYPOINTS}
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
@@ -49,12 +51,12 @@ def _generated(library: Library) -> dict[str, str]:
 
 
 def _fields(library: Library) -> Iterator[str]:
-    for name, value in (CONSTANTS | {"FANOUT": FANOUT}).items():
+    for name, value in (CONSTANTS | _OF_REQUESTS).items():
         yield f"constexpr int {name} = {value};"
-    for enum in (*ENUMS, Form, LightKind):
+    for enum in (*ENUMS, render.Form, render.LightKind, motion.Verdict):
         yield _enum(enum)
     in_fields = (field.element for field in library.fields if isinstance(field.element, Record))
-    for record in dict.fromkeys((*in_fields, *RECORDS)):
+    for record in dict.fromkeys((*in_fields, *render.RECORDS, *motion.RECORDS)):
         yield from _record(record)
     yield "struct Fields {"
     for field in library.fields:

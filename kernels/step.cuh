@@ -14,6 +14,7 @@
 #include "mechanisms/sensors.cuh"
 #include "mechanisms/state.cuh"
 #include "mechanisms/tracing.cuh"
+#include "motion/search.cuh"
 #include "queries/probes.cuh"
 #include "queries/sensors.cuh"
 #include "rendering/render.cuh"

@@ -172,6 +172,10 @@ ON_DEMAND = (
     ),
     # Requests. Each is one stage over the whole scene, which is spread over all threads whatever the tiles.
     Kernel("cast_rays", Each("rays", "cast_rays")),
+    *(
+        Kernel(name, Each("motion_queries", name), resident_blocks=1)
+        for name in ("place_tool", "solve_inverse", "check_clearance", "plan_path")
+    ),
     Kernel("trace_tendons", Each("traced_mechanisms", "trace_tendons")),
     Kernel("place_pieces", Each("pieces", "place_piece")),
     Kernel("render", Each("pixels", "render_pixels"), resident_blocks=1),

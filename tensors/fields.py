@@ -18,7 +18,7 @@ BRICK_STEPS = 2048  # of a brick's integers, in one cell
 RIDGE_CELLS = 8  # the greatest length of a ridge
 RIDGE_RUN, RIDGE_WORDS = 16, 21
 MOST_PAIRS = 2**28  # in a world. Counting stops there, well before an int would overflow
-MOST_KERNELS = 32
+MOST_KERNELS = 48
 AXES_PER_SHAPE = 8
 BLOCK = 32  # lane-major scratch comes in blocks of up to this many items
 # A robot's scratch has ROBOT_WORDS, AXIS_WORDS for each axis, and MIMIC_WORDS plus one word an axis for each mimic.
@@ -239,7 +239,7 @@ FIELDS = (
     Field("world_edits", "world", "int", SCRATCH),
     Field("world_is_masked", "world", "int", SCRATCH),  # left out of a masked step
     Field("kernel_time", "tile", "uint64", SCRATCH, MOST_KERNELS),  # ns in the last step, for the tiles that are timed
-    Field("request", "one", "uint64", SCRATCH, 16),  # the numbers and addresses that a query or a sensor brings
+    Field("request", "one", "uint64", SCRATCH, 20),  # the numbers and addresses that a query or a sensor brings
     Field("located", "shape", r.LOCATED, SCRATCH, needs=Feature.QUERIES),
     Field("world_step", "world", r.WORLD_STEP, SCRATCH),
     # Collision.

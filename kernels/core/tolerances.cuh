@@ -172,3 +172,18 @@ constexpr float SHADOW_LIFT = 2.0e-5f;         // of a point's coordinates and d
 constexpr float FARTHEST_SHADOW = 1.0e9f;      // in the stage's units
 constexpr float LEAST_TEXTURE_COSINE = 0.02f;  // at which a surface is taken to be seen, for the level of its mipmap
 constexpr float MOST_REPEATS = 8388608.0f;     // of a texture; beyond, a float has no fraction
+
+// Kinematics and planning, in metres and radians.
+constexpr float WIDEST_RANGE = 6.2831853f;  // that is sampled of a joint with a wider one
+// The squared damping grows with the squared error. That bounds a step to 1.6 far from the target, and leaves Newton's
+// convergence near it, where a constant damping would crawl.
+constexpr float DAMPING_PER_ERROR = 0.1f;
+constexpr float LEAST_DAMPING = 3.0e-7f;  // squared, over the trace of J J'
+constexpr float POSTURE_PULL = 0.3f;      // of the way, in an iteration
+constexpr float MOTION_PRECISION = 1.0e-5f;
+constexpr int CLEARANCE_HALVINGS = 4;
+constexpr float MOST_EDGE_SAMPLES = 1.0e6f;
+constexpr float LONGEST_STEP = 1.0f, SHORTEST_STEP = 0.1f, STEP_SHRINKING = 0.8f;  // of a search
+constexpr int TRIES_PER_NODE = 16;
+constexpr int UNBALANCED_TRIES = 8;  // one in so many extends either tree, and the others the smaller
+constexpr int SHORTENING_ROUNDS = 6;

@@ -15,8 +15,8 @@ from ovphysx.lab.motion import KinematicChain
 from ovphysx.usd import describe
 from tests.gpu.emulator.machine import machine
 from tests.lab.test_manager import manager
-from tests.lab.test_motion import gaps
 from tests.mechanisms.bench import BENCH
+from tests.motion.test_kinematics import gaps
 from tests.scenes import G
 from tests.usd.authoring import BOTH, prim, stage, xform
 from tests.usd.jointing import ROOT, joint, link

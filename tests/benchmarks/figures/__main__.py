@@ -10,6 +10,7 @@ from tests.benchmarks.figures import (
     environments,
     footprint,
     kinematics,
+    planning,
     recording,
     scaling,
     sensing,
@@ -43,6 +44,7 @@ PARTS = {
     "environments": environments.environments,
     "resets": environments.resets,
     "kinematics": kinematics.kinematics,
+    "planning": planning.planning,
     "recording": recording.recording,
 }
 

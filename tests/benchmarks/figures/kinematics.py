@@ -9,7 +9,7 @@ from ovphysx import PhysXWarning
 from ovphysx.lab.envs.robots import ARM
 from ovphysx.lab.motion import KinematicChain
 from tests.benchmarks.figures.timing import in_turns, seconds
-from tests.lab.test_motion import FLEXIV, prepared
+from tests.motion.test_kinematics import FLEXIV, prepared
 
 ARMS = {"Flexiv Rizon 4": (FLEXIV, "link7"), "Lift": (ARM, "hand")}
 
@@ -30,6 +30,6 @@ def kinematics(sized):
         differential, forward = in_turns(partial(chain.differential, target), partial(chain.forward, qpos))
         yield (
             f"{name}, {len(lower)} joints: {solved:,} of {arenas:,}, and {at_once / arenas:.0%} without restarts; "
-            f"inverse {inverse:.2f} s, or {in_vain:.1f} s out of reach; differential {1e3 * differential:.1f} ms; "
+            f"inverse {1e3 * inverse:.1f} ms, or {1e3 * in_vain:.0f} ms out of reach; differential {1e3 * differential:.1f} ms; "
             f"forward {1e3 * forward:.1f} ms"
         )

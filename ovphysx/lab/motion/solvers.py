@@ -12,10 +12,14 @@ from ovphysx.description import Floats
 from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation, Joints
-from ovphysx.lab.motion import solver
-from ovphysx.lab.motion.linkage import ChainState, Linkage, axes_to, first_leader
+from ovphysx.lab.motion.collisions import CollisionChecker
+from ovphysx.lab.motion.linkage import Linkage, axes_to, first_leader
+from ovphysx.lab.motion.queries import Queries
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import AxisKind
+
+TOLERANCES = {"position_tolerance": 1e-4, "rotation_tolerance": 1e-3}
+_LEAST_DAMPING, _MOST_DAMPING, _FARTHEST, _MOST_TRIES = 1e-9, 1e9, 1e15, 2**29  # that fit the kernels' numbers
 
 
 class IKResult(NamedTuple):
@@ -60,14 +64,16 @@ class KinematicChain:
         return [self._robot.joint_names[column] for column in self._ids]
 
     def forward(self, qpos: Any = None) -> Array:
-        """Return the tool's [B, 7] position and xyzw quaternion by forward kinematics, ignoring joint limits."""
+        """Return the tool's [B, 7] position and xyzw quaternion, ignoring joint limits. [B, K, J] gives [B, K, 7]."""
         with self._on_device():
-            return self._linkage.pose_and_jacobian(*self._state(qpos))[0].astype(np.float32)
+            queries, rows, many, shape = self._many(qpos)
+            return queries.forward(rows, many)[0].reshape(*shape, 7)
 
     def jacobian(self, qpos: Any = None) -> Array:
         """Return the [B, 6, J] geometric Jacobian of the tool in the arena's axes, with the linear rows first."""
         with self._on_device():
-            return self._linkage.pose_and_jacobian(*self._state(qpos))[1].astype(np.float32)
+            queries, rows, many, shape = self._many(qpos)
+            return queries.forward(rows, many, True)[1].reshape(*shape, 6, -1)
 
     def differential(
         self,
@@ -84,11 +90,8 @@ class KinematicChain:
         is longer than the error over twice the damping, unless a joint meets its limit.
         """
         arguments.positive(damping, "damping")
-        with self._on_device():
-            state, goal, start, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
-            xp, (pose, jacobian) = self._linkage.xp, self._linkage.pose_and_jacobian(state, start)
-            moved = solver.step(xp, state, start, jacobian, goal.error(xp, pose), float(damping) ** 2)
-            return self._result(state, goal, xp.where(is_valid[:, None], moved, start), is_valid)
+        settings = {"damping": min(max(damping, _LEAST_DAMPING), _MOST_DAMPING), "iterations": 1}
+        return self._solved(target, qpos, position_tolerance, rotation_tolerance, None, None, settings)
 
     def inverse(
         self,
@@ -99,21 +102,28 @@ class KinematicChain:
         rotation_tolerance: float = 1e-3,
         iterations: int = 20,
         restarts: int = 50,
+        avoid: CollisionChecker | None = None,
+        posture: Any = None,
     ) -> IKResult:
-        """Solve for joint positions that put the tool at `target`, within metres and radians. Waits for a GPU.
+        """Solve for joint positions that put the tool at `target`, within metres and radians.
 
         `target` is a position, [B, 3] or [3], or a pose, [B, 7] or [7]. The search takes up to `iterations` steps from
         `qpos`. Arenas that fail restart from random positions up to `restarts` times, and then return their best
         attempt. One whose input is not finite fails, and stays at its start.
+
+        With `avoid`, only positions that it finds clear are a success. Joints that the target leaves free come as near
+        as they can to a [B, J] `posture`.
         """
         arguments.count(iterations, "iterations", math.inf, least=1)
         arguments.count(restarts, "restarts", math.inf)
-        with self._on_device():
-            state, goal, found, is_valid = self._problem(target, qpos, position_tolerance, rotation_tolerance)
-            if len(rows := self._linkage.xp.arange(len(found))[is_valid]):
-                valid = state.of(rows), goal._replace(target=goal.target[rows]), found[rows]
-                found[rows] = solver.search(self._linkage, *valid, iterations, restarts)
-            return self._result(state, goal, found, is_valid)
+        arguments.instance(avoid, "avoid", CollisionChecker | None, "a CollisionChecker")
+        if avoid and avoid.chain is not self:
+            raise PhysXValueError("avoid must be a checker of this chain")
+        settings: dict[str, float] = {
+            "iterations": min(iterations, _MOST_TRIES),
+            "restarts": min(restarts, _MOST_TRIES),
+        }
+        return self._solved(target, qpos, position_tolerance, rotation_tolerance, avoid, posture, settings)
 
     @property
     def _linkage(self) -> Linkage:
@@ -125,38 +135,72 @@ class KinematicChain:
     def _on_device(self) -> AbstractContextManager[Any]:
         return self._robot._arenas.active()
 
-    def _state(self, qpos: Any) -> tuple[ChainState, Array]:
-        robot, present = self._robot, self._robot.get_qpos()
-        state = self._linkage.state(self._base.get_local_pose(), present, robot.get_qpos_limits())
-        if qpos is None:
-            return state, present[:, robot._columns(self._ids)].astype(np.float64)
-        return state, robot._arenas.broadcast(qpos, state.lower.shape, None, "qpos")[0].astype(np.float64)
+    def _queries(self) -> Queries:
+        robot = self._robot
+        state = self._linkage.state(self._base.get_local_pose(), robot.get_qpos(), robot.get_qpos_limits())
+        return Queries(robot._arenas, self._linkage, state)
 
-    def _problem(
-        self, target: Any, qpos: Any, position_tolerance: float, rotation_tolerance: float
-    ) -> tuple[ChainState, solver.Goal, Array, Array]:
-        """Set up the IK problem. Arenas with non-finite input get harmless numbers, and are false in the last array."""
-        arguments.positive(position_tolerance, "position_tolerance")
-        arguments.positive(rotation_tolerance, "rotation_tolerance")
-        arenas, (state, start) = self._robot._arenas, self._state(qpos)
-        xp, given = arenas.xp, arenas.array(target, "target")
+    def _start(self, qpos: Any) -> tuple[Queries, Array, Array]:
+        """With a query for each arena, and its [B, J] positions."""
+        arenas, queries = self._robot._arenas, self._queries()
+        present = queries.state.present
+        start = present if qpos is None else arenas.broadcast(qpos, present.shape, None, "qpos")[0]
+        return queries, arenas.xp.arange(arenas.count, dtype=np.int32), start
+
+    def _many(self, qpos: Any) -> tuple[Queries, Array, Array, tuple[int, ...]]:
+        """Likewise with [B, K, J], and the shape that a result starts with."""
+        arenas = self._robot._arenas
+        given = qpos if qpos is None or isinstance(qpos, int | float) else arenas.array(qpos, "qpos")
+        if np.ndim(given) < 3:
+            queries, rows, start = self._start(given)
+            return queries, rows, start[:, None], (arenas.count,)
+        shape = arenas.count, given.shape[1]
+        return *self._start(None)[:2], arenas.broadcast(given, (*shape, len(self._ids)), None, "qpos")[0], shape
+
+    def _problem(self, target: Any, qpos: Any) -> tuple[Queries, Array, Array, Array, Array]:
+        """Arenas with input that is not finite get harmless starts and targets, and are false in the last array."""
+        arenas, (queries, rows, start) = self._robot._arenas, self._start(qpos)
+        xp, given, state = arenas.xp, arenas.array(target, "target"), queries.state
         if given.shape[-1:] not in ((3,), (7,)):
             raise PhysXValueError(f"target has shape {tuple(given.shape)}, but a position has 3 numbers and a pose 7")
         wanted = arenas.broadcast(given, (arenas.count, given.shape[-1]), None, "target")[0].astype(np.float64)
         is_valid = xp.isfinite(xp.concatenate([wanted, start, state.base, state.fixed], -1)).all(-1)
-        wanted = xp.where(is_valid[:, None], wanted, 0.0)
+        wanted = xp.where(is_valid[:, None], wanted, 0.0).clip(-_FARTHEST, _FARTHEST)
         if wanted.shape[1] == 7:
             length = (wanted[:, 3:] ** 2).sum(-1) ** 0.5
             is_valid = is_valid & (length > 0)
             wanted[:, 3:] = wanted[:, 3:] / xp.where(is_valid, length, 1.0)[:, None]
-        start = solver.within_limits(xp, state, xp.where(xp.isfinite(start), start, 0.0))
-        return state, solver.Goal(wanted, float(position_tolerance), float(rotation_tolerance)), start, is_valid
+        start = xp.minimum(xp.maximum(xp.where(xp.isfinite(start), start, 0.0), state.lower), state.upper)
+        return queries, rows, start, wanted, is_valid
 
-    def _result(self, state: ChainState, goal: solver.Goal, qpos: Array, is_valid: Array) -> IKResult:
-        xp, qpos = self._linkage.xp, qpos.astype(np.float32)
-        error = goal.error(xp, self._linkage.pose_and_jacobian(state, qpos.astype(np.float64))[0])
-        error = xp.where(is_valid[:, None], error, math.inf)
-        return IKResult(qpos, goal.is_met(error), *(size.astype(np.float32) for size in solver.sizes(error)))
+    def _solved(
+        self,
+        target: Any,
+        qpos: Any,
+        position_tolerance: float,
+        rotation_tolerance: float,
+        avoid: CollisionChecker | None,
+        posture: Any,
+        settings: dict[str, float],
+    ) -> IKResult:
+        for name, value in zip(TOLERANCES, (position_tolerance, rotation_tolerance), strict=True):
+            arguments.positive(value, name)
+            settings[name] = min(value, _FARTHEST)
+        with self._on_device():
+            arenas, (queries, rows, start, wanted, is_valid) = self._robot._arenas, self._problem(target, qpos)
+            postures = None if posture is None else arenas.broadcast(posture, start.shape, None, "posture")[0]
+            found = queries.inverse(
+                rows, start, wanted[:, None], avoid._couples() if avoid else None, postures, **settings
+            )
+            where, errors = arenas.xp.where, found.errors[:, 0].T
+            distance, angle = (where(is_valid, each, np.float32(math.inf)) for each in errors)
+            angle = angle if wanted.shape[1] == 7 else errors[1].copy()
+            return IKResult(
+                where(is_valid[:, None], found.qpos[:, 0], start),
+                is_valid & (found.outcomes[:, 0] == 0),
+                distance,
+                angle,
+            )
 
 
 def _tool(offset: Sequence[float]) -> Floats:
