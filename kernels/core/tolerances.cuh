@@ -186,4 +186,6 @@ constexpr float MOST_EDGE_SAMPLES = 1.0e6f;
 constexpr float LONGEST_STEP = 1.0f, SHORTEST_STEP = 0.1f, STEP_SHRINKING = 0.8f;  // of a search
 constexpr int TRIES_PER_NODE = 16;
 constexpr int UNBALANCED_TRIES = 8;  // one in so many extends either tree, and the others the smaller
-constexpr int SHORTENING_ROUNDS = 6;
+constexpr int SHORTENING_ROUNDS = 4;
+constexpr float COARSE_SPACING = 12.0f;  // in clearances, of a bound on the motion between two samples
+constexpr int KEPT_AXES = 64;

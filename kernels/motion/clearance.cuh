@@ -58,7 +58,7 @@ class Clearance {
         const Vec3 outside = greater(magnitudes(local) - in_lanes(shape.half_extents), zero3());
         near = near && length_squared(outside) < square(own_radius + shape.radius + gap);
       }
-      if (!any(near) || !any(near = touch(own, moved(couple.other), near, gap))) continue;
+      if (!any(near) || !any(near = touch(own, moved(couple.other), near, gap, kept[at % KEPT_AXES]))) continue;
       found = select(near, Int(at), found);
       if (ANY || !any(lanes = lanes && !near)) break;
     }
@@ -122,7 +122,7 @@ class Clearance {
     return core;
   }
 
-  SLOW_PATH Mask touch(const Moved& own, const Moved& other, Mask lanes, float gap) const {
+  SLOW_PATH Mask touch(const Moved& own, const Moved& other, Mask lanes, float gap, Float3& axis) const {
     const Shape &a = f.shape[own.shape], &b = f.shape[other.shape];
     const float reach = gap + a.radius + b.radius;
     const Vec3 apart = own.position - other.position;
@@ -140,10 +140,18 @@ class Clearance {
     if (!any(lanes = lanes && between < reach)) return lanes;
     if (b.kind == ShapeKind::MESH)
       return touch_triangles(core_of({own.shape, middle, turned}, zero3()), extent, other.shape, lanes, reach);
+    const CoreLanes first = core_of(own, other.position), second = core_of(other, other.position);
+    // The axis that parted them last time mostly does again. The margin keeps the answer that of GJK.
+    if (const Vec3 way = other.axes.to_world(in_lanes(axis)); length_squared(axis) > 0.0f) {
+      const Real least = dot(way, first.support(-way, lanes) - second.support(way, lanes));
+      if (!any(lanes = lanes && least < reach + 10.0f * MOTION_PRECISION)) return lanes;
+    }
     SimplexT<Real, Int> simplex;
-    const auto nearest = closest_approach(core_of(own, other.position), core_of(other, other.position),
-                                          Real(MOTION_PRECISION), simplex, Real(reach), lanes);
-    return lanes && length(nearest.apart) < max_of(reach, 2.0f * MOTION_PRECISION);
+    const Vec3 nearest = closest_approach(first, second, Real(MOTION_PRECISION), simplex, Real(reach), lanes).apart;
+    const Mask touches = lanes && length(nearest) < max_of(reach, 2.0f * MOTION_PRECISION);
+    if (const Mask clear = lanes && !touches; any(clear))
+      axis = of_lane(normalized(other.axes.to_local(nearest)), lowest_bit(bits(clear)));
+    return touches;
   }
 
   // The cores are in the mesh's frame.
@@ -173,6 +181,7 @@ class Clearance {
   const MotionRequest& request;
   Located* carried;
   Moved frames[MOST_JOINTS];
+  Float3 kept[KEPT_AXES] = {};
 };
 
 // `outcomes` get the first couple that each configuration brings too near, or -1.

@@ -1,5 +1,6 @@
 // Paths between two configurations, by RRT-Connect (Kuffner and LaValle 2000) with balanced trees, and then by
-// shortcuts. An edge is sampled so finely that nothing can touch between samples.
+// shortcuts. Those take coarse samples of their edges. The result is then sampled so finely that no obstacle can be
+// touched between samples, and if that fails, so is all of a second search.
 #pragma once
 #include "motion/inverse.cuh"
 
@@ -16,17 +17,20 @@ class Planner {
         planes(chain.request.trees + uint64(chain.query) * 2 * capacity * (joints + 2)) {}
 
   DEVICE int plan() {
-    for (int i = 0; i < MOST_WAYPOINTS; ++i) copy(start, waypoint(i));
+    stay();
     // An end that is nearer to something than the clearance lowers that for the whole path.
     gap = chain.motion.clearance;
     for (int halvings = 0; !(is_clear(start) && is_clear(goal)); ++halvings, gap *= 0.5f) {
       if (halvings == CLEARANCE_HALVINGS) return is_clear(start) ? Verdict::GOAL_COLLIDES : Verdict::START_COLLIDES;
     }
     if (chain.motion.couples) clearance.find_levers(levers);
-    count = 2, copy(goal, waypoint(1));
-    if (!connects(start, goal)) {
-      if (!search()) return copy(start, waypoint(1)), Verdict::NO_PATH;
-      shorten();
+    for (spacing = COARSE_SPACING * gap;; spacing = 2.0f * gap) {
+      count = 2, copy(start, waypoint(0)), copy(goal, waypoint(1));
+      if (!connects(start, goal)) {
+        if (!search()) return stay(), Verdict::NO_PATH;
+        shorten();
+      }
+      if (spacing == 2.0f * gap || is_proven()) break;
     }
     for (int i = count; i < MOST_WAYPOINTS; ++i) copy(goal, waypoint(i));
     return Verdict::FOUND;
@@ -36,6 +40,9 @@ class Planner {
   DEVICE float* waypoint(int i) const { return path + i * joints; }
   DEVICE void copy(const float* from, float* to) const {
     for (int j = 0; j < joints; ++j) to[j] = from[j];
+  }
+  DEVICE void stay() const {
+    for (int i = 0; i < MOST_WAYPOINTS; ++i) copy(start, waypoint(i));
   }
   DEVICE void mix(const float* a, const float* b, float share, float* to) const {
     for (int j = 0; j < joints; ++j) to[j] = a[j] + share * (b[j] - a[j]);
@@ -54,19 +61,27 @@ class Planner {
   }
 
   // The lanes are spread along the edge, so that an obstacle is met early.
-  SLOW_PATH bool connects(const float* from, const float* to) {
+  SLOW_PATH bool connects(const float* from, const float* to, float least, float apart) {
     if (!chain.motion.couples) return true;
     float travel = 0.0f;
     for (int j = 0; j < joints; ++j) travel += levers[j] * magnitude(to[j] - from[j]);
-    const int samples = 1 + int(min_of(travel / (2.0f * gap), MOST_EDGE_SAMPLES)),
-              rounds = (samples + LANES - 1) / LANES;
+    const int samples = 1 + int(min_of(travel / apart, MOST_EDGE_SAMPLES)), rounds = (samples + LANES - 1) / LANES;
     Real qpos[MOST_JOINTS];
     for (int round = 0; round < rounds; ++round) {
       const Int sample = samples - (lane_numbers() * rounds + round);
       const Real share = to_real(sample) / float(samples);
       for (int j = 0; j < joints; ++j) qpos[j] = from[j] + share * (to[j] - from[j]);
-      if (any(clearance.first_touch<true>(qpos, sample > 0, gap) >= 0)) return false;
+      if (any(clearance.first_touch<true>(qpos, sample > 0, least) >= 0)) return false;
     }
+    return true;
+  }
+
+  DEVICE bool connects(const float* from, const float* to) { return connects(from, to, gap, spacing); }
+
+  // What coarse samples found has seldom lost more than half of its clearance between them.
+  DEVICE bool is_proven() {
+    for (int i = 1; i < count; ++i)
+      if (!connects(waypoint(i - 1), waypoint(i), 0.5f * gap, gap)) return false;
     return true;
   }
 
@@ -103,7 +118,7 @@ class Planner {
   }
 
   SLOW_PATH bool search() {
-    add(0, start, -1), add(1, goal, -1);
+    sizes[0] = sizes[1] = 0, add(0, start, -1), add(1, goal, -1);
     float target[MOST_JOINTS], reached[MOST_JOINTS];
     for (int tries = 0; tries < TRIES_PER_NODE * capacity && max_of(sizes[0], sizes[1]) < capacity; ++tries) {
       const int tree = tries % UNBALANCED_TRIES ? sizes[1] < sizes[0] : tries / UNBALANCED_TRIES % 2;
@@ -173,7 +188,7 @@ class Planner {
   int joints, capacity, sizes[2] = {}, count = 0;
   unsigned draws = 0;
   const float *start, *goal;
-  float *path, *planes, gap = 0.0f, levers[MOST_JOINTS];
+  float *path, *planes, gap = 0.0f, spacing = 0.0f, levers[MOST_JOINTS];
 };
 
 // `results` get the waypoints, whose last is repeated.

@@ -8,7 +8,7 @@ import typer
 
 from ovphysx import PhysXError
 from ovphysx.cli import output
-from ovphysx.cli.commands import bench, compare, demo, doctor, inspect, run, training, view
+from ovphysx.cli.commands import bench, compare, demo, doctor, inspect, program, run, training, view
 from ovphysx.cli.interruption import interruptible
 
 __all__ = ["main"]
@@ -29,6 +29,7 @@ for _command in (
     training.train,
     training.play,
     training.export,
+    program.program,
     doctor.doctor,
 ):
     _app.command()(_command)

@@ -22,16 +22,22 @@ from ovphysx.geometry.textures import encoded
 from ovphysx.importing.blueprint import Paint, TextureFile, Triangles
 from ovphysx.importing.documents import first_file, with_slashes
 from ovphysx.limits import TRIANGLES
-from ovphysx.tensors.errors import PhysXError, PhysXValueError
+from ovphysx.tensors.errors import PhysXError, PhysXValueError, warn
 
 _STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes; the header ends with the count
 _UNFINISHED = re.compile(r"[vf](\s+\S+){0,2}\s*")
 _INDEX_ZERO = re.compile(r"^f\b[^#\n]*[ \t]0\b", re.MULTILINE)
 _NUMBER_LINE = re.compile(r"^[ \t]*(?:v|vertex|[-+]?\d+)\b[^#\n]*", re.MULTILINE | re.IGNORECASE)
 _COMMA = re.compile(r"(?<!\S)[-+]?\d*,\d\S*")
+_TEXTURE = re.compile(
+    r"^[ \t]*map_Kd(?P<options>(?:[ \t]+-\w+(?:[ \t]+(?:on|off|[-+.\d]+)(?=[ \t]))+)*)"
+    r'[ \t]+"?(?P<name>[^"\n]*[^"\s]).*',
+    re.MULTILINE | re.IGNORECASE,
+)
+_PLACEMENT = re.compile(r"-([so])((?:\s+[-+]?[.\d]+)+)")
 _TEXT_PLY = re.compile(rb"ply\s+format\s+ascii")
 _NUMBERS = {"float_array", "matrix", "translate", "rotate", "scale"}  # the COLLADA elements that place points
-_OPTIONS = {".obj": {"split_objects": True, "group_material": False}, ".dae": {"ignore_broken": False}}
+_OPTIONS = {".obj": {"split_objects": True}, ".dae": {"ignore_broken": False}}
 _UNREAD = "ovphysx_unread"  # in the `info` of an image that stands for one that cannot be read: its path
 _LOOKS = {"bind_material", "instance_camera", "instance_light"} | {
     f"library_{kind}" for kind in ("images", "effects", "materials", "cameras", "lights", "animations")
@@ -43,14 +49,14 @@ class Part(NamedTuple):
     paint: Paint
 
 
-def read_mesh(path: Path) -> list[Part]:
-    """Returns a part for each object of an OBJ file, or each material of others. Errors start with the path."""
+def read_mesh(path: Path, by_material: bool = True) -> list[Part]:
+    """Returns a part for each material, and each object of an OBJ file. Errors start with the path."""
     trimesh, suffix = require("trimesh", "lab", "a mesh file"), path.suffix.lower()
     if suffix == ".dae":
         require("collada", "lab", "a COLLADA file")
     with files.reading(str(path)) as file:
         try:
-            scene = _load(trimesh, file, path, suffix)
+            scene = _load(trimesh, file, path, suffix, by_material)
             nodes = map(scene.graph.get, scene.graph.nodes_geometry)
             meshes = [(scene.geometry[name], matrix) for matrix, name in nodes]
             meshes = [(mesh, matrix) for mesh, matrix in meshes if len(getattr(mesh, "faces", ()))]
@@ -149,12 +155,14 @@ class _Neighbours:
     """Gives trimesh the files that a mesh names. It would drop a missing image in silence, or all of the materials."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._images = folder, set[str]()
 
     def get(self, name: str) -> bytes:
         named = self._folder / with_slashes(unquote(name)).removeprefix("file://")
         path = first_file([named, self._folder / named.name]) or named
-        if path.suffix.lower() not in Image.registered_extensions():
+        if path.suffix.lower() == ".mtl":
+            return self._materials(path)
+        if name not in self._images and path.suffix.lower() not in Image.registered_extensions():
             with files.reading(str(path)) as file:
                 return file.read()
         with suppress(OSError, SyntaxError, PhysXError, Image.DecompressionBombError), files.reading(str(path)) as file:
@@ -166,12 +174,29 @@ class _Neighbours:
 
     __getitem__ = get
 
+    def _materials(self, path: Path) -> bytes:
+        def plain(line: re.Match[str]) -> str:
+            for option, numbers in _PLACEMENT.findall(line["options"]):
+                if set(map(float, numbers.split())) != {float(option == "s")}:
+                    warn(f"{path}: the -{option} of the texture {line['name']} is left out")
+            self._images.add(line["name"])
+            return f"map_Kd {line['name']}"
 
-def _load(trimesh: Any, file: BinaryIO, path: Path, suffix: str) -> Any:
+        try:
+            with files.reading(str(path)) as file:
+                return _TEXTURE.sub(plain, "\n".join(_decode(file.read()).splitlines())).encode()
+        except (PhysXError, ValueError) as error:
+            warn(f"the materials of {path.name} are left out: {error}")
+            return b""
+
+
+def _load(trimesh: Any, file: BinaryIO, path: Path, suffix: str, by_material: bool) -> Any:
     file = io.BytesIO(content := plain_content(file, suffix))
     if suffix == ".dae":
         _check_collada(root := ElementTree.fromstring(_decode(content).strip()))
     options = {"file_type": suffix[1:], "process": False, **_OPTIONS.get(suffix, {})}
+    if suffix == ".obj":
+        options |= {"group_material": by_material, "skip_materials": not by_material}
     try:
         return trimesh.load_scene(file, resolver=_Neighbours(path.parent), **options)
     except Exception:
@@ -196,7 +221,7 @@ def _part(trimesh: Any, mesh: Any, matrix: Any, suffix: str) -> Part:
     _, first, merged = np.unique(rows, return_index=True, return_inverse=True)
     corners, visual = corners[:, ::-1] if np.linalg.det(matrix) < 0 else corners, mesh.visual
     paint, uvs, colors = _paint(visual), None, None
-    if paint.texture and visual.uv is not None and len(visual.uv) == len(points):
+    if visual.kind == "texture" and visual.uv is not None and len(visual.uv) == len(points):
         uvs = np.asarray(visual.uv)[corners]
     elif visual.kind in ("vertex", "face"):
         given = visual.vertex_colors[corners] if visual.kind == "vertex" else visual.face_colors[:, None].repeat(3, 1)

@@ -87,7 +87,9 @@ def own_color(prim: Usd.Prim) -> Color | None:
 
 
 def is_transparent(prim: Usd.Prim) -> bool:
-    opacity = np.asarray(_display(prim, "displayOpacity"))
+    material = _material_of(prim)
+    given = (_value(shader, "opacity") for shader in (_shaders(material) if material else ()))
+    opacity = np.asarray(next((it for it in given if isinstance(it, float)), _display(prim, "displayOpacity")))
     return opacity.dtype.kind == "f" and opacity.size > 0 and not opacity.any()
 
 
@@ -134,7 +136,9 @@ def _color_of(material: UsdShade.Material) -> Color | None:
     """An input that a texture feeds may also have a value of its own."""
     inputs = ((shader, name) for shader in _shaders(material) for name in _DIFFUSE_INPUTS if shader.GetInput(name))
     colors = (_mean(_value(shader, name)) or _mean(shader.GetInput(name).Get(_TIME)) for shader, name in inputs)
-    return next(filter(None, colors), None)
+    tints = (_mean(_value(shader, "diffuse_tint")) for shader in _shaders(material))  # OmniPBR
+    color, tint = (next(filter(None, each), None) for each in (colors, tints))
+    return _mean(np.multiply(color, tint)) if color and tint else color
 
 
 def _display(prim: Usd.Prim, name: str) -> Any:

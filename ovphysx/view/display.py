@@ -94,6 +94,7 @@ class Display:
 
     def restart(self) -> None:
         self.grid.restart()
+        self._followed, self._wants_frame = None, self._wants_frame or bool(self.shift.any())
 
     def label(self, remarks: Mapping[int, str]) -> None:
         for world, label in self._labels.items():

@@ -10,8 +10,9 @@ from ovphysx.view.shown import VisibleWorlds
 
 # A critically damped spring pulls the body. It is integrated explicitly, so it must be slow compared with the step.
 _FREQUENCY, _MAX_PHASE_PER_STEP = 20.0, 0.4  # rad/s and rad
-_TARGET_RATE, _MOST_LEAD = 8.0, 0.5  # of drives' targets: 1/s, and rad or m ahead of their joints
+_TARGET_RATE, _MOST_LEAD = 2.0, 0.5  # of drives' targets: 1/s, and rad or m ahead of their joints
 _DAMPING, _MOST_MOTION, _ITERATIONS = 0.05, 0.2, 8  # of the least squares: a share of the Jacobian, and rad or m
+_AT_LIMIT = 1e-3  # rad or m
 
 
 class Handle:
@@ -42,7 +43,7 @@ class Handle:
             mobility = jacobian @ np.linalg.solve(arm.read(T.ARTICULATION_MASS_MATRIX), jacobian.T)
             wanted = rate**2 * way - 2 * rate * velocities[self._place]
             shown.physx.add_force_at_pos(shown.paths[self._place], _damped_inverse(mobility, _DAMPING) @ wanted)
-            motion, now = _motion(jacobian @ arm.coupling, way), arm.read()
+            motion, now = _motion(arm, jacobian, way), arm.read()
             targets = arm.read(T.ARTICULATION_DOF_POSITION_TARGET) + min(_TARGET_RATE * dt, 1) * motion
             arm.aim(targets.clip(now - _MOST_LEAD, now + _MOST_LEAD), motion != 0)
 
@@ -52,7 +53,7 @@ class Handle:
             return
         for _ in range(_ITERATIONS if self._arm else 0):
             assert self._arm
-            motion = _motion(self._jacobian(self._arm) @ self._arm.coupling, goal - self.centre())
+            motion = _motion(self._arm, self._jacobian(self._arm), goal - self.centre())
             self._arm.put(self._arm.read() + motion, motion != 0)
         roots = {shown.robot_of(place): place for place in self._assembly}
         for place in () if self._arm else self._assembly:
@@ -78,6 +79,12 @@ def _damped_inverse(matrix: Floats, damping: float) -> Floats:
     return np.linalg.inv(matrix + (damping * np.trace(matrix) or 1.0) * np.eye(len(matrix)))
 
 
-def _motion(jacobian: Floats, way: Floats) -> Floats:
-    motion = jacobian.T @ _damped_inverse(jacobian @ jacobian.T, _DAMPING**2) @ way
+def _motion(arm: Joints, jacobian: Floats, way: Floats) -> Floats:
+    """Joints that would push into their limits are left out, and the others are solved again."""
+    jacobian, room = jacobian @ arm.coupling, arm.read(T.ARTICULATION_DOF_LIMIT).T - arm.read()
+    while True:
+        motion = jacobian.T @ _damped_inverse(jacobian @ jacobian.T, _DAMPING**2) @ way
+        if not (is_stuck := ((motion < 0) & (room[0] > -_AT_LIMIT)) | ((motion > 0) & (room[1] < _AT_LIMIT))).any():
+            break
+        jacobian = jacobian * ~is_stuck
     return np.asarray(motion * _MOST_MOTION / np.abs(motion).max(initial=_MOST_MOTION))

@@ -71,7 +71,7 @@ def test_a_rod_is_clear_of_a_post_from_the_angle_that_geometry_gives(tmp_path, s
     sim.prepare()
     post.set_local_pose([0.5, 0, 0, 0, 0, 0, 1], [1])
     checker = motion.CollisionChecker(sim, motion.KinematicChain(robot, "rod"), clearance=0.02)
-    angles = np.arcsin((reach + 0.05 + 0.02) / np.array([[0.8], [0.5]])) + [-2e-3, 2e-3]
+    angles = np.arcsin((reach + 0.05 + 0.02) / np.array([[0.8], [0.5]])) + np.array([-2e-3, 2e-3])
     assert checker.is_clear(np.hstack([angles, -angles])[..., None]).tolist() == 2 * [[False, True, False, True]]
     found = motion.collision_free_path(checker, 1.0, -1.0)
     assert found.reasons == 2 * ["no clear path was found"]
@@ -106,7 +106,7 @@ def test_a_learned_planner_is_checked_and_a_period_between_steps_is_refused():
 
 
 def test_a_held_object_is_kept_clear_too():
-    sim, robot, chain, checker, _ = walled(block=True)
+    sim, _, chain, checker, _ = walled(block=True)
     above = [0, 0.3, 1.0, 0, 1.84, 0]
     sim.get_rigid_object("block").set_local_pose(chain.forward() - [0, 0, 0.15, 0, 0, 0, 0])
     gap = chain.forward(above)[0, 2] - 0.4
@@ -121,7 +121,7 @@ def test_a_held_object_is_kept_clear_too():
 def test_a_cartesian_path_keeps_the_tool_on_its_line():
     _, _, chain, checker, _ = walled()
     start = chain.forward()
-    found = motion.MotionGenerator(checker).to_pose(start[:, :3] + [[0, 0, 0.2], [0, -0.7, 0]], straight=True)
+    found = motion.MotionGenerator(checker).to_pose(np.add(start[:, :3], [[0, 0, 0.2], [0, -0.7, 0]]), straight=True)
     assert found.success.tolist() == [True, False]
     moved = chain.forward(found.positions)[0] - start[0]
     np.testing.assert_allclose(np.delete(moved, 2, 1), 0, atol=1e-3)

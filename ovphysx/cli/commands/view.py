@@ -119,9 +119,13 @@ def watch_policy(env: Any, policy: Callable[[Any], Any], seed: int, port: int) -
         nonlocal observations
         observations, *_ = env.step(policy(observations))
 
-    worlds = range(min(env.num_envs, _FEW_WORLDS))
-    with Viewer(task.sim, worlds=worlds, port=port, paused=True, on_reset=reset) as viewer:
-        _serve(viewer, task.step_dt, step)
+    watch(task.sim, task.step_dt, step, reset, port)
+
+
+def watch(sim: Any, dt: float, step: Callable[[], object], reset: Callable[[], None], port: int) -> NoReturn:
+    worlds = range(min(sim.num_envs, _FEW_WORLDS))
+    with Viewer(sim, worlds=worlds, port=port, paused=True, on_reset=reset) as viewer:
+        _serve(viewer, dt, step)
 
 
 def _serve(viewer: Viewer, dt: float, step: Callable[[], object]) -> NoReturn:

@@ -89,7 +89,7 @@ class Shapes:
                 is_xacro = "$(" in filename or "${" in filename
                 advice = "it is xacro that was not expanded" if is_xacro else self._packages.advice(filename)
                 raise PhysXFileNotFoundError(f"{filename} is missing ({advice})")
-            parts = self._read(path)
+            parts = self._read(path, role == "visual")
         except (PhysXValueError, PhysXFileNotFoundError, PhysXOSError) as error:
             way_out = _WITHOUT_VISUALS if role == "visual" else ""
             cause = " ".join(f"link {link.name}: its {role} mesh {error}{way_out}".splitlines())

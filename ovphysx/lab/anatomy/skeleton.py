@@ -218,14 +218,17 @@ def _rodrigues(axis: Floats, angle: float) -> Floats:
 
 
 def _outline(description: SceneDescription, body: int) -> Floats:
-    parts = [np.zeros((0, 3))]
-    for shape in description.colliders[description.colliders["body"] == body]:
-        if shape["kind"] == ShapeKind.HULL:
-            points = description.hulls[shape["hull"]].vertices
-        elif shape["kind"] in (ShapeKind.CYLINDER, ShapeKind.CONE):
-            points = _RIM * shape["half_extents"]
-        else:
-            corners = np.unique(_CORNERS * shape["half_extents"], axis=0)
-            points = (corners[:, None] + shape["radius"] * _BALL).reshape(-1, 3) if shape["radius"] else corners
-        parts.append(shape["pose"][:3] + poses.rotate(shape["pose"][3:], points * shape["stretch"]))
-    return np.concatenate(parts)
+    shapes = description.colliders[description.colliders["body"] == body]
+    return np.concatenate([np.zeros((0, 3)), *(outline_of(description, shape) for shape in shapes)])
+
+
+def outline_of(description: SceneDescription, shape: np.void) -> Floats:
+    """[n, 3]: points that span a collider, in its body's frame."""
+    if shape["kind"] == ShapeKind.HULL:
+        points = description.hulls[shape["hull"]].vertices
+    elif shape["kind"] in (ShapeKind.CYLINDER, ShapeKind.CONE):
+        points = _RIM * shape["half_extents"]
+    else:
+        corners = np.unique(_CORNERS * shape["half_extents"], axis=0)
+        points = (corners[:, None] + shape["radius"] * _BALL).reshape(-1, 3) if shape["radius"] else corners
+    return np.asarray(shape["pose"][:3] + poses.rotate(shape["pose"][3:], points * shape["stretch"]))

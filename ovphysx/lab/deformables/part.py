@@ -107,6 +107,8 @@ def _set_constants(
         warn(f"{cfg.uid}: only a rope or a cloth has a bending_stiffness, so it is left unused")
     if material and material.restitution:
         warn(f"{cfg.uid}: a deformable bounces by its elasticity, so its material's restitution is left unused")
+    if material and material.texture:
+        warn(f"{cfg.uid}: a deformable is drawn in one colour, so its material's texture is left unused")
     values = {name: float(value) for name, value in numbers.items() if value is not None}
     values |= material_values(material) if material else {}
     outranked = [*["mass"] * bool(attrs.density or attrs.mass), *["stretchStiffness"] * bool(attrs.youngs_modulus)]

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -39,6 +39,13 @@ _ADDERS = {
 # Of a TaskEnv and of a TaskCfg.
 _ATTRIBUTES = "physics_dt", "decimation", "ground_plane", "physics_cfg", "training_steps", "ppo"
 OPTIONS = list(inspect.signature(TaskEnv.__init__).parameters)[2:]
+
+
+def add_scene(sim: SimulationManager, scene: Iterable[Any]) -> None:
+    for item in scene:
+        adder = next(_ADDERS[kind.__name__] for kind in type(item).__mro__ if kind.__name__ in _ADDERS)
+        with named(f"scene.{item.uid}"):
+            getattr(sim, adder)(item)
 
 
 class ManagedEnv(TaskEnv):
@@ -105,10 +112,7 @@ class ManagedEnv(TaskEnv):
 
     def build(self, sim: SimulationManager) -> None:
         """Add the config's `scene`."""
-        for item in self.cfg.scene:
-            adder = next(_ADDERS[kind.__name__] for kind in type(item).__mro__ if kind.__name__ in _ADDERS)
-            with named(f"scene.{item.uid}"):
-                getattr(sim, adder)(item)
+        add_scene(sim, self.cfg.scene)
 
     def begin(self, mask: Array) -> None:
         """Run the events of a reset, and draw commands."""

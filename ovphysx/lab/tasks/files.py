@@ -22,19 +22,19 @@ def load_task(path: str | os.PathLike[str], **arguments: Any) -> TaskCfg:
 
     A `func` of the form "module:function" is imported, so read only files that you trust as you would a script.
     """
-    return task_of(read_task(path), arguments, files.name_of(path))
+    return task_of(read_mapping(path), arguments, files.name_of(path))
 
 
-def read_task(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_mapping(path: str | os.PathLike[str], keys: str = "`extends`, `scene` and `rewards`") -> dict[str, Any]:
     """Return the file's plain data, with its paths made absolute."""
     name = files.name_of(path)
     with files.reading(name) as file:
         data = file.read(_MOST_BYTES + 1)
     with named(name):
         if len(data) > _MOST_BYTES:
-            raise PhysXValueError(f"a task's file may have {_MOST_BYTES:,} bytes")
+            raise PhysXValueError(f"such a file may have {_MOST_BYTES:,} bytes")
         if not isinstance(tree := parsed(data), dict):
-            raise PhysXValueError("it must hold a mapping, with keys such as `extends`, `scene` and `rewards`")
+            raise PhysXValueError(f"it must hold a mapping, with keys such as {keys}")
         found: dict[str, Any] = with_absolute_paths(tree, Path(name).parent)
         return found
 
@@ -87,8 +87,7 @@ def task_of(tree: Mapping[str, Any], arguments: Mapping[str, Any], name: str) ->
             raise PhysXValueError(f"with.{next(iter(given))} has no use without `extends`")
         merged = _merged(base, changes, "")
         if "scene" in merged:
-            scene = conformed(merged["scene"], Mapping[str, Any], "scene")
-            merged["scene"] = [_scene_item(uid, item) for uid, item in scene.items()]
+            merged["scene"] = scene_items(merged["scene"])
         return TaskCfg(**conformed_call(TaskCfg, merged, ""))
 
 
@@ -112,6 +111,10 @@ def entry_of(task: str) -> Any:
     registration = require("gymnasium.envs.registration", "lab", "a task")
     entry = registration.registry[task].vector_entry_point
     return registration.load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+def scene_items(scene: Any) -> list[Any]:
+    return [_scene_item(uid, item) for uid, item in conformed(scene, Mapping[str, Any], "scene").items()]
 
 
 def _scene_item(uid: str, item: Any) -> Any:

@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
         if "" not in sys.path:  # as for `python -m`, but last, so that a stray file hides no library
             sys.path.append("")
         if text.lower().endswith((".yaml", ".yml")) or os.path.isfile(text):
-            return cls(os.path.basename(text), arguments, files.read_task(text))
+            return cls(os.path.basename(text), arguments, files.read_mapping(text))
         module, _, name = text.rpartition(":")
         try:
             import_module(module or "ovphysx.lab")

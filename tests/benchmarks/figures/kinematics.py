@@ -30,6 +30,7 @@ def kinematics(sized):
         differential, forward = in_turns(partial(chain.differential, target), partial(chain.forward, qpos))
         yield (
             f"{name}, {len(lower)} joints: {solved:,} of {arenas:,}, and {at_once / arenas:.0%} without restarts; "
-            f"inverse {1e3 * inverse:.1f} ms, or {1e3 * in_vain:.0f} ms out of reach; differential {1e3 * differential:.1f} ms; "
+            f"inverse {1e3 * inverse:.1f} ms, or {1e3 * in_vain:.0f} ms out of reach; "
+            f"differential {1e3 * differential:.1f} ms; "
             f"forward {1e3 * forward:.1f} ms"
         )

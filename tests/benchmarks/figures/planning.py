@@ -111,12 +111,15 @@ def planning(sized):
         each.append(time.perf_counter() - began)
     direct = ((np.diff(found.positions, axis=1).any(axis=2).sum(axis=1)) == 1).mean()
     yield (
-        f"{found.success.sum():,} of {count:,} solved, {direct:.0%} by a straight line; {1e3 * whole / count:.2f} ms each "
+        f"{found.success.sum():,} of {count:,} solved, {direct:.0%} by a straight line; "
+        f"{1e3 * whole / count:.2f} ms each "
         f"in one call; one to a call, median {1e3 * np.median(each):.2f} ms and mean {1e3 * np.mean(each):.2f} ms"
     )
     if importlib.util.find_spec("ompl"):
         seconds, solved = np.transpose(list(with_ompl(starts, goals)))
         yield (
-            f"OMPL: {solved.sum():,.0f} solved; median {1e3 * np.median(seconds):.2f} ms, mean {1e3 * seconds.mean():.2f} ms; "
-            f"{np.median(seconds) / np.median(each):.1f} times our median, and {seconds.sum() / whole:.1f} times our call"
+            f"OMPL: {solved.sum():,.0f} solved; median {1e3 * np.median(seconds):.2f} ms, "
+            f"mean {1e3 * seconds.mean():.2f} ms; "
+            f"{np.median(seconds) / np.median(each):.1f} times our median, "
+            f"and {seconds.sum() / whole:.1f} times our call"
         )
