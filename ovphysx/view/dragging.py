@@ -10,8 +10,9 @@ from ovphysx.view.shown import VisibleWorlds
 
 # A critically damped spring pulls the body. It is integrated explicitly, so it must be slow compared with the step.
 _FREQUENCY, _MAX_PHASE_PER_STEP = 20.0, 0.4  # rad/s and rad
-_TARGET_RATE, _MOST_LEAD = 2.0, 0.5  # of drives' targets: 1/s, and rad or m ahead of their joints
+_TARGET_RATE, _MOST_LEAD = 8.0, 0.5  # of drives' targets: 1/s, and rad or m ahead of their joints
 _DAMPING, _MOST_MOTION, _ITERATIONS = 0.05, 0.2, 8  # of the least squares: a share of the Jacobian, and rad or m
+_SAG_RATE = 2.0  # 1/s, at which a target's lead counts as what its load needs, and not as motion that is still to come
 _AT_LIMIT = 1e-3  # rad or m
 
 
@@ -22,6 +23,7 @@ class Handle:
         self._shown, self._place, robot = shown, place, shown.robot_of(place)
         joints = None if robot is None else Joints(shown, robot)
         self._arm = joints if joints and joints.is_fixed_base else None
+        self._sag: Floats | None = None
         kinematic = shown.engine.layout.kinematic[shown.rows]
         self._assembly = [] if kinematic[place] else shown.assembly_of(place).tolist()
 
@@ -44,7 +46,9 @@ class Handle:
             wanted = rate**2 * way - 2 * rate * velocities[self._place]
             shown.physx.add_force_at_pos(shown.paths[self._place], _damped_inverse(mobility, _DAMPING) @ wanted)
             motion, now = _motion(arm, jacobian, way), arm.read()
-            targets = arm.read(T.ARTICULATION_DOF_POSITION_TARGET) + min(_TARGET_RATE * dt, 1) * motion
+            lead = arm.read(T.ARTICULATION_DOF_POSITION_TARGET) - now
+            self._sag = lead if self._sag is None else self._sag + min(_SAG_RATE * dt, 1) * (lead - self._sag)
+            targets = now + lead + min(_TARGET_RATE * dt, 1) * (motion + self._sag - lead)
             arm.aim(targets.clip(now - _MOST_LEAD, now + _MOST_LEAD), motion != 0)
 
     def place(self, goal: Floats) -> None:

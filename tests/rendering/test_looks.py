@@ -279,3 +279,28 @@ def test_a_tasks_events_draw_looks_by_its_seed(folder):
         assert len(set(first)) == 3 and first == pictures(0, func=func, params=params) != pictures(
             1, func=func, params=params
         )
+
+
+@pytest.mark.parametrize("image", ['"my q.png"', "my q.png ", "-s 1 1 1 -o 0 0 0 my q.png", "-clamp on -bm 0.5 q.png"])
+def test_a_materials_file_is_read_as_people_save_it(image, folder):
+    (folder / "my q.png").write_bytes((folder / "q.png").read_bytes())
+    path = obj(folder, image)
+    (folder / "m.mtl").write_text((folder / "m.mtl").read_text(), "utf-8-sig", newline="\r\n")
+    assert seen(lab.MeshCfg(path)) == MIRRORED
+
+
+@pytest.mark.parametrize(("image", "lost"), [("-s 2 2 1 q.png", "the -s"), ("gone.exr", "gone.exr"), ("", "m.mtl")])
+def test_what_a_materials_file_loses_is_a_warning(image, lost, folder):
+    path = obj(folder, image)
+    if not image:
+        (folder / "m.mtl").unlink()
+    with pytest.warns(PhysXWarning, match=lost):
+        seen(lab.MeshCfg(path))
+
+
+def test_one_object_has_several_materials_and_its_coordinates_take_any_texture(folder):
+    path = obj(folder)
+    (folder / "m.mtl").write_text("newmtl a\nKd 0 1 0\nnewmtl b\nKd 1 0 0\n")
+    assert seen(lab.MeshCfg(path), material=lab.MaterialCfg(texture=folder / "q.png")) == MIRRORED
+    path.write_text(path.read_text().replace("4/4\n", "4/4\nusemtl b\n"))
+    assert seen(lab.MeshCfg(path)) == seen(urdf(folder, '<geometry><mesh filename="m.obj"/></geometry>')) == 4 * [GREEN]

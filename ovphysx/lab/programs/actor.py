@@ -44,8 +44,7 @@ class Actor:
     def grip(self, arm: Arm, goal: Floats) -> Routine[None]:
         if not np.allclose(self.commands[arm.fingers], goal):
             ticks = round(_GRIP_SECONDS * self.cell.program.fps) + 1
-            for self.commands[arm.fingers] in np.linspace(self.commands[arm.fingers], goal, ticks + 1)[1:]:
-                yield None
+            yield from self._play(arm.fingers, np.linspace(self.commands[arm.fingers], goal, ticks + 1))
             yield from self.wait()
 
     def release(self, arm: Arm) -> Routine[None]:
@@ -59,8 +58,7 @@ class Actor:
         columns = np.r_[tuple(arm.joints for arm in paths)]
         limits = Limits(*map(np.concatenate, zip(*(arm.limits for arm in paths), strict=True)))
         profile = profile_of(np.hstack(list(paths.values())), is_curve, limits)
-        for self.commands[columns] in sampled(profile, 1 / self.cell.program.fps)[1:]:
-            yield None
+        return self._play(columns, sampled(profile, 1 / self.cell.program.fps))
 
     def go(self, arm: Arm, goal: Floats) -> Routine[None]:
         """By a clear path."""
@@ -125,6 +123,11 @@ class Actor:
                 reason = fault if verdicts[index, 0] != Verdict.OUT_OF_REACH else reason
             first, count = first + count, 2 * count
         raise Failure(f"{arm.name} cannot get to {what}: {reason}")
+
+    def _play(self, columns: slice | Floats, samples: Floats) -> Routine[None]:
+        for sample in samples[1:]:
+            self.commands[columns] = sample
+            yield None
 
     def _joints(self, arm: Arm) -> Floats:
         return self.commands[arm.joints].astype(float)

@@ -137,7 +137,8 @@ class Cell:
         return self._once((thing, "rests"), measure)
 
     def _joint_positions(self, thing: SceneObject) -> Any:
-        assert isinstance(asset := thing.asset, Articulation) and thing.joint
+        asset = thing.asset
+        assert isinstance(asset, Articulation) and thing.joint
         return self._once((asset, "qpos"), lambda: to_host(asset.get_qpos()))[:, thing.joint.dof]
 
     def _read(self, thing: SceneObject, kind: TensorType) -> Any:

@@ -51,7 +51,7 @@ class AtomicActionEngine:
         return Compiler(self._cell).compiled(steps)
 
     def plan(self, step: Step, seed: int = 0) -> Trajectory:
-        """Return the [B, T, A] commands of a step until it first has to measure: a whole move, or the way to a grasp."""
+        """Return the [B, T, A] commands of a step up to its first measurement: a move, or the way to a grasp."""
         own, fps = AtomicActionEngine(self._cell), self._cell.program.fps
         [call] = self.compile([step]).calls
         if not isinstance(call, Call):
@@ -75,7 +75,7 @@ class AtomicActionEngine:
         episodes: Sequence[int] | None = None,
         seed: int = 0,
     ) -> None:
-        """Begin in all arenas or in some. An episode's number, by default its arena's, and the seed decide its choices."""
+        """Begin in all arenas or in some. The seed and an episode's number, by default its arena's, decide."""
         rows = range(len(self._commands)) if rows is None else rows
         for row, episode in zip(rows, rows if episodes is None else episodes, strict=True):
             self._commands[row] = self._cell.targets[row]

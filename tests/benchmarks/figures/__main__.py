@@ -11,6 +11,7 @@ from tests.benchmarks.figures import (
     footprint,
     kinematics,
     planning,
+    programs,
     recording,
     scaling,
     sensing,
@@ -45,6 +46,8 @@ PARTS = {
     "resets": environments.resets,
     "kinematics": kinematics.kinematics,
     "planning": planning.planning,
+    "programs": programs.programs,
+    "demonstrations": programs.demonstrations,
     "recording": recording.recording,
 }
 

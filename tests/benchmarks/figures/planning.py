@@ -118,7 +118,8 @@ def planning(sized):
     if importlib.util.find_spec("ompl"):
         seconds, solved = np.transpose(list(with_ompl(starts, goals)))
         yield (
-            f"OMPL: {solved.sum():,.0f} solved; median {1e3 * np.median(seconds):.2f} ms, "
+            f"OMPL: {solved.sum():,.0f} solved, of which we missed {solved @ ~found.success:.0f}; "
+            f"median {1e3 * np.median(seconds):.2f} ms, "
             f"mean {1e3 * seconds.mean():.2f} ms; "
             f"{np.median(seconds) / np.median(each):.1f} times our median, "
             f"and {seconds.sum() / whole:.1f} times our call"
