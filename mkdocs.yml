@@ -58,6 +58,8 @@ nav:
       - guide/sensing.md
       - guide/contexts.md
       - guide/lab.md
+      - guide/motion.md
+      - guide/programs.md
       - guide/training.md
       - guide/tasks.md
       - guide/viewing.md
@@ -72,6 +74,7 @@ nav:
           - reference/api/lab.md
           - reference/api/sensors.md
           - reference/api/motion.md
+          - reference/api/programs.md
           - reference/api/envs.md
           - reference/api/terms.md
           - reference/api/view.md
@@ -100,6 +103,7 @@ nav:
       - design/distance-fields.md
       - design/deformables.md
       - design/rendering.md
+      - design/motion.md
       - design/maximal-coordinates.md
       - design/mechanisms.md
       - design/determinism.md

@@ -11,9 +11,12 @@ import pytest
 
 from ovphysx import PhysX, PhysXError, lab, umbrella
 from ovphysx.cli import main
+from ovphysx.lab import motion, programs
 from ovphysx.lab.envs.cartpole import Cartpole
 from ovphysx.view import Viewer
 from tests.files import TETRAHEDRON
+from tests.motion.test_planning import straight
+from tests.motion.test_programs import cell_of
 
 ROOT = Path(__file__).parents[1]
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
@@ -82,6 +85,10 @@ CALLS = [
     ("rsl-rl", "tensordict", lambda: runpy.run_path(str(ROOT / "ovphysx/lab/wrappers/rsl_rl.py"))),
     ("sb3", "gymnasium", lambda: runpy.run_path(str(ROOT / "ovphysx/lab/wrappers/sb3.py"))),
     ("view", "viser", watch),
+    ("motion", "ruckig", lambda: motion.timed(straight(1), None, "double_s")),
+    ("motion", "toppra", lambda: motion.timed(straight(1), None, "toppra")),
+    ("datasets", "pyarrow", lambda: programs.run_program(cell_of("drawer"), dataset="demos")),
+    ("datasets", "av", lambda: programs.run_program(cell_of("bin"), dataset="demos")),
     ("ray", "ray", lambda: lab.ShardedEnv("ovphysx/Cartpole-v0", 2, 2)),
     ("ray", "gymnasium", lambda: lab.ShardedEnv("ovphysx/Cartpole-v0", 2, 2)),
     ("mujoco", "mujoco", lambda: load("model.xml")),

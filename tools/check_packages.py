@@ -22,6 +22,8 @@ CHECKS = (
     "rsl-rl",
     "sb3",
     "video",
+    "motion",
+    "datasets",
     "view",
     "ray",
     "mujoco",

@@ -96,6 +96,23 @@ def video() -> None:
     assert Path("film.mp4").stat().st_size
 
 
+def motion() -> None:
+    import numpy as np
+
+    from ovphysx.lab.motion import Path, timed
+
+    for timing in ("double_s", "toppra"):
+        assert timed(Path(np.array([[[0.0], [1.0]]]), [""]), None, timing).duration[0] > 0.9
+
+
+def datasets() -> None:
+    from ovphysx.lab import programs
+
+    with programs.Cell(programs.Program(task="Turn", steps=[programs.MoveJoints(to={"waist": 1})])) as cell:
+        programs.run_program(cell, dataset="demos")
+    assert programs.check_dataset("demos") == 1
+
+
 def view() -> None:
     from ovphysx.view import Viewer
 
@@ -155,6 +172,5 @@ def cuda13() -> None:
 
 if __name__ == "__main__":
     assert Path(ovphysx.__file__).is_relative_to(sys.prefix), f"{ovphysx.__file__} is not the installed package"
-    {job.__name__: job for job in (base, lab, plot, train, rsl_rl, sb3, video, view, ray, mujoco, jax, cuda13)}[
-        sys.argv[1].replace("-", "_")
-    ]()
+    jobs = base, lab, plot, train, rsl_rl, sb3, video, motion, datasets, view, ray, mujoco, jax, cuda13
+    {job.__name__: job for job in jobs}[sys.argv[1].replace("-", "_")]()

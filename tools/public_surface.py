@@ -26,6 +26,8 @@ MODULES = (
     "ovphysx.lab",
     "ovphysx.lab.sensors",
     "ovphysx.lab.motion",
+    "ovphysx.lab.motion.gradients",
+    "ovphysx.lab.programs",
     "ovphysx.lab.envs.ant",
     "ovphysx.lab.envs.cartpole",
     "ovphysx.lab.envs.in_hand",

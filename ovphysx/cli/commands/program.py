@@ -34,14 +34,14 @@ def program(
     port: options.Port = DEFAULT_PORT,
 ) -> None:
     """Run a task program in many arenas, and say how often it succeeded."""
-    from ovphysx.lab.programs import Cell, load_program
+    from ovphysx.lab.programs import Cell, Outcome, load_program
     from ovphysx.lab.programs.runs import ticks
     from ovphysx.lab.tasks.conforming import named
 
     if view and (dataset or as_json or episodes):
         hint = "it plays until Ctrl-C, so it goes with none of --dataset, --episodes and --json"
         raise typer.BadParameter(hint, param_hint="--view")
-    loaded, episodes, outcomes = load_program(file, robot), episodes or envs, []
+    loaded, episodes, outcomes = load_program(file, robot), episodes or envs, list[Outcome]()
     with named(str(file)):
         cell = Cell(loaded, min(envs, episodes), device)
         running = ticks(cell, sys.maxsize if view else episodes, seed, dataset)
@@ -55,9 +55,12 @@ def program(
         if view:
             restart()
             watch(cell.sim, 1 / loaded.fps, lambda: next(running), restart, port)
-        began, ended = time.perf_counter(), (each for some in running if not interruption.check() for each in some)
-        outcomes = sorted(next(ended) for _ in output.progress("Episodes", episodes))
-    seconds, failures = time.perf_counter() - began, [each for each in outcomes if not each.success]
+        began = time.perf_counter()
+        for done in output.progress("Episodes", episodes):
+            while len(outcomes) <= done:
+                interruption.check()
+                outcomes += next(running)
+    seconds, failures = time.perf_counter() - began, [each for each in sorted(outcomes) if not each.success]
     rate, retries = 1 - len(failures) / episodes, sum(each.retries for each in outcomes)
     if as_json:
         listed = [{"episode": each.episode, "step": each.step, "reason": each.reason} for each in failures]

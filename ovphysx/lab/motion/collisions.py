@@ -96,7 +96,7 @@ class CollisionChecker:
         by_name = {f"{owner}/{name}": of_links[link] for link, name in enumerate(robot.link_names)}
         is_own, is_held = np.array([name in by_name for name in self._names], bool), self._among(held)
         carriers = np.where(is_held, max(of_links.values()), [by_name.get(name, 0) for name in self._names])
-        counts = np.not_equal(self._names, None) & ~self._among(ignored)
+        counts = np.array([name is not None for name in self._names], bool) & ~self._among(ignored)
         carried, other = np.nonzero((counts & (carriers > 0))[:, None] & counts & (carriers[:, None] > carriers))
         is_inner = (is_own | is_held)[other]
         table = np.column_stack([carried, other, is_inner])

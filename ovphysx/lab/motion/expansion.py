@@ -88,7 +88,8 @@ def expand(
         else:
             kept.append(candidate)
             visited |= cells
-    parts = (np.reshape([each[part] for each in kept], (-1, *demonstration[part].shape[1:])) for part in (0, 1))
+    shape = demonstration.positions.shape[1:]
+    parts = (np.reshape([each[part] for each in kept], (-1, *shape[: 2 - part])) for part in (0, 1))
     return Expansion(
         Trajectory(next(parts), next(parts), [""] * len(kept)), len({each[1:] for each in visited}), rejected
     )

@@ -18,7 +18,7 @@ from ovphysx.lab.motion.queries import Queries
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import AxisKind
 
-TOLERANCES = {"position_tolerance": 1e-4, "rotation_tolerance": 1e-3}
+TOLERANCES: dict[str, Any] = {"position_tolerance": 1e-4, "rotation_tolerance": 1e-3}
 _LEAST_DAMPING, _MOST_DAMPING, _FARTHEST, _MOST_TRIES = 1e-9, 1e9, 1e15, 2**29  # that fit the kernels' numbers
 
 
@@ -150,7 +150,7 @@ class KinematicChain:
     def _many(self, qpos: Any) -> tuple[Queries, Array, Array, tuple[int, ...]]:
         """Likewise with [B, K, J], and the shape that a result starts with."""
         arenas = self._robot._arenas
-        given = qpos if qpos is None or isinstance(qpos, int | float) else arenas.array(qpos, "qpos")
+        given: Any = qpos if qpos is None or isinstance(qpos, int | float) else arenas.array(qpos, "qpos")
         if np.ndim(given) < 3:
             queries, rows, start = self._start(given)
             return queries, rows, start[:, None], (arenas.count,)

@@ -1,6 +1,7 @@
 """The motions that the atomic actions of one arena are made of."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -119,12 +120,12 @@ class Actor:
                     yield from self.move({arm: path[::-1]}, is_curve=True)
                     self.motions += 1
                     yield from self.wait()
-                    return rest
+                    return np.asarray(rest)
                 reason = fault if verdicts[index, 0] != Verdict.OUT_OF_REACH else reason
             first, count = first + count, 2 * count
         raise Failure(f"{arm.name} cannot get to {what}: {reason}")
 
-    def _play(self, columns: slice | Floats, samples: Floats) -> Routine[None]:
+    def _play(self, columns: Any, samples: Floats) -> Routine[None]:
         for sample in samples[1:]:
             self.commands[columns] = sample
             yield None

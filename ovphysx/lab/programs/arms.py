@@ -58,9 +58,7 @@ class Arm:
         values, qpos = commands[given] if isinstance(given, str) else given, self.home.copy()
         for pattern, value in values.items():
             for dof in self._skeleton.joints_matching(pattern, self.name):
-                joint, lower, upper = (
-                    it[dof] for it in (self._skeleton.joint_names, self._skeleton.lower, self._skeleton.upper)
-                )
+                joint, (lower, upper) = self._skeleton.joint_names[dof], self._skeleton.dofs[["lower", "upper"]][dof]
                 if dof not in self._dofs:
                     raise PhysXValueError(f"{joint} is none of the joints that move the hand of {self.name}")
                 if not lower <= value <= upper:

@@ -14,6 +14,7 @@ from ovphysx.extras import require
 from ovphysx.lab.programs.cell import Cell
 from ovphysx.tensors.errors import PhysXValueError
 
+_LIBRARIES = "pyarrow", "pyarrow.parquet", "av"
 VERSION, CHUNK = "v3.0", 1000
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 DATA, VIDEO, EPISODES = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4", f"meta/episodes/{_FILE}.parquet"
@@ -35,8 +36,8 @@ def path_of(pattern: str, episode: int, key: str = "") -> str:
 class _Video:
     """It is encoded as it comes, so that no frame is kept."""
 
-    def __init__(self, fps: int, shape: tuple[int, ...]) -> None:
-        self._av, self._bytes = require("av", "datasets", "a dataset's videos"), io.BytesIO()
+    def __init__(self, av: Any, fps: int, shape: tuple[int, ...]) -> None:
+        self._av, self._bytes = av, io.BytesIO()
         self._file = self._av.open(self._bytes, "w", "mp4")
         options = {"crf": "20", "g": "10", "preset": "ultrafast", "tune": "zerolatency", "threads": "1"}
         self._stream = self._file.add_stream("libx264", fps, options)
@@ -59,7 +60,7 @@ class DatasetWriter:
     """Keeps the frames of the running episodes, and writes each that succeeds. info.json counts it once it is whole."""
 
     def __init__(self, folder: str | os.PathLike[str], cell: Cell, seed: int) -> None:
-        self._arrow, self._parquet = (require(it, "datasets", "a dataset") for it in ("pyarrow", "pyarrow.parquet"))
+        self._arrow, self._parquet, self._av = (require(it, "datasets", "a dataset") for it in _LIBRARIES)
         self._folder, self._program, self._seed = files.absolute(files.name_of(folder)), cell.program, seed
         poses = [f"{name}/{it}" for name in cell.registry.objects for it in ("x", "y", "z", "qx", "qy", "qz", "qw")]
         names = {
@@ -67,7 +68,7 @@ class DatasetWriter:
             "observation.state": cell.action_names,
             "observation.environment_state": poses,
         }
-        features = {
+        features: dict[str, Any] = {
             key: {"dtype": "float32", "shape": [len(each)], "names": each} for key, each in names.items() if each
         }
         self._numbers, self._cameras = list(features), [f"observation.images.{uid}" for uid in cell.cameras]
@@ -105,7 +106,7 @@ class DatasetWriter:
         numbers = np.hstack([frame[key] for key in self._numbers])
         for row in rows:
             if row not in self._frames:
-                self._videos[row] = [_Video(self._program.fps, frame[key].shape[1:]) for key in self._cameras]
+                self._videos[row] = [_Video(self._av, self._program.fps, frame[key].shape[1:]) for key in self._cameras]
             self._frames.setdefault(row, []).append(numbers[row].tobytes())
             for key, video in zip(self._cameras, self._videos[row], strict=True):
                 video.add(frame[key][row])

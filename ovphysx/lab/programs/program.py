@@ -92,7 +92,7 @@ def load_program(path: str | os.PathLike[str], robot: str | os.PathLike[str] | N
 
     `robot` replaces that of every arm: a robot's file, or a YAML or JSON file whose keys go over each profile.
     """
-    tree, changes = read_mapping(path, "`task`, `scene` and `steps`"), {}
+    tree, changes = read_mapping(path, "`task`, `scene` and `steps`"), dict[str, Any]()
     if robot is not None:
         is_profile = Path(robot).suffix.lower() in (".yaml", ".yml", ".json")
         changes = read_mapping(robot, "`robot`") if is_profile else {"robot": files.absolute(robot)}

@@ -70,7 +70,7 @@ Routine = Generator[tuple[Any, ...] | None, Any, _Result]
 """It yields a request with its arguments and gets the answer, or yields None and goes on in the next tick."""
 
 
-def together(routines: Iterable[Routine[None]]) -> Routine[None]:
+def together(routines: Iterable[Routine[Any]]) -> Routine[None]:
     """Runs them side by side, until the last has ended."""
     running = list(routines)
     while running:

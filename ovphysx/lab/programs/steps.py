@@ -170,5 +170,5 @@ class Parallel(Step):
 
 
 STEPS: dict[str, type[Step]] = {
-    kind.key: kind for kind in list(globals().values()) if isinstance(kind, type) and "key" in vars(kind)
+    vars(kind)["key"]: kind for kind in list(globals().values()) if isinstance(kind, type) and "key" in vars(kind)
 }
