@@ -82,7 +82,7 @@ def test_at_every_moment_of_writing_the_folder_holds_whole_episodes(tmp_path, mo
     with cell_of("pick_and_place", 3) as cell:
         cell.sim.get_rigid_object("block").set_mass(30, [1])
         assert [each.success for each in p.run_program(cell, dataset=tmp_path)] == [True, False, True]
-        assert counts == 4 * [0] + 4 * [1]
+        assert counts == 4 * [1]
         with pytest.raises(PhysXError, match="new or empty folder"):
             p.run_program(cell, dataset=tmp_path)
     assert p.check_dataset(tmp_path) == 2

@@ -216,3 +216,58 @@ def test_a_gpu_gives_the_same_commands(cupy):
     on_gpu, on_cpu = (run(cell_of("pick_and_place", 1, None, device, steps=steps)) for device in ("gpu", "cpu"))
     assert on_cpu[0][0].success
     np.testing.assert_equal(on_gpu, on_cpu)
+
+
+def box(uid, size, place, body_type=None, **more):
+    return lab.RigidObjectCfg(uid=uid, shape=lab.BoxCfg(size), init_pos=place, body_type=body_type, **more)
+
+
+def reasons(scene, steps, **more):
+    with p.Cell(p.Program(task="A test", scene=scene, steps=steps, **more), 2, "cpu") as cell:
+        return {each.reason for each in p.run_program(cell)}
+
+
+@pytest.mark.parametrize(
+    ("size", "mass", "reason"),
+    [((0.05, 0.05, 0.2), 20, "it is not lifted"), ((0.015,) * 3, 0.01, ""), ((0.08, 0.05, 0.012), 0.05, "")],
+)
+def test_a_pick_must_lift_and_can_lift_what_is_low(size, mass, reason):
+    thing = box("it", size, (0.45, 0, size[2] / 2), attrs=lab.RigidBodyAttributesCfg(mass=mass))
+    assert reasons([thing], [p.Pick(object="it")]) == {reason}
+
+
+@pytest.mark.parametrize("where", ["on", "inside"])
+def test_several_objects_find_room_on_one_surface(where):
+    cubes = [box(f"cube{index}", (0.04,) * 3, (0.3 + 0.12 * index, 0.2, 0.02)) for index in range(3)]
+    target = lab.RigidObjectCfg(uid="bin", fpath=FOLDER / "props/bin.xml", init_pos=(0.4, -0.2, 0), body_type="static")
+    target = target if where == "inside" else box("bin", (0.3, 0.3, 0.01), (0.4, -0.2, 0.005), "static")
+    steps = [step for cube in cubes for step in (p.Pick(object=cube.uid), p.Place(**{where: "bin"}))]
+    assert reasons([*cubes, target], steps) == {""}
+
+
+@pytest.mark.parametrize(("offset", "is_there"), [(0.0, True), (0.095, False)])
+@pytest.mark.parametrize("where", ["on", "inside"])
+def test_an_object_beside_a_round_one_is_neither_on_nor_inside_it(where, offset, is_there, tmp_path):
+    import trimesh
+
+    section = [(0, 0), (0.1, 0), (0.1, 0.05), (0.09, 0.05), (0.09, 0.004), (0, 0.004)]
+    trimesh.creation.revolve(section).export(tmp_path / "dish.stl")
+    dish = lab.RigidObjectCfg(
+        uid="dish", shape=lab.MeshCfg(tmp_path / "dish.stl"), init_pos=(0.5, 0, 0), body_type="static"
+    )
+    cube = box("cube", (0.03,) * 3, (0.5 + offset, offset, 0.02))
+    found = reasons([dish, cube], [p.Settle(), p.Expect(object="cube", **{where: "dish"})])
+    assert found == {"" if is_there else f"cube is not {where} dish"}
+
+
+def test_arms_that_touch_fail_their_episode():
+    arms = {name: p.SkillProfileCfg(init_pos=(0, y, 0)) for name, y in (("left", 0.4), ("right", -0.4))}
+    branches = [[p.MoveEndEffector(arm=name, to=(0.35, 0, 0.3))] for name in arms]
+    assert reasons([], [p.Parallel(branches=branches)], arms=arms) == {"left and right touched"}
+
+
+def test_a_blocked_goal_names_what_is_in_the_way():
+    [reason] = reasons([box("rock", (0.1,) * 3, (0.45, 0, 0.05), "static")], [p.MoveEndEffector(to=(0.45, 0, 0.05))])
+    assert reason.startswith("arm cannot get to its goal: the goal is in collision: arm/") and reason.endswith(
+        "and rock"
+    )

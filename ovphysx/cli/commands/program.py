@@ -65,7 +65,9 @@ def program(
     if as_json:
         listed = [{"episode": each.episode, "step": each.step, "reason": each.reason} for each in failures]
         facts = {"task": loaded.task, "episodes": episodes, "seed": seed, "success_rate": rate, "retries": retries}
-        output.print_json(facts | {"seconds": seconds, "dataset": dataset and str(dataset), "failures": listed})
+        output.print_json(
+            facts | {"seconds": seconds, "dataset": str(dataset) if dataset and rate else None, "failures": listed}
+        )
         return
     count, again = output.counted(episodes, "episode"), output.counted(retries, "retry", "retries")
     output.say(f"{episodes - len(failures):,} of {count} succeeded ({rate:.1%}), with {again}, in {seconds:.1f} s")
@@ -75,4 +77,4 @@ def program(
     if len(reasons) > _SHOWN_REASONS:
         output.say("  --json lists the others")
     if dataset:
-        output.say(f"Wrote {dataset}")
+        output.say(f"Wrote {dataset}" if rate else f"Wrote nothing to {dataset}")

@@ -1,20 +1,22 @@
 """The atomic actions, as routines of one arena. Each raises a Failure if what it measures is not what it meant."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 
 from ovphysx.description import Floats
 from ovphysx.lab.programs.actor import SHARES, UP, Actor
 from ovphysx.lab.programs.arms import Arm
-from ovphysx.lab.programs.effects import Effect, Held, JointAt, Placed
-from ovphysx.lab.programs.objects import SceneObject, frames_of, shifted, turned
+from ovphysx.lab.programs.effects import ARRIVED, Effect, Held, JointAt, Placed
+from ovphysx.lab.programs.objects import TOUCHING, SceneObject, frames_of, shifted, turned
 from ovphysx.lab.programs.requests import CLOSE_CLEARANCE, Failure, Routine, together
 
 PLAY = 0.004  # m that the open fingers must be wider than a grasp
 _YAWS = np.pi / 6 * np.array([0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6])
 _DROPS = CLOSE_CLEARANCE + np.array([0.002, 0.02, 0.04, 0.08])  # m; the higher ones are for narrow containers
-_ARRIVED, _JOINT_ARRIVED = 0.02, 0.05  # m, and rad
+_JOINT_ARRIVED = 0.05  # rad or m
+_SPOTS = 12  # that are tried on a surface
 _RESTING_SECONDS = 1.0
 # What a grasp costs, beside 1 for pointing across the wanted way: for each metre from where it should be, for half a
 # turn of the wrist, and at most by chance, which varies demonstrations and retries.
@@ -52,7 +54,8 @@ def move_end_effector(actor: Actor, arm: Arm, point: Floats, rotation: Sequence[
     goal = actor.tool(arm).copy() if rotation is None else frames_of(np.r_[point, rotation])
     goal[:3, 3] = point
     yield from actor.reach(arm, goal[None], "its goal")
-    _arrive(actor.tool(arm)[:3, 3], point, f"the tool of {arm.name}")
+    if not (distance := np.linalg.norm(actor.tool(arm)[:3, 3] - point)) < ARRIVED:
+        raise Failure(f"the tool of {arm.name} stopped {distance:.3f} m short")
 
 
 def pick_up(actor: Actor, arms: Sequence[Arm], thing: SceneObject) -> Routine[None]:
@@ -62,7 +65,9 @@ def pick_up(actor: Actor, arms: Sequence[Arm], thing: SceneObject) -> Routine[No
         if actor.cell._rests(thing)[actor.row]:
             break
         yield None
-    actor.upright[thing] = frame = actor.frame(thing)
+    if not _has_tipped(actor, thing):
+        actor.upright[thing] = actor.frame(thing)
+    frame = actor.frame(thing)
     middle = thing.middle_at(frame)
     sides = {arm: arm.base - np.mean([each.base for each in arms], axis=0) for arm in arms}
     yield from together(_grasp(actor, arm, thing, -UP, middle + sides[arm]) for arm in arms)
@@ -71,28 +76,36 @@ def pick_up(actor: Actor, arms: Sequence[Arm], thing: SceneObject) -> Routine[No
     yield from actor.shift(arms, arms[0].profile.approach * UP, is_needed=False)
     yield from actor.wait()
     yield from expect(actor, Held(thing, tuple(arms)))
+    if not thing.foot_at(actor.frame(thing))[2] > thing.foot_at(frame)[2] + TOUCHING:
+        raise Failure(f"{thing.name} is not lifted")
 
 
 def move_held_object(actor: Actor, arm: Arm, thing: SceneObject, point: Floats) -> Routine[None]:
     yield from _regained(actor, [arm], thing)
     upright = actor.upright[thing]
     yield from actor.reach(arm, _holding(actor, arm, shifted(upright, point - thing.middle_at(upright))), "its goal")
-    yield from expect(actor, Held(thing, (arm,)))
-    _arrive(thing.middle_at(actor.frame(thing)), point, thing.name)
+    yield from expect(actor, Held(thing, (arm,), point))
 
 
 def place(actor: Actor, arms: Sequence[Arm], effect: Placed) -> Routine[None]:
     """With two arms, it is the coordinated placement."""
     thing, height = effect.thing, arms[0].profile.approach * UP
     yield from _regained(actor, arms, thing)
-    goal = effect.goal(actor.cell, actor.row)
+    goals = effect.goals(actor.cell, actor.row, list(arms) * (len(arms) == 1))
     if len(arms) == 1:
-        down = shifted(actor.upright[thing], goal - thing.foot_at(actor.upright[thing]))
-        drops = np.outer(_DROPS if effect.is_inside else _DROPS[:1], UP)
-        candidates = shifted(_holding(actor, arms[0], down), drops[:, None]).reshape(-1, 4, 4)
-        yield from actor.reach(arms[0], candidates, f"the place of {thing.name}", height)
+        upright, drops = actor.upright[thing], np.outer(_DROPS if effect.is_inside else _DROPS[:1], UP)
+        frames, failures = _holding(actor, arms[0], shifted(upright, -thing.foot_at(upright))), []
+        for goal in islice(goals, _SPOTS):
+            candidates = shifted(frames, goal + drops[:, None]).reshape(-1, 4, 4)
+            try:
+                yield from actor.reach(arms[0], candidates, f"the place of {thing.name}", height)
+                break
+            except Failure as failure:
+                failures.append(failure)
+        else:
+            raise failures[0]
     else:
-        way = goal + height - thing.foot_at(actor.frame(thing))
+        way = (goal := next(goals)) + height - thing.foot_at(actor.frame(thing))
         for part in (UP * max(way[2], 0), way - UP * max(way[2], 0), None):
             rest = goal + _DROPS[0] * UP - thing.foot_at(actor.frame(thing))
             if part is None or np.abs(part).max() > CLOSE_CLEARANCE:
@@ -100,6 +113,9 @@ def place(actor: Actor, arms: Sequence[Arm], effect: Placed) -> Routine[None]:
                 yield from actor.wait()
     yield from together(map(actor.release, arms))
     yield from expect(actor, effect)
+    if not effect.is_inside and _has_tipped(actor, thing):
+        raise Failure(f"{thing.name} has tipped over")
+    del actor.upright[thing]
 
 
 def hand_over(actor: Actor, giver: Arm, taker: Arm, thing: SceneObject, point: Floats) -> Routine[None]:
@@ -167,6 +183,10 @@ def _grasp(
     frames = actor.frame(thing) @ thing.grasps.frames[thing.grasps.widths < arm.opening - PLAY]
     costs = _PER_METRE * np.linalg.norm(frames[:, :3, 3] - near, axis=1) - frames[:, :3, 2] @ way
     costs += _CHANCE * actor.rng.random(len(frames)) - _PER_TURN / 2 * frames[:, :3, 1] @ actor.tool(arm)[:3, 1]
+    if thing.is_loose and thing.grasps.widths.any():  # proposed ones give way, so that the fingertips clear the floor
+        floor, down = thing.foot_at(actor.frame(thing))[2] + 2 * CLOSE_CLEARANCE, -frames[:, 2, 2]
+        back = (floor - frames[:, 2, 3] + arm.tip * down).clip(0) * (down > 0.9)
+        frames = shifted(frames, -back[:, None] * frames[:, :3, 2])
     frames = frames[np.argsort(costs, kind="stable")]
     return actor.reach(arm, frames, f"a grasp of {thing.name}", -arm.profile.approach * frames[:, :3, 2], then)
 
@@ -190,6 +210,6 @@ def _motion(actor: Actor, effect: JointAt) -> tuple[Floats, Floats, float]:
     return frame[:3, :3] @ joint.anchor + frame[:3, 3], frame[:3, :3] @ joint.direction, amount
 
 
-def _arrive(found: Floats, wanted: Floats, name: str) -> None:
-    if not (distance := np.linalg.norm(found - wanted)) < _ARRIVED:
-        raise Failure(f"{name} stopped {distance:.3f} m short")
+def _has_tipped(actor: Actor, thing: SceneObject) -> bool:
+    now, before = (thing.height_at(it) for it in (actor.frame(thing), actor.upright.get(thing, actor.frame(thing))))
+    return abs(now - before) > TOUCHING + before / 10

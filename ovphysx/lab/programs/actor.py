@@ -11,7 +11,7 @@ from ovphysx.lab.motion.timing import Limits, profile_of, sampled
 from ovphysx.lab.programs.arms import Arm
 from ovphysx.lab.programs.cell import Cell
 from ovphysx.lab.programs.objects import SceneObject, shifted
-from ovphysx.lab.programs.requests import Failure, Line, Route, Routine
+from ovphysx.lab.programs.requests import Contact, Failure, Line, Route, Routine
 from ovphysx.tensors.motion_records import Verdict
 
 UP = np.array([0.0, 0.0, 1.0])
@@ -23,11 +23,12 @@ _GRIP_SECONDS, _PAUSE_SECONDS = 0.35, 0.1  # the latter for the joints to catch 
 class Actor:
     """Its routines write the arena's row of `commands`, once in each tick."""
 
-    def __init__(self, cell: Cell, row: int, commands: Floats, rng: np.random.Generator) -> None:
-        self.cell, self.row, self.commands, self.rng = cell, row, commands, rng
+    def __init__(self, cell: Cell, row: int, commands: Floats, episode: int, seed: int) -> None:
+        self.cell, self.row, self.commands, self.episode = cell, row, commands, episode
+        self.rng = np.random.default_rng([seed, episode, 1])
         self.holding: dict[Arm, SceneObject] = {}
         self.upright: dict[SceneObject, Floats] = {}  # the frames in which objects were picked
-        self.motions = self.retries = 0
+        self.motions, self.retries, self.step = 0, 0, ""
 
     def frame(self, thing: SceneObject) -> Floats:
         frame: Floats = self.cell._frames(thing)[self.row]
@@ -65,7 +66,7 @@ class Actor:
         """By a clear path."""
         path, reason = yield Route(arm, self._held(arm)), self._joints(arm), goal, self.rng.integers(2**31)
         if reason:
-            raise Failure(reason)
+            raise Failure(reason + (yield Contact(arm, self._held(arm)), np.array([self._joints(arm), goal])))
         yield from self.move({arm: path}, is_curve=False)
 
     def line(
@@ -105,7 +106,7 @@ class Actor:
         lines = candidates[:_MOST_CANDIDATES, None]
         if back is not None:
             lines = shifted(lines, np.broadcast_to(back, (len(candidates), 3))[: len(lines), None] * SHARES[:, None])
-        first, count, reason, start = 0, _FIRST_CANDIDATES, "it is out of reach", self._joints(arm)
+        first, count, reason, start = 0, _FIRST_CANDIDATES, "", self._joints(arm)
         while len(some := lines[first : first + count]):
             found, verdicts = yield Line(arm, self._held(arm), frozenset(), True, some.shape[1]), start, some
             for index in np.argsort(np.abs(found[:, -1] - start).max(axis=1), kind="stable"):
@@ -121,9 +122,10 @@ class Actor:
                     self.motions += 1
                     yield from self.wait()
                     return np.asarray(rest)
-                reason = fault if verdicts[index, 0] != Verdict.OUT_OF_REACH else reason
+                if not reason and verdicts[index, 0] != Verdict.OUT_OF_REACH:
+                    reason = fault + (yield Contact(arm, self._held(arm)), path[[0, -1]])
             first, count = first + count, 2 * count
-        raise Failure(f"{arm.name} cannot get to {what}: {reason}")
+        raise Failure(f"{arm.name} cannot get to {what}: {reason or 'it is out of reach'}")
 
     def _play(self, columns: Any, samples: Floats) -> Routine[None]:
         for sample in samples[1:]:

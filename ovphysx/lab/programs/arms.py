@@ -15,6 +15,8 @@ from ovphysx.lab.programs.program import SkillProfileCfg
 from ovphysx.lab.tasks.conforming import suggestion
 from ovphysx.tensors.errors import PhysXValueError
 
+_NEAREST, _FARTHEST = 0.25, 0.85  # of its length
+
 
 class Arm:
     """Adds its robot to a scene. Its commands start at the column `first`: its joints', and then its gripper's."""
@@ -27,6 +29,7 @@ class Arm:
         self.name, self.profile, self._skeleton, self._dofs = name, profile, skeleton, arm.joints
         cfg = replace(found.robot_cfg(profile.drive), uid=name, init_pos=profile.init_pos, init_rot=profile.init_rot)
         self.robot, self.base = sim.add_robot(cfg), np.array(profile.init_pos)
+        self._reach = arm.reach
         self.joint_names = [skeleton.joint_names[dof] for dof in (*arm.joints, *grip.joints)]
         self.columns = slice(first, first + len(self.joint_names))
         self.joints = slice(first, first + len(arm.joints))
@@ -49,6 +52,10 @@ class Arm:
         self.checker = CollisionChecker(sim, self.chain, clearance=profile.clearance)
         for command in profile.commands:
             self.positions(command)
+
+    def is_about(self, point: Floats) -> bool:
+        """Whether a point is roughly where it can work, as seen from above."""
+        return bool(_NEAREST < np.linalg.norm((point - self.base)[:2]) / self._reach < _FARTHEST)
 
     def positions(self, given: str | Mapping[str, float]) -> Floats:
         """Of its joints, for a command."""

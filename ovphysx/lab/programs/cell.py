@@ -1,6 +1,7 @@
 """A program's scene in many arenas: its episodes' starts, its commands, and what is measured in it."""
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from ovphysx.lab.programs.arms import Arm
 from ovphysx.lab.programs.objects import SceneObject, SceneRegistry, frames_of
 from ovphysx.lab.programs.program import ObjectCfg, Program
 from ovphysx.lab.sensors.cameras import Camera
+from ovphysx.lab.sensors.contact import ContactSensorCfg
 from ovphysx.lab.tasks.conforming import named
 from ovphysx.lab.tasks.env import add_scene
 from ovphysx.tensors.errors import PhysXValueError
@@ -46,11 +48,15 @@ class Cell:
                 self.arms[name] = Arm(self.sim, name, profile, len(self.action_names))
             self.action_names += [f"{name}/{joint}" for joint in self.arms[name].joint_names]
         add_scene(self.sim, program.scene)
+        self._between = [
+            self.sim.add_sensor(ContactSensorCfg(uid=f"_between_{index}", bodies=f"{one}/.*", filters=other))
+            for index, (one, other) in enumerate(combinations(self.arms, 2))
+        ]
         self.sim.prepare()
         self.registry = SceneRegistry(self.sim, self.arms, program.objects)
         self.cameras = {it.uid: it for it in registry_of(self.sim).all(Camera) if "color" in it.cfg.outputs}
         self._drawn: dict[str, tuple[RigidObject | Articulation, ObjectCfg, Floats]] = {}
-        for name, cfg in program.objects.items():
+        for name, cfg in sorted(program.objects.items(), key=lambda item: (bool(item[1].follows), item[0])):
             with named(f"objects.{name}"):
                 self._declare_draw(self.registry[name], cfg)
         for arm in self.arms.values():  # here, so that no episode decides which of its shapes always touch
@@ -60,7 +66,9 @@ class Cell:
 
     def reset(self, rows: Sequence[int], episodes: Sequence[int], seed: int = 0) -> None:
         """Start an episode in each of these arenas. Its number and the seed alone decide its draws."""
-        self.sim.reset(rows := list(rows))
+        if not (rows := self._checked(rows, episodes, seed)):
+            return
+        self.sim.reset(rows)
         shares = np.array([np.random.default_rng([seed, it]).random((len(self._drawn), 3)) for it in episodes])
         placed: dict[str, Floats] = {}
         for index, (name, (asset, cfg, declared)) in enumerate(self._drawn.items()):
@@ -109,6 +117,20 @@ class Cell:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _checked(self, rows: Sequence[int], episodes: Sequence[int], seed: int) -> list[int]:
+        for number in episodes:
+            arguments.count(number, "an episode's number", 2**63)
+        arguments.count(seed, "seed", 2**63)
+        if not len(rows) == len(set(rows)) == len(episodes):
+            raise PhysXValueError("rows must differ, and there must be as many episodes")
+        return [arguments.count(row, "a row", self.sim.num_envs) for row in rows]
+
+    def _clashes(self) -> dict[int, str]:
+        """The arenas in which two arms touch."""
+        pairs = zip(combinations(self.arms, 2), self._between, strict=True)
+        touching = ((names, to_host(sensor.read().filtered_in_contact).any(axis=(1, 2))) for names, sensor in pairs)
+        return {int(row): f"{one} and {other} touched" for (one, other), rows in touching for row in rows.nonzero()[0]}
+
     def _state(self) -> Any:
         parts = (to_host(arm.robot.get_qpos(arm.joint_names)) for arm in self.arms.values())
         return self._once("state", lambda: np.hstack(list(parts)))
@@ -151,8 +173,8 @@ class Cell:
         return self._measured[key]
 
     def _declare_draw(self, thing: SceneObject, cfg: ObjectCfg) -> None:
-        if cfg.follows is not None and cfg.follows not in self._drawn:
-            raise PhysXValueError(f"follows must name an earlier object with a draw, not {cfg.follows!r}")
+        if cfg.follows is not None and (cfg.follows not in self._drawn or self._drawn[cfg.follows][1].follows):
+            raise PhysXValueError(f"follows must name an object with a draw that follows none, not {cfg.follows!r}")
         if not (cfg.follows or np.any([cfg.x, cfg.y, cfg.yaw])):
             return
         if not isinstance(thing.asset, RigidObject | Articulation) or thing.asset.uid != thing.name:

@@ -10,7 +10,7 @@ from ovphysx.description import Floats
 from ovphysx.lab.programs import actions, steps
 from ovphysx.lab.programs.arms import Arm
 from ovphysx.lab.programs.cell import Cell
-from ovphysx.lab.programs.effects import Effect, Held, JointAt, Placed
+from ovphysx.lab.programs.effects import ARRIVED, Effect, Held, JointAt, Placed
 from ovphysx.lab.programs.objects import SceneObject
 from ovphysx.lab.programs.requests import Routine
 from ovphysx.lab.tasks.conforming import named, suggestion
@@ -61,6 +61,8 @@ class Compiler:
             parts.append([[]])
             for each in _numbered(branch, f"{where}[{index}]"):
                 parts[-1].append([]) if isinstance(each[1], steps.Barrier) else parts[-1][-1].append(each)
+        if not parts:
+            raise PhysXValueError(f"{where}: it has no branches")
         if len({len(each) for each in parts}) > 1:
             raise PhysXValueError(f"{where}: each branch must have as many barriers as the others")
         for branches in zip(*parts, strict=True):
@@ -83,7 +85,9 @@ class Compiler:
             case steps.Settle():
                 return actions.settle, step.seconds
             case steps.Expect():
-                return actions.expect, self._placed(step, self._thing(step.object, "object"), [])
+                if (thing := self._thing(step.object, "object")) in self._holding.values():
+                    raise PhysXValueError(f"object: {thing.name} is still held")
+                return actions.expect, self._placed(step, thing, [])
             case steps.Barrier():
                 raise PhysXValueError("it must be in a branch of a parallel step")
         arms = [self._arm(name) for name in getattr(step, "arms", None) or [step.arm]]
@@ -107,7 +111,8 @@ class Compiler:
                 return actions.hand_over, arm, taker, thing, self._near([arm, taker], step.at, "at", thing)
             case steps.MoveHeldObject():
                 self._take(arms, thing := self._given_up(arms))
-                return actions.move_held_object, arm, thing, self._near(arms, step.to, "to", thing)
+                self._effects[thing] = self._where, Held(thing, (arm,), point := self._near(arms, step.to, "to", thing))
+                return actions.move_held_object, arm, thing, point
             case steps.Press() | steps.Slide() | steps.Twist():
                 return self._operation(step, arm)
         if arm in self._holding:
@@ -130,6 +135,7 @@ class Compiler:
         way = abs(step.to - (last.position if isinstance(last, JointAt) else joint.declared))
         effect = JointAt(thing, step.to, step.tolerance or max(way / 10, _LEAST_TOLERANCE))
         if isinstance(step, steps.Press):
+            self._effects.pop(thing, None)
             return actions.press, arm, effect
         self._effects[thing] = self._where, effect
         return actions.operate, arm, effect
@@ -181,7 +187,10 @@ class Compiler:
             with named("inside" if step.on is None else "on"):
                 if (where := self._cell.registry[step.on or step.inside or ""]) is thing:
                     raise PhysXValueError(f"it is {thing.name} itself")
-        self._effects[thing] = self._where, (effect := Placed(thing, where, step.inside is not None, step.tolerance))
+        self._effects[thing] = (
+            self._where,
+            (effect := Placed(thing, where, step.inside is not None, step.tolerance or ARRIVED)),
+        )
         return effect
 
     def _near(self, arms: list[Arm], point: Sequence[float], field: str, held: SceneObject | None = None) -> Floats:

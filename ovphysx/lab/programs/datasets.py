@@ -11,6 +11,7 @@ import numpy as np
 
 from ovphysx import files
 from ovphysx.extras import require
+from ovphysx.kernels.native import interrupts_deferred
 from ovphysx.lab.programs.cell import Cell
 from ovphysx.tensors.errors import PhysXValueError
 
@@ -99,7 +100,7 @@ class DatasetWriter:
         tasks = self._arrow.table(
             {"task_index": [0], "task": [cell.program.task]}, metadata={"pandas": json.dumps(_TASK_INDEX)}
         )
-        self._write({"meta/tasks.parquet": tasks, "meta/stats.json": {}, "meta/info.json": self._info})
+        self._first = {"meta/tasks.parquet": tasks}  # it waits, so that a run with no success leaves the folder empty
 
     def add(self, rows: list[int], frame: Mapping[str, Any]) -> None:
         """Takes the observations of these arenas, with the `action` that follows them."""
@@ -134,7 +135,8 @@ class DatasetWriter:
             values[key] = np.concatenate(video.samples)[..., None, None] / 255
         info |= {"total_episodes": index + 1, "total_frames": first + count, "splits": {"train": f"0:{index + 1}"}}
         self._write(
-            {path_of(VIDEO, index, key): film for key, film in films.items()}
+            ({} if index else self._first)
+            | {path_of(VIDEO, index, key): film for key, film in films.items()}
             | {path_of(DATA, index): arrow.table(data), path_of(EPISODES, index): arrow.Table.from_pylist([record])}
             | {
                 "meta/stats.json": {key: self._statistics(key, it) for key, it in values.items()},
@@ -160,7 +162,7 @@ class DatasetWriter:
     def _write(self, contents: Mapping[str, Any]) -> None:
         """Each file appears whole, in this order."""
         draft = self._folder / "draft.part"
-        with files.write_errors(self._folder):
+        with interrupts_deferred(), files.write_errors(self._folder):
             for name, content in contents.items():
                 if isinstance(content, dict | bytes):
                     draft.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())

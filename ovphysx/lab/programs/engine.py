@@ -77,15 +77,21 @@ class AtomicActionEngine:
     ) -> None:
         """Begin in all arenas or in some. The seed and an episode's number, by default its arena's, decide."""
         rows = range(len(self._commands)) if rows is None else rows
-        for row, episode in zip(rows, rows if episodes is None else episodes, strict=True):
+        episodes = rows if episodes is None else episodes
+        arguments.instance(compiled, "compiled", Compiled, "a result of compile")
+        for row, episode in zip(self._cell._checked(rows, episodes, seed), episodes, strict=True):
             self._commands[row] = self._cell.targets[row]
-            actor = Actor(self._cell, row, self._commands[row], np.random.default_rng([seed, episode, 1]))
-            self._running[row] = _episode(actor, compiled, episode), actor
+            actor = Actor(self._cell, row, self._commands[row], episode, seed)
+            self._running[row] = _episode(actor, compiled), actor
 
     def tick(self) -> tuple[Any, dict[int, Outcome]]:
         """Return the [B, A] commands for `Cell.step`, and the outcomes of the arenas that have just ended."""
-        answers: dict[int, Any] = dict.fromkeys(self._running)
         ended = {}
+        for row, reason in self._cell._clashes().items():
+            if row in self._running and (actor := self._running[row][1]).step:
+                ended[row] = Outcome(actor.episode, actor.step, reason, actor.retries)
+                del self._running[row]
+        answers: dict[int, Any] = dict.fromkeys(self._running)
         while answers:
             groups: dict[Any, list[tuple[Any, ...]]] = {}
             for row, answer in answers.items():
@@ -112,13 +118,13 @@ def judged(cell: Cell, compiled: Compiled, row: int, episode: int, retries: int 
     return Outcome(episode, "", "", retries)
 
 
-def _episode(actor: Actor, compiled: Compiled, episode: int) -> Routine[Outcome]:
+def _episode(actor: Actor, compiled: Compiled) -> Routine[Outcome]:
     try:
         yield from _sequence(actor, compiled.calls)
     except Failure as failure:
-        return Outcome(episode, failure.step, str(failure), actor.retries)
+        return Outcome(actor.episode, failure.step, str(failure), actor.retries)
     yield from actor.wait(_FINAL_SECONDS)
-    return judged(actor.cell, compiled, actor.row, episode, actor.retries)
+    return judged(actor.cell, compiled, actor.row, actor.episode, actor.retries)
 
 
 def _sequence(actor: Actor, calls: list[Any]) -> Routine[None]:
@@ -127,6 +133,7 @@ def _sequence(actor: Actor, calls: list[Any]) -> Routine[None]:
             yield from together(_sequence(actor, branch) for branch in call)
             continue
         for left in reversed(range(call.retries + 1)):
+            actor.step = call.step
             try:
                 yield from call.action(actor, *call.arguments)
                 break

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovphysx.description import Floats, SceneDescription
+from ovphysx.description import Floats, SceneDescription, ShapeKind
 from ovphysx.geometry import poses
 from ovphysx.lab.anatomy.skeleton import outline_of
 from ovphysx.lab.articulations import Articulation
@@ -19,6 +19,10 @@ from ovphysx.lab.tasks.conforming import suggestion
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.flags import AxisKind
 from ovphysx.usd.loader import describe
+
+TOUCHING = 0.005  # m
+_LOWEST_POINTS = 16
+_NEXT, _LAST = [1, 2, 0], [2, 0, 1]
 
 
 def frames_of(given: Floats) -> Floats:
@@ -69,7 +73,7 @@ class SceneObject:
         self._body = description.bodies["path"].tolist().index(path)
         own = description.colliders[description.colliders["body"] == self._body]
         self.outlines = [outline_of(description, shape) for shape in own] or [np.zeros((1, 3))]
-        self.points = np.concatenate(self.outlines)
+        self.points, self._colliders = np.concatenate(self.outlines), own
         self.bounds = np.array([self.points.min(axis=0), self.points.max(axis=0)])
         self.middle = self.bounds.mean(axis=0)
         self.is_loose = not isinstance(asset, Articulation) and not description.bodies["kinematic"][self._body]
@@ -100,15 +104,66 @@ class SceneObject:
     def foot_at(self, frame: Floats) -> Floats:
         """The point under its middle, as low as its lowest."""
         foot = self.middle_at(frame)
-        foot[2] = (self.points @ frame[2, :3]).min() + frame[2, 3]
+        foot[2] = self._undersides(frame)[:, 2].min()
         return foot
 
+    def height_at(self, frame: Floats) -> float:
+        """Of its middle above its foot. That changes when it tips over, but not when it rolls."""
+        return float(self.middle_at(frame)[2] - self.foot_at(frame)[2])
+
+    def top_at(self, frame: Floats) -> float:
+        return float((self.points @ frame[2, :3]).max() + frame[2, 3])
+
+    def radius_at(self, frame: Floats) -> float:
+        """As seen from above."""
+        return float(np.linalg.norm((self.points - self.middle) @ frame[:2, :3].T, axis=1).max())
+
     def surface_under(self, frame: Floats, point: Floats) -> float:
-        """The top of the highest collider whose bounds are above or below a point, or -inf."""
-        local, up = (point - frame[:3, 3]) @ frame[:3, :3], frame[2, :3]
-        level = np.arange(3) != np.abs(up).argmax()
-        under = (it for it in self.outlines if ((it.min(0) <= local) & (local <= it.max(0)))[level].all())
-        return float(max(((each @ up).max() for each in under), default=-np.inf) + frame[2, 3])
+        """The height at which a ray from a point down meets it, or -inf."""
+        corners = self._triangles @ frame[:3, :3].T + (frame[:3, 3] - (point[0], point[1], 0))
+        x, y = corners[..., 0], corners[..., 1]
+        weights = x[:, _NEXT] * y[:, _LAST] - x[:, _LAST] * y[:, _NEXT]
+        areas = weights.sum(axis=1)
+        is_hit = (np.abs(areas) > 1e-12) & (weights * np.sign(areas)[:, None] >= -1e-12).all(axis=1)
+        heights = (weights * corners[..., 2]).sum(axis=1)[is_hit] / areas[is_hit]
+        return float(heights[heights <= point[2]].max(initial=-np.inf))
+
+    def bears(self, frame: Floats, other: "SceneObject", other_frame: Floats) -> bool:
+        """Whether it is under the other's middle, and touches it from below."""
+        middle, low = other.middle_at(other_frame), other._undersides(other_frame)
+        if not self.foot_at(frame)[2] < (bottom := low[:, 2].min()) < self.top_at(frame) + TOUCHING:
+            return False
+        under = self.surface_under(frame, middle)
+        tried = low[np.argsort(low[:, 2], kind="stable")[:_LOWEST_POINTS]]
+        heights = (self.surface_under(frame, np.add(it, (0, 0, TOUCHING))) - it[2] for it in tried)
+        return under > bottom - TOUCHING or (under > -np.inf and any(each > -TOUCHING for each in heights))
+
+    def _undersides(self, frame: Floats) -> Floats:
+        return np.asarray(self._cores[:, :3] @ frame[:3, :3].T + frame[:3, 3] - self._cores[:, 3:] * (0, 0, 1))
+
+    @cached_property
+    def _cores(self) -> Floats:
+        """[n, 4]: spheres that span it. A round shape's outline is too coarse to tell whether it touches."""
+        parts = []
+        for shape in self._colliders.copy():
+            radius = shape["radius"] * (shape["stretch"] == 1).all()
+            shape["radius"] -= radius
+            parts.append(np.insert(outline_of(self._description, shape), 3, radius, axis=1))
+        return np.concatenate(parts or [np.zeros((1, 4))])
+
+    @cached_property
+    def _triangles(self) -> Floats:
+        from scipy.spatial import ConvexHull
+
+        parts = [np.zeros((0, 3, 3))]
+        for shape, outline in zip(self._colliders, self.outlines, strict=False):
+            if shape["kind"] == ShapeKind.MESH:
+                mesh = self._description.meshes[shape["mesh"]]
+                points = shape["pose"][:3] + poses.rotate(shape["pose"][3:], mesh.vertices * shape["stretch"])
+                parts.append(points[mesh.triangles])
+            elif shape["kind"] != ShapeKind.PLANE:
+                parts.append(outline[ConvexHull(outline).simplices])
+        return np.concatenate(parts)
 
 
 class SceneRegistry:

@@ -26,7 +26,10 @@ from ovphysx.lab.tasks.files import read_mapping, scene_items
 from ovphysx.tensors.errors import PhysXValueError
 
 _Retries = Annotated[int, lambda value, name: arguments.count(value, name, 100)]
-_Pose = tuple[float, float, float, float, float, float, float]
+_Pose = Annotated[
+    tuple[float, float, float, float, float, float, float],
+    lambda pose, name: arguments.numbers(pose[3:], f"the rotation of {name}", 4, nonzero=True),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +63,7 @@ class ObjectCfg:
     y: Range = (0.0, 0.0)
     yaw: Range = (0.0, 0.0)
     follows: str | None = None
-    """An earlier object, whose draw moves this one too."""
+    """An object whose draw moves this one too. It may not follow another."""
     grasps: Sequence[_Pose] = ()
     """Poses of the tool in the object's frame. By default they are proposed from its colliders."""
 

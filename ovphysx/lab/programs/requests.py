@@ -1,7 +1,8 @@
 """What the routine of one arena asks of the planning kernels. Like requests of all arenas are answered in one call."""
 
 from collections.abc import Generator, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,7 +25,8 @@ class Failure(Exception):
     step = ""
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True)
+class Line:
     """Inverse kinematics along each of K lists of W frames. The answer is [K, W, J] positions and [K, W] verdicts."""
 
     arm: Arm
@@ -53,7 +55,8 @@ class Line(NamedTuple):
         )
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True)
+class Route:
     """A clear path between a start and a goal, by a seed. The answer is its waypoints, and why there is none."""
 
     arm: Arm
@@ -63,6 +66,19 @@ class Route(NamedTuple):
         starts, goals, seeds = map(np.array, given)
         found = queries.paths(np.array(rows), starts, goals, self.arm.checker._couples(self.held), seeds, MOST_NODES)
         return zip(to_host(found[0]).astype(float), (REASONS[Verdict(it)] for it in to_host(found[1])), strict=True)
+
+
+@dataclass(frozen=True)
+class Contact:
+    """The answer names two bodies that some positions bring too close, after a colon."""
+
+    arm: Arm
+    held: frozenset[str]
+
+    def answer(self, queries: Queries, rows: list[int], positions: Sequence[Floats]) -> Iterable[str]:
+        checker = self.arm.checker
+        found = queries.touches(np.array(rows), np.array(positions), checker._couples(self.held, (), CLOSE_CLEARANCE))
+        return (f": {checker._words(it, self.held)}" if it >= 0 else "" for it in to_host(found).max(axis=1))
 
 
 _Result = TypeVar("_Result")

@@ -15,6 +15,7 @@ def run_program(
     cell: Cell, episodes: int | None = None, *, seed: int = 0, dataset: str | os.PathLike[str] | None = None
 ) -> list[Outcome]:
     """Run episodes, by default one in each arena, and write those that succeed to a new folder."""
+    arguments.instance(cell, "cell", Cell, "a Cell")
     count = cell.sim.num_envs if episodes is None else arguments.count(episodes, "episodes", least=1)
     return sorted(outcome for ended in ticks(cell, count, seed, dataset) for outcome in ended)
 

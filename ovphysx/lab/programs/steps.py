@@ -31,13 +31,15 @@ class _Placement(Step):
     """The point under the object's middle."""
     on: str | None = None
     inside: str | None = None
-    tolerance: Positive = 0.02
-    """How far it may be from `at`."""
+    tolerance: Positive | None = None
+    """How far it may be from `at`, by default 2 cm."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.at, self.on, self.inside).count(None) != 2:
             raise PhysXValueError("it needs exactly one of at, on and inside")
+        if self.tolerance and self.at is None:
+            raise PhysXValueError("tolerance has no use without at")
 
 
 @dataclass(frozen=True, kw_only=True)

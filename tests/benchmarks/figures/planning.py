@@ -95,32 +95,36 @@ def with_ompl(starts, goals):
         yield time.perf_counter() - began, setup.haveExactSolutionPath()
 
 
+def solvable(count):
+    """Queries that OMPL or a longer search by another seed solves, with OMPL's seconds and successes, if it is there."""
+    (checker, robot), rng = scene(drawn := count + count // 20 + 1), np.random.default_rng(1)
+    starts, goals = (ends(checker, robot, drawn, rng) for _ in range(2))
+    theirs = np.transpose(list(with_ompl(starts, goals))) if importlib.util.find_spec("ompl") else np.zeros((2, drawn))
+    ours = motion.collision_free_path(checker, goals, starts, seed=1, most_nodes=2**14).success
+    kept = np.flatnonzero(ours | (theirs[1] > 0))[:count]
+    return starts[kept], goals[kept], *theirs[:, kept]
+
+
 def planning(sized):
     if not ROBOT.exists():
         yield f"there is no {ROBOT}"
         return
-    (checker, robot), alone, rng = scene(count := sized(1000)), scene(1)[0], np.random.default_rng(1)
-    starts, goals = (ends(checker, robot, count, rng) for _ in range(2))
-    alone.is_clear()
-    began = time.perf_counter()
-    found = motion.collision_free_path(checker, goals, starts)
-    whole, each = time.perf_counter() - began, []
-    for start, goal in zip(starts, goals, strict=True):
-        began = time.perf_counter()
-        motion.collision_free_path(alone, goal, start)
-        each.append(time.perf_counter() - began)
-    direct = ((np.diff(found.positions, axis=1).any(axis=2).sum(axis=1)) == 1).mean()
-    yield (
-        f"{found.success.sum():,} of {count:,} solved, {direct:.0%} by a straight line; "
-        f"{1e3 * whole / count:.2f} ms each "
-        f"in one call; one to a call, median {1e3 * np.median(each):.2f} ms and mean {1e3 * np.mean(each):.2f} ms"
-    )
-    if importlib.util.find_spec("ompl"):
-        seconds, solved = np.transpose(list(with_ompl(starts, goals)))
-        yield (
-            f"OMPL: {solved.sum():,.0f} solved, of which we missed {solved @ ~found.success:.0f}; "
-            f"median {1e3 * np.median(seconds):.2f} ms, "
-            f"mean {1e3 * seconds.mean():.2f} ms; "
-            f"{np.median(seconds) / np.median(each):.1f} times our median, "
-            f"and {seconds.sum() / whole:.1f} times our call"
-        )
+    starts, goals, seconds, solved = solvable(sized(1000))
+    checker, alone = scene(count := len(starts))[0], scene(1)[0]
+    checker.is_clear(), alone.is_clear()
+    whole, found = timed(checker, goals, starts)
+    each = [timed(alone, *pair)[0] for pair in zip(goals, starts, strict=True)]
+    direct = (np.diff(found.positions, axis=1).any(axis=2).sum(axis=1) == 1).mean()
+    yield f"{found.success.sum():,} of {count:,} solved, {direct:.0%} by a straight line"
+    yield f"{1e3 * whole / count:.2f} ms each in one call; one to a call, {spread(each)}"
+    if seconds.any():
+        yield f"OMPL: {solved.sum():,.0f} solved, {spread(seconds)}; {seconds.sum() / whole:.1f} times our one call"
+
+
+def timed(*query):
+    began, found = time.perf_counter(), motion.collision_free_path(*query)
+    return time.perf_counter() - began, found
+
+
+def spread(seconds):
+    return f"median {1e3 * np.median(seconds):.2f} ms and mean {1e3 * np.mean(seconds):.2f} ms"
