@@ -58,7 +58,7 @@ class Clearance {
         const Vec3 outside = greater(magnitudes(local) - in_lanes(shape.half_extents), zero3());
         near = near && length_squared(outside) < square(own_radius + shape.radius + gap);
       }
-      if (!any(near) || !any(near = touch(own, moved(couple.other), near, gap, kept[at % KEPT_AXES]))) continue;
+      if (!any(near) || !any(near = touch<ANY>(own, moved(couple.other), near, gap, kept[at % KEPT_AXES]))) continue;
       found = select(near, Int(at), found);
       if (ANY || !any(lanes = lanes && !near)) break;
     }
@@ -122,6 +122,7 @@ class Clearance {
     return core;
   }
 
+  template <bool ANY>
   SLOW_PATH Mask touch(const Moved& own, const Moved& other, Mask lanes, float gap, Float3& axis) const {
     const Shape &a = f.shape[own.shape], &b = f.shape[other.shape];
     const float reach = gap + a.radius + b.radius;
@@ -146,12 +147,26 @@ class Clearance {
       const Real least = dot(way, first.support(-way, lanes) - second.support(way, lanes));
       if (!any(lanes = lanes && least < reach + 10.0f * MOTION_PRECISION)) return lanes;
     }
-    SimplexT<Real, Int> simplex;
-    const Vec3 nearest = closest_approach(first, second, Real(MOTION_PRECISION), simplex, Real(reach), lanes).apart;
-    const Mask touches = lanes && length(nearest) < max_of(reach, 2.0f * MOTION_PRECISION);
-    if (const Mask clear = lanes && !touches; any(clear))
-      axis = of_lane(normalized(other.axes.to_local(nearest)), lowest_bit(bits(clear)));
-    return touches;
+    // GJK, which ends as soon as either bound on the distance has passed `reach`.
+    Vec3 way = first.position - second.position;
+    way = first.support(-way, lanes) - second.support(way, lanes);
+    SimplexT<Real, Int> simplex{{way, {}, {}, {}}, {1.0f, 0.0f, 0.0f, 0.0f}};
+    Mask clear{}, going = lanes;
+    ROLLED for (int iteration = 1; iteration < MAX_CONVEX_ITERATIONS; ++iteration) {
+      const Real squared = length_squared(way), upper = root(squared);
+      const Mask touches = going && upper < max_of(reach, 2.0f * MOTION_PRECISION);
+      if (ANY && any(touches)) return touches;
+      if (!any(going = going && !touches)) break;
+      const Vec3 tip = first.support(-way, going) - second.support(way, going);
+      const Mask parted = going && dot(way, tip) > (reach - MOTION_PRECISION) * upper && dot(way, tip) > 0.0f;
+      if (clear = clear || parted; !any(going = going && !parted)) break;
+      const Nearest<Real> nearest = nearest_with(simplex, tip, going);
+      going = going && nearest.squared < squared, way = select(going, nearest.point, way);
+      keep_nearest(simplex, nearest, tip, going, [](int, Mask) {});
+    }
+    clear = clear || (lanes && length(way) >= max_of(reach, 2.0f * MOTION_PRECISION));
+    if (any(clear)) axis = of_lane(normalized(other.axes.to_local(way)), lowest_bit(bits(clear)));
+    return lanes && !clear;
   }
 
   // The cores are in the mesh's frame.

@@ -267,6 +267,13 @@ class Engine:
         waking = chosen & (held & int(BodyFlag.ASLEEP) != 0) & (times > 0)
         flags[bodies], rest[bodies] = xp.where(waking, held & ~int(BodyFlag.ASLEEP), held), xp.where(waking, 0, times)
 
+    def jump_to_targets(self, worlds: Column) -> None:
+        """The kinematic bodies of a mask of worlds are at once where they were to go, and so push nothing."""
+        self.accept_writes()
+        xp, start = self._launcher.xp, self.storage["kinematic_start"]
+        is_chosen = xp.asarray(self.layout.kinematic & worlds[self.layout.worlds])
+        start[...] = xp.where(is_chosen[:, None], self.storage["state"], start)
+
     def shared_poses(self) -> Array:
         """A copy of where the kinematic bodies are that all worlds share."""
         return self.storage["kinematic_start"][self._shared_bodies][:, POSE_WORDS]

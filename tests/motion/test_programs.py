@@ -271,3 +271,15 @@ def test_a_blocked_goal_names_what_is_in_the_way():
     assert reason.startswith("arm cannot get to its goal: the goal is in collision: arm/") and reason.endswith(
         "and rock"
     )
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_a_static_object_that_is_drawn_drags_nothing_along(device, cupy):
+    scene = [box("table", (0.4, 0.4, 0.1), (1, 0, 0.05), "static"), box("cube", (0.05,) * 3, (1.1, 0, 0.125))]
+    objects = {"table": p.ObjectCfg(x=(0.1, 0.2), yaw=(1, 2)), "cube": p.ObjectCfg(follows="table")}
+    with p.Cell(p.Program(task="Rest", scene=scene, objects=objects, steps=[p.Settle()]), 2, device) as cell:
+        for rows in ([0, 1], [1]):
+            cell.reset(rows, rows)
+            before = cell.observe()["observation.environment_state"]
+            cell.step(cell.targets)
+            np.testing.assert_allclose(cell.observe()["observation.environment_state"], before, atol=1e-3)

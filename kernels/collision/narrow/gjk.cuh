@@ -64,6 +64,19 @@ template <class R, class I> struct ApproachT {
 };
 using Approach = ApproachT<float, int>;
 
+// Leaves the vertices that span the nearest point. `placed(i, lanes)` is told where the tip goes.
+template <class R, class I, class Told> DEVICE void keep_nearest(SimplexT<R, I>& simplex, const Nearest<R>& nearest,
+                                                                 const Vec3T<R>& tip, MaskOf<R> lanes, Told placed) {
+  const R rest = max_of(1.0f - (nearest.weights[0] + nearest.weights[1] + nearest.weights[2]), R(TINY));
+  MaskOf<R> homeless = lanes;
+  UNROLL for (int i = 0; i < 4; ++i) {
+    const R weight = i < 3 ? nearest.weights[i] : R(0.0f);
+    const MaskOf<R> home = homeless && weight == 0.0f;
+    simplex.vertices[i] = select(home, tip, simplex.vertices[i]), placed(i, home);
+    simplex.weights[i] = select(lanes, select(home, rest, weight), simplex.weights[i]), homeless = homeless && !home;
+  }
+}
+
 // Cores that are further apart than `far` get only a rough answer, whose length is never more than their distance.
 template <class R, class I, class Other>
 DEVICE ApproachT<R, I> closest_approach(const CoreT<R, I>& a, const Other& b, R precision, SimplexT<R, I>& simplex,
@@ -88,14 +101,8 @@ DEVICE ApproachT<R, I> closest_approach(const CoreT<R, I>& a, const Other& b, R 
     const Nearest<R> nearest = nearest_with(simplex, tip, lanes);
     lanes = lanes && nearest.squared < squared;  // stop once rounding prevents progress
     apart = select(lanes, nearest.point, apart);
-    const R rest = max_of(1.0f - (nearest.weights[0] + nearest.weights[1] + nearest.weights[2]), R(TINY));
-    MaskOf<R> homeless = lanes;
-    UNROLL for (int i = 0; i < 4; ++i) {
-      const R weight = i < 3 ? nearest.weights[i] : R(0.0f);
-      const MaskOf<R> home = homeless && weight == 0.0f;
-      simplex.vertices[i] = select(home, tip, simplex.vertices[i]), on_a[i] = select(home, new_on_a, on_a[i]);
-      simplex.weights[i] = select(lanes, select(home, rest, weight), simplex.weights[i]), homeless = homeless && !home;
-    }
+    keep_nearest(simplex, nearest, tip, lanes,
+                 [&](int i, MaskOf<R> home) { on_a[i] = select(home, new_on_a, on_a[i]); });
   }
   Vec3T<R> witness = simplex.weights[0] * on_a[0];
   UNROLL for (int i = 1; i < 4; ++i) witness += simplex.weights[i] * on_a[i];

@@ -106,6 +106,7 @@ class CollisionChecker:
             for couple in couples:
                 if self._always_touch(carriers, couple):
                     table = table[(table[:, :2] != couple[:2]).any(axis=1)]
+        table = table[np.lexsort((-carriers[table[:, 0]], table[:, 2]))]  # the likeliest to touch first
         return self._uploaded(carriers, table), table
 
     def _uploaded(self, carriers: Any, table: Any) -> Couples:

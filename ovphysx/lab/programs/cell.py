@@ -80,6 +80,9 @@ class Cell:
                 leader = self._drawn[cfg.follows][2]
                 placed[name] = poses.compose(placed[cfg.follows], poses.relative(leader, placed[name]))
             asset.set_local_pose(placed[name], rows)
+        if any(not self.registry[name].is_loose for name in self._drawn):
+            with (arenas := registry_of(self.sim).arenas).active():
+                arenas.internals.engine().jump_to_targets(np.isin(np.arange(arenas.count), rows))
         self.targets[rows] = self._home
         self._measured.clear()
 
@@ -129,7 +132,9 @@ class Cell:
         """The arenas in which two arms touch."""
         pairs = zip(combinations(self.arms, 2), self._between, strict=True)
         touching = ((names, to_host(sensor.read().filtered_in_contact).any(axis=(1, 2))) for names, sensor in pairs)
-        return {int(row): f"{one} and {other} touched" for (one, other), rows in touching for row in rows.nonzero()[0]}
+        return {
+            int(row): f"{one} and {other} touched" for (one, other), rows in touching for row in np.flatnonzero(rows)
+        }
 
     def _state(self) -> Any:
         parts = (to_host(arm.robot.get_qpos(arm.joint_names)) for arm in self.arms.values())

@@ -96,7 +96,7 @@ def with_ompl(starts, goals):
 
 
 def solvable(count):
-    """Queries that OMPL or a longer search by another seed solves, with OMPL's seconds and successes, if it is there."""
+    """Queries that OMPL or a longer search by another seed solves, with OMPL's seconds and successes."""
     (checker, robot), rng = scene(drawn := count + count // 20 + 1), np.random.default_rng(1)
     starts, goals = (ends(checker, robot, drawn, rng) for _ in range(2))
     theirs = np.transpose(list(with_ompl(starts, goals))) if importlib.util.find_spec("ompl") else np.zeros((2, drawn))
