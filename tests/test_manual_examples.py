@@ -58,7 +58,10 @@ REPLACED = {
     },
     "docs/guide/viewing.md": {"range(600)": "range(3)", "Viewer(physx)": "Viewer(physx, port=0)"},
 }
-WARNINGS = {"docs/guide/lab.md": "ground is left out"}  # as the page says
+WARNINGS = {
+    "docs/guide/cameras.md": "ground is left out",
+    "docs/guide/lab.md": "ground is left out",
+}  # as the page says
 
 
 def loaded(source, worlds):

@@ -180,6 +180,7 @@ constexpr float WIDEST_RANGE = 6.2831853f;  // that is sampled of a joint with a
 constexpr float DAMPING_PER_ERROR = 0.1f;
 constexpr float LEAST_DAMPING = 3.0e-7f;  // squared, over the trace of J J'
 constexpr float POSTURE_PULL = 0.3f;      // of the way, in an iteration
+constexpr float CLOSER_SHARE = 0.9f;  // of a miss, that a restart must beat: it may be as close but far from the start
 constexpr float MOTION_PRECISION = 1.0e-5f;
 constexpr int CLEARANCE_HALVINGS = 4;
 constexpr float MOST_EDGE_SAMPLES = 1.0e6f;

@@ -5,7 +5,7 @@
 #include "queries/locate.cuh"
 
 struct MotionRequest {
-  const MotionJob* motion;
+  const MotionJob* job;
   const ChainAxis* axes;  // the last is the tool
   // By world:
   const Pose* bases;
@@ -23,7 +23,7 @@ struct MotionRequest {
 };
 
 namespace over {
-DEVICE Range motion_queries(const Fields& f, const Tile&) { return {0, request_of<MotionRequest>(f).motion->queries}; }
+DEVICE Range motion_queries(const Fields& f, const Tile&) { return {0, request_of<MotionRequest>(f).job->queries}; }
 }  // namespace over
 
 struct ChainFrame {
@@ -39,7 +39,7 @@ struct Chain {
 
   DEVICE Chain(const Fields& f, int query_)
       : request(request_of<MotionRequest>(f)),
-        motion(*request.motion),
+        motion(*request.job),
         query(query_),
         world(request.worlds[query]),
         joints(motion.joints),

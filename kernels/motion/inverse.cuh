@@ -138,7 +138,7 @@ STAGE void solve_inverse(const Fields& f, const Tile&, int query) {
       }
       const Real rank = select(clear, Real(-2.0f), select(met, Real(-1.0f), reaching.cost));
       for_each_lane(tried, [&](int i) {
-        if (first + i && !(lane(rank, i) < least)) return;
+        if (first + i && !(lane(rank, i) < min_of(least, CLOSER_SHARE * least))) return;
         least = lane(rank, i);
         outcome = least == -2.0f ? Verdict::FOUND : least == -1.0f ? Verdict::GOAL_COLLIDES : Verdict::OUT_OF_REACH;
         for (int j = 0; j < chain.joints; ++j) result[j] = lane(reaching.qpos[j], i);

@@ -209,8 +209,9 @@ def test_arrays_hold_the_very_numbers_of_bindings():
 def test_the_first_version_of_the_arrays_is_what_is_written_today():
     main(["run", str(ROBOT_SCENE), "--steps", "1", "--out", "out.npz"])
     with np.load(SAMPLE, allow_pickle=False) as sample, np.load("out.npz") as new:
+        optional = {"scene": ("U", 0), "world_origins": ("f", 2)}
         assert sample["version"] == 1
-        assert {name: (sample[name].dtype.kind, sample[name].ndim) for name in sample} == {
+        assert {name: (sample[name].dtype.kind, sample[name].ndim) for name in sample} | optional == {
             name: (new[name].dtype.kind, new[name].ndim) for name in new
         }
         assert sample["poses"].shape == (len(sample["times"]), len(sample["body_paths"]), 7)

@@ -20,6 +20,8 @@ ARCHITECTURES = os.environ.get("OVPHYSX_TEST_ARCHITECTURES", "sm_90").split()
 MOST_STACK_BYTES, MOST_SPILLED_BYTES = 1024, 512
 STACK_EXCEPTIONS = {"collide_hulls": 8192, "collide_fields": 8192, "solve_swept": 8192}  # EPA's polytope
 STACK_EXCEPTIONS |= {"solve, xpbd": 1536, "solve, padmm": 1536}  # the rows of a joint with any number of axes
+STACK_EXCEPTIONS |= {"place_tool": 2048}  # arrays for all the joints that a chain may have, as in the next
+STACK_EXCEPTIONS |= dict.fromkeys(("solve_inverse", "check_clearance", "plan_path"), 8192)
 MOST_REGISTERS = {"solve": 168, "broad_phase": 128, "color_contacts": 128}  # these wait for memory: 3 or 4 blocks fit
 HOT = ("solve", "solve_general", "prepare_nodes", "prepare_rows", "collide_primitives")
 

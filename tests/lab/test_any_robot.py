@@ -8,6 +8,7 @@ import pytest
 from pxr import Usd, UsdPhysics
 
 from ovphysx import PhysXError, TensorType, lab
+from ovphysx.geometry import poses
 from ovphysx.lab.anatomy.skeleton import Skeleton
 from ovphysx.lab.envs.robots import ARM, QUADRUPED
 from ovphysx.lab.envs.trees import leaves, mapped
@@ -225,7 +226,7 @@ def scripted_lift(env):
     x, y = (fingers[:, 0] - fingers[:, 1]).T
     yaw = (2 * np.arctan2(cube[:, 5], cube[:, 6]) - np.arctan2(y, x) + np.pi / 4) % (np.pi / 2) - np.pi / 4
     turn = np.c_[np.zeros((len(yaw), 2)), np.sin(yaw / 2), np.cos(yaw / 2)]
-    grasp = np.c_[cube[:, :3], lab.motion.chain.poses.multiply(turn, tool.rotation)]
+    grasp = np.c_[cube[:, :3], poses.multiply(turn, tool.rotation)]
     for height, grip, steps in ((0.08, 1, 40), (0, 1, 25), (0, -1, 12), (0.21, -1, 50)):
         info = steer(env, chain, grasp + height * np.eye(7)[2], grip, steps)
     return info
@@ -264,7 +265,7 @@ def test_end_effector_actions_turn_the_tool_about_the_arenas_axes_and_keep_its_p
     env.reset(seed=0)
     before = env.scene.body("tool").pose.copy()
     env.step(np.c_[np.zeros((3, 3)), np.eye(3)])
-    poses, after = lab.motion.chain.poses, env.scene.body("tool").pose
+    after = env.scene.body("tool").pose
     turns = poses.rotation_vector(poses.multiply(after[:, 3:], poses.conjugate(before[:, 3:])))
     assert turns / np.linalg.norm(turns, axis=1, keepdims=True) == pytest.approx(np.eye(3), abs=0.15)
     assert after[:, :3] == pytest.approx(before[:, :3], abs=0.004)

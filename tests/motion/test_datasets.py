@@ -39,7 +39,7 @@ def test_a_dataset_has_the_layout_of_lerobot_and_what_the_camera_saw(dataset):
     assert np.shape(stats["observation.images.front"]["mean"]) == (3, 1, 1)
     [record] = pq.read_table(dataset / f"meta/episodes/{FIRST}.parquet").to_pylist()
     with cell_of("bin", 1) as cell, av.open(dataset / f"videos/observation.images.front/{FIRST}.mp4") as film:
-        cell.reset([0], [record["ovphysx/episode"]], 5)
+        cell.reset([0], [record["ovphysx_episode"]], 5)
         seen = cell.observe()["observation.images.front"][0].astype(float)
         errors = [np.abs(frame.to_ndarray(format="rgb24") - seen).mean() for frame in film.decode(video=0)]
     assert errors[0] < 4 and errors[-1] > 1.5 * errors[0]

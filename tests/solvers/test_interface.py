@@ -143,7 +143,7 @@ def test_an_edit_of_the_structure_that_needs_more_changes_nothing():
     [
         ({"step": (Kernel("broad_phase"),)}, "two kernels are named broad_phase"),
         ({"step": (Kernel("twin"), Kernel("twin"))}, "two kernels are named twin"),
-        ({"step": tuple(Kernel(f"k{i}") for i in range(40))}, "the limit is 32"),
+        ({"step": tuple(Kernel(f"k{i}") for i in range(40))}, "the limit is 48"),
         ({"fields": (Field("mass", "body", "float", Role.SCRATCH),)}, "two fields are named mass"),
         ({"fields": (Field("heat", "shape", "float", Role.STATE),)}, "heat needs .* one of the domains"),
         ({"greatest": {}}, r"lacks contact_history\.age"),

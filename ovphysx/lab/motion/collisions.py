@@ -1,7 +1,7 @@
 """Which configurations of a chain are clear of everything else, on the engine's own colliders."""
 
 from collections.abc import Collection, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from ovphysx.description import ShapeKind
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.manager import SimulationManager, registry_of
 from ovphysx.lab.motion.queries import Couples
+from ovphysx.lab.motion.solvers import KinematicChain
 from ovphysx.tensors.errors import PhysXValueError
-
-if TYPE_CHECKING:
-    from ovphysx.lab.motion.solvers import KinematicChain
 
 _SAMPLES, _ALWAYS = 64, 0.5  # two of the robot's shapes that touch in this share of random poses are made to overlap
 _LEAST_CLEARANCE = 1e-4
@@ -29,13 +27,14 @@ class CollisionChecker:
     def __init__(
         self,
         sim: SimulationManager,
-        chain: "KinematicChain",
+        chain: KinematicChain,
         *,
         clearance: float = 0.01,
         held: Collection[str] = (),
         ignored: Collection[str] = (),
     ) -> None:
         arguments.instance(sim, "sim", SimulationManager, "a SimulationManager")
+        arguments.instance(chain, "chain", KinematicChain, "a KinematicChain")
         arguments.numbers(clearance, "clearance", least=_LEAST_CLEARANCE)
         for name, names in (("held", held), ("ignored", ignored)):
             arguments.instance(names, name, list | tuple | set | frozenset, "a list of names")
@@ -116,7 +115,7 @@ class CollisionChecker:
 
     def _always_touch(self, carriers: Any, couple: Any) -> bool:
         if (key := tuple(couple[:2])) not in self._cache:
-            arenas, queries = self._registry.arenas, self.chain._queries()
+            arenas, queries = self._registry.arenas, self.chain._motion_queries()
             if "samples" not in self._cache:
                 lower, upper = (arenas.memory.to_host(each[0]).clip(-np.pi, np.pi) for each in queries.state[-2:])
                 self._cache["samples"] = arenas.floats(

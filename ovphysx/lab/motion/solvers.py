@@ -12,7 +12,6 @@ from ovphysx.description import Floats
 from ovphysx.geometry import poses
 from ovphysx.lab.arenas import Array
 from ovphysx.lab.articulations import Articulation, Joints
-from ovphysx.lab.motion.collisions import CollisionChecker
 from ovphysx.lab.motion.linkage import Linkage, axes_to, first_leader
 from ovphysx.lab.motion.queries import Queries
 from ovphysx.tensors.errors import PhysXValueError
@@ -102,7 +101,7 @@ class KinematicChain:
         rotation_tolerance: float = 1e-3,
         iterations: int = 20,
         restarts: int = 50,
-        avoid: CollisionChecker | None = None,
+        avoid: Any = None,
         posture: Any = None,
     ) -> IKResult:
         """Solve for joint positions that put the tool at `target`, within metres and radians.
@@ -111,14 +110,13 @@ class KinematicChain:
         `qpos`. Arenas that fail restart from random positions up to `restarts` times, and then return their best
         attempt. One whose input is not finite fails, and stays at its start.
 
-        With `avoid`, only positions that it finds clear are a success. Joints that the target leaves free come as near
-        as they can to a [B, J] `posture`.
+        With a `CollisionChecker` to `avoid`, only positions that it finds clear are a success. Joints that the target
+        leaves free come as near as they can to a [B, J] `posture`.
         """
         arguments.count(iterations, "iterations", math.inf, least=1)
         arguments.count(restarts, "restarts", math.inf)
-        arguments.instance(avoid, "avoid", CollisionChecker | None, "a CollisionChecker")
-        if avoid and avoid.chain is not self:
-            raise PhysXValueError("avoid must be a checker of this chain")
+        if avoid is not None and getattr(avoid, "chain", None) is not self:
+            raise PhysXValueError("avoid must be a CollisionChecker of this chain")
         settings: dict[str, float] = {
             "iterations": min(iterations, _MOST_TRIES),
             "restarts": min(restarts, _MOST_TRIES),
@@ -135,14 +133,14 @@ class KinematicChain:
     def _on_device(self) -> AbstractContextManager[Any]:
         return self._robot._arenas.active()
 
-    def _queries(self) -> Queries:
+    def _motion_queries(self) -> Queries:
         robot = self._robot
         state = self._linkage.state(self._base.get_local_pose(), robot.get_qpos(), robot.get_qpos_limits())
         return Queries(robot._arenas, self._linkage, state)
 
     def _start(self, qpos: Any) -> tuple[Queries, Array, Array]:
         """With a query for each arena, and its [B, J] positions."""
-        arenas, queries = self._robot._arenas, self._queries()
+        arenas, queries = self._robot._arenas, self._motion_queries()
         present = queries.state.present
         start = present if qpos is None else arenas.broadcast(qpos, present.shape, None, "qpos")[0]
         return queries, arenas.xp.arange(arenas.count, dtype=np.int32), start
@@ -179,7 +177,7 @@ class KinematicChain:
         qpos: Any,
         position_tolerance: float,
         rotation_tolerance: float,
-        avoid: CollisionChecker | None,
+        avoid: Any,
         posture: Any,
         settings: dict[str, float],
     ) -> IKResult:

@@ -41,7 +41,7 @@ class Workspace:
         arguments.positive(cell, "cell")
         self._chain, self.cell = chain, float(cell)
         with chain._on_device():
-            state = (to_host(each[0]).tobytes() for each in chain._queries().state)
+            state = (to_host(each[0]).tobytes() for each in chain._motion_queries().state)
             key = hashlib.sha256(
                 b"".join([chain._linkage.table.tobytes(), *state, repr(self.cell).encode()])
             ).hexdigest()
@@ -99,7 +99,7 @@ class Workspace:
 
     def _explore(self) -> None:
         """Random positions find cubes, and inverse kinematics spreads from those to their neighbours."""
-        queries = self._chain._queries()
+        queries = self._chain._motion_queries()
         present, lower, upper = (to_host(each[0]) for each in queries.state[2:])
         lower, upper = np.maximum(lower, present - 2 * np.pi), np.minimum(upper, present + 2 * np.pi)
         qpos = np.random.default_rng(0).uniform(lower, upper, (_QUERIES, _SAMPLES_EACH, len(lower)))

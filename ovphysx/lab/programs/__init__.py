@@ -1,6 +1,7 @@
 """Task programs: a few steps in, and verified demonstrations out."""
 
 from ovphysx.lab.programs.cell import Cell
+from ovphysx.lab.programs.compiler import Compiled
 from ovphysx.lab.programs.engine import AtomicActionEngine, Outcome
 from ovphysx.lab.programs.program import ObjectCfg, Program, SkillProfileCfg, load_program
 from ovphysx.lab.programs.reading import check_dataset, replay_dataset
@@ -28,6 +29,7 @@ __all__ = [
     "AtomicActionEngine",
     "Barrier",
     "Cell",
+    "Compiled",
     "CoordinatedPickment",
     "CoordinatedPlacement",
     "Expect",

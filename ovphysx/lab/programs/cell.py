@@ -145,15 +145,15 @@ class Cell:
 
     def _tools(self, arm: Arm) -> Any:
         def measure() -> Floats:
-            queries = self._queries(arm)
+            queries = self._motion_queries(arm)
             return frames_of(
                 to_host(queries.forward(np.arange(self.sim.num_envs), queries.state.present[:, None])[0])[:, 0]
             )
 
         return self._once((arm, "tool"), measure)
 
-    def _queries(self, arm: Arm) -> Queries:
-        queries: Queries = self._once(arm, arm.chain._queries)
+    def _motion_queries(self, arm: Arm) -> Queries:
+        queries: Queries = self._once(arm, arm.chain._motion_queries)
         return queries
 
     def _rests(self, thing: SceneObject) -> Any:

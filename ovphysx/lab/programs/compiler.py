@@ -27,11 +27,12 @@ class Call(NamedTuple):
     retries: int
 
 
-class Compiled(NamedTuple):
-    """Steps that are bound to one cell."""
+class Compiled:
+    """Steps that are checked, and bound to one cell. Make them with `AtomicActionEngine.compile`."""
 
-    calls: list[Any]  # each is a Call, or a list of branches, which are lists like this
-    effects: list[tuple[str, Effect]]  # that must hold at the end, with their steps
+    def __init__(self, calls: list[Any], effects: list[Any]) -> None:
+        self._calls = calls  # each is a Call, or a list of branches, which are lists like this
+        self._effects = effects  # that must hold at the end, each after its step
 
 
 class Compiler:

@@ -127,7 +127,7 @@ class DatasetWriter:
         data = {key: it if it.ndim == 1 else lists(it.ravel(), it.shape[1]) for key, it in values.items()}
         record = {"episode_index": index, "tasks": [self._program.task], "length": count}
         record |= {"dataset_from_index": first, "dataset_to_index": first + count}
-        record |= {"ovphysx/seed": self._seed, "ovphysx/episode": episode}
+        record |= {"ovphysx_seed": self._seed, "ovphysx_episode": episode}
         for part in ("data", "meta/episodes", *(f"videos/{key}" for key in videos)):
             record |= {f"{part}/chunk_index": index // CHUNK, f"{part}/file_index": index % CHUNK}
         for key, video in videos.items():

@@ -53,7 +53,7 @@ class AtomicActionEngine:
     def plan(self, step: Step, seed: int = 0) -> Trajectory:
         """Return the [B, T, A] commands of a step up to its first measurement: a move, or the way to a grasp."""
         own, fps = AtomicActionEngine(self._cell), self._cell.program.fps
-        [call] = self.compile([step]).calls
+        [call] = self.compile([step])._calls
         if not isinstance(call, Call):
             raise PhysXValueError("plan takes one action, not a parallel step")
         own.start(Compiled([call._replace(retries=0)], []), seed=seed)
@@ -106,13 +106,13 @@ class AtomicActionEngine:
                 rows, *given = zip(*group, strict=True)
                 with registry_of(self._cell.sim).arenas.active():
                     answers.update(
-                        zip(rows, kind.answer(self._cell._queries(kind.arm), list(rows), *given), strict=True)
+                        zip(rows, kind.answer(self._cell._motion_queries(kind.arm), list(rows), *given), strict=True)
                     )
         return self._commands.copy(), dict(sorted(ended.items()))
 
 
 def judged(cell: Cell, compiled: Compiled, row: int, episode: int, retries: int = 0) -> Outcome:
-    for step, effect in compiled.effects:
+    for step, effect in compiled._effects:
         if fault := effect.fault(cell, row):
             return Outcome(episode, step, f"at the end, {fault}", retries)
     return Outcome(episode, "", "", retries)
@@ -120,7 +120,7 @@ def judged(cell: Cell, compiled: Compiled, row: int, episode: int, retries: int 
 
 def _episode(actor: Actor, compiled: Compiled) -> Routine[Outcome]:
     try:
-        yield from _sequence(actor, compiled.calls)
+        yield from _sequence(actor, compiled._calls)
     except Failure as failure:
         return Outcome(actor.episode, failure.step, str(failure), actor.retries)
     yield from actor.wait(_FINAL_SECONDS)

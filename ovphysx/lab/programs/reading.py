@@ -54,7 +54,7 @@ def replay_dataset(cell: Cell, folder: str | os.PathLike[str]) -> list[bool]:
         episodes = _episodes(root, info)
         while some := list(islice(episodes, cell.sim.num_envs)):
             for row, (record, _) in enumerate(some):
-                cell.reset([row], [record["ovphysx/episode"]], record["ovphysx/seed"])
+                cell.reset([row], [record["ovphysx_episode"]], record["ovphysx_seed"])
             found = len(some) * [True]
             for step in range(max(record["length"] for record, _ in some)):
                 seen, action = cell.observe(images=False), cell.targets.copy()

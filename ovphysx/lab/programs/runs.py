@@ -51,7 +51,7 @@ def evaluate_policy(
     """Let a policy turn `cell.observe()` into [B, A] commands, and then judge it by the program's lasting effects."""
     arguments.positive(seconds, "seconds")
     compiled, rows = AtomicActionEngine(cell).compile(cell.program.steps), range(cell.sim.num_envs)
-    if not compiled.effects:
+    if not compiled._effects:
         raise PhysXValueError("the program has no lasting effect to judge a policy by: add an expect step")
     cell.reset(rows, rows, arguments.count(seed, "seed", 2**63))
     for _ in range(round(seconds * cell.program.fps)):
