@@ -60,4 +60,5 @@ Seed = Annotated[int, typer.Option(metavar="S", min=0, max=2**63 - 1, help="The 
 Video = Annotated[
     Path | None, typer.Option(metavar="FILE", help=f"Write an .mp4 film of the first {film.MOST_WORLDS} worlds.")
 ]
+View = Annotated[bool, typer.Option("--view", help="Watch it in a browser, until Ctrl-C.")]
 Port = Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="If it is taken, the next free one is used.")]

@@ -137,10 +137,8 @@ class Appearance:
         ]
 
     def _names(self, name: str) -> list[str]:
-        known = self._registry.labels()[1:]
-        if name not in known:
-            raise PhysXValueError(f"there is no asset, body or terrain {name!r}: there are {', '.join(known)}")
-        return [each for each in known if each == name or each.startswith(f"{name}/")]
+        self._registry.check_labels([name])
+        return [each for each in self._registry.labels() if each == name or each.startswith(f"{name}/")]
 
     def _paint(self, names: list[str], columns: slice, words: Array, mask: Array | None) -> None:
         xp = self._registry.arenas.xp

@@ -100,6 +100,11 @@ class Registry:
         """Return the name of each segmentation id."""
         return ["", *self.named_prims()]
 
+    def check_labels(self, names: Iterable[str]) -> None:
+        known = self.labels()[1:]
+        if unknown := [name for name in names if name not in known]:
+            raise PhysXValueError(f"there is no asset, body or terrain {min(unknown)!r}: there are {', '.join(known)}")
+
     def colliders(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the collider prims of the stage, and for each shape of each arena its index among them."""
         numbers: dict[str, int] = {}

@@ -18,7 +18,6 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="A program, in YAML o
 Episodes = Annotated[int | None, typer.Option(metavar="N", min=1, help="Episodes to run.", show_default="one in each")]
 Robot = Annotated[Path | None, typer.Option(metavar="FILE", help="Another robot for each arm, or a skill profile.")]
 Dataset = Annotated[Path | None, typer.Option(metavar="DIR", help="Write the successes as a LeRobot v3 dataset.")]
-View = Annotated[bool, typer.Option("--view", help="Watch it in a browser, until Ctrl-C.")]
 
 
 def program(
@@ -30,7 +29,7 @@ def program(
     dataset: Dataset = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
-    view: View = False,
+    view: options.View = False,
     port: options.Port = DEFAULT_PORT,
 ) -> None:
     """Run a task program in many arenas, and say how often it succeeded."""
@@ -53,7 +52,7 @@ def program(
             next(running)
 
         if view:
-            restart()
+            next(running)
             watch(cell.sim, 1 / loaded.fps, lambda: next(running), restart, port)
         began = time.perf_counter()
         for done in output.progress("Episodes", episodes):

@@ -50,7 +50,6 @@ Folder = Annotated[
 ]
 Resume = Annotated[Path | None, typer.Option(metavar="DIR", help="Go on with the run in this folder.")]
 PolicyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that train wrote, or a policy's file.")]
-View = Annotated[bool, typer.Option("--view", help="Watch it in a browser, until Ctrl-C.")]
 Model = Annotated[Path | None, typer.Option(metavar="FILE", help="The ONNX file.", show_default="beside the policy")]
 
 
@@ -173,7 +172,7 @@ def play(
     as_json: options.Json = False,
     solver: options.TaskSolver = None,
     video: options.Video = None,
-    view: View = False,
+    view: options.View = False,
     port: options.Port = DEFAULT_PORT,
 ) -> None:
     """Replay a trained policy for one episode in each environment, and say what it achieved."""

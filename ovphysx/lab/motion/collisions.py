@@ -56,9 +56,9 @@ class CollisionChecker:
         couples: Couples = self._cache[key][0]
         return couples._replace(clearance=clearance or self.clearance)
 
-    def _words(self, couple: int, held: Collection[str] = (), ignored: Collection[str] = ()) -> str:
+    def _words(self, couple: int, held: Collection[str] = ()) -> str:
         """Names the two bodies of a couple."""
-        carried, other, _ = self._cache[self._held.union(held), self._ignored.union(ignored)][1][couple]
+        carried, other, _ = self._cache[self._held.union(held), self._ignored][1][couple]
         return f"{self._names[carried]} and {self._names[other] or 'the scenery'}"
 
     @property
@@ -85,8 +85,7 @@ class CollisionChecker:
         return self._cache["names"]
 
     def _among(self, names: Collection[str]) -> Any:
-        if unknown := set(names) - set(known := self._registry.labels()[1:]):
-            raise PhysXValueError(f"there is no asset, body or terrain {min(unknown)!r}: there are {', '.join(known)}")
+        self._registry.check_labels(names)
         return np.array([it is not None and (it in names or it.partition("/")[0] in names) for it in self._names], bool)
 
     def _listed(self, held: frozenset[str], ignored: frozenset[str]) -> tuple[Couples, Any]:

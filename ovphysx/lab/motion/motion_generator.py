@@ -10,6 +10,7 @@ from ovphysx.description import Floats
 from ovphysx.lab.motion import planners
 from ovphysx.lab.motion.collisions import CollisionChecker
 from ovphysx.lab.motion.planners import LimitsCfg, Path, Trajectory
+from ovphysx.lab.motion.solvers import TOLERANCES
 from ovphysx.lab.motion.timing import Timing
 from ovphysx.tensors.errors import PhysXValueError
 from ovphysx.tensors.foreign import to_host
@@ -51,7 +52,8 @@ class MotionGenerator:
         if arguments.flag(straight, "straight"):
             return self._finished(planners.cartesian_path(chain, target))
         found = chain.inverse(target, avoid=self._checker)
-        is_near = (to_host(found.position_error) <= 1e-4) & (to_host(found.rotation_error) <= 1e-3)
+        is_near = to_host(found.position_error) <= TOLERANCES["position_tolerance"]
+        is_near &= to_host(found.rotation_error) <= TOLERANCES["rotation_tolerance"]
         reasons = np.where(is_near, "", "the goal is out of reach").tolist()
         path = self._path(found.qpos, seed)
         return self._finished(planners.failing(path._replace(reasons=reasons), path.reasons))

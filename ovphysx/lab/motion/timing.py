@@ -105,7 +105,7 @@ def _time_optimal(path: Floats, is_curve: bool, limits: Limits) -> Profile:
     return Profile(float(found.duration), lambda times: np.asarray(found(times.clip(0, found.duration))))
 
 
-def sampled(profile: Profile, dt: float, steps: int = 0) -> Floats:
-    """[steps + 1, J], slowed just so that it takes whole steps, and at least these."""
-    steps = max(math.ceil(profile.duration / dt - _TINY), steps)
+def sampled(profile: Profile, dt: float) -> Floats:
+    """[steps + 1, J], slowed just so that it takes whole steps."""
+    steps = max(math.ceil(profile.duration / dt - _TINY), 0)
     return profile.at(np.linspace(0, profile.duration, steps + 1))

@@ -24,10 +24,8 @@ _PER_METRE, _PER_TURN, _CHANCE = 6.0, 0.2, 0.05
 
 
 def expect(actor: Actor, effect: Effect) -> Routine[None]:
-    for _ in range(round(_RESTING_SECONDS * actor.cell.program.fps) if isinstance(effect, Placed) else 0):
-        if actor.cell._rests(effect.thing)[actor.row]:
-            break
-        yield None
+    if isinstance(effect, Placed):
+        yield from _rested(actor, effect.thing)
     if fault := effect.fault(actor.cell, actor.row):
         raise Failure(fault)
 
@@ -61,10 +59,7 @@ def move_end_effector(actor: Actor, arm: Arm, point: Floats, rotation: Sequence[
 def pick_up(actor: Actor, arms: Sequence[Arm], thing: SceneObject) -> Routine[None]:
     """With two arms, it is the coordinated pickment."""
     yield from together(actor.release(arm) for arm in arms if not np.allclose(actor.commands[arm.fingers], arm.open))
-    for _ in range(round(_RESTING_SECONDS * actor.cell.program.fps)):
-        if actor.cell._rests(thing)[actor.row]:
-            break
-        yield None
+    yield from _rested(actor, thing)
     if not _has_tipped(actor, thing):
         actor.upright[thing] = actor.frame(thing)
     frame = actor.frame(thing)
@@ -106,11 +101,13 @@ def place(actor: Actor, arms: Sequence[Arm], effect: Placed) -> Routine[None]:
             raise failures[0]
     else:
         way = (goal := next(goals)) + height - thing.foot_at(actor.frame(thing))
-        for part in (UP * max(way[2], 0), way - UP * max(way[2], 0), None):
-            rest = goal + _DROPS[0] * UP - thing.foot_at(actor.frame(thing))
-            if part is None or np.abs(part).max() > CLOSE_CLEARANCE:
-                yield from actor.shift(arms, rest if part is None else part)
+        rise = UP * max(way[2], 0)
+        for part in (rise, way - rise):
+            if np.abs(part).max() > CLOSE_CLEARANCE:
+                yield from actor.shift(arms, part)
                 yield from actor.wait()
+        yield from actor.shift(arms, goal + _DROPS[0] * UP - thing.foot_at(actor.frame(thing)))
+        yield from actor.wait()
     yield from together(map(actor.release, arms))
     yield from expect(actor, effect)
     if not effect.is_inside and _has_tipped(actor, thing):
@@ -189,6 +186,14 @@ def _grasp(
         frames = shifted(frames, -back[:, None] * frames[:, :3, 2])
     frames = frames[np.argsort(costs, kind="stable")]
     return actor.reach(arm, frames, f"a grasp of {thing.name}", -arm.profile.approach * frames[:, :3, 2], then)
+
+
+def _rested(actor: Actor, thing: SceneObject) -> Routine[None]:
+    """Waits a short while at most."""
+    for _ in range(round(_RESTING_SECONDS * actor.cell.program.fps)):
+        if actor.cell._rests(thing)[actor.row]:
+            break
+        yield None
 
 
 def _regained(actor: Actor, arms: Sequence[Arm], thing: SceneObject | None) -> Routine[None]:
